@@ -1,0 +1,125 @@
+# make            the daemons, libtreadle and the examples, in build/
+# make demo       start a cluster on this machine, run the example, stop the cluster
+# make test       every test, also under ASan and UBSan
+# make test-gpu   the tests that need a GPU
+# make bench      the benchmarks
+# make dist       a relocatable bundle, in build/dist/
+# make lint       clang-format, clang-tidy and shellcheck; "make format" rewrites
+#
+# DEPS=conda|system   where libraries come from; conda-forge if a conda tool is on PATH
+# UCX_PREFIX=DIR      a UCX of your own
+# CUDA_HOME=DIR       the CUDA toolkit; the one that has nvcc by default
+# BUILD=DIR           where to build
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+VERSION := $(shell sed -n 's/^.define TREADLE_VERSION "\(.*\)"/\1/p' include/treadle/types.h)
+SONAME := libtreadle.so.0
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += --jobs=$(shell nproc)
+endif
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+.PHONY: all demo test test-gpu test-programs check check-sanitized bench dist lint format clean FORCE
+
+all:
+
+# ---- Configuration: made again, and everything with it, when a choice changes ----
+
+CHOICES := DEPS='$(DEPS)' UCX_PREFIX='$(UCX_PREFIX)' CUDA_HOME='$(CUDA_HOME)' BUILD='$(BUILD)' \
+           CC='$(CC)' CFLAGS='$(CFLAGS)' SANITIZE='$(SANITIZE)' CHECKOUT='$(CURDIR)'
+
+ifeq ($(filter clean format,$(MAKECMDGOALS)),)
+-include $(BUILD)/config.mk
+$(shell mkdir -p $(BUILD); echo "$(CHOICES)" | cmp -s - $(BUILD)/choices || echo "$(CHOICES)" >$(BUILD)/choices)
+endif
+
+$(BUILD)/config.mk: $(BUILD)/choices scripts/configure
+	@$(CHOICES) scripts/configure >$@
+
+# ---- Compiling ----
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
+            -Wno-format-truncation $(if $(WERROR),-Werror)
+SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+C_OPTIONS := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude $(UCX_CFLAGS) $(DEPS_CFLAGS) $(CUDA_CFLAGS) \
+             $(if $(NVCC),-DHAVE_NVCC) $(CPPFLAGS)
+CUDA_ARCH ?= -arch=all-major
+
+# Programs find libraries relative to themselves, so the same files serve in a bundle. An RPATH,
+# unlike a RUNPATH, outranks LD_LIBRARY_PATH, where a node may have a UCX without CUDA.
+LINK = $(CC) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--disable-new-dtags \
+       $(UCX_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../deps/lib' -o $@
+LIBS := $(DEPS_LIBS) -ldl -lm
+CLIENT_LIBS := -L$(BUILD)/lib -ltreadle -Wl,-rpath-link,$(BUILD)/deps/lib -ldl -lm
+
+# "make V=1" shows whole commands.
+step = $(if $(V),,@echo '  $1 $@' &&) mkdir -p $(@D) &&
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $1))
+cuda_objects = $(if $(NVCC),$(call objects,$1))
+
+$(BUILD)/obj/%.c.o: %.c $(BUILD)/config.mk
+	$(call step,CC) $(CC) $(C_OPTIONS) $(WARNINGS) $(SANITIZER) $(CFLAGS) -fPIC -fvisibility=hidden \
+	    -ffunction-sections -ffile-prefix-map=$(CURDIR)=. -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/%.cu.o: %.cu $(BUILD)/config.mk
+	$(call step,NVCC) $(NVCC) -O2 $(CUDA_ARCH) -I. -Iinclude -Xcompiler -fPIC,-Wall -MMD -MP -c $< -o $@
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+# ---- The product ----
+
+SHARED := $(BUILD)/obj/shared.a
+SCHEDULER := $(BUILD)/obj/scheduler.a
+WORKER := $(BUILD)/obj/worker.a
+LIBRARY := $(BUILD)/lib/libtreadle.so
+PROGRAMS := $(addprefix $(BUILD)/bin/treadle-,scheduler worker executor)
+
+$(SHARED): $(call objects,common/*.c common/*/*.c proto/*.c)
+$(SCHEDULER): $(filter-out %/main.c.o,$(call objects,scheduler/*.c scheduler/*/*.c))
+$(WORKER): $(filter-out %/main.c.o,$(call objects,worker/*.c worker/*/*.c))
+$(SHARED) $(SCHEDULER) $(WORKER):
+	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/bin/treadle-scheduler: $(call objects,scheduler/main.c) $(SCHEDULER) $(SHARED)
+$(BUILD)/bin/treadle-worker: $(call objects,worker/main.c) $(WORKER) $(SHARED)
+$(BUILD)/bin/treadle-executor: $(call objects,worker/executor/main.c) $(WORKER) $(SHARED)
+$(PROGRAMS):
+	$(call step,LINK) $(LINK) $^ $(LIBS)
+
+$(BUILD)/lib/$(SONAME): $(call objects,client/*.c) $(SHARED) client/exports.map
+	$(call step,LINK) $(LINK) -shared -Wl,-soname,$(SONAME),--version-script=client/exports.map \
+	    -Wl,-z,defs,-z,nodelete $(filter-out %.map,$^) $(LIBS)
+
+$(LIBRARY): $(BUILD)/lib/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# ---- Examples, benchmarks and tests ----
+
+# A folder's tasks*.c and tasks*.cu make its plugin; its other sources make its program.
+plugin_objects = $(call objects,$1/tasks*.c) $(call cuda_objects,$1/tasks*.cu)
+program_objects = $(filter-out $(call objects,$1/tasks*.c),$(call objects,$1/*.c))
+link_plugin = $(if $(filter %.cu.o,$^),$(NVCC) -shared -o $@ $^ -L$(dir $(NVCC))../lib64,$(LINK) -shared $^ -lm)
+
+EXAMPLES := $(patsubst %/,$(BUILD)/%,$(wildcard examples/*/))
+
+$(EXAMPLES): $(BUILD)/%: $$(call program_objects,$$*) $(LIBRARY)
+	$(call step,LINK) $(LINK) $(filter %.o,$^) $(CLIENT_LIBS)
+
+$(EXAMPLES:=.so): $(BUILD)/%.so: $$(call plugin_objects,$$*)
+	$(call step,LINK) $(link_plugin)
+
+all: $(PROGRAMS) $(LIBRARY) $(EXAMPLES) $(EXAMPLES:=.so)
+
+# Each file of tests/unit is a program.
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
+
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.c.o $(call objects,tests/support/main.c) \
+                                 $(SCHEDULER) $(WORKER) $(SHARED)
+	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
+
+clean:
+	rm -rf $(BUILD)

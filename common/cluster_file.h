@@ -1,0 +1,28 @@
+/* The file by which everyone finds the scheduler, and from which they learn the secret. */
+#pragma once
+
+#include "common/error.h"
+
+enum {
+    SECRET_SIZE = 32,
+    ADDRESS_SIZE = 272, /* the longest HOST:PORT, with its NUL */
+};
+
+struct cluster_file {
+    char address[ADDRESS_SIZE];
+    uint8_t secret[SECRET_SIZE];
+    uint64_t epoch; /* how many times a scheduler has started on this file */
+};
+
+/* Fails with TREADLE_NOT_FOUND if there is no file. No message ever quotes the secret. */
+bool cluster_file_read(const char *path, struct cluster_file *file, struct error *err);
+
+/*
+ * Makes this process the one scheduler of `path`, until it closes `*lock` or dies. `file` gets the
+ * previous scheduler's address and secret and the next epoch or, if there was none, an empty
+ * address, a new secret and epoch 1.
+ */
+bool cluster_file_claim(const char *path, struct cluster_file *file, int *lock, struct error *err);
+
+/* Replaces the file atomically, readable by its owner alone. */
+bool cluster_file_write(const char *path, const struct cluster_file *file, struct error *err);

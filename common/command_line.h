@@ -1,0 +1,10 @@
+#pragma once
+
+#include "common/settings.h"
+
+/*
+ * Loads a daemon's settings with its command line on top. False means that the program is to end
+ * with `*exit_code`: --help or --version was answered (0), or a mistake was reported (2).
+ */
+bool command_line_load(struct settings *settings, enum program program, int argc, char **argv,
+                       int *exit_code);

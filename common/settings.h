@@ -1,0 +1,67 @@
+/*
+ * Every setting of every program comes from one table: a flag outranks a TREADLE_* variable, which
+ * outranks the YAML file, which outranks the default.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "common/log.h"
+#include "common/units.h"
+#include "common/vec.h"
+
+enum program {
+    PROGRAM_SCHEDULER = 1,
+    PROGRAM_WORKER = 2,
+    PROGRAM_CLIENT = 4,
+};
+
+enum transport_choice {
+    TRANSPORT_AUTO, /* UCX where both ends have it, else TCP */
+    TRANSPORT_UCX,  /* UCX or an error */
+    TRANSPORT_TCP,
+};
+
+/* `spin: auto`, which leaves the choice to the number of cores. */
+#define SPIN_AUTO (NEVER - 1)
+
+struct setting_pair {
+    char *name, *value;
+};
+
+/* Owns its strings, none of which is NULL. Those that are "" were not set. */
+struct settings {
+    char *config;
+    char *cluster_file; /* never "": the default is worked out on loading */
+    enum transport_choice transport;
+    char *ucx_library;
+    uint64_t spin;
+    enum log_level log_level;
+
+    /* The scheduler's */
+    char *listen;
+    uint64_t client_grace, worker_grace;
+    VEC(struct setting_pair) ucx; /* for the whole cluster, by UCX's names less the "UCX_" */
+
+    /* Workers' and clients' */
+    char *name;
+    uint64_t connect_timeout;
+
+    /* Workers' */
+    char *device;
+    char *interface;
+    struct amount memory_limit; /* all zero if not set */
+    uint64_t memory_timeout, idle_timeout;
+    uint64_t max_executors;
+};
+
+/* A value given by a flag or a struct field, under the flag's name: {"cluster-file", "x.yaml"}. */
+struct setting_override {
+    const char *name, *value; /* a NULL value is skipped */
+};
+
+/* Never prints or aborts. On success the caller ends with settings_free(). */
+bool settings_load(struct settings *settings, enum program program,
+                   const struct setting_override *overrides, size_t override_count,
+                   struct error *err);
+
+void settings_free(struct settings *settings);

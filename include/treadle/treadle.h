@@ -1,0 +1,247 @@
+/*
+ * The Treadle client library. Link with -ltreadle.
+ *
+ * Calls return TREADLE_OK, or a status that treadle_error() explains. The library never prints or
+ * aborts, and keeps no pointer that it was given past the call. Any number of threads may share a
+ * client. Fields left zero take their defaults, and so does a NULL options pointer.
+ */
+#ifndef TREADLE_TREADLE_H
+#define TREADLE_TREADLE_H
+
+#include <treadle/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct treadle_client treadle_client;
+typedef struct treadle_function treadle_function; /* lives as long as its client */
+typedef struct treadle_future treadle_future;     /* a buffer that exists or will; release it */
+
+/* A time-out, in milliseconds, that never ends. A time-out of 0 only looks. */
+#define TREADLE_FOREVER (-1)
+
+/* The library's own version, which may be later than the header's TREADLE_VERSION. */
+const char *treadle_version(void);
+
+/* Why this thread's last unsuccessful call failed. Valid until its next one. */
+const char *treadle_error(void);
+
+/* ---- Connecting ---- */
+
+/* Each field outranks its TREADLE_* variable, which outranks the YAML file. */
+typedef struct treadle_options {
+    size_t struct_size;
+    const char *config;          /* a YAML file */
+    const char *cluster_file;    /* the scheduler's address and secret */
+    const char *transport;       /* "auto", "ucx" or "tcp" */
+    const char *connect_timeout; /* how long to keep trying the scheduler, such as "30s" */
+    const char *name;            /* how the client appears in logs and links */
+} treadle_options;
+#define TREADLE_OPTIONS(...) TREADLE_STRUCT(treadle_options, __VA_ARGS__)
+
+treadle_status treadle_connect(const treadle_options *options, treadle_client **client);
+
+/*
+ * Cancels the client's unfinished tasks and frees it, with all its functions and futures. No other
+ * thread may still be using it. Accepts NULL.
+ */
+void treadle_disconnect(treadle_client *client);
+
+/* ---- Functions ---- */
+
+typedef struct treadle_load_options {
+    size_t struct_size;
+    const char *library_path; /* where, on the workers, the plugin's own libraries are */
+} treadle_load_options;
+#define TREADLE_LOAD(...) TREADLE_STRUCT(treadle_load_options, __VA_ARGS__)
+
+/*
+ * Finds the task function `name` in the plugin at `path` (see task.h), and ships the plugin to the
+ * workers that come to need it. The plugin is read here, but runs only there.
+ */
+treadle_status treadle_load(treadle_client *client, const char *path, const char *name,
+                            treadle_function **function);
+treadle_status treadle_load_with(treadle_client *client, const char *path, const char *name,
+                                 const treadle_load_options *options, treadle_function **function);
+
+/* ---- Tasks ---- */
+
+typedef enum treadle_arg_type {
+    TREADLE_ARG_INT = 1,
+    TREADLE_ARG_FLOAT = 2,
+    TREADLE_ARG_STRING = 3,
+    TREADLE_ARG_BYTES = 4
+} treadle_arg_type;
+
+/* One named argument. A task's arguments travel as a msgpack map of at most 1 MiB. */
+typedef struct treadle_arg {
+    const char *name;
+    treadle_arg_type type;
+    int64_t integer;  /* INT */
+    double real;      /* FLOAT */
+    const void *data; /* STRING (ends with NUL) and BYTES */
+    size_t size;      /* BYTES */
+} treadle_arg;
+
+/* Initialisers for an array of arguments. */
+/* clang-format off */
+#define TREADLE_INT(name, value) {(name), TREADLE_ARG_INT, (int64_t)(value), 0, NULL, 0}
+#define TREADLE_FLOAT(name, value) {(name), TREADLE_ARG_FLOAT, 0, (double)(value), NULL, 0}
+#define TREADLE_STRING(name, text) {(name), TREADLE_ARG_STRING, 0, 0, (text), 0}
+#define TREADLE_BYTES(name, data, size) {(name), TREADLE_ARG_BYTES, 0, 0, (data), (size)}
+/* clang-format on */
+
+typedef struct treadle_task {
+    size_t struct_size;
+    const treadle_function *fn;
+    treadle_future *const *inputs; /* the task runs once they all exist */
+    size_t input_count;            /* at most 1,000,000 */
+    const treadle_arg *args;
+    size_t arg_count;
+    size_t output_count; /* 0 means 1; at most 65,536 */
+    const char *worker;  /* the name of the only worker that may run it */
+} treadle_task;
+#define TREADLE_TASK(...) TREADLE_STRUCT(treadle_task, __VA_ARGS__)
+
+/*
+ * Submits a task and stores a future for each of its outputs. It does not wait for the scheduler,
+ * unless the scheduler has fallen megabytes behind.
+ */
+treadle_status treadle_submit(treadle_client *client, const treadle_task *task,
+                              treadle_future **outputs);
+
+/*
+ * Submits `count` tasks, storing their futures one after another. A task's `inputs` may point at
+ * the part of `outputs` that earlier tasks fill. If any task is invalid, none is submitted.
+ */
+treadle_status treadle_submit_many(treadle_client *client, const treadle_task *tasks, size_t count,
+                                   treadle_future **outputs);
+
+/* Waits until every future has ended. Returns the status of the first in the list that failed. */
+treadle_status treadle_wait_all(treadle_client *client, treadle_future *const *futures,
+                                size_t count, int64_t timeout_ms);
+
+/* Waits until some future has ended, stores its position, and returns its status. */
+treadle_status treadle_wait_any(treadle_client *client, treadle_future *const *futures,
+                                size_t count, int64_t timeout_ms, size_t *index);
+
+/*
+ * Stops the task behind a future, even a running one: its outputs, and all that depends on them,
+ * end as TREADLE_CANCELLED. A task that has finished by then keeps its result.
+ */
+treadle_status treadle_cancel(treadle_client *client, treadle_future *future);
+
+/*
+ * Gives up futures; NULL ones are ignored. A buffer is freed once no unfinished task needs it
+ * either. Releasing does not cancel: the task still runs.
+ */
+void treadle_release(treadle_client *client, treadle_future *future);
+void treadle_release_many(treadle_client *client, treadle_future *const *futures, size_t count);
+
+/* ---- Buffers ---- */
+
+typedef struct treadle_put_options {
+    size_t struct_size;
+    const char *worker;           /* the name of the worker that is to hold it */
+    const treadle_layout *layout; /* travels with the buffer */
+    void *stream;                 /* for GPU memory: the CUDA stream whose work must end first */
+} treadle_put_options;
+#define TREADLE_PUT(...) TREADLE_STRUCT(treadle_put_options, __VA_ARGS__)
+
+/*
+ * Copies host or GPU memory into the cluster, waiting for a first worker if there is none. The
+ * memory may be reused as soon as the call returns.
+ */
+treadle_status treadle_put(treadle_client *client, const void *data, size_t size,
+                           treadle_future **future);
+treadle_status treadle_put_with(treadle_client *client, const void *data, size_t size,
+                                const treadle_put_options *options, treadle_future **future);
+
+typedef struct treadle_get_options {
+    size_t struct_size;
+    size_t offset; /* of the first byte wanted */
+    void *stream;  /* for GPU memory: the CUDA stream whose work must end first */
+} treadle_get_options;
+#define TREADLE_GET(...) TREADLE_STRUCT(treadle_get_options, __VA_ARGS__)
+
+/*
+ * Waits for a buffer and copies all of it to host or GPU memory; it is an error if `capacity` is
+ * too small. Once the call returns, with any status, nothing touches `out` any more, and any stream
+ * may use it. To keep that promise, a call that times out while UCX is moving the bytes first waits
+ * for the worker to confirm that it has stopped.
+ */
+treadle_status treadle_get(treadle_client *client, treadle_future *future, void *out,
+                           size_t capacity, int64_t timeout_ms);
+
+/* The same for exactly `size` bytes, which must lie inside the buffer. */
+treadle_status treadle_get_part(treadle_client *client, treadle_future *future, void *out,
+                                size_t size, const treadle_get_options *options,
+                                int64_t timeout_ms);
+
+/* The pointers in here live as long as the future. */
+typedef struct treadle_info {
+    size_t struct_size;
+    size_t size;                  /* of the buffer */
+    const treadle_layout *layout; /* or NULL */
+    /* After a failure, its first cause, which may lie far upstream: */
+    uint64_t failed_task;        /* the treadle_id() of that task's first output, or of a put */
+    const char *failed_function; /* "" for a put */
+    const char *failed_worker;   /* "" if it had not reached one */
+    const char *message;
+} treadle_info;
+#define TREADLE_INFO(...) TREADLE_STRUCT(treadle_info, __VA_ARGS__)
+
+/* Waits for a future, fills `info` if it has ended, well or not, and returns its status. */
+treadle_status treadle_describe(treadle_client *client, treadle_future *future, treadle_info *info,
+                                int64_t timeout_ms);
+
+/* The number by which error messages name a future. It is unique within its client. */
+uint64_t treadle_id(const treadle_future *future);
+
+/* ---- The cluster ---- */
+
+typedef struct treadle_worker_info {
+    size_t struct_size;
+    const char *name;
+    const char *device;  /* "cpu", or the GPU's model */
+    const char *address; /* where its peers connect */
+    int is_gpu;
+    uint64_t memory_limit;
+    uint64_t pool_bytes;        /* taken from the device, in slabs */
+    uint64_t quarantined_bytes; /* of aborted transfers, until the peer lets go */
+    uint64_t buffer_count;
+    uint64_t buffer_bytes;
+    uint64_t task_count; /* queued or running */
+} treadle_worker_info;
+
+typedef struct treadle_link_info {
+    size_t struct_size;
+    const char *from; /* the name of the end that connected */
+    const char *to;
+    const char *transport; /* "ucx", "tcp" or "relay" */
+    const char *detail;    /* UCX's lanes, or why the link is not UCX */
+    int is_slow;           /* TCP, a relay, or UCX with GPU data staged through host memory */
+} treadle_link_info;
+
+typedef struct treadle_cluster {
+    size_t struct_size;
+    size_t worker_count;
+    const treadle_worker_info *const *workers; /* in the order in which they joined */
+    size_t link_count;
+    const treadle_link_info *const *links; /* the latest between each pair that has had one */
+    uint64_t task_count;                   /* unfinished, of all clients */
+    uint64_t buffer_count;                 /* wanted by anyone, whether they exist yet or not */
+} treadle_cluster;
+
+/* Takes a snapshot once at least `min_workers` workers have joined. The caller frees it. */
+treadle_status treadle_inspect(treadle_client *client, size_t min_workers, int64_t timeout_ms,
+                               treadle_cluster **cluster);
+void treadle_cluster_free(treadle_cluster *cluster);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
