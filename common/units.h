@@ -1,4 +1,4 @@
-/* Sizes, durations and booleans, as people write them. */
+/* Sizes, durations, counts and words, as people write them, in any locale. */
 #pragma once
 
 #include "common/error.h"
@@ -13,6 +13,18 @@ static inline uint64_t amount_of(struct amount amount, uint64_t whole)
 {
     return amount.fraction > 0 ? (uint64_t)(amount.fraction * (double)whole) : amount.bytes;
 }
+
+/* Whether two words are the same but for ASCII case, and for '_' in place of '-'. */
+bool word_equal(const char *a, const char *b);
+
+/* "512", "4GB" (powers of 1000), "4 GiB" and "4g" (powers of 1024), "1.5G", or "80%". */
+bool parse_amount(const char *text, struct amount *amount, struct error *err);
+
+/* "100us", "250ms", "10s", "1.5m", "2h", "never" (NEVER), or a bare number of seconds. */
+bool parse_duration(const char *text, uint64_t *duration, struct error *err);
+
+/* A whole number, in decimal. */
+bool parse_count(const char *text, uint64_t *count, struct error *err);
 
 /* Short text returned by value, for use inside a printf: format_size(n).text. */
 struct short_text {
