@@ -1,0 +1,142 @@
+/*
+ * The check works from the plain list of edges. It knows nothing of partitions, CSRs or how edges
+ * are drawn, so it cannot share a mistake with the code that it checks.
+ */
+#include "check.h"
+
+#include "must.h"
+
+#define MISMATCH(hop, format, ...) \
+    errx(EXIT_FAILURE, "wrong sample: hop %u: " format, hop, __VA_ARGS__)
+
+/* What is known of one vertex of the frontier. */
+struct tally {
+    uint32_t vertex;
+    uint32_t degree;
+    uint32_t drawn;
+    uint32_t unmatched_count;
+    uint32_t unmatched[MAX_FAN_OUT]; /* sampled targets that the graph has yet to account for */
+};
+
+struct audit {
+    uint32_t hop;
+    struct tally *tallies;
+    size_t tally_count;
+    uint32_t *places; /* for each vertex, one more than its tally's index, or 0 */
+    size_t vertex_count;
+};
+
+/* NULL unless the vertex is in the frontier. */
+static struct tally *tally_of(const struct audit *audit, uint32_t vertex)
+{
+    if (vertex >= audit->vertex_count || audit->places[vertex] == 0)
+        return NULL;
+    return &audit->tallies[audit->places[vertex] - 1];
+}
+
+static void note_frontier_vertex(struct audit *audit, uint32_t vertex)
+{
+    if (tally_of(audit, vertex))
+        return;
+    audit->tallies[audit->tally_count++].vertex = vertex;
+    audit->places[vertex] = (uint32_t)audit->tally_count;
+}
+
+static void note_sampled_edge(struct audit *audit, struct edge edge)
+{
+    struct tally *tally = tally_of(audit, edge.source);
+    if (!tally)
+        MISMATCH(audit->hop, "vertex %u has an edge, but is not in the frontier", edge.source);
+    if (++tally->drawn > fan_out_of(audit->hop))
+        MISMATCH(audit->hop, "vertex %u has more edges than the fan-out", edge.source);
+    tally->unmatched[tally->unmatched_count++] = edge.target;
+}
+
+/* An edge of the graph accounts for at most one sampled edge. */
+static void note_graph_edge(struct audit *audit, struct edge edge)
+{
+    struct tally *tally = tally_of(audit, edge.source);
+    if (!tally)
+        return;
+    tally->degree++;
+    for (uint32_t i = 0; i < tally->unmatched_count; i++) {
+        if (tally->unmatched[i] == edge.target) {
+            tally->unmatched[i] = tally->unmatched[--tally->unmatched_count];
+            return;
+        }
+    }
+}
+
+/* Each edge leads to two places that are far apart in memory, so ask for them well ahead. */
+static void note_graph(struct audit *audit, const struct edge_list *edges)
+{
+    enum {
+        AHEAD = 16,
+        FURTHER_AHEAD = 32
+    };
+    for (size_t i = 0; i < edges->count; i++) {
+        if (i + FURTHER_AHEAD < edges->count) {
+            __builtin_prefetch(&audit->places[edges->items[i + FURTHER_AHEAD].source]);
+            const struct tally *soon = tally_of(audit, edges->items[i + AHEAD].source);
+            if (soon) {
+                __builtin_prefetch(&soon->degree);
+                __builtin_prefetch(&soon->unmatched[MAX_FAN_OUT / 2]);
+                __builtin_prefetch(&soon->unmatched[MAX_FAN_OUT - 1]);
+            }
+        }
+        note_graph_edge(audit, edges->items[i]);
+    }
+}
+
+static void judge(const struct tally *tally, uint32_t hop)
+{
+    if (tally->unmatched_count > 0)
+        MISMATCH(hop, "edge %u -> %u is sampled more often than the graph has it", tally->vertex,
+                 tally->unmatched[0]);
+    uint32_t due = tally->degree < fan_out_of(hop) ? tally->degree : fan_out_of(hop);
+    if (tally->drawn != due)
+        MISMATCH(hop, "vertex %u has %u edges instead of %u", tally->vertex, tally->drawn, due);
+}
+
+static void check_hop(const struct sample *sample, const struct graph *graph,
+                      const struct vertex_list *seeds, uint32_t hop)
+{
+    const struct edge_list *previous = hop > 0 ? &sample->hops[hop - 1] : NULL;
+    size_t arrival_count = previous ? previous->count : seeds->count;
+    struct audit audit = {
+        .hop = hop,
+        .tallies = must_allocate(arrival_count, sizeof *audit.tallies),
+        .places = must_allocate(graph->vertex_count, sizeof *audit.places),
+        .vertex_count = graph->vertex_count,
+    };
+
+    for (size_t i = 0; i < arrival_count; i++)
+        note_frontier_vertex(&audit, previous ? previous->items[i].target : seeds->items[i]);
+    for (size_t i = 0; i < sample->hops[hop].count; i++)
+        note_sampled_edge(&audit, sample->hops[hop].items[i]);
+    note_graph(&audit, &graph->edges);
+    for (size_t i = 0; i < audit.tally_count; i++)
+        judge(&audit.tallies[i], hop);
+
+    free(audit.places);
+    free(audit.tallies);
+}
+
+void check_sample(const struct sample *sample, const struct graph *graph,
+                  const struct vertex_list *seeds)
+{
+    for (uint32_t hop = 0; hop < HOP_COUNT; hop++)
+        check_hop(sample, graph, seeds, hop);
+}
+
+uint64_t checksum_sample(const struct sample *sample)
+{
+    uint64_t sum = 0;
+    for (uint32_t hop = 0; hop < HOP_COUNT; hop++) {
+        for (size_t i = 0; i < sample->hops[hop].count; i++) {
+            struct edge edge = sample->hops[hop].items[i];
+            sum += random_bits((uint64_t)edge.source << 32 | edge.target, hop);
+        }
+    }
+    return sum;
+}

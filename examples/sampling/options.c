@@ -1,0 +1,91 @@
+#include "options.h"
+
+#include "graph.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <getopt.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    EXIT_USAGE = 2
+};
+
+static const char help[] =
+    "Usage: sampling [EDGE-LIST] [OPTION]...\n"
+    "Samples two hops of neighbours, with fan-outs 10 and 25, from a directed graph\n"
+    "partitioned over a Treadle cluster's workers, and checks the sample.\n"
+    "\n"
+    "  --scale N        with no file, generate R-MAT with 2^N vertices (default 16)\n"
+    "  --edge-factor N  and N edges for each vertex (default 8)\n"
+    "  --seeds N        start from the sources of the first N edges (default 1000)\n"
+    "  --workers N      wait for this many workers first (default 1)\n"
+    "  --repeat N       time N more runs after the first (default 5)\n"
+    "  --help           show this\n"
+    "\n"
+    "Each line of EDGE-LIST has a source, a target and any further columns, separated\n"
+    "by blanks, commas or semicolons. Vertex ids go from 0 to 4294967295.\n"
+    "TREADLE_CLUSTER_FILE and the other TREADLE_* variables apply.\n";
+
+static size_t parse_number(const char *option, const char *text, size_t min, size_t max)
+{
+    char *end;
+    unsigned long long number = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || number < min || number > max)
+        errx(EXIT_USAGE, "%s takes a number from %zu to %zu, not \"%s\"", option, min, max, text);
+    return number;
+}
+
+struct options options_parse(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"scale", required_argument, NULL, 's'},
+        {"edge-factor", required_argument, NULL, 'e'},
+        {"seeds", required_argument, NULL, 'n'},
+        {"workers", required_argument, NULL, 'w'},
+        {"repeat", required_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {NULL, 0, NULL, 0},
+    };
+    struct options options = {
+        .scale = 16, .edge_factor = 8, .seeds = 1000, .workers = 1, .repeat = 5};
+    bool wants_rmat = false;
+
+    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+        switch (option) {
+        case 's':
+            options.scale = (unsigned)parse_number("--scale", optarg, 1, 31);
+            wants_rmat = true;
+            break;
+        case 'e':
+            options.edge_factor = parse_number("--edge-factor", optarg, 1, MAX_EDGES);
+            wants_rmat = true;
+            break;
+        case 'n':
+            options.seeds = parse_number("--seeds", optarg, 1, MAX_EDGES);
+            break;
+        case 'w':
+            options.workers = parse_number("--workers", optarg, 1, MAX_PARTITIONS);
+            break;
+        case 'r':
+            options.repeat = parse_number("--repeat", optarg, 0, 1000000);
+            break;
+        case 'h':
+            fputs(help, stdout);
+            exit(EXIT_SUCCESS);
+        default:
+            errx(EXIT_USAGE, "--help lists the options");
+        }
+    }
+
+    options.path = argv[optind];
+    if (argc - optind > 1)
+        errx(EXIT_USAGE, "give at most one edge list");
+    if (options.path && wants_rmat)
+        errx(EXIT_USAGE, "--scale and --edge-factor do not apply to an edge list");
+    if (options.edge_factor << options.scale > MAX_EDGES)
+        errx(EXIT_USAGE, "--scale and --edge-factor make more than %u edges", MAX_EDGES);
+    return options;
+}
