@@ -14,7 +14,7 @@ struct cluster_file {
     uint64_t epoch; /* how many times a scheduler has started on this file */
 };
 
-/* Fails with TREADLE_NOT_FOUND if there is no file. No message ever quotes the secret. */
+/* Fails with TREADLE_NOT_FOUND if there is no file, or an empty one. Never quotes the secret. */
 bool cluster_file_read(const char *path, struct cluster_file *file, struct error *err);
 
 /*

@@ -13,6 +13,7 @@ enum program {
     PROGRAM_SCHEDULER = 1,
     PROGRAM_WORKER = 2,
     PROGRAM_CLIENT = 4,
+    PROGRAM_ANY = PROGRAM_SCHEDULER | PROGRAM_WORKER | PROGRAM_CLIENT, /* only as a mask */
 };
 
 enum transport_choice {

@@ -1,0 +1,234 @@
+#include "common/settings_table.h"
+
+#include "common/cluster_file.h"
+
+#include <stdio.h>
+#include <uv.h>
+
+enum {
+    MAX_NAME_LENGTH = 64
+};
+
+/* ---- Types ---- */
+
+static bool parse_text(const char *text, void *field, struct error *err)
+{
+    char *copy = strdup(text);
+    if (!copy)
+        return fail_memory(err);
+    free(*(char **)field);
+    *(char **)field = copy;
+    return true;
+}
+
+/* No shell expands the tilde in a file, or in --flag=~/x. */
+static bool parse_path(const char *text, void *field, struct error *err)
+{
+    if (strncmp(text, "~/", 2) != 0)
+        return parse_text(text, field, err);
+
+    char path[PATH_MAX];
+    size_t length = sizeof path;
+    int code = uv_os_homedir(path, &length);
+    if (code < 0)
+        return fail(err, TREADLE_SYSTEM, "cannot find the home folder: %s", uv_strerror(code));
+    if ((size_t)snprintf(path + length, sizeof path - length, "%s", text + 1) >=
+        sizeof path - length)
+        return fail(err, TREADLE_INVALID, "the path is too long");
+    return parse_text(path, field, err);
+}
+
+static bool parse_name(const char *text, void *field, struct error *err)
+{
+    if (strlen(text) > MAX_NAME_LENGTH)
+        return fail(err, TREADLE_INVALID, "a name has at most %d bytes", MAX_NAME_LENGTH);
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        if (*c < ' ' || *c == 0x7f)
+            return fail(err, TREADLE_INVALID, "a name cannot contain control characters");
+    return parse_text(text, field, err);
+}
+
+static bool is_address(const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    if (!colon || colon == text || strlen(text) >= ADDRESS_SIZE)
+        return false;
+    const char *port = colon + 1;
+    bool is_bracketed = text[0] == '[' && colon[-1] == ']';
+    return (is_bracketed || strchr(text, ':') == colon) && *port &&
+           !port[strspn(port, "0123456789")] && strtoul(port, NULL, 10) <= UINT16_MAX;
+}
+
+static bool parse_address(const char *text, void *field, struct error *err)
+{
+    if (!is_address(text))
+        return fail(err, TREADLE_INVALID,
+                    "'%.64s' is not an address; expected HOST:PORT, such as 0.0.0.0:7000 or "
+                    "[::1]:7000, where port 0 means any",
+                    text);
+    return parse_text(text, field, err);
+}
+
+static bool parse_time(const char *text, void *field, struct error *err)
+{
+    return parse_duration(text, field, err);
+}
+
+static bool parse_spin(const char *text, void *field, struct error *err)
+{
+    if (!word_equal(text, "auto"))
+        return parse_duration(text, field, err);
+    *(uint64_t *)field = SPIN_AUTO;
+    return true;
+}
+
+static bool parse_limit(const char *text, void *field, struct error *err)
+{
+    struct amount *limit = field;
+    if (!parse_amount(text, limit, err))
+        return false;
+    return limit->bytes > 0 || limit->fraction > 0 ||
+           fail(err, TREADLE_INVALID, "must be more than 0; leave it out for the default");
+}
+
+static bool parse_positive(const char *text, void *field, struct error *err)
+{
+    if (!parse_count(text, field, err))
+        return false;
+    return *(uint64_t *)field > 0 || fail(err, TREADLE_INVALID, "must be at least 1");
+}
+
+/* `choices` is "a|b|c", in the order of the field's enum. */
+static bool parse_choice(const char *text, const char *choices, unsigned *field, struct error *err)
+{
+    const char *rest = choices;
+    for (unsigned index = 0; *rest; index++) {
+        char choice[32];
+        size_t length = strcspn(rest, "|");
+        snprintf(choice, sizeof choice, "%.*s", (int)length, rest);
+        if (word_equal(text, choice)) {
+            *field = index;
+            return true;
+        }
+        rest += length + (rest[length] == '|');
+    }
+    return fail(err, TREADLE_INVALID, "'%.64s' is not one of %s", text, choices);
+}
+
+static const char transports[] = "auto|ucx|tcp";
+static const char levels[] = "debug|info|warning|error";
+
+static bool parse_transport(const char *text, void *field, struct error *err)
+{
+    return parse_choice(text, transports, field, err);
+}
+
+static bool parse_level(const char *text, void *field, struct error *err)
+{
+    return parse_choice(text, levels, field, err);
+}
+
+static const struct setting_type path_type = {"FILE", parse_path, true};
+static const struct setting_type name_type = {"NAME", parse_name, true};
+static const struct setting_type address_type = {"HOST:PORT", parse_address, true};
+static const struct setting_type device_type = {"auto|INDEX|GPU-uuid|cpu", parse_text, true};
+static const struct setting_type time_type = {"TIME", parse_time, false};
+static const struct setting_type spin_type = {"auto|TIME", parse_spin, false};
+static const struct setting_type limit_type = {"SIZE", parse_limit, false};
+static const struct setting_type positive_type = {"COUNT", parse_positive, false};
+static const struct setting_type transport_type = {transports, parse_transport, false};
+static const struct setting_type level_type = {levels, parse_level, false};
+
+/* ---- The table ---- */
+
+#define FIELD(name) offsetof(struct settings, name)
+
+const struct setting setting_table[] = {
+    {"config", PROGRAM_ANY, &path_type, FIELD(config), "", "A YAML file of settings."},
+    {"cluster-file", PROGRAM_ANY, &path_type, FIELD(cluster_file), "",
+     "The file that holds the scheduler's address and secret. By default, "
+     "~/.treadle/cluster-job-$SLURM_JOB_ID.yaml under Slurm, else ~/.treadle/cluster-HOST.yaml."},
+
+    {"listen", PROGRAM_SCHEDULER, &address_type, FIELD(listen), "",
+     "Where to listen. By default, the previous address in the cluster file, else a free "
+     "loopback port."},
+    {"client-grace", PROGRAM_SCHEDULER, &time_type, FIELD(client_grace), "10s",
+     "How long a disconnected client's tasks and buffers are kept."},
+    {"worker-grace", PROGRAM_SCHEDULER, &time_type, FIELD(worker_grace), "2s",
+     "How long a disconnected worker's tasks and buffers are kept."},
+
+    {"name", PROGRAM_WORKER | PROGRAM_CLIENT, &name_type, FIELD(name), "",
+     "How this process appears to others. By default, it is made from the host's name and the "
+     "process id."},
+    {"connect-timeout", PROGRAM_WORKER, &time_type, FIELD(connect_timeout), "10m",
+     "How long to keep trying the scheduler, or waiting for its cluster file."},
+    {"connect-timeout", PROGRAM_CLIENT, &time_type, FIELD(connect_timeout), "5s",
+     "How long to keep trying the scheduler, or waiting for its cluster file."},
+
+    {"device", PROGRAM_WORKER, &device_type, FIELD(device), "auto",
+     "The device that runs tasks. auto is GPU 0 if there is one, else cpu."},
+    {"interface", PROGRAM_WORKER, &name_type, FIELD(interface), "",
+     "The network interface on which to listen for peers. By default, the address by which the "
+     "worker reached the scheduler."},
+    {"memory-limit", PROGRAM_WORKER, &limit_type, FIELD(memory_limit), "",
+     "The most that the pool takes, as a size (4GB, 4GiB) or a share of the device's total (50%). "
+     "By default, 80% of the GPU's free memory at start, or 25% of the host's memory for cpu."},
+    {"memory-timeout", PROGRAM_WORKER, &time_type, FIELD(memory_timeout), "10s",
+     "How long work waits for room in a full pool, with nothing moving, before it fails."},
+    {"idle-timeout", PROGRAM_WORKER, &time_type, FIELD(idle_timeout), "60s",
+     "How long before an idle executor is retired and empty slabs are given back."},
+    {"max-executors", PROGRAM_WORKER, &positive_type, FIELD(max_executors), "4",
+     "The most executor processes at one time."},
+
+    {"transport", PROGRAM_ANY, &transport_type, FIELD(transport), "auto",
+     "What carries messages and buffers. auto is UCX where both ends have it, else TCP."},
+    {"ucx-library", PROGRAM_ANY, &path_type, FIELD(ucx_library), "",
+     "The libucp to load. By default, the one that Treadle was built with."},
+    {"spin", PROGRAM_ANY, &spin_type, FIELD(spin), "auto",
+     "How long a loop polls after activity before it sleeps. auto is 100us with 8 or more cores, "
+     "else 0."},
+    {"log-level", PROGRAM_SCHEDULER | PROGRAM_WORKER, &level_type, FIELD(log_level), "info",
+     "The least severe messages that are logged."},
+};
+
+const size_t setting_count = COUNT_OF(setting_table);
+_Static_assert(COUNT_OF(setting_table) <= MAX_SETTINGS, "raise MAX_SETTINGS");
+
+const struct setting *setting_find(const char *name, unsigned programs)
+{
+    for (size_t i = 0; i < setting_count; i++)
+        if ((setting_table[i].programs & programs) && word_equal(name, setting_table[i].name))
+            return &setting_table[i];
+    return NULL;
+}
+
+size_t setting_names(unsigned programs, const char *names[static MAX_SETTINGS])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < setting_count; i++)
+        if (setting_table[i].programs & programs)
+            names[count++] = setting_table[i].name;
+    return count;
+}
+
+bool setting_assign(struct settings *settings, const struct setting *setting, const char *text,
+                    struct error *err)
+{
+    return !*text || setting->type->parse(text, setting_field(settings, setting), err);
+}
+
+const char *program_name(enum program program)
+{
+    return program == PROGRAM_SCHEDULER ? "scheduler"
+           : program == PROGRAM_WORKER  ? "worker"
+                                        : "client";
+}
+
+void spell_as_variable(char *name)
+{
+    for (char *c = name; *c; c++)
+        if (*c == '-')
+            *c = '_';
+        else if (*c >= 'a' && *c <= 'z')
+            *c = (char)(*c - 'a' + 'A');
+}

@@ -1,0 +1,258 @@
+/* Runs from the top of the source tree, where it finds config/ and docs/. */
+#include "common/command_line.h"
+#include "common/file.h"
+#include "common/settings_table.h"
+#include "tests/support/main.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void reset_environment(void)
+{
+    clearenv();
+    setenv("HOME", "/home/u", 1);
+}
+
+/* Names the file by TREADLE_CONFIG. It lives in memory, and goes with the test's process. */
+static void configure(const char *text)
+{
+    int fd = memfd_create("config", 0);
+    ck_assert(file_write_all(fd, (struct span){text, strlen(text)}));
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    setenv("TREADLE_CONFIG", path, 1);
+}
+
+static struct settings load(enum program program, const char *name, const char *value)
+{
+    struct settings settings;
+    struct error err;
+    ck_assert_msg(
+        settings_load(&settings, program, &(struct setting_override){name, value}, 1, &err), "%s",
+        err.message);
+    return settings;
+}
+
+static void assert_refused(enum program program, const char *name, const char *value,
+                           const char *message)
+{
+    struct settings settings;
+    struct error err;
+    ck_assert(!settings_load(&settings, program, &(struct setting_override){name, value}, 1, &err));
+    ck_assert_msg(strstr(err.message, message), "%s", err.message);
+}
+
+START_TEST(has_defaults)
+{
+    char host[256], path[512];
+    ck_assert_int_eq(gethostname(host, sizeof host), 0);
+    snprintf(path, sizeof path, "/home/u/.treadle/cluster-%s.yaml", host);
+
+    struct settings s = load(PROGRAM_WORKER, NULL, NULL);
+    ck_assert_str_eq(s.cluster_file, path);
+    ck_assert_str_eq(s.device, "auto");
+    ck_assert(!*s.config && !*s.name && !*s.interface && !*s.ucx_library && !*s.listen);
+    ck_assert_int_eq(s.transport, TRANSPORT_AUTO);
+    ck_assert_int_eq(s.log_level, LOG_INFO);
+    ck_assert_uint_eq(s.spin, SPIN_AUTO);
+    ck_assert_uint_eq(s.connect_timeout, 600 * SECOND);
+    ck_assert_uint_eq(amount_of(s.memory_limit, GIB), 0);
+    ck_assert_uint_eq(s.memory_timeout, 10 * SECOND);
+    ck_assert_uint_eq(s.idle_timeout, 60 * SECOND);
+    ck_assert_uint_eq(s.max_executors, 4);
+    settings_free(&s);
+
+    s = load(PROGRAM_SCHEDULER, NULL, NULL);
+    ck_assert_uint_eq(s.client_grace, 10 * SECOND);
+    ck_assert_uint_eq(s.worker_grace, 2 * SECOND);
+    settings_free(&s);
+
+    setenv("SLURM_JOB_ID", "42", 1);
+    s = load(PROGRAM_CLIENT, NULL, NULL);
+    ck_assert_str_eq(s.cluster_file, "/home/u/.treadle/cluster-job-42.yaml");
+    ck_assert_uint_eq(s.connect_timeout, 5 * SECOND);
+    settings_free(&s);
+}
+END_TEST
+
+static uint64_t spin_of(enum program program, const char *flag)
+{
+    struct settings settings = load(program, "spin", flag);
+    uint64_t spin = settings.spin;
+    settings_free(&settings);
+    return spin;
+}
+
+START_TEST(ranks_sources)
+{
+    configure("worker: {spin: 2}\nclient: {spin: ~}\nspin: 1\n");
+    ck_assert_uint_eq(spin_of(PROGRAM_SCHEDULER, NULL), 1 * SECOND);
+    ck_assert_uint_eq(spin_of(PROGRAM_CLIENT, NULL), 1 * SECOND);
+    ck_assert_uint_eq(spin_of(PROGRAM_WORKER, NULL), 2 * SECOND);
+    setenv("TREADLE_SPIN", "", 1);
+    ck_assert_uint_eq(spin_of(PROGRAM_WORKER, NULL), 2 * SECOND);
+    setenv("TREADLE_SPIN", "3", 1);
+    ck_assert_uint_eq(spin_of(PROGRAM_WORKER, NULL), 3 * SECOND);
+    ck_assert_uint_eq(spin_of(PROGRAM_WORKER, "4"), 4 * SECOND);
+}
+END_TEST
+
+START_TEST(reads_other_spellings)
+{
+    configure("log_level: Warning\ntransport: TCP\nlisten: '[::1]:0'\nmemory_limit: 4g\n"
+              "ucx:\n  settings: {UCX_TLS: 'tcp,sm', net-devices: lo, SEG_SIZE: }\n");
+    struct settings s = load(PROGRAM_SCHEDULER, NULL, NULL);
+    ck_assert_int_eq(s.log_level, LOG_WARNING);
+    ck_assert_int_eq(s.transport, TRANSPORT_TCP);
+    ck_assert_str_eq(s.listen, "[::1]:0");
+    ck_assert_uint_eq(s.memory_limit.bytes, 0);
+    ck_assert_uint_eq(s.ucx.count, 2);
+    ck_assert_str_eq(s.ucx.items[0].name, "TLS");
+    ck_assert_str_eq(s.ucx.items[0].value, "tcp,sm");
+    ck_assert_str_eq(s.ucx.items[1].name, "NET_DEVICES");
+    settings_free(&s);
+}
+END_TEST
+
+START_TEST(reads_the_example)
+{
+    configure("not the file to read");
+    struct settings s = load(PROGRAM_WORKER, "config", "config/cluster.yaml");
+    ck_assert_str_eq(s.cluster_file, "/home/u/.treadle/cluster.yaml");
+    ck_assert_uint_eq(amount_of(s.memory_limit, 100), 75);
+    ck_assert_uint_eq(s.idle_timeout, 300 * SECOND);
+    ck_assert_uint_eq(s.max_executors, 2);
+    ck_assert_uint_eq(s.connect_timeout, 600 * SECOND);
+    settings_free(&s);
+}
+END_TEST
+
+static const struct {
+    const char *text, *message;
+} mistakes[] = {
+    {"memory-limt: 1G", ":1:1: unknown key 'memory-limt'; the nearest valid one is 'memory-limit'"},
+    {"workers: {}", "the nearest valid one is 'worker'"},
+    {"ucx: {setings: {}}", ":1:7: unknown key 'setings'; the nearest valid one is 'settings'"},
+    {"worker:\n  memory-limit: lots", ":2:17: memory-limit: 'lots' is not a size"},
+    {"memory-limit: 0%", "memory-limit: must be more than 0"},
+    {"memory-limit: 101%", "is over 100%"},
+    {"max-executors: 0", "max-executors: must be at least 1"},
+    {"transport: ib", "'ib' is not one of auto|ucx|tcp"},
+    {"listen: 7000", "expected HOST:PORT"},
+    {"listen: host:65536", "expected HOST:PORT"},
+    {"listen: ::1", "expected HOST:PORT"},
+    {"name: \"a\\nb\"", "control characters"},
+    {"client: {device: cpu}", ":1:10: 'device' is not a setting of the client"},
+    {"worker: {ucx: {}}", "belongs at the top level"},
+    {"config: other.yaml", "only as a flag or a variable"},
+    {"log-level: info\nlog_level: debug", ":2:1: duplicate key 'log_level'"},
+    {"ucx: {settings: {TLS: a, UCX_TLS: b}}", ":1:26: UCX_TLS is set twice"},
+    {"ucx: {settings: {TLS=tcp: a}}", "not the name of a UCX setting"},
+    {"device: [0, 1]", ":1:9: expected a single value, found a list"},
+    {"worker: cpu", ":1:9: expected 'key: value' pairs"},
+    {"device=cpu", ":1:1: expected 'key: value' pairs"},
+};
+
+START_TEST(every_program_checks_the_whole_file)
+{
+    configure(mistakes[_i].text);
+    assert_refused(PROGRAM_SCHEDULER, NULL, NULL, mistakes[_i].message);
+    assert_refused(PROGRAM_WORKER, NULL, NULL, mistakes[_i].message);
+    assert_refused(PROGRAM_CLIENT, NULL, NULL, mistakes[_i].message);
+}
+END_TEST
+
+START_TEST(names_the_origin)
+{
+    char name[66] = "";
+    memset(name, 'x', 65);
+    assert_refused(PROGRAM_WORKER, "name", name, "--name: a name has at most 64 bytes");
+    assert_refused(PROGRAM_CLIENT, "connect-timeout", "x", "option connect-timeout: 'x' is not");
+    assert_refused(PROGRAM_CLIENT, "config", "missing.yaml", "cannot open missing.yaml");
+    setenv("TREADLE_MEMORY_LIMIT", "0", 1);
+    assert_refused(PROGRAM_WORKER, NULL, NULL, "TREADLE_MEMORY_LIMIT: must be more than 0");
+    ck_assert_uint_eq(spin_of(PROGRAM_CLIENT, NULL), SPIN_AUTO);
+}
+END_TEST
+
+START_TEST(documents_every_setting)
+{
+    struct bytes page = {0};
+    struct error err;
+    ck_assert_msg(file_read("docs/configuration.md", MIB, &page, &err), "%s", err.message);
+    for (size_t i = 0; i < setting_count; i++) {
+        char row[64];
+        snprintf(row, sizeof row, "| `%s` |", setting_table[i].name);
+        ck_assert_msg(memmem(page.data, page.size, row, strlen(row)), "no row %s", row);
+    }
+    bytes_free(&page);
+}
+END_TEST
+
+START_TEST(reads_flags)
+{
+    char *argv[] = {"w", "--device", "0", "--memory-limit=4GB", "--device", "cpu", NULL};
+    struct settings s;
+    int exit_code;
+    ck_assert(command_line_load(&s, PROGRAM_WORKER, COUNT_OF(argv) - 1, argv, &exit_code));
+    ck_assert_str_eq(s.device, "cpu");
+    ck_assert_uint_eq(s.memory_limit.bytes, 4000000000);
+    settings_free(&s);
+}
+END_TEST
+
+static const struct {
+    char *argument;
+    int exit_code;
+    const char *output;
+} endings[] = {
+    {"--help", 0, "  --connect-timeout TIME  (default: 10m)\n"},
+    {"--version", 0, "treadle-worker " TREADLE_VERSION "\n"},
+    {"--memory_limit=1G", 2, "option '--memory_limit'; the nearest valid one is '--memory-limit'"},
+    {"--listen=a:1", 2, "treadle-worker: unknown option '--listen'"},
+    {"-x", 2, "treadle-worker: unknown option '-x'"},
+    {"--help=x", 2, "treadle-worker: '--help=x' takes no value"},
+    {"--spin", 2, "treadle-worker: --spin needs a value: auto|TIME"},
+    {"--spin=x", 2, "treadle-worker: --spin: 'x' is not a duration"},
+    {"cpu", 2, "treadle-worker: unexpected argument 'cpu'"},
+};
+
+START_TEST(answers_and_ends)
+{
+    int stream = endings[_i].exit_code ? STDERR_FILENO : STDOUT_FILENO;
+    int saved = dup(stream), capture = memfd_create("output", 0);
+    dup2(capture, stream);
+    char *argv[] = {"w", endings[_i].argument, NULL};
+    struct settings s;
+    int exit_code;
+    bool loaded = command_line_load(&s, PROGRAM_WORKER, 2, argv, &exit_code);
+    fflush(stdout);
+    dup2(saved, stream);
+
+    char output[8192] = "";
+    ck_assert(!loaded);
+    ck_assert_int_eq(exit_code, endings[_i].exit_code);
+    ck_assert_int_gt(pread(capture, output, sizeof output - 1, 0), 0);
+    ck_assert_msg(strstr(output, endings[_i].output), "%.500s", output);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    TCase *tests = tcase_create("settings");
+    tcase_add_checked_fixture(tests, reset_environment, NULL);
+    tcase_add_test(tests, has_defaults);
+    tcase_add_test(tests, ranks_sources);
+    tcase_add_test(tests, reads_other_spellings);
+    tcase_add_test(tests, reads_the_example);
+    tcase_add_loop_test(tests, every_program_checks_the_whole_file, 0, COUNT_OF(mistakes));
+    tcase_add_test(tests, names_the_origin);
+    tcase_add_test(tests, documents_every_setting);
+    tcase_add_test(tests, reads_flags);
+    tcase_add_loop_test(tests, answers_and_ends, 0, COUNT_OF(endings));
+
+    Suite *suite = suite_create("settings");
+    suite_add_tcase(suite, tests);
+    return suite;
+}
