@@ -33,6 +33,12 @@ static inline bool span_equal(struct span a, struct span b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline void span_skip(struct span *span, size_t count)
+{
+    span->data = (const char *)span->data + count;
+    span->size -= count;
+}
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

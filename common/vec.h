@@ -26,5 +26,5 @@ MUST_USE bool vec_grow(void *items, size_t *capacity, size_t wanted, size_t item
 /* Declares `item`, a pointer to each element in turn. The body must not add any. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): this is a declaration */
 #define vec_each(item, vec) \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+    for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -1,0 +1,77 @@
+#include "common/daemon.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <time.h>
+#include <unistd.h>
+
+static void write_line(const struct logger *log, enum log_level level, const char *line)
+{
+    static const char *const labels[] = {
+        [LOG_DEBUG] = "debug: ",
+        [LOG_INFO] = "",
+        [LOG_WARNING] = "warning: ",
+        [LOG_ERROR] = "error: ",
+    };
+    struct timespec now;
+    struct tm local;
+    char stamp[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(stamp, sizeof stamp, "%F %T", localtime_r(&now.tv_sec, &local));
+    fprintf(stderr, "%s.%03ld %s: %s%s\n", stamp, now.tv_nsec / 1000000, log->name, labels[level],
+            line);
+}
+
+struct logger daemon_logger(const char *name, enum log_level level)
+{
+    return (struct logger){.level = level, .name = name, .write = write_line};
+}
+
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+void daemon_prepare(void)
+{
+    sigset_t signals = stop_signals();
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+/* The signal is left pending, for any later watcher to see. */
+static void on_signal(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    CONTAINER_OF(poll, struct stop_watcher, poll)->has_fired = true;
+    uv_poll_stop(poll);
+    uv_stop(poll->loop);
+}
+
+bool stop_watcher_start(struct stop_watcher *watcher, uv_loop_t *loop, struct error *err)
+{
+    sigset_t signals = stop_signals();
+    *watcher = (struct stop_watcher){.fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
+    if (watcher->fd < 0 || uv_poll_init(loop, &watcher->poll, watcher->fd) < 0)
+        return fail_errno(err, "cannot watch for signals");
+    uv_poll_start(&watcher->poll, UV_READABLE, on_signal);
+    return true;
+}
+
+void stop_watcher_free(struct stop_watcher *watcher)
+{
+    if (watcher->fd >= 0)
+        close(watcher->fd);
+}

@@ -1,0 +1,28 @@
+/* What the scheduler and the worker have in common as processes. */
+#pragma once
+
+#include "common/error.h"
+#include "common/log.h"
+
+#include <uv.h>
+
+/* Writes timestamped lines to standard error. `name` must outlive the logger. */
+struct logger daemon_logger(const char *name, enum log_level level);
+
+/*
+ * Call it before any thread starts. It ignores SIGPIPE, lifts the soft limit on open files, and
+ * holds SIGTERM and SIGINT back, so that the daemon ends cleanly whenever they come.
+ */
+void daemon_prepare(void);
+
+/* Stops a loop once either of those signals has come, even if that was before this began. */
+struct stop_watcher {
+    uv_poll_t poll;
+    int fd;
+    bool has_fired;
+};
+
+bool stop_watcher_start(struct stop_watcher *watcher, uv_loop_t *loop, struct error *err);
+
+/* Call it after the loop has been closed. */
+void stop_watcher_free(struct stop_watcher *watcher);

@@ -1,0 +1,17 @@
+/* GPUs, through a CUDA driver that is loaded at run time. */
+#pragma once
+
+#include "common/device/device.h"
+
+/* `id` is an index or "GPU-<uuid>". Fails with TREADLE_NOT_FOUND if there is no such GPU. */
+struct device *cuda_device_open(const char *id, struct error *err);
+
+/* Tells GPU pointers from host pointers, without starting CUDA in a process that has not. */
+struct cuda_probe;
+
+/* NULL where there is no driver, and so no GPU pointer. */
+struct cuda_probe *cuda_probe_open(void);
+
+/* The index of the GPU that `pointer` is on, or -1. Both accept a NULL probe. */
+int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer);
+void cuda_probe_close(struct cuda_probe *probe);

@@ -1,0 +1,93 @@
+#include "common/transport/address.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <uv.h>
+
+static bool is_port(const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+    return digits > 0 && digits <= 5 && !text[digits] && strtol(text, NULL, 10) <= UINT16_MAX;
+}
+
+bool address_parse(const char *text, union address *address, struct error *err)
+{
+    const char *colon = strrchr(text, ':');
+    if (!colon || colon == text || !is_port(colon + 1))
+        return fail(err, TREADLE_INVALID, "'%s' is not HOST:PORT, with a port up to 65535", text);
+
+    int brackets = text[0] == '[' && colon[-1] == ']';
+    char host[NI_MAXHOST];
+    snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * brackets, text + brackets);
+
+    struct addrinfo *found;
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int code = getaddrinfo(host, colon + 1, &hints, &found);
+    if (code != 0)
+        return fail(err, TREADLE_UNREACHABLE, "cannot resolve '%s': %s", host, gai_strerror(code));
+    *address = (union address){0};
+    memcpy(address, found->ai_addr, min_u64(found->ai_addrlen, sizeof *address));
+    freeaddrinfo(found);
+    return true;
+}
+
+struct address_text address_format(const union address *address)
+{
+    char host[INET6_ADDRSTRLEN] = "?";
+    uv_ip_name(&address->any, host, sizeof host);
+    struct address_text result;
+    snprintf(result.text, sizeof result.text,
+             address->any.sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u", host, address_port(address));
+    return result;
+}
+
+bool address_of_interface(const char *name, int family, union address *address, struct error *err)
+{
+    uv_interface_address_t *interfaces;
+    int count;
+    int code = uv_interface_addresses(&interfaces, &count);
+    if (code < 0)
+        return fail(err, TREADLE_SYSTEM, "cannot list network interfaces: %s", uv_strerror(code));
+
+    bool found = false;
+    for (int i = 0; i < count && !(found && address->any.sa_family == family); i++) {
+        union address candidate = {.v6 = interfaces[i].address.address6};
+        bool is_link_local = candidate.any.sa_family == AF_INET6 &&
+                             IN6_IS_ADDR_LINKLOCAL(&candidate.v6.sin6_addr);
+        bool is_wanted = name ? strcmp(interfaces[i].name, name) == 0 : !interfaces[i].is_internal;
+        if (is_wanted && !is_link_local && (!found || candidate.any.sa_family == family)) {
+            *address = candidate;
+            found = true;
+        }
+    }
+    uv_free_interface_addresses(interfaces, count);
+    return found || fail(err, TREADLE_NOT_FOUND, "no network interface%s%s is up with an address",
+                         name ? " named " : "", name ? name : "");
+}
+
+bool address_is_loopback(const union address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+bool address_is_wildcard(const union address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+    return address->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+}
+
+/* Both families keep the port in the same place. */
+
+uint16_t address_port(const union address *address)
+{
+    return ntohs(address->v4.sin_port);
+}
+
+void address_set_port(union address *address, uint16_t port)
+{
+    address->v4.sin_port = htons(port);
+}

@@ -1,0 +1,33 @@
+/* Socket addresses, and their spelling as HOST:PORT or [IPV6]:PORT. */
+#pragma once
+
+#include "common/error.h"
+
+#include <netinet/in.h>
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct address_text {
+    char text[64];
+};
+
+/* Blocks while a host name is looked up. */
+bool address_parse(const char *text, union address *address, struct error *err);
+
+struct address_text address_format(const union address *address);
+
+/*
+ * The address, with port 0, of the network interface `name`, or of the first that leads off this
+ * machine if `name` is NULL. It is of `family` if the interface has one.
+ */
+bool address_of_interface(const char *name, int family, union address *address, struct error *err);
+
+bool address_is_loopback(const union address *address);
+bool address_is_wildcard(const union address *address);
+
+uint16_t address_port(const union address *address);
+void address_set_port(union address *address, uint16_t port);

@@ -1,0 +1,362 @@
+/*
+ * The stream is a series of records. Each starts with a kind and a size, both 32-bit little-endian.
+ * A frame's bytes follow. A chunk has its transfer and offset, both 64-bit, before its bytes.
+ */
+#include "common/transport/tcp.h"
+
+#include "common/bytes.h"
+
+#include <endian.h>
+#include <fcntl.h>
+
+enum record_kind {
+    RECORD_FRAME = 0x46445254, /* "TRDF" */
+    RECORD_CHUNK = 0x43445254, /* "TRDC" */
+};
+
+struct record {
+    uint32_t kind, size;
+    uint64_t transfer, offset; /* of a chunk only */
+};
+
+#define FRAME_HEADER_SIZE offsetof(struct record, transfer)
+#define READ_SIZE (64 * KIB)
+
+struct tcp {
+    struct wire wire;
+    struct loop *loop;
+    uv_tcp_t socket;
+    uv_connect_t connecting;
+    uv_shutdown_t shutting_down;
+    bool trusted, ended;
+    bool garbled; /* what arrives is thrown away, while we wait for the end */
+    struct bytes inbox;
+    struct chunk *arriving; /* NULL while one is being discarded */
+    uint64_t unread;        /* of the chunk that is arriving */
+};
+
+struct write {
+    uv_write_t request;
+    struct chunk *chunk; /* or NULL */
+    char bytes[];
+};
+
+static struct tcp *tcp_of(const struct wire *wire)
+{
+    return CONTAINER_OF(wire, struct tcp, wire);
+}
+
+static uv_stream_t *stream_of(struct tcp *tcp)
+{
+    return (uv_stream_t *)&tcp->socket;
+}
+
+static bool is_closing(const struct tcp *tcp)
+{
+    return uv_is_closing((const uv_handle_t *)&tcp->socket);
+}
+
+static void report(struct tcp *tcp, int code)
+{
+    struct error cause;
+    error_set(&cause, code == UV_ENOMEM ? TREADLE_NO_MEMORY : TREADLE_UNREACHABLE, "%s",
+              code == UV_EOF ? "the connection was closed" : uv_strerror(code));
+    if (!is_closing(tcp))
+        tcp->wire.events->broken(&tcp->wire, &cause);
+}
+
+/* ---- Sending ---- */
+
+static void on_written(uv_write_t *request, int code)
+{
+    struct write *write = CONTAINER_OF(request, struct write, request);
+    struct chunk *chunk = write->chunk;
+    if (code < 0)
+        report(request->data, code);
+    free(write);
+    if (chunk)
+        chunk->done(chunk, code == 0);
+}
+
+/* Sends a copy of `parts`, and then the chunk's memory if there is a chunk. */
+static void send_record(struct tcp *tcp, const struct span *parts, size_t count,
+                        struct chunk *chunk)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += parts[i].size;
+
+    int code = UV_ENOMEM;
+    struct write *write = malloc(sizeof *write + size);
+    if (write) {
+        char *end = write->bytes;
+        for (size_t i = 0; i < count; i++)
+            if (parts[i].size > 0)
+                end = mempcpy(end, parts[i].data, parts[i].size);
+        write->request.data = tcp;
+        write->chunk = chunk;
+        uv_buf_t buffers[2] = {{write->bytes, size}};
+        if (chunk)
+            buffers[1] = (uv_buf_t){chunk->region.data, chunk->region.size};
+        code = uv_write(&write->request, stream_of(tcp), buffers, chunk ? 2 : 1, on_written);
+    }
+    if (code < 0) {
+        free(write);
+        report(tcp, code);
+        if (chunk)
+            chunk->done(chunk, false);
+    }
+}
+
+static void send_frame(struct wire *wire, struct span head, struct span body)
+{
+    struct record record = {.kind = htole32(RECORD_FRAME), .size = htole32(head.size + body.size)};
+    struct span parts[] = {{&record, FRAME_HEADER_SIZE}, head, body};
+    send_record(tcp_of(wire), parts, COUNT_OF(parts), NULL);
+}
+
+static void send_chunk(struct wire *wire, struct chunk *chunk)
+{
+    struct record record = {htole32(RECORD_CHUNK), htole32(chunk->header.size),
+                            htole64(chunk->header.transfer), htole64(chunk->header.offset)};
+    send_record(tcp_of(wire), &(struct span){&record, sizeof record}, 1, chunk);
+}
+
+/* ---- Receiving ---- */
+
+static char *arrival_point(const struct tcp *tcp)
+{
+    return tcp->arriving->region.data + tcp->arriving->region.size - tcp->unread;
+}
+
+static void end_arrival(struct tcp *tcp, bool succeeded)
+{
+    struct chunk *chunk = tcp->arriving;
+    tcp->arriving = NULL;
+    if (chunk)
+        chunk->done(chunk, succeeded);
+}
+
+static void advance_arrival(struct tcp *tcp, size_t count)
+{
+    tcp->unread -= count;
+    if (tcp->unread == 0)
+        end_arrival(tcp, true);
+}
+
+static bool check_record(const struct tcp *tcp, uint32_t kind, uint32_t size, struct error *err)
+{
+    uint64_t limit = tcp->trusted ? FRAME_LIMIT : STRANGER_FRAME_LIMIT;
+    if (kind != RECORD_FRAME && !(kind == RECORD_CHUNK && tcp->trusted))
+        return fail(err, TREADLE_PROTOCOL, "malformed frame: this is not Treadle's protocol");
+    if (size == 0 || size > limit)
+        return fail(err, TREADLE_PROTOCOL, "malformed frame: %u bytes, where 1 to %lu are allowed",
+                    size, limit);
+    return true;
+}
+
+/* Handles the start of `data`. Returns how much that was, or 0 if more must arrive first. */
+static size_t take_record(struct tcp *tcp, const char *data, size_t available)
+{
+    if (tcp->unread > 0) {
+        size_t count = min_u64(available, tcp->unread);
+        if (tcp->arriving)
+            memcpy(arrival_point(tcp), data, count);
+        advance_arrival(tcp, count);
+        return count;
+    }
+    if (available < FRAME_HEADER_SIZE)
+        return 0;
+
+    struct record record = {0};
+    memcpy(&record, data, min_u64(available, sizeof record));
+    uint32_t size = le32toh(record.size);
+    struct error cause;
+    if (!check_record(tcp, le32toh(record.kind), size, &cause)) {
+        tcp->garbled = true;
+        tcp->wire.events->broken(&tcp->wire, &cause);
+        return 0;
+    }
+
+    if (le32toh(record.kind) == RECORD_FRAME) {
+        if (available < FRAME_HEADER_SIZE + size)
+            return 0;
+        tcp->wire.events->frame(&tcp->wire, (struct span){data + FRAME_HEADER_SIZE, size});
+        return FRAME_HEADER_SIZE + size;
+    }
+    if (available < sizeof record)
+        return 0;
+    struct chunk_header header = {le64toh(record.transfer), le64toh(record.offset), size};
+    tcp->unread = size;
+    tcp->arriving = tcp->wire.events->chunk(&tcp->wire, &header);
+    return sizeof record;
+}
+
+static void take_records(struct tcp *tcp)
+{
+    size_t taken = 0;
+    while (taken < tcp->inbox.size && !tcp->garbled && !is_closing(tcp)) {
+        size_t count = take_record(tcp, tcp->inbox.data + taken, tcp->inbox.size - taken);
+        if (count == 0)
+            break;
+        taken += count;
+    }
+    bytes_consume(&tcp->inbox, tcp->garbled ? tcp->inbox.size : taken);
+}
+
+/* Once a chunk's header has been seen, the rest of it is read in place. */
+static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+{
+    (void)suggested;
+    struct tcp *tcp = handle->data;
+    struct bytes *inbox = &tcp->inbox;
+    if (tcp->arriving)
+        *buffer = (uv_buf_t){arrival_point(tcp), tcp->unread};
+    else if (bytes_reserve(inbox, tcp->trusted ? READ_SIZE : STRANGER_FRAME_LIMIT))
+        *buffer = (uv_buf_t){inbox->data + inbox->size, inbox->capacity - inbox->size};
+    else
+        *buffer = (uv_buf_t){NULL, 0};
+}
+
+static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
+{
+    (void)buffer;
+    struct tcp *tcp = stream->data;
+    loop_touch(tcp->loop);
+    if (count < 0) {
+        uv_read_stop(stream);
+        tcp->ended = true;
+        report(tcp, (int)count);
+    } else if (tcp->arriving) {
+        advance_arrival(tcp, (size_t)count);
+    } else {
+        tcp->inbox.size += (size_t)count;
+        take_records(tcp);
+    }
+}
+
+/* ---- Opening and closing ---- */
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct tcp *tcp = handle->data;
+    end_arrival(tcp, false);
+    tcp->wire.events->closed(&tcp->wire);
+    bytes_free(&tcp->inbox);
+    free(tcp);
+}
+
+static void close_tcp(struct wire *wire)
+{
+    if (!is_closing(tcp_of(wire)))
+        uv_close((uv_handle_t *)&tcp_of(wire)->socket, on_closed);
+}
+
+static struct tcp *create(struct loop *loop, const struct wire_events *events, void *owner)
+{
+    static const struct wire_ops ops = {send_frame, send_chunk, close_tcp};
+    struct tcp *tcp = calloc(1, sizeof *tcp);
+    if (!tcp)
+        return NULL;
+    tcp->wire = (struct wire){&ops, events, owner};
+    tcp->loop = loop;
+    uv_tcp_init(&loop->uv, &tcp->socket);
+    uv_tcp_nodelay(&tcp->socket, true);
+    tcp->socket.data = tcp;
+    return tcp;
+}
+
+static void start_reading(struct tcp *tcp, int code)
+{
+    if (code == 0)
+        code = uv_read_start(stream_of(tcp), on_alloc, on_read);
+    if (code < 0) {
+        tcp->ended = true;
+        report(tcp, code);
+    }
+}
+
+static void on_connected(uv_connect_t *request, int code)
+{
+    start_reading(CONTAINER_OF(request, struct tcp, connecting), code);
+}
+
+struct wire *tcp_dial(struct loop *loop, const union address *address,
+                      const struct wire_events *events, void *owner)
+{
+    struct tcp *tcp = create(loop, events, owner);
+    if (!tcp)
+        return NULL;
+    int code = uv_tcp_connect(&tcp->connecting, &tcp->socket, &address->any, on_connected);
+    if (code < 0)
+        start_reading(tcp, code);
+    return &tcp->wire;
+}
+
+struct wire *tcp_accept(struct loop *loop, uv_stream_t *server, const struct wire_events *events,
+                        void *owner)
+{
+    struct tcp *tcp = create(loop, events, owner);
+    if (!tcp)
+        return NULL;
+    start_reading(tcp, uv_accept(server, stream_of(tcp)));
+    return &tcp->wire;
+}
+
+static union address name_of(const uv_tcp_t *socket,
+                             int (*query)(const uv_tcp_t *, struct sockaddr *, int *))
+{
+    union address address = {0};
+    int size = sizeof address;
+    query(socket, &address.any, &size);
+    return address;
+}
+
+bool tcp_listen(struct loop *loop, uv_tcp_t *server, union address *address,
+                uv_connection_cb on_connection, struct error *err)
+{
+    uv_tcp_init(&loop->uv, server);
+    int code = uv_tcp_bind(server, &address->any, 0);
+    if (code == 0)
+        code = uv_listen((uv_stream_t *)server, SOMAXCONN, on_connection);
+    if (code < 0)
+        return fail(err, TREADLE_SYSTEM, "cannot listen on %s: %s", address_format(address).text,
+                    uv_strerror(code));
+    *address = name_of(server, uv_tcp_getsockname);
+    return true;
+}
+
+void tcp_trust(struct wire *wire)
+{
+    tcp_of(wire)->trusted = true;
+}
+
+void tcp_shut_down(struct wire *wire)
+{
+    /* If this fails the connection is dead, and reading will say so. */
+    uv_shutdown(&tcp_of(wire)->shutting_down, stream_of(tcp_of(wire)), NULL);
+}
+
+bool tcp_has_ended(const struct wire *wire)
+{
+    return tcp_of(wire)->ended;
+}
+
+union address tcp_local_address(const struct wire *wire)
+{
+    return name_of(&tcp_of(wire)->socket, uv_tcp_getsockname);
+}
+
+union address tcp_peer_address(const struct wire *wire)
+{
+    return name_of(&tcp_of(wire)->socket, uv_tcp_getpeername);
+}
+
+int tcp_detach(struct wire *wire)
+{
+    uv_os_fd_t fd;
+    uv_read_stop(stream_of(tcp_of(wire)));
+    if (uv_fileno((uv_handle_t *)&tcp_of(wire)->socket, &fd) < 0)
+        return -1;
+    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}

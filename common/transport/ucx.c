@@ -1,0 +1,247 @@
+#include "common/transport/ucx_internal.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Progress calls in one turn of the loop, so that a long copy does not starve the sockets. */
+enum { PROGRESS_LIMIT = 64 };
+
+bool ucx_check(const struct ucx *ucx, ucs_status_t status, const char *action, struct error *err)
+{
+    if (status == UCS_OK)
+        return true;
+    const char *complaint = ucx_library_last_complaint();
+    return fail(err, TREADLE_UNSUPPORTED, "%s: %s", action,
+                *complaint ? complaint : ucx->api.ucs_status_string(status));
+}
+
+/* ---- Settings ---- */
+
+struct ucx_setting {
+    const char *name, *value;
+};
+
+static const struct ucx_setting tuning[] = {
+    /* Endpoints that report failures lose shared memory and pipelining unless these are on. */
+    {"CMA_MEMORY_INVALIDATE", "y"},
+    {"MM_ERROR_HANDLING", "y"},
+    {"RNDV_PIPELINE_ERROR_HANDLING", "y"},
+    /* GPU data would cross TCP in synchronous copies of 8 KB. */
+    {"TCP_TX_SEG_SIZE", "1M"},
+    {"TCP_RX_SEG_SIZE", "1M"},
+    /* An unreachable peer must not block the loop. */
+    {"TCP_CONN_NB", "y"},
+    /* The cache can mistake GPU memory for host memory. */
+    {"MEMTYPE_CACHE", "n"},
+    /* The nearest NIC only. */
+    {"MAX_RNDV_RAILS", "1"},
+};
+
+static bool is_in_environment(const char *name)
+{
+    char variable[128];
+    snprintf(variable, sizeof variable, "UCX_%s", name);
+    return getenv(variable) != NULL;
+}
+
+static bool is_chosen(const struct ucx_options *options, const char *name)
+{
+    for (size_t i = 0; i < options->setting_count; i++)
+        if (strcmp(options->settings[2 * i], name) == 0)
+            return true;
+    return is_in_environment(name);
+}
+
+static void configure(struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
+                      const struct logger *log)
+{
+    /* UCX does not start if it sends larger segments than it receives. */
+    bool segments_chosen =
+        is_chosen(options, "TCP_RX_SEG_SIZE") || is_chosen(options, "TCP_TX_SEG_SIZE");
+    for (size_t i = 0; i < COUNT_OF(tuning); i++) {
+        bool chosen = strstr(tuning[i].name, "SEG_SIZE") ? segments_chosen
+                                                         : is_chosen(options, tuning[i].name);
+        if (!chosen) /* an older UCX refuses the settings that it lacks, which is fine */
+            ucx->api.ucp_config_modify(config, tuning[i].name, tuning[i].value);
+    }
+    if (options->loopback_only && !is_chosen(options, "NET_DEVICES"))
+        ucx->api.ucp_config_modify(config, "NET_DEVICES", "lo");
+
+    for (size_t i = 0; i < options->setting_count; i++) {
+        struct ucx_setting setting = {options->settings[2 * i], options->settings[2 * i + 1]};
+        if (!is_in_environment(setting.name) &&
+            ucx->api.ucp_config_modify(config, setting.name, setting.value) != UCS_OK)
+            log_warning(log, "UCX on this machine does not take %s=%s", setting.name,
+                        setting.value);
+    }
+}
+
+/* ---- In the loop ---- */
+
+static bool poll_ucx(struct poller *poller)
+{
+    struct ucx *ucx = CONTAINER_OF(poller, struct ucx, poller);
+    int calls = 0;
+    while (calls < PROGRESS_LIMIT && ucx->api.ucp_worker_progress(ucx->worker) > 0)
+        calls++;
+    return ucx_wire_reap(ucx) || calls > 0;
+}
+
+static bool arm_ucx(struct poller *poller)
+{
+    struct ucx *ucx = CONTAINER_OF(poller, struct ucx, poller);
+    return list_is_empty(&ucx->closing) && ucx->api.ucp_worker_arm(ucx->worker) == UCS_OK;
+}
+
+/* Waking the loop is enough: it polls on every turn. */
+static void on_wakeup(uv_poll_t *handle, int status, int events)
+{
+    (void)handle, (void)status, (void)events;
+}
+
+/* ---- Starting and stopping ---- */
+
+static bool create_context(struct ucx *ucx, const struct ucx_options *options,
+                           const struct logger *log, struct error *err)
+{
+    ucp_config_t *config;
+    if (!ucx_check(ucx, ucx->api.ucp_config_read(NULL, NULL, &config), "bad UCX settings", err))
+        return false;
+    configure(ucx, config, options, log);
+
+    ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                           .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
+    unsigned minor = min_u64(UCP_API_MINOR, ucx->api.minor);
+    ucs_status_t status =
+        ucx->api.ucp_init_version(UCP_API_MAJOR, minor, &params, config, &ucx->context);
+    ucx->api.ucp_config_release(config);
+    if (!ucx_check(ucx, status, "cannot start UCX", err))
+        return false;
+
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    ucx->api.ucp_context_query(ucx->context, &attributes);
+    ucx->carries_gpu = attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    return true;
+}
+
+static bool learn_address(struct ucx *ucx, bool network_only, struct error *err)
+{
+    ucp_worker_attr_t attributes = {
+        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
+        .address_flags = network_only ? UCP_WORKER_ADDRESS_FLAG_NET_ONLY : 0,
+    };
+    if (!ucx_check(ucx, ucx->api.ucp_worker_query(ucx->worker, &attributes), "no UCX address", err))
+        return false;
+    ucx->addresses[network_only] = (struct span){attributes.address, attributes.address_length};
+    return true;
+}
+
+static bool create_worker(struct ucx *ucx, struct error *err)
+{
+    const struct ucx_library *api = &ucx->api;
+    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SINGLE};
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = UCX_MESSAGE_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = ucx_wire_on_message,
+        .arg = ucx,
+    };
+    const char *action = "cannot start UCX";
+    int fd;
+    if (!ucx_check(ucx, api->ucp_worker_create(ucx->context, &params, &ucx->worker), action, err) ||
+        !ucx_check(ucx, api->ucp_worker_set_am_recv_handler(ucx->worker, &handler), action, err) ||
+        !ucx_check(ucx, api->ucp_worker_get_efd(ucx->worker, &fd), action, err) ||
+        !learn_address(ucx, false, err) || !learn_address(ucx, true, err))
+        return false;
+
+    int code = uv_poll_init(&ucx->loop->uv, &ucx->wakeup, fd);
+    return code == 0 || fail(err, TREADLE_SYSTEM, "%s: %s", action, uv_strerror(code));
+}
+
+static void stop(struct ucx *ucx)
+{
+    for (size_t i = 0; i < COUNT_OF(ucx->addresses); i++)
+        if (ucx->addresses[i].data)
+            ucx->api.ucp_worker_release_address(ucx->worker, (void *)ucx->addresses[i].data);
+    if (ucx->worker)
+        ucx->api.ucp_worker_destroy(ucx->worker);
+    if (ucx->context)
+        ucx->api.ucp_cleanup(ucx->context);
+    map_free(&ucx->wires);
+    ucx_library_log_to(NULL);
+}
+
+struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const struct logger *log,
+                     struct error *err)
+{
+    struct ucx *ucx = calloc(1, sizeof *ucx);
+    if (!ucx) {
+        (void)fail_memory(err);
+        return NULL;
+    }
+    ucx->loop = loop;
+    list_init(&ucx->closing);
+    ucx_library_log_to(log);
+    if (!ucx_library_load(&ucx->api, options->library, err) ||
+        !create_context(ucx, options, log, err) || !create_worker(ucx, err)) {
+        stop(ucx);
+        free(ucx);
+        return NULL;
+    }
+
+    uv_poll_start(&ucx->wakeup, UV_READABLE, on_wakeup);
+    ucx->poller = (struct poller){.poll = poll_ucx, .arm = arm_ucx};
+    loop_add_poller(loop, &ucx->poller);
+    log_info(log, "UCX %u.%u.%u, %s CUDA support%s", ucx->api.major, ucx->api.minor,
+             ucx->api.release, ucx->carries_gpu ? "with" : "without",
+             options->loopback_only ? ", on loopback only" : "");
+    return ucx;
+}
+
+static void on_wakeup_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct ucx, wakeup));
+}
+
+void ucx_close(struct ucx *ucx)
+{
+    if (!ucx)
+        return;
+    list_remove(&ucx->poller.node);
+    uv_close((uv_handle_t *)&ucx->wakeup, on_wakeup_closed);
+    stop(ucx);
+}
+
+bool ucx_carries_gpu(const struct ucx *ucx)
+{
+    return ucx->carries_gpu;
+}
+
+struct span ucx_address(const struct ucx *ucx, bool network_only)
+{
+    return ucx->addresses[network_only];
+}
+
+void *ucx_register(struct ucx *ucx, struct region slab)
+{
+    if (slab.gpu && !ucx->carries_gpu)
+        return NULL;
+    ucp_mem_map_params_t params = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                      UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        .address = slab.data,
+        .length = slab.size,
+        .memory_type = slab.gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
+    };
+    ucp_mem_h handle;
+    return ucx->api.ucp_mem_map(ucx->context, &params, &handle) == UCS_OK ? handle : NULL;
+}
+
+void ucx_unregister(struct ucx *ucx, void *registration)
+{
+    if (registration)
+        ucx->api.ucp_mem_unmap(ucx->context, registration);
+}

@@ -1,0 +1,49 @@
+/* Wires over UCX active messages. Everything here belongs to the loop's thread. */
+#pragma once
+
+#include "common/log.h"
+#include "common/loop.h"
+#include "common/transport/wire.h"
+
+struct ucx;
+
+struct ucx_options {
+    const char *library; /* "" for the usual one */
+    bool loopback_only;
+    /*
+     * Name, value, name, value..., with no "UCX_" before the names. They outrank Treadle's tuning,
+     * and the environment outranks them.
+     */
+    const char *const *settings;
+    size_t setting_count;
+};
+
+/* Call it with the GPU's context current, if there is one, so that UCX picks the nearest NIC. */
+struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const struct logger *log,
+                     struct error *err);
+
+/* Every wire should have closed. Accepts NULL. */
+void ucx_close(struct ucx *ucx);
+
+/* Without this, GPU memory must be staged: UCX would take it for host memory, and crash. */
+bool ucx_carries_gpu(const struct ucx *ucx);
+
+/* What a peer needs in order to connect: by any means, or by networks alone. */
+struct span ucx_address(const struct ucx *ucx, bool network_only);
+
+/* Prepares a slab once, rather than for each transfer. NULL, if that fails, is usable too. */
+void *ucx_register(struct ucx *ucx, struct region slab);
+void ucx_unregister(struct ucx *ucx, void *registration);
+
+/*
+ * UCX does not say who sent a message, so each wire has a random token, which its owner tells the
+ * peer in private. Messages that do not bear the token of an open wire are dropped.
+ */
+struct wire *ucx_wire_create(struct ucx *ucx, const struct wire_events *events, void *owner,
+                             struct error *err);
+uint64_t ucx_wire_token(const struct wire *wire);
+bool ucx_wire_connect(struct wire *wire, struct span peer_address, uint64_t peer_token,
+                      struct error *err);
+
+/* Lists the transports that UCX may use on a wire that has carried something: "sysv, cuda_ipc". */
+void ucx_wire_describe(const struct wire *wire, char *text, size_t capacity);

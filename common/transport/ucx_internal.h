@@ -1,0 +1,30 @@
+/* Shared by ucx.c, which runs UCX in the loop, and ucx_wire.c, which sends and receives. */
+#pragma once
+
+#include "common/map.h"
+#include "common/transport/ucx.h"
+#include "common/transport/ucx_library.h"
+
+struct ucx {
+    struct ucx_library api;
+    struct loop *loop;
+    ucp_context_h context;
+    ucp_worker_h worker;
+    struct span addresses[2]; /* indexed by `network_only` */
+    bool carries_gpu;
+    uv_poll_t wakeup;
+    struct poller poller;
+    struct map wires;    /* the open ones, by token */
+    struct list closing; /* wires that wait for their requests to end */
+};
+
+/* The handler of every active message. `arg` is the struct ucx. */
+ucs_status_t ucx_wire_on_message(void *arg, const void *header, size_t header_size, void *data,
+                                 size_t size, const ucp_am_recv_param_t *param);
+enum { UCX_MESSAGE_ID = 1 };
+
+/* Frees the closing wires that have nothing under way. Not for use inside a UCX callback. */
+bool ucx_wire_reap(struct ucx *ucx);
+
+/* True if `status` is success; otherwise the error reads "<action>: <UCX's explanation>". */
+bool ucx_check(const struct ucx *ucx, ucs_status_t status, const char *action, struct error *err);

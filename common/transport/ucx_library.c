@@ -1,0 +1,121 @@
+#include "common/transport/ucx_library.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* UCX's header uses this without declaring it in every release. */
+#include <ucs/config/global_opts.h>
+#include <ucs/debug/log_def.h>
+
+enum { OLDEST_MINOR_VERSION = 13 };
+
+/* Loading and logging are per process in UCX, so they cannot help being so here. */
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+static bool handler_installed;
+static bool loaded_by_us; /* and not by the program, whose use of UCX we must not silence */
+static _Thread_local struct {
+    bool is_ours;
+    const struct logger *log;
+    char complaint[256];
+} thread;
+
+__attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
+on_log(const char *file, unsigned line, const char *function, ucs_log_level_t level,
+       const ucs_log_component_config_t *component, const char *format, va_list arguments)
+{
+    (void)file, (void)line, (void)function, (void)component;
+    if (level == UCS_LOG_LEVEL_FATAL || !(thread.is_ours || loaded_by_us))
+        return UCS_LOG_FUNC_RC_CONTINUE;
+
+    char text[sizeof thread.complaint];
+    vsnprintf(text, sizeof text, format, arguments);
+    if (level == UCS_LOG_LEVEL_ERROR)
+        memcpy(thread.complaint, text, sizeof text);
+    log_at(thread.log, level <= UCS_LOG_LEVEL_WARN ? LOG_WARNING : LOG_DEBUG, "UCX: %s", text);
+    return UCS_LOG_FUNC_RC_STOP;
+}
+
+/* UCX's constructors take over these signals, which are the program's to handle. */
+static void *open_keeping_signals(const char *path)
+{
+    static const int numbers[] = {SIGHUP, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    struct sigaction before[COUNT_OF(numbers)];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaction(numbers[i], NULL, &before[i]);
+    void *handle = dlopen(path, RTLD_NOW | RTLD_NODELETE);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaction(numbers[i], &before[i], NULL);
+    return handle;
+}
+
+static void *open_library(const char *path, struct error *err)
+{
+    pthread_mutex_lock(&loading);
+    void *handle = dlopen(path, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+    if (!handle) {
+        handle = open_keeping_signals(path);
+        loaded_by_us = handle != NULL;
+    }
+    if (!handle) {
+        error_set(err, TREADLE_UNSUPPORTED, "cannot load UCX: %s", dlerror());
+    } else if (!handler_installed && !getenv("UCX_LOG_LEVEL")) {
+        __typeof__(&ucs_log_push_handler) push_handler = dlsym(handle, "ucs_log_push_handler");
+        if (push_handler)
+            push_handler(on_log);
+        handler_installed = push_handler != NULL;
+    }
+    pthread_mutex_unlock(&loading);
+    return handle;
+}
+
+static bool resolve(struct ucx_library *library, void *handle, const char *path, struct error *err)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } functions[] = {
+#define X(name) {#name, offsetof(struct ucx_library, name)},
+        UCX_FUNCTIONS(X)
+#undef X
+    };
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        void *function = dlsym(handle, functions[i].name);
+        if (!function)
+            return fail(err, TREADLE_UNSUPPORTED, "%s is not UCX 1.%d or later: it lacks %s", path,
+                        OLDEST_MINOR_VERSION, functions[i].name);
+        memcpy((char *)library + functions[i].offset, &function, sizeof function);
+    }
+
+    library->ucp_get_version(&library->major, &library->minor, &library->release);
+    if (library->major == 1 && library->minor < OLDEST_MINOR_VERSION)
+        return fail(err, TREADLE_UNSUPPORTED, "%s is UCX 1.%u; Treadle needs 1.%d or later", path,
+                    library->minor, OLDEST_MINOR_VERSION);
+    return true;
+}
+
+bool ucx_library_load(struct ucx_library *library, const char *path, struct error *err)
+{
+    if (!*path)
+        path = "libucp.so.0";
+    void *handle = open_library(path, err);
+    if (!handle)
+        return false;
+    bool ok = resolve(library, handle, path, err);
+    dlclose(handle);
+    return ok;
+}
+
+void ucx_library_log_to(const struct logger *log)
+{
+    thread.is_ours = true;
+    thread.log = log;
+    thread.complaint[0] = '\0';
+}
+
+const char *ucx_library_last_complaint(void)
+{
+    return thread.complaint;
+}

@@ -1,0 +1,52 @@
+/* UCX's entry points, loaded at run time so that one binary works with any UCX or with none. */
+#pragma once
+
+#include "common/error.h"
+#include "common/log.h"
+
+#include <ucp/api/ucp.h>
+
+#define UCX_FUNCTIONS(X) \
+    X(ucp_get_version) \
+    X(ucp_config_read) \
+    X(ucp_config_modify) \
+    X(ucp_config_release) \
+    X(ucp_init_version) \
+    X(ucp_context_query) \
+    X(ucp_cleanup) \
+    X(ucp_mem_map) \
+    X(ucp_mem_unmap) \
+    X(ucp_worker_create) \
+    X(ucp_worker_destroy) \
+    X(ucp_worker_query) \
+    X(ucp_worker_release_address) \
+    X(ucp_worker_get_efd) \
+    X(ucp_worker_progress) \
+    X(ucp_worker_arm) \
+    X(ucp_worker_set_am_recv_handler) \
+    X(ucp_ep_create) \
+    X(ucp_ep_query) \
+    X(ucp_ep_close_nbx) \
+    X(ucp_am_send_nbx) \
+    X(ucp_am_recv_data_nbx) \
+    X(ucp_request_free) \
+    X(ucs_status_string)
+
+struct ucx_library {
+#define X(name) __typeof__(&(name)) name; /* NOLINT(bugprone-macro-parentheses) */
+    UCX_FUNCTIONS(X)
+#undef X
+    unsigned major, minor, release;
+};
+
+/* An empty `path` means the UCX that Treadle was built with. The library stays loaded. */
+bool ucx_library_load(struct ucx_library *library, const char *path, struct error *err);
+
+/*
+ * UCX prints its complaints on standard output. From now on those raised on this thread go to `log`
+ * instead, or nowhere if it is NULL. A user who sets UCX_LOG_LEVEL gets UCX's own logging.
+ */
+void ucx_library_log_to(const struct logger *log);
+
+/* The last error that UCX logged on this thread, or "". It often says more than a status does. */
+const char *ucx_library_last_complaint(void);

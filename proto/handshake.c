@@ -1,0 +1,170 @@
+/*
+ * listener: challenge (its nonce)
+ * dialer:   hello     (its nonce, and an HMAC of both under the secret)
+ * listener: welcome   (an HMAC of both, under another label)
+ *
+ * The dialer proves itself first, so that a stranger gets nothing to work on. Through a relay the
+ * dialer does all this twice on one socket: with the scheduler, and then with the worker.
+ */
+#include "common/transport/tcp.h"
+#include "proto/link_internal.h"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <stdio.h>
+
+#define HANDSHAKE_TIME (5 * SECOND)
+
+enum side { LISTENER, DIALER };
+
+struct proof {
+    uint8_t bytes[32];
+};
+
+static bool make_proof(const struct link *link, enum side side, struct proof *proof,
+                       struct error *err)
+{
+    uint8_t transcript[1 + sizeof link->nonces] = {side == DIALER ? 'D' : 'L'};
+    memcpy(transcript + 1, link->nonces, sizeof link->nonces);
+    return HMAC(EVP_sha256(), link->node->secret, SECRET_SIZE, transcript, sizeof transcript,
+                proof->bytes, NULL) ||
+           fail(err, TREADLE_SYSTEM, "OpenSSL cannot compute an HMAC");
+}
+
+static bool check_proof(const struct link *link, enum side side, struct span offered,
+                        struct error *err)
+{
+    struct proof expected;
+    if (!make_proof(link, side, &expected, err))
+        return false;
+    if (offered.size != sizeof expected || CRYPTO_memcmp(offered.data, &expected, offered.size) != 0)
+        return fail(err, TREADLE_DENIED, "wrong secret: the two ends have different cluster files");
+    return true;
+}
+
+static bool make_nonce(struct link *link, enum side side, struct error *err)
+{
+    return RAND_bytes(link->nonces[side], NONCE_SIZE) == 1 ||
+           fail(err, TREADLE_SYSTEM, "OpenSSL has no random numbers");
+}
+
+static bool take_nonce(struct link *link, enum side side, struct span nonce, struct error *err)
+{
+    if (nonce.size != NONCE_SIZE)
+        return fail(err, TREADLE_PROTOCOL, "malformed frame: a nonce of %zu bytes", nonce.size);
+    memcpy(link->nonces[side], nonce.data, NONCE_SIZE);
+    return true;
+}
+
+static bool check_version(uint64_t newest, uint64_t oldest, struct error *err)
+{
+    if (newest >= OLDEST_PROTOCOL_VERSION && oldest <= PROTOCOL_VERSION)
+        return true;
+    return fail(err, TREADLE_UNSUPPORTED,
+                "the releases are too far apart: one speaks protocol %lu to %lu, the other %d to %d",
+                oldest, newest, OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION);
+}
+
+static void meet(struct link *link, const char *name, const char *host, uint64_t network)
+{
+    link->is_authenticated = true;
+    snprintf(link->peer_name, NAME_LIMIT + 1, "%s", name);
+    snprintf(link->peer_place.host, sizeof link->peer_place.host, "%s", host);
+    link->peer_place.network = network;
+    tcp_trust(link->tcp);
+}
+
+void handshake_begin(struct link *link)
+{
+    link_set_deadline(link, HANDSHAKE_TIME, link_on_silence);
+    if (link->is_dialer || link->state >= LINK_FAILED)
+        return;
+
+    struct error err;
+    link->state = LINK_AWAITING_HELLO;
+    if (make_nonce(link, LISTENER, &err))
+        SAY(link, link->tcp, challenge, PROTOCOL_VERSION, OLDEST_PROTOCOL_VERSION,
+            {link->nonces[LISTENER], NONCE_SIZE});
+    else
+        link_close(link, &err);
+}
+
+static bool on_challenge(struct link *link, const struct msg_challenge *challenge,
+                         struct error *err)
+{
+    const struct node *node = link->node;
+    struct proof proof;
+    if (!check_version(challenge->version, challenge->oldest_version, err) ||
+        !take_nonce(link, LISTENER, challenge->nonce, err) || !make_nonce(link, DIALER, err) ||
+        !make_proof(link, DIALER, &proof, err))
+        return false;
+
+    link->state = LINK_AWAITING_WELCOME;
+    SAY(link, link->tcp, hello, .version = PROTOCOL_VERSION,
+        .oldest_version = OLDEST_PROTOCOL_VERSION, .nonce = {link->nonces[DIALER], NONCE_SIZE},
+        .proof = {&proof, sizeof proof}, .role = node->role, .name = node->name, .id = node->id,
+        .epoch = node->epoch, .target = link->target, .host = node->place.host,
+        .network = node->place.network);
+    return true;
+}
+
+static bool on_hello(struct link *link, const struct msg_hello *hello, struct error *err)
+{
+    const struct node *node = link->node;
+    struct proof proof;
+    if (!check_version(hello->version, hello->oldest_version, err) ||
+        !take_nonce(link, DIALER, hello->nonce, err) ||
+        !check_proof(link, DIALER, hello->proof, err) || !make_proof(link, LISTENER, &proof, err))
+        return false;
+    meet(link, hello->name, hello->host, hello->network);
+
+    struct msg_welcome welcome = {
+        .proof = {&proof, sizeof proof},
+        .name = node->name,
+        .host = node->place.host,
+        .network = node->place.network,
+        .transport = node->settings->transport,
+    };
+    if (!link->events->greet(link, hello, &welcome, err))
+        return false;
+    link_say(link, link->tcp, MSG_welcome, &welcome);
+    if (link->state >= LINK_FAILED)
+        return true;
+
+    if (hello->target && link->events->relay) {
+        link->events->relay(link, tcp_detach(link->tcp), hello->target);
+        link_abandon(link);
+        return true;
+    }
+    upgrade_begin(link);
+    return true;
+}
+
+static bool on_welcome(struct link *link, const struct msg_welcome *welcome, struct error *err)
+{
+    if (!check_proof(link, LISTENER, welcome->proof, err))
+        return false;
+    if (link->is_relayed && !link->reached_relay) {
+        link->reached_relay = true;
+        link->state = LINK_AWAITING_CHALLENGE;
+        return true;
+    }
+    meet(link, welcome->name, welcome->host, welcome->network);
+    link->peer_needs_ucx = welcome->transport == TRANSPORT_UCX;
+    if (link->events->welcomed && !link->events->welcomed(link, welcome, err))
+        return false;
+    upgrade_begin(link);
+    return true;
+}
+
+bool handshake_receive(struct link *link, const struct message *message, struct error *err)
+{
+    if (message->type == MSG_challenge && link->state == LINK_AWAITING_CHALLENGE)
+        return on_challenge(link, &message->challenge, err);
+    if (message->type == MSG_hello && link->state == LINK_AWAITING_HELLO)
+        return on_hello(link, &message->hello, err);
+    if (message->type == MSG_welcome && link->state == LINK_AWAITING_WELCOME)
+        return on_welcome(link, &message->welcome, err);
+    return message_unexpected(message, err);
+}

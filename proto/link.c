@@ -1,0 +1,278 @@
+#include "common/transport/tcp.h"
+#include "proto/link_internal.h"
+
+#include <stdio.h>
+
+/* ---- Ending ---- */
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct link, timer));
+}
+
+/*
+ * Takes the next step of closing. The socket outlives the UCX endpoint at both ends, which is what
+ * makes its end a proof that the peer has let go of our memory.
+ */
+static void continue_closing(struct link *link)
+{
+    if (link->state != LINK_DOWN)
+        return;
+    if (link->ucx) {
+        wire_close(link->ucx);
+    } else if (link->tcp && link->awaits_peer_close && !tcp_has_ended(link->tcp)) {
+        if (!link->has_shut_down)
+            tcp_shut_down(link->tcp);
+        link->has_shut_down = true;
+    } else if (link->tcp) {
+        wire_close(link->tcp);
+    } else {
+        list_remove(&link->node_entry);
+        if (link->events->gone)
+            link->events->gone(link);
+        uv_close((uv_handle_t *)&link->timer, on_timer_closed);
+    }
+}
+
+static void on_failed(uv_timer_t *timer)
+{
+    struct link *link = CONTAINER_OF(timer, struct link, timer);
+    link->state = LINK_DOWN;
+    link->events->down(link, &link->cause);
+    loop_touch(link->node->loop);
+    continue_closing(link);
+}
+
+static bool mark_failed(struct link *link, const struct error *cause)
+{
+    if (link->state >= LINK_FAILED)
+        return false;
+    link->state = LINK_FAILED;
+    link->cause = *cause;
+    uv_timer_start(&link->timer, on_failed, 0, 0);
+    return true;
+}
+
+void link_close(struct link *link, const struct error *reason)
+{
+    if (mark_failed(link, reason) && link->tcp && !tcp_has_ended(link->tcp))
+        SAY(link, link->tcp, goodbye, reason->status, reason->message);
+}
+
+void link_abandon(struct link *link)
+{
+    struct error cause;
+    error_set(&cause, TREADLE_CANCELLED, "it has become a relay");
+    mark_failed(link, &cause);
+}
+
+void link_stop_waiting(struct link *link)
+{
+    link->awaits_peer_close = false;
+    continue_closing(link);
+}
+
+/* The peer's own words are the better cause, even if UCX noticed its leaving first. */
+static void on_goodbye(struct link *link, const struct msg_goodbye *goodbye)
+{
+    struct error cause;
+    error_set(&cause, failure_status(goodbye->status), "%s", goodbye->reason);
+    if (!mark_failed(link, &cause) && is_transient(&link->cause))
+        link->cause = cause;
+}
+
+void link_set_deadline(struct link *link, uint64_t duration, uv_timer_cb on_expiry)
+{
+    if (link->state < LINK_UP)
+        timer_set(&link->timer, on_expiry, deadline_in(duration));
+}
+
+void link_on_silence(uv_timer_t *timer)
+{
+    struct error cause;
+    error_set(&cause, TREADLE_UNREACHABLE, "no answer in time");
+    link_close(CONTAINER_OF(timer, struct link, timer), &cause);
+}
+
+/* ---- Receiving ---- */
+
+/* The link's own messages are told from the owner's by their first two bytes. */
+static bool is_link_message(struct span frame)
+{
+    const uint8_t *bytes = frame.data;
+    return frame.size >= 2 && bytes[0] == 0x92 && bytes[1] < MSG_batch;
+}
+
+static bool on_link_message(void *context, const struct message *message, struct error *err)
+{
+    struct link *link = context;
+    if (message->type == MSG_goodbye)
+        on_goodbye(link, &message->goodbye);
+    else if (link->state < LINK_UPGRADING)
+        return handshake_receive(link, message, err);
+    else if (link->state == LINK_UPGRADING)
+        return upgrade_receive(link, message, err);
+    return true;
+}
+
+static void on_frame(struct wire *wire, struct span frame)
+{
+    struct link *link = wire->owner;
+    bool is_ours = is_link_message(frame);
+    if (!is_ours && wire == link->ucx && link->state == LINK_UPGRADING)
+        upgrade_finish_on_ucx(link);
+
+    struct error err;
+    bool ok = true;
+    if (is_ours || link->state < LINK_UP)
+        ok = message_each(&link->node->decoder, frame, on_link_message, link, &err);
+    else if (link->state == LINK_UP)
+        ok = link->events->frame(link, frame, &err);
+    if (!ok)
+        link_close(link, &err);
+}
+
+static struct chunk *on_chunk(struct wire *wire, const struct chunk_header *header)
+{
+    struct link *link = wire->owner;
+    return link->state == LINK_UP && link->events->chunk ? link->events->chunk(link, header) : NULL;
+}
+
+static void on_tcp_broken(struct wire *wire, const struct error *cause)
+{
+    struct link *link = wire->owner;
+    link_close(link, cause);
+    continue_closing(link);
+}
+
+static void on_ucx_broken(struct wire *wire, const struct error *cause)
+{
+    struct link *link = wire->owner;
+    if (link->state == LINK_UPGRADING)
+        upgrade_ucx_failed(link, cause);
+    else
+        link_close(link, cause);
+}
+
+static void on_wire_closed(struct wire *wire)
+{
+    struct link *link = wire->owner;
+    *(wire == link->tcp ? &link->tcp : &link->ucx) = NULL;
+    continue_closing(link);
+}
+
+static const struct wire_events tcp_events = {on_frame, on_chunk, on_tcp_broken, on_wire_closed};
+const struct wire_events link_ucx_events = {on_frame, on_chunk, on_ucx_broken, on_wire_closed};
+
+/* ---- Sending ---- */
+
+static struct wire *main_wire(const struct link *link)
+{
+    return link->is_ucx ? link->ucx : link->tcp;
+}
+
+void link_say(struct link *link, struct wire *wire, enum message_type type, const void *body)
+{
+    struct bytes frame = {0};
+    struct error cause;
+    if (message_encode(&frame, type, body) || fail_memory(&cause))
+        wire->ops->send_frame(wire, bytes_span(&frame), (struct span){0});
+    else
+        mark_failed(link, &cause);
+    bytes_free(&frame);
+}
+
+void link_send(struct link *link, struct span head, struct span body)
+{
+    if (link->state == LINK_UP)
+        main_wire(link)->ops->send_frame(main_wire(link), head, body);
+}
+
+void link_send_chunk(struct link *link, struct chunk *chunk)
+{
+    main_wire(link)->ops->send_chunk(main_wire(link), chunk);
+}
+
+bool link_carries_gpu(const struct link *link)
+{
+    return link->is_ucx && ucx_carries_gpu(link->node->ucx);
+}
+
+/* ---- Starting ---- */
+
+static struct link *create(struct node *node, const struct link_events *events, void *owner)
+{
+    struct link *link = malloc(sizeof *link);
+    if (!link)
+        return NULL;
+    *link = (struct link){.node = node, .events = events, .owner = owner};
+    uv_timer_init(&node->loop->uv, &link->timer);
+    list_push_back(&node->links, &link->node_entry);
+    return link;
+}
+
+static void begin(struct link *link, const union address *peer)
+{
+    struct error cause;
+    snprintf(link->peer_name, sizeof link->peer_name, "%s", address_format(peer).text);
+    if (link->tcp || fail_memory(&cause))
+        handshake_begin(link);
+    else
+        mark_failed(link, &cause);
+}
+
+struct link *link_dial(struct node *node, const struct route *route,
+                       const struct link_events *events, void *owner)
+{
+    struct link *link = create(node, events, owner);
+    if (!link)
+        return NULL;
+    link->is_dialer = true;
+    link->is_relayed = route->is_relayed;
+    link->target = route->worker;
+    link->tcp = tcp_dial(node->loop, &route->address, &tcp_events, link);
+    begin(link, &route->address);
+    return link;
+}
+
+struct link *link_accept(struct node *node, uv_stream_t *server, const struct link_events *events,
+                         void *owner)
+{
+    struct link *link = create(node, events, owner);
+    if (!link)
+        return NULL;
+    link->tcp = tcp_accept(node->loop, server, &tcp_events, link);
+    union address peer = link->tcp ? tcp_peer_address(link->tcp) : (union address){0};
+    begin(link, &peer);
+    return link;
+}
+
+void link_come_up(struct link *link)
+{
+    if (link->state != LINK_UPGRADING)
+        return;
+    link->state = LINK_UP;
+    link->awaits_peer_close = link->is_ucx;
+    uv_timer_stop(&link->timer);
+    if (link->is_dialer)
+        log_info(link->node->log, "linked to %s over %s (%s)", link->peer_name,
+                 link_transport(link), link->detail);
+    link->events->up(link);
+}
+
+/* ---- Describing ---- */
+
+union address link_local_address(const struct link *link)
+{
+    return tcp_local_address(link->tcp);
+}
+
+const char *link_transport(const struct link *link)
+{
+    return link->is_ucx ? "ucx" : link->is_relayed ? "relay" : "tcp";
+}
+
+bool link_encode_report(const struct link *link, uint64_t peer, struct bytes *out)
+{
+    return ENCODE(out, linked, peer, link_transport(link), link->detail, link->is_slow);
+}

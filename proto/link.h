@@ -1,0 +1,108 @@
+/*
+ * A link is an authenticated connection between two processes. It starts as a TCP socket; if both
+ * ends can, its traffic then moves to UCX, and the socket stays open as the sign of life.
+ *
+ * A link ends in two steps, each reported once and always from the loop, never from inside a call
+ * made here. `down` says that nothing more will arrive. `gone` says that the peer has let go too, by
+ * closing its socket or dying, so that it can no longer touch our memory; the link is then freed.
+ */
+#pragma once
+
+#include "common/transport/address.h"
+#include "proto/node.h"
+
+struct link;
+
+struct link_events {
+    /* Listeners: the peer knows the secret. Adds to `welcome`, or refuses with an error. */
+    bool (*greet)(struct link *link, const struct msg_hello *hello, struct msg_welcome *welcome,
+                  struct error *err);
+    /* Dialers, optional: the peer knows the secret, and the transport is about to be chosen. */
+    bool (*welcomed)(struct link *link, const struct msg_welcome *welcome, struct error *err);
+
+    void (*up)(struct link *link);
+    /* An error closes the link. Frames may overtake one another. */
+    bool (*frame)(struct link *link, struct span frame, struct error *err);
+    /* Optional; as in wire_events. */
+    struct chunk *(*chunk)(struct link *link, const struct chunk_header *header);
+    void (*down)(struct link *link, const struct error *cause);
+    /* Optional. */
+    void (*gone)(struct link *link);
+    /* The scheduler: a client wants `worker` through us. Takes the descriptor. */
+    void (*relay)(struct link *link, int socket, uint64_t worker);
+};
+
+enum link_state {
+    LINK_AWAITING_CHALLENGE, /* dialer */
+    LINK_AWAITING_HELLO,     /* listener */
+    LINK_AWAITING_WELCOME,   /* dialer */
+    LINK_UPGRADING,
+    LINK_UP,
+    LINK_FAILED, /* and `down` is on its way */
+    LINK_DOWN,
+};
+
+enum { NONCE_SIZE = 16 };
+
+struct link {
+    /* The owner's */
+    void *owner, *data;
+
+    /* For the owner to read */
+    struct node *node;
+    enum link_state state;
+    bool is_dialer, is_authenticated, is_relayed;
+    char peer_name[ADDRESS_SIZE]; /* its address, until it has said */
+    /* Once it is up: */
+    bool is_ucx, is_slow;
+    char detail[256]; /* UCX's lanes, or why not UCX */
+
+    /* Private */
+    const struct link_events *events;
+    struct list node_entry;
+    struct wire *tcp, *ucx;
+    uv_timer_t timer;
+    uint64_t target;
+    uint8_t nonces[2][NONCE_SIZE]; /* the listener's, then the dialer's */
+    struct place peer_place;
+    bool reached_relay, is_probing, peer_needs_ucx, peer_stages_gpu;
+    bool awaits_peer_close, has_shut_down;
+    struct error cause;
+};
+
+/* Where to dial. */
+struct route {
+    union address address;
+    uint64_t worker; /* who is expected to answer; 0 for the scheduler */
+    bool is_relayed; /* `address` is the scheduler's, which passes the connection on */
+};
+
+/* Both give NULL only if memory runs out. */
+struct link *link_dial(struct node *node, const struct route *route,
+                       const struct link_events *events, void *owner);
+struct link *link_accept(struct node *node, uv_stream_t *server, const struct link_events *events,
+                         void *owner);
+
+/* Sends two parts as one frame. Does nothing unless the link is up. */
+void link_send(struct link *link, struct span head, struct span body);
+
+/* The link must be up. GPU memory is allowed only if link_carries_gpu(). */
+void link_send_chunk(struct link *link, struct chunk *chunk);
+bool link_carries_gpu(const struct link *link);
+
+/* Tells the peer the reason, which `down` also gets. Harmless if the link is already ending. */
+void link_close(struct link *link, const struct error *reason);
+
+/* Whether trying again could help, after a link went down with this cause. */
+static inline bool is_transient(const struct error *cause)
+{
+    return cause->status == TREADLE_UNREACHABLE;
+}
+
+union address link_local_address(const struct link *link);
+
+/* "ucx", "tcp" or "relay". */
+const char *link_transport(const struct link *link);
+
+/* Appends the `linked` message that tells the scheduler of a link to `peer`. */
+MUST_USE bool link_encode_report(const struct link *link, uint64_t peer, struct bytes *out);

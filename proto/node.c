@@ -1,0 +1,108 @@
+#include "proto/node.h"
+
+#include "common/file.h"
+#include "proto/link_internal.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct place find_place(void)
+{
+    struct place place = {0};
+    struct bytes boot_id = {0};
+    struct error ignored;
+    if (file_read("/proc/sys/kernel/random/boot_id", KIB, &boot_id, &ignored)) {
+        snprintf(place.host, sizeof place.host, "%.*s", (int)boot_id.size, boot_id.data);
+        bytes_free(&boot_id);
+    }
+    struct stat network;
+    if (stat("/proc/self/ns/net", &network) == 0)
+        place.network = network.st_ino;
+    return place;
+}
+
+static void choose_name(struct node *node)
+{
+    if (node->role == PROGRAM_SCHEDULER || *node->settings->name) {
+        snprintf(node->name, sizeof node->name, "%s",
+                 node->role == PROGRAM_SCHEDULER ? "scheduler" : node->settings->name);
+        return;
+    }
+    char host[UV_MAXHOSTNAMESIZE] = "";
+    gethostname(host, sizeof host - 1);
+    snprintf(node->name, sizeof node->name, "%s%.*s-%d",
+             node->role == PROGRAM_CLIENT ? "client-" : "", (int)min_u64(strcspn(host, "."), 40),
+             host, getpid());
+}
+
+void node_init(struct node *node, struct loop *loop, enum program role,
+               const struct settings *settings, const struct logger *log)
+{
+    *node = (struct node){
+        .loop = loop, .log = log, .settings = settings, .role = role, .place = find_place()};
+    list_init(&node->links);
+    choose_name(node);
+}
+
+static bool open_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err)
+{
+    if (node->settings->transport == TRANSPORT_TCP)
+        return fail(err, TREADLE_UNSUPPORTED, "its transport is set to tcp");
+    if (cluster->transport == TRANSPORT_TCP)
+        return fail(err, TREADLE_UNSUPPORTED, "the scheduler's transport is set to tcp");
+
+    struct ucx_options options = {
+        .library = node->settings->ucx_library,
+        .loopback_only = cluster->loopback_only,
+        .settings = cluster->ucx_settings.items,
+        .setting_count = cluster->ucx_settings.count / 2,
+    };
+    node->ucx = ucx_open(node->loop, &options, node->log, err);
+    return node->ucx != NULL;
+}
+
+bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err)
+{
+    node->loopback_only = cluster->loopback_only;
+    if (open_ucx(node, cluster, err))
+        return true;
+    snprintf(node->why_no_ucx, sizeof node->why_no_ucx, "%s: %s", node->name, err->message);
+    if (node->settings->transport == TRANSPORT_UCX)
+        return fail_within(err, "the transport is set to ucx");
+    log_info(node->log, "not using UCX: %s", err->message);
+    return true;
+}
+
+static void on_patience_end(uv_timer_t *timer)
+{
+    uv_stop(timer->loop);
+}
+
+static void await_links(struct node *node)
+{
+    uv_timer_t *patience = &node->patience;
+    timer_set(patience, on_patience_end, deadline_in(SECOND));
+    while (!list_is_empty(&node->links) && uv_is_active((uv_handle_t *)patience))
+        uv_run(&node->loop->uv, UV_RUN_ONCE);
+    uv_timer_stop(patience);
+}
+
+void node_close_links(struct node *node, const struct error *reason)
+{
+    uv_timer_init(&node->loop->uv, &node->patience);
+    list_each(link, &node->links, struct link, node_entry)
+        link_close(link, reason);
+    await_links(node);
+
+    list_each(link, &node->links, struct link, node_entry)
+        link_stop_waiting(link);
+    await_links(node);
+}
+
+void node_free(struct node *node)
+{
+    ucx_close(node->ucx);
+    decoder_free(&node->decoder);
+    explicit_bzero(node->secret, sizeof node->secret);
+}

@@ -1,0 +1,51 @@
+/* This process as its links see it: who it is, the secret, and its UCX. */
+#pragma once
+
+#include "common/cluster_file.h"
+#include "common/loop.h"
+#include "common/settings.h"
+#include "common/transport/ucx.h"
+#include "proto/message.h"
+
+/* Where a process runs, which decides what UCX can do between two of them. */
+struct place {
+    char host[40];    /* the kernel's boot id */
+    uint64_t network; /* its network namespace */
+};
+
+struct node {
+    struct loop *loop;
+    const struct logger *log; /* may be NULL */
+    const struct settings *settings;
+    enum program role;
+    char name[NAME_LIMIT + 1];
+    struct place place;
+    bool has_gpu;
+
+    uint8_t secret[SECRET_SIZE];
+    uint64_t id, epoch; /* the scheduler's id is 0 */
+    bool loopback_only;
+
+    struct ucx *ucx;
+    char why_no_ucx[256];
+
+    struct list links;
+    uv_timer_t patience;    /* with peers that do not answer a goodbye */
+    struct decoder decoder; /* for the links' own messages */
+};
+
+/* `loop`, `settings` and `log` must outlive the node. */
+void node_init(struct node *node, struct loop *loop, enum program role,
+               const struct settings *settings, const struct logger *log);
+
+/*
+ * Starts UCX with the cluster's settings, which the scheduler's `welcome` holds. Going without it
+ * is an error only where the user asked for UCX.
+ */
+bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err);
+
+/* Says goodbye on every link, and runs the loop, for two seconds at most, until they are gone. */
+void node_close_links(struct node *node, const struct error *reason);
+
+/* Stops UCX. Call it after node_close_links(), once all memory has been unregistered. */
+void node_free(struct node *node);

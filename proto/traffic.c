@@ -1,0 +1,274 @@
+#include "proto/traffic.h"
+
+/* Chunks on their way out of one link: enough to hide a copy or a round trip. */
+enum { WINDOW = 4 };
+
+struct piece {
+    struct chunk chunk;
+    struct transfer *transfer;
+    struct stage *stage; /* or NULL */
+    struct list quarantine_entry;
+};
+
+static void pump(struct traffic *traffic);
+
+void traffic_init(struct traffic *traffic, struct staging *staging)
+{
+    *traffic = (struct traffic){.staging = staging};
+    list_init(&traffic->incoming);
+    list_init(&traffic->outgoing);
+    list_init(&traffic->quarantine);
+}
+
+/* ---- Transfers ---- */
+
+static void begin(struct traffic *traffic, struct transfer *transfer, uint64_t number,
+                  bool is_outgoing)
+{
+    *transfer = (struct transfer){
+        .region = transfer->region,
+        .ended = transfer->ended,
+        .released = transfer->released,
+        .traffic = traffic,
+        .number = number,
+        .holds = 1,
+        .is_outgoing = is_outgoing,
+    };
+    list_push_back(is_outgoing ? &traffic->outgoing : &traffic->incoming, &transfer->node);
+}
+
+static void let_go(struct transfer *transfer)
+{
+    if (--transfer->holds == 0)
+        transfer->released(transfer);
+}
+
+static void end(struct transfer *transfer, const struct error *failure)
+{
+    if (transfer->has_ended)
+        return;
+    transfer->has_ended = true;
+    list_remove(&transfer->node);
+    if (!transfer->is_outgoing)
+        map_remove(&transfer->traffic->by_number, transfer->number);
+    transfer->ended(transfer, failure);
+    let_go(transfer);
+}
+
+void transfer_abort(struct transfer *transfer, const struct error *why)
+{
+    if (transfer->has_ended)
+        return;
+    if (transfer->is_outgoing)
+        traffic_refuse(transfer->traffic, transfer->number, why);
+    if (transfer->holds > 1) {
+        struct error cause;
+        error_set(&cause, TREADLE_UNREACHABLE, "a transfer was given up: %s", why->message);
+        link_close(transfer->traffic->link, &cause);
+    }
+    end(transfer, why);
+}
+
+/* ---- Chunks ---- */
+
+static void destroy_piece(struct piece *piece)
+{
+    struct transfer *transfer = piece->transfer;
+    if (piece->stage)
+        staging_give_back(transfer->traffic->staging, piece->stage);
+    free(piece);
+    let_go(transfer);
+}
+
+static bool unstage(const struct piece *piece, struct error *err)
+{
+    struct region to = piece->transfer->region;
+    return device_copy_now(to.gpu, to.data + piece->chunk.header.offset, piece->stage->data,
+                           piece->chunk.header.size, err);
+}
+
+static void on_chunk_done(struct chunk *chunk, bool succeeded)
+{
+    struct piece *piece = CONTAINER_OF(chunk, struct piece, chunk);
+    struct transfer *transfer = piece->transfer;
+    struct traffic *traffic = transfer->traffic;
+    traffic->chunks_out -= transfer->is_outgoing;
+
+    /* A chunk fails only with its link, whose `down` will end the transfer. */
+    if (!succeeded && traffic->link->is_ucx) {
+        list_push_back(&traffic->quarantine, &piece->quarantine_entry);
+        return;
+    }
+    if (succeeded && !transfer->has_ended) {
+        struct error err;
+        transfer->moved += chunk->header.size;
+        if (piece->stage && !transfer->is_outgoing && !unstage(piece, &err))
+            end(transfer, &err);
+        else if (transfer->moved == transfer->region.size)
+            end(transfer, NULL);
+    }
+    destroy_piece(piece);
+    pump(traffic);
+}
+
+static bool needs_staging(const struct transfer *transfer)
+{
+    return transfer->region.gpu && !link_carries_gpu(transfer->traffic->link);
+}
+
+static struct piece *create_piece(struct transfer *transfer, uint64_t offset, uint64_t size,
+                                  struct error *err)
+{
+    struct traffic *traffic = transfer->traffic;
+    struct piece *piece = malloc(sizeof *piece);
+    if (!piece) {
+        (void)fail_memory(err);
+        return NULL;
+    }
+    struct region region = transfer->region;
+    region.data += offset;
+    region.size = size;
+    *piece = (struct piece){.chunk = {{transfer->number, offset, size}, region, on_chunk_done},
+                            .transfer = transfer};
+    if (needs_staging(transfer)) {
+        piece->stage = staging_take(traffic->staging, region.gpu, err);
+        if (!piece->stage) {
+            free(piece);
+            return NULL;
+        }
+        piece->chunk.region = (struct region){.data = piece->stage->data, .size = size};
+    }
+    traffic->has_shared_gpu_memory |= piece->chunk.region.gpu != NULL;
+    transfer->started += size;
+    transfer->holds++;
+    return piece;
+}
+
+/* ---- Sending ---- */
+
+static void send_next_chunk(struct transfer *transfer)
+{
+    struct traffic *traffic = transfer->traffic;
+    struct region from = transfer->region;
+    uint64_t offset = transfer->started;
+    uint64_t size = min_u64(transfer->chunk_limit, from.size - offset);
+
+    struct error err;
+    struct piece *piece = create_piece(transfer, offset, size, &err);
+    if (piece && piece->stage &&
+        !device_copy_now(from.gpu, piece->stage->data, from.data + offset, size, &err)) {
+        destroy_piece(piece);
+        piece = NULL;
+    }
+    if (!piece) {
+        transfer_abort(transfer, &err);
+        return;
+    }
+    traffic->chunks_out++;
+    link_send_chunk(traffic->link, &piece->chunk);
+}
+
+static struct transfer *next_to_send(const struct traffic *traffic)
+{
+    list_each(transfer, &traffic->outgoing, struct transfer, node)
+        if (transfer->started < transfer->region.size)
+            return transfer;
+    return NULL;
+}
+
+/* Transfers take turns, so that a small one does not wait for all of a large one. */
+static void pump(struct traffic *traffic)
+{
+    if (traffic->is_pumping)
+        return;
+    traffic->is_pumping = true;
+    for (struct transfer *transfer; traffic->chunks_out < WINDOW &&
+                                    traffic->link->state == LINK_UP &&
+                                    (transfer = next_to_send(traffic));) {
+        list_move_back(&traffic->outgoing, &transfer->node);
+        send_next_chunk(transfer);
+    }
+    traffic->is_pumping = false;
+}
+
+void traffic_serve(struct traffic *traffic, struct transfer *transfer,
+                   const struct msg_fetch *fetch)
+{
+    begin(traffic, transfer, fetch->transfer, true);
+    bool in_one_piece = traffic->link->is_ucx && !needs_staging(transfer);
+    transfer->chunk_limit = in_one_piece ? UINT64_MAX : STAGE_SIZE;
+    if (fetch->chunk_limit)
+        transfer->chunk_limit = min_u64(transfer->chunk_limit, fetch->chunk_limit);
+    pump(traffic);
+}
+
+void traffic_refuse(struct traffic *traffic, uint64_t number, const struct error *why)
+{
+    if (!ENCODE(&traffic->outbox, fetch_refused, number, why->status, why->message))
+        link_close(traffic->link, why);
+}
+
+/* ---- Receiving ---- */
+
+void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t buffer,
+                   uint64_t offset)
+{
+    begin(traffic, transfer, ++traffic->last_number, false);
+
+    /* Whether the link will be UCX may be open still, but a TCP sender needs no telling. */
+    const struct ucx *ucx = traffic->link->node->ucx;
+    bool stages = transfer->region.gpu && !(ucx && ucx_carries_gpu(ucx));
+    if (!map_put(&traffic->by_number, transfer->number, transfer) ||
+        !ENCODE(&traffic->outbox, fetch, transfer->number, buffer, offset, transfer->region.size,
+                stages ? STAGE_SIZE : 0)) {
+        struct error err;
+        (void)fail_memory(&err);
+        end(transfer, &err);
+    }
+}
+
+struct chunk *traffic_on_chunk(struct traffic *traffic, const struct chunk_header *header)
+{
+    struct transfer *transfer = map_get(&traffic->by_number, header->transfer);
+    if (!transfer)
+        return NULL;
+
+    struct error err;
+    if (!range_fits(header->offset, header->size, transfer->region.size) ||
+        !range_fits(transfer->started, header->size, transfer->region.size) ||
+        (needs_staging(transfer) && header->size > STAGE_SIZE)) {
+        error_set(&err, TREADLE_PROTOCOL, "malformed frame: a chunk that was not asked for");
+        link_close(traffic->link, &err);
+        return NULL;
+    }
+    struct piece *piece = create_piece(transfer, header->offset, header->size, &err);
+    if (!piece)
+        transfer_abort(transfer, &err);
+    return piece ? &piece->chunk : NULL;
+}
+
+void traffic_on_refused(struct traffic *traffic, const struct msg_fetch_refused *refusal)
+{
+    struct transfer *transfer = map_get(&traffic->by_number, refusal->transfer);
+    struct error why;
+    error_set(&why, failure_status(refusal->status), "%s", refusal->message);
+    if (transfer)
+        end(transfer, &why);
+}
+
+/* ---- The link's end ---- */
+
+void traffic_on_down(struct traffic *traffic, const struct error *cause)
+{
+    list_append_all(&traffic->incoming, &traffic->outgoing);
+    for (struct transfer *next; (next = list_pop(&traffic->incoming, struct transfer, node));)
+        end(next, cause);
+}
+
+void traffic_on_gone(struct traffic *traffic)
+{
+    list_each(piece, &traffic->quarantine, struct piece, quarantine_entry)
+        destroy_piece(piece);
+    map_free(&traffic->by_number);
+    bytes_free(&traffic->outbox);
+}

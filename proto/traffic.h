@@ -1,0 +1,65 @@
+/*
+ * The transfers on one link. The receiver asks, with a place ready for the bytes; the sender answers
+ * with chunks. Over UCX that is one chunk, straight between the two memories. Otherwise it is a
+ * pipeline of small ones, and each end stages GPU data for itself.
+ */
+#pragma once
+
+#include "common/map.h"
+#include "proto/link.h"
+#include "proto/staging.h"
+
+/* Some of a buffer on its way in or out. Its creator owns it, and keeps it until `released`. */
+struct transfer {
+    struct region region;
+
+    /* Called once, perhaps before the call that started the transfer returns. NULL is success. */
+    void (*ended)(struct transfer *transfer, const struct error *failure);
+    /*
+     * Called once, after `ended`: nothing will touch the region again. This follows at once, unless
+     * UCX was interrupted; the region is then in quarantine until the link is gone.
+     */
+    void (*released)(struct transfer *transfer);
+
+    /* Private */
+    struct traffic *traffic;
+    struct list node;
+    uint64_t number, chunk_limit;
+    uint64_t started, moved; /* bytes */
+    size_t holds;            /* by its chunks, and by not having ended */
+    bool is_outgoing, has_ended;
+};
+
+struct traffic {
+    struct link *link; /* its owner may replace one that never came up */
+    struct staging *staging;
+    struct bytes outbox;     /* messages for its owner to send */
+    struct list incoming, outgoing;
+    struct map by_number;    /* the incoming ones */
+    struct list quarantine;  /* of chunks */
+    uint64_t last_number;
+    size_t chunks_out;
+    bool is_pumping;
+    bool has_shared_gpu_memory; /* so the peer may have mapped some */
+};
+
+void traffic_init(struct traffic *traffic, struct staging *staging);
+
+/* Asks for `transfer->region.size` bytes of `buffer`, from `offset`. The link need not be up. */
+void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t buffer,
+                   uint64_t offset);
+
+/* The two answers to a peer's `fetch`. */
+void traffic_serve(struct traffic *traffic, struct transfer *transfer,
+                   const struct msg_fetch *fetch);
+void traffic_refuse(struct traffic *traffic, uint64_t number, const struct error *why);
+
+void traffic_on_refused(struct traffic *traffic, const struct msg_fetch_refused *refusal);
+struct chunk *traffic_on_chunk(struct traffic *traffic, const struct chunk_header *header);
+void traffic_on_down(struct traffic *traffic, const struct error *cause);
+
+/* Ends the quarantine, and frees what the traffic holds. */
+void traffic_on_gone(struct traffic *traffic);
+
+/* Ends a transfer early. If bytes are moving, stopping them takes the link down. */
+void transfer_abort(struct transfer *transfer, const struct error *why);

@@ -1,0 +1,185 @@
+/*
+ * dialer:   ucx_offer
+ * listener: ucx_offer, or ucx_declined
+ * dialer:   ucx_probe, over UCX, which the listener echoes
+ * dialer:   settled
+ *
+ * The dialer alone decides, so the ends cannot disagree. At any step it may settle on TCP instead,
+ * and both then know why.
+ */
+#include "proto/link_internal.h"
+
+#include <stdio.h>
+
+/* A dialer starts its UCX within this, which on a node with many GPUs takes seconds. */
+#define UPGRADE_TIME (60 * SECOND)
+#define PROBE_TIME (5 * SECOND)
+
+static bool shares_host(const struct link *link)
+{
+    return strcmp(link->node->place.host, link->peer_place.host) == 0;
+}
+
+/*
+ * Two containers may share memory but not a network. UCX would use that memory, though it wakes a
+ * sleeping peer through a socket that only the same network can reach.
+ */
+static bool cannot_wake_through_memory(const struct link *link)
+{
+    return shares_host(link) && link->node->place.network != link->peer_place.network;
+}
+
+static bool stages_gpu(const struct node *node)
+{
+    return node->has_gpu && !ucx_carries_gpu(node->ucx);
+}
+
+static bool create_wire(struct link *link, struct error *err)
+{
+    const struct node *node = link->node;
+    if (link->is_relayed)
+        return fail(err, TREADLE_UNSUPPORTED, "only the scheduler can be reached from %s",
+                    node->name);
+    if (!node->ucx)
+        return fail(err, TREADLE_UNSUPPORTED, "%s", node->why_no_ucx);
+    if (node->loopback_only && (!shares_host(link) || cannot_wake_through_memory(link)))
+        return fail(err, TREADLE_UNSUPPORTED, "the cluster is on a loopback that is not %s's",
+                    link->is_dialer ? node->name : link->peer_name);
+    link->ucx = ucx_wire_create(node->ucx, &link_ucx_events, link, err);
+    return link->ucx != NULL;
+}
+
+static void offer(struct link *link)
+{
+    SAY(link, link->tcp, ucx_offer, ucx_address(link->node->ucx, cannot_wake_through_memory(link)),
+        ucx_wire_token(link->ucx), stages_gpu(link->node));
+}
+
+/* ---- The verdict ---- */
+
+static void add_handicap(struct link *link, const char *handicap)
+{
+    size_t length = strlen(link->detail);
+    snprintf(link->detail + length, sizeof link->detail - length, "; %s", handicap);
+    link->is_slow = true;
+}
+
+static void drop_wire(struct link *link)
+{
+    if (link->ucx)
+        wire_close(link->ucx);
+    link->is_probing = false;
+}
+
+void upgrade_finish_on_ucx(struct link *link)
+{
+    link->is_ucx = true;
+    ucx_wire_describe(link->ucx, link->detail, sizeof link->detail);
+    if (stages_gpu(link->node) || link->peer_stages_gpu)
+        add_handicap(link, "GPU data is staged, since UCX lacks CUDA support");
+    if (cannot_wake_through_memory(link))
+        add_handicap(link, "no shared memory or cuda_ipc between network namespaces");
+    link_come_up(link);
+}
+
+static void finish_on_tcp(struct link *link, const char *why_not_ucx)
+{
+    drop_wire(link);
+    if (link->node->settings->transport == TRANSPORT_UCX || link->peer_needs_ucx) {
+        struct error cause;
+        error_set(&cause, TREADLE_UNSUPPORTED, "the transport of %s is set to ucx, but %s",
+                  link->peer_needs_ucx ? link->peer_name : link->node->name, why_not_ucx);
+        link_close(link, &cause);
+        return;
+    }
+    if (link->is_dialer)
+        SAY(link, link->tcp, settled, why_not_ucx);
+    snprintf(link->detail, sizeof link->detail, "%s", why_not_ucx);
+    link->is_slow = true;
+    link_come_up(link);
+}
+
+void upgrade_ucx_failed(struct link *link, const struct error *cause)
+{
+    if (link->is_dialer) {
+        finish_on_tcp(link, cause->message);
+    } else {
+        drop_wire(link);
+        SAY(link, link->tcp, ucx_declined, cause->message);
+    }
+}
+
+static void on_probe_lost(uv_timer_t *timer)
+{
+    finish_on_tcp(CONTAINER_OF(timer, struct link, timer), "no answer came over UCX");
+}
+
+/* ---- The steps ---- */
+
+void upgrade_begin(struct link *link)
+{
+    link->state = LINK_UPGRADING;
+    link_set_deadline(link, UPGRADE_TIME, link_on_silence);
+    if (!link->is_dialer)
+        return;
+    struct error cause;
+    if (create_wire(link, &cause))
+        offer(link);
+    else
+        upgrade_ucx_failed(link, &cause);
+}
+
+static void on_offer(struct link *link, const struct msg_ucx_offer *theirs)
+{
+    struct error cause;
+    link->peer_stages_gpu = theirs->stages_gpu;
+    if ((!link->is_dialer && !create_wire(link, &cause)) ||
+        !ucx_wire_connect(link->ucx, theirs->address, theirs->token, &cause)) {
+        upgrade_ucx_failed(link, &cause);
+        return;
+    }
+    link->is_probing = true;
+    if (link->is_dialer) {
+        link_set_deadline(link, PROBE_TIME, on_probe_lost);
+        SAY(link, link->ucx, ucx_probe, );
+    } else {
+        offer(link);
+    }
+}
+
+static void on_probe(struct link *link)
+{
+    if (link->is_dialer) {
+        SAY(link, link->tcp, settled, .why_not_ucx = NULL);
+        upgrade_finish_on_ucx(link);
+    } else {
+        SAY(link, link->ucx, ucx_probe, );
+    }
+}
+
+static bool on_settled(struct link *link, const char *why_not_ucx, struct error *err)
+{
+    if (*why_not_ucx)
+        finish_on_tcp(link, why_not_ucx);
+    else if (link->is_probing)
+        upgrade_finish_on_ucx(link);
+    else
+        return fail(err, TREADLE_UNREACHABLE, "UCX failed just as it was agreed on");
+    return true;
+}
+
+bool upgrade_receive(struct link *link, const struct message *message, struct error *err)
+{
+    bool awaits_offer = !link->is_probing && (link->is_dialer || !link->ucx);
+    if (message->type == MSG_ucx_offer && awaits_offer && message->ucx_offer.address.size > 0)
+        on_offer(link, &message->ucx_offer);
+    else if (message->type == MSG_ucx_probe && link->is_probing)
+        on_probe(link);
+    else if (message->type == MSG_ucx_declined && link->is_dialer)
+        finish_on_tcp(link, message->ucx_declined.reason);
+    else if (message->type == MSG_settled && !link->is_dialer)
+        return on_settled(link, message->settled.why_not_ucx, err);
+    else
+        return message_unexpected(message, err);
+    return true;
+}

@@ -1,0 +1,171 @@
+#include "proto/uplink.h"
+
+#define FIRST_BACKOFF (10 * MILLISECOND)
+#define LONGEST_BACKOFF (250 * MILLISECOND)
+
+/* However short the time-out, the first try gets this long. */
+#define SHORTEST_TRY SECOND
+
+static void dial(uv_timer_t *timer);
+
+static void end(struct uplink *uplink, const struct error *cause)
+{
+    if (uplink->has_ended)
+        return;
+    uplink_stop(uplink);
+    if (uplink->link)
+        link_close(uplink->link, cause);
+    uplink->events->ended(uplink, cause);
+}
+
+static void start_trying(struct uplink *uplink)
+{
+    uplink->give_up_at = deadline_in(uplink->node->settings->connect_timeout);
+    uplink->backoff = FIRST_BACKOFF;
+    uplink->has_warned = false;
+}
+
+static void retry_or_end(struct uplink *uplink, const struct error *cause)
+{
+    if (!is_transient(cause) || uv_hrtime() >= uplink->give_up_at) {
+        end(uplink, cause);
+        return;
+    }
+    if (!uplink->has_warned && uplink->backoff == LONGEST_BACKOFF) {
+        log_warning(uplink->node->log, "%s; still trying", cause->message);
+        uplink->has_warned = true;
+    }
+    timer_set(&uplink->timer, dial, deadline_in(uplink->backoff));
+    uplink->backoff = min_u64(2 * uplink->backoff, LONGEST_BACKOFF);
+}
+
+/* ---- The link ---- */
+
+static bool on_welcomed(struct link *link, const struct msg_welcome *welcome, struct error *err)
+{
+    struct uplink *uplink = link->owner;
+    struct node *node = uplink->node;
+    uv_timer_stop(&uplink->timer);
+    if (node->id)
+        return true;
+    node->id = welcome->your_id;
+    node->epoch = welcome->epoch;
+    return node_start_ucx(node, welcome, err);
+}
+
+static void on_up(struct link *link)
+{
+    struct uplink *uplink = link->owner;
+    session_attach(&uplink->session);
+    uplink->events->up(uplink, link);
+}
+
+static bool on_frame(struct link *link, struct span frame, struct error *err)
+{
+    struct uplink *uplink = link->owner;
+    return uplink->has_ended || session_receive(&uplink->session, frame, err);
+}
+
+static void on_down(struct link *link, const struct error *cause)
+{
+    struct uplink *uplink = link->owner;
+    uplink->link = NULL;
+    if (uplink->has_ended)
+        return;
+    if (uplink->session.is_attached)
+        start_trying(uplink);
+    session_detach(&uplink->session);
+
+    struct error described = *cause;
+    error_add_context(&described, "%s the scheduler at %s",
+                      is_transient(cause)             ? "cannot reach"
+                      : cause->status == TREADLE_LOST ? "lost"
+                                                      : "cannot work with",
+                      address_format(&uplink->route.address).text);
+    retry_or_end(uplink, &described);
+}
+
+static void on_no_answer(uv_timer_t *timer)
+{
+    struct error cause;
+    error_set(&cause, TREADLE_UNREACHABLE, "no answer in time");
+    link_close(CONTAINER_OF(timer, struct uplink, timer)->link, &cause);
+}
+
+/* The file is read for every try, since a scheduler that starts later may pick another port. */
+static bool find_scheduler(struct uplink *uplink, struct error *err)
+{
+    struct node *node = uplink->node;
+    struct cluster_file file;
+    if (!cluster_file_read(node->settings->cluster_file, &file, err)) {
+        if (err->status != TREADLE_NOT_FOUND)
+            return false;
+        return fail(err, TREADLE_UNREACHABLE,
+                    "cannot reach a scheduler: there is no cluster file at %s",
+                    node->settings->cluster_file);
+    }
+    if (node->id && memcmp(node->secret, file.secret, SECRET_SIZE) != 0)
+        return fail(err, TREADLE_LOST, "lost the scheduler: another has taken its place");
+    memcpy(node->secret, file.secret, SECRET_SIZE);
+    return address_parse(file.address, &uplink->route.address, err) ||
+           fail_within(err, "cannot reach the scheduler");
+}
+
+static void dial(uv_timer_t *timer)
+{
+    static const struct link_events events = {
+        .welcomed = on_welcomed, .up = on_up, .frame = on_frame, .down = on_down};
+    struct uplink *uplink = CONTAINER_OF(timer, struct uplink, timer);
+    struct error cause;
+    if (find_scheduler(uplink, &cause) &&
+        ((uplink->link = link_dial(uplink->node, &uplink->route, &events, uplink)) ||
+         fail_memory(&cause)))
+        timer_set(timer, on_no_answer, max_u64(uplink->give_up_at, deadline_in(SHORTEST_TRY)));
+    else
+        retry_or_end(uplink, &cause);
+}
+
+/* ---- The session ---- */
+
+static void transmit(struct session *session, struct span head, struct span body)
+{
+    link_send(CONTAINER_OF(session, struct uplink, session)->link, head, body);
+}
+
+static bool deliver(struct session *session, struct span messages, struct error *err)
+{
+    struct uplink *uplink = CONTAINER_OF(session, struct uplink, session);
+    return uplink->events->messages(uplink, messages, err);
+}
+
+void uplink_start(struct uplink *uplink, struct node *node, const struct uplink_events *events)
+{
+    static const struct session_events session_events = {transmit, deliver};
+    *uplink = (struct uplink){.node = node, .events = events};
+    session_init(&uplink->session, &session_events);
+    start_trying(uplink);
+    uv_timer_init(&node->loop->uv, &uplink->timer);
+    uv_timer_start(&uplink->timer, dial, 0, 0);
+}
+
+void uplink_flush(struct uplink *uplink, struct bytes *outbox)
+{
+    struct error cause;
+    if (uplink->has_ended) {
+        bytes_clear(outbox);
+    } else if (!session_send(&uplink->session, outbox) || !session_flush(&uplink->session)) {
+        (void)fail_memory(&cause);
+        end(uplink, &cause);
+    }
+}
+
+void uplink_stop(struct uplink *uplink)
+{
+    uplink->has_ended = true;
+    uv_timer_stop(&uplink->timer);
+}
+
+void uplink_free(struct uplink *uplink)
+{
+    session_free(&uplink->session);
+}

@@ -1,0 +1,40 @@
+/*
+ * A client's or a worker's session with the scheduler. It finds the scheduler by the cluster file,
+ * starts UCX with the cluster's settings, and dials again whenever the link drops.
+ */
+#pragma once
+
+#include "proto/link.h"
+#include "proto/session.h"
+
+struct uplink;
+
+struct uplink_events {
+    /* A link is up: the first, or a later one. */
+    void (*up)(struct uplink *uplink, const struct link *link);
+    bool (*messages)(struct uplink *uplink, struct span messages, struct error *err);
+    /* The session is over. TREADLE_LOST means that the scheduler has forgotten us, or stopped. */
+    void (*ended)(struct uplink *uplink, const struct error *cause);
+};
+
+struct uplink {
+    struct node *node;
+    const struct uplink_events *events;
+    struct session session;
+    struct link *link;
+    struct route route;
+    uv_timer_t timer;
+    uint64_t give_up_at, backoff;
+    bool has_warned, has_ended;
+};
+
+/* No event comes before this returns. The uplink must last until its loop is closed. */
+void uplink_start(struct uplink *uplink, struct node *node, const struct uplink_events *events);
+
+/* Sends the messages in `outbox` and leaves it empty. Call it every turn. */
+void uplink_flush(struct uplink *uplink, struct bytes *outbox);
+
+/* No more events will come. The link itself closes with the node's others. */
+void uplink_stop(struct uplink *uplink);
+
+void uplink_free(struct uplink *uplink);

@@ -1,0 +1,191 @@
+/* Turns events into calls on the other files of the core. */
+#include "scheduler/core/state.h"
+
+struct sender {
+    struct scheduler *scheduler;
+    struct peer *peer;
+};
+
+struct scheduler *scheduler_create(const struct scheduler_options *options)
+{
+    struct scheduler *scheduler = NEW(struct scheduler);
+    scheduler->options = *options;
+    list_init(&scheduler->workers);
+    list_init(&scheduler->away);
+    list_init(&scheduler->senders);
+    list_init(&scheduler->codes);
+    list_init(&scheduler->any_queue);
+    list_init(&scheduler->gpu_queue);
+    list_init(&scheduler->put_queue);
+    list_init(&scheduler->misfits);
+    scheduler->reconsider_at = NEVER;
+    return scheduler;
+}
+
+void scheduler_destroy(struct scheduler *scheduler)
+{
+    while (scheduler->peers.count > 0)
+        peer_remove(scheduler, map_next(&scheduler->peers, &(size_t){0}));
+    map_free(&scheduler->peers);
+    map_free(&scheduler->functions);
+    map_free(&scheduler->buffers);
+    map_free(&scheduler->attempts);
+    vec_free(&scheduler->ended_sessions);
+    vec_free(&scheduler->scratch);
+    decoder_free(&scheduler->decoder);
+    free(scheduler);
+}
+
+/* ---- Messages ---- */
+
+static void release(struct scheduler *scheduler, struct client *client, struct numbers ids)
+{
+    for (size_t i = 0; i < ids.count; i++) {
+        struct buffer *buffer = held_buffer(scheduler, client, ids.items[i]);
+        if (buffer)
+            buffer_release(scheduler, buffer);
+    }
+}
+
+static void cancel(struct scheduler *scheduler, struct client *client, uint64_t id)
+{
+    struct buffer *buffer = held_buffer(scheduler, client, id);
+    if (!buffer || buffer->task->state == TASK_ENDED)
+        return;
+    const struct attempt *attempt = buffer->task->attempt;
+    task_fail(scheduler, buffer->task, attempt ? attempt->worker : NULL, TREADLE_CANCELLED,
+              "cancelled by its client");
+}
+
+static bool from_client(struct scheduler *scheduler, struct client *client,
+                        const struct message *message, struct error *err)
+{
+    switch (message->type) {
+    case MSG_code:
+        return code_add(scheduler, client, &message->code, err);
+    case MSG_function:
+        return function_define(scheduler, client, &message->function, err);
+    case MSG_submit:
+        return task_submit(scheduler, client, &message->submit, err);
+    case MSG_put:
+        return task_put(scheduler, client, &message->put, err);
+    case MSG_release:
+        release(scheduler, client, message->release.buffers);
+        return true;
+    case MSG_cancel:
+        cancel(scheduler, client, message->cancel.buffer);
+        return true;
+    case MSG_inspect:
+        inspect(scheduler, client, message->inspect.request);
+        return true;
+    default:
+        return message_unexpected(message, err);
+    }
+}
+
+static bool from_worker(struct scheduler *scheduler, struct worker *worker,
+                        const struct message *message, struct error *err)
+{
+    switch (message->type) {
+    case MSG_join:
+        return worker_join(scheduler, worker, &message->join, err);
+    case MSG_output:
+        return attempt_output(scheduler, worker, &message->output, err);
+    case MSG_ended:
+        return attempt_end(scheduler, worker, &message->ended, err);
+    case MSG_fetched:
+        replica_fetched(scheduler, worker, &message->fetched);
+        return true;
+    case MSG_usage:
+        worker->usage = message->usage;
+        return true;
+    default:
+        return message_unexpected(message, err);
+    }
+}
+
+static bool on_message(void *context, const struct message *message, struct error *err)
+{
+    struct scheduler *scheduler = ((struct sender *)context)->scheduler;
+    struct peer *peer = ((struct sender *)context)->peer;
+    if (message->type == MSG_linked) {
+        link_report_add(scheduler, peer, &message->linked);
+        return true;
+    }
+    if (message->type == MSG_locate) {
+        /* If it is not ready, the peer is being told of its fate already. */
+        struct buffer *buffer = map_get(&scheduler->buffers, message->locate.buffer);
+        if (buffer && buffer->state == BUFFER_READY)
+            buffer_announce(scheduler, buffer, peer);
+        return true;
+    }
+    if (peer->role == PROGRAM_CLIENT)
+        return from_client(scheduler, CONTAINER_OF(peer, struct client, peer), message, err);
+    return from_worker(scheduler, CONTAINER_OF(peer, struct worker, peer), message, err);
+}
+
+/* ---- Events and actions ---- */
+
+static void end_turn(struct scheduler *scheduler)
+{
+    list_each(peer, &scheduler->away, struct peer, away_entry)
+        if (peer->away_until <= scheduler->now)
+            peer_remove(scheduler, peer);
+    placement_run(scheduler);
+}
+
+bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *event,
+                    struct error *err)
+{
+    scheduler->now = event->now;
+    if (event->kind == TURN_ENDED) {
+        end_turn(scheduler);
+        return true;
+    }
+    if (event->kind == PEER_ARRIVED)
+        return peer_arrive(scheduler, event, err);
+
+    struct peer *peer = map_get(&scheduler->peers, event->peer);
+    if (!peer)
+        return fail(err, TREADLE_LOST, "the session has ended");
+    if (event->kind == PEER_SENT)
+        return message_each(&scheduler->decoder, event->messages, on_message,
+                            &(struct sender){scheduler, peer}, err);
+    if (event->kind == PEER_DISCONNECTED)
+        peer_disconnect(scheduler, peer);
+    else if (event->kind == PEER_RECONNECTED)
+        list_remove(&peer->away_entry);
+    else
+        peer_remove(scheduler, peer);
+    return true;
+}
+
+bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action *action)
+{
+    if (scheduler->ended_sessions.count > 0) {
+        uint64_t peer = scheduler->ended_sessions.items[--scheduler->ended_sessions.count];
+        *action = (struct scheduler_action){.kind = END_SESSION, .peer = peer};
+        return true;
+    }
+    struct peer *peer = list_pop(&scheduler->senders, struct peer, outbox_entry);
+    if (!peer)
+        return false;
+    if (peer->role == PROGRAM_WORKER)
+        worker_send_drops(CONTAINER_OF(peer, struct worker, peer));
+    *action = (struct scheduler_action){SEND_OUTBOX, peer->id, &peer->outbox};
+    return true;
+}
+
+uint64_t scheduler_deadline(const struct scheduler *scheduler)
+{
+    uint64_t deadline = scheduler->reconsider_at;
+    list_each(peer, &scheduler->away, struct peer, away_entry)
+        deadline = min_u64(deadline, peer->away_until);
+    return deadline;
+}
+
+const char *scheduler_worker_address(const struct scheduler *scheduler, uint64_t id)
+{
+    const struct worker *worker = worker_by_id(scheduler, id);
+    return worker ? worker->address : NULL;
+}

@@ -1,0 +1,66 @@
+#include "scheduler/core/state.h"
+
+bool code_add(struct scheduler *scheduler, struct client *client, const struct msg_code *piece,
+              struct error *err)
+{
+    struct code *code;
+    if (!code_receive(&scheduler->codes, &client->partial_code, piece, &code, err))
+        return false;
+    if (code) { /* the client may define more functions in it, and will not send it again */
+        code->users++;
+        must(vec_push(&client->codes, code));
+    }
+    return true;
+}
+
+bool function_define(struct scheduler *scheduler, struct client *client,
+                     const struct msg_function *message, struct error *err)
+{
+    struct definition definition;
+    if (!client_claim_ids(client, message->id, 1, err) ||
+        !definition_init(&definition, &scheduler->codes, message, err))
+        return false;
+    struct function *function = NEW(struct function);
+    function->definition = definition;
+    list_push_back(&client->functions, &function->entry);
+    must(map_put(&scheduler->functions, message->id, function));
+    return true;
+}
+
+/* A worker keeps code for as long as it has a function in it. */
+static bool has_code(const struct worker *worker, const struct code *code)
+{
+    map_each(function, &worker->functions, struct function)
+        if (function->definition.code == code)
+            return true;
+    return false;
+}
+
+void function_ship(struct scheduler *scheduler, struct function *function, struct worker *worker)
+{
+    const struct definition *definition = &function->definition;
+    if (map_get(&worker->functions, definition->message.id))
+        return;
+    struct bytes *outbox = outbox_of(scheduler, &worker->peer);
+    if (!has_code(worker, definition->code))
+        must(code_encode(outbox, &definition->code->hash, bytes_span(&definition->code->contents)));
+    must(message_encode(outbox, MSG_function, &definition->message));
+    must(map_put(&worker->functions, definition->message.id, function));
+}
+
+void functions_remove(struct scheduler *scheduler, struct client *client)
+{
+    list_each(function, &client->functions, struct function, entry) {
+        uint64_t id = function->definition.message.id;
+        list_each(worker, &scheduler->workers, struct worker, entry)
+            if (map_remove(&worker->functions, id))
+                SEND(scheduler, &worker->peer, forget_function, id);
+        map_remove(&scheduler->functions, id);
+        definition_free(&function->definition);
+        free(function);
+    }
+    vec_each(code, &client->codes)
+        code_release(*code);
+    vec_free(&client->codes);
+    bytes_free(&client->partial_code);
+}

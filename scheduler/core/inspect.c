@@ -1,0 +1,73 @@
+#include "scheduler/core/state.h"
+
+/* What the end that dialled has said of a link. */
+struct link_report {
+    char transport[16], detail[256];
+    bool is_slow;
+};
+
+static void copy_text(char *to, size_t capacity, const char *from)
+{
+    *(char *)mempcpy(to, from, strnlen(from, capacity - 1)) = '\0';
+}
+
+void link_report_add(struct scheduler *scheduler, struct peer *peer, const struct msg_linked *linked)
+{
+    struct worker *other = worker_by_id(scheduler, linked->peer);
+    if (other) /* the last link between the two may have been dialled from there */
+        free(map_remove(&other->peer.links, peer->id));
+
+    struct link_report *report = NEW(struct link_report);
+    report->is_slow = linked->is_slow;
+    copy_text(report->transport, sizeof report->transport, linked->transport);
+    copy_text(report->detail, sizeof report->detail, linked->detail);
+    free(map_remove(&peer->links, linked->peer));
+    must(map_put(&peer->links, linked->peer, report));
+}
+
+void link_reports_remove(struct scheduler *scheduler, struct peer *peer)
+{
+    map_each(report, &peer->links, struct link_report)
+        free(report);
+    map_free(&peer->links);
+    if (peer->role == PROGRAM_WORKER) /* nobody dials a client */
+        map_each(other, &scheduler->peers, struct peer)
+            free(map_remove(&other->links, peer->id));
+}
+
+static void describe_link(struct scheduler *scheduler, struct client *client,
+                          const struct peer *from, uint64_t to, const char *to_name)
+{
+    const struct link_report *report = map_get(&from->links, to);
+    if (report)
+        SEND(scheduler, &client->peer, link_info, from->name, to_name, report->transport,
+             report->detail, report->is_slow);
+}
+
+static void describe_links(struct scheduler *scheduler, struct client *client,
+                           const struct peer *from)
+{
+    describe_link(scheduler, client, from, 0, "scheduler");
+    list_each(worker, &scheduler->workers, struct worker, entry)
+        describe_link(scheduler, client, from, worker->peer.id, worker->peer.name);
+}
+
+void inspect(struct scheduler *scheduler, struct client *client, uint64_t request)
+{
+    list_each(worker, &scheduler->workers, struct worker, entry) {
+        if (is_away(worker))
+            continue;
+        SEND(scheduler, &client->peer, worker_info, .name = worker->peer.name,
+             .device = worker->device, .address = worker->address, .is_gpu = worker->is_gpu,
+             .memory_limit = worker->memory_limit, .pool_bytes = worker->usage.pool_bytes,
+             .quarantined_bytes = worker->usage.quarantined_bytes,
+             .buffer_count = worker->replica_count, .buffer_bytes = worker->usage.buffer_bytes,
+             .task_count = worker->attempt_count);
+        describe_links(scheduler, client, &worker->peer);
+    }
+    map_each(peer, &scheduler->peers, struct peer)
+        if (peer->role == PROGRAM_CLIENT)
+            describe_links(scheduler, client, peer);
+    SEND(scheduler, &client->peer, inspected, request, scheduler->unfinished_count,
+         scheduler->buffers.count);
+}

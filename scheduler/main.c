@@ -1,0 +1,143 @@
+/* treadle-scheduler: claims the cluster file, listens, and serves until it is told to stop. */
+#include "common/command_line.h"
+#include "common/daemon.h"
+#include "common/must.h"
+#include "common/transport/tcp.h"
+#include "scheduler/server.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+struct daemon {
+    struct settings settings;
+    struct logger log;
+    struct loop loop;
+    struct stop_watcher stop;
+    struct node node;
+    struct server server;
+    uv_tcp_t listeners[2]; /* the second is for when the previous port has been taken */
+    uv_tcp_t *listener;
+    VEC(const char *) ucx_settings;
+};
+
+static void on_connection(uv_stream_t *listener, int code)
+{
+    struct daemon *daemon = CONTAINER_OF(listener->loop, struct daemon, loop.uv);
+    if (code == 0)
+        server_accept(&daemon->server, listener);
+    else
+        log_warning(&daemon->log, "cannot accept a connection: %s", uv_strerror(code));
+}
+
+static void flush(struct loop *loop)
+{
+    server_flush(&CONTAINER_OF(loop, struct daemon, loop)->server);
+}
+
+static bool listen_at(struct daemon *daemon, const char *text, union address *address,
+                      struct error *err)
+{
+    daemon->listener = daemon->listener ? daemon->listener + 1 : daemon->listeners;
+    return address_parse(text, address, err) &&
+           tcp_listen(&daemon->loop, daemon->listener, address, on_connection, err);
+}
+
+static bool start_listening(struct daemon *daemon, const char *previous, union address *address,
+                            struct error *err)
+{
+    if (*daemon->settings.listen)
+        return listen_at(daemon, daemon->settings.listen, address, err);
+
+    /* Only --listen opens a scheduler to the network, whatever the last one did. */
+    bool was_local = address_parse(previous, address, err) && address_is_loopback(address);
+    return (was_local && listen_at(daemon, previous, address, err)) ||
+           listen_at(daemon, "127.0.0.1:0", address, err);
+}
+
+/* Nobody can dial a wildcard, so one of this machine's own addresses stands in for it. */
+static bool advertise(union address address, struct cluster_file *file, struct error *err)
+{
+    if (address_is_wildcard(&address)) {
+        uint16_t port = address_port(&address);
+        if (!address_of_interface(NULL, address.any.sa_family, &address, err))
+            return fail_within(err, "cannot choose an address for the cluster file");
+        address_set_port(&address, port);
+    }
+    snprintf(file->address, sizeof file->address, "%s", address_format(&address).text);
+    return true;
+}
+
+static bool describe_cluster(struct daemon *daemon, struct msg_welcome *cluster, struct error *err)
+{
+    size_t size = 0;
+    vec_each(pair, &daemon->settings.ucx) {
+        must(vec_push(&daemon->ucx_settings, pair->name));
+        must(vec_push(&daemon->ucx_settings, pair->value));
+        size += strlen(pair->name) + strlen(pair->value) + 6; /* with msgpack's prefixes */
+    }
+    cluster->ucx_settings = (struct texts){daemon->ucx_settings.items, daemon->ucx_settings.count};
+    return size <= STRANGER_FRAME_LIMIT - KIB ||
+           fail(err, TREADLE_INVALID, "the UCX settings take %zu bytes; the limit is %lu", size,
+                STRANGER_FRAME_LIMIT - KIB);
+}
+
+static bool serve(struct daemon *daemon, struct cluster_file *file, struct error *err)
+{
+    const char *path = daemon->settings.cluster_file;
+    union address address;
+    if (!start_listening(daemon, file->address, &address, err) || !advertise(address, file, err))
+        return false;
+
+    memcpy(daemon->node.secret, file->secret, SECRET_SIZE);
+    daemon->node.epoch = file->epoch;
+    struct msg_welcome cluster = {.loopback_only = address_is_loopback(&address)};
+    if (!describe_cluster(daemon, &cluster, err) || !node_start_ucx(&daemon->node, &cluster, err) ||
+        !cluster_file_write(path, file, err))
+        return false;
+    log_info(&daemon->log, "listening on %s; the cluster file is %s", file->address, path);
+
+    server_init(&daemon->server, &daemon->node, &cluster);
+    uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
+    uv_close((uv_handle_t *)daemon->listener, NULL);
+    server_stop(&daemon->server);
+    log_info(&daemon->log, "stopped");
+    return true;
+}
+
+static bool run(struct daemon *daemon, struct error *err)
+{
+    if (!loop_init(&daemon->loop, daemon->settings.spin, flush, err))
+        return false;
+    node_init(&daemon->node, &daemon->loop, PROGRAM_SCHEDULER, &daemon->settings, &daemon->log);
+
+    struct cluster_file file;
+    int lock;
+    bool claimed = stop_watcher_start(&daemon->stop, &daemon->loop.uv, err) &&
+ cluster_file_claim(daemon->settings.cluster_file, &file, &lock, err);
+    bool ok = claimed && serve(daemon, &file, err);
+
+    node_free(&daemon->node);
+    loop_close(&daemon->loop);
+    stop_watcher_free(&daemon->stop);
+    vec_free(&daemon->ucx_settings);
+    if (claimed)
+        close(lock);
+    return ok;
+}
+
+int main(int argc, char **argv)
+{
+    struct daemon daemon = {0};
+    int exit_code;
+    daemon_prepare();
+    if (!command_line_load(&daemon.settings, PROGRAM_SCHEDULER, argc, argv, &exit_code))
+        return exit_code;
+    daemon.log = daemon_logger("scheduler", daemon.settings.log_level);
+
+    struct error err;
+    bool ok = run(&daemon, &err);
+    if (!ok)
+        log_error(&daemon.log, "%s", err.message);
+    settings_free(&daemon.settings);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
