@@ -25,12 +25,12 @@ void error_set_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 void error_add_context(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 
 /* The same, as expressions that are false: `return fail(err, ...);`. */
-#define fail(...) (error_set(__VA_ARGS__), failed())
-#define fail_errno(...) (error_set_errno(__VA_ARGS__), failed())
-#define fail_within(...) (error_add_context(__VA_ARGS__), failed())
+#define fail(...) (error_set(__VA_ARGS__), always_false())
+#define fail_errno(...) (error_set_errno(__VA_ARGS__), always_false())
+#define fail_within(...) (error_add_context(__VA_ARGS__), always_false())
 #define fail_memory(err) fail(err, TREADLE_NO_MEMORY, "out of memory")
 
-static inline bool failed(void)
+static inline bool always_false(void)
 {
     return false;
 }

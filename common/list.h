@@ -84,7 +84,7 @@ static inline void *list_pop_at(struct list *list, size_t offset)
 
 /* Declares `item`. The body may remove or free that item, but no other. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are declarations */
-#define list_each(item, list, type, member)                                  \
-    for (type *item = list_first(list, type, member), *item##_next = NULL;   \
+#define list_each(item, list, type, member)                                \
+    for (type *item = list_first(list, type, member), *item##_next = NULL; \
          item && (item##_next = list_next(list, item, type, member), true); item = item##_next)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -3,7 +3,9 @@
 
 #include <stdlib.h>
 
-enum { MIN_CAPACITY = 16 };
+enum {
+    MIN_CAPACITY = 16
+};
 
 struct map_slot {
     uint64_t key;
@@ -93,4 +95,11 @@ void *map_next(const struct map *map, size_t *cursor)
             return value;
     }
     return NULL;
+}
+
+void *map_any(const struct map *map, size_t *cursor)
+{
+    while (!map->slots[*cursor % map->capacity].value)
+        ++*cursor;
+    return map->slots[*cursor % map->capacity].value;
 }

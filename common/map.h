@@ -22,9 +22,12 @@ void map_free(struct map *map);
 /* The next value in no particular order, or NULL. `*cursor` starts at 0. */
 void *map_next(const struct map *map, size_t *cursor);
 
+/* Some value of a map that is not empty, for emptying it in linear time. `*cursor` starts at 0. */
+void *map_any(const struct map *map, size_t *cursor);
+
 /* Declares `item`. The body must not change the map, and `break` acts as `continue`. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): this is a declaration */
-#define map_each(item, map, type)                                          \
+#define map_each(item, map, type)                                    \
     for (size_t item##_cursor = 0; item##_cursor < (map)->capacity;) \
         for (type *item = map_next(map, &item##_cursor); item; item = NULL)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -5,10 +5,10 @@
 
 #include <stdlib.h>
 
-#define VEC(type)               \
-    struct {                    \
+#define VEC(type)                \
+    struct {                     \
         __typeof__(type) *items; \
-        size_t count, capacity; \
+        size_t count, capacity;  \
     }
 
 /* Reallocates the array that `items` points at to hold `wanted`. On failure nothing changes. */
@@ -25,6 +25,7 @@ MUST_USE bool vec_grow(void *items, size_t *capacity, size_t wanted, size_t item
 
 /* Declares `item`, a pointer to each element in turn. The body must not add any. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): this is a declaration */
-#define vec_each(item, vec) \
-    for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+#define vec_each(item, vec)                              \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; \
+         item && item < (vec)->items + (vec)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */

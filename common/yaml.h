@@ -65,7 +65,7 @@ const char *nearest_name(const char *word, const char *const *names, size_t coun
 void yaml_locate(const struct yaml *yaml, const struct yaml_node *node, struct error *err);
 
 /* As expressions that are false, like fail() and fail_within(). */
-#define fail_within_node(yaml, node, err) (yaml_locate(yaml, node, err), failed())
+#define fail_within_node(yaml, node, err) (yaml_locate(yaml, node, err), always_false())
 #define fail_at_node(yaml, node, err, ...) \
     (error_set(err, TREADLE_INVALID, __VA_ARGS__), fail_within_node(yaml, node, err))
-#define fail_unknown_key(...) (yaml_set_unknown_key(__VA_ARGS__), failed())
+#define fail_unknown_key(...) (yaml_set_unknown_key(__VA_ARGS__), always_false())

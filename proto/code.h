@@ -4,6 +4,10 @@
 #include "common/list.h"
 #include "proto/message.h"
 
+/* What the macros of task.h put before a function's name. */
+#define CPU_SYMBOL_PREFIX "treadle_cpu_"
+#define CUDA_SYMBOL_PREFIX "treadle_cuda_"
+
 struct code_hash {
     uint8_t bytes[32];
 };

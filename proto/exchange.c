@@ -204,7 +204,8 @@ static void on_down(struct link *link, const struct error *cause)
     if (cause->status == TREADLE_CANCELLED || cause->status == TREADLE_LOST)
         described.status = TREADLE_UNREACHABLE;
     if (link->is_relayed && !link->is_authenticated)
-        error_add_context(&described, "%s, and through the scheduler", peer->direct_failure.message);
+        error_add_context(&described, "%s, and through the scheduler",
+                          peer->direct_failure.message);
     else
         error_add_context(&described, "%s", link->peer_name);
 
@@ -300,12 +301,4 @@ void exchange_free(struct exchange *exchange)
     map_free(&exchange->current);
     decoder_free(&exchange->decoder);
     staging_free(&exchange->staging);
-}
-
-uint64_t retry_delay(unsigned failures, const struct error *cause)
-{
-    enum { DOUBLINGS = 10, TRIES = 20 };
-    if (!is_transient(cause) || failures > TRIES)
-        return NEVER;
-    return MILLISECOND << min_u64(failures, DOUBLINGS);
 }

@@ -69,9 +69,3 @@ bool exchange_mappings_dropped(const struct exchange *exchange, uint64_t mark);
 
 /* Call it after node_close_links(). */
 void exchange_free(struct exchange *exchange);
-
-/*
- * How long to wait after a fetch has failed `failures` times, before asking the scheduler where the
- * buffer is now; NEVER once it is time to give up, which takes about twelve seconds.
- */
-uint64_t retry_delay(unsigned failures, const struct error *cause);

@@ -5,7 +5,12 @@
  */
 #include "proto/message.h"
 
-enum counts { NOTHING, BYTES, VALUES, PAIRS };
+enum counts {
+    NOTHING,
+    BYTES,
+    VALUES,
+    PAIRS
+};
 
 /* The formats from 0xc0 to 0xdf: a count of `width` bytes, then `fixed` bytes, then the rest. */
 /* clang-format off */

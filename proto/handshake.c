@@ -16,7 +16,10 @@
 
 #define HANDSHAKE_TIME (5 * SECOND)
 
-enum side { LISTENER, DIALER };
+enum side {
+    LISTENER,
+    DIALER
+};
 
 struct proof {
     uint8_t bytes[32];
@@ -38,7 +41,8 @@ static bool check_proof(const struct link *link, enum side side, struct span off
     struct proof expected;
     if (!make_proof(link, side, &expected, err))
         return false;
-    if (offered.size != sizeof expected || CRYPTO_memcmp(offered.data, &expected, offered.size) != 0)
+    if (offered.size != sizeof expected ||
+        CRYPTO_memcmp(offered.data, &expected, offered.size) != 0)
         return fail(err, TREADLE_DENIED, "wrong secret: the two ends have different cluster files");
     return true;
 }
@@ -61,9 +65,10 @@ static bool check_version(uint64_t newest, uint64_t oldest, struct error *err)
 {
     if (newest >= OLDEST_PROTOCOL_VERSION && oldest <= PROTOCOL_VERSION)
         return true;
-    return fail(err, TREADLE_UNSUPPORTED,
-                "the releases are too far apart: one speaks protocol %lu to %lu, the other %d to %d",
-                oldest, newest, OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION);
+    return fail(
+        err, TREADLE_UNSUPPORTED,
+        "the releases are too far apart: one speaks protocol %lu to %lu, the other %d to %d",
+        oldest, newest, OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION);
 }
 
 static void meet(struct link *link, const char *name, const char *host, uint64_t network)

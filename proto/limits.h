@@ -7,16 +7,19 @@ enum {
     PROTOCOL_VERSION = 1,
     OLDEST_PROTOCOL_VERSION = 1, /* that this release still speaks */
 
-    NAME_LIMIT = 64,        /* bytes in the name of a worker or a client */
-    INPUT_LIMIT = 1000000,  /* of one task */
-    OUTPUT_LIMIT = 65536,   /* of one task */
-    ARGS_LIMIT = 1 << 20,   /* bytes */
-    INLINE_LIMIT = 1024,    /* host values up to this size ride in messages */
-    DIMENSION_LIMIT = 64,   /* of a layout */
-    LAYOUT_LIMIT = 2048,    /* bytes in an encoded one */
+    NAME_LIMIT = 64,       /* bytes in the name of a worker or a client */
+    INPUT_LIMIT = 1000000, /* of one task */
+    OUTPUT_LIMIT = 65536,  /* of one task */
+    ARGS_LIMIT = 1 << 20,  /* bytes */
+    INLINE_LIMIT = 1024,   /* host values up to this size ride in messages */
+    DIMENSION_LIMIT = 64,  /* of a layout */
+    LAYOUT_LIMIT = 2048,   /* bytes in an encoded one */
 };
 
 #define CODE_LIMIT (256 * MIB)
+
+/* More than any device has, and far from overflowing. */
+#define ALLOCATION_LIMIT ((uint64_t)1 << 48)
 
 /* With the limits above, the largest message is an `assign` of 15 MB. */
 #define MESSAGE_LIMIT (15 * MIB)
@@ -25,7 +28,9 @@ enum {
  * Clients number their own functions, tasks and buffers, so that submitting never waits. The top of
  * an id is the number that the scheduler gave the client.
  */
-enum { LOCAL_ID_BITS = 40 };
+enum {
+    LOCAL_ID_BITS = 40
+};
 #define PEER_ID_LIMIT ((uint64_t)1 << (64 - LOCAL_ID_BITS))
 
 static inline uint64_t owner_of_id(uint64_t id)

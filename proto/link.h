@@ -3,13 +3,15 @@
  * ends can, its traffic then moves to UCX, and the socket stays open as the sign of life.
  *
  * A link ends in two steps, each reported once and always from the loop, never from inside a call
- * made here. `down` says that nothing more will arrive. `gone` says that the peer has let go too, by
- * closing its socket or dying, so that it can no longer touch our memory; the link is then freed.
+ * made here. `down` says that nothing more will arrive. `gone` says that the peer has let go too,
+ * by closing its socket or dying, so that it can no longer touch our memory; the link is then
+ * freed.
  */
 #pragma once
 
 #include "common/transport/address.h"
 #include "proto/node.h"
+#include "proto/retry.h"
 
 struct link;
 
@@ -42,7 +44,9 @@ enum link_state {
     LINK_DOWN,
 };
 
-enum { NONCE_SIZE = 16 };
+enum {
+    NONCE_SIZE = 16
+};
 
 struct link {
     /* The owner's */
@@ -92,12 +96,6 @@ bool link_carries_gpu(const struct link *link);
 
 /* Tells the peer the reason, which `down` also gets. Harmless if the link is already ending. */
 void link_close(struct link *link, const struct error *reason);
-
-/* Whether trying again could help, after a link went down with this cause. */
-static inline bool is_transient(const struct error *cause)
-{
-    return cause->status == TREADLE_UNREACHABLE;
-}
 
 union address link_local_address(const struct link *link);
 

@@ -10,7 +10,8 @@ extern const struct wire_events link_ucx_events;
 
 /* Sends one of the link's own messages. Running out of memory closes the link. */
 void link_say(struct link *link, struct wire *wire, enum message_type type, const void *body);
-#define SAY(link, wire, name, ...) link_say(link, wire, MSG_##name, &(struct msg_##name){__VA_ARGS__})
+#define SAY(link, wire, name, ...) \
+    link_say(link, wire, MSG_##name, &(struct msg_##name){__VA_ARGS__})
 
 /* Calls `on_expiry` unless the link's next step comes in time. */
 void link_set_deadline(struct link *link, uint64_t duration, uv_timer_cb on_expiry);

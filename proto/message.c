@@ -4,7 +4,14 @@
 
 /* ---- Schemas, from messages.def ---- */
 
-enum field_type { TYPE_number, TYPE_flag, TYPE_text, TYPE_bytes, TYPE_numbers, TYPE_texts };
+enum field_type {
+    TYPE_number,
+    TYPE_flag,
+    TYPE_text,
+    TYPE_bytes,
+    TYPE_numbers,
+    TYPE_texts
+};
 
 struct field {
     uint8_t tag, type;
@@ -23,12 +30,12 @@ static const struct schema *schema_of(uint64_t type)
 {
     switch (type) {
 #define FIELD(tag, type, name) {tag, TYPE_##type, offsetof(body, name), #name},
-#define MESSAGE(number, name, ...)                                                  \
-    case number: {                                                                  \
-        typedef struct msg_##name body;                                             \
-        static const struct field fields[] = {__VA_ARGS__};                         \
+#define MESSAGE(number, name, ...)                                                           \
+    case number: {                                                                           \
+        typedef struct msg_##name body;                                                      \
+        static const struct field fields[] = {__VA_ARGS__};                                  \
         static const struct schema schema = {#name, fields, COUNT_OF(fields), sizeof(body)}; \
-        return &schema;                                                             \
+        return &schema;                                                                      \
     }
 #include "proto/messages.def"
 #undef MESSAGE

@@ -2,7 +2,9 @@
 
 /* The most that may be on its way. A receiver acknowledges unasked at a quarter of either. */
 #define WINDOW_BYTES MIB
-enum { WINDOW_BATCHES = 256 };
+enum {
+    WINDOW_BATCHES = 256
+};
 
 struct batch {
     struct list node;

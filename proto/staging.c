@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-enum { IDLE_LIMIT = 32 };
+enum {
+    IDLE_LIMIT = 32
+};
 
 static void destroy(struct stage *stage)
 {

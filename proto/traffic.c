@@ -1,7 +1,9 @@
 #include "proto/traffic.h"
 
 /* Chunks on their way out of one link: enough to hide a copy or a round trip. */
-enum { WINDOW = 4 };
+enum {
+    WINDOW = 4
+};
 
 struct piece {
     struct chunk chunk;

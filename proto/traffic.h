@@ -1,7 +1,7 @@
 /*
- * The transfers on one link. The receiver asks, with a place ready for the bytes; the sender answers
- * with chunks. Over UCX that is one chunk, straight between the two memories. Otherwise it is a
- * pipeline of small ones, and each end stages GPU data for itself.
+ * The transfers on one link. The receiver asks, with a place ready for the bytes; the sender
+ * answers with chunks. Over UCX that is one chunk, straight between the two memories. Otherwise it
+ * is a pipeline of small ones, and each end stages GPU data for itself.
  */
 #pragma once
 
@@ -33,10 +33,10 @@ struct transfer {
 struct traffic {
     struct link *link; /* its owner may replace one that never came up */
     struct staging *staging;
-    struct bytes outbox;     /* messages for its owner to send */
+    struct bytes outbox; /* messages for its owner to send */
     struct list incoming, outgoing;
-    struct map by_number;    /* the incoming ones */
-    struct list quarantine;  /* of chunks */
+    struct map by_number;   /* the incoming ones */
+    struct list quarantine; /* of chunks */
     uint64_t last_number;
     size_t chunks_out;
     bool is_pumping;

@@ -8,7 +8,7 @@
 
 static void dial(uv_timer_t *timer);
 
-static void end(struct uplink *uplink, const struct error *cause)
+void uplink_end(struct uplink *uplink, const struct error *cause)
 {
     if (uplink->has_ended)
         return;
@@ -28,7 +28,7 @@ static void start_trying(struct uplink *uplink)
 static void retry_or_end(struct uplink *uplink, const struct error *cause)
 {
     if (!is_transient(cause) || uv_hrtime() >= uplink->give_up_at) {
-        end(uplink, cause);
+        uplink_end(uplink, cause);
         return;
     }
     if (!uplink->has_warned && uplink->backoff == LONGEST_BACKOFF) {
@@ -155,7 +155,7 @@ void uplink_flush(struct uplink *uplink, struct bytes *outbox)
         bytes_clear(outbox);
     } else if (!session_send(&uplink->session, outbox) || !session_flush(&uplink->session)) {
         (void)fail_memory(&cause);
-        end(uplink, &cause);
+        uplink_end(uplink, &cause);
     }
 }
 

@@ -34,6 +34,9 @@ void uplink_start(struct uplink *uplink, struct node *node, const struct uplink_
 /* Sends the messages in `outbox` and leaves it empty. Call it every turn. */
 void uplink_flush(struct uplink *uplink, struct bytes *outbox);
 
+/* Ends the session from this side. `ended` comes before this returns, unless it has already. */
+void uplink_end(struct uplink *uplink, const struct error *cause);
+
 /* No more events will come. The link itself closes with the node's others. */
 void uplink_stop(struct uplink *uplink);
 

@@ -113,7 +113,7 @@ static bool run(struct daemon *daemon, struct error *err)
     struct cluster_file file;
     int lock;
     bool claimed = stop_watcher_start(&daemon->stop, &daemon->loop.uv, err) &&
- cluster_file_claim(daemon->settings.cluster_file, &file, &lock, err);
+                   cluster_file_claim(daemon->settings.cluster_file, &file, &lock, err);
     bool ok = claimed && serve(daemon, &file, err);
 
     node_free(&daemon->node);

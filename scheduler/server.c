@@ -140,8 +140,8 @@ static bool on_greet(struct link *link, const struct msg_hello *hello, struct ms
     if (hello->target)
         return check_relay(server, hello, err);
 
-    struct connection *connection = hello->id ? resume(server, hello, err)
-                                              : create_connection(server, link, hello->role, err);
+    struct connection *connection =
+        hello->id ? resume(server, hello, err) : create_connection(server, link, hello->role, err);
     if (!connection)
         return false;
     connection->link = link;
@@ -150,8 +150,8 @@ static bool on_greet(struct link *link, const struct msg_hello *hello, struct ms
     welcome->epoch = server->node->epoch;
     welcome->loopback_only = server->cluster.loopback_only;
     welcome->ucx_settings = server->cluster.ucx_settings;
-    return tell_core(server,
-                     (struct scheduler_event){.kind = PEER_RECONNECTED, .peer = connection->id}, err);
+    return tell_core(
+        server, (struct scheduler_event){.kind = PEER_RECONNECTED, .peer = connection->id}, err);
 }
 
 static void on_up(struct link *link)

@@ -6,7 +6,9 @@
 #include <dlfcn.h>
 
 /* Asking for a fixed version fixes the signatures, whatever the headers and the driver are. */
-enum { API_VERSION = 12000 };
+enum {
+    API_VERSION = 12000
+};
 
 bool cuda_driver_load(struct cuda_driver *driver, struct error *err)
 {

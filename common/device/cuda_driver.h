@@ -6,35 +6,35 @@
 #include <cudaTypedefs.h>
 
 /* The name, the field that holds it, and its type. */
-#define CUDA_FUNCTIONS(X)                                  \
-    X("cuInit", init, PFN_cuInit_v2000) \
-    X("cuGetErrorName", error_name, PFN_cuGetErrorName_v6000) \
-    X("cuGetErrorString", error_string, PFN_cuGetErrorString_v6000) \
-    X("cuDeviceGetCount", device_count, PFN_cuDeviceGetCount_v2000) \
-    X("cuDeviceGet", device_get, PFN_cuDeviceGet_v2000) \
-    X("cuDeviceGetName", device_name, PFN_cuDeviceGetName_v2000) \
-    X("cuDeviceGetUuid", device_uuid, PFN_cuDeviceGetUuid_v11040) \
-    X("cuDevicePrimaryCtxRetain", context_retain, PFN_cuDevicePrimaryCtxRetain_v7000) \
+#define CUDA_FUNCTIONS(X)                                                                 \
+    X("cuInit", init, PFN_cuInit_v2000)                                                   \
+    X("cuGetErrorName", error_name, PFN_cuGetErrorName_v6000)                             \
+    X("cuGetErrorString", error_string, PFN_cuGetErrorString_v6000)                       \
+    X("cuDeviceGetCount", device_count, PFN_cuDeviceGetCount_v2000)                       \
+    X("cuDeviceGet", device_get, PFN_cuDeviceGet_v2000)                                   \
+    X("cuDeviceGetName", device_name, PFN_cuDeviceGetName_v2000)                          \
+    X("cuDeviceGetUuid", device_uuid, PFN_cuDeviceGetUuid_v11040)                         \
+    X("cuDevicePrimaryCtxRetain", context_retain, PFN_cuDevicePrimaryCtxRetain_v7000)     \
     X("cuDevicePrimaryCtxRelease", context_release, PFN_cuDevicePrimaryCtxRelease_v11000) \
-    X("cuCtxSetCurrent", context_set, PFN_cuCtxSetCurrent_v4000) \
-    X("cuCtxPushCurrent", context_push, PFN_cuCtxPushCurrent_v4000) \
-    X("cuCtxPopCurrent", context_pop, PFN_cuCtxPopCurrent_v4000) \
-    X("cuMemGetInfo", memory_info, PFN_cuMemGetInfo_v3020) \
-    X("cuMemAlloc", memory_alloc, PFN_cuMemAlloc_v3020) \
-    X("cuMemFree", memory_free, PFN_cuMemFree_v3020) \
-    X("cuMemHostAlloc", pinned_alloc, PFN_cuMemHostAlloc_v2020) \
-    X("cuMemFreeHost", pinned_free, PFN_cuMemFreeHost_v2000) \
-    X("cuMemcpyAsync", copy, PFN_cuMemcpyAsync_v4000) \
-    X("cuIpcGetMemHandle", ipc_export, PFN_cuIpcGetMemHandle_v4010) \
-    X("cuIpcOpenMemHandle", ipc_open, PFN_cuIpcOpenMemHandle_v11000) \
-    X("cuIpcCloseMemHandle", ipc_close, PFN_cuIpcCloseMemHandle_v4010) \
-    X("cuPointerGetAttributes", pointer_attributes, PFN_cuPointerGetAttributes_v7000) \
-    X("cuStreamCreate", stream_create, PFN_cuStreamCreate_v2000) \
-    X("cuStreamDestroy", stream_destroy, PFN_cuStreamDestroy_v4000) \
-    X("cuStreamSynchronize", stream_wait, PFN_cuStreamSynchronize_v2000) \
-    X("cuEventCreate", event_create, PFN_cuEventCreate_v2000) \
-    X("cuEventDestroy", event_destroy, PFN_cuEventDestroy_v4000) \
-    X("cuEventRecord", event_record, PFN_cuEventRecord_v2000) \
+    X("cuCtxSetCurrent", context_set, PFN_cuCtxSetCurrent_v4000)                          \
+    X("cuCtxPushCurrent", context_push, PFN_cuCtxPushCurrent_v4000)                       \
+    X("cuCtxPopCurrent", context_pop, PFN_cuCtxPopCurrent_v4000)                          \
+    X("cuMemGetInfo", memory_info, PFN_cuMemGetInfo_v3020)                                \
+    X("cuMemAlloc", memory_alloc, PFN_cuMemAlloc_v3020)                                   \
+    X("cuMemFree", memory_free, PFN_cuMemFree_v3020)                                      \
+    X("cuMemHostAlloc", pinned_alloc, PFN_cuMemHostAlloc_v2020)                           \
+    X("cuMemFreeHost", pinned_free, PFN_cuMemFreeHost_v2000)                              \
+    X("cuMemcpyAsync", copy, PFN_cuMemcpyAsync_v4000)                                     \
+    X("cuIpcGetMemHandle", ipc_export, PFN_cuIpcGetMemHandle_v4010)                       \
+    X("cuIpcOpenMemHandle", ipc_open, PFN_cuIpcOpenMemHandle_v11000)                      \
+    X("cuIpcCloseMemHandle", ipc_close, PFN_cuIpcCloseMemHandle_v4010)                    \
+    X("cuPointerGetAttributes", pointer_attributes, PFN_cuPointerGetAttributes_v7000)     \
+    X("cuStreamCreate", stream_create, PFN_cuStreamCreate_v2000)                          \
+    X("cuStreamDestroy", stream_destroy, PFN_cuStreamDestroy_v4000)                       \
+    X("cuStreamSynchronize", stream_wait, PFN_cuStreamSynchronize_v2000)                  \
+    X("cuEventCreate", event_create, PFN_cuEventCreate_v2000)                             \
+    X("cuEventDestroy", event_destroy, PFN_cuEventDestroy_v4000)                          \
+    X("cuEventRecord", event_record, PFN_cuEventRecord_v2000)                             \
     X("cuEventQuery", event_query, PFN_cuEventQuery_v2000)
 
 struct cuda_driver {

@@ -6,7 +6,9 @@
 
 #include "common/error.h"
 
-enum { SLAB_HANDLE_SIZE = 64 };
+enum {
+    SLAB_HANDLE_SIZE = 64
+};
 
 /* One allocation, or another process's view of it. */
 struct slab_memory {
@@ -18,8 +20,8 @@ struct slab_memory {
 struct device {
     const struct device_ops *ops;
     bool is_gpu;
-    char id[48];     /* what device_open() takes to open the same one again */
-    char model[128]; /* for people */
+    char id[48];                      /* what device_open() takes to open the same one again */
+    char model[128];                  /* for people */
     uint64_t total_bytes, free_bytes; /* when it was opened */
 };
 

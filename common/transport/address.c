@@ -53,8 +53,8 @@ bool address_of_interface(const char *name, int family, union address *address, 
     bool found = false;
     for (int i = 0; i < count && !(found && address->any.sa_family == family); i++) {
         union address candidate = {.v6 = interfaces[i].address.address6};
-        bool is_link_local = candidate.any.sa_family == AF_INET6 &&
-                             IN6_IS_ADDR_LINKLOCAL(&candidate.v6.sin6_addr);
+        bool is_link_local =
+            candidate.any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&candidate.v6.sin6_addr);
         bool is_wanted = name ? strcmp(interfaces[i].name, name) == 0 : !interfaces[i].is_internal;
         if (is_wanted && !is_link_local && (!found || candidate.any.sa_family == family)) {
             *address = candidate;

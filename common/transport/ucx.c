@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 /* Progress calls in one turn of the loop, so that a long copy does not starve the sockets. */
-enum { PROGRESS_LIMIT = 64 };
+enum {
+    PROGRESS_LIMIT = 64
+};
 
 bool ucx_check(const struct ucx *ucx, ucs_status_t status, const char *action, struct error *err)
 {

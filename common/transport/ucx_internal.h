@@ -21,7 +21,9 @@ struct ucx {
 /* The handler of every active message. `arg` is the struct ucx. */
 ucs_status_t ucx_wire_on_message(void *arg, const void *header, size_t header_size, void *data,
                                  size_t size, const ucp_am_recv_param_t *param);
-enum { UCX_MESSAGE_ID = 1 };
+enum {
+    UCX_MESSAGE_ID = 1
+};
 
 /* Frees the closing wires that have nothing under way. Not for use inside a UCX callback. */
 bool ucx_wire_reap(struct ucx *ucx);

@@ -10,7 +10,9 @@
 #include <ucs/config/global_opts.h>
 #include <ucs/debug/log_def.h>
 
-enum { OLDEST_MINOR_VERSION = 13 };
+enum {
+    OLDEST_MINOR_VERSION = 13
+};
 
 /* Loading and logging are per process in UCX, so they cannot help being so here. */
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;

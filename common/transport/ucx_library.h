@@ -6,30 +6,30 @@
 
 #include <ucp/api/ucp.h>
 
-#define UCX_FUNCTIONS(X) \
-    X(ucp_get_version) \
-    X(ucp_config_read) \
-    X(ucp_config_modify) \
-    X(ucp_config_release) \
-    X(ucp_init_version) \
-    X(ucp_context_query) \
-    X(ucp_cleanup) \
-    X(ucp_mem_map) \
-    X(ucp_mem_unmap) \
-    X(ucp_worker_create) \
-    X(ucp_worker_destroy) \
-    X(ucp_worker_query) \
-    X(ucp_worker_release_address) \
-    X(ucp_worker_get_efd) \
-    X(ucp_worker_progress) \
-    X(ucp_worker_arm) \
+#define UCX_FUNCTIONS(X)              \
+    X(ucp_get_version)                \
+    X(ucp_config_read)                \
+    X(ucp_config_modify)              \
+    X(ucp_config_release)             \
+    X(ucp_init_version)               \
+    X(ucp_context_query)              \
+    X(ucp_cleanup)                    \
+    X(ucp_mem_map)                    \
+    X(ucp_mem_unmap)                  \
+    X(ucp_worker_create)              \
+    X(ucp_worker_destroy)             \
+    X(ucp_worker_query)               \
+    X(ucp_worker_release_address)     \
+    X(ucp_worker_get_efd)             \
+    X(ucp_worker_progress)            \
+    X(ucp_worker_arm)                 \
     X(ucp_worker_set_am_recv_handler) \
-    X(ucp_ep_create) \
-    X(ucp_ep_query) \
-    X(ucp_ep_close_nbx) \
-    X(ucp_am_send_nbx) \
-    X(ucp_am_recv_data_nbx) \
-    X(ucp_request_free) \
+    X(ucp_ep_create)                  \
+    X(ucp_ep_query)                   \
+    X(ucp_ep_close_nbx)               \
+    X(ucp_am_send_nbx)                \
+    X(ucp_am_recv_data_nbx)           \
+    X(ucp_request_free)               \
     X(ucs_status_string)
 
 struct ucx_library {

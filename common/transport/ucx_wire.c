@@ -1,4 +1,5 @@
-/* Frames are eager active messages. Chunks are rendezvous, so the receiver picks where they land. */
+/* Frames are eager active messages. Chunks are rendezvous, so the receiver picks where they land.
+ */
 #include "common/transport/ucx_internal.h"
 
 #include <endian.h>
@@ -100,8 +101,8 @@ static ucp_request_param_t parameters(struct operation *operation, uint32_t flag
                                       struct region region)
 {
     ucp_request_param_t param = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                        UCP_OP_ATTR_FIELD_FLAGS,
+        .op_attr_mask =
+            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
         .flags = flags,
         .cb.send = on_sent,
         .user_data = operation,
@@ -211,8 +212,8 @@ static void on_endpoint_closed(void *request, ucs_status_t status, void *user_da
 static void close_endpoint(struct ucx_wire *wire)
 {
     ucp_request_param_t param = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                        UCP_OP_ATTR_FIELD_FLAGS,
+        .op_attr_mask =
+            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
         .flags = UCP_EP_CLOSE_FLAG_FORCE,
         .cb.send = on_endpoint_closed,
         .user_data = wire,

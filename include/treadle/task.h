@@ -34,7 +34,7 @@
 #define TREADLE_EXPORT __attribute__((visibility("default")))
 #endif
 
-#define TREADLE_DEFINE(symbol, call)                           \
+#define TREADLE_DEFINE(symbol, call)                            \
     TREADLE_EXPORT treadle_status symbol(treadle_call *(call)); \
     TREADLE_EXPORT treadle_status symbol(treadle_call *(call))
 #define TREADLE_CPU(name, call) TREADLE_DEFINE(treadle_cpu_##name, call)
@@ -71,7 +71,7 @@ struct treadle_call {
     const char *(*arg_string)(treadle_call *, const char *, const char *);
     const void *(*arg_bytes)(treadle_call *, const char *, size_t *);
     void *(*state)(treadle_call *, treadle_scope, treadle_create_fn *, treadle_destroy_fn *);
-    treadle_status (*fail)(treadle_call *, const char *, va_list);
+    treadle_status (*set_failure)(treadle_call *, const char *, va_list);
 };
 
 /* ---- Inputs ---- */
@@ -205,7 +205,7 @@ treadle_fail(treadle_call *call, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    treadle_status status = call->fail(call, format, arguments);
+    treadle_status status = call->set_failure(call, format, arguments);
     va_end(arguments);
     return status;
 }

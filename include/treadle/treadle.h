@@ -168,9 +168,11 @@ typedef struct treadle_get_options {
 
 /*
  * Waits for a buffer and copies all of it to host or GPU memory; it is an error if `capacity` is
- * too small. Once the call returns, with any status, nothing touches `out` any more, and any stream
- * may use it. To keep that promise, a call that times out while UCX is moving the bytes first waits
- * for the worker to confirm that it has stopped.
+ * too small. The time-out covers the copy too, which always gets at least a second.
+ *
+ * Once the call returns, with any status, nothing touches `out` any more, and any stream may use
+ * it. To keep that promise, a call that times out while UCX is moving the bytes first waits for the
+ * worker to confirm that it has stopped.
  */
 treadle_status treadle_get(treadle_client *client, treadle_future *future, void *out,
                            size_t capacity, int64_t timeout_ms);
@@ -235,7 +237,10 @@ typedef struct treadle_cluster {
     uint64_t buffer_count;                 /* wanted by anyone, whether they exist yet or not */
 } treadle_cluster;
 
-/* Takes a snapshot once at least `min_workers` workers have joined. The caller frees it. */
+/*
+ * Takes a snapshot once at least `min_workers` workers have joined. The scheduler always gets a
+ * second to answer. The caller frees the snapshot.
+ */
 treadle_status treadle_inspect(treadle_client *client, size_t min_workers, int64_t timeout_ms,
                                treadle_cluster **cluster);
 void treadle_cluster_free(treadle_cluster *cluster);

@@ -1,7 +1,9 @@
 #include "scheduler/core/state.h"
 
 /* Above these bits an attempt's id holds the epoch, so that a restart never reuses one. */
-enum { ATTEMPT_BITS = 48 };
+enum {
+    ATTEMPT_BITS = 48
+};
 
 static bool is_last_use(const struct edge *edge)
 {

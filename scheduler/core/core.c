@@ -24,8 +24,8 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
 
 void scheduler_destroy(struct scheduler *scheduler)
 {
-    while (scheduler->peers.count > 0)
-        peer_remove(scheduler, map_next(&scheduler->peers, &(size_t){0}));
+    for (size_t cursor = 0; scheduler->peers.count > 0;)
+        peer_remove(scheduler, map_any(&scheduler->peers, &cursor));
     map_free(&scheduler->peers);
     map_free(&scheduler->functions);
     map_free(&scheduler->buffers);
@@ -113,10 +113,7 @@ static bool on_message(void *context, const struct message *message, struct erro
         return true;
     }
     if (message->type == MSG_locate) {
-        /* If it is not ready, the peer is being told of its fate already. */
-        struct buffer *buffer = map_get(&scheduler->buffers, message->locate.buffer);
-        if (buffer && buffer->state == BUFFER_READY)
-            buffer_announce(scheduler, buffer, peer);
+        buffer_locate(scheduler, message->locate.buffer, peer);
         return true;
     }
     if (peer->role == PROGRAM_CLIENT)

@@ -11,7 +11,8 @@ static void copy_text(char *to, size_t capacity, const char *from)
     *(char *)mempcpy(to, from, strnlen(from, capacity - 1)) = '\0';
 }
 
-void link_report_add(struct scheduler *scheduler, struct peer *peer, const struct msg_linked *linked)
+void link_report_add(struct scheduler *scheduler, struct peer *peer,
+                     const struct msg_linked *linked)
 {
     struct worker *other = worker_by_id(scheduler, linked->peer);
     if (other) /* the last link between the two may have been dialled from there */

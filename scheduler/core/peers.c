@@ -99,9 +99,9 @@ void peer_disconnect(struct scheduler *scheduler, struct peer *peer)
     if (!list_is_empty(&peer->away_entry))
         return;
     const struct scheduler_options *options = &scheduler->options;
-    peer->away_until = time_after(scheduler->now, peer->role == PROGRAM_CLIENT
-                                                      ? options->client_grace
-                                                      : options->worker_grace);
+    peer->away_until =
+        time_after(scheduler->now,
+                   peer->role == PROGRAM_CLIENT ? options->client_grace : options->worker_grace);
     list_push_back(&scheduler->away, &peer->away_entry);
 }
 

@@ -10,10 +10,14 @@
 
 /* A worker's queue covers a round trip on a busy machine, and little more. */
 #define QUEUE_TIME (4 * MILLISECOND)
-enum { QUEUE_LENGTH = 2048 };
+enum {
+    QUEUE_LENGTH = 2048
+};
 
 /* What moving data is taken to cost, in deciding whether to move it or to wait. */
-enum { BYTES_PER_NANOSECOND = 2 };
+enum {
+    BYTES_PER_NANOSECOND = 2
+};
 
 /* ---- Durations ---- */
 
@@ -78,7 +82,8 @@ static struct worker *nearest_worker(struct scheduler *scheduler, const struct t
             struct worker *worker = replica->worker;
             if (!can_run(task, worker))
                 continue;
-            worker->weight = buffer->size + (worker->weighed == scheduler->weighing ? worker->weight : 0);
+            worker->weight =
+                buffer->size + (worker->weighed == scheduler->weighing ? worker->weight : 0);
             worker->weighed = scheduler->weighing;
             if (!nearest || worker->weight > nearest->weight)
                 nearest = worker;

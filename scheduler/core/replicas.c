@@ -1,6 +1,8 @@
 #include "scheduler/core/state.h"
 
-enum { DROPS_PER_MESSAGE = 4096 };
+enum {
+    DROPS_PER_MESSAGE = 4096
+};
 
 static uint64_t *tally_of(const struct replica *replica)
 {
@@ -52,6 +54,14 @@ void buffer_announce(struct scheduler *scheduler, struct buffer *buffer, struct 
     const struct worker *holder = buffer_is_inline(buffer) ? NULL : next_holder(buffer);
     SEND(scheduler, peer, ready, buffer_id(buffer), buffer->size, buffer->layout, buffer->value,
          holder ? holder->peer.id : 0, holder ? holder->address : NULL);
+}
+
+void buffer_locate(struct scheduler *scheduler, uint64_t id, struct peer *peer)
+{
+    struct buffer *buffer = map_get(&scheduler->buffers, id);
+    if (buffer && buffer->state == BUFFER_READY &&
+        (peer->role == PROGRAM_CLIENT || replica_on(buffer, worker_by_id(scheduler, peer->id))))
+        buffer_announce(scheduler, buffer, peer);
 }
 
 void replica_provide(struct scheduler *scheduler, struct buffer *buffer, struct worker *worker)

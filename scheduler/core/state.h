@@ -108,8 +108,8 @@ struct task {
     enum task_state state;
     uint32_t references; /* its uncollected outputs, and one while it has not ended */
     uint32_t input_count, output_count;
-    uint32_t missing;  /* inputs that are not ready */
-    uint32_t unplaced; /* those of them that no attempt is making */
+    uint32_t missing;    /* inputs that are not ready */
+    uint32_t unplaced;   /* those of them that no attempt is making */
     struct edge *inputs; /* both freed when it ends */
     struct span args;
     struct list client_entry, queue_entry;
@@ -233,6 +233,8 @@ void replicas_lose(struct scheduler *, struct worker *worker);
 
 /* Tells a peer that a buffer is ready, and where. */
 void buffer_announce(struct scheduler *, struct buffer *buffer, struct peer *peer);
+/* The same again, unless the peer is being told already that it has no use for the buffer. */
+void buffer_locate(struct scheduler *, uint64_t id, struct peer *peer);
 void worker_drop_later(struct scheduler *, struct worker *worker, uint64_t buffer);
 void worker_send_drops(struct worker *worker);
 

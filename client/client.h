@@ -1,0 +1,166 @@
+/*
+ * What the files of libtreadle share.
+ *
+ * Each client has one I/O thread, which owns the links. The program's threads encode messages into
+ * a shared outbox, and sleep on one condition until their futures change.
+ */
+#pragma once
+
+#include "proto/code.h"
+#include "proto/exchange.h"
+#include "proto/uplink.h"
+
+#include <pthread.h>
+#include <treadle/treadle.h>
+
+/* However short a time-out is, whatever needs a round trip gets this long. */
+#define SHORTEST_ROUND_TRIP SECOND
+
+/* The first cause, shared by the futures that fail of it. Its text follows it. */
+struct failure {
+    size_t references;
+    treadle_status status;
+    uint64_t task; /* 0 if the session has ended */
+    const char *function, *worker, *message;
+};
+
+/* Guarded by its client's lock. Once it has been ready, its size, value and layout never change. */
+struct treadle_future {
+    treadle_client *client;
+    uint64_t id;
+    struct failure *failure; /* may come after it was ready, if the data is lost */
+    bool is_ready;
+    uint32_t sightings; /* how often the scheduler has named a holder */
+    uint64_t holder;
+    uint64_t size;
+    void *value; /* if it is inline and not empty */
+    treadle_layout *layout;
+};
+
+struct treadle_function {
+    treadle_client *client;
+    uint64_t id;
+    struct code_hash hash;
+};
+
+/* What only the I/O thread touches. */
+struct io {
+    struct loop loop;
+    struct node node;
+    struct uplink uplink;
+    struct exchange exchange;
+    struct decoder decoder;
+    struct bytes outbox;
+    struct map addresses; /* of workers, owned */
+    struct list errands;
+    uv_timer_t timer;    /* for the errands */
+    struct bytes report; /* the answer to an `inspect`, while it arrives */
+    bool is_stopping;
+};
+
+struct treadle_client {
+    struct settings settings;
+    struct cuda_probe *probe;
+    pthread_t thread;
+    uv_async_t bell;
+    struct io io;
+
+    pthread_mutex_t lock; /* for all that follows */
+    pthread_cond_t changed;
+    bool wants_to_stop;
+    struct error ending;    /* its status is TREADLE_OK while the session lasts */
+    struct failure the_end; /* of the futures that were pending then */
+
+    struct bytes outbox;
+    VEC(uint64_t) releases;
+    size_t backlog; /* bytes that have left the outbox, and that the scheduler has yet to confirm */
+    struct list new_errands;
+
+    uint64_t last_id; /* 0 until it has connected */
+    struct map futures;
+    struct failure *last_failure;
+    VEC(treadle_function *) functions;
+    VEC(struct device *) gpus; /* by index; NULL until used */
+
+    uint64_t last_inspection, last_reported;
+    struct bytes report; /* the messages that answered `last_reported` */
+};
+
+/* ---- api.c: what every public call needs ---- */
+
+/* TREADLE_OK, or the status of `err`, which then becomes this thread's treadle_error(). */
+treadle_status status_of(bool succeeded, const struct error *err);
+
+/* Fails unless `pointer`, which the message calls `name`, is set. */
+#define require(pointer, name, err) \
+    ((pointer) != NULL || fail(err, TREADLE_INVALID, "%s is NULL", name))
+
+/* Fails unless a struct that starts with its size, of the type `name`, has a likely one. */
+bool struct_check(const void *theirs, const char *name, struct error *err);
+
+/* Copies such a struct from any release. NULL gives all zeros. */
+bool struct_read(void *ours, size_t our_size, const void *theirs, const char *name,
+                 struct error *err);
+
+/* Accepts NULL, for any worker. */
+bool check_worker_name(const char *name, struct error *err);
+
+uint64_t deadline_of(int64_t timeout_ms);
+
+/* ---- connection.c: the client, and the program's side of its lock ---- */
+
+static inline void lock(treadle_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+}
+
+static inline void unlock(treadle_client *client)
+{
+    pthread_mutex_unlock(&client->lock);
+}
+
+/* Unlocks, and has the I/O thread look at what was added. */
+void unlock_and_send(treadle_client *client);
+
+/* With the lock: sleeps until something may have changed. False if the deadline has passed. */
+bool await_change(treadle_client *client, uint64_t deadline);
+
+/* With the lock: fails if the session has ended. */
+bool check_session(const treadle_client *client, struct error *err);
+
+/* With the lock: the same, but first waits if the scheduler has fallen behind. */
+bool await_room(treadle_client *client, struct error *err);
+#define BACKLOG_LIMIT (8 * MIB)
+
+/* With the lock: takes `count` ids, and gives the first. */
+bool claim_ids(treadle_client *client, uint64_t count, uint64_t *first, struct error *err);
+
+/* ---- io.c: the I/O thread ---- */
+
+bool io_start(treadle_client *client, struct error *err);
+void io_stop(treadle_client *client);
+
+static inline treadle_client *client_of(struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange, treadle_client, io.exchange);
+}
+
+/* On the I/O thread: a worker that the scheduler has named. */
+struct holder holder_of(const treadle_client *client, uint64_t worker);
+
+/* ---- futures.c: all but the first need the lock ---- */
+
+bool check_futures(const treadle_client *client, treadle_future *const *futures, size_t count,
+                   struct error *err);
+/* NULL if memory runs out. */
+treadle_future *future_create(treadle_client *client, uint64_t id);
+/* Does not tell the scheduler. */
+void future_destroy(treadle_future *future);
+/* Waits until it has ended, and fails with its cause unless it is ready. */
+bool future_await(treadle_future *future, uint64_t deadline, struct error *err);
+bool future_check(const treadle_future *future, struct error *err);
+
+bool future_on_ready(treadle_client *client, const struct msg_ready *ready, struct error *err);
+bool future_on_failed(treadle_client *client, const struct msg_failed *failed, struct error *err);
+void futures_on_session_end(treadle_client *client);
+void futures_free(treadle_client *client);

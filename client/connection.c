@@ -1,0 +1,128 @@
+#include "client/client.h"
+#include "common/device/cuda.h"
+
+/* ---- Under the lock ---- */
+
+void unlock_and_send(treadle_client *client)
+{
+    unlock(client);
+    uv_async_send(&client->bell);
+}
+
+bool await_change(treadle_client *client, uint64_t deadline)
+{
+    if (deadline == NEVER)
+        return pthread_cond_wait(&client->changed, &client->lock) == 0;
+    if (uv_hrtime() >= deadline)
+        return false;
+    struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
+    pthread_cond_clockwait(&client->changed, &client->lock, CLOCK_MONOTONIC, &until);
+    return true;
+}
+
+bool check_session(const treadle_client *client, struct error *err)
+{
+    if (client->ending.status != TREADLE_OK)
+        *err = client->ending;
+    return client->ending.status == TREADLE_OK;
+}
+
+bool await_room(treadle_client *client, struct error *err)
+{
+    while (client->outbox.size + client->backlog > BACKLOG_LIMIT && !client->ending.status)
+        await_change(client, NEVER);
+    return check_session(client, err);
+}
+
+bool claim_ids(treadle_client *client, uint64_t count, uint64_t *first, struct error *err)
+{
+    if (owner_of_id(client->last_id + count) != owner_of_id(client->last_id))
+        return fail(err, TREADLE_UNSUPPORTED, "the client has used all its ids: connect again");
+    *first = client->last_id + 1;
+    client->last_id += count;
+    return true;
+}
+
+/* ---- Connecting and disconnecting ---- */
+
+static void destroy(treadle_client *client)
+{
+    futures_free(client);
+    vec_each(function, &client->functions)
+        free(*function);
+    vec_each(gpu, &client->gpus)
+        device_close(*gpu);
+    vec_free(&client->functions);
+    vec_free(&client->gpus);
+    vec_free(&client->releases);
+    bytes_free(&client->outbox);
+    bytes_free(&client->report);
+    cuda_probe_close(client->probe);
+    settings_free(&client->settings);
+    pthread_cond_destroy(&client->changed);
+    pthread_mutex_destroy(&client->lock);
+    free(client);
+}
+
+static bool load_settings(struct settings *settings, const treadle_options *given,
+                          struct error *err)
+{
+    treadle_options options;
+    if (!struct_read(&options, sizeof options, given, "treadle_options", err))
+        return false;
+    struct setting_override overrides[] = {
+        {"config", options.config},       {"cluster-file", options.cluster_file},
+        {"transport", options.transport}, {"connect-timeout", options.connect_timeout},
+        {"name", options.name},
+    };
+    return settings_load(settings, PROGRAM_CLIENT, overrides, COUNT_OF(overrides), err);
+}
+
+static bool await_session(treadle_client *client, struct error *err)
+{
+    lock(client);
+    while (!client->last_id && !client->ending.status)
+        await_change(client, NEVER);
+    bool ok = check_session(client, err);
+    unlock(client);
+    return ok;
+}
+
+static bool connect_client(const treadle_options *options, treadle_client **out, struct error *err)
+{
+    if (!require(out, "the place for the client", err))
+        return false;
+    *out = NULL;
+    treadle_client *client = calloc(1, sizeof *client);
+    if (!client)
+        return fail_memory(err);
+    pthread_mutex_init(&client->lock, NULL);
+    pthread_cond_init(&client->changed, NULL);
+    list_init(&client->new_errands);
+    client->probe = cuda_probe_open();
+
+    if (!load_settings(&client->settings, options, err) || !io_start(client, err)) {
+        destroy(client);
+        return false;
+    }
+    if (!await_session(client, err)) {
+        treadle_disconnect(client);
+        return false;
+    }
+    *out = client;
+    return true;
+}
+
+treadle_status treadle_connect(const treadle_options *options, treadle_client **client)
+{
+    struct error err;
+    return status_of(connect_client(options, client, &err), &err);
+}
+
+void treadle_disconnect(treadle_client *client)
+{
+    if (!client)
+        return;
+    io_stop(client);
+    destroy(client);
+}

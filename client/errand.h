@@ -1,0 +1,48 @@
+/*
+ * An errand is a get or a put that the I/O thread runs for a thread that waits. It lies on that
+ * thread's stack, and belongs to the I/O thread until it is done.
+ */
+#pragma once
+
+#include "client/client.h"
+
+struct errand {
+    /* Called on every turn. Returns when it must be called at the latest, or ERRAND_DONE. */
+    uint64_t (*step)(struct errand *errand, uint64_t now);
+    treadle_future *future;
+    struct region region; /* the program's memory */
+
+    /* Copied before each step, so that it needs no lock */
+    treadle_future seen;
+
+    struct error failure; /* its status is TREADLE_OK until the errand is to be given up */
+    struct retries retries;
+    struct list entry;
+    bool is_done;
+};
+
+enum {
+    ERRAND_DONE = 0
+};
+
+/* Returns once the I/O thread is done with it. It fails if its future does, or the session. */
+bool errand_run(struct errand *errand, struct error *err);
+
+/* On the I/O thread: steps them all. */
+void errands_step(treadle_client *client);
+
+/* Notes a failed transfer, and returns when to try again, or NEVER if it has been given up. */
+uint64_t errand_retry(struct errand *errand, const struct error *cause);
+
+/* Finds out where the program's memory is. For a GPU's, it waits for the work on `stream`. */
+bool region_find(treadle_client *client, const void *data, size_t size, void *stream,
+                 struct region *region, struct error *err);
+
+/* Copies between host memory and the program's, which is on `gpu` unless that is NULL. */
+bool region_copy(struct device *gpu, void *to, const void *from, size_t size, struct error *err);
+
+/* ---- put.c: the events of the client's exchange ---- */
+
+struct transfer *put_serve(struct exchange *exchange, const struct msg_fetch *fetch,
+                           struct error *err);
+void put_on_unlinked(struct exchange *exchange, uint64_t peer, const struct error *cause);

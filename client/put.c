@@ -1,0 +1,179 @@
+/*
+ * A small value rides inline. For a larger one the scheduler names a worker, the client offers it
+ * the buffer, and the worker fetches that when it has room.
+ */
+#include "client/errand.h"
+#include "proto/layout.h"
+
+struct put {
+    struct errand errand;
+    struct span layout;
+    uint64_t offer_at;     /* NEVER while an offer stands */
+    struct list transfers; /* that touch the region: a new one may start while one is quarantined */
+};
+
+struct upload {
+    struct transfer transfer;
+    struct list entry;
+    struct loop *loop;
+};
+
+static uint64_t step(struct errand *errand, uint64_t now)
+{
+    struct put *put = CONTAINER_OF(errand, struct put, errand);
+    const treadle_future *future = &errand->seen;
+    if (errand->failure.status)
+        list_each(upload, &put->transfers, struct upload, entry)
+            transfer_abort(&upload->transfer, &errand->failure);
+    if (errand->failure.status || future->is_ready)
+        return list_is_empty(&put->transfers) ? ERRAND_DONE : NEVER;
+    if (!future->holder)
+        return NEVER;
+
+    if (now >= put->offer_at) {
+        struct error cause;
+        struct msg_offer offer = {future->id, errand->region.size, put->layout};
+        bool offered = exchange_offer(&future->client->io.exchange,
+                                      holder_of(future->client, future->holder), &offer, &cause);
+        put->offer_at = offered ? NEVER : errand_retry(errand, &cause);
+    }
+    return put->offer_at;
+}
+
+/* NULL if the errand is a get. */
+static struct put *as_put(struct errand *errand)
+{
+    return errand->step == step ? CONTAINER_OF(errand, struct put, errand) : NULL;
+}
+
+void put_on_unlinked(struct exchange *exchange, uint64_t peer, const struct error *cause)
+{
+    list_each(errand, &client_of(exchange)->io.errands, struct errand, entry)
+        if (as_put(errand) && errand->seen.holder == peer && !errand->seen.is_ready)
+            as_put(errand)->offer_at = errand_retry(errand, cause);
+}
+
+/* ---- Serving the worker's fetch ---- */
+
+/* The worker tells the scheduler how its fetch has gone, and a link's end comes as `unlinked`. */
+static void on_ended(struct transfer *transfer, const struct error *failure)
+{
+    (void)transfer, (void)failure;
+}
+
+static void on_released(struct transfer *transfer)
+{
+    struct upload *upload = CONTAINER_OF(transfer, struct upload, transfer);
+    loop_touch(upload->loop);
+    list_remove(&upload->entry);
+    free(upload);
+}
+
+static struct put *find_put(treadle_client *client, const struct msg_fetch *fetch)
+{
+    list_each(errand, &client->io.errands, struct errand, entry)
+        if (errand->future->id == fetch->buffer && !errand->failure.status &&
+            range_fits(fetch->offset, fetch->size, errand->region.size))
+            return as_put(errand);
+    return NULL;
+}
+
+struct transfer *put_serve(struct exchange *exchange, const struct msg_fetch *fetch,
+                           struct error *err)
+{
+    treadle_client *client = client_of(exchange);
+    struct put *put = find_put(client, fetch);
+    if (!put) {
+        error_set(err, TREADLE_CANCELLED, "the client has given up that put");
+        return NULL;
+    }
+    struct upload *upload = malloc(sizeof *upload);
+    if (!upload) {
+        (void)fail_memory(err);
+        return NULL;
+    }
+    struct region part = put->errand.region;
+    part.data += fetch->offset;
+    part.size = fetch->size;
+    *upload = (struct upload){{.region = part, .ended = on_ended, .released = on_released},
+                              .loop = &client->io.loop};
+    list_push_back(&put->transfers, &upload->entry);
+    return &upload->transfer;
+}
+
+/* ---- The call ---- */
+
+/* With the lock. NULL on failure. */
+static treadle_future *announce(treadle_client *client, struct msg_put message, struct error *err)
+{
+    if (!await_room(client, err) || !claim_ids(client, 1, &message.buffer, err))
+        return NULL;
+    treadle_future *future = future_create(client, message.buffer);
+    if (future && message_encode(&client->outbox, MSG_put, &message))
+        return future;
+    if (future)
+        future_destroy(future);
+    (void)fail_memory(err);
+    return NULL;
+}
+
+static bool send_buffer(treadle_client *client, struct region from, struct span layout,
+                        const char *worker, treadle_future **out, struct error *err)
+{
+    char value[INLINE_LIMIT];
+    size_t inline_size = from.size <= INLINE_LIMIT ? from.size : 0;
+    if (inline_size > 0 && !region_copy(from.gpu, value, from.data, inline_size, err))
+        return false;
+
+    lock(client);
+    treadle_future *future =
+        announce(client, (struct msg_put){0, from.size, layout, {value, inline_size}, worker}, err);
+    unlock_and_send(client);
+    if (!future)
+        return false;
+
+    struct put put = {.errand = {.step = step, .future = future, .region = from}, .layout = layout};
+    list_init(&put.transfers);
+    if (from.size > INLINE_LIMIT && !errand_run(&put.errand, err)) {
+        treadle_cancel(client, future);
+        treadle_release(client, future);
+        return false;
+    }
+    *out = future;
+    return true;
+}
+
+static bool put(treadle_client *client, const void *data, size_t size,
+                const treadle_put_options *given, treadle_future **out, struct error *err)
+{
+    treadle_put_options options;
+    struct region from;
+    if (!require(client, "the client", err) || !require(out, "the place for the future", err))
+        return false;
+    *out = NULL;
+    if (size > ALLOCATION_LIMIT)
+        return fail(err, TREADLE_INVALID, "no worker can hold %zu bytes", size);
+    if (!struct_read(&options, sizeof options, given, "treadle_put_options", err) ||
+        !check_worker_name(options.worker, err) ||
+        !region_find(client, data, size, options.stream, &from, err))
+        return false;
+
+    struct bytes layout = {0};
+    bool ok = (!options.layout || layout_encode(options.layout, size, &layout, err)) &&
+              send_buffer(client, from, bytes_span(&layout), options.worker, out, err);
+    bytes_free(&layout);
+    return ok;
+}
+
+treadle_status treadle_put_with(treadle_client *client, const void *data, size_t size,
+                                const treadle_put_options *options, treadle_future **future)
+{
+    struct error err;
+    return status_of(put(client, data, size, options, future, &err), &err);
+}
+
+treadle_status treadle_put(treadle_client *client, const void *data, size_t size,
+                           treadle_future **future)
+{
+    return treadle_put_with(client, data, size, NULL, future);
+}

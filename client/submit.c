@@ -1,0 +1,155 @@
+#include "client/client.h"
+#include "proto/packer.h"
+
+/* One call's work so far, which is undone if a later task is invalid. */
+struct submission {
+    treadle_client *client;
+    treadle_future **outputs;
+    size_t output_count;
+    VEC(uint64_t) inputs;
+    struct bytes args;
+};
+
+/* ---- Arguments ---- */
+
+static bool pack_arg(msgpack_packer *pack, const treadle_arg *arg, struct error *err)
+{
+    pack_text(pack, arg->name);
+    switch (arg->type) {
+    case TREADLE_ARG_INT:
+        msgpack_pack_int64(pack, arg->integer);
+        return true;
+    case TREADLE_ARG_FLOAT:
+        msgpack_pack_double(pack, arg->real);
+        return true;
+    case TREADLE_ARG_STRING:
+        if (!require(arg->data, "its text", err))
+            return false;
+        /* Only enough of a long one to break the limit is copied, here and below. */
+        msgpack_pack_str_with_body(pack, arg->data, strnlen(arg->data, ARGS_LIMIT));
+        return true;
+    case TREADLE_ARG_BYTES:
+        if (arg->size > 0 && !require(arg->data, "its data", err))
+            return false;
+        msgpack_pack_bin_with_body(pack, arg->data, min_u64(arg->size, ARGS_LIMIT));
+        return true;
+    }
+    return fail(err, TREADLE_INVALID, "%d is not a treadle_arg_type", arg->type);
+}
+
+static bool pack_args(struct bytes *out, const treadle_task *task, struct error *err)
+{
+    out->size = 0;
+    if (task->arg_count == 0)
+        return true;
+    if (!require(task->args, "the list of arguments", err))
+        return false;
+
+    struct packer packer;
+    msgpack_packer *pack = packer_begin(&packer, out);
+    msgpack_pack_map(pack, task->arg_count);
+    for (size_t i = 0; i < task->arg_count; i++) {
+        const treadle_arg *arg = &task->args[i];
+        if (!require(arg->name, "an argument's name", err))
+            return false;
+        if (!pack_arg(pack, arg, err))
+            return fail_within(err, "argument '%s'", arg->name);
+        if (out->size > ARGS_LIMIT)
+            return fail(
+                err, TREADLE_INVALID,
+                "argument '%s' takes the arguments past 1 MiB: put it, and make it an input",
+                arg->name);
+    }
+    return packer_end(&packer) || fail_memory(err);
+}
+
+/* ---- Tasks ---- */
+
+static bool check_task(const treadle_client *client, const treadle_task *task, struct error *err)
+{
+    if (!require(task->fn, "the function", err))
+        return false;
+    if (task->fn->client != client)
+        return fail(err, TREADLE_INVALID, "the function is another client's");
+    if (task->input_count > INPUT_LIMIT || task->output_count > OUTPUT_LIMIT)
+        return fail(err, TREADLE_INVALID,
+                    "it has %zu inputs and %zu outputs; the limits are %d and %d",
+                    task->input_count, task->output_count, INPUT_LIMIT, OUTPUT_LIMIT);
+    return check_worker_name(task->worker, err) &&
+           (check_futures(client, task->inputs, task->input_count, err) ||
+            fail_within(err, "its inputs"));
+}
+
+static bool add_task(struct submission *submission, const void *given, struct error *err)
+{
+    treadle_client *client = submission->client;
+    treadle_task task;
+    uint64_t id;
+    if (!struct_read(&task, sizeof task, given, "treadle_task", err) ||
+        !check_task(client, &task, err) || !pack_args(&submission->args, &task, err))
+        return false;
+    size_t output_count = max_u64(task.output_count, 1);
+    if (!claim_ids(client, output_count, &id, err))
+        return false;
+
+    submission->inputs.count = 0;
+    for (size_t i = 0; i < task.input_count; i++)
+        if (!vec_push(&submission->inputs, task.inputs[i]->id))
+            return fail_memory(err);
+    if (!ENCODE(&client->outbox, submit, id, task.fn->id,
+                {submission->inputs.items, task.input_count}, output_count,
+                bytes_span(&submission->args), task.worker))
+        return fail_memory(err);
+
+    for (size_t i = 0; i < output_count; i++) {
+        treadle_future *future = future_create(client, id + i);
+        if (!future)
+            return fail_memory(err);
+        submission->outputs[submission->output_count++] = future;
+    }
+    return true;
+}
+
+/* The caller's array has the stride of the caller's release. */
+static bool add_tasks(struct submission *submission, const treadle_task *tasks, size_t count,
+                      struct error *err)
+{
+    struct bytes *outbox = &submission->client->outbox;
+    size_t start = outbox->size;
+    for (size_t i = 0; i < count; i++) {
+        if (add_task(submission, (const char *)tasks + i * tasks->struct_size, err))
+            continue;
+        outbox->size = start;
+        for (size_t j = 0; j < submission->output_count; j++) {
+            future_destroy(submission->outputs[j]);
+            submission->outputs[j] = NULL;
+        }
+        return count > 1 ? fail_within(err, "cannot submit task %zu of %zu", i + 1, count)
+                         : fail_within(err, "cannot submit the task");
+    }
+    return true;
+}
+
+treadle_status treadle_submit_many(treadle_client *client, const treadle_task *tasks, size_t count,
+                                   treadle_future **outputs)
+{
+    struct error err;
+    bool ok = require(client, "the client", &err) &&
+              (count == 0 || (require(tasks, "the task", &err) &&
+                              require(outputs, "the place for the outputs", &err)));
+    if (ok) {
+        struct submission submission = {client, outputs, .output_count = 0};
+        lock(client);
+        ok = await_room(client, &err) && add_tasks(&submission, tasks, count, &err);
+        unlock_and_send(client);
+        vec_free(&submission.inputs);
+        bytes_free(&submission.args);
+    }
+    return status_of(ok, &err);
+}
+
+treadle_status treadle_submit(treadle_client *client, const treadle_task *task,
+                              treadle_future **outputs)
+{
+    return treadle_submit_many(client, task, 1, outputs);
+}

@@ -1,0 +1,231 @@
+#include "worker/channel.h"
+#include "worker/daemon.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define EXECUTOR_NAME "treadle-executor"
+#define LIBRARY_PATH "LD_LIBRARY_PATH"
+
+struct child {
+    struct daemon *daemon;
+    struct list entry;
+    uint64_t id;
+    uv_process_t process;
+    struct channel channel;
+    uv_poll_t bell;
+    struct poller poller;
+    struct bytes inbox;
+    struct error fault; /* if it has been killed for what it said */
+};
+
+/* With its process group, so that nothing that a task started is left behind. */
+static void kill_group(const struct child *child)
+{
+    kill(-child->process.pid, SIGKILL);
+}
+
+void child_kill(struct daemon *daemon, uint64_t id)
+{
+    list_each(child, &daemon->children, struct child, entry)
+        if (child->id == id)
+            kill_group(child);
+}
+
+/* ---- Talking ---- */
+
+static bool read_reports(struct child *child)
+{
+    if (!channel_read(&child->channel, REPORT_PIPE, &child->inbox))
+        return false;
+    if (child->fault.status) {
+        bytes_clear(&child->inbox);
+        return true;
+    }
+
+    struct worker_event event = {
+        .kind = EXECUTOR_SENT, .id = child->id, .messages = whole_messages(&child->inbox)};
+    struct error *fault = &child->fault;
+    if (!tell_core(child->daemon, event, fault) ||
+        (child->inbox.size - event.messages.size > RING_SIZE &&
+         !fail(fault, TREADLE_PROTOCOL, "a report has no end"))) {
+        error_add_context(fault, "the task has corrupted its executor");
+        fault->status = TREADLE_FAILED;
+        kill_group(child);
+    }
+    bytes_consume(&child->inbox, event.messages.size);
+    return true;
+}
+
+static bool poll_child(struct poller *poller)
+{
+    struct child *child = CONTAINER_OF(poller, struct child, poller);
+    channel_disarm(&child->channel);
+    return read_reports(child);
+}
+
+static bool arm_child(struct poller *poller)
+{
+    return channel_arm(&CONTAINER_OF(poller, struct child, poller)->channel, 1U << REPORT_PIPE);
+}
+
+static void on_bell(uv_poll_t *bell, int status, int events)
+{
+    (void)status, (void)events;
+    channel_silence_bell(&CONTAINER_OF(bell, struct child, bell)->channel);
+}
+
+void children_flush(struct daemon *daemon)
+{
+    list_each(child, &daemon->children, struct child, entry) {
+        struct executor_outboxes *outboxes = worker_executor_outboxes(daemon->core, child->id);
+        if (channel_write(&child->channel, CONTROL_PIPE, &outboxes->control))
+            channel_write(&child->channel, WORK_PIPE, &outboxes->work);
+    }
+}
+
+/* ---- Ending ---- */
+
+static void on_process_closed(uv_handle_t *handle)
+{
+    struct child *child = CONTAINER_OF(handle, struct child, process);
+    channel_close(&child->channel);
+    bytes_free(&child->inbox);
+    free(child);
+}
+
+static void on_bell_closed(uv_handle_t *handle)
+{
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct child, bell)->process, on_process_closed);
+}
+
+static void report_exit(struct daemon *daemon, uint64_t id, const struct error *cause)
+{
+    tell_core(daemon, (struct worker_event){.kind = EXECUTOR_EXITED, .id = id, .failure = cause},
+              NULL);
+}
+
+static void on_exit_of(uv_process_t *process, int64_t code, int signal_number)
+{
+    struct child *child = CONTAINER_OF(process, struct child, process);
+    kill_group(child);
+    read_reports(child);
+
+    struct error cause = child->fault;
+    const char *signal_name = sigabbrev_np(signal_number);
+    if (!cause.status && signal_number)
+        error_set(&cause, TREADLE_FAILED, "its executor was killed by SIG%s (%s)",
+                  signal_name ? signal_name : "RT", strsignal(signal_number));
+    else if (!cause.status)
+        error_set(&cause, TREADLE_FAILED, "its executor exited with status %ld", code);
+    bool is_orderly = child->daemon->is_stopping || (code == 0 && signal_number == 0);
+    log_at(&child->daemon->log, is_orderly ? LOG_DEBUG : LOG_WARNING, "process %d has ended: %s",
+           process->pid, cause.message);
+
+    list_remove(&child->entry);
+    list_remove(&child->poller.node);
+    report_exit(child->daemon, child->id, &cause);
+    uv_close((uv_handle_t *)&child->bell, on_bell_closed);
+}
+
+void children_stop(struct daemon *daemon)
+{
+    list_each(child, &daemon->children, struct child, entry)
+        kill_group(child);
+    while (!list_is_empty(&daemon->children))
+        uv_run(&daemon->loop.uv, UV_RUN_ONCE);
+}
+
+/* ---- Starting ---- */
+
+/* It lies beside the worker's own program. */
+static bool find_program(const struct msg_function *runtime, char path[PATH_MAX], struct error *err)
+{
+    if (strcmp(runtime->language, "c") != 0)
+        return fail(err, TREADLE_UNSUPPORTED, "this worker cannot run '%s' tasks",
+                    runtime->language);
+    size_t size = PATH_MAX - sizeof EXECUTOR_NAME;
+    int code = uv_exepath(path, &size);
+    if (code < 0)
+        return fail(err, TREADLE_SYSTEM, "cannot find " EXECUTOR_NAME ": %s", uv_strerror(code));
+    memcpy(strrchr(path, '/') + 1, EXECUTOR_NAME, sizeof EXECUTOR_NAME);
+    return true;
+}
+
+/* Ours, with `import_path` ahead of the library path. The caller frees it and its first entry. */
+static char **environment_with(const char *import_path)
+{
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **entries = must_alloc((count + 2) * sizeof *entries);
+
+    const char *inherited = getenv(LIBRARY_PATH);
+    inherited = inherited ? inherited : "";
+    must(asprintf(&entries[0], LIBRARY_PATH "=%s%s%s", import_path,
+                  *import_path && *inherited ? ":" : "", inherited) >= 0);
+    for (size_t from = 0, to = 1; from < count; from++)
+        if (strncmp(environ[from], LIBRARY_PATH "=", sizeof LIBRARY_PATH) != 0)
+            entries[to++] = environ[from];
+    return entries;
+}
+
+static bool spawn(struct child *child, char *program, const char *import_path, struct error *err)
+{
+    const struct channel_fds *fds = &child->channel.fds;
+    uv_stdio_container_t stdio[] = {
+        {.flags = UV_IGNORE},
+        {UV_INHERIT_FD, {.fd = STDOUT_FILENO}},
+        {UV_INHERIT_FD, {.fd = STDERR_FILENO}},
+        [FIRST_CHANNEL_FD] = {UV_INHERIT_FD, {.fd = fds->memory}},
+        {UV_INHERIT_FD, {.fd = fds->bells[0]}},
+        {UV_INHERIT_FD, {.fd = fds->bells[1]}},
+    };
+    char parent[16];
+    snprintf(parent, sizeof parent, "%d", getpid());
+    uv_process_options_t options = {
+        .exit_cb = on_exit_of,
+        .file = program,
+        .args = (char *[]){program, parent, NULL},
+        .env = environment_with(import_path),
+        .flags = UV_PROCESS_DETACHED, /* in a group of its own, out of reach of a Ctrl-C */
+        .stdio = stdio,
+        .stdio_count = COUNT_OF(stdio),
+    };
+    int code = uv_spawn(&child->daemon->loop.uv, &child->process, &options);
+    free(options.env[0]);
+    free(options.env);
+    return code == 0 ||
+           fail(err, TREADLE_SYSTEM, "cannot start %s: %s", program, uv_strerror(code));
+}
+
+void child_start(struct daemon *daemon, uint64_t id, const struct msg_function *runtime)
+{
+    char program[PATH_MAX];
+    struct channel channel;
+    struct error err;
+    if (!find_program(runtime, program, &err) || !channel_create(&channel, &err)) {
+        report_exit(daemon, id, &err);
+        return;
+    }
+    struct child *child = NEW(struct child);
+    *child = (struct child){.daemon = daemon, .id = id, .channel = channel};
+    if (!spawn(child, program, runtime->import_path, &err)) {
+        uv_close((uv_handle_t *)&child->process, on_process_closed);
+        report_exit(daemon, id, &err);
+        return;
+    }
+
+    must(uv_poll_init(&daemon->loop.uv, &child->bell, channel_bell(&channel)) == 0);
+    uv_poll_start(&child->bell, UV_READABLE, on_bell);
+    child->poller = (struct poller){.poll = poll_child, .arm = arm_child};
+    loop_add_poller(&daemon->loop, &child->poller);
+    list_push_back(&daemon->children, &child->entry);
+    log_debug(&daemon->log, "process %d is an executor", child->process.pid);
+    tell_core(daemon,
+              (struct worker_event){
+                  .kind = EXECUTOR_STARTED, .id = id, .claims = channel_claims(&channel)},
+              NULL);
+}

@@ -1,0 +1,189 @@
+/* Turns events into calls on the other files of the core. */
+#include "worker/core/state.h"
+
+struct worker_core *worker_core_create(const struct worker_options *options)
+{
+    struct worker_core *core = NEW(struct worker_core);
+    core->options = *options;
+    core->options.memory_limit -= options->memory_limit % TREADLE_ALIGNMENT;
+    core->deadline = NEVER;
+    list_init(&core->codes);
+    list_init(&core->ready);
+    list_init(&core->retries);
+    list_init(&core->executors);
+    list_init(&core->slabs);
+    list_init(&core->requests);
+    pool_init(&core->pool);
+    return core;
+}
+
+void worker_core_destroy(struct worker_core *core)
+{
+    for (size_t cursor = 0; core->jobs.count > 0;) {
+        const struct job *job = map_any(&core->jobs, &cursor);
+        job_revoke(core, job->attempt);
+    }
+    for (size_t cursor = 0; core->copies.count > 0;) {
+        const struct copy *copy = map_any(&core->copies, &cursor);
+        copy_drop(core, copy->id);
+    }
+    map_each(function, &core->functions, struct definition) {
+        definition_free(function);
+        free(function);
+    }
+    list_each(code, &core->codes, struct code, node)
+        code_destroy(code);
+    slabs_free(core);
+
+    map_free(&core->jobs);
+    map_free(&core->copies);
+    map_free(&core->functions);
+    bytes_free(&core->partial_code);
+    bytes_free(&core->outbox);
+    vec_free(&core->actions);
+    decoder_free(&core->decoder);
+    free(core);
+}
+
+/* ---- Messages ---- */
+
+static bool define_function(struct worker_core *core, const struct msg_function *message,
+                            struct error *err)
+{
+    struct definition definition;
+    if (map_get(&core->functions, message->id))
+        return fail(err, TREADLE_PROTOCOL, "the function '%s' is defined twice", message->name);
+    if (!definition_init(&definition, &core->codes, message, err))
+        return false;
+    struct definition *function = NEW(struct definition);
+    *function = definition;
+    must(map_put(&core->functions, message->id, function));
+    return true;
+}
+
+/* The scheduler has revoked its attempts already. */
+static void forget_function(struct worker_core *core, uint64_t id)
+{
+    struct definition *function = map_remove(&core->functions, id);
+    if (function)
+        definition_free(function);
+    free(function);
+    executors_forget_function(core, id);
+}
+
+static bool from_scheduler(void *context, const struct message *message, struct error *err)
+{
+    struct worker_core *core = context;
+    struct code *whole;
+    switch (message->type) {
+    case MSG_code:
+        return code_receive(&core->codes, &core->partial_code, &message->code, &whole, err);
+    case MSG_function:
+        return define_function(core, &message->function, err);
+    case MSG_forget_function:
+        forget_function(core, message->forget_function.id);
+        return true;
+    case MSG_assign:
+        return job_assign(core, &message->assign, err);
+    case MSG_revoke:
+        job_revoke(core, message->revoke.attempt);
+        return true;
+    case MSG_ready:
+        store_on_ready(core, &message->ready);
+        return true;
+    case MSG_drop:
+        for (size_t i = 0; i < message->drop.buffers.count; i++)
+            copy_drop(core, message->drop.buffers.items[i]);
+        return true;
+    default:
+        return message_unexpected(message, err);
+    }
+}
+
+struct reporter {
+    struct worker_core *core;
+    struct executor *executor;
+};
+
+static bool from_executor(void *context, const struct message *message, struct error *err)
+{
+    const struct reporter *reporter = context;
+    return ticket_on_report(reporter->core, reporter->executor, message, err);
+}
+
+/* ---- Events and actions ---- */
+
+static void end_turn(struct worker_core *core)
+{
+    core->deadline = NEVER;
+    store_run(core);
+    memory_run(core);
+    jobs_run(core);
+    executors_run(core);
+
+    if (memcmp(&core->usage, &core->reported_usage, sizeof core->usage) != 0)
+        must(message_encode(&core->outbox, MSG_usage, &core->usage));
+    core->reported_usage = core->usage;
+}
+
+bool worker_step(struct worker_core *core, const struct worker_event *event, struct error *err)
+{
+    core->now = event->now;
+    switch (event->kind) {
+    case SCHEDULER_SENT:
+        return message_each(&core->decoder, event->messages, from_scheduler, core, err);
+    case EXECUTOR_SENT:
+        return message_each(&core->decoder, event->messages, from_executor,
+                            &(struct reporter){core, executor_by_id(core, event->id)}, err);
+    case CLIENT_OFFERED:
+        store_on_offer(core, event->id, event->offer);
+        break;
+    case EXECUTOR_STARTED:
+        executor_started(core, executor_by_id(core, event->id), event->claims);
+        break;
+    case EXECUTOR_EXITED:
+        executor_exited(core, executor_by_id(core, event->id), event->failure);
+        break;
+    case SLAB_CREATED:
+        slab_created(core, event->id, event->handle, event->failure);
+        break;
+    case SLAB_DESTROYED:
+        slab_destroyed(core, event->id);
+        break;
+    case TRANSFER_ENDED:
+        store_on_transfer_ended(core, event->pin, event->failure);
+        break;
+    case TRANSFER_RELEASED:
+        store_on_transfer_released(core, event->pin);
+        break;
+    case WORKER_TURN_ENDED:
+        end_turn(core);
+        break;
+    }
+    return true;
+}
+
+bool worker_next_action(struct worker_core *core, struct worker_action *action)
+{
+    if (core->actions_taken == core->actions.count) {
+        core->actions_taken = core->actions.count = 0;
+        return false;
+    }
+    *action = core->actions.items[core->actions_taken++];
+    return true;
+}
+
+struct bytes *worker_outbox(struct worker_core *core)
+{
+    return &core->outbox;
+}
+
+struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor)
+{
+    return &executor_by_id(core, executor)->outboxes;
+}
+
+uint64_t worker_deadline(const struct worker_core *core)
+{
+    return core->deadline;
+}

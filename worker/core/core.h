@@ -1,0 +1,87 @@
+/*
+ * The worker's logic. It takes events, which carry the time, and answers with actions. It does no
+ * I/O and reads no clock. It knows memory only as slabs and offsets, and never touches a byte.
+ */
+#pragma once
+
+#include "common/device/device.h"
+#include "proto/message.h"
+#include "worker/claims.h"
+
+struct worker_core;
+
+struct worker_options {
+    const char *name, *device; /* must outlive the core */
+    uint64_t memory_limit, memory_timeout, idle_timeout, spin;
+    size_t max_executors;
+};
+
+/* Keeps some of the pool still while a transfer reads or writes it. The core owns it. */
+struct pin {
+    uint64_t slab, offset, size;
+};
+
+struct worker_event {
+    enum {
+        SCHEDULER_SENT,    /* `messages` */
+        CLIENT_OFFERED,    /* `id` of the client, `offer` */
+        EXECUTOR_STARTED,  /* `id`, and `claims`, which last until it has exited */
+        EXECUTOR_SENT,     /* `id`, `messages` */
+        EXECUTOR_EXITED,   /* `id`, `failure`: it has been reaped, or could not be started */
+        SLAB_CREATED,      /* `id`, and `handle` or `failure` */
+        SLAB_DESTROYED,    /* `id` */
+        TRANSFER_ENDED,    /* `pin`, and `failure` or NULL */
+        TRANSFER_RELEASED, /* `pin`, which is freed */
+        WORKER_TURN_ENDED, /* no more events for now, or the deadline has come */
+    } kind;
+    uint64_t now;
+    uint64_t id;
+    struct span messages, handle;
+    const struct msg_offer *offer;
+    struct claims *claims;
+    struct pin *pin;
+    const struct error *failure;
+};
+
+struct worker_action {
+    enum {
+        START_EXECUTOR, /* `id`, for the runtime that `function` names */
+        KILL_EXECUTOR,  /* `id` */
+        CREATE_SLAB,    /* `id`, `size` */
+        DESTROY_SLAB,   /* `id`: no executor has it mapped */
+        FETCH,          /* `buffer` from the peer `id` at `address`, into `pin` */
+    } kind;
+    uint64_t id, size, buffer;
+    const struct msg_function *function;
+    const char *address;
+    struct pin *pin;
+};
+
+/* What the core has to say. The driver takes from the front of these. */
+struct executor_outboxes {
+    struct bytes control, work; /* work may be sent only while control is empty */
+};
+
+struct worker_core *worker_core_create(const struct worker_options *options);
+
+/* Every executor must have exited, and every pin have been released. */
+void worker_core_destroy(struct worker_core *core);
+
+/* An error is the fault of whoever sent the messages. */
+bool worker_step(struct worker_core *core, const struct worker_event *event, struct error *err);
+
+/* Pins what a peer asks for, to be ended and released like a fetch; or says why not. */
+struct pin *worker_serve(struct worker_core *core, const struct msg_fetch *fetch,
+                         struct error *err);
+
+/*
+ * Actions come only of WORKER_TURN_ENDED, and must all be taken before any other event than their
+ * own results. False when there are no more.
+ */
+bool worker_next_action(struct worker_core *core, struct worker_action *action);
+
+struct bytes *worker_outbox(struct worker_core *core);
+struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor);
+
+/* When a turn must end even if nothing has happened, or NEVER. */
+uint64_t worker_deadline(const struct worker_core *core);

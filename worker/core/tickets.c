@@ -1,0 +1,278 @@
+/*
+ * A job's time in an executor's ring. The executor reports on tickets in order, and says only how
+ * much it has taken from its lease, never where: whatever a task has done to it, the books stay
+ * right.
+ */
+#include "worker/core/state.h"
+
+/* ---- Issuing ---- */
+
+static void teach(struct executor *executor, const struct definition *function)
+{
+    if (map_get(&executor->functions, function->message.id))
+        return;
+    const struct code *code = function->code;
+    bool has_code = false;
+    vec_each(hash, &executor->codes)
+        has_code |= memcmp(hash, &code->hash, sizeof *hash) == 0;
+    if (!has_code) {
+        must(code_encode(&executor->outboxes.control, &code->hash, bytes_span(&code->contents)));
+        must(vec_push(&executor->codes, code->hash));
+    }
+    must(message_encode(&executor->outboxes.control, MSG_function, &function->message));
+    must(map_put(&executor->functions, function->message.id, executor));
+}
+
+static struct msg_operand operand_for(const struct job *job, uint32_t index)
+{
+    const struct copy *input = job->inputs[index];
+    struct msg_operand operand = {.is_last_use = job->is_last_use[index] && input->readers == 1};
+    if (input->state != COPY_RESIDENT) {
+        operand.producer = input->producer->ticket;
+        operand.output = input->id - input->producer->outputs[0]->id;
+        return operand;
+    }
+    operand.size = input->size;
+    operand.layout = input->layout;
+    operand.value = input->value;
+    if (input->block) {
+        operand.slab = input->block->slab;
+        operand.offset = input->block->offset;
+    }
+    return operand;
+}
+
+void ticket_issue(struct executor *executor, struct job *job)
+{
+    job->executor = executor;
+    job->ticket = ++executor->last_issued;
+    job->appetite = 0;
+    executor->tickets[job->ticket % TICKET_WINDOW] = job;
+
+    struct bytes *work = &executor->outboxes.work;
+    teach(executor, job->function);
+    for (uint32_t i = 0; i < job->input_count; i++) {
+        struct msg_operand operand = operand_for(job, i);
+        must(message_encode(work, MSG_operand, &operand));
+    }
+    must(ENCODE(work, run, job->function->message.id, job->output_count, job->args));
+}
+
+bool ticket_take_back(struct job *job)
+{
+    if (!claim_ticket(job->executor->claims, job->ticket, BY_WORKER))
+        return false;
+    job->executor->tickets[job->ticket % TICKET_WINDOW] = NULL;
+    job->executor = NULL;
+    return true;
+}
+
+static struct job *job_of(const struct executor *executor, uint64_t ticket, struct error *err)
+{
+    bool is_in_flight = ticket > executor->last_finished && ticket <= executor->last_issued;
+    struct job *job = is_in_flight ? executor->tickets[ticket % TICKET_WINDOW] : NULL;
+    if (!job)
+        error_set(err, TREADLE_PROTOCOL, "it has no ticket %lu", ticket);
+    return job;
+}
+
+/* ---- Leases ---- */
+
+void lease_end(struct worker_core *core, struct executor *executor)
+{
+    pool_free(&core->pool, executor->lease);
+    executor->lease = NULL;
+    executor->is_ending_lease = false;
+}
+
+static void grant_lease(struct executor *executor, struct block *block)
+{
+    executor->lease = block;
+    COMMAND(executor, lease, block->slab, block->offset, block->size);
+}
+
+static void on_room(struct worker_core *core, struct request *request, struct block *block)
+{
+    (void)core;
+    grant_lease(CONTAINER_OF(request, struct executor, request), block);
+}
+
+static void on_no_room(struct worker_core *core, struct request *request, const struct error *why)
+{
+    (void)core, (void)why;
+    struct executor *executor = CONTAINER_OF(request, struct executor, request);
+    struct job *job = executor->tickets[executor->needy_ticket % TICKET_WINDOW];
+    if (job)
+        job->appetite += request->size;
+    COMMAND(executor, lease, .size = 0);
+}
+
+static bool on_need(struct worker_core *core, struct executor *executor,
+                    const struct msg_need *need, struct error *err)
+{
+    struct job *job = job_of(executor, need->ticket, err);
+    if (!job)
+        return false;
+    if (need->size == 0 || need->size > ALLOCATION_LIMIT)
+        return fail(err, TREADLE_PROTOCOL, "it asks for %lu bytes", need->size);
+
+    lease_end(core, executor);
+    if (job->reservation && job->reservation->size >= need->size) {
+        grant_lease(executor, job->reservation);
+        job->reservation = NULL;
+        return true;
+    }
+    executor->needy_ticket = need->ticket;
+    executor->request.size = need->size;
+    executor->request.is_lease = true;
+    executor->request.granted = on_room;
+    executor->request.refused = on_no_room;
+    memory_request(core, &executor->request);
+    return true;
+}
+
+static bool on_allocated(struct executor *executor, const struct msg_allocated *allocated,
+                         struct error *err)
+{
+    struct job *job = job_of(executor, allocated->ticket, err);
+    struct block *block = executor->lease;
+    if (!job)
+        return false;
+    if (!block || allocated->size == 0 || allocated->size > block->size)
+        return fail(err, TREADLE_PROTOCOL, "it has allocated beyond its lease");
+    executor->lease = block_split(block, allocated->size);
+    job->appetite += block->size;
+    must(vec_push(&job->blocks, block));
+    return true;
+}
+
+/* ---- Finishing ---- */
+
+void ticket_forget_results(struct executor *executor)
+{
+    vec_each(result, &executor->results) {
+        span_free(result->layout);
+        span_free(result->value);
+    }
+    executor->results.count = 0;
+}
+
+static bool on_result(struct executor *executor, const struct msg_result *result, struct error *err)
+{
+    if (executor->results.count == OUTPUT_LIMIT || result->layout.size > LAYOUT_LIMIT ||
+        result->value.size > INLINE_LIMIT)
+        return fail(err, TREADLE_PROTOCOL, "a result breaks a limit");
+    struct msg_result kept = *result;
+    kept.layout = must_copy(result->layout);
+    kept.value = must_copy(result->value);
+    must(vec_push(&executor->results, kept));
+    return true;
+}
+
+/* Takes the block that a result names from its present owner. NULL if it names none. */
+static struct block *take_block(struct worker_core *core, struct job *job,
+                                const struct msg_result *result)
+{
+    if (result->input > 0 && result->input <= job->input_count &&
+        job->is_last_use[result->input - 1])
+        return copy_take_block(core, job->inputs[result->input - 1]);
+    if (result->block == 0 || result->block > job->blocks.count)
+        return NULL;
+    struct block *block = job->blocks.items[result->block - 1];
+    job->blocks.items[result->block - 1] = NULL;
+    return block;
+}
+
+static bool fill_output(struct worker_core *core, struct job *job, const struct msg_result *result,
+                        struct error *err)
+{
+    bool is_inline = result->value.size == result->size;
+    struct block *block = is_inline ? NULL : take_block(core, job, result);
+    if (result->index >= job->output_count || job->outputs[result->index]->state != COPY_ABSENT ||
+        !(is_inline || (block && result->size <= block->size && result->value.size == 0))) {
+        must(vec_push(&job->blocks, block));
+        return fail(err, TREADLE_PROTOCOL, "its output %lu makes no sense", result->index);
+    }
+    if (block)
+        pool_free(&core->pool, block_split(block, result->size));
+    copy_describe(job->outputs[result->index], result->size, result->layout, result->value);
+    copy_fill(core, job->outputs[result->index], block);
+    return true;
+}
+
+/* Even a revoked job's outputs are filled: a later ticket may be reading them. */
+static bool fill_outputs(struct worker_core *core, struct job *job, struct error *err)
+{
+    vec_each(result, &job->executor->results)
+        if (!fill_output(core, job, result, err))
+            return false;
+    for (uint32_t i = 0; i < job->output_count; i++)
+        if (job->outputs[i]->state == COPY_ABSENT)
+            copy_fill(core, job->outputs[i], NULL);
+    return true;
+}
+
+static void conclude(struct worker_core *core, struct job *job, const struct msg_finished *finished)
+{
+    job->executor = NULL;
+    if (finished->outcome == OUTCOME_DONE) {
+        job_end(core, job, finished->duration, NULL);
+    } else if (finished->outcome == OUTCOME_FAILED) {
+        struct error failure;
+        error_set(&failure, failure_status(finished->status), "%s", finished->message);
+        job_end(core, job, finished->duration, &failure);
+    } else {
+        job_rerun(core, job, finished->outcome == OUTCOME_STARVED && job->appetite > 0);
+    }
+}
+
+static bool on_finished(struct worker_core *core, struct executor *executor,
+                        const struct msg_finished *finished, struct error *err)
+{
+    if (in_flight(executor) == 0)
+        return fail(err, TREADLE_PROTOCOL, "it has finished more than it was given");
+    struct job *job = executor->tickets[(executor->last_finished + 1) % TICKET_WINDOW];
+    if (job && finished->outcome == OUTCOME_DONE && !fill_outputs(core, job, err))
+        return false;
+
+    ticket_forget_results(executor);
+    executor->last_finished++;
+    executor->idle_since = core->last_movement = core->now;
+    if (executor->state == EXECUTOR_RUNNING)
+        executor->kill_at = NEVER;
+    if (job)
+        conclude(core, job, finished);
+    return true;
+}
+
+bool ticket_on_report(struct worker_core *core, struct executor *executor,
+                      const struct message *message, struct error *err)
+{
+    struct job *job;
+    switch (message->type) {
+    case MSG_allocated:
+        return on_allocated(executor, &message->allocated, err);
+    case MSG_need:
+        return on_need(core, executor, &message->need, err);
+    case MSG_end_lease:
+        lease_end(core, executor);
+        return true;
+    case MSG_unmap_slab:
+        map_remove(&executor->slabs, message->unmap_slab.slab);
+        return true;
+    case MSG_overwriting:
+        if ((job = job_of(executor, message->overwriting.ticket, err)))
+            job->has_overwritten = true;
+        return job != NULL;
+    case MSG_result:
+        return on_result(executor, &message->result, err);
+    case MSG_finished:
+        return on_finished(core, executor, &message->finished, err);
+    case MSG_dying:
+        error_set(&executor->last_words, failure_status(message->dying.status), "%s",
+                  message->dying.message);
+        return true;
+    default:
+        return message_unexpected(message, err);
+    }
+}

@@ -1,0 +1,165 @@
+#include "worker/daemon.h"
+
+bool tell_core(struct daemon *daemon, struct worker_event event, struct error *err)
+{
+    event.now = uv_hrtime();
+    daemon->has_news = true;
+    return worker_step(daemon->core, &event, err);
+}
+
+/* ---- Turns ---- */
+
+static void perform(struct daemon *daemon, const struct worker_action *action)
+{
+    switch (action->kind) {
+    case START_EXECUTOR:
+        child_start(daemon, action->id, action->function);
+        break;
+    case KILL_EXECUTOR:
+        child_kill(daemon, action->id);
+        break;
+    case CREATE_SLAB:
+        slab_create(daemon, action->id, action->size);
+        break;
+    case DESTROY_SLAB:
+        slab_destroy(daemon, action->id);
+        break;
+    case FETCH:
+        fetch_start(daemon, action);
+        break;
+    }
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    struct daemon *daemon = CONTAINER_OF(timer, struct daemon, timer);
+    daemon->deadline = NEVER;
+    daemon->has_news = true;
+}
+
+static void flush(struct loop *loop)
+{
+    struct daemon *daemon = CONTAINER_OF(loop, struct daemon, loop);
+    if (daemon->is_stopping)
+        return;
+    while (daemon->has_news) { /* actions have results, which are news again */
+        tell_core(daemon, (struct worker_event){.kind = WORKER_TURN_ENDED}, NULL);
+        daemon->has_news = false;
+        for (struct worker_action action; worker_next_action(daemon->core, &action);)
+            perform(daemon, &action);
+    }
+
+    /* A deadline that has moved later is left alone: it only costs a turn with nothing to do. */
+    uint64_t deadline = worker_deadline(daemon->core);
+    if (deadline < daemon->deadline) {
+        timer_set(&daemon->timer, on_deadline, deadline);
+        daemon->deadline = deadline;
+    }
+    children_flush(daemon);
+    exchange_flush(&daemon->exchange);
+    uplink_flush(&daemon->uplink, worker_outbox(daemon->core));
+}
+
+/* ---- The scheduler ---- */
+
+static void end_with(struct daemon *daemon, const struct error *cause)
+{
+    daemon->ending = *cause;
+    uv_stop(&daemon->loop.uv);
+}
+
+/* Peers find the worker where the scheduler saw it, unless an interface has been named. */
+static bool join(struct daemon *daemon, const struct link *link, struct error *err)
+{
+    union address address = link_local_address(link);
+    address_set_port(&address, 0);
+    const char *interface = daemon->settings->interface;
+    if ((*interface && !address_of_interface(interface, address.any.sa_family, &address, err)) ||
+        !exchange_listen(&daemon->exchange, &address, err))
+        return false;
+
+    struct address_text text = address_format(&address);
+    must(ENCODE(worker_outbox(daemon->core), join, daemon->device->model, daemon->device->is_gpu,
+                daemon->memory_limit, text.text));
+    log_info(&daemon->log, "serving %s, with a memory limit of %s, on %s", daemon->device->model,
+             format_size(daemon->memory_limit).text, text.text);
+    return true;
+}
+
+static void on_up(struct uplink *uplink, const struct link *link)
+{
+    struct daemon *daemon = CONTAINER_OF(uplink, struct daemon, uplink);
+    struct error err;
+    if (!daemon->has_joined && !join(daemon, link, &err))
+        end_with(daemon, &err);
+    daemon->has_joined = true;
+    must(link_encode_report(link, 0, worker_outbox(daemon->core)));
+}
+
+static bool on_messages(struct uplink *uplink, struct span messages, struct error *err)
+{
+    return tell_core(CONTAINER_OF(uplink, struct daemon, uplink),
+                     (struct worker_event){.kind = SCHEDULER_SENT, .messages = messages}, err);
+}
+
+static void on_ended(struct uplink *uplink, const struct error *cause)
+{
+    end_with(CONTAINER_OF(uplink, struct daemon, uplink), cause);
+}
+
+/* ---- A life ---- */
+
+static void begin(struct daemon *daemon)
+{
+    static const struct uplink_events events = {on_up, on_messages, on_ended};
+    const struct settings *settings = daemon->settings;
+    node_init(&daemon->node, &daemon->loop, PROGRAM_WORKER, settings, &daemon->log);
+    daemon->node.has_gpu = daemon->device->is_gpu;
+    daemon->log = daemon_logger(daemon->node.name, settings->log_level);
+    daemon->core = worker_core_create(&(struct worker_options){
+        .name = daemon->node.name,
+        .device = daemon->device->id,
+        .memory_limit = daemon->memory_limit,
+        .memory_timeout = settings->memory_timeout,
+        .idle_timeout = settings->idle_timeout,
+        .spin = daemon->loop.spin,
+        .max_executors = settings->max_executors,
+    });
+    daemon->deadline = NEVER;
+    list_init(&daemon->children);
+    uv_timer_init(&daemon->loop.uv, &daemon->timer);
+    exchange_init(&daemon->exchange, &daemon->node, &transfer_events, NULL);
+    uplink_start(&daemon->uplink, &daemon->node, &events);
+}
+
+/* Slabs are freed only once executors and peers have let go of them, and UCX stops after that. */
+static void end(struct daemon *daemon)
+{
+    struct error reason;
+    error_set(&reason, TREADLE_CANCELLED, "the worker has stopped");
+    daemon->is_stopping = true;
+    uplink_stop(&daemon->uplink);
+    exchange_stop_listening(&daemon->exchange);
+    node_close_links(&daemon->node, &reason);
+    children_stop(daemon);
+
+    exchange_free(&daemon->exchange);
+    slabs_destroy_all(daemon);
+    node_free(&daemon->node);
+    uplink_free(&daemon->uplink);
+    worker_core_destroy(daemon->core);
+}
+
+bool daemon_run(struct daemon *daemon, struct error *err)
+{
+    if (!loop_init(&daemon->loop, daemon->settings->spin, flush, err))
+        return false;
+    begin(daemon);
+    if (stop_watcher_start(&daemon->stop, &daemon->loop.uv, &daemon->ending))
+        uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
+    end(daemon);
+    loop_close(&daemon->loop);
+    stop_watcher_free(&daemon->stop);
+    *err = daemon->ending;
+    return daemon->stop.has_fired;
+}

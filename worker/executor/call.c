@@ -1,0 +1,81 @@
+#include "worker/executor/executor.h"
+
+void ticket_fail(struct ticket *ticket, const struct error *cause)
+{
+    if (ticket->outcome != OUTCOME_DONE)
+        return;
+    ticket->outcome = OUTCOME_FAILED;
+    ticket->status = cause->status;
+    ticket->message = must_copy_text(cause->message);
+}
+
+__attribute__((format(printf, 3, 0))) static treadle_status
+fail_with(struct call *call, treadle_status status, const char *format, va_list arguments)
+{
+    struct error cause;
+    error_vset(&cause, status, format, arguments);
+    ticket_fail(call->ticket, &cause);
+    return status;
+}
+
+treadle_status call_fail(struct call *call, treadle_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fail_with(call, status, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+__attribute__((format(printf, 2, 0))) static treadle_status
+api_fail(treadle_call *api, const char *format, va_list arguments)
+{
+    return fail_with(call_of(api), TREADLE_FAILED, format, arguments);
+}
+
+/* There is one stream, so the two scopes last equally long. */
+static void *api_state(treadle_call *api, treadle_scope scope, treadle_create_fn *create,
+                       treadle_destroy_fn *destroy)
+{
+    struct executor *executor = call_of(api)->executor;
+    vec_each(state, &executor->states)
+        if (state->create == create && state->scope == scope)
+            return state->value;
+
+    void *value = create(api);
+    if (value)
+        must(vec_push(&executor->states, (struct state){scope, create, destroy, value}));
+    else
+        call_fail(call_of(api), TREADLE_FAILED, "its state could not be created");
+    return value;
+}
+
+void call_function(struct executor *executor, const struct loaded_function *function,
+                   const struct msg_run *run, struct ticket *ticket)
+{
+    struct call call = {
+        .api = {.struct_size = sizeof call.api,
+                .input_count = executor->inputs.count,
+                .output_count = run->output_count,
+                .stream = function->is_cuda ? executor->stream : NULL,
+                .worker = executor->worker_name,
+                .args = run->args.data,
+                .args_size = run->args.size,
+                .state = api_state,
+                .set_failure = api_fail},
+        .executor = executor,
+        .ticket = ticket,
+        .is_cuda = function->is_cuda,
+    };
+    values_connect(&call.api);
+    args_connect(&call.api);
+    for (size_t i = 0; i < run->output_count; i++)
+        must(vec_push(&ticket->outputs, (struct value){0}));
+
+    /* The function's record may be forgotten while it waits for a lease. */
+    treadle_status status = function->entry(&call.api);
+    if (status != TREADLE_OK)
+        call_fail(&call, TREADLE_FAILED, "the function returned %d, with no message", status);
+    if (ticket->outcome == OUTCOME_DONE)
+        values_settle(&call);
+}

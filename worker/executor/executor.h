@@ -1,0 +1,160 @@
+/*
+ * The C executor: a child of the worker that maps its pool and runs plugins' functions. All user
+ * code runs here, so a crash or a kill costs this process and no data.
+ */
+#pragma once
+
+#include "common/device/device.h"
+#include "common/map.h"
+#include "common/must.h"
+#include "proto/code.h"
+#include "worker/channel.h"
+
+#include <msgpack.h>
+#include <treadle/task.h>
+
+/* An input or an output of a task. */
+struct value {
+    char *data;
+    uint64_t size;
+    struct span layout;
+    bool is_in_pool; /* and otherwise in this process's heap */
+
+    /* An input's */
+    bool is_last_use;
+    const treadle_layout *decoded_layout;
+
+    /* An output's; it owns its layout, and its data if that is in the heap */
+    bool is_made;
+    uint64_t block, input; /* as in the `result` message */
+};
+
+/* A task that has been enqueued. It is kept until its place is needed, for later tasks to read. */
+struct ticket {
+    enum outcome outcome;
+    treadle_status status;
+    char *message;
+    VEC(struct value) outputs;
+    void *event;
+    uint64_t started;
+};
+
+typedef treadle_status task_function(treadle_call *call);
+
+struct loaded_function {
+    struct definition definition;
+    task_function *entry; /* NULL until it is first run */
+    bool is_cuda;
+};
+
+struct plugin {
+    const struct code *code;
+    void *handle;
+};
+
+struct state {
+    treadle_scope scope;
+    treadle_create_fn *create;
+    treadle_destroy_fn *destroy;
+    void *value;
+};
+
+struct executor {
+    struct channel channel;
+    struct bytes control, work, reports;
+    struct decoder control_decoder, work_decoder;
+
+    struct device *device;
+    void *stream;
+    char *worker_name;
+    uint64_t spin;
+    bool is_retiring;
+
+    struct map slabs; /* struct slab_memory */
+    char *lease;
+    uint64_t lease_size;
+    bool awaits_lease;
+
+    struct list codes;
+    struct bytes partial_code;
+    struct map functions;
+    VEC(struct plugin) plugins;
+    VEC(struct state) states;
+
+    struct ticket tickets[TICKET_WINDOW];
+    uint64_t last_started, last_enqueued, last_reported;
+    uint64_t last_end; /* when the last reported task's work ended */
+    uint64_t last_active;
+
+    /* Of the next task to start */
+    VEC(struct msg_operand) operands; /* whose bytes are among the temporaries */
+    VEC(struct value) inputs;
+    VEC(void *) temporaries;
+    msgpack_zone args_zone;
+};
+
+/* One running function: what is behind its treadle_call. */
+struct call {
+    treadle_call api;
+    struct executor *executor;
+    struct ticket *ticket;
+    bool is_cuda;
+    uint64_t block_count;
+    msgpack_object args; /* nil until they are first asked for */
+};
+
+static inline struct call *call_of(treadle_call *api)
+{
+    return CONTAINER_OF(api, struct call, api);
+}
+
+#define TELL_WORKER(executor, ...) must(ENCODE(&(executor)->reports, __VA_ARGS__))
+
+/* ---- control.c: talking to the worker ---- */
+
+/* Tells the worker why, and exits. */
+_Noreturn void die(struct executor *executor, const struct error *cause);
+/* Returns once the worker can read every report so far, even if this process dies. */
+void flush_reports(struct executor *executor);
+/* Handles what is in the control pipe. True if there was anything. */
+bool handle_control(struct executor *executor);
+/* Spins, or sleeps until one of the pipes in the mask has something or the GPU may be done. */
+void wait_for_news(struct executor *executor, unsigned pipes);
+/* Takes from the lease, or asks for another. NULL if the pool has no room. */
+char *lease_allocate(struct executor *executor, uint64_t size);
+
+/* ---- plugins.c: loading code ---- */
+
+void function_add(struct executor *executor, const struct msg_function *message);
+void function_forget(struct executor *executor, uint64_t id);
+/* Makes sure that `function->entry` is set. */
+bool function_resolve(struct executor *executor, struct loaded_function *function,
+                      struct error *err);
+
+/* ---- run.c: tickets, from the work pipe to their reports ---- */
+
+/* Starts what is in the work pipe. True if there was anything. */
+bool run_work(struct executor *executor);
+/* Reports the tasks whose work has ended on the device. True if there were any. */
+bool report_finished(struct executor *executor);
+/* Heap memory, aligned like a buffer, which lasts until the running function returns. */
+void *temporary(struct executor *executor, uint64_t size);
+
+/* ---- call.c: what a task can ask for ---- */
+
+void call_function(struct executor *executor, const struct loaded_function *function,
+                   const struct msg_run *run, struct ticket *ticket);
+/* Fails the task, unless it has failed already. Returns its status. */
+treadle_status call_fail(struct call *call, treadle_status status, const char *format, ...)
+    PRINTF_LIKE(3);
+void ticket_fail(struct ticket *ticket, const struct error *cause);
+
+/* ---- values.c: its inputs, outputs and scratch ---- */
+
+void values_connect(treadle_call *api);
+/* Moves outputs that are too large to ride inline from the heap into the pool. */
+void values_settle(struct call *call);
+
+/* ---- args.c: its arguments ---- */
+
+void args_connect(treadle_call *api);
