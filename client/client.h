@@ -67,6 +67,7 @@ struct treadle_client {
 
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t changed;
+    _Atomic uint64_t change_count; /* which a thread that spins reads without the lock */
     bool wants_to_stop;
     struct error ending;    /* its status is TREADLE_OK while the session lasts */
     struct failure the_end; /* of the futures that were pending then */
@@ -122,7 +123,10 @@ static inline void unlock(treadle_client *client)
 /* Unlocks, and has the I/O thread look at what was added. */
 void unlock_and_send(treadle_client *client);
 
-/* With the lock: sleeps until something may have changed. False if the deadline has passed. */
+/* Unlocks, and has the program's threads look at what has changed. */
+void unlock_and_wake(treadle_client *client);
+
+/* With the lock: waits until something may have changed. False if the deadline has passed. */
 bool await_change(treadle_client *client, uint64_t deadline);
 
 /* With the lock: fails if the session has ended. */

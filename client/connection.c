@@ -1,6 +1,8 @@
 #include "client/client.h"
 #include "common/device/cuda.h"
 
+#include <sched.h>
+
 /* ---- Under the lock ---- */
 
 void unlock_and_send(treadle_client *client)
@@ -9,12 +11,31 @@ void unlock_and_send(treadle_client *client)
     uv_async_send(&client->bell);
 }
 
+void unlock_and_wake(treadle_client *client)
+{
+    client->change_count++;
+    unlock(client);
+    pthread_cond_broadcast(&client->changed);
+}
+
+static bool spin_for_change(treadle_client *client, uint64_t deadline)
+{
+    uint64_t seen = client->change_count;
+    unlock(client);
+    while (client->change_count == seen && uv_hrtime() < deadline)
+        sched_yield();
+    lock(client);
+    return client->change_count != seen;
+}
+
 bool await_change(treadle_client *client, uint64_t deadline)
 {
-    if (deadline == NEVER)
-        return pthread_cond_wait(&client->changed, &client->lock) == 0;
-    if (uv_hrtime() >= deadline)
+    uint64_t now = uv_hrtime();
+    uint64_t spin = client->io.loop.spin;
+    if (now >= deadline)
         return false;
+    if (spin > 0 && spin_for_change(client, min_u64(time_after(now, spin), deadline)))
+        return true;
     struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
     pthread_cond_clockwait(&client->changed, &client->lock, CLOCK_MONOTONIC, &until);
     return true;

@@ -33,8 +33,7 @@ static void finish(treadle_client *client, struct errand *errand)
     list_remove(&errand->entry);
     lock(client);
     errand->is_done = true;
-    unlock(client);
-    pthread_cond_broadcast(&client->changed);
+    unlock_and_wake(client);
 }
 
 static void on_due(uv_timer_t *timer)

@@ -79,12 +79,6 @@ static bool on_message(void *context, const struct message *message, struct erro
 
 /* ---- Events ---- */
 
-static void unlock_and_wake(treadle_client *client)
-{
-    unlock(client);
-    pthread_cond_broadcast(&client->changed);
-}
-
 static bool on_messages(struct uplink *uplink, struct span messages, struct error *err)
 {
     treadle_client *client = client_of_uplink(uplink);
@@ -154,11 +148,12 @@ static void flush(struct loop *loop)
     bool was_full = client->outbox.size + client->backlog > BACKLOG_LIMIT;
     bool ok = take_messages(client);
     client->backlog = io->uplink.session.backlog + io->outbox.size;
-    if (was_full && client->backlog <= BACKLOG_LIMIT)
-        pthread_cond_broadcast(&client->changed);
     list_append_all(&io->errands, &client->new_errands);
     io->is_stopping = client->wants_to_stop;
-    unlock(client);
+    if (was_full && client->backlog <= BACKLOG_LIMIT)
+        unlock_and_wake(client);
+    else
+        unlock(client);
 
     struct error err;
     if (!ok && !fail_memory(&err))

@@ -90,11 +90,12 @@ void loop_close(struct loop *loop)
     uv_loop_close(&loop->uv);
 }
 
+/* Waking a sleeping core can take 100 us a hop, as long as a GPU needs to copy 200 MB. */
 uint64_t loop_spin_for(uint64_t setting)
 {
     if (setting != SPIN_AUTO)
         return setting;
-    return uv_available_parallelism() >= 8 ? 100 * MICROSECOND : 0;
+    return uv_available_parallelism() >= 8 ? MILLISECOND : 0;
 }
 
 void timer_set(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline)

@@ -3,6 +3,9 @@
 #define FIRST_BACKOFF (10 * MILLISECOND)
 #define LONGEST_BACKOFF (250 * MILLISECOND)
 
+/* A scheduler that was started at the same moment needs this long, and nothing is amiss. */
+#define QUIET_TIME (3 * SECOND)
+
 /* However short the time-out, the first try gets this long. */
 #define SHORTEST_TRY SECOND
 
@@ -22,7 +25,7 @@ static void start_trying(struct uplink *uplink)
 {
     uplink->give_up_at = deadline_in(uplink->node->settings->connect_timeout);
     uplink->backoff = FIRST_BACKOFF;
-    uplink->has_warned = false;
+    uplink->warn_at = deadline_in(QUIET_TIME);
 }
 
 static void retry_or_end(struct uplink *uplink, const struct error *cause)
@@ -31,9 +34,9 @@ static void retry_or_end(struct uplink *uplink, const struct error *cause)
         uplink_end(uplink, cause);
         return;
     }
-    if (!uplink->has_warned && uplink->backoff == LONGEST_BACKOFF) {
+    if (uv_hrtime() >= uplink->warn_at) {
         log_warning(uplink->node->log, "%s; still trying", cause->message);
-        uplink->has_warned = true;
+        uplink->warn_at = NEVER;
     }
     timer_set(&uplink->timer, dial, deadline_in(uplink->backoff));
     uplink->backoff = min_u64(2 * uplink->backoff, LONGEST_BACKOFF);

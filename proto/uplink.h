@@ -24,8 +24,8 @@ struct uplink {
     struct link *link;
     struct route route;
     uv_timer_t timer;
-    uint64_t give_up_at, backoff;
-    bool has_warned, has_ended;
+    uint64_t give_up_at, warn_at, backoff;
+    bool has_ended;
 };
 
 /* No event comes before this returns. The uplink must last until its loop is closed. */

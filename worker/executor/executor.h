@@ -35,6 +35,7 @@ struct ticket {
     treadle_status status;
     char *message;
     VEC(struct value) outputs;
+    bool uses_stream; /* and so ends only with its event */
     void *event;
     uint64_t started;
 };

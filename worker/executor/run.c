@@ -56,7 +56,9 @@ bool report_finished(struct executor *executor)
         struct ticket *ticket = ticket_at(executor, executor->last_reported + 1);
         struct error err;
         enum event_state state =
-            executor->device->ops->event_query(executor->device, ticket->event, &err);
+            ticket->uses_stream
+                ? executor->device->ops->event_query(executor->device, ticket->event, &err)
+                : EVENT_DONE;
         if (state == EVENT_BROKEN)
             die(executor, &err);
         if (state == EVENT_PENDING)
@@ -127,6 +129,7 @@ static void attempt(struct executor *executor, const struct msg_run *run, struct
         return;
     }
     ticket->started = executor->last_active = uv_hrtime();
+    ticket->uses_stream = function->is_cuda;
     call_function(executor, function, run, ticket);
 }
 
@@ -136,6 +139,7 @@ static void start(struct executor *executor, const struct msg_run *run)
     clear_outputs(ticket);
     ticket->outcome = OUTCOME_DONE;
     ticket->status = TREADLE_OK;
+    ticket->uses_stream = false;
     attempt(executor, run, ticket);
     if (ticket->outcome != OUTCOME_DONE)
         clear_outputs(ticket);
@@ -143,8 +147,8 @@ static void start(struct executor *executor, const struct msg_run *run)
     /* Even a task that failed may have enqueued work, which must end before its blocks are freed.
      */
     struct error err;
-    if (!executor->device->ops->event_record(executor->device, &ticket->event, executor->stream,
-                                             &err))
+    if (ticket->uses_stream && !executor->device->ops->event_record(
+                                   executor->device, &ticket->event, executor->stream, &err))
         die(executor, &err);
     executor->last_enqueued++;
 

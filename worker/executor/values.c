@@ -24,6 +24,7 @@ static bool copy(struct call *call, void *to, const void *from, uint64_t size)
 {
     struct executor *executor = call->executor;
     struct error err;
+    call->ticket->uses_stream = true;
     if (executor->device->ops->copy(executor->device, to, from, size, executor->stream, &err))
         return true;
     ticket_fail(call->ticket, &err);
