@@ -114,12 +114,35 @@ $(EXAMPLES:=.so): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 
 all: $(PROGRAMS) $(LIBRARY) $(EXAMPLES) $(EXAMPLES:=.so)
 
-# Each file of tests/unit is a program.
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
+# Tests and benchmarks share one plugin.
+TEST_PLUGIN := $(BUILD)/tests/plugin.so
+
+$(TEST_PLUGIN): $(call plugin_objects,tests/plugin)
+	$(call step,LINK) $(link_plugin)
+
+BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
+
+$(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(SHARED) $(LIBRARY) | $(TEST_PLUGIN)
+	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS)
+
+# Each *_test.c is a program.
+tests_in = $(patsubst tests/$1/%.c,$(BUILD)/tests/%,$(wildcard tests/$1/*_test.c))
+UNIT_TESTS := $(call tests_in,unit)
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.c.o $(call objects,tests/support/main.c) \
                                  $(SCHEDULER) $(WORKER) $(SHARED)
 	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
+
+CLUSTER_TESTS := $(call tests_in,cluster)
+
+$(CLUSTER_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/cluster/%.c.o $(call objects,tests/support/*.c) \
+                                    $(SHARED) $(LIBRARY)
+	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS) $(CHECK_LIBS)
+
+test-programs: all $(TEST_PLUGIN) $(UNIT_TESTS) $(CLUSTER_TESTS)
+
+dist: $(PROGRAMS) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCHMARKS)
+	@scripts/dist $(BUILD) $(VERSION) $(UCX_LIBDIR) $^
 
 clean:
 	rm -rf $(BUILD)

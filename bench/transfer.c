@@ -1,0 +1,178 @@
+/*
+ * transfer PLUGIN DEVICE BYTES
+ *
+ * Times a buffer's way between the workers w0 and w1 and this client, as a program sees it: with
+ * the round trips to the scheduler. DEVICE is the workers' and the client's. Every byte of every
+ * round is checked, outside the timing. The floor is one copy within this process.
+ */
+#include "bench/bench.h"
+#include "common/device/device.h"
+#include "tests/plugin/tasks.h"
+
+#include <stdio.h>
+
+enum {
+    WARM_UP_ROUNDS = 2,
+    ROUNDS = 7
+};
+
+struct bench {
+    treadle_client *client;
+    treadle_function *nothing, *fill, *verify;
+    struct device *device;
+    size_t size;
+    char *host, *pinned, *on_device, *also_on_device;
+    uint64_t seed; /* new for every round, so that stale bytes are wrong */
+};
+
+static void copy(struct bench *bench, void *to, const void *from)
+{
+    struct error err;
+    if (!device_copy_now(bench->device, to, from, bench->size, &err))
+        errx(EXIT_FAILURE, "%s", err.message);
+}
+
+static treadle_future *run_on(struct bench *bench, const char *worker, const treadle_function *fn,
+                              treadle_future *input)
+{
+    treadle_arg args[] = {TREADLE_INT("size", bench->size), TREADLE_INT("seed", bench->seed)};
+    treadle_future *output;
+    check(treadle_submit(bench->client,
+                         &TREADLE_TASK(.fn = fn, .inputs = &input, .input_count = input != NULL,
+                                       .args = args, .arg_count = 2, .worker = worker),
+                         &output));
+    check(treadle_wait_all(bench->client, &output, 1, 60000));
+    return output;
+}
+
+static void verify_and_release(struct bench *bench, const char *worker, treadle_future *buffer)
+{
+    treadle_release(bench->client, run_on(bench, worker, bench->verify, buffer));
+    treadle_release(bench->client, buffer);
+}
+
+/* ---- One round of each route. They return its time. ---- */
+
+static double time_copy(struct bench *bench, char *to)
+{
+    double start = seconds_now();
+    copy(bench, to, bench->also_on_device);
+    return seconds_now() - start;
+}
+
+static double time_between_workers(struct bench *bench, char *unused)
+{
+    (void)unused;
+    treadle_future *buffer = run_on(bench, "w0", bench->fill, NULL);
+    double start = seconds_now();
+    treadle_future *arrival = run_on(bench, "w1", bench->nothing, buffer);
+    double elapsed = seconds_now() - start;
+    treadle_release(bench->client, arrival);
+    verify_and_release(bench, "w1", buffer);
+    return elapsed;
+}
+
+static double time_get(struct bench *bench, char *to)
+{
+    treadle_future *buffer = run_on(bench, "w0", bench->fill, NULL);
+    double start = seconds_now();
+    check(treadle_get(bench->client, buffer, to, bench->size, 60000));
+    double elapsed = seconds_now() - start;
+    treadle_release(bench->client, buffer);
+
+    if (to != bench->host)
+        copy(bench, bench->host, to);
+    uint64_t wrong = pattern_mismatch(bench->host, bench->size, bench->seed, 0);
+    if (wrong < bench->size)
+        errx(EXIT_FAILURE, "byte %lu is wrong", wrong);
+    return elapsed;
+}
+
+static double time_put(struct bench *bench, char *from)
+{
+    pattern_write(bench->host, bench->size, bench->seed);
+    if (from != bench->host)
+        copy(bench, from, bench->host);
+    treadle_future *buffer;
+    double start = seconds_now();
+    check(
+        treadle_put_with(bench->client, from, bench->size, &TREADLE_PUT(.worker = "w0"), &buffer));
+    double elapsed = seconds_now() - start;
+    verify_and_release(bench, "w0", buffer);
+    return elapsed;
+}
+
+static void measure(struct bench *bench, const char *route,
+                    double (*time_round)(struct bench *, char *), char *memory)
+{
+    double times[WARM_UP_ROUNDS + ROUNDS];
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        bench->seed++;
+        times[i] = time_round(bench, memory);
+    }
+    double typical = median(times + WARM_UP_ROUNDS, ROUNDS);
+    printf("%-32s %8.1f GB/s %9.3f ms (first: %.1f ms)\n", route,
+           (double)bench->size / typical / 1e9, typical * 1e3, times[0] * 1e3);
+    fflush(stdout);
+}
+
+/* ---- Setting up ---- */
+
+static char *allocate_on(struct device *device, size_t size)
+{
+    struct slab_memory slab = {.size = size};
+    struct error err;
+    if (!device->ops->slab_create(device, &slab, &err))
+        errx(EXIT_FAILURE, "%s", err.message);
+    return slab.base;
+}
+
+static void allocate(struct bench *bench, const char *device_id)
+{
+    struct error err;
+    struct device *device = bench->device = device_open(device_id, &err);
+    if (!device || !(bench->pinned = device->ops->pinned_alloc(device, bench->size, &err)) ||
+        (!(bench->host = malloc(bench->size)) && !fail_memory(&err)))
+        errx(EXIT_FAILURE, "%s", err.message);
+    bench->on_device = allocate_on(device, bench->size);
+    bench->also_on_device = allocate_on(device, bench->size);
+}
+
+static void print_links(treadle_client *client)
+{
+    treadle_cluster *cluster;
+    check(treadle_inspect(client, 0, TREADLE_FOREVER, &cluster));
+    for (size_t i = 0; i < cluster->link_count; i++) {
+        const treadle_link_info *link = cluster->links[i];
+        if (strcmp(link->to, "w0") == 0)
+            printf("%s to w0: %s (%s)\n", link->from, link->transport, link->detail);
+    }
+    treadle_cluster_free(cluster);
+}
+
+int main(int argc, char **argv)
+{
+    static struct bench bench;
+    if (argc != 4 || (bench.size = strtoul(argv[3], NULL, 10)) == 0)
+        errx(2, "usage: transfer PLUGIN DEVICE BYTES");
+    allocate(&bench, argv[2]);
+    bench.client = connect_to_workers(2);
+    check(treadle_load(bench.client, argv[1], "nothing", &bench.nothing));
+    check(treadle_load(bench.client, argv[1], "fill", &bench.fill));
+    check(treadle_load(bench.client, argv[1], "verify", &bench.verify));
+
+    printf("%zu bytes on %s\n", bench.size, bench.device->model);
+    measure(&bench, "floor: copy on the device", time_copy, bench.on_device);
+    measure(&bench, "worker to worker", time_between_workers, NULL);
+    if (bench.device->is_gpu) {
+        measure(&bench, "worker to client's GPU memory", time_get, bench.on_device);
+        measure(&bench, "client's GPU memory to worker", time_put, bench.on_device);
+        measure(&bench, "floor: copy to pinned memory", time_copy, bench.pinned);
+        measure(&bench, "floor: copy to host memory", time_copy, bench.host);
+    }
+    measure(&bench, "worker to client's host memory", time_get, bench.host);
+    measure(&bench, "client's host memory to worker", time_put, bench.host);
+    print_links(bench.client);
+    treadle_disconnect(bench.client);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,171 @@
+/* Bytes on their way between clients and workers, and their end. */
+#include "tests/support/cluster.h"
+
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Around the limits of inline values, of UCX's protocols and of staged chunks. */
+static const size_t sizes[] = {0, 1, 1024, 1025, 8193, 70000, 2 * MIB, 2 * MIB + 1, 23 * MIB + 7};
+
+START_TEST(buffers_of_every_size_go_every_way)
+{
+    start_cluster(2, NULL);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        treadle_future *put = put_on("w0", sizes[i], i);
+        assert_pattern_on("w0", put, sizes[i], i);
+        assert_pattern_on("w1", put, sizes[i], i);
+        assert_pattern(put, sizes[i], i);
+
+        treadle_future *made = fill_on("w1", sizes[i], 100 + i);
+        assert_pattern_on("w0", made, sizes[i], 100 + i);
+        assert_pattern(made, sizes[i], 100 + i);
+    }
+    ck_assert_str_eq(link_now("w0", "w1")->transport, transport_under_test());
+    ck_assert_str_eq(link_now("client", "w1")->transport, transport_under_test());
+}
+END_TEST
+
+START_TEST(any_part_can_be_got)
+{
+    start_cluster(1, NULL);
+    uint64_t random = 7;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        treadle_future *buffer = put_on(NULL, sizes[i], i);
+        size_t offset = random_below(&random, sizes[i] + 1);
+        size_t size = random_below(&random, sizes[i] - offset + 1);
+        char *part = calloc(1, sizes[i] + 1);
+        assert_ok(treadle_get_part(client, buffer, part, size, &TREADLE_GET(.offset = offset),
+                                   PATIENCE_MS));
+        ck_assert_uint_eq(pattern_mismatch(part, size, i, offset), size);
+        ck_assert_int_eq(part[size], 0);
+
+        assert_fails(treadle_get_part(client, buffer, part, sizes[i], &TREADLE_GET(.offset = 1), 0),
+                     TREADLE_INVALID, "from offset 1");
+        assert_fails(treadle_get_part(client, buffer, part, 2, &TREADLE_GET(.offset = SIZE_MAX), 0),
+                     TREADLE_INVALID, "from offset");
+        if (sizes[i] > 0)
+            assert_fails(treadle_get(client, buffer, part, sizes[i] - 1, 0), TREADLE_INVALID,
+                         "there is room for only");
+        free(part);
+    }
+}
+END_TEST
+
+START_TEST(a_layout_travels_with_its_buffer)
+{
+    static float matrix[300 * 5];
+    start_cluster(2, NULL);
+    for (int64_t rows = 3; rows <= 300; rows *= 100) { /* inline, and not */
+        size_t size = rows * 5 * sizeof(float);
+        treadle_layout layout = TREADLE_LAYOUT(.code = TREADLE_TYPE_FLOAT, .bits = 32, .ndim = 2,
+                                               .shape = (int64_t[]){rows, 5});
+        treadle_put_options options = TREADLE_PUT(.layout = &layout, .worker = "w0");
+        treadle_future *x;
+        pattern_write(matrix, size, 1);
+        assert_fails(treadle_put_with(client, matrix, size - 1, &options, &x), TREADLE_INVALID,
+                     "the layout reaches past");
+        assert_ok(treadle_put_with(client, matrix, size, &options, &x));
+
+        treadle_future *y = submit("transpose", WITH_INPUTS(x), .worker = "w1");
+        treadle_info info = TREADLE_INFO();
+        assert_ok(treadle_describe(client, y, &info, PATIENCE_MS));
+        ck_assert_uint_eq(info.size, size);
+        ck_assert(info.layout->code == TREADLE_TYPE_FLOAT && info.layout->bits == 32);
+        ck_assert_mem_eq(info.layout->shape, ((int64_t[]){5, rows}), 2 * sizeof(int64_t));
+        ck_assert_mem_eq(info.layout->strides, ((int64_t[]){1, 5}), 2 * sizeof(int64_t));
+        assert_pattern_on("w1", y, size, 1);
+    }
+}
+END_TEST
+
+START_TEST(an_output_shrinks_to_what_was_used)
+{
+    start_cluster(1, NULL);
+    for (size_t keep = 0; keep < MIB; keep = keep * 50 + 10) {
+        treadle_future *buffer =
+            submit("fill", WITH_ARGS(TREADLE_INT("size", MIB), TREADLE_INT("keep", keep),
+                                     TREADLE_INT("scratch", MIB)));
+        assert_pattern(buffer, keep, 0);
+        eventually(worker_now("w0")->buffer_bytes == keep);
+        treadle_release(client, buffer);
+    }
+}
+END_TEST
+
+/* Returns whether it was done in place. The gate holds the task back until `x` is released. */
+static bool invert(treadle_future **x, bool releases_input)
+{
+    treadle_future *outputs[2];
+    struct gate gate = gate_close("w1");
+    assert_ok(treadle_submit(client,
+                             &TREADLE_TASK(.fn = function("invert"), WITH_INPUTS(*x, gate.future),
+                                           .output_count = 2, .worker = "w0"),
+                             outputs));
+    if (releases_input)
+        treadle_release(client, *x);
+    cluster_now();
+    gate_open(&gate);
+    *x = outputs[0];
+    return number_of(outputs[1]);
+}
+
+START_TEST(only_the_last_user_updates_in_place)
+{
+    start_cluster(2, NULL);
+    treadle_future *original = put_on("w0", MIB, 1);
+    treadle_future *x = original;
+    ck_assert(!invert(&x, false));
+    ck_assert(invert(&x, true));
+    assert_pattern(x, MIB, 1);
+    assert_pattern(original, MIB, 1);
+}
+END_TEST
+
+START_TEST(a_buffer_lasts_while_a_task_needs_it)
+{
+    start_cluster(2, NULL);
+    treadle_future *buffer = put_on("w0", MIB, 1);
+    struct gate gate = gate_close("w1");
+    treadle_future *reader = submit("verify", WITH_INPUTS(buffer, gate.future),
+                                    WITH_ARGS(TREADLE_INT("seed", 1)), .worker = "w1");
+    treadle_release(client, buffer);
+    whereabouts_on("w0");
+    ck_assert_uint_eq(worker_now("w0")->buffer_bytes, MIB);
+
+    gate_open(&gate);
+    ck_assert_int_eq(number_of(reader), MIB);
+    eventually(worker_now("w0")->buffer_bytes + worker_now("w1")->buffer_bytes == 0);
+}
+END_TEST
+
+START_TEST(a_dead_clients_work_is_freed)
+{
+    start_scheduler(ARGS("--client-grace", "10ms"));
+    start_worker(0, NULL);
+    pid_t victim = fork();
+    if (victim == 0) {
+        connect_client(1);
+        submit("sum", WITH_INPUTS(put_on("w0", MIB, 1)), .worker = "w0");
+        gate_close("w0");
+        raise(SIGKILL);
+    }
+    int status;
+    ck_assert(waitpid(victim, &status, 0) == victim && WIFSIGNALED(status));
+
+    connect_client(1);
+    eventually(cluster_now()->buffer_count == 0 && worker_now("w0")->buffer_bytes == 0);
+    assert_ok(outcome_of(submit("nothing", )));
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("buffers");
+    add_cluster_tests(suite,
+                      TESTS(buffers_of_every_size_go_every_way, any_part_can_be_got,
+                            a_layout_travels_with_its_buffer, an_output_shrinks_to_what_was_used,
+                            only_the_last_user_updates_in_place,
+                            a_buffer_lasts_while_a_task_needs_it, a_dead_clients_work_is_freed));
+    return suite;
+}

@@ -1,0 +1,98 @@
+/* A worker's pool: it grows up to its limit, makes work wait for room, and is given back. */
+#include "tests/support/cluster.h"
+
+#include <stdlib.h>
+
+/* Memory that is allocated and never written costs a test nothing. */
+static treadle_future *borrow(size_t size)
+{
+    return submit("fill", WITH_ARGS(TREADLE_INT("scratch", size)), .worker = "w0");
+}
+
+START_TEST(the_pool_grows_by_slabs_up_to_its_limit)
+{
+    start_cluster(1, ARGS("--memory-limit", "600MiB"));
+    ck_assert_uint_eq(worker_now("w0")->memory_limit, 600 * MIB);
+    ck_assert_uint_eq(worker_now("w0")->pool_bytes, 0);
+    treadle_future *small = put_on("w0", 2000, 1);
+    eventually(worker_now("w0")->pool_bytes == 256 * MIB);
+    assert_ok(outcome_of(borrow(300 * MIB)));
+    eventually(worker_now("w0")->pool_bytes == 556 * MIB);
+
+    /* This fits only once both slabs have been traded for one. */
+    treadle_release(client, small);
+    assert_ok(outcome_of(borrow(590 * MIB)));
+    eventually(worker_now("w0")->pool_bytes == 590 * MIB);
+    assert_fails(outcome_of(borrow(601 * MIB)), TREADLE_NO_MEMORY,
+                 "no room for 601 MiB: the worker's memory limit is 600 MiB");
+}
+END_TEST
+
+START_TEST(a_task_waits_for_room)
+{
+    start_cluster(1, ARGS("--memory-limit", "8MiB", "--memory-timeout", "never"));
+    treadle_future *first = put_on("w0", 6 * MIB, 1);
+    treadle_future *second = fill_on("w0", 6 * MIB, 2);
+    treadle_future *dependent =
+        submit("verify", WITH_INPUTS(second), WITH_ARGS(TREADLE_INT("seed", 2)));
+    assert_fails(treadle_wait_all(client, &second, 1, 50), TREADLE_TIMEOUT, "has not finished");
+    assert_pattern(first, 6 * MIB, 1);
+    treadle_release(client, first);
+    ck_assert_int_eq(number_of(dependent), 6 * MIB);
+}
+END_TEST
+
+START_TEST(a_full_pool_refuses_in_the_end_and_loses_nothing)
+{
+    start_cluster(2, ARGS("--memory-limit", "8MiB", "--memory-timeout", "20ms"));
+    treadle_future *here = put_on("w0", 6 * MIB, 1);
+    treadle_future *there = put_on("w1", 6 * MIB, 2);
+    const char *why =
+        "no room for 6 MiB: the worker's memory limit is 8 MiB, and buffers hold 6 MiB";
+
+    static char data[6 * MIB];
+    treadle_future *refused;
+    assert_fails(treadle_put(client, data, sizeof data, &refused), TREADLE_NO_MEMORY, why);
+    assert_fails(outcome_of(fill_on("w0", 6 * MIB, 3)), TREADLE_NO_MEMORY, why);
+    assert_fails(outcome_of(submit("nothing", WITH_INPUTS(there), .worker = "w0")),
+                 TREADLE_NO_MEMORY, why);
+    assert_pattern(here, 6 * MIB, 1);
+    assert_pattern(there, 6 * MIB, 2);
+}
+END_TEST
+
+START_TEST(far_more_than_the_pool_streams_through_it)
+{
+    static treadle_future *verdicts[300];
+    start_cluster(2, ARGS("--memory-limit", "16MiB"));
+    for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
+        treadle_future *buffer = fill_on(i % 2 ? "w0" : NULL, MIB + i, i);
+        verdicts[i] = submit("verify", WITH_INPUTS(buffer), WITH_ARGS(TREADLE_INT("seed", i)));
+        treadle_release(client, buffer);
+    }
+    assert_ok(treadle_wait_all(client, verdicts, COUNT_OF(verdicts), PATIENCE_MS));
+}
+END_TEST
+
+START_TEST(empty_slabs_are_given_back)
+{
+    start_cluster(2, ARGS("--idle-timeout", "20ms"));
+    for (uint64_t round = 0; round < 3; round++) {
+        treadle_future *buffer = fill_on("w0", 5 * MIB, round);
+        assert_pattern_on("w1", buffer, 5 * MIB, round);
+        assert_pattern(buffer, 5 * MIB, round);
+        treadle_release(client, buffer);
+        eventually(worker_now("w0")->pool_bytes + worker_now("w1")->pool_bytes == 0);
+    }
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("memory");
+    add_cluster_tests(suite,
+                      TESTS(the_pool_grows_by_slabs_up_to_its_limit, a_task_waits_for_room,
+                            a_full_pool_refuses_in_the_end_and_loses_nothing,
+                            far_more_than_the_pool_streams_through_it, empty_slabs_are_given_back));
+    return suite;
+}

@@ -1,0 +1,101 @@
+/* The CUDA versions of functions in tasks.c, and some that have no other. */
+#include "tests/plugin/tasks.h"
+
+#include <cuda_runtime.h>
+#include <treadle/task.h>
+
+enum {
+    BLOCKS = 1024,
+    THREADS = 256
+};
+
+#define for_each_index(i, size) \
+    for (size_t i = blockIdx.x * THREADS + threadIdx.x; i < (size); i += BLOCKS * THREADS)
+
+static __global__ void write_pattern(uint8_t *data, size_t size, uint64_t seed)
+{
+    for_each_index(i, size) data[i] = pattern_byte(seed, i);
+}
+
+static __global__ void find_mismatch(const uint8_t *data, size_t size, uint64_t seed,
+                                     unsigned long long *first)
+{
+    for_each_index(i, size) if (data[i] != pattern_byte(seed, i)) atomicMin(first, i);
+}
+
+static __global__ void invert_bits(uint8_t *data, size_t size)
+{
+    for_each_index(i, size) data[i] = ~data[i];
+}
+
+static __global__ void dawdle(int64_t milliseconds)
+{
+    for (int64_t i = 0; i < milliseconds; i++)
+        __nanosleep(1000000);
+}
+
+static cudaStream_t stream_of(treadle_call *call)
+{
+    return (cudaStream_t)treadle_stream(call);
+}
+
+static treadle_status launched(treadle_call *call)
+{
+    cudaError_t error = cudaGetLastError();
+    return error == cudaSuccess ? TREADLE_OK : treadle_fail(call, "%s", cudaGetErrorString(error));
+}
+
+/* With `delay_ms`, the bytes are written long after the function has returned. */
+TREADLE_CUDA(fill, call)
+{
+    int64_t size = treadle_arg_int(call, "size", 0);
+    void *scratch = treadle_scratch(call, treadle_arg_int(call, "scratch", 0));
+    uint8_t *data = (uint8_t *)treadle_output(call, 0, size);
+    if (!scratch || !data)
+        return TREADLE_FAILED;
+    dawdle<<<1, 1, 0, stream_of(call)>>>(treadle_arg_int(call, "delay_ms", 0));
+    write_pattern<<<BLOCKS, THREADS, 0, stream_of(call)>>>(data, size,
+                                                           treadle_arg_int(call, "seed", 0));
+    treadle_shrink(call, 0, treadle_arg_int(call, "keep", size));
+    return launched(call);
+}
+
+TREADLE_CUDA(verify, call)
+{
+    size_t size;
+    unsigned long long wrong = 0;
+    const uint8_t *data = (const uint8_t *)treadle_input(call, 0, &size);
+    unsigned long long *first = (unsigned long long *)treadle_scratch(call, sizeof wrong);
+    if (!data || !first)
+        return TREADLE_FAILED;
+    cudaMemsetAsync(first, 0xff, sizeof wrong, stream_of(call));
+    find_mismatch<<<BLOCKS, THREADS, 0, stream_of(call)>>>(data, size,
+                                                           treadle_arg_int(call, "seed", 0), first);
+    cudaMemcpyAsync(&wrong, first, sizeof wrong, cudaMemcpyDeviceToHost, stream_of(call));
+    cudaStreamSynchronize(stream_of(call));
+    if (launched(call) != TREADLE_OK || wrong < size)
+        return treadle_fail(call, "byte %llu is wrong", wrong);
+    return treadle_output_value(call, 0, &size, sizeof size);
+}
+
+TREADLE_CUDA(invert, call)
+{
+    size_t size;
+    const void *input = treadle_input(call, 0, NULL);
+    uint8_t *data = (uint8_t *)treadle_take_input(call, 0, 0, &size);
+    if (!data)
+        return TREADLE_FAILED;
+    invert_bits<<<BLOCKS, THREADS, 0, stream_of(call)>>>(data, size);
+    int64_t in_place = data == input;
+    if (treadle_output_count(call) > 1)
+        treadle_output_value(call, 1, &in_place, sizeof in_place);
+    return launched(call);
+}
+
+/* Returns at once. The error surfaces when the kernel runs, and poisons the context. */
+TREADLE_CUDA(illegal_access, call)
+{
+    dawdle<<<1, 1, 0, stream_of(call)>>>(20);
+    invert_bits<<<BLOCKS, THREADS, 0, stream_of(call)>>>((uint8_t *)8, 1);
+    return TREADLE_OK;
+}

@@ -1,0 +1,263 @@
+#include "tests/support/cluster.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct process *scheduler, *workers[4];
+treadle_client *client;
+
+static const char *transport;
+static treadle_cluster *snapshot;
+static struct loaded {
+    const char *name;
+    treadle_function *function;
+} functions[32];
+
+/* ---- Fixtures ---- */
+
+/* The developer's own settings must not reach the cluster. */
+static void set_up(void)
+{
+    for (char **entry = environ; *entry;) {
+        char name[64];
+        if (sscanf(*entry, "%63[^=]", name) == 1 && strstr(name, "TREADLE_") == name)
+            unsetenv(name);
+        else
+            entry++;
+    }
+    setenv("TREADLE_CLUSTER_FILE", "cluster.yaml", true);
+    setenv("TREADLE_CONNECT_TIMEOUT", "60s", true);
+    setenv("TREADLE_LOG_LEVEL", "debug", true);
+    setenv("TREADLE_DEVICE", device_under_test(), true);
+}
+
+static void set_up_tcp(void)
+{
+    set_up();
+    transport = "tcp";
+    setenv("TREADLE_TRANSPORT", "tcp", true);
+}
+
+/* By default, as users get it. connect_client() checks that this did give UCX. */
+static void set_up_ucx(void)
+{
+    set_up();
+    transport = "ucx";
+}
+
+static bool is_empty(const treadle_cluster *cluster)
+{
+    uint64_t held = cluster->task_count + cluster->buffer_count;
+    for (size_t i = 0; i < cluster->worker_count; i++) {
+        const treadle_worker_info *worker = cluster->workers[i];
+        held += worker->task_count + worker->buffer_count + worker->buffer_bytes +
+                worker->quarantined_bytes;
+    }
+    return held == 0;
+}
+
+static void tear_down(void)
+{
+    treadle_disconnect(client);
+    if (client && scheduler && scheduler->pid) {
+        assert_ok(treadle_connect(&TREADLE_OPTIONS(.transport = "tcp"), &client));
+        eventually(is_empty(cluster_now()));
+        treadle_disconnect(client);
+    }
+    treadle_cluster_free(snapshot);
+    processes_stop();
+}
+
+void add_cluster_tests(Suite *suite, const TTest *const *tests)
+{
+    add_tests(suite, "tcp", set_up_tcp, tear_down, tests);
+    add_tests(suite, "ucx", set_up_ucx, tear_down, tests);
+}
+
+void add_mixed_cluster_tests(Suite *suite, const TTest *const *tests)
+{
+    add_tests(suite, "mixed", set_up, tear_down, tests);
+}
+
+const char *transport_under_test(void)
+{
+    return transport;
+}
+
+const char *device_under_test(void)
+{
+    const char *device = getenv("TEST_DEVICE");
+    return device ? device : "cpu";
+}
+
+/* ---- Starting ---- */
+
+void start_scheduler(const char *const *flags)
+{
+    scheduler = process_start("scheduler", ARGS(built("bin/treadle-scheduler").text), flags);
+    await_log(scheduler, "listening on");
+}
+
+struct process *start_worker(size_t index, const char *const *flags)
+{
+    char name[16];
+    snprintf(name, sizeof name, "w%zu", index);
+    return workers[index] =
+               process_start(name, ARGS(built("bin/treadle-worker").text, "--name", name), flags);
+}
+
+void connect_client(size_t worker_count)
+{
+    treadle_cluster *cluster;
+    memset(functions, 0, sizeof functions);
+    assert_ok(treadle_connect(&TREADLE_OPTIONS(.name = "client"), &client));
+    assert_ok(treadle_inspect(client, worker_count, PATIENCE_MS, &cluster));
+    for (size_t i = 0; transport && i < cluster->link_count; i++)
+        ck_assert_msg(strcmp(cluster->links[i]->transport, transport) == 0, "not over %s: %s",
+                      transport, cluster->links[i]->detail);
+    treadle_cluster_free(cluster);
+}
+
+void start_cluster(size_t worker_count, const char *const *flags)
+{
+    start_scheduler(NULL);
+    for (size_t i = 0; i < worker_count; i++)
+        start_worker(i, flags);
+    connect_client(worker_count);
+}
+
+/* ---- Calls ---- */
+
+treadle_function *function(const char *name)
+{
+    struct loaded *loaded = functions;
+    while (loaded->name && strcmp(loaded->name, name) != 0)
+        loaded++;
+    if (!loaded->name) {
+        loaded->name = name;
+        assert_ok(treadle_load(client, built("tests/plugin.so").text, name, &loaded->function));
+    }
+    return loaded->function;
+}
+
+treadle_future *submit_task(treadle_task task)
+{
+    treadle_future *output;
+    assert_ok(treadle_submit(client, &task, &output));
+    return output;
+}
+
+treadle_status outcome_of(treadle_future *future)
+{
+    return treadle_wait_all(client, &future, 1, PATIENCE_MS);
+}
+
+int64_t number_of(treadle_future *future)
+{
+    int64_t number = INT64_MIN;
+    assert_ok(treadle_get(client, future, &number, sizeof number, PATIENCE_MS));
+    return number;
+}
+
+struct whereabouts whereabouts_on(const char *worker)
+{
+    struct whereabouts where;
+    treadle_future *future = submit("whereabouts", .worker = worker);
+    assert_ok(treadle_get(client, future, &where, sizeof where, PATIENCE_MS));
+    treadle_release(client, future);
+    return where;
+}
+
+treadle_future *fill_on(const char *worker, size_t size, uint64_t seed)
+{
+    return submit("fill", WITH_ARGS(TREADLE_INT("size", size), TREADLE_INT("seed", seed)),
+                  .worker = worker);
+}
+
+treadle_future *put_on(const char *worker, size_t size, uint64_t seed)
+{
+    treadle_future *buffer;
+    void *data = malloc(size + 1);
+    pattern_write(data, size, seed);
+    assert_ok(treadle_put_with(client, data, size, &TREADLE_PUT(.worker = worker), &buffer));
+    memset(data, 0, size); /* as the caller may, at once */
+    free(data);
+    return buffer;
+}
+
+void assert_pattern_on(const char *worker, treadle_future *buffer, size_t size, uint64_t seed)
+{
+    treadle_future *verdict = submit("verify", WITH_INPUTS(buffer),
+                                     WITH_ARGS(TREADLE_INT("seed", seed)), .worker = worker);
+    ck_assert_uint_eq(number_of(verdict), size);
+    treadle_release(client, verdict);
+}
+
+void assert_pattern(treadle_future *buffer, size_t size, uint64_t seed)
+{
+    char *data = calloc(1, size + 1);
+    assert_ok(treadle_get(client, buffer, data, size + 1, PATIENCE_MS));
+    ck_assert_uint_eq(pattern_mismatch(data, size, seed, 0), size);
+    ck_assert_int_eq(data[size], 0);
+    free(data);
+}
+
+struct gate gate_close(const char *worker)
+{
+    static int count;
+    struct gate gate = {.fd = -1};
+    char name[16];
+    snprintf(name, sizeof name, "gate-%d", ++count);
+    ck_assert_int_eq(mkfifo(name, 0600), 0);
+    ck_assert_ptr_nonnull(realpath(name, gate.path));
+    gate.future = submit("gate", WITH_ARGS(TREADLE_STRING("path", gate.path)), .worker = worker);
+    gate_await(&gate);
+    return gate;
+}
+
+void gate_await(struct gate *gate)
+{
+    int previous = gate->fd;
+    eventually((gate->fd = open(gate->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) >= 0);
+    if (previous >= 0)
+        close(previous);
+}
+
+void gate_open(struct gate *gate)
+{
+    ck_assert_int_eq(close(gate->fd), 0);
+}
+
+/* ---- Looking ---- */
+
+const treadle_cluster *cluster_now(void)
+{
+    treadle_cluster_free(snapshot);
+    assert_ok(treadle_inspect(client, 0, PATIENCE_MS, &snapshot));
+    return snapshot;
+}
+
+const treadle_worker_info *worker_now(const char *name)
+{
+    const treadle_cluster *cluster = cluster_now();
+    for (size_t i = 0; i < cluster->worker_count; i++)
+        if (strcmp(cluster->workers[i]->name, name) == 0)
+            return cluster->workers[i];
+    ck_abort_msg("there is no worker %s", name);
+    abort();
+}
+
+const treadle_link_info *link_now(const char *one, const char *other)
+{
+    const treadle_cluster *cluster = cluster_now();
+    for (size_t i = 0; i < cluster->link_count; i++) {
+        const treadle_link_info *link = cluster->links[i];
+        if ((strcmp(link->from, one) == 0 && strcmp(link->to, other) == 0) ||
+            (strcmp(link->from, other) == 0 && strcmp(link->to, one) == 0))
+            return link;
+    }
+    return NULL;
+}
