@@ -1,6 +1,7 @@
 # make            the daemons, libtreadle and the examples, in build/
 # make demo       start a cluster on this machine, run the example, stop the cluster
 # make test       every test, also under ASan and UBSan
+# make check      the same without sanitizers
 # make test-gpu   the tests that need a GPU
 # make bench      the benchmarks
 # make dist       a relocatable bundle, in build/dist/
@@ -23,7 +24,7 @@ endif
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: all demo test test-gpu test-programs check check-sanitized bench dist lint format clean FORCE
+.PHONY: all demo test test-gpu test-programs check bench dist lint format clean
 
 all:
 
@@ -51,8 +52,9 @@ CUDA_ARCH ?= -arch=all-major
 
 # Programs find libraries relative to themselves, so the same files serve in a bundle. An RPATH,
 # unlike a RUNPATH, outranks LD_LIBRARY_PATH, where a node may have a UCX without CUDA.
-LINK = $(CC) $(SANITIZER) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--disable-new-dtags \
-       $(UCX_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../deps/lib' -o $@
+LINK = $(CC) $(LINK_OPTIONS)
+LINK_OPTIONS = $(SANITIZER) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--disable-new-dtags \
+               $(UCX_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../deps/lib' -o $@
 LIBS := $(DEPS_LIBS) -ldl -lm
 CLIENT_LIBS := -L$(BUILD)/lib -ltreadle -Wl,-rpath-link,$(BUILD)/deps/lib -ldl -lm
 
@@ -139,10 +141,57 @@ $(CLUSTER_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/cluster/%.c.o $(call obje
                                     $(SHARED) $(LIBRARY)
 	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS) $(CHECK_LIBS)
 
-test-programs: all $(TEST_PLUGIN) $(UNIT_TESTS) $(CLUSTER_TESTS)
+CXX_TEST := $(BUILD)/tests/cxx_client
+CXX_OPTIONS := -std=c++11 -Iinclude -Wall -Wextra -Wpedantic -Werror -fPIC
 
-dist: $(PROGRAMS) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCHMARKS)
+$(CXX_TEST) $(CXX_TEST).so: tests/cluster/cxx_client.cpp $(wildcard include/treadle/*) $(LIBRARY)
+	$(call step,CXX) $(CXX) $(CXX_OPTIONS) $(LINK_OPTIONS) $(if $(suffix $(@F)),-shared) $< $(CLIENT_LIBS)
+
+# ---- What people ask for ----
+
+demo: all
+	@BUILD=$(BUILD) $(if $(CUDA_CFLAGS),,DEVICES='cpu cpu') \
+	    scripts/with-cluster $(BUILD)/examples/sampling --workers @WORKERS@
+
+test-programs: all $(TEST_PLUGIN) $(UNIT_TESTS) $(CLUSTER_TESTS) $(CXX_TEST) $(CXX_TEST).so
+
+check: test-programs
+	@tests/run $(CLUSTER_TESTS) $(UNIT_TESTS)
+
+# The two builds share their libraries, so the first has installed them by the time of the second.
+SANITIZED_TESTS := $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(CLUSTER_TESTS) $(UNIT_TESTS))
+
+test: test-programs
+	@$(MAKE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined test-programs
+	@tests/run $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
+
+test-gpu: test-programs
+	@BUILD=$(BUILD) tests/run --gpu
+
+bench: all $(BENCHMARKS)
+	@BUILD=$(BUILD) bench/run
+
+dist: $(PROGRAMS) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCHMARKS) \
+      $(CLUSTER_TESTS)
 	@scripts/dist $(BUILD) $(VERSION) $(UCX_LIBDIR) $^
+
+# ---- Linting ----
+
+FOLDERS := bench client common examples include proto scheduler tests worker
+C_FILES := $(shell find $(FOLDERS) -name '*.c')
+FORMATTED := $(C_FILES) $(shell find $(FOLDERS) -name '*.h' -o -name '*.cu' -o -name '*.cpp')
+SCRIPTS := $(shell grep -rl '^#!.*bash' .ci bench scripts tests)
+
+# An object is newer than all that its source includes.
+$(BUILD)/tidy/%: $(BUILD)/obj/%.o .clang-tidy
+	$(call step,TIDY) clang-tidy --quiet $* -- $(C_OPTIONS) >$@ 2>&1 || { cat $@; false; }
+
+lint: $(C_FILES:%=$(BUILD)/tidy/%)
+	@clang-format --dry-run --Werror $(FORMATTED)
+	@shellcheck $(SCRIPTS)
+
+format:
+	@clang-format -i $(FORMATTED)
 
 clean:
 	rm -rf $(BUILD)

@@ -16,6 +16,7 @@ enum {
 
 static char start[PATH_MAX];
 static char root[] = P_tmpdir "/treadle-test-XXXXXX";
+static char folder[PATH_MAX];
 static int skipped;
 
 /* ---- Folders: a test's own is removed when it passes, so only a failed test's logs are left ----
@@ -39,7 +40,6 @@ static int show_and_remove(const char *path, const struct stat *status, int type
 
 static void enter_new_folder(void)
 {
-    char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s-XXXXXX", root, tcase_name());
     ck_assert_ptr_nonnull(mkdtemp(folder));
     ck_assert_int_eq(chdir(folder), 0);
@@ -47,9 +47,6 @@ static void enter_new_folder(void)
 
 static void remove_folder(void)
 {
-    char folder[PATH_MAX];
-    ck_assert_ptr_nonnull(getcwd(folder, sizeof folder));
-    assert_contains(folder, strrchr(root, '/'));
     ck_assert_int_eq(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 

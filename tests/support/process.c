@@ -98,6 +98,13 @@ const char *process_log(const struct process *process)
     return text = read_file(log_of(process).text);
 }
 
+void await_log(const struct process *process, const char *part)
+{
+    eventually(has_ended(process->pid) || strstr(process_log(process), part));
+    const char *log = process_log(process);
+    assert_contains(log, part);
+}
+
 const char *output_of(const char *const *command)
 {
     struct process *process = process_start("command", command, NULL);

@@ -42,7 +42,7 @@ void process_thaw(const struct process *process);
 
 /* What it has written so far. Valid until the next call. */
 const char *process_log(const struct process *process);
-#define await_log(process, part) eventually(strstr(process_log(process), part))
+void await_log(const struct process *process, const char *part);
 
 /* Runs a command, which must succeed, and returns its process_log(). */
 const char *output_of(const char *const *command);

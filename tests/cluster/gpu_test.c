@@ -1,0 +1,191 @@
+/* What only a GPU can show. `make test-gpu` also runs the other cluster tests on it. */
+#include "common/device/device.h"
+#include "tests/support/cluster.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define assert_done(call) ck_assert_msg(call, "%s", err.message)
+
+static struct error err;
+static struct device *gpu;
+
+static const char *gpu_id(void)
+{
+    return strcmp(device_under_test(), "cpu") == 0 ? "0" : device_under_test();
+}
+
+static void use_gpu(void)
+{
+    setenv("TREADLE_DEVICE", gpu_id(), true);
+    assert_done(gpu = device_open(gpu_id(), &err));
+}
+
+static char *gpu_alloc(size_t size)
+{
+    struct slab_memory slab = {.size = size + 1};
+    assert_done(gpu->ops->slab_create(gpu, &slab, &err));
+    return slab.base;
+}
+
+static void assert_pattern_on_gpu(const char *data, size_t size, uint64_t seed, size_t offset)
+{
+    char *host = malloc(size + 1);
+    assert_done(size == 0 || device_copy_now(gpu, host, data, size, &err));
+    ck_assert_uint_eq(pattern_mismatch(host, size, seed, offset), size);
+    free(host);
+}
+
+/* The copy to the GPU is still in flight when put is called: the stream has to be waited for. */
+static treadle_future *put_from_gpu(const char *worker, char *data, size_t size, uint64_t seed)
+{
+    void *stream = gpu->ops->stream(gpu);
+    char *pinned = gpu->ops->pinned_alloc(gpu, size, &err);
+    assert_done(pinned);
+    pattern_write(pinned, size, seed);
+    assert_done(gpu->ops->copy(gpu, data, pinned, size, stream, &err));
+    treadle_future *buffer;
+    assert_ok(treadle_put_with(client, data, size, &TREADLE_PUT(.worker = worker, .stream = stream),
+                               &buffer));
+    gpu->ops->pinned_free(gpu, pinned);
+    return buffer;
+}
+
+static void move_through_gpu_memory(size_t size, uint64_t seed)
+{
+    char *from = gpu_alloc(size) + 1; /* a caller's pointer need not be aligned */
+    char *to = gpu_alloc(size);
+    treadle_future *buffer = put_from_gpu("w0", from, size, seed);
+    assert_pattern_on("w1", buffer, size, seed);
+    assert_ok(treadle_get(client, buffer, to, size, PATIENCE_MS));
+    assert_pattern_on_gpu(to, size, seed, 0);
+    assert_ok(treadle_get_part(client, buffer, to, size / 2, &TREADLE_GET(.offset = size / 3),
+                               PATIENCE_MS));
+    assert_pattern_on_gpu(to, size / 2, seed, size / 3);
+    treadle_release(client, buffer);
+}
+
+START_TEST(gpu_memory_is_put_moved_and_got)
+{
+    static const size_t sizes[] = {1, 1024, 1025, 5 * MIB + 3, 300000000};
+    use_gpu();
+    start_cluster(2, NULL);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        move_through_gpu_memory(sizes[i], i);
+    if (strcmp(transport_under_test(), "ucx") == 0) {
+        assert_contains(link_now("w0", "w1")->detail, "cuda_ipc");
+        assert_contains(link_now("client", "w0")->detail, "cuda_ipc");
+    }
+}
+END_TEST
+
+START_TEST(a_result_is_published_only_when_its_kernel_ends)
+{
+    use_gpu();
+    start_cluster(2, NULL);
+    treadle_future *slow =
+        submit("fill", WITH_ARGS(TREADLE_INT("size", MIB), TREADLE_INT("seed", 5),
+                                 TREADLE_INT("delay_ms", 300)), .worker = "w0");
+    treadle_future *inverted = submit("invert", WITH_INPUTS(slow), .worker = "w0");
+    assert_pattern_on("w1", submit("invert", WITH_INPUTS(inverted), .worker = "w0"), MIB, 5);
+    assert_pattern(slow, MIB, 5);
+}
+END_TEST
+
+START_TEST(an_illegal_access_is_blamed_on_its_task_alone)
+{
+    use_gpu();
+    start_cluster(1, NULL);
+    treadle_future *kept = fill_on("w0", MIB, 1);
+    assert_fails(outcome_of(submit("illegal_access", )), TREADLE_DEVICE, "ILLEGAL_ADDRESS");
+
+    treadle_future *before = fill_on("w0", MIB, 2);
+    treadle_future *guilty = submit("illegal_access", .worker = "w0");
+    treadle_future *after = fill_on("w0", MIB, 3);
+    assert_fails(outcome_of(guilty), TREADLE_DEVICE, "task \"illegal_access\"");
+    assert_pattern_on("w0", kept, MIB, 1);
+    assert_pattern_on("w0", before, MIB, 2);
+    assert_pattern_on("w0", after, MIB, 3);
+}
+END_TEST
+
+START_TEST(a_kernel_that_never_ends_can_be_cancelled)
+{
+    use_gpu();
+    start_cluster(1, NULL);
+    treadle_future *kept = fill_on("w0", MIB, 1);
+    assert_ok(outcome_of(kept));
+    treadle_future *endless =
+        submit("fill", WITH_ARGS(TREADLE_INT("delay_ms", 600000)), .worker = "w0");
+    struct gate gate = gate_close("w0"); /* so the kernel has been launched */
+    assert_ok(treadle_cancel(client, endless));
+    assert_ok(treadle_cancel(client, gate.future));
+    assert_pattern_on("w0", kept, MIB, 1);
+}
+END_TEST
+
+START_TEST(gpu_and_cpu_workers_share_a_cluster)
+{
+    use_gpu();
+    start_scheduler(NULL);
+    start_worker(0, ARGS("--device", "cpu"));
+    start_worker(1, NULL);
+    connect_client(2);
+    move_through_gpu_memory(9 * MIB, 1);
+    assert_pattern_on("w0", fill_on("w1", 9 * MIB, 2), 9 * MIB, 2);
+    assert_fails(outcome_of(submit("illegal_access", .worker = "w0")), TREADLE_UNSUPPORTED,
+                 "has only a CUDA version");
+    assert_fails(outcome_of(submit("illegal_access", )), TREADLE_DEVICE, "on worker w1");
+}
+END_TEST
+
+/* Leaving the CUDA transports out makes the same UCX that a build without them is. */
+START_TEST(a_ucx_without_cuda_means_staging)
+{
+    use_gpu();
+    start_scheduler(NULL);
+    start_worker(1, NULL);
+    setenv("UCX_TLS", "sm,tcp", true);
+    start_worker(0, NULL);
+    connect_client(2);
+    move_through_gpu_memory(9 * MIB + 1, 1);
+    assert_pattern_on("w0", fill_on("w1", 9 * MIB, 2), 9 * MIB, 2);
+    const treadle_link_info *link = link_now("w0", "w1");
+    ck_assert(strcmp(link->transport, "ucx") == 0 && link->is_slow);
+    assert_contains(link->detail, "GPU data is staged");
+}
+END_TEST
+
+/* In a child, since CUDA does not survive the fork that starts each test. */
+static bool has_gpu(void)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(device_open(gpu_id(), &err) == NULL);
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("gpu");
+    const TTest *const *tests =
+        TESTS(gpu_memory_is_put_moved_and_got, a_result_is_published_only_when_its_kernel_ends,
+              an_illegal_access_is_blamed_on_its_task_alone,
+              a_kernel_that_never_ends_can_be_cancelled, gpu_and_cpu_workers_share_a_cluster);
+#ifdef HAVE_NVCC
+    const char *obstacle = has_gpu() ? NULL : "there is no GPU";
+#else
+    const char *obstacle = has_gpu() ? "this build had no nvcc" : "there is no GPU, or no CUDA";
+#endif
+    if (obstacle) {
+        skip_tests(obstacle, tests);
+        skip_tests(obstacle, TESTS(a_ucx_without_cuda_means_staging));
+    } else {
+        add_cluster_tests(suite, tests);
+        add_mixed_cluster_tests(suite, TESTS(a_ucx_without_cuda_means_staging));
+    }
+    return suite;
+}
