@@ -5,7 +5,7 @@
 # make test-gpu   the tests that need a GPU
 # make bench      the benchmarks
 # make dist       a relocatable bundle, in build/dist/
-# make lint       clang-format, clang-tidy and shellcheck; "make format" rewrites
+# make lint       clang-format, clang-tidy, shellcheck, ruff and mypy; "make format" rewrites
 #
 # DEPS=conda|system   where libraries come from; conda-forge if a conda tool is on PATH
 # UCX_PREFIX=DIR      a UCX of your own
@@ -189,9 +189,11 @@ $(BUILD)/tidy/%: $(BUILD)/obj/%.o .clang-tidy
 lint: $(C_FILES:%=$(BUILD)/tidy/%)
 	@clang-format --dry-run --Werror $(FORMATTED)
 	@shellcheck $(SCRIPTS)
+	@ruff check --quiet && ruff format --quiet --check && mypy --no-error-summary
 
 format:
 	@clang-format -i $(FORMATTED)
+	@ruff format --quiet
 
 clean:
 	rm -rf $(BUILD)

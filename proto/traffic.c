@@ -115,7 +115,7 @@ static void on_chunk_done(struct chunk *chunk, bool succeeded)
 
 static bool needs_staging(const struct transfer *transfer)
 {
-    return transfer->region.gpu && !link_carries_gpu(transfer->traffic->link);
+    return transfer->region.gpu && !transfer->is_direct;
 }
 
 static struct piece *create_piece(struct transfer *transfer, uint64_t offset, uint64_t size,
@@ -130,8 +130,9 @@ static struct piece *create_piece(struct transfer *transfer, uint64_t offset, ui
     struct region region = transfer->region;
     region.data += offset;
     region.size = size;
-    *piece = (struct piece){.chunk = {{transfer->number, offset, size}, region, on_chunk_done},
-                            .transfer = transfer};
+    *piece = (struct piece){
+        .chunk = {{transfer->number, offset, size, transfer->is_direct}, region, on_chunk_done},
+        .transfer = transfer};
     if (needs_staging(transfer)) {
         piece->stage = staging_take(traffic->staging, region.gpu, err);
         if (!piece->stage) {
@@ -197,9 +198,11 @@ void traffic_serve(struct traffic *traffic, struct transfer *transfer,
                    const struct msg_fetch *fetch)
 {
     begin(traffic, transfer, fetch->transfer, true);
+    transfer->is_direct =
+        fetch->accepts_gpu && transfer->region.gpu && link_carries_gpu(traffic->link);
     bool in_one_piece = traffic->link->is_ucx && !needs_staging(transfer);
     transfer->chunk_limit = in_one_piece ? UINT64_MAX : STAGE_SIZE;
-    if (fetch->chunk_limit)
+    if (fetch->chunk_limit && !transfer->is_direct)
         transfer->chunk_limit = min_u64(transfer->chunk_limit, fetch->chunk_limit);
     pump(traffic);
 }
@@ -217,12 +220,12 @@ void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t 
 {
     begin(traffic, transfer, ++traffic->last_number, false);
 
-    /* Whether the link will be UCX may be open still, but a TCP sender needs no telling. */
+    /* Whether the link will be UCX may be open still, but the sender will know. */
     const struct ucx *ucx = traffic->link->node->ucx;
-    bool stages = transfer->region.gpu && !(ucx && ucx_carries_gpu(ucx));
+    bool is_gpu = transfer->region.gpu != NULL;
     if (!map_put(&traffic->by_number, transfer->number, transfer) ||
         !ENCODE(&traffic->outbox, fetch, transfer->number, buffer, offset, transfer->region.size,
-                stages ? STAGE_SIZE : 0)) {
+                is_gpu ? STAGE_SIZE : 0, is_gpu && ucx && ucx_carries_gpu(ucx))) {
         struct error err;
         (void)fail_memory(&err);
         end(transfer, &err);
@@ -236,6 +239,7 @@ struct chunk *traffic_on_chunk(struct traffic *traffic, const struct chunk_heade
         return NULL;
 
     struct error err;
+    transfer->is_direct = header->is_from_gpu && link_carries_gpu(traffic->link);
     if (!range_fits(header->offset, header->size, transfer->region.size) ||
         !range_fits(transfer->started, header->size, transfer->region.size) ||
         (needs_staging(transfer) && header->size > STAGE_SIZE)) {

@@ -1,7 +1,9 @@
 /*
  * The transfers on one link. The receiver asks, with a place ready for the bytes; the sender
- * answers with chunks. Over UCX that is one chunk, straight between the two memories. Otherwise it
- * is a pipeline of small ones, and each end stages GPU data for itself.
+ * answers with chunks. Over UCX, between two GPUs or two hosts, that is one chunk, straight between
+ * the two memories. Otherwise it is a pipeline of small ones, and each end stages GPU data for
+ * itself. UCX could stage between a GPU and a host, but it would do so on a GPU at the host's end,
+ * which may have none, and it has been seen to hang there.
  */
 #pragma once
 
@@ -28,6 +30,7 @@ struct transfer {
     uint64_t started, moved; /* bytes */
     size_t holds;            /* by its chunks, and by not having ended */
     bool is_outgoing, has_ended;
+    bool is_direct; /* from GPU to GPU; the receiver learns it from the chunk */
 };
 
 struct traffic {

@@ -186,7 +186,7 @@ static size_t take_record(struct tcp *tcp, const char *data, size_t available)
     }
     if (available < sizeof record)
         return 0;
-    struct chunk_header header = {le64toh(record.transfer), le64toh(record.offset), size};
+    struct chunk_header header = {le64toh(record.transfer), le64toh(record.offset), size, false};
     tcp->unread = size;
     tcp->arriving = tcp->wire.events->chunk(&tcp->wire, &header);
     return sizeof record;

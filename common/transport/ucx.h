@@ -42,8 +42,8 @@ void ucx_unregister(struct ucx *ucx, void *registration);
 struct wire *ucx_wire_create(struct ucx *ucx, const struct wire_events *events, void *owner,
                              struct error *err);
 uint64_t ucx_wire_token(const struct wire *wire);
-bool ucx_wire_connect(struct wire *wire, struct span peer_address, uint64_t peer_token,
+bool ucx_wire_connect(struct wire *base, struct span peer_address, uint64_t peer_token,
                       struct error *err);
 
 /* Lists the transports that UCX may use on a wire that has carried something: "sysv, cuda_ipc". */
-void ucx_wire_describe(const struct wire *wire, char *text, size_t capacity);
+void ucx_wire_describe(const struct wire *base, char *text, size_t capacity);

@@ -9,7 +9,7 @@
 
 /* Little-endian. A frame's header is the token alone. */
 struct header {
-    uint64_t token, transfer, offset;
+    uint64_t token, transfer, offset, is_from_gpu;
 };
 
 struct ucx_wire {
@@ -150,13 +150,15 @@ static void send_chunk(struct wire *wire, struct chunk *chunk)
         return;
     operation->header.transfer = htole64(chunk->header.transfer);
     operation->header.offset = htole64(chunk->header.offset);
+    operation->header.is_from_gpu = htole64(chunk->header.is_from_gpu);
     send_message(operation, sizeof operation->header, UCP_AM_SEND_FLAG_RNDV, chunk->region);
 }
 
 static ucs_status_t receive_chunk(struct ucx_wire *wire, const struct header *header,
                                   void *descriptor, size_t size)
 {
-    struct chunk_header arriving = {le64toh(header->transfer), le64toh(header->offset), size};
+    struct chunk_header arriving = {le64toh(header->transfer), le64toh(header->offset), size,
+                                    header->is_from_gpu != 0};
     struct chunk *chunk = wire->wire.events->chunk(&wire->wire, &arriving);
     struct operation *operation = chunk ? begin(wire, chunk, 0) : NULL;
     if (!operation)

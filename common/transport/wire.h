@@ -14,6 +14,7 @@
 
 struct chunk_header {
     uint64_t transfer, offset, size;
+    bool is_from_gpu; /* only ever over UCX */
 };
 
 /* The caller's until it hands it to a wire, and again once `done` has been called. */

@@ -53,4 +53,4 @@ bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action 
 uint64_t scheduler_deadline(const struct scheduler *scheduler);
 
 /* Where a worker listens, or NULL if there is no such worker. */
-const char *scheduler_worker_address(const struct scheduler *scheduler, uint64_t worker);
+const char *scheduler_worker_address(const struct scheduler *scheduler, uint64_t id);

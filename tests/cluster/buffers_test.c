@@ -72,8 +72,8 @@ START_TEST(a_layout_travels_with_its_buffer)
         assert_ok(treadle_describe(client, y, &info, PATIENCE_MS));
         ck_assert_uint_eq(info.size, size);
         ck_assert(info.layout->code == TREADLE_TYPE_FLOAT && info.layout->bits == 32);
-        ck_assert_mem_eq(info.layout->shape, ((int64_t[]){5, rows}), 2 * sizeof(int64_t));
-        ck_assert_mem_eq(info.layout->strides, ((int64_t[]){1, 5}), 2 * sizeof(int64_t));
+        ck_assert(info.layout->shape[0] == 5 && info.layout->shape[1] == rows);
+        ck_assert(info.layout->strides[0] == 1 && info.layout->strides[1] == 5);
         assert_pattern_on("w1", y, size, 1);
     }
 }

@@ -23,7 +23,8 @@ int main(int, char **argv)
     task.arg_count = 2;
 
     char text[32];
-    bool failed = treadle_connect(nullptr, &client) || treadle_load(client, argv[1], "greet", &greet);
+    bool failed =
+        treadle_connect(nullptr, &client) || treadle_load(client, argv[1], "greet", &greet);
     task.fn = greet;
     failed = failed || treadle_submit(client, &task, &future) ||
              treadle_get(client, future, text, sizeof text, TREADLE_FOREVER);

@@ -114,7 +114,9 @@ static long sleeps_of(pid_t pid)
     snprintf(path, sizeof path, "/proc/%d/status", pid);
     char *status = read_file(path);
     const char *field = "\nvoluntary_ctxt_switches:";
-    long sleeps = strstr(status, "\nState:\tS") ? strtol(strstr(status, field) + strlen(field), NULL, 10) : -1;
+    long sleeps = strstr(status, "\nState:\tS")
+                      ? strtol(strstr(status, field) + strlen(field), NULL, 10)
+                      : -1;
     free(status);
     return sleeps;
 }
@@ -133,7 +135,8 @@ START_TEST(spinning_ends_in_sleep)
     start_cluster(1, NULL);
     assert_pattern(fill_on("w0", MIB, 1), MIB, 1);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
-    eventually(stays_asleep(scheduler->pid) && stays_asleep(workers[0]->pid) && stays_asleep(executor));
+    eventually(stays_asleep(scheduler->pid) && stays_asleep(workers[0]->pid) &&
+               stays_asleep(executor));
     ck_assert_int_eq(whereabouts_on("w0").calls, 2);
 }
 END_TEST
@@ -141,8 +144,9 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("daemons");
-    add_cluster_tests(suite, TESTS(sigterm_leaves_nothing_behind, sigint_leaves_nothing_behind,
-                                   workers_start_first_and_outlast_a_scheduler, spinning_ends_in_sleep));
+    add_cluster_tests(suite,
+                      TESTS(sigterm_leaves_nothing_behind, sigint_leaves_nothing_behind,
+                            workers_start_first_and_outlast_a_scheduler, spinning_ends_in_sleep));
     add_mixed_cluster_tests(suite, TESTS(a_worker_that_is_still_waiting_stops_too,
                                          one_yaml_file_configures_everyone,
                                          a_daemon_that_cannot_start_says_why));

@@ -22,7 +22,8 @@ static const char *run_sampling(const char *const *arguments)
 START_TEST(hello_prints_only_its_answer)
 {
     start_cluster(1, NULL);
-    const char *output = output_of(ARGS(built("examples/hello").text, built("examples/hello.so").text));
+    const char *output =
+        output_of(ARGS(built("examples/hello").text, built("examples/hello.so").text));
     ck_assert_str_eq(output, "4 8 12\n");
 }
 END_TEST
@@ -39,14 +40,16 @@ START_TEST(sampling_checks_the_email_graph)
 {
     start_cluster(2, NULL);
     const char *output = run_sampling(ARGS(graph));
-    assert_contains(output, "checked: 2982 + 12663 edges from 301 seeds, checksum 64f8f90e8761d9e4");
+    assert_contains(output,
+                    "checked: 2982 + 12663 edges from 301 seeds, checksum 64f8f90e8761d9e4");
 }
 END_TEST
 
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("examples");
-    add_cluster_tests(suite, TESTS(hello_prints_only_its_answer, sampling_checks_a_generated_graph));
+    add_cluster_tests(suite,
+                      TESTS(hello_prints_only_its_answer, sampling_checks_a_generated_graph));
 
     const char *path = getenv("TEST_GRAPH");
     if (realpath(path ? path : "../shared/graphs/email-Eu-core.txt", graph))

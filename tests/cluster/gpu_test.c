@@ -85,9 +85,10 @@ START_TEST(a_result_is_published_only_when_its_kernel_ends)
 {
     use_gpu();
     start_cluster(2, NULL);
-    treadle_future *slow =
-        submit("fill", WITH_ARGS(TREADLE_INT("size", MIB), TREADLE_INT("seed", 5),
-                                 TREADLE_INT("delay_ms", 300)), .worker = "w0");
+    treadle_future *slow = submit(
+        "fill",
+        WITH_ARGS(TREADLE_INT("size", MIB), TREADLE_INT("seed", 5), TREADLE_INT("delay_ms", 300)),
+        .worker = "w0");
     treadle_future *inverted = submit("invert", WITH_INPUTS(slow), .worker = "w0");
     assert_pattern_on("w1", submit("invert", WITH_INPUTS(inverted), .worker = "w0"), MIB, 5);
     assert_pattern(slow, MIB, 5);
@@ -158,6 +159,18 @@ START_TEST(a_ucx_without_cuda_means_staging)
 }
 END_TEST
 
+/* As between two machines that have only Ethernet. */
+START_TEST(ucx_moves_gpu_memory_without_cuda_ipc)
+{
+    setenv("UCX_TLS", "tcp,cuda_copy", true);
+    use_gpu();
+    start_cluster(2, NULL);
+    for (size_t size = 2000; size < 100 * MIB; size *= 7)
+        move_through_gpu_memory(size, size);
+    ck_assert_str_eq(link_now("w0", "w1")->transport, "ucx");
+}
+END_TEST
+
 /* In a child, since CUDA does not survive the fork that starts each test. */
 static bool has_gpu(void)
 {
@@ -175,6 +188,8 @@ Suite *test_suite(void)
         TESTS(gpu_memory_is_put_moved_and_got, a_result_is_published_only_when_its_kernel_ends,
               an_illegal_access_is_blamed_on_its_task_alone,
               a_kernel_that_never_ends_can_be_cancelled, gpu_and_cpu_workers_share_a_cluster);
+    const TTest *const *mixed =
+        TESTS(a_ucx_without_cuda_means_staging, ucx_moves_gpu_memory_without_cuda_ipc);
 #ifdef HAVE_NVCC
     const char *obstacle = has_gpu() ? NULL : "there is no GPU";
 #else
@@ -182,10 +197,10 @@ Suite *test_suite(void)
 #endif
     if (obstacle) {
         skip_tests(obstacle, tests);
-        skip_tests(obstacle, TESTS(a_ucx_without_cuda_means_staging));
+        skip_tests(obstacle, mixed);
     } else {
         add_cluster_tests(suite, tests);
-        add_mixed_cluster_tests(suite, TESTS(a_ucx_without_cuda_means_staging));
+        add_mixed_cluster_tests(suite, mixed);
     }
     return suite;
 }

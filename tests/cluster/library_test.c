@@ -8,7 +8,8 @@
 START_TEST(it_exports_only_its_own_names)
 {
     struct path library = built("lib/libtreadle.so");
-    assert_contains(output_of(ARGS("readelf", "--dynamic", library.text)), "soname: [libtreadle.so.0]");
+    assert_contains(output_of(ARGS("readelf", "--dynamic", library.text)),
+                    "soname: [libtreadle.so.0]");
     char *names = strdup(output_of(ARGS("nm", "-Dj", "--defined-only", library.text)));
     assert_contains(names, "treadle_connect");
     for (char *name = strtok(names, "\n"); name; name = strtok(NULL, "\n"))
@@ -19,10 +20,11 @@ END_TEST
 
 START_TEST(it_has_no_way_to_abort_or_print)
 {
-    static const char *const forbidden[] = {"\nabort@",  "\nexit@",   "\n_exit@", "\n__assert_fail@",
-                                            "\nstdout@", "\nstderr@", "\nputs@",  "\nprintf@",
-                                            "\nperror@"};
-    const char *needs = output_of(ARGS("nm", "-Dj", "--undefined-only", built("lib/libtreadle.so").text));
+    static const char *const forbidden[] = {"\nabort@",         "\nexit@",   "\n_exit@",
+                                            "\n__assert_fail@", "\nstdout@", "\nstderr@",
+                                            "\nputs@",          "\nprintf@", "\nperror@"};
+    const char *needs =
+        output_of(ARGS("nm", "-Dj", "--undefined-only", built("lib/libtreadle.so").text));
     assert_contains(needs, "\npthread_mutex_lock@");
     for (size_t i = 0; i < COUNT_OF(forbidden); i++)
         ck_assert_msg(!strstr(needs, forbidden[i]), "it calls%s", forbidden[i]);
@@ -178,11 +180,12 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_of("library", TESTS(it_exports_only_its_own_names, it_has_no_way_to_abort_or_print,
-                                             the_readme_shows_the_example_as_it_is));
-    add_mixed_cluster_tests(suite, TESTS(it_works_from_cxx, it_leaves_signal_handlers_alone,
-                                         a_missing_function_or_plugin_is_named,
-                                         an_invalid_task_submits_nothing, a_null_is_an_error_and_no_crash,
-                                         structs_of_other_releases_are_understood));
+    Suite *suite =
+        suite_of("library", TESTS(it_exports_only_its_own_names, it_has_no_way_to_abort_or_print,
+                                  the_readme_shows_the_example_as_it_is));
+    add_mixed_cluster_tests(
+        suite, TESTS(it_works_from_cxx, it_leaves_signal_handlers_alone,
+                     a_missing_function_or_plugin_is_named, an_invalid_task_submits_nothing,
+                     a_null_is_an_error_and_no_crash, structs_of_other_releases_are_understood));
     return suite;
 }

@@ -85,11 +85,14 @@ END_TEST
 
 START_TEST(an_unreachable_scheduler_is_named)
 {
-    treadle_options options = TREADLE_OPTIONS(.cluster_file = "other.yaml", .connect_timeout = "30ms");
-    assert_fails(try_connecting(options), TREADLE_UNREACHABLE, "there is no cluster file at other.yaml");
+    treadle_options options =
+        TREADLE_OPTIONS(.cluster_file = "other.yaml", .connect_timeout = "30ms");
+    assert_fails(try_connecting(options), TREADLE_UNREACHABLE,
+                 "there is no cluster file at other.yaml");
 
     int fd = bind_stand_in((struct cluster_file){.epoch = 1});
-    assert_fails(try_connecting(options), TREADLE_UNREACHABLE, "cannot reach the scheduler at 127.0.0.1:");
+    assert_fails(try_connecting(options), TREADLE_UNREACHABLE,
+                 "cannot reach the scheduler at 127.0.0.1:");
     assert_contains(treadle_error(), "connection refused");
     assert_worker_fails(ARGS("--cluster-file", "other.yaml", "--connect-timeout", "30ms"),
                         "connection refused");
@@ -114,7 +117,10 @@ static void assert_refused(const char *address, struct span bytes, const char *c
 
 START_TEST(a_malformed_frame_costs_only_its_connection)
 {
-#define BYTES(literal) {literal, sizeof(literal) - 1}
+#define BYTES(literal)               \
+    {                                \
+        literal, sizeof(literal) - 1 \
+    }
     static const struct {
         struct span bytes;
         const char *complaint;
@@ -232,14 +238,18 @@ static void start_proxy(void)
     start_scheduler(ARGS("--worker-grace", "1m", "--client-grace", "1m"));
     proxy.target = read_cluster_file();
     proxy.listener = bind_stand_in(proxy.target);
-    ck_assert(listen(proxy.listener, 8) == 0 && pthread_create(&thread, NULL, run_proxy, NULL) == 0);
+    ck_assert(listen(proxy.listener, 8) == 0 &&
+              pthread_create(&thread, NULL, run_proxy, NULL) == 0);
     pthread_detach(thread);
 }
 
 /* Each task counts its executor's calls, so one that was lost or run twice would show. */
 static void count_through_cuts(void)
 {
-    enum { CUTS = 5, TASKS_PER_CUT = 3000 };
+    enum {
+        CUTS = 5,
+        TASKS_PER_CUT = 3000
+    };
     for (int cut = 1; cut <= CUTS; cut++) {
         for (int i = 0; i < TASKS_PER_CUT; i++)
             treadle_release(client, submit("whereabouts", .worker = "w0"));
@@ -271,12 +281,13 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("links");
-    add_mixed_cluster_tests(suite, TESTS(a_wrong_secret_is_refused, an_unreachable_scheduler_is_named,
-                                         a_malformed_frame_costs_only_its_connection,
-                                         a_cluster_mixes_transports_and_says_why,
-                                         asking_for_ucx_fails_rather_than_falls_back,
-                                         the_schedulers_ucx_settings_reach_everyone));
-    add_cluster_tests(suite, TESTS(a_clients_session_outlives_its_links,
-                                   a_workers_session_outlives_its_links));
+    add_mixed_cluster_tests(suite,
+                            TESTS(a_wrong_secret_is_refused, an_unreachable_scheduler_is_named,
+                                  a_malformed_frame_costs_only_its_connection,
+                                  a_cluster_mixes_transports_and_says_why,
+                                  asking_for_ucx_fails_rather_than_falls_back,
+                                  the_schedulers_ucx_settings_reach_everyone));
+    add_cluster_tests(
+        suite, TESTS(a_clients_session_outlives_its_links, a_workers_session_outlives_its_links));
     return suite;
 }

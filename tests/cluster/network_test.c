@@ -37,19 +37,20 @@ static bool leave_the_network(void)
 static void start_hosts(void)
 {
     ck_assert(leave_the_network());
-    output_of(ARGS("sh", "-ec",
-                   "ip link add switch up type bridge; number=0\n"
-                   "for host in head one two laptop; do\n"
-                   "    number=$((number + 1))\n"
-                   "    ip netns add $host\n"
-                   "    ip link add to-$host up master switch type veth peer name eth0 netns $host\n"
-                   "    ip -n $host address add 192.0.2.$number/24 dev eth0\n"
-                   "    ip -n $host link set eth0 up\n"
-                   "    ip -n $host link set lo up\n"
-                   "done\n"
-                   "for host in head one two laptop; do\n"
-                   "    until ip -n $host link show eth0 | grep -q 'state UP'; do sleep 0.01; done\n"
-                   "done"));
+    output_of(
+        ARGS("sh", "-ec",
+             "ip link add switch up type bridge; number=0\n"
+             "for host in head one two laptop; do\n"
+             "    number=$((number + 1))\n"
+             "    ip netns add $host\n"
+             "    ip link add to-$host up master switch type veth peer name eth0 netns $host\n"
+             "    ip -n $host address add 192.0.2.$number/24 dev eth0\n"
+             "    ip -n $host link set eth0 up\n"
+             "    ip -n $host link set lo up\n"
+             "done\n"
+             "for host in head one two laptop; do\n"
+             "    until ip -n $host link show eth0 | grep -q 'state UP'; do sleep 0.01; done\n"
+             "done"));
     scheduler = process_start("scheduler", ON_HOST("head", "bin/treadle-scheduler"),
                               ARGS("--listen", "0.0.0.0:7000"));
     await_log(scheduler, "listening on 192.0.2.1:7000");
@@ -61,8 +62,8 @@ static void start_hosts(void)
 
 static const char *run_client(void)
 {
-    struct process *example =
-        process_start("client", ON_HOST("laptop", "examples/sampling"), ARGS("--scale", "12", "--workers", "2"));
+    struct process *example = process_start("client", ON_HOST("laptop", "examples/sampling"),
+                                            ARGS("--scale", "12", "--workers", "2"));
     ck_assert_int_eq(process_wait(example), 0);
     assert_contains(process_log(example), "checksum b6ece086a2436de3");
     return process_log(example);

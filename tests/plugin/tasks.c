@@ -149,8 +149,8 @@ TREADLE_CPU(gate, call)
 TREADLE_CPU(leave_child, call)
 {
     pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
     return output_number(call, 0, child);
 }
 

@@ -40,7 +40,7 @@ static int show_and_remove(const char *path, const struct stat *status, int type
 
 static void enter_new_folder(void)
 {
-    snprintf(folder, sizeof folder, "%s/%s-XXXXXX", root, tcase_name());
+    snprintf(folder, sizeof folder, "%s/XXXXXX", root);
     ck_assert_ptr_nonnull(mkdtemp(folder));
     ck_assert_int_eq(chdir(folder), 0);
 }

@@ -163,9 +163,9 @@ static void settle_jobs(struct worker_core *core, struct executor *executor,
     list_init(&jobs);
     size_t started = empty_ring(executor, &jobs);
 
-    struct job *first = list_first(executor->claims ? &jobs : &core->ready, struct job, entry);
-    if (first && crashed && !has_worked && started == 0)
-        job_end(core, first, 0, cause);
+    struct list *waiting = executor->claims ? &jobs : &core->ready;
+    if (crashed && !has_worked && started == 0 && !list_is_empty(waiting))
+        job_end(core, CONTAINER_OF(waiting->next, struct job, entry), 0, cause);
 
     for (struct job *job; (job = list_pop(&jobs, struct job, entry));) {
         job->is_suspect |= crashed && job->was_started;

@@ -185,8 +185,8 @@ void copy_drop(struct worker_core *, uint64_t id);
 
 void store_on_ready(struct worker_core *, const struct msg_ready *ready);
 void store_on_offer(struct worker_core *, uint64_t client, const struct msg_offer *offer);
-void store_on_transfer_ended(struct worker_core *, struct pin *pin, const struct error *failure);
-void store_on_transfer_released(struct worker_core *, struct pin *pin);
+void store_on_transfer_ended(struct worker_core *, struct pin *base, const struct error *failure);
+void store_on_transfer_released(struct worker_core *, struct pin *base);
 void store_run(struct worker_core *);
 
 /* ---- jobs.c: attempts, from assignment to their end ---- */

@@ -152,8 +152,8 @@ static void on_no_room(struct worker_core *core, struct request *request, const 
 void store_on_ready(struct worker_core *core, const struct msg_ready *ready)
 {
     struct copy *copy = copy_acquire(core, ready->buffer);
-    copy_list(copy);
-    copy_release(core, copy);
+    copy->references -= copy->is_listed; /* the scheduler holds only one */
+    copy->is_listed = true;
 
     bool is_inline = ready->value.size == ready->size;
     if (copy->state == COPY_RESIDENT && !is_inline)
