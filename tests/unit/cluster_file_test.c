@@ -1,43 +1,12 @@
 #include "common/cluster_file.h"
-#include "common/file.h"
 #include "tests/support/main.h"
 
 #include <fcntl.h>
-#include <ftw.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define SECRET "000102030405060708090a0b0c0d0e0f101112131415161718191A1B1C1D1E1F"
-
-static void enter_new_folder(void)
-{
-    char folder[] = P_tmpdir "/treadle-test-XXXXXX";
-    ck_assert_ptr_nonnull(mkdtemp(folder));
-    ck_assert_int_eq(chdir(folder), 0);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-static void remove_folder(void)
-{
-    char folder[PATH_MAX];
-    ck_assert_ptr_nonnull(getcwd(folder, sizeof folder));
-    ck_assert_ptr_nonnull(strstr(folder, "/treadle-test-"));
-    ck_assert_int_eq(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
-}
-
-static void put(const char *path, const char *text)
-{
-    int fd = creat(path, 0644);
-    ck_assert(file_write_all(fd, (struct span){text, strlen(text)}));
-    close(fd);
-}
 
 static unsigned mode_of(const char *path)
 {
@@ -49,7 +18,8 @@ static unsigned mode_of(const char *path)
 /* This text stands for files already on users' disks, so it must never change. */
 START_TEST(reads_version_1)
 {
-    put("f", "version: 1\naddress: '[::1]:7000'\nsecret: '" SECRET "'\nepoch: 3\nlater: [a]\n");
+    write_file("f",
+               "version: 1\naddress: '[::1]:7000'\nsecret: '" SECRET "'\nepoch: 3\nlater: [a]\n");
     struct cluster_file file;
     struct error err;
     ck_assert_msg(cluster_file_read("f", &file, &err), "%s", err.message);
@@ -97,7 +67,7 @@ END_TEST
 
 START_TEST(takes_an_empty_file_as_absent)
 {
-    put("f", "");
+    write_file("f", "");
     struct cluster_file file;
     struct error err;
     int lock;
@@ -129,14 +99,16 @@ static const struct {
 
 START_TEST(leaves_other_files_alone)
 {
-    put("f", strangers[_i].text);
-    struct cluster_file file;
-    struct error err;
-    int lock;
-    ck_assert(!cluster_file_claim("f", &file, &lock, &err));
-    ck_assert_msg(strstr(err.message, strangers[_i].message), "%s", err.message);
-    ck_assert_ptr_null(strstr(err.message, "00010203"));
-    ck_assert_int_ne(access("f.lock", F_OK), 0);
+    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
+        write_file("f", strangers[i].text);
+        struct cluster_file file;
+        struct error err;
+        int lock;
+        ck_assert(!cluster_file_claim("f", &file, &lock, &err));
+        ck_assert_msg(strstr(err.message, strangers[i].message), "%s", err.message);
+        ck_assert_ptr_null(strstr(err.message, "00010203"));
+        ck_assert_int_ne(access("f.lock", F_OK), 0);
+    }
 }
 END_TEST
 
@@ -153,15 +125,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    TCase *tests = tcase_create("cluster_file");
-    tcase_add_checked_fixture(tests, enter_new_folder, remove_folder);
-    tcase_add_test(tests, reads_version_1);
-    tcase_add_test(tests, passes_from_one_scheduler_to_the_next);
-    tcase_add_test(tests, takes_an_empty_file_as_absent);
-    tcase_add_loop_test(tests, leaves_other_files_alone, 0, COUNT_OF(strangers));
-    tcase_add_test(tests, leaves_special_files_alone);
-
-    Suite *suite = suite_create("cluster_file");
-    suite_add_tcase(suite, tests);
-    return suite;
+    return suite_of("cluster_file", TESTS(reads_version_1, passes_from_one_scheduler_to_the_next,
+                                          takes_an_empty_file_as_absent, leaves_other_files_alone,
+                                          leaves_special_files_alone));
 }

@@ -1,0 +1,6 @@
+/* An assertion for inner loops: Check's own write to a file each time that they pass. */
+#pragma once
+
+#include "tests/support/main.h"
+
+#define require(condition) ((condition) ? (void)0 : ck_abort_msg("%s does not hold", #condition))
