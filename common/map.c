@@ -99,7 +99,9 @@ void *map_next(const struct map *map, size_t *cursor)
 
 void *map_any(const struct map *map, size_t *cursor)
 {
+    /* In slot order, the keys that are left would all collide once the table shrinks. */
+    size_t stride = home_of(map, 1) | 1;
     while (!map->slots[*cursor % map->capacity].value)
-        ++*cursor;
+        *cursor += stride;
     return map->slots[*cursor % map->capacity].value;
 }

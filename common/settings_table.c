@@ -185,7 +185,7 @@ const struct setting setting_table[] = {
     {"ucx-library", PROGRAM_ANY, &path_type, FIELD(ucx_library), "",
      "The libucp to load. By default, the one that Treadle was built with."},
     {"spin", PROGRAM_ANY, &spin_type, FIELD(spin), "auto",
-     "How long a loop polls after activity before it sleeps. auto is 100us with 8 or more cores, "
+     "How long a loop polls after activity before it sleeps. auto is 1ms with 8 or more cores, "
      "else 0."},
     {"log-level", PROGRAM_SCHEDULER | PROGRAM_WORKER, &level_type, FIELD(log_level), "info",
      "The least severe messages that are logged."},

@@ -154,8 +154,9 @@ static inline treadle_status treadle_output_value(treadle_call *call, size_t ind
 
 /*
  * Makes an output that starts as the contents of an input, for updates in place. Nothing is copied
- * if this task is the input's last user. Allocate everything else first: once an input has been
- * taken, the task cannot be rerun. `size` may be NULL.
+ * if this task was the input's last user, and its future had been released, when the task was sent
+ * to its worker. Allocate everything else first: once an input has been taken, the task cannot be
+ * rerun, even if it is another task that crashes their executor. `size` may be NULL.
  */
 static inline void *treadle_take_input(treadle_call *call, size_t output, size_t input,
                                        size_t *size)

@@ -151,7 +151,8 @@ typedef struct treadle_put_options {
 #define TREADLE_PUT(...) TREADLE_STRUCT(treadle_put_options, __VA_ARGS__)
 
 /*
- * Copies host or GPU memory into the cluster, waiting for a first worker if there is none. The
+ * Copies host or GPU memory into the cluster, waiting for a first worker if there is none. Up to
+ * 1 KiB goes to the scheduler instead, with no waiting, so then only the future can fail. The
  * memory may be reused as soon as the call returns.
  */
 treadle_status treadle_put(treadle_client *client, const void *data, size_t size,

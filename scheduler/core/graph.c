@@ -87,9 +87,12 @@ void task_succeed(struct scheduler *scheduler, struct task *task)
         buffer->state = BUFFER_READY;
         if (buffer->is_held)
             buffer_announce(scheduler, buffer, &task->client->peer);
-        list_each(edge, &buffer->consumers, struct edge, entry)
-            if (--edge->consumer->missing == 0)
-                placement_consider(scheduler, edge->consumer);
+        list_each(edge, &buffer->consumers, struct edge, entry) {
+            struct task *consumer = edge->consumer;
+            bool may_follow = !task->function && --consumer->unplaced == 0;
+            if (--consumer->missing == 0 || may_follow)
+                placement_consider(scheduler, consumer);
+        }
     }
     conclude(scheduler, task);
 }

@@ -80,7 +80,7 @@ static struct worker *nearest_worker(struct scheduler *scheduler, const struct t
             continue;
         list_each(replica, &buffer->replicas, struct replica, buffer_entry) {
             struct worker *worker = replica->worker;
-            if (!can_run(task, worker))
+            if (!replica->is_present || !can_run(task, worker))
                 continue;
             worker->weight =
                 buffer->size + (worker->weighed == scheduler->weighing ? worker->weight : 0);

@@ -25,7 +25,7 @@ START_TEST(it_has_no_way_to_abort_or_print)
                                             "\nputs@",          "\nprintf@", "\nperror@"};
     const char *needs =
         output_of(ARGS("nm", "-Dj", "--undefined-only", built("lib/libtreadle.so").text));
-    assert_contains(needs, "\npthread_mutex_lock@");
+    assert_contains(needs, "\ndlerror@");
     for (size_t i = 0; i < COUNT_OF(forbidden); i++)
         ck_assert_msg(!strstr(needs, forbidden[i]), "it calls%s", forbidden[i]);
 }

@@ -408,20 +408,19 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler_core");
-    add_tests(
-        suite, "scheduler_core", start_with_two_workers, stop_scheduler,
-        TESTS(a_chain_runs_ahead_on_one_worker, the_holder_of_most_input_is_preferred,
-              a_task_moves_once_waiting_has_cost_as_much_as_moving, a_gpu_function_waits_for_a_gpu,
-              a_function_that_has_never_run_is_not_queued_up, a_workers_queue_is_bounded_in_time,
-              a_workers_queue_is_bounded_in_length, a_workers_queue_is_bounded_in_bytes_to_fetch,
-              a_revoked_attempts_late_result_is_dropped, a_failure_revokes_what_ran_ahead,
-              each_attempt_has_a_new_id_with_the_epoch,
-              a_worker_keeps_its_work_for_its_grace_period,
-              a_worker_that_is_away_gets_nothing_and_yields_to_its_restart,
-              a_clients_work_is_freed_after_its_grace_period, a_fetched_copy_outlives_the_original,
-              a_clients_invalid_messages_change_nothing, a_client_cannot_touch_anothers_work,
-              a_workers_invalid_messages_change_nothing));
-    skip_tests("known bug: a put stays counted as unplaced",
-               TESTS(a_chain_runs_ahead_once_its_put_has_arrived));
+    add_tests(suite, "scheduler_core", start_with_two_workers, stop_scheduler,
+              TESTS(a_chain_runs_ahead_on_one_worker, the_holder_of_most_input_is_preferred,
+                    a_task_moves_once_waiting_has_cost_as_much_as_moving,
+                    a_gpu_function_waits_for_a_gpu, a_function_that_has_never_run_is_not_queued_up,
+                    a_workers_queue_is_bounded_in_time, a_workers_queue_is_bounded_in_length,
+                    a_workers_queue_is_bounded_in_bytes_to_fetch,
+                    a_revoked_attempts_late_result_is_dropped, a_failure_revokes_what_ran_ahead,
+                    each_attempt_has_a_new_id_with_the_epoch,
+                    a_worker_keeps_its_work_for_its_grace_period,
+                    a_worker_that_is_away_gets_nothing_and_yields_to_its_restart,
+                    a_clients_work_is_freed_after_its_grace_period,
+                    a_fetched_copy_outlives_the_original, a_clients_invalid_messages_change_nothing,
+                    a_client_cannot_touch_anothers_work, a_workers_invalid_messages_change_nothing,
+                    a_chain_runs_ahead_once_its_put_has_arrived));
     return suite;
 }

@@ -643,9 +643,7 @@ Suite *test_suite(void)
             a_slab_is_unmapped_then_destroyed_then_uncounted, an_executors_death_unmaps_its_slabs,
             senseless_assignments_are_errors, senseless_reports_are_errors,
             a_senseless_result_fails_its_task_and_takes_no_input,
-            random_reports_leave_the_books_right));
-    skip_tests(
-        "known bug: a corrupt executor's 'finished' is checked too little",
-        TESTS(success_without_an_input_is_an_error, a_refused_report_leaves_no_output_behind));
+            random_reports_leave_the_books_right, success_without_an_input_is_an_error,
+            a_refused_report_leaves_no_output_behind));
     return suite;
 }

@@ -47,6 +47,7 @@ struct copy {
     size_t references; /* attempts, pins, and the scheduler if `is_listed` */
     size_t readers;    /* those of them that are inputs or pins */
     bool is_listed;    /* the scheduler will say when to drop it */
+    bool is_promised;  /* to its last user, which may overwrite it at any moment */
 
     uint64_t size;
     struct span layout, value; /* owned */

@@ -101,7 +101,7 @@ static struct transfer_pin *pin_create(struct copy *copy, const struct block *bl
 struct pin *worker_serve(struct worker_core *core, const struct msg_fetch *fetch, struct error *err)
 {
     struct copy *copy = map_get(&core->copies, fetch->buffer);
-    if (!copy || !copy->block)
+    if (!copy || !copy->block || copy->is_promised)
         error_set(err, TREADLE_UNREACHABLE, "%s no longer has the buffer", core->options.name);
     else if (!range_fits(fetch->offset, fetch->size, copy->size))
         error_set(err, TREADLE_INVALID, "the buffer has only %lu bytes", copy->size);

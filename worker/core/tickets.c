@@ -53,6 +53,7 @@ void ticket_issue(struct executor *executor, struct job *job)
     teach(executor, job->function);
     for (uint32_t i = 0; i < job->input_count; i++) {
         struct msg_operand operand = operand_for(job, i);
+        job->inputs[i]->is_promised |= operand.is_last_use;
         must(message_encode(work, MSG_operand, &operand));
     }
     must(ENCODE(work, run, job->function->message.id, job->output_count, job->args));
@@ -203,9 +204,16 @@ static bool fill_output(struct worker_core *core, struct job *job, const struct 
 /* Even a revoked job's outputs are filled: a later ticket may be reading them. */
 static bool fill_outputs(struct worker_core *core, struct job *job, struct error *err)
 {
-    vec_each(result, &job->executor->results)
-        if (!fill_output(core, job, result, err))
+    for (uint32_t i = 0; i < job->input_count; i++)
+        if (job->inputs[i]->state != COPY_RESIDENT)
+            return fail(err, TREADLE_PROTOCOL, "it has finished a task before its inputs");
+    vec_each(result, &job->executor->results) {
+        if (!fill_output(core, job, result, err)) {
+            for (uint32_t i = 0; i < job->output_count; i++)
+                must(vec_push(&job->blocks, copy_take_block(core, job->outputs[i])));
             return false;
+        }
+    }
     for (uint32_t i = 0; i < job->output_count; i++)
         if (job->outputs[i]->state == COPY_ABSENT)
             copy_fill(core, job->outputs[i], NULL);

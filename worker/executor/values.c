@@ -176,14 +176,12 @@ static treadle_status output_value(treadle_call *api, size_t index, const void *
     return TREADLE_OK;
 }
 
-static void *take_input(treadle_call *api, size_t index, size_t input_index, size_t *size)
+static void *take(treadle_call *api, size_t index, size_t input_index)
 {
     struct call *call = call_of(api);
     size_t input_size;
     const void *from = input(api, input_index, &input_size);
     struct value *value = from ? output_at(call, index, false) : NULL;
-    if (size)
-        *size = value ? input_size : 0;
     if (!value || call->ticket->outcome != OUTCOME_DONE)
         return NULL;
 
@@ -206,6 +204,14 @@ static void *take_input(treadle_call *api, size_t index, size_t input_index, siz
     if (call->is_cuda)
         return copy(call, to, from, input_size) ? to : NULL;
     return memcpy(to, from, input_size);
+}
+
+static void *take_input(treadle_call *api, size_t index, size_t input_index, size_t *size)
+{
+    void *data = take(api, index, input_index);
+    if (size)
+        *size = data ? call_of(api)->ticket->outputs.items[index].size : 0;
+    return data;
 }
 
 static treadle_status shrink(treadle_call *api, size_t index, size_t size)
