@@ -135,6 +135,18 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.c.o $(call objects,te
                                  $(SCHEDULER) $(WORKER) $(SHARED)
 	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
 
+# The simulator is a test, and a program for long runs and for measuring.
+SIMULATOR := $(BUILD)/tests/simulate
+SIMULATOR_PARTS := $(filter-out %/main.c.o %_test.c.o,$(call objects,tests/simulator/*.c))
+UNIT_TESTS += $(call tests_in,simulator)
+
+$(call tests_in,simulator): $(BUILD)/tests/%: $(BUILD)/obj/tests/simulator/%.c.o \
+                            $(call objects,tests/support/main.c) $(SIMULATOR_PARTS) $(SCHEDULER) $(WORKER) $(SHARED)
+	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
+
+$(SIMULATOR): $(call objects,tests/simulator/main.c) $(SIMULATOR_PARTS) $(SCHEDULER) $(WORKER) $(SHARED)
+	$(call step,LINK) $(LINK) $^ $(LIBS)
+
 CLUSTER_TESTS := $(call tests_in,cluster)
 
 $(CLUSTER_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/cluster/%.c.o $(call objects,tests/support/*.c) \

@@ -32,8 +32,10 @@ def report(run: Runner, count: int) -> None:
 
 
 def time_dask(count: int) -> None:
+    import dask
     import distributed
 
+    dask.config.set({"distributed.scheduler.worker-saturation": "inf"})  # its fastest for this
     with distributed.Client(
         n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=logging.CRITICAL
     ) as client:

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "common/id_map.h"
 #include "proto/code.h"
 #include "proto/exchange.h"
 #include "proto/uplink.h"
@@ -31,7 +32,7 @@ struct treadle_future {
     struct failure *failure; /* may come after it was ready, if the data is lost */
     bool is_ready;
     uint32_t sightings; /* how often the scheduler has named a holder */
-    uint64_t holder;
+    uint64_t holder, stored_as;
     uint64_t size;
     void *value; /* if it is inline and not empty */
     treadle_layout *layout;
@@ -41,6 +42,7 @@ struct treadle_function {
     treadle_client *client;
     uint64_t id;
     struct code_hash hash;
+    bool needs_gpu;
 };
 
 /* What only the I/O thread touches. */
@@ -78,7 +80,7 @@ struct treadle_client {
     struct list new_errands;
 
     uint64_t last_id; /* 0 until it has connected */
-    struct map futures;
+    struct id_map futures;
     struct failure *last_failure;
     VEC(treadle_function *) functions;
     VEC(struct device *) gpus; /* by index; NULL until used */
@@ -152,16 +154,22 @@ static inline treadle_client *client_of(struct exchange *exchange)
 /* On the I/O thread: a worker that the scheduler has named. */
 struct holder holder_of(const treadle_client *client, uint64_t worker);
 
-/* ---- futures.c: all but the first need the lock ---- */
+/* ---- requests.c ---- */
 
+/* Sends a message that makes a future, whose id goes into `*request`, a field of `body`. */
+treadle_future *future_request(treadle_client *client, enum message_type type, void *body,
+                               uint64_t *request, struct error *err);
+
+/* ---- futures.c: all but the first two need the lock ---- */
+
+/* Waits until it has ended, and fails with its cause unless it is ready. */
+bool future_wait(treadle_future *future, uint64_t deadline, struct error *err);
 bool check_futures(const treadle_client *client, treadle_future *const *futures, size_t count,
                    struct error *err);
 /* NULL if memory runs out. */
 treadle_future *future_create(treadle_client *client, uint64_t id);
 /* Does not tell the scheduler. */
 void future_destroy(treadle_future *future);
-/* Waits until it has ended, and fails with its cause unless it is ready. */
-bool future_await(treadle_future *future, uint64_t deadline, struct error *err);
 bool future_check(const treadle_future *future, struct error *err);
 
 bool future_on_ready(treadle_client *client, const struct msg_ready *ready, struct error *err);

@@ -45,8 +45,8 @@ static bool find_versions(struct span plugin, struct msg_function *function, str
     if (!symbols_open(&symbols, plugin, err))
         return false;
     function->needs_gpu = !defines(symbols, CPU_SYMBOL_PREFIX, function->name);
-    return !function->needs_gpu || defines(symbols, CUDA_SYMBOL_PREFIX, function->name) ||
-           fail_missing(symbols, function->name, err);
+    function->has_cuda = defines(symbols, CUDA_SYMBOL_PREFIX, function->name);
+    return !function->needs_gpu || function->has_cuda || fail_missing(symbols, function->name, err);
 }
 
 /* ---- Telling the scheduler; with the lock ---- */
@@ -86,7 +86,8 @@ static bool add_function(treadle_client *client, struct msg_function message, st
     treadle_function *function = malloc(sizeof *function);
     if (!function)
         return fail_memory(err);
-    *function = (treadle_function){client, .hash = code_hash_of(plugin)};
+    *function =
+        (treadle_function){client, .hash = code_hash_of(plugin), .needs_gpu = message.needs_gpu};
     lock(client);
     bool ok = define(function, message, plugin, err);
     unlock_and_send(client);

@@ -14,7 +14,7 @@ static void failure_release(treadle_client *client, struct failure *failure)
 treadle_future *future_create(treadle_client *client, uint64_t id)
 {
     treadle_future *future = malloc(sizeof *future);
-    if (!future || !map_put(&client->futures, id, future)) {
+    if (!future || !id_map_put(&client->futures, id, future)) {
         free(future);
         return NULL;
     }
@@ -22,8 +22,9 @@ treadle_future *future_create(treadle_client *client, uint64_t id)
     return future;
 }
 
-static void future_free(treadle_future *future)
+static void future_free(void *record)
 {
+    treadle_future *future = record;
     failure_release(future->client, future->failure);
     free(future->value);
     free(future->layout);
@@ -32,15 +33,14 @@ static void future_free(treadle_future *future)
 
 void future_destroy(treadle_future *future)
 {
-    map_remove(&future->client->futures, future->id);
+    id_map_remove(&future->client->futures, future->id);
     future_free(future);
 }
 
 void futures_free(treadle_client *client)
 {
-    map_each(future, &client->futures, treadle_future)
-        future_free(future);
-    map_free(&client->futures);
+    id_map_visit(&client->futures, future_free);
+    id_map_free(&client->futures);
     failure_release(client, client->last_failure);
 }
 
@@ -66,10 +66,11 @@ uint64_t treadle_id(const treadle_future *future)
 
 bool future_on_ready(treadle_client *client, const struct msg_ready *ready, struct error *err)
 {
-    treadle_future *future = map_get(&client->futures, ready->buffer);
+    treadle_future *future = id_map_get(&client->futures, ready->buffer);
     if (!future)
         return true;
     future->holder = ready->holder;
+    future->stored_as = ready->stored_as ? ready->stored_as : ready->buffer;
     future->sightings++;
     if (future->is_ready)
         return true;
@@ -106,12 +107,12 @@ static struct failure *failure_create(const struct msg_failed *failed)
 /* The dependents of a failed task come in a run, which may be millions long. */
 bool future_on_failed(treadle_client *client, const struct msg_failed *failed, struct error *err)
 {
-    treadle_future *future = map_get(&client->futures, failed->buffer);
+    treadle_future *future = id_map_get(&client->futures, failed->buffer);
     if (!future || future->failure)
         return true;
     const struct failure *last = client->last_failure;
     if (!last || last->task != local_part_of_id(failed->task) ||
-        strcmp(last->worker, failed->worker) != 0) {
+        strcmp(last->worker, failed->worker) != 0 || strcmp(last->message, failed->message) != 0) {
         failure_release(client, client->last_failure);
         client->last_failure = failure_create(failed);
         if (!client->last_failure)
@@ -122,15 +123,20 @@ bool future_on_failed(treadle_client *client, const struct msg_failed *failed, s
     return true;
 }
 
+static void end_with_session(void *record)
+{
+    treadle_future *future = record;
+    if (!future->is_ready && !future->failure)
+        future->failure = &future->client->the_end;
+}
+
 void futures_on_session_end(treadle_client *client)
 {
     client->the_end = (struct failure){.status = client->ending.status,
                                        .function = "",
                                        .worker = "",
                                        .message = client->ending.message};
-    map_each(future, &client->futures, treadle_future)
-        if (!future->is_ready && !future->failure)
-            future->failure = &client->the_end;
+    id_map_visit(&client->futures, end_with_session);
 }
 
 bool future_check(const treadle_future *future, struct error *err)
@@ -167,9 +173,12 @@ static bool await_end(treadle_future *future, uint64_t deadline, struct error *e
     return true;
 }
 
-bool future_await(treadle_future *future, uint64_t deadline, struct error *err)
+bool future_wait(treadle_future *future, uint64_t deadline, struct error *err)
 {
-    return await_end(future, deadline, err) && future_check(future, err);
+    lock(future->client);
+    bool is_ready = await_end(future, deadline, err) && future_check(future, err);
+    unlock(future->client);
+    return is_ready;
 }
 
 treadle_status treadle_wait_all(treadle_client *client, treadle_future *const *futures,
@@ -238,7 +247,7 @@ treadle_status treadle_describe(treadle_client *client, treadle_future *future, 
               struct_check(info, "treadle_info", &err);
     if (ok) {
         lock(client);
-        ok = future_await(future, deadline_of(timeout_ms), &err);
+        ok = await_end(future, deadline_of(timeout_ms), &err) && future_check(future, &err);
         treadle_info ours = info_of(future, info->struct_size);
         if (has_ended(future))
             memcpy(info, &ours, min_u64(info->struct_size, sizeof ours));

@@ -39,7 +39,7 @@ static void fetch(struct get *get)
     get->transfer =
         (struct transfer){.region = get->errand.region, .ended = on_ended, .released = on_released};
     exchange_fetch(&future->client->io.exchange, holder_of(future->client, future->holder),
-                   future->id, get->offset, &get->transfer);
+                   future->stored_as, get->offset, &get->transfer);
 }
 
 static void locate(struct get *get)
@@ -83,10 +83,7 @@ static bool get(treadle_client *client, treadle_future *future, void *out, size_
     if (!check_futures(client, &future, 1, err) ||
         !struct_read(&options, sizeof options, given, "treadle_get_options", err))
         return false;
-    lock(client);
-    bool is_ready = future_await(future, deadline, err);
-    unlock(client);
-    if (!is_ready)
+    if (!future_wait(future, deadline, err))
         return false;
 
     if (is_whole && size < future->size)

@@ -9,6 +9,7 @@ struct snapshot {
     treadle_cluster cluster;
     VEC(const treadle_worker_info *) workers;
     VEC(const treadle_link_info *) links;
+    VEC(const treadle_name_info *) names;
     msgpack_zone zone; /* holds the records and their text */
     bool out_of_memory;
 };
@@ -39,6 +40,10 @@ static bool add_worker(struct snapshot *snapshot, const struct msg_worker_info *
         .buffer_count = worker->buffer_count,
         .buffer_bytes = worker->buffer_bytes,
         .task_count = worker->task_count,
+        .peak_bytes = worker->peak_bytes,
+        .host_bytes = worker->host_bytes,
+        .disk_bytes = worker->disk_bytes,
+        .problem = keep_text(snapshot, worker->problem),
     };
     return vec_push(&snapshot->workers, keep(snapshot, &info, sizeof info));
 }
@@ -56,6 +61,12 @@ static bool add_link(struct snapshot *snapshot, const struct msg_link_info *link
     return vec_push(&snapshot->links, keep(snapshot, &info, sizeof info));
 }
 
+static bool add_name(struct snapshot *snapshot, const struct msg_name_info *name)
+{
+    treadle_name_info info = {sizeof info, keep_text(snapshot, name->name), name->size};
+    return vec_push(&snapshot->names, keep(snapshot, &info, sizeof info));
+}
+
 static bool add(void *context, const struct message *message, struct error *err)
 {
     struct snapshot *snapshot = context;
@@ -63,12 +74,15 @@ static bool add(void *context, const struct message *message, struct error *err)
         snapshot->out_of_memory |= !add_worker(snapshot, &message->worker_info);
     else if (message->type == MSG_link_info)
         snapshot->out_of_memory |= !add_link(snapshot, &message->link_info);
+    else if (message->type == MSG_name_info)
+        snapshot->out_of_memory |= !add_name(snapshot, &message->name_info);
     else
         snapshot->cluster = TREADLE_STRUCT(
             treadle_cluster, .worker_count = snapshot->workers.count,
             .workers = snapshot->workers.items, .link_count = snapshot->links.count,
             .links = snapshot->links.items, .task_count = message->inspected.task_count,
-            .buffer_count = message->inspected.buffer_count);
+            .buffer_count = message->inspected.buffer_count, .name_count = snapshot->names.count,
+            .names = snapshot->names.items);
     return !snapshot->out_of_memory || fail_memory(err);
 }
 
@@ -79,6 +93,7 @@ void treadle_cluster_free(treadle_cluster *cluster)
     struct snapshot *snapshot = CONTAINER_OF(cluster, struct snapshot, cluster);
     vec_free(&snapshot->workers);
     vec_free(&snapshot->links);
+    vec_free(&snapshot->names);
     msgpack_zone_destroy(&snapshot->zone);
     free(snapshot);
 }

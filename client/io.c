@@ -36,7 +36,7 @@ struct holder holder_of(const treadle_client *client, uint64_t worker)
 
 static bool on_upload(treadle_client *client, const struct msg_upload *upload, struct error *err)
 {
-    treadle_future *future = map_get(&client->futures, upload->buffer);
+    treadle_future *future = id_map_get(&client->futures, upload->buffer);
     if (future)
         future->holder = upload->holder;
     return learn_address(&client->io, upload->holder, upload->address, err);
@@ -70,6 +70,7 @@ static bool on_message(void *context, const struct message *message, struct erro
         return on_upload(client, &message->upload, err);
     case MSG_worker_info:
     case MSG_link_info:
+    case MSG_name_info:
     case MSG_inspected:
         return on_report(client, message, err);
     default:

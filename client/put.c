@@ -103,20 +103,6 @@ struct transfer *put_serve(struct exchange *exchange, const struct msg_fetch *fe
 
 /* ---- The call ---- */
 
-/* With the lock. NULL on failure. */
-static treadle_future *announce(treadle_client *client, struct msg_put message, struct error *err)
-{
-    if (!await_room(client, err) || !claim_ids(client, 1, &message.buffer, err))
-        return NULL;
-    treadle_future *future = future_create(client, message.buffer);
-    if (future && message_encode(&client->outbox, MSG_put, &message))
-        return future;
-    if (future)
-        future_destroy(future);
-    (void)fail_memory(err);
-    return NULL;
-}
-
 static bool send_buffer(treadle_client *client, struct region from, struct span layout,
                         const char *worker, treadle_future **out, struct error *err)
 {
@@ -125,10 +111,8 @@ static bool send_buffer(treadle_client *client, struct region from, struct span 
     if (inline_size > 0 && !region_copy(from.gpu, value, from.data, inline_size, err))
         return false;
 
-    lock(client);
-    treadle_future *future =
-        announce(client, (struct msg_put){0, from.size, layout, {value, inline_size}, worker}, err);
-    unlock_and_send(client);
+    struct msg_put message = {0, from.size, layout, {value, inline_size}, worker};
+    treadle_future *future = future_request(client, MSG_put, &message, &message.buffer, err);
     if (!future)
         return false;
 

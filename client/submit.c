@@ -7,7 +7,7 @@ struct submission {
     treadle_future **outputs;
     size_t output_count;
     VEC(uint64_t) inputs;
-    struct bytes args;
+    struct bytes args, needs;
 };
 
 /* ---- Arguments ---- */
@@ -63,6 +63,61 @@ static bool pack_args(struct bytes *out, const treadle_task *task, struct error 
     return packer_end(&packer) || fail_memory(err);
 }
 
+/* ---- Needs ---- */
+
+static bool check_needs(const treadle_task *task, struct error *err)
+{
+    if (task->worker_count > WORKER_LIST_LIMIT - (task->worker != NULL) ||
+        task->resource_count > RESOURCE_LIMIT)
+        return fail(err, TREADLE_INVALID, "it may name %d workers and %d resources",
+                    WORKER_LIST_LIMIT, RESOURCE_LIMIT);
+    if (!(task->share >= 0 && task->share <= 1))
+        return fail(err, TREADLE_INVALID, "its share of a worker, %g, is not from 0 to 1",
+                    task->share);
+    if (task->memory > ALLOCATION_LIMIT)
+        return fail(err, TREADLE_NO_MEMORY, "no worker can hold %zu bytes", task->memory);
+    if (task->device > TREADLE_CPU_WORKER)
+        return fail(err, TREADLE_INVALID, "%d is not a treadle_device", task->device);
+    if (task->device == TREADLE_CPU_WORKER && task->fn->needs_gpu)
+        return fail(err, TREADLE_INVALID, "it asks for a cpu worker, but has only a CUDA version");
+    return (task->worker_count == 0 || require(task->workers, "the list of workers", err)) &&
+           (task->resource_count == 0 || require(task->resources, "the list of resources", err));
+}
+
+static bool pack_needs(struct bytes *out, const treadle_task *task, struct error *err)
+{
+    const char *workers[WORKER_LIST_LIMIT];
+    const char *resources[RESOURCE_LIMIT];
+    uint64_t amounts[RESOURCE_LIMIT];
+    size_t worker_count = 0;
+    if (!check_needs(task, err))
+        return false;
+
+    if (task->worker && *task->worker)
+        workers[worker_count++] = task->worker;
+    for (size_t i = 0; i < task->worker_count; i++) {
+        if (!require(task->workers[i], "a worker's name", err) ||
+            !check_worker_name(task->workers[i], err))
+            return false;
+        workers[worker_count++] = task->workers[i];
+    }
+    for (size_t i = 0; i < task->resource_count; i++) {
+        resources[i] = task->resources[i].name;
+        amounts[i] = task->resources[i].amount;
+        if (!resources[i] || strnlen(resources[i], NAME_LIMIT + 1) > NAME_LIMIT)
+            return fail(err, TREADLE_INVALID, "a resource needs a name of up to %d bytes",
+                        NAME_LIMIT);
+    }
+
+    out->size = 0;
+    uint64_t share = task->share > 0 ? max_u64((uint64_t)(task->share * WHOLE_SHARE), 1) : 0;
+    bool is_usual = !task->device && !share && worker_count + task->resource_count == 0;
+    return is_usual ||
+           ENCODE(out, needs, task->device, share, {workers, worker_count},
+                  {resources, task->resource_count}, {amounts, task->resource_count}) ||
+           fail_memory(err);
+}
+
 /* ---- Tasks ---- */
 
 static bool check_task(const treadle_client *client, const treadle_task *task, struct error *err)
@@ -86,7 +141,8 @@ static bool add_task(struct submission *submission, const void *given, struct er
     treadle_task task;
     uint64_t id;
     if (!struct_read(&task, sizeof task, given, "treadle_task", err) ||
-        !check_task(client, &task, err) || !pack_args(&submission->args, &task, err))
+        !check_task(client, &task, err) || !pack_args(&submission->args, &task, err) ||
+        !pack_needs(&submission->needs, &task, err))
         return false;
     size_t output_count = max_u64(task.output_count, 1);
     if (!claim_ids(client, output_count, &id, err))
@@ -98,7 +154,8 @@ static bool add_task(struct submission *submission, const void *given, struct er
             return fail_memory(err);
     if (!ENCODE(&client->outbox, submit, id, task.fn->id,
                 {submission->inputs.items, task.input_count}, output_count,
-                bytes_span(&submission->args), task.worker))
+                bytes_span(&submission->args), bytes_span(&submission->needs),
+                (uint32_t)task.priority, task.memory))
         return fail_memory(err);
 
     for (size_t i = 0; i < output_count; i++) {
@@ -144,6 +201,7 @@ treadle_status treadle_submit_many(treadle_client *client, const treadle_task *t
         unlock_and_send(client);
         vec_free(&submission.inputs);
         bytes_free(&submission.args);
+        bytes_free(&submission.needs);
     }
     return status_of(ok, &err);
 }

@@ -1,5 +1,6 @@
 #include "common/daemon.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -43,6 +44,12 @@ void daemon_prepare(void)
     sigset_t signals = stop_signals();
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    /* With millions of records freed, either would stall the loop at some malloc() or free(). */
+    mallopt(M_MXFAST, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB); /* which no longer adapts by itself */
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -74,4 +81,41 @@ void stop_watcher_free(struct stop_watcher *watcher)
 {
     if (watcher->fd >= 0)
         close(watcher->fd);
+}
+
+#define TRIM_INTERVAL SECOND
+
+static uint64_t cpu_time(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* Trimming stalls, and walks the whole heap: it waits for a lull, and for work worth that. */
+static void on_trim_due(uv_timer_t *timer)
+{
+    struct trimmer *trimmer = CONTAINER_OF(timer, struct trimmer, timer);
+    uint64_t now = cpu_time();
+    if (now - trimmer->cpu_time > TRIM_INTERVAL / 20) {
+        trimmer_touch(trimmer);
+    } else if (now - trimmer->trimmed_at > TRIM_INTERVAL / 20) {
+        malloc_trim(0);
+        trimmer->trimmed_at = cpu_time();
+    }
+}
+
+void trimmer_init(struct trimmer *trimmer, uv_loop_t *loop)
+{
+    *trimmer = (struct trimmer){0};
+    uv_timer_init(loop, &trimmer->timer);
+}
+
+void trimmer_touch(struct trimmer *trimmer)
+{
+    if (uv_is_active((uv_handle_t *)&trimmer->timer) ||
+        uv_is_closing((uv_handle_t *)&trimmer->timer))
+        return;
+    trimmer->cpu_time = cpu_time();
+    uv_timer_start(&trimmer->timer, on_trim_due, TRIM_INTERVAL / MILLISECOND, 0);
 }

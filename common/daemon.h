@@ -10,8 +10,8 @@
 struct logger daemon_logger(const char *name, enum log_level level);
 
 /*
- * Call it before any thread starts. It ignores SIGPIPE, lifts the soft limit on open files, and
- * holds SIGTERM and SIGINT back, so that the daemon ends cleanly whenever they come.
+ * Call it before any thread starts. It ignores SIGPIPE and SIGXFSZ, lifts the soft limit on open
+ * files, and holds SIGTERM and SIGINT back, so that the daemon ends cleanly whenever they come.
  */
 void daemon_prepare(void);
 
@@ -26,3 +26,15 @@ bool stop_watcher_start(struct stop_watcher *watcher, uv_loop_t *loop, struct er
 
 /* Call it after the loop has been closed. */
 void stop_watcher_free(struct stop_watcher *watcher);
+
+/* Gives freed heap memory back to the system, once a burst of work is over. */
+struct trimmer {
+    uv_timer_t timer;
+    uint64_t cpu_time; /* when it last looked */
+    uint64_t trimmed_at;
+};
+
+void trimmer_init(struct trimmer *trimmer, uv_loop_t *loop);
+
+/* Call it in each turn that had work. */
+void trimmer_touch(struct trimmer *trimmer);

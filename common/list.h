@@ -47,6 +47,12 @@ static inline void list_move_back(struct list *list, struct list *node)
     list_push_back(list, node);
 }
 
+static inline void list_move_front(struct list *list, struct list *node)
+{
+    list_remove(node);
+    list_push_front(list, node);
+}
+
 /* Appends all of `from` to `list`, leaving `from` empty. */
 static inline void list_append_all(struct list *list, struct list *from)
 {
@@ -78,6 +84,10 @@ static inline void *list_pop_at(struct list *list, size_t offset)
 /* Each gives NULL where there is no such item. */
 #define list_first(list, type, member) \
     ((type *)list_item_at(list, (list)->next, offsetof(type, member)))
+#define list_last(list, type, member) \
+    ((type *)list_item_at(list, (list)->previous, offsetof(type, member)))
+#define list_previous(list, item, type, member) \
+    ((type *)list_item_at(list, (item)->member.previous, offsetof(type, member)))
 #define list_next(list, item, type, member) \
     ((type *)list_item_at(list, (item)->member.next, offsetof(type, member)))
 #define list_pop(list, type, member) ((type *)list_pop_at(list, offsetof(type, member)))

@@ -25,6 +25,9 @@ enum transport_choice {
 /* `spin: auto`, which leaves the choice to the number of cores. */
 #define SPIN_AUTO (NEVER - 1)
 
+/* The bytes of `host-limit: auto` and `disk-limit: auto`. */
+#define LIMIT_AUTO UINT64_MAX
+
 struct setting_pair {
     char *name, *value;
 };
@@ -52,7 +55,10 @@ struct settings {
     char *interface;
     struct amount memory_limit; /* all zero if not set */
     uint64_t memory_timeout, idle_timeout;
-    uint64_t max_executors;
+    uint64_t max_executors, concurrency;
+    struct amount host_limit, disk_limit;
+    char *spill_dir;
+    char *resources; /* to be read with resources_next() */
 };
 
 /* A value given by a flag or a struct field, under the flag's name: {"cluster-file", "x.yaml"}. */
@@ -64,5 +70,13 @@ struct setting_override {
 bool settings_load(struct settings *settings, enum program program,
                    const struct setting_override *overrides, size_t override_count,
                    struct error *err);
+
+struct resource_setting {
+    char name[65];
+    uint64_t amount;
+};
+
+/* Reads the next "name=amount" of a list, and moves `*list` past it and its comma. */
+bool resources_next(const char **list, struct resource_setting *resource, struct error *err);
 
 void settings_free(struct settings *settings);

@@ -91,11 +91,54 @@ static bool parse_limit(const char *text, void *field, struct error *err)
            fail(err, TREADLE_INVALID, "must be more than 0; leave it out for the default");
 }
 
+static bool parse_spill_limit(const char *text, void *field, struct error *err)
+{
+    if (!word_equal(text, "auto"))
+        return parse_amount(text, field, err);
+    *(struct amount *)field = (struct amount){.bytes = LIMIT_AUTO};
+    return true;
+}
+
+bool resources_next(const char **list, struct resource_setting *resource, struct error *err)
+{
+    char amount[32] = "1";
+    const char *rest = *list;
+    int length = 0;
+    bool has_name = sscanf(rest, " %64[^=, \t] %n", resource->name, &length) == 1;
+    rest += length;
+    if (*rest == '=' && sscanf(rest, "= %31[^, \t] %n", amount, &length) == 1)
+        rest += length;
+    if (!has_name || (*rest && *rest != ','))
+        return fail(err, TREADLE_INVALID,
+                    "'%.80s' is not a list like 'licence=2, ssd', with names of up to 64 bytes",
+                    *list);
+    *list = rest + strspn(rest, ", \t");
+    return parse_count(amount, &resource->amount, err) || fail_within(err, "%s", resource->name);
+}
+
+static bool parse_resources(const char *text, void *field, struct error *err)
+{
+    struct resource_setting resource;
+    size_t count = 0;
+    for (const char *rest = text; *rest; count++)
+        if (!resources_next(&rest, &resource, err))
+            return false;
+    if (count > 64)
+        return fail(err, TREADLE_INVALID, "a worker may offer 64 resources, not %zu", count);
+    return parse_text(text, field, err);
+}
+
 static bool parse_positive(const char *text, void *field, struct error *err)
 {
     if (!parse_count(text, field, err))
         return false;
     return *(uint64_t *)field > 0 || fail(err, TREADLE_INVALID, "must be at least 1");
+}
+
+static bool parse_concurrency(const char *text, void *field, struct error *err)
+{
+    return parse_positive(text, field, err) &&
+           (*(uint64_t *)field <= 16 || fail(err, TREADLE_INVALID, "must be at most 16"));
 }
 
 /* `choices` is "a|b|c", in the order of the field's enum. */
@@ -135,6 +178,10 @@ static const struct setting_type device_type = {"auto|INDEX|GPU-uuid|cpu", parse
 static const struct setting_type time_type = {"TIME", parse_time, false};
 static const struct setting_type spin_type = {"auto|TIME", parse_spin, false};
 static const struct setting_type limit_type = {"SIZE", parse_limit, false};
+static const struct setting_type folder_type = {"DIR", parse_path, true};
+static const struct setting_type spill_limit_type = {"auto|SIZE", parse_spill_limit, false};
+static const struct setting_type resources_type = {"NAME=COUNT,...", parse_resources, true};
+static const struct setting_type concurrency_type = {"COUNT", parse_concurrency, false};
 static const struct setting_type positive_type = {"COUNT", parse_positive, false};
 static const struct setting_type transport_type = {transports, parse_transport, false};
 static const struct setting_type level_type = {levels, parse_level, false};
@@ -173,12 +220,24 @@ const struct setting setting_table[] = {
     {"memory-limit", PROGRAM_WORKER, &limit_type, FIELD(memory_limit), "",
      "The most that the pool takes, as a size (4GB, 4GiB) or a share of the device's total (50%). "
      "By default, 80% of the GPU's free memory at start, or 25% of the host's memory for cpu."},
+    {"host-limit", PROGRAM_WORKER, &spill_limit_type, FIELD(host_limit), "auto",
+     "The most pinned host memory that buffers are spilled to, as a size or a share of the host's. "
+     "auto is 10%, or 0 for cpu."},
+    {"disk-limit", PROGRAM_WORKER, &spill_limit_type, FIELD(disk_limit), "auto",
+     "The most that is spilled to disk, as a size or a share of the file system. auto is half of "
+     "what is free at start."},
+    {"spill-dir", PROGRAM_WORKER, &folder_type, FIELD(spill_dir), "",
+     "A folder on a local disk, for what is spilled. By default, $TMPDIR, else /var/tmp."},
     {"memory-timeout", PROGRAM_WORKER, &time_type, FIELD(memory_timeout), "10s",
      "How long work waits for room in a full pool, with nothing moving, before it fails."},
     {"idle-timeout", PROGRAM_WORKER, &time_type, FIELD(idle_timeout), "60s",
      "How long before an idle executor is retired and empty slabs are given back."},
     {"max-executors", PROGRAM_WORKER, &positive_type, FIELD(max_executors), "4",
-     "The most executor processes at one time."},
+     "The most executor processes at one time, unless concurrency is higher."},
+    {"concurrency", PROGRAM_WORKER, &concurrency_type, FIELD(concurrency), "1",
+     "How many tasks run at once, of those that do not say what share of a worker they need."},
+    {"resources", PROGRAM_WORKER, &resources_type, FIELD(resources), "",
+     "What the worker offers to tasks that ask for it, such as licence=2,ssd."},
 
     {"transport", PROGRAM_ANY, &transport_type, FIELD(transport), "auto",
      "What carries messages and buffers. auto is UCX where both ends have it, else TCP."},

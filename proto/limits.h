@@ -16,6 +16,20 @@ enum {
     LAYOUT_LIMIT = 2048,   /* bytes in an encoded one */
 };
 
+enum {
+    LABEL_LIMIT = 255,        /* bytes in the name of a buffer */
+    WORKER_LIST_LIMIT = 1024, /* workers that a task may be restricted to */
+    RESOURCE_LIMIT = 64,      /* of one task */
+};
+
+/* A share of a worker is counted in these parts. */
+#define WHOLE_SHARE ((uint64_t)1 << 20)
+
+/* The most tasks that a worker runs at once, and so the smallest share. */
+enum {
+    CONCURRENCY_LIMIT = 16
+};
+
 #define CODE_LIMIT (256 * MIB)
 
 /* More than any device has, and far from overflowing. */

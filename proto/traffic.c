@@ -33,7 +33,8 @@ static void begin(struct traffic *traffic, struct transfer *transfer, uint64_t n
         .released = transfer->released,
         .traffic = traffic,
         .number = number,
-        .holds = 1,
+        .is_paused = transfer->is_paused,
+        .holds = 1 + transfer->is_paused,
         .is_outgoing = is_outgoing,
     };
     list_push_back(is_outgoing ? &traffic->outgoing : &traffic->incoming, &transfer->node);
@@ -69,6 +70,17 @@ void transfer_abort(struct transfer *transfer, const struct error *why)
         link_close(transfer->traffic->link, &cause);
     }
     end(transfer, why);
+}
+
+void transfer_resume(struct transfer *transfer, const struct error *failure)
+{
+    bool has_ended = transfer->has_ended;
+    transfer->is_paused = false;
+    let_go(transfer);
+    if (!has_ended && failure)
+        transfer_abort(transfer, failure);
+    else if (!has_ended)
+        pump(transfer->traffic);
 }
 
 /* ---- Chunks ---- */
@@ -174,7 +186,7 @@ static void send_next_chunk(struct transfer *transfer)
 static struct transfer *next_to_send(const struct traffic *traffic)
 {
     list_each(transfer, &traffic->outgoing, struct transfer, node)
-        if (transfer->started < transfer->region.size)
+        if (transfer->started < transfer->region.size && !transfer->is_paused)
             return transfer;
     return NULL;
 }

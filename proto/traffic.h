@@ -23,6 +23,9 @@ struct transfer {
      */
     void (*released)(struct transfer *transfer);
 
+    /* An outgoing one may start like this. It sends nothing, and is not released, until resumed. */
+    bool is_paused;
+
     /* Private */
     struct traffic *traffic;
     struct list node;
@@ -63,6 +66,9 @@ void traffic_on_down(struct traffic *traffic, const struct error *cause);
 
 /* Ends the quarantine, and frees what the traffic holds. */
 void traffic_on_gone(struct traffic *traffic);
+
+/* With a failure, that aborts it. */
+void transfer_resume(struct transfer *transfer, const struct error *failure);
 
 /* Ends a transfer early. If bytes are moving, stopping them takes the link down. */
 void transfer_abort(struct transfer *transfer, const struct error *why);

@@ -227,13 +227,18 @@ void server_flush(struct server *server)
     if (server->has_news) {
         tell_core(server, (struct scheduler_event){.kind = TURN_ENDED}, NULL);
         server->has_news = false;
+        trimmer_touch(&server->trimmer);
         for (struct scheduler_action action; scheduler_next_action(server->core, &action);)
             perform(server, &action);
 
         uint64_t deadline = scheduler_deadline(server->core);
-        if (deadline != server->deadline)
+        if (deadline <= uv_hrtime()) { /* it has more to do, once others have been heard */
+            server->has_news = true;
+            loop_touch(server->node->loop);
+        } else if (deadline < server->deadline) {
             timer_set(&server->timer, on_deadline, deadline);
-        server->deadline = deadline;
+            server->deadline = deadline;
+        }
     }
     for (struct connection *connection;
          (connection = list_pop(&server->to_flush, struct connection, flush_entry));)
@@ -248,6 +253,7 @@ void server_init(struct server *server, struct node *node, const struct msg_welc
         &(struct scheduler_options){node->epoch, settings->client_grace, settings->worker_grace});
     list_init(&server->to_flush);
     list_init(&server->relays);
+    trimmer_init(&server->trimmer, &node->loop->uv);
     uv_timer_init(&node->loop->uv, &server->timer);
 }
 

@@ -1,6 +1,7 @@
 /* Drives the scheduler's core: turns links and time into events, and carries out its actions. */
 #pragma once
 
+#include "common/daemon.h"
 #include "common/map.h"
 #include "proto/link.h"
 #include "scheduler/core/core.h"
@@ -14,6 +15,7 @@ struct server {
     uint64_t last_id;
     uv_timer_t timer;
     uint64_t deadline;
+    struct trimmer trimmer;
     bool has_news; /* for the core, since its last turn */
 };
 

@@ -1,32 +1,42 @@
 /*
  * Who gets a ticket: the executor, to run it, or the worker, to take it back. The table lies in
  * memory that both share, and one compare-and-swap decides.
+ *
+ * An executor has several lanes, each with a stream, and each runs its tickets in order. A ticket's
+ * top bits are its lane; the rest count up from 1.
  */
 #pragma once
 
-#include "common/base.h"
+#include "proto/limits.h"
 
 #include <stdatomic.h>
 
-/* The most tickets that an executor may have been given and not reported. */
 enum {
-    TICKET_WINDOW = 1024
+    LANE_COUNT = CONCURRENCY_LIMIT,
+    LANE_SHIFT = 56,
+    TICKET_WINDOW = 1024, /* the most that a lane may have been given and not reported */
 };
+
+static inline uint64_t lane_of_ticket(uint64_t ticket)
+{
+    return ticket >> LANE_SHIFT;
+}
 
 enum claimant {
     BY_EXECUTOR,
     BY_WORKER
 };
 
-/* Each entry is twice the last ticket claimed there, plus its claimant, so none is ever reset. */
 struct claims {
-    _Atomic uint64_t entries[TICKET_WINDOW];
+    _Atomic uint64_t executing; /* the ticket whose function has been called and not returned */
+    /* Each is twice the last ticket claimed there, plus its claimant, so none is ever reset. */
+    _Atomic uint64_t entries[LANE_COUNT][TICKET_WINDOW];
 };
 
 /* False if the ticket had been claimed already. */
 static inline bool claim_ticket(struct claims *claims, uint64_t ticket, enum claimant claimant)
 {
-    _Atomic uint64_t *entry = &claims->entries[ticket % TICKET_WINDOW];
+    _Atomic uint64_t *entry = &claims->entries[lane_of_ticket(ticket)][ticket % TICKET_WINDOW];
     uint64_t seen = atomic_load(entry);
     return seen / 2 < ticket && atomic_compare_exchange_strong(entry, &seen, 2 * ticket + claimant);
 }

@@ -27,6 +27,12 @@ static void perform(struct daemon *daemon, const struct worker_action *action)
     case FETCH:
         fetch_start(daemon, action);
         break;
+    case MOVE:
+        move_start(daemon, action->move);
+        break;
+    case RELEASE_HOST:
+        spill_store_release_host(daemon->store);
+        break;
     }
 }
 
@@ -37,11 +43,21 @@ static void on_deadline(uv_timer_t *timer)
     daemon->has_news = true;
 }
 
+static void log_problem(struct daemon *daemon)
+{
+    const char *problem = worker_problem(daemon->core);
+    if (*problem && !daemon->has_problem)
+        log_warning(&daemon->log, "%s", problem);
+    daemon->has_problem = *problem;
+}
+
 static void flush(struct loop *loop)
 {
     struct daemon *daemon = CONTAINER_OF(loop, struct daemon, loop);
     if (daemon->is_stopping)
         return;
+    if (daemon->has_news)
+        trimmer_touch(&daemon->trimmer);
     while (daemon->has_news) { /* actions have results, which are news again */
         tell_core(daemon, (struct worker_event){.kind = WORKER_TURN_ENDED}, NULL);
         daemon->has_news = false;
@@ -55,6 +71,7 @@ static void flush(struct loop *loop)
         timer_set(&daemon->timer, on_deadline, deadline);
         daemon->deadline = deadline;
     }
+    log_problem(daemon);
     children_flush(daemon);
     exchange_flush(&daemon->exchange);
     uplink_flush(&daemon->uplink, worker_outbox(daemon->core));
@@ -68,6 +85,23 @@ static void end_with(struct daemon *daemon, const struct error *cause)
     uv_stop(&daemon->loop.uv);
 }
 
+static void send_join(struct daemon *daemon, const char *address)
+{
+    struct resource_setting resources[RESOURCE_LIMIT];
+    const char *names[RESOURCE_LIMIT];
+    uint64_t amounts[RESOURCE_LIMIT];
+    size_t count = 0;
+    struct error checked_on_loading;
+    for (const char *list = daemon->settings->resources;
+         *list && resources_next(&list, &resources[count], &checked_on_loading); count++) {
+        names[count] = resources[count].name;
+        amounts[count] = resources[count].amount;
+    }
+    must(ENCODE(worker_outbox(daemon->core), join, daemon->device->model, daemon->device->is_gpu,
+                daemon->memory_limit, address, WHOLE_SHARE / daemon->settings->concurrency,
+                {names, count}, {amounts, count}));
+}
+
 /* Peers find the worker where the scheduler saw it, unless an interface has been named. */
 static bool join(struct daemon *daemon, const struct link *link, struct error *err)
 {
@@ -79,10 +113,12 @@ static bool join(struct daemon *daemon, const struct link *link, struct error *e
         return false;
 
     struct address_text text = address_format(&address);
-    must(ENCODE(worker_outbox(daemon->core), join, daemon->device->model, daemon->device->is_gpu,
-                daemon->memory_limit, text.text));
+    send_join(daemon, text.text);
     log_info(&daemon->log, "serving %s, with a memory limit of %s, on %s", daemon->device->model,
              format_size(daemon->memory_limit).text, text.text);
+    log_info(&daemon->log, "spilling to %s of host memory, and %s in %s",
+             format_size(daemon->store->host_limit).text,
+             format_size(daemon->store->disk_limit).text, daemon->store->folder);
     return true;
 }
 
@@ -123,10 +159,16 @@ static void begin(struct daemon *daemon)
         .memory_timeout = settings->memory_timeout,
         .idle_timeout = settings->idle_timeout,
         .spin = daemon->loop.spin,
-        .max_executors = settings->max_executors,
+        .max_executors = max_u64(settings->max_executors, settings->concurrency),
+        .is_gpu = daemon->device->is_gpu,
+        .host_limit = daemon->store->host_limit,
+        .disk_limit = daemon->store->disk_limit,
+        .spill_dir = daemon->store->folder,
     });
     daemon->deadline = NEVER;
     list_init(&daemon->children);
+    list_init(&daemon->chores);
+    trimmer_init(&daemon->trimmer, &daemon->loop.uv);
     uv_timer_init(&daemon->loop.uv, &daemon->timer);
     exchange_init(&daemon->exchange, &daemon->node, &transfer_events, NULL);
     uplink_start(&daemon->uplink, &daemon->node, &events);
@@ -142,6 +184,7 @@ static void end(struct daemon *daemon)
     exchange_stop_listening(&daemon->exchange);
     node_close_links(&daemon->node, &reason);
     children_stop(daemon);
+    movers_stop(daemon);
 
     exchange_free(&daemon->exchange);
     slabs_destroy_all(daemon);

@@ -5,12 +5,23 @@
 #include "common/must.h"
 #include "proto/exchange.h"
 #include "proto/uplink.h"
-#include "worker/core/core.h"
+#include "worker/spill_store.h"
+
+/* As many as libuv has threads. */
+enum {
+    MOVER_COUNT = 4
+};
+
+struct mover {
+    bool is_busy;
+    struct spill_tools tools;
+};
 
 /* One life of a worker: from looking for a scheduler until it stops, or loses that scheduler. */
 struct daemon {
     const struct settings *settings;
     struct device *device;
+    struct spill_store *store;
     uint64_t memory_limit;
 
     struct logger log;
@@ -27,13 +38,17 @@ struct daemon {
 
     struct list children;
     struct map slabs;
+    struct mover movers[MOVER_COUNT];
+    struct list chores; /* that wait for a mover */
+    bool has_problem;
+    struct trimmer trimmer;
     bool has_joined, is_stopping;
     struct error ending;
 };
 
 /* ---- daemon.c ---- */
 
-/* True if it was stopped by a signal. The caller fills in the first three fields. */
+/* True if it was stopped by a signal. The caller fills in the first four fields. */
 bool daemon_run(struct daemon *daemon, struct error *err);
 
 /* Stamps the event with the time. `err` may be NULL for an event that carries no messages. */
@@ -54,7 +69,15 @@ void slab_destroy(struct daemon *daemon, uint64_t id);
 /* Frees those that were waiting for peers to drop their mappings. */
 void slabs_reap(struct daemon *daemon);
 void slabs_destroy_all(struct daemon *daemon);
-struct region region_of(const struct daemon *daemon, const struct pin *pin);
+struct region region_of(const struct daemon *daemon, uint64_t slab, uint64_t offset, uint64_t size);
+
+/* ---- movers.c: moves as work in the background ---- */
+
+void move_start(struct daemon *daemon, struct move *move);
+/* Checks what a pin holds on disk, and then resumes the transfer. */
+void verification_start(struct daemon *daemon, struct pin *pin, struct transfer *transfer);
+/* Cancels those that have not begun, and runs the loop until the others have ended. */
+void movers_stop(struct daemon *daemon);
 
 /* ---- transfers.c: pins as transfers ---- */
 

@@ -23,12 +23,13 @@ static bool work(const struct settings *settings, struct device *device, const s
         return false;
     device->ops->bind(device);
     for (;;) {
-        struct daemon daemon = {
-            .settings = settings, .device = device, .memory_limit = memory_limit};
-        if (daemon_run(&daemon, err))
-            return true;
-        if (err->status != TREADLE_LOST)
-            return false;
+        struct spill_store store;
+        struct daemon daemon = {settings, device, &store, .memory_limit = memory_limit};
+        bool has_started = spill_store_open(&store, settings, device, log, err);
+        bool was_stopped = has_started && daemon_run(&daemon, err);
+        spill_store_close(&store);
+        if (was_stopped || !has_started || err->status != TREADLE_LOST)
+            return was_stopped;
         log_warning(log, "%s; starting afresh", err->message);
     }
 }

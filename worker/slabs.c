@@ -13,11 +13,11 @@ static struct region whole_of(const struct daemon *daemon, const struct slab_rec
                            daemon->device->is_gpu ? daemon->device : NULL, slab->registration};
 }
 
-struct region region_of(const struct daemon *daemon, const struct pin *pin)
+struct region region_of(const struct daemon *daemon, uint64_t slab, uint64_t offset, uint64_t size)
 {
-    struct region region = whole_of(daemon, map_get(&daemon->slabs, pin->slab));
-    region.data += pin->offset;
-    region.size = pin->size;
+    struct region region = whole_of(daemon, map_get(&daemon->slabs, slab));
+    region.data += offset;
+    region.size = size;
     return region;
 }
 

@@ -25,6 +25,7 @@ static void on_ended(struct transfer *base, const struct error *failure)
 static void on_released(struct transfer *base)
 {
     struct pinned_transfer *transfer = CONTAINER_OF(base, struct pinned_transfer, transfer);
+    spill_store_unmap(transfer->pin, base->region.data);
     tell_core(transfer->daemon,
               (struct worker_event){.kind = TRANSFER_RELEASED, .pin = transfer->pin}, NULL);
     free(transfer);
@@ -33,10 +34,11 @@ static void on_released(struct transfer *base)
 static struct transfer *create_transfer(struct daemon *daemon, struct pin *pin)
 {
     struct pinned_transfer *transfer = NEW(struct pinned_transfer);
+    struct region region = pin->whole.medium == IN_POOL
+                               ? region_of(daemon, pin->slab, pin->offset, pin->size)
+                               : (struct region){.size = pin->size};
     *transfer = (struct pinned_transfer){
-        {.region = region_of(daemon, pin), .ended = on_ended, .released = on_released},
-        daemon,
-        pin};
+        {.region = region, .ended = on_ended, .released = on_released}, daemon, pin};
     return &transfer->transfer;
 }
 
@@ -49,8 +51,22 @@ void fetch_start(struct daemon *daemon, const struct worker_action *fetch)
 static struct transfer *on_serve(struct exchange *exchange, const struct msg_fetch *fetch,
                                  struct error *err)
 {
-    struct pin *pin = worker_serve(daemon_of(exchange)->core, fetch, err);
-    return pin ? create_transfer(daemon_of(exchange), pin) : NULL;
+    struct daemon *daemon = daemon_of(exchange);
+    struct pin *pin = worker_serve(daemon->core, fetch, err);
+    struct transfer *transfer = pin ? create_transfer(daemon, pin) : NULL;
+    if (!pin || pin->whole.medium == IN_POOL)
+        return transfer;
+
+    transfer->region.data = spill_store_map(daemon->store, pin, err);
+    if (!transfer->region.data) {
+        on_ended(transfer, err);
+        on_released(transfer);
+        return NULL;
+    }
+    transfer->is_paused = pin->whole.medium == ON_DISK;
+    if (transfer->is_paused)
+        verification_start(daemon, pin, transfer);
+    return transfer;
 }
 
 static void on_linked(struct exchange *exchange, uint64_t peer, const struct link *link)

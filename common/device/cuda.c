@@ -96,6 +96,18 @@ static void pinned_free(struct device *device, void *memory)
     leave(gpu, gpu->cu.pinned_free(memory), NULL, NULL);
 }
 
+static void pin(struct device *device, void *memory, size_t size)
+{
+    struct gpu *gpu = enter(device);
+    leave(gpu, gpu->cu.pin(memory, size, 0), NULL, NULL);
+}
+
+static void unpin(struct device *device, void *memory)
+{
+    struct gpu *gpu = enter(device);
+    leave(gpu, gpu->cu.unpin(memory), NULL, NULL);
+}
+
 static bool copy(struct device *device, void *to, const void *from, size_t size, void *stream,
                  struct error *err)
 {
@@ -107,6 +119,15 @@ static bool copy(struct device *device, void *to, const void *from, size_t size,
 static void *own_stream(struct device *device)
 {
     return CONTAINER_OF(device, struct gpu, device)->stream;
+}
+
+static bool stream_create(struct device *device, void **stream, struct error *err)
+{
+    struct gpu *gpu = enter(device);
+    CUstream created = NULL;
+    CUresult result = gpu->cu.stream_create(&created, CU_STREAM_NON_BLOCKING);
+    *stream = created;
+    return leave(gpu, result, "cannot create a stream", err);
 }
 
 static bool stream_wait(struct device *device, void *stream, struct error *err)
@@ -168,7 +189,10 @@ static const struct device_ops gpu_ops = {
     .slab_unmap = slab_unmap,
     .pinned_alloc = pinned_alloc,
     .pinned_free = pinned_free,
+    .pin = pin,
+    .unpin = unpin,
     .copy = copy,
+    .stream_create = stream_create,
     .stream = own_stream,
     .stream_wait = stream_wait,
     .event_record = event_record,

@@ -24,6 +24,8 @@
     X("cuMemFree", memory_free, PFN_cuMemFree_v3020)                                      \
     X("cuMemHostAlloc", pinned_alloc, PFN_cuMemHostAlloc_v2020)                           \
     X("cuMemFreeHost", pinned_free, PFN_cuMemFreeHost_v2000)                              \
+    X("cuMemHostRegister", pin, PFN_cuMemHostRegister_v6050)                              \
+    X("cuMemHostUnregister", unpin, PFN_cuMemHostUnregister_v4000)                        \
     X("cuMemcpyAsync", copy, PFN_cuMemcpyAsync_v4000)                                     \
     X("cuIpcGetMemHandle", ipc_export, PFN_cuIpcGetMemHandle_v4010)                       \
     X("cuIpcOpenMemHandle", ipc_open, PFN_cuIpcOpenMemHandle_v11000)                      \

@@ -48,12 +48,18 @@ struct device_ops {
     void *(*pinned_alloc)(struct device *, size_t size, struct error *);
     void (*pinned_free)(struct device *, void *memory);
 
+    /* Makes the caller's own host memory as fast, if it can. */
+    void (*pin)(struct device *, void *memory, size_t size);
+    void (*unpin)(struct device *, void *memory);
+
     /* Either side may be host memory. A pageable source may be reused as soon as it returns. */
     bool (*copy)(struct device *, void *to, const void *from, size_t size, void *stream,
                  struct error *);
 
     /* Its own stream, which waits for no other. */
     void *(*stream)(struct device *);
+    /* Another such, which lasts as long as the process uses the device. */
+    bool (*stream_create)(struct device *, void **stream, struct error *);
     bool (*stream_wait)(struct device *, void *stream, struct error *);
 
     /* Marks the stream's present end. `*event` is created if it is NULL. */

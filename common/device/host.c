@@ -88,6 +88,16 @@ static void free_with_device(struct device *device, void *memory)
     free(memory);
 }
 
+static void pin(struct device *device, void *memory, size_t size)
+{
+    (void)device, (void)memory, (void)size;
+}
+
+static void unpin(struct device *device, void *memory)
+{
+    (void)device, (void)memory;
+}
+
 static bool copy(struct device *device, void *to, const void *from, size_t size, void *stream,
                  struct error *err)
 {
@@ -100,6 +110,13 @@ static void *no_stream(struct device *device)
 {
     (void)device;
     return NULL;
+}
+
+static bool stream_create(struct device *device, void **stream, struct error *err)
+{
+    (void)err;
+    *stream = no_stream(device);
+    return true;
 }
 
 static bool stream_wait(struct device *device, void *stream, struct error *err)
@@ -139,13 +156,22 @@ static const struct device_ops host_ops = {
     .slab_unmap = slab_unmap,
     .pinned_alloc = pinned_alloc,
     .pinned_free = free_with_device,
+    .pin = pin,
+    .unpin = unpin,
     .copy = copy,
+    .stream_create = stream_create,
     .stream = no_stream,
     .stream_wait = stream_wait,
     .event_record = event_record,
     .event_query = event_query,
     .event_destroy = free_with_device,
 };
+
+uint64_t host_memory_total(void)
+{
+    uint64_t allowed = uv_get_constrained_memory();
+    return min_u64(uv_get_total_memory(), allowed > 0 ? allowed : UINT64_MAX);
+}
 
 struct device *host_device_open(struct error *err)
 {
@@ -154,10 +180,7 @@ struct device *host_device_open(struct error *err)
         (void)fail_memory(err);
         return NULL;
     }
-    uint64_t total = uv_get_total_memory();
-    uint64_t allowed = uv_get_constrained_memory();
-    if (allowed > 0)
-        total = min_u64(total, allowed);
+    uint64_t total = host_memory_total();
     *device = (struct device){
         .ops = &host_ops,
         .id = "cpu",

@@ -93,6 +93,19 @@ typedef struct treadle_arg {
 #define TREADLE_BYTES(name, data, size) {(name), TREADLE_ARG_BYTES, 0, 0, (data), (size)}
 /* clang-format on */
 
+typedef enum treadle_device {
+    TREADLE_ANY_DEVICE = 0, /* that the function has a version for */
+    TREADLE_GPU_WORKER = 1,
+    TREADLE_CPU_WORKER = 2
+} treadle_device;
+
+/* Some of what workers offer in their `resources` setting. */
+typedef struct treadle_resource {
+    const char *name;
+    uint64_t amount;
+} treadle_resource;
+
+/* A task that no worker can run waits until one joins; treadle_explain() says what it lacks. */
 typedef struct treadle_task {
     size_t struct_size;
     const treadle_function *fn;
@@ -102,6 +115,19 @@ typedef struct treadle_task {
     size_t arg_count;
     size_t output_count; /* 0 means 1; at most 65,536 */
     const char *worker;  /* the name of the only worker that may run it */
+
+    const char *const *workers; /* or of several: at most 1,024, with `worker` */
+    size_t worker_count;
+    int32_t priority; /* among this client's tasks, the highest goes first; it may be negative */
+    treadle_device device;
+    /*
+     * The bytes of its outputs and scratch, which are then reserved before it starts; by default
+     * they are learned. If they and its inputs fit no worker that could run it, it fails at once.
+     */
+    size_t memory;
+    double share; /* of a worker: four tasks of 0.25 run at once. 0 is the worker's default */
+    const treadle_resource *resources; /* held while it runs; at most 64 */
+    size_t resource_count;
 } treadle_task;
 #define TREADLE_TASK(...) TREADLE_STRUCT(treadle_task, __VA_ARGS__)
 
@@ -134,6 +160,13 @@ treadle_status treadle_wait_any(treadle_client *client, treadle_future *const *f
 treadle_status treadle_cancel(treadle_client *client, treadle_future *future);
 
 /*
+ * Says in a sentence what a future waits for, or how it has ended. The text is for people, and is
+ * cut to `capacity`, with its NUL; 1,024 bytes hold all of it.
+ */
+treadle_status treadle_explain(treadle_client *client, treadle_future *future, char *text,
+                               size_t capacity, int64_t timeout_ms);
+
+/*
  * Gives up futures; NULL ones are ignored. A buffer is freed once no unfinished task needs it
  * either. Releasing does not cancel: the task still runs.
  */
@@ -144,7 +177,7 @@ void treadle_release_many(treadle_client *client, treadle_future *const *futures
 
 typedef struct treadle_put_options {
     size_t struct_size;
-    const char *worker;           /* the name of the worker that is to hold it */
+    const char *worker;           /* the name of a worker that has joined, to hold it */
     const treadle_layout *layout; /* travels with the buffer */
     void *stream;                 /* for GPU memory: the CUDA stream whose work must end first */
 } treadle_put_options;
@@ -203,6 +236,18 @@ treadle_status treadle_describe(treadle_client *client, treadle_future *future, 
 /* The number by which error messages name a future. It is unique within its client. */
 uint64_t treadle_id(const treadle_future *future);
 
+/* ---- Named buffers, which outlive their clients. A name has 1 to 255 bytes. ---- */
+
+/* Waits for a buffer, and names it. The name no longer keeps any buffer that it had before. */
+treadle_status treadle_publish(treadle_client *client, treadle_future *future, const char *name,
+                               int64_t timeout_ms);
+
+/* Gives a new future for a named buffer, which lasts even if the name is deleted. */
+treadle_status treadle_lookup(treadle_client *client, const char *name, treadle_future **future,
+                              int64_t timeout_ms);
+
+treadle_status treadle_unpublish(treadle_client *client, const char *name, int64_t timeout_ms);
+
 /* ---- The cluster ---- */
 
 typedef struct treadle_worker_info {
@@ -215,8 +260,12 @@ typedef struct treadle_worker_info {
     uint64_t pool_bytes;        /* taken from the device, in slabs */
     uint64_t quarantined_bytes; /* of aborted transfers, until the peer lets go */
     uint64_t buffer_count;
-    uint64_t buffer_bytes;
-    uint64_t task_count; /* queued or running */
+    uint64_t buffer_bytes; /* in the pool */
+    uint64_t task_count;   /* queued or running */
+    uint64_t peak_bytes;   /* the most that buffers have held of the pool */
+    uint64_t host_bytes;   /* spilled to pinned host memory */
+    uint64_t disk_bytes;   /* spilled to disk */
+    const char *problem;   /* why it cannot spill, or "" */
 } treadle_worker_info;
 
 typedef struct treadle_link_info {
@@ -228,6 +277,12 @@ typedef struct treadle_link_info {
     int is_slow;           /* TCP, a relay, or UCX with GPU data staged through host memory */
 } treadle_link_info;
 
+typedef struct treadle_name_info {
+    size_t struct_size;
+    const char *name;
+    uint64_t size;
+} treadle_name_info;
+
 typedef struct treadle_cluster {
     size_t struct_size;
     size_t worker_count;
@@ -236,6 +291,8 @@ typedef struct treadle_cluster {
     const treadle_link_info *const *links; /* the latest between each pair that has had one */
     uint64_t task_count;                   /* unfinished, of all clients */
     uint64_t buffer_count;                 /* wanted by anyone, whether they exist yet or not */
+    size_t name_count;
+    const treadle_name_info *const *names; /* in the order of strcmp() */
 } treadle_cluster;
 
 /*

@@ -1,17 +1,34 @@
-#include "scheduler/core/state.h"
+#include "scheduler/core/internal.h"
 
 /* Above these bits an attempt's id holds the epoch, so that a restart never reuses one. */
 enum {
     ATTEMPT_BITS = 48
 };
 
-static bool is_last_use(const struct edge *edge)
+/* How far a client that has been idle may fall behind the others, and then have them to itself. */
+#define FAIRNESS_CREDIT (50 * MILLISECOND)
+
+/* An output's first few consumers pull their other inputs along. */
+enum {
+    PULLING_CONSUMERS = 4
+};
+
+static uint64_t part_of(uint64_t time, uint64_t share)
 {
-    const struct buffer *buffer = edge->buffer;
-    return !buffer->is_held && buffer->consumers.next == buffer->consumers.previous;
+    return share == WHOLE_SHARE ? time : (uint64_t)((double)time * (double)share / WHOLE_SHARE);
 }
 
-static void send_assignment(struct scheduler *scheduler, const struct attempt *attempt)
+/* ---- Starting ---- */
+
+static void note_draining(struct attempt *attempt, const struct buffer *last_used)
+{
+    if (!attempt->drains && last_used->origin && !buffer_is_inline(last_used)) {
+        attempt->drains = last_used->origin->worker->peer.id;
+        last_used->origin->worker->draining++;
+    }
+}
+
+static void send_assignment(struct scheduler *scheduler, struct attempt *attempt)
 {
     const struct task *task = attempt->task;
     must(vec_reserve(&scheduler->scratch, 2 * (size_t)task->input_count + 1));
@@ -21,72 +38,146 @@ static void send_assignment(struct scheduler *scheduler, const struct attempt *a
     for (uint32_t i = 0; i < task->input_count; i++) {
         struct buffer *buffer = task->inputs[i].buffer;
         inputs[i] = buffer_id(buffer);
-        if (is_last_use(&task->inputs[i]))
+        if (is_last_use(&task->inputs[i])) {
             last_uses[last_use_count++] = i;
+            note_draining(attempt, buffer);
+        }
         if (buffer->state == BUFFER_READY)
             replica_provide(scheduler, buffer, attempt->worker);
     }
     function_ship(scheduler, task->function, attempt->worker);
     SEND(scheduler, &attempt->worker->peer, assign, attempt->id, task->id,
          task->function->definition.message.id, {inputs, task->input_count}, task->output_count,
-         task->args, {last_uses, last_use_count});
+         task->args, {last_uses, last_use_count}, task->memory, attempt->share % WHOLE_SHARE);
+}
+
+static void charge(struct scheduler *scheduler, struct client *client, uint64_t time)
+{
+    if (client->usage + FAIRNESS_CREDIT < scheduler->fair_usage)
+        client->usage = scheduler->fair_usage - FAIRNESS_CREDIT;
+    scheduler->fair_usage = max_u64(scheduler->fair_usage, client->usage);
+    client->usage += max_u64(time, MICROSECOND);
+}
+
+/* They pull in reverse, so that what the first needs ends up in front. */
+static void tell_consumers(struct scheduler *scheduler, struct buffer *output,
+                           struct worker *worker)
+{
+    struct task *first[PULLING_CONSUMERS];
+    size_t count = 0;
+    list_each(edge, &output->consumers, struct edge, entry) {
+        if (--edge->consumer->unplaced == 0)
+            placement_consider(scheduler, edge->consumer, count == 0 ? FRONT : BACK);
+        if (count < COUNT_OF(first))
+            first[count++] = edge->consumer;
+    }
+    if (count > 0 && (expected_size(output) > 0 || !output->task->function->mean_duration))
+        worker_forecast(scheduler, worker, output);
+    while (count-- > 0)
+        placement_pull(scheduler, first[count], worker);
 }
 
 void attempt_start(struct scheduler *scheduler, struct task *task, struct worker *worker)
 {
+    uint64_t share = share_on(task->kind, worker);
+    int64_t growth = expected_growth(task);
     struct attempt *attempt = NEW(struct attempt);
     *attempt = (struct attempt){
         .id = scheduler->options.epoch << ATTEMPT_BITS | ++scheduler->attempt_count,
         .task = task,
+        .kind = task->kind,
         .worker = worker,
-        .expected_duration = expected_duration(task->function),
+        .share = share,
+        .expected_time = part_of(expected_duration(task->function), share),
+        .expected_growth = growth > 0 ? growth : 0,
         .first_output = task->id,
         .output_count = task->output_count,
     };
-    must(map_put(&scheduler->attempts, attempt->id, attempt));
+    list_init(&attempt->movable_entry);
+    must(id_map_put(&scheduler->attempts, attempt->id, attempt));
+    task->kind->references++;
+    resources_take(task->kind, worker, 1);
+    charge(scheduler, task->client, attempt->expected_time);
+
     list_push_back(&worker->attempts, &attempt->entry);
     if (worker->attempt_count++ == 0)
         worker->last_progress = scheduler->now;
-    worker->queued_time += attempt->expected_duration;
+    worker->queued_time += attempt->expected_time;
+    worker->promised_bytes += attempt->expected_growth;
+    worker_wake(scheduler, worker);
 
-    list_remove(&task->queue_entry);
+    dequeue(scheduler, task);
     task->state = TASK_ASSIGNED;
     task->attempt = attempt;
+    if (task->missing == 0)
+        attempt_enable(scheduler, attempt);
     send_assignment(scheduler, attempt);
-
-    for (uint32_t i = 0; i < task->output_count; i++)
-        list_each(edge, &task->outputs[i].consumers, struct edge, entry)
-            if (--edge->consumer->unplaced == 0)
-                placement_consider(scheduler, edge->consumer);
+    for (uint32_t i = task->output_count; i-- > 0;)
+        tell_consumers(scheduler, &task->outputs[i], worker);
 }
+
+void attempt_enable(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct worker *worker = attempt->worker;
+    attempt->can_start = true;
+    worker->busy_share += attempt->share;
+    if (is_pinned(attempt->kind) || attempt->task->recalls == RECALL_LIMIT)
+        return;
+    list_push_back(&worker->movable, &attempt->movable_entry);
+    worker->movable_count++;
+    victim_add(scheduler, worker);
+}
+
+void attempt_settle(struct attempt *attempt)
+{
+    attempt->worker->movable_count -= !list_is_empty(&attempt->movable_entry);
+    list_remove(&attempt->movable_entry);
+}
+
+/* ---- Ending ---- */
 
 /* The record stays, and counts as load, until the worker says that the attempt has stopped. */
 void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
 {
     SEND(scheduler, &attempt->worker->peer, revoke, attempt->id);
+    attempt_settle(attempt);
     attempt->task->attempt = NULL;
     attempt->task = NULL;
 }
 
-/* Returns its task, or NULL if it was revoked. */
-static struct task *attempt_remove(struct scheduler *scheduler, struct attempt *attempt)
+/* Returns its task, or NULL if it was revoked. Its client pays for the time that it really took. */
+static struct task *attempt_remove(struct scheduler *scheduler, struct attempt *attempt,
+                                   uint64_t duration)
 {
+    struct worker *worker = attempt->worker;
+    worker->attempt_count--;
+    worker->queued_time -= attempt->expected_time;
+    worker->promised_bytes -= attempt->expected_growth;
+    worker->busy_share -= attempt->can_start ? attempt->share : 0;
+    resources_take(attempt->kind, worker, -1);
+    worker_wake(scheduler, worker);
+
+    struct worker *drained = worker_by_id(scheduler, attempt->drains);
+    if (drained && --drained->draining == 0)
+        worker_wake(scheduler, drained);
+    if (attempt->kind->client)
+        attempt->kind->client->usage += part_of(duration, attempt->share) - attempt->expected_time;
+
     struct task *task = attempt->task;
     if (task)
         task->attempt = NULL;
-    attempt->worker->attempt_count--;
-    attempt->worker->queued_time -= attempt->expected_duration;
-    attempt->worker->last_progress = scheduler->now;
-    map_remove(&scheduler->attempts, attempt->id);
+    kind_release(attempt->kind);
+    attempt_settle(attempt);
+    id_map_remove(&scheduler->attempts, attempt->id);
     list_remove(&attempt->entry);
     free(attempt);
     return task;
 }
 
-static struct attempt *attempt_of(const struct scheduler *scheduler, const struct worker *worker,
-                                  uint64_t id, struct error *err)
+struct attempt *attempt_of(const struct scheduler *scheduler, const struct worker *worker,
+                           uint64_t id, struct error *err)
 {
-    struct attempt *attempt = map_get(&scheduler->attempts, id);
+    struct attempt *attempt = id_map_get(&scheduler->attempts, id);
     if (attempt && attempt->worker == worker)
         return attempt;
     error_set(err, TREADLE_PROTOCOL, "the attempt %lu is not this worker's", id);
@@ -107,6 +198,17 @@ bool attempt_output(struct scheduler *scheduler, struct worker *worker,
     return true;
 }
 
+/* Whether it ran ahead behind a task that has failed since, and has yet to hear of that. */
+static bool follows_failure(const struct task *task)
+{
+    for (uint32_t i = 0; i < task->input_count; i++) {
+        const struct buffer *input = task->inputs[i].buffer;
+        if (input->state == BUFFER_PENDING && !input->task->attempt)
+            return true;
+    }
+    return false;
+}
+
 bool attempt_end(struct scheduler *scheduler, struct worker *worker, const struct msg_ended *ended,
                  struct error *err)
 {
@@ -114,36 +216,39 @@ bool attempt_end(struct scheduler *scheduler, struct worker *worker, const struc
     if (!attempt)
         return false;
     bool succeeded = ended->status == TREADLE_OK;
-    if (succeeded && attempt->task && attempt->task->missing > 0)
+    if (succeeded && attempt->task && !attempt->can_start && !follows_failure(attempt->task))
         return fail(err, TREADLE_PROTOCOL, "a task has finished before its inputs");
-    if (succeeded && !attempt->task) /* the revocation came too late */
+    if (succeeded && !(attempt->task && attempt->can_start)) /* the revocation comes too late */
         for (uint32_t i = 0; i < attempt->output_count; i++)
             worker_drop_later(scheduler, worker, attempt->first_output + i);
 
-    struct task *task = attempt_remove(scheduler, attempt);
-    if (task && succeeded) {
-        learn_duration(task->function, ended->duration);
+    uint64_t duration = min_u64(ended->duration, 86400 * SECOND);
+    worker->last_progress = scheduler->now;
+    struct task *task = attempt_remove(scheduler, attempt, duration);
+    if (task && succeeded && task->missing == 0) {
+        learn_from_task(task, duration);
         for (uint32_t i = 0; i < task->output_count; i++)
             replica_add(&task->outputs[i], worker, true);
         task_succeed(scheduler, task);
-    } else if (task) {
+    } else if (task && !succeeded) {
         task_fail(scheduler, task, worker, failure_status(ended->status), "%s", ended->message);
     }
     return true;
 }
 
-void attempts_abandon(struct scheduler *scheduler, struct worker *worker, struct list *orphans)
+struct task *attempt_withdraw(struct scheduler *scheduler, struct attempt *attempt)
 {
-    list_each(attempt, &worker->attempts, struct attempt, entry) {
-        struct task *task = attempt_remove(scheduler, attempt);
-        if (!task)
-            continue;
-        task->state = TASK_WAITING;
-        list_push_back(orphans, &task->queue_entry);
-        for (uint32_t i = 0; i < task->output_count; i++) {
-            buffer_describe(&task->outputs[i], 0, (struct span){0}, (struct span){0});
-            list_each(edge, &task->outputs[i].consumers, struct edge, entry)
-                edge->consumer->unplaced++;
+    struct task *task = attempt_remove(scheduler, attempt, 0);
+    if (!task)
+        return NULL;
+    task->state = TASK_WAITING;
+    for (uint32_t i = 0; i < task->output_count; i++) {
+        buffer_describe(&task->outputs[i], 0, (struct span){0}, (struct span){0});
+        list_each(edge, &task->outputs[i].consumers, struct edge, entry) {
+            edge->consumer->unplaced++;
+            if (edge->consumer->queue)
+                dequeue(scheduler, edge->consumer);
         }
     }
+    return task;
 }

@@ -1,5 +1,10 @@
 /* Turns events into calls on the other files of the core. */
-#include "scheduler/core/state.h"
+#include "scheduler/core/internal.h"
+
+/* How many tasks of a failed graph, or of a client that has left, one turn deals with. */
+enum {
+    SLICE = 4096
+};
 
 struct sender {
     struct scheduler *scheduler;
@@ -14,11 +19,15 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
     list_init(&scheduler->away);
     list_init(&scheduler->senders);
     list_init(&scheduler->codes);
-    list_init(&scheduler->any_queue);
-    list_init(&scheduler->gpu_queue);
+    list_init(&scheduler->leaving);
+    list_init(&scheduler->doomed);
     list_init(&scheduler->put_queue);
-    list_init(&scheduler->misfits);
-    scheduler->reconsider_at = NEVER;
+    list_init(&scheduler->put_turns);
+    list_init(&scheduler->shared);
+    list_init(&scheduler->waking);
+    list_init(&scheduler->victims);
+    scheduler->smallest_limit = UINT64_MAX;
+    scheduler->steal_at = NEVER;
     return scheduler;
 }
 
@@ -26,26 +35,26 @@ void scheduler_destroy(struct scheduler *scheduler)
 {
     for (size_t cursor = 0; scheduler->peers.count > 0;)
         peer_remove(scheduler, map_any(&scheduler->peers, &cursor));
+    clients_clear_away(scheduler, SIZE_MAX);
+    failures_spread(scheduler, SIZE_MAX);
+    names_remove(scheduler);
+
     map_free(&scheduler->peers);
     map_free(&scheduler->functions);
-    map_free(&scheduler->buffers);
-    map_free(&scheduler->attempts);
+    id_map_free(&scheduler->buffers);
+    id_map_free(&scheduler->attempts);
+    heap_free(&scheduler->spreads);
+    heap_free(&scheduler->awake);
+    heap_free(&scheduler->resting);
     vec_free(&scheduler->ended_sessions);
     vec_free(&scheduler->scratch);
+    vec_free(&scheduler->refusers);
     decoder_free(&scheduler->decoder);
+    decoder_free(&scheduler->needs_decoder);
     free(scheduler);
 }
 
 /* ---- Messages ---- */
-
-static void release(struct scheduler *scheduler, struct client *client, struct numbers ids)
-{
-    for (size_t i = 0; i < ids.count; i++) {
-        struct buffer *buffer = held_buffer(scheduler, client, ids.items[i]);
-        if (buffer)
-            buffer_release(scheduler, buffer);
-    }
-}
 
 static void cancel(struct scheduler *scheduler, struct client *client, uint64_t id)
 {
@@ -70,11 +79,18 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
     case MSG_put:
         return task_put(scheduler, client, &message->put, err);
     case MSG_release:
-        release(scheduler, client, message->release.buffers);
+        for (size_t i = 0; i < message->release.buffers.count; i++)
+            buffer_release(scheduler, client, message->release.buffers.items[i]);
         return true;
     case MSG_cancel:
         cancel(scheduler, client, message->cancel.buffer);
         return true;
+    case MSG_explain:
+        return explain(scheduler, client, &message->explain, err);
+    case MSG_publish:
+        return name_publish(scheduler, client, &message->publish, err);
+    case MSG_lookup:
+        return name_lookup(scheduler, client, &message->lookup, err);
     case MSG_inspect:
         inspect(scheduler, client, message->inspect.request);
         return true;
@@ -96,8 +112,21 @@ static bool from_worker(struct scheduler *scheduler, struct worker *worker,
     case MSG_fetched:
         replica_fetched(scheduler, worker, &message->fetched);
         return true;
+    case MSG_spoiled:
+        replica_spoiled(scheduler, worker, &message->spoiled);
+        return true;
+    case MSG_recalled:
+        return steal_on_recalled(scheduler, worker, message->recalled.attempts, err);
+    case MSG_problem:
+        free(worker->problem);
+        worker->problem = must_copy_text(message->problem.message);
+        return true;
     case MSG_usage:
         worker->usage = message->usage;
+        if (is_stuck(worker)) {
+            worker_wake(scheduler, worker);
+            victim_add(scheduler, worker);
+        }
         return true;
     default:
         return message_unexpected(message, err);
@@ -128,7 +157,10 @@ static void end_turn(struct scheduler *scheduler)
     list_each(peer, &scheduler->away, struct peer, away_entry)
         if (peer->away_until <= scheduler->now)
             peer_remove(scheduler, peer);
-    placement_run(scheduler);
+    clients_clear_away(scheduler, SLICE);
+    failures_spread(scheduler, SLICE);
+    spreads_run(scheduler);
+    dispatch_run(scheduler);
 }
 
 bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *event,
@@ -151,7 +183,7 @@ bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *e
     if (event->kind == PEER_DISCONNECTED)
         peer_disconnect(scheduler, peer);
     else if (event->kind == PEER_RECONNECTED)
-        list_remove(&peer->away_entry);
+        peer_reconnect(scheduler, peer);
     else
         peer_remove(scheduler, peer);
     return true;
@@ -168,14 +200,17 @@ bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action 
     if (!peer)
         return false;
     if (peer->role == PROGRAM_WORKER)
-        worker_send_drops(CONTAINER_OF(peer, struct worker, peer));
+        worker_send_news(CONTAINER_OF(peer, struct worker, peer));
     *action = (struct scheduler_action){SEND_OUTBOX, peer->id, &peer->outbox};
     return true;
 }
 
 uint64_t scheduler_deadline(const struct scheduler *scheduler)
 {
-    uint64_t deadline = scheduler->reconsider_at;
+    if (!list_is_empty(&scheduler->doomed) || !list_is_empty(&scheduler->leaving))
+        return scheduler->now;
+    const struct heap_entry *spread = heap_top(&scheduler->spreads);
+    uint64_t deadline = min_u64(scheduler->steal_at, spread ? spread->key : NEVER);
     list_each(peer, &scheduler->away, struct peer, away_entry)
         deadline = min_u64(deadline, peer->away_until);
     return deadline;

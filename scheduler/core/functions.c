@@ -1,4 +1,4 @@
-#include "scheduler/core/state.h"
+#include "scheduler/core/internal.h"
 
 bool code_add(struct scheduler *scheduler, struct client *client, const struct msg_code *piece,
               struct error *err)
@@ -56,6 +56,7 @@ void functions_remove(struct scheduler *scheduler, struct client *client)
             if (map_remove(&worker->functions, id))
                 SEND(scheduler, &worker->peer, forget_function, id);
         map_remove(&scheduler->functions, id);
+        kind_release(function->last_kind);
         definition_free(&function->definition);
         free(function);
     }

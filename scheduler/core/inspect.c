@@ -1,7 +1,8 @@
-#include "scheduler/core/state.h"
+#include "scheduler/core/internal.h"
 
 /* What the end that dialled has said of a link. */
 struct link_report {
+    uint64_t to;
     char transport[16], detail[256];
     bool is_slow;
 };
@@ -19,6 +20,7 @@ void link_report_add(struct scheduler *scheduler, struct peer *peer,
         free(map_remove(&other->peer.links, peer->id));
 
     struct link_report *report = NEW(struct link_report);
+    report->to = linked->peer;
     report->is_slow = linked->is_slow;
     copy_text(report->transport, sizeof report->transport, linked->transport);
     copy_text(report->detail, sizeof report->detail, linked->detail);
@@ -36,21 +38,15 @@ void link_reports_remove(struct scheduler *scheduler, struct peer *peer)
             free(map_remove(&other->links, peer->id));
 }
 
-static void describe_link(struct scheduler *scheduler, struct client *client,
-                          const struct peer *from, uint64_t to, const char *to_name)
-{
-    const struct link_report *report = map_get(&from->links, to);
-    if (report)
-        SEND(scheduler, &client->peer, link_info, from->name, to_name, report->transport,
-             report->detail, report->is_slow);
-}
-
 static void describe_links(struct scheduler *scheduler, struct client *client,
                            const struct peer *from)
 {
-    describe_link(scheduler, client, from, 0, "scheduler");
-    list_each(worker, &scheduler->workers, struct worker, entry)
-        describe_link(scheduler, client, from, worker->peer.id, worker->peer.name);
+    map_each(report, &from->links, struct link_report) {
+        const struct worker *to = worker_by_id(scheduler, report->to);
+        if (to || report->to == 0)
+            SEND(scheduler, &client->peer, link_info, from->name, to ? to->peer.name : "scheduler",
+                 report->transport, report->detail, report->is_slow);
+    }
 }
 
 void inspect(struct scheduler *scheduler, struct client *client, uint64_t request)
@@ -63,12 +59,15 @@ void inspect(struct scheduler *scheduler, struct client *client, uint64_t reques
              .memory_limit = worker->memory_limit, .pool_bytes = worker->usage.pool_bytes,
              .quarantined_bytes = worker->usage.quarantined_bytes,
              .buffer_count = worker->replica_count, .buffer_bytes = worker->usage.buffer_bytes,
-             .task_count = worker->attempt_count);
+             .task_count = worker->attempt_count, .peak_bytes = worker->usage.peak_bytes,
+             .host_bytes = worker->usage.host_bytes, .disk_bytes = worker->usage.disk_bytes,
+             .problem = worker->problem);
         describe_links(scheduler, client, &worker->peer);
     }
     map_each(peer, &scheduler->peers, struct peer)
         if (peer->role == PROGRAM_CLIENT)
             describe_links(scheduler, client, peer);
+    names_describe(scheduler, client);
     SEND(scheduler, &client->peer, inspected, request, scheduler->unfinished_count,
          scheduler->buffers.count);
 }

@@ -1,4 +1,6 @@
-#include "scheduler/core/state.h"
+#include "scheduler/core/internal.h"
+
+#include <search.h>
 
 static struct worker *as_worker(struct peer *peer)
 {
@@ -11,17 +13,23 @@ struct worker *worker_by_id(const struct scheduler *scheduler, uint64_t id)
     return worker && !list_is_empty(&worker->entry) ? worker : NULL;
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(((const struct peer *)left)->name, ((const struct peer *)right)->name);
+}
+
 struct worker *worker_by_name(const struct scheduler *scheduler, const char *name)
 {
-    list_each(worker, &scheduler->workers, struct worker, entry)
-        if (strcmp(worker->peer.name, name) == 0)
-            return worker;
-    return NULL;
+    struct peer **found =
+        tfind(&(struct peer){.name = (char *)name}, &scheduler->worker_names, compare_names);
+    return found ? as_worker(*found) : NULL;
 }
 
 struct bytes *outbox_of(struct scheduler *scheduler, struct peer *peer)
 {
-    if (list_is_empty(&peer->outbox_entry))
+    if (peer->has_left)
+        peer->outbox.size = 0;
+    else if (list_is_empty(&peer->outbox_entry))
         list_push_back(&scheduler->senders, &peer->outbox_entry);
     return &peer->outbox;
 }
@@ -52,8 +60,12 @@ static struct peer *create_worker(void)
     list_init(&worker->entry);
     list_init(&worker->replicas);
     list_init(&worker->attempts);
-    list_init(&worker->own_queue);
-    list_init(&worker->near_queue);
+    list_init(&worker->movable);
+    list_init(&worker->queues);
+    list_init(&worker->waking_entry);
+    list_init(&worker->victim_entry);
+    list_init(&worker->put_entry);
+    worker->problem = must_copy_text("");
     return &worker->peer;
 }
 
@@ -81,6 +93,8 @@ bool worker_join(struct scheduler *scheduler, struct worker *worker, const struc
                     namesake->peer.name, namesake->address);
     if (namesake == worker)
         return fail(err, TREADLE_PROTOCOL, "a worker can join only once");
+    if (!resources_read(&worker->resources, join->resources, join->amounts, err))
+        return false;
     if (namesake) /* it has been restarted, so there is no use in waiting for it */
         peer_remove(scheduler, &namesake->peer);
 
@@ -88,7 +102,16 @@ bool worker_join(struct scheduler *scheduler, struct worker *worker, const struc
     worker->address = must_copy_text(join->address);
     worker->is_gpu = join->is_gpu;
     worker->memory_limit = join->memory_limit;
+    worker->default_share =
+        join->default_share % WHOLE_SHARE
+            ? max_u64(join->default_share % WHOLE_SHARE, WHOLE_SHARE / CONCURRENCY_LIMIT)
+            : WHOLE_SHARE;
+    scheduler->smallest_limit = min_u64(scheduler->smallest_limit, worker->memory_limit);
+    scheduler->worker_count++;
     list_push_back(&scheduler->workers, &worker->entry);
+    list_push_back(&scheduler->put_turns, &worker->put_entry);
+    must(tsearch(&worker->peer, &scheduler->worker_names, compare_names) != NULL);
+    worker_wake(scheduler, worker);
     return true;
 }
 
@@ -105,46 +128,108 @@ void peer_disconnect(struct scheduler *scheduler, struct peer *peer)
     list_push_back(&scheduler->away, &peer->away_entry);
 }
 
-static void dismantle_worker(struct scheduler *scheduler, struct worker *worker)
+void peer_reconnect(struct scheduler *scheduler, struct peer *peer)
 {
-    list_remove(&worker->entry);
-
-    struct list orphans;
-    list_init(&orphans);
-    attempts_abandon(scheduler, worker, &orphans);
-    list_append_all(&orphans, &worker->own_queue);
-    list_append_all(&orphans, &worker->near_queue);
-    replicas_lose(scheduler, worker);
-    for (struct task *task; (task = list_pop(&orphans, struct task, queue_entry));) {
-        task->state = TASK_WAITING;
-        if (task->only_on == worker->peer.id)
-            task_fail(scheduler, task, worker, TREADLE_LOST, "the only worker allowed has left");
-        else
-            placement_consider(scheduler, task);
-    }
-
-    map_free(&worker->functions);
-    vec_free(&worker->drops);
-    free(worker->device);
-    free(worker->address);
+    list_remove(&peer->away_entry);
+    if (as_worker(peer))
+        worker_wake(scheduler, as_worker(peer));
 }
 
-void peer_remove(struct scheduler *scheduler, struct peer *peer)
+static void peer_free(struct peer *peer)
 {
-    if (peer->role == PROGRAM_WORKER) {
-        dismantle_worker(scheduler, as_worker(peer));
-    } else {
-        struct client *client = CONTAINER_OF(peer, struct client, peer);
-        tasks_remove(scheduler, client);
-        functions_remove(scheduler, client);
-    }
-    link_reports_remove(scheduler, peer);
-
-    must(vec_push(&scheduler->ended_sessions, peer->id));
-    map_remove(&scheduler->peers, peer->id);
-    list_remove(&peer->outbox_entry);
     list_remove(&peer->away_entry);
     bytes_free(&peer->outbox);
     free(peer->name);
     free(peer); /* the start of its client or worker */
+}
+
+static void unlist_worker(struct scheduler *scheduler, struct worker *worker)
+{
+    if (!list_is_empty(&worker->entry)) {
+        tdelete(&worker->peer, &scheduler->worker_names, compare_names);
+        scheduler->worker_count--;
+    }
+    list_remove(&worker->entry);
+    list_remove(&worker->put_entry);
+    list_remove(&worker->waking_entry);
+    list_remove(&worker->victim_entry);
+    worker_forget(worker);
+    list_each(other, &scheduler->workers, struct worker, entry)
+        free(map_remove(&other->speeds, worker->peer.id));
+}
+
+/* Its tasks are queued again last, once all that it held is known to be lost. */
+static void take_back_everything(struct scheduler *scheduler, struct worker *worker)
+{
+    struct list orphans;
+    list_init(&orphans);
+    list_each(attempt, &worker->attempts, struct attempt, entry) {
+        struct task *task = attempt_withdraw(scheduler, attempt);
+        if (task)
+            list_push_front(&orphans, &task->queue_entry);
+    }
+    while (!list_is_empty(&worker->queues)) {
+        struct task *task = queue_first(list_first(&worker->queues, struct queue, entry));
+        dequeue(scheduler, task);
+        list_push_front(&orphans, &task->queue_entry);
+    }
+    replicas_lose(scheduler, worker);
+    for (struct task *task; (task = list_pop(&orphans, struct task, queue_entry));)
+        placement_consider(scheduler, task, FRONT);
+}
+
+static void remove_worker(struct scheduler *scheduler, struct worker *worker)
+{
+    unlist_worker(scheduler, worker);
+    take_back_everything(scheduler, worker);
+    map_each(speed, &worker->speeds, struct speed)
+        free(speed);
+    map_free(&worker->speeds);
+    map_free(&worker->functions);
+    map_free(&worker->copies);
+    resources_free(&worker->resources);
+    vec_free(&worker->drops);
+    vec_free(&worker->forecasts);
+    free(worker->device);
+    free(worker->address);
+    free(worker->problem);
+    peer_free(&worker->peer);
+}
+
+void peer_remove(struct scheduler *scheduler, struct peer *peer)
+{
+    link_reports_remove(scheduler, peer);
+    must(vec_push(&scheduler->ended_sessions, peer->id));
+    map_remove(&scheduler->peers, peer->id);
+    list_remove(&peer->outbox_entry);
+    peer->has_left = true;
+    if (peer->role == PROGRAM_WORKER)
+        remove_worker(scheduler, as_worker(peer));
+    else
+        list_move_back(&scheduler->leaving, &peer->away_entry);
+}
+
+static void remove_client(struct scheduler *scheduler, struct client *client)
+{
+    map_each(alias, &client->aliases, struct alias)
+        alias_remove(scheduler, alias);
+    map_free(&client->aliases);
+    functions_remove(scheduler, client);
+    kinds_abandon(client);
+    peer_free(&client->peer);
+}
+
+/* Clients take turns, so that a small one does not wait behind a large one. */
+void clients_clear_away(struct scheduler *scheduler, size_t budget)
+{
+    for (struct client *client;
+         budget > 0 &&
+         (client = list_first(&scheduler->leaving, struct client, peer.away_entry));) {
+        for (; budget > 0 && !list_is_empty(&client->tasks); budget--)
+            task_abandon(scheduler, list_first(&client->tasks, struct task, client_entry));
+        if (list_is_empty(&client->tasks))
+            remove_client(scheduler, client);
+        else
+            list_move_back(&scheduler->leaving, &client->peer.away_entry);
+    }
 }

@@ -1,51 +1,115 @@
 /*
- * A task whose inputs allow it waits in one of three kinds of queue: a worker's own, if it can run
- * nowhere else; a worker's near queue, if its inputs are mostly there; or a shared one. At the end
- * of each turn, workers with room take from them in that order, the least loaded first.
+ * A task waits where its inputs are, and leaves only if another worker would finish it sooner
+ * (stealing.c). It may also run ahead: if all its missing inputs are being made on one worker, it
+ * is sent there at once, and follows them in stream order without waiting for a round trip.
  *
- * A task may also run ahead: if all its missing inputs are being made on one worker, it is sent
- * there at once, and follows them in stream order without waiting for a round trip.
+ * The order is depth first. A task that a result has enabled goes to the front of its queue, and
+ * starting one input of a task pulls the producers of its other inputs to the front too.
  */
-#include "scheduler/core/state.h"
+#include "common/units.h"
+#include "scheduler/core/internal.h"
 
-/* A worker's queue covers a round trip on a busy machine, and little more. */
-#define QUEUE_TIME (4 * MILLISECOND)
+/* A buffer with more holders than this is about as near to one worker as to another. */
 enum {
-    QUEUE_LENGTH = 2048
+    HOLDER_SAMPLE = 4
 };
 
-/* What moving data is taken to cost, in deciding whether to move it or to wait. */
+/* One pull follows this many edges, and finds this many tasks, at most. The next goes on there. */
 enum {
-    BYTES_PER_NANOSECOND = 2
+    PULL_EDGES = 48,
+    PULL_TASKS = 8
 };
 
-/* ---- Durations ---- */
+/* The inputs of a task that has more than this are not worth gathering on one worker. */
+enum {
+    NARROW = 8
+};
 
-uint64_t expected_duration(const struct function *function)
+enum {
+    PUT_SAMPLE = 16
+};
+
+/* ---- Choosing a worker ---- */
+
+struct candidates {
+    struct worker *heaviest, *heaviest_idle, *sampled;
+};
+
+static void weigh(struct scheduler *scheduler, struct candidates *best, struct worker *worker,
+                  uint64_t bytes)
 {
-    return function->mean_duration ? function->mean_duration : QUEUE_TIME;
+    worker->weight = bytes + (worker->weighed == scheduler->weighing ? worker->weight : 0);
+    worker->weighed = scheduler->weighing;
+    if (!best->heaviest || worker->weight > best->heaviest->weight)
+        best->heaviest = worker;
+    if (worker->attempt_count + worker->backlog == 0 &&
+        (!best->heaviest_idle || worker->weight > best->heaviest_idle->weight))
+        best->heaviest_idle = worker;
 }
 
-void learn_duration(struct function *function, uint64_t duration)
+static void weigh_holders(struct scheduler *scheduler, struct candidates *best,
+                          const struct task *task, const struct buffer *input)
 {
-    duration = min_u64(max_u64(duration, 1), 86400 * SECOND);
-    function->mean_duration =
-        function->mean_duration ? (3 * function->mean_duration + duration) / 4 : duration;
+    struct worker *holders[HOLDER_SAMPLE + 1];
+    size_t count = 0;
+    list_each(replica, &input->replicas, struct replica, buffer_entry) {
+        holders[count++] = replica->worker;
+        if (count == COUNT_OF(holders))
+            break;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!can_run(task, holders[i]) || is_away(holders[i]))
+            continue;
+        if (count <= HOLDER_SAMPLE)
+            weigh(scheduler, best, holders[i], input->size);
+        else if (!best->sampled || holders[i]->backlog < best->sampled->backlog)
+            best->sampled = holders[i];
+    }
 }
 
-/* ---- Choosing a queue ---- */
-
-static bool can_run(const struct task *task, const struct worker *worker)
+static uint64_t wait_in_queue(const struct scheduler *scheduler, const struct task *task,
+                              const struct worker *worker)
 {
-    return (worker->is_gpu || !task->function->definition.message.needs_gpu) &&
-           (!task->only_on || task->only_on == worker->peer.id);
+    return expected_wait(scheduler, worker) + worker->backlog * expected_duration(task->function);
+}
+
+/* Where a task's inputs take least time to gather, or NULL if none of them takes up memory. */
+static struct worker *nearest_worker(struct scheduler *scheduler, const struct task *task,
+                                     struct worker *favourite, struct worker **idle)
+{
+    struct candidates best = {0};
+    scheduler->weighing++;
+    for (uint32_t i = 0; i < task->input_count; i++)
+        if (!buffer_is_inline(task->inputs[i].buffer))
+            weigh_holders(scheduler, &best, task, task->inputs[i].buffer);
+    *idle = best.heaviest_idle;
+
+    struct worker *nearest = favourite;
+    struct worker *others[] = {best.heaviest, best.sampled};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (others[i] && others[i] != nearest &&
+            (!nearest ||
+             move_time(scheduler, task, others[i]) < move_time(scheduler, task, nearest)))
+            nearest = others[i];
+    return nearest;
+}
+
+static struct worker *soonest_holder(struct scheduler *scheduler, const struct task *task)
+{
+    struct worker *idle;
+    struct worker *nearest = nearest_worker(scheduler, task, NULL, &idle);
+    if (idle && idle != nearest &&
+        move_time(scheduler, task, idle) <
+            move_time(scheduler, task, nearest) + wait_in_queue(scheduler, task, nearest))
+        return idle;
+    return nearest;
 }
 
 /*
- * The worker that is making all of a task's missing inputs, or NULL. Only an input's first consumer
- * follows it, unless it has no choice: the others might run sooner elsewhere.
+ * The worker that is making all of a task's missing inputs, if it should run there. Only an input's
+ * first consumer follows it, unless it has no choice: the others might run sooner elsewhere.
  */
-static struct worker *worker_to_follow(const struct task *task)
+static struct worker *worker_to_follow(struct scheduler *scheduler, const struct task *task)
 {
     struct worker *worker = NULL;
     for (uint32_t i = 0; i < task->input_count; i++) {
@@ -54,198 +118,176 @@ static struct worker *worker_to_follow(const struct task *task)
             continue;
         const struct attempt *attempt = buffer->task->attempt;
         bool is_first = list_first(&buffer->consumers, struct edge, entry)->consumer == task;
-        if (!attempt || (worker && attempt->worker != worker) || !(is_first || task->only_on))
+        if (!attempt || (worker && attempt->worker != worker) ||
+            !(is_first || is_pinned(task->kind)))
             return NULL;
         worker = attempt->worker;
     }
-    return worker && can_run(task, worker) ? worker : NULL;
+    if (!worker || !can_run(task, worker))
+        return NULL;
+    struct worker *idle;
+    bool has_choice = !is_pinned(task->kind) && task->missing < task->input_count;
+    return !has_choice || nearest_worker(scheduler, task, worker, &idle) == worker ? worker : NULL;
 }
 
-static uint64_t input_bytes(const struct task *task)
+/* NULL while no worker has the name. */
+static struct worker *only_worker(const struct scheduler *scheduler, struct kind *kind)
 {
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; i < task->input_count; i++)
-        bytes += task->inputs[i].buffer->size;
+    struct worker *worker = worker_by_id(scheduler, kind->only_worker);
+    if (!worker)
+        worker = worker_by_name(scheduler, kind->workers.items[0]);
+    kind->only_worker = worker ? worker->peer.id : 0;
+    return worker;
+}
+
+/* ---- Choosing a queue ---- */
+
+/* A task's edges to one buffer are neighbours among its consumers, and count once. */
+static uint64_t footprint_of(const struct task *task)
+{
+    uint64_t bytes = task->memory;
+    for (uint32_t i = 0; i < task->input_count; i++) {
+        const struct edge *edge = &task->inputs[i];
+        const struct edge *before =
+            list_previous(&edge->buffer->consumers, edge, struct edge, entry);
+        if (!buffer_is_inline(edge->buffer) && !(before && before->consumer == task))
+            bytes = time_after(bytes, edge->buffer->size);
+    }
     return bytes;
 }
 
-/* The worker with the most bytes of a task's inputs, or NULL if they are all inline. */
-static struct worker *nearest_worker(struct scheduler *scheduler, const struct task *task)
+bool placement_check_size(struct scheduler *scheduler, struct task *task)
 {
-    struct worker *nearest = NULL;
-    scheduler->weighing++;
-    for (uint32_t i = 0; i < task->input_count; i++) {
-        const struct buffer *buffer = task->inputs[i].buffer;
-        if (buffer_is_inline(buffer))
-            continue;
-        list_each(replica, &buffer->replicas, struct replica, buffer_entry) {
-            struct worker *worker = replica->worker;
-            if (!replica->is_present || !can_run(task, worker))
-                continue;
-            worker->weight =
-                buffer->size + (worker->weighed == scheduler->weighing ? worker->weight : 0);
-            worker->weighed = scheduler->weighing;
-            if (!nearest || worker->weight > nearest->weight)
-                nearest = worker;
-        }
+    if (task->footprint <= scheduler->smallest_limit)
+        return true;
+    const struct worker *largest = NULL;
+    list_each(worker, &scheduler->workers, struct worker, entry) {
+        if (can_run(task, worker))
+            return true;
+        if (obstacle_to(task->kind, worker, NULL) >= RESOURCE_IN_USE &&
+            (!largest || worker->memory_limit > largest->memory_limit))
+            largest = worker;
     }
-    return nearest;
+    if (largest)
+        task_fail(
+            scheduler, task, NULL, TREADLE_NO_MEMORY,
+            "it needs %s of memory, but the largest worker that could run it has a limit of %s",
+            format_size(task->footprint).text, format_size(largest->memory_limit).text);
+    return !largest;
 }
 
-static void enqueue(struct task *task, struct list *queue)
-{
-    task->state = TASK_QUEUED;
-    list_move_back(queue, &task->queue_entry);
-}
-
-void placement_consider(struct scheduler *scheduler, struct task *task)
+void placement_consider(struct scheduler *scheduler, struct task *task, enum end end)
 {
     if (task->state > TASK_QUEUED)
         return;
     struct worker *worker;
     if (task->missing > 0) {
-        if (task->unplaced == 0 && (worker = worker_to_follow(task)))
-            enqueue(task, &worker->own_queue);
-    } else if (task->only_on) {
-        worker = worker_by_id(scheduler, task->only_on);
-        enqueue(task, worker && can_run(task, worker) ? &worker->own_queue : &scheduler->misfits);
-    } else if ((worker = nearest_worker(scheduler, task))) {
-        enqueue(task, &worker->near_queue);
-    } else {
-        enqueue(task, task->function->definition.message.needs_gpu ? &scheduler->gpu_queue
-                                                                   : &scheduler->any_queue);
+        if (task->unplaced == 0 && (worker = worker_to_follow(scheduler, task)))
+            enqueue(scheduler, task, worker, TIER_NEAR, end);
+        return;
     }
+
+    task->footprint = footprint_of(task);
+    if (!placement_check_size(scheduler, task))
+        return;
+    bool reads_memory = task->footprint > task->memory;
+    dequeue(scheduler, task);
+    worker = is_pinned(task->kind) ? only_worker(scheduler, task->kind)
+             : reads_memory        ? soonest_holder(scheduler, task)
+                                   : NULL;
+    enqueue(scheduler, task, worker && can_run(task, worker) ? worker : NULL,
+            reads_memory ? TIER_NEAR : TIER_CLAIMED, end);
 }
 
-/* Failing a task rearranges the graph, so it is not done in the middle of considering one. */
-static void fail_misfits(struct scheduler *scheduler)
+/* ---- Pulling ---- */
+
+struct pull {
+    size_t edges_left, count;
+    struct {
+        struct task *task;
+        bool may_move;
+    } found[PULL_TASKS];
+};
+
+/* Each edge is followed only once, ever, so the cost for each task does not grow with the graph. */
+static void find_queued_ancestors(struct pull *pull, struct task *task, bool may_move)
 {
-    for (struct task *task; (task = list_pop(&scheduler->misfits, struct task, queue_entry));) {
-        const struct worker *worker = worker_by_id(scheduler, task->only_on);
-        if (worker)
-            task_fail(scheduler, task, worker, TREADLE_UNSUPPORTED,
-                      "the function has only a CUDA version, and the worker has no GPU");
-        else
-            task_fail(scheduler, task, NULL, TREADLE_LOST, "the only worker allowed has left");
-    }
-}
-
-/* ---- Taking from the queues ---- */
-
-static bool has_room(const struct worker *worker)
-{
-    return worker->attempt_count == 0 ||
-           (worker->queued_time < QUEUE_TIME && worker->attempt_count < QUEUE_LENGTH &&
-            worker->incoming_bytes < worker->memory_limit / 4);
-}
-
-/* How long a task sent now would wait. A task that is overdue may well run as long again. */
-static uint64_t expected_wait(const struct scheduler *scheduler, const struct worker *worker)
-{
-    if (worker->attempt_count == 0)
-        return 0;
-    return max_u64(worker->queued_time, scheduler->now - worker->last_progress);
-}
-
-static struct task *first_of(const struct list *queue)
-{
-    return list_first(queue, struct task, queue_entry);
-}
-
-/* For an idle worker: a task that would wait longer for its nearest worker than for its data. */
-static struct task *task_worth_moving(struct scheduler *scheduler, const struct worker *idle)
-{
-    list_each(busy, &scheduler->workers, struct worker, entry) {
-        struct task *task = first_of(&busy->near_queue);
-        if (!task || !can_run(task, idle) || (busy->attempt_count == 0 && !is_away(busy)))
-            continue;
-        uint64_t move_time = input_bytes(task) / BYTES_PER_NANOSECOND;
-        if (is_away(busy) || move_time <= expected_wait(scheduler, busy))
-            return task;
-        scheduler->reconsider_at =
-            min_u64(scheduler->reconsider_at, busy->last_progress + move_time);
-    }
-    return NULL;
-}
-
-static struct task *next_task_for(struct scheduler *scheduler, const struct worker *worker)
-{
-    if (is_away(worker))
-        return NULL;
-
-    /* One that has no other choice may always be the next, so that its inputs come meanwhile. */
-    struct task *task = first_of(&worker->own_queue);
-    if (task && (worker->attempt_count < 2 || has_room(worker)))
-        return task;
-    if (!has_room(worker) || expected_wait(scheduler, worker) > 4 * QUEUE_TIME)
-        return NULL;
-
-    task = first_of(&worker->near_queue);
-    if (!task && worker->is_gpu)
-        task = first_of(&scheduler->gpu_queue);
-    if (!task)
-        task = first_of(&scheduler->any_queue);
-    if (!task && worker->attempt_count == 0)
-        task = task_worth_moving(scheduler, worker);
-    return task;
-}
-
-static bool assign_one(struct scheduler *scheduler)
-{
-    struct worker *chosen = NULL;
-    struct task *chosen_task = NULL;
-    list_each(worker, &scheduler->workers, struct worker, entry) {
-        if (chosen && expected_wait(scheduler, worker) >= expected_wait(scheduler, chosen))
-            continue;
-        struct task *task = next_task_for(scheduler, worker);
-        if (task) {
-            chosen = worker;
-            chosen_task = task;
+    may_move &= task->input_count <= NARROW;
+    while (task->unplaced > 0 && task->pulled < task->input_count && pull->edges_left > 0 &&
+           pull->count < PULL_TASKS) {
+        struct task *producer = task->inputs[task->pulled++].buffer->task;
+        pull->edges_left--;
+        if (producer->queue && producer->missing == 0) {
+            pull->found[pull->count].task = producer;
+            pull->found[pull->count++].may_move = may_move;
+        } else if (producer->state == TASK_WAITING) {
+            find_queued_ancestors(pull, producer, may_move);
         }
     }
-    if (chosen)
-        attempt_start(scheduler, chosen_task, chosen);
-    return chosen != NULL;
+}
+
+/* Whether bringing its inputs to `worker` costs no more than bringing its output there later. */
+static bool is_worth_claiming(const struct scheduler *scheduler, const struct task *task,
+                              const struct worker *worker)
+{
+    const struct queue *queue = task->queue;
+    uint64_t output = expected_size(task->outputs);
+    if (queue->is_pinned || queue->tier == TIER_CLAIMED || queue->worker == worker ||
+        !can_run(task, worker))
+        return false;
+    if (!queue->worker)
+        return output > 0 || task->function->mean_duration == 0;
+    return move_time(scheduler, task, worker) <=
+           move_time(scheduler, task, queue->worker) +
+               (output ? transfer_time(scheduler, queue->worker, worker, output) : 0);
+}
+
+void placement_pull(struct scheduler *scheduler, struct task *consumer, struct worker *worker)
+{
+    if (consumer->state != TASK_WAITING)
+        return;
+    struct pull pull = {.edges_left = PULL_EDGES};
+    find_queued_ancestors(&pull, consumer, true);
+    while (pull.count-- > 0) {
+        struct task *task = pull.found[pull.count].task;
+        if (pull.found[pull.count].may_move && is_worth_claiming(scheduler, task, worker))
+            enqueue(scheduler, task, worker, TIER_CLAIMED, FRONT);
+        else
+            enqueue(scheduler, task, task->queue->worker, task->queue->tier, FRONT);
+    }
 }
 
 /* ---- Puts ---- */
 
 static double fullness(const struct worker *worker, uint64_t extra)
 {
-    return (double)(worker->stored_bytes + worker->incoming_bytes + extra) /
-           (double)max_u64(worker->memory_limit, 1);
+    return (double)(committed_bytes(worker) + extra) / (double)max_u64(worker->memory_limit, 1);
 }
 
-static struct worker *emptiest_worker(const struct scheduler *scheduler, uint64_t size)
+/* The emptiest of a few, which take turns; of more, if none of those is large enough. */
+static struct worker *worker_for_put(struct scheduler *scheduler, uint64_t size)
 {
-    struct worker *emptiest = NULL;
-    list_each(worker, &scheduler->workers, struct worker, entry)
-        if (!is_away(worker) && (!emptiest || fullness(worker, size) < fullness(emptiest, size)))
-            emptiest = worker;
-    return emptiest;
-}
-
-static void place_puts(struct scheduler *scheduler)
-{
-    list_each(put, &scheduler->put_queue, struct task, queue_entry) {
-        struct worker *worker = put->only_on ? worker_by_id(scheduler, put->only_on)
-                                             : emptiest_worker(scheduler, put->outputs->size);
-        if (worker) {
-            list_remove(&put->queue_entry);
-            put->state = TASK_WAITING;
-            replica_add(put->outputs, worker, false);
-            SEND(scheduler, &put->client->peer, upload, put->id, worker->peer.id, worker->address);
-        } else if (put->only_on) {
-            enqueue(put, &scheduler->misfits);
-        }
+    struct worker *best = NULL;
+    for (size_t seen = 0; seen < scheduler->worker_count; seen++) {
+        bool best_fits = best && size <= best->memory_limit;
+        if (best_fits && seen >= PUT_SAMPLE)
+            break;
+        struct worker *worker = list_first(&scheduler->put_turns, struct worker, put_entry);
+        list_move_back(&scheduler->put_turns, &worker->put_entry);
+        if (!is_away(worker) && (!best_fits || (size <= worker->memory_limit &&
+                                                fullness(worker, size) < fullness(best, size))))
+            best = worker;
     }
+    return best;
 }
 
-void placement_run(struct scheduler *scheduler)
+void placement_put(struct scheduler *scheduler, struct task *put, struct worker *worker)
 {
-    place_puts(scheduler);
-    fail_misfits(scheduler);
-    do
-        scheduler->reconsider_at = NEVER;
-    while (assign_one(scheduler));
+    if (!worker && !(worker = worker_for_put(scheduler, put->outputs->size))) {
+        list_move_back(&scheduler->put_queue, &put->queue_entry);
+        return;
+    }
+    list_remove(&put->queue_entry);
+    replica_add(put->outputs, worker, false);
+    SEND(scheduler, &put->client->peer, upload, put->id, worker->peer.id, worker->address);
 }

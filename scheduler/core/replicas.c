@@ -1,86 +1,165 @@
-#include "scheduler/core/state.h"
+#include "scheduler/core/internal.h"
 
 enum {
-    DROPS_PER_MESSAGE = 4096
+    NUMBERS_PER_MESSAGE = 4096
 };
 
-static uint64_t *tally_of(const struct replica *replica)
+/* A forecast goes to this many holders. One with more is in demand, and is kept by being used. */
+enum {
+    FORECAST_HOLDERS = 4
+};
+
+/* ---- Records ---- */
+
+static void become_present(struct replica *replica)
 {
-    return replica->is_present ? &replica->worker->stored_bytes : &replica->worker->incoming_bytes;
+    replica->is_present = true;
+    replica->worker->stored_bytes += pool_bytes_of(replica->buffer);
+    list_push_front(&replica->buffer->replicas, &replica->buffer_entry);
 }
 
 void replica_add(struct buffer *buffer, struct worker *worker, bool is_present)
 {
     struct replica *replica = NEW(struct replica);
-    *replica = (struct replica){.buffer = buffer, .worker = worker, .is_present = is_present};
-    list_push_back(&buffer->replicas, &replica->buffer_entry);
+    *replica = (struct replica){.buffer = buffer, .worker = worker};
+    if (buffer->state == BUFFER_PENDING)
+        buffer->origin = replica;
+    else
+        must(map_put(&worker->copies, buffer_id(buffer), replica));
     list_push_back(&worker->replicas, &replica->worker_entry);
     worker->replica_count++;
-    *tally_of(replica) += buffer->size;
+    if (is_present) {
+        become_present(replica);
+    } else {
+        worker->incoming_bytes += buffer->size;
+        spread_join(replica);
+    }
 }
 
-static void replica_remove(struct replica *replica)
+static void replica_remove(struct scheduler *scheduler, struct replica *replica)
 {
-    *tally_of(replica) -= replica->buffer->size;
-    replica->worker->replica_count--;
-    list_remove(&replica->buffer_entry);
+    struct worker *worker = replica->worker;
+    struct buffer *buffer = replica->buffer;
+    if (replica->is_present) {
+        worker->stored_bytes -= pool_bytes_of(buffer);
+        list_remove(&replica->buffer_entry);
+    } else {
+        worker->incoming_bytes -= buffer->size;
+        spread_leave(scheduler, replica, false);
+    }
+    if (buffer->origin == replica)
+        buffer->origin = NULL;
+    else
+        map_remove(&worker->copies, buffer_id(buffer));
+    if (!buffer_is_inline(buffer))
+        worker_wake(scheduler, worker);
+    worker->replica_count--;
     list_remove(&replica->worker_entry);
     free(replica);
 }
 
-static struct replica *replica_on(const struct buffer *buffer, const struct worker *worker)
+struct replica *replica_on(const struct buffer *buffer, const struct worker *worker)
 {
-    list_each(replica, &buffer->replicas, struct replica, buffer_entry)
-        if (replica->worker == worker)
-            return replica;
-    return NULL;
+    if (buffer->origin && buffer->origin->worker == worker)
+        return buffer->origin;
+    return map_get(&worker->copies, buffer_id(buffer));
 }
 
-/* Holders take turns, which spreads the load, and gives a failed fetch another to try. */
-static const struct worker *next_holder(struct buffer *buffer)
-{
-    struct replica *chosen = NULL;
-    list_each(replica, &buffer->replicas, struct replica, buffer_entry)
-        if (replica->is_present && (!chosen || is_away(chosen->worker)))
-            chosen = replica;
-    if (!chosen)
-        return NULL;
-    list_move_back(&buffer->replicas, &chosen->buffer_entry);
-    return chosen->worker;
-}
+/* ---- Telling peers ---- */
 
-void buffer_announce(struct scheduler *scheduler, struct buffer *buffer, struct peer *peer)
+void buffer_announce(struct scheduler *scheduler, const struct buffer *buffer, struct peer *peer,
+                     uint64_t id)
 {
-    const struct worker *holder = buffer_is_inline(buffer) ? NULL : next_holder(buffer);
-    SEND(scheduler, peer, ready, buffer_id(buffer), buffer->size, buffer->layout, buffer->value,
-         holder ? holder->peer.id : 0, holder ? holder->address : NULL);
+    const struct replica *source = buffer_is_inline(buffer) ? NULL : best_source(buffer);
+    SEND(scheduler, peer, ready, id, buffer->size, buffer->layout, buffer->value,
+         source ? source->worker->peer.id : 0, source ? source->worker->address : NULL,
+         id == buffer_id(buffer) ? 0 : buffer_id(buffer));
 }
 
 void buffer_locate(struct scheduler *scheduler, uint64_t id, struct peer *peer)
 {
-    struct buffer *buffer = map_get(&scheduler->buffers, id);
-    if (buffer && buffer->state == BUFFER_READY &&
-        (peer->role == PROGRAM_CLIENT || replica_on(buffer, worker_by_id(scheduler, peer->id))))
-        buffer_announce(scheduler, buffer, peer);
+    const struct worker *worker = worker_by_id(scheduler, peer->id);
+    struct buffer *buffer =
+        peer->role == PROGRAM_CLIENT
+            ? held_buffer(scheduler, CONTAINER_OF(peer, struct client, peer), id)
+            : id_map_get(&scheduler->buffers, id);
+    if (!buffer || buffer->state != BUFFER_READY || buffer_is_inline(buffer))
+        return;
+    struct replica *replica = worker ? replica_on(buffer, worker) : NULL;
+    if (peer->role == PROGRAM_CLIENT) {
+        list_move_back(&buffer->replicas, buffer->replicas.next); /* another may do better */
+        buffer_announce(scheduler, buffer, peer, id);
+    } else if (replica && !replica->is_present) {
+        spread_leave(scheduler, replica, true);
+        spread_join(replica);
+        spread_advance(scheduler, buffer);
+    }
 }
 
 void replica_provide(struct scheduler *scheduler, struct buffer *buffer, struct worker *worker)
 {
     if (replica_on(buffer, worker))
         return;
-    worker_send_drops(worker); /* an earlier copy's must not overtake this */
+    worker_send_news(worker); /* the drop of an earlier copy must not overtake this */
     replica_add(buffer, worker, buffer_is_inline(buffer));
-    buffer_announce(scheduler, buffer, &worker->peer);
+    if (buffer_is_inline(buffer))
+        buffer_announce(scheduler, buffer, &worker->peer, buffer_id(buffer));
+    else
+        spread_advance(scheduler, buffer);
 }
 
-/* ---- Fetches ---- */
-
-static struct task *consumer_on(const struct buffer *buffer, const struct worker *worker)
+void worker_send_news(struct worker *worker)
 {
-    list_each(edge, &buffer->consumers, struct edge, entry)
-        if (edge->consumer->attempt && edge->consumer->attempt->worker == worker)
-            return edge->consumer;
-    return NULL;
+    struct bytes *outbox = &worker->peer.outbox;
+    if (worker->forecasts.count > 0)
+        must(ENCODE(outbox, forecast, {worker->forecasts.items, worker->forecasts.count}));
+    if (worker->drops.count > 0)
+        must(ENCODE(outbox, drop, {worker->drops.items, worker->drops.count}));
+    worker->forecasts.count = worker->drops.count = 0;
+}
+
+static void note_news(struct scheduler *scheduler, struct worker *worker)
+{
+    outbox_of(scheduler, &worker->peer);
+    if (worker->drops.count + worker->forecasts.count >= NUMBERS_PER_MESSAGE)
+        worker_send_news(worker);
+}
+
+void worker_drop_later(struct scheduler *scheduler, struct worker *worker, uint64_t buffer)
+{
+    must(vec_push(&worker->drops, buffer));
+    note_news(scheduler, worker);
+}
+
+void worker_forecast(struct scheduler *scheduler, struct worker *worker,
+                     const struct buffer *buffer)
+{
+    const struct edge *next = list_first(&buffer->consumers, struct edge, entry);
+    must(vec_push(&worker->forecasts, buffer_id(buffer)));
+    must(vec_push(&worker->forecasts, next ? next->consumer->place : 0));
+    note_news(scheduler, worker);
+}
+
+void buffer_forecast(struct scheduler *scheduler, const struct buffer *buffer)
+{
+    if (buffer->state != BUFFER_READY || buffer_is_inline(buffer))
+        return;
+    size_t told = 0;
+    list_each(replica, &buffer->replicas, struct replica, buffer_entry) {
+        worker_forecast(scheduler, replica->worker, buffer);
+        if (++told == FORECAST_HOLDERS)
+            break;
+    }
+}
+
+/* ---- What workers say ---- */
+
+static bool reads(const struct task *task, const struct buffer *buffer)
+{
+    for (uint32_t i = 0; task && i < task->input_count; i++)
+        if (task->inputs[i].buffer == buffer)
+            return true;
+    return false;
 }
 
 static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica,
@@ -89,73 +168,92 @@ static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica
     struct worker *worker = replica->worker;
     struct buffer *buffer = replica->buffer;
     treadle_status status = failure_status(fetched->status);
-    replica_remove(replica);
+    replica_remove(scheduler, replica);
     worker_drop_later(scheduler, worker, fetched->buffer);
-    if (buffer->state == BUFFER_PENDING) {
+    spread_advance(scheduler, buffer);
+    if (buffer->state == BUFFER_PENDING)
         task_fail(scheduler, buffer->task, worker, status, "%s", fetched->message);
-        return;
-    }
+    list_each(attempt, &worker->attempts, struct attempt, entry)
+        if (reads(attempt->task, buffer))
+            task_fail(scheduler, attempt->task, worker, status, "cannot fetch its input #%lu: %s",
+                      local_part_of_id(fetched->buffer), fetched->message);
+}
 
-    /* Failing its last consumer may collect the buffer, so it is looked up afresh each time. */
-    for (struct task *task; buffer && (task = consumer_on(buffer, worker));
-         buffer = map_get(&scheduler->buffers, fetched->buffer))
-        task_fail(scheduler, task, worker, status, "cannot fetch its input #%lu: %s",
-                  local_part_of_id(fetched->buffer), fetched->message);
+static void on_fetched(struct scheduler *scheduler, struct replica *replica, uint64_t duration)
+{
+    struct buffer *buffer = replica->buffer;
+    learn_from_fetch(scheduler, replica, duration);
+    spread_leave(scheduler, replica, false);
+    replica->worker->incoming_bytes -= buffer->size;
+    become_present(replica);
+    worker_wake(scheduler, replica->worker);
+    buffer_forecast(scheduler, buffer);
+    spread_advance(scheduler, buffer);
+    if (buffer->task->state != TASK_ENDED)
+        task_succeed(scheduler, buffer->task);
 }
 
 void replica_fetched(struct scheduler *scheduler, struct worker *worker,
                      const struct msg_fetched *fetched)
 {
-    struct buffer *buffer = map_get(&scheduler->buffers, fetched->buffer);
+    struct buffer *buffer = id_map_get(&scheduler->buffers, fetched->buffer);
     struct replica *replica = buffer ? replica_on(buffer, worker) : NULL;
-    if (!replica) {
+    if (!replica)
         worker_drop_later(scheduler, worker, fetched->buffer);
-    } else if (replica->is_present) {
-        return;
-    } else if (fetched->status != TREADLE_OK) {
+    else if (!replica->is_present && fetched->status == TREADLE_OK)
+        on_fetched(scheduler, replica, fetched->duration);
+    else if (!replica->is_present)
         on_fetch_failed(scheduler, replica, fetched);
-    } else {
-        replica_remove(replica);
-        replica_add(buffer, worker, true);
-        if (buffer->state == BUFFER_PENDING)
-            task_succeed(scheduler, buffer->task);
-    }
 }
 
 /* ---- Dropping and losing ---- */
 
-void worker_drop_later(struct scheduler *scheduler, struct worker *worker, uint64_t buffer)
+static void drop_all(struct scheduler *scheduler, struct list *replicas)
 {
-    outbox_of(scheduler, &worker->peer);
-    must(vec_push(&worker->drops, buffer));
-    if (worker->drops.count == DROPS_PER_MESSAGE)
-        worker_send_drops(worker);
-}
-
-void worker_send_drops(struct worker *worker)
-{
-    if (worker->drops.count > 0)
-        must(ENCODE(&worker->peer.outbox, drop, {worker->drops.items, worker->drops.count}));
-    worker->drops.count = 0;
+    list_each(replica, replicas, struct replica, buffer_entry) {
+        worker_drop_later(scheduler, replica->worker, buffer_id(replica->buffer));
+        replica_remove(scheduler, replica);
+    }
 }
 
 void replicas_drop(struct scheduler *scheduler, struct buffer *buffer)
 {
-    list_each(replica, &buffer->replicas, struct replica, buffer_entry) {
-        worker_drop_later(scheduler, replica->worker, buffer_id(buffer));
-        replica_remove(replica);
-    }
+    if (buffer->spread)
+        drop_all(scheduler, &buffer->spread->waiting);
+    if (buffer->spread)
+        drop_all(scheduler, &buffer->spread->fetching);
+    drop_all(scheduler, &buffer->replicas);
+}
+
+static void lose(struct scheduler *scheduler, struct replica *replica, const char *how)
+{
+    const struct worker *worker = replica->worker;
+    struct buffer *buffer = replica->buffer;
+    replica_remove(scheduler, replica);
+    if (buffer->state == BUFFER_PENDING)
+        task_fail(scheduler, buffer->task, worker, TREADLE_LOST, "the worker left meanwhile");
+    else if (!buffer_is_inline(buffer) && list_is_empty(&buffer->replicas))
+        buffer_lose(scheduler, buffer, worker, how);
+    else
+        spread_advance(scheduler, buffer);
+}
+
+void replica_spoiled(struct scheduler *scheduler, struct worker *worker,
+                     const struct msg_spoiled *spoiled)
+{
+    struct buffer *buffer = id_map_get(&scheduler->buffers, spoiled->buffer);
+    struct replica *replica = buffer ? replica_on(buffer, worker) : NULL;
+    if (!replica || !replica->is_present)
+        return;
+    lose(scheduler, replica, spoiled->message);
+    list_each(attempt, &worker->attempts, struct attempt, entry)
+        if (reads(attempt->task, buffer))
+            replica_provide(scheduler, buffer, worker);
 }
 
 void replicas_lose(struct scheduler *scheduler, struct worker *worker)
 {
     for (struct replica *replica;
-         (replica = list_pop(&worker->replicas, struct replica, worker_entry));) {
-        struct buffer *buffer = replica->buffer;
-        replica_remove(replica);
-        if (buffer->state == BUFFER_PENDING)
-            task_fail(scheduler, buffer->task, worker, TREADLE_LOST, "the worker left meanwhile");
-        else if (!buffer_is_inline(buffer) && !next_holder(buffer))
-            buffer_lose(scheduler, buffer, worker);
-    }
+         (replica = list_pop(&worker->replicas, struct replica, worker_entry));)
+        lose(scheduler, replica, "the worker left with the only copy of the data");
 }

@@ -6,18 +6,32 @@
  */
 #pragma once
 
-#include "common/map.h"
+#include "common/heap.h"
+#include "common/id_map.h"
 #include "common/must.h"
 #include "proto/code.h"
 #include "scheduler/core/core.h"
+
+#include <treadle/treadle.h>
+
+/* A worker's queue covers a round trip on a busy machine, and little more. */
+#define QUEUE_TIME (4 * MILLISECOND)
+
+/* So that two workers that are both short of memory do not pass a task back and forth. */
+enum {
+    RECALL_LIMIT = 3
+};
+
+/* ---- Peers ---- */
 
 struct peer {
     uint64_t id;
     enum program role;
     char *name;
+    bool has_left; /* a client's record lasts until its tasks have been cleared away */
     struct bytes outbox;
     struct list outbox_entry; /* in scheduler->senders while there is something to send */
-    struct list away_entry;   /* in scheduler->away while it is disconnected */
+    struct list away_entry;   /* in scheduler->away while it is disconnected, or in ->leaving */
     uint64_t away_until;
     struct map links; /* struct link_report, by the id of the end that it dialled */
 };
@@ -26,38 +40,111 @@ struct client {
     struct peer peer;
     uint64_t last_id;
     struct list tasks, functions;
+    void *kinds;        /* a tree */
+    struct map aliases; /* by its ids for them */
+    uint64_t usage;     /* of workers' time: the client with the least goes first */
     VEC(struct code *) codes;
     struct bytes partial_code;
+};
+
+struct resource {
+    char *name;
+    uint64_t amount;
+    uint64_t taken; /* of a worker's, by its attempts */
+};
+
+struct resources {
+    VEC(struct resource) list;
+};
+
+/* Recent transfers, with the older ones fading. */
+struct speed {
+    double bytes, time;
 };
 
 struct worker {
     struct peer peer;
     struct list entry; /* in scheduler->workers, once it has joined */
-    char *device, *address;
+    char *device, *address, *problem;
     bool is_gpu;
-    uint64_t memory_limit;
+    uint64_t memory_limit, default_share;
+    struct resources resources;
     struct msg_usage usage;
-
     struct map functions; /* that it has been sent */
+    struct map speeds;    /* by the id of the worker that it fetched from */
+
     struct list replicas;
+    struct map copies; /* those of them that are not their buffer's origin, by buffer */
     size_t replica_count;
     uint64_t stored_bytes, incoming_bytes; /* of present replicas, and of the others */
-    VEC(uint64_t) drops;                   /* buffers that it is yet to be told to drop */
+    uint64_t promised_bytes;               /* by which its attempts are expected to add to those */
+    size_t draining;                       /* attempts, anywhere, whose end will free some */
+    VEC(uint64_t) drops, forecasts;        /* that it is yet to be told of */
 
     struct list attempts; /* oldest first */
-    size_t attempt_count;
+    struct list movable;  /* those of them that could start, here or elsewhere */
+    size_t attempt_count, movable_count;
     uint64_t queued_time; /* expected, for all of them */
+    uint64_t busy_share;  /* of those that have all their inputs */
     uint64_t last_progress;
-    struct list own_queue;  /* tasks that can run nowhere else */
-    struct list near_queue; /* tasks whose inputs are mostly here */
-    uint64_t weight;        /* its bytes of one task's inputs, if `weighed` is current */
+
+    struct list queues;
+    size_t backlog;    /* the tasks in them */
+    struct heap *heap; /* scheduler->awake or ->resting; NULL while it has no room */
+    struct heap_node heap_node;
+    struct list waking_entry, victim_entry, put_entry;
+    uint64_t recalled_for;  /* the thief's id, until the worker has answered a recall */
+    uint64_t may_recall_at; /* as a thief */
+
+    uint64_t weight; /* its bytes of one task's inputs, if `weighed` is current */
     uint64_t weighed;
 };
+
+/* ---- Tasks that wait their turn ---- */
+
+/* A worker takes from its queues in this order, all else being equal. */
+enum tier {
+    TIER_NEAR,    /* their inputs take up memory, mostly on this worker */
+    TIER_CLAIMED, /* they are wanted on this worker, but hold nothing up */
+    TIER_SHARED,  /* they have no reason to prefer a worker */
+};
+
+/* Tasks of one kind. Those with a priority are ranked; the others are simply in order. */
+struct queue {
+    struct list entry; /* in its worker's queues, or scheduler->shared, while it has tasks */
+    struct kind *kind;
+    struct worker *worker;
+    enum tier tier;
+    bool is_pinned; /* so nothing is stolen from it */
+    struct list ordinary;
+    struct heap ranked;
+};
+
+/* The tasks of one client that have the same needs. */
+struct kind {
+    struct span key; /* the encoded needs, owned */
+    bool lacks_cpu_version;
+    size_t references;
+    struct client *client; /* NULL once it has gone */
+
+    treadle_device device;
+    uint64_t share;
+    VEC(char *) workers;
+    struct resources resources;
+    uint64_t only_worker; /* the id last seen, if there is just one name */
+
+    struct queue shared;
+    uint64_t refused; /* every resting worker has refused a task of this footprint from it */
+};
+
+/* ---- The graph ---- */
 
 struct function {
     struct list entry;
     struct definition definition;
+    struct kind *last_kind;
     uint64_t mean_duration; /* 0 until one has run */
+    uint64_t mean_output;   /* bytes that are not inline */
 };
 
 /* The first cause, shared by every buffer that fails of it. */
@@ -81,9 +168,21 @@ struct buffer {
     bool is_held; /* by its client */
     uint64_t size;
     struct span layout, value; /* owned */
-    struct list consumers;     /* edges from unfinished tasks */
-    struct list replicas;
+    struct list consumers;     /* edges from unfinished tasks, oldest first */
+    struct list aliases;
+    struct list replicas;   /* the present ones; those that can serve another peer come first */
+    struct replica *origin; /* the first that it had, while that lasts */
+    struct spread *spread;  /* while others are on their way */
     struct failure *failure;
+};
+
+/* Keeps a buffer: a name, or a client that has looked one up. */
+struct alias {
+    const char *name; /* follows the record */
+    struct client *client;
+    uint64_t id;
+    struct buffer *buffer;
+    struct list entry;
 };
 
 struct edge {
@@ -96,21 +195,29 @@ enum task_state {
     TASK_WAITING, /* for inputs; a put, for its upload */
     TASK_QUEUED,  /* for room on a worker; a put, for any worker */
     TASK_ASSIGNED,
-    TASK_ENDED,
+    TASK_ENDED, /* if it has failed, its outputs may not have heard yet */
 };
 
 struct task {
     uint64_t id;
-    struct client *client;
+    uint64_t place;        /* in the order of submission, among all clients' tasks */
+    struct client *client; /* NULL once that has gone, and so is the function */
     struct function *function;
+    struct kind *kind;       /* until it ends */
+    struct queue *queue;     /* while it is queued */
     struct attempt *attempt; /* the one whose result will count */
-    uint64_t only_on;        /* a worker's id, or 0 */
+    uint64_t memory;         /* declared */
+    uint64_t footprint;      /* that and its inputs, once they all exist */
+    int32_t priority;
     enum task_state state;
-    uint32_t references; /* its uncollected outputs, and one while it has not ended */
+    uint32_t references; /* its uncollected outputs, and one until it is concluded */
     uint32_t input_count, output_count;
-    uint32_t missing;    /* inputs that are not ready */
-    uint32_t unplaced;   /* those of them that no attempt is making */
-    struct edge *inputs; /* both freed when it ends */
+    uint32_t missing;  /* inputs that are not ready */
+    uint32_t unplaced; /* those of them that no attempt is making */
+    uint32_t pulled;   /* inputs whose producers have been hurried along */
+    uint8_t recalls;
+    struct heap_node heap_node;
+    struct edge *inputs; /* both freed when it is concluded */
     struct span args;
     struct list client_entry, queue_entry;
     struct buffer outputs[];
@@ -119,40 +226,68 @@ struct task {
 struct attempt {
     uint64_t id;
     struct task *task; /* NULL once revoked: its result will not count */
+    struct kind *kind;
     struct worker *worker;
-    struct list entry;
-    uint64_t expected_duration;
+    struct list entry, movable_entry;
+    uint64_t share, expected_time, expected_growth;
+    uint64_t drains; /* the id of a worker whose memory its end will free, or 0 */
     uint64_t first_output;
     uint32_t output_count;
+    bool can_start;
 };
 
 struct replica {
     struct buffer *buffer;
     struct worker *worker;
     struct list buffer_entry, worker_entry;
-    bool is_present; /* and not just on its way */
+    uint32_t source;  /* the id of the worker that it is being fetched from, or 0 */
+    uint32_t serving; /* how many are being fetched from it */
+    bool is_present;  /* and not just on its way */
+};
+
+/* The replicas of a buffer that are on their way. */
+struct spread {
+    struct buffer *buffer;
+    struct list fetching, waiting; /* the second have no source yet */
+    struct heap_node heap_node;    /* while any wait: by when one goes ahead regardless */
 };
 
 struct scheduler {
     struct scheduler_options options;
     uint64_t now;
-    struct decoder decoder;
+    struct decoder decoder, needs_decoder;
 
     struct map peers;
-    struct list workers, away, senders;
+    struct list workers, away, leaving, senders;
+    void *worker_names, *names; /* trees, of peers and of aliases */
+    size_t worker_count;
+    uint64_t smallest_limit; /* of any worker that has ever joined */
     VEC(uint64_t) ended_sessions;
 
     struct list codes;
-    struct map functions, buffers, attempts;
-    uint64_t attempt_count; /* ever */
+    struct map functions;
+    struct id_map buffers, attempts;
+    uint64_t task_count, attempt_count; /* ever */
     size_t unfinished_count;
+    struct list doomed;    /* tasks that have failed, and whose outputs have not heard */
+    struct list put_queue; /* puts that wait for a first worker */
+    struct list put_turns; /* workers */
+    struct heap spreads;
+    struct speed speed; /* of all links together */
 
-    struct list any_queue, gpu_queue; /* tasks with no reason to prefer a worker */
-    struct list put_queue;            /* puts that wait for a first worker */
-    struct list misfits;              /* tasks whose only worker cannot run them */
-    uint64_t reconsider_at;           /* when waiting will have made a task worth moving */
+    struct list shared;  /* queues */
+    size_t ranked_count; /* of tasks with a priority in workers' queues */
+    uint64_t last_rank;
+    uint64_t fair_usage; /* that of the client who was served last */
+    struct list waking;  /* workers on their way into the next heap */
+    struct heap awake;   /* workers that may find a task, least loaded first */
+    struct heap resting; /* workers that have room, and found none */
+    struct list victims; /* workers that may have tasks to spare */
+    uint64_t steal_at, steal_patience;
+
     uint64_t weighing;
     VEC(uint64_t) scratch;
+    VEC(struct worker *) refusers;
 };
 
 static inline uint64_t buffer_id(const struct buffer *buffer)
@@ -165,100 +300,37 @@ static inline bool buffer_is_inline(const struct buffer *buffer)
     return buffer->value.size == buffer->size;
 }
 
+/* Of one that has been described. */
+static inline uint64_t pool_bytes_of(const struct buffer *buffer)
+{
+    return buffer_is_inline(buffer) ? 0 : buffer->size;
+}
+
+/* Whether nothing will want the buffer once this edge's task has ended. */
+static inline bool is_last_use(const struct edge *edge)
+{
+    const struct buffer *buffer = edge->buffer;
+    return !buffer->is_held && list_is_empty(&buffer->aliases) &&
+           buffer->consumers.next == buffer->consumers.previous;
+}
+
 static inline bool is_away(const struct worker *worker)
 {
     return !list_is_empty(&worker->peer.away_entry);
 }
 
-/* ---- peers.c: who is connected ---- */
+static inline uint64_t committed_bytes(const struct worker *worker)
+{
+    return worker->stored_bytes + worker->incoming_bytes + worker->promised_bytes;
+}
 
-bool peer_arrive(struct scheduler *, const struct scheduler_event *event, struct error *err);
-void peer_disconnect(struct scheduler *, struct peer *peer);
-void peer_remove(struct scheduler *, struct peer *peer);
-bool worker_join(struct scheduler *, struct worker *worker, const struct msg_join *join,
-                 struct error *err);
+/* Whether all that it has been given waits for memory. */
+static inline bool is_stuck(const struct worker *worker)
+{
+    return worker->attempt_count > 0 && worker->usage.stuck_count >= worker->attempt_count;
+}
 
-/* Both give NULL unless such a worker has joined. */
-struct worker *worker_by_id(const struct scheduler *, uint64_t id);
-struct worker *worker_by_name(const struct scheduler *, const char *name);
-
-/* The peer's outbox, which is then due to be sent. */
-struct bytes *outbox_of(struct scheduler *, struct peer *peer);
-#define SEND(scheduler, peer, ...) must(ENCODE(outbox_of(scheduler, peer), __VA_ARGS__))
-
-/* Checks that `count` ids from `id` are the client's own and new, and takes note of them. */
-bool client_claim_ids(struct client *client, uint64_t id, uint64_t count, struct error *err);
-
-/* ---- functions.c: code, and the functions in it ---- */
-
-bool code_add(struct scheduler *, struct client *client, const struct msg_code *piece,
-              struct error *err);
-bool function_define(struct scheduler *, struct client *client, const struct msg_function *message,
-                     struct error *err);
-/* Sends a worker the function, and its code, unless it has them. */
-void function_ship(struct scheduler *, struct function *function, struct worker *worker);
-void functions_remove(struct scheduler *, struct client *client);
-
-/* ---- graph.c: tasks and buffers, from submission to collection ---- */
-
-bool task_submit(struct scheduler *, struct client *client, const struct msg_submit *submit,
-                 struct error *err);
-bool task_put(struct scheduler *, struct client *client, const struct msg_put *put,
-              struct error *err);
-/* Publishes the outputs as they have been described. */
-void task_succeed(struct scheduler *, struct task *task);
-/* Fails it and all that depends on it. `worker` may be NULL. */
-void task_fail(struct scheduler *, struct task *task, const struct worker *worker,
-               treadle_status status, const char *format, ...) PRINTF_LIKE(5);
-void tasks_remove(struct scheduler *, struct client *client);
-
-/* NULL unless the client holds that buffer. */
-struct buffer *held_buffer(const struct scheduler *, const struct client *client, uint64_t id);
-/* Replaces what is known of a pending buffer. */
-void buffer_describe(struct buffer *buffer, uint64_t size, struct span layout, struct span value);
-bool buffer_check_description(uint64_t size, struct span layout, struct span value,
-                              struct error *err);
-void buffer_release(struct scheduler *, struct buffer *buffer);
-/* Its last copy has gone with `worker`. */
-void buffer_lose(struct scheduler *, struct buffer *buffer, const struct worker *worker);
-
-/* ---- replicas.c: which worker has which buffer ---- */
-
-void replica_add(struct buffer *buffer, struct worker *worker, bool is_present);
-/* Makes sure that a worker has, or is getting, a buffer that is ready. */
-void replica_provide(struct scheduler *, struct buffer *buffer, struct worker *worker);
-void replica_fetched(struct scheduler *, struct worker *worker, const struct msg_fetched *fetched);
-void replicas_drop(struct scheduler *, struct buffer *buffer);
-void replicas_lose(struct scheduler *, struct worker *worker);
-
-/* Tells a peer that a buffer is ready, and where. */
-void buffer_announce(struct scheduler *, struct buffer *buffer, struct peer *peer);
-/* The same again, unless the peer is being told already that it has no use for the buffer. */
-void buffer_locate(struct scheduler *, uint64_t id, struct peer *peer);
-void worker_drop_later(struct scheduler *, struct worker *worker, uint64_t buffer);
-void worker_send_drops(struct worker *worker);
-
-/* ---- attempts.c: tasks on workers ---- */
-
-void attempt_start(struct scheduler *, struct task *task, struct worker *worker);
-void attempt_revoke(struct scheduler *, struct attempt *attempt);
-bool attempt_output(struct scheduler *, struct worker *worker, const struct msg_output *output,
-                    struct error *err);
-bool attempt_end(struct scheduler *, struct worker *worker, const struct msg_ended *ended,
-                 struct error *err);
-/* Takes back everything on a worker that has left, and appends the tasks to `orphans`. */
-void attempts_abandon(struct scheduler *, struct worker *worker, struct list *orphans);
-
-/* ---- placement.c: which task goes where, and when ---- */
-
-/* Queues a task, if its inputs now allow it. */
-void placement_consider(struct scheduler *, struct task *task);
-void placement_run(struct scheduler *);
-uint64_t expected_duration(const struct function *function);
-void learn_duration(struct function *function, uint64_t duration);
-
-/* ---- inspect.c: what the cluster looks like ---- */
-
-void link_report_add(struct scheduler *, struct peer *peer, const struct msg_linked *linked);
-void link_reports_remove(struct scheduler *, struct peer *peer);
-void inspect(struct scheduler *, struct client *client, uint64_t request);
+static inline bool is_pinned(const struct kind *kind)
+{
+    return kind->workers.count == 1;
+}

@@ -14,9 +14,9 @@ static void assert_stops_cleanly(int signal_number)
     ck_assert_int_eq(process_stop(workers[0], signal_number), 0);
     ck_assert(has_ended(executor));
     eventually(has_ended(grandchild));
-    assert_fails(outcome_of(gate.future), TREADLE_LOST, "the only worker allowed has left");
+    await_explanation(gate.future, "waits for a worker named 'w0'");
 
-    treadle_future *pending = submit("nothing", );
+    treadle_future *pending = gate.future;
     ck_assert_int_eq(process_stop(scheduler, signal_number), 0);
     assert_fails(outcome_of(pending), TREADLE_LOST, "it has shut down");
     assert_fails(treadle_put(client, "", 0, &pending), TREADLE_LOST, "lost the scheduler");

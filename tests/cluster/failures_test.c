@@ -51,8 +51,10 @@ START_TEST(a_mistake_in_a_task_is_named)
     for (size_t i = 0; i < COUNT_OF(mistakes); i++)
         assert_fails(outcome_of(go_wrong(mistakes[i].how, )), mistakes[i].status,
                      mistakes[i].message);
-    assert_fails(outcome_of(submit("nothing", .worker = "w9")), TREADLE_NOT_FOUND,
-                 "no worker is named 'w9'");
+    treadle_future *put;
+    assert_fails(treadle_put_with(client, mistakes, 0, &TREADLE_PUT(.worker = "w9"), &put)
+                     ?: outcome_of(put),
+                 TREADLE_NOT_FOUND, "no worker is named 'w9'");
     assert_ok(outcome_of(submit("nothing", )));
 }
 END_TEST

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#define NO_SPILLING "--host-limit", "0", "--disk-limit", "0"
+
 /* Memory that is allocated and never written costs a test nothing. */
 static treadle_future *borrow(size_t size)
 {
@@ -24,13 +26,13 @@ START_TEST(the_pool_grows_by_slabs_up_to_its_limit)
     assert_ok(outcome_of(borrow(590 * MIB)));
     eventually(worker_now("w0")->pool_bytes == 590 * MIB);
     assert_fails(outcome_of(borrow(601 * MIB)), TREADLE_NO_MEMORY,
-                 "no room for 601 MiB: the worker's memory limit is 600 MiB");
+                 "it needs 601 MiB of memory, but the worker has a limit of 600 MiB");
 }
 END_TEST
 
 START_TEST(a_task_waits_for_room)
 {
-    start_cluster(1, ARGS("--memory-limit", "8MiB", "--memory-timeout", "never"));
+    start_cluster(1, ARGS(NO_SPILLING, "--memory-limit", "8MiB", "--memory-timeout", "never"));
     treadle_future *first = put_on("w0", 6 * MIB, 1);
     treadle_future *second = fill_on("w0", 6 * MIB, 2);
     treadle_future *dependent =
@@ -44,7 +46,7 @@ END_TEST
 
 START_TEST(a_full_pool_refuses_in_the_end_and_loses_nothing)
 {
-    start_cluster(2, ARGS("--memory-limit", "8MiB", "--memory-timeout", "20ms"));
+    start_cluster(2, ARGS(NO_SPILLING, "--memory-limit", "8MiB", "--memory-timeout", "20ms"));
     treadle_future *here = put_on("w0", 6 * MIB, 1);
     treadle_future *there = put_on("w1", 6 * MIB, 2);
     const char *why =
@@ -64,7 +66,7 @@ END_TEST
 START_TEST(far_more_than_the_pool_streams_through_it)
 {
     static treadle_future *verdicts[300];
-    start_cluster(2, ARGS("--memory-limit", "16MiB"));
+    start_cluster(2, ARGS(NO_SPILLING, "--memory-limit", "16MiB"));
     for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
         treadle_future *buffer = fill_on(i % 2 ? "w0" : NULL, MIB + i, i);
         verdicts[i] = submit("verify", WITH_INPUTS(buffer), WITH_ARGS(TREADLE_INT("seed", i)));

@@ -30,6 +30,7 @@ static void set_up(void)
     }
     setenv("TREADLE_CLUSTER_FILE", "cluster.yaml", true);
     setenv("TREADLE_CONNECT_TIMEOUT", "60s", true);
+    setenv("TREADLE_SPILL_DIR", ".", true);
     setenv("TREADLE_LOG_LEVEL", "debug", true);
     setenv("TREADLE_DEVICE", device_under_test(), true);
 }
@@ -54,7 +55,7 @@ static bool is_empty(const treadle_cluster *cluster)
     for (size_t i = 0; i < cluster->worker_count; i++) {
         const treadle_worker_info *worker = cluster->workers[i];
         held += worker->task_count + worker->buffer_count + worker->buffer_bytes +
-                worker->quarantined_bytes;
+                worker->quarantined_bytes + worker->host_bytes + worker->disk_bytes;
     }
     return held == 0;
 }
@@ -169,6 +170,16 @@ struct whereabouts whereabouts_on(const char *worker)
     assert_ok(treadle_get(client, future, &where, sizeof where, PATIENCE_MS));
     treadle_release(client, future);
     return where;
+}
+
+void await_explanation(treadle_future *future, const char *part)
+{
+    char text[1024] = "";
+    for (int tries = 0; tries < 10000 && !strstr(text, part); tries++) {
+        assert_ok(treadle_explain(client, future, text, sizeof text, PATIENCE_MS));
+        pause_between_tries();
+    }
+    assert_contains(text, part);
 }
 
 treadle_future *fill_on(const char *worker, size_t size, uint64_t seed)

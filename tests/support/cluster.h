@@ -69,6 +69,9 @@ treadle_status outcome_of(treadle_future *future);
 int64_t number_of(treadle_future *future);
 struct whereabouts whereabouts_on(const char *worker);
 
+/* Returns once treadle_explain() says this of it. */
+void await_explanation(treadle_future *future, const char *part);
+
 /* Buffers of the pattern `seed`. `worker` may be NULL. */
 treadle_future *fill_on(const char *worker, size_t size, uint64_t seed);
 treadle_future *put_on(const char *worker, size_t size, uint64_t seed);

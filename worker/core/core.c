@@ -1,5 +1,5 @@
 /* Turns events into calls on the other files of the core. */
-#include "worker/core/state.h"
+#include "worker/core/internal.h"
 
 struct worker_core *worker_core_create(const struct worker_options *options)
 {
@@ -8,39 +8,51 @@ struct worker_core *worker_core_create(const struct worker_options *options)
     core->options.memory_limit -= options->memory_limit % TREADLE_ALIGNMENT;
     core->deadline = NEVER;
     list_init(&core->codes);
+    core->stuck_since = core->unpark_at = NEVER;
+    list_init(&core->woken);
+    list_init(&core->queue);
+    list_init(&core->parked);
     list_init(&core->ready);
     list_init(&core->retries);
     list_init(&core->executors);
     list_init(&core->slabs);
     list_init(&core->requests);
     pool_init(&core->pool);
+    spill_init(core);
     return core;
+}
+
+static void destroy_function(struct task_function *function)
+{
+    if (function)
+        definition_free(&function->definition);
+    free(function);
 }
 
 void worker_core_destroy(struct worker_core *core)
 {
     for (size_t cursor = 0; core->jobs.count > 0;) {
-        const struct job *job = map_any(&core->jobs, &cursor);
+        const struct job *job = id_map_any(&core->jobs, &cursor);
         job_revoke(core, job->attempt);
     }
     for (size_t cursor = 0; core->copies.count > 0;) {
-        const struct copy *copy = map_any(&core->copies, &cursor);
+        const struct copy *copy = id_map_any(&core->copies, &cursor);
         copy_drop(core, copy->id);
     }
-    map_each(function, &core->functions, struct definition) {
-        definition_free(function);
-        free(function);
-    }
+    map_each(function, &core->functions, struct task_function)
+        destroy_function(function);
     list_each(code, &core->codes, struct code, node)
         code_destroy(code);
     slabs_free(core);
+    spill_free(core);
 
-    map_free(&core->jobs);
-    map_free(&core->copies);
+    id_map_free(&core->jobs);
+    id_map_free(&core->copies);
     map_free(&core->functions);
     bytes_free(&core->partial_code);
     bytes_free(&core->outbox);
     vec_free(&core->actions);
+    vec_free(&core->scratch);
     decoder_free(&core->decoder);
     free(core);
 }
@@ -55,8 +67,8 @@ static bool define_function(struct worker_core *core, const struct msg_function 
         return fail(err, TREADLE_PROTOCOL, "the function '%s' is defined twice", message->name);
     if (!definition_init(&definition, &core->codes, message, err))
         return false;
-    struct definition *function = NEW(struct definition);
-    *function = definition;
+    struct task_function *function = NEW(struct task_function);
+    function->definition = definition;
     must(map_put(&core->functions, message->id, function));
     return true;
 }
@@ -64,10 +76,7 @@ static bool define_function(struct worker_core *core, const struct msg_function 
 /* The scheduler has revoked its attempts already. */
 static void forget_function(struct worker_core *core, uint64_t id)
 {
-    struct definition *function = map_remove(&core->functions, id);
-    if (function)
-        definition_free(function);
-    free(function);
+    destroy_function(map_remove(&core->functions, id));
     executors_forget_function(core, id);
 }
 
@@ -88,8 +97,16 @@ static bool from_scheduler(void *context, const struct message *message, struct 
     case MSG_revoke:
         job_revoke(core, message->revoke.attempt);
         return true;
+    case MSG_recall:
+        jobs_recall(core, message->recall.attempts);
+        return true;
+    case MSG_forecast:
+        for (size_t i = 1; i < message->forecast.pairs.count; i += 2)
+            copy_forecast(core, message->forecast.pairs.items[i - 1],
+                          message->forecast.pairs.items[i]);
+        return true;
     case MSG_ready:
-        store_on_ready(core, &message->ready);
+        fetch_on_ready(core, &message->ready);
         return true;
     case MSG_drop:
         for (size_t i = 0; i < message->drop.buffers.count; i++)
@@ -116,9 +133,11 @@ static bool from_executor(void *context, const struct message *message, struct e
 static void end_turn(struct worker_core *core)
 {
     core->deadline = NEVER;
-    store_run(core);
-    memory_run(core);
+    fetches_run(core);
+    requests_run(core);
     jobs_run(core);
+    spill_run(core);
+    slabs_run(core);
     executors_run(core);
 
     if (memcmp(&core->usage, &core->reported_usage, sizeof core->usage) != 0)
@@ -136,7 +155,7 @@ bool worker_step(struct worker_core *core, const struct worker_event *event, str
         return message_each(&core->decoder, event->messages, from_executor,
                             &(struct reporter){core, executor_by_id(core, event->id)}, err);
     case CLIENT_OFFERED:
-        store_on_offer(core, event->id, event->offer);
+        fetch_on_offer(core, event->id, event->offer);
         break;
     case EXECUTOR_STARTED:
         executor_started(core, executor_by_id(core, event->id), event->claims);
@@ -151,10 +170,16 @@ bool worker_step(struct worker_core *core, const struct worker_event *event, str
         slab_destroyed(core, event->id);
         break;
     case TRANSFER_ENDED:
-        store_on_transfer_ended(core, event->pin, event->failure);
+        pin_on_ended(core, event->pin, event->failure);
         break;
     case TRANSFER_RELEASED:
-        store_on_transfer_released(core, event->pin);
+        pin_on_released(core, event->pin);
+        break;
+    case PIN_SPOILED:
+        pin_on_spoiled(core, event->pin, event->failure);
+        break;
+    case MOVE_ENDED:
+        spill_on_moved(core, event->move, event->failure);
         break;
     case WORKER_TURN_ENDED:
         end_turn(core);
@@ -181,6 +206,11 @@ struct bytes *worker_outbox(struct worker_core *core)
 struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor)
 {
     return &executor_by_id(core, executor)->outboxes;
+}
+
+const char *worker_problem(const struct worker_core *core)
+{
+    return core->spill.problem.message;
 }
 
 uint64_t worker_deadline(const struct worker_core *core)

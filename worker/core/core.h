@@ -14,11 +14,42 @@ struct worker_options {
     const char *name, *device; /* must outlive the core */
     uint64_t memory_limit, memory_timeout, idle_timeout, spin;
     size_t max_executors;
+    bool is_gpu;
+    uint64_t host_limit, disk_limit; /* for what is spilled; either may be 0 */
+    const char *spill_dir;           /* only to be named in messages */
 };
 
-/* Keeps some of the pool still while a transfer reads or writes it. The core owns it. */
+enum medium {
+    IN_POOL,
+    IN_HOST,
+    ON_DISK,
+    NOWHERE
+};
+
+/* What is on disk has a checksum for each part of this size. */
+#define CHECKSUM_GRAIN (2 * MIB)
+
+static inline size_t checksum_count(uint64_t size)
+{
+    return round_up(size, CHECKSUM_GRAIN) / CHECKSUM_GRAIN;
+}
+
+/* Where all the bytes of a buffer are. Host memory and the disk are one range of offsets each. */
+struct extent {
+    enum medium medium;
+    uint64_t slab, offset, size;
+    uint64_t *checksums; /* on disk: for the driver to fill when it writes, and to check against */
+};
+
+/* Bytes to copy in the background. A move from the disk to NOWHERE gives that space back. */
+struct move {
+    struct extent from, to;
+};
+
+/* Keeps some of a buffer still while a transfer reads or writes it. The core owns it. */
 struct pin {
     uint64_t slab, offset, size;
+    struct extent whole; /* which says in what medium */
 };
 
 struct worker_event {
@@ -32,6 +63,8 @@ struct worker_event {
         SLAB_DESTROYED,    /* `id` */
         TRANSFER_ENDED,    /* `pin`, and `failure` or NULL */
         TRANSFER_RELEASED, /* `pin`, which is freed */
+        PIN_SPOILED,       /* `pin`, `failure`: what it has on disk cannot be read */
+        MOVE_ENDED,        /* `move`, which is freed, and `failure` or NULL */
         WORKER_TURN_ENDED, /* no more events for now, or the deadline has come */
     } kind;
     uint64_t now;
@@ -40,6 +73,7 @@ struct worker_event {
     const struct msg_offer *offer;
     struct claims *claims;
     struct pin *pin;
+    struct move *move;
     const struct error *failure;
 };
 
@@ -50,11 +84,14 @@ struct worker_action {
         CREATE_SLAB,    /* `id`, `size` */
         DESTROY_SLAB,   /* `id`: no executor has it mapped */
         FETCH,          /* `buffer` from the peer `id` at `address`, into `pin` */
+        MOVE,           /* `move` */
+        RELEASE_HOST,   /* nothing is in host memory any more */
     } kind;
     uint64_t id, size, buffer;
     const struct msg_function *function;
     const char *address;
     struct pin *pin;
+    struct move *move;
 };
 
 /* What the core has to say. The driver takes from the front of these. */
@@ -64,7 +101,7 @@ struct executor_outboxes {
 
 struct worker_core *worker_core_create(const struct worker_options *options);
 
-/* Every executor must have exited, and every pin have been released. */
+/* Every executor must have exited, every move have ended, and every pin have been released. */
 void worker_core_destroy(struct worker_core *core);
 
 /* An error is the fault of whoever sent the messages. */
@@ -82,6 +119,9 @@ bool worker_next_action(struct worker_core *core, struct worker_action *action);
 
 struct bytes *worker_outbox(struct worker_core *core);
 struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor);
+
+/* Why it cannot spill, or "". */
+const char *worker_problem(const struct worker_core *core);
 
 /* When a turn must end even if nothing has happened, or NEVER. */
 uint64_t worker_deadline(const struct worker_core *core);

@@ -1,8 +1,5 @@
-/*
- * Executors start on demand, one for each runtime, and retire when idle or to make way. Only one
- * has tickets at a time, since a worker runs one task at a time.
- */
-#include "worker/core/state.h"
+/* Executors start on demand, for one runtime each, and retire when idle or to make way. */
+#include "worker/core/internal.h"
 
 /* How long a revoked task may run on. Most end by themselves, which spares the executor. */
 #define CANCEL_PATIENCE (500 * MILLISECOND)
@@ -21,10 +18,10 @@ struct executor *executor_by_id(const struct worker_core *core, uint64_t id)
     return NULL;
 }
 
-bool executor_suits(const struct executor *executor, const struct definition *function)
+bool executor_suits(const struct executor *executor, const struct task_function *function)
 {
     const struct msg_function *ours = &executor->runtime;
-    const struct msg_function *wanted = &function->message;
+    const struct msg_function *wanted = &function->definition.message;
     return executor->state <= EXECUTOR_RUNNING &&
            (map_get(&executor->functions, wanted->id) ||
             (strcmp(ours->language, wanted->language) == 0 &&
@@ -71,60 +68,57 @@ static void retire(struct worker_core *core, struct executor *executor)
     COMMAND(executor, retire, );
 }
 
-static struct job *oldest_job(const struct executor *executor)
+void executor_wanted(struct worker_core *core, const struct task_function *function)
 {
-    return in_flight(executor) ? executor->tickets[(executor->last_finished + 1) % TICKET_WINDOW]
-                               : NULL;
-}
-
-static bool can_take(const struct executor *executor, const struct job *job)
-{
-    const struct job *oldest = oldest_job(executor);
-    if (executor->state != EXECUTOR_RUNNING || in_flight(executor) == TICKET_WINDOW)
-        return false;
-    return in_flight(executor) == 0 || !(job->is_suspect || (oldest && oldest->is_suspect));
-}
-
-struct executor *executor_for(struct worker_core *core, const struct job *job)
-{
-    struct executor *suitable = NULL;
     struct executor *longest_idle = NULL;
     size_t count = 0;
     bool one_is_leaving = false;
     list_each(executor, &core->executors, struct executor, entry) {
-        if (executor_suits(executor, job->function))
-            suitable = executor;
-        else if (in_flight(executor) > 0)
-            return NULL;
-        else if (executor->state != EXECUTOR_RUNNING)
+        if (executor->state == EXECUTOR_STARTING)
+            return;
+        if (executor->state != EXECUTOR_RUNNING)
             one_is_leaving = true;
-        else if (!longest_idle || executor->idle_since < longest_idle->idle_since)
+        else if (executor->in_flight == 0 &&
+                 (!longest_idle || executor->idle_since < longest_idle->idle_since))
             longest_idle = executor;
         count++;
     }
-
-    if (suitable)
-        return can_take(suitable, job) ? suitable : NULL;
     if (count < core->options.max_executors)
-        start(core, &job->function->message);
+        start(core, &function->definition.message);
     else if (longest_idle && !one_is_leaving)
         retire(core, longest_idle);
-    return NULL;
+}
+
+static uint64_t time_to_kill_for(struct worker_core *core, struct job *job)
+{
+    if (!job || !job->is_revoked)
+        return NEVER;
+    return job->kill_at = min_u64(job->kill_at, core->now + CANCEL_PATIENCE);
+}
+
+/* A revoked task is in the way if its work is the next to end, or its function has not returned. */
+static uint64_t time_to_kill(struct worker_core *core, const struct executor *executor)
+{
+    if (executor->revoked_count == 0)
+        return executor->kill_at;
+    is_due(core, core->now + CANCEL_PATIENCE); /* it may come to be called with no word said */
+    uint64_t time = time_to_kill_for(core, job_with_ticket(executor, executor->claims->executing));
+    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
+        time = min_u64(time,
+                       time_to_kill_for(
+                           core, job_with_ticket(executor, executor->lanes[i]->last_finished + 1)));
+    return time;
 }
 
 void executors_run(struct worker_core *core)
 {
     list_each(executor, &core->executors, struct executor, entry) {
-        const struct job *oldest = oldest_job(executor);
-        if (oldest && oldest->is_revoked)
-            executor->kill_at = min_u64(executor->kill_at, core->now + CANCEL_PATIENCE);
-
-        if (executor->state == EXECUTOR_RUNNING && in_flight(executor) == 0 &&
+        if (executor->state == EXECUTOR_RUNNING && executor->in_flight == 0 &&
             (executor->codes.count >= CODE_COUNT_LIMIT ||
              is_due(core, time_after(executor->idle_since, core->options.idle_timeout))))
             retire(core, executor);
 
-        if (executor->state != EXECUTOR_KILLED && is_due(core, executor->kill_at)) {
+        if (executor->state != EXECUTOR_KILLED && is_due(core, time_to_kill(core, executor))) {
             executor->state = EXECUTOR_KILLED;
             act(core, (struct worker_action){.kind = KILL_EXECUTOR, .id = executor->id});
         }
@@ -133,18 +127,20 @@ void executors_run(struct worker_core *core)
 
 /* ---- Dying ---- */
 
-/* Takes every job out of the ring, oldest first. Returns how many had been started. */
-static size_t empty_ring(struct executor *executor, struct list *jobs)
+/* Takes every job out of its lanes, oldest first. Returns how many had been started. */
+static size_t empty_lanes(struct worker_core *core, struct executor *executor, struct list *jobs)
 {
     size_t started = 0;
-    while (in_flight(executor) > 0) {
-        struct job *job = executor->tickets[++executor->last_finished % TICKET_WINDOW];
-        if (!job)
-            continue;
-        job->was_started = !ticket_take_back(job);
-        job->executor = NULL;
-        started += job->was_started;
-        list_push_back(jobs, &job->entry);
+    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++) {
+        while (in_flight(executor->lanes[i]) > 0) {
+            struct job *job = lane_pop(core, executor->lanes[i]);
+            if (!job)
+                continue;
+            job->was_started = !claim_ticket(executor->claims, job->ticket, BY_WORKER);
+            started += job->was_started;
+            list_push_back(jobs, &job->entry);
+        }
+        free(executor->lanes[i]);
     }
     return started;
 }
@@ -158,13 +154,12 @@ static void settle_jobs(struct worker_core *core, struct executor *executor,
                         const struct error *cause)
 {
     bool crashed = executor->state != EXECUTOR_KILLED;
-    bool has_worked = executor->last_finished > 0;
     struct list jobs;
     list_init(&jobs);
-    size_t started = empty_ring(executor, &jobs);
+    size_t started = empty_lanes(core, executor, &jobs);
 
     struct list *waiting = executor->claims ? &jobs : &core->ready;
-    if (crashed && !has_worked && started == 0 && !list_is_empty(waiting))
+    if (crashed && !executor->has_worked && started == 0 && !list_is_empty(waiting))
         job_end(core, CONTAINER_OF(waiting->next, struct job, entry), 0, cause);
 
     for (struct job *job; (job = list_pop(&jobs, struct job, entry));) {
@@ -184,7 +179,6 @@ void executor_exited(struct worker_core *core, struct executor *executor,
     list_remove(&executor->request.entry);
     settle_jobs(core, executor, executor->last_words.status ? &executor->last_words : failure);
     lease_end(core, executor);
-    core->last_movement = core->now;
 
     ticket_forget_results(executor);
     vec_free(&executor->results);

@@ -1,12 +1,12 @@
 /*
  * The pool grows by slabs, up to the limit. When a request does not fit even so, leases are called
- * in and empty slabs are given back, to be replaced by one of the right size.
+ * in, copies are spilled, and empty slabs are given back, to be replaced by one of the right size.
  *
  * A slab is given back in three steps: executors unmap it, the driver has peers drop their mappings
  * and frees it, and only then does it stop counting against the limit.
  */
 #include "common/units.h"
-#include "worker/core/state.h"
+#include "worker/core/internal.h"
 
 /* Peers map a GPU slab once and keep the mapping, so a few large slabs are what makes them fast. */
 #define SMALLEST_SLAB (256 * MIB)
@@ -78,8 +78,7 @@ void slab_created(struct worker_core *core, uint64_t id, struct span handle,
 void slab_destroyed(struct worker_core *core, uint64_t id)
 {
     forget(core, slab_by_id(core, id));
-    core->last_movement = core->now;
-    core->grow_after = 0;
+    core->unpark_at = core->grow_after = 0;
 }
 
 void slabs_free(struct worker_core *core)
@@ -148,87 +147,140 @@ static void tend(struct worker_core *core, struct slab *slab, bool is_short_of_r
     }
 }
 
-/* ---- Requests ---- */
-
-void memory_request(struct worker_core *core, struct request *request)
+void slabs_run(struct worker_core *core)
 {
-    if (list_is_empty(&core->requests))
-        core->last_movement = core->now;
-    list_move_back(&core->requests, &request->entry);
-}
-
-static struct block *allocate(struct worker_core *core, const struct request *request)
-{
-    uint64_t size = request->size;
-    if (request->is_lease) {
-        uint64_t ample = min_u64(max_u64(ALLOCATIONS_PER_LEASE * size, SMALLEST_LEASE),
-                                 core->options.memory_limit / LEASES_PER_POOL);
-        for (; ample > size; ample /= 4) {
-            struct block *block = pool_alloc(&core->pool, ample);
-            if (block)
-                return block;
-        }
-    }
-    return pool_alloc(&core->pool, size);
-}
-
-/* A running task may yet free something, however long it takes. */
-static bool is_hopeless(struct worker_core *core)
-{
-    list_each(executor, &core->executors, struct executor, entry)
-        if (in_flight(executor) > 0)
-            return false;
-    return is_due(core, time_after(core->last_movement, core->options.memory_timeout));
-}
-
-static void refuse(struct worker_core *core, struct request *request)
-{
-    struct error why;
-    bool device_refused = core->growth_failure.status != TREADLE_OK;
-    error_set(&why, TREADLE_NO_MEMORY,
-              "no room for %s: the worker's memory limit is %s, and buffers hold %s%s%s",
-              format_size(request->size).text, format_size(core->options.memory_limit).text,
-              format_size(core->usage.buffer_bytes).text, device_refused ? "; " : "",
-              device_refused ? core->growth_failure.message : "");
-    request->refused(core, request, &why);
-}
-
-/* Returns whether some request has to wait for room that only others can make. */
-static bool serve_requests(struct worker_core *core)
-{
-    struct list unseen;
-    list_init(&unseen);
-    list_append_all(&unseen, &core->requests);
-
-    bool is_short_of_room = false;
-    for (struct request *request; (request = list_pop(&unseen, struct request, entry));) {
-        bool can_fit = request->size <= core->options.memory_limit;
-        struct block *block = can_fit ? allocate(core, request) : NULL;
-        if (block) {
-            core->last_movement = core->now;
-            request->granted(core, request, block);
-        } else if (can_fit && grow(core, block_size_for(request->size))) {
-            list_push_back(&core->requests, &request->entry);
-        } else if (can_fit && !request->is_lease && !is_hopeless(core)) {
-            list_push_back(&core->requests, &request->entry);
-            is_short_of_room = true;
-        } else {
-            refuse(core, request);
-            core->deadline = core->now; /* that may have freed something */
-        }
-    }
-    return is_short_of_room;
-}
-
-void memory_run(struct worker_core *core)
-{
-    bool is_short_of_room = serve_requests(core);
     list_each(executor, &core->executors, struct executor, entry) {
-        if (is_short_of_room && executor->lease && !executor->is_ending_lease) {
+        if (core->is_short_of_room && executor->lease && !executor->is_ending_lease) {
             COMMAND(executor, end_lease, );
             executor->is_ending_lease = true;
         }
     }
     list_each(slab, &core->slabs, struct slab, entry)
-        tend(core, slab, is_short_of_room);
+        tend(core, slab, core->is_short_of_room);
+    core->is_short_of_room = false;
+    core->was_waiting = !list_is_empty(&core->requests) || !list_is_empty(&core->queue) ||
+                        !list_is_empty(&core->parked);
+}
+
+/* ---- Finding room ---- */
+
+/* Whether a slab is about to be given back, which spilling more would not hasten. */
+static bool is_shrinking(const struct worker_core *core)
+{
+    list_each(slab, &core->slabs, struct slab, entry)
+        if (slab->state != SLAB_ACTIVE || pool_slab_is_empty(slab->first))
+            return true;
+    return false;
+}
+
+static bool has_idle_lease(const struct worker_core *core)
+{
+    list_each(executor, &core->executors, struct executor, entry)
+        if (executor->lease && executor->in_flight == 0)
+            return true;
+    return false;
+}
+
+enum prospect memory_find(struct worker_core *core, uint64_t size, bool may_spill,
+                          struct block **block)
+{
+    size = block_size_for(size);
+    while (!(*block = pool_alloc(&core->pool, size))) {
+        if (grow(core, size))
+            return ROOM_COMING;
+        if (!may_spill)
+            return ROOM_LACKING;
+        core->is_short_of_room = true;
+        if (is_shrinking(core) || has_idle_lease(core))
+            return ROOM_COMING;
+
+        /* If there is room enough, but in pieces, copies leave one by one until two pieces meet. */
+        uint64_t unused = core->usage.pool_bytes - core->usage.buffer_bytes;
+        if (!spill_out(core, size > unused ? size - unused : 1))
+            return core->spill.move_count > 0 ? ROOM_COMING : ROOM_LACKING;
+    }
+    return ROOM_FOUND;
+}
+
+static void explain_lack(const struct worker_core *core, uint64_t size, struct error *why)
+{
+    const char *device = core->growth_failure.status ? core->growth_failure.message : "";
+    const char *disk = core->spill.disk.first ? core->spill.problem.message : "its disk limit is 0";
+    error_set(why, TREADLE_NO_MEMORY,
+              "no room for %s: the worker's memory limit is %s, and buffers hold %s%s%s%s%s",
+              format_size(size).text, format_size(core->options.memory_limit).text,
+              format_size(core->usage.buffer_bytes).text, *device ? "; " : "", device,
+              *disk ? "; " : "", disk);
+}
+
+/*
+ * A running task or transfer may yet free something, however long it takes. Those that come soon
+ * after a refusal do not each wait all over again.
+ */
+bool memory_is_hopeless(struct worker_core *core, uint64_t size, struct error *why)
+{
+    core->stuck_since = min_u64(core->stuck_since, core->now);
+    uint64_t give_up_at = time_after(core->stuck_since, core->options.memory_timeout);
+    if (core->busy_share == 0 && core->transfer_count == 0 && is_due(core, give_up_at)) {
+        core->last_refusal = core->now;
+        explain_lack(core, size, why);
+        return true;
+    }
+    uint64_t retries[] = {give_up_at, core->grow_after, core->spill.write_after};
+    core->unpark_at = NEVER;
+    for (size_t i = 0; i < COUNT_OF(retries); i++)
+        if (retries[i] > core->now)
+            core->unpark_at = min_u64(core->unpark_at, retries[i]);
+    return false;
+}
+
+/* ---- Requests ---- */
+
+void memory_request(struct worker_core *core, struct request *request)
+{
+    list_move_back(&core->requests, &request->entry);
+}
+
+static struct block *ample_lease(struct worker_core *core, uint64_t size)
+{
+    uint64_t ample = min_u64(max_u64(ALLOCATIONS_PER_LEASE * size, SMALLEST_LEASE),
+                             core->options.memory_limit / LEASES_PER_POOL);
+    struct block *block = NULL;
+    for (; !block && ample > size; ample /= 4)
+        block = pool_alloc(&core->pool, ample);
+    return block;
+}
+
+/* False if it goes on waiting. */
+static bool serve(struct worker_core *core, struct request *request)
+{
+    struct error why;
+    struct block *block = request->is_lease ? ample_lease(core, request->size) : NULL;
+    bool can_fit = request->size <= core->options.memory_limit;
+    enum prospect prospect = block     ? ROOM_FOUND
+                             : can_fit ? memory_find(core, request->size, true, &block)
+                                       : ROOM_LACKING;
+    if (prospect == ROOM_COMING ||
+        (!block && can_fit && !request->is_lease && !memory_is_hopeless(core, request->size, &why)))
+        return false;
+    if (block) {
+        request->granted(core, request, block);
+    } else {
+        explain_lack(core, request->size, &why);
+        request->refused(core, request, &why);
+    }
+    return true;
+}
+
+void requests_run(struct worker_core *core)
+{
+    if (!core->was_waiting && core->now > core->last_refusal + SECOND)
+        core->stuck_since = NEVER;
+
+    struct list unseen;
+    list_init(&unseen);
+    list_append_all(&unseen, &core->requests);
+    for (struct request *request; (request = list_pop(&unseen, struct request, entry));)
+        if (!serve(core, request))
+            list_push_back(&core->requests, &request->entry);
 }

@@ -33,7 +33,7 @@ void pool_init(struct pool *pool);
 struct block *pool_add_slab(struct pool *pool, uint64_t slab, uint64_t size);
 bool pool_slab_is_empty(const struct block *first);
 
-/* Forgets the slab, and every block of it. */
+/* Forgets the slab, and every block of it. Accepts NULL. */
 void pool_remove_slab(struct block *first);
 
 /* NULL if no free block is large enough. `size` is not 0. */

@@ -1,21 +1,24 @@
 /* The worker's records, shared by the files of its core. */
 #pragma once
 
-#include "common/map.h"
+#include "common/heap.h"
+#include "common/id_map.h"
 #include "common/must.h"
 #include "proto/code.h"
 #include "proto/retry.h"
 #include "worker/core/core.h"
 #include "worker/core/pool.h"
 
-/* Something that waits for room in the pool. One of the two functions is called, at a turn's end.
+/* ---- Memory ---- */
+
+/* Something other than a job that waits for room. One of its functions is called at a turn's end.
  */
 struct request {
     struct list entry;
     uint64_t size;
     void (*granted)(struct worker_core *, struct request *, struct block *);
     void (*refused)(struct worker_core *, struct request *, const struct error *);
-    bool is_lease; /* would like more than `size`, and waits only for a new slab */
+    bool is_lease; /* would like more than `size`, and waits only for room that is on its way */
 };
 
 struct slab {
@@ -32,29 +35,45 @@ struct slab {
     uint64_t empty_since;
 };
 
+/* Host memory or the disk. Each is one range of offsets. */
+struct tier {
+    struct pool pool;
+    struct block *first; /* NULL if there is no such tier */
+};
+
+struct spill {
+    struct tier host, disk;
+    struct heap victims, host_victims; /* copies that may move down, the one needed last first */
+    struct list duplicates;            /* copies that are in the pool, and still on disk too */
+    struct list discards;              /* blocks of the disk that the driver has yet to clear */
+    size_t move_count;
+    uint64_t leaving_bytes, demoting_bytes; /* on their way out of the pool, and of host memory */
+    uint64_t clock;                         /* counts uses, to tell the least recent */
+    uint64_t host_empty_since;              /* NEVER while it is in use, or has been given back */
+    uint64_t write_after;                   /* the disk has refused a write */
+    struct error problem;
+};
+
+/* ---- Buffers ---- */
+
 enum copy_state {
     COPY_ABSENT,
-    COPY_AWAITING_ROOM,
+    COPY_RETRYING, /* until `retry_at`, and then until the scheduler has named a holder */
+    COPY_REMOTE,   /* it can be fetched, once there is room */
     COPY_FETCHING,
-    COPY_RETRYING, /* until `retry_at`, and then until the scheduler has answered */
+    COPY_SPILLED,
+    COPY_LOADING,
     COPY_RESIDENT,
 };
 
-/* This worker's copy of a buffer, or the promise of one. */
-struct copy {
-    uint64_t id;
-    enum copy_state state;
-    size_t references; /* attempts, pins, and the scheduler if `is_listed` */
-    size_t readers;    /* those of them that are inputs or pins */
-    bool is_listed;    /* the scheduler will say when to drop it */
-    bool is_promised;  /* to its last user, which may overwrite it at any moment */
-
-    uint64_t size;
-    struct span layout, value; /* owned */
-    struct block *block;       /* NULL if inline */
-
-    struct job *producer; /* until it ends */
-    struct list waiters;  /* jobs */
+/* What only a copy that is too large to be inline needs. */
+struct storage {
+    struct copy *copy;
+    struct block *block, *host, *disk; /* any may be NULL */
+    uint64_t *checksums;               /* of what is on disk */
+    size_t lends;                      /* transfers and moves that use one of those blocks */
+    struct heap_node victim_node, host_victim_node;
+    struct list duplicate_entry;
 
     uint64_t holder;
     char *address; /* "" if the holder is a client */
@@ -63,28 +82,81 @@ struct copy {
     struct request request; /* its entry is also the place in core->retries */
 };
 
+/* This worker's copy of a buffer, or the promise of one. */
+struct copy {
+    uint64_t id;
+    enum copy_state state;
+    bool is_listed;      /* the scheduler will say when to drop it */
+    bool is_promised;    /* to its last user, which may overwrite it at any moment */
+    bool is_counted;     /* only while a job's inputs are being added up */
+    uint32_t references; /* jobs, lends, and the scheduler if `is_listed` */
+    uint32_t readers;    /* jobs that have it as an input */
+    uint32_t pins;       /* those of them that keep it in the pool */
+    uint64_t next_use;   /* as in the `forecast` message */
+
+    uint64_t size;
+    struct span layout, value; /* owned */
+    struct storage *storage;   /* NULL if inline, or not described yet */
+
+    struct job *producer; /* until it ends */
+    struct list waiters;  /* jobs */
+};
+
+static inline struct block *block_of(const struct copy *copy)
+{
+    return copy->storage ? copy->storage->block : NULL;
+}
+
+/* ---- Tasks ---- */
+
+struct task_function {
+    struct definition definition;
+    uint64_t appetite; /* what its last run allocated */
+};
+
+enum job_stage {
+    JOB_WAITING,  /* until it is known where each input will come from */
+    JOB_QUEUED,   /* for memory, and holding none */
+    JOB_PINNING,  /* the first of those, and holding what it has got so far */
+    JOB_ADMITTED, /* it has room for its inputs and outputs; it waits for them, or runs */
+};
+
 /* An attempt, as the worker has it. */
 struct job {
     uint64_t attempt;
-    const struct definition *function; /* not to be used once revoked */
+    struct task_function *function; /* not to be used once revoked */
     struct span args;
+    uint64_t share;
     struct copy **inputs, **outputs;
     bool *is_last_use;
     uint32_t input_count, output_count;
-    uint32_t checked;  /* inputs that were found usable */
-    struct list entry; /* in a copy's waiters, or in core->ready */
+    enum job_stage stage;
+    uint32_t checked;  /* inputs that this stage is done with */
+    struct list entry; /* in a copy's waiters, or in one of the core's lists */
 
-    struct executor *executor; /* while it has a ticket */
-    uint64_t ticket;
+    uint64_t need;   /* for outputs and scratch: declared, or what it starved of */
+    uint64_t wanted; /* the reservation that it is being admitted with, which may be a guess */
+    struct block *reservation;
     VEC(struct block *) blocks;
     uint64_t appetite; /* what it has asked for in this run */
-    struct request request;
-    struct block *reservation; /* for a rerun after starving */
+
+    struct lane *lane; /* while it has a ticket */
+    uint64_t ticket;
+    uint64_t kill_at; /* once it is revoked and in the way */
 
     bool is_revoked;
+    bool has_starved;
+    bool is_gathering;    /* the pool is too fragmented for it, so it needs one block for all */
     bool was_started;     /* by an executor that has just died */
     bool is_suspect;      /* in flight at a crash, so it runs alone */
     bool has_overwritten; /* an input, so it cannot run again */
+};
+
+struct lane {
+    struct executor *executor;
+    uint64_t last_issued, last_finished;
+    uint64_t share;                     /* of the worker, that it takes while it has tickets */
+    struct job *tickets[TICKET_WINDOW]; /* NULL where one was taken back */
 };
 
 struct executor {
@@ -100,8 +172,11 @@ struct executor {
     struct claims *claims;
     struct executor_outboxes outboxes;
 
-    struct job *tickets[TICKET_WINDOW]; /* NULL where one was taken back */
-    uint64_t last_issued, last_finished;
+    struct lane *lanes[LANE_COUNT]; /* made when first used */
+    size_t in_flight, revoked_count;
+    bool has_worked;
+    bool is_exclusive; /* since it was last idle, it has had a ticket that must not share it */
+    bool has_suspect;
     VEC(struct msg_result) results; /* of the next to finish, with bytes of their own */
 
     struct map functions, slabs; /* that it has */
@@ -123,19 +198,32 @@ struct worker_core {
     VEC(struct worker_action) actions;
     size_t actions_taken;
     uint64_t last_id; /* of slabs and executors */
+    VEC(uint64_t) scratch;
 
     struct list codes;
     struct bytes partial_code;
-    struct map functions; /* struct definition */
+    struct map functions;
 
-    struct map copies, jobs;
-    struct list ready, retries;
+    struct id_map copies, jobs;
+    struct list retries;
+    size_t transfer_count; /* under way */
+
+    struct list woken;  /* jobs whose inputs have news */
+    struct list queue;  /* jobs that wait for memory */
+    struct list parked; /* those of them that nothing here can make room for */
+    struct list ready;  /* jobs that wait for a ticket */
+    size_t admitted_count;
     struct list executors;
+    uint64_t busy_share; /* of all lanes that have tickets */
 
     struct pool pool;
     struct list slabs, requests;
-    uint64_t last_movement; /* of memory or of tasks, which is what requests wait for */
-    uint64_t grow_after;    /* the device has refused a slab */
+    struct spill spill;
+    bool is_short_of_room; /* in this turn */
+    bool was_waiting;      /* something did, for room, when the last turn ended */
+    uint64_t stuck_since;  /* NEVER if memory has been freed, or a task has ended, since */
+    uint64_t last_refusal, unpark_at;
+    uint64_t grow_after; /* the device has refused a slab */
     struct error growth_failure;
     struct msg_usage usage, reported_usage;
 };
@@ -156,72 +244,14 @@ static inline bool is_due(struct worker_core *core, uint64_t time)
     return time <= core->now;
 }
 
-static inline size_t in_flight(const struct executor *executor)
+/* Something has happened that may have made room. */
+static inline void note_movement(struct worker_core *core)
 {
-    return executor->last_issued - executor->last_finished;
+    core->stuck_since = NEVER;
+    core->unpark_at = 0;
 }
 
-/* ---- memory.c: slabs, and those who wait for room in them ---- */
-
-void memory_request(struct worker_core *, struct request *request);
-void memory_run(struct worker_core *);
-void slab_created(struct worker_core *, uint64_t id, struct span handle,
-                  const struct error *failure);
-void slab_destroyed(struct worker_core *, uint64_t id);
-void slabs_share(struct worker_core *, struct executor *executor);
-void slabs_free(struct worker_core *);
-
-/* ---- store.c: copies of buffers, and fetching and serving them ---- */
-
-/* Finds or creates it. */
-struct copy *copy_acquire(struct worker_core *, uint64_t id);
-void copy_release(struct worker_core *, struct copy *copy);
-/* Makes it resident: in `block`, which it takes, or inline. */
-void copy_fill(struct worker_core *, struct copy *copy, struct block *block);
-void copy_describe(struct copy *copy, uint64_t size, struct span layout, struct span value);
-/* Returns its block, and leaves it absent. */
-struct block *copy_take_block(struct worker_core *, struct copy *copy);
-void copy_list(struct copy *copy);
-void copy_drop(struct worker_core *, uint64_t id);
-
-void store_on_ready(struct worker_core *, const struct msg_ready *ready);
-void store_on_offer(struct worker_core *, uint64_t client, const struct msg_offer *offer);
-void store_on_transfer_ended(struct worker_core *, struct pin *base, const struct error *failure);
-void store_on_transfer_released(struct worker_core *, struct pin *base);
-void store_run(struct worker_core *);
-
-/* ---- jobs.c: attempts, from assignment to their end ---- */
-
-bool job_assign(struct worker_core *, const struct msg_assign *assign, struct error *err);
-void job_revoke(struct worker_core *, uint64_t attempt);
-/* Puts it where it belongs: behind an input that is not usable yet, or among the ready. */
-void job_reconsider(struct worker_core *, struct job *job);
-void jobs_wake(struct worker_core *, struct copy *copy);
-/* Reports its end, and frees it. `failure` is NULL if its outputs have been filled. */
-void job_end(struct worker_core *, struct job *job, uint64_t duration, const struct error *failure);
-/* It had a ticket that came to nothing. With `is_starved`, it first waits for what it asked for. */
-void job_rerun(struct worker_core *, struct job *job, bool is_starved);
-/* Gives tickets to the ready, in order. */
-void jobs_run(struct worker_core *);
-
-/* ---- executors.c: their lives ---- */
-
-struct executor *executor_by_id(const struct worker_core *, uint64_t id);
-bool executor_suits(const struct executor *executor, const struct definition *function);
-/* The executor that can take a job now, or NULL if it must wait. */
-struct executor *executor_for(struct worker_core *, const struct job *job);
-void executor_started(struct worker_core *, struct executor *executor, struct claims *claims);
-void executor_exited(struct worker_core *, struct executor *executor, const struct error *failure);
-void executors_forget_function(struct worker_core *, uint64_t id);
-void executors_run(struct worker_core *);
-
-/* ---- tickets.c: jobs in an executor's ring ---- */
-
-void ticket_issue(struct executor *executor, struct job *job);
-/* False if the executor has started it. */
-bool ticket_take_back(struct job *job);
-bool ticket_on_report(struct worker_core *, struct executor *executor,
-                      const struct message *message, struct error *err);
-void ticket_forget_results(struct executor *executor);
-/* Frees what is left of the lease. */
-void lease_end(struct worker_core *, struct executor *executor);
+static inline size_t in_flight(const struct lane *lane)
+{
+    return lane->last_issued - lane->last_finished;
+}

@@ -3,7 +3,7 @@
  * much it has taken from its lease, never where: whatever a task has done to it, the books stay
  * right.
  */
-#include "worker/core/state.h"
+#include "worker/core/internal.h"
 
 /* ---- Issuing ---- */
 
@@ -26,7 +26,9 @@ static void teach(struct executor *executor, const struct definition *function)
 static struct msg_operand operand_for(const struct job *job, uint32_t index)
 {
     const struct copy *input = job->inputs[index];
-    struct msg_operand operand = {.is_last_use = job->is_last_use[index] && input->readers == 1};
+    bool is_lent = input->storage && input->storage->lends > 0;
+    struct msg_operand operand = {.is_last_use =
+                                      job->is_last_use[index] && input->readers == 1 && !is_lent};
     if (input->state != COPY_RESIDENT) {
         operand.producer = input->producer->ticket;
         operand.output = input->id - input->producer->outputs[0]->id;
@@ -35,43 +37,41 @@ static struct msg_operand operand_for(const struct job *job, uint32_t index)
     operand.size = input->size;
     operand.layout = input->layout;
     operand.value = input->value;
-    if (input->block) {
-        operand.slab = input->block->slab;
-        operand.offset = input->block->offset;
+    if (block_of(input)) {
+        operand.slab = block_of(input)->slab;
+        operand.offset = block_of(input)->offset;
     }
     return operand;
 }
 
-void ticket_issue(struct executor *executor, struct job *job)
+void ticket_issue(struct worker_core *core, struct lane *lane, struct job *job)
 {
-    job->executor = executor;
-    job->ticket = ++executor->last_issued;
+    struct bytes *work = &lane->executor->outboxes.work;
+    lane_push(core, lane, job);
     job->appetite = 0;
-    executor->tickets[job->ticket % TICKET_WINDOW] = job;
-
-    struct bytes *work = &executor->outboxes.work;
-    teach(executor, job->function);
+    teach(lane->executor, &job->function->definition);
     for (uint32_t i = 0; i < job->input_count; i++) {
         struct msg_operand operand = operand_for(job, i);
         job->inputs[i]->is_promised |= operand.is_last_use;
         must(message_encode(work, MSG_operand, &operand));
     }
-    must(ENCODE(work, run, job->function->message.id, job->output_count, job->args));
+    struct block reserved = job->reservation ? *job->reservation : (struct block){0};
+    must(ENCODE(work, run, job->function->definition.message.id, job->output_count, job->args,
+                lane_of_ticket(job->ticket), reserved.slab, reserved.offset, reserved.size));
 }
 
 bool ticket_take_back(struct job *job)
 {
-    if (!claim_ticket(job->executor->claims, job->ticket, BY_WORKER))
+    if (!claim_ticket(job->lane->executor->claims, job->ticket, BY_WORKER))
         return false;
-    job->executor->tickets[job->ticket % TICKET_WINDOW] = NULL;
-    job->executor = NULL;
+    job->lane->tickets[job->ticket % TICKET_WINDOW] = NULL;
+    job->lane = NULL;
     return true;
 }
 
 static struct job *job_of(const struct executor *executor, uint64_t ticket, struct error *err)
 {
-    bool is_in_flight = ticket > executor->last_finished && ticket <= executor->last_issued;
-    struct job *job = is_in_flight ? executor->tickets[ticket % TICKET_WINDOW] : NULL;
+    struct job *job = job_with_ticket(executor, ticket);
     if (!job)
         error_set(err, TREADLE_PROTOCOL, "it has no ticket %lu", ticket);
     return job;
@@ -86,23 +86,19 @@ void lease_end(struct worker_core *core, struct executor *executor)
     executor->is_ending_lease = false;
 }
 
-static void grant_lease(struct executor *executor, struct block *block)
-{
-    executor->lease = block;
-    COMMAND(executor, lease, block->slab, block->offset, block->size);
-}
-
 static void on_room(struct worker_core *core, struct request *request, struct block *block)
 {
     (void)core;
-    grant_lease(CONTAINER_OF(request, struct executor, request), block);
+    struct executor *executor = CONTAINER_OF(request, struct executor, request);
+    executor->lease = block;
+    COMMAND(executor, lease, block->slab, block->offset, block->size);
 }
 
 static void on_no_room(struct worker_core *core, struct request *request, const struct error *why)
 {
     (void)core, (void)why;
     struct executor *executor = CONTAINER_OF(request, struct executor, request);
-    struct job *job = executor->tickets[executor->needy_ticket % TICKET_WINDOW];
+    struct job *job = job_with_ticket(executor, executor->needy_ticket);
     if (job)
         job->appetite += request->size;
     COMMAND(executor, lease, .size = 0);
@@ -118,11 +114,6 @@ static bool on_need(struct worker_core *core, struct executor *executor,
         return fail(err, TREADLE_PROTOCOL, "it asks for %lu bytes", need->size);
 
     lease_end(core, executor);
-    if (job->reservation && job->reservation->size >= need->size) {
-        grant_lease(executor, job->reservation);
-        job->reservation = NULL;
-        return true;
-    }
     executor->needy_ticket = need->ticket;
     executor->request.size = need->size;
     executor->request.is_lease = true;
@@ -136,12 +127,13 @@ static bool on_allocated(struct executor *executor, const struct msg_allocated *
                          struct error *err)
 {
     struct job *job = job_of(executor, allocated->ticket, err);
-    struct block *block = executor->lease;
     if (!job)
         return false;
+    struct block **source = allocated->is_reserved ? &job->reservation : &executor->lease;
+    struct block *block = *source;
     if (!block || allocated->size == 0 || allocated->size > block->size)
         return fail(err, TREADLE_PROTOCOL, "it has allocated beyond its lease");
-    executor->lease = block_split(block, allocated->size);
+    *source = block_split(block, allocated->size);
     job->appetite += block->size;
     must(vec_push(&job->blocks, block));
     return true;
@@ -175,8 +167,8 @@ static struct block *take_block(struct worker_core *core, struct job *job,
                                 const struct msg_result *result)
 {
     if (result->input > 0 && result->input <= job->input_count &&
-        job->is_last_use[result->input - 1])
-        return copy_take_block(core, job->inputs[result->input - 1]);
+        job->inputs[result->input - 1]->is_promised)
+        return copy_take_block(core, job->inputs[result->input - 1], COPY_ABSENT);
     if (result->block == 0 || result->block > job->blocks.count)
         return NULL;
     struct block *block = job->blocks.items[result->block - 1];
@@ -207,10 +199,10 @@ static bool fill_outputs(struct worker_core *core, struct job *job, struct error
     for (uint32_t i = 0; i < job->input_count; i++)
         if (job->inputs[i]->state != COPY_RESIDENT)
             return fail(err, TREADLE_PROTOCOL, "it has finished a task before its inputs");
-    vec_each(result, &job->executor->results) {
+    vec_each(result, &job->lane->executor->results) {
         if (!fill_output(core, job, result, err)) {
             for (uint32_t i = 0; i < job->output_count; i++)
-                must(vec_push(&job->blocks, copy_take_block(core, job->outputs[i])));
+                must(vec_push(&job->blocks, copy_take_block(core, job->outputs[i], COPY_ABSENT)));
             return false;
         }
     }
@@ -222,7 +214,6 @@ static bool fill_outputs(struct worker_core *core, struct job *job, struct error
 
 static void conclude(struct worker_core *core, struct job *job, const struct msg_finished *finished)
 {
-    job->executor = NULL;
     if (finished->outcome == OUTCOME_DONE) {
         job_end(core, job, finished->duration, NULL);
     } else if (finished->outcome == OUTCOME_FAILED) {
@@ -237,17 +228,16 @@ static void conclude(struct worker_core *core, struct job *job, const struct msg
 static bool on_finished(struct worker_core *core, struct executor *executor,
                         const struct msg_finished *finished, struct error *err)
 {
-    if (in_flight(executor) == 0)
+    struct lane *lane = finished->lane < LANE_COUNT ? executor->lanes[finished->lane] : NULL;
+    if (!lane || in_flight(lane) == 0)
         return fail(err, TREADLE_PROTOCOL, "it has finished more than it was given");
-    struct job *job = executor->tickets[(executor->last_finished + 1) % TICKET_WINDOW];
+    struct job *job = job_with_ticket(executor, lane->last_finished + 1);
     if (job && finished->outcome == OUTCOME_DONE && !fill_outputs(core, job, err))
         return false;
 
     ticket_forget_results(executor);
-    executor->last_finished++;
-    executor->idle_since = core->last_movement = core->now;
-    if (executor->state == EXECUTOR_RUNNING)
-        executor->kill_at = NEVER;
+    executor->has_worked = true;
+    lane_pop(core, lane);
     if (job)
         conclude(core, job, finished);
     return true;

@@ -33,18 +33,18 @@ api_fail(treadle_call *api, const char *format, va_list arguments)
     return fail_with(call_of(api), TREADLE_FAILED, format, arguments);
 }
 
-/* There is one stream, so the two scopes last equally long. */
 static void *api_state(treadle_call *api, treadle_scope scope, treadle_create_fn *create,
                        treadle_destroy_fn *destroy)
 {
     struct executor *executor = call_of(api)->executor;
+    const struct lane *lane = scope == TREADLE_PER_STREAM ? call_of(api)->lane : NULL;
     vec_each(state, &executor->states)
-        if (state->create == create && state->scope == scope)
+        if (state->create == create && state->lane == lane)
             return state->value;
 
     void *value = create(api);
     if (value)
-        must(vec_push(&executor->states, (struct state){scope, create, destroy, value}));
+        must(vec_push(&executor->states, (struct state){lane, create, destroy, value}));
     else
         call_fail(call_of(api), TREADLE_FAILED, "its state could not be created");
     return value;
@@ -53,18 +53,21 @@ static void *api_state(treadle_call *api, treadle_scope scope, treadle_create_fn
 void call_function(struct executor *executor, const struct loaded_function *function,
                    const struct msg_run *run, struct ticket *ticket)
 {
+    struct lane *lane = executor->lanes[run->lane];
     struct call call = {
         .api = {.struct_size = sizeof call.api,
                 .input_count = executor->inputs.count,
                 .output_count = run->output_count,
-                .stream = function->is_cuda ? executor->stream : NULL,
+                .stream = function->is_cuda ? lane->stream : NULL,
                 .worker = executor->worker_name,
                 .args = run->args.data,
                 .args_size = run->args.size,
                 .state = api_state,
                 .set_failure = api_fail},
         .executor = executor,
+        .lane = lane,
         .ticket = ticket,
+        .reservation = room_at(executor, run->slab, run->offset, run->size),
         .is_cuda = function->is_cuda,
     };
     values_connect(&call.api);

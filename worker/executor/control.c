@@ -7,18 +7,6 @@
 
 /* ---- Waiting ---- */
 
-/*
- * A GPU's event cannot be slept on together with the bell, and a host function would stall the
- * stream and never run after an error. So the event is polled, at a sixteenth of the time that the
- * task has taken so far.
- */
-static uint64_t time_to_next_poll(const struct executor *executor, uint64_t now)
-{
-    const struct ticket *oldest = &executor->tickets[(executor->last_reported + 1) % TICKET_WINDOW];
-    uint64_t running = now - max_u64(oldest->started, executor->last_end);
-    return min_u64(max_u64(running / 16, 10 * MICROSECOND), 5 * MILLISECOND);
-}
-
 static void sleep_on_bell(struct executor *executor, unsigned pipes, uint64_t longest)
 {
     if (channel_arm(&executor->channel, pipes)) {
@@ -36,10 +24,7 @@ void wait_for_news(struct executor *executor, unsigned pipes)
     if (now - executor->last_active < executor->spin)
         sched_yield();
     else
-        sleep_on_bell(executor, pipes,
-                      executor->last_reported < executor->last_enqueued
-                          ? time_to_next_poll(executor, now)
-                          : NEVER);
+        sleep_on_bell(executor, pipes, time_to_next_poll(executor, now));
 }
 
 void flush_reports(struct executor *executor)
@@ -64,7 +49,6 @@ static bool start(struct executor *executor, const struct msg_start_executor *me
     if (!executor->device)
         return fail_within(err, "its executor cannot start");
     executor->device->ops->bind(executor->device);
-    executor->stream = executor->device->ops->stream(executor->device);
     executor->worker_name = must_copy_text(message->worker);
     executor->spin = message->spin;
     return true;
@@ -88,11 +72,15 @@ static void unmap_slab(struct executor *executor, uint64_t id)
     TELL_WORKER(executor, unmap_slab, id);
 }
 
+struct room room_at(const struct executor *executor, uint64_t slab, uint64_t offset, uint64_t size)
+{
+    const struct slab_memory *memory = map_get(&executor->slabs, slab);
+    return memory ? (struct room){memory->base + offset, size} : (struct room){0};
+}
+
 static void take_lease(struct executor *executor, const struct msg_lease *lease)
 {
-    const struct slab_memory *slab = map_get(&executor->slabs, lease->slab);
-    executor->lease = slab ? slab->base + lease->offset : NULL;
-    executor->lease_size = lease->size;
+    executor->lease = room_at(executor, lease->slab, lease->offset, lease->size);
     executor->awaits_lease = false;
 }
 
@@ -111,9 +99,9 @@ static bool obey(struct executor *executor, const struct message *message, struc
         take_lease(executor, &message->lease);
         return true;
     case MSG_end_lease:
-        if (executor->lease_size > 0)
+        if (executor->lease.size > 0)
             TELL_WORKER(executor, end_lease, );
-        executor->lease_size = 0;
+        executor->lease.size = 0;
         return true;
     case MSG_code:
         if (!code_receive(&executor->codes, &executor->partial_code, &message->code, &code, err))
@@ -159,28 +147,30 @@ bool handle_control(struct executor *executor)
 
 /* ---- Allocating ---- */
 
-static void renew_lease(struct executor *executor, uint64_t size)
+static void renew_lease(struct executor *executor, uint64_t ticket, uint64_t size)
 {
-    executor->lease_size = 0;
+    executor->lease.size = 0;
     executor->awaits_lease = true;
     executor->last_active = uv_hrtime();
-    TELL_WORKER(executor, need, executor->last_started, size);
+    TELL_WORKER(executor, need, ticket, size);
     flush_reports(executor);
     while (executor->awaits_lease)
         if (!report_finished(executor) && !handle_control(executor))
             wait_for_news(executor, 1U << CONTROL_PIPE);
 }
 
-char *lease_allocate(struct executor *executor, uint64_t size)
+char *pool_allocate(struct call *call, uint64_t size)
 {
+    struct executor *executor = call->executor;
     size = round_up(size, TREADLE_ALIGNMENT);
-    if (size > executor->lease_size)
-        renew_lease(executor, size);
-    if (size > executor->lease_size)
+    bool is_reserved = size <= call->reservation.size;
+    struct room *room = is_reserved ? &call->reservation : &executor->lease;
+    if (size > room->size)
+        renew_lease(executor, call->lane->last_started, size);
+    if (size > room->size)
         return NULL;
-    char *block = executor->lease;
-    executor->lease += size;
-    executor->lease_size -= size;
-    TELL_WORKER(executor, allocated, executor->last_started, size);
-    return block;
+    room->start += size;
+    room->size -= size;
+    TELL_WORKER(executor, allocated, call->lane->last_started, size, is_reserved);
+    return room->start - size;
 }

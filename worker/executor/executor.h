@@ -40,6 +40,19 @@ struct ticket {
     uint64_t started;
 };
 
+struct lane {
+    void *stream;
+    uint64_t last_started, last_enqueued, last_reported;
+    uint64_t last_end; /* when the last reported task's work ended */
+    struct ticket tickets[TICKET_WINDOW];
+};
+
+/* What is left of a lease or a reservation. */
+struct room {
+    char *start;
+    uint64_t size;
+};
+
 typedef treadle_status task_function(treadle_call *call);
 
 struct loaded_function {
@@ -54,7 +67,7 @@ struct plugin {
 };
 
 struct state {
-    treadle_scope scope;
+    const struct lane *lane; /* NULL if it is for the whole executor */
     treadle_create_fn *create;
     treadle_destroy_fn *destroy;
     void *value;
@@ -66,14 +79,12 @@ struct executor {
     struct decoder control_decoder, work_decoder;
 
     struct device *device;
-    void *stream;
     char *worker_name;
     uint64_t spin;
     bool is_retiring;
 
     struct map slabs; /* struct slab_memory */
-    char *lease;
-    uint64_t lease_size;
+    struct room lease;
     bool awaits_lease;
 
     struct list codes;
@@ -82,9 +93,7 @@ struct executor {
     VEC(struct plugin) plugins;
     VEC(struct state) states;
 
-    struct ticket tickets[TICKET_WINDOW];
-    uint64_t last_started, last_enqueued, last_reported;
-    uint64_t last_end; /* when the last reported task's work ended */
+    struct lane *lanes[LANE_COUNT]; /* made when first used, in order */
     uint64_t last_active;
 
     /* Of the next task to start */
@@ -98,7 +107,9 @@ struct executor {
 struct call {
     treadle_call api;
     struct executor *executor;
+    struct lane *lane; /* whose last started ticket it is */
     struct ticket *ticket;
+    struct room reservation;
     bool is_cuda;
     uint64_t block_count;
     msgpack_object args; /* nil until they are first asked for */
@@ -121,8 +132,10 @@ void flush_reports(struct executor *executor);
 bool handle_control(struct executor *executor);
 /* Spins, or sleeps until one of the pipes in the mask has something or the GPU may be done. */
 void wait_for_news(struct executor *executor, unsigned pipes);
-/* Takes from the lease, or asks for another. NULL if the pool has no room. */
-char *lease_allocate(struct executor *executor, uint64_t size);
+/* Takes from the reservation or the lease, or asks for another. NULL if the pool has no room. */
+char *pool_allocate(struct call *call, uint64_t size);
+/* `slab` may be 0, for no room. */
+struct room room_at(const struct executor *executor, uint64_t slab, uint64_t offset, uint64_t size);
 
 /* ---- plugins.c: loading code ---- */
 
@@ -138,6 +151,8 @@ bool function_resolve(struct executor *executor, struct loaded_function *functio
 bool run_work(struct executor *executor);
 /* Reports the tasks whose work has ended on the device. True if there were any. */
 bool report_finished(struct executor *executor);
+/* When the GPU's work should next be looked at, or NEVER if there is none. */
+uint64_t time_to_next_poll(const struct executor *executor, uint64_t now);
 /* Heap memory, aligned like a buffer, which lasts until the running function returns. */
 void *temporary(struct executor *executor, uint64_t size);
 

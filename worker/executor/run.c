@@ -1,7 +1,7 @@
 /*
- * Tasks are enqueued one after another on one stream, without waiting, so a task can read an
- * earlier one's output before the worker knows where that is. Each is reported when its event has
- * fired.
+ * A lane's tasks are enqueued one after another on its stream, without waiting, so a task can read
+ * an earlier one's output before the worker knows where that is. Each is reported when its event
+ * has fired.
  */
 #include "worker/executor/executor.h"
 
@@ -15,9 +15,21 @@ void *temporary(struct executor *executor, uint64_t size)
     return memory;
 }
 
-static struct ticket *ticket_at(struct executor *executor, uint64_t number)
+static struct ticket *ticket_at(const struct executor *executor, uint64_t number)
 {
-    return &executor->tickets[number % TICKET_WINDOW];
+    return &executor->lanes[lane_of_ticket(number)]->tickets[number % TICKET_WINDOW];
+}
+
+static struct lane *lane_at(struct executor *executor, uint64_t index)
+{
+    struct error err;
+    if (!executor->lanes[index]) {
+        struct lane *lane = executor->lanes[index] = NEW(struct lane);
+        lane->last_started = lane->last_enqueued = lane->last_reported = index << LANE_SHIFT;
+        if (!executor->device->ops->stream_create(executor->device, &lane->stream, &err))
+            die(executor, &err);
+    }
+    return executor->lanes[index];
 }
 
 static void clear_outputs(struct ticket *ticket)
@@ -34,7 +46,8 @@ static void clear_outputs(struct ticket *ticket)
 
 /* ---- Reporting ---- */
 
-static void report(struct executor *executor, struct ticket *ticket, uint64_t now)
+static void report(struct executor *executor, const struct lane *lane, struct ticket *ticket,
+                   uint64_t now)
 {
     for (size_t i = 0; i < ticket->outputs.count; i++) {
         const struct value *output = &ticket->outputs.items[i];
@@ -43,17 +56,18 @@ static void report(struct executor *executor, struct ticket *ticket, uint64_t no
             TELL_WORKER(executor, result, i, output->size, output->layout, value, output->block,
                         output->input);
     }
-    uint64_t duration = now - max_u64(ticket->started, executor->last_end);
-    TELL_WORKER(executor, finished, ticket->outcome, duration, ticket->status, ticket->message);
+    uint64_t duration = now - max_u64(ticket->started, lane->last_end);
+    TELL_WORKER(executor, finished, ticket->outcome, duration, ticket->status, ticket->message,
+                lane_of_ticket(lane->last_reported));
     free(ticket->message);
     ticket->message = NULL;
 }
 
-bool report_finished(struct executor *executor)
+static bool report_lane(struct executor *executor, struct lane *lane)
 {
-    uint64_t before = executor->last_reported;
-    while (executor->last_reported < executor->last_enqueued) {
-        struct ticket *ticket = ticket_at(executor, executor->last_reported + 1);
+    uint64_t before = lane->last_reported;
+    while (lane->last_reported < lane->last_enqueued) {
+        struct ticket *ticket = ticket_at(executor, lane->last_reported + 1);
         struct error err;
         enum event_state state =
             ticket->uses_stream
@@ -65,12 +79,38 @@ bool report_finished(struct executor *executor)
             break;
 
         uint64_t now = uv_hrtime();
-        report(executor, ticket, now);
-        executor->last_end = executor->last_active = now;
-        executor->last_reported++;
+        report(executor, lane, ticket, now);
+        lane->last_end = executor->last_active = now;
+        lane->last_reported++;
     }
+    return lane->last_reported > before;
+}
+
+bool report_finished(struct executor *executor)
+{
+    bool had_any = false;
+    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
+        had_any |= report_lane(executor, executor->lanes[i]);
     flush_reports(executor);
-    return executor->last_reported > before;
+    return had_any;
+}
+
+/*
+ * A GPU's event cannot be slept on together with the bell, and a host function would stall the
+ * stream and never run after an error. So the event is polled, at a sixteenth of the time that the
+ * task has taken so far.
+ */
+uint64_t time_to_next_poll(const struct executor *executor, uint64_t now)
+{
+    uint64_t youngest = NEVER;
+    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++) {
+        const struct lane *lane = executor->lanes[i];
+        uint64_t started = ticket_at(executor, lane->last_reported + 1)->started;
+        if (lane->last_reported < lane->last_enqueued)
+            youngest = min_u64(youngest, now - max_u64(started, lane->last_end));
+    }
+    return youngest == NEVER ? NEVER
+                             : min_u64(max_u64(youngest / 16, 10 * MICROSECOND), 5 * MILLISECOND);
 }
 
 /* ---- Starting ---- */
@@ -114,14 +154,29 @@ static bool resolve_inputs(struct executor *executor)
     return true;
 }
 
+/* A CPU function may take long, and nothing can be reported while it runs. */
+static void finish_before_cpu_work(struct executor *executor, const struct msg_run *run)
+{
+    const struct loaded_function *function = map_get(&executor->functions, run->function);
+    const struct lane *lane = executor->lanes[run->lane];
+    while (lane->last_reported < lane->last_enqueued && function &&
+           !function->definition.message.has_cuda)
+        if (!report_finished(executor))
+            wait_for_news(executor, 0);
+}
+
 static void attempt(struct executor *executor, const struct msg_run *run, struct ticket *ticket)
 {
+    struct claims *claims = channel_claims(&executor->channel);
+    uint64_t number = executor->lanes[run->lane]->last_started;
+    finish_before_cpu_work(executor, run);
+
     /* The claim comes first: the function and inputs of a ticket taken back may be gone. */
-    if (!claim_ticket(channel_claims(&executor->channel), executor->last_started, BY_EXECUTOR) ||
-        !resolve_inputs(executor)) {
+    if (!claim_ticket(claims, number, BY_EXECUTOR) || !resolve_inputs(executor)) {
         ticket->outcome = OUTCOME_SKIPPED;
         return;
     }
+    atomic_store_explicit(&claims->executing, number, memory_order_relaxed);
     struct loaded_function *function = map_get(&executor->functions, run->function);
     struct error err;
     if (!function_resolve(executor, function, &err)) {
@@ -131,11 +186,13 @@ static void attempt(struct executor *executor, const struct msg_run *run, struct
     ticket->started = executor->last_active = uv_hrtime();
     ticket->uses_stream = function->is_cuda;
     call_function(executor, function, run, ticket);
+    atomic_store_explicit(&claims->executing, 0, memory_order_relaxed);
 }
 
 static void start(struct executor *executor, const struct msg_run *run)
 {
-    struct ticket *ticket = ticket_at(executor, ++executor->last_started);
+    struct lane *lane = lane_at(executor, run->lane);
+    struct ticket *ticket = ticket_at(executor, ++lane->last_started);
     clear_outputs(ticket);
     ticket->outcome = OUTCOME_DONE;
     ticket->status = TREADLE_OK;
@@ -147,10 +204,10 @@ static void start(struct executor *executor, const struct msg_run *run)
     /* Even a task that failed may have enqueued work, which must end before its blocks are freed.
      */
     struct error err;
-    if (ticket->uses_stream && !executor->device->ops->event_record(
-                                   executor->device, &ticket->event, executor->stream, &err))
+    if (ticket->uses_stream &&
+        !executor->device->ops->event_record(executor->device, &ticket->event, lane->stream, &err))
         die(executor, &err);
-    executor->last_enqueued++;
+    lane->last_enqueued++;
 
     vec_each(memory, &executor->temporaries)
         free(*memory);

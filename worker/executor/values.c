@@ -25,7 +25,7 @@ static bool copy(struct call *call, void *to, const void *from, uint64_t size)
     struct executor *executor = call->executor;
     struct error err;
     call->ticket->uses_stream = true;
-    if (executor->device->ops->copy(executor->device, to, from, size, executor->stream, &err))
+    if (executor->device->ops->copy(executor->device, to, from, size, call->lane->stream, &err))
         return true;
     ticket_fail(call->ticket, &err);
     return false;
@@ -44,7 +44,7 @@ static char *from_pool(struct call *call, uint64_t size)
 {
     if (!is_reasonable(call, size))
         return NULL;
-    char *block = lease_allocate(call->executor, size);
+    char *block = pool_allocate(call, size);
     if (block)
         call->block_count++;
     else
@@ -93,7 +93,7 @@ static bool bring_within_reach(struct call *call, struct value *value)
 
     struct device *device = call->executor->device;
     struct error err;
-    if (!call->is_cuda && !device->ops->stream_wait(device, call->executor->stream, &err))
+    if (!call->is_cuda && !device->ops->stream_wait(device, call->lane->stream, &err))
         die(call->executor, &err);
     value->data = moved;
     value->is_in_pool = call->is_cuda;
@@ -187,7 +187,7 @@ static void *take(treadle_call *api, size_t index, size_t input_index)
 
     struct value *taken = input_at(call, input_index);
     if (taken->is_last_use && taken->is_in_pool && input_size > 0) {
-        TELL_WORKER(call->executor, overwriting, call->executor->last_started);
+        TELL_WORKER(call->executor, overwriting, call->lane->last_started);
         flush_reports(call->executor);
         taken->is_last_use = false;
         *value = (struct value){.data = taken->data,

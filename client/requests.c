@@ -1,0 +1,107 @@
+/* Calls that the scheduler answers. Each has a future of its own, which the answer ends. */
+#include "client/client.h"
+
+#include <stdio.h>
+
+static treadle_future *send_request(treadle_client *client, enum message_type type, void *body,
+                                    uint64_t *request, struct error *err)
+{
+    if (!await_room(client, err) || !claim_ids(client, 1, request, err))
+        return NULL;
+    treadle_future *future = future_create(client, *request);
+    if (future && message_encode(&client->outbox, type, body))
+        return future;
+    if (future)
+        future_destroy(future);
+    (void)fail_memory(err);
+    return NULL;
+}
+
+treadle_future *future_request(treadle_client *client, enum message_type type, void *body,
+                               uint64_t *request, struct error *err)
+{
+    lock(client);
+    treadle_future *future = send_request(client, type, body, request, err);
+    unlock_and_send(client);
+    return future;
+}
+
+/* Gives the answer, for the caller to release; or NULL. */
+static treadle_future *ask(treadle_client *client, enum message_type type, void *body,
+                           uint64_t *request, uint64_t deadline, struct error *err)
+{
+    treadle_future *answer = future_request(client, type, body, request, err);
+    if (!answer || future_wait(answer, max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)), err))
+        return answer;
+    if (err->status == TREADLE_TIMEOUT)
+        error_set(err, TREADLE_TIMEOUT, "the scheduler has not answered in time");
+    treadle_release(client, answer);
+    return NULL;
+}
+
+treadle_status treadle_explain(treadle_client *client, treadle_future *future, char *text,
+                               size_t capacity, int64_t timeout_ms)
+{
+    struct error err;
+    treadle_future *answer = NULL;
+    if (check_futures(client, &future, 1, &err) && require(text, "the place for the text", &err)) {
+        struct msg_explain message = {.buffer = future->id};
+        answer =
+            ask(client, MSG_explain, &message, &message.request, deadline_of(timeout_ms), &err);
+    }
+    if (!answer)
+        return status_of(false, &err);
+    snprintf(text, capacity, "%.*s", (int)answer->size, answer->value ? (char *)answer->value : "");
+    treadle_release(client, answer);
+    return TREADLE_OK;
+}
+
+/* ---- Named buffers ---- */
+
+static bool check_name(const treadle_client *client, const char *name, struct error *err)
+{
+    return require(client, "the client", err) && require(name, "the name", err) &&
+           ((*name && strnlen(name, LABEL_LIMIT + 1) <= LABEL_LIMIT) ||
+            fail(err, TREADLE_INVALID, "a buffer's name has 1 to %d bytes", LABEL_LIMIT));
+}
+
+static bool set_name(treadle_client *client, const char *name, uint64_t buffer, uint64_t deadline,
+                     struct error *err)
+{
+    struct msg_publish message = {.buffer = buffer, .name = name};
+    treadle_future *answer = ask(client, MSG_publish, &message, &message.request, deadline, err);
+    bool is_set = answer != NULL;
+    treadle_release(client, answer);
+    return is_set;
+}
+
+treadle_status treadle_publish(treadle_client *client, treadle_future *future, const char *name,
+                               int64_t timeout_ms)
+{
+    struct error err;
+    uint64_t deadline = deadline_of(timeout_ms);
+    return status_of(check_name(client, name, &err) && check_futures(client, &future, 1, &err) &&
+                         future_wait(future, deadline, &err) &&
+                         set_name(client, name, future->id, deadline, &err),
+                     &err);
+}
+
+treadle_status treadle_unpublish(treadle_client *client, const char *name, int64_t timeout_ms)
+{
+    struct error err;
+    return status_of(check_name(client, name, &err) &&
+                         set_name(client, name, 0, deadline_of(timeout_ms), &err),
+                     &err);
+}
+
+treadle_status treadle_lookup(treadle_client *client, const char *name, treadle_future **future,
+                              int64_t timeout_ms)
+{
+    struct error err;
+    struct msg_lookup message = {.name = name};
+    return status_of(check_name(client, name, &err) &&
+                         require(future, "the place for the future", &err) &&
+                         (*future = ask(client, MSG_lookup, &message, &message.request,
+                                        deadline_of(timeout_ms), &err)),
+                     &err);
+}

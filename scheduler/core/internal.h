@@ -1,0 +1,249 @@
+/* What the files of the scheduler's core do for one another. */
+#pragma once
+
+#include "scheduler/core/state.h"
+
+/* ---- peers.c: who is connected ---- */
+
+bool peer_arrive(struct scheduler *, const struct scheduler_event *event, struct error *err);
+void peer_disconnect(struct scheduler *, struct peer *peer);
+void peer_reconnect(struct scheduler *, struct peer *peer);
+void peer_remove(struct scheduler *, struct peer *peer);
+/* Clears away about `budget` tasks of the clients that have left. */
+void clients_clear_away(struct scheduler *, size_t budget);
+bool worker_join(struct scheduler *, struct worker *worker, const struct msg_join *join,
+                 struct error *err);
+
+/* Both give NULL unless such a worker has joined. */
+struct worker *worker_by_id(const struct scheduler *, uint64_t id);
+struct worker *worker_by_name(const struct scheduler *, const char *name);
+
+/* The peer's outbox, which is then due to be sent. */
+struct bytes *outbox_of(struct scheduler *, struct peer *peer);
+#define SEND(scheduler, peer, ...) must(ENCODE(outbox_of(scheduler, peer), __VA_ARGS__))
+
+/* Checks that `count` ids from `id` are the client's own and new, and takes note of them. */
+bool client_claim_ids(struct client *client, uint64_t id, uint64_t count, struct error *err);
+
+/* ---- functions.c: code, and the functions in it ---- */
+
+bool code_add(struct scheduler *, struct client *client, const struct msg_code *piece,
+              struct error *err);
+bool function_define(struct scheduler *, struct client *client, const struct msg_function *message,
+                     struct error *err);
+/* Sends a worker the function, and its code, unless it has them. */
+void function_ship(struct scheduler *, struct function *function, struct worker *worker);
+void functions_remove(struct scheduler *, struct client *client);
+
+/* ---- kinds.c: what tasks need, and what workers offer ---- */
+
+/* Finds or creates it, and takes a reference. */
+struct kind *kind_for(struct scheduler *, struct client *client, struct function *function,
+                      struct span needs, struct error *err);
+/* Accepts NULL. */
+void kind_release(struct kind *kind);
+/* Those that attempts still hold outlive their client. */
+void kinds_abandon(struct client *client);
+
+bool resources_read(struct resources *resources, struct texts names, struct numbers amounts,
+                    struct error *err);
+void resources_free(struct resources *resources);
+/* Takes what the kind needs of the worker's resources, or with a sign of -1 gives it back. */
+void resources_take(const struct kind *kind, struct worker *worker, int sign);
+
+/* The first reason why a worker cannot run a kind of task, in the order of the checks. */
+enum obstacle {
+    WRONG_NAME,
+    WRONG_DEVICE,
+    LACKS_RESOURCE,
+    RESOURCE_IN_USE,
+    NO_OBSTACLE
+};
+/* `*resource` is set for the last two. It may be NULL. */
+enum obstacle obstacle_to(const struct kind *kind, const struct worker *worker,
+                          const struct resource **resource);
+
+/* Ever, if not now. */
+static inline bool can_run(const struct task *task, const struct worker *worker)
+{
+    return task->footprint <= worker->memory_limit &&
+           obstacle_to(task->kind, worker, NULL) >= RESOURCE_IN_USE;
+}
+
+static inline uint64_t share_on(const struct kind *kind, const struct worker *worker)
+{
+    return kind->share ? kind->share : worker->default_share;
+}
+
+/* ---- graph.c: tasks and buffers, from submission to collection ---- */
+
+bool task_submit(struct scheduler *, struct client *client, const struct msg_submit *submit,
+                 struct error *err);
+bool task_put(struct scheduler *, struct client *client, const struct msg_put *put,
+              struct error *err);
+/* Publishes the outputs as they have been described. */
+void task_succeed(struct scheduler *, struct task *task);
+/* Its last step, once it has ended and its outputs have their outcome. It may free the task. */
+void task_conclude(struct scheduler *, struct task *task);
+/* Takes a task from a client that has left. It may free the task. */
+void task_abandon(struct scheduler *, struct task *task);
+
+/* NULL unless the client holds a buffer by that id, which may be an alias's. */
+struct buffer *held_buffer(const struct scheduler *, const struct client *client, uint64_t id);
+/* Replaces what is known of a pending buffer. */
+void buffer_describe(struct buffer *buffer, uint64_t size, struct span layout, struct span value);
+bool buffer_check_description(uint64_t size, struct span layout, struct span value,
+                              struct error *err);
+void buffer_release(struct scheduler *, struct client *client, uint64_t id);
+void buffer_collect_if_unwanted(struct scheduler *, struct buffer *buffer);
+
+/* ---- failures.c: tasks that fail, and all that depends on them ---- */
+
+/* Ends it, unless it has ended. Its dependents follow later, so nothing is freed meanwhile. */
+void task_fail(struct scheduler *, struct task *task, const struct worker *worker,
+               treadle_status status, const char *format, ...) PRINTF_LIKE(5);
+void task_inherit_failure(struct scheduler *, struct task *task, struct failure *failure);
+/* Its last copy has gone. */
+void buffer_lose(struct scheduler *, struct buffer *buffer, const struct worker *worker,
+                 const char *how);
+/* Passes on the failures of about `budget` tasks. */
+void failures_spread(struct scheduler *, size_t budget);
+void failure_send(struct scheduler *, struct client *client, uint64_t id,
+                  const struct failure *failure);
+/* Accepts NULL. */
+void failure_release(struct failure *failure);
+
+/* ---- names.c: buffers that outlive their clients ---- */
+
+bool name_publish(struct scheduler *, struct client *client, const struct msg_publish *publish,
+                  struct error *err);
+bool name_lookup(struct scheduler *, struct client *client, const struct msg_lookup *lookup,
+                 struct error *err);
+void names_describe(struct scheduler *, struct client *client);
+void names_remove(struct scheduler *);
+/* It must be out of its tree or map already. */
+void alias_remove(struct scheduler *, struct alias *alias);
+
+/* ---- replicas.c: which worker has which buffer ---- */
+
+void replica_add(struct buffer *buffer, struct worker *worker, bool is_present);
+struct replica *replica_on(const struct buffer *buffer, const struct worker *worker);
+/* Makes sure that a worker has, or is getting, a buffer that is ready. */
+void replica_provide(struct scheduler *, struct buffer *buffer, struct worker *worker);
+void replica_fetched(struct scheduler *, struct worker *worker, const struct msg_fetched *fetched);
+void replica_spoiled(struct scheduler *, struct worker *worker, const struct msg_spoiled *spoiled);
+void replicas_drop(struct scheduler *, struct buffer *buffer);
+void replicas_lose(struct scheduler *, struct worker *worker);
+
+/* Tells a peer, which knows the buffer as `id`, that it is ready and who has it. */
+void buffer_announce(struct scheduler *, const struct buffer *buffer, struct peer *peer,
+                     uint64_t id);
+/* The same after a fetch has failed, unless the peer is being told that it has no use for it. */
+void buffer_locate(struct scheduler *, uint64_t id, struct peer *peer);
+/* Tells its holders when it is next read, which is how they choose what to spill. */
+void buffer_forecast(struct scheduler *, const struct buffer *buffer);
+void worker_forecast(struct scheduler *, struct worker *worker, const struct buffer *buffer);
+void worker_drop_later(struct scheduler *, struct worker *worker, uint64_t buffer);
+/* Sends the drops and forecasts that have been collected. */
+void worker_send_news(struct worker *worker);
+
+/* ---- spreading.c: which replica is fetched from which ---- */
+
+/* Enters a replica that is not present, as waiting for a source or, for a put, as needing none. */
+void spread_join(struct replica *replica);
+/* Takes it out again. Its source is free for another. */
+void spread_leave(struct scheduler *, struct replica *replica, bool has_failed);
+/* Gives sources to those that wait, as far as there are any to spare. */
+void spread_advance(struct scheduler *, struct buffer *buffer);
+void spreads_run(struct scheduler *);
+/* One that is not away, if there is one. NULL if the buffer has no present replica. */
+struct replica *best_source(const struct buffer *buffer);
+
+/* ---- attempts.c: tasks on workers ---- */
+
+void attempt_start(struct scheduler *, struct task *task, struct worker *worker);
+/* All its inputs exist now. */
+void attempt_enable(struct scheduler *, struct attempt *attempt);
+/* It is not to be recalled again. */
+void attempt_settle(struct attempt *attempt);
+void attempt_revoke(struct scheduler *, struct attempt *attempt);
+bool attempt_output(struct scheduler *, struct worker *worker, const struct msg_output *output,
+                    struct error *err);
+bool attempt_end(struct scheduler *, struct worker *worker, const struct msg_ended *ended,
+                 struct error *err);
+struct attempt *attempt_of(const struct scheduler *, const struct worker *worker, uint64_t id,
+                           struct error *err);
+/* Forgets an attempt that will not run. Returns its task, waiting again, unless it was revoked. */
+struct task *attempt_withdraw(struct scheduler *, struct attempt *attempt);
+
+/* ---- estimates.c: times and sizes, as learned ---- */
+
+void learn_from_task(struct task *task, uint64_t duration);
+void learn_from_fetch(struct scheduler *, const struct replica *replica, uint64_t duration);
+uint64_t expected_duration(const struct function *function);
+/* The bytes that a buffer takes, or will take, of a pool. */
+uint64_t expected_size(const struct buffer *buffer);
+/* By how much running a task will add to the cluster's memory. It may be negative. */
+int64_t expected_growth(const struct task *task);
+/* With no `from`, at the speed of the average link. */
+uint64_t transfer_time(const struct scheduler *, const struct worker *from, const struct worker *to,
+                       uint64_t size);
+/* For all the inputs that the worker lacks. */
+uint64_t move_time(const struct scheduler *, const struct task *task, const struct worker *worker);
+/* How long a task that is sent now would wait. */
+uint64_t expected_wait(const struct scheduler *, const struct worker *worker);
+
+/* ---- queues.c ---- */
+
+enum end {
+    FRONT,
+    BACK
+};
+void queue_init(struct queue *queue, struct kind *kind, struct worker *worker, enum tier tier);
+/* Moves a task into one of a worker's queues or, with no worker, into its kind's shared one. */
+void enqueue(struct scheduler *, struct task *task, struct worker *worker, enum tier tier,
+             enum end end);
+/* Leaves it waiting, if it was queued. */
+void dequeue(struct scheduler *, struct task *task);
+struct task *queue_first(const struct queue *queue);
+/* The one that its worker would miss least. */
+struct task *queue_spare(const struct queue *queue);
+
+/* ---- placement.c: which queue a task waits in ---- */
+
+/* Queues a task, if its inputs now allow it. */
+void placement_consider(struct scheduler *, struct task *task, enum end end);
+/* Fails a task if it is too large for every worker that could otherwise run it. */
+bool placement_check_size(struct scheduler *, struct task *task);
+/* Hurries along what else `consumer` needs, since one of its inputs is made on `worker`. */
+void placement_pull(struct scheduler *, struct task *consumer, struct worker *worker);
+/* Names the worker that is to take a put: an empty one if `worker` is NULL, once there is any. */
+void placement_put(struct scheduler *, struct task *put, struct worker *worker);
+
+/* ---- dispatch.c: which task a worker gets next, and when ---- */
+
+/* Something has changed that may let it take a task. */
+void worker_wake(struct scheduler *, struct worker *worker);
+void worker_forget(struct worker *worker);
+/* Whether its resources and memory allow the task now, and whether its queue does. */
+bool is_admissible(const struct task *task, const struct worker *worker);
+bool has_room_for(const struct scheduler *, const struct task *task, const struct worker *worker);
+void dispatch_run(struct scheduler *);
+
+/* ---- stealing.c: work for workers that have none ---- */
+
+void victim_add(struct scheduler *, struct worker *worker);
+/* A task of another worker's queues that would finish sooner on `thief`, and outranks `rival`. */
+struct task *steal_queued(struct scheduler *, struct worker *thief, const struct task *rival);
+/* Asks some worker for attempts that would finish sooner on `thief`. */
+bool steal_assigned(struct scheduler *, struct worker *thief);
+bool steal_on_recalled(struct scheduler *, struct worker *victim, struct numbers attempts,
+                       struct error *err);
+
+/* ---- inspect.c and explain.c: what the cluster looks like, and why a task waits ---- */
+
+void link_report_add(struct scheduler *, struct peer *peer, const struct msg_linked *linked);
+void link_reports_remove(struct scheduler *, struct peer *peer);
+void inspect(struct scheduler *, struct client *client, uint64_t request);
+bool explain(struct scheduler *, struct client *client, const struct msg_explain *request,
+             struct error *err);

@@ -1,0 +1,105 @@
+/* A name keeps a buffer as a future would. A client that looks one up gets an id of its own. */
+#include "scheduler/core/internal.h"
+
+#include <search.h>
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(((const struct alias *)left)->name, ((const struct alias *)right)->name);
+}
+
+static struct alias *find(const struct scheduler *scheduler, const char *name)
+{
+    struct alias **found = tfind(&(struct alias){.name = name}, &scheduler->names, compare_names);
+    return found ? *found : NULL;
+}
+
+static struct alias *alias_create(struct buffer *buffer, const char *name)
+{
+    struct alias *alias = must_alloc(sizeof *alias + strlen(name) + 1);
+    alias->name = memcpy(alias + 1, name, strlen(name));
+    alias->buffer = buffer;
+    list_push_back(&buffer->aliases, &alias->entry);
+    return alias;
+}
+
+void alias_remove(struct scheduler *scheduler, struct alias *alias)
+{
+    list_remove(&alias->entry);
+    buffer_collect_if_unwanted(scheduler, alias->buffer);
+    free(alias);
+}
+
+static void refuse_unknown(struct scheduler *scheduler, struct client *client, uint64_t request,
+                           const char *name)
+{
+    struct error why;
+    error_set(&why, TREADLE_NOT_FOUND, "no buffer is named '%s'", name);
+    SEND(scheduler, &client->peer, failed, request, why.status, .message = why.message);
+}
+
+bool name_publish(struct scheduler *scheduler, struct client *client,
+                  const struct msg_publish *publish, struct error *err)
+{
+    struct buffer *buffer = held_buffer(scheduler, client, publish->buffer);
+    if (strlen(publish->name) > LABEL_LIMIT ||
+        (publish->buffer && (!buffer || buffer->state == BUFFER_PENDING)))
+        return fail(err, TREADLE_PROTOCOL, "only a buffer that exists can be named, and briefly");
+
+    struct alias *old = find(scheduler, publish->name);
+    if (buffer && buffer->failure) {
+        failure_send(scheduler, client, publish->request, buffer->failure);
+    } else if (!buffer && !old) {
+        refuse_unknown(scheduler, client, publish->request, publish->name);
+    } else {
+        if (old) {
+            tdelete(old, &scheduler->names, compare_names);
+            alias_remove(scheduler, old);
+        }
+        if (buffer)
+            must(tsearch(alias_create(buffer, publish->name), &scheduler->names, compare_names));
+        SEND(scheduler, &client->peer, ready, .buffer = publish->request);
+    }
+    return true;
+}
+
+bool name_lookup(struct scheduler *scheduler, struct client *client,
+                 const struct msg_lookup *lookup, struct error *err)
+{
+    if (!client_claim_ids(client, lookup->request, 1, err))
+        return false;
+    const struct alias *named = find(scheduler, lookup->name);
+    if (!named) {
+        refuse_unknown(scheduler, client, lookup->request, lookup->name);
+    } else if (named->buffer->failure) {
+        failure_send(scheduler, client, lookup->request, named->buffer->failure);
+    } else {
+        struct alias *alias = alias_create(named->buffer, "");
+        alias->client = client;
+        alias->id = lookup->request;
+        must(map_put(&client->aliases, alias->id, alias));
+        buffer_announce(scheduler, alias->buffer, &client->peer, alias->id);
+    }
+    return true;
+}
+
+static void describe(const void *node, VISIT visit, void *outbox)
+{
+    const struct alias *alias = *(struct alias *const *)node;
+    if (visit == postorder || visit == leaf)
+        must(ENCODE(outbox, name_info, alias->name, alias->buffer->size));
+}
+
+void names_describe(struct scheduler *scheduler, struct client *client)
+{
+    twalk_r(scheduler->names, describe, outbox_of(scheduler, &client->peer));
+}
+
+void names_remove(struct scheduler *scheduler)
+{
+    while (scheduler->names) {
+        struct alias *root = *(struct alias **)scheduler->names;
+        tdelete(root, &scheduler->names, compare_names);
+        alias_remove(scheduler, root);
+    }
+}

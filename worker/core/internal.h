@@ -1,0 +1,135 @@
+/* What the files of the worker's core do for one another. Each *_run() is a step of a turn's end.
+ */
+#pragma once
+
+#include "worker/core/state.h"
+
+/* ---- memory.c: slabs, and room in them ---- */
+
+enum prospect {
+    ROOM_FOUND,
+    ROOM_COMING,  /* by what has been set going */
+    ROOM_LACKING, /* unless a task ends, or the scheduler drops something */
+};
+
+/* Allocates, or else grows the pool or, if it may, starts to spill. */
+enum prospect memory_find(struct worker_core *, uint64_t size, bool may_spill,
+                          struct block **block);
+/* For one that has found room lacking: whether it has waited long enough. `why` is then filled. */
+bool memory_is_hopeless(struct worker_core *, uint64_t size, struct error *why);
+void memory_request(struct worker_core *, struct request *request);
+void requests_run(struct worker_core *);
+void slabs_run(struct worker_core *);
+void slab_created(struct worker_core *, uint64_t id, struct span handle,
+                  const struct error *failure);
+void slab_destroyed(struct worker_core *, uint64_t id);
+void slabs_share(struct worker_core *, struct executor *executor);
+void slabs_free(struct worker_core *);
+
+/* ---- copies.c: copies of buffers ---- */
+
+/* Finds or creates it. */
+struct copy *copy_acquire(struct worker_core *, uint64_t id);
+void copy_release(struct worker_core *, struct copy *copy);
+void copy_describe(struct copy *copy, uint64_t size, struct span layout, struct span value);
+/* Makes it resident: in `block`, which it takes, or inline. */
+void copy_fill(struct worker_core *, struct copy *copy, struct block *block);
+/* Returns its block of the pool, if it has one, and leaves it in `state`. */
+struct block *copy_take_block(struct worker_core *, struct copy *copy, enum copy_state state);
+void copy_list(struct copy *copy);
+void copy_drop(struct worker_core *, uint64_t id);
+void copy_forecast(struct worker_core *, uint64_t id, uint64_t next_use);
+/* Keeps it, and every block that it has, where it is. */
+void copy_lend(struct worker_core *, struct copy *copy);
+void copy_return(struct worker_core *, struct copy *copy);
+
+/* ---- fetches.c: copies on their way to and from peers ---- */
+
+/* Takes `block`, for a copy that is remote. */
+void fetch_into(struct worker_core *, struct copy *copy, struct block *block);
+/* A copy that is remote is fetched when a job's turn comes or, if no job reads it, at once. */
+void fetch_reconsider(struct worker_core *, struct copy *copy);
+void fetch_on_ready(struct worker_core *, const struct msg_ready *ready);
+void fetch_on_offer(struct worker_core *, uint64_t client, const struct msg_offer *offer);
+void pin_on_ended(struct worker_core *, struct pin *base, const struct error *failure);
+void pin_on_spoiled(struct worker_core *, struct pin *base, const struct error *failure);
+void pin_on_released(struct worker_core *, struct pin *base);
+void fetches_run(struct worker_core *);
+
+/* ---- spill.c: copies on their way to and from host memory and the disk ---- */
+
+void spill_init(struct worker_core *);
+void spill_free(struct worker_core *);
+/* Call it after any change to a copy: it settles which of its blocks are kept, and which may move.
+ */
+void spill_refile(struct worker_core *, struct copy *copy);
+/* Sees to it that `bytes` are leaving the pool, if it can. True if some have left at once. */
+bool spill_out(struct worker_core *, uint64_t bytes);
+/* Takes `block`, for a copy that has been spilled. */
+void spill_load(struct worker_core *, struct copy *copy, struct block *block);
+/* Where its bytes can best be read. */
+struct extent spill_extent_of(const struct copy *copy);
+/* What is on disk has turned out to be unreadable. */
+void spill_spoil(struct worker_core *, struct copy *copy, const struct error *why);
+void spill_on_moved(struct worker_core *, struct move *base, const struct error *failure);
+void spill_run(struct worker_core *);
+
+/* ---- admission.c: the memory that a job needs ---- */
+
+void admission_enqueue(struct worker_core *, struct job *job);
+/* Gives up its pins and its reservation, and leaves it waiting. */
+void admission_withdraw(struct worker_core *, struct job *job);
+/* Has the parked ask again, if anything has changed. */
+void admission_unpark(struct worker_core *);
+/* True if it has changed the lot of some job. */
+bool admission_run(struct worker_core *);
+
+/* ---- jobs.c: attempts, from assignment to their end ---- */
+
+bool job_assign(struct worker_core *, const struct msg_assign *assign, struct error *err);
+void job_revoke(struct worker_core *, uint64_t attempt);
+void jobs_recall(struct worker_core *, struct numbers attempts);
+/* Whether it is known where a job's input will come from. */
+bool input_is_known(const struct copy *input);
+/* Has it look at its inputs again, from the first. */
+void job_wake(struct worker_core *, struct job *job);
+void jobs_wake(struct worker_core *, struct copy *copy);
+/* Reports its end, and frees it. `failure` is NULL if its outputs have been filled. */
+void job_end(struct worker_core *, struct job *job, uint64_t duration, const struct error *failure);
+/* It had a ticket that came to nothing. With `is_starved`, it first waits for what it asked for. */
+void job_rerun(struct worker_core *, struct job *job, bool is_starved);
+void jobs_run(struct worker_core *);
+
+/* ---- executors.c: their lives ---- */
+
+struct executor *executor_by_id(const struct worker_core *, uint64_t id);
+bool executor_suits(const struct executor *executor, const struct task_function *function);
+/* Starts one for the function, or makes way for one, if that is allowed. */
+void executor_wanted(struct worker_core *, const struct task_function *function);
+void executor_started(struct worker_core *, struct executor *executor, struct claims *claims);
+void executor_exited(struct worker_core *, struct executor *executor, const struct error *failure);
+void executors_forget_function(struct worker_core *, uint64_t id);
+void executors_run(struct worker_core *);
+
+/* ---- lanes.c: which jobs run at the same time ---- */
+
+/* The lane that can take a job now, or NULL. `producers` is the one that makes its inputs, if any.
+ */
+struct lane *lane_for(struct worker_core *, const struct job *job, struct lane *producers);
+/* Gives the job the lane's next ticket. */
+void lane_push(struct worker_core *, struct lane *lane, struct job *job);
+/* Ends the lane's oldest ticket. Returns its job, unless that was taken back. */
+struct job *lane_pop(struct worker_core *, struct lane *lane);
+/* NULL unless the executor has that ticket, and it was not taken back. */
+struct job *job_with_ticket(const struct executor *executor, uint64_t ticket);
+
+/* ---- tickets.c: what is said of a job to an executor, and by it ---- */
+
+void ticket_issue(struct worker_core *, struct lane *lane, struct job *job);
+/* False if the executor has started it. */
+bool ticket_take_back(struct job *job);
+bool ticket_on_report(struct worker_core *, struct executor *executor,
+                      const struct message *message, struct error *err);
+void ticket_forget_results(struct executor *executor);
+/* Frees what is left of the lease. */
+void lease_end(struct worker_core *, struct executor *executor);

@@ -1,0 +1,109 @@
+/*
+ * A lane that has tickets takes the largest of their shares of the worker, and the lanes together
+ * take at most all of it. CUDA functions share an executor, on a stream each. A CPU function keeps
+ * its executor's one thread busy, so each of those that runs at once needs its own.
+ */
+#include "worker/core/internal.h"
+
+static bool runs_on_stream(const struct worker_core *core, const struct job *job)
+{
+    return core->options.is_gpu && job->function->definition.message.has_cuda;
+}
+
+static bool accepts(const struct executor *executor, const struct job *job)
+{
+    return executor->state == EXECUTOR_RUNNING && executor_suits(executor, job->function) &&
+           (executor->in_flight == 0 || !(job->is_suspect || executor->has_suspect));
+}
+
+/* NULL if they all have tickets. */
+static struct lane *idle_lane_of(struct executor *executor)
+{
+    for (uint64_t index = 0; index < LANE_COUNT; index++) {
+        struct lane *lane = executor->lanes[index];
+        if (!lane) {
+            lane = executor->lanes[index] = NEW(struct lane);
+            lane->executor = executor;
+            lane->last_issued = lane->last_finished = index << LANE_SHIFT;
+        }
+        if (in_flight(lane) == 0)
+            return lane;
+    }
+    return NULL;
+}
+
+static struct lane *idle_lane(struct worker_core *core, const struct job *job)
+{
+    list_each(executor, &core->executors, struct executor, entry) {
+        bool can_share = runs_on_stream(core, job) && !executor->is_exclusive;
+        if (accepts(executor, job) && (executor->in_flight == 0 || can_share))
+            return idle_lane_of(executor);
+    }
+    executor_wanted(core, job->function);
+    return NULL;
+}
+
+/* The one that takes all of the worker, if any does. */
+static struct lane *whole_lane(const struct worker_core *core)
+{
+    list_each(executor, &core->executors, struct executor, entry)
+        for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
+            if (executor->lanes[i]->share == WHOLE_SHARE)
+                return executor->lanes[i];
+    return NULL;
+}
+
+/* A job with a smaller share does not queue behind a stranger: another lane may be free sooner. */
+struct lane *lane_for(struct worker_core *core, const struct job *job, struct lane *producers)
+{
+    if (!producers && core->busy_share + job->share <= WHOLE_SHARE)
+        return idle_lane(core, job);
+    struct lane *lane = producers ? producers : job->share == WHOLE_SHARE ? whole_lane(core) : NULL;
+    return lane && accepts(lane->executor, job) && in_flight(lane) < TICKET_WINDOW &&
+                   core->busy_share - lane->share + job->share <= WHOLE_SHARE
+               ? lane
+               : NULL;
+}
+
+static void set_share(struct worker_core *core, struct lane *lane, uint64_t share)
+{
+    core->busy_share += share - lane->share;
+    lane->share = share;
+}
+
+void lane_push(struct worker_core *core, struct lane *lane, struct job *job)
+{
+    struct executor *executor = lane->executor;
+    job->lane = lane;
+    job->ticket = ++lane->last_issued;
+    lane->tickets[job->ticket % TICKET_WINDOW] = job;
+    set_share(core, lane, max_u64(lane->share, job->share));
+    executor->in_flight++;
+    executor->is_exclusive |= !runs_on_stream(core, job);
+    executor->has_suspect |= job->is_suspect;
+}
+
+struct job *lane_pop(struct worker_core *core, struct lane *lane)
+{
+    struct executor *executor = lane->executor;
+    struct job *job = lane->tickets[++lane->last_finished % TICKET_WINDOW];
+    if (in_flight(lane) == 0)
+        set_share(core, lane, 0);
+    if (--executor->in_flight == 0)
+        executor->is_exclusive = executor->has_suspect = false;
+    executor->idle_since = core->now;
+    if (job) {
+        executor->revoked_count -= job->is_revoked;
+        job->lane = NULL;
+    }
+    return job;
+}
+
+struct job *job_with_ticket(const struct executor *executor, uint64_t ticket)
+{
+    const struct lane *lane =
+        lane_of_ticket(ticket) < LANE_COUNT ? executor->lanes[lane_of_ticket(ticket)] : NULL;
+    return lane && ticket > lane->last_finished && ticket <= lane->last_issued
+               ? lane->tickets[ticket % TICKET_WINDOW]
+               : NULL;
+}
