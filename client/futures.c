@@ -22,9 +22,8 @@ treadle_future *future_create(treadle_client *client, uint64_t id)
     return future;
 }
 
-static void future_free(void *record)
+static void future_free(treadle_future *future)
 {
-    treadle_future *future = record;
     failure_release(future->client, future->failure);
     free(future->value);
     free(future->layout);
@@ -39,7 +38,8 @@ void future_destroy(treadle_future *future)
 
 void futures_free(treadle_client *client)
 {
-    id_map_visit(&client->futures, future_free);
+    id_map_each(future, &client->futures, treadle_future)
+        future_free(future);
     id_map_free(&client->futures);
     failure_release(client, client->last_failure);
 }
@@ -123,20 +123,15 @@ bool future_on_failed(treadle_client *client, const struct msg_failed *failed, s
     return true;
 }
 
-static void end_with_session(void *record)
-{
-    treadle_future *future = record;
-    if (!future->is_ready && !future->failure)
-        future->failure = &future->client->the_end;
-}
-
 void futures_on_session_end(treadle_client *client)
 {
     client->the_end = (struct failure){.status = client->ending.status,
                                        .function = "",
                                        .worker = "",
                                        .message = client->ending.message};
-    id_map_visit(&client->futures, end_with_session);
+    id_map_each(future, &client->futures, treadle_future)
+        if (!future->is_ready && !future->failure)
+            future->failure = &client->the_end;
 }
 
 bool future_check(const treadle_future *future, struct error *err)

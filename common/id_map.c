@@ -2,52 +2,43 @@
 
 #include <stdlib.h>
 
-enum {
-    PAGE_SIZE = 64
-};
-
-struct page {
-    uint64_t used; /* a bit for each value */
-    void *values[PAGE_SIZE];
-};
-
 void *id_map_get(const struct id_map *map, uint64_t id)
 {
-    const struct page *page = map_get(&map->pages, id / PAGE_SIZE);
-    return page ? page->values[id % PAGE_SIZE] : NULL;
+    const struct id_page *page = map_get(&map->pages, id / ID_PAGE_SIZE);
+    return page ? page->values[id % ID_PAGE_SIZE] : NULL;
 }
 
 bool id_map_put(struct id_map *map, uint64_t id, void *value)
 {
-    struct page *page = map_get(&map->pages, id / PAGE_SIZE);
+    struct id_page *page = map_get(&map->pages, id / ID_PAGE_SIZE);
     if (!page &&
-        !((page = calloc(1, sizeof *page)) && map_put(&map->pages, id / PAGE_SIZE, page))) {
+        !((page = calloc(1, sizeof *page)) && map_put(&map->pages, id / ID_PAGE_SIZE, page))) {
         free(page);
         return false;
     }
-    map->count += !page->values[id % PAGE_SIZE];
-    page->used |= (uint64_t)1 << id % PAGE_SIZE;
-    page->values[id % PAGE_SIZE] = value;
+    map->count += !page->values[id % ID_PAGE_SIZE];
+    page->used |= (uint64_t)1 << id % ID_PAGE_SIZE;
+    page->values[id % ID_PAGE_SIZE] = value;
     return true;
 }
 
 void *id_map_remove(struct id_map *map, uint64_t id)
 {
-    struct page *page = map_get(&map->pages, id / PAGE_SIZE);
-    void *value = page ? page->values[id % PAGE_SIZE] : NULL;
+    struct id_page *page = map_get(&map->pages, id / ID_PAGE_SIZE);
+    void *value = page ? page->values[id % ID_PAGE_SIZE] : NULL;
     if (!value)
         return NULL;
     map->count--;
-    page->values[id % PAGE_SIZE] = NULL;
-    page->used &= ~((uint64_t)1 << id % PAGE_SIZE);
+    page->values[id % ID_PAGE_SIZE] = NULL;
+    page->used &= ~((uint64_t)1 << id % ID_PAGE_SIZE);
     if (!page->used)
-        free(map_remove(&map->pages, id / PAGE_SIZE));
+        free(map_remove(&map->pages, id / ID_PAGE_SIZE));
     return value;
 }
 
 void id_map_free(struct id_map *map)
 {
-    map_each(page, &map->pages, struct page)
+    map_each(page, &map->pages, struct id_page)
         free(page);
     map_free(&map->pages);
     map->count = 0;
@@ -55,13 +46,6 @@ void id_map_free(struct id_map *map)
 
 void *id_map_any(const struct id_map *map, size_t *cursor)
 {
-    const struct page *page = map_any(&map->pages, cursor);
+    const struct id_page *page = map_any(&map->pages, cursor);
     return page->values[__builtin_ctzll(page->used)];
-}
-
-void id_map_visit(const struct id_map *map, void (*visit)(void *value))
-{
-    map_each(page, &map->pages, struct page)
-        for (uint64_t used = page->used; used; used &= used - 1)
-            visit(page->values[__builtin_ctzll(used)]);
 }

@@ -217,7 +217,7 @@ bool admission_run(struct worker_core *core)
 
 void admission_unpark(struct worker_core *core)
 {
-    if (list_is_empty(&core->parked) || core->unpark_at > core->now)
+    if (core->unpark_at > core->now)
         return;
     core->unpark_at = NEVER;
     list_each(job, &core->parked, struct job, entry)

@@ -109,7 +109,6 @@ void copy_lend(struct worker_core *core, struct copy *copy)
 void copy_return(struct worker_core *core, struct copy *copy)
 {
     copy->storage->lends--;
-    core->unpark_at = 0;
     spill_refile(core, copy);
     copy_release(core, copy);
 }

@@ -46,6 +46,7 @@ void pin_on_released(struct worker_core *core, struct pin *base)
     if (pin->is_quarantined)
         core->usage.quarantined_bytes -= base->size;
     pool_free(&core->pool, pin->block);
+    core->unpark_at = 0;
     copy_return(core, pin->copy);
     free(pin);
 }
@@ -89,7 +90,7 @@ void fetch_reconsider(struct worker_core *core, struct copy *copy)
         return;
     struct request *request = &copy->storage->request;
     list_remove(&request->entry);
-    if (copy->readers > 0 && copy->pins == 0)
+    if (copy->readers > 0)
         return;
     request->size = copy->size;
     request->granted = on_room;
@@ -138,6 +139,7 @@ static void on_fetch_failed(struct worker_core *core, struct copy *copy, const s
 {
     struct storage *storage = copy->storage;
     copy->state = COPY_ABSENT;
+    jobs_wake(core, copy);
     if (!copy->is_listed)
         return;
     if (!*storage->address && is_transient(why)) { /* a client offers again by itself */

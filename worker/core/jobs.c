@@ -7,10 +7,16 @@
 
 /* ---- Waiting ---- */
 
+/* So it has its room in the pool, or will get it from its producer. */
+static bool is_on_its_way(const struct copy *input)
+{
+    return input->state == COPY_FETCHING || input->state >= COPY_LOADING ||
+           (input->producer && input->producer->stage == JOB_ADMITTED);
+}
+
 bool input_is_known(const struct copy *input)
 {
-    return input->state >= COPY_REMOTE ||
-           (input->producer && input->producer->stage == JOB_ADMITTED);
+    return input->state >= COPY_REMOTE || is_on_its_way(input);
 }
 
 /* `*lane` is that of the producers so far. A job can follow only one. */
@@ -38,7 +44,7 @@ void jobs_wake(struct worker_core *core, struct copy *copy)
     list_append_all(&core->woken, &copy->waiters);
 }
 
-/* Those that follow it must not hold memory that it will wait for. */
+/* A job that may have to wait for room must hold none meanwhile, nor may those that follow it. */
 static void send_back(struct worker_core *core, struct job *job)
 {
     admission_withdraw(core, job);
@@ -54,7 +60,7 @@ static bool check_inputs(struct worker_core *core, struct job *job, struct lane 
         struct copy *input = job->inputs[job->checked];
         if (job->stage == JOB_ADMITTED ? is_usable(input, job, lane) : input_is_known(input))
             continue;
-        if (job->stage == JOB_ADMITTED && input->producer && !input_is_known(input))
+        if (job->stage == JOB_ADMITTED && !is_on_its_way(input))
             send_back(core, job);
         else
             list_move_back(&input->waiters, &job->entry);

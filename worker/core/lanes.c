@@ -89,6 +89,8 @@ struct job *lane_pop(struct worker_core *core, struct lane *lane)
     struct job *job = lane->tickets[++lane->last_finished % TICKET_WINDOW];
     if (in_flight(lane) == 0)
         set_share(core, lane, 0);
+    if (core->busy_share == 0)
+        core->unpark_at = 0;
     if (--executor->in_flight == 0)
         executor->is_exclusive = executor->has_suspect = false;
     executor->idle_since = core->now;

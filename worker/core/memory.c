@@ -132,13 +132,13 @@ static bool is_mapped(const struct worker_core *core, const struct slab *slab)
     return false;
 }
 
-static void tend(struct worker_core *core, struct slab *slab, bool is_short_of_room)
+static void tend(struct worker_core *core, struct slab *slab)
 {
     if (slab->state == SLAB_ACTIVE) {
         bool is_empty = pool_slab_is_empty(slab->first);
         slab->empty_since = is_empty ? min_u64(slab->empty_since, core->now) : NEVER;
-        if (is_empty && (is_short_of_room ||
-                         is_due(core, time_after(slab->empty_since, core->options.idle_timeout))))
+        if ((is_empty && core->awaits_empty_slabs) ||
+            is_due(core, time_after(slab->empty_since, core->options.idle_timeout)))
             retire(core, slab);
     }
     if (slab->state == SLAB_UNMAPPING && !is_mapped(core, slab)) {
@@ -147,24 +147,7 @@ static void tend(struct worker_core *core, struct slab *slab, bool is_short_of_r
     }
 }
 
-void slabs_run(struct worker_core *core)
-{
-    list_each(executor, &core->executors, struct executor, entry) {
-        if (core->is_short_of_room && executor->lease && !executor->is_ending_lease) {
-            COMMAND(executor, end_lease, );
-            executor->is_ending_lease = true;
-        }
-    }
-    list_each(slab, &core->slabs, struct slab, entry)
-        tend(core, slab, core->is_short_of_room);
-    core->is_short_of_room = false;
-    core->was_waiting = !list_is_empty(&core->requests) || !list_is_empty(&core->queue) ||
-                        !list_is_empty(&core->parked);
-}
-
-/* ---- Finding room ---- */
-
-/* Whether a slab is about to be given back, which spilling more would not hasten. */
+/* Whether a slab is being given back, or may be at once. */
 static bool is_shrinking(const struct worker_core *core)
 {
     list_each(slab, &core->slabs, struct slab, entry)
@@ -173,12 +156,31 @@ static bool is_shrinking(const struct worker_core *core)
     return false;
 }
 
-static bool has_idle_lease(const struct worker_core *core)
+/* Empty slabs go only now, since one may have just been made for a job that was served later. */
+void slabs_run(struct worker_core *core)
 {
-    list_each(executor, &core->executors, struct executor, entry)
-        if (executor->lease && executor->in_flight == 0)
-            return true;
-    return false;
+    list_each(slab, &core->slabs, struct slab, entry)
+        tend(core, slab);
+    if (core->awaits_empty_slabs && !is_shrinking(core))
+        core->deadline = core->now;
+    core->awaits_empty_slabs = false;
+    core->was_waiting = !list_is_empty(&core->requests) || !list_is_empty(&core->queue) ||
+                        !list_is_empty(&core->parked);
+}
+
+/* ---- Finding room ---- */
+
+/* True if one will come back soon, since its executor is idle. */
+static bool call_in_leases(struct worker_core *core)
+{
+    bool is_prompt = false;
+    list_each(executor, &core->executors, struct executor, entry) {
+        if (executor->lease && !executor->is_ending_lease)
+            COMMAND(executor, end_lease, );
+        executor->is_ending_lease = executor->lease != NULL;
+        is_prompt |= executor->lease && executor->in_flight == 0;
+    }
+    return is_prompt;
 }
 
 enum prospect memory_find(struct worker_core *core, uint64_t size, bool may_spill,
@@ -190,8 +192,8 @@ enum prospect memory_find(struct worker_core *core, uint64_t size, bool may_spil
             return ROOM_COMING;
         if (!may_spill)
             return ROOM_LACKING;
-        core->is_short_of_room = true;
-        if (is_shrinking(core) || has_idle_lease(core))
+        core->awaits_empty_slabs |= is_shrinking(core);
+        if (call_in_leases(core) || is_shrinking(core))
             return ROOM_COMING;
 
         /* If there is room enough, but in pieces, copies leave one by one until two pieces meet. */
@@ -227,7 +229,6 @@ bool memory_is_hopeless(struct worker_core *core, uint64_t size, struct error *w
         return true;
     }
     uint64_t retries[] = {give_up_at, core->grow_after, core->spill.write_after};
-    core->unpark_at = NEVER;
     for (size_t i = 0; i < COUNT_OF(retries); i++)
         if (retries[i] > core->now)
             core->unpark_at = min_u64(core->unpark_at, retries[i]);

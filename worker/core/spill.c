@@ -262,6 +262,7 @@ void spill_spoil(struct worker_core *core, struct copy *copy, const struct error
     if (copy->state != COPY_SPILLED)
         return;
     copy->state = COPY_ABSENT;
+    jobs_wake(core, copy);
     REPORT(core, spoiled, copy->id, why->message);
     copy_drop(core, copy->id);
 }

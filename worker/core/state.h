@@ -219,9 +219,9 @@ struct worker_core {
     struct pool pool;
     struct list slabs, requests;
     struct spill spill;
-    bool is_short_of_room; /* in this turn */
-    bool was_waiting;      /* something did, for room, when the last turn ended */
-    uint64_t stuck_since;  /* NEVER if memory has been freed, or a task has ended, since */
+    bool awaits_empty_slabs; /* something does, in this turn, to trade them for a larger one */
+    bool was_waiting;        /* something did, for room, when the last turn ended */
+    uint64_t stuck_since;    /* NEVER if memory has been freed, or a task has ended, since */
     uint64_t last_refusal, unpark_at;
     uint64_t grow_after; /* the device has refused a slab */
     struct error growth_failure;

@@ -1,0 +1,261 @@
+/*
+ * A model of a client. It releases a buffer once it has submitted its last reader, fetches those
+ * that nothing reads, and knows which of them may fail, and how.
+ */
+#include "common/settings.h"
+#include "proto/code.h"
+#include "tests/simulator/world.h"
+
+#include <stdio.h>
+
+struct future {
+    const struct plan *plan;
+    uint32_t readers_left;
+    bool is_result, is_held, has_ended;
+    bool must_fail, may_be_cancelled;
+};
+
+struct client {
+    struct party party;
+    const struct graph *graph;
+    struct future *futures;
+    uint64_t first_id;
+    size_t submitted;
+    struct bytes outbox;
+};
+
+#define SAY(client, ...) must(ENCODE(&(client)->outbox, __VA_ARGS__))
+
+static uint64_t size_of(const struct client *client, uint64_t id)
+{
+    const struct plan *plan = client->futures[id - client->first_id].plan;
+    return plan->sizes[id - client->first_id - plan->first_output];
+}
+
+/* A put is held until its upload is over, as a real one's call does not return before. */
+static void release_if_done(struct client *client, uint32_t index)
+{
+    struct future *future = &client->futures[index];
+    bool awaits_end = future->is_result || future->plan->is_put || future->plan->is_cancelled;
+    if (future->is_held && future->readers_left == 0 && (future->has_ended || !awaits_end)) {
+        future->is_held = false;
+        SAY(client, release, {&(uint64_t){client->first_id + index}, 1});
+    }
+}
+
+/* ---- Submitting ---- */
+
+static void on_cancel_due(void *subject, struct span id)
+{
+    struct client *client = subject;
+    SAY(client, cancel, *(const uint64_t *)id.data);
+    if (!client->party.is_gone)
+        party_send(&client->party, &client->outbox);
+}
+
+static void submit_task(struct client *client, const struct plan *plan)
+{
+    char name[16] = "";
+    snprintf(name, sizeof name, "w%u", plan->worker - 1);
+    struct bytes needs = {0};
+    if (plan->share || plan->worker || plan->needs_licence)
+        must(ENCODE(&needs, needs, 0, plan->share, {(const char *[]){name}, plan->worker > 0},
+                    {(const char *[]){"licence"}, plan->needs_licence},
+                    {(uint64_t[]){1}, plan->needs_licence}));
+
+    uint64_t *inputs = must_alloc(plan->inputs.count * sizeof *inputs);
+    for (size_t i = 0; i < plan->inputs.count; i++)
+        inputs[i] = client->first_id + plan->inputs.items[i];
+    struct errand errand = {plan, client->first_id};
+    uint64_t memory = plan->sizes[0] + plan->sizes[1] + plan->sizes[2] + plan->scratch;
+    SAY(client, submit, client->first_id + plan->first_output,
+        client->first_id - FUNCTION_COUNT + plan->function, {inputs, plan->inputs.count},
+        plan->output_count, DATA(errand), bytes_span(&needs), (uint32_t)plan->priority,
+        plan->declares_memory ? memory : 0);
+    free(inputs);
+    bytes_free(&needs);
+}
+
+static void submit(struct client *client, const struct plan *plan)
+{
+    static const char zeros[INLINE_LIMIT];
+    struct world *world = client->party.world;
+    uint64_t id = client->first_id + plan->first_output;
+    if (plan->is_put)
+        SAY(client, put, id, *plan->sizes,
+            .value = {zeros, *plan->sizes <= INLINE_LIMIT ? *plan->sizes : 0});
+    else
+        submit_task(client, plan);
+    if (plan->is_cancelled)
+        later(world, draw(&world->random, MICROSECOND << draw(&world->random, 22)), on_cancel_due,
+              client, DATA(id));
+
+    for (uint32_t i = 0; i < plan->output_count; i++)
+        client->futures[plan->first_output + i].is_held = true;
+    vec_each(input, &plan->inputs) {
+        client->futures[*input].readers_left--;
+        release_if_done(client, *input);
+    }
+}
+
+static void on_burst_due(void *subject, struct span data)
+{
+    struct client *client = subject;
+    const struct graph *graph = client->graph;
+    size_t last = graph->leaves_after ? graph->leaves_after : graph->plans.count;
+    if (client->submitted == last) {
+        party_leave(&client->party);
+        return;
+    }
+    size_t end = graph->burst ? min_u64(client->submitted + graph->burst, last) : last;
+    while (client->submitted < end)
+        submit(client, &graph->plans.items[client->submitted++]);
+    party_send(&client->party, &client->outbox);
+    if (end < last || graph->leaves_after)
+        later(client->party.world, 4 * link_delay(client->party.world), on_burst_due, client, data);
+}
+
+/* ---- Outcomes ---- */
+
+static void end(struct client *client, uint64_t id)
+{
+    client->futures[id - client->first_id].has_ended = true;
+    release_if_done(client, id - client->first_id);
+}
+
+static void on_retry_due(void *subject, struct span id)
+{
+    struct client *client = subject;
+    SAY(client, locate, *(const uint64_t *)id.data);
+    if (!client->party.is_gone)
+        party_send(&client->party, &client->outbox);
+}
+
+static void on_fetched(void *context, uint64_t id, bool succeeded)
+{
+    struct client *client = context;
+    if (client->party.is_gone)
+        return;
+    if (succeeded)
+        end(client, id);
+    else
+        later(client->party.world, 100 * MILLISECOND, on_retry_due, client, DATA(id));
+    party_send(&client->party, &client->outbox);
+}
+
+static void on_ready(struct client *client, const struct msg_ready *ready)
+{
+    struct world *world = client->party.world;
+    const struct future *future = &client->futures[ready->buffer - client->first_id];
+    expect(world, !future->must_fail && ready->size == size_of(client, ready->buffer),
+           "%lx is ready, and should not be, or not so", ready->buffer);
+    if (future->is_result && future->is_held && ready->value.size < ready->size)
+        transfer_start((struct fetch){world, ready->holder, ready->buffer, ready->size,
+                                      .done = on_fetched, client});
+    else
+        end(client, ready->buffer);
+}
+
+static void on_failed(struct client *client, const struct msg_failed *failed)
+{
+    const struct world *world = client->party.world;
+    const struct scenario *scenario = world->scenario;
+    const struct future *future = &client->futures[failed->buffer - client->first_id];
+    bool loses_data = scenario->worker_deaths || scenario->read_failures;
+    bool is_fitting =
+        (failed->status == TREADLE_FAILED && future->must_fail) ||
+        (failed->status == TREADLE_CANCELLED && future->may_be_cancelled) ||
+        (failed->status == TREADLE_NO_MEMORY && scenario->may_run_out) ||
+        (failed->status == TREADLE_LOST && (loses_data || world->may_lose_bystanders));
+    expect(world, is_fitting, "%lx has failed of %lx, for no good reason: %s", failed->buffer,
+           failed->task, failed->message);
+    end(client, failed->buffer);
+}
+
+struct upload {
+    uint64_t buffer, holder;
+};
+
+static void on_offer_due(void *subject, struct span data)
+{
+    struct client *client = subject;
+    const struct upload *upload = data.data;
+    struct party *holder = client->party.world->parties.items[upload->holder - 1];
+    struct msg_offer offer = {upload->buffer, size_of(client, upload->buffer), NO_BYTES};
+    if (!holder->is_gone)
+        machine_tell(holder->machine, (struct worker_event){CLIENT_OFFERED, .id = client->party.id,
+                                                            .offer = &offer});
+}
+
+static bool on_message(void *context, const struct message *message, struct error *err)
+{
+    struct client *client = context;
+    struct upload upload = {message->upload.buffer, message->upload.holder};
+    if (message->type == MSG_ready)
+        on_ready(client, &message->ready);
+    else if (message->type == MSG_failed)
+        on_failed(client, &message->failed);
+    else if (message->type == MSG_upload)
+        later(client->party.world, link_delay(client->party.world), on_offer_due, client,
+              DATA(upload));
+    else
+        return message_unexpected(message, err);
+    return true;
+}
+
+static void receive(struct party *party, struct span messages)
+{
+    struct client *client = CONTAINER_OF(party, struct client, party);
+    struct error err;
+    expect(party->world, message_each(&party->world->decoder, messages, on_message, client, &err),
+           "%s", err.message);
+    party_send(party, &client->outbox);
+}
+
+/* ---- A life ---- */
+
+static void finish(struct party *party)
+{
+    struct client *client = CONTAINER_OF(party, struct client, party);
+    for (uint32_t i = 0; i < client->graph->buffer_count && !party->is_gone; i++)
+        expect(party->world, !client->futures[i].is_held, "%lx has never ended",
+               client->first_id + i);
+    free(client->futures);
+    bytes_free(&client->outbox);
+    free(client);
+}
+
+static void foresee(struct client *client, const struct plan *plan)
+{
+    struct future output = {plan, .is_result = true, .must_fail = plan->fails || plan->crashes,
+                            .may_be_cancelled = plan->is_cancelled};
+    vec_each(index, &plan->inputs) {
+        struct future *input = &client->futures[*index];
+        input->readers_left++;
+        input->is_result = false;
+        output.must_fail |= input->must_fail;
+        output.may_be_cancelled |= input->may_be_cancelled;
+    }
+    for (uint32_t i = 0; i < plan->output_count; i++)
+        client->futures[plan->first_output + i] = output;
+}
+
+void client_start(struct world *world, const struct graph *graph)
+{
+    struct client *client = NEW(struct client);
+    *client = (struct client){{.receive = receive, .finish = finish},
+                              graph,
+                              .futures = must_alloc(graph->buffer_count * sizeof(struct future))};
+    vec_each(plan, &graph->plans)
+        foresee(client, plan);
+    party_join(world, &client->party, PROGRAM_CLIENT, "client");
+
+    struct span plugin = {"plugin", 6};
+    struct code_hash hash = code_hash_of(plugin);
+    must(code_encode(&client->outbox, &hash, plugin));
+    client->first_id = (client->party.id << LOCAL_ID_BITS) + 1;
+    for (int i = 0; i < FUNCTION_COUNT; i++)
+        SAY(client, function, client->first_id++, "f", code_hash_span(&hash), .language = "c",
+            .import_path = i == 3 ? "other" : "", .has_cuda = i % 2);
+    on_burst_due(client, NO_BYTES);
+}

@@ -1,0 +1,37 @@
+#include "tests/simulator/world.h"
+
+struct stretch {
+    struct extent where;
+    uint64_t tag;
+};
+
+static bool overlap(struct extent a, struct extent b)
+{
+    return a.medium == b.medium && a.slab == b.slab && a.offset < b.offset + b.size &&
+           b.offset < a.offset + a.size;
+}
+
+void contents_write(struct contents *contents, struct extent where, uint64_t tag)
+{
+    size_t kept = 0;
+    vec_each(stretch, &contents->stretches)
+        if (!overlap(stretch->where, where))
+            contents->stretches.items[kept++] = *stretch;
+    contents->stretches.count = kept;
+    if (tag)
+        must(vec_push(&contents->stretches, (struct stretch){where, tag}));
+}
+
+uint64_t contents_at(const struct contents *contents, struct extent where)
+{
+    vec_each(stretch, &contents->stretches)
+        if (overlap(stretch->where, where) && stretch->where.offset == where.offset &&
+            stretch->where.size >= where.size)
+            return stretch->tag;
+    return 0;
+}
+
+void contents_free(struct contents *contents)
+{
+    vec_free(&contents->stretches);
+}

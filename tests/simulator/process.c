@@ -1,0 +1,380 @@
+/* A model of an executor. It speaks the real one's protocol, and its tasks do as they are planned.
+ */
+#include "tests/simulator/world.h"
+
+#define DEATH_TIME (20 * MILLISECOND)
+
+struct value {
+    struct extent where; /* of no size if it is inline */
+    uint64_t block, input, tag;
+};
+
+struct ticket {
+    struct list entry;
+    uint64_t number;
+    struct msg_run run;
+    struct errand errand;
+    VEC(struct msg_operand) operands;
+    enum outcome outcome;
+    struct value outputs[MAX_OUTPUTS + 1]; /* and then the scratch */
+    uint32_t allocated;                    /* how many of those have been seen to */
+    uint64_t block_count;
+};
+
+struct process {
+    struct list entry;
+    struct machine *machine;
+    uint64_t id;
+    struct claims *claims;
+    bool is_dead, is_busy, awaits_lease;
+    struct bytes control, reports;
+    struct list waiting;
+    struct ticket *draft, *calling;
+    struct map tickets, slabs;
+    struct msg_lease lease;
+    uint64_t last_number[LANE_COUNT], free_at[LANE_COUNT];
+    uint64_t running_share, started_count;
+};
+
+static void step(struct process *process);
+
+static struct world *world_of(const struct process *process)
+{
+    return process->machine->party.world;
+}
+
+/* ---- Reporting and dying ---- */
+
+static void on_reports_due(void *subject, struct span data)
+{
+    (void)data;
+    struct process *process = subject;
+    if (process->reports.size > 0)
+        machine_tell(process->machine,
+                     (struct worker_event){EXECUTOR_SENT, .id = process->id,
+                                           .messages = bytes_span(&process->reports)});
+    process->reports.size = 0;
+}
+
+static struct bytes *reports_of(struct process *process)
+{
+    if (process->reports.size == 0)
+        later(world_of(process), link_delay(world_of(process)) / 8, on_reports_due, process,
+              NO_BYTES);
+    return &process->reports;
+}
+
+#define TELL(process, ...) must(ENCODE(reports_of(process), __VA_ARGS__))
+
+static void on_death(void *subject, struct span data)
+{
+    static const struct error cause = {TREADLE_FAILED, "its executor died"};
+    struct process *process = subject;
+    if (process->is_dead)
+        return;
+    process->is_dead = true;
+    process->machine->running_share -= process->running_share;
+    world_of(process)->may_lose_bystanders |= process->started_count > 1;
+    on_reports_due(process, data);
+    machine_tell(process->machine,
+                 (struct worker_event){EXECUTOR_EXITED, .id = process->id, .failure = &cause});
+}
+
+/* With no id, all of them. Each goes on working until it has died. */
+void process_kill(struct machine *machine, uint64_t id)
+{
+    struct world *world = machine->party.world;
+    world->may_lose_bystanders = true;
+    list_each(process, &machine->processes, struct process, entry)
+        if (id == 0 || process->id == id)
+            later(world, draw(&world->random, DEATH_TIME), on_death, process, NO_BYTES);
+}
+
+/* ---- A task's work on the device ---- */
+
+static struct extent input_of(const struct process *process, const struct msg_operand *operand)
+{
+    if (!operand->producer)
+        return (struct extent){IN_POOL, operand->slab, operand->offset,
+                               operand->slab ? operand->size : 0, NULL};
+    const struct ticket *producer = map_get(&process->tickets, operand->producer);
+    return producer->outputs[operand->output].where;
+}
+
+static void check_inputs(const struct process *process, const struct ticket *ticket, size_t first)
+{
+    for (size_t i = first; i < ticket->operands.count; i++) {
+        struct extent where = input_of(process, &ticket->operands.items[i]);
+        if (where.size == 0)
+            continue;
+        expect(world_of(process), map_get(&process->slabs, where.slab),
+               "a task's input is not mapped");
+        machine_check(process->machine, where,
+                      ticket->errand.first_id + ticket->errand.plan->inputs.items[i], "a task");
+    }
+}
+
+static uint64_t share_of(const struct ticket *ticket)
+{
+    return ticket->errand.plan->share ? ticket->errand.plan->share : WHOLE_SHARE;
+}
+
+static void on_work_start(void *subject, struct span data)
+{
+    struct process *process = subject;
+    struct ticket *ticket = map_get(&process->tickets, *(const uint64_t *)data.data);
+    struct machine *machine = process->machine;
+    if (process->is_dead)
+        return;
+    process->running_share += share_of(ticket);
+    machine->running_share += share_of(ticket);
+    expect(world_of(process), machine->running_share <= WHOLE_SHARE, "%s runs too much at once",
+           machine->name);
+    check_inputs(process, ticket, 0);
+    for (struct value *value = ticket->outputs; value <= ticket->outputs + MAX_OUTPUTS; value++)
+        if (value->where.size > 0)
+            machine_write(machine, value->where, value->tag = unfinished_tag(world_of(process)));
+}
+
+static void finish_outputs(struct process *process, struct ticket *ticket)
+{
+    static const char zeros[INLINE_LIMIT];
+    const struct plan *plan = ticket->errand.plan;
+    check_inputs(process, ticket, ticket->outputs->input);
+    for (size_t i = 0; i <= MAX_OUTPUTS; i++) {
+        const struct value *value = &ticket->outputs[i];
+        if (value->where.size > 0) {
+            machine_check(process->machine, value->where, value->tag, "a task's output");
+            machine_write(process->machine, value->where,
+                          i < MAX_OUTPUTS ? ticket->errand.first_id + plan->first_output + i : 0);
+        }
+        if (i < plan->output_count && plan->sizes[i] > 0)
+            TELL(process, result, i, plan->sizes[i],
+                 .value = {zeros, value->where.size ? 0 : plan->sizes[i]}, value->block,
+                 value->input);
+    }
+}
+
+static void on_work_end(void *subject, struct span data)
+{
+    struct process *process = subject;
+    struct ticket *ticket = map_get(&process->tickets, *(const uint64_t *)data.data);
+    struct world *world = world_of(process);
+    if (process->is_dead)
+        return;
+    bool has_run = ticket->outcome == OUTCOME_DONE;
+    if (has_run && ticket->errand.plan->crashes) {
+        on_death(process, NO_BYTES);
+        return;
+    }
+    if (has_run) {
+        process->running_share -= share_of(ticket);
+        process->machine->running_share -= share_of(ticket);
+        finish_outputs(process, ticket);
+        world->summary.tasks_run++;
+        world->summary.makespan = world->now - SECOND;
+    }
+    TELL(process, finished, ticket->outcome, has_run ? ticket->errand.plan->duration : 0,
+         ticket->outcome == OUTCOME_FAILED ? TREADLE_FAILED : 0, NULL, ticket->run.lane);
+    process->started_count--;
+    process->is_busy &= process->started_count > 0;
+    step(process);
+}
+
+/* ---- A task's function ---- */
+
+/* False if it has to wait for a lease. */
+static bool allocate(struct process *process, struct ticket *ticket, struct value *value,
+                     uint64_t size)
+{
+    struct msg_run *run = &ticket->run;
+    struct msg_lease *lease = &process->lease;
+    uint64_t rounded = round_up(size, TREADLE_ALIGNMENT);
+    bool is_reserved = rounded <= run->size;
+    if (!is_reserved && rounded > lease->size) {
+        lease->size = 0;
+        process->awaits_lease = true;
+        TELL(process, need, ticket->number, rounded);
+        return false;
+    }
+    uint64_t *offset = is_reserved ? &run->offset : &lease->offset;
+    value->where =
+        (struct extent){IN_POOL, is_reserved ? run->slab : lease->slab, *offset, size, NULL};
+    value->block = ++ticket->block_count;
+    *offset += rounded;
+    *(is_reserved ? &run->size : &lease->size) -= rounded;
+    expect(world_of(process), map_get(&process->slabs, value->where.slab), "a lease is not mapped");
+    TELL(process, allocated, ticket->number, rounded, is_reserved);
+    return true;
+}
+
+static bool allocate_all(struct process *process, struct ticket *ticket)
+{
+    const struct plan *plan = ticket->errand.plan;
+    struct extent first =
+        plan->is_in_place ? input_of(process, ticket->operands.items) : (struct extent){0};
+    bool takes_input = first.size > 0 && ticket->operands.items->is_last_use;
+    for (; ticket->allocated <= MAX_OUTPUTS; ticket->allocated++) {
+        uint32_t i = ticket->allocated;
+        uint64_t size = i < MAX_OUTPUTS ? plan->sizes[i] : plan->scratch;
+        if (size > INLINE_LIMIT && !(i == 0 && takes_input) &&
+            !allocate(process, ticket, &ticket->outputs[i], size))
+            return false;
+    }
+    if (takes_input) {
+        *ticket->outputs = (struct value){first, .input = 1};
+        TELL(process, overwriting, ticket->number);
+    }
+    return true;
+}
+
+static void enqueue(struct process *process, struct ticket *ticket)
+{
+    struct world *world = world_of(process);
+    uint64_t *free_at = &process->free_at[ticket->run.lane];
+    *free_at = max_u64(*free_at, world->now);
+    if (ticket->outcome == OUTCOME_DONE) {
+        later(world, *free_at - world->now, on_work_start, process, DATA(ticket->number));
+        *free_at += ticket->errand.plan->duration;
+        process->is_busy = !(process->machine->is_gpu && ticket->errand.plan->function % 2);
+    }
+    later(world, *free_at - world->now, on_work_end, process, DATA(ticket->number));
+    process->calling = NULL;
+    process->claims->executing = process->is_busy ? ticket->number : 0;
+}
+
+static void call(struct process *process, struct ticket *ticket)
+{
+    process->started_count++;
+    process->calling = ticket;
+    if (!claim_ticket(process->claims, ticket->number, BY_EXECUTOR))
+        ticket->outcome = OUTCOME_SKIPPED;
+    vec_each(operand, &ticket->operands) {
+        const struct ticket *producer = map_get(&process->tickets, operand->producer);
+        expect(world_of(process),
+               !operand->producer || (producer && producer->run.lane == ticket->run.lane),
+               "a task follows one on another stream");
+        if (producer && producer->outcome != OUTCOME_DONE)
+            ticket->outcome = OUTCOME_SKIPPED;
+    }
+    if (ticket->outcome == OUTCOME_DONE && ticket->errand.plan->fails)
+        ticket->outcome = OUTCOME_FAILED;
+}
+
+/* ---- The worker's commands ---- */
+
+static void obey(struct process *process, const struct message *message)
+{
+    if (message->type == MSG_map_slab) {
+        must(map_put(&process->slabs, message->map_slab.slab, process));
+    } else if (message->type == MSG_unmap_slab) {
+        map_remove(&process->slabs, message->unmap_slab.slab);
+        TELL(process, unmap_slab, message->unmap_slab.slab);
+    } else if (message->type == MSG_lease) {
+        process->lease = message->lease;
+        process->awaits_lease = false;
+        process->calling->outcome = message->lease.size ? OUTCOME_DONE : OUTCOME_STARVED;
+        world_of(process)->summary.starvations += !message->lease.size;
+    } else if (message->type == MSG_end_lease && process->lease.size > 0) {
+        process->lease.size = 0;
+        TELL(process, end_lease, );
+    } else if (message->type == MSG_retire) {
+        later(world_of(process), DEATH_TIME, on_death, process, NO_BYTES);
+    }
+}
+
+/* As in the real one, a lease that was waited for is used before any later command is seen. */
+static void obey_all(struct process *process)
+{
+    struct span rest = bytes_span(&process->control);
+    for (bool was_waiting = process->awaits_lease;
+         rest.size > 0 && process->awaits_lease == was_waiting;) {
+        struct message message;
+        struct error err;
+        must(message_decode(&world_of(process)->decoder, &rest, &message, &err));
+        obey(process, &message);
+    }
+    bytes_consume(&process->control, process->control.size - rest.size);
+}
+
+static void step(struct process *process)
+{
+    while (!process->is_dead && !process->is_busy) {
+        obey_all(process);
+        if (process->awaits_lease)
+            return;
+        if (!process->calling && !list_is_empty(&process->waiting))
+            call(process, list_pop(&process->waiting, struct ticket, entry));
+        struct ticket *ticket = process->calling;
+        if (!ticket)
+            return;
+        if (ticket->outcome != OUTCOME_DONE || allocate_all(process, ticket))
+            enqueue(process, ticket);
+    }
+}
+
+static void on_bell(void *subject, struct span data)
+{
+    (void)data;
+    step(subject);
+}
+
+static bool take_work(void *context, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct process *process = context;
+    struct ticket *ticket = process->draft ? process->draft : NEW(struct ticket);
+    process->draft = message->type == MSG_operand ? ticket : NULL;
+    if (message->type == MSG_operand) {
+        must(vec_push(&ticket->operands, message->operand));
+        return true;
+    }
+    ticket->run = message->run;
+    ticket->number = message->run.lane << LANE_SHIFT | ++process->last_number[message->run.lane];
+    memcpy(&ticket->errand, message->run.args.data, sizeof ticket->errand);
+    list_push_back(&process->waiting, &ticket->entry);
+    must(map_put(&process->tickets, ticket->number, ticket));
+    return true;
+}
+
+void processes_flush(struct machine *machine)
+{
+    struct world *world = machine->party.world;
+    list_each(process, &machine->processes, struct process, entry) {
+        struct executor_outboxes *outboxes =
+            process->is_dead ? NULL : worker_executor_outboxes(machine->core, process->id);
+        if (!outboxes || outboxes->control.size + outboxes->work.size == 0)
+            continue;
+        struct error err;
+        must(bytes_append(&process->control, outboxes->control.data, outboxes->control.size) &&
+             message_each(&world->decoder, bytes_span(&outboxes->work), take_work, process, &err));
+        outboxes->control.size = outboxes->work.size = 0;
+        later(world, link_delay(world) / 8, on_bell, process, NO_BYTES);
+    }
+}
+
+void process_start(struct machine *machine, uint64_t id)
+{
+    struct process *process = NEW(struct process);
+    *process = (struct process){.machine = machine, .id = id, .claims = NEW(struct claims)};
+    list_init(&process->waiting);
+    list_push_back(&machine->processes, &process->entry);
+    machine_tell(machine,
+                 (struct worker_event){EXECUTOR_STARTED, .id = id, .claims = process->claims});
+}
+
+void processes_free(struct machine *machine)
+{
+    list_each(process, &machine->processes, struct process, entry) {
+        map_each(ticket, &process->tickets, struct ticket) {
+            vec_free(&ticket->operands);
+            free(ticket);
+        }
+        map_free(&process->tickets);
+        map_free(&process->slabs);
+        bytes_free(&process->control);
+        bytes_free(&process->reports);
+        free(process->claims);
+        free(process);
+    }
+}
