@@ -69,3 +69,10 @@ static inline const struct message *mail_expect(struct mailbox *box, enum messag
 #define NUMBERS(...) \
     ((struct numbers){(const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__}))})
 #define NO_NUMBERS ((struct numbers){0})
+
+static inline void assert_numbers(struct numbers actual, struct numbers expected)
+{
+    ck_assert_uint_eq(actual.count, expected.count);
+    for (size_t i = 0; i < actual.count; i++)
+        ck_assert_uint_eq(actual.items[i], expected.items[i]);
+}

@@ -36,7 +36,7 @@ static const char *const words[] = {"a", "",  "b\xc3\xa9", "c", "d", "e",
 static const uint64_t edges[] = {0,     127,        128,        255,       256,        65535,
                                  65536, UINT32_MAX, 1ULL << 32, INT64_MAX, UINT64_MAX, 1};
 
-#define SAMPLE_number(tag) (UINT64_MAX >> (((tag)-1) * 6))
+#define SAMPLE_number(tag) (UINT64_MAX >> (((tag)-1) * 6 % 64))
 #define SAMPLE_flag(tag) true
 #define SAMPLE_text(tag) (&"abcdefghijklmnopqrstuvwxyz0123456789"[tag])
 #define SAMPLE_bytes(tag) ((struct span){edges, (size_t)(tag)*8})
@@ -111,12 +111,12 @@ END_TEST
 START_TEST(the_wire_format_is_fixed)
 {
     const char golden[] = "\x92\x18\x86\x01\xcf\x00\x00\x01\x00\x00\x00\x00\x02\x02\x07"
-                          "\x03\x92\x01\xcd\x01\x2c\x04\x01\x05\xc4\x01\x80\x06\xa2w0"
+                          "\x03\x92\x01\xcd\x01\x2c\x04\x01\x05\xc4\x01\x80\x06\xc4\x02w0"
                           "\x92\x03\x82\x08\xc3\x09\x92\xa3TLS\xa3tcp"
                           "\x92\x4d\x80";
     ck_assert(ENCODE(&wire, submit, .task = (1ULL << 40) + 2, .function = 7,
                      .inputs = NUMBERS(1, 300), .output_count = 1, .args = BYTES("\x80"),
-                     .worker = "w0"));
+                     .needs = BYTES("w0")));
     ck_assert(ENCODE(&wire, welcome, .name = "", .loopback_only = true,
                      .ucx_settings = {(const char *[]){"TLS", "tcp"}, 2}));
     ck_assert(ENCODE(&wire, retire, ));
@@ -129,8 +129,10 @@ START_TEST(absent_fields_are_zero_or_empty)
 {
     memset(&decoded, 0xff, sizeof decoded);
     ck_assert(decode(BYTES("\x92\x18\x80")));
-    ck_assert_str_eq(decoded.submit.worker, "");
     ck_assert(!decoded.submit.task && !decoded.submit.inputs.count && !decoded.submit.args.size);
+    memset(&decoded, 0xff, sizeof decoded);
+    ck_assert(decode(BYTES("\x92\x19\x80")));
+    ck_assert_str_eq(decoded.put.worker, "");
 }
 END_TEST
 
@@ -167,7 +169,7 @@ START_TEST(wrong_types_are_named)
     assert_malformed(BYTES("\x92\x18\x81\x03\x01"), "submit.inputs");
     assert_malformed(BYTES("\x92\x18\x81\x03\x92\x01\xc0"), "submit.inputs");
     assert_malformed(BYTES("\x92\x18\x81\x05\xa1x"), "submit.args");
-    assert_malformed(BYTES("\x92\x18\x81\x06\xc4\x01x"), "submit.worker");
+    assert_malformed(BYTES("\x92\x19\x81\x05\xc4\x01x"), "put.worker");
     assert_malformed(BYTES("\x92\x03\x81\x08\x01"), "welcome.loopback_only");
     assert_malformed(BYTES("\x92\x03\x81\x09\x91\x01"), "welcome.ucx_settings");
     assert_malformed(BYTES("\x80"), "not [type, fields]");
@@ -431,7 +433,7 @@ START_TEST(a_plugin_is_kept_once_and_while_it_is_used)
     ck_assert(code && span_equal(bytes_span(&code->contents), contents));
     ck_assert_ptr_eq(send_plugin(&hash, contents), code);
 
-    struct msg_function function = {1, "f", code_hash_span(&hash), false, "c", "", ""};
+    struct msg_function function = {1, "f", code_hash_span(&hash), false, "c", "", "", false};
     struct definition first, second;
     ck_assert(definition_init(&first, &codes, &function, &err));
     ck_assert(definition_init(&second, &codes, &function, &err));

@@ -1,190 +1,11 @@
-/* The scheduler's core, one scenario at a time. */
+/* The scheduler's core: attempts, peers that go, and invalid messages. */
 #include "tests/unit/scheduler_rig.h"
-
-static void start_with_two_workers(void)
-{
-    start_scheduler();
-    add_worker(W0, false);
-    add_worker(W1, false);
-}
-
-/* The next assignment to `worker` must be of `task`. Returns the attempt. */
-static uint64_t assigned(uint64_t worker, uint64_t task)
-{
-    end_turn();
-    const struct msg_assign *assign = TAKE(&mail[worker], assign);
-    ck_assert_uint_eq(assign->task, task);
-    return assign->attempt;
-}
-
-static void assert_nothing_assigned(void)
-{
-    end_turn();
-    assert_mail(&mail[W0], assign, 0);
-    assert_mail(&mail[W1], assign, 0);
-}
-
-static void finish(uint64_t worker, uint64_t attempt, uint64_t size, uint64_t duration)
-{
-    SAY(worker, output, attempt, .size = size);
-    SAY(worker, ended, attempt, .duration = duration);
-}
-
-/* The scheduler takes `duration` to be usual for `function` from then on. */
-static uint64_t make_on(uint64_t worker, uint64_t size, uint64_t duration)
-{
-    uint64_t task = SUBMIT(.worker = name_of(worker));
-    finish(worker, assigned(worker, task), size, duration);
-    ck_assert_uint_eq(TAKE(&mail[CLIENT], ready)->buffer, task);
-    return task;
-}
-
-static const struct msg_failed *assert_failed(uint64_t buffer, treadle_status status)
-{
-    const struct msg_failed *failed = TAKE(&mail[CLIENT], failed);
-    ck_assert_uint_eq(failed->buffer, buffer);
-    ck_assert_uint_eq(failed->status, status);
-    return failed;
-}
-
-static void assert_dropped(uint64_t worker, uint64_t buffer)
-{
-    struct numbers dropped = TAKE(&mail[worker], drop)->buffers;
-    ck_assert_uint_eq(dropped.count, 1);
-    ck_assert_uint_eq(dropped.items[0], buffer);
-}
-
-/* ---- Placement ---- */
-
-START_TEST(a_chain_runs_ahead_on_one_worker)
-{
-    uint64_t chain[20] = {make_on(W0, MIB, MICROSECOND)};
-    for (size_t i = 1; i < COUNT_OF(chain); i++) {
-        chain[i] = SUBMIT(.inputs = NUMBERS(chain[i - 1]));
-        if (i > 1)
-            SAY(CLIENT, release, NUMBERS(chain[i - 1]));
-    }
-    end_turn();
-    for (size_t i = 1; i < COUNT_OF(chain); i++) {
-        const struct msg_assign *assign = TAKE(&mail[W0], assign);
-        ck_assert_uint_eq(assign->task, chain[i]);
-        ck_assert_uint_eq(assign->last_uses.count, i > 1);
-    }
-    assert_mail(&mail[W0], ready, 0);
-    assert_mail(&mail[W0], code, 1);
-    assert_mail(&mail[W0], function, 1);
-    assert_mail(&mail[W1], assign, 0);
-}
-END_TEST
-
-START_TEST(a_chain_runs_ahead_once_its_put_has_arrived)
-{
-    make_on(W0, 0, MICROSECOND);
-    uint64_t weights = ++last_id;
-    SAY(CLIENT, put, weights, MIB, .worker = "w0");
-    uint64_t first = SUBMIT(.inputs = NUMBERS(weights));
-    uint64_t second = SUBMIT(.inputs = NUMBERS(weights, first));
-    assert_nothing_assigned();
-    SAY(W0, fetched, .buffer = weights);
-    assigned(W0, first);
-    assigned(W0, second);
-}
-END_TEST
-
-START_TEST(the_holder_of_most_input_is_preferred)
-{
-    uint64_t small = make_on(W0, MIB, MICROSECOND);
-    uint64_t large = make_on(W1, 2 * MIB, MICROSECOND);
-    assigned(W1, SUBMIT(.inputs = NUMBERS(small, large)));
-
-    const struct msg_ready *ready = TAKE(&mail[W1], ready);
-    ck_assert(ready->buffer == small && ready->size == MIB && ready->holder == W0);
-    ck_assert_str_eq(ready->address, "w0");
-    assert_mail(&mail[W1], ready, 0);
-}
-END_TEST
-
-START_TEST(a_task_moves_once_waiting_has_cost_as_much_as_moving)
-{
-    uint64_t input = make_on(W0, GIB, 10 * MILLISECOND);
-    assigned(W0, SUBMIT(.worker = "w0"));
-    uint64_t task = SUBMIT(.inputs = NUMBERS(input));
-    assert_nothing_assigned();
-    ck_assert_uint_lt(scheduler_deadline(scheduler), now + 10 * SECOND);
-    now = scheduler_deadline(scheduler) - 1;
-    assert_nothing_assigned();
-    now++;
-    assigned(W1, task);
-    ck_assert_uint_eq(scheduler_deadline(scheduler), NEVER);
-}
-END_TEST
-
-START_TEST(a_gpu_function_waits_for_a_gpu)
-{
-    uint64_t anywhere = SUBMIT(.function = gpu_function);
-    uint64_t misplaced = SUBMIT(.function = gpu_function, .worker = "w0");
-    assert_nothing_assigned();
-    assert_failed(misplaced, TREADLE_UNSUPPORTED);
-    assert_failed(SUBMIT(.worker = "w2"), TREADLE_NOT_FOUND);
-    add_worker(W1 + 1, true);
-    assigned(W1 + 1, anywhere);
-}
-END_TEST
-
-static void assert_queues_hold(size_t length)
-{
-    for (int i = 0; i < 5000; i++)
-        SUBMIT();
-    end_turn();
-    assert_mail(&mail[W0], assign, length);
-    assert_mail(&mail[W1], assign, length);
-}
-
-START_TEST(a_function_that_has_never_run_is_not_queued_up)
-{
-    assert_queues_hold(1);
-}
-END_TEST
-
-START_TEST(a_workers_queue_is_bounded_in_time)
-{
-    make_on(W0, 0, MILLISECOND);
-    assert_queues_hold(4);
-    uint64_t attempt = TAKE(&mail[W1], assign)->attempt;
-    finish(W1, attempt, 0, MILLISECOND);
-    end_turn();
-    assert_mail(&mail[W0], assign, 4);
-    assert_mail(&mail[W1], assign, 4);
-}
-END_TEST
-
-START_TEST(a_workers_queue_is_bounded_in_length)
-{
-    make_on(W0, 0, 1);
-    assert_queues_hold(2048);
-}
-END_TEST
-
-START_TEST(a_workers_queue_is_bounded_in_bytes_to_fetch)
-{
-    uint64_t inputs[8];
-    for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        inputs[i] = make_on(W0, GIB, 1);
-    for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        SUBMIT(.inputs = NUMBERS(inputs[i]), .worker = "w1");
-    end_turn();
-    assert_mail(&mail[W1], assign, 4);
-    SAY(W1, fetched, .buffer = inputs[0]);
-    end_turn();
-    assert_mail(&mail[W1], assign, 5);
-}
-END_TEST
 
 /* ---- Attempts ---- */
 
 START_TEST(a_revoked_attempts_late_result_is_dropped)
 {
-    uint64_t task = SUBMIT(.worker = "w0");
+    uint64_t task = SUBMIT(.needs = only_on(W0));
     uint64_t attempt = assigned(W0, task);
     SAY(CLIENT, cancel, task);
     ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, attempt);
@@ -204,11 +25,12 @@ END_TEST
 
 START_TEST(a_failure_revokes_what_ran_ahead)
 {
-    uint64_t producer = SUBMIT(.worker = "w0");
+    uint64_t producer = SUBMIT(.needs = only_on(W0));
     uint64_t consumer = SUBMIT(.inputs = NUMBERS(producer));
     uint64_t first = assigned(W0, producer);
     uint64_t second = assigned(W0, consumer);
     SAY(W0, ended, first, .status = TREADLE_DEVICE, .message = "boom");
+    end_turn();
     ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, second);
 
     assert_failed(producer, TREADLE_DEVICE);
@@ -272,17 +94,17 @@ START_TEST(a_worker_that_is_away_gets_nothing_and_yields_to_its_restart)
     uint64_t waiting = SUBMIT();
     assert_nothing_assigned();
 
-    ck_assert(arrive(W1 + 1, PROGRAM_WORKER, "w0"));
-    SAY(W1 + 1, join, .address = "again");
+    ck_assert(arrive(W2, PROGRAM_WORKER, "w0"));
+    SAY(W2, join, .address = "again");
     ck_assert(has_ended[W0]);
-    assigned(W1 + 1, waiting);
+    assigned(W2, waiting);
 }
 END_TEST
 
 START_TEST(a_clients_work_is_freed_after_its_grace_period)
 {
     uint64_t data = make_on(W0, MIB, 1);
-    uint64_t attempt = assigned(W1, SUBMIT(.worker = "w1"));
+    uint64_t attempt = assigned(W1, SUBMIT(.needs = only_on(W1)));
     happen(PEER_DISCONNECTED, CLIENT);
     ck_assert_uint_eq(scheduler_deadline(scheduler), now + CLIENT_GRACE);
     now += CLIENT_GRACE - 1;
@@ -304,7 +126,7 @@ END_TEST
 START_TEST(a_fetched_copy_outlives_the_original)
 {
     uint64_t data = make_on(W0, MIB, 1);
-    assigned(W1, SUBMIT(.inputs = NUMBERS(data), .worker = "w1"));
+    assigned(W1, SUBMIT(.inputs = NUMBERS(data), .needs = only_on(W1)));
     SAY(W1, fetched, .buffer = data);
     happen(PEER_LEFT, W0);
     assert_mail(&mail[CLIENT], failed, 0);
@@ -349,6 +171,10 @@ START_TEST(a_clients_invalid_messages_change_nothing)
     assert_refused("wrong size", CLIENT, put, id, .layout = {zeros, LAYOUT_LIMIT + 1});
     assert_refused("has not been sent", CLIENT, function, id, .hash = {zeros, 32});
     assert_refused("its hash", CLIENT, code, {zeros, 32}, 1, {zeros, 1});
+    assert_refused("limit", CLIENT, submit, id + 1, function, .output_count = 1,
+                   .memory = ALLOCATION_LIMIT + 1);
+    assert_refused("can be explained", CLIENT, explain, id + 1, released);
+    assert_refused("can be named", CLIENT, publish, id + 1, released, "name");
     assert_refused("unexpected 'join'", CLIENT, join, );
     assert_refused("unexpected 'assign'", CLIENT, assign, );
 
@@ -361,7 +187,7 @@ END_TEST
 
 START_TEST(a_client_cannot_touch_anothers_work)
 {
-    const uint64_t other = W1 + 1;
+    const uint64_t other = W2;
     const uint64_t id = other << LOCAL_ID_BITS;
     ck_assert(arrive(other, PROGRAM_CLIENT, "other"));
     struct code_hash hash = code_hash_of((struct span){"plugin", 6});
@@ -379,7 +205,7 @@ END_TEST
 
 START_TEST(a_workers_invalid_messages_change_nothing)
 {
-    uint64_t producer = SUBMIT(.worker = "w0");
+    uint64_t producer = SUBMIT(.needs = only_on(W0));
     uint64_t consumer = SUBMIT(.inputs = NUMBERS(producer));
     uint64_t first = assigned(W0, producer);
     uint64_t second = assigned(W0, consumer);
@@ -390,11 +216,12 @@ START_TEST(a_workers_invalid_messages_change_nothing)
     assert_refused("no output 1", W0, output, first, .index = 1);
     assert_refused("wrong size", W0, output, first, .size = 2, .value = {zeros, 1});
     assert_refused("before its inputs", W0, ended, .attempt = second);
+    assert_refused("no attempt was recalled", W0, recalled, NUMBERS(second));
     assert_refused("unexpected 'submit'", W0, submit, );
     assert_refused("named 'w0' already", W0, join, );
-    ck_assert(arrive(W1 + 1, PROGRAM_WORKER, "w1"));
-    assert_refused("named 'w1' already", W1 + 1, join, );
-    ck_assert(!arrive(W1 + 2, PROGRAM_SCHEDULER, "s"));
+    ck_assert(arrive(W2, PROGRAM_WORKER, "w1"));
+    assert_refused("named 'w1' already", W2, join, );
+    ck_assert(!arrive(W2 + 1, PROGRAM_SCHEDULER, "s"));
     ck_assert(bytes_append(&draft, "\x92", 1) && !send_draft(W0));
 
     finish(W0, first, MIB, 1);
@@ -409,18 +236,13 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler_core");
     add_tests(suite, "scheduler_core", start_with_two_workers, stop_scheduler,
-              TESTS(a_chain_runs_ahead_on_one_worker, the_holder_of_most_input_is_preferred,
-                    a_task_moves_once_waiting_has_cost_as_much_as_moving,
-                    a_gpu_function_waits_for_a_gpu, a_function_that_has_never_run_is_not_queued_up,
-                    a_workers_queue_is_bounded_in_time, a_workers_queue_is_bounded_in_length,
-                    a_workers_queue_is_bounded_in_bytes_to_fetch,
-                    a_revoked_attempts_late_result_is_dropped, a_failure_revokes_what_ran_ahead,
+              TESTS(a_revoked_attempts_late_result_is_dropped, a_failure_revokes_what_ran_ahead,
                     each_attempt_has_a_new_id_with_the_epoch,
                     a_worker_keeps_its_work_for_its_grace_period,
                     a_worker_that_is_away_gets_nothing_and_yields_to_its_restart,
                     a_clients_work_is_freed_after_its_grace_period,
                     a_fetched_copy_outlives_the_original, a_clients_invalid_messages_change_nothing,
-                    a_client_cannot_touch_anothers_work, a_workers_invalid_messages_change_nothing,
-                    a_chain_runs_ahead_once_its_put_has_arrived));
+                    a_client_cannot_touch_anothers_work,
+                    a_workers_invalid_messages_change_nothing));
     return suite;
 }

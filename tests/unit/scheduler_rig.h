@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 
+#define MEMORY_LIMIT (16 * GIB)
 #define CLIENT_GRACE (10 * SECOND)
 #define WORKER_GRACE (2 * SECOND)
 
@@ -15,6 +16,7 @@ enum {
     CLIENT = 1,
     W0, /* named "w0", and so on */
     W1,
+    W2,
     PEER_LIMIT = 32
 };
 
@@ -22,7 +24,7 @@ static struct scheduler *scheduler;
 static uint64_t now, last_id, function, gpu_function;
 static struct mailbox mail[PEER_LIMIT];
 static bool has_ended[PEER_LIMIT];
-static struct bytes draft;
+static struct bytes draft, needs_draft;
 static struct error err;
 
 static inline bool step(struct scheduler_event event)
@@ -77,7 +79,7 @@ static inline bool arrive(uint64_t peer, enum program role, const char *name)
 static inline void add_worker(uint64_t worker, bool is_gpu)
 {
     require(arrive(worker, PROGRAM_WORKER, name_of(worker)));
-    SAY(worker, join, .is_gpu = is_gpu, .memory_limit = 16 * GIB, .address = name_of(worker));
+    SAY(worker, join, .is_gpu = is_gpu, .memory_limit = MEMORY_LIMIT, .address = name_of(worker));
 }
 
 static inline uint64_t define_function(bool needs_gpu)
@@ -111,6 +113,15 @@ static inline void stop_scheduler(void)
 
 /* ---- The client ---- */
 
+/* The `needs` of a task. They last until the next call. */
+static inline struct span only_on(uint64_t worker)
+{
+    const char *name = name_of(worker);
+    needs_draft.size = 0;
+    require(ENCODE(&needs_draft, needs, .workers = {&name, 1}));
+    return bytes_span(&needs_draft);
+}
+
 /* By default it calls `function`, for one output. */
 static inline uint64_t submit_task(struct msg_submit task)
 {
@@ -131,4 +142,62 @@ static inline void assert_nothing_is_left(void)
         require(info->worker_info.task_count == 0 && info->worker_info.buffer_count == 0);
     const struct msg_inspected *totals = TAKE(&mail[CLIENT], inspected);
     require(totals->task_count == 0 && totals->buffer_count == 0);
+}
+
+/* ---- Scenarios ---- */
+
+static inline void start_with_two_workers(void)
+{
+    start_scheduler();
+    add_worker(W0, false);
+    add_worker(W1, false);
+}
+
+/* The next assignment to `worker` must be of `task`. Returns the attempt. */
+#define assigned(worker, task) expect_assignment(worker, task, __FILE__, __LINE__)
+
+static inline uint64_t expect_assignment(uint64_t worker, uint64_t task, const char *file, int line)
+{
+    end_turn();
+    const struct msg_assign *assign = &mail_expect(&mail[worker], MSG_assign, file, line)->assign;
+    ck_assert_msg(assign->task == task, "%s:%d: another task was assigned", file, line);
+    return assign->attempt;
+}
+
+static inline void assert_nothing_assigned(void)
+{
+    end_turn();
+    assert_mail(&mail[W0], assign, 0);
+    assert_mail(&mail[W1], assign, 0);
+}
+
+static inline void finish(uint64_t worker, uint64_t attempt, uint64_t size, uint64_t duration)
+{
+    SAY(worker, output, attempt, .size = size);
+    SAY(worker, ended, attempt, .duration = duration);
+}
+
+/* The scheduler takes `duration` to be usual for `function` from then on. */
+static inline uint64_t make_on(uint64_t worker, uint64_t size, uint64_t duration)
+{
+    uint64_t task = SUBMIT(.needs = only_on(worker));
+    finish(worker, assigned(worker, task), size, duration);
+    ck_assert_uint_eq(TAKE(&mail[CLIENT], ready)->buffer, task);
+    return task;
+}
+
+static inline const struct msg_failed *assert_failed(uint64_t buffer, treadle_status status)
+{
+    end_turn();
+    const struct msg_failed *failed = TAKE(&mail[CLIENT], failed);
+    ck_assert_uint_eq(failed->buffer, buffer);
+    ck_assert_uint_eq(failed->status, status);
+    return failed;
+}
+
+static inline void assert_dropped(uint64_t worker, uint64_t buffer)
+{
+    struct numbers dropped = TAKE(&mail[worker], drop)->buffers;
+    ck_assert_uint_eq(dropped.count, 1);
+    ck_assert_uint_eq(dropped.items[0], buffer);
 }

@@ -61,6 +61,9 @@ START_TEST(has_defaults)
     ck_assert_uint_eq(s.memory_timeout, 10 * SECOND);
     ck_assert_uint_eq(s.idle_timeout, 60 * SECOND);
     ck_assert_uint_eq(s.max_executors, 4);
+    ck_assert_uint_eq(s.concurrency, 1);
+    ck_assert(s.host_limit.bytes == LIMIT_AUTO && s.disk_limit.bytes == LIMIT_AUTO);
+    ck_assert(!*s.spill_dir && !*s.resources);
     settings_free(&s);
 
     s = load(PROGRAM_SCHEDULER, NULL, NULL);
@@ -115,6 +118,55 @@ START_TEST(reads_other_spellings)
 }
 END_TEST
 
+START_TEST(reads_spill_limits)
+{
+    configure("worker: {host-limit: 0, disk-limit: 25%, spill-dir: ~/spill, concurrency: 16}");
+    struct settings s = load(PROGRAM_WORKER, NULL, NULL);
+    ck_assert_uint_eq(amount_of(s.host_limit, GIB), 0);
+    ck_assert_uint_eq(amount_of(s.disk_limit, 4 * GIB), GIB);
+    ck_assert_str_eq(s.spill_dir, "/home/u/spill");
+    ck_assert_uint_eq(s.concurrency, 16);
+    settings_free(&s);
+
+    s = load(PROGRAM_WORKER, "disk-limit", "Auto");
+    ck_assert(s.disk_limit.bytes == LIMIT_AUTO && s.disk_limit.fraction == 0);
+    settings_free(&s);
+}
+END_TEST
+
+START_TEST(reads_resources)
+{
+    static const struct resource_setting expected[] = {{"licence", 2}, {"ssd", 1}, {"a.b", 30}};
+    struct settings s = load(PROGRAM_WORKER, "resources", "licence=2, ssd,a.b = 30,");
+    const char *list = s.resources;
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        struct resource_setting resource;
+        struct error err;
+        ck_assert_msg(resources_next(&list, &resource, &err), "%s", err.message);
+        ck_assert_str_eq(resource.name, expected[i].name);
+        ck_assert_uint_eq(resource.amount, expected[i].amount);
+    }
+    ck_assert_str_eq(list, "");
+    settings_free(&s);
+}
+END_TEST
+
+START_TEST(limits_resources)
+{
+    char text[512] = "";
+    memset(text, 'x', 65);
+    assert_refused(PROGRAM_WORKER, "resources", text, "names of up to 64 bytes");
+    struct settings s = load(PROGRAM_WORKER, "resources", text + 1);
+    settings_free(&s);
+
+    for (size_t i = 0; i < 65; i++)
+        snprintf(text + 4 * i, 5, "r%02zu,", i);
+    assert_refused(PROGRAM_WORKER, "resources", text, "may offer 64 resources, not 65");
+    s = load(PROGRAM_WORKER, "resources", text + 4);
+    settings_free(&s);
+}
+END_TEST
+
 START_TEST(reads_the_example)
 {
     configure("not the file to read");
@@ -138,6 +190,14 @@ static const struct {
     {"memory-limit: 0%", "memory-limit: must be more than 0"},
     {"memory-limit: 101%", "is over 100%"},
     {"max-executors: 0", "max-executors: must be at least 1"},
+    {"concurrency: 0", "concurrency: must be at least 1"},
+    {"concurrency: 17", "concurrency: must be at most 16"},
+    {"host-limit: lots", "host-limit: 'lots' is not a size"},
+    {"disk-limit: 101%", "is over 100%"},
+    {"resources: a b", "'a b' is not a list like"},
+    {"resources: =2", "'=2' is not a list like"},
+    {"resources: a=", "'a=' is not a list like"},
+    {"resources: a=-1", "resources: a: '-1'"},
     {"transport: ib", "'ib' is not one of auto|ucx|tcp"},
     {"listen: 7000", "expected HOST:PORT"},
     {"listen: host:65536", "expected HOST:PORT"},
@@ -245,6 +305,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, has_defaults);
     tcase_add_test(tests, ranks_sources);
     tcase_add_test(tests, reads_other_spellings);
+    tcase_add_test(tests, reads_spill_limits);
+    tcase_add_test(tests, reads_resources);
+    tcase_add_test(tests, limits_resources);
     tcase_add_test(tests, reads_the_example);
     tcase_add_loop_test(tests, every_program_checks_the_whole_file, 0, COUNT_OF(mistakes));
     tcase_add_test(tests, names_the_origin);

@@ -1,6 +1,6 @@
 /*
  * A worker's core with a clock that the test sets. Slabs and executors, one at a time, come at
- * once; the test plays the scheduler, the executor and the transfers.
+ * once; the test plays the scheduler, the executor, the transfers and the moves.
  */
 #pragma once
 
@@ -29,6 +29,9 @@ static bool was_killed;
 static uint64_t device_size;       /* of the largest slab that it grants */
 static uint64_t slab_to_destroy;   /* until the test says that it has been */
 static struct worker_action fetch; /* the last */
+static struct move *moves[64];     /* under way, oldest first */
+static size_t move_count;
+static bool has_released_host;
 
 static inline bool step(struct worker_event event)
 {
@@ -64,6 +67,13 @@ static inline void perform(const struct worker_action *action)
     case FETCH:
         fetch = *action;
         break;
+    case MOVE:
+        require(move_count < COUNT_OF(moves));
+        moves[move_count++] = action->move;
+        break;
+    case RELEASE_HOST:
+        has_released_host = true;
+        break;
     }
 }
 
@@ -78,7 +88,7 @@ static inline void end_turn(void)
     mail_collect(&to_scheduler, worker_outbox(core));
     for (const struct message *message; (message = mail_take(&to_scheduler, MSG_usage));)
         usage = message->usage;
-    require(usage.pool_bytes <= MEMORY_LIMIT);
+    require(usage.pool_bytes <= MEMORY_LIMIT && usage.peak_bytes <= MEMORY_LIMIT);
     if (executor) {
         mail_collect(&control, &worker_executor_outboxes(core, executor)->control);
         mail_collect(&work, &worker_executor_outboxes(core, executor)->work);
@@ -126,10 +136,11 @@ static inline void destroy_slab(void)
     end_turn();
 }
 
-static inline void start_worker(void)
+static inline void start_spilling_worker(uint64_t host_limit, uint64_t disk_limit)
 {
-    core = worker_core_create(&(struct worker_options){"w0", "cpu", MEMORY_LIMIT, MEMORY_TIMEOUT,
-                                                       IDLE_TIMEOUT, .max_executors = 1});
+    core = worker_core_create(&(struct worker_options){
+        "w0", "cpu", MEMORY_LIMIT, MEMORY_TIMEOUT, IDLE_TIMEOUT, .max_executors = 1,
+        .host_limit = host_limit, .disk_limit = disk_limit, .spill_dir = "/spill"});
     now = SECOND;
     device_size = MEMORY_LIMIT;
     usage = (struct msg_usage){0};
@@ -139,6 +150,11 @@ static inline void start_worker(void)
     struct code_hash hash = code_hash_of(plugin);
     require(code_encode(&draft, &hash, plugin));
     SCHEDULER_SAYS(function, FUNCTION, "f", code_hash_span(&hash), .language = "c");
+}
+
+static inline void start_worker(void)
+{
+    start_spilling_worker(0, 0);
 }
 
 static inline void stop_worker(void)

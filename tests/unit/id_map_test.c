@@ -1,0 +1,69 @@
+#include "common/id_map.h"
+#include "tests/unit/require.h"
+
+static struct id_map map;
+static struct item {
+    bool is_in;
+    unsigned visits;
+} items[600];
+
+/* Runs of neighbours that cross pages, at both ends of the range and in between. */
+static uint64_t id_of(const struct item *item)
+{
+    const uint64_t starts[] = {0, ((uint64_t)1 << 40) - 100, UINT64_MAX - 199};
+    return starts[(item - items) / 200] + (item - items) % 200;
+}
+
+static void change_at_random(void)
+{
+    uint64_t seed = 1;
+    size_t count = 0;
+    for (int step = 0; step < 50000; step++) {
+        struct item *item = &items[random_below(&seed, COUNT_OF(items))];
+        void *expected = item->is_in ? item : NULL;
+        require(id_map_get(&map, id_of(item)) == expected);
+        count -= item->is_in;
+        item->is_in = random_below(&seed, 2);
+        count += item->is_in;
+        require(item->is_in ? id_map_put(&map, id_of(item), item)
+                            : id_map_remove(&map, id_of(item)) == expected);
+        require(map.count == count);
+    }
+}
+
+static void count_visit(void *item)
+{
+    ((struct item *)item)->visits++;
+}
+
+START_TEST(visits_each_value_once)
+{
+    change_at_random();
+    id_map_visit(&map, count_visit);
+    for (size_t i = 0; i < COUNT_OF(items); i++)
+        require(items[i].visits == items[i].is_in);
+    id_map_free(&map);
+    ck_assert_uint_eq(map.count, 0);
+    ck_assert_ptr_null(id_map_get(&map, 0));
+}
+END_TEST
+
+START_TEST(keeps_no_page_once_drained)
+{
+    change_at_random();
+    for (size_t cursor = 0; map.count > 0;) {
+        struct item *item = id_map_any(&map, &cursor);
+        require(item->is_in && id_map_remove(&map, id_of(item)) == item);
+        item->is_in = false;
+    }
+    for (size_t i = 0; i < COUNT_OF(items); i++)
+        require(!items[i].is_in);
+    ck_assert_uint_eq(map.pages.count, 0);
+    id_map_free(&map);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    return suite_of("id_map", TESTS(visits_each_value_once, keeps_no_page_once_drained));
+}

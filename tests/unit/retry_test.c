@@ -1,0 +1,45 @@
+#include "proto/retry.h"
+#include "tests/support/main.h"
+
+#define START (100 * SECOND)
+
+static const struct error reset = {TREADLE_UNREACHABLE, "reset"};
+static struct retries retries;
+
+/* Each try fails at once. Returns the time of the failure that ends the run. */
+static uint64_t fail_until_given_up(uint64_t now)
+{
+    uint64_t delay = 2 * MILLISECOND;
+    for (uint64_t next; (next = retry_time(&retries, now, &reset)) != NEVER; now = next) {
+        ck_assert_uint_eq(next - now, delay);
+        delay = min_u64(2 * delay, 500 * MILLISECOND);
+    }
+    return now;
+}
+
+START_TEST(backs_off_and_gives_up_after_ten_seconds)
+{
+    uint64_t taken = fail_until_given_up(START) - START;
+    ck_assert(taken > 10 * SECOND && taken <= 10 * SECOND + 500 * MILLISECOND);
+}
+END_TEST
+
+START_TEST(a_lasting_failure_is_not_tried_again)
+{
+    ck_assert_uint_eq(retry_time(&retries, START, &(struct error){TREADLE_DENIED, "no"}), NEVER);
+}
+END_TEST
+
+START_TEST(a_failure_long_after_the_last_starts_a_new_run)
+{
+    uint64_t later = retry_time(&retries, START, &reset) + 10 * SECOND + 1;
+    ck_assert_uint_gt(fail_until_given_up(later), later + 10 * SECOND);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    return suite_of("retry", TESTS(backs_off_and_gives_up_after_ten_seconds,
+                                   a_lasting_failure_is_not_tried_again,
+                                   a_failure_long_after_the_last_starts_a_new_run));
+}

@@ -1,0 +1,172 @@
+/* The worker's core: messages that make no sense. */
+#include "tests/unit/worker_steps.h"
+
+#define assert_refused(why, ...)                          \
+    do {                                                  \
+        ck_assert_msg(!ACCEPTS(__VA_ARGS__), "accepted"); \
+        ck_assert_int_eq(err.status, TREADLE_PROTOCOL);   \
+        assert_contains(err.message, why);                \
+    } while (false)
+
+static const char zeros[LAYOUT_LIMIT + 1];
+
+START_TEST(senseless_assignments_are_errors)
+{
+    assign(A, NO_NUMBERS);
+    assert_refused("no sense", SCHEDULER_SENT, assign, A, B, .function = FUNCTION);
+    assert_refused("no sense", SCHEDULER_SENT, assign, B, A, FUNCTION, .output_count = 1);
+    assert_refused("no sense", SCHEDULER_SENT, assign, B, B, .function = FUNCTION + 1);
+    assert_refused("no sense", SCHEDULER_SENT, assign, B, B, FUNCTION, .last_uses = NUMBERS(0));
+    assert_refused("defined twice", SCHEDULER_SENT, function, .id = FUNCTION);
+    assert_mail(&work, run, 1);
+}
+END_TEST
+
+START_TEST(senseless_reports_are_errors)
+{
+    assign(A, NO_NUMBERS);
+    claim(1);
+    assert_refused("no ticket 0", EXECUTOR_SENT, need, 0, 1);
+    assert_refused("no ticket 2", EXECUTOR_SENT, overwriting, 2);
+    assert_refused("no ticket", EXECUTOR_SENT, allocated, 1 + TICKET_WINDOW, .size = 1);
+    assert_refused("asks for 0", EXECUTOR_SENT, need, 1, 0);
+    assert_refused("asks for", EXECUTOR_SENT, need, 1, UINT64_MAX);
+    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, 1, .size = 1);
+    uint64_t leased = need(1, 1).size;
+    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, 1, .size = 0);
+    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, 1, .size = leased + 1);
+    assert_refused("limit", EXECUTOR_SENT, result, .value = {zeros, INLINE_LIMIT + 1});
+    assert_refused("limit", EXECUTOR_SENT, result, .layout = {zeros, LAYOUT_LIMIT + 1});
+    assert_refused("unexpected 'drop'", EXECUTOR_SENT, drop, );
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    assert_refused("more than it was given", EXECUTOR_SENT, finished, );
+}
+END_TEST
+
+START_TEST(a_senseless_result_fails_its_task_and_takes_no_input)
+{
+    complete_fetch(announce(DATA, MIB));
+    const struct msg_result results[] = {
+        {.index = 1, .size = 1, .block = 1},
+        {.size = 1},
+        {.size = 1, .block = 2},
+        {.size = 257, .block = 1},
+        {.size = 2, .block = 1, .value = {zeros, 1}},
+        {.size = 1, .input = 1}, /* which is not its last use */
+        {.size = 1, .input = 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        assign(A + i, NUMBERS(DATA));
+        claim(1);
+        need(1, 256);
+        EXECUTOR_SAYS(allocated, 1, .size = 256);
+        ck_assert(message_encode(&draft, MSG_result, &results[i]));
+        assert_refused("makes no sense", EXECUTOR_SENT, finished, .outcome = OUTCOME_DONE);
+        reap_executor();
+        assert_ended(A + i, TREADLE_FAILED);
+        ck_assert_uint_eq(usage.buffer_bytes, MIB);
+    }
+    complete_fetch(announce(OTHER_DATA, MEMORY_LIMIT - MIB));
+}
+END_TEST
+
+/* Passed on, it would make the scheduler send the worker away, with all its data. */
+START_TEST(success_without_an_input_is_an_error)
+{
+    starve();
+    ck_assert(!ACCEPTS(EXECUTOR_SENT, finished, .outcome = OUTCOME_DONE));
+    assert_mail(&to_scheduler, ended, 0);
+}
+END_TEST
+
+START_TEST(a_refused_report_leaves_no_output_behind)
+{
+    assign_three_and_start(2);
+    EXECUTOR_SAYS(result, .size = 1, .value = {zeros, 1});
+    EXECUTOR_SAYS(result, .index = 9);
+    assert_refused("makes no sense", EXECUTOR_SENT, finished, .outcome = OUTCOME_DONE);
+    reap_executor();
+    assert_issued(A);
+    claim(1);
+    EXECUTOR_SAYS(result, .size = 1, .value = {zeros, 1});
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    assert_ended(A, TREADLE_OK);
+}
+END_TEST
+
+static bool report_at_random(uint64_t *seed, uint64_t ticket)
+{
+    const uint64_t sizes[] = {0, 1, 1, 300, 300, MIB, 40 * MIB, 2 * MEMORY_LIMIT};
+    uint64_t size = sizes[random_below(seed, COUNT_OF(sizes))];
+    uint64_t small = random_below(seed, 5);
+    switch (random_below(seed, 12)) {
+    case 0:
+        return ACCEPTS(EXECUTOR_SENT, end_lease, );
+    case 1:
+        return ACCEPTS(EXECUTOR_SENT, overwriting, ticket + small / 4);
+    case 2:
+        return ACCEPTS(EXECUTOR_SENT, allocated, ticket, .size = size);
+    case 3:
+    case 4:
+        return ACCEPTS(EXECUTOR_SENT, result, small / 4, size, .block = small % 2,
+                       .input = small / 2);
+    case 5:
+    case 6:
+    case 7:
+        return ACCEPTS(EXECUTOR_SENT, need, ticket, size) &&
+               ACCEPTS(EXECUTOR_SENT, allocated, ticket, .size = size);
+    default:
+        return ACCEPTS(EXECUTOR_SENT, finished, .outcome = random_below(seed, 2) * small);
+    }
+}
+
+/* As the driver does, it kills the executor at the first error. */
+static void run_corrupt_executors(uint64_t seed)
+{
+    const uint64_t task_count = 12;
+    assign(1, NO_NUMBERS);
+    for (uint64_t task = 2; task <= task_count; task++) {
+        struct numbers inputs = {&(uint64_t){task - 1}, task % 3 > 0};
+        SCHEDULER_SAYS(assign, task, task, FUNCTION, inputs, 1,
+                       .last_uses = {&(uint64_t){0}, inputs.count});
+    }
+    for (int i = 0; i < 60 && executor; i++) {
+        uint64_t ticket = 1 + random_below(&seed, 3);
+        claim_ticket(&claims, ticket, BY_EXECUTOR);
+        if (!report_at_random(&seed, ticket))
+            reap_executor();
+    }
+
+    for (uint64_t task = 1; task <= task_count; task++)
+        SCHEDULER_SAYS(revoke, task);
+    if (executor)
+        reap_executor();
+    require(mail_count(&to_scheduler, MSG_ended) == task_count);
+    for (uint64_t task = 1; task <= task_count; task++)
+        SCHEDULER_SAYS(drop, NUMBERS(task));
+    pass_time(IDLE_TIMEOUT);
+    if (slab_to_destroy)
+        destroy_slab();
+    require(usage.pool_bytes == 0 && usage.buffer_bytes == 0);
+}
+
+START_TEST(random_reports_leave_the_books_right)
+{
+    for (uint64_t seed = 1; seed <= 200; seed++) {
+        run_corrupt_executors(seed);
+        stop_worker();
+        start_worker();
+    }
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("worker_nonsense");
+    add_tests(suite, "worker_nonsense", start_worker, stop_worker,
+              TESTS(senseless_assignments_are_errors, senseless_reports_are_errors,
+                    a_senseless_result_fails_its_task_and_takes_no_input,
+                    success_without_an_input_is_an_error, a_refused_report_leaves_no_output_behind,
+                    random_reports_leave_the_books_right));
+    return suite;
+}
