@@ -99,8 +99,9 @@ START_TEST(a_cancelled_task_that_was_queued_never_runs)
 {
     start_cluster(1, NULL);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
+    treadle_future *input = put_on("w0", 2000, 1); /* a task with one is sent to a busy worker */
     struct gate gate = gate_close("w0");
-    treadle_future *queued = submit("whereabouts", .worker = "w0");
+    treadle_future *queued = submit("whereabouts", WITH_INPUTS(input), .worker = "w0");
     eventually(worker_now("w0")->task_count == 2);
     assert_ok(treadle_cancel(client, queued));
     assert_fails(outcome_of(queued), TREADLE_CANCELLED, "cancelled by its client");

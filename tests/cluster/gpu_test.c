@@ -118,12 +118,36 @@ START_TEST(a_kernel_that_never_ends_can_be_cancelled)
     start_cluster(1, NULL);
     treadle_future *kept = fill_on("w0", MIB, 1);
     assert_ok(outcome_of(kept));
-    treadle_future *endless =
-        submit("fill", WITH_ARGS(TREADLE_INT("delay_ms", 600000)), .worker = "w0");
-    struct gate gate = gate_close("w0"); /* so the kernel has been launched */
+    pid_t executor = (pid_t)whereabouts_on("w0").executor;
+    char folder[PATH_MAX], path[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s/launched", getcwd(folder, sizeof folder));
+    treadle_future *endless = submit("endless", WITH_ARGS(TREADLE_STRING("path", path)));
+    eventually(access(path, F_OK) == 0);
     assert_ok(treadle_cancel(client, endless));
-    assert_ok(treadle_cancel(client, gate.future));
     assert_pattern_on("w0", kept, MIB, 1);
+    ck_assert(has_ended(executor));
+}
+END_TEST
+
+START_TEST(tasks_that_share_a_gpu_overlap_on_streams_of_their_own)
+{
+    use_gpu();
+    start_cluster(1, NULL);
+    treadle_future *outputs[4][2];
+    struct meeting_place places[COUNT_OF(outputs)];
+    treadle_task task =
+        TREADLE_TASK(.fn = function("meet"), WITH_ARGS(TREADLE_INT("count", COUNT_OF(outputs))),
+                     .output_count = 2, .share = 0.25);
+    for (size_t i = 0; i < COUNT_OF(outputs); i++)
+        assert_ok(treadle_submit(client, &task, outputs[i]));
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        ck_assert_int_eq(number_of(outputs[i][1]), COUNT_OF(outputs));
+        assert_ok(treadle_get(client, outputs[i][0], &places[i], sizeof *places, PATIENCE_MS));
+        ck_assert_int_eq(places[i].executor, places[0].executor);
+        ck_assert_uint_eq(places[i].state_stream, places[i].stream);
+        for (size_t j = 0; j < i; j++)
+            ck_assert_uint_ne(places[i].stream, places[j].stream);
+    }
 }
 END_TEST
 
@@ -136,8 +160,17 @@ START_TEST(gpu_and_cpu_workers_share_a_cluster)
     connect_client(2);
     move_through_gpu_memory(9 * MIB, 1);
     assert_pattern_on("w0", fill_on("w1", 9 * MIB, 2), 9 * MIB, 2);
-    assert_fails(outcome_of(submit("illegal_access", .worker = "w0")), TREADLE_UNSUPPORTED,
-                 "has only a CUDA version");
+    await_explanation(submit("illegal_access", .worker = "w0"), "waits for a GPU worker");
+    struct whereabouts where = whereabouts_of(submit("whereabouts", .device = TREADLE_CPU_WORKER));
+    ck_assert_str_eq(where.worker, "w0");
+    where = whereabouts_of(submit("whereabouts", .device = TREADLE_GPU_WORKER));
+    ck_assert_str_eq(where.worker, "w1");
+    treadle_future *refused;
+    assert_fails(treadle_submit(
+                     client,
+                     &TREADLE_TASK(.fn = function("illegal_access"), .device = TREADLE_CPU_WORKER),
+                     &refused),
+                 TREADLE_INVALID, "has only a CUDA version");
     assert_fails(outcome_of(submit("illegal_access", )), TREADLE_DEVICE, "on worker w1");
 }
 END_TEST
@@ -184,10 +217,11 @@ static bool has_gpu(void)
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("gpu");
-    const TTest *const *tests =
-        TESTS(gpu_memory_is_put_moved_and_got, a_result_is_published_only_when_its_kernel_ends,
-              an_illegal_access_is_blamed_on_its_task_alone,
-              a_kernel_that_never_ends_can_be_cancelled, gpu_and_cpu_workers_share_a_cluster);
+    const TTest *const *tests = TESTS(
+        gpu_memory_is_put_moved_and_got, a_result_is_published_only_when_its_kernel_ends,
+        an_illegal_access_is_blamed_on_its_task_alone, a_kernel_that_never_ends_can_be_cancelled,
+        tasks_that_share_a_gpu_overlap_on_streams_of_their_own,
+        gpu_and_cpu_workers_share_a_cluster);
     const TTest *const *mixed =
         TESTS(a_ucx_without_cuda_means_staging, ucx_moves_gpu_memory_without_cuda_ipc);
 #ifdef HAVE_NVCC

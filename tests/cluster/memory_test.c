@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#define NO_SPILLING "--host-limit", "0", "--disk-limit", "0"
-
 /* Memory that is allocated and never written costs a test nothing. */
 static treadle_future *borrow(size_t size)
 {
@@ -63,6 +61,36 @@ START_TEST(a_full_pool_refuses_in_the_end_and_loses_nothing)
 }
 END_TEST
 
+START_TEST(a_task_that_frees_memory_gets_past_one_that_waits_for_it)
+{
+    start_cluster(1, ARGS(NO_SPILLING, "--memory-limit", "8MiB", "--memory-timeout", "never"));
+    treadle_future *first = put_on("w0", 6 * MIB, 1);
+    treadle_future *second = fill_on("w0", 6 * MIB, 2);
+    await_explanation(second, "waits for memory on worker w0");
+    treadle_future *reader =
+        submit("verify", WITH_INPUTS(first), WITH_ARGS(TREADLE_INT("seed", 1)));
+    treadle_release(client, first);
+    ck_assert_int_eq(number_of(reader), 6 * MIB);
+    assert_pattern(second, 6 * MIB, 2);
+}
+END_TEST
+
+/* A small input draws it to the full worker. Only the second says beforehand what it needs. */
+START_TEST(a_task_leaves_a_full_worker_for_an_empty_one)
+{
+    start_cluster(2, ARGS(NO_SPILLING, "--memory-limit", "8MiB"));
+    put_on("w0", 5 * MIB, 1);
+    for (size_t declared = 0; declared <= 6 * MIB; declared += 6 * MIB) {
+        treadle_future *lure = put_on("w0", 2000, 2);
+        treadle_future *made = submit("fill", WITH_INPUTS(lure),
+                                      WITH_ARGS(TREADLE_INT("size", 5 * MIB)), .memory = declared);
+        assert_pattern(made, 5 * MIB, 0);
+        await_explanation(made, "it is ready: 5 MiB on worker w1");
+        treadle_release(client, made);
+    }
+}
+END_TEST
+
 START_TEST(far_more_than_the_pool_streams_through_it)
 {
     static treadle_future *verdicts[300];
@@ -94,6 +122,8 @@ Suite *test_suite(void)
     Suite *suite = suite_create("memory");
     add_cluster_tests(suite,
                       TESTS(the_pool_grows_by_slabs_up_to_its_limit, a_task_waits_for_room,
+                            a_task_that_frees_memory_gets_past_one_that_waits_for_it,
+                            a_task_leaves_a_full_worker_for_an_empty_one,
                             a_full_pool_refuses_in_the_end_and_loses_nothing,
                             far_more_than_the_pool_streams_through_it, empty_slabs_are_given_back));
     return suite;

@@ -32,6 +32,12 @@ static inline void pattern_write(void *data, uint64_t size, uint64_t seed)
         ((uint8_t *)data)[i] = pattern_byte(seed, i);
 }
 
+/* The first output of `meet`. */
+struct meeting_place {
+    int64_t executor;
+    uintptr_t stream, state_stream; /* its own, and the one that its per-stream state was made on */
+};
+
 /* The output of `whereabouts`. */
 struct whereabouts {
     int64_t executor; /* its process id */

@@ -2,7 +2,10 @@
 #include "tests/plugin/tasks.h"
 
 #include <cuda_runtime.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <treadle/task.h>
+#include <unistd.h>
 
 enum {
     BLOCKS = 1024,
@@ -32,6 +35,15 @@ static __global__ void dawdle(int64_t milliseconds)
 {
     for (int64_t i = 0; i < milliseconds; i++)
         __nanosleep(1000000);
+}
+
+/* The bound, of some 20 s, is only there to end a test that has failed. */
+static __global__ void await_others(unsigned *arrivals, unsigned count, int64_t *seen)
+{
+    atomicAdd(arrivals, 1);
+    for (int i = 0; i < 20000 && atomicAdd(arrivals, 0) < count; i++)
+        __nanosleep(1000000);
+    *seen = atomicAdd(arrivals, 0);
 }
 
 static cudaStream_t stream_of(treadle_call *call)
@@ -89,6 +101,49 @@ TREADLE_CUDA(invert, call)
     int64_t in_place = data == input;
     if (treadle_output_count(call) > 1)
         treadle_output_value(call, 1, &in_place, sizeof in_place);
+    return launched(call);
+}
+
+/* Creates the file `path` once its kernel has been launched. */
+TREADLE_CUDA(endless, call)
+{
+    dawdle<<<1, 1, 0, stream_of(call)>>>(INT64_MAX);
+    if (launched(call) != TREADLE_OK)
+        return TREADLE_FAILED;
+    int fd = creat(treadle_arg_string(call, "path", ""), 0600);
+    return fd >= 0 && close(fd) == 0 ? TREADLE_OK : treadle_fail(call, "cannot create the file");
+}
+
+static void *create_arrivals(treadle_call *call)
+{
+    void *arrivals;
+    if (cudaMalloc(&arrivals, sizeof(unsigned)) != cudaSuccess)
+        return NULL;
+    cudaMemsetAsync(arrivals, 0, sizeof(unsigned), stream_of(call));
+    cudaStreamSynchronize(stream_of(call));
+    return arrivals;
+}
+
+static void *remember_stream(treadle_call *call)
+{
+    uintptr_t *stream = (uintptr_t *)malloc(sizeof *stream);
+    if (stream)
+        *stream = (uintptr_t)treadle_stream(call);
+    return stream;
+}
+
+/* Its kernel waits until `count` have started in this executor. Output 1 is how many had. */
+TREADLE_CUDA(meet, call)
+{
+    void *arrivals = treadle_state(call, TREADLE_PER_EXECUTOR, create_arrivals, NULL);
+    void *state = treadle_state(call, TREADLE_PER_STREAM, remember_stream, free);
+    int64_t *seen = (int64_t *)treadle_output(call, 1, sizeof *seen);
+    if (!arrivals || !state || !seen)
+        return TREADLE_FAILED;
+    meeting_place place = {getpid(), (uintptr_t)treadle_stream(call), *(uintptr_t *)state};
+    treadle_output_value(call, 0, &place, sizeof place);
+    await_others<<<1, 1, 0, stream_of(call)>>>((unsigned *)arrivals,
+                                               treadle_arg_int(call, "count", 1), seen);
     return launched(call);
 }
 

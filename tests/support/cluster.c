@@ -83,6 +83,11 @@ void add_mixed_cluster_tests(Suite *suite, const TTest *const *tests)
     add_tests(suite, "mixed", set_up, tear_down, tests);
 }
 
+void add_tcp_cluster_tests(Suite *suite, const TTest *const *tests)
+{
+    add_tests(suite, "tcp", set_up_tcp, tear_down, tests);
+}
+
 const char *transport_under_test(void)
 {
     return transport;
@@ -163,11 +168,17 @@ int64_t number_of(treadle_future *future)
     return number;
 }
 
-struct whereabouts whereabouts_on(const char *worker)
+struct whereabouts whereabouts_of(treadle_future *future)
 {
     struct whereabouts where;
-    treadle_future *future = submit("whereabouts", .worker = worker);
     assert_ok(treadle_get(client, future, &where, sizeof where, PATIENCE_MS));
+    return where;
+}
+
+struct whereabouts whereabouts_on(const char *worker)
+{
+    treadle_future *future = submit("whereabouts", .worker = worker);
+    struct whereabouts where = whereabouts_of(future);
     treadle_release(client, future);
     return where;
 }
@@ -216,7 +227,7 @@ void assert_pattern(treadle_future *buffer, size_t size, uint64_t seed)
     free(data);
 }
 
-struct gate gate_close(const char *worker)
+struct gate gate_submit(treadle_task task)
 {
     static int count;
     struct gate gate = {.fd = -1};
@@ -224,7 +235,21 @@ struct gate gate_close(const char *worker)
     snprintf(name, sizeof name, "gate-%d", ++count);
     ck_assert_int_eq(mkfifo(name, 0600), 0);
     ck_assert_ptr_nonnull(realpath(name, gate.path));
-    gate.future = submit("gate", WITH_ARGS(TREADLE_STRING("path", gate.path)), .worker = worker);
+    task.fn = function("gate");
+    task.args = (treadle_arg[]){TREADLE_STRING("path", gate.path)};
+    task.arg_count = 1;
+    gate.future = submit_task(task);
+    return gate;
+}
+
+bool gate_is_running(struct gate *gate)
+{
+    return gate->fd >= 0 || (gate->fd = open(gate->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) >= 0;
+}
+
+struct gate gate_close(const char *worker)
+{
+    struct gate gate = gate_submit(TREADLE_TASK(.worker = worker));
     gate_await(&gate);
     return gate;
 }

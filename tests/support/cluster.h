@@ -27,10 +27,15 @@ void add_cluster_tests(Suite *suite, const TTest *const *tests);
 /* The same once, for tests that choose their own transports. */
 void add_mixed_cluster_tests(Suite *suite, const TTest *const *tests);
 
+/* The same once, over TCP, for tests that no transport bears on. */
+void add_tcp_cluster_tests(Suite *suite, const TTest *const *tests);
+
 const char *transport_under_test(void);
 const char *device_under_test(void);
 
 /* ---- Starting. `flags` may be NULL. ---- */
+
+#define NO_SPILLING "--host-limit", "0", "--disk-limit", "0"
 
 /* Returns once it listens. */
 void start_scheduler(const char *const *flags);
@@ -67,6 +72,7 @@ treadle_future *submit_task(treadle_task task);
 
 treadle_status outcome_of(treadle_future *future);
 int64_t number_of(treadle_future *future);
+struct whereabouts whereabouts_of(treadle_future *future);
 struct whereabouts whereabouts_on(const char *worker);
 
 /* Returns once treadle_explain() says this of it. */
@@ -86,6 +92,9 @@ struct gate {
     int fd;
 };
 
+/* Submits one, with the other fields of `task`, and does not wait. */
+struct gate gate_submit(treadle_task task);
+bool gate_is_running(struct gate *gate);
 /* Returns once it is running. */
 struct gate gate_close(const char *worker);
 /* Waits for it to be running again, after its executor has gone. */
