@@ -266,6 +266,7 @@ void server_stop(struct server *server)
     map_free(&server->connections);
     scheduler_destroy(server->core);
     server->core = NULL;
+    trimmer_stop(&server->trimmer);
     relays_close(&server->relays);
     node_close_links(server->node, &reason);
 }

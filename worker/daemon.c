@@ -180,6 +180,7 @@ static void end(struct daemon *daemon)
     struct error reason;
     error_set(&reason, TREADLE_CANCELLED, "the worker has stopped");
     daemon->is_stopping = true;
+    trimmer_stop(&daemon->trimmer);
     uplink_stop(&daemon->uplink);
     exchange_stop_listening(&daemon->exchange);
     node_close_links(&daemon->node, &reason);

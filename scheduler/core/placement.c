@@ -32,7 +32,7 @@ enum {
 /* ---- Choosing a worker ---- */
 
 struct candidates {
-    struct worker *heaviest, *heaviest_idle, *sampled;
+    struct worker *heaviest, *runner_up, *heaviest_idle, *sampled;
 };
 
 static void weigh(struct scheduler *scheduler, struct candidates *best, struct worker *worker,
@@ -40,8 +40,13 @@ static void weigh(struct scheduler *scheduler, struct candidates *best, struct w
 {
     worker->weight = bytes + (worker->weighed == scheduler->weighing ? worker->weight : 0);
     worker->weighed = scheduler->weighing;
-    if (!best->heaviest || worker->weight > best->heaviest->weight)
+    if (!best->heaviest || worker->weight > best->heaviest->weight) {
+        best->runner_up = best->heaviest;
         best->heaviest = worker;
+    } else if (worker != best->heaviest &&
+               (!best->runner_up || worker->weight > best->runner_up->weight)) {
+        best->runner_up = worker;
+    }
     if (worker->attempt_count + worker->backlog == 0 &&
         (!best->heaviest_idle || worker->weight > best->heaviest_idle->weight))
         best->heaviest_idle = worker;
@@ -85,7 +90,7 @@ static struct worker *nearest_worker(struct scheduler *scheduler, const struct t
     *idle = best.heaviest_idle;
 
     struct worker *nearest = favourite;
-    struct worker *others[] = {best.heaviest, best.sampled};
+    struct worker *others[] = {best.heaviest, best.runner_up, best.sampled};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (others[i] && others[i] != nearest &&
             (!nearest ||
