@@ -106,25 +106,28 @@ plugin_objects = $(call objects,$1/tasks*.c) $(call cuda_objects,$1/tasks*.cu)
 program_objects = $(filter-out $(call objects,$1/tasks*.c),$(call objects,$1/*.c))
 link_plugin = $(if $(filter %.cu.o,$^),$(NVCC) -shared -o $@ $^ -L$(dir $(NVCC))../lib64,$(LINK) -shared $^ -lm)
 
-EXAMPLES := $(patsubst %/,$(BUILD)/%,$(wildcard examples/*/))
+EXAMPLES := $(patsubst %/main.c,$(BUILD)/%,$(wildcard examples/*/main.c))
 
 $(EXAMPLES): $(BUILD)/%: $$(call program_objects,$$*) $(LIBRARY)
 	$(call step,LINK) $(LINK) $(filter %.o,$^) $(CLIENT_LIBS)
+
+$(BUILD)/examples/matmul $(BUILD)/examples/shuffle: $(call objects,examples/out_of_core/*.c)
 
 $(EXAMPLES:=.so): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 	$(call step,LINK) $(link_plugin)
 
 all: $(PROGRAMS) $(LIBRARY) $(EXAMPLES) $(EXAMPLES:=.so)
 
-# Tests and benchmarks share one plugin.
+# Benchmarks use the tests' plugin as well as their own.
 TEST_PLUGIN := $(BUILD)/tests/plugin.so
+BENCH_PLUGIN := $(BUILD)/bench/plugin.so
 
-$(TEST_PLUGIN): $(call plugin_objects,tests/plugin)
+$(TEST_PLUGIN) $(BENCH_PLUGIN): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 	$(call step,LINK) $(link_plugin)
 
 BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
-$(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(SHARED) $(LIBRARY) | $(TEST_PLUGIN)
+$(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(SHARED) $(LIBRARY) | $(TEST_PLUGIN) $(BENCH_PLUGIN)
 	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS)
 
 # Each *_test.c is a program.
@@ -183,8 +186,8 @@ test-gpu: test-programs
 bench: all $(BENCHMARKS)
 	@BUILD=$(BUILD) bench/run
 
-dist: $(PROGRAMS) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCHMARKS) \
-      $(CLUSTER_TESTS)
+dist: $(PROGRAMS) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) \
+      $(BENCHMARKS) $(CLUSTER_TESTS)
 	@scripts/dist $(BUILD) $(VERSION) $(UCX_LIBDIR) $^
 
 # ---- Linting ----

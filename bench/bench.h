@@ -1,4 +1,4 @@
-/* What the benchmark programs share. Each takes the path of the test plugin first. */
+/* What the benchmark programs share. Each takes the path of a plugin first. */
 #pragma once
 
 #include <err.h>
@@ -10,6 +10,21 @@ static inline void check(treadle_status status)
 {
     if (status != TREADLE_OK)
         errx(EXIT_FAILURE, "%s", treadle_error());
+}
+
+/* Zeroed, and not NULL even when empty. */
+static inline void *allocate_array(size_t count, size_t size)
+{
+    void *array = calloc(count ? count : 1, size);
+    if (!array)
+        err(EXIT_FAILURE, "%zu elements of %zu bytes", count, size);
+    return array;
+}
+
+static inline void sleep_for(double seconds)
+{
+    time_t whole = (time_t)seconds;
+    nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
 }
 
 static inline double seconds_now(void)
@@ -41,4 +56,26 @@ static inline treadle_client *connect_to_workers(size_t worker_count)
     check(treadle_inspect(client, worker_count, 60000, &cluster));
     treadle_cluster_free(cluster);
     return client;
+}
+
+static inline treadle_function *load(treadle_client *client, const char *plugin, const char *name)
+{
+    treadle_function *function;
+    check(treadle_load(client, plugin, name, &function));
+    return function;
+}
+
+/* Runs `fn` once on every worker, so that starting executors is not timed. */
+static inline void start_executors(treadle_client *client, const treadle_function *fn)
+{
+    treadle_cluster *cluster;
+    check(treadle_inspect(client, 0, TREADLE_FOREVER, &cluster));
+    for (size_t i = 0; i < cluster->worker_count; i++) {
+        treadle_future *done;
+        check(treadle_submit(client, &TREADLE_TASK(.fn = fn, .worker = cluster->workers[i]->name),
+                             &done));
+        check(treadle_wait_all(client, &done, 1, 60000));
+        treadle_release(client, done);
+    }
+    treadle_cluster_free(cluster);
 }

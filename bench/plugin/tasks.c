@@ -1,0 +1,61 @@
+/* The CPU task functions that only benchmarks need. */
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <treadle/task.h>
+
+/* Each 64-bit word of its output is `plus` and the inputs' words. It has their size, or `size`. */
+TREADLE_CPU(add, call)
+{
+    size_t size = (size_t)treadle_arg_int(call, "size", sizeof(int64_t));
+    if (treadle_input_count(call) > 0)
+        treadle_input(call, 0, &size);
+    int64_t plus = treadle_arg_int(call, "plus", 0);
+    int64_t *sums = treadle_output(call, 0, size);
+    if (!sums)
+        return TREADLE_FAILED;
+    for (size_t i = 0; i < size / sizeof *sums; i++)
+        sums[i] = plus;
+
+    for (size_t input = 0; input < treadle_input_count(call); input++) {
+        size_t input_size;
+        const int64_t *words = treadle_input(call, input, &input_size);
+        if (!words || input_size != size)
+            return treadle_fail(call, "input %zu does not have %zu bytes", input, size);
+        for (size_t i = 0; i < size / sizeof *sums; i++)
+            sums[i] += words[i];
+    }
+    return TREADLE_OK;
+}
+
+/*
+ * Stands in for a recorded task. It checks that its inputs' bytes add up to `input_sum`, makes
+ * `size` bytes of `fill`, and returns `nanoseconds` after it began.
+ */
+TREADLE_CPU(replay, call)
+{
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    int64_t nanoseconds = end.tv_nsec + treadle_arg_int(call, "nanoseconds", 0);
+    end.tv_sec += nanoseconds / 1000000000;
+    end.tv_nsec = nanoseconds % 1000000000;
+
+    size_t size = (size_t)treadle_arg_int(call, "size", 0);
+    void *output = treadle_output(call, 0, size);
+    if (!output)
+        return TREADLE_FAILED;
+    memset(output, (int)treadle_arg_int(call, "fill", 0), size);
+
+    int64_t sum = 0;
+    for (size_t input = 0; input < treadle_input_count(call); input++) {
+        const uint8_t *bytes = treadle_input(call, input, &size);
+        for (size_t i = 0; i < size; i++)
+            sum += bytes[i];
+    }
+    if (sum != treadle_arg_int(call, "input_sum", 0))
+        return treadle_fail(call, "its inputs are wrong");
+
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR)
+        continue;
+    return TREADLE_OK;
+}

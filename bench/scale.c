@@ -1,0 +1,177 @@
+/*
+ * scale TEST-PLUGIN TASKS
+ *
+ * Runs a tree of tasks on the workers w0 and w1. A gate on w0 holds it back until the scheduler has
+ * all of it, so the peak of memory is that of the whole graph. Meanwhile a second client, in a
+ * process of its own, times single tasks on w1.
+ */
+#include "bench/processes.h"
+#include "bench/tree.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum phase {
+    STARTING,
+    IDLE,
+    SUBMITTING,
+    RUNNING,
+    CLEANING_UP,
+    FINISHED
+};
+
+enum {
+    PROBE_LIMIT = 1 << 20 /* in one phase */
+};
+#define PROBE_PAUSE 0.002
+#define TRIM_SECONDS 3 /* by then the daemons have trimmed their heaps, which may stall them */
+
+/* ---- The second client ---- */
+
+static double time_single_task(treadle_client *client, const treadle_function *sum, int64_t number)
+{
+    treadle_arg plus = TREADLE_INT("plus", number);
+    treadle_future *future;
+    double start = seconds_now();
+    check(treadle_submit(
+        client, &TREADLE_TASK(.fn = sum, .args = &plus, .arg_count = 1, .worker = "w1"), &future));
+    expect_words(client, future, sizeof number, number);
+    return seconds_now() - start;
+}
+
+/* How late its own pauses end shows how much of the worst time may be the machine's. */
+static void probe_phase(treadle_client *client, const treadle_function *sum, atomic_int *phase)
+{
+    static const char *const names[] = {[IDLE] = "floor, on an idle cluster",
+                                        [SUBMITTING] = "during submission",
+                                        [RUNNING] = "during execution",
+                                        [CLEANING_UP] = "during clean-up"};
+    static double times[PROBE_LIMIT];
+    int current = *phase;
+    size_t count = 0;
+    double latest_wake = 0;
+    if (current == FINISHED)
+        return;
+    do {
+        times[count] = time_single_task(client, sum, (int64_t)count);
+        double due = seconds_now() + PROBE_PAUSE;
+        sleep_for(PROBE_PAUSE);
+        double lateness = seconds_now() - due;
+        latest_wake = lateness > latest_wake ? lateness : latest_wake;
+    } while (++count < PROBE_LIMIT && *phase == current);
+    double typical = median(times, count);
+    printf("second client, %s: median %.2f ms, worst %.1f ms of %zu (a sleep overran by %.1f ms)\n",
+           names[current], typical * 1e3, times[count - 1] * 1e3, count, latest_wake * 1e3);
+    fflush(stdout);
+}
+
+static pid_t start_second_client(const char *plugin, atomic_int *phase)
+{
+    pid_t pid = fork();
+    if (pid < 0)
+        err(EXIT_FAILURE, "fork");
+    if (pid > 0)
+        return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    treadle_client *client = connect_to_workers(2);
+    treadle_function *sum = load(client, plugin, "sum");
+    start_executors(client, sum);
+    *phase = IDLE;
+    while (*phase != FINISHED)
+        probe_phase(client, sum, phase);
+    treadle_disconnect(client);
+    exit(EXIT_SUCCESS);
+}
+
+/* ---- The graph ---- */
+
+/* The gate reads a pipe of this process, and so ends when the writing end is closed. */
+static treadle_future *submit_gate(treadle_client *client, const char *plugin, int *latch)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        err(EXIT_FAILURE, "pipe");
+    *latch = ends[1];
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), ends[0]);
+    treadle_arg arg = TREADLE_STRING("path", path);
+    treadle_future *gate;
+    check(treadle_submit(client,
+                         &TREADLE_TASK(.fn = load(client, plugin, "gate"), .args = &arg,
+                                       .arg_count = 1, .worker = "w0"),
+                         &gate));
+    return gate;
+}
+
+static treadle_cluster totals_of(treadle_client *client)
+{
+    treadle_cluster *cluster;
+    check(treadle_inspect(client, 0, TREADLE_FOREVER, &cluster));
+    treadle_cluster totals = {.task_count = cluster->task_count,
+                              .buffer_count = cluster->buffer_count};
+    treadle_cluster_free(cluster);
+    return totals;
+}
+
+static void run_graph(treadle_client *client, const char *plugin, size_t count, atomic_int *phase)
+{
+    int latch;
+    struct tree tree = {.add = load(client, plugin, "sum"),
+                        .leaf_count = count / 2,
+                        .gate = submit_gate(client, plugin, &latch)};
+    *phase = SUBMITTING;
+    treadle_future *root = tree_submit(client, tree);
+    treadle_release(client, tree.gate);
+    while (totals_of(client).task_count < count)
+        sleep_for(0.001);
+
+    *phase = RUNNING;
+    close(latch);
+    expect_words(client, root, sizeof(int64_t), sum_below(tree.leaf_count));
+
+    *phase = CLEANING_UP;
+    while (totals_of(client).buffer_count > 1) /* the second client may have one */
+        sleep_for(0.001);
+}
+
+int main(int argc, char **argv)
+{
+    size_t count = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
+    if (count == 0 || count % 2)
+        errx(2, "usage: scale TEST-PLUGIN EVEN-NUMBER-OF-TASKS");
+    atomic_int *phase =
+        mmap(NULL, sizeof *phase, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (phase == MAP_FAILED)
+        err(EXIT_FAILURE, "mmap");
+    pid_t second_client = start_second_client(argv[1], phase);
+    treadle_client *client = connect_to_workers(2);
+    do {
+        if (waitpid(second_client, NULL, WNOHANG) != 0)
+            errx(EXIT_FAILURE, "the second client failed");
+        sleep_for(0.01);
+    } while (*phase == STARTING);
+    sleep_for(1);
+
+    pid_t scheduler = find_scheduler();
+    double idle_bytes = status_bytes(scheduler, "VmRSS:");
+    double cpu_before = cpu_seconds(scheduler), start = seconds_now();
+    run_graph(client, argv[1], count, phase);
+    double cpu = cpu_seconds(scheduler) - cpu_before, elapsed = seconds_now() - start;
+    double peak_bytes = status_bytes(scheduler, "VmHWM:");
+    treadle_disconnect(client);
+    sleep_for(TRIM_SECONDS);
+
+    *phase = FINISHED;
+    int status;
+    if (waitpid(second_client, &status, 0) < 0 || status != 0)
+        errx(EXIT_FAILURE, "the second client failed");
+    printf("scheduler's peak memory a task: %.0f bytes (%.0f MB in all, of which %.0f MB idle)\n",
+           peak_bytes / (double)count, peak_bytes / 1e6, idle_bytes / 1e6);
+    printf("scheduler's CPU time a task: %.2f us\n", cpu / (double)count * 1e6);
+    printf("wall time a task: %.2f us\n", elapsed / (double)count * 1e6);
+    return EXIT_SUCCESS;
+}

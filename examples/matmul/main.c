@@ -1,0 +1,95 @@
+/*
+ * C = A B in blocks, for matrices that do not fit in the workers' memory. Nothing here deals with
+ * that: the program keeps all three, and the workers spill them and read them back.
+ */
+#include "../out_of_core/job.h"
+#include "check.h"
+#include "matrix.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum {
+    SMALLEST_GRID = 8,
+    BLOCKS_IN_WORKER = 16 /* at least, so that some can move while others are in use */
+};
+
+struct shape {
+    size_t grid; /* blocks along a matrix's side */
+    size_t edge; /* elements along a block's side */
+};
+
+/* The three matrices together have at least the job's size. */
+static struct shape choose_shape(const struct job *job)
+{
+    double order = sqrt((double)job->size / 3 / sizeof(float));
+    for (size_t grid = SMALLEST_GRID;; grid++) {
+        size_t edge = TILE * (size_t)ceil(order / (double)grid / TILE);
+        if (edge == TILE || edge * edge * sizeof(float) <= job->smallest_limit / BLOCKS_IN_WORKER)
+            return (struct shape){grid, edge};
+    }
+}
+
+static treadle_future **submit_matrix(const struct job *job, struct shape shape, uint64_t seed)
+{
+    treadle_function *generate = job_load(job, "generate");
+    treadle_future **blocks = must_allocate(shape.grid * shape.grid, sizeof(treadle_future *));
+    for (size_t i = 0; i < shape.grid; i++) {
+        for (size_t j = 0; j < shape.grid; j++) {
+            treadle_arg args[] = {TREADLE_INT("edge", shape.edge), TREADLE_INT("seed", seed),
+                                  TREADLE_INT("row", i * shape.edge),
+                                  TREADLE_INT("column", j * shape.edge)};
+            treadle_task task = TREADLE_TASK(.fn = generate, .args = args, .arg_count = 4);
+            must(treadle_submit(job->client, &task, &blocks[i * shape.grid + j]));
+        }
+    }
+    return blocks;
+}
+
+/* Each block of C is a chain of tasks. Releasing a partial sum lets the next update it in place. */
+static treadle_future **submit_product(const struct job *job, struct shape shape,
+                                       treadle_future *const *a, treadle_future *const *b)
+{
+    treadle_function *multiply = job_load(job, "multiply");
+    treadle_arg edge = TREADLE_INT("edge", shape.edge);
+    size_t grid = shape.grid;
+    treadle_future **c = must_allocate(grid * grid, sizeof(treadle_future *));
+    for (size_t i = 0; i < grid; i++) {
+        for (size_t j = 0; j < grid; j++) {
+            for (size_t k = 0; k < grid; k++) {
+                treadle_future *partial_sum = c[i * grid + j];
+                treadle_future *inputs[] = {a[i * grid + k], b[k * grid + j], partial_sum};
+                treadle_task task =
+                    TREADLE_TASK(.fn = multiply, .inputs = inputs,
+                                 .input_count = partial_sum ? 3 : 2, .args = &edge, .arg_count = 1);
+                must(treadle_submit(job->client, &task, &c[i * grid + j]));
+                treadle_release(job->client, partial_sum);
+            }
+        }
+    }
+    return c;
+}
+
+int main(int argc, char **argv)
+{
+    struct job job = job_start(argc, argv,
+                               "Multiplies two generated matrices in blocks on a Treadle cluster, "
+                               "and checks the\nproduct. The data is all three matrices.");
+    struct shape shape = choose_shape(&job);
+    size_t order = shape.grid * shape.edge;
+    printf("three matrices of order %zu, in blocks of order %zu: %.0f MiB\n", order, shape.edge,
+           (double)(3 * order * order * sizeof(float)) / MIB);
+
+    treadle_future **a = submit_matrix(&job, shape, SEED_A);
+    treadle_future **b = submit_matrix(&job, shape, SEED_B);
+    treadle_future **c = submit_product(&job, shape, a, b);
+    job_wait(&job, c, shape.grid * shape.grid);
+    check_product(job.client, c, shape.grid, shape.edge);
+    puts("the product is right");
+
+    treadle_disconnect(job.client);
+    free(c);
+    free(b);
+    free(a);
+    return EXIT_SUCCESS;
+}
