@@ -31,15 +31,11 @@ static void change_at_random(void)
     }
 }
 
-static void count_visit(void *item)
-{
-    ((struct item *)item)->visits++;
-}
-
 START_TEST(visits_each_value_once)
 {
     change_at_random();
-    id_map_visit(&map, count_visit);
+    id_map_each(item, &map, struct item)
+        item->visits++;
     for (size_t i = 0; i < COUNT_OF(items); i++)
         require(items[i].visits == items[i].is_in);
     id_map_free(&map);
