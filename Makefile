@@ -168,7 +168,7 @@ demo: all
 	@BUILD=$(BUILD) $(if $(CUDA_CFLAGS),,DEVICES='cpu cpu') \
 	    scripts/with-cluster $(BUILD)/examples/sampling --workers @WORKERS@
 
-test-programs: all $(TEST_PLUGIN) $(UNIT_TESTS) $(CLUSTER_TESTS) $(CXX_TEST) $(CXX_TEST).so
+test-programs: all $(SIMULATOR) $(TEST_PLUGIN) $(UNIT_TESTS) $(CLUSTER_TESTS) $(CXX_TEST) $(CXX_TEST).so
 
 check: test-programs
 	@tests/run $(CLUSTER_TESTS) $(UNIT_TESTS)
@@ -177,16 +177,17 @@ check: test-programs
 SANITIZED_TESTS := $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(CLUSTER_TESTS) $(UNIT_TESTS))
 
 test: test-programs
+	@tests/simulator/plant-bugs $(BUILD)
 	@$(MAKE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined test-programs
 	@tests/run $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
 
 test-gpu: test-programs
 	@BUILD=$(BUILD) tests/run --gpu
 
-bench: all $(BENCHMARKS)
+bench: all $(SIMULATOR) $(BENCHMARKS)
 	@BUILD=$(BUILD) bench/run
 
-dist: $(PROGRAMS) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) \
+dist: $(PROGRAMS) $(SIMULATOR) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) \
       $(BENCHMARKS) $(CLUSTER_TESTS)
 	@scripts/dist $(BUILD) $(VERSION) $(UCX_LIBDIR) $^
 

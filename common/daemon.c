@@ -86,7 +86,9 @@ void stop_watcher_free(struct stop_watcher *watcher)
 
 #define TRIM_INTERVAL SECOND
 #define PIECE_SIZE MIB
-enum { PIECES_PER_STEP = 16 };
+enum {
+    PIECES_PER_STEP = 16
+};
 
 static uint64_t cpu_time(void)
 {
@@ -102,15 +104,16 @@ static void return_pieces(struct trimmer *trimmer)
 }
 
 /*
- * malloc_trim() would stall for as long as the kernel takes to free gigabytes. So the free memory is
- * first borrowed, a few pieces at a step, and its pages given back from there.
+ * malloc_trim() would stall for as long as the kernel takes to free gigabytes. So the free memory
+ * is first borrowed, a few pieces at a step, and its pages given back from there.
  */
 static void on_step_due(uv_timer_t *timer)
 {
     struct trimmer *trimmer = CONTAINER_OF(timer, struct trimmer, timer);
     size_t page = getpagesize();
     void **piece = NULL;
-    for (int i = 0; i < PIECES_PER_STEP && trimmer->pieces_left > 0 && (piece = malloc(PIECE_SIZE)); i++) {
+    for (int i = 0; i < PIECES_PER_STEP && trimmer->pieces_left > 0 && (piece = malloc(PIECE_SIZE));
+         i++) {
         madvise((char *)piece + page - (uintptr_t)piece % page, PIECE_SIZE - page, MADV_DONTNEED);
         *piece = trimmer->pieces;
         trimmer->pieces = piece;

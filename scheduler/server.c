@@ -249,8 +249,8 @@ void server_init(struct server *server, struct node *node, const struct msg_welc
 {
     const struct settings *settings = node->settings;
     *server = (struct server){.node = node, .cluster = *cluster, .deadline = NEVER};
-    server->core = scheduler_create(
-        &(struct scheduler_options){node->epoch, settings->client_grace, settings->worker_grace});
+    server->core = scheduler_create(&(struct scheduler_options){
+        node->epoch, settings->client_grace, settings->worker_grace, .slice = 0});
     list_init(&server->to_flush);
     list_init(&server->relays);
     trimmer_init(&server->trimmer, &node->loop->uv);

@@ -66,11 +66,16 @@ static void tell_consumers(struct scheduler *scheduler, struct buffer *output,
     struct task *first[PULLING_CONSUMERS];
     size_t count = 0;
     list_each(edge, &output->consumers, struct edge, entry) {
-        if (--edge->consumer->unplaced == 0)
+        edge->consumer->unplaced -= edge->is_unplaced;
+        edge->is_unplaced = false;
+        if (edge->consumer->unplaced == 0)
             placement_consider(scheduler, edge->consumer, count == 0 ? FRONT : BACK);
         if (count < COUNT_OF(first))
-            first[count++] = edge->consumer;
+            first[count] = edge->consumer;
+        if (++count == scheduler->options.slice) /* the rest would not fit a worker's queue */
+            break;
     }
+    count = min_u64(count, COUNT_OF(first));
     if (count > 0 && (expected_size(output) > 0 || !output->task->function->mean_duration))
         worker_forecast(scheduler, worker, output);
     while (count-- > 0)
@@ -216,6 +221,9 @@ bool attempt_end(struct scheduler *scheduler, struct worker *worker, const struc
     if (!attempt)
         return false;
     bool succeeded = ended->status == TREADLE_OK;
+    for (uint32_t i = 0; attempt->task && !attempt->can_start && i < attempt->task->input_count;
+         i++)
+        consumer_tell(scheduler, &attempt->task->inputs[i], FRONT);
     if (succeeded && attempt->task && !attempt->can_start && !follows_failure(attempt->task))
         return fail(err, TREADLE_PROTOCOL, "a task has finished before its inputs");
     if (succeeded && !(attempt->task && attempt->can_start)) /* the revocation comes too late */
@@ -245,7 +253,8 @@ struct task *attempt_withdraw(struct scheduler *scheduler, struct attempt *attem
     for (uint32_t i = 0; i < task->output_count; i++) {
         buffer_describe(&task->outputs[i], 0, (struct span){0}, (struct span){0});
         list_each(edge, &task->outputs[i].consumers, struct edge, entry) {
-            edge->consumer->unplaced++;
+            edge->consumer->unplaced += !edge->is_unplaced;
+            edge->is_unplaced = true;
             if (edge->consumer->queue)
                 dequeue(scheduler, edge->consumer);
         }

@@ -1,9 +1,8 @@
 /* Turns events into calls on the other files of the core. */
 #include "scheduler/core/internal.h"
 
-/* How many tasks of a failed graph, or of a client that has left, one turn deals with. */
 enum {
-    SLICE = 4096
+    USUAL_SLICE = 4096
 };
 
 struct sender {
@@ -15,12 +14,14 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
 {
     struct scheduler *scheduler = NEW(struct scheduler);
     scheduler->options = *options;
+    scheduler->options.slice = options->slice ? options->slice : USUAL_SLICE;
     list_init(&scheduler->workers);
     list_init(&scheduler->away);
     list_init(&scheduler->senders);
     list_init(&scheduler->codes);
     list_init(&scheduler->leaving);
     list_init(&scheduler->doomed);
+    list_init(&scheduler->audiences);
     list_init(&scheduler->put_queue);
     list_init(&scheduler->put_turns);
     list_init(&scheduler->shared);
@@ -41,6 +42,7 @@ void scheduler_destroy(struct scheduler *scheduler)
 
     map_free(&scheduler->peers);
     map_free(&scheduler->functions);
+    map_free(&scheduler->audiences_by_buffer);
     id_map_free(&scheduler->buffers);
     id_map_free(&scheduler->attempts);
     heap_free(&scheduler->spreads);
@@ -157,8 +159,9 @@ static void end_turn(struct scheduler *scheduler)
     list_each(peer, &scheduler->away, struct peer, away_entry)
         if (peer->away_until <= scheduler->now)
             peer_remove(scheduler, peer);
-    clients_clear_away(scheduler, SLICE);
-    failures_spread(scheduler, SLICE);
+    clients_clear_away(scheduler, scheduler->options.slice);
+    consumers_tell_more(scheduler);
+    failures_spread(scheduler, scheduler->options.slice);
     spreads_run(scheduler);
     dispatch_run(scheduler);
 }
@@ -207,7 +210,8 @@ bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action 
 
 uint64_t scheduler_deadline(const struct scheduler *scheduler)
 {
-    if (!list_is_empty(&scheduler->doomed) || !list_is_empty(&scheduler->leaving))
+    if (!list_is_empty(&scheduler->doomed) || !list_is_empty(&scheduler->leaving) ||
+        !list_is_empty(&scheduler->audiences))
         return scheduler->now;
     const struct heap_entry *spread = heap_top(&scheduler->spreads);
     uint64_t deadline = min_u64(scheduler->steal_at, spread ? spread->key : NEVER);

@@ -12,6 +12,7 @@ struct scheduler;
 struct scheduler_options {
     uint64_t epoch;
     uint64_t client_grace, worker_grace;
+    size_t slice; /* how many tasks of a huge graph one turn deals with; 0 for the usual */
 };
 
 struct scheduler_event {

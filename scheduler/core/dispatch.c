@@ -5,8 +5,9 @@
  */
 #include "scheduler/core/internal.h"
 
+/* Tasks that take next to no time still cost microseconds each, which other clients wait for. */
 enum {
-    QUEUE_LENGTH = 2048
+    QUEUE_LENGTH = 512
 };
 
 /* Thefts that may come to nothing in one turn, before the next try is left to a timer. */

@@ -83,7 +83,7 @@ static void explain_task(FILE *out, const struct scheduler *scheduler, const str
 
 static const struct task *first_awaited(const struct task *task)
 {
-    for (uint32_t i = 0; task->state != TASK_ENDED && task->missing > 0; i++)
+    for (uint32_t i = 0; task->state != TASK_ENDED && i < task->input_count; i++)
         if (task->inputs[i].buffer->state == BUFFER_PENDING)
             return task->inputs[i].buffer->task;
     return NULL;

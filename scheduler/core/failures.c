@@ -66,8 +66,7 @@ void task_fail(struct scheduler *scheduler, struct task *task, const struct work
 static void spoil(struct scheduler *scheduler, struct buffer *buffer)
 {
     buffer->state = BUFFER_FAILED;
-    list_each(edge, &buffer->consumers, struct edge, entry)
-        task_inherit_failure(scheduler, edge->consumer, buffer->failure);
+    consumers_tell(scheduler, buffer);
     replicas_drop(scheduler, buffer);
     if (buffer->is_held)
         failure_send(scheduler, buffer->task->client, buffer_id(buffer), buffer->failure);

@@ -54,7 +54,7 @@ static void disconnect_input(struct scheduler *scheduler, struct edge *edge)
 {
     struct buffer *buffer = edge->buffer;
     bool was_next = buffer->consumers.next == &edge->entry;
-    list_remove(&edge->entry);
+    consumer_leave(scheduler, edge);
     if (was_next && (buffer->is_held || !list_is_empty(&buffer->consumers)))
         buffer_forecast(scheduler, buffer);
     buffer_collect_if_unwanted(scheduler, buffer);
@@ -108,21 +108,6 @@ void buffer_describe(struct buffer *buffer, uint64_t size, struct span layout, s
     buffer->value = must_copy(value);
 }
 
-/* In reverse, so that the first of them ends up in front. */
-static void enable_consumers(struct scheduler *scheduler, struct buffer *buffer)
-{
-    bool was_put = !buffer->task->function;
-    for (struct edge *edge = list_last(&buffer->consumers, struct edge, entry); edge;
-         edge = list_previous(&buffer->consumers, edge, struct edge, entry)) {
-        struct task *consumer = edge->consumer;
-        bool may_follow = was_put && --consumer->unplaced == 0;
-        if (--consumer->missing == 0 && consumer->attempt)
-            attempt_enable(scheduler, consumer->attempt);
-        else if (consumer->missing == 0 || may_follow)
-            placement_consider(scheduler, consumer, FRONT);
-    }
-}
-
 void task_succeed(struct scheduler *scheduler, struct task *task)
 {
     task->state = TASK_ENDED;
@@ -135,7 +120,7 @@ void task_succeed(struct scheduler *scheduler, struct task *task)
             buffer_forecast(scheduler, buffer);
     }
     for (uint32_t i = task->output_count; i-- > 0;)
-        enable_consumers(scheduler, &task->outputs[i]);
+        consumers_tell(scheduler, &task->outputs[i]);
     task_conclude(scheduler, task);
 }
 
@@ -182,10 +167,11 @@ static void connect_inputs(struct scheduler *scheduler, struct task *task, struc
     for (size_t i = 0; i < ids.count; i++) {
         struct buffer *buffer = held_buffer(scheduler, task->client, ids.items[i]);
         bool is_first = list_is_empty(&buffer->consumers);
-        task->inputs[i] = (struct edge){.buffer = buffer, .consumer = task};
-        list_push_back(&buffer->consumers, &task->inputs[i].entry);
-        task->missing += buffer->state == BUFFER_PENDING;
-        task->unplaced += buffer->state == BUFFER_PENDING && !buffer->task->attempt;
+        struct edge *edge = &task->inputs[i];
+        *edge = (struct edge){.buffer = buffer, .consumer = task};
+        list_push_back(&buffer->consumers, &edge->entry);
+        task->missing += edge->is_missing = buffer->state == BUFFER_PENDING;
+        task->unplaced += edge->is_unplaced = edge->is_missing && !buffer->task->attempt;
         if (buffer->state == BUFFER_FAILED && !failure)
             failure = buffer->failure;
         if (is_first)

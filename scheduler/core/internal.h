@@ -3,6 +3,12 @@
 
 #include "scheduler/core/state.h"
 
+/* Of a queue. */
+enum end {
+    FRONT,
+    BACK
+};
+
 /* ---- peers.c: who is connected ---- */
 
 bool peer_arrive(struct scheduler *, const struct scheduler_event *event, struct error *err);
@@ -96,6 +102,14 @@ bool buffer_check_description(uint64_t size, struct span layout, struct span val
                               struct error *err);
 void buffer_release(struct scheduler *, struct client *client, uint64_t id);
 void buffer_collect_if_unwanted(struct scheduler *, struct buffer *buffer);
+
+/* ---- consumers.c: passing a buffer's outcome on ---- */
+
+void consumers_tell(struct scheduler *, struct buffer *buffer);
+void consumers_tell_more(struct scheduler *);
+/* Harmless if there is no outcome yet, or it has heard. */
+void consumer_tell(struct scheduler *, struct edge *edge, enum end end);
+void consumer_leave(struct scheduler *, struct edge *edge);
 
 /* ---- failures.c: tasks that fail, and all that depends on them ---- */
 
@@ -195,10 +209,6 @@ uint64_t expected_wait(const struct scheduler *, const struct worker *worker);
 
 /* ---- queues.c ---- */
 
-enum end {
-    FRONT,
-    BACK
-};
 void queue_init(struct queue *queue, struct kind *kind, struct worker *worker, enum tier tier);
 /* Moves a task into one of a worker's queues or, with no worker, into its kind's shared one. */
 void enqueue(struct scheduler *, struct task *task, struct worker *worker, enum tier tier,

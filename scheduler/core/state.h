@@ -189,6 +189,7 @@ struct edge {
     struct list entry;
     struct buffer *buffer;
     struct task *consumer;
+    bool is_missing, is_unplaced; /* so it counts in those of its consumer's totals */
 };
 
 enum task_state {
@@ -212,7 +213,7 @@ struct task {
     enum task_state state;
     uint32_t references; /* its uncollected outputs, and one until it is concluded */
     uint32_t input_count, output_count;
-    uint32_t missing;  /* inputs that are not ready */
+    uint32_t missing;  /* inputs that it has not heard to be ready */
     uint32_t unplaced; /* those of them that no attempt is making */
     uint32_t pulled;   /* inputs whose producers have been hurried along */
     uint8_t recalls;
@@ -270,6 +271,8 @@ struct scheduler {
     uint64_t task_count, attempt_count; /* ever */
     size_t unfinished_count;
     struct list doomed;    /* tasks that have failed, and whose outputs have not heard */
+    struct list audiences; /* consumers that have yet to hear of an input's outcome */
+    struct map audiences_by_buffer;
     struct list put_queue; /* puts that wait for a first worker */
     struct list put_turns; /* workers */
     struct heap spreads;

@@ -39,6 +39,7 @@ struct scenario {
     uint64_t latency, jitter; /* of a message */
     double bytes_per_nanosecond;
 
+    size_t slice; /* small enough for small graphs to be dealt with over several turns */
     size_t worker_deaths;
     uint64_t transfer_failures, write_failures, read_failures; /* in a thousand */
     bool may_run_out; /* of memory and disk, so that tasks fail */

@@ -199,6 +199,8 @@ struct scenario scenario_random(uint64_t seed)
     scenario.jitter = any_up_to(&random, 20 * MILLISECOND);
     scenario.bytes_per_nanosecond = 0.1 * (double)(1 + draw(&random, 200));
 
+    scenario.slice = draw(&random, 4);
+
     bool is_unlucky = one_in(&random, 2);
     if (is_unlucky) {
         scenario.worker_deaths = one_in(&random, 3) ? draw(&random, 4) : 0;

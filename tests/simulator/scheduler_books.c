@@ -41,8 +41,10 @@ static const char *replicas_flaw(const struct worker *worker)
 static const char *task_flaw(const struct task *task)
 {
     uint32_t missing = 0;
-    for (uint32_t i = 0; task->state != TASK_ENDED && i < task->input_count; i++)
-        missing += task->inputs[i].buffer->state == BUFFER_PENDING;
+    for (uint32_t i = 0; task->state != TASK_ENDED && i < task->input_count; i++) {
+        INSIST(task->inputs[i].is_missing || task->inputs[i].buffer->state != BUFFER_PENDING);
+        missing += task->inputs[i].is_missing;
+    }
     INSIST(task->state == TASK_ENDED || missing == task->missing);
     INSIST((task->state == TASK_QUEUED) == (task->queue != NULL));
     INSIST(task->state != TASK_WAITING || task->missing > 0 || !task->function);

@@ -183,15 +183,16 @@ void party_leave(struct party *party)
     transmit(party, UP, on_disconnected, NO_BYTES);
 }
 
-static struct scheduler *create_scheduler(void)
+static struct scheduler *create_scheduler(const struct scenario *scenario)
 {
-    return scheduler_create(&(struct scheduler_options){1, 10 * SECOND, 2 * SECOND});
+    return scheduler_create(
+        &(struct scheduler_options){1, 10 * SECOND, 2 * SECOND, scenario->slice});
 }
 
 /* Plays its events to a second scheduler, with no simulated workers to share the caches with. */
 static uint64_t time_scheduler(struct world *world)
 {
-    struct scheduler *scheduler = create_scheduler();
+    struct scheduler *scheduler = create_scheduler(world->scenario);
     struct error err;
     clock_t start = clock();
     vec_each(event, &world->record) {
@@ -261,7 +262,7 @@ struct outcome_summary simulate(const struct scenario *scenario)
 {
     struct world world = {
         .scenario = scenario, .now = SECOND, .random = scenario->seed, .turn_at = NEVER};
-    world.scheduler = create_scheduler();
+    world.scheduler = create_scheduler(scenario);
     uint64_t step_limit = (populate(&world) + scenario->worker_count) * STEPS_PER_TASK;
 
     for (struct event *event; (event = heap_first(&world.events, struct event, node));

@@ -251,7 +251,7 @@ END_TEST
 START_TEST(a_workers_queue_is_bounded_in_length)
 {
     make_on(W0, 0, 1);
-    assert_queues_hold(2048);
+    assert_queues_hold(512);
 }
 END_TEST
 

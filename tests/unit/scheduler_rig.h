@@ -93,7 +93,8 @@ static inline uint64_t define_function(bool needs_gpu)
 
 static inline void start_scheduler(void)
 {
-    scheduler = scheduler_create(&(struct scheduler_options){EPOCH, CLIENT_GRACE, WORKER_GRACE});
+    scheduler = scheduler_create(
+        &(struct scheduler_options){EPOCH, CLIENT_GRACE, WORKER_GRACE, .slice = 0});
     for (size_t peer = 0; peer < PEER_LIMIT; peer++) {
         mail[peer].unread.size = 0;
         has_ended[peer] = false;

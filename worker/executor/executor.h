@@ -94,7 +94,7 @@ struct executor {
     VEC(struct state) states;
 
     struct lane *lanes[LANE_COUNT]; /* made when first used, in order */
-    uint64_t last_active;
+    uint64_t last_active, next_query;
 
     /* Of the next task to start */
     VEC(struct msg_operand) operands; /* whose bytes are among the temporaries */

@@ -7,6 +7,12 @@
 
 #include <uv.h>
 
+/* While tasks are being launched, the GPU is asked about them only this often. */
+#define QUERY_INTERVAL (100 * MICROSECOND)
+enum {
+    QUERY_STRIDE = 16
+};
+
 void *temporary(struct executor *executor, uint64_t size)
 {
     void *memory = aligned_alloc(TREADLE_ALIGNMENT, round_up(max_u64(size, 1), TREADLE_ALIGNMENT));
@@ -63,27 +69,48 @@ static void report(struct executor *executor, const struct lane *lane, struct ti
     ticket->message = NULL;
 }
 
+static bool has_ended(struct executor *executor, uint64_t number)
+{
+    const struct ticket *ticket = ticket_at(executor, number);
+    struct error err;
+    enum event_state state =
+        ticket->uses_stream
+            ? executor->device->ops->event_query(executor->device, ticket->event, &err)
+            : EVENT_DONE;
+    if (state == EVENT_BROKEN)
+        die(executor, &err);
+    return state == EVENT_DONE;
+}
+
+/* Asking costs a third of a launch, and an event vouches for all before it, so this takes strides.
+ */
+static uint64_t last_ended(struct executor *executor, const struct lane *lane)
+{
+    uint64_t ended = lane->last_reported;
+    for (uint64_t stride = QUERY_STRIDE; stride > 0 && ended < lane->last_enqueued;) {
+        uint64_t next = min_u64(ended + stride, lane->last_enqueued);
+        if (!ticket_at(executor, next)->uses_stream)
+            next = ended + 1;
+        if (has_ended(executor, next))
+            ended = next;
+        else
+            stride = (next - ended) / 2;
+    }
+    return ended;
+}
+
 static bool report_lane(struct executor *executor, struct lane *lane)
 {
-    uint64_t before = lane->last_reported;
-    while (lane->last_reported < lane->last_enqueued) {
-        struct ticket *ticket = ticket_at(executor, lane->last_reported + 1);
-        struct error err;
-        enum event_state state =
-            ticket->uses_stream
-                ? executor->device->ops->event_query(executor->device, ticket->event, &err)
-                : EVENT_DONE;
-        if (state == EVENT_BROKEN)
-            die(executor, &err);
-        if (state == EVENT_PENDING)
-            break;
-
-        uint64_t now = uv_hrtime();
-        report(executor, lane, ticket, now);
+    uint64_t ended = last_ended(executor, lane);
+    if (ended == lane->last_reported)
+        return false;
+    uint64_t now = uv_hrtime();
+    while (lane->last_reported < ended) {
+        report(executor, lane, ticket_at(executor, lane->last_reported + 1), now);
         lane->last_end = executor->last_active = now;
         lane->last_reported++;
     }
-    return lane->last_reported > before;
+    return true;
 }
 
 bool report_finished(struct executor *executor)
@@ -212,7 +239,12 @@ static void start(struct executor *executor, const struct msg_run *run)
     vec_each(memory, &executor->temporaries)
         free(*memory);
     executor->temporaries.count = executor->operands.count = 0;
-    report_finished(executor);
+
+    uint64_t now = ticket->uses_stream && executor->device->is_gpu ? uv_hrtime() : NEVER;
+    if (now >= executor->next_query) {
+        executor->next_query = now == NEVER ? 0 : now + QUERY_INTERVAL;
+        report_finished(executor);
+    }
 }
 
 static bool on_work(void *context, const struct message *message, struct error *err)
