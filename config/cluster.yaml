@@ -19,6 +19,10 @@ scheduler:
 
 worker:
   memory-limit: 75% # of the device's total; or a size, such as 40GB or 32GiB
+  host-limit: 10% # pinned host memory that buffers spill to
+  # spill-dir: /scratch # and then a local disk
+  # disk-limit: 500GB
+  # resources: licence=2, ssd # for tasks that ask for them
   idle-timeout: 5m # then idle executors are retired, and empty slabs given back
   max-executors: 2
   # interface: ib0 # where to listen for other workers

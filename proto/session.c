@@ -2,7 +2,7 @@
 
 /* The most that may be on its way. A receiver acknowledges unasked at a quarter of either. It is
  * also what one peer can make the scheduler do in one turn, while the others wait. */
-#define WINDOW_BYTES (256 * KIB)
+#define WINDOW_BYTES (128 * KIB)
 enum {
     WINDOW_BATCHES = 256
 };

@@ -183,8 +183,11 @@ struct attempt *attempt_of(const struct scheduler *scheduler, const struct worke
                            uint64_t id, struct error *err)
 {
     struct attempt *attempt = id_map_get(&scheduler->attempts, id);
-    if (attempt && attempt->worker == worker)
+    if (attempt && attempt->worker == worker) {
+        if (attempt->task)
+            prefetch_task(attempt->task);
         return attempt;
+    }
     error_set(err, TREADLE_PROTOCOL, "the attempt %lu is not this worker's", id);
     return NULL;
 }

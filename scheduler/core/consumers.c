@@ -13,6 +13,7 @@ struct audience {
 void consumer_tell(struct scheduler *scheduler, struct edge *edge, enum end end)
 {
     struct task *consumer = edge->consumer;
+    prefetch_task(consumer);
     if (edge->buffer->state == BUFFER_FAILED)
         task_inherit_failure(scheduler, consumer, edge->buffer->failure);
     if (edge->buffer->state != BUFFER_READY || !edge->is_missing)

@@ -180,6 +180,7 @@ bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *e
     struct peer *peer = map_get(&scheduler->peers, event->peer);
     if (!peer)
         return fail(err, TREADLE_LOST, "the session has ended");
+    prefetch(peer, sizeof(struct worker));
     if (event->kind == PEER_SENT)
         return message_each(&scheduler->decoder, event->messages, on_message,
                             &(struct sender){scheduler, peer}, err);

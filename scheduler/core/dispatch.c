@@ -105,13 +105,17 @@ static bool goes_before(const struct task *a, const struct task *b)
     return (a->missing > 0) != (b->missing > 0) ? a->missing > 0 : a->place < b->place;
 }
 
-static struct task *best_of(const struct list *queues, const struct worker *worker,
-                            struct task *best)
+static struct task *best_of(const struct list *queues, struct worker *worker, struct task *best)
 {
     list_each(queue, queues, struct queue, entry) {
         struct task *task = queue_first(queue);
-        if ((!best || goes_before(task, best)) && is_admissible(task, worker))
+        prefetch_task(task);
+        if (best && !goes_before(task, best))
+            continue;
+        if (is_admissible(task, worker))
             best = task;
+        else
+            worker->has_refused = true;
     }
     return best;
 }
@@ -121,6 +125,7 @@ static struct task *next_task_for(struct scheduler *scheduler, struct worker *wo
 {
     if (!is_open(worker))
         return NULL;
+    worker->has_refused = false;
     struct task *task = best_of(&scheduler->shared, worker, best_of(&worker->queues, worker, NULL));
     if (task && !has_room_for(scheduler, task, worker))
         return NULL;

@@ -39,7 +39,9 @@ static bool has_code(const struct worker *worker, const struct code *code)
 void function_ship(struct scheduler *scheduler, struct function *function, struct worker *worker)
 {
     const struct definition *definition = &function->definition;
-    if (map_get(&worker->functions, definition->message.id))
+    bool was_last = worker->last_function == definition->message.id;
+    worker->last_function = definition->message.id;
+    if (was_last || map_get(&worker->functions, definition->message.id))
         return;
     struct bytes *outbox = outbox_of(scheduler, &worker->peer);
     if (!has_code(worker, definition->code))
@@ -52,9 +54,11 @@ void functions_remove(struct scheduler *scheduler, struct client *client)
 {
     list_each(function, &client->functions, struct function, entry) {
         uint64_t id = function->definition.message.id;
-        list_each(worker, &scheduler->workers, struct worker, entry)
+        list_each(worker, &scheduler->workers, struct worker, entry) {
+            worker->last_function = 0;
             if (map_remove(&worker->functions, id))
                 SEND(scheduler, &worker->peer, forget_function, id);
+        }
         map_remove(&scheduler->functions, id);
         kind_release(function->last_kind);
         definition_free(&function->definition);

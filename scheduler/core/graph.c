@@ -62,6 +62,8 @@ static void disconnect_input(struct scheduler *scheduler, struct edge *edge)
 
 void task_conclude(struct scheduler *scheduler, struct task *task)
 {
+    for (uint32_t i = 0; i < min_u64(task->input_count, 4); i++)
+        prefetch(task->inputs[i].buffer, sizeof(struct buffer));
     for (uint32_t i = 0; i < task->input_count; i++)
         disconnect_input(scheduler, &task->inputs[i]);
     free(task->inputs);

@@ -9,6 +9,12 @@ enum {
     FORECAST_HOLDERS = 4
 };
 
+/* A worker gets none until this part of its pool is used. At worst, that much is spilled too soon.
+ */
+enum {
+    FORECAST_FROM = 16
+};
+
 /* ---- Records ---- */
 
 static void become_present(struct replica *replica)
@@ -51,7 +57,8 @@ static void replica_remove(struct scheduler *scheduler, struct replica *replica)
         buffer->origin = NULL;
     else
         map_remove(&worker->copies, buffer_id(buffer));
-    if (!buffer_is_inline(buffer))
+    if (!buffer_is_inline(buffer) &&
+        (worker->has_refused || worker->attempt_count == 0 || !replica->is_present))
         worker_wake(scheduler, worker);
     worker->replica_count--;
     list_remove(&replica->worker_entry);
@@ -134,6 +141,8 @@ void worker_drop_later(struct scheduler *scheduler, struct worker *worker, uint6
 void worker_forecast(struct scheduler *scheduler, struct worker *worker,
                      const struct buffer *buffer)
 {
+    if (committed_bytes(worker) < worker->memory_limit / FORECAST_FROM)
+        return;
     const struct edge *next = list_first(&buffer->consumers, struct edge, entry);
     must(vec_push(&worker->forecasts, buffer_id(buffer)));
     must(vec_push(&worker->forecasts, next ? next->consumer->place : 0));

@@ -71,7 +71,8 @@ struct worker {
     struct resources resources;
     struct msg_usage usage;
     struct map functions; /* that it has been sent */
-    struct map speeds;    /* by the id of the worker that it fetched from */
+    uint64_t last_function;
+    struct map speeds; /* by the id of the worker that it fetched from */
 
     struct list replicas;
     struct map copies; /* those of them that are not their buffer's origin, by buffer */
@@ -92,6 +93,7 @@ struct worker {
     size_t backlog;    /* the tasks in them */
     struct heap *heap; /* scheduler->awake or ->resting; NULL while it has no room */
     struct heap_node heap_node;
+    bool has_refused; /* a task, when it last looked, perhaps for want of memory */
     struct list waking_entry, victim_entry, put_entry;
     uint64_t recalled_for;  /* the thief's id, until the worker has answered a recall */
     uint64_t may_recall_at; /* as a thief */
@@ -292,6 +294,19 @@ struct scheduler {
     VEC(uint64_t) scratch;
     VEC(struct worker *) refusers;
 };
+
+/* With thousands of workers every record is cold. Asking for all of one at once overlaps the waits.
+ */
+static inline void prefetch(const void *record, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 64)
+        __builtin_prefetch((const char *)record + offset);
+}
+
+static inline void prefetch_task(const struct task *task)
+{
+    prefetch(task, sizeof *task + sizeof *task->outputs + 63);
+}
 
 static inline uint64_t buffer_id(const struct buffer *buffer)
 {

@@ -190,7 +190,7 @@ static struct scheduler *create_scheduler(const struct scenario *scenario)
 }
 
 /* Plays its events to a second scheduler, with no simulated workers to share the caches with. */
-static uint64_t time_scheduler(struct world *world)
+static uint64_t time_replay(const struct world *world)
 {
     struct scheduler *scheduler = create_scheduler(world->scenario);
     struct error err;
@@ -205,6 +205,15 @@ static uint64_t time_scheduler(struct world *world)
     uint64_t time = (uint64_t)(clock() - start) * (SECOND / CLOCKS_PER_SEC);
     expect(world, !scheduler_flaw(scheduler, true), "the same events have had another effect");
     scheduler_destroy(scheduler);
+    return time;
+}
+
+/* The least of several, since whatever else the machine does can only add to it. */
+static uint64_t time_scheduler(struct world *world)
+{
+    uint64_t time = NEVER;
+    for (int i = 0; i < 5; i++)
+        time = min_u64(time, time_replay(world));
     vec_each(event, &world->record)
         span_free(event->messages);
     vec_free(&world->record);

@@ -119,7 +119,7 @@ static void assert_all_arrives(void)
     }
     ck_assert_uint_eq(bob->last_received, alice->last_sent);
     ck_assert_uint_eq(alice->last_received, bob->last_sent);
-    ck_assert_uint_lt(alice->session.backlog, 64 * KIB);
+    ck_assert_uint_lt(alice->session.backlog, 32 * KIB);
 }
 
 static void run_at_random(uint64_t seed)
@@ -183,7 +183,7 @@ START_TEST(the_window_bounds_bytes)
     ck_assert_uint_gt(alice->session.backlog, 3 * MIB);
     flush(alice);
     flush(alice);
-    ck_assert_uint_eq(alice->frames.count, 256 * KIB / sizeof padding);
+    ck_assert_uint_eq(alice->frames.count, 128 * KIB / sizeof padding);
     assert_all_arrives();
 }
 END_TEST
