@@ -59,6 +59,7 @@ static struct transfer *on_serve(struct exchange *exchange, const struct msg_fet
 
     transfer->region.data = spill_store_map(daemon->store, pin, err);
     if (!transfer->region.data) {
+        err->status = TREADLE_UNREACHABLE; /* mappings end with other transfers, so try again */
         on_ended(transfer, err);
         on_released(transfer);
         return NULL;

@@ -20,12 +20,17 @@ static uint64_t part_of(uint64_t time, uint64_t share)
 
 /* ---- Starting ---- */
 
+/* Only one worker is noted for each attempt: that of the first input that it frees. */
 static void note_draining(struct attempt *attempt, const struct buffer *last_used)
 {
-    if (!attempt->drains && last_used->origin && !buffer_is_inline(last_used)) {
-        attempt->drains = last_used->origin->worker->peer.id;
-        last_used->origin->worker->draining++;
-    }
+    struct worker *holder = last_used->origin ? last_used->origin->worker : NULL;
+    if (!holder || buffer_is_inline(last_used) ||
+        (attempt->drains && attempt->drains != holder->peer.id))
+        return;
+    attempt->drains = holder->peer.id;
+    attempt->drained_bytes += last_used->size;
+    holder->draining += last_used->size;
+    holder->draining_client = attempt->task->client->peer.id;
 }
 
 static void send_assignment(struct scheduler *scheduler, struct attempt *attempt)
@@ -57,6 +62,16 @@ static void charge(struct scheduler *scheduler, struct client *client, uint64_t 
         client->usage = scheduler->fair_usage - FAIRNESS_CREDIT;
     scheduler->fair_usage = max_u64(scheduler->fair_usage, client->usage);
     client->usage += max_u64(time, MICROSECOND);
+}
+
+/* Its client pays for the time that it really took, as far as another wanted that time too. */
+static void recharge(struct scheduler *scheduler, const struct attempt *attempt, uint64_t duration)
+{
+    uint64_t contested =
+        scheduler->busy_clients > 1 ? scheduler->now - scheduler->contested_since : 0;
+    if (attempt->kind->client)
+        attempt->kind->client->usage +=
+            part_of(min_u64(duration, contested), attempt->share) - attempt->expected_time;
 }
 
 /* They pull in reverse, so that what the first needs ends up in front. */
@@ -150,7 +165,7 @@ void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
     attempt->task = NULL;
 }
 
-/* Returns its task, or NULL if it was revoked. Its client pays for the time that it really took. */
+/* Returns its task, or NULL if it was revoked. */
 static struct task *attempt_remove(struct scheduler *scheduler, struct attempt *attempt,
                                    uint64_t duration)
 {
@@ -163,10 +178,12 @@ static struct task *attempt_remove(struct scheduler *scheduler, struct attempt *
     worker_wake(scheduler, worker);
 
     struct worker *drained = worker_by_id(scheduler, attempt->drains);
-    if (drained && --drained->draining == 0)
-        worker_wake(scheduler, drained);
-    if (attempt->kind->client)
-        attempt->kind->client->usage += part_of(duration, attempt->share) - attempt->expected_time;
+    if (drained) {
+        drained->draining -= attempt->drained_bytes;
+        if (drained->has_refused)
+            worker_wake(scheduler, drained);
+    }
+    recharge(scheduler, attempt, duration);
 
     struct task *task = attempt->task;
     if (task)
@@ -235,6 +252,12 @@ bool attempt_end(struct scheduler *scheduler, struct worker *worker, const struc
 
     uint64_t duration = min_u64(ended->duration, 86400 * SECOND);
     worker->last_progress = scheduler->now;
+    if (!succeeded && attempt->task && ended->footprint > worker->memory_limit &&
+        ended->footprint <= scheduler->largest_limit) {
+        attempt->task->footprint = ended->footprint;
+        placement_consider(scheduler, attempt_withdraw(scheduler, attempt), FRONT);
+        return true;
+    }
     struct task *task = attempt_remove(scheduler, attempt, duration);
     if (task && succeeded && task->missing == 0) {
         learn_from_task(task, duration);

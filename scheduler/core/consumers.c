@@ -19,6 +19,8 @@ void consumer_tell(struct scheduler *scheduler, struct edge *edge, enum end end)
     if (edge->buffer->state != BUFFER_READY || !edge->is_missing)
         return;
 
+    if (consumer->attempt) /* it ran ahead, behind a task that may have moved since */
+        replica_provide(scheduler, edge->buffer, consumer->attempt->worker);
     bool may_follow = edge->is_unplaced && --consumer->unplaced == 0;
     edge->is_missing = edge->is_unplaced = false;
     if (--consumer->missing == 0 && consumer->attempt)

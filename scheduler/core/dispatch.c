@@ -45,19 +45,32 @@ void worker_wake(struct scheduler *scheduler, struct worker *worker)
 
 /* ---- What a worker can take ---- */
 
-/*
- * Past three quarters of its limit, a worker gets a task that would add to it only if waiting would
- * free nothing, and then only enough of them to stay busy.
- */
-static bool memory_allows(const struct task *task, const struct worker *worker)
+/* What a task would add to a worker, if that takes it past three quarters of its limit; or 0. */
+static uint64_t excess_growth(const struct task *task, const struct worker *worker)
 {
     int64_t growth = expected_growth(task);
+    return growth > 0 && committed_bytes(worker) + growth > worker->memory_limit / 4 * 3 ? growth
+                                                                                         : 0;
+}
+
+/* A client's sources wait for its consumers, if those are about to free enough to matter. */
+static bool memory_allows(const struct task *task, const struct worker *worker)
+{
     if (is_stuck(worker))
-        return growth <= 0;
-    if (growth <= 0 || committed_bytes(worker) + growth <= worker->memory_limit / 4 * 3)
+        return expected_growth(task) <= 0;
+    if (worker->draining == 0 || worker->draining_client != task->client->peer.id)
         return true;
-    return worker->draining == 0 && (worker->attempt_count <= (task->input_count > 0) ||
-                                     worker->promised_bytes + growth <= worker->memory_limit / 64);
+    uint64_t growth = excess_growth(task, worker);
+    return growth == 0 || worker->draining < growth / 8;
+}
+
+/* With nothing to wait for, a full worker still gets only enough such tasks to stay busy. */
+static bool is_busy_enough(const struct task *task, const struct worker *worker)
+{
+    if (worker->attempt_count <= (task->input_count > 0))
+        return false;
+    uint64_t growth = excess_growth(task, worker);
+    return growth > 0 && worker->promised_bytes + growth > worker->memory_limit / 64;
 }
 
 bool is_admissible(const struct task *task, const struct worker *worker)
@@ -80,8 +93,11 @@ bool has_room_for(const struct scheduler *scheduler, const struct task *task,
                   const struct worker *worker)
 {
     uint64_t share = share_on(task->kind, worker);
-    if (worker->attempt_count == 0 || is_stuck(worker) ||
-        (task->missing == 0 && worker->busy_share + share <= WHOLE_SHARE))
+    if (worker->attempt_count == 0 || is_stuck(worker))
+        return true;
+    if (is_busy_enough(task, worker))
+        return false;
+    if (task->missing == 0 && worker->busy_share + share <= WHOLE_SHARE)
         return true;
 
     /* One more may always wait there while its inputs are made, fetched or read back. */
@@ -123,12 +139,15 @@ static struct task *best_of(const struct list *queues, struct worker *worker, st
 /* If the best task must wait for room, so do the others: small ones must not starve a large one. */
 static struct task *next_task_for(struct scheduler *scheduler, struct worker *worker)
 {
+    steal_misjudged(scheduler, worker);
     if (!is_open(worker))
         return NULL;
     worker->has_refused = false;
     struct task *task = best_of(&scheduler->shared, worker, best_of(&worker->queues, worker, NULL));
-    if (task && !has_room_for(scheduler, task, worker))
+    if (task && !has_room_for(scheduler, task, worker)) {
+        worker->has_refused |= is_busy_enough(task, worker);
         return NULL;
+    }
     struct task *urgent =
         task && scheduler->ranked_count > 0 ? steal_queued(scheduler, worker, task) : NULL;
     return urgent ? urgent : task;

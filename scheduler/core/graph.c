@@ -72,6 +72,8 @@ void task_conclude(struct scheduler *scheduler, struct task *task)
     task->kind = NULL;
     for (uint32_t i = 0; i < task->output_count; i++)
         buffer_collect_if_unwanted(scheduler, &task->outputs[i]);
+    if (task->client && --task->client->unfinished_count == 0)
+        scheduler->busy_clients--;
     scheduler->unfinished_count--;
     task_unreference(task);
 }
@@ -148,6 +150,8 @@ static struct task *task_create(struct scheduler *scheduler, struct client *clie
         list_init(&buffer->replicas);
         must(id_map_put(&scheduler->buffers, id + i, buffer));
     }
+    if (client->unfinished_count++ == 0 && ++scheduler->busy_clients == 2)
+        scheduler->contested_since = scheduler->now;
     scheduler->unfinished_count++;
     return task;
 }
@@ -210,7 +214,7 @@ bool task_submit(struct scheduler *scheduler, struct client *client,
         !client_claim_ids(client, submit->task, submit->output_count, err))
         return false;
     struct function *function = map_get(&scheduler->functions, submit->function);
-    struct kind *kind = kind_for(scheduler, client, function, submit->needs, err);
+    struct kind *kind = kind_for(scheduler, client, function, submit, err);
     if (!kind)
         return false;
 

@@ -45,7 +45,7 @@ void functions_remove(struct scheduler *, struct client *client);
 
 /* Finds or creates it, and takes a reference. */
 struct kind *kind_for(struct scheduler *, struct client *client, struct function *function,
-                      struct span needs, struct error *err);
+                      const struct msg_submit *submit, struct error *err);
 /* Accepts NULL. */
 void kind_release(struct kind *kind);
 /* Those that attempts still hold outlive their client. */
@@ -247,6 +247,8 @@ void victim_add(struct scheduler *, struct worker *worker);
 struct task *steal_queued(struct scheduler *, struct worker *thief, const struct task *rival);
 /* Asks some worker for attempts that would finish sooner on `thief`. */
 bool steal_assigned(struct scheduler *, struct worker *thief);
+/* Takes back a queue that has turned out to be far longer than it seemed. */
+void steal_misjudged(struct scheduler *, struct worker *worker);
 bool steal_on_recalled(struct scheduler *, struct worker *victim, struct numbers attempts,
                        struct error *err);
 

@@ -80,6 +80,8 @@ static int compare_kinds(const void *left, const void *right)
     const struct kind *b = right;
     if (a->lacks_cpu_version != b->lacks_cpu_version)
         return a->lacks_cpu_version - b->lacks_cpu_version;
+    if (a->is_large != b->is_large)
+        return a->is_large - b->is_large;
     if (a->key.size != b->key.size)
         return a->key.size < b->key.size ? -1 : 1;
     return a->key.size ? memcmp(a->key.data, b->key.data, a->key.size) : 0;
@@ -125,6 +127,7 @@ static struct kind *find_or_create(struct scheduler *scheduler, struct client *c
     struct kind *kind = NEW(struct kind);
     kind->key = must_copy(wanted->key);
     kind->lacks_cpu_version = wanted->lacks_cpu_version;
+    kind->is_large = wanted->is_large;
     kind->client = client;
     queue_init(&kind->shared, kind, NULL, TIER_SHARED);
     if (!read_needs(scheduler, kind, err)) {
@@ -136,10 +139,13 @@ static struct kind *find_or_create(struct scheduler *scheduler, struct client *c
 }
 
 struct kind *kind_for(struct scheduler *scheduler, struct client *client, struct function *function,
-                      struct span needs, struct error *err)
+                      const struct msg_submit *submit, struct error *err)
 {
-    if (!function->last_kind || !span_equal(function->last_kind->key, needs)) {
-        struct kind wanted = {needs, .lacks_cpu_version = function->definition.message.needs_gpu};
+    const struct kind *last = function->last_kind;
+    bool is_large = submit->memory > scheduler->smallest_limit;
+    if (!last || last->is_large != is_large || !span_equal(last->key, submit->needs)) {
+        struct kind wanted = {submit->needs, function->definition.message.needs_gpu,
+                              .is_large = is_large};
         struct kind *kind = find_or_create(scheduler, client, &wanted, err);
         if (!kind)
             return NULL;

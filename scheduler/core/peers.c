@@ -107,6 +107,7 @@ bool worker_join(struct scheduler *scheduler, struct worker *worker, const struc
             ? max_u64(join->default_share % WHOLE_SHARE, WHOLE_SHARE / CONCURRENCY_LIMIT)
             : WHOLE_SHARE;
     scheduler->smallest_limit = min_u64(scheduler->smallest_limit, worker->memory_limit);
+    scheduler->largest_limit = max_u64(scheduler->largest_limit, worker->memory_limit);
     scheduler->worker_count++;
     list_push_back(&scheduler->workers, &worker->entry);
     list_push_back(&scheduler->put_turns, &worker->put_entry);
@@ -214,6 +215,7 @@ static void remove_client(struct scheduler *scheduler, struct client *client)
     map_each(alias, &client->aliases, struct alias)
         alias_remove(scheduler, alias);
     map_free(&client->aliases);
+    scheduler->busy_clients -= client->unfinished_count > 0;
     functions_remove(scheduler, client);
     kinds_abandon(client);
     peer_free(&client->peer);

@@ -183,16 +183,16 @@ bool placement_check_size(struct scheduler *scheduler, struct task *task)
 
 void placement_consider(struct scheduler *scheduler, struct task *task, enum end end)
 {
-    if (task->state > TASK_QUEUED)
+    if (task->state > TASK_QUEUED || task->unplaced > 0)
         return;
+    task->footprint = max_u64(task->footprint, footprint_of(task));
     struct worker *worker;
     if (task->missing > 0) {
-        if (task->unplaced == 0 && (worker = worker_to_follow(scheduler, task)))
+        if ((worker = worker_to_follow(scheduler, task)))
             enqueue(scheduler, task, worker, TIER_NEAR, end);
         return;
     }
 
-    task->footprint = footprint_of(task);
     if (!placement_check_size(scheduler, task))
         return;
     bool reads_memory = task->footprint > task->memory;

@@ -43,6 +43,7 @@ struct client {
     void *kinds;        /* a tree */
     struct map aliases; /* by its ids for them */
     uint64_t usage;     /* of workers' time: the client with the least goes first */
+    size_t unfinished_count;
     VEC(struct code *) codes;
     struct bytes partial_code;
 };
@@ -79,7 +80,8 @@ struct worker {
     size_t replica_count;
     uint64_t stored_bytes, incoming_bytes; /* of present replicas, and of the others */
     uint64_t promised_bytes;               /* by which its attempts are expected to add to those */
-    size_t draining;                       /* attempts, anywhere, whose end will free some */
+    uint64_t draining_client;              /* the id of the last client to add to that */
+    uint64_t draining;                     /* bytes that attempts, anywhere, will free by ending */
     VEC(uint64_t) drops, forecasts;        /* that it is yet to be told of */
 
     struct list attempts; /* oldest first */
@@ -126,6 +128,7 @@ struct queue {
 struct kind {
     struct span key; /* the encoded needs, owned */
     bool lacks_cpu_version;
+    bool is_large; /* for some worker, where it would hold up the tasks behind it */
     size_t references;
     struct client *client; /* NULL once it has gone */
 
@@ -210,7 +213,7 @@ struct task {
     struct queue *queue;     /* while it is queued */
     struct attempt *attempt; /* the one whose result will count */
     uint64_t memory;         /* declared */
-    uint64_t footprint;      /* that and its inputs, once they all exist */
+    uint64_t footprint; /* that and its inputs, as far as they exist; or what a worker has found */
     int32_t priority;
     enum task_state state;
     uint32_t references; /* its uncollected outputs, and one until it is concluded */
@@ -234,9 +237,10 @@ struct attempt {
     struct list entry, movable_entry;
     uint64_t share, expected_time, expected_growth;
     uint64_t drains; /* the id of a worker whose memory its end will free, or 0 */
+    uint64_t drained_bytes;
     uint64_t first_output;
     uint32_t output_count;
-    bool can_start;
+    bool can_start, was_recalled;
 };
 
 struct replica {
@@ -264,7 +268,7 @@ struct scheduler {
     struct list workers, away, leaving, senders;
     void *worker_names, *names; /* trees, of peers and of aliases */
     size_t worker_count;
-    uint64_t smallest_limit; /* of any worker that has ever joined */
+    uint64_t smallest_limit, largest_limit; /* of any worker that has ever joined */
     VEC(uint64_t) ended_sessions;
 
     struct list codes;
@@ -283,11 +287,13 @@ struct scheduler {
     struct list shared;  /* queues */
     size_t ranked_count; /* of tasks with a priority in workers' queues */
     uint64_t last_rank;
-    uint64_t fair_usage; /* that of the client who was served last */
-    struct list waking;  /* workers on their way into the next heap */
-    struct heap awake;   /* workers that may find a task, least loaded first */
-    struct heap resting; /* workers that have room, and found none */
-    struct list victims; /* workers that may have tasks to spare */
+    size_t busy_clients;      /* that have unfinished tasks */
+    uint64_t contested_since; /* when they last came to be two */
+    uint64_t fair_usage;      /* that of the client who was served last */
+    struct list waking;       /* workers on their way into the next heap */
+    struct heap awake;        /* workers that may find a task, least loaded first */
+    struct heap resting;      /* workers that have room, and found none */
+    struct list victims;      /* workers that may have tasks to spare */
     uint64_t steal_at, steal_patience;
 
     uint64_t weighing;

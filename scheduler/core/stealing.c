@@ -96,7 +96,8 @@ struct task *steal_queued(struct scheduler *scheduler, struct worker *thief,
 /* ---- Assigned tasks ---- */
 
 /* With them goes whatever was sent after them, which may be following them. */
-static void recall(struct scheduler *scheduler, struct worker *victim, size_t movable_count)
+static void recall(struct scheduler *scheduler, struct worker *victim, const struct worker *thief,
+                   size_t movable_count)
 {
     scheduler->scratch.count = 0;
     for (struct attempt *attempt = list_last(&victim->attempts, struct attempt, entry);
@@ -104,9 +105,23 @@ static void recall(struct scheduler *scheduler, struct worker *victim, size_t mo
          attempt = list_previous(&victim->attempts, attempt, struct attempt, entry)) {
         movable_count -= !list_is_empty(&attempt->movable_entry);
         attempt_settle(attempt);
+        attempt->was_recalled = true;
         must(vec_push(&scheduler->scratch, attempt->id));
     }
     SEND(scheduler, &victim->peer, recall, {scheduler->scratch.items, scheduler->scratch.count});
+    victim->recalled_for = thief->peer.id;
+}
+
+/* Its tasks are then dealt out afresh, with others' and by what is known now. */
+void steal_misjudged(struct scheduler *scheduler, struct worker *worker)
+{
+    const struct attempt *newest = list_last(&worker->attempts, struct attempt, entry);
+    if (worker->attempt_count <= CONCURRENCY_LIMIT + 1 || worker->recalled_for || is_away(worker) ||
+        !newest->task || newest->was_recalled)
+        return;
+    uint64_t each = expected_duration(newest->task->function) / (WHOLE_SHARE / newest->share);
+    if (each > 4 * newest->expected_time && each * worker->attempt_count > 8 * QUEUE_TIME)
+        recall(scheduler, worker, worker, SIZE_MAX);
 }
 
 bool steal_assigned(struct scheduler *scheduler, struct worker *thief)
@@ -125,8 +140,7 @@ bool steal_assigned(struct scheduler *scheduler, struct worker *thief)
                                 scheduler->now - victim->last_progress);
         if (move + RECALL_COST >= wait)
             continue;
-        recall(scheduler, victim, move > 0 ? 1 : max_u64(victim->movable_count / 2, 1));
-        victim->recalled_for = thief->peer.id;
+        recall(scheduler, victim, thief, move > 0 ? 1 : max_u64(victim->movable_count / 2, 1));
         thief->may_recall_at = scheduler->now + RECALL_COST;
         return true;
     }
@@ -150,7 +164,8 @@ bool steal_on_recalled(struct scheduler *scheduler, struct worker *victim, struc
         if (!task)
             continue;
         placement_consider(scheduler, task, FRONT);
-        if (thief && task->queue && !task->queue->is_pinned && can_run(task, thief)) {
+        if (thief && thief != victim && task->queue && !task->queue->is_pinned &&
+            can_run(task, thief)) {
             task->recalls += task->recalls < RECALL_LIMIT;
             enqueue(scheduler, task, thief, TIER_NEAR, FRONT);
         }

@@ -267,6 +267,23 @@ START_TEST(a_worker_stops_cleanly_while_it_spills)
 }
 END_TEST
 
+/* Each is mapped while it is served, and a process may have only 65,530 mappings. */
+START_TEST(a_task_gathers_more_spilled_inputs_than_can_be_mapped)
+{
+    static treadle_future *inputs[70000];
+    start_scheduler(NULL);
+    start_worker(0, ARGS("--memory-limit", "4MiB", "--host-limit", "0", "--device", "cpu"));
+    start_worker(1, ARGS("--device", "cpu"));
+    connect_client(2);
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        inputs[i] = fill_on("w0", 1100, i);
+    treadle_future *first =
+        submit("verify", .inputs = inputs, .input_count = COUNT_OF(inputs), .worker = "w1");
+    ck_assert_int_eq(number_of(first), 1100);
+    assert_pattern_on("w1", inputs[COUNT_OF(inputs) / 2], 1100, COUNT_OF(inputs) / 2);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("spill");
@@ -280,5 +297,6 @@ Suite *test_suite(void)
                             another_replica_stands_in_for_a_corrupted_one,
                             a_killed_worker_leaves_nothing_in_the_folder,
                             a_worker_stops_cleanly_while_it_spills));
+    add_mixed_cluster_tests(suite, TESTS(a_task_gathers_more_spilled_inputs_than_can_be_mapped));
     return suite;
 }

@@ -119,6 +119,11 @@ static void on_burst_due(void *subject, struct span data)
 
 static void end(struct client *client, uint64_t id)
 {
+    struct world *world = client->party.world;
+    if (client->graph == world->scenario->graphs.items)
+        world->summary.first_client_done = world->now - SECOND;
+    if (client->graph->delay > 0)
+        world->summary.longest_wait = world->now - SECOND - client->graph->delay;
     client->futures[id - client->first_id].has_ended = true;
     release_if_done(client, id - client->first_id);
 }

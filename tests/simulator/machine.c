@@ -42,7 +42,7 @@ static void create_slab(struct machine *machine, uint64_t id, uint64_t size)
     *record = size;
     must(map_put(&machine->slabs, id, record));
     machine->pool_bytes += size;
-    expect(world, machine->pool_bytes <= world->scenario->memory_limit, "%s exceeds its limit",
+    expect(world, machine->pool_bytes <= machine->memory_limit, "%s exceeds its limit",
            machine->name);
     machine_tell(machine, (struct worker_event){SLAB_CREATED, .id = id, .handle = {"handle", 6}});
 }
@@ -165,11 +165,12 @@ void machine_start(struct world *world, size_t index)
                                 .is_gpu = scenario->checks_invariants && draw(&world->random, 2),
                                 .turn_at = NEVER};
     snprintf(machine->name, sizeof machine->name, "w%zu", index);
+    machine->memory_limit = scenario->memory_limit >> (scenario->has_small_workers && index % 2);
     list_init(&machine->processes);
     machine->core = worker_core_create(&(struct worker_options){
         .name = machine->name,
         .device = "model",
-        .memory_limit = scenario->memory_limit,
+        .memory_limit = machine->memory_limit,
         .memory_timeout = 10 * SECOND,
         .idle_timeout =
             scenario->checks_invariants ? MILLISECOND << draw(&world->random, 18) : 60 * SECOND,
@@ -180,9 +181,9 @@ void machine_start(struct world *world, size_t index)
         .spill_dir = "the model",
     });
     party_join(world, &machine->party, PROGRAM_WORKER, machine->name);
-    must(ENCODE(worker_outbox(machine->core), join, "model", machine->is_gpu,
-                scenario->memory_limit, machine->name, 0,
-                {(const char *[]){"licence"}, index % 3 == 0}, {(uint64_t[]){1}, index % 3 == 0}));
+    must(ENCODE(worker_outbox(machine->core), join, "model", machine->is_gpu, machine->memory_limit,
+                machine->name, 0, {(const char *[]){"licence"}, index % 3 == 0},
+                {(uint64_t[]){1}, index % 3 == 0}));
     plan_turn(machine, world->now);
 }
 

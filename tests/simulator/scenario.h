@@ -26,6 +26,7 @@ struct plan {
 struct graph {
     VEC(struct plan) plans; /* producers first */
     uint32_t buffer_count;
+    uint64_t delay;      /* before its client starts */
     size_t burst;        /* tasks that are submitted at once; 0 for all */
     size_t leaves_after; /* its client goes once it has submitted this many; 0 for never */
 };
@@ -36,6 +37,7 @@ struct scenario {
 
     size_t worker_count, late_worker_count;
     uint64_t memory_limit, host_limit, disk_limit;
+    bool has_small_workers;   /* with half that limit: the odd ones */
     uint64_t latency, jitter; /* of a message */
     double bytes_per_nanosecond;
 
@@ -53,7 +55,9 @@ struct outcome_summary {
     uint64_t moved_bytes, spilled_bytes, peak_bytes;
     uint64_t scheduler_time; /* if timed: real CPU time, and so the only figure that varies */
     uint64_t tasks_run, starvations, steps;
-    uint64_t most_served; /* transfers, by one worker */
+    uint64_t first_client_done;
+    uint64_t longest_wait; /* from its start to its last result, for a client with a delay */
+    uint64_t most_served;  /* transfers, by one worker */
 };
 
 /* Runs it to its end. If anything is wrong, it says what, with the seed, and exits with 1. */

@@ -86,7 +86,8 @@ const char *scheduler_flaw(const struct scheduler *scheduler, bool should_be_emp
                       client_entry)
                 if ((flaw = task_flaw(task)))
                     return flaw;
-    INSIST(!should_be_empty ||
-           scheduler->buffers.count + scheduler->attempts.count + scheduler->unfinished_count == 0);
+    INSIST(!should_be_empty || scheduler->buffers.count + scheduler->attempts.count +
+                                       scheduler->unfinished_count + scheduler->busy_clients ==
+                                   0);
     return NULL;
 }

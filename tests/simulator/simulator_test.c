@@ -88,10 +88,86 @@ START_TEST(a_buffer_for_everyone_spreads_as_a_tree)
 }
 END_TEST
 
+/* How long a second client waits for one task, which it submits after `delay`. */
+static uint64_t wait_beside(struct scenario scenario, uint64_t delay, uint64_t size)
+{
+    ck_assert(vec_push(&scenario.graphs, (struct graph){.delay = delay}));
+    graph_add(&scenario.graphs.items[1], NULL, 0, size, MICROSECOND);
+    scenario.graphs.items[1].plans.items->declares_memory = true;
+    return run(scenario).longest_wait;
+}
+
+START_TEST(a_function_that_turns_slow_does_not_hold_up_others)
+{
+    struct scenario scenario = scenario_calm(2);
+    for (int i = 0; i < 5000; i++)
+        graph_add(scenario.graphs.items, NULL, 0, 0, i < 3000 ? MICROSECOND : 10 * MILLISECOND);
+    ck_assert_uint_le(wait_beside(scenario, 100 * MILLISECOND, 0), 25 * MILLISECOND);
+}
+END_TEST
+
+START_TEST(small_tasks_do_not_starve_a_large_one)
+{
+    struct scenario scenario = scenario_calm(1);
+    scenario.memory_limit = 64 * MIB;
+    for (int i = 0; i < 5000; i++)
+        graph_add(scenario.graphs.items, NULL, 0, 0, 100 * MICROSECOND);
+    ck_assert_uint_le(wait_beside(scenario, 100 * MILLISECOND, 50 * MIB), 50 * MILLISECOND);
+}
+END_TEST
+
+START_TEST(a_long_consumer_holds_back_only_its_own_clients_sources)
+{
+    struct scenario scenario = scenario_calm(2);
+    scenario.memory_limit = 64 * MIB;
+    struct graph *graph = scenario.graphs.items;
+    uint32_t data = graph_add(graph, NULL, 0, 50 * MIB, MILLISECOND);
+    graph_add(graph, &data, 1, 0, 100 * SECOND);
+    graph->plans.items[0].worker = 1;
+    graph->plans.items[1].worker = 2;
+    ck_assert_uint_le(wait_beside(scenario, SECOND, MIB), 5 * MILLISECOND);
+}
+END_TEST
+
+/* The first client's second task comes due when the other has just started a flood of 10 s. */
+START_TEST(time_that_nobody_else_wanted_is_no_debt)
+{
+    struct scenario scenario = scenario_calm(1);
+    graph_add(scenario.graphs.items, NULL, 0, 0, 5 * SECOND);
+    graph_add(scenario.graphs.items, NULL, 0, 0, MICROSECOND);
+    ck_assert(vec_push(&scenario.graphs, (struct graph){.delay = 4990 * MILLISECOND}));
+    for (int i = 0; i < 10000; i++)
+        graph_add(&scenario.graphs.items[1], NULL, 0, 0, MILLISECOND);
+    ck_assert_uint_le(run(scenario).first_client_done, 5100 * MILLISECOND);
+}
+END_TEST
+
+START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
+{
+    for (uint64_t seed = 1; seed <= 300; seed++) {
+        struct scenario scenario = scenario_random(seed);
+        scenario.has_small_workers = true;
+        scenario.late_worker_count = scenario.worker_deaths = 0;
+        vec_each(graph, &scenario.graphs) {
+            vec_each(plan, &graph->plans) {
+                plan->worker = 0;
+                plan->is_put &= *plan->sizes <= scenario.memory_limit / 2;
+            }
+        }
+        ck_assert_uint_gt(run(scenario).steps, 0); /* a task that failed would have ended the run */
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     return suite_of("simulator", TESTS(random_scenarios_end_well, a_seed_decides_everything,
                                        a_wider_reduction_needs_little_more_memory,
                                        sources_do_not_outrun_a_slow_consumer,
-                                       a_buffer_for_everyone_spreads_as_a_tree));
+                                       a_buffer_for_everyone_spreads_as_a_tree,
+                                       a_function_that_turns_slow_does_not_hold_up_others,
+                                       small_tasks_do_not_starve_a_large_one,
+                                       a_long_consumer_holds_back_only_its_own_clients_sources,
+                                       time_that_nobody_else_wanted_is_no_debt,
+                                       a_task_that_outgrows_its_worker_moves_to_a_larger_one));
 }

@@ -259,7 +259,8 @@ static size_t populate(struct world *world)
               DATA(i));
     for (const struct graph *graph = scenario->graphs.items;
          graph < scenario->graphs.items + scenario->graphs.count; graph++) {
-        later(world, MILLISECOND, on_client_due, world, (struct span){&graph, sizeof(void *)});
+        later(world, MILLISECOND + graph->delay, on_client_due, world,
+              (struct span){&graph, sizeof(void *)});
         task_count += graph->plans.count;
     }
     for (size_t i = 0; i < scenario->worker_deaths; i++)

@@ -93,7 +93,7 @@ struct machine {
     uint64_t turn_at;
     struct contents contents;
     struct map slabs; /* their sizes, as pointers to them */
-    uint64_t pool_bytes;
+    uint64_t pool_bytes, memory_limit;
     uint64_t running_share, served;
     struct list processes;
 };

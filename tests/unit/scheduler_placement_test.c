@@ -154,7 +154,9 @@ START_TEST(clients_get_equal_time_whatever_their_priorities)
     for (int i = 0; i < 40; i++) {
         end_turn();
         const struct msg_assign *assign = TAKE(&mail[W0], assign);
-        finish(W0, assign->attempt, 0, owner_of_id(assign->task) == other ? SECOND : 3 * SECOND);
+        uint64_t duration = owner_of_id(assign->task) == other ? SECOND : 3 * SECOND;
+        now += duration;
+        finish(W0, assign->attempt, 0, duration);
     }
     assert_mail(&mail[CLIENT], ready, 10);
     assert_mail(&mail[other], ready, 30);

@@ -12,6 +12,11 @@
 /* For less than this, a lease serves better than a reservation that is only a guess. */
 #define SMALLEST_GUESS (256 * KIB)
 
+/* Each costs its holder a record and, if it is on disk, a mapping. */
+enum {
+    FETCH_LIMIT = 256
+};
+
 void admission_enqueue(struct worker_core *core, struct job *job)
 {
     job->stage = JOB_QUEUED;
@@ -77,6 +82,7 @@ static bool choose_reservation(struct worker_core *core, struct job *job)
         error_set(&why, TREADLE_NO_MEMORY,
                   "it needs %s of memory, but the worker has a limit of %s",
                   format_size(time_after(inputs, need)).text, format_size(limit).text);
+        job->outgrown_by = time_after(inputs, need);
         job_end(core, job, 0, &why);
         return false;
     }
@@ -112,6 +118,8 @@ static enum prospect supply(struct worker_core *core, struct job *job, uint64_t 
         struct block *block;
         if (!needs_block(input))
             continue;
+        if (input->state == COPY_REMOTE && core->fetch_count >= FETCH_LIMIT)
+            return ROOM_COMING;
         enum prospect prospect = find(core, job, *lacking = input->size, &block);
         if (prospect != ROOM_FOUND)
             return prospect;

@@ -58,6 +58,7 @@ void fetch_into(struct worker_core *core, struct copy *copy, struct block *block
     struct extent whole = {IN_POOL, block->slab, block->offset, copy->size, NULL};
     struct transfer_pin *pin = pin_create(core, copy, whole, 0, copy->size);
     pin->block = block;
+    core->fetch_count++;
     copy->state = COPY_FETCHING;
     list_remove(&copy->storage->request.entry);
     act(core, (struct worker_action){.kind = FETCH,
@@ -90,7 +91,8 @@ void fetch_reconsider(struct worker_core *core, struct copy *copy)
         return;
     struct request *request = &copy->storage->request;
     list_remove(&request->entry);
-    if (copy->readers > 0)
+    /* One that cannot fit is left for its reader, which may yet come, to report. */
+    if (copy->readers > 0 || (copy->size > core->options.memory_limit && *copy->storage->address))
         return;
     request->size = copy->size;
     request->granted = on_room;
@@ -159,6 +161,7 @@ void pin_on_ended(struct worker_core *core, struct pin *base, const struct error
 {
     struct transfer_pin *pin = CONTAINER_OF(base, struct transfer_pin, pin);
     core->transfer_count--;
+    core->fetch_count -= pin->block != NULL;
     if (failure) {
         pin->is_quarantined = true;
         core->usage.quarantined_bytes += base->size;

@@ -224,9 +224,10 @@ void job_end(struct worker_core *core, struct job *job, uint64_t duration,
              const struct error *failure)
 {
     if (job->is_revoked)
-        REPORT(core, ended, job->attempt, duration, TREADLE_CANCELLED, NULL);
+        REPORT(core, ended, job->attempt, duration, TREADLE_CANCELLED, .message = NULL);
     else if (failure)
-        REPORT(core, ended, job->attempt, duration, failure->status, failure->message);
+        REPORT(core, ended, job->attempt, duration, failure->status, failure->message,
+               job->outgrown_by);
     else
         publish(core, job, duration);
     if (job->stage == JOB_ADMITTED)

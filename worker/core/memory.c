@@ -196,9 +196,12 @@ enum prospect memory_find(struct worker_core *core, uint64_t size, bool may_spil
         if (call_in_leases(core) || is_shrinking(core))
             return ROOM_COMING;
 
-        /* If there is room enough, but in pieces, copies leave one by one until two pieces meet. */
+        /* If there is room enough, but in pieces, copies leave a few at a time until pieces meet.
+         */
+        uint64_t batch =
+            max_u64(size / 8, min_u64(core->options.memory_limit / 64, SMALLEST_LEASE));
         uint64_t unused = core->usage.pool_bytes - core->usage.buffer_bytes;
-        if (!spill_out(core, size > unused ? size - unused : 1))
+        if (!spill_out(core, max_u64(size - min_u64(size, unused), batch)))
             return core->spill.move_count > 0 ? ROOM_COMING : ROOM_LACKING;
     }
     return ROOM_FOUND;

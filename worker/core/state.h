@@ -134,8 +134,9 @@ struct job {
     uint32_t checked;  /* inputs that this stage is done with */
     struct list entry; /* in a copy's waiters, or in one of the core's lists */
 
-    uint64_t need;   /* for outputs and scratch: declared, or what it starved of */
-    uint64_t wanted; /* the reservation that it is being admitted with, which may be a guess */
+    uint64_t need;        /* for outputs and scratch: declared, or what it starved of */
+    uint64_t wanted;      /* the reservation that it is being admitted with, which may be a guess */
+    uint64_t outgrown_by; /* all that it needs, if that has turned out to be past the limit */
     struct block *reservation;
     VEC(struct block *) blocks;
     uint64_t appetite; /* what it has asked for in this run */
@@ -206,7 +207,7 @@ struct worker_core {
 
     struct id_map copies, jobs;
     struct list retries;
-    size_t transfer_count; /* under way */
+    size_t transfer_count, fetch_count; /* under way; the second are among the first */
 
     struct list woken;  /* jobs whose inputs have news */
     struct list queue;  /* jobs that wait for memory */

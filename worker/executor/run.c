@@ -207,10 +207,11 @@ static void attempt(struct executor *executor, const struct msg_run *run, struct
     struct loaded_function *function = map_get(&executor->functions, run->function);
     struct error err;
     if (!function_resolve(executor, function, &err)) {
+        ticket->started = uv_hrtime();
         ticket_fail(ticket, &err);
         return;
     }
-    ticket->started = executor->last_active = uv_hrtime();
+    ticket->started = executor->last_active = uv_hrtime(); /* loading is not the task's time */
     ticket->uses_stream = function->is_cuda;
     call_function(executor, function, run, ticket);
     atomic_store_explicit(&claims->executing, 0, memory_order_relaxed);
