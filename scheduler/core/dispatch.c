@@ -158,18 +158,15 @@ static struct task *next_task_for(struct scheduler *scheduler, struct worker *wo
 static bool has_news_for_the_resting(const struct scheduler *scheduler)
 {
     list_each(queue, &scheduler->shared, struct queue, entry)
-        if (queue_first(queue)->footprint < queue->kind->refused)
+        if (!queue->kind->is_refused)
             return true;
     return false;
 }
 
 static void note_refusals(struct scheduler *scheduler)
 {
-    list_each(queue, &scheduler->shared, struct queue, entry) {
-        struct task *task = queue_first(queue);
-        if (placement_check_size(scheduler, task))
-            queue->kind->refused = task->footprint;
-    }
+    list_each(queue, &scheduler->shared, struct queue, entry)
+        queue->kind->is_refused = placement_check_size(scheduler, queue_first(queue));
 }
 
 /* NULL once no worker has anything to look at. */
@@ -194,7 +191,8 @@ static void set_aside(struct scheduler *scheduler, struct worker *worker)
 static void put_to_rest(struct scheduler *scheduler)
 {
     vec_each(worker, &scheduler->refusers)
-        if (is_open(*worker) && ((*worker)->busy_share < WHOLE_SHARE || has_short_queue(*worker)))
+        if (!(*worker)->heap && is_open(*worker) &&
+            ((*worker)->busy_share < WHOLE_SHARE || has_short_queue(*worker)))
             file_under(&scheduler->resting, *worker);
     scheduler->refusers.count = 0;
 }
@@ -207,6 +205,9 @@ static void feed(struct scheduler *scheduler)
             attempt_start(scheduler, task, worker);
         else
             set_aside(scheduler, worker);
+        if (scheduler->has_smaller_head) /* it may suit those that the last did not */
+            put_to_rest(scheduler);
+        scheduler->has_smaller_head = false;
     }
     note_refusals(scheduler);
     put_to_rest(scheduler);

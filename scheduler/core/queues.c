@@ -25,9 +25,19 @@ static struct queue *shared_queue_for(struct scheduler *scheduler, struct kind *
 {
     if (list_is_empty(&kind->shared.entry)) {
         list_push_back(&scheduler->shared, &kind->shared.entry);
-        kind->refused = UINT64_MAX;
+        kind->is_refused = false;
     }
     return &kind->shared;
+}
+
+static void note_head(struct scheduler *scheduler, const struct queue *queue,
+                      const struct task *before)
+{
+    const struct task *head = queue->worker ? NULL : queue_first(queue);
+    if (head && before && head->footprint < before->footprint) {
+        queue->kind->is_refused = false;
+        scheduler->has_smaller_head = true;
+    }
 }
 
 void enqueue(struct scheduler *scheduler, struct task *task, struct worker *worker, enum tier tier,
@@ -36,6 +46,7 @@ void enqueue(struct scheduler *scheduler, struct task *task, struct worker *work
     dequeue(scheduler, task);
     struct queue *queue =
         worker ? queue_for(task, worker, tier) : shared_queue_for(scheduler, task->kind);
+    const struct task *head = queue_first(queue);
     task->state = TASK_QUEUED;
     task->queue = queue;
     if (task->priority != 0) {
@@ -48,6 +59,7 @@ void enqueue(struct scheduler *scheduler, struct task *task, struct worker *work
         list_push_back(&queue->ordinary, &task->queue_entry);
     }
 
+    note_head(scheduler, queue, head);
     if (!worker)
         return;
     worker->backlog++;
@@ -67,6 +79,7 @@ void dequeue(struct scheduler *scheduler, struct task *task)
     task->state = TASK_WAITING;
     task->queue = NULL;
 
+    note_head(scheduler, queue, task);
     bool is_empty = !queue_first(queue);
     if (is_empty)
         list_remove(&queue->entry);

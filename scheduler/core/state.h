@@ -139,7 +139,7 @@ struct kind {
     uint64_t only_worker; /* the id last seen, if there is just one name */
 
     struct queue shared;
-    uint64_t refused; /* every resting worker has refused a task of this footprint from it */
+    bool is_refused; /* the first task of that queue, by every resting worker */
 };
 
 /* ---- The graph ---- */
@@ -284,8 +284,9 @@ struct scheduler {
     struct heap spreads;
     struct speed speed; /* of all links together */
 
-    struct list shared;  /* queues */
-    size_t ranked_count; /* of tasks with a priority in workers' queues */
+    struct list shared;    /* queues */
+    bool has_smaller_head; /* the first task of one of them has given way to a smaller one */
+    size_t ranked_count;   /* of tasks with a priority in workers' queues */
     uint64_t last_rank;
     size_t busy_clients;      /* that have unfinished tasks */
     uint64_t contested_since; /* when they last came to be two */

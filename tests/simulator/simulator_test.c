@@ -149,6 +149,7 @@ START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
         scenario.has_small_workers = true;
         scenario.late_worker_count = scenario.worker_deaths = 0;
         vec_each(graph, &scenario.graphs) {
+            graph->delay = SECOND; /* so that the large workers have joined */
             vec_each(plan, &graph->plans) {
                 plan->worker = 0;
                 plan->is_put &= *plan->sizes <= scenario.memory_limit / 2;
