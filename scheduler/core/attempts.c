@@ -43,10 +43,8 @@ static void send_assignment(struct scheduler *scheduler, struct attempt *attempt
     for (uint32_t i = 0; i < task->input_count; i++) {
         struct buffer *buffer = task->inputs[i].buffer;
         inputs[i] = buffer_id(buffer);
-        if (is_last_use(&task->inputs[i])) {
+        if (is_last_use(&task->inputs[i]))
             last_uses[last_use_count++] = i;
-            note_draining(attempt, buffer);
-        }
         if (buffer->state == BUFFER_READY)
             replica_provide(scheduler, buffer, attempt->worker);
     }
@@ -141,6 +139,12 @@ void attempt_enable(struct scheduler *scheduler, struct attempt *attempt)
     struct worker *worker = attempt->worker;
     attempt->can_start = true;
     worker->busy_share += attempt->share;
+
+    /* No sooner: until now it could be waiting for one of the sources that this holds back. */
+    for (uint32_t i = 0; i < attempt->task->input_count; i++)
+        if (is_last_use(&attempt->task->inputs[i]))
+            note_draining(attempt, attempt->task->inputs[i].buffer);
+
     if (is_pinned(attempt->kind) || attempt->task->recalls == RECALL_LIMIT)
         return;
     list_push_back(&worker->movable, &attempt->movable_entry);
