@@ -44,7 +44,7 @@ $(BUILD)/config.mk: $(BUILD)/choices scripts/configure
 # ---- Compiling ----
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
-            -Wno-format-truncation $(if $(WERROR),-Werror)
+            -Wno-format-truncation -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 C_OPTIONS := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude $(UCX_CFLAGS) $(DEPS_CFLAGS) $(CUDA_CFLAGS) \
              $(if $(NVCC),-DHAVE_NVCC) $(CPPFLAGS)
@@ -78,14 +78,17 @@ SHARED := $(BUILD)/obj/shared.a
 SCHEDULER := $(BUILD)/obj/scheduler.a
 WORKER := $(BUILD)/obj/worker.a
 LIBRARY := $(BUILD)/lib/libtreadle.so
-PROGRAMS := $(addprefix $(BUILD)/bin/treadle-,scheduler worker executor)
+COMMAND := $(BUILD)/obj/command.a
+PROGRAMS := $(BUILD)/bin/treadle $(addprefix $(BUILD)/bin/treadle-,scheduler worker executor)
 
 $(SHARED): $(call objects,common/*.c common/*/*.c proto/*.c)
 $(SCHEDULER): $(filter-out %/main.c.o,$(call objects,scheduler/*.c scheduler/*/*.c))
 $(WORKER): $(filter-out %/main.c.o,$(call objects,worker/*.c worker/*/*.c))
-$(SHARED) $(SCHEDULER) $(WORKER):
+$(COMMAND): $(filter-out %/main.c.o,$(call objects,client/*.c client/cli/*.c client/jobs/*.c))
+$(SHARED) $(SCHEDULER) $(WORKER) $(COMMAND):
 	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
 
+$(BUILD)/bin/treadle: $(call objects,client/cli/main.c) $(COMMAND) $(SHARED)
 $(BUILD)/bin/treadle-scheduler: $(call objects,scheduler/main.c) $(SCHEDULER) $(SHARED)
 $(BUILD)/bin/treadle-worker: $(call objects,worker/main.c) $(WORKER) $(SHARED)
 $(BUILD)/bin/treadle-executor: $(call objects,worker/executor/main.c) $(WORKER) $(SHARED)
@@ -135,7 +138,7 @@ tests_in = $(patsubst tests/$1/%.c,$(BUILD)/tests/%,$(wildcard tests/$1/*_test.c
 UNIT_TESTS := $(call tests_in,unit)
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.c.o $(call objects,tests/support/main.c) \
-                                 $(SCHEDULER) $(WORKER) $(SHARED)
+                                 $(SCHEDULER) $(WORKER) $(COMMAND) $(SHARED)
 	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
 
 # The simulator is a test, and a program for long runs and for measuring.

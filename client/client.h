@@ -160,6 +160,20 @@ struct holder holder_of(const treadle_client *client, uint64_t worker);
 treadle_future *future_request(treadle_client *client, enum message_type type, void *body,
                                uint64_t *request, struct error *err);
 
+/* The same, and waits. Gives the answer, whose `value` has `size` bytes, to be released; or NULL.
+ */
+treadle_future *client_ask(treadle_client *client, enum message_type type, void *body,
+                           uint64_t *request, uint64_t deadline, struct error *err);
+
+/* Sends whole messages that have no answer. */
+bool client_send(treadle_client *client, struct span messages, struct error *err);
+
+/* ---- functions.c ---- */
+
+/* Fills in the message's id and hash. `code` must not be empty. */
+bool function_register(treadle_client *client, struct msg_function message, struct span code,
+                       treadle_function **out, struct error *err);
+
 /* ---- futures.c: all but the first two need the lock ---- */
 
 /* Waits until it has ended, and fails with its cause unless it is ready. */

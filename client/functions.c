@@ -80,16 +80,16 @@ static bool define(treadle_function *function, struct msg_function message, stru
 
 /* ---- Loading ---- */
 
-static bool add_function(treadle_client *client, struct msg_function message, struct span plugin,
-                         treadle_function **out, struct error *err)
+bool function_register(treadle_client *client, struct msg_function message, struct span code,
+                       treadle_function **out, struct error *err)
 {
     treadle_function *function = malloc(sizeof *function);
     if (!function)
         return fail_memory(err);
     *function =
-        (treadle_function){client, .hash = code_hash_of(plugin), .needs_gpu = message.needs_gpu};
+        (treadle_function){client, .hash = code_hash_of(code), .needs_gpu = message.needs_gpu};
     lock(client);
-    bool ok = define(function, message, plugin, err);
+    bool ok = define(function, message, code, err);
     unlock_and_send(client);
     if (ok)
         *out = function;
@@ -121,7 +121,7 @@ static bool load(treadle_client *client, const char *path, const char *name,
         .name = name, .language = "c", .import_path = options.library_path};
     bool ok = (find_versions(bytes_span(&plugin), &message, err) ||
                fail_within(err, "plugin %s", path)) &&
-              add_function(client, message, bytes_span(&plugin), out, err);
+              function_register(client, message, bytes_span(&plugin), out, err);
     bytes_free(&plugin);
     return ok;
 }

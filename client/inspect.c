@@ -44,6 +44,9 @@ static bool add_worker(struct snapshot *snapshot, const struct msg_worker_info *
         .host_bytes = worker->host_bytes,
         .disk_bytes = worker->disk_bytes,
         .problem = keep_text(snapshot, worker->problem),
+        .host = keep_text(snapshot, worker->host),
+        .state = keep_text(snapshot, worker->state),
+        .reason = keep_text(snapshot, worker->reason),
     };
     return vec_push(&snapshot->workers, keep(snapshot, &info, sizeof info));
 }

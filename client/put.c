@@ -104,14 +104,15 @@ struct transfer *put_serve(struct exchange *exchange, const struct msg_fetch *fe
 /* ---- The call ---- */
 
 static bool send_buffer(treadle_client *client, struct region from, struct span layout,
-                        const char *worker, treadle_future **out, struct error *err)
+                        const treadle_put_options *options, treadle_future **out, struct error *err)
 {
     char value[INLINE_LIMIT];
     size_t inline_size = from.size <= INLINE_LIMIT ? from.size : 0;
     if (inline_size > 0 && !region_copy(from.gpu, value, from.data, inline_size, err))
         return false;
 
-    struct msg_put message = {0, from.size, layout, {value, inline_size}, worker};
+    struct msg_put message = {
+        0, from.size, layout, {value, inline_size}, options->worker, options->replicas};
     treadle_future *future = future_request(client, MSG_put, &message, &message.buffer, err);
     if (!future)
         return false;
@@ -141,10 +142,12 @@ static bool put(treadle_client *client, const void *data, size_t size,
         !check_worker_name(options.worker, err) ||
         !region_find(client, data, size, options.stream, &from, err))
         return false;
+    if (options.replicas > REPLICA_LIMIT)
+        return fail(err, TREADLE_INVALID, "a put may have %d replicas", REPLICA_LIMIT);
 
     struct bytes layout = {0};
     bool ok = (!options.layout || layout_encode(options.layout, size, &layout, err)) &&
-              send_buffer(client, from, bytes_span(&layout), options.worker, out, err);
+              send_buffer(client, from, bytes_span(&layout), &options, out, err);
     bytes_free(&layout);
     return ok;
 }

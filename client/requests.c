@@ -26,8 +26,7 @@ treadle_future *future_request(treadle_client *client, enum message_type type, v
     return future;
 }
 
-/* Gives the answer, for the caller to release; or NULL. */
-static treadle_future *ask(treadle_client *client, enum message_type type, void *body,
+treadle_future *client_ask(treadle_client *client, enum message_type type, void *body,
                            uint64_t *request, uint64_t deadline, struct error *err)
 {
     treadle_future *answer = future_request(client, type, body, request, err);
@@ -39,6 +38,15 @@ static treadle_future *ask(treadle_client *client, enum message_type type, void 
     return NULL;
 }
 
+bool client_send(treadle_client *client, struct span messages, struct error *err)
+{
+    lock(client);
+    bool ok = await_room(client, err) &&
+              (bytes_append(&client->outbox, messages.data, messages.size) || fail_memory(err));
+    unlock_and_send(client);
+    return ok;
+}
+
 treadle_status treadle_explain(treadle_client *client, treadle_future *future, char *text,
                                size_t capacity, int64_t timeout_ms)
 {
@@ -46,14 +54,29 @@ treadle_status treadle_explain(treadle_client *client, treadle_future *future, c
     treadle_future *answer = NULL;
     if (check_futures(client, &future, 1, &err) && require(text, "the place for the text", &err)) {
         struct msg_explain message = {.buffer = future->id};
-        answer =
-            ask(client, MSG_explain, &message, &message.request, deadline_of(timeout_ms), &err);
+        answer = client_ask(client, MSG_explain, &message, &message.request,
+                            deadline_of(timeout_ms), &err);
     }
     if (!answer)
         return status_of(false, &err);
     snprintf(text, capacity, "%.*s", (int)answer->size, answer->value ? (char *)answer->value : "");
     treadle_release(client, answer);
     return TREADLE_OK;
+}
+
+treadle_status treadle_drain(treadle_client *client, const char *worker, int64_t timeout_ms)
+{
+    struct error err;
+    struct msg_drain message = {.worker = worker};
+    treadle_future *answer = NULL;
+    bool has_left = require(client, "the client", &err) &&
+                    require(worker, "the worker's name", &err) && check_worker_name(worker, &err) &&
+                    (answer = client_ask(client, MSG_drain, &message, &message.request,
+                                         deadline_of(timeout_ms), &err));
+    if (!has_left && err.status == TREADLE_TIMEOUT)
+        error_set(&err, TREADLE_TIMEOUT, "%s is still draining", worker);
+    treadle_release(client, answer);
+    return status_of(has_left, &err);
 }
 
 /* ---- Named buffers ---- */
@@ -69,7 +92,8 @@ static bool set_name(treadle_client *client, const char *name, uint64_t buffer, 
                      struct error *err)
 {
     struct msg_publish message = {.buffer = buffer, .name = name};
-    treadle_future *answer = ask(client, MSG_publish, &message, &message.request, deadline, err);
+    treadle_future *answer =
+        client_ask(client, MSG_publish, &message, &message.request, deadline, err);
     bool is_set = answer != NULL;
     treadle_release(client, answer);
     return is_set;
@@ -101,7 +125,7 @@ treadle_status treadle_lookup(treadle_client *client, const char *name, treadle_
     struct msg_lookup message = {.name = name};
     return status_of(check_name(client, name, &err) &&
                          require(future, "the place for the future", &err) &&
-                         (*future = ask(client, MSG_lookup, &message, &message.request,
-                                        deadline_of(timeout_ms), &err)),
+                         (*future = client_ask(client, MSG_lookup, &message, &message.request,
+                                               deadline_of(timeout_ms), &err)),
                      &err);
 }

@@ -114,7 +114,7 @@ static bool pack_needs(struct bytes *out, const treadle_task *task, struct error
     bool is_usual = !task->device && !share && worker_count + task->resource_count == 0;
     return is_usual ||
            ENCODE(out, needs, task->device, share, {workers, worker_count},
-                  {resources, task->resource_count}, {amounts, task->resource_count}) ||
+                  {resources, task->resource_count}, {amounts, task->resource_count}, .gpus = 0) ||
            fail_memory(err);
 }
 
@@ -130,6 +130,9 @@ static bool check_task(const treadle_client *client, const treadle_task *task, s
         return fail(err, TREADLE_INVALID,
                     "it has %zu inputs and %zu outputs; the limits are %d and %d",
                     task->input_count, task->output_count, INPUT_LIMIT, OUTPUT_LIMIT);
+    if (task->retries > RETRY_LIMIT || task->time_limit_ms < TREADLE_FOREVER)
+        return fail(err, TREADLE_INVALID, "it may have %d retries, and no negative time limit",
+                    RETRY_LIMIT);
     return check_worker_name(task->worker, err) &&
            (check_futures(client, task->inputs, task->input_count, err) ||
             fail_within(err, "its inputs"));
@@ -155,7 +158,8 @@ static bool add_task(struct submission *submission, const void *given, struct er
     if (!ENCODE(&client->outbox, submit, id, task.fn->id,
                 {submission->inputs.items, task.input_count}, output_count,
                 bytes_span(&submission->args), bytes_span(&submission->needs),
-                (uint32_t)task.priority, task.memory))
+                (uint32_t)task.priority, task.memory, task.retries,
+                min_u64(task.time_limit_ms, NEVER / MILLISECOND) * MILLISECOND, .runs_once = false))
         return fail_memory(err);
 
     for (size_t i = 0; i < output_count; i++) {

@@ -93,7 +93,7 @@ void loop_close(struct loop *loop)
 /* Waking a sleeping core can take 100 us a hop, as long as a GPU needs to copy 200 MB. */
 uint64_t loop_spin_for(uint64_t setting)
 {
-    if (setting != SPIN_AUTO)
+    if (setting != TIME_AUTO)
         return setting;
     return uv_available_parallelism() >= 8 ? MILLISECOND : 0;
 }

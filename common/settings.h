@@ -22,8 +22,8 @@ enum transport_choice {
     TRANSPORT_TCP,
 };
 
-/* `spin: auto`, which leaves the choice to the number of cores. */
-#define SPIN_AUTO (NEVER - 1)
+/* `spin: auto` and `drain-timeout: auto`. */
+#define TIME_AUTO (NEVER - 1)
 
 /* The bytes of `host-limit: auto` and `disk-limit: auto`. */
 #define LIMIT_AUTO UINT64_MAX
@@ -38,12 +38,15 @@ struct settings {
     char *cluster_file; /* never "": the default is worked out on loading */
     enum transport_choice transport;
     char *ucx_library;
-    uint64_t spin;
+    uint64_t spin, heartbeat_timeout;
     enum log_level log_level;
 
     /* The scheduler's */
     char *listen;
+    bool encrypt;
     uint64_t client_grace, worker_grace;
+    char *state_dir;
+    struct amount lineage_limit, history_limit;
     VEC(struct setting_pair) ucx; /* for the whole cluster, by UCX's names less the "UCX_" */
 
     /* Workers' and clients' */
@@ -54,7 +57,7 @@ struct settings {
     char *device;
     char *interface;
     struct amount memory_limit; /* all zero if not set */
-    uint64_t memory_timeout, idle_timeout;
+    uint64_t memory_timeout, idle_timeout, drain_timeout;
     uint64_t max_executors, concurrency;
     struct amount host_limit, disk_limit;
     char *spill_dir;

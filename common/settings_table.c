@@ -74,12 +74,22 @@ static bool parse_time(const char *text, void *field, struct error *err)
     return parse_duration(text, field, err);
 }
 
-static bool parse_spin(const char *text, void *field, struct error *err)
+static bool parse_auto_time(const char *text, void *field, struct error *err)
 {
     if (!word_equal(text, "auto"))
         return parse_duration(text, field, err);
-    *(uint64_t *)field = SPIN_AUTO;
+    *(uint64_t *)field = TIME_AUTO;
     return true;
+}
+
+static bool parse_size(const char *text, void *field, struct error *err)
+{
+    return parse_amount(text, field, err);
+}
+
+static bool parse_switch(const char *text, void *field, struct error *err)
+{
+    return parse_boolean(text, field, err);
 }
 
 static bool parse_limit(const char *text, void *field, struct error *err)
@@ -176,7 +186,9 @@ static const struct setting_type name_type = {"NAME", parse_name, true};
 static const struct setting_type address_type = {"HOST:PORT", parse_address, true};
 static const struct setting_type device_type = {"auto|INDEX|GPU-uuid|cpu", parse_text, true};
 static const struct setting_type time_type = {"TIME", parse_time, false};
-static const struct setting_type spin_type = {"auto|TIME", parse_spin, false};
+static const struct setting_type auto_time_type = {"auto|TIME", parse_auto_time, false};
+static const struct setting_type size_type = {"SIZE", parse_size, false};
+static const struct setting_type switch_type = {"yes|no", parse_switch, false};
 static const struct setting_type limit_type = {"SIZE", parse_limit, false};
 static const struct setting_type folder_type = {"DIR", parse_path, true};
 static const struct setting_type spill_limit_type = {"auto|SIZE", parse_spill_limit, false};
@@ -203,6 +215,17 @@ const struct setting setting_table[] = {
      "How long a disconnected client's tasks and buffers are kept."},
     {"worker-grace", PROGRAM_SCHEDULER, &time_type, FIELD(worker_grace), "2s",
      "How long a disconnected worker's tasks and buffers are kept."},
+    {"state-dir", PROGRAM_SCHEDULER, &folder_type, FIELD(state_dir), "",
+     "The folder of the journal, by which a restarted scheduler carries on; or none, for no "
+     "journal. By default, the cluster file's path with .state added."},
+    {"lineage-limit", PROGRAM_SCHEDULER, &size_type, FIELD(lineage_limit), "256MiB",
+     "The most memory for finished tasks that are kept, so that lost results can be computed "
+     "again."},
+    {"history-limit", PROGRAM_SCHEDULER, &size_type, FIELD(history_limit), "256MiB",
+     "The most memory for tasks' logs, and the same for jobs that have ended. The oldest go "
+     "first."},
+    {"encrypt", PROGRAM_SCHEDULER, &switch_type, FIELD(encrypt), "no",
+     "Encrypts every link of the cluster with TLS 1.3, and so turns UCX off."},
 
     {"name", PROGRAM_WORKER | PROGRAM_CLIENT, &name_type, FIELD(name), "",
      "How this process appears to others. By default, it is made from the host's name and the "
@@ -232,6 +255,9 @@ const struct setting setting_table[] = {
      "How long work waits for room in a full pool, with nothing moving, before it fails."},
     {"idle-timeout", PROGRAM_WORKER, &time_type, FIELD(idle_timeout), "60s",
      "How long before an idle executor is retired and empty slabs are given back."},
+    {"drain-timeout", PROGRAM_WORKER, &auto_time_type, FIELD(drain_timeout), "auto",
+     "How long, after SIGTERM, it may take to finish its tasks and hand its data to other workers. "
+     "auto is 25s under Slurm, else 0."},
     {"max-executors", PROGRAM_WORKER, &positive_type, FIELD(max_executors), "4",
      "The most executor processes at one time, unless concurrency is higher."},
     {"concurrency", PROGRAM_WORKER, &concurrency_type, FIELD(concurrency), "1",
@@ -243,7 +269,9 @@ const struct setting setting_table[] = {
      "What carries messages and buffers. auto is UCX where both ends have it, else TCP."},
     {"ucx-library", PROGRAM_ANY, &path_type, FIELD(ucx_library), "",
      "The libucp to load. By default, the one that Treadle was built with."},
-    {"spin", PROGRAM_ANY, &spin_type, FIELD(spin), "auto",
+    {"heartbeat-timeout", PROGRAM_SCHEDULER, &time_type, FIELD(heartbeat_timeout), "6s",
+     "How long any process of the cluster may be silent before its links count as broken."},
+    {"spin", PROGRAM_ANY, &auto_time_type, FIELD(spin), "auto",
      "How long a loop polls after activity before it sleeps. auto is 1ms with 8 or more cores, "
      "else 0."},
     {"log-level", PROGRAM_SCHEDULER | PROGRAM_WORKER, &level_type, FIELD(log_level), "info",

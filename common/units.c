@@ -199,6 +199,19 @@ bool parse_duration(const char *text, uint64_t *duration, struct error *err)
     return true;
 }
 
+bool parse_boolean(const char *text, bool *value, struct error *err)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "n",
+                                        "y",     "off",  "on", "0",   "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (word_equal(text, words[i])) {
+            *value = i % 2;
+            return true;
+        }
+    }
+    return fail(err, TREADLE_INVALID, "'%.64s' is neither yes nor no", text);
+}
+
 bool parse_count(const char *text, uint64_t *count, struct error *err)
 {
     struct quantity quantity;

@@ -26,6 +26,9 @@ bool parse_duration(const char *text, uint64_t *duration, struct error *err);
 /* A whole number, in decimal. */
 bool parse_count(const char *text, uint64_t *count, struct error *err);
 
+/* "true", "yes", "y", "on" or "1", and their opposites. */
+bool parse_boolean(const char *text, bool *value, struct error *err);
+
 /* Short text returned by value, for use inside a printf: format_size(n).text. */
 struct short_text {
     char text[32];

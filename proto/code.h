@@ -8,6 +8,18 @@
 #define CPU_SYMBOL_PREFIX "treadle_cpu_"
 #define CUDA_SYMBOL_PREFIX "treadle_cuda_"
 
+/* What the code of a function in the language "c" is. That of a "shell" is always a `context`. */
+enum code_form {
+    FORM_PLUGIN = 0,
+    FORM_KERNEL = 1,   /* CUDA source */
+    FORM_BUILT_IN = 2, /* a `context`, for a function of the executor's own */
+};
+
+static inline bool is_command(const struct msg_function *function)
+{
+    return strcmp(function->language, "shell") == 0;
+}
+
 struct code_hash {
     uint8_t bytes[32];
 };

@@ -22,6 +22,30 @@ enum {
     RESOURCE_LIMIT = 64,      /* of one task */
 };
 
+enum {
+    STEP_LIMIT = 1000000,  /* of one job */
+    STEP_PAGE = 8192,      /* steps in one answer */
+    STEP_NAME_LIMIT = 255, /* bytes in the name of a job or a stage, and in a step's label */
+    LOG_LIMIT = 64 << 10,  /* bytes that are kept of what a step prints: the last */
+    RETRY_LIMIT = 1000,    /* of one task */
+    GANG_LIMIT = 64,       /* GPUs of one task */
+    REPLICA_LIMIT = 64,    /* that a put may ask for */
+};
+
+/* What a job's stages and steps may take, as messages. */
+#define JOB_LIMIT (512 * MIB)
+
+/* These numbers are sent and stored. From STEP_SUCCEEDED on, a step has ended. */
+enum step_state {
+    STEP_WAITING = 0,
+    STEP_RUNNING = 1,
+    STEP_SUCCEEDED = 2,
+    STEP_FAILED = 3,
+    STEP_CANCELLED = 4,
+    STEP_SKIPPED = 5, /* since something that it needs has not succeeded */
+    STEP_STATE_COUNT
+};
+
 /* A share of a worker is counted in these parts. */
 #define WHOLE_SHARE ((uint64_t)1 << 20)
 

@@ -97,9 +97,11 @@ static void send_join(struct daemon *daemon, const char *address)
         names[count] = resources[count].name;
         amounts[count] = resources[count].amount;
     }
+    char host[UV_MAXHOSTNAMESIZE] = "";
+    uv_os_gethostname(host, &(size_t){sizeof host});
     must(ENCODE(worker_outbox(daemon->core), join, daemon->device->model, daemon->device->is_gpu,
                 daemon->memory_limit, address, WHOLE_SHARE / daemon->settings->concurrency,
-                {names, count}, {amounts, count}));
+                {names, count}, {amounts, count}, host, daemon->device->id));
 }
 
 /* Peers find the worker where the scheduler saw it, unless an interface has been named. */

@@ -128,6 +128,9 @@ typedef struct treadle_task {
     double share; /* of a worker: four tasks of 0.25 run at once. 0 is the worker's default */
     const treadle_resource *resources; /* held while it runs; at most 64 */
     size_t resource_count;
+    /* How often it is run again after it fails or crashes, on another worker if one can. */
+    size_t retries;        /* at most 1,000 */
+    int64_t time_limit_ms; /* for each run, after which that is stopped and fails; 0 for none */
 } treadle_task;
 #define TREADLE_TASK(...) TREADLE_STRUCT(treadle_task, __VA_ARGS__)
 
@@ -180,6 +183,7 @@ typedef struct treadle_put_options {
     const char *worker;           /* the name of a worker that has joined, to hold it */
     const treadle_layout *layout; /* travels with the buffer */
     void *stream;                 /* for GPU memory: the CUDA stream whose work must end first */
+    size_t replicas; /* how many workers keep it, as far as there are so many; at most 64 */
 } treadle_put_options;
 #define TREADLE_PUT(...) TREADLE_STRUCT(treadle_put_options, __VA_ARGS__)
 
@@ -266,6 +270,9 @@ typedef struct treadle_worker_info {
     uint64_t host_bytes;   /* spilled to pinned host memory */
     uint64_t disk_bytes;   /* spilled to disk */
     const char *problem;   /* why it cannot spill, or "" */
+    const char *host;
+    const char *state;  /* "ready", "paused" or "draining" */
+    const char *reason; /* for the last two, or "" */
 } treadle_worker_info;
 
 typedef struct treadle_link_info {
@@ -302,6 +309,12 @@ typedef struct treadle_cluster {
 treadle_status treadle_inspect(treadle_client *client, size_t min_workers, int64_t timeout_ms,
                                treadle_cluster **cluster);
 void treadle_cluster_free(treadle_cluster *cluster);
+
+/*
+ * Has a worker finish its running tasks, hand the data that only it holds to others, and exit.
+ * Waits until it has left; a time-out does not stop it.
+ */
+treadle_status treadle_drain(treadle_client *client, const char *worker, int64_t timeout_ms);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

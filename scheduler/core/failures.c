@@ -4,12 +4,13 @@
  */
 #include "scheduler/core/internal.h"
 
-/* With no reference yet. */
+/* With one reference. */
 static struct failure *failure_create(const struct task *task, const struct worker *worker,
                                       const struct error *cause)
 {
     struct failure *failure = NEW(struct failure);
     *failure = (struct failure){
+        .references = 1,
         .status = cause->status,
         .task = task->id,
         .function = must_copy_text(task->function ? task->function->definition.message.name : ""),
@@ -60,7 +61,9 @@ void task_fail(struct scheduler *scheduler, struct task *task, const struct work
     va_start(arguments, format);
     error_vset(&cause, status, format, arguments);
     va_end(arguments);
-    task_inherit_failure(scheduler, task, failure_create(task, worker, &cause));
+    struct failure *failure = failure_create(task, worker, &cause);
+    task_inherit_failure(scheduler, task, failure);
+    failure_release(failure);
 }
 
 static void spoil(struct scheduler *scheduler, struct buffer *buffer)
@@ -81,7 +84,6 @@ void buffer_lose(struct scheduler *scheduler, struct buffer *buffer, const struc
     struct error cause;
     error_set(&cause, TREADLE_LOST, "%s", how);
     buffer->failure = failure_create(buffer->task, worker, &cause);
-    buffer->failure->references++;
     spoil(scheduler, buffer);
 }
 

@@ -271,6 +271,7 @@ static void obey(struct process *process, const struct message *message)
         map_remove(&process->slabs, message->unmap_slab.slab);
         TELL(process, unmap_slab, message->unmap_slab.slab);
     } else if (message->type == MSG_lease) {
+        expect(world_of(process), process->calling, "an executor gets a lease unasked");
         process->lease = message->lease;
         process->awaits_lease = false;
         process->calling->outcome = message->lease.size ? OUTCOME_DONE : OUTCOME_STARVED;

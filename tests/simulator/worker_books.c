@@ -32,9 +32,9 @@ const char *worker_flaw(const struct worker_core *core, bool should_be_empty)
             return flaw;
     }
     size_t admitted = 0;
-    id_map_each(job, &core->jobs, struct job) {
-        INSIST(!job->lane || job->stage == JOB_ADMITTED);
-        admitted += job->stage == JOB_ADMITTED;
+    id_map_each(duty, &core->duties, struct duty) {
+        INSIST(!duty->lane || duty->stage == DUTY_ADMITTED);
+        admitted += duty->stage == DUTY_ADMITTED;
     }
     const struct msg_usage *usage = &core->usage;
     INSIST(admitted == core->admitted_count && core->busy_share <= WHOLE_SHARE);
@@ -43,7 +43,7 @@ const char *worker_flaw(const struct worker_core *core, bool should_be_empty)
     INSIST(usage->disk_bytes == bytes_in_use(core->spill.disk.first));
     INSIST(usage->host_bytes <= core->options.host_limit &&
            usage->disk_bytes <= core->options.disk_limit);
-    INSIST(!should_be_empty || core->copies.count + core->jobs.count == 0);
+    INSIST(!should_be_empty || core->copies.count + core->duties.count == 0);
     INSIST(!should_be_empty || usage->pool_bytes + usage->host_bytes + usage->disk_bytes == 0);
     INSIST(!should_be_empty || (usage->quarantined_bytes == 0 && list_is_empty(&core->executors)));
     return NULL;

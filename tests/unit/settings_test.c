@@ -55,7 +55,7 @@ START_TEST(has_defaults)
     ck_assert(!*s.config && !*s.name && !*s.interface && !*s.ucx_library && !*s.listen);
     ck_assert_int_eq(s.transport, TRANSPORT_AUTO);
     ck_assert_int_eq(s.log_level, LOG_INFO);
-    ck_assert_uint_eq(s.spin, SPIN_AUTO);
+    ck_assert_uint_eq(s.spin, TIME_AUTO);
     ck_assert_uint_eq(s.connect_timeout, 600 * SECOND);
     ck_assert_uint_eq(amount_of(s.memory_limit, GIB), 0);
     ck_assert_uint_eq(s.memory_timeout, 10 * SECOND);
@@ -232,7 +232,7 @@ START_TEST(names_the_origin)
     assert_refused(PROGRAM_CLIENT, "config", "missing.yaml", "cannot open missing.yaml");
     setenv("TREADLE_MEMORY_LIMIT", "0", 1);
     assert_refused(PROGRAM_WORKER, NULL, NULL, "TREADLE_MEMORY_LIMIT: must be more than 0");
-    ck_assert_uint_eq(spin_of(PROGRAM_CLIENT, NULL), SPIN_AUTO);
+    ck_assert_uint_eq(spin_of(PROGRAM_CLIENT, NULL), TIME_AUTO);
 }
 END_TEST
 

@@ -54,7 +54,7 @@ void copy_fill(struct worker_core *core, struct copy *copy, struct block *block)
         core->usage.peak_bytes = max_u64(core->usage.peak_bytes, core->usage.buffer_bytes);
         spill_refile(core, copy);
     }
-    jobs_wake(core, copy);
+    duties_wake(core, copy);
 }
 
 struct block *copy_take_block(struct worker_core *core, struct copy *copy, enum copy_state state)

@@ -31,9 +31,9 @@ static void destroy_function(struct task_function *function)
 
 void worker_core_destroy(struct worker_core *core)
 {
-    for (size_t cursor = 0; core->jobs.count > 0;) {
-        const struct job *job = id_map_any(&core->jobs, &cursor);
-        job_revoke(core, job->attempt);
+    for (size_t cursor = 0; core->duties.count > 0;) {
+        const struct duty *duty = id_map_any(&core->duties, &cursor);
+        duty_revoke(core, duty->attempt);
     }
     for (size_t cursor = 0; core->copies.count > 0;) {
         const struct copy *copy = id_map_any(&core->copies, &cursor);
@@ -46,7 +46,7 @@ void worker_core_destroy(struct worker_core *core)
     slabs_free(core);
     spill_free(core);
 
-    id_map_free(&core->jobs);
+    id_map_free(&core->duties);
     id_map_free(&core->copies);
     map_free(&core->functions);
     bytes_free(&core->partial_code);
@@ -93,12 +93,12 @@ static bool from_scheduler(void *context, const struct message *message, struct 
         forget_function(core, message->forget_function.id);
         return true;
     case MSG_assign:
-        return job_assign(core, &message->assign, err);
+        return duty_assign(core, &message->assign, err);
     case MSG_revoke:
-        job_revoke(core, message->revoke.attempt);
+        duty_revoke(core, message->revoke.attempt);
         return true;
     case MSG_recall:
-        jobs_recall(core, message->recall.attempts);
+        duties_recall(core, message->recall.attempts);
         return true;
     case MSG_forecast:
         for (size_t i = 1; i < message->forecast.pairs.count; i += 2)
@@ -135,7 +135,7 @@ static void end_turn(struct worker_core *core)
     core->deadline = NEVER;
     fetches_run(core);
     requests_run(core);
-    jobs_run(core);
+    duties_run(core);
     spill_run(core);
     slabs_run(core);
     executors_run(core);

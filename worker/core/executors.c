@@ -89,11 +89,11 @@ void executor_wanted(struct worker_core *core, const struct task_function *funct
         retire(core, longest_idle);
 }
 
-static uint64_t time_to_kill_for(struct worker_core *core, struct job *job)
+static uint64_t time_to_kill_for(struct worker_core *core, struct duty *duty)
 {
-    if (!job || !job->is_revoked)
+    if (!duty || !duty->is_revoked)
         return NEVER;
-    return job->kill_at = min_u64(job->kill_at, core->now + CANCEL_PATIENCE);
+    return duty->kill_at = min_u64(duty->kill_at, core->now + CANCEL_PATIENCE);
 }
 
 /* A revoked task is in the way if its work is the next to end, or its function has not returned. */
@@ -102,11 +102,11 @@ static uint64_t time_to_kill(struct worker_core *core, const struct executor *ex
     if (executor->revoked_count == 0)
         return executor->kill_at;
     is_due(core, core->now + CANCEL_PATIENCE); /* it may come to be called with no word said */
-    uint64_t time = time_to_kill_for(core, job_with_ticket(executor, executor->claims->executing));
+    uint64_t time = time_to_kill_for(core, duty_with_ticket(executor, executor->claims->executing));
     for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
-        time = min_u64(time,
-                       time_to_kill_for(
-                           core, job_with_ticket(executor, executor->lanes[i]->last_finished + 1)));
+        time = min_u64(
+            time, time_to_kill_for(
+                      core, duty_with_ticket(executor, executor->lanes[i]->last_finished + 1)));
     return time;
 }
 
@@ -127,18 +127,18 @@ void executors_run(struct worker_core *core)
 
 /* ---- Dying ---- */
 
-/* Takes every job out of its lanes, oldest first. Returns how many had been started. */
-static size_t empty_lanes(struct worker_core *core, struct executor *executor, struct list *jobs)
+/* Takes every duty out of its lanes, oldest first. Returns how many had been started. */
+static size_t empty_lanes(struct worker_core *core, struct executor *executor, struct list *duties)
 {
     size_t started = 0;
     for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++) {
         while (in_flight(executor->lanes[i]) > 0) {
-            struct job *job = lane_pop(core, executor->lanes[i]);
-            if (!job)
+            struct duty *duty = lane_pop(core, executor->lanes[i]);
+            if (!duty)
                 continue;
-            job->was_started = !claim_ticket(executor->claims, job->ticket, BY_WORKER);
-            started += job->was_started;
-            list_push_back(jobs, &job->entry);
+            duty->was_started = !claim_ticket(executor->claims, duty->ticket, BY_WORKER);
+            started += duty->was_started;
+            list_push_back(duties, &duty->entry);
         }
         free(executor->lanes[i]);
     }
@@ -148,26 +148,26 @@ static size_t empty_lanes(struct worker_core *core, struct executor *executor, s
 /*
  * A task is blamed for a crash only if no other had been started. Otherwise each runs again alone,
  * and the guilty one shows itself. An executor that fails before any task would only fail again,
- * so then the job that it was started for is failed.
+ * so then the duty that it was started for is failed.
  */
-static void settle_jobs(struct worker_core *core, struct executor *executor,
-                        const struct error *cause)
+static void settle_duties(struct worker_core *core, struct executor *executor,
+                          const struct error *cause)
 {
     bool crashed = executor->state != EXECUTOR_KILLED;
-    struct list jobs;
-    list_init(&jobs);
-    size_t started = empty_lanes(core, executor, &jobs);
+    struct list duties;
+    list_init(&duties);
+    size_t started = empty_lanes(core, executor, &duties);
 
-    struct list *waiting = executor->claims ? &jobs : &core->ready;
+    struct list *waiting = executor->claims ? &duties : &core->ready;
     if (crashed && !executor->has_worked && started == 0 && !list_is_empty(waiting))
-        job_end(core, CONTAINER_OF(waiting->next, struct job, entry), 0, cause);
+        duty_end(core, CONTAINER_OF(waiting->next, struct duty, entry), 0, cause);
 
-    for (struct job *job; (job = list_pop(&jobs, struct job, entry));) {
-        job->is_suspect |= crashed && job->was_started;
-        if (crashed && job->was_started && started == 1)
-            job_end(core, job, 0, cause);
+    for (struct duty *duty; (duty = list_pop(&duties, struct duty, entry));) {
+        duty->is_suspect |= crashed && duty->was_started;
+        if (crashed && duty->was_started && started == 1)
+            duty_end(core, duty, 0, cause);
         else
-            job_rerun(core, job, false);
+            duty_rerun(core, duty, false);
     }
 }
 
@@ -177,7 +177,7 @@ void executor_exited(struct worker_core *core, struct executor *executor,
 {
     list_remove(&executor->entry);
     list_remove(&executor->request.entry);
-    settle_jobs(core, executor, executor->last_words.status ? &executor->last_words : failure);
+    settle_duties(core, executor, executor->last_words.status ? &executor->last_words : failure);
     lease_end(core, executor);
 
     ticket_forget_results(executor);

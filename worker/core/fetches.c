@@ -122,7 +122,7 @@ void fetch_on_ready(struct worker_core *core, const struct msg_ready *ready)
     copy->storage->holder = ready->holder;
     copy->state = COPY_REMOTE;
     fetch_reconsider(core, copy);
-    jobs_wake(core, copy);
+    duties_wake(core, copy);
 }
 
 /* If the scheduler no longer wants it, it will say so when the fetch is reported. */
@@ -141,7 +141,7 @@ static void on_fetch_failed(struct worker_core *core, struct copy *copy, const s
 {
     struct storage *storage = copy->storage;
     copy->state = COPY_ABSENT;
-    jobs_wake(core, copy);
+    duties_wake(core, copy);
     if (!copy->is_listed)
         return;
     if (!*storage->address && is_transient(why)) { /* a client offers again by itself */

@@ -47,7 +47,7 @@ void copy_return(struct worker_core *, struct copy *copy);
 
 /* Takes `block`, for a copy that is remote. */
 void fetch_into(struct worker_core *, struct copy *copy, struct block *block);
-/* A copy that is remote is fetched when a job's turn comes or, if no job reads it, at once. */
+/* A copy that is remote is fetched when a duty's turn comes or, if no duty reads it, at once. */
 void fetch_reconsider(struct worker_core *, struct copy *copy);
 void fetch_on_ready(struct worker_core *, const struct msg_ready *ready);
 void fetch_on_offer(struct worker_core *, uint64_t client, const struct msg_offer *offer);
@@ -74,31 +74,32 @@ void spill_spoil(struct worker_core *, struct copy *copy, const struct error *wh
 void spill_on_moved(struct worker_core *, struct move *base, const struct error *failure);
 void spill_run(struct worker_core *);
 
-/* ---- admission.c: the memory that a job needs ---- */
+/* ---- admission.c: the memory that a duty needs ---- */
 
-void admission_enqueue(struct worker_core *, struct job *job);
+void admission_enqueue(struct worker_core *, struct duty *duty);
 /* Gives up its pins and its reservation, and leaves it waiting. */
-void admission_withdraw(struct worker_core *, struct job *job);
+void admission_withdraw(struct worker_core *, struct duty *duty);
 /* Has the parked ask again, if anything has changed. */
 void admission_unpark(struct worker_core *);
-/* True if it has changed the lot of some job. */
+/* True if it has changed the lot of some duty. */
 bool admission_run(struct worker_core *);
 
-/* ---- jobs.c: attempts, from assignment to their end ---- */
+/* ---- duties.c: attempts, from assignment to their end ---- */
 
-bool job_assign(struct worker_core *, const struct msg_assign *assign, struct error *err);
-void job_revoke(struct worker_core *, uint64_t attempt);
-void jobs_recall(struct worker_core *, struct numbers attempts);
-/* Whether it is known where a job's input will come from. */
+bool duty_assign(struct worker_core *, const struct msg_assign *assign, struct error *err);
+void duty_revoke(struct worker_core *, uint64_t attempt);
+void duties_recall(struct worker_core *, struct numbers attempts);
+/* Whether it is known where a duty's input will come from. */
 bool input_is_known(const struct copy *input);
 /* Has it look at its inputs again, from the first. */
-void job_wake(struct worker_core *, struct job *job);
-void jobs_wake(struct worker_core *, struct copy *copy);
+void duty_wake(struct worker_core *, struct duty *duty);
+void duties_wake(struct worker_core *, struct copy *copy);
 /* Reports its end, and frees it. `failure` is NULL if its outputs have been filled. */
-void job_end(struct worker_core *, struct job *job, uint64_t duration, const struct error *failure);
+void duty_end(struct worker_core *, struct duty *duty, uint64_t duration,
+              const struct error *failure);
 /* It had a ticket that came to nothing. With `is_starved`, it first waits for what it asked for. */
-void job_rerun(struct worker_core *, struct job *job, bool is_starved);
-void jobs_run(struct worker_core *);
+void duty_rerun(struct worker_core *, struct duty *duty, bool is_starved);
+void duties_run(struct worker_core *);
 
 /* ---- executors.c: their lives ---- */
 
@@ -111,23 +112,23 @@ void executor_exited(struct worker_core *, struct executor *executor, const stru
 void executors_forget_function(struct worker_core *, uint64_t id);
 void executors_run(struct worker_core *);
 
-/* ---- lanes.c: which jobs run at the same time ---- */
+/* ---- lanes.c: which duties run at the same time ---- */
 
-/* The lane that can take a job now, or NULL. `producers` is the one that makes its inputs, if any.
+/* The lane that can take a duty now, or NULL. `producers` is the one that makes its inputs, if any.
  */
-struct lane *lane_for(struct worker_core *, const struct job *job, struct lane *producers);
-/* Gives the job the lane's next ticket. */
-void lane_push(struct worker_core *, struct lane *lane, struct job *job);
-/* Ends the lane's oldest ticket. Returns its job, unless that was taken back. */
-struct job *lane_pop(struct worker_core *, struct lane *lane);
+struct lane *lane_for(struct worker_core *, const struct duty *duty, struct lane *producers);
+/* Gives the duty the lane's next ticket. */
+void lane_push(struct worker_core *, struct lane *lane, struct duty *duty);
+/* Ends the lane's oldest ticket. Returns its duty, unless that was taken back. */
+struct duty *lane_pop(struct worker_core *, struct lane *lane);
 /* NULL unless the executor has that ticket, and it was not taken back. */
-struct job *job_with_ticket(const struct executor *executor, uint64_t ticket);
+struct duty *duty_with_ticket(const struct executor *executor, uint64_t ticket);
 
-/* ---- tickets.c: what is said of a job to an executor, and by it ---- */
+/* ---- tickets.c: what is said of a duty to an executor, and by it ---- */
 
-void ticket_issue(struct worker_core *, struct lane *lane, struct job *job);
+void ticket_issue(struct worker_core *, struct lane *lane, struct duty *duty);
 /* False if the executor has started it. */
-bool ticket_take_back(struct job *job);
+bool ticket_take_back(struct duty *duty);
 bool ticket_on_report(struct worker_core *, struct executor *executor,
                       const struct message *message, struct error *err);
 void ticket_forget_results(struct executor *executor);

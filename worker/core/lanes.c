@@ -5,15 +5,15 @@
  */
 #include "worker/core/internal.h"
 
-static bool runs_on_stream(const struct worker_core *core, const struct job *job)
+static bool runs_on_stream(const struct worker_core *core, const struct duty *duty)
 {
-    return core->options.is_gpu && job->function->definition.message.has_cuda;
+    return core->options.is_gpu && duty->function->definition.message.has_cuda;
 }
 
-static bool accepts(const struct executor *executor, const struct job *job)
+static bool accepts(const struct executor *executor, const struct duty *duty)
 {
-    return executor->state == EXECUTOR_RUNNING && executor_suits(executor, job->function) &&
-           (executor->in_flight == 0 || !(job->is_suspect || executor->has_suspect));
+    return executor->state == EXECUTOR_RUNNING && executor_suits(executor, duty->function) &&
+           (executor->in_flight == 0 || !(duty->is_suspect || executor->has_suspect));
 }
 
 /* NULL if they all have tickets. */
@@ -32,14 +32,14 @@ static struct lane *idle_lane_of(struct executor *executor)
     return NULL;
 }
 
-static struct lane *idle_lane(struct worker_core *core, const struct job *job)
+static struct lane *idle_lane(struct worker_core *core, const struct duty *duty)
 {
     list_each(executor, &core->executors, struct executor, entry) {
-        bool can_share = runs_on_stream(core, job) && !executor->is_exclusive;
-        if (accepts(executor, job) && (executor->in_flight == 0 || can_share))
+        bool can_share = runs_on_stream(core, duty) && !executor->is_exclusive;
+        if (accepts(executor, duty) && (executor->in_flight == 0 || can_share))
             return idle_lane_of(executor);
     }
-    executor_wanted(core, job->function);
+    executor_wanted(core, duty->function);
     return NULL;
 }
 
@@ -53,14 +53,16 @@ static struct lane *whole_lane(const struct worker_core *core)
     return NULL;
 }
 
-/* A job with a smaller share does not queue behind a stranger: another lane may be free sooner. */
-struct lane *lane_for(struct worker_core *core, const struct job *job, struct lane *producers)
+/* A duty with a smaller share does not queue behind a stranger: another lane may be free sooner. */
+struct lane *lane_for(struct worker_core *core, const struct duty *duty, struct lane *producers)
 {
-    if (!producers && core->busy_share + job->share <= WHOLE_SHARE)
-        return idle_lane(core, job);
-    struct lane *lane = producers ? producers : job->share == WHOLE_SHARE ? whole_lane(core) : NULL;
-    return lane && accepts(lane->executor, job) && in_flight(lane) < TICKET_WINDOW &&
-                   core->busy_share - lane->share + job->share <= WHOLE_SHARE
+    if (!producers && core->busy_share + duty->share <= WHOLE_SHARE)
+        return idle_lane(core, duty);
+    struct lane *lane = producers                    ? producers
+                        : duty->share == WHOLE_SHARE ? whole_lane(core)
+                                                     : NULL;
+    return lane && accepts(lane->executor, duty) && in_flight(lane) < TICKET_WINDOW &&
+                   core->busy_share - lane->share + duty->share <= WHOLE_SHARE
                ? lane
                : NULL;
 }
@@ -71,22 +73,22 @@ static void set_share(struct worker_core *core, struct lane *lane, uint64_t shar
     lane->share = share;
 }
 
-void lane_push(struct worker_core *core, struct lane *lane, struct job *job)
+void lane_push(struct worker_core *core, struct lane *lane, struct duty *duty)
 {
     struct executor *executor = lane->executor;
-    job->lane = lane;
-    job->ticket = ++lane->last_issued;
-    lane->tickets[job->ticket % TICKET_WINDOW] = job;
-    set_share(core, lane, max_u64(lane->share, job->share));
+    duty->lane = lane;
+    duty->ticket = ++lane->last_issued;
+    lane->tickets[duty->ticket % TICKET_WINDOW] = duty;
+    set_share(core, lane, max_u64(lane->share, duty->share));
     executor->in_flight++;
-    executor->is_exclusive |= !runs_on_stream(core, job);
-    executor->has_suspect |= job->is_suspect;
+    executor->is_exclusive |= !runs_on_stream(core, duty);
+    executor->has_suspect |= duty->is_suspect;
 }
 
-struct job *lane_pop(struct worker_core *core, struct lane *lane)
+struct duty *lane_pop(struct worker_core *core, struct lane *lane)
 {
     struct executor *executor = lane->executor;
-    struct job *job = lane->tickets[++lane->last_finished % TICKET_WINDOW];
+    struct duty *duty = lane->tickets[++lane->last_finished % TICKET_WINDOW];
     if (in_flight(lane) == 0)
         set_share(core, lane, 0);
     if (core->busy_share == 0)
@@ -94,14 +96,14 @@ struct job *lane_pop(struct worker_core *core, struct lane *lane)
     if (--executor->in_flight == 0)
         executor->is_exclusive = executor->has_suspect = false;
     executor->idle_since = core->now;
-    if (job) {
-        executor->revoked_count -= job->is_revoked;
-        job->lane = NULL;
+    if (duty) {
+        executor->revoked_count -= duty->is_revoked;
+        duty->lane = NULL;
     }
-    return job;
+    return duty;
 }
 
-struct job *job_with_ticket(const struct executor *executor, uint64_t ticket)
+struct duty *duty_with_ticket(const struct executor *executor, uint64_t ticket)
 {
     const struct lane *lane =
         lane_of_ticket(ticket) < LANE_COUNT ? executor->lanes[lane_of_ticket(ticket)] : NULL;

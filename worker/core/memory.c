@@ -156,7 +156,7 @@ static bool is_shrinking(const struct worker_core *core)
     return false;
 }
 
-/* Empty slabs go only now, since one may have just been made for a job that was served later. */
+/* Empty slabs go only now, since one may have just been made for a duty that was served later. */
 void slabs_run(struct worker_core *core)
 {
     list_each(slab, &core->slabs, struct slab, entry)

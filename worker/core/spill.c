@@ -129,11 +129,13 @@ struct extent spill_extent_of(const struct copy *copy)
     return (struct extent){ON_DISK, 0, storage->disk->offset, copy->size, storage->checksums};
 }
 
-static uint64_t *tally_of(struct spill *spill, const struct move *move)
+static void count_move(struct spill *spill, const struct move *move, int sign)
 {
-    return move->from.medium == IN_POOL                                 ? &spill->leaving_bytes
-           : move->from.medium == IN_HOST && move->to.medium == ON_DISK ? &spill->demoting_bytes
-                                                                        : NULL;
+    spill->move_count += sign;
+    if (move->from.medium == IN_POOL)
+        spill->leaving_bytes += sign * move->from.size;
+    else if (move->from.medium == IN_HOST && move->to.medium == ON_DISK)
+        spill->demoting_bytes += sign * move->from.size;
 }
 
 static void start(struct worker_core *core, struct move move, struct copy *copy,
@@ -141,14 +143,11 @@ static void start(struct worker_core *core, struct move move, struct copy *copy,
 {
     struct copy_move *record = NEW(struct copy_move);
     *record = (struct copy_move){move, copy, block};
-    uint64_t *tally = tally_of(&core->spill, &move);
-    if (tally)
-        *tally += move.from.size;
-    core->spill.move_count++;
+    count_move(&core->spill, &move, 1);
     if (copy)
         copy_lend(core, copy);
     act(core, (struct worker_action){.kind = MOVE, .move = &record->move});
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): the action holds it */
 
 static void start_move(struct worker_core *core, struct copy *copy, enum medium medium,
                        struct block *block)
@@ -262,7 +261,7 @@ void spill_spoil(struct worker_core *core, struct copy *copy, const struct error
     if (copy->state != COPY_SPILLED)
         return;
     copy->state = COPY_ABSENT;
-    jobs_wake(core, copy);
+    duties_wake(core, copy);
     REPORT(core, spoiled, copy->id, why->message);
     copy_drop(core, copy->id);
 }
@@ -318,10 +317,7 @@ static void on_discarded(struct worker_core *core, struct block *block)
 void spill_on_moved(struct worker_core *core, struct move *base, const struct error *failure)
 {
     struct copy_move *record = CONTAINER_OF(base, struct copy_move, move);
-    uint64_t *tally = tally_of(&core->spill, base);
-    if (tally)
-        *tally -= base->from.size;
-    core->spill.move_count--;
+    count_move(&core->spill, base, -1);
 
     if (!record->copy)
         on_discarded(core, record->block);

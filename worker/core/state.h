@@ -11,7 +11,7 @@
 
 /* ---- Memory ---- */
 
-/* Something other than a job that waits for room. One of its functions is called at a turn's end.
+/* Something other than a duty that waits for room. One of its functions is called at a turn's end.
  */
 struct request {
     struct list entry;
@@ -88,9 +88,9 @@ struct copy {
     enum copy_state state;
     bool is_listed;      /* the scheduler will say when to drop it */
     bool is_promised;    /* to its last user, which may overwrite it at any moment */
-    bool is_counted;     /* only while a job's inputs are being added up */
-    uint32_t references; /* jobs, lends, and the scheduler if `is_listed` */
-    uint32_t readers;    /* jobs that have it as an input */
+    bool is_counted;     /* only while a duty's inputs are being added up */
+    uint32_t references; /* duties, lends, and the scheduler if `is_listed` */
+    uint32_t readers;    /* duties that have it as an input */
     uint32_t pins;       /* those of them that keep it in the pool */
     uint64_t next_use;   /* as in the `forecast` message */
 
@@ -98,8 +98,8 @@ struct copy {
     struct span layout, value; /* owned */
     struct storage *storage;   /* NULL if inline, or not described yet */
 
-    struct job *producer; /* until it ends */
-    struct list waiters;  /* jobs */
+    struct duty *producer; /* until it ends */
+    struct list waiters;   /* duties */
 };
 
 static inline struct block *block_of(const struct copy *copy)
@@ -114,15 +114,15 @@ struct task_function {
     uint64_t appetite; /* what its last run allocated */
 };
 
-enum job_stage {
-    JOB_WAITING,  /* until it is known where each input will come from */
-    JOB_QUEUED,   /* for memory, and holding none */
-    JOB_PINNING,  /* the first of those, and holding what it has got so far */
-    JOB_ADMITTED, /* it has room for its inputs and outputs; it waits for them, or runs */
+enum duty_stage {
+    DUTY_WAITING,  /* until it is known where each input will come from */
+    DUTY_QUEUED,   /* for memory, and holding none */
+    DUTY_PINNING,  /* the first of those, and holding what it has got so far */
+    DUTY_ADMITTED, /* it has room for its inputs and outputs; it waits for them, or runs */
 };
 
 /* An attempt, as the worker has it. */
-struct job {
+struct duty {
     uint64_t attempt;
     struct task_function *function; /* not to be used once revoked */
     struct span args;
@@ -130,7 +130,7 @@ struct job {
     struct copy **inputs, **outputs;
     bool *is_last_use;
     uint32_t input_count, output_count;
-    enum job_stage stage;
+    enum duty_stage stage;
     uint32_t checked;  /* inputs that this stage is done with */
     struct list entry; /* in a copy's waiters, or in one of the core's lists */
 
@@ -156,8 +156,8 @@ struct job {
 struct lane {
     struct executor *executor;
     uint64_t last_issued, last_finished;
-    uint64_t share;                     /* of the worker, that it takes while it has tickets */
-    struct job *tickets[TICKET_WINDOW]; /* NULL where one was taken back */
+    uint64_t share;                      /* of the worker, that it takes while it has tickets */
+    struct duty *tickets[TICKET_WINDOW]; /* NULL where one was taken back */
 };
 
 struct executor {
@@ -205,14 +205,14 @@ struct worker_core {
     struct bytes partial_code;
     struct map functions;
 
-    struct id_map copies, jobs;
+    struct id_map copies, duties;
     struct list retries;
     size_t transfer_count, fetch_count; /* under way; the second are among the first */
 
-    struct list woken;  /* jobs whose inputs have news */
-    struct list queue;  /* jobs that wait for memory */
+    struct list woken;  /* duties whose inputs have news */
+    struct list queue;  /* duties that wait for memory */
     struct list parked; /* those of them that nothing here can make room for */
-    struct list ready;  /* jobs that wait for a ticket */
+    struct list ready;  /* duties that wait for a ticket */
     size_t admitted_count;
     struct list executors;
     uint64_t busy_share; /* of all lanes that have tickets */

@@ -1,5 +1,5 @@
 /*
- * A job's time in an executor's ring. The executor reports on tickets in order, and says only how
+ * A duty's time in an executor's ring. The executor reports on tickets in order, and says only how
  * much it has taken from its lease, never where: whatever a task has done to it, the books stay
  * right.
  */
@@ -23,12 +23,12 @@ static void teach(struct executor *executor, const struct definition *function)
     must(map_put(&executor->functions, function->message.id, executor));
 }
 
-static struct msg_operand operand_for(const struct job *job, uint32_t index)
+static struct msg_operand operand_for(const struct duty *duty, uint32_t index)
 {
-    const struct copy *input = job->inputs[index];
+    const struct copy *input = duty->inputs[index];
     bool is_lent = input->storage && input->storage->lends > 0;
     struct msg_operand operand = {.is_last_use =
-                                      job->is_last_use[index] && input->readers == 1 && !is_lent};
+                                      duty->is_last_use[index] && input->readers == 1 && !is_lent};
     if (input->state != COPY_RESIDENT) {
         operand.producer = input->producer->ticket;
         operand.output = input->id - input->producer->outputs[0]->id;
@@ -44,37 +44,37 @@ static struct msg_operand operand_for(const struct job *job, uint32_t index)
     return operand;
 }
 
-void ticket_issue(struct worker_core *core, struct lane *lane, struct job *job)
+void ticket_issue(struct worker_core *core, struct lane *lane, struct duty *duty)
 {
     struct bytes *work = &lane->executor->outboxes.work;
-    lane_push(core, lane, job);
-    job->appetite = 0;
-    teach(lane->executor, &job->function->definition);
-    for (uint32_t i = 0; i < job->input_count; i++) {
-        struct msg_operand operand = operand_for(job, i);
-        job->inputs[i]->is_promised |= operand.is_last_use;
+    lane_push(core, lane, duty);
+    duty->appetite = 0;
+    teach(lane->executor, &duty->function->definition);
+    for (uint32_t i = 0; i < duty->input_count; i++) {
+        struct msg_operand operand = operand_for(duty, i);
+        duty->inputs[i]->is_promised |= operand.is_last_use;
         must(message_encode(work, MSG_operand, &operand));
     }
-    struct block reserved = job->reservation ? *job->reservation : (struct block){0};
-    must(ENCODE(work, run, job->function->definition.message.id, job->output_count, job->args,
-                lane_of_ticket(job->ticket), reserved.slab, reserved.offset, reserved.size));
+    struct block reserved = duty->reservation ? *duty->reservation : (struct block){0};
+    must(ENCODE(work, run, duty->function->definition.message.id, duty->output_count, duty->args,
+                lane_of_ticket(duty->ticket), reserved.slab, reserved.offset, reserved.size));
 }
 
-bool ticket_take_back(struct job *job)
+bool ticket_take_back(struct duty *duty)
 {
-    if (!claim_ticket(job->lane->executor->claims, job->ticket, BY_WORKER))
+    if (!claim_ticket(duty->lane->executor->claims, duty->ticket, BY_WORKER))
         return false;
-    job->lane->tickets[job->ticket % TICKET_WINDOW] = NULL;
-    job->lane = NULL;
+    duty->lane->tickets[duty->ticket % TICKET_WINDOW] = NULL;
+    duty->lane = NULL;
     return true;
 }
 
-static struct job *job_of(const struct executor *executor, uint64_t ticket, struct error *err)
+static struct duty *duty_of(const struct executor *executor, uint64_t ticket, struct error *err)
 {
-    struct job *job = job_with_ticket(executor, ticket);
-    if (!job)
+    struct duty *duty = duty_with_ticket(executor, ticket);
+    if (!duty)
         error_set(err, TREADLE_PROTOCOL, "it has no ticket %lu", ticket);
-    return job;
+    return duty;
 }
 
 /* ---- Leases ---- */
@@ -98,17 +98,17 @@ static void on_no_room(struct worker_core *core, struct request *request, const 
 {
     (void)core, (void)why;
     struct executor *executor = CONTAINER_OF(request, struct executor, request);
-    struct job *job = job_with_ticket(executor, executor->needy_ticket);
-    if (job)
-        job->appetite += request->size;
+    struct duty *duty = duty_with_ticket(executor, executor->needy_ticket);
+    if (duty)
+        duty->appetite += request->size;
     COMMAND(executor, lease, .size = 0);
 }
 
 static bool on_need(struct worker_core *core, struct executor *executor,
                     const struct msg_need *need, struct error *err)
 {
-    struct job *job = job_of(executor, need->ticket, err);
-    if (!job)
+    struct duty *duty = duty_of(executor, need->ticket, err);
+    if (!duty)
         return false;
     if (need->size == 0 || need->size > ALLOCATION_LIMIT)
         return fail(err, TREADLE_PROTOCOL, "it asks for %lu bytes", need->size);
@@ -126,16 +126,16 @@ static bool on_need(struct worker_core *core, struct executor *executor,
 static bool on_allocated(struct executor *executor, const struct msg_allocated *allocated,
                          struct error *err)
 {
-    struct job *job = job_of(executor, allocated->ticket, err);
-    if (!job)
+    struct duty *duty = duty_of(executor, allocated->ticket, err);
+    if (!duty)
         return false;
-    struct block **source = allocated->is_reserved ? &job->reservation : &executor->lease;
+    struct block **source = allocated->is_reserved ? &duty->reservation : &executor->lease;
     struct block *block = *source;
     if (!block || allocated->size == 0 || allocated->size > block->size)
         return fail(err, TREADLE_PROTOCOL, "it has allocated beyond its lease");
     *source = block_split(block, allocated->size);
-    job->appetite += block->size;
-    must(vec_push(&job->blocks, block));
+    duty->appetite += block->size;
+    must(vec_push(&duty->blocks, block));
     return true;
 }
 
@@ -163,65 +163,66 @@ static bool on_result(struct executor *executor, const struct msg_result *result
 }
 
 /* Takes the block that a result names from its present owner. NULL if it names none. */
-static struct block *take_block(struct worker_core *core, struct job *job,
+static struct block *take_block(struct worker_core *core, struct duty *duty,
                                 const struct msg_result *result)
 {
-    if (result->input > 0 && result->input <= job->input_count &&
-        job->inputs[result->input - 1]->is_promised)
-        return copy_take_block(core, job->inputs[result->input - 1], COPY_ABSENT);
-    if (result->block == 0 || result->block > job->blocks.count)
+    if (result->input > 0 && result->input <= duty->input_count &&
+        duty->inputs[result->input - 1]->is_promised)
+        return copy_take_block(core, duty->inputs[result->input - 1], COPY_ABSENT);
+    if (result->block == 0 || result->block > duty->blocks.count)
         return NULL;
-    struct block *block = job->blocks.items[result->block - 1];
-    job->blocks.items[result->block - 1] = NULL;
+    struct block *block = duty->blocks.items[result->block - 1];
+    duty->blocks.items[result->block - 1] = NULL;
     return block;
 }
 
-static bool fill_output(struct worker_core *core, struct job *job, const struct msg_result *result,
-                        struct error *err)
+static bool fill_output(struct worker_core *core, struct duty *duty,
+                        const struct msg_result *result, struct error *err)
 {
     bool is_inline = result->value.size == result->size;
-    struct block *block = is_inline ? NULL : take_block(core, job, result);
-    if (result->index >= job->output_count || job->outputs[result->index]->state != COPY_ABSENT ||
+    struct block *block = is_inline ? NULL : take_block(core, duty, result);
+    if (result->index >= duty->output_count || duty->outputs[result->index]->state != COPY_ABSENT ||
         !(is_inline || (block && result->size <= block->size && result->value.size == 0))) {
-        must(vec_push(&job->blocks, block));
+        must(vec_push(&duty->blocks, block));
         return fail(err, TREADLE_PROTOCOL, "its output %lu makes no sense", result->index);
     }
     if (block)
         pool_free(&core->pool, block_split(block, result->size));
-    copy_describe(job->outputs[result->index], result->size, result->layout, result->value);
-    copy_fill(core, job->outputs[result->index], block);
+    copy_describe(duty->outputs[result->index], result->size, result->layout, result->value);
+    copy_fill(core, duty->outputs[result->index], block);
     return true;
 }
 
-/* Even a revoked job's outputs are filled: a later ticket may be reading them. */
-static bool fill_outputs(struct worker_core *core, struct job *job, struct error *err)
+/* Even a revoked duty's outputs are filled: a later ticket may be reading them. */
+static bool fill_outputs(struct worker_core *core, struct duty *duty, struct error *err)
 {
-    for (uint32_t i = 0; i < job->input_count; i++)
-        if (job->inputs[i]->state != COPY_RESIDENT)
+    for (uint32_t i = 0; i < duty->input_count; i++)
+        if (duty->inputs[i]->state != COPY_RESIDENT)
             return fail(err, TREADLE_PROTOCOL, "it has finished a task before its inputs");
-    vec_each(result, &job->lane->executor->results) {
-        if (!fill_output(core, job, result, err)) {
-            for (uint32_t i = 0; i < job->output_count; i++)
-                must(vec_push(&job->blocks, copy_take_block(core, job->outputs[i], COPY_ABSENT)));
+    vec_each(result, &duty->lane->executor->results) {
+        if (!fill_output(core, duty, result, err)) {
+            for (uint32_t i = 0; i < duty->output_count; i++)
+                must(vec_push(&duty->blocks, copy_take_block(core, duty->outputs[i], COPY_ABSENT)));
             return false;
         }
     }
-    for (uint32_t i = 0; i < job->output_count; i++)
-        if (job->outputs[i]->state == COPY_ABSENT)
-            copy_fill(core, job->outputs[i], NULL);
+    for (uint32_t i = 0; i < duty->output_count; i++)
+        if (duty->outputs[i]->state == COPY_ABSENT)
+            copy_fill(core, duty->outputs[i], NULL);
     return true;
 }
 
-static void conclude(struct worker_core *core, struct job *job, const struct msg_finished *finished)
+static void conclude(struct worker_core *core, struct duty *duty,
+                     const struct msg_finished *finished)
 {
     if (finished->outcome == OUTCOME_DONE) {
-        job_end(core, job, finished->duration, NULL);
+        duty_end(core, duty, finished->duration, NULL);
     } else if (finished->outcome == OUTCOME_FAILED) {
         struct error failure;
         error_set(&failure, failure_status(finished->status), "%s", finished->message);
-        job_end(core, job, finished->duration, &failure);
+        duty_end(core, duty, finished->duration, &failure);
     } else {
-        job_rerun(core, job, finished->outcome == OUTCOME_STARVED && job->appetite > 0);
+        duty_rerun(core, duty, finished->outcome == OUTCOME_STARVED && duty->appetite > 0);
     }
 }
 
@@ -231,22 +232,22 @@ static bool on_finished(struct worker_core *core, struct executor *executor,
     struct lane *lane = finished->lane < LANE_COUNT ? executor->lanes[finished->lane] : NULL;
     if (!lane || in_flight(lane) == 0)
         return fail(err, TREADLE_PROTOCOL, "it has finished more than it was given");
-    struct job *job = job_with_ticket(executor, lane->last_finished + 1);
-    if (job && finished->outcome == OUTCOME_DONE && !fill_outputs(core, job, err))
+    struct duty *duty = duty_with_ticket(executor, lane->last_finished + 1);
+    if (duty && finished->outcome == OUTCOME_DONE && !fill_outputs(core, duty, err))
         return false;
 
     ticket_forget_results(executor);
     executor->has_worked = true;
     lane_pop(core, lane);
-    if (job)
-        conclude(core, job, finished);
+    if (duty)
+        conclude(core, duty, finished);
     return true;
 }
 
 bool ticket_on_report(struct worker_core *core, struct executor *executor,
                       const struct message *message, struct error *err)
 {
-    struct job *job;
+    struct duty *duty;
     switch (message->type) {
     case MSG_allocated:
         return on_allocated(executor, &message->allocated, err);
@@ -259,9 +260,9 @@ bool ticket_on_report(struct worker_core *core, struct executor *executor,
         map_remove(&executor->slabs, message->unmap_slab.slab);
         return true;
     case MSG_overwriting:
-        if ((job = job_of(executor, message->overwriting.ticket, err)))
-            job->has_overwritten = true;
-        return job != NULL;
+        if ((duty = duty_of(executor, message->overwriting.ticket, err)))
+            duty->has_overwritten = true;
+        return duty != NULL;
     case MSG_result:
         return on_result(executor, &message->result, err);
     case MSG_finished:

@@ -145,6 +145,10 @@ void function_forget(struct executor *executor, uint64_t id);
 bool function_resolve(struct executor *executor, struct loaded_function *function,
                       struct error *err);
 
+/* ---- built_ins.c: functions that need no plugin ---- */
+
+bool built_in_resolve(struct loaded_function *function, struct error *err);
+
 /* ---- run.c: tickets, from the work pipe to their reports ---- */
 
 /* Starts what is in the work pipe. True if there was anything. */

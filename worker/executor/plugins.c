@@ -66,6 +66,8 @@ bool function_resolve(struct executor *executor, struct loaded_function *functio
 {
     if (function->entry)
         return true;
+    if (function->definition.message.form == FORM_BUILT_IN)
+        return built_in_resolve(function, err);
     void *plugin = plugin_of(executor, function->definition.code, err);
     if (!plugin)
         return false;
