@@ -1,0 +1,70 @@
+#include "client/cli/output.h"
+
+#include "common/must.h"
+
+#include <openssl/asn1.h>
+#include <stdarg.h>
+
+static bool is_character(unsigned long code)
+{
+    return code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+}
+
+static bool is_printable(unsigned long code)
+{
+    return is_character(code) && code >= ' ' && (code < 0x7f || code > 0x9f);
+}
+
+static void mask(char *text, size_t size, bool (*may_stay)(unsigned long code))
+{
+    for (size_t at = 0; at < size;) {
+        unsigned long code;
+        int length = UTF8_getc((unsigned char *)text + at, (int)min_u64(size - at, 4), &code);
+        if (length > 0 && may_stay(code))
+            at += length;
+        else
+            text[at++] = '?';
+    }
+}
+
+char *printable(const char *text)
+{
+    char *copy = must_copy_text(text);
+    mask(copy, strlen(copy), is_printable);
+    return copy;
+}
+
+void print_line(FILE *stream, const char *format, ...)
+{
+    char *line;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&line, format, arguments);
+    va_end(arguments);
+    must(size >= 0);
+    mask(line, size, is_printable);
+    fprintf(stream, "%s\n", line);
+    free(line);
+}
+
+json_t *json_span(struct span text)
+{
+    struct span copy = must_copy(text);
+    mask((char *)copy.data, copy.size, is_character);
+    json_t *string = json_stringn(copy.size ? copy.data : "", copy.size);
+    span_free(copy);
+    return string;
+}
+
+json_t *json_text(const char *text)
+{
+    return json_span((struct span){text, strlen(text)});
+}
+
+void print_json(json_t *document)
+{
+    must(document != NULL);
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(document);
+}
