@@ -128,6 +128,13 @@ BENCH_PLUGIN := $(BUILD)/bench/plugin.so
 $(TEST_PLUGIN) $(BENCH_PLUGIN): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 	$(call step,LINK) $(link_plugin)
 
+# Tests put this folder on the library path to get a machine with GPUs: see tests/stand_ins/machine.h.
+STAND_INS := $(BUILD)/tests/stand_ins/libnvidia-ml.so.1 $(if $(CUDA_CFLAGS),$(BUILD)/tests/stand_ins/libcuda.so.1)
+
+$(STAND_INS): $(BUILD)/tests/stand_ins/lib%.so.1: $(call objects,tests/stand_ins/machine.c) \
+                                                  $(BUILD)/obj/tests/stand_ins/%.c.o
+	$(call step,LINK) $(LINK) -shared -Wl,-soname,$(@F) $^
+
 BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
 $(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(SHARED) $(LIBRARY) | $(TEST_PLUGIN) $(BENCH_PLUGIN)
@@ -171,7 +178,7 @@ demo: all
 	@BUILD=$(BUILD) $(if $(CUDA_CFLAGS),,DEVICES='cpu cpu') \
 	    scripts/with-cluster $(BUILD)/examples/sampling --workers @WORKERS@
 
-test-programs: all $(SIMULATOR) $(TEST_PLUGIN) $(UNIT_TESTS) $(CLUSTER_TESTS) $(CXX_TEST) $(CXX_TEST).so
+test-programs: all $(SIMULATOR) $(TEST_PLUGIN) $(STAND_INS) $(UNIT_TESTS) $(CLUSTER_TESTS) $(CXX_TEST) $(CXX_TEST).so
 
 check: test-programs
 	@tests/run $(CLUSTER_TESTS) $(UNIT_TESTS)

@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 _Static_assert(sizeof(CUipcMemHandle) <= SLAB_HANDLE_SIZE, "an IPC handle must fit a slab's");
 
@@ -201,36 +200,61 @@ static const struct device_ops gpu_ops = {
 };
 
 /* As nvidia-smi prints it. */
-static void format_uuid(char *out, const CUuuid *uuid)
+static void format_uuid(char *out, const char *kind, const CUuuid *uuid)
 {
-    out = stpcpy(out, "GPU");
+    out = stpcpy(out, kind);
     for (int i = 0; i < 16; i++) {
         bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
         out += sprintf(out, "%s%02x", starts_group ? "-" : "", (unsigned char)uuid->bytes[i]);
     }
 }
 
-static bool find_gpu(struct gpu *gpu, const char *id, struct error *err)
+static bool list_gpus(const struct cuda_driver *cu, gpu_list *gpus, struct error *err)
 {
-    const struct cuda_driver *cu = &gpu->cu;
     int count = 0;
     if (!cuda_check(cu, cu->init(0), "cannot start CUDA", err) ||
         !cuda_check(cu, cu->device_count(&count), "cannot count GPUs", err))
         return false;
 
     for (int i = 0; i < count; i++) {
+        CUdevice handle;
         CUuuid uuid;
-        if (!cuda_check(cu, cu->device_get(&gpu->handle, i), "cannot list GPUs", err) ||
-            !cuda_check(cu, cu->device_uuid(&uuid, gpu->handle), "cannot list GPUs", err))
+        if (!cuda_check(cu, cu->device_get(&handle, i), "cannot list GPUs", err) ||
+            !cuda_check(cu, cu->device_uuid(&uuid, handle), "cannot list GPUs", err))
             return false;
-        format_uuid(gpu->device.id, &uuid);
-        char index[16];
-        snprintf(index, sizeof index, "%d", i);
-        if (strcmp(id, index) == 0 || strcasecmp(id, gpu->device.id) == 0)
-            return true;
+        struct gpu_info gpu = {0};
+        size_t total_bytes = 0;
+        cu->device_name(gpu.model, sizeof gpu.model, handle);
+        cu->device_memory(&total_bytes, handle);
+        gpu.total_bytes = total_bytes;
+        /* CUDA tells an instance from a GPU only by its name, as in "NVIDIA A100 MIG 1g.5gb". */
+        format_uuid(gpu.id, strstr(gpu.model, " MIG ") ? "MIG" : "GPU", &uuid);
+        memcpy(gpu.board, gpu.id, sizeof gpu.board);
+        if (!vec_push(gpus, gpu))
+            return fail_memory(err);
     }
-    return fail(err, TREADLE_NOT_FOUND, "it is not the index or UUID of one of the %d visible GPUs",
-                count);
+    return true;
+}
+
+bool cuda_list(gpu_list *gpus, struct error *err)
+{
+    struct cuda_driver cu;
+    return cuda_driver_load(&cu, err) && list_gpus(&cu, gpus, err);
+}
+
+static bool find_gpu(struct gpu *gpu, const char *id, struct error *err)
+{
+    const struct cuda_driver *cu = &gpu->cu;
+    gpu_list gpus = {0};
+    const struct gpu_info *found = list_gpus(cu, &gpus, err) ? gpus_find(&gpus, id, err) : NULL;
+    bool ok = found && cuda_check(cu, cu->device_get(&gpu->handle, (int)(found - gpus.items)),
+                                  "cannot list GPUs", err);
+    if (ok) {
+        snprintf(gpu->device.id, sizeof gpu->device.id, "%s", found->id);
+        snprintf(gpu->device.model, sizeof gpu->device.model, "%s", found->model);
+    }
+    vec_free(&gpus);
+    return ok;
 }
 
 static bool start_gpu(struct gpu *gpu, struct error *err)
@@ -242,7 +266,6 @@ static bool start_gpu(struct gpu *gpu, struct error *err)
     enter(&gpu->device);
     size_t free_bytes = 0;
     size_t total_bytes = 0;
-    cu->device_name(gpu->device.model, sizeof gpu->device.model, gpu->handle);
     cu->memory_info(&free_bytes, &total_bytes);
     gpu->device.free_bytes = free_bytes;
     gpu->device.total_bytes = total_bytes;

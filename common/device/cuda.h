@@ -2,8 +2,12 @@
 #pragma once
 
 #include "common/device/device.h"
+#include "common/device/gpus.h"
 
-/* `id` is an index or "GPU-<uuid>". Fails with TREADLE_NOT_FOUND if there is no such GPU. */
+/* Adds the GPUs that CUDA sees. It starts CUDA, which fixes them for good, but makes no context. */
+bool cuda_list(gpu_list *gpus, struct error *err);
+
+/* `id` is an index among those, or a UUID. TREADLE_NOT_FOUND if there is no such GPU. */
 struct device *cuda_device_open(const char *id, struct error *err);
 
 /* Tells GPU pointers from host pointers, without starting CUDA in a process that has not. */

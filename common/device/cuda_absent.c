@@ -3,6 +3,12 @@
 
 #ifndef HAVE_CUDA
 
+bool cuda_list(gpu_list *gpus, struct error *err)
+{
+    (void)gpus;
+    return fail(err, TREADLE_NOT_FOUND, "Treadle was built without CUDA");
+}
+
 struct device *cuda_device_open(const char *id, struct error *err)
 {
     error_set(err, TREADLE_NOT_FOUND, "cannot use device '%s': Treadle was built without CUDA", id);

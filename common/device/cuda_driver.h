@@ -14,6 +14,7 @@
     X("cuDeviceGet", device_get, PFN_cuDeviceGet_v2000)                                   \
     X("cuDeviceGetName", device_name, PFN_cuDeviceGetName_v2000)                          \
     X("cuDeviceGetUuid", device_uuid, PFN_cuDeviceGetUuid_v11040)                         \
+    X("cuDeviceTotalMem", device_memory, PFN_cuDeviceTotalMem_v3020)                      \
     X("cuDevicePrimaryCtxRetain", context_retain, PFN_cuDevicePrimaryCtxRetain_v7000)     \
     X("cuDevicePrimaryCtxRelease", context_release, PFN_cuDevicePrimaryCtxRelease_v11000) \
     X("cuCtxSetCurrent", context_set, PFN_cuCtxSetCurrent_v4000)                          \

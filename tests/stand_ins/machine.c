@@ -1,0 +1,67 @@
+#include "tests/stand_ins/machine.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define REST_OF_UUID "00000-0000-0000-0000-000000000000"
+
+static void add_gpu(struct stand_in_machine *machine, char *fields)
+{
+    size_t number = 0;
+    for (size_t i = 0; i < machine->count; i++)
+        number += machine->devices[i].board == i;
+    struct stand_in_device *gpu = &machine->devices[machine->count];
+    gpu->board = machine->count++;
+    gpu->total_bytes = strtoul(fields, &fields, 0) * MIB;
+    snprintf(gpu->id, sizeof gpu->id, "GPU-%zx00" REST_OF_UUID, number);
+    snprintf(gpu->model, sizeof gpu->model, "%s", *fields ? fields + 1 : "Stand-in");
+}
+
+static void add_instance(struct stand_in_machine *machine, const char *fields)
+{
+    struct stand_in_device *instance = &machine->devices[machine->count++];
+    instance->board = instance[-1].board;
+    instance->total_bytes = strtoul(fields, NULL, 0) * MIB;
+    struct stand_in_device *gpu = &machine->devices[instance->board];
+    snprintf(instance->id, sizeof instance->id, "MIG-%c1%zx" REST_OF_UUID, gpu->id[4],
+             gpu->instance_count++);
+    snprintf(instance->model, sizeof instance->model, "Stand-in MIG 1g");
+}
+
+static void add_detail(struct stand_in_device *device, const char *word, char *fields)
+{
+    unsigned long number = strtoul(fields, &fields, 0);
+    if (strcmp(word, "process") == 0) {
+        device->processes[device->process_count].pid = number;
+        device->processes[device->process_count++].bytes = strtoul(fields, NULL, 0) * MIB;
+    } else if (strcmp(word, "cpus") == 0) {
+        device->cpus = number;
+    } else if (strcmp(word, "nodes") == 0) {
+        device->nodes = number;
+    }
+    device->has_nvlink |= strcmp(word, "nvlink") == 0;
+    device->is_hidden |= strcmp(word, "hidden") == 0;
+    device->is_in_namespace |= strcmp(word, "namespace") == 0;
+}
+
+struct stand_in_machine stand_in_machine(void)
+{
+    struct stand_in_machine machine = {0};
+    const char *path = getenv("STAND_IN_MACHINE");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (!file)
+        return machine;
+    for (char line[128]; fscanf(file, " %127[^\n]", line) == 1;) {
+        char *fields = line + strcspn(line, " ");
+        if (*fields)
+            *fields++ = '\0';
+        if (strcmp(line, "gpu") == 0)
+            add_gpu(&machine, fields);
+        else if (strcmp(line, "mig") == 0)
+            add_instance(&machine, fields);
+        else
+            add_detail(&machine.devices[machine.count - 1], line, fields);
+    }
+    fclose(file);
+    return machine;
+}

@@ -1,0 +1,177 @@
+/* A stand-in for NVML, which answers for the machine of machine.h. */
+#include "common/device/nvml.h"
+#include "tests/stand_ins/machine.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#pragma GCC visibility push(default)
+#define X(symbol, field, ...) enum nvml_result symbol(__VA_ARGS__);
+NVML_FUNCTIONS(X)
+#undef X
+const char *nvmlErrorString(enum nvml_result result);
+#pragma GCC visibility pop
+
+/* A handle is a place in here, which gives the index of its device. */
+static struct nvml_device {
+    char unused;
+} handles[COUNT_OF(stand_in_machine().devices)];
+
+static struct stand_in_device device_of(nvml_device handle)
+{
+    return stand_in_machine().devices[handle - handles];
+}
+
+static enum nvml_result give_text(char *out, unsigned size, const char *text)
+{
+    return snprintf(out, size, "%s", text) < (int)size ? NVML_SUCCESS : NVML_INSUFFICIENT_SIZE;
+}
+
+static enum nvml_result give_mask(unsigned long *out, unsigned words, unsigned long mask)
+{
+    memset(out, 0, words * sizeof *out);
+    *out = mask;
+    return mask ? NVML_SUCCESS : NVML_NOT_SUPPORTED;
+}
+
+const char *nvmlErrorString(enum nvml_result result)
+{
+    return result == NVML_DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Refused";
+}
+
+enum nvml_result nvmlInit_v2(void)
+{
+    return stand_in_machine().count ? NVML_SUCCESS : NVML_DRIVER_NOT_LOADED;
+}
+
+enum nvml_result nvmlShutdown(void)
+{
+    return NVML_SUCCESS;
+}
+
+enum nvml_result nvmlSystemGetDriverVersion(char *version, unsigned size)
+{
+    return give_text(version, size, "999.0");
+}
+
+enum nvml_result nvmlDeviceGetCount_v2(unsigned *count)
+{
+    struct stand_in_machine machine = stand_in_machine();
+    *count = 0;
+    for (size_t i = 0; i < machine.count; i++)
+        *count += machine.devices[i].board == i;
+    return NVML_SUCCESS;
+}
+
+enum nvml_result nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *handle)
+{
+    struct stand_in_machine machine = stand_in_machine();
+    for (size_t i = 0; i < machine.count; i++) {
+        *handle = &handles[i];
+        if (machine.devices[i].board == i && index-- == 0)
+            return machine.devices[i].is_hidden ? NVML_NO_PERMISSION : NVML_SUCCESS;
+    }
+    return NVML_INVALID_ARGUMENT;
+}
+
+enum nvml_result nvmlDeviceGetHandleByUUID(const char *id, nvml_device *handle)
+{
+    struct stand_in_machine machine = stand_in_machine();
+    for (size_t i = 0; i < machine.count; i++) {
+        *handle = &handles[i];
+        if (strcmp(machine.devices[i].id, id) == 0)
+            return NVML_SUCCESS;
+    }
+    return NVML_NOT_FOUND;
+}
+
+enum nvml_result nvmlDeviceGetUUID(nvml_device handle, char *id, unsigned size)
+{
+    return give_text(id, size, device_of(handle).id);
+}
+
+enum nvml_result nvmlDeviceGetName(nvml_device handle, char *name, unsigned size)
+{
+    return give_text(name, size, device_of(handle).model);
+}
+
+enum nvml_result nvmlDeviceGetPciInfo_v3(nvml_device handle, struct nvml_pci *pci)
+{
+    *pci = (struct nvml_pci){.bus = 0xa0 + device_of(handle).board};
+    return NVML_SUCCESS;
+}
+
+enum nvml_result nvmlDeviceGetMemoryInfo_v2(nvml_device handle, struct nvml_memory *memory)
+{
+    struct stand_in_device device = device_of(handle);
+    memory->total = device.total_bytes;
+    memory->reserved = memory->used = 0;
+    for (size_t i = 0; i < device.process_count; i++)
+        memory->used += device.processes[i].bytes;
+    memory->free = memory->total - memory->used;
+    return memory->version == NVML_MEMORY_VERSION ? NVML_SUCCESS : NVML_INVALID_ARGUMENT;
+}
+
+enum nvml_result nvmlDeviceGetComputeRunningProcesses_v3(nvml_device handle, unsigned *count,
+                                                         struct nvml_process *processes)
+{
+    struct stand_in_device device = device_of(handle);
+    if (*count <= device.process_count)
+        return NVML_INSUFFICIENT_SIZE;
+    for (*count = 0; *count < device.process_count; ++*count)
+        processes[*count] =
+            (struct nvml_process){device.processes[*count].pid, device.processes[*count].bytes};
+    if (!device.is_in_namespace)
+        processes[(*count)++] = (struct nvml_process){.pid = getpid()};
+    return NVML_SUCCESS;
+}
+
+enum nvml_result nvmlDeviceGetMigMode(nvml_device handle, unsigned *current, unsigned *pending)
+{
+    *current = *pending = device_of(handle).instance_count > 0;
+    return *current ? NVML_SUCCESS : NVML_NOT_SUPPORTED;
+}
+
+enum nvml_result nvmlDeviceGetMaxMigDeviceCount(nvml_device handle, unsigned *count)
+{
+    (void)handle;
+    *count = 7;
+    return NVML_SUCCESS;
+}
+
+enum nvml_result nvmlDeviceGetMigDeviceHandleByIndex(nvml_device handle, unsigned index,
+                                                     nvml_device *instance)
+{
+    if (index >= device_of(handle).instance_count)
+        return NVML_NOT_FOUND;
+    *instance = handle + 1 + index;
+    return NVML_SUCCESS;
+}
+
+enum nvml_result nvmlDeviceGetCpuAffinity(nvml_device handle, unsigned words, unsigned long *mask)
+{
+    return give_mask(mask, words, device_of(handle).cpus);
+}
+
+enum nvml_result nvmlDeviceGetMemoryAffinity(nvml_device handle, unsigned words,
+                                             unsigned long *mask, unsigned scope)
+{
+    (void)scope;
+    return give_mask(mask, words, device_of(handle).nodes);
+}
+
+enum nvml_result nvmlDeviceGetP2PStatus(nvml_device one, nvml_device other, unsigned ability,
+                                        unsigned *status)
+{
+    bool is_linked = device_of(one).has_nvlink && device_of(other).has_nvlink;
+    bool is_near = device_of(one).nodes == device_of(other).nodes;
+    *status = is_linked || (is_near && ability == NVML_P2P_READ) ? NVML_P2P_OK : NVML_P2P_OK + 1;
+    return NVML_SUCCESS;
+}
+
+enum nvml_result nvmlDeviceGetTopologyCommonAncestor(nvml_device one, nvml_device other,
+                                                     enum nvml_ancestor *ancestor)
+{
+    *ancestor = device_of(one).nodes == device_of(other).nodes ? NVML_ONE_SWITCH : NVML_OTHER_NODE;
+    return NVML_SUCCESS;
+}
