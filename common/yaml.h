@@ -27,13 +27,14 @@ struct yaml_pair {
 struct yaml_node {
     enum yaml_kind kind;
     uint32_t line, column; /* from 1 */
+    bool is_quoted;        /* or a block, or tagged !!str: it is text, whatever it looks like */
     const char *text;      /* UTF-8, spelled as typed; "" for a list or a map */
     VEC(const struct yaml_node *) list;
     VEC(struct yaml_pair) map; /* in the file's order, with merged keys last */
 };
 
 struct yaml {
-    const char *path;             /* borrowed, for messages */
+    const char *path;             /* borrowed, for messages; NULL if they are to name no place */
     const struct yaml_node *root; /* YAML_NULL in an empty file */
     struct yaml_storage *storage;
 };

@@ -7,7 +7,8 @@ enum {
 
 void yaml_locate(const struct yaml *yaml, const struct yaml_node *node, struct error *err)
 {
-    error_add_context(err, "%s:%u:%u", yaml->path, node->line, node->column);
+    if (yaml->path)
+        error_add_context(err, "%s:%u:%u", yaml->path, node->line, node->column);
 }
 
 const struct yaml_node *yaml_get(const struct yaml_node *map, const char *key)

@@ -13,6 +13,9 @@ struct job;
  * input. */
 struct job *job_read_file(const char *path, struct error *err);
 
+/* The same for a file's contents. It reads the plugins and kernels that they name, and no more. */
+struct job *job_parse(const char *path, struct span text, struct error *err);
+
 /* One key of a task in a job file, with its value as it would be typed there: {"retries", "2"}. */
 struct job_option {
     const char *key, *value;
