@@ -79,7 +79,7 @@ SCHEDULER := $(BUILD)/obj/scheduler.a
 WORKER := $(BUILD)/obj/worker.a
 LIBRARY := $(BUILD)/lib/libtreadle.so
 COMMAND := $(BUILD)/obj/command.a
-PROGRAMS := $(BUILD)/bin/treadle $(addprefix $(BUILD)/bin/treadle-,scheduler worker executor)
+PROGRAMS := $(BUILD)/bin/treadle $(addprefix $(BUILD)/bin/treadle-,scheduler worker executor shell)
 
 $(SHARED): $(call objects,common/*.c common/*/*.c proto/*.c)
 $(SCHEDULER): $(filter-out %/main.c.o,$(call objects,scheduler/*.c scheduler/*/*.c))
@@ -92,6 +92,7 @@ $(BUILD)/bin/treadle: $(call objects,client/cli/main.c) $(COMMAND) $(SHARED)
 $(BUILD)/bin/treadle-scheduler: $(call objects,scheduler/main.c) $(SCHEDULER) $(SHARED)
 $(BUILD)/bin/treadle-worker: $(call objects,worker/main.c) $(WORKER) $(SHARED)
 $(BUILD)/bin/treadle-executor: $(call objects,worker/executor/main.c) $(WORKER) $(SHARED)
+$(BUILD)/bin/treadle-shell: $(call objects,worker/shell/main.c) $(WORKER) $(SHARED)
 $(PROGRAMS):
 	$(call step,LINK) $(LINK) $^ $(LIBS)
 

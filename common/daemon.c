@@ -40,6 +40,8 @@ static sigset_t stop_signals(void)
     return signals;
 }
 
+static uint64_t usual_file_limit = RLIM_INFINITY;
+
 void daemon_prepare(void)
 {
     sigset_t signals = stop_signals();
@@ -54,9 +56,25 @@ void daemon_prepare(void)
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        usual_file_limit = files.rlim_cur;
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+}
+
+uint64_t daemon_usual_file_limit(void)
+{
+    return usual_file_limit;
+}
+
+void describe_exit(struct error *description, int code, int signal_number)
+{
+    const char *name = sigabbrev_np(signal_number);
+    if (signal_number)
+        error_set(description, TREADLE_FAILED, "killed by SIG%s (%s)", name ? name : "RT",
+                  strsignal(signal_number));
+    else
+        error_set(description, TREADLE_FAILED, "exited with status %d", code);
 }
 
 /* The signal is left pending, for any later watcher to see. */

@@ -15,6 +15,12 @@ struct logger daemon_logger(const char *name, enum log_level level);
  */
 void daemon_prepare(void);
 
+/* The soft limit on open files before daemon_prepare(), which is what users' commands expect. */
+uint64_t daemon_usual_file_limit(void);
+
+/* "exited with status 3" or, if there is a signal, "killed by SIGSEGV (Segmentation fault)". */
+void describe_exit(struct error *description, int code, int signal_number);
+
 /* Stops a loop once either of those signals has come, even if that was before this began. */
 struct stop_watcher {
     uv_poll_t poll;

@@ -1,18 +1,22 @@
+#include "proto/code.h"
 #include "worker/channel.h"
 #include "worker/daemon.h"
 
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define EXECUTOR_NAME "treadle-executor"
+#define SHELL_NAME "treadle-shell"
 #define LIBRARY_PATH "LD_LIBRARY_PATH"
 
 struct child {
     struct daemon *daemon;
     struct list entry;
     uint64_t id;
+    bool is_shell;
     uv_process_t process;
     struct channel channel;
     uv_poll_t bell;
@@ -25,6 +29,9 @@ struct child {
 static void kill_group(const struct child *child)
 {
     kill(-child->process.pid, SIGKILL);
+    int command = channel_claims(&child->channel)->group;
+    if (child->is_shell && command > 1)
+        kill(-command, SIGKILL);
 }
 
 void child_kill(struct daemon *daemon, uint64_t id)
@@ -114,12 +121,11 @@ static void on_exit_of(uv_process_t *process, int64_t code, int signal_number)
     read_reports(child);
 
     struct error cause = child->fault;
-    const char *signal_name = sigabbrev_np(signal_number);
-    if (!cause.status && signal_number)
-        error_set(&cause, TREADLE_FAILED, "its executor was killed by SIG%s (%s)",
-                  signal_name ? signal_name : "RT", strsignal(signal_number));
-    else if (!cause.status)
-        error_set(&cause, TREADLE_FAILED, "its executor exited with status %ld", code);
+    struct error exit;
+    describe_exit(&exit, (int)code, signal_number);
+    if (!cause.status)
+        error_set(&cause, exit.status, "its executor %s%s", signal_number ? "was " : "",
+                  exit.message);
     bool is_orderly = child->daemon->is_stopping || (code == 0 && signal_number == 0);
     log_at(&child->daemon->log, is_orderly ? LOG_DEBUG : LOG_WARNING, "process %d has ended: %s",
            process->pid, cause.message);
@@ -130,10 +136,17 @@ static void on_exit_of(uv_process_t *process, int64_t code, int signal_number)
     uv_close((uv_handle_t *)&child->bell, on_bell_closed);
 }
 
+static void kill_all(uv_timer_t *timer)
+{
+    list_each(child, &CONTAINER_OF(timer, struct daemon, timer)->children, struct child, entry)
+        kill_group(child);
+}
+
 void children_stop(struct daemon *daemon)
 {
     list_each(child, &daemon->children, struct child, entry)
-        kill_group(child);
+        kill(-child->process.pid, child->is_shell ? SIGTERM : SIGKILL);
+    timer_set(&daemon->timer, kill_all, deadline_in(STOP_PATIENCE));
     while (!list_is_empty(&daemon->children))
         uv_run(&daemon->loop.uv, UV_RUN_ONCE);
 }
@@ -143,14 +156,15 @@ void children_stop(struct daemon *daemon)
 /* It lies beside the worker's own program. */
 static bool find_program(const struct msg_function *runtime, char path[PATH_MAX], struct error *err)
 {
-    if (strcmp(runtime->language, "c") != 0)
+    const char *name = is_command(runtime) ? SHELL_NAME : EXECUTOR_NAME;
+    if (!is_command(runtime) && strcmp(runtime->language, "c") != 0)
         return fail(err, TREADLE_UNSUPPORTED, "this worker cannot run '%s' tasks",
                     runtime->language);
     size_t size = PATH_MAX - sizeof EXECUTOR_NAME;
     int code = uv_exepath(path, &size);
     if (code < 0)
-        return fail(err, TREADLE_SYSTEM, "cannot find " EXECUTOR_NAME ": %s", uv_strerror(code));
-    memcpy(strrchr(path, '/') + 1, EXECUTOR_NAME, sizeof EXECUTOR_NAME);
+        return fail(err, TREADLE_SYSTEM, "cannot find %s: %s", name, uv_strerror(code));
+    memcpy(strrchr(path, '/') + 1, name, strlen(name) + 1);
     return true;
 }
 
@@ -201,6 +215,15 @@ static bool spawn(struct child *child, char *program, const char *import_path, s
            fail(err, TREADLE_SYSTEM, "cannot start %s: %s", program, uv_strerror(code));
 }
 
+/* Programs that use select(), or close every possible descriptor, cannot bear the worker's. */
+static void restore_file_limit(const struct child *child)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = min_u64(files.rlim_cur, daemon_usual_file_limit());
+    prlimit(child->process.pid, RLIMIT_NOFILE, &files, NULL);
+}
+
 void child_start(struct daemon *daemon, uint64_t id, const struct msg_function *runtime)
 {
     char program[PATH_MAX];
@@ -211,13 +234,16 @@ void child_start(struct daemon *daemon, uint64_t id, const struct msg_function *
         return;
     }
     struct child *child = NEW(struct child);
-    *child = (struct child){.daemon = daemon, .id = id, .channel = channel};
+    *child = (struct child){
+        .daemon = daemon, .id = id, .is_shell = is_command(runtime), .channel = channel};
     if (!spawn(child, program, runtime->import_path, &err)) {
         uv_close((uv_handle_t *)&child->process, on_process_closed);
         report_exit(daemon, id, &err);
         return;
     }
 
+    if (child->is_shell)
+        restore_file_limit(child);
     must(uv_poll_init(&daemon->loop.uv, &child->bell, channel_bell(&channel)) == 0);
     uv_poll_start(&child->bell, UV_READABLE, on_bell);
     child->poller = (struct poller){.poll = poll_child, .arm = arm_child};

@@ -29,6 +29,7 @@ enum claimant {
 
 struct claims {
     _Atomic uint64_t executing; /* the ticket whose function has been called and not returned */
+    _Atomic int group;          /* of a shell executor's command, for the worker to kill; or 0 */
     /* Each is twice the last ticket claimed there, plus its claimant, so none is ever reset. */
     _Atomic uint64_t entries[LANE_COUNT][TICKET_WINDOW];
 };
@@ -40,6 +41,14 @@ static inline bool claim_ticket(struct claims *claims, uint64_t ticket, enum cla
     uint64_t seen = atomic_load(entry);
     return seen / 2 < ticket && atomic_compare_exchange_strong(entry, &seen, 2 * ticket + claimant);
 }
+
+static inline bool is_claimed(const struct claims *claims, uint64_t ticket)
+{
+    return claims->entries[lane_of_ticket(ticket)][ticket % TICKET_WINDOW] / 2 >= ticket;
+}
+
+/* How long a shell executor has to end a command, before it is killed itself. */
+#define STOP_PATIENCE (1800 * MILLISECOND)
 
 /* What became of a ticket, in the `finished` message. */
 enum outcome {

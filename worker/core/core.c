@@ -105,6 +105,9 @@ static bool from_scheduler(void *context, const struct message *message, struct 
             copy_forecast(core, message->forecast.pairs.items[i - 1],
                           message->forecast.pairs.items[i]);
         return true;
+    case MSG_vacate:
+        core->is_vacating = true;
+        return true;
     case MSG_ready:
         fetch_on_ready(core, &message->ready);
         return true;
@@ -136,6 +139,8 @@ static void end_turn(struct worker_core *core)
     fetches_run(core);
     requests_run(core);
     duties_run(core);
+    if (core->is_vacating)
+        core->is_vacating = !make_way_for_command(core);
     spill_run(core);
     slabs_run(core);
     executors_run(core);

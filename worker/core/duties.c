@@ -3,6 +3,7 @@
  * then, once it has been admitted to memory, until each is usable. An input is usable if it is
  * resident, or if its producer has a ticket that the duty can follow in stream order.
  */
+#include "common/units.h"
 #include "worker/core/internal.h"
 
 /* ---- Waiting ---- */
@@ -19,14 +20,20 @@ bool input_is_known(const struct copy *input)
     return input->state >= COPY_REMOTE || is_on_its_way(input);
 }
 
+/* Stream order is for functions that share an executor. */
+static bool may_be_chained(const struct duty *duty)
+{
+    return !duty->is_command && !duty->time_limit;
+}
+
 /* `*lane` is that of the producers so far. A duty can follow only one. */
 static bool is_usable(const struct copy *input, const struct duty *duty, struct lane **lane)
 {
     if (input->state == COPY_RESIDENT)
         return true;
     const struct duty *producer = input->producer;
-    if (!producer || !producer->lane || producer->is_revoked ||
-        (*lane && *lane != producer->lane) ||
+    if (!producer || !producer->lane || producer->is_revoked || !may_be_chained(producer) ||
+        !may_be_chained(duty) || (*lane && *lane != producer->lane) ||
         !executor_suits(producer->lane->executor, duty->function))
         return false;
     *lane = producer->lane;
@@ -155,7 +162,9 @@ bool duty_assign(struct worker_core *core, const struct msg_assign *assign, stru
     duty->function = map_get(&core->functions, assign->function);
     duty->args = must_copy(assign->args);
     duty->share = assign->share ? assign->share : WHOLE_SHARE;
-    duty->need = assign->memory;
+    duty->time_limit = assign->time_limit;
+    duty->is_command = is_command(&duty->function->definition.message);
+    duty->need = duty->is_command ? 0 : assign->memory;
     duty->kill_at = NEVER;
     duty->input_count = input_count;
     duty->output_count = assign->output_count;
@@ -220,11 +229,21 @@ static void publish(struct worker_core *core, const struct duty *duty, uint64_t 
     duty->function->appetite = duty->appetite;
 }
 
+static void report_overdue(struct worker_core *core, const struct duty *duty)
+{
+    struct error why;
+    error_set(&why, TREADLE_FAILED, "it ran past its time limit of %s",
+              format_duration(duty->time_limit).text);
+    REPORT(core, ended, duty->attempt, core->now - duty->started_at, why.status, why.message);
+}
+
 void duty_end(struct worker_core *core, struct duty *duty, uint64_t duration,
               const struct error *failure)
 {
     if (duty->is_revoked)
         REPORT(core, ended, duty->attempt, duration, TREADLE_CANCELLED, .message = NULL);
+    else if (failure && duty->is_overdue)
+        report_overdue(core, duty);
     else if (failure)
         REPORT(core, ended, duty->attempt, duration, failure->status, failure->message,
                duty->outgrown_by);
@@ -235,7 +254,7 @@ void duty_end(struct worker_core *core, struct duty *duty, uint64_t duration,
     destroy(core, duty);
 }
 
-/* One that has started is left to finish, or to be killed with its executor if it takes long. */
+/* One that has started is left to stopping.c. */
 void duty_revoke(struct worker_core *core, uint64_t attempt)
 {
     struct duty *duty = id_map_get(&core->duties, attempt);
@@ -271,7 +290,7 @@ void duties_recall(struct worker_core *core, struct numbers attempts)
 
 void duty_rerun(struct worker_core *core, struct duty *duty, bool is_starved)
 {
-    if (duty->is_revoked || duty->has_overwritten) {
+    if (duty->is_revoked || duty->is_overdue || duty->has_overwritten) {
         struct error why;
         error_set(&why, is_starved ? TREADLE_NO_MEMORY : TREADLE_LOST,
                   "it cannot run again, since it had taken over an input when %s",

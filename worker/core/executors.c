@@ -1,8 +1,6 @@
 /* Executors start on demand, for one runtime each, and retire when idle or to make way. */
 #include "worker/core/internal.h"
 
-/* How long a revoked task may run on. Most end by themselves, which spares the executor. */
-#define CANCEL_PATIENCE (500 * MILLISECOND)
 #define RETIRE_PATIENCE (5 * SECOND)
 
 /* Plugins cannot be unloaded safely, so an executor that has loaded this many is replaced. */
@@ -45,6 +43,7 @@ static void start(struct worker_core *core, const struct msg_function *function)
     executor->runtime.language = must_copy_text(function->language);
     executor->runtime.interpreter = must_copy_text(function->interpreter);
     executor->runtime.import_path = must_copy_text(function->import_path);
+    executor->is_shell = is_command(function);
     executor->kill_at = NEVER;
     executor->idle_since = core->now;
     list_init(&executor->request.entry);
@@ -68,12 +67,16 @@ static void retire(struct worker_core *core, struct executor *executor)
     COMMAND(executor, retire, );
 }
 
+/* Shell executors are cheap, so they are counted apart, and may be as many as the shares allow. */
 void executor_wanted(struct worker_core *core, const struct task_function *function)
 {
+    bool is_shell = is_command(&function->definition.message);
     struct executor *longest_idle = NULL;
     size_t count = 0;
     bool one_is_leaving = false;
     list_each(executor, &core->executors, struct executor, entry) {
+        if (executor->is_shell != is_shell)
+            continue;
         if (executor->state == EXECUTOR_STARTING)
             return;
         if (executor->state != EXECUTOR_RUNNING)
@@ -83,31 +86,25 @@ void executor_wanted(struct worker_core *core, const struct task_function *funct
             longest_idle = executor;
         count++;
     }
-    if (count < core->options.max_executors)
+    if (count < (is_shell ? CONCURRENCY_LIMIT : core->options.max_executors))
         start(core, &function->definition.message);
     else if (longest_idle && !one_is_leaving)
         retire(core, longest_idle);
 }
 
-static uint64_t time_to_kill_for(struct worker_core *core, struct duty *duty)
+bool make_way_for_command(struct worker_core *core)
 {
-    if (!duty || !duty->is_revoked)
-        return NEVER;
-    return duty->kill_at = min_u64(duty->kill_at, core->now + CANCEL_PATIENCE);
-}
-
-/* A revoked task is in the way if its work is the next to end, or its function has not returned. */
-static uint64_t time_to_kill(struct worker_core *core, const struct executor *executor)
-{
-    if (executor->revoked_count == 0)
-        return executor->kill_at;
-    is_due(core, core->now + CANCEL_PATIENCE); /* it may come to be called with no word said */
-    uint64_t time = time_to_kill_for(core, duty_with_ticket(executor, executor->claims->executing));
-    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
-        time = min_u64(
-            time, time_to_kill_for(
-                      core, duty_with_ticket(executor, executor->lanes[i]->last_finished + 1)));
-    return time;
+    if (!core->options.is_gpu)
+        return true;
+    bool one_is_leaving = false;
+    list_each(executor, &core->executors, struct executor, entry) {
+        if (executor->is_shell)
+            continue;
+        if (executor->state == EXECUTOR_RUNNING && executor->in_flight == 0)
+            retire(core, executor);
+        one_is_leaving |= executor->state > EXECUTOR_RUNNING;
+    }
+    return slabs_shed(core) && !one_is_leaving;
 }
 
 void executors_run(struct worker_core *core)
@@ -118,7 +115,8 @@ void executors_run(struct worker_core *core)
              is_due(core, time_after(executor->idle_since, core->options.idle_timeout))))
             retire(core, executor);
 
-        if (executor->state != EXECUTOR_KILLED && is_due(core, time_to_kill(core, executor))) {
+        if (executor->state != EXECUTOR_KILLED &&
+            is_due(core, min_u64(executor->kill_at, stopping_run(core, executor)))) {
             executor->state = EXECUTOR_KILLED;
             act(core, (struct worker_action){.kind = KILL_EXECUTOR, .id = executor->id});
         }
@@ -148,7 +146,7 @@ static size_t empty_lanes(struct worker_core *core, struct executor *executor, s
 /*
  * A task is blamed for a crash only if no other had been started. Otherwise each runs again alone,
  * and the guilty one shows itself. An executor that fails before any task would only fail again,
- * so then the duty that it was started for is failed.
+ * so then the duty that it was started for is failed. A command is never started twice.
  */
 static void settle_duties(struct worker_core *core, struct executor *executor,
                           const struct error *cause)
@@ -164,7 +162,7 @@ static void settle_duties(struct worker_core *core, struct executor *executor,
 
     for (struct duty *duty; (duty = list_pop(&duties, struct duty, entry));) {
         duty->is_suspect |= crashed && duty->was_started;
-        if (crashed && duty->was_started && started == 1)
+        if (duty->was_started && (duty->is_command || (crashed && started == 1)))
             duty_end(core, duty, 0, cause);
         else
             duty_rerun(core, duty, false);

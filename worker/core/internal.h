@@ -24,6 +24,8 @@ void slab_created(struct worker_core *, uint64_t id, struct span handle,
                   const struct error *failure);
 void slab_destroyed(struct worker_core *, uint64_t id);
 void slabs_share(struct worker_core *, struct executor *executor);
+/* Has the empty slabs given back in this turn. True if none is left, or on its way out. */
+bool slabs_shed(struct worker_core *);
 void slabs_free(struct worker_core *);
 
 /* ---- copies.c: copies of buffers ---- */
@@ -110,7 +112,14 @@ void executor_wanted(struct worker_core *, const struct task_function *function)
 void executor_started(struct worker_core *, struct executor *executor, struct claims *claims);
 void executor_exited(struct worker_core *, struct executor *executor, const struct error *failure);
 void executors_forget_function(struct worker_core *, uint64_t id);
+/* Frees what a GPU holds for functions that are not running. True once that has been done. */
+bool make_way_for_command(struct worker_core *);
 void executors_run(struct worker_core *);
+
+/* ---- stopping.c: tasks that are revoked or overdue ---- */
+
+/* Returns when the executor is to be killed for the sake of one, or NEVER. */
+uint64_t stopping_run(struct worker_core *, const struct executor *executor);
 
 /* ---- lanes.c: which duties run at the same time ---- */
 

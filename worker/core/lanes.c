@@ -1,19 +1,20 @@
 /*
  * A lane that has tickets takes the largest of their shares of the worker, and the lanes together
  * take at most all of it. CUDA functions share an executor, on a stream each. A CPU function keeps
- * its executor's one thread busy, so each of those that runs at once needs its own.
+ * its executor's one thread busy, so each of those that runs at once needs its own, as does
+ * each command.
  */
 #include "worker/core/internal.h"
 
 static bool runs_on_stream(const struct worker_core *core, const struct duty *duty)
 {
-    return core->options.is_gpu && duty->function->definition.message.has_cuda;
+    return core->options.is_gpu && !duty->is_command && duty->function->definition.message.has_cuda;
 }
 
 static bool accepts(const struct executor *executor, const struct duty *duty)
 {
     return executor->state == EXECUTOR_RUNNING && executor_suits(executor, duty->function) &&
-           (executor->in_flight == 0 || !(duty->is_suspect || executor->has_suspect));
+           (executor->in_flight == 0 || !(runs_alone(duty) || executor->has_loner));
 }
 
 /* NULL if they all have tickets. */
@@ -56,6 +57,8 @@ static struct lane *whole_lane(const struct worker_core *core)
 /* A duty with a smaller share does not queue behind a stranger: another lane may be free sooner. */
 struct lane *lane_for(struct worker_core *core, const struct duty *duty, struct lane *producers)
 {
+    if (duty->is_command && !make_way_for_command(core))
+        return NULL;
     if (!producers && core->busy_share + duty->share <= WHOLE_SHARE)
         return idle_lane(core, duty);
     struct lane *lane = producers                    ? producers
@@ -82,7 +85,7 @@ void lane_push(struct worker_core *core, struct lane *lane, struct duty *duty)
     set_share(core, lane, max_u64(lane->share, duty->share));
     executor->in_flight++;
     executor->is_exclusive |= !runs_on_stream(core, duty);
-    executor->has_suspect |= duty->is_suspect;
+    executor->has_loner |= runs_alone(duty);
 }
 
 struct duty *lane_pop(struct worker_core *core, struct lane *lane)
@@ -94,7 +97,7 @@ struct duty *lane_pop(struct worker_core *core, struct lane *lane)
     if (core->busy_share == 0)
         core->unpark_at = 0;
     if (--executor->in_flight == 0)
-        executor->is_exclusive = executor->has_suspect = false;
+        executor->is_exclusive = executor->has_loner = false;
     executor->idle_since = core->now;
     if (duty) {
         executor->revoked_count -= duty->is_revoked;

@@ -34,6 +34,8 @@ static struct slab *slab_by_id(const struct worker_core *core, uint64_t id)
 
 static void share(struct slab *slab, struct executor *executor)
 {
+    if (executor->is_shell)
+        return;
     COMMAND(executor, map_slab, slab->id, slab->size, {slab->handle, sizeof slab->handle});
     must(map_put(&executor->slabs, slab->id, slab));
 }
@@ -156,6 +158,13 @@ static bool is_shrinking(const struct worker_core *core)
     return false;
 }
 
+bool slabs_shed(struct worker_core *core)
+{
+    bool has_any = is_shrinking(core);
+    core->awaits_empty_slabs |= has_any;
+    return !has_any;
+}
+
 /* Empty slabs go only now, since one may have just been made for a duty that was served later. */
 void slabs_run(struct worker_core *core)
 {
@@ -192,8 +201,8 @@ enum prospect memory_find(struct worker_core *core, uint64_t size, bool may_spil
             return ROOM_COMING;
         if (!may_spill)
             return ROOM_LACKING;
-        core->awaits_empty_slabs |= is_shrinking(core);
-        if (call_in_leases(core) || is_shrinking(core))
+        bool is_shedding = !slabs_shed(core);
+        if (call_in_leases(core) || is_shedding)
             return ROOM_COMING;
 
         /* If there is room enough, but in pieces, copies leave a few at a time until pieces meet.

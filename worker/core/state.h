@@ -126,7 +126,7 @@ struct duty {
     uint64_t attempt;
     struct task_function *function; /* not to be used once revoked */
     struct span args;
-    uint64_t share;
+    uint64_t share, time_limit;
     struct copy **inputs, **outputs;
     bool *is_last_use;
     uint32_t input_count, output_count;
@@ -143,15 +143,24 @@ struct duty {
 
     struct lane *lane; /* while it has a ticket */
     uint64_t ticket;
-    uint64_t kill_at; /* once it is revoked and in the way */
+    uint64_t started_at; /* known only if it has a time limit */
+    uint64_t kill_at;    /* once it is to be stopped, and is in the way */
 
+    bool is_command;
     bool is_revoked;
+    bool is_overdue;
     bool has_starved;
     bool is_gathering;    /* the pool is too fragmented for it, so it needs one block for all */
     bool was_started;     /* by an executor that has just died */
     bool is_suspect;      /* in flight at a crash, so it runs alone */
     bool has_overwritten; /* an input, so it cannot run again */
 };
+
+/* A function with a time limit has an executor to itself, so that stopping it harms no other. */
+static inline bool runs_alone(const struct duty *duty)
+{
+    return duty->is_suspect || (duty->time_limit && !duty->is_command);
+}
 
 struct lane {
     struct executor *executor;
@@ -170,6 +179,7 @@ struct executor {
         EXECUTOR_KILLED
     } state;
     struct msg_function runtime; /* with the strings of its key, owned */
+    bool is_shell;
     struct claims *claims;
     struct executor_outboxes outboxes;
 
@@ -177,7 +187,7 @@ struct executor {
     size_t in_flight, revoked_count;
     bool has_worked;
     bool is_exclusive; /* since it was last idle, it has had a ticket that must not share it */
-    bool has_suspect;
+    bool has_loner;    /* a ticket that runs alone */
     VEC(struct msg_result) results; /* of the next to finish, with bytes of their own */
 
     struct map functions, slabs; /* that it has */
@@ -217,10 +227,12 @@ struct worker_core {
     struct list executors;
     uint64_t busy_share; /* of all lanes that have tickets */
 
+    bool is_vacating; /* for another worker's command */
+
     struct pool pool;
     struct list slabs, requests;
     struct spill spill;
-    bool awaits_empty_slabs; /* something does, in this turn, to trade them for a larger one */
+    bool awaits_empty_slabs; /* something does, in this turn, so they are given back */
     bool was_waiting;        /* something did, for room, when the last turn ended */
     uint64_t stuck_since;    /* NEVER if memory has been freed, or a task has ended, since */
     uint64_t last_refusal, unpark_at;

@@ -49,6 +49,7 @@ void ticket_issue(struct worker_core *core, struct lane *lane, struct duty *duty
     struct bytes *work = &lane->executor->outboxes.work;
     lane_push(core, lane, duty);
     duty->appetite = 0;
+    duty->started_at = NEVER;
     teach(lane->executor, &duty->function->definition);
     for (uint32_t i = 0; i < duty->input_count; i++) {
         struct msg_operand operand = operand_for(duty, i);
@@ -137,6 +138,26 @@ static bool on_allocated(struct executor *executor, const struct msg_allocated *
     duty->appetite += block->size;
     must(vec_push(&duty->blocks, block));
     return true;
+}
+
+/* ---- Commands ---- */
+
+static bool on_started(struct worker_core *core, const struct executor *executor,
+                       const struct msg_started *started, struct error *err)
+{
+    const struct duty *duty = duty_of(executor, started->attempt, err);
+    if (duty)
+        REPORT(core, started, duty->attempt);
+    return duty != NULL;
+}
+
+static bool on_printed(struct worker_core *core, const struct executor *executor,
+                       const struct msg_printed *printed, struct error *err)
+{
+    const struct duty *duty = duty_of(executor, printed->attempt, err);
+    if (duty)
+        REPORT(core, printed, duty->attempt, printed->text, printed->skipped);
+    return duty != NULL;
 }
 
 /* ---- Finishing ---- */
@@ -247,6 +268,11 @@ static bool on_finished(struct worker_core *core, struct executor *executor,
 bool ticket_on_report(struct worker_core *core, struct executor *executor,
                       const struct message *message, struct error *err)
 {
+    if (message->type == MSG_started && executor->is_shell)
+        return on_started(core, executor, &message->started, err);
+    if (message->type == MSG_printed && executor->is_shell)
+        return on_printed(core, executor, &message->printed, err);
+
     struct duty *duty;
     switch (message->type) {
     case MSG_allocated:
