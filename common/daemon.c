@@ -77,11 +77,23 @@ void describe_exit(struct error *description, int code, int signal_number)
         error_set(description, TREADLE_FAILED, "exited with status %d", code);
 }
 
+static bool is_put_off(struct stop_watcher *watcher)
+{
+    sigset_t pending;
+    struct signalfd_siginfo taken;
+    sigpending(&pending);
+    return watcher->put_off && !sigismember(&pending, SIGINT) && watcher->put_off(watcher) &&
+           read(watcher->fd, &taken, sizeof taken) > 0 && taken.ssi_signo == SIGTERM;
+}
+
 /* The signal is left pending, for any later watcher to see. */
 static void on_signal(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
-    CONTAINER_OF(poll, struct stop_watcher, poll)->has_fired = true;
+    struct stop_watcher *watcher = CONTAINER_OF(poll, struct stop_watcher, poll);
+    watcher->has_fired = true;
+    if (is_put_off(watcher))
+        return;
     uv_poll_stop(poll);
     uv_stop(poll->loop);
 }

@@ -26,6 +26,8 @@ struct stop_watcher {
     uv_poll_t poll;
     int fd;
     bool has_fired;
+    /* May be set once it has started. If it returns true for a SIGTERM, the loop goes on. */
+    bool (*put_off)(struct stop_watcher *watcher);
 };
 
 bool stop_watcher_start(struct stop_watcher *watcher, uv_loop_t *loop, struct error *err);

@@ -60,6 +60,7 @@ struct settings {
     uint64_t memory_timeout, idle_timeout, drain_timeout;
     uint64_t max_executors, concurrency;
     struct amount host_limit, disk_limit;
+    struct amount foreign_limit;
     char *spill_dir;
     char *resources; /* to be read with resources_next() */
 };

@@ -258,6 +258,9 @@ const struct setting setting_table[] = {
     {"drain-timeout", PROGRAM_WORKER, &auto_time_type, FIELD(drain_timeout), "auto",
      "How long, after SIGTERM, it may take to finish its tasks and hand its data to other workers. "
      "auto is 25s under Slurm, else 0."},
+    {"foreign-limit", PROGRAM_WORKER, &size_type, FIELD(foreign_limit), "50%",
+     "The worker takes no tasks while other programs hold more than this of its GPU's memory. "
+     "100% turns that off."},
     {"max-executors", PROGRAM_WORKER, &positive_type, FIELD(max_executors), "4",
      "The most executor processes at one time, unless concurrency is higher."},
     {"concurrency", PROGRAM_WORKER, &concurrency_type, FIELD(concurrency), "1",

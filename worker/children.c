@@ -145,7 +145,7 @@ static void kill_all(uv_timer_t *timer)
 void children_stop(struct daemon *daemon)
 {
     list_each(child, &daemon->children, struct child, entry)
-        kill(-child->process.pid, child->is_shell ? SIGTERM : SIGKILL);
+        kill(-child->process.pid, child->is_shell ? SIGHUP : SIGKILL);
     timer_set(&daemon->timer, kill_all, deadline_in(STOP_PATIENCE));
     while (!list_is_empty(&daemon->children))
         uv_run(&daemon->loop.uv, UV_RUN_ONCE);

@@ -1,5 +1,8 @@
 #include "worker/daemon.h"
 
+/* Slurm follows SIGTERM with SIGKILL after 30 s, unless its KillWait has been changed. */
+#define SLURM_DRAIN_TIME (25 * SECOND)
+
 bool tell_core(struct daemon *daemon, struct worker_event event, struct error *err)
 {
     event.now = uv_hrtime();
@@ -58,6 +61,7 @@ static void flush(struct loop *loop)
         return;
     if (daemon->has_news)
         trimmer_touch(&daemon->trimmer);
+    daemon->lookout.is_disturbed |= daemon->has_news;
     while (daemon->has_news) { /* actions have results, which are news again */
         tell_core(daemon, (struct worker_event){.kind = WORKER_TURN_ENDED}, NULL);
         daemon->has_news = false;
@@ -75,6 +79,52 @@ static void flush(struct loop *loop)
     children_flush(daemon);
     exchange_flush(&daemon->exchange);
     uplink_flush(&daemon->uplink, worker_outbox(daemon->core));
+    if (worker_is_dismissed(daemon->core) || (daemon->is_draining && !daemon->uplink.link))
+        uv_stop(&loop->uv);
+}
+
+/* ---- Pausing and draining ---- */
+
+static uint64_t held_bytes(struct lookout *lookout)
+{
+    return worker_held_bytes(CONTAINER_OF(lookout, struct daemon, lookout)->core);
+}
+
+static void send_pause(struct lookout *lookout)
+{
+    struct daemon *daemon = CONTAINER_OF(lookout, struct daemon, lookout);
+    if (daemon->has_joined)
+        must(ENCODE(worker_outbox(daemon->core), pause, lookout->reason));
+}
+
+static void start_lookout(struct daemon *daemon)
+{
+    static const struct lookout_events events = {held_bytes, send_pause};
+    uint64_t limit = amount_of(daemon->settings->foreign_limit, daemon->device->total_bytes);
+    daemon->lookout = (struct lookout){&events, daemon->device, &daemon->log, limit};
+    lookout_start(&daemon->lookout, &daemon->loop.uv);
+}
+
+static void on_drain_overdue(uv_timer_t *timer)
+{
+    struct daemon *daemon = CONTAINER_OF(timer, struct daemon, drain_timer);
+    log_warning(&daemon->log, "the time for draining is up");
+    uv_stop(&daemon->loop.uv);
+}
+
+static bool start_draining(struct stop_watcher *stop)
+{
+    struct daemon *daemon = CONTAINER_OF(stop, struct daemon, stop);
+    uint64_t time = daemon->settings->drain_timeout;
+    if (time == TIME_AUTO)
+        time = getenv("SLURM_JOB_ID") ? SLURM_DRAIN_TIME : 0;
+    if (time == 0 || !daemon->has_joined || daemon->is_draining || daemon->is_stopping)
+        return false;
+    log_info(&daemon->log, "draining; another signal stops it at once");
+    daemon->is_draining = true;
+    must(ENCODE(worker_outbox(daemon->core), drain, 0));
+    timer_set(&daemon->drain_timer, on_drain_overdue, deadline_in(time));
+    return true;
 }
 
 /* ---- The scheduler ---- */
@@ -130,7 +180,10 @@ static void on_up(struct uplink *uplink, const struct link *link)
     struct error err;
     if (!daemon->has_joined && !join(daemon, link, &err))
         end_with(daemon, &err);
+    bool is_first = !daemon->has_joined;
     daemon->has_joined = true;
+    if (is_first && *daemon->lookout.reason)
+        send_pause(&daemon->lookout); /* in the same batch as `join`, so that no task slips in */
     must(link_encode_report(link, 0, worker_outbox(daemon->core)));
 }
 
@@ -172,6 +225,8 @@ static void begin(struct daemon *daemon)
     list_init(&daemon->chores);
     trimmer_init(&daemon->trimmer, &daemon->loop.uv);
     uv_timer_init(&daemon->loop.uv, &daemon->timer);
+    uv_timer_init(&daemon->loop.uv, &daemon->drain_timer);
+    start_lookout(daemon);
     exchange_init(&daemon->exchange, &daemon->node, &transfer_events, NULL);
     uplink_start(&daemon->uplink, &daemon->node, &events);
 }
@@ -182,12 +237,14 @@ static void end(struct daemon *daemon)
     struct error reason;
     error_set(&reason, TREADLE_CANCELLED, "the worker has stopped");
     daemon->is_stopping = true;
+    uv_timer_stop(&daemon->drain_timer);
     trimmer_stop(&daemon->trimmer);
     uplink_stop(&daemon->uplink);
     exchange_stop_listening(&daemon->exchange);
     node_close_links(&daemon->node, &reason);
     children_stop(daemon);
     movers_stop(daemon);
+    lookout_stop(&daemon->lookout);
 
     exchange_free(&daemon->exchange);
     slabs_destroy_all(daemon);
@@ -201,11 +258,14 @@ bool daemon_run(struct daemon *daemon, struct error *err)
     if (!loop_init(&daemon->loop, daemon->settings->spin, flush, err))
         return false;
     begin(daemon);
-    if (stop_watcher_start(&daemon->stop, &daemon->loop.uv, &daemon->ending))
+    if (stop_watcher_start(&daemon->stop, &daemon->loop.uv, &daemon->ending)) {
+        daemon->stop.put_off = start_draining;
         uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
+    }
+    bool is_dismissed = worker_is_dismissed(daemon->core);
     end(daemon);
     loop_close(&daemon->loop);
     stop_watcher_free(&daemon->stop);
     *err = daemon->ending;
-    return daemon->stop.has_fired;
+    return daemon->stop.has_fired || is_dismissed;
 }

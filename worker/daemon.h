@@ -5,6 +5,7 @@
 #include "common/must.h"
 #include "proto/exchange.h"
 #include "proto/uplink.h"
+#include "worker/lookout.h"
 #include "worker/spill_store.h"
 
 /* As many as libuv has threads. */
@@ -42,13 +43,15 @@ struct daemon {
     struct list chores; /* that wait for a mover */
     bool has_problem;
     struct trimmer trimmer;
-    bool has_joined, is_stopping;
+    struct lookout lookout;
+    uv_timer_t drain_timer;
+    bool has_joined, is_draining, is_stopping;
     struct error ending;
 };
 
 /* ---- daemon.c ---- */
 
-/* True if it was stopped by a signal. The caller fills in the first four fields. */
+/* True if it was stopped by a signal, or dismissed. The caller fills in the first four fields. */
 bool daemon_run(struct daemon *daemon, struct error *err);
 
 /* Stamps the event with the time. `err` may be NULL for an event that carries no messages. */

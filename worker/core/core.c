@@ -108,6 +108,9 @@ static bool from_scheduler(void *context, const struct message *message, struct 
     case MSG_vacate:
         core->is_vacating = true;
         return true;
+    case MSG_dismiss:
+        core->is_dismissed = true;
+        return true;
     case MSG_ready:
         fetch_on_ready(core, &message->ready);
         return true;
@@ -216,6 +219,19 @@ struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uin
 const char *worker_problem(const struct worker_core *core)
 {
     return core->spill.problem.message;
+}
+
+bool worker_is_dismissed(const struct worker_core *core)
+{
+    return core->is_dismissed;
+}
+
+uint64_t worker_held_bytes(const struct worker_core *core)
+{
+    list_each(executor, &core->executors, struct executor, entry)
+        if (!executor->is_shell || executor->in_flight > 0)
+            return NEVER;
+    return core->usage.pool_bytes;
 }
 
 uint64_t worker_deadline(const struct worker_core *core)

@@ -123,5 +123,11 @@ struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uin
 /* Why it cannot spill, or "". */
 const char *worker_problem(const struct worker_core *core);
 
+/* Whether the scheduler has told it to exit. */
+bool worker_is_dismissed(const struct worker_core *core);
+
+/* The size of its pool, or NEVER while tasks or executors may hold more of the device than that. */
+uint64_t worker_held_bytes(const struct worker_core *core);
+
 /* When a turn must end even if nothing has happened, or NEVER. */
 uint64_t worker_deadline(const struct worker_core *core);

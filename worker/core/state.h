@@ -204,6 +204,7 @@ struct executor {
 struct worker_core {
     struct worker_options options;
     uint64_t now, deadline;
+    bool is_dismissed;
     struct decoder decoder;
     struct bytes outbox;
     VEC(struct worker_action) actions;

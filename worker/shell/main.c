@@ -1,4 +1,4 @@
-/* treadle-shell WORKER-PID, with a channel on its descriptors from 3 on. */
+/* treadle-shell WORKER-PID, with a channel on its descriptors from 3 on. SIGHUP ends it. */
 #include "common/map.h"
 #include "proto/code.h"
 #include "worker/channel.h"
@@ -178,7 +178,7 @@ static void read_signals(struct shell *shell)
     struct signalfd_siginfo signals[2];
     ssize_t size = read(shell->signals, signals, sizeof signals);
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *signals; i++)
-        shell->is_terminated |= signals[i].ssi_signo == SIGTERM;
+        shell->is_terminated |= signals[i].ssi_signo == SIGHUP;
     if (shell->is_terminated)
         family_stop(&shell->family, uv_hrtime());
 }
@@ -237,13 +237,15 @@ static bool adopt(struct shell *shell, int argc, char **argv, struct error *err)
 {
     sigset_t signals;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
     sigaddset(&signals, SIGCHLD);
-    sigprocmask(SIG_SETMASK, &signals, NULL);
+    sigset_t blocked = signals;
+    sigaddset(&blocked, SIGTERM); /* Slurm sends it to every process, and the worker then drains */
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
 
     closefrom(FIRST_CHANNEL_FD + CHANNEL_FD_COUNT); /* UCX's sockets are not close-on-exec */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
     if (argc != 2 || strtol(argv[1], NULL, 10) != getppid())
         return fail(err, TREADLE_INVALID, "this program is for treadle-worker to start");
     if (!channel_inherit(&shell->channel, err))
