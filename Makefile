@@ -149,6 +149,8 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.c.o $(call objects,te
                                  $(SCHEDULER) $(WORKER) $(COMMAND) $(SHARED)
 	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
 
+$(BUILD)/tests/worker_shell_test: $(call objects,tests/support/process.c) | $(BUILD)/bin/treadle-shell
+
 # The simulator is a test, and a program for long runs and for measuring.
 SIMULATOR := $(BUILD)/tests/simulate
 SIMULATOR_PARTS := $(filter-out %/main.c.o %_test.c.o,$(call objects,tests/simulator/*.c))

@@ -17,6 +17,7 @@ enum {
 };
 
 static struct worker_core *core;
+static bool is_gpu;
 static uint64_t now;
 static struct mailbox to_scheduler, control, work;
 static struct msg_usage usage;
@@ -138,9 +139,10 @@ static inline void destroy_slab(void)
 
 static inline void start_spilling_worker(uint64_t host_limit, uint64_t disk_limit)
 {
-    core = worker_core_create(&(struct worker_options){
-        "w0", "cpu", MEMORY_LIMIT, MEMORY_TIMEOUT, IDLE_TIMEOUT, .max_executors = 1,
-        .host_limit = host_limit, .disk_limit = disk_limit, .spill_dir = "/spill"});
+    core = worker_core_create(
+        &(struct worker_options){"w0", "cpu", MEMORY_LIMIT, MEMORY_TIMEOUT, IDLE_TIMEOUT,
+                                 .max_executors = 1, .is_gpu = is_gpu, .host_limit = host_limit,
+                                 .disk_limit = disk_limit, .spill_dir = "/spill"});
     now = SECOND;
     device_size = MEMORY_LIMIT;
     usage = (struct msg_usage){0};

@@ -1,0 +1,215 @@
+/* The worker's core: commands, time limits, and making way on a GPU. */
+#include "tests/unit/worker_steps.h"
+
+enum {
+    COMMAND = FUNCTION + 1
+};
+
+#define LIMIT (600 * SECOND)
+
+static void define_command(void)
+{
+    struct span context = {"context", 7};
+    struct code_hash hash = code_hash_of(context);
+    require(code_encode(&draft, &hash, context));
+    SCHEDULER_SAYS(function, COMMAND, "c", code_hash_span(&hash), .language = "shell");
+}
+
+static void start_cpu_worker(void)
+{
+    start_worker();
+    define_command();
+}
+
+static void start_gpu_worker(void)
+{
+    is_gpu = true;
+    start_cpu_worker();
+}
+
+static void assign_limited(uint64_t task, uint64_t function, uint64_t limit)
+{
+    SCHEDULER_SAYS(assign, task, task, function, .output_count = 1, .args = {&task, sizeof task},
+                   .time_limit = limit);
+}
+
+/* ---- Commands ---- */
+
+START_TEST(a_command_gets_no_memory_and_its_reports_are_passed_on)
+{
+    complete_fetch(announce(DATA, MIB));
+    SCHEDULER_SAYS(assign, A, A, COMMAND, .memory = 2 * MEMORY_LIMIT);
+    ck_assert_uint_eq(TAKE(&work, run)->size, 0);
+    assert_mail(&control, map_slab, 0);
+    claim(1);
+    EXECUTOR_SAYS(started, 1);
+    EXECUTOR_SAYS(printed, 1, {"hello", 5}, 7);
+    ck_assert_uint_eq(TAKE(&to_scheduler, started)->attempt, A);
+    const struct msg_printed *printed = TAKE(&to_scheduler, printed);
+    ck_assert(printed->attempt == A && printed->text.size == 5 && printed->skipped == 7);
+    ck_assert(!ACCEPTS(EXECUTOR_SENT, printed, 2));
+}
+END_TEST
+
+START_TEST(a_revoked_command_is_asked_to_stop_at_once)
+{
+    assign_limited(A, COMMAND, 0);
+    assign_limited(B, COMMAND, 0);
+    assert_mail(&work, run, 2);
+    claim(1);
+    SCHEDULER_SAYS(revoke, A);
+    ck_assert_uint_eq(TAKE(&control, stop)->ticket, 1);
+    pass_time(STOP_PATIENCE - 1);
+    EXECUTOR_SAYS(finished, OUTCOME_FAILED, .message = "it was stopped");
+    assert_ended(A, TREADLE_CANCELLED);
+    claim(2);
+    pass_time(LIMIT);
+    ck_assert(!was_killed);
+    assert_mail(&control, stop, 0);
+}
+END_TEST
+
+/* The executor may move on to the next just as it is being killed for the last. */
+START_TEST(a_command_that_has_started_never_runs_again)
+{
+    for (uint64_t task = A; task <= C; task += A)
+        assign_limited(task, COMMAND, 0);
+    claim(1);
+    SCHEDULER_SAYS(revoke, A);
+    pass_time(STOP_PATIENCE);
+    ck_assert(was_killed);
+    EXECUTOR_SAYS(finished, OUTCOME_FAILED);
+    claim(2);
+    reap_executor();
+    assert_ended(A, TREADLE_CANCELLED);
+    ck_assert_str_eq(assert_ended(B, TREADLE_FAILED), "it died");
+    assert_issued(C);
+    assert_mail(&work, run, 0);
+}
+END_TEST
+
+START_TEST(a_command_waits_for_the_end_of_one_that_it_needs)
+{
+    assign_limited(A, COMMAND, 0);
+    SCHEDULER_SAYS(assign, B, B, COMMAND, NUMBERS(A));
+    assert_mail(&work, run, 1);
+    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    assert_mail(&work, run, 2);
+}
+END_TEST
+
+/* ---- Time limits ---- */
+
+START_TEST(a_commands_time_counts_from_its_start)
+{
+    assign_limited(A, COMMAND, 0);
+    assign_limited(B, COMMAND, LIMIT);
+    claim(1);
+    pass_time(2 * LIMIT);
+    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    assert_ended(A, TREADLE_OK);
+    claim(2);
+    EXECUTOR_SAYS(started, 2);
+    ck_assert_uint_eq(worker_deadline(core), now + LIMIT);
+    pass_time(LIMIT - 1);
+    assert_mail(&control, stop, 0);
+    pass_time(1);
+    ck_assert_uint_eq(TAKE(&control, stop)->ticket, 2);
+    EXECUTOR_SAYS(finished, OUTCOME_FAILED, .message = "it was stopped");
+    ck_assert_str_eq(assert_ended(B, TREADLE_FAILED), "it ran past its time limit of 10 min");
+}
+END_TEST
+
+START_TEST(an_overdue_function_is_killed_with_no_bystander)
+{
+    assign(A, NO_NUMBERS);
+    assign_limited(B, FUNCTION, LIMIT);
+    assign(C, NO_NUMBERS);
+    assert_issued(A);
+    assert_mail(&work, run, 0);
+    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    assert_ended(A, TREADLE_OK);
+    assert_issued(B);
+    assert_mail(&work, run, 0);
+
+    pass_time(2 * LIMIT); /* the executor is slow to take it up */
+    claim(2);
+    ck_assert_uint_lt(worker_deadline(core), now + SECOND);
+    pass_time(worker_deadline(core) - now);
+    pass_time(LIMIT - 1);
+    ck_assert(!was_killed);
+    pass_time(1);
+    ck_assert(was_killed);
+    reap_executor();
+    ck_assert_str_eq(assert_ended(B, TREADLE_FAILED), "it ran past its time limit of 10 min");
+    assert_issued(C);
+}
+END_TEST
+
+/* ---- Making way ---- */
+
+static void leave_an_executor_and_an_empty_slab(void)
+{
+    assign(A, NO_NUMBERS);
+    assert_issued(A);
+    claim(1);
+    need(1, MIB);
+    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    assert_mail(&control, retire, 0);
+    ck_assert_uint_eq(worker_held_bytes(core), NEVER);
+}
+
+START_TEST(a_command_waits_until_the_gpu_has_been_cleared)
+{
+    leave_an_executor_and_an_empty_slab();
+    assign_limited(B, COMMAND, 0);
+    assert_mail(&control, retire, 1);
+    reap_executor();
+    ck_assert(!executor);
+    destroy_slab();
+    assert_issued(B);
+    ck_assert_uint_eq(usage.pool_bytes, 0);
+    ck_assert_uint_eq(worker_held_bytes(core), NEVER);
+    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    ck_assert_uint_eq(worker_held_bytes(core), 0);
+}
+END_TEST
+
+START_TEST(a_slab_with_data_stays_and_delays_no_command)
+{
+    complete_fetch(announce(DATA, MIB));
+    assign_limited(A, COMMAND, 0);
+    assert_issued(A);
+    ck_assert(!slab_to_destroy);
+}
+END_TEST
+
+START_TEST(a_worker_vacates_once_for_anothers_command)
+{
+    leave_an_executor_and_an_empty_slab();
+    SCHEDULER_SAYS(vacate, );
+    assert_mail(&control, retire, 1);
+    reap_executor();
+    destroy_slab();
+    assign(B, NO_NUMBERS);
+    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    assert_mail(&control, retire, 0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("worker_commands");
+    add_tests(suite, "cpu", start_cpu_worker, stop_worker,
+              TESTS(a_command_gets_no_memory_and_its_reports_are_passed_on,
+                    a_revoked_command_is_asked_to_stop_at_once,
+                    a_command_that_has_started_never_runs_again,
+                    a_command_waits_for_the_end_of_one_that_it_needs,
+                    a_commands_time_counts_from_its_start,
+                    an_overdue_function_is_killed_with_no_bystander));
+    add_tests(suite, "gpu", start_gpu_worker, stop_worker,
+              TESTS(a_command_waits_until_the_gpu_has_been_cleared,
+                    a_slab_with_data_stays_and_delays_no_command,
+                    a_worker_vacates_once_for_anothers_command));
+    return suite;
+}

@@ -1,0 +1,378 @@
+/* The shell executor, with real commands. The test plays its worker. */
+#include "proto/code.h"
+#include "tests/support/process.h"
+#include "tests/unit/mailbox.h"
+#include "worker/channel.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TEXTS(...) \
+    ((struct texts){(const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))})
+#define SH(script) .argv = TEXTS("sh", "-c", script)
+
+static struct channel channel;
+static pid_t shell;
+static struct bytes control, work, inbox, args;
+static struct mailbox reports;
+static uint64_t function, ticket;
+static char folder[PATH_MAX];
+
+/* Of the last command that was awaited */
+static struct bytes output;
+static uint64_t skipped, piece_count;
+
+static void define(const char *in_folder, struct texts environment, mode_t mask)
+{
+    struct bytes context = {0};
+    require(ENCODE(&context, context, in_folder, environment, mask));
+    struct code_hash hash = code_hash_of(bytes_span(&context));
+    require(code_encode(&control, &hash, bytes_span(&context)) &&
+            ENCODE(&control, function, ++function, "f", code_hash_span(&hash)));
+    bytes_free(&context);
+}
+
+static void start_shell_on(const char *device)
+{
+    struct error err;
+    require(channel_create(&channel, &err) && getcwd(folder, sizeof folder));
+    char parent[16];
+    snprintf(parent, sizeof parent, "%d", getpid());
+    if ((shell = fork()) == 0) {
+        int fds[] = {channel.fds.memory, channel.fds.bells[0], channel.fds.bells[1]};
+        for (int i = 0; i < CHANNEL_FD_COUNT; i++)
+            fds[i] = fcntl(fds[i], F_DUPFD, 100);
+        for (int i = 0; i < CHANNEL_FD_COUNT; i++)
+            dup2(fds[i], FIRST_CHANNEL_FD + i);
+        execl(built("bin/treadle-shell").text, "treadle-shell", parent, NULL);
+        _exit(EXIT_FAILURE);
+    }
+    require(ENCODE(&control, start_executor, device, "w0"));
+    define(folder, TEXTS("PATH=/usr/bin:/bin"), 022);
+}
+
+static void start_shell(void)
+{
+    setenv("HOSTNAME", "the-workers", true);
+    setenv("SLURM_JOB_ID", "2", true);
+    setenv("ONLY_THE_WORKERS", "1", true);
+    start_shell_on("GPU-1");
+}
+
+static void exchange(void)
+{
+    if (channel_write(&channel, CONTROL_PIPE, &control))
+        channel_write(&channel, WORK_PIPE, &work);
+    channel_read(&channel, REPORT_PIPE, &inbox);
+    struct span whole = whole_messages(&inbox);
+    require(bytes_append(&reports.unread, whole.data, whole.size));
+    bytes_consume(&inbox, whole.size);
+}
+
+static void await_exit(void)
+{
+    int status;
+    require(waitpid(shell, &status, 0) == shell);
+    ck_assert_int_eq(status, 0);
+    shell = 0;
+}
+
+static void stop_shell(void)
+{
+    require(ENCODE(&control, retire, ));
+    exchange();
+    if (shell)
+        await_exit();
+    channel_close(&channel);
+}
+
+static const struct message *next_report(void)
+{
+    const struct message *message;
+    for (exchange(); !(message = mail_take(&reports, ANY_MESSAGE)); exchange()) {
+        if (channel_arm(&channel, 1U << REPORT_PIPE))
+            poll(&(struct pollfd){channel_bell(&channel), POLLIN}, 1, -1);
+        channel_silence_bell(&channel);
+    }
+    return message;
+}
+
+#define ADD(...) require(ENCODE(&args, command, __VA_ARGS__))
+
+static void issue(void)
+{
+    require(ENCODE(&work, run, function, .args = bytes_span(&args)));
+    args.size = 0;
+    ticket++;
+}
+
+#define ISSUE(...) (ADD(__VA_ARGS__), issue())
+
+/* Why the oldest command has failed, or "". */
+static const char *await_end(void)
+{
+    output.size = skipped = piece_count = 0;
+    const struct message *message;
+    while ((message = next_report())->type != MSG_finished) {
+        if (message->type != MSG_printed)
+            continue;
+        ck_assert_uint_le(message->printed.text.size, LOG_LIMIT);
+        require(bytes_append(&output, message->printed.text.data, message->printed.text.size));
+        skipped += message->printed.skipped;
+        piece_count++;
+    }
+    require(bytes_append(&output, "", 1));
+    ck_assert_int_eq(message->finished.outcome == OUTCOME_FAILED, *message->finished.message != 0);
+    return message->finished.message;
+}
+
+#define FAILURE_OF(...) (ISSUE(__VA_ARGS__), await_end())
+
+static const char *await_output(void)
+{
+    ck_assert_str_eq(await_end(), "");
+    return output.data;
+}
+
+#define OUTPUT_OF(...) (ISSUE(__VA_ARGS__), await_output())
+
+static void assert_file(const char *path, const char *expected)
+{
+    char *text = read_file(path);
+    ck_assert_str_eq(text, expected);
+    free(text);
+}
+
+/* ---- Starting ---- */
+
+START_TEST(arguments_are_passed_as_they_are)
+{
+    ck_assert_str_eq(OUTPUT_OF(.argv = TEXTS("printf", "[%s]", "a b", "", "$HOME;*")),
+                     "[a b][][$HOME;*]");
+    ck_assert_str_eq(OUTPUT_OF(SH("echo 1; echo 2 >&2; echo 3 >/dev/stdout")), "1\n2\n3\n");
+}
+END_TEST
+
+START_TEST(the_submitters_folder_path_and_umask_count)
+{
+    char inner[PATH_MAX + 8];
+    snprintf(inner, sizeof inner, "%s/a b", folder);
+    require(mkdir(inner, 0700) == 0 && mkdir("a b/bin", 0700) == 0);
+    write_file("a b/bin/mine", "#!/bin/sh\numask; echo \"${PWD##*/}\"\n");
+    require(chmod("a b/bin/mine", 0700) == 0);
+    define(inner, TEXTS("PATH=bin"), 027);
+    ck_assert_str_eq(OUTPUT_OF(.argv = TEXTS("mine")), "0027\na b\n");
+    ck_assert_str_eq(FAILURE_OF(.argv = TEXTS("ls")), "cannot run ls: No such file or directory");
+}
+END_TEST
+
+START_TEST(the_environment_is_the_submitters_but_for_what_describes_the_worker)
+{
+    define("/",
+           TEXTS("A=context", "B=context", "HOSTNAME=login", "SLURM_JOB_ID=1", "SLURM_GPUS=8",
+                 "SLURM_CONF=mine", "CUDA_VISIBLE_DEVICES=5", "TREADLE_ATTEMPT=9"),
+           0);
+    ADD(.argv = TEXTS("false"), .variables = TEXTS("B=stage", "C=stage"), .try = 3);
+    const char *listing = OUTPUT_OF(.argv = TEXTS("/usr/bin/env"), .variables = TEXTS("C=a=b"));
+    static const char *const expected[] = {
+        "A=context\n",
+        "B=stage\n",
+        "C=a=b\n",
+        "HOSTNAME=the-workers\n",
+        "SLURM_JOB_ID=2\n",
+        "SLURM_CONF=mine\n",
+        "TREADLE_ATTEMPT=3\n",
+        "CUDA_VISIBLE_DEVICES=GPU-1\n",
+        "TREADLE_WORKER=w0\n",
+        "PWD=/\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        assert_contains(listing, expected[i]);
+    static const char *const absent[] = {"ONLY_THE",  "SLURM_GPUS", "=login",    "ID=1",
+                                         "DEVICES=5", "ATTEMPT=9",  "B=context", "C=stage"};
+    for (size_t i = 0; i < COUNT_OF(absent); i++)
+        ck_assert_msg(!strstr(listing, absent[i]), "%s is there", absent[i]);
+}
+END_TEST
+
+START_TEST(a_command_sees_only_its_gpus)
+{
+    const char *script = "echo \"${CUDA_VISIBLE_DEVICES-unset}\"";
+    ck_assert_str_eq(OUTPUT_OF(SH(script), .devices = TEXTS("GPU-1", "GPU-7")), "GPU-1,GPU-7\n");
+    ck_assert_str_eq(OUTPUT_OF(SH(script), .devices = TEXTS("cpu", "cpu")), "\n");
+    stop_shell();
+    start_shell_on("cpu");
+    ck_assert_str_eq(OUTPUT_OF(SH(script)), "\n");
+}
+END_TEST
+
+START_TEST(a_failure_is_described)
+{
+    ck_assert_str_eq(FAILURE_OF(SH("echo why; exit 3")), "exited with status 3");
+    ck_assert_str_eq(output.data, "why\n");
+    ck_assert_str_eq(FAILURE_OF(SH("ulimit -c 0; kill -SEGV $$")),
+                     "killed by SIGSEGV (Segmentation fault)");
+    ck_assert_str_eq(FAILURE_OF(SH("kill 0")), "killed by SIGTERM (Terminated)");
+    write_file("script", "");
+    ck_assert_str_eq(FAILURE_OF(.argv = TEXTS("./script")),
+                     "cannot run ./script: Permission denied");
+    ck_assert_str_eq(FAILURE_OF(SH(":"), .stderr_path = "script/log"),
+                     "cannot write to script/log: Not a directory");
+    ck_assert_str_eq(FAILURE_OF(.try = 1), "the command has no program");
+    define("/no/such", TEXTS("A=1"), 0);
+    ck_assert_str_eq(FAILURE_OF(SH(":")),
+                     "cannot enter folder /no/such: No such file or directory");
+}
+END_TEST
+
+START_TEST(a_ticket_that_was_taken_back_is_skipped)
+{
+    ISSUE(SH("touch ran"));
+    require(claim_ticket(channel_claims(&channel), ticket, BY_WORKER));
+    ISSUE(SH(":"));
+    ck_assert_uint_eq(next_report()->finished.outcome, OUTCOME_SKIPPED);
+    ck_assert_uint_eq(next_report()->started.attempt, ticket);
+    await_output();
+    ck_assert_int_ne(access("ran", F_OK), 0);
+}
+END_TEST
+
+/* ---- Output ---- */
+
+START_TEST(output_comes_while_the_command_runs)
+{
+    require(mkfifo("gate", 0600) == 0);
+    ISSUE(SH("echo early; cat gate"));
+    ck_assert_int_eq(next_report()->type, MSG_started);
+    ck_assert(span_equal(next_report()->printed.text, (struct span){"early\n", 6}));
+    write_file("gate", "late");
+    ck_assert_str_eq(await_output(), "late");
+}
+END_TEST
+
+START_TEST(of_a_flood_only_the_end_is_kept)
+{
+    OUTPUT_OF(SH("head -c 200000000 /dev/zero; seq 100000"));
+    uint64_t duration = reports.message.finished.duration;
+    ck_assert_uint_le(piece_count, duration / (100 * MILLISECOND) + 1);
+    ck_assert_uint_eq(skipped + output.size - 1, 200000000 + 588895);
+    const char *end = output.data + output.size - 1;
+    ck_assert_str_eq(end - 13, "99999\n100000\n");
+    ck_assert_mem_eq(end - LOG_LIMIT, "78\n89079\n", 9);
+}
+END_TEST
+
+START_TEST(output_files_are_written_whole_and_added_to_on_a_retry)
+{
+    const char *script = "echo out; echo err >&2; echo out";
+    write_file("both", "stale");
+    ck_assert_str_eq(OUTPUT_OF(SH(script), .stdout_path = "both", .stderr_path = "./both"), "");
+    assert_file("both", "out\nerr\nout\n");
+    ck_assert_str_eq(OUTPUT_OF(SH(script), .stderr_path = "both", .try = 2), "out\nout\n");
+    assert_file("both", "out\nerr\nout\nerr\n");
+
+    struct stat file;
+    OUTPUT_OF(SH("seq 100000"), .stdout_path = "new//folder/log");
+    require(stat("new/folder/log", &file) == 0);
+    ck_assert_int_eq(file.st_size, 588895);
+    ck_assert_uint_eq(file.st_mode & 0777, 0644);
+}
+END_TEST
+
+START_TEST(nothing_is_lost_while_the_worker_does_not_read)
+{
+    for (int i = 0; i < 12; i++)
+        ISSUE(SH("head -c 60000 /dev/zero; echo >>ran"));
+    exchange();
+    struct stat file;
+    eventually(stat("ran", &file) == 0 && file.st_size > (off_t)(RING_SIZE / 60000));
+    for (int i = 0; i < 12; i++) {
+        await_output();
+        ck_assert_uint_eq(output.size, 60001);
+    }
+}
+END_TEST
+
+/* ---- Ending ---- */
+
+/* A child, one that is deaf to SIGTERM, and a deaf orphan in a session of its own. */
+#define BROOD                                                                            \
+    "sleep 600 & echo $! >a; (trap '' TERM; exec sh -c 'echo $$ >b; exec sleep 600') & " \
+    "(trap '' TERM; setsid sh -c 'echo $$ >c; exec sleep 600' &); "                      \
+    "until [ -s b ] && [ -s c ]; do sleep 0.01; done; "
+
+static void assert_brood_has_gone(void)
+{
+    for (char name[] = "a"; *name <= 'c'; name[0]++) {
+        char *pid = read_file(name);
+        ck_assert_msg(has_ended((pid_t)strtol(pid, NULL, 10)), "%s is still there", name);
+        free(pid);
+    }
+}
+
+static void start_brood(void)
+{
+    ISSUE(SH("trap 'echo goodbye; exit 0' TERM; " BROOD "echo ready; wait"));
+    while (next_report()->type != MSG_printed)
+        continue;
+}
+
+START_TEST(what_a_command_leaves_behind_is_ended)
+{
+    OUTPUT_OF(SH(BROOD));
+    assert_brood_has_gone();
+}
+END_TEST
+
+START_TEST(a_stopped_command_fails_with_its_last_words)
+{
+    start_brood();
+    require(ENCODE(&control, stop, ticket));
+    ck_assert_str_eq(await_end(), "it was stopped");
+    ck_assert_str_eq(output.data, "goodbye\n");
+    assert_brood_has_gone();
+
+    require(mkfifo("gate", 0600) == 0);
+    ISSUE(SH("cat gate"));
+    ck_assert_int_eq(next_report()->type, MSG_started);
+    require(ENCODE(&control, stop, ticket - 1)); /* too late for the one, and not for the other */
+    exchange();
+    kill(shell, SIGTERM);
+    write_file("gate", "unharmed");
+    ck_assert_str_eq(await_output(), "unharmed");
+}
+END_TEST
+
+START_TEST(a_hangup_ends_the_command_and_starts_no_other)
+{
+    start_brood();
+    ISSUE(SH("touch ran"));
+    exchange();
+    kill(shell, SIGHUP);
+    await_exit();
+    assert_brood_has_gone();
+    ck_assert(!is_claimed(channel_claims(&channel), ticket));
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("worker_shell");
+    add_tests(suite, "worker_shell", start_shell, stop_shell,
+              TESTS(arguments_are_passed_as_they_are, the_submitters_folder_path_and_umask_count,
+                    the_environment_is_the_submitters_but_for_what_describes_the_worker,
+                    a_command_sees_only_its_gpus, a_failure_is_described,
+                    a_ticket_that_was_taken_back_is_skipped, output_comes_while_the_command_runs,
+                    of_a_flood_only_the_end_is_kept,
+                    output_files_are_written_whole_and_added_to_on_a_retry,
+                    nothing_is_lost_while_the_worker_does_not_read,
+                    what_a_command_leaves_behind_is_ended,
+                    a_stopped_command_fails_with_its_last_words,
+                    a_hangup_ends_the_command_and_starts_no_other));
+    return suite;
+}
