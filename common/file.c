@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,4 +53,30 @@ bool file_write_all(int fd, struct span contents)
             return false;
     }
     return true;
+}
+
+void file_make_folders(const char *path, mode_t mode)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(folder, mode);
+    }
+}
+
+bool file_replace(const char *path, struct span contents, mode_t mode, struct error *err)
+{
+    char draft[PATH_MAX + 32];
+    snprintf(draft, sizeof draft, "%.*s.treadle-XXXXXX", (int)(basename(path) - path), path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(err, "cannot write %s", path);
+    (void)fchmod(fd, mode); /* not every file system has modes */
+    bool ok = (file_write_all(fd, contents) && fsync(fd) == 0 && rename(draft, path) == 0) ||
+              fail_errno(err, "cannot write %s", path);
+    close(fd);
+    if (!ok)
+        unlink(draft);
+    return ok;
 }

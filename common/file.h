@@ -3,6 +3,8 @@
 #include "common/bytes.h"
 #include "common/error.h"
 
+#include <sys/types.h>
+
 /*
  * Reads a whole file, or pipe, into the empty `contents`, which the caller frees on success. One of
  * more than `limit` bytes is refused. Errors name the path.
@@ -11,3 +13,9 @@ bool file_read(const char *path, size_t limit, struct bytes *contents, struct er
 
 /* Writes all of `contents` to a blocking descriptor. On failure errno says why. */
 bool file_write_all(int fd, struct span contents);
+
+/* Makes the missing folders above `path`. A failure shows when the file is opened. */
+void file_make_folders(const char *path, mode_t mode);
+
+/* Writes a file under another name and renames it, so that no one ever reads a part of it. */
+bool file_replace(const char *path, struct span contents, mode_t mode, struct error *err);

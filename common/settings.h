@@ -62,6 +62,7 @@ struct settings {
     struct amount host_limit, disk_limit;
     struct amount foreign_limit;
     char *spill_dir;
+    char *nvrtc_library, *kernel_cache;
     char *resources; /* to be read with resources_next() */
 };
 

@@ -251,6 +251,12 @@ const struct setting setting_table[] = {
      "what is free at start."},
     {"spill-dir", PROGRAM_WORKER, &folder_type, FIELD(spill_dir), "",
      "A folder on a local disk, for what is spilled. By default, $TMPDIR, else /var/tmp."},
+    {"nvrtc-library", PROGRAM_WORKER, &path_type, FIELD(nvrtc_library), "",
+     "The libnvrtc that compiles kernels. By default, the loader's, else that of $CUDA_HOME, "
+     "$CONDA_PREFIX or /usr/local/cuda."},
+    {"kernel-cache", PROGRAM_WORKER, &folder_type, FIELD(kernel_cache), "",
+     "The folder for compiled kernels. By default, treadle/kernels in $XDG_CACHE_HOME, else in "
+     "~/.cache."},
     {"memory-timeout", PROGRAM_WORKER, &time_type, FIELD(memory_timeout), "10s",
      "How long work waits for room in a full pool, with nothing moving, before it fails."},
     {"idle-timeout", PROGRAM_WORKER, &time_type, FIELD(idle_timeout), "60s",

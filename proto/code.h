@@ -11,7 +11,7 @@
 /* What the code of a function in the language "c" is. That of a "shell" is always a `context`. */
 enum code_form {
     FORM_PLUGIN = 0,
-    FORM_KERNEL = 1,   /* CUDA source */
+    FORM_KERNEL = 1,   /* a `kernel`, with CUDA source */
     FORM_BUILT_IN = 2, /* a `context`, for a function of the executor's own */
 };
 

@@ -35,6 +35,15 @@
     X("cuStreamCreate", stream_create, PFN_cuStreamCreate_v2000)                          \
     X("cuStreamDestroy", stream_destroy, PFN_cuStreamDestroy_v4000)                       \
     X("cuStreamSynchronize", stream_wait, PFN_cuStreamSynchronize_v2000)                  \
+    X("cuDriverGetVersion", driver_version, PFN_cuDriverGetVersion_v2020)                 \
+    X("cuCtxGetDevice", context_device, PFN_cuCtxGetDevice_v2000)                         \
+    X("cuDeviceGetAttribute", device_attribute, PFN_cuDeviceGetAttribute_v2000)           \
+    X("cuModuleLoadData", module_load, PFN_cuModuleLoadData_v2000)                        \
+    X("cuModuleGetFunction", module_function, PFN_cuModuleGetFunction_v2000)              \
+    X("cuFuncGetAttribute", function_attribute, PFN_cuFuncGetAttribute_v2020)             \
+    X("cuFuncSetAttribute", function_set_attribute, PFN_cuFuncSetAttribute_v9000)         \
+    X("cuLaunchKernel", launch, PFN_cuLaunchKernel_v4000)                                 \
+    X("cuMemsetD8Async", fill, PFN_cuMemsetD8Async_v3020)                                 \
     X("cuEventCreate", event_create, PFN_cuEventCreate_v2000)                             \
     X("cuEventDestroy", event_destroy, PFN_cuEventDestroy_v4000)                          \
     X("cuEventRecord", event_record, PFN_cuEventRecord_v2000)                             \

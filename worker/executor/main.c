@@ -6,6 +6,11 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+static void carry_on(int signal_number)
+{
+    (void)signal_number;
+}
+
 static bool adopt(struct executor *executor, int argc, char **argv, struct error *err)
 {
     /* UCX's sockets are not close-on-exec. Held open here, they would hide the worker's death. */
@@ -13,6 +18,9 @@ static bool adopt(struct executor *executor, int argc, char **argv, struct error
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (argc != 2 || strtol(argv[1], NULL, 10) != getppid())
         return fail(err, TREADLE_INVALID, "this program is for treadle-worker to start");
+    /* Slurm sends it to every process, and the worker then drains. Children would inherit SIG_IGN.
+     */
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = carry_on, .sa_flags = SA_RESTART}, NULL);
     prctl(PR_SET_TIMERSLACK, MICROSECOND);
     setvbuf(stdout, NULL, _IOLBF, 0); /* what a task printed should survive its crash */
     return channel_inherit(&executor->channel, err);
