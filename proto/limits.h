@@ -71,6 +71,11 @@ enum {
 };
 #define PEER_ID_LIMIT ((uint64_t)1 << (64 - LOCAL_ID_BITS))
 
+static inline uint64_t id_for(uint64_t owner, uint64_t local_part)
+{
+    return owner << LOCAL_ID_BITS | local_part;
+}
+
 static inline uint64_t owner_of_id(uint64_t id)
 {
     return id >> LOCAL_ID_BITS;

@@ -54,7 +54,7 @@ static struct connection *create_connection(struct server *server, const struct 
 {
     static const struct session_events session_events = {transmit, deliver};
     do
-        server->last_id = server->last_id % (PEER_ID_LIMIT - 1) + 1;
+        server->last_id = server->last_id % (SESSION_ID_LIMIT - 1) + 1;
     while (map_get(&server->connections, server->last_id));
 
     struct scheduler_event arrival = {
@@ -249,8 +249,16 @@ void server_init(struct server *server, struct node *node, const struct msg_welc
 {
     const struct settings *settings = node->settings;
     *server = (struct server){.node = node, .cluster = *cluster, .deadline = NEVER};
+    struct timespec date;
+    clock_gettime(CLOCK_REALTIME, &date);
     server->core = scheduler_create(&(struct scheduler_options){
-        node->epoch, settings->client_grace, settings->worker_grace, .slice = 0});
+        .epoch = node->epoch,
+        .client_grace = settings->client_grace,
+        .worker_grace = settings->worker_grace,
+        .lineage_limit = amount_of(settings->lineage_limit, uv_get_total_memory()),
+        .history_limit = amount_of(settings->history_limit, uv_get_total_memory()),
+        .date_offset = date.tv_sec * SECOND + date.tv_nsec - uv_hrtime(),
+    });
     list_init(&server->to_flush);
     list_init(&server->relays);
     trimmer_init(&server->trimmer, &node->loop->uv);

@@ -1,4 +1,4 @@
-#include "scheduler/core/internal.h"
+#include "scheduler/core/jobs.h"
 
 /* Above these bits an attempt's id holds the epoch, so that a restart never reuses one. */
 enum {
@@ -33,9 +33,27 @@ static void note_draining(struct attempt *attempt, const struct buffer *last_use
     holder->draining_client = attempt->task->client->peer.id;
 }
 
-static void send_assignment(struct scheduler *scheduler, struct attempt *attempt)
+/* A command's arguments end with what only the scheduler knows. */
+static void complete_command(const struct scheduler *scheduler, const struct attempt *attempt,
+                             struct bytes *args)
+{
+    const char *devices[GANG_LIMIT];
+    size_t count = attempt->gang ? attempt->gang->members.count : 0;
+    for (size_t i = 0; i < count; i++)
+        devices[i] = worker_by_id(scheduler, attempt->gang->members.items[i])->device_id;
+    must(bytes_append(args, attempt->task->args.data, attempt->task->args.size) &&
+         ENCODE(args, command, .try = attempt->task->tries + 1, .devices = {devices, count}));
+}
+
+void attempt_send(struct scheduler *scheduler, struct attempt *attempt)
 {
     const struct task *task = attempt->task;
+    struct bytes command = {0};
+    if (runs_command(task))
+        complete_command(scheduler, attempt, &command);
+    if (attempt->worker->drops.count > 0 && task->was_placed)
+        worker_send_news(attempt->worker); /* the drop of its earlier outputs must come first */
+
     must(vec_reserve(&scheduler->scratch, 2 * (size_t)task->input_count + 1));
     uint64_t *inputs = scheduler->scratch.items;
     uint64_t *last_uses = inputs + task->input_count;
@@ -51,7 +69,9 @@ static void send_assignment(struct scheduler *scheduler, struct attempt *attempt
     function_ship(scheduler, task->function, attempt->worker);
     SEND(scheduler, &attempt->worker->peer, assign, attempt->id, task->id,
          task->function->definition.message.id, {inputs, task->input_count}, task->output_count,
-         task->args, {last_uses, last_use_count}, task->memory, attempt->share % WHOLE_SHARE);
+         command.size ? bytes_span(&command) : task->args, {last_uses, last_use_count},
+         task->memory, attempt->share % WHOLE_SHARE, task->time_limit);
+    bytes_free(&command);
 }
 
 static void charge(struct scheduler *scheduler, struct client *client, uint64_t time)
@@ -129,7 +149,10 @@ void attempt_start(struct scheduler *scheduler, struct task *task, struct worker
     task->attempt = attempt;
     if (task->missing == 0)
         attempt_enable(scheduler, attempt);
-    send_assignment(scheduler, attempt);
+    if (task->kind->gpus)
+        gang_form(scheduler, attempt);
+    else
+        attempt_send(scheduler, attempt);
     for (uint32_t i = task->output_count; i-- > 0;)
         tell_consumers(scheduler, &task->outputs[i], worker);
 }
@@ -145,11 +168,20 @@ void attempt_enable(struct scheduler *scheduler, struct attempt *attempt)
         if (is_last_use(&attempt->task->inputs[i]))
             note_draining(attempt, attempt->task->inputs[i].buffer);
 
-    if (is_pinned(attempt->kind) || attempt->task->recalls == RECALL_LIMIT)
+    if (!runs_command(attempt->task)) /* only a command's start is reported */
+        step_on_started(scheduler, attempt);
+    if (is_pinned(attempt->kind) || attempt->kind->gpus || attempt->task->recalls == RECALL_LIMIT)
         return;
     list_push_back(&worker->movable, &attempt->movable_entry);
     worker->movable_count++;
     victim_add(scheduler, worker);
+}
+
+void attempt_note_start(struct attempt *attempt)
+{
+    attempt->task->tries += !attempt->has_started;
+    attempt->has_started = true;
+    attempt_settle(attempt);
 }
 
 void attempt_settle(struct attempt *attempt)
@@ -160,6 +192,31 @@ void attempt_settle(struct attempt *attempt)
 
 /* ---- Ending ---- */
 
+/* Those that had run ahead would hold on to their place, which the producer may need. */
+void consumers_hold_back(struct scheduler *scheduler, struct buffer *buffer)
+{
+    list_each(edge, &buffer->consumers, struct edge, entry) {
+        struct task *consumer = edge->consumer;
+        consumer->missing += !edge->is_missing;
+        consumer->unplaced += !edge->is_unplaced;
+        edge->is_missing = edge->is_unplaced = true;
+        if (consumer->queue)
+            dequeue(scheduler, consumer);
+        if (consumer->attempt)
+            attempt_retract(scheduler, consumer->attempt);
+    }
+}
+
+static void take_back(struct scheduler *scheduler, struct task *task)
+{
+    task->was_placed = true;
+    step_on_taken_back(scheduler, task);
+    for (uint32_t i = 0; i < task->output_count; i++) {
+        buffer_describe(&task->outputs[i], 0, (struct span){0}, (struct span){0});
+        consumers_hold_back(scheduler, &task->outputs[i]);
+    }
+}
+
 /* The record stays, and counts as load, until the worker says that the attempt has stopped. */
 void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
 {
@@ -169,9 +226,16 @@ void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
     attempt->task = NULL;
 }
 
-/* Returns its task, or NULL if it was revoked. */
-static struct task *attempt_remove(struct scheduler *scheduler, struct attempt *attempt,
-                                   uint64_t duration)
+void attempt_retract(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct task *task = attempt->task;
+    attempt_revoke(scheduler, attempt);
+    attempt->is_retracted = true;
+    task->state = TASK_RETRACTED;
+    take_back(scheduler, task);
+}
+
+struct task *attempt_remove(struct scheduler *scheduler, struct attempt *attempt, uint64_t duration)
 {
     struct worker *worker = attempt->worker;
     worker->attempt_count--;
@@ -192,6 +256,8 @@ static struct task *attempt_remove(struct scheduler *scheduler, struct attempt *
     struct task *task = attempt->task;
     if (task)
         task->attempt = NULL;
+    if (attempt->gang)
+        gang_disband(scheduler, attempt->gang);
     kind_release(attempt->kind);
     attempt_settle(attempt);
     id_map_remove(&scheduler->attempts, attempt->id);
@@ -213,81 +279,23 @@ struct attempt *attempt_of(const struct scheduler *scheduler, const struct worke
     return NULL;
 }
 
-bool attempt_output(struct scheduler *scheduler, struct worker *worker,
-                    const struct msg_output *output, struct error *err)
-{
-    struct attempt *attempt = attempt_of(scheduler, worker, output->attempt, err);
-    if (!attempt || !buffer_check_description(output->size, output->layout, output->value, err))
-        return false;
-    if (output->index >= attempt->output_count)
-        return fail(err, TREADLE_PROTOCOL, "the task has no output %lu", output->index);
-    if (attempt->task)
-        buffer_describe(&attempt->task->outputs[output->index], output->size, output->layout,
-                        output->value);
-    return true;
-}
-
-/* Whether it ran ahead behind a task that has failed since, and has yet to hear of that. */
-static bool follows_failure(const struct task *task)
-{
-    for (uint32_t i = 0; i < task->input_count; i++) {
-        const struct buffer *input = task->inputs[i].buffer;
-        if (input->state == BUFFER_PENDING && !input->task->attempt)
-            return true;
-    }
-    return false;
-}
-
-bool attempt_end(struct scheduler *scheduler, struct worker *worker, const struct msg_ended *ended,
-                 struct error *err)
-{
-    struct attempt *attempt = attempt_of(scheduler, worker, ended->attempt, err);
-    if (!attempt)
-        return false;
-    bool succeeded = ended->status == TREADLE_OK;
-    for (uint32_t i = 0; attempt->task && !attempt->can_start && i < attempt->task->input_count;
-         i++)
-        consumer_tell(scheduler, &attempt->task->inputs[i], FRONT);
-    if (succeeded && attempt->task && !attempt->can_start && !follows_failure(attempt->task))
-        return fail(err, TREADLE_PROTOCOL, "a task has finished before its inputs");
-    if (succeeded && !(attempt->task && attempt->can_start)) /* the revocation comes too late */
-        for (uint32_t i = 0; i < attempt->output_count; i++)
-            worker_drop_later(scheduler, worker, attempt->first_output + i);
-
-    uint64_t duration = min_u64(ended->duration, 86400 * SECOND);
-    worker->last_progress = scheduler->now;
-    if (!succeeded && attempt->task && ended->footprint > worker->memory_limit &&
-        ended->footprint <= scheduler->largest_limit) {
-        attempt->task->footprint = ended->footprint;
-        placement_consider(scheduler, attempt_withdraw(scheduler, attempt), FRONT);
-        return true;
-    }
-    struct task *task = attempt_remove(scheduler, attempt, duration);
-    if (task && succeeded && task->missing == 0) {
-        learn_from_task(task, duration);
-        for (uint32_t i = 0; i < task->output_count; i++)
-            replica_add(&task->outputs[i], worker, true);
-        task_succeed(scheduler, task);
-    } else if (task && !succeeded) {
-        task_fail(scheduler, task, worker, failure_status(ended->status), "%s", ended->message);
-    }
-    return true;
-}
-
 struct task *attempt_withdraw(struct scheduler *scheduler, struct attempt *attempt)
 {
+    const struct buffer *output =
+        attempt->is_retracted ? id_map_get(&scheduler->buffers, attempt->first_output) : NULL;
     struct task *task = attempt_remove(scheduler, attempt, 0);
-    if (!task)
-        return NULL;
-    task->state = TASK_WAITING;
-    for (uint32_t i = 0; i < task->output_count; i++) {
-        buffer_describe(&task->outputs[i], 0, (struct span){0}, (struct span){0});
-        list_each(edge, &task->outputs[i].consumers, struct edge, entry) {
-            edge->consumer->unplaced += !edge->is_unplaced;
-            edge->is_unplaced = true;
-            if (edge->consumer->queue)
-                dequeue(scheduler, edge->consumer);
-        }
-    }
+    if (task)
+        take_back(scheduler, task);
+    else if (output && output->task->state == TASK_RETRACTED)
+        task = output->task;
+    if (task)
+        task->state = TASK_WAITING;
     return task;
+}
+
+void attempt_requeue(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct task *task = attempt_withdraw(scheduler, attempt);
+    if (task)
+        placement_consider(scheduler, task, FRONT);
 }

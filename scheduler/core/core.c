@@ -1,5 +1,5 @@
 /* Turns events into calls on the other files of the core. */
-#include "scheduler/core/internal.h"
+#include "scheduler/core/jobs.h"
 
 enum {
     USUAL_SLICE = 4096
@@ -27,6 +27,9 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
     list_init(&scheduler->shared);
     list_init(&scheduler->waking);
     list_init(&scheduler->victims);
+    list_init(&scheduler->unavailable);
+    list_init(&scheduler->gathering);
+    history_init(&scheduler->history);
     scheduler->smallest_limit = UINT64_MAX;
     scheduler->steal_at = NEVER;
     return scheduler;
@@ -34,6 +37,7 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
 
 void scheduler_destroy(struct scheduler *scheduler)
 {
+    history_free(scheduler);
     for (size_t cursor = 0; scheduler->peers.count > 0;)
         peer_remove(scheduler, map_any(&scheduler->peers, &cursor));
     clients_clear_away(scheduler, SIZE_MAX);
@@ -53,6 +57,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     vec_free(&scheduler->refusers);
     decoder_free(&scheduler->decoder);
     decoder_free(&scheduler->needs_decoder);
+    decoder_free(&scheduler->job_decoder);
     free(scheduler);
 }
 
@@ -66,6 +71,17 @@ static void cancel(struct scheduler *scheduler, struct client *client, uint64_t 
     const struct attempt *attempt = buffer->task->attempt;
     task_fail(scheduler, buffer->task, attempt ? attempt->worker : NULL, TREADLE_CANCELLED,
               "cancelled by its client");
+}
+
+static void drain(struct scheduler *scheduler, struct client *client,
+                  const struct msg_drain *request)
+{
+    struct asker asker = {client->peer.id, request->request};
+    struct worker *worker = worker_by_name(scheduler, request->worker);
+    if (worker)
+        worker_drain(scheduler, worker, &asker);
+    else
+        refuse(scheduler, asker, TREADLE_NOT_FOUND, "no worker is named '%s'", request->worker);
 }
 
 static bool from_client(struct scheduler *scheduler, struct client *client,
@@ -96,8 +112,11 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
     case MSG_inspect:
         inspect(scheduler, client, message->inspect.request);
         return true;
+    case MSG_drain:
+        drain(scheduler, client, &message->drain);
+        return true;
     default:
-        return message_unexpected(message, err);
+        return job_on_message(scheduler, client, message, err);
     }
 }
 
@@ -107,10 +126,17 @@ static bool from_worker(struct scheduler *scheduler, struct worker *worker,
     switch (message->type) {
     case MSG_join:
         return worker_join(scheduler, worker, &message->join, err);
+    case MSG_started:
+    case MSG_printed:
     case MSG_output:
-        return attempt_output(scheduler, worker, &message->output, err);
     case MSG_ended:
-        return attempt_end(scheduler, worker, &message->ended, err);
+        return attempt_on_report(scheduler, worker, message, err);
+    case MSG_pause:
+        worker_pause(scheduler, worker, message->pause.reason);
+        return true;
+    case MSG_drain:
+        worker_drain(scheduler, worker, NULL);
+        return true;
     case MSG_fetched:
         replica_fetched(scheduler, worker, &message->fetched);
         return true;
@@ -162,7 +188,11 @@ static void end_turn(struct scheduler *scheduler)
     clients_clear_away(scheduler, scheduler->options.slice);
     consumers_tell_more(scheduler);
     failures_spread(scheduler, scheduler->options.slice);
+    stages_run(scheduler, scheduler->options.slice);
+    history_trim(scheduler);
+    availability_run(scheduler);
     spreads_run(scheduler);
+    gangs_run(scheduler);
     dispatch_run(scheduler);
 }
 
@@ -212,10 +242,11 @@ bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action 
 uint64_t scheduler_deadline(const struct scheduler *scheduler)
 {
     if (!list_is_empty(&scheduler->doomed) || !list_is_empty(&scheduler->leaving) ||
-        !list_is_empty(&scheduler->audiences))
+        !list_is_empty(&scheduler->audiences) || !list_is_empty(&scheduler->history.due))
         return scheduler->now;
     const struct heap_entry *spread = heap_top(&scheduler->spreads);
     uint64_t deadline = min_u64(scheduler->steal_at, spread ? spread->key : NEVER);
+    deadline = min_u64(deadline, availability_deadline(scheduler));
     list_each(peer, &scheduler->away, struct peer, away_entry)
         deadline = min_u64(deadline, peer->away_until);
     return deadline;

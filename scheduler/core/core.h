@@ -9,10 +9,15 @@
 
 struct scheduler;
 
+/* The ids above are those of jobs, each of which is a client with no session. */
+#define SESSION_ID_LIMIT (PEER_ID_LIMIT / 2)
+
 struct scheduler_options {
     uint64_t epoch;
     uint64_t client_grace, worker_grace;
     size_t slice; /* how many tasks of a huge graph one turn deals with; 0 for the usual */
+    uint64_t lineage_limit, history_limit;
+    uint64_t date_offset; /* added to an event's time, it gives nanoseconds since 1970 */
 };
 
 struct scheduler_event {
@@ -25,7 +30,7 @@ struct scheduler_event {
         TURN_ENDED, /* no more events for now, or the deadline has come: place tasks */
     } kind;
     uint64_t now;
-    uint64_t peer; /* not 0, below PEER_ID_LIMIT, and not that of another session */
+    uint64_t peer; /* not 0, below SESSION_ID_LIMIT, and not that of another session */
     enum program role;
     const char *name;
     struct span messages;

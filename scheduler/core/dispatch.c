@@ -73,15 +73,20 @@ static bool is_busy_enough(const struct task *task, const struct worker *worker)
     return growth > 0 && worker->promised_bytes + growth > worker->memory_limit / 64;
 }
 
-bool is_admissible(const struct task *task, const struct worker *worker)
+bool is_admissible(const struct scheduler *scheduler, const struct task *task,
+                   const struct worker *worker)
 {
+    const struct kind *kind = task->kind;
     return !task->client->peer.has_left && task->footprint <= worker->memory_limit &&
-           obstacle_to(task->kind, worker, NULL) == NO_OBSTACLE && memory_allows(task, worker);
+           is_welcome(kind, worker) && !worker->gang &&
+           obstacle_to(kind, worker, NULL) == NO_OBSTACLE && memory_allows(task, worker) &&
+           (!kind->gpus || gang_size_around(scheduler, kind, worker) == kind->gpus);
 }
 
 static bool is_open(const struct worker *worker)
 {
-    return !is_away(worker) && !worker->recalled_for && worker->attempt_count < QUEUE_LENGTH;
+    return !is_away(worker) && !worker->recalled_for && !worker->gang &&
+           worker->attempt_count < QUEUE_LENGTH;
 }
 
 static bool has_short_queue(const struct worker *worker)
@@ -95,10 +100,12 @@ bool has_room_for(const struct scheduler *scheduler, const struct task *task,
     uint64_t share = share_on(task->kind, worker);
     if (worker->attempt_count == 0 || is_stuck(worker))
         return true;
-    if (is_busy_enough(task, worker))
+    if (is_busy_enough(task, worker) || task->kind->gpus)
         return false;
     if (task->missing == 0 && worker->busy_share + share <= WHOLE_SHARE)
         return true;
+    if (task->runs_once) /* if the worker were lost, it would fail without having had its turn */
+        return false;
 
     /* One more may always wait there while its inputs are made, fetched or read back. */
     bool has_inputs_to_await = task->missing > 0 || task->footprint > task->memory;
@@ -121,14 +128,15 @@ static bool goes_before(const struct task *a, const struct task *b)
     return (a->missing > 0) != (b->missing > 0) ? a->missing > 0 : a->place < b->place;
 }
 
-static struct task *best_of(const struct list *queues, struct worker *worker, struct task *best)
+static struct task *best_of(const struct scheduler *scheduler, const struct list *queues,
+                            struct worker *worker, struct task *best)
 {
     list_each(queue, queues, struct queue, entry) {
         struct task *task = queue_first(queue);
         prefetch_task(task);
         if (best && !goes_before(task, best))
             continue;
-        if (is_admissible(task, worker))
+        if (is_admissible(scheduler, task, worker))
             best = task;
         else
             worker->has_refused = true;
@@ -143,7 +151,8 @@ static struct task *next_task_for(struct scheduler *scheduler, struct worker *wo
     if (!is_open(worker))
         return NULL;
     worker->has_refused = false;
-    struct task *task = best_of(&scheduler->shared, worker, best_of(&worker->queues, worker, NULL));
+    struct task *task = best_of(scheduler, &worker->queues, worker, NULL);
+    task = best_of(scheduler, &scheduler->shared, worker, task);
     if (task && !has_room_for(scheduler, task, worker)) {
         worker->has_refused |= is_busy_enough(task, worker);
         return NULL;

@@ -1,12 +1,25 @@
 #include "common/units.h"
 #include "scheduler/core/internal.h"
 
-#include <stdio.h>
-
 /* How far upstream the reason for waiting is looked for. */
 enum {
     UPSTREAM_LIMIT = 100000
 };
+
+FILE *text_open(char *text, size_t capacity)
+{
+    text[0] = text[capacity - 1] = '\0';
+    FILE *out = fmemopen(text, capacity - 1, "w");
+    must(out != NULL);
+    return out;
+}
+
+static void explain_unavailable(FILE *out, const struct worker *worker)
+{
+    fprintf(out, "waits for a worker that takes tasks; %s is %s: ", worker->peer.name,
+            worker->availability.is_draining ? "draining" : "paused");
+    availability_explain(out, worker);
+}
 
 /* Of the workers, the one that comes nearest to running the task says most. */
 static void explain_queued(FILE *out, const struct scheduler *scheduler, const struct task *task)
@@ -15,11 +28,15 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
     const struct worker *nearest = NULL;
     const struct resource *resource = NULL;
     enum obstacle least = WRONG_NAME;
-    bool has_memory = false;
+    bool has_memory = false, is_wanted = false;
+    size_t gang_size = 0;
     list_each(worker, &scheduler->workers, struct worker, entry) {
         const struct resource *wanted = NULL;
         enum obstacle obstacle = obstacle_to(kind, worker, &wanted);
-        has_memory |= is_admissible(task, worker);
+        has_memory |= is_admissible(scheduler, task, worker) || worker->gang;
+        is_wanted |= obstacle == NO_OBSTACLE && is_welcome(kind, worker);
+        if (kind->gpus && obstacle == NO_OBSTACLE)
+            gang_size = max_u64(gang_size, gang_size_around(scheduler, kind, worker));
         if (!nearest || obstacle > least) {
             nearest = worker;
             least = obstacle;
@@ -37,6 +54,11 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
     else if (resource)
         fprintf(out, "waits for %lu of the resource '%s', which %s", resource->amount,
                 resource->name, least == LACKS_RESOURCE ? "no worker offers" : "other tasks hold");
+    else if (!is_wanted)
+        explain_unavailable(out, nearest);
+    else if (gang_size < kind->gpus)
+        fprintf(out, "waits for %lu GPUs on one host; the most that are to be had is %zu",
+                kind->gpus, gang_size);
     else if (!has_memory)
         fprintf(out, "waits for memory: worker %s holds %s, and has a limit of %s",
                 nearest->peer.name, format_size(nearest->stored_bytes).text,
@@ -47,14 +69,21 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
         fprintf(out, "waits its turn: the workers that could run it are busy");
 }
 
-static void explain_assigned(FILE *out, const struct worker *worker)
+static void explain_assigned(FILE *out, const struct attempt *attempt)
 {
+    const struct worker *worker = attempt->worker;
     const char *name = worker->peer.name;
     if (is_away(worker))
         fprintf(out, "is on worker %s, which has disconnected", name);
     else if (is_stuck(worker))
         fprintf(out, "waits for memory on worker %s%s%s", name, *worker->problem ? ": " : "",
                 worker->problem);
+    else if (attempt->gang && !list_is_empty(&attempt->gang->entry))
+        fprintf(out, "waits for the %lu GPUs that it holds on %s to finish other tasks",
+                attempt->kind->gpus, worker->host);
+    else if (runs_command(attempt->task))
+        fprintf(out, "%s on worker %s", attempt->has_started ? "is running" : "is next in line",
+                name);
     else
         fprintf(out, "is running or about to run on worker %s", name);
 }
@@ -66,9 +95,8 @@ static void name_task(FILE *out, const struct task *task)
     fprintf(out, task->function ? "(#%lu) " : "#%lu ", local_part_of_id(task->id));
 }
 
-static void explain_task(FILE *out, const struct scheduler *scheduler, const struct task *task)
+void explain_progress(FILE *out, const struct scheduler *scheduler, const struct task *task)
 {
-    name_task(out, task);
     if (task->outputs->failure)
         fprintf(out, "has failed: %s", task->outputs->failure->message);
     else if (!task->function)
@@ -76,7 +104,9 @@ static void explain_task(FILE *out, const struct scheduler *scheduler, const str
     else if (task->missing > 0)
         fprintf(out, "waits for %u of its inputs", task->missing);
     else if (task->attempt)
-        explain_assigned(out, task->attempt->worker);
+        explain_assigned(out, task->attempt);
+    else if (!task->queue)
+        fprintf(out, "is being taken back from a worker");
     else
         explain_queued(out, scheduler, task);
 }
@@ -105,10 +135,12 @@ static void explain_buffer(FILE *out, const struct scheduler *scheduler,
     const struct task *cause = buffer->task;
     for (size_t steps = 0; steps < UPSTREAM_LIMIT && first_awaited(cause); steps++)
         cause = first_awaited(cause);
-    explain_task(out, scheduler, buffer->task);
+    name_task(out, buffer->task);
+    explain_progress(out, scheduler, buffer->task);
     if (cause != buffer->task) {
         fprintf(out, "; upstream, ");
-        explain_task(out, scheduler, cause);
+        name_task(out, cause);
+        explain_progress(out, scheduler, cause);
     }
 }
 
@@ -118,12 +150,11 @@ bool explain(struct scheduler *scheduler, struct client *client, const struct ms
     const struct buffer *buffer = held_buffer(scheduler, client, request->buffer);
     if (!buffer)
         return fail(err, TREADLE_PROTOCOL, "only a buffer of the client's can be explained");
-    char text[INLINE_LIMIT] = "";
-    FILE *out = fmemopen(text, sizeof text - 1, "w");
-    must(out != NULL);
+    char text[INLINE_LIMIT];
+    FILE *out = text_open(text, sizeof text);
     explain_buffer(out, scheduler, buffer);
     fclose(out);
-    SEND(scheduler, &client->peer, ready, request->request, strlen(text),
-         .value = {text, strlen(text)});
+    answer(scheduler, (struct asker){client->peer.id, request->request},
+           (struct span){text, strlen(text)});
     return true;
 }

@@ -13,6 +13,15 @@ bool code_add(struct scheduler *scheduler, struct client *client, const struct m
     return true;
 }
 
+static void add(struct scheduler *scheduler, struct client *client, struct definition definition)
+{
+    struct function *function = NEW(struct function);
+    function->definition = definition;
+    function->is_command = is_command(&definition.message);
+    list_push_back(&client->functions, &function->entry);
+    must(map_put(&scheduler->functions, definition.message.id, function));
+}
+
 bool function_define(struct scheduler *scheduler, struct client *client,
                      const struct msg_function *message, struct error *err)
 {
@@ -20,11 +29,24 @@ bool function_define(struct scheduler *scheduler, struct client *client,
     if (!client_claim_ids(client, message->id, 1, err) ||
         !definition_init(&definition, &scheduler->codes, message, err))
         return false;
-    struct function *function = NEW(struct function);
-    function->definition = definition;
-    list_push_back(&client->functions, &function->entry);
-    must(map_put(&scheduler->functions, message->id, function));
+    add(scheduler, client, definition);
     return true;
+}
+
+void functions_copy(struct scheduler *scheduler, const struct client *from, struct client *to)
+{
+    vec_each(code, &from->codes) {
+        (*code)->users++;
+        must(vec_push(&to->codes, *code));
+    }
+    list_each(function, &from->functions, struct function, entry) {
+        struct msg_function message = function->definition.message;
+        message.id = id_for(to->peer.id, local_part_of_id(message.id));
+        struct definition definition;
+        struct error err;
+        must(definition_init(&definition, &scheduler->codes, &message, &err));
+        add(scheduler, to, definition);
+    }
 }
 
 /* A worker keeps code for as long as it has a function in it. */
@@ -50,7 +72,7 @@ void function_ship(struct scheduler *scheduler, struct function *function, struc
     must(map_put(&worker->functions, definition->message.id, function));
 }
 
-void functions_remove(struct scheduler *scheduler, struct client *client)
+void functions_unship(struct scheduler *scheduler, struct client *client)
 {
     list_each(function, &client->functions, struct function, entry) {
         uint64_t id = function->definition.message.id;
@@ -59,7 +81,14 @@ void functions_remove(struct scheduler *scheduler, struct client *client)
             if (map_remove(&worker->functions, id))
                 SEND(scheduler, &worker->peer, forget_function, id);
         }
-        map_remove(&scheduler->functions, id);
+    }
+}
+
+void functions_remove(struct scheduler *scheduler, struct client *client)
+{
+    functions_unship(scheduler, client);
+    list_each(function, &client->functions, struct function, entry) {
+        map_remove(&scheduler->functions, function->definition.message.id);
         kind_release(function->last_kind);
         definition_free(&function->definition);
         free(function);

@@ -2,7 +2,7 @@
  * A buffer is collected once it has an outcome, its client has released it, it has no alias, and no
  * unfinished task reads it. A task's record lasts until all its outputs are collected.
  */
-#include "scheduler/core/internal.h"
+#include "scheduler/core/jobs.h"
 
 /* ---- Collecting ---- */
 
@@ -62,6 +62,7 @@ static void disconnect_input(struct scheduler *scheduler, struct edge *edge)
 
 void task_conclude(struct scheduler *scheduler, struct task *task)
 {
+    step_on_concluded(scheduler, task);
     for (uint32_t i = 0; i < min_u64(task->input_count, 4); i++)
         prefetch(task->inputs[i].buffer, sizeof(struct buffer));
     for (uint32_t i = 0; i < task->input_count; i++)
@@ -118,7 +119,9 @@ void task_succeed(struct scheduler *scheduler, struct task *task)
     for (uint32_t i = 0; i < task->output_count; i++) {
         struct buffer *buffer = &task->outputs[i];
         buffer->state = BUFFER_READY;
-        if (buffer->is_held)
+        if (task->replicas > 1 && !buffer_is_inline(buffer))
+            replicas_top_up(scheduler, buffer);
+        else if (buffer->is_held)
             buffer_announce(scheduler, buffer, &task->client->peer, buffer_id(buffer));
         if (!list_is_empty(&buffer->consumers))
             buffer_forecast(scheduler, buffer);
@@ -191,13 +194,20 @@ static void connect_inputs(struct scheduler *scheduler, struct task *task, struc
         placement_pull(scheduler, task, site);
 }
 
-static bool check_submit(const struct scheduler *scheduler, const struct client *client,
-                         const struct msg_submit *submit, struct error *err)
+bool submit_check_limits(const struct msg_submit *submit, struct error *err)
 {
     if (submit->output_count == 0 || submit->output_count > OUTPUT_LIMIT ||
         submit->inputs.count > INPUT_LIMIT || submit->args.size > ARGS_LIMIT ||
-        submit->memory > ALLOCATION_LIMIT)
+        submit->memory > ALLOCATION_LIMIT || submit->retries > RETRY_LIMIT)
         return fail(err, TREADLE_PROTOCOL, "a task's inputs, outputs or arguments break a limit");
+    return true;
+}
+
+static bool check_submit(const struct scheduler *scheduler, const struct client *client,
+                         const struct msg_submit *submit, struct error *err)
+{
+    if (!submit_check_limits(submit, err))
+        return false;
     if (owner_of_id(submit->function) != client->peer.id ||
         !map_get(&scheduler->functions, submit->function))
         return fail(err, TREADLE_PROTOCOL, "a task's function has not been defined");
@@ -205,6 +215,24 @@ static bool check_submit(const struct scheduler *scheduler, const struct client 
         if (!held_buffer(scheduler, client, submit->inputs.items[i]))
             return fail(err, TREADLE_PROTOCOL, "a task's input is not a buffer of its client's");
     return true;
+}
+
+struct task *task_add(struct scheduler *scheduler, struct client *client, struct kind *kind,
+                      const struct msg_submit *submit)
+{
+    struct task *task = task_create(scheduler, client, submit->task, submit->output_count);
+    task->function = map_get(&scheduler->functions, submit->function);
+    task->kind = kind;
+    task->args = must_copy(submit->args);
+    task->priority = (int32_t)submit->priority;
+    task->footprint = task->memory = submit->memory;
+    task->retries = submit->retries;
+    task->time_limit = submit->time_limit;
+    task->runs_once = submit->runs_once;
+    connect_inputs(scheduler, task, submit->inputs);
+    if (placement_check_size(scheduler, task))
+        placement_consider(scheduler, task, BACK);
+    return task;
 }
 
 bool task_submit(struct scheduler *scheduler, struct client *client,
@@ -215,19 +243,7 @@ bool task_submit(struct scheduler *scheduler, struct client *client,
         return false;
     struct function *function = map_get(&scheduler->functions, submit->function);
     struct kind *kind = kind_for(scheduler, client, function, submit, err);
-    if (!kind)
-        return false;
-
-    struct task *task = task_create(scheduler, client, submit->task, submit->output_count);
-    task->function = function;
-    task->kind = kind;
-    task->args = must_copy(submit->args);
-    task->priority = (int32_t)submit->priority;
-    task->footprint = task->memory = submit->memory;
-    connect_inputs(scheduler, task, submit->inputs);
-    if (placement_check_size(scheduler, task))
-        placement_consider(scheduler, task, BACK);
-    return true;
+    return kind && task_add(scheduler, client, kind, submit);
 }
 
 bool task_put(struct scheduler *scheduler, struct client *client, const struct msg_put *put,
@@ -239,6 +255,7 @@ bool task_put(struct scheduler *scheduler, struct client *client, const struct m
 
     struct task *task = task_create(scheduler, client, put->buffer, 1);
     struct worker *worker = *put->worker ? worker_by_name(scheduler, put->worker) : NULL;
+    task->replicas = min_u64(put->replicas, REPLICA_LIMIT);
     buffer_describe(task->outputs, put->size, put->layout, put->value);
     if (*put->worker && !worker)
         task_fail(scheduler, task, NULL, TREADLE_NOT_FOUND, "no worker is named '%s'", put->worker);

@@ -54,6 +54,13 @@ void inspect(struct scheduler *scheduler, struct client *client, uint64_t reques
     list_each(worker, &scheduler->workers, struct worker, entry) {
         if (is_away(worker))
             continue;
+        char reason[512];
+        FILE *out = text_open(reason, sizeof reason);
+        availability_explain(out, worker);
+        fclose(out);
+        const char *state = is_available(worker)               ? "ready"
+                            : worker->availability.is_draining ? "draining"
+                                                               : "paused";
         SEND(scheduler, &client->peer, worker_info, .name = worker->peer.name,
              .device = worker->device, .address = worker->address, .is_gpu = worker->is_gpu,
              .memory_limit = worker->memory_limit, .pool_bytes = worker->usage.pool_bytes,
@@ -61,7 +68,7 @@ void inspect(struct scheduler *scheduler, struct client *client, uint64_t reques
              .buffer_count = worker->replica_count, .buffer_bytes = worker->usage.buffer_bytes,
              .task_count = worker->attempt_count, .peak_bytes = worker->usage.peak_bytes,
              .host_bytes = worker->usage.host_bytes, .disk_bytes = worker->usage.disk_bytes,
-             .problem = worker->problem);
+             .problem = worker->problem, .host = worker->host, .state = state, .reason = reason);
         describe_links(scheduler, client, &worker->peer);
     }
     map_each(peer, &scheduler->peers, struct peer)

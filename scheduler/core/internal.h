@@ -3,6 +3,8 @@
 
 #include "scheduler/core/state.h"
 
+#include <stdio.h>
+
 /* Of a queue. */
 enum end {
     FRONT,
@@ -11,6 +13,7 @@ enum end {
 
 /* ---- peers.c: who is connected ---- */
 
+struct client *client_create(struct scheduler *, uint64_t id, const char *name);
 bool peer_arrive(struct scheduler *, const struct scheduler_event *event, struct error *err);
 void peer_disconnect(struct scheduler *, struct peer *peer);
 void peer_reconnect(struct scheduler *, struct peer *peer);
@@ -24,9 +27,17 @@ bool worker_join(struct scheduler *, struct worker *worker, const struct msg_joi
 struct worker *worker_by_id(const struct scheduler *, uint64_t id);
 struct worker *worker_by_name(const struct scheduler *, const char *name);
 
+/* NULL unless it still has its session. */
+struct client *client_by_id(const struct scheduler *, uint64_t id);
+
 /* The peer's outbox, which is then due to be sent. */
 struct bytes *outbox_of(struct scheduler *, struct peer *peer);
 #define SEND(scheduler, peer, ...) must(ENCODE(outbox_of(scheduler, peer), __VA_ARGS__))
+
+/* A request is answered as a buffer would be. */
+void answer(struct scheduler *, struct asker asker, struct span value);
+void refuse(struct scheduler *, struct asker asker, treadle_status status, const char *format, ...)
+    PRINTF_LIKE(4);
 
 /* Checks that `count` ids from `id` are the client's own and new, and takes note of them. */
 bool client_claim_ids(struct client *client, uint64_t id, uint64_t count, struct error *err);
@@ -39,6 +50,10 @@ bool function_define(struct scheduler *, struct client *client, const struct msg
                      struct error *err);
 /* Sends a worker the function, and its code, unless it has them. */
 void function_ship(struct scheduler *, struct function *function, struct worker *worker);
+/* Gives `to` all that `from` has, under the same local ids. */
+void functions_copy(struct scheduler *, const struct client *from, struct client *to);
+/* Has the workers forget them. They must have no attempts. */
+void functions_unship(struct scheduler *, struct client *client);
 void functions_remove(struct scheduler *, struct client *client);
 
 /* ---- kinds.c: what tasks need, and what workers offer ---- */
@@ -46,6 +61,7 @@ void functions_remove(struct scheduler *, struct client *client);
 /* Finds or creates it, and takes a reference. */
 struct kind *kind_for(struct scheduler *, struct client *client, struct function *function,
                       const struct msg_submit *submit, struct error *err);
+bool needs_check(struct scheduler *, struct span needs, bool lacks_cpu_version, struct error *err);
 /* Accepts NULL. */
 void kind_release(struct kind *kind);
 /* Those that attempts still hold outlive their client. */
@@ -76,6 +92,17 @@ static inline bool can_run(const struct task *task, const struct worker *worker)
            obstacle_to(task->kind, worker, NULL) >= RESOURCE_IN_USE;
 }
 
+static inline bool can_wait_at(const struct task *task, const struct worker *worker)
+{
+    return can_run(task, worker) && is_welcome(task->kind, worker);
+}
+
+/* A task that has failed goes back there only if that worker has since succeeded at something. */
+static inline bool shuns(const struct task *task, const struct worker *worker)
+{
+    return task->avoided == worker->peer.id && worker->availability.failure_streak > 0;
+}
+
 static inline uint64_t share_on(const struct kind *kind, const struct worker *worker)
 {
     return kind->share ? kind->share : worker->default_share;
@@ -85,6 +112,11 @@ static inline uint64_t share_on(const struct kind *kind, const struct worker *wo
 
 bool task_submit(struct scheduler *, struct client *client, const struct msg_submit *submit,
                  struct error *err);
+/* Whether its numbers are within the limits. */
+bool submit_check_limits(const struct msg_submit *submit, struct error *err);
+/* Adds a task that is known to make sense, and takes over the reference to its kind. */
+struct task *task_add(struct scheduler *, struct client *client, struct kind *kind,
+                      const struct msg_submit *submit);
 bool task_put(struct scheduler *, struct client *client, const struct msg_put *put,
               struct error *err);
 /* Publishes the outputs as they have been described. */
@@ -146,6 +178,13 @@ struct replica *replica_on(const struct buffer *buffer, const struct worker *wor
 void replica_provide(struct scheduler *, struct buffer *buffer, struct worker *worker);
 void replica_fetched(struct scheduler *, struct worker *worker, const struct msg_fetched *fetched);
 void replica_spoiled(struct scheduler *, struct worker *worker, const struct msg_spoiled *spoiled);
+/* How many it has or is getting, on workers that are not draining. */
+size_t replicas_lasting(const struct buffer *buffer);
+/* Has one more worker fetch it. False if there is none that could. */
+bool replica_add_spare(struct scheduler *, struct buffer *buffer);
+/* Gives a put the replicas that it has asked for, and announces it once none is on its way. */
+void replicas_top_up(struct scheduler *, struct buffer *buffer);
+void replica_drop(struct scheduler *, struct replica *replica);
 void replicas_drop(struct scheduler *, struct buffer *buffer);
 void replicas_lose(struct scheduler *, struct worker *worker);
 
@@ -181,14 +220,51 @@ void attempt_enable(struct scheduler *, struct attempt *attempt);
 /* It is not to be recalled again. */
 void attempt_settle(struct attempt *attempt);
 void attempt_revoke(struct scheduler *, struct attempt *attempt);
-bool attempt_output(struct scheduler *, struct worker *worker, const struct msg_output *output,
-                    struct error *err);
-bool attempt_end(struct scheduler *, struct worker *worker, const struct msg_ended *ended,
-                 struct error *err);
+/* The same, but its task is placed again afterwards. */
+void attempt_retract(struct scheduler *, struct attempt *attempt);
+void attempt_send(struct scheduler *, struct attempt *attempt);
+/* Counts it as a try of its task's, once. */
+void attempt_note_start(struct attempt *attempt);
+/* Returns its task, or NULL if it was revoked. */
+struct task *attempt_remove(struct scheduler *, struct attempt *attempt, uint64_t duration);
 struct attempt *attempt_of(const struct scheduler *, const struct worker *worker, uint64_t id,
                            struct error *err);
 /* Forgets an attempt that will not run. Returns its task, waiting again, unless it was revoked. */
 struct task *attempt_withdraw(struct scheduler *, struct attempt *attempt);
+/* The same, and places the task again. */
+void attempt_requeue(struct scheduler *, struct attempt *attempt);
+/* No attempt is making the buffer after all, so its consumers cannot run ahead. */
+void consumers_hold_back(struct scheduler *, struct buffer *buffer);
+
+/* ---- reports.c: what workers say of attempts ---- */
+
+bool attempt_on_report(struct scheduler *, struct worker *worker, const struct message *message,
+                       struct error *err);
+
+/* ---- gangs.c: attempts that take several GPUs ---- */
+
+/* How many workers, `leader` included, could be held with it now; at most the kind's number. */
+size_t gang_size_around(const struct scheduler *, const struct kind *kind,
+                        const struct worker *leader);
+void gang_form(struct scheduler *, struct attempt *attempt);
+void gang_disband(struct scheduler *, struct gang *gang);
+/* Sends those that have gathered, and gives up those that never will. */
+void gangs_run(struct scheduler *);
+
+/* ---- availability.c: workers that are paused or draining ---- */
+
+void worker_pause(struct scheduler *, struct worker *worker, const char *reason);
+/* Notes how a task has ended on it. */
+void worker_judge(struct scheduler *, struct worker *worker, const struct task *task,
+                  bool succeeded);
+/* A worker that asks for itself has no `asker`. */
+void worker_drain(struct scheduler *, struct worker *worker, const struct asker *asker);
+/* Answers those who have waited for it to leave. */
+void availability_end(struct scheduler *, struct worker *worker);
+void availability_run(struct scheduler *);
+uint64_t availability_deadline(const struct scheduler *);
+/* Writes why it is not available. */
+void availability_explain(FILE *out, const struct worker *worker);
 
 /* ---- estimates.c: times and sizes, as learned ---- */
 
@@ -221,12 +297,18 @@ struct task *queue_spare(const struct queue *queue);
 
 /* ---- placement.c: which queue a task waits in ---- */
 
+/* Takes every task out of its queues, to the front of `tasks`. */
+void placement_empty_queues(struct scheduler *, struct worker *worker, struct list *tasks);
+/* Considers each, from the first, for the front of a queue. */
+void placement_consider_all(struct scheduler *, struct list *tasks);
 /* Queues a task, if its inputs now allow it. */
 void placement_consider(struct scheduler *, struct task *task, enum end end);
 /* Fails a task if it is too large for every worker that could otherwise run it. */
 bool placement_check_size(struct scheduler *, struct task *task);
 /* Hurries along what else `consumer` needs, since one of its inputs is made on `worker`. */
 void placement_pull(struct scheduler *, struct task *consumer, struct worker *worker);
+/* A worker that lacks the buffer and has room, or else the largest; NULL if there is none. */
+struct worker *placement_keeper(struct scheduler *, const struct buffer *buffer);
 /* Names the worker that is to take a put: an empty one if `worker` is NULL, once there is any. */
 void placement_put(struct scheduler *, struct task *put, struct worker *worker);
 
@@ -236,7 +318,7 @@ void placement_put(struct scheduler *, struct task *put, struct worker *worker);
 void worker_wake(struct scheduler *, struct worker *worker);
 void worker_forget(struct worker *worker);
 /* Whether its resources and memory allow the task now, and whether its queue does. */
-bool is_admissible(const struct task *task, const struct worker *worker);
+bool is_admissible(const struct scheduler *, const struct task *task, const struct worker *worker);
 bool has_room_for(const struct scheduler *, const struct task *task, const struct worker *worker);
 void dispatch_run(struct scheduler *);
 
@@ -247,6 +329,8 @@ void victim_add(struct scheduler *, struct worker *worker);
 struct task *steal_queued(struct scheduler *, struct worker *thief, const struct task *rival);
 /* Asks some worker for attempts that would finish sooner on `thief`. */
 bool steal_assigned(struct scheduler *, struct worker *thief);
+/* Asks for all that it has not started. */
+void recall_all(struct scheduler *, struct worker *worker);
 /* Takes back a queue that has turned out to be far longer than it seemed. */
 void steal_misjudged(struct scheduler *, struct worker *worker);
 bool steal_on_recalled(struct scheduler *, struct worker *victim, struct numbers attempts,
@@ -259,3 +343,7 @@ void link_reports_remove(struct scheduler *, struct peer *peer);
 void inspect(struct scheduler *, struct client *client, uint64_t request);
 bool explain(struct scheduler *, struct client *client, const struct msg_explain *request,
              struct error *err);
+/* What an unfinished task waits for, as the rest of a sentence. */
+void explain_progress(FILE *out, const struct scheduler *, const struct task *task);
+/* A stream that writes into `text`, which always ends with a NUL. */
+FILE *text_open(char *text, size_t capacity);

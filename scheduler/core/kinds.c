@@ -94,13 +94,16 @@ static bool read_needs(struct scheduler *scheduler, struct kind *kind, struct er
     if (encoded.size > 0 && !message_decode(&scheduler->needs_decoder, &encoded, &message, err))
         return false;
     const struct msg_needs *needs = &message.needs;
+    bool needs_gpu = kind->lacks_cpu_version || needs->gpus > 0;
     if (message.type != MSG_needs || needs->device > TREADLE_CPU_WORKER ||
         needs->share > WHOLE_SHARE || needs->workers.count > WORKER_LIST_LIMIT ||
-        (kind->lacks_cpu_version && needs->device == TREADLE_CPU_WORKER))
+        needs->gpus > GANG_LIMIT || (needs_gpu && needs->device == TREADLE_CPU_WORKER))
         return fail(err, TREADLE_PROTOCOL, "a task's needs make no sense");
 
-    kind->device = kind->lacks_cpu_version ? TREADLE_GPU_WORKER : (treadle_device)needs->device;
+    kind->gpus = needs->gpus > 1 ? needs->gpus : 0;
+    kind->device = needs_gpu ? TREADLE_GPU_WORKER : (treadle_device)needs->device;
     kind->share = needs->share ? max_u64(needs->share, WHOLE_SHARE / CONCURRENCY_LIMIT) : 0;
+    kind->share = kind->gpus ? WHOLE_SHARE : kind->share;
     for (size_t i = 0; i < needs->workers.count; i++)
         must(vec_push(&kind->workers, must_copy_text(needs->workers.items[i])));
     return resources_read(&kind->resources, needs->resources, needs->amounts, err);
@@ -115,6 +118,17 @@ static void destroy(struct kind *kind)
     heap_free(&kind->shared.ranked);
     span_free(kind->key);
     free(kind);
+}
+
+bool needs_check(struct scheduler *scheduler, struct span needs, bool lacks_cpu_version,
+                 struct error *err)
+{
+    struct kind *kind = NEW(struct kind);
+    kind->key = must_copy(needs);
+    kind->lacks_cpu_version = lacks_cpu_version;
+    bool is_valid = read_needs(scheduler, kind, err);
+    destroy(kind);
+    return is_valid;
 }
 
 static struct kind *find_or_create(struct scheduler *scheduler, struct client *client,

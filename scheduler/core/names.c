@@ -33,9 +33,8 @@ void alias_remove(struct scheduler *scheduler, struct alias *alias)
 static void refuse_unknown(struct scheduler *scheduler, struct client *client, uint64_t request,
                            const char *name)
 {
-    struct error why;
-    error_set(&why, TREADLE_NOT_FOUND, "no buffer is named '%s'", name);
-    SEND(scheduler, &client->peer, failed, request, why.status, .message = why.message);
+    refuse(scheduler, (struct asker){client->peer.id, request}, TREADLE_NOT_FOUND,
+           "no buffer is named '%s'", name);
 }
 
 bool name_publish(struct scheduler *scheduler, struct client *client,

@@ -27,11 +27,37 @@ struct worker *worker_by_name(const struct scheduler *scheduler, const char *nam
 
 struct bytes *outbox_of(struct scheduler *scheduler, struct peer *peer)
 {
-    if (peer->has_left)
+    if (peer->has_left || peer->id >= SESSION_ID_LIMIT)
         peer->outbox.size = 0;
     else if (list_is_empty(&peer->outbox_entry))
         list_push_back(&scheduler->senders, &peer->outbox_entry);
     return &peer->outbox;
+}
+
+struct client *client_by_id(const struct scheduler *scheduler, uint64_t id)
+{
+    struct peer *peer = map_get(&scheduler->peers, id);
+    return peer && peer->role == PROGRAM_CLIENT ? CONTAINER_OF(peer, struct client, peer) : NULL;
+}
+
+void answer(struct scheduler *scheduler, struct asker asker, struct span value)
+{
+    struct client *client = client_by_id(scheduler, asker.client);
+    if (client)
+        SEND(scheduler, &client->peer, ready, asker.request, value.size, .value = value);
+}
+
+void refuse(struct scheduler *scheduler, struct asker asker, treadle_status status,
+            const char *format, ...)
+{
+    struct error why;
+    va_list arguments;
+    va_start(arguments, format);
+    error_vset(&why, status, format, arguments);
+    va_end(arguments);
+    struct client *client = client_by_id(scheduler, asker.client);
+    if (client)
+        SEND(scheduler, &client->peer, failed, asker.request, status, .message = why.message);
 }
 
 bool client_claim_ids(struct client *client, uint64_t id, uint64_t count, struct error *err)
@@ -46,17 +72,28 @@ bool client_claim_ids(struct client *client, uint64_t id, uint64_t count, struct
 
 /* ---- Coming ---- */
 
-static struct peer *create_client(void)
+static void peer_init(struct scheduler *scheduler, struct peer *peer, uint64_t id,
+                      enum program role, const char *name)
 {
-    struct client *client = NEW(struct client);
-    list_init(&client->tasks);
-    list_init(&client->functions);
-    return &client->peer;
+    *peer = (struct peer){.id = id, .role = role, .name = must_copy_text(name)};
+    list_init(&peer->outbox_entry);
+    list_init(&peer->away_entry);
+    must(map_put(&scheduler->peers, id, peer));
 }
 
-static struct peer *create_worker(void)
+struct client *client_create(struct scheduler *scheduler, uint64_t id, const char *name)
+{
+    struct client *client = NEW(struct client);
+    peer_init(scheduler, &client->peer, id, PROGRAM_CLIENT, name);
+    list_init(&client->tasks);
+    list_init(&client->functions);
+    return client;
+}
+
+static void worker_create(struct scheduler *scheduler, uint64_t id, const char *name)
 {
     struct worker *worker = NEW(struct worker);
+    peer_init(scheduler, &worker->peer, id, PROGRAM_WORKER, name);
     list_init(&worker->entry);
     list_init(&worker->replicas);
     list_init(&worker->attempts);
@@ -65,22 +102,19 @@ static struct peer *create_worker(void)
     list_init(&worker->waking_entry);
     list_init(&worker->victim_entry);
     list_init(&worker->put_entry);
+    list_init(&worker->availability.entry);
     worker->problem = must_copy_text("");
-    return &worker->peer;
 }
 
 bool peer_arrive(struct scheduler *scheduler, const struct scheduler_event *event,
                  struct error *err)
 {
-    if (event->role != PROGRAM_CLIENT && event->role != PROGRAM_WORKER)
+    if (event->role == PROGRAM_CLIENT)
+        client_create(scheduler, event->peer, event->name);
+    else if (event->role == PROGRAM_WORKER)
+        worker_create(scheduler, event->peer, event->name);
+    else
         return fail(err, TREADLE_UNSUPPORTED, "only clients and workers can connect");
-
-    struct peer *peer = event->role == PROGRAM_CLIENT ? create_client() : create_worker();
-    *peer = (struct peer){.id = event->peer, .role = event->role};
-    peer->name = must_copy_text(event->name);
-    list_init(&peer->outbox_entry);
-    list_init(&peer->away_entry);
-    must(map_put(&scheduler->peers, peer->id, peer));
     return true;
 }
 
@@ -99,6 +133,8 @@ bool worker_join(struct scheduler *scheduler, struct worker *worker, const struc
         peer_remove(scheduler, &namesake->peer);
 
     worker->device = must_copy_text(join->device);
+    worker->device_id = must_copy_text(join->device_id);
+    worker->host = must_copy_text(join->host);
     worker->address = must_copy_text(join->address);
     worker->is_gpu = join->is_gpu;
     worker->memory_limit = join->memory_limit;
@@ -165,23 +201,22 @@ static void take_back_everything(struct scheduler *scheduler, struct worker *wor
     struct list orphans;
     list_init(&orphans);
     list_each(attempt, &worker->attempts, struct attempt, entry) {
+        if (attempt->task && attempt->task->runs_once)
+            task_fail(scheduler, attempt->task, worker, TREADLE_LOST,
+                      "its worker was lost, so it may have run, or still be running");
         struct task *task = attempt_withdraw(scheduler, attempt);
         if (task)
             list_push_front(&orphans, &task->queue_entry);
     }
-    while (!list_is_empty(&worker->queues)) {
-        struct task *task = queue_first(list_first(&worker->queues, struct queue, entry));
-        dequeue(scheduler, task);
-        list_push_front(&orphans, &task->queue_entry);
-    }
+    placement_empty_queues(scheduler, worker, &orphans);
     replicas_lose(scheduler, worker);
-    for (struct task *task; (task = list_pop(&orphans, struct task, queue_entry));)
-        placement_consider(scheduler, task, FRONT);
+    placement_consider_all(scheduler, &orphans);
 }
 
 static void remove_worker(struct scheduler *scheduler, struct worker *worker)
 {
     unlist_worker(scheduler, worker);
+    availability_end(scheduler, worker);
     take_back_everything(scheduler, worker);
     map_each(speed, &worker->speeds, struct speed)
         free(speed);
@@ -192,6 +227,8 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
     vec_free(&worker->drops);
     vec_free(&worker->forecasts);
     free(worker->device);
+    free(worker->device_id);
+    free(worker->host);
     free(worker->address);
     free(worker->problem);
     peer_free(&worker->peer);
@@ -200,7 +237,8 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
 void peer_remove(struct scheduler *scheduler, struct peer *peer)
 {
     link_reports_remove(scheduler, peer);
-    must(vec_push(&scheduler->ended_sessions, peer->id));
+    if (peer->id < SESSION_ID_LIMIT)
+        must(vec_push(&scheduler->ended_sessions, peer->id));
     map_remove(&scheduler->peers, peer->id);
     list_remove(&peer->outbox_entry);
     peer->has_left = true;
@@ -218,6 +256,7 @@ static void remove_client(struct scheduler *scheduler, struct client *client)
     scheduler->busy_clients -= client->unfinished_count > 0;
     functions_remove(scheduler, client);
     kinds_abandon(client);
+    bytes_free(&client->draft);
     peer_free(&client->peer);
 }
 

@@ -63,7 +63,7 @@ static void weigh_holders(struct scheduler *scheduler, struct candidates *best,
             break;
     }
     for (size_t i = 0; i < count; i++) {
-        if (!can_run(task, holders[i]) || is_away(holders[i]))
+        if (!can_wait_at(task, holders[i]) || is_away(holders[i]))
             continue;
         if (count <= HOLDER_SAMPLE)
             weigh(scheduler, best, holders[i], input->size);
@@ -128,7 +128,7 @@ static struct worker *worker_to_follow(struct scheduler *scheduler, const struct
             return NULL;
         worker = attempt->worker;
     }
-    if (!worker || !can_run(task, worker))
+    if (!worker || !can_wait_at(task, worker) || task->kind->gpus)
         return NULL;
     struct worker *idle;
     bool has_choice = !is_pinned(task->kind) && task->missing < task->input_count;
@@ -143,6 +143,18 @@ static struct worker *only_worker(const struct scheduler *scheduler, struct kind
         worker = worker_by_name(scheduler, kind->workers.items[0]);
     kind->only_worker = worker ? worker->peer.id : 0;
     return worker;
+}
+
+/* The least busy of the others, or NULL. */
+static struct worker *worker_for_retry(const struct scheduler *scheduler, const struct task *task)
+{
+    struct worker *best = NULL;
+    list_each(worker, &scheduler->workers, struct worker, entry)
+        if (worker->peer.id != task->avoided && can_wait_at(task, worker) && !is_away(worker) &&
+            (!best ||
+             wait_in_queue(scheduler, task, worker) < wait_in_queue(scheduler, task, best)))
+            best = worker;
+    return best;
 }
 
 /* ---- Choosing a queue ---- */
@@ -197,11 +209,28 @@ void placement_consider(struct scheduler *scheduler, struct task *task, enum end
         return;
     bool reads_memory = task->footprint > task->memory;
     dequeue(scheduler, task);
-    worker = is_pinned(task->kind) ? only_worker(scheduler, task->kind)
-             : reads_memory        ? soonest_holder(scheduler, task)
-                                   : NULL;
-    enqueue(scheduler, task, worker && can_run(task, worker) ? worker : NULL,
+    worker = task->kind->gpus        ? NULL
+             : is_pinned(task->kind) ? only_worker(scheduler, task->kind)
+             : task->avoided         ? worker_for_retry(scheduler, task)
+             : reads_memory          ? soonest_holder(scheduler, task)
+                                     : NULL;
+    enqueue(scheduler, task, worker && can_wait_at(task, worker) ? worker : NULL,
             reads_memory ? TIER_NEAR : TIER_CLAIMED, end);
+}
+
+void placement_empty_queues(struct scheduler *scheduler, struct worker *worker, struct list *tasks)
+{
+    while (!list_is_empty(&worker->queues)) {
+        struct task *task = queue_first(list_first(&worker->queues, struct queue, entry));
+        dequeue(scheduler, task);
+        list_push_front(tasks, &task->queue_entry);
+    }
+}
+
+void placement_consider_all(struct scheduler *scheduler, struct list *tasks)
+{
+    for (struct task *task; (task = list_pop(tasks, struct task, queue_entry));)
+        placement_consider(scheduler, task, FRONT);
 }
 
 /* ---- Pulling ---- */
@@ -237,8 +266,8 @@ static bool is_worth_claiming(const struct scheduler *scheduler, const struct ta
 {
     const struct queue *queue = task->queue;
     uint64_t output = expected_size(task->outputs);
-    if (queue->is_pinned || queue->tier == TIER_CLAIMED || queue->worker == worker ||
-        !can_run(task, worker))
+    if (queue->is_pinned || task->kind->gpus || queue->tier == TIER_CLAIMED ||
+        queue->worker == worker || !can_wait_at(task, worker) || shuns(task, worker))
         return false;
     if (!queue->worker)
         return output > 0 || task->function->mean_duration == 0;
@@ -266,12 +295,15 @@ void placement_pull(struct scheduler *scheduler, struct task *consumer, struct w
 
 static double fullness(const struct worker *worker, uint64_t extra)
 {
-    return (double)(committed_bytes(worker) + extra) / (double)max_u64(worker->memory_limit, 1);
+    double used =
+        (double)(committed_bytes(worker) + extra) / (double)max_u64(worker->memory_limit, 1);
+    return used + !is_available(worker); /* one that is paused counts as full */
 }
 
 /* The emptiest of a few, which take turns; of more, if none of those is large enough. */
-static struct worker *worker_for_put(struct scheduler *scheduler, uint64_t size)
+struct worker *placement_keeper(struct scheduler *scheduler, const struct buffer *buffer)
 {
+    uint64_t size = buffer->size;
     struct worker *best = NULL;
     for (size_t seen = 0; seen < scheduler->worker_count; seen++) {
         bool best_fits = best && size <= best->memory_limit;
@@ -279,8 +311,10 @@ static struct worker *worker_for_put(struct scheduler *scheduler, uint64_t size)
             break;
         struct worker *worker = list_first(&scheduler->put_turns, struct worker, put_entry);
         list_move_back(&scheduler->put_turns, &worker->put_entry);
-        if (!is_away(worker) && (!best_fits || (size <= worker->memory_limit &&
-                                                fullness(worker, size) < fullness(best, size))))
+        if (is_away(worker) || worker->availability.is_draining || replica_on(buffer, worker))
+            continue;
+        if (!best_fits ||
+            (size <= worker->memory_limit && fullness(worker, size) < fullness(best, size)))
             best = worker;
     }
     return best;
@@ -288,7 +322,7 @@ static struct worker *worker_for_put(struct scheduler *scheduler, uint64_t size)
 
 void placement_put(struct scheduler *scheduler, struct task *put, struct worker *worker)
 {
-    if (!worker && !(worker = worker_for_put(scheduler, put->outputs->size))) {
+    if (!worker && !(worker = placement_keeper(scheduler, put->outputs))) {
         list_move_back(&scheduler->put_queue, &put->queue_entry);
         return;
     }

@@ -9,8 +9,7 @@ enum {
     FORECAST_HOLDERS = 4
 };
 
-/* A worker gets none until this part of its pool is used. At worst, that much is spilled too soon.
- */
+/* A worker gets none until this part of its pool is used, so at worst that much spills early. */
 enum {
     FORECAST_FROM = 16
 };
@@ -70,6 +69,46 @@ struct replica *replica_on(const struct buffer *buffer, const struct worker *wor
     if (buffer->origin && buffer->origin->worker == worker)
         return buffer->origin;
     return map_get(&worker->copies, buffer_id(buffer));
+}
+
+/* ---- Spare copies ---- */
+
+bool replica_add_spare(struct scheduler *scheduler, struct buffer *buffer)
+{
+    struct worker *keeper = placement_keeper(scheduler, buffer);
+    if (keeper && buffer->size <= keeper->memory_limit)
+        replica_provide(scheduler, buffer, keeper);
+    return keeper && buffer->size <= keeper->memory_limit;
+}
+
+static size_t length_of(const struct list *replicas)
+{
+    size_t length = 0;
+    list_each(replica, replicas, struct replica, buffer_entry)
+        length += !replica->worker->availability.is_draining;
+    return length;
+}
+
+size_t replicas_lasting(const struct buffer *buffer)
+{
+    const struct spread *spread = buffer->spread;
+    return length_of(&buffer->replicas) +
+           (spread ? length_of(&spread->fetching) + length_of(&spread->waiting) : 0);
+}
+
+static void announce_if_replicated(struct scheduler *scheduler, const struct buffer *buffer)
+{
+    if (buffer->task->replicas > 1 && buffer->state == BUFFER_READY && buffer->is_held &&
+        !buffer->spread)
+        buffer_announce(scheduler, buffer, &buffer->task->client->peer, buffer_id(buffer));
+}
+
+void replicas_top_up(struct scheduler *scheduler, struct buffer *buffer)
+{
+    while (buffer->task->replicas > 1 && replicas_lasting(buffer) < buffer->task->replicas &&
+           replica_add_spare(scheduler, buffer))
+        continue;
+    announce_if_replicated(scheduler, buffer);
 }
 
 /* ---- Telling peers ---- */
@@ -180,6 +219,7 @@ static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica
     replica_remove(scheduler, replica);
     worker_drop_later(scheduler, worker, fetched->buffer);
     spread_advance(scheduler, buffer);
+    announce_if_replicated(scheduler, buffer);
     if (buffer->state == BUFFER_PENDING)
         task_fail(scheduler, buffer->task, worker, status, "%s", fetched->message);
     list_each(attempt, &worker->attempts, struct attempt, entry)
@@ -198,6 +238,7 @@ static void on_fetched(struct scheduler *scheduler, struct replica *replica, uin
     worker_wake(scheduler, replica->worker);
     buffer_forecast(scheduler, buffer);
     spread_advance(scheduler, buffer);
+    announce_if_replicated(scheduler, buffer);
     if (buffer->task->state != TASK_ENDED)
         task_succeed(scheduler, buffer->task);
 }
@@ -217,12 +258,16 @@ void replica_fetched(struct scheduler *scheduler, struct worker *worker,
 
 /* ---- Dropping and losing ---- */
 
+void replica_drop(struct scheduler *scheduler, struct replica *replica)
+{
+    worker_drop_later(scheduler, replica->worker, buffer_id(replica->buffer));
+    replica_remove(scheduler, replica);
+}
+
 static void drop_all(struct scheduler *scheduler, struct list *replicas)
 {
-    list_each(replica, replicas, struct replica, buffer_entry) {
-        worker_drop_later(scheduler, replica->worker, buffer_id(replica->buffer));
-        replica_remove(scheduler, replica);
-    }
+    list_each(replica, replicas, struct replica, buffer_entry)
+        replica_drop(scheduler, replica);
 }
 
 void replicas_drop(struct scheduler *scheduler, struct buffer *buffer)
@@ -243,8 +288,10 @@ static void lose(struct scheduler *scheduler, struct replica *replica, const cha
         task_fail(scheduler, buffer->task, worker, TREADLE_LOST, "the worker left meanwhile");
     else if (!buffer_is_inline(buffer) && list_is_empty(&buffer->replicas))
         buffer_lose(scheduler, buffer, worker, how);
-    else
+    else if (!buffer_is_inline(buffer)) {
         spread_advance(scheduler, buffer);
+        replicas_top_up(scheduler, buffer);
+    }
 }
 
 void replica_spoiled(struct scheduler *scheduler, struct worker *worker,

@@ -46,6 +46,9 @@ struct client {
     size_t unfinished_count;
     VEC(struct code *) codes;
     struct bytes partial_code;
+    struct bytes draft; /* the messages of a job that it has yet to start */
+    uint64_t last_job;  /* that it has started */
+    struct job *job;    /* whose client it is, if any */
 };
 
 struct resource {
@@ -63,10 +66,33 @@ struct speed {
     double bytes, time;
 };
 
+/* A request that is to be answered later. */
+struct asker {
+    uint64_t client, request;
+};
+
+/* Why a worker may be getting no tasks. */
+struct availability {
+    struct list entry;    /* in scheduler->unavailable, for any of the three reasons */
+    char *pause;          /* the reason that it has given itself, or NULL */
+    uint64_t benched_for; /* after a run of failures, or 0; and since when */
+    uint64_t benched_at;
+    bool is_draining;
+
+    bool must_recall;
+    uint32_t failure_streak, benchings;
+    bool is_stopping; /* it has asked to be drained, and cannot wait for another worker to join */
+    bool is_dismissed;
+    uint64_t evacuate_at;
+    VEC(struct asker) askers; /* for its draining */
+};
+
 struct worker {
     struct peer peer;
     struct list entry; /* in scheduler->workers, once it has joined */
-    char *device, *address, *problem;
+    struct availability availability;
+    struct attempt *gang; /* for which it is held */
+    char *device, *device_id, *host, *address, *problem;
     bool is_gpu;
     uint64_t memory_limit, default_share;
     struct resources resources;
@@ -133,7 +159,7 @@ struct kind {
     struct client *client; /* NULL once it has gone */
 
     treadle_device device;
-    uint64_t share;
+    uint64_t share, gpus;
     VEC(char *) workers;
     struct resources resources;
     uint64_t only_worker; /* the id last seen, if there is just one name */
@@ -147,6 +173,7 @@ struct kind {
 struct function {
     struct list entry;
     struct definition definition;
+    bool is_command;
     struct kind *last_kind;
     uint64_t mean_duration; /* 0 until one has run */
     uint64_t mean_output;   /* bytes that are not inline */
@@ -201,7 +228,8 @@ enum task_state {
     TASK_WAITING, /* for inputs; a put, for its upload */
     TASK_QUEUED,  /* for room on a worker; a put, for any worker */
     TASK_ASSIGNED,
-    TASK_ENDED, /* if it has failed, its outputs may not have heard yet */
+    TASK_RETRACTED, /* it is to be placed again, once its worker has let go of it */
+    TASK_ENDED,     /* if it has failed, its outputs may not have heard yet */
 };
 
 struct task {
@@ -221,7 +249,14 @@ struct task {
     uint32_t missing;  /* inputs that it has not heard to be ready */
     uint32_t unplaced; /* those of them that no attempt is making */
     uint32_t pulled;   /* inputs whose producers have been hurried along */
+    uint32_t avoided;  /* the id of the worker on which it last failed */
+    uint32_t tries;    /* that have started */
+    uint16_t retries;  /* that are left */
     uint8_t recalls;
+    uint8_t replicas; /* that a put has asked for */
+    bool runs_once;
+    bool was_placed; /* before, so that a worker may have had its outputs */
+    uint64_t time_limit;
     struct heap_node heap_node;
     struct edge *inputs; /* both freed when it is concluded */
     struct span args;
@@ -240,7 +275,16 @@ struct attempt {
     uint64_t drained_bytes;
     uint64_t first_output;
     uint32_t output_count;
-    bool can_start, was_recalled;
+    bool can_start, has_started, was_recalled;
+    bool is_retracted; /* revoked, with its task waiting for it to end */
+    struct gang *gang; /* if it takes several workers */
+};
+
+/* Workers of one host that are held for an attempt, which is sent once they are all idle. */
+struct gang {
+    struct list entry; /* in scheduler->gathering, until then */
+    struct attempt *attempt;
+    VEC(uint64_t) members; /* the attempt's own worker first */
 };
 
 struct replica {
@@ -259,13 +303,24 @@ struct spread {
     struct heap_node heap_node;    /* while any wait: by when one goes ahead regardless */
 };
 
+/* Jobs, and what is kept of them when they have ended. jobs.h has their records. */
+struct history {
+    struct map jobs;              /* by number */
+    struct list all, ended, logs; /* each with the oldest first */
+    struct list due;              /* stages whose steps can be submitted */
+    uint64_t last_job;
+    uint64_t ended_count, ended_bytes, log_bytes;
+};
+
 struct scheduler {
     struct scheduler_options options;
     uint64_t now;
-    struct decoder decoder, needs_decoder;
+    struct decoder decoder, needs_decoder, job_decoder;
 
     struct map peers;
     struct list workers, away, leaving, senders;
+    struct list unavailable, gathering;
+    struct history history;
     void *worker_names, *names; /* trees, of peers and of aliases */
     size_t worker_count;
     uint64_t smallest_limit, largest_limit; /* of any worker that has ever joined */
@@ -302,8 +357,7 @@ struct scheduler {
     VEC(struct worker *) refusers;
 };
 
-/* With thousands of workers every record is cold. Asking for all of one at once overlaps the waits.
- */
+/* With thousands of workers every record is cold. Asking for all of it at once overlaps waits. */
 static inline void prefetch(const void *record, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += 64)
@@ -358,4 +412,20 @@ static inline bool is_stuck(const struct worker *worker)
 static inline bool is_pinned(const struct kind *kind)
 {
     return kind->workers.count == 1;
+}
+
+static inline bool is_available(const struct worker *worker)
+{
+    return list_is_empty(&worker->availability.entry);
+}
+
+/* A pause is for tasks that have a choice. */
+static inline bool is_welcome(const struct kind *kind, const struct worker *worker)
+{
+    return is_available(worker) || (is_pinned(kind) && !worker->availability.is_draining);
+}
+
+static inline bool runs_command(const struct task *task)
+{
+    return task->function->is_command;
 }

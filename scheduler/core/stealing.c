@@ -50,8 +50,7 @@ static size_t sample_victims(struct scheduler *scheduler, struct worker *sample[
 
 /* ---- Queued tasks ---- */
 
-/* A task that its own worker has passed over, with nothing else to do, might wait there for ever.
- */
+/* A task that its own worker has passed over while idle might wait there for ever. */
 static uint64_t wait_behind(const struct scheduler *scheduler, const struct task *task,
                             const struct worker *victim, size_t tasks_ahead)
 {
@@ -76,10 +75,10 @@ struct task *steal_queued(struct scheduler *scheduler, struct worker *thief,
     for (size_t i = 0, count = sample_victims(scheduler, victims); i < count; i++) {
         list_each(queue, &victims[i]->queues, struct queue, entry) {
             struct task *task = rival ? queue_first(queue) : queue_spare(queue);
-            if (queue->is_pinned || victims[i] == thief ||
+            if (queue->is_pinned || victims[i] == thief || shuns(task, thief) ||
                 (rival && (task->client != rival->client || task->priority <= rival->priority ||
                            victims[i]->heap == &scheduler->awake)) ||
-                !is_admissible(task, thief) || !has_room_for(scheduler, task, thief))
+                !is_admissible(scheduler, task, thief) || !has_room_for(scheduler, task, thief))
                 continue;
             uint64_t move = move_time(scheduler, task, thief);
             size_t tasks_ahead = rival ? 0 : victims[i]->backlog - 1;
@@ -112,6 +111,11 @@ static void recall(struct scheduler *scheduler, struct worker *victim, const str
     victim->recalled_for = thief->peer.id;
 }
 
+void recall_all(struct scheduler *scheduler, struct worker *worker)
+{
+    recall(scheduler, worker, worker, SIZE_MAX);
+}
+
 /* Its tasks are then dealt out afresh, with others' and by what is known now. */
 void steal_misjudged(struct scheduler *scheduler, struct worker *worker)
 {
@@ -121,7 +125,7 @@ void steal_misjudged(struct scheduler *scheduler, struct worker *worker)
         return;
     uint64_t each = expected_duration(newest->task->function) / (WHOLE_SHARE / newest->share);
     if (each > 4 * newest->expected_time && each * worker->attempt_count > 8 * QUEUE_TIME)
-        recall(scheduler, worker, worker, SIZE_MAX);
+        recall_all(scheduler, worker);
 }
 
 bool steal_assigned(struct scheduler *scheduler, struct worker *thief)
@@ -133,7 +137,8 @@ bool steal_assigned(struct scheduler *scheduler, struct worker *thief)
         struct worker *victim = victims[i];
         const struct attempt *attempt = spare_attempt(victim);
         if (!attempt || victim == thief || victim->recalled_for || is_away(victim) ||
-            !is_admissible(attempt->task, thief) || !has_room_for(scheduler, attempt->task, thief))
+            shuns(attempt->task, thief) || !is_admissible(scheduler, attempt->task, thief) ||
+            !has_room_for(scheduler, attempt->task, thief))
             continue;
         uint64_t move = move_time(scheduler, attempt->task, thief);
         uint64_t wait = max_u64(victim->queued_time - attempt->expected_time,
@@ -165,7 +170,7 @@ bool steal_on_recalled(struct scheduler *scheduler, struct worker *victim, struc
             continue;
         placement_consider(scheduler, task, FRONT);
         if (thief && thief != victim && task->queue && !task->queue->is_pinned &&
-            can_run(task, thief)) {
+            can_wait_at(task, thief) && !shuns(task, thief) && !task->kind->gpus) {
             task->recalls += task->recalls < RECALL_LIMIT;
             enqueue(scheduler, task, thief, TIER_NEAR, FRONT);
         }

@@ -65,9 +65,9 @@ static const char *idleness_flaw(const struct scheduler *scheduler, const struct
         worker->draining > 0)
         return NULL;
     list_each(queue, &worker->queues, struct queue, entry)
-        INSIST(!is_admissible(queue_first(queue), worker));
+        INSIST(!is_admissible(scheduler, queue_first(queue), worker));
     list_each(queue, &scheduler->shared, struct queue, entry)
-        INSIST(!is_admissible(queue_first(queue), worker));
+        INSIST(!is_admissible(scheduler, queue_first(queue), worker));
     return NULL;
 }
 

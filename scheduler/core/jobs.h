@@ -1,0 +1,155 @@
+/*
+ * A job is a client that has no session, and so outlives whoever submitted it. It submits its own
+ * steps as tasks, a stage at a time, and keeps what became of each, so that it can be asked and can
+ * run them again.
+ */
+#pragma once
+
+#include "scheduler/core/internal.h"
+
+/* A task's local id is the number of its job's run, above these bits, and of its first output. */
+enum {
+    OUTPUT_BITS = 24,
+    RUN_LIMIT = (1 << (LOCAL_ID_BITS - OUTPUT_BITS)) - 1
+};
+
+/* The end of what a step has printed. */
+struct log {
+    struct list entry; /* in history->logs */
+    struct step *step;
+    struct bytes text;
+};
+
+struct step {
+    struct stage *stage;
+    struct span message; /* its `step`, inside the job's definition */
+    char *label;
+
+    enum step_state state;
+    struct list entry; /* in job->changes */
+    uint64_t version;
+    struct task *task; /* from its submission until it has been concluded */
+    uint32_t readers;  /* of its outputs that have yet to be submitted */
+    uint32_t tries;
+    char *worker, *cause; /* either may be NULL */
+    uint64_t started_at, duration;
+    uint64_t log_size;
+    struct log *log;
+};
+
+/* That one stage waits for another: to have ended, or only to have been submitted. */
+struct dependency {
+    struct stage *stage;
+    bool is_for_data;
+};
+
+struct stage {
+    struct job *job;
+    char *name;
+    struct msg_submit submit; /* what its steps' have in common; it points into the definition */
+    struct step *steps;
+    uint32_t step_count, first_output;
+    VEC(struct dependency) needs, dependents;
+
+    /* In this run */
+    struct list due_entry;
+    uint32_t blockers, unsubmitted, unfinished;
+    uint32_t next;             /* the step to look at, once it is due */
+    const struct step *failed; /* the first that has not succeeded */
+};
+
+struct job {
+    uint64_t number;
+    struct client *client;
+    struct list entry, ended_entry; /* in history->all, and ->ended */
+    struct bytes definition;        /* its draft */
+    char *name;
+    struct stage *stages;
+    struct step *steps;
+    size_t stage_count, step_count;
+    uint64_t size; /* about what it takes, without its logs */
+
+    uint64_t run;
+    bool is_cancelled;
+    uint64_t submitted_at, run_at, ended_at; /* dates */
+    uint64_t counts[STEP_STATE_COUNT];
+    struct list changes; /* its steps, by version */
+    uint64_t version;
+};
+
+static inline uint64_t date_of(const struct scheduler *scheduler)
+{
+    return scheduler->now + scheduler->options.date_offset;
+}
+
+static inline bool job_has_ended(const struct job *job)
+{
+    return job->counts[STEP_WAITING] + job->counts[STEP_RUNNING] == 0;
+}
+
+static inline bool step_has_ended(const struct step *step)
+{
+    return step->state >= STEP_SUCCEEDED;
+}
+
+/* ---- drafts.c: from messages to a job's records ---- */
+
+/* Takes the client's draft. The job has no number and no client yet. */
+struct job *job_read(struct scheduler *, struct client *client, struct error *err);
+void job_free(struct scheduler *, struct job *job);
+/* Its inputs and arguments, valid until the scheduler's `job_decoder` is used again. */
+struct msg_step step_message(struct scheduler *, const struct step *step);
+/* The step that makes an output of the job. */
+struct step *step_making(const struct job *job, uint64_t output);
+
+/* ---- jobs.c: their lives ---- */
+
+void history_init(struct history *history);
+void history_free(struct scheduler *);
+/* Forgets the oldest of the jobs that have ended, as far as they take too much. */
+void history_trim(struct scheduler *);
+bool job_on_message(struct scheduler *, struct client *client, const struct message *message,
+                    struct error *err);
+/* Call it when its last step has ended. */
+void job_end(struct scheduler *, struct job *job);
+
+/* ---- stages.c: which steps are submitted when ---- */
+
+/* Begins the next run, of the steps that have not succeeded and of those whose outputs they read.
+ */
+void stages_begin(struct scheduler *, struct job *job);
+/* Submits or skips about `budget` steps. */
+void stages_run(struct scheduler *, size_t budget);
+void stages_cancel(struct scheduler *, struct job *job);
+void stage_on_step_ended(struct scheduler *, const struct step *step);
+
+/* ---- steps.c: what becomes of each. The step_on_*() ignore tasks that are no job's. ---- */
+
+/* "stage" or "stage[label]". */
+struct step_name {
+    char text[2 * STEP_NAME_LIMIT + 3];
+};
+struct step_name step_name(const struct step *step);
+
+void step_set_state(struct step *step, enum step_state state);
+/* `cause` may be NULL. */
+void step_end(struct scheduler *, struct step *step, enum step_state state, const char *cause);
+/* Ends it, since `obstacle` has not succeeded. */
+void step_skip(struct scheduler *, struct step *step, const struct step *obstacle);
+void step_forget_log(struct scheduler *, struct step *step);
+
+void step_on_started(struct scheduler *, const struct attempt *attempt);
+void step_on_printed(struct scheduler *, const struct attempt *attempt,
+                     const struct msg_printed *printed);
+void step_on_tried(const struct attempt *attempt, uint64_t duration);
+void step_on_retry(struct scheduler *, const struct attempt *attempt, const char *cause);
+void step_on_taken_back(struct scheduler *, const struct task *task);
+void step_on_concluded(struct scheduler *, const struct task *task);
+
+/* ---- job_queries.c: what clients ask about them ---- */
+
+/* Refuses the request, and gives NULL, if there is no such job. */
+struct job *job_asked_for(struct scheduler *, struct asker asker, uint64_t number);
+void job_answer(struct scheduler *, struct asker asker, const struct job *job);
+bool job_on_query(struct scheduler *, struct client *client, const struct message *message,
+                  struct error *err);

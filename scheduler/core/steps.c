@@ -1,0 +1,189 @@
+#include "scheduler/core/jobs.h"
+
+struct step_name step_name(const struct step *step)
+{
+    struct step_name name;
+    snprintf(name.text, sizeof name.text, *step->label ? "%s[%s]" : "%s", step->stage->name,
+             step->label);
+    return name;
+}
+
+/* The step of that task, if it is of a job's present run. */
+static struct step *step_by_id(const struct client *client, uint64_t task)
+{
+    const struct job *job = client ? client->job : NULL;
+    if (!job || local_part_of_id(task) >> OUTPUT_BITS != job->run)
+        return NULL;
+    return step_making(job, task % (1 << OUTPUT_BITS));
+}
+
+/* NULL too for a task that is only making a lost result again. */
+static struct step *step_of(const struct task *task)
+{
+    struct step *step = step_by_id(task->client, task->id);
+    return step && step->task == task ? step : NULL;
+}
+
+static void replace(char **text, const char *by)
+{
+    free(*text);
+    *text = by ? must_copy_text(by) : NULL;
+}
+
+/* ---- States ---- */
+
+void step_set_state(struct step *step, enum step_state state)
+{
+    struct job *job = step->stage->job;
+    job->counts[step->state]--;
+    job->counts[step->state = state]++;
+    step->version = ++job->version;
+    list_move_back(&job->changes, &step->entry);
+}
+
+static void stop_clock(const struct scheduler *scheduler, struct step *step)
+{
+    if (step->started_at)
+        step->duration = scheduler->now - step->started_at;
+    step->started_at = 0;
+}
+
+void step_end(struct scheduler *scheduler, struct step *step, enum step_state state,
+              const char *cause)
+{
+    stop_clock(scheduler, step);
+    step->task = NULL;
+    replace(&step->cause, cause);
+    step_set_state(step, state);
+    stage_on_step_ended(scheduler, step);
+    if (job_has_ended(step->stage->job))
+        job_end(scheduler, step->stage->job);
+}
+
+void step_skip(struct scheduler *scheduler, struct step *step, const struct step *obstacle)
+{
+    char cause[sizeof(struct step_name) + 32];
+    snprintf(cause, sizeof cause, "it needs %s, which failed", step_name(obstacle).text);
+    step_end(scheduler, step, STEP_SKIPPED,
+             obstacle->state == STEP_SKIPPED ? obstacle->cause : cause);
+}
+
+/* ---- Logs ---- */
+
+void step_forget_log(struct scheduler *scheduler, struct step *step)
+{
+    struct log *log = step->log;
+    if (!log)
+        return;
+    scheduler->history.log_bytes -= sizeof *log + log->text.capacity;
+    list_remove(&log->entry);
+    bytes_free(&log->text);
+    free(log);
+    step->log = NULL;
+}
+
+static void log_add(struct scheduler *scheduler, struct step *step, struct span text,
+                    uint64_t skipped)
+{
+    struct history *history = &scheduler->history;
+    step->log_size += skipped + text.size;
+    if (skipped > 0 || text.size >= LOG_LIMIT)
+        step_forget_log(scheduler, step);
+    span_skip(&text, text.size - min_u64(text.size, LOG_LIMIT));
+    if (!step->log) {
+        step->log = NEW(struct log);
+        step->log->step = step;
+        list_init(&step->log->entry);
+        history->log_bytes += sizeof *step->log;
+    }
+
+    struct bytes *kept = &step->log->text;
+    history->log_bytes -= kept->capacity;
+    bytes_consume(kept, kept->size - min_u64(kept->size, LOG_LIMIT - text.size));
+    must(bytes_append(kept, text.data, text.size));
+    history->log_bytes += kept->capacity;
+    list_move_back(&history->logs, &step->log->entry);
+    step_set_state(step, step->state);
+
+    while (history->log_bytes > scheduler->options.history_limit)
+        step_forget_log(scheduler, list_first(&history->logs, struct log, entry)->step);
+}
+
+/* A command that has been cancelled may still have last words. */
+void step_on_printed(struct scheduler *scheduler, const struct attempt *attempt,
+                     const struct msg_printed *printed)
+{
+    struct step *step = step_by_id(attempt->kind->client, attempt->first_output);
+    if (step && printed->text.size > 0)
+        log_add(scheduler, step, printed->text, printed->skipped);
+}
+
+void step_on_retry(struct scheduler *scheduler, const struct attempt *attempt, const char *cause)
+{
+    struct step *step = step_of(attempt->task);
+    if (!step)
+        return;
+    const struct bytes *text = step->log ? &step->log->text : NULL;
+    char line[sizeof(struct error) + 2 * NAME_LIMIT];
+    snprintf(line, sizeof line, "%streadle: try %u failed on worker %s: %.1000s\n",
+             text && text->data[text->size - 1] != '\n' ? "\n" : "", step->tries, step->worker,
+             cause);
+    log_add(scheduler, step, (struct span){line, strlen(line)}, 0);
+}
+
+/* ---- Its task ---- */
+
+static void note_try(struct step *step, const struct attempt *attempt)
+{
+    step->tries = attempt->task->tries + !attempt->has_started;
+    if (!step->worker || strcmp(step->worker, attempt->worker->peer.name) != 0)
+        replace(&step->worker, attempt->worker->peer.name);
+}
+
+void step_on_started(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    struct step *step = step_of(attempt->task);
+    if (!step)
+        return;
+    note_try(step, attempt);
+    step->started_at = scheduler->now;
+    step_set_state(step, STEP_RUNNING);
+}
+
+void step_on_tried(const struct attempt *attempt, uint64_t duration)
+{
+    struct step *step = step_of(attempt->task);
+    if (!step)
+        return;
+    note_try(step, attempt);
+    step->started_at = 0;
+    step->duration = duration;
+}
+
+void step_on_taken_back(struct scheduler *scheduler, const struct task *task)
+{
+    struct step *step = step_of(task);
+    if (!step)
+        return;
+    stop_clock(scheduler, step);
+    step->tries = task->tries;
+    step_set_state(step, STEP_WAITING);
+}
+
+void step_on_concluded(struct scheduler *scheduler, const struct task *task)
+{
+    struct step *step = step_of(task);
+    if (!step)
+        return;
+    const struct failure *failure = task->outputs->failure;
+    const struct step *origin = failure ? step_by_id(task->client, failure->task) : NULL;
+    step->tries = task->tries;
+    if (!failure)
+        step_end(scheduler, step, STEP_SUCCEEDED, NULL);
+    else if (failure->status == TREADLE_CANCELLED)
+        step_end(scheduler, step, STEP_CANCELLED, failure->message);
+    else if (origin && origin != step && origin->state != STEP_SUCCEEDED)
+        step_skip(scheduler, step, origin);
+    else
+        step_end(scheduler, step, STEP_FAILED, failure->message);
+}
