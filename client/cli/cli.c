@@ -146,7 +146,7 @@ bool cli_parse(struct cli *cli, int argc, char **argv, struct error *err)
 
 void cli_free(struct cli *cli)
 {
-    treadle_disconnect(cli->client);
+    cli_disconnect(cli);
     vec_free(&cli->options);
     vec_free(&cli->operands);
 }
@@ -180,7 +180,18 @@ bool cli_connect(struct cli *cli, struct error *err)
 {
     treadle_options options =
         TREADLE_OPTIONS(.config = cli->config, .cluster_file = cli->cluster_file);
-    return succeeded(treadle_connect(&options, &cli->client), err);
+    if (succeeded(treadle_connect(&options, &cli->client), err))
+        return true;
+    size_t size = strlen(err->message);
+    if (err->status == TREADLE_UNREACHABLE)
+        snprintf(err->message + size, sizeof err->message - size, "; 'treadle up' starts one");
+    return false;
+}
+
+void cli_disconnect(struct cli *cli)
+{
+    treadle_disconnect(cli->client);
+    cli->client = NULL;
 }
 
 bool succeeded(treadle_status status, struct error *err)
@@ -198,6 +209,8 @@ int cli_fail(const struct error *err)
         return EXIT_USAGE;
     case TREADLE_UNREACHABLE:
         return EXIT_UNREACHABLE;
+    case TREADLE_CANCELLED:
+        return EXIT_INTERRUPTED;
     case TREADLE_TIMEOUT:
         return EXIT_TIMED_OUT;
     default:

@@ -13,6 +13,12 @@ enum {
     EXIT_UNREACHABLE = 3, /* no cluster answers */
     EXIT_TIMED_OUT = 124,
     EXIT_INTERRUPTED = 130,
+    EXIT_TERMINATED = 143,
+};
+
+/* For an answer. A scheduler that has gone is noticed sooner; this is for one that hangs. */
+enum {
+    PATIENCE_MS = 60000
 };
 
 struct cli_option {
@@ -64,6 +70,7 @@ bool cli_load_settings(const struct cli *cli, enum program program, struct setti
                        struct error *err);
 
 bool cli_connect(struct cli *cli, struct error *err);
+void cli_disconnect(struct cli *cli);
 
 /* For a call of the public library: false, with its message in `err`, unless it gave TREADLE_OK. */
 bool succeeded(treadle_status status, struct error *err);

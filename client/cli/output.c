@@ -20,10 +20,11 @@ static void mask(char *text, size_t size, bool (*may_stay)(unsigned long code))
     for (size_t at = 0; at < size;) {
         unsigned long code;
         int length = UTF8_getc((unsigned char *)text + at, (int)min_u64(size - at, 4), &code);
-        if (length > 0 && may_stay(code))
-            at += length;
-        else
-            text[at++] = '?';
+        if (length <= 0 || !may_stay(code)) {
+            text[at] = text[at] == '\t' ? ' ' : '?';
+            length = 1;
+        }
+        at += length;
     }
 }
 

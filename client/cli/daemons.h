@@ -1,0 +1,55 @@
+/* The processes of a cluster that this command starts: starting, remembering and stopping them. */
+#pragma once
+
+#include "common/error.h"
+#include "common/vec.h"
+#include "proto/limits.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+enum daemon_role {
+    ROLE_SCHEDULER = 1,
+    ROLE_WORKER = 2,
+    ROLE_LAUNCHER = 4, /* srun, which starts workers elsewhere and reads our standard input */
+    ANY_ROLE = 7
+};
+
+struct daemon {
+    enum daemon_role role;
+    char name[NAME_LIMIT + 1];
+    pid_t pid;
+    uint64_t birth; /* when it started, which tells it from a later process with its pid */
+};
+
+struct daemons {
+    /* With a folder they log there, and outlive this process. With NULL they share its stderr. */
+    const char *folder;
+    VEC(struct daemon) list;
+};
+
+/* SIGINT and SIGTERM. Hold them back before starting daemons, so that none can be orphaned. */
+sigset_t hold_stop_signals(void);
+
+/* `argv` ends with NULL. */
+bool daemon_start(struct daemons *daemons, enum daemon_role role, const char *name,
+                  const char *const *argv, struct error *err);
+
+bool daemon_is_running(const struct daemon *daemon);
+
+/* Says that a daemon has ended, with its last words if it has a log. */
+bool fail_as_ended(const struct daemons *daemons, const struct daemon *daemon, struct error *err);
+
+/* Of those that are running, in any of `roles`. */
+size_t daemons_count(const struct daemons *daemons, unsigned roles);
+void daemons_signal(const struct daemons *daemons, unsigned roles, int signal_number);
+
+/* Returns once all have gone. It does not wait for tasks, and kills those that do not obey. */
+void daemons_stop(const struct daemons *daemons);
+
+/*
+ * Opens and locks this host's record in `daemons->folder`, and adds those in it that still run.
+ * The caller closes what it gets, unless that is NULL.
+ */
+FILE *record_open(struct daemons *daemons, struct error *err);
+bool record_add(FILE *record, const struct daemons *daemons, struct error *err);
