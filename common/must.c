@@ -1,5 +1,6 @@
 #include "common/must.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 void out_of_memory(void)
@@ -13,6 +14,16 @@ char *must_copy_text(const char *text)
     char *copy = strdup(text);
     must(copy != NULL);
     return copy;
+}
+
+char *must_format(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    must(vasprintf(&text, format, arguments) >= 0);
+    va_end(arguments);
+    return text;
 }
 
 struct span must_copy(struct span bytes)

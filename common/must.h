@@ -28,6 +28,7 @@ static inline void *must_alloc(size_t size)
 #define NEW(type) ((type *)must_alloc(sizeof(type)))
 
 char *must_copy_text(const char *text);
+char *must_format(const char *format, ...) PRINTF_LIKE(1);
 
 /* A copy that the caller frees with span_free(). An empty one costs nothing. */
 struct span must_copy(struct span bytes);

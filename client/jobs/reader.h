@@ -112,7 +112,6 @@ char *name_from(const char *text, size_t limit);
 bool read_keys(struct reader *reader, const struct yaml_node *map, const char *const *names,
                size_t count, const struct yaml_node **values);
 
-char *must_format(const char *format, ...) PRINTF_LIKE(1);
 void free_texts(text_list *texts);
 
 /* ---- tasks.c: the list of tasks, and their keys ---- */

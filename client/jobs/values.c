@@ -129,16 +129,6 @@ bool read_keys(struct reader *reader, const struct yaml_node *map, const char *c
 
 /* ---- Text ---- */
 
-char *must_format(const char *format, ...)
-{
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    must(vasprintf(&text, format, arguments) >= 0);
-    va_end(arguments);
-    return text;
-}
-
 void free_texts(text_list *texts)
 {
     vec_each(text, texts)

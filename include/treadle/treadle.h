@@ -66,6 +66,39 @@ treadle_status treadle_load(treadle_client *client, const char *path, const char
 treadle_status treadle_load_with(treadle_client *client, const char *path, const char *name,
                                  const treadle_load_options *options, treadle_function **function);
 
+typedef struct treadle_kernel {
+    size_t struct_size;
+    const char *path;   /* of a file of CUDA source; with `source`, only its name in errors */
+    const char *source; /* or the source itself */
+    const char *entry;  /* such as "scale" or "ops::scale<float>"; NULL for its only kernel */
+} treadle_kernel;
+#define TREADLE_KERNEL(...) TREADLE_STRUCT(treadle_kernel, __VA_ARGS__)
+
+/*
+ * Makes a function of a __global__ one. Each worker compiles it when first needed, so compile
+ * errors come back as the failures of its tasks.
+ *
+ * Its const pointers get a task's inputs, and its other pointers the outputs, which start as zeros.
+ * Every other parameter gets the argument of its name, except that `x_count` is by default the
+ * number of elements behind the pointer `x`, and `n` that of the inputs. By default each output has
+ * n elements, and there are at least n threads, in blocks of 256.
+ */
+treadle_status treadle_load_kernel(treadle_client *client, const treadle_kernel *kernel,
+                                   treadle_function **function);
+
+/* Among a task's arguments, these change the defaults. `output` is a literal number, from 0. */
+#define TREADLE_GRID(x, y, z) \
+    TREADLE_INT("@grid.0", x), TREADLE_INT("@grid.1", y), TREADLE_INT("@grid.2", z)
+#define TREADLE_BLOCK(x, y, z) \
+    TREADLE_INT("@block.0", x), TREADLE_INT("@block.1", y), TREADLE_INT("@block.2", z)
+#define TREADLE_SHARED_MEMORY(bytes) TREADLE_INT("@shared_memory.0", bytes)
+#define TREADLE_OUTPUT_SIZE(output, bytes) TREADLE_INT("@size." #output, bytes)
+#define TREADLE_OUTPUT_COUNT(output, elements) TREADLE_INT("@count." #output, elements)
+/* It has as many elements as that input. */
+#define TREADLE_OUTPUT_LIKE(output, input) TREADLE_INT("@like." #output, input)
+/* It starts as the contents of that input, which then takes no pointer of its own. */
+#define TREADLE_OUTPUT_FROM(output, input) TREADLE_INT("@from." #output, input)
+
 /* ---- Tasks ---- */
 
 typedef enum treadle_arg_type {

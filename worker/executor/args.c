@@ -15,16 +15,22 @@ static bool unpack(struct call *call)
     return false;
 }
 
+const msgpack_object_map *args_of(struct call *call)
+{
+    static const msgpack_object_map none;
+    if (call->api.args_size == 0 || (call->args.type == MSGPACK_OBJECT_NIL && !unpack(call)))
+        return &none;
+    return &call->args.via.map;
+}
+
 /* NULL if it is absent, or if it is not of a type in the mask `types`, which fails the task. */
 static const msgpack_object *find(treadle_call *api, const char *name, unsigned types,
                                   const char *wanted)
 {
     struct call *call = call_of(api);
-    if (api->args_size == 0 || (call->args.type == MSGPACK_OBJECT_NIL && !unpack(call)))
-        return NULL;
-
-    for (size_t i = 0; i < call->args.via.map.size; i++) {
-        const msgpack_object_kv *pair = &call->args.via.map.ptr[i];
+    const msgpack_object_map *args = args_of(call);
+    for (size_t i = 0; i < args->size; i++) {
+        const msgpack_object_kv *pair = &args->ptr[i];
         if (pair->key.type != MSGPACK_OBJECT_STR ||
             !span_equal((struct span){pair->key.via.str.ptr, pair->key.via.str.size},
                         (struct span){name, strlen(name)}))

@@ -69,6 +69,7 @@ void call_function(struct executor *executor, const struct loaded_function *func
         .ticket = ticket,
         .reservation = room_at(executor, run->slab, run->offset, run->size),
         .is_cuda = function->is_cuda,
+        .closure = function->closure,
     };
     values_connect(&call.api);
     args_connect(&call.api);

@@ -50,6 +50,8 @@ static bool start(struct executor *executor, const struct msg_start_executor *me
         return fail_within(err, "its executor cannot start");
     executor->device->ops->bind(executor->device);
     executor->worker_name = must_copy_text(message->worker);
+    executor->nvrtc_library = must_copy_text(message->nvrtc_library);
+    executor->kernel_cache = must_copy_text(message->kernel_cache);
     executor->spin = message->spin;
     return true;
 }

@@ -59,6 +59,7 @@ struct loaded_function {
     struct definition definition;
     task_function *entry; /* NULL until it is first run */
     bool is_cuda;
+    const void *closure; /* a built-in function's context, or a kernel; it outlasts the function */
 };
 
 struct plugin {
@@ -92,6 +93,8 @@ struct executor {
     struct map functions;
     VEC(struct plugin) plugins;
     VEC(struct state) states;
+    char *nvrtc_library, *kernel_cache; /* the worker's settings */
+    struct kernels *kernels;            /* made when first used */
 
     struct lane *lanes[LANE_COUNT]; /* made when first used, in order */
     uint64_t last_active, next_query;
@@ -111,6 +114,7 @@ struct call {
     struct ticket *ticket;
     struct room reservation;
     bool is_cuda;
+    const void *closure;
     uint64_t block_count;
     msgpack_object args; /* nil until they are first asked for */
 };
@@ -149,6 +153,10 @@ bool function_resolve(struct executor *executor, struct loaded_function *functio
 
 bool built_in_resolve(struct loaded_function *function, struct error *err);
 
+/* ---- kernels.c: functions made of CUDA source ---- */
+
+bool kernel_resolve(struct executor *executor, struct loaded_function *function, struct error *err);
+
 /* ---- run.c: tickets, from the work pipe to their reports ---- */
 
 /* Starts what is in the work pipe. True if there was anything. */
@@ -178,3 +186,5 @@ void values_settle(struct call *call);
 /* ---- args.c: its arguments ---- */
 
 void args_connect(treadle_call *api);
+/* Empty if they are malformed, which fails the task. */
+const msgpack_object_map *args_of(struct call *call);

@@ -54,8 +54,7 @@ static void *plugin_of(struct executor *executor, const struct code *code, struc
 
 static task_function *find(void *plugin, const char *prefix, const char *name)
 {
-    char *symbol;
-    must(asprintf(&symbol, "%s%s", prefix, name) >= 0);
+    char *symbol = must_format("%s%s", prefix, name);
     task_function *entry = dlsym(plugin, symbol);
     free(symbol);
     return entry;
@@ -68,6 +67,8 @@ bool function_resolve(struct executor *executor, struct loaded_function *functio
         return true;
     if (function->definition.message.form == FORM_BUILT_IN)
         return built_in_resolve(function, err);
+    if (function->definition.message.form == FORM_KERNEL)
+        return kernel_resolve(executor, function, err);
     void *plugin = plugin_of(executor, function->definition.code, err);
     if (!plugin)
         return false;
