@@ -201,7 +201,7 @@ bench: all $(SIMULATOR) $(BENCHMARKS)
 	@BUILD=$(BUILD) bench/run
 
 dist: $(PROGRAMS) $(SIMULATOR) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) \
-      $(BENCHMARKS) $(CLUSTER_TESTS)
+      $(BENCHMARKS) $(CLUSTER_TESTS) $(STAND_INS)
 	@scripts/dist $(BUILD) $(VERSION) $(UCX_LIBDIR) $^
 
 # ---- Linting ----

@@ -3,6 +3,9 @@
 /* Slurm follows SIGTERM with SIGKILL after 30 s, unless its KillWait has been changed. */
 #define SLURM_DRAIN_TIME (25 * SECOND)
 
+/* A SIGTERM to a whole job comes twice, if the worker's parent passes its own on. */
+#define ECHO_TIME SECOND
+
 bool tell_core(struct daemon *daemon, struct worker_event event, struct error *err)
 {
     event.now = uv_hrtime();
@@ -79,7 +82,7 @@ static void flush(struct loop *loop)
     children_flush(daemon);
     exchange_flush(&daemon->exchange);
     uplink_flush(&daemon->uplink, worker_outbox(daemon->core));
-    if (worker_is_dismissed(daemon->core) || (daemon->is_draining && !daemon->uplink.link))
+    if (worker_is_dismissed(daemon->core) || (daemon->draining_since && !daemon->uplink.link))
         uv_stop(&loop->uv);
 }
 
@@ -115,13 +118,15 @@ static void on_drain_overdue(uv_timer_t *timer)
 static bool start_draining(struct stop_watcher *stop)
 {
     struct daemon *daemon = CONTAINER_OF(stop, struct daemon, stop);
+    if (daemon->draining_since)
+        return uv_hrtime() < daemon->draining_since + ECHO_TIME;
     uint64_t time = daemon->settings->drain_timeout;
     if (time == TIME_AUTO)
         time = getenv("SLURM_JOB_ID") ? SLURM_DRAIN_TIME : 0;
-    if (time == 0 || !daemon->has_joined || daemon->is_draining || daemon->is_stopping)
+    if (time == 0 || !daemon->has_joined || daemon->is_stopping)
         return false;
-    log_info(&daemon->log, "draining; another signal stops it at once");
-    daemon->is_draining = true;
+    log_info(&daemon->log, "draining; SIGINT stops it at once");
+    daemon->draining_since = uv_hrtime();
     must(ENCODE(worker_outbox(daemon->core), drain, 0));
     timer_set(&daemon->drain_timer, on_drain_overdue, deadline_in(time));
     return true;

@@ -45,7 +45,8 @@ struct daemon {
     struct trimmer trimmer;
     struct lookout lookout;
     uv_timer_t drain_timer;
-    bool has_joined, is_draining, is_stopping;
+    uint64_t draining_since; /* 0 until it is */
+    bool has_joined, is_stopping;
     struct error ending;
 };
 

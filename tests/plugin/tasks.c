@@ -156,6 +156,16 @@ TREADLE_CPU(leave_child, call)
 
 /* ---- Going wrong ---- */
 
+/* Takes `scratch` bytes, creates the file `path`, and never ends. */
+TREADLE_CPU(endless, call)
+{
+    if (!treadle_scratch(call, treadle_arg_int(call, "scratch", 0)) ||
+        close(creat(treadle_arg_string(call, "path", ""), 0600)) < 0)
+        return treadle_fail(call, "cannot begin");
+    for (;;)
+        pause();
+}
+
 TREADLE_CPU(go_wrong, call)
 {
     if (is(call, "segfault")) {

@@ -107,6 +107,8 @@ TREADLE_CUDA(invert, call)
 /* Creates the file `path` once its kernel has been launched. */
 TREADLE_CUDA(endless, call)
 {
+    if (!treadle_scratch(call, treadle_arg_int(call, "scratch", 0)))
+        return TREADLE_FAILED;
     dawdle<<<1, 1, 0, stream_of(call)>>>(INT64_MAX);
     if (launched(call) != TREADLE_OK)
         return TREADLE_FAILED;
