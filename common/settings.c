@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define FROM(source) ((struct setting_origin){ORIGIN_##source})
+
 static bool apply_defaults(struct settings *settings, enum program program, struct error *err)
 {
     for (size_t i = 0; i < setting_count; i++) {
@@ -18,7 +20,7 @@ static bool apply_defaults(struct settings *settings, enum program program, stru
         if (text && !*text)
             return fail_memory(err);
         if ((setting->programs & program) &&
-            !setting_assign(settings, setting, setting->fallback, err))
+            !setting_assign(settings, setting, setting->fallback, FROM(DEFAULT), err))
             return false;
     }
     return true;
@@ -28,12 +30,10 @@ static bool apply_variables(struct settings *settings, enum program program, str
 {
     for (size_t i = 0; i < setting_count; i++) {
         const struct setting *setting = &setting_table[i];
-        char variable[64];
-        snprintf(variable, sizeof variable, "TREADLE_%s", setting->name);
-        spell_as_variable(variable);
-        const char *text = setting->programs & program ? getenv(variable) : NULL;
-        if (text && !setting_assign(settings, setting, text, err))
-            return fail_within(err, "%s", variable);
+        struct setting_variable variable = setting_variable(setting);
+        const char *text = setting->programs & program ? getenv(variable.text) : NULL;
+        if (text && !setting_assign(settings, setting, text, FROM(VARIABLE), err))
+            return fail_within(err, "%s", variable.text);
     }
     return true;
 }
@@ -50,7 +50,7 @@ static bool apply_overrides(struct settings *settings, enum program program,
         if (!setting)
             return fail(err, TREADLE_INVALID, "a %s has no setting '%s'", program_name(program),
                         name);
-        if (!setting_assign(settings, setting, text, err))
+        if (!setting_assign(settings, setting, text, FROM(FLAG), err))
             return fail_within(err, "%s%s", program == PROGRAM_CLIENT ? "option " : "--", name);
     }
     return true;
@@ -69,9 +69,49 @@ static bool apply_default_cluster_file(struct settings *settings, struct error *
         snprintf(path, sizeof path, "~/.treadle/cluster-job-%s.yaml", job);
     else
         snprintf(path, sizeof path, "~/.treadle/cluster-%s.yaml", host);
-    return setting_assign(settings, setting_find("cluster-file", PROGRAM_ANY), path, err) ||
+    return setting_assign(settings, setting_find("cluster-file", PROGRAM_ANY), path, FROM(DEFAULT),
+                          err) ||
            fail_within(err, "no cluster-file is set");
 }
+
+/* ---- What the scheduler tells the cluster about UCX ---- */
+
+static bool add_for_ucx(struct settings *settings, const char *name, const char *value,
+                        struct error *err)
+{
+    vec_each(other, &settings->ucx)
+        if (strcmp(other->name, name) == 0)
+            return fail(err, TREADLE_INVALID, "%s:%u: UCX_%s is also set by ucx-net-devices",
+                        settings->config, other->line, name);
+    struct setting_pair pair = {strdup(name), strdup(value)};
+    if (pair.name && pair.value && vec_push(&settings->ucx, pair))
+        return true;
+    free(pair.name);
+    free(pair.value);
+    return fail_memory(err);
+}
+
+static bool add_demand(struct settings *settings, const char *name, enum demand demand,
+                       struct error *err)
+{
+    if (demand == DEMAND_FORCE && (settings->encrypt || settings->transport == TRANSPORT_TCP))
+        return fail(err, TREADLE_INVALID, "ucx-%s is set to yes, but '%s' turns UCX off", name,
+                    settings->encrypt ? "encrypt: yes" : "transport: tcp");
+    return demand == DEMAND_AUTO ||
+           add_for_ucx(settings, name, demand == DEMAND_FORCE ? "yes" : "no", err);
+}
+
+static bool gather_for_ucx(struct settings *settings, struct error *err)
+{
+    return add_demand(settings, "nvlink", settings->ucx_nvlink, err) &&
+           add_demand(settings, "infiniband", settings->ucx_infiniband, err) &&
+           add_demand(settings, "rdmacm", settings->ucx_rdmacm, err) &&
+           add_demand(settings, "tcp", settings->ucx_tcp, err) &&
+           (!*settings->ucx_net_devices ||
+            add_for_ucx(settings, "NET_DEVICES", settings->ucx_net_devices, err));
+}
+
+/* ---- Loading ---- */
 
 static bool load(struct settings *settings, enum program program,
                  const struct setting_override *overrides, size_t count, struct error *err)
@@ -86,7 +126,8 @@ static bool load(struct settings *settings, enum program program,
                               !apply_overrides(settings, program, overrides, count, err)))
         return false;
 
-    return *settings->cluster_file || apply_default_cluster_file(settings, err);
+    return (*settings->cluster_file || apply_default_cluster_file(settings, err)) &&
+           gather_for_ucx(settings, err);
 }
 
 bool settings_load(struct settings *settings, enum program program,

@@ -28,8 +28,30 @@ enum transport_choice {
 /* The bytes of `host-limit: auto` and `disk-limit: auto`. */
 #define LIMIT_AUTO UINT64_MAX
 
+/* Of one of UCX's features. */
+enum demand {
+    DEMAND_AUTO,
+    DEMAND_FORBID,
+    DEMAND_FORCE,
+};
+
+enum {
+    MAX_SETTINGS = 128 /* the table has no more rows than this */
+};
+
+struct setting_origin {
+    enum {
+        ORIGIN_DEFAULT,
+        ORIGIN_FILE,
+        ORIGIN_VARIABLE,
+        ORIGIN_FLAG,
+    } kind;
+    unsigned line; /* in the file */
+};
+
 struct setting_pair {
     char *name, *value;
+    unsigned line; /* in the file; 0 if it stands for one of the table's settings */
 };
 
 /* Owns its strings, none of which is NULL. Those that are "" were not set. */
@@ -47,7 +69,9 @@ struct settings {
     uint64_t client_grace, worker_grace;
     char *state_dir;
     struct amount lineage_limit, history_limit;
-    VEC(struct setting_pair) ucx; /* for the whole cluster, by UCX's names less the "UCX_" */
+    enum demand ucx_nvlink, ucx_infiniband, ucx_rdmacm, ucx_tcp;
+    char *ucx_net_devices;
+    VEC(struct setting_pair) ucx; /* those and UCX's own, as struct ucx_options takes them */
 
     /* Workers' and clients' */
     char *name;
@@ -56,6 +80,7 @@ struct settings {
     /* Workers' */
     char *device;
     char *interface;
+    bool affinity;
     struct amount memory_limit; /* all zero if not set */
     uint64_t memory_timeout, idle_timeout, drain_timeout;
     uint64_t max_executors, concurrency;
@@ -64,6 +89,8 @@ struct settings {
     char *spill_dir;
     char *nvrtc_library, *kernel_cache;
     char *resources; /* to be read with resources_next() */
+
+    struct setting_origin origins[MAX_SETTINGS]; /* by row of the table */
 };
 
 /* A value given by a flag or a struct field, under the flag's name: {"cluster-file", "x.yaml"}. */

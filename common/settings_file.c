@@ -1,7 +1,13 @@
 #include "common/settings_file.h"
 
+#include "common/bytes.h"
 #include "common/settings_table.h"
 #include "common/yaml.h"
+
+#include <stdio.h>
+
+#define UCX_PREFIX "ucx-"
+#define UCX_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 enum {
     MAX_FILE_SIZE = 1 << 20,
@@ -15,6 +21,7 @@ struct reader {
     enum program program;
     struct settings *settings;
     struct settings unused; /* takes other programs' values, so that they are checked too */
+    struct bytes joined;    /* the text of the last list */
     struct error *err;
 };
 
@@ -29,6 +36,48 @@ static bool check_unique(struct reader *r, const struct yaml_node *map,
             return fail_at(r, pair->key, "duplicate key '%s', given as '%s' on line %u",
                            pair->key->text, other->key->text, other->key->line);
     return true;
+}
+
+/* ---- Values ---- */
+
+static bool join(struct reader *r, const char *separator, const struct yaml_node *item)
+{
+    return yaml_expect(&r->yaml, item, YAML_SCALAR, r->err) &&
+           (r->joined.size <= MAX_FILE_SIZE || fail_at(r, item, "the list is too long")) &&
+           ((bytes_append(&r->joined, separator, r->joined.size > 0) &&
+             bytes_append(&r->joined, item->text, strlen(item->text))) ||
+            fail_memory(r->err));
+}
+
+/* As a flag would have it: "a,b" for [a, b], and "a=1" for {a: 1}. Valid until the next call. */
+static const char *text_of(struct reader *r, const struct yaml_node *value, bool may_be_list)
+{
+    if (value->kind == YAML_NULL)
+        return "";
+    if (value->kind == YAML_SCALAR || !may_be_list)
+        return yaml_expect(&r->yaml, value, YAML_SCALAR, r->err) ? value->text : NULL;
+
+    r->joined.size = 0;
+    vec_each(item, &value->list)
+        if (!join(r, ",", *item))
+            return NULL;
+    vec_each(pair, &value->map)
+        if (!join(r, ",", pair->key) || !join(r, "=", pair->value))
+            return NULL;
+    return bytes_append(&r->joined, "", 1) || fail_memory(r->err) ? r->joined.data : NULL;
+}
+
+static bool read_value(struct reader *r, const struct setting *setting,
+                       const struct yaml_pair *pair, bool is_own)
+{
+    const char *text = text_of(r, pair->value, setting->type->is_list);
+    struct setting_origin origin = {ORIGIN_FILE, pair->key->line};
+    if (!text)
+        return false;
+    if (setting_assign(is_own ? r->settings : &r->unused, setting, text, origin, r->err))
+        return true;
+    error_add_context(r->err, "%s", setting->name);
+    return fail_within_node(&r->yaml, pair->value, r->err);
 }
 
 /* ---- The ucx section ---- */
@@ -47,7 +96,7 @@ static char *ucx_name_of(const char *key)
 
 static bool check_ucx_name(struct reader *r, const struct yaml_node *key, const char *name)
 {
-    if (!*name || name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+    if (!*name || name[strspn(name, UCX_NAME_CHARACTERS)])
         return fail_at(r, key, "'%.64s' is not the name of a UCX setting, such as TLS", key->text);
     vec_each(other, &r->settings->ucx)
         if (strcmp(other->name, name) == 0)
@@ -57,12 +106,13 @@ static bool check_ucx_name(struct reader *r, const struct yaml_node *key, const 
 
 static bool read_ucx_setting(struct reader *r, const struct yaml_pair *pair)
 {
-    if (pair->value->kind == YAML_NULL)
-        return true;
-    if (!yaml_expect(&r->yaml, pair->value, YAML_SCALAR, r->err))
-        return false;
+    const char *text = text_of(r, pair->value, pair->value->kind == YAML_LIST);
+    if (!text || !*text)
+        return text != NULL;
+    /* These are the two spellings of a boolean that UCX does not know. */
+    text = word_equal(text, "true") ? "y" : word_equal(text, "false") ? "n" : text;
 
-    struct setting_pair setting = {ucx_name_of(pair->key->text), strdup(pair->value->text)};
+    struct setting_pair setting = {ucx_name_of(pair->key->text), strdup(text), pair->key->line};
     if (!setting.name || !setting.value)
         fail_memory(r->err);
     else if (check_ucx_name(r, pair->key, setting.name) &&
@@ -85,18 +135,43 @@ static bool read_ucx_settings(struct reader *r, const struct yaml_node *map)
     return true;
 }
 
+static bool refuse_ucx_key(struct reader *r, const struct yaml_node *key)
+{
+    if (*key->text && !key->text[strspn(key->text, UCX_NAME_CHARACTERS)])
+        return fail_at(r, key, "UCX's own settings, such as '%.64s', go under 'settings:'",
+                       key->text);
+    const char *names[MAX_SETTINGS + 1] = {"settings"};
+    size_t count = 1;
+    for (size_t i = 0; i < setting_count; i++)
+        if (strncmp(setting_table[i].name, UCX_PREFIX, strlen(UCX_PREFIX)) == 0)
+            names[count++] = setting_table[i].name + strlen(UCX_PREFIX);
+    return fail_unknown_key(&r->yaml, key, names, count, r->err);
+}
+
+/* "nvlink" in the section is "ucx-nvlink" at the top level. */
+static bool read_ucx_key(struct reader *r, const struct yaml_pair *pair)
+{
+    if (word_equal(pair->key->text, "settings"))
+        return read_ucx_settings(r, pair->value);
+    char name[64];
+    snprintf(name, sizeof name, UCX_PREFIX "%s", pair->key->text);
+    const struct setting *setting = setting_find(name, PROGRAM_ANY);
+    if (!setting)
+        return refuse_ucx_key(r, pair->key);
+    vec_each(other, &r->yaml.root->map)
+        if (word_equal(other->key->text, name))
+            return fail_at(r, pair->key, "duplicate key '%s', given as '%s' on line %u",
+                           pair->key->text, other->key->text, other->key->line);
+    return read_value(r, setting, pair, setting->programs & r->program);
+}
+
 static bool read_ucx_section(struct reader *r, const struct yaml_node *section)
 {
-    static const char *const keys[] = {"settings"};
     if (!yaml_expect(&r->yaml, section, YAML_MAP, r->err))
         return false;
-    for (size_t i = 0; i < section->map.count; i++) {
-        const struct yaml_pair *pair = &section->map.items[i];
-        if (!word_equal(pair->key->text, "settings"))
-            return fail_unknown_key(&r->yaml, pair->key, keys, COUNT_OF(keys), r->err);
-        if (!check_unique(r, section, pair) || !read_ucx_settings(r, pair->value))
+    vec_each(pair, &section->map)
+        if (!check_unique(r, section, pair) || !read_ucx_key(r, pair))
             return false;
-    }
     return true;
 }
 
@@ -109,6 +184,11 @@ static enum program section_of(const char *key)
         if (word_equal(key, program_name(programs[i])))
             return programs[i];
     return 0;
+}
+
+static bool holds_anchors(const char *key)
+{
+    return strncmp(key, "x-", 2) == 0;
 }
 
 static bool refuse_key(struct reader *r, const struct yaml_node *key, unsigned scope)
@@ -138,14 +218,7 @@ static bool read_setting(struct reader *r, const struct yaml_pair *pair, unsigne
     const struct setting *setting = own ? own : setting_find(name, scope);
     if (!setting || word_equal(name, "config"))
         return refuse_key(r, pair->key, scope);
-    if (pair->value->kind == YAML_NULL)
-        return true;
-    if (!yaml_expect(&r->yaml, pair->value, YAML_SCALAR, r->err))
-        return false;
-    if (setting_assign(own ? r->settings : &r->unused, setting, pair->value->text, r->err))
-        return true;
-    error_add_context(r->err, "%s", setting->name);
-    return fail_within_node(&r->yaml, pair->value, r->err);
+    return read_value(r, setting, pair, own != NULL);
 }
 
 static bool read_section(struct reader *r, const struct yaml_node *section, enum program scope)
@@ -171,7 +244,8 @@ static bool read_root(struct reader *r, const struct yaml_node *root)
         if (word_equal(pair->key->text, "ucx")) {
             if (!read_ucx_section(r, pair->value))
                 return false;
-        } else if (!section_of(pair->key->text) && !read_setting(r, pair, PROGRAM_ANY)) {
+        } else if (!section_of(pair->key->text) && !holds_anchors(pair->key->text) &&
+                   !read_setting(r, pair, PROGRAM_ANY)) {
             return false;
         }
     }
@@ -193,6 +267,7 @@ bool settings_apply_file(struct settings *settings, enum program program, const 
         return false;
     bool ok = read_root(&r, r.yaml.root);
     settings_free(&r.unused);
+    bytes_free(&r.joined);
     yaml_destroy(&r.yaml);
     return ok;
 }

@@ -2,6 +2,7 @@
 
 #include "common/cluster_file.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <uv.h>
 
@@ -9,7 +10,7 @@ enum {
     MAX_NAME_LENGTH = 64
 };
 
-/* ---- Types ---- */
+/* ---- Parsing values ---- */
 
 static bool parse_text(const char *text, void *field, struct error *err)
 {
@@ -181,22 +182,128 @@ static bool parse_level(const char *text, void *field, struct error *err)
     return parse_choice(text, levels, field, err);
 }
 
+static bool parse_demand(const char *text, void *field, struct error *err)
+{
+    bool is_auto = word_equal(text, "auto"), is_forced = false;
+    if (!is_auto && !parse_boolean(text, &is_forced, err))
+        return fail(err, TREADLE_INVALID, "'%.64s' is not one of auto|yes|no", text);
+    *(enum demand *)field = is_auto ? DEMAND_AUTO : is_forced ? DEMAND_FORCE : DEMAND_FORBID;
+    return true;
+}
+
+/* UCX would take a space for part of a name. */
+static bool parse_net_devices(const char *text, void *field, struct error *err)
+{
+    if (!parse_text(text, field, err))
+        return false;
+    char *end = *(char **)field;
+    for (text += strspn(text, ", \t"); *text;) {
+        size_t length = strcspn(text, ", \t");
+        end = mempcpy(end, text, length);
+        text += length + strspn(text + length, ", \t");
+        if (*text)
+            *end++ = ',';
+    }
+    *end = '\0';
+    return true;
+}
+
+/* ---- Showing values. They are exact, so a round figure is used only if it is the value. ---- */
+
+static struct short_text show_number(uint64_t number, const char *unit)
+{
+    struct short_text shown;
+    snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", number, unit);
+    return shown;
+}
+
+static struct short_text show_count(const void *field)
+{
+    return show_number(*(const uint64_t *)field, "");
+}
+
+static struct short_text show_time(const void *field)
+{
+    uint64_t time = *(const uint64_t *)field, parsed;
+    if (time == TIME_AUTO)
+        return (struct short_text){"auto"};
+    struct error ignored;
+    struct short_text round = format_duration(time);
+    if (parse_duration(round.text, &parsed, &ignored) && parsed == time)
+        return round;
+    return time % MILLISECOND ? show_number(time, " ns") : show_number(time / MILLISECOND, " ms");
+}
+
+static struct short_text show_size(const void *field)
+{
+    struct amount size = *(const struct amount *)field, parsed;
+    if (size.bytes == LIMIT_AUTO)
+        return (struct short_text){"auto"};
+    struct error ignored;
+    struct short_text round = format_size(size.bytes);
+    if (size.fraction > 0)
+        snprintf(round.text, sizeof round.text, "%.9g%%", 100 * size.fraction);
+    else if (!parse_amount(round.text, &parsed, &ignored) || parsed.bytes != size.bytes)
+        return size.bytes % 1000000 ? show_number(size.bytes, " B")
+                                    : show_number(size.bytes / 1000000, " MB");
+    return round;
+}
+
+static struct short_text show_choice(const char *choices, unsigned index)
+{
+    for (; index > 0; index--)
+        choices = strchr(choices, '|') + 1;
+    struct short_text shown;
+    snprintf(shown.text, sizeof shown.text, "%.*s", (int)strcspn(choices, "|"), choices);
+    return shown;
+}
+
+static struct short_text show_switch(const void *field)
+{
+    return show_choice("no|yes", *(const bool *)field);
+}
+
+static struct short_text show_demand(const void *field)
+{
+    return show_choice("auto|no|yes", *(const enum demand *)field);
+}
+
+static struct short_text show_transport(const void *field)
+{
+    return show_choice(transports, *(const enum transport_choice *)field);
+}
+
+static struct short_text show_level(const void *field)
+{
+    return show_choice(levels, *(const enum log_level *)field);
+}
+
+/* ---- Types ---- */
+
+static const struct setting_type demand_type = {"auto|yes|no", parse_demand, .show = show_demand};
+static const struct setting_type net_devices_type = {"NAME,...", parse_net_devices, true,
+                                                     .is_list = true};
 static const struct setting_type path_type = {"FILE", parse_path, true};
 static const struct setting_type name_type = {"NAME", parse_name, true};
 static const struct setting_type address_type = {"HOST:PORT", parse_address, true};
-static const struct setting_type device_type = {"auto|INDEX|GPU-uuid|cpu", parse_text, true};
-static const struct setting_type time_type = {"TIME", parse_time, false};
-static const struct setting_type auto_time_type = {"auto|TIME", parse_auto_time, false};
-static const struct setting_type size_type = {"SIZE", parse_size, false};
-static const struct setting_type switch_type = {"yes|no", parse_switch, false};
-static const struct setting_type limit_type = {"SIZE", parse_limit, false};
+static const struct setting_type device_type = {"auto|INDEX|GPU-uuid|MIG-uuid|cpu", parse_text,
+                                                true};
+static const struct setting_type time_type = {"TIME", parse_time, .show = show_time};
+static const struct setting_type auto_time_type = {"auto|TIME", parse_auto_time, .show = show_time};
+static const struct setting_type size_type = {"SIZE", parse_size, .show = show_size};
+static const struct setting_type switch_type = {"yes|no", parse_switch, .show = show_switch};
+static const struct setting_type limit_type = {"SIZE", parse_limit, .show = show_size};
 static const struct setting_type folder_type = {"DIR", parse_path, true};
-static const struct setting_type spill_limit_type = {"auto|SIZE", parse_spill_limit, false};
-static const struct setting_type resources_type = {"NAME=COUNT,...", parse_resources, true};
-static const struct setting_type concurrency_type = {"COUNT", parse_concurrency, false};
-static const struct setting_type positive_type = {"COUNT", parse_positive, false};
-static const struct setting_type transport_type = {transports, parse_transport, false};
-static const struct setting_type level_type = {levels, parse_level, false};
+static const struct setting_type spill_limit_type = {"auto|SIZE", parse_spill_limit,
+                                                     .show = show_size};
+static const struct setting_type resources_type = {"NAME=COUNT,...", parse_resources, true,
+                                                   .is_list = true};
+static const struct setting_type concurrency_type = {"COUNT", parse_concurrency,
+                                                     .show = show_count};
+static const struct setting_type positive_type = {"COUNT", parse_positive, .show = show_count};
+static const struct setting_type transport_type = {transports, parse_transport,
+                                                   .show = show_transport};
+static const struct setting_type level_type = {levels, parse_level, .show = show_level};
 
 /* ---- The table ---- */
 
@@ -209,7 +316,8 @@ const struct setting setting_table[] = {
      "~/.treadle/cluster-job-$SLURM_JOB_ID.yaml under Slurm, else ~/.treadle/cluster-HOST.yaml."},
 
     {"listen", PROGRAM_SCHEDULER, &address_type, FIELD(listen), "",
-     "Where to listen. By default, the previous address in the cluster file, else a free "
+     "Where to listen. HOST is an address, a host name or a network interface. By default, the "
+     "previous address in the cluster file, else a free "
      "loopback port."},
     {"client-grace", PROGRAM_SCHEDULER, &time_type, FIELD(client_grace), "10s",
      "How long a disconnected client's tasks and buffers are kept."},
@@ -237,8 +345,10 @@ const struct setting setting_table[] = {
 
     {"device", PROGRAM_WORKER, &device_type, FIELD(device), "auto",
      "The device that runs tasks. auto is GPU 0 if there is one, else cpu."},
+    {"affinity", PROGRAM_WORKER, &switch_type, FIELD(affinity), "yes",
+     "Keeps the worker and its tasks on the CPUs and memory that are nearest to its GPU."},
     {"interface", PROGRAM_WORKER, &name_type, FIELD(interface), "",
-     "The network interface on which to listen for peers. By default, the address by which the "
+     "The network interface on which peers reach it. By default, the address by which the "
      "worker reached the scheduler."},
     {"memory-limit", PROGRAM_WORKER, &limit_type, FIELD(memory_limit), "",
      "The most that the pool takes, as a size (4GB, 4GiB) or a share of the device's total (50%). "
@@ -278,6 +388,17 @@ const struct setting setting_table[] = {
      "What carries messages and buffers. auto is UCX where both ends have it, else TCP."},
     {"ucx-library", PROGRAM_ANY, &path_type, FIELD(ucx_library), "",
      "The libucp to load. By default, the one that Treadle was built with."},
+    {"ucx-nvlink", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_nvlink), "auto",
+     "yes turns away workers that cannot use NVLink. no forbids UCX to copy from GPU to GPU."},
+    {"ucx-infiniband", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_infiniband), "auto",
+     "yes turns away workers that cannot use InfiniBand or RoCE. no forbids them."},
+    {"ucx-rdmacm", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_rdmacm), "auto",
+     "yes turns away workers that cannot use the RDMA connection manager. no forbids it."},
+    {"ucx-tcp", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_tcp), "auto",
+     "yes turns away workers whose UCX cannot use TCP. no forbids UCX to."},
+    {"ucx-net-devices", PROGRAM_SCHEDULER, &net_devices_type, FIELD(ucx_net_devices), "",
+     "The only network devices that UCX may use, such as mlx5_0:1,eth0. By default, all of them, "
+     "or loopback if the scheduler listens there."},
     {"heartbeat-timeout", PROGRAM_SCHEDULER, &time_type, FIELD(heartbeat_timeout), "6s",
      "How long any process of the cluster may be silent before its links count as broken."},
     {"spin", PROGRAM_ANY, &auto_time_type, FIELD(spin), "auto",
@@ -308,9 +429,32 @@ size_t setting_names(unsigned programs, const char *names[static MAX_SETTINGS])
 }
 
 bool setting_assign(struct settings *settings, const struct setting *setting, const char *text,
-                    struct error *err)
+                    struct setting_origin origin, struct error *err)
 {
-    return !*text || setting->type->parse(text, setting_field(settings, setting), err);
+    if (!*text)
+        return true;
+    settings->origins[setting - setting_table] = origin;
+    return setting->type->parse(text, setting_field(settings, setting), err);
+}
+
+const char *setting_show(struct settings *settings, const struct setting *setting,
+                         struct short_text *room)
+{
+    const void *field = setting_field(settings, setting);
+    if (setting->type->is_text)
+        return *(char *const *)field;
+    if (!*setting->fallback && settings->origins[setting - setting_table].kind == ORIGIN_DEFAULT)
+        return "";
+    *room = setting->type->show(field);
+    return room->text;
+}
+
+struct setting_variable setting_variable(const struct setting *setting)
+{
+    struct setting_variable variable;
+    snprintf(variable.text, sizeof variable.text, "TREADLE_%s", setting->name);
+    spell_as_variable(variable.text);
+    return variable;
 }
 
 const char *program_name(enum program program)

@@ -3,14 +3,12 @@
 
 #include "common/settings.h"
 
-enum {
-    MAX_SETTINGS = 128
-}; /* the table has no more rows than this */
-
 struct setting_type {
     const char *placeholder; /* stands for the value in --help */
     bool (*parse)(const char *text, void *field, struct error *err);
-    bool is_text; /* the field is a string that the settings own */
+    bool is_text;                                 /* the field is a string that the settings own */
+    struct short_text (*show)(const void *field); /* if it is not; `parse` takes that back */
+    bool is_list; /* with commas, so that YAML may give it as a list */
 };
 
 /* A setting whose default differs between programs has a row for each. */
@@ -34,7 +32,17 @@ size_t setting_names(unsigned programs, const char *names[static MAX_SETTINGS]);
 
 /* Parses `text` into the setting's field. Empty text sets nothing, whatever its source. */
 bool setting_assign(struct settings *settings, const struct setting *setting, const char *text,
-                    struct error *err);
+                    struct setting_origin origin, struct error *err);
+
+/* Its value as one could type it, which may lie in `room`. "" if the help says what happens. */
+const char *setting_show(struct settings *settings, const struct setting *setting,
+                         struct short_text *room);
+
+struct setting_variable {
+    char text[64];
+};
+
+struct setting_variable setting_variable(const struct setting *setting);
 
 static inline void *setting_field(struct settings *settings, const struct setting *setting)
 {

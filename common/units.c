@@ -231,7 +231,7 @@ static uint128 tenths_of(uint64_t value, uint64_t scale)
     return ((uint128)value * 10 + scale / 2) / scale;
 }
 
-static struct short_text format(uint64_t value, const struct unit *unit)
+static struct short_text format_in(uint64_t value, const struct unit *unit)
 {
     /* Rounding first keeps 1023.99 KiB from becoming "1024 KiB". */
     while (unit[1].scale && tenths_of(value, unit->scale) >= tenths_of(unit[1].scale, unit->scale))
@@ -249,7 +249,7 @@ static struct short_text format(uint64_t value, const struct unit *unit)
 
 struct short_text format_size(uint64_t bytes)
 {
-    return format(bytes, binary_sizes);
+    return format_in(bytes, binary_sizes);
 }
 
 struct short_text format_duration(uint64_t duration)
@@ -258,5 +258,14 @@ struct short_text format_duration(uint64_t duration)
         return (struct short_text){"never"};
     if (duration == 0)
         return (struct short_text){"0 s"};
-    return format(duration, durations);
+    return format_in(duration, durations);
+}
+
+void append_text(char *text, size_t capacity, const char *format, ...)
+{
+    size_t length = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + length, capacity - length, format, arguments);
+    va_end(arguments);
 }

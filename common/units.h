@@ -36,3 +36,6 @@ struct short_text {
 
 struct short_text format_size(uint64_t bytes);        /* "1.5 GiB" */
 struct short_text format_duration(uint64_t duration); /* "250 ms" */
+
+/* Adds to the text in a buffer, as much as fits. */
+void append_text(char *text, size_t capacity, const char *format, ...) PRINTF_LIKE(3);

@@ -32,6 +32,8 @@ client:
 
 # The scheduler passes these to everyone.
 ucx:
+  nvlink: auto # or yes, to turn away workers without it; or no, to forbid it
+  infiniband: auto # and the same for rdmacm and tcp
+  # net-devices: [mlx5_0:1, eth0]
   settings: # any that `ucx_info -c` lists, with or without the UCX_
     RNDV_THRESH: auto
-    # NET_DEVICES: mlx5_0:1

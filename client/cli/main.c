@@ -3,13 +3,14 @@
 #include "common/yaml.h"
 
 extern const struct subcommand up_command, down_command, run_command, submit_command, wait_command,
-    cancel_command, rerun_command, status_command, explain_command, logs_command, drain_command;
+    cancel_command, rerun_command, status_command, explain_command, logs_command, drain_command,
+    doctor_command, settings_command;
 
 /* In the order of --help. */
 static const struct subcommand *const subcommands[] = {
-    &up_command,      &down_command,   &run_command,   &submit_command,
-    &wait_command,    &cancel_command, &rerun_command, &status_command,
-    &explain_command, &logs_command,   &drain_command,
+    &up_command,     &down_command,   &run_command,      &submit_command,  &wait_command,
+    &cancel_command, &rerun_command,  &status_command,   &explain_command, &logs_command,
+    &drain_command,  &doctor_command, &settings_command,
 };
 
 static void print_overview(FILE *stream)

@@ -5,14 +5,7 @@
 
 struct device *device_open(const char *id, struct error *err)
 {
-    if (strcmp(id, "cpu") == 0)
-        return host_device_open(err);
-    if (strcmp(id, "auto") != 0)
-        return cuda_device_open(id, err);
-
-    /* A GPU that is there but does not work is an error, not a reason to be slow in silence. */
-    struct device *gpu = cuda_device_open("0", err);
-    return gpu || err->status != TREADLE_NOT_FOUND ? gpu : host_device_open(err);
+    return strcmp(id, "cpu") == 0 ? host_device_open(err) : cuda_device_open(id, err);
 }
 
 void device_close(struct device *device)

@@ -68,7 +68,7 @@ struct device_ops {
     void (*event_destroy)(struct device *, void *event);
 };
 
-/* `id` is "cpu", an index among the visible GPUs, "GPU-<uuid>", or "auto". */
+/* `id` is "cpu", or the index or UUID of a GPU that CUDA sees. */
 struct device *device_open(const char *id, struct error *err);
 
 /* Accepts NULL. */

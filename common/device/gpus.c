@@ -2,6 +2,7 @@
 
 #include "common/device/cuda.h"
 #include "common/device/nvml.h"
+#include "common/units.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -10,15 +11,21 @@
 
 /* ---- What the machine has ---- */
 
-/* `board` is NULL for a whole GPU. */
+static bool identify(const struct nvml *nvml, nvml_device device, char id[static GPU_ID_SIZE],
+                     struct error *err)
+{
+    char text[NVML_TEXT_SIZE];
+    if (!nvml_check(nvml, nvml->uuid(device, text, sizeof text), "cannot identify a GPU", err))
+        return false;
+    snprintf(id, GPU_ID_SIZE, "%s", text);
+    return true;
+}
+
 static bool add(gpu_list *gpus, const struct nvml *nvml, nvml_device device, nvml_device board,
                 struct error *err)
 {
     struct gpu_info gpu = {0};
-    const char *action = "cannot identify a GPU";
-    if (!nvml_check(nvml, nvml->uuid(device, gpu.id, sizeof gpu.id), action, err) ||
-        !nvml_check(nvml, nvml->uuid(board ? board : device, gpu.board, sizeof gpu.board), action,
-                    err))
+    if (!identify(nvml, device, gpu.id, err) || !identify(nvml, board, gpu.board, err))
         return false;
     nvml->name(device, gpu.model, sizeof gpu.model);
     struct nvml_memory memory = {.version = NVML_MEMORY_VERSION};
@@ -31,11 +38,11 @@ static bool add(gpu_list *gpus, const struct nvml *nvml, nvml_device device, nvm
 static bool add_board(gpu_list *boards, gpu_list *usable, const struct nvml *nvml,
                       nvml_device board, struct error *err)
 {
-    if (!add(boards, nvml, board, NULL, err))
+    if (!add(boards, nvml, board, board, err))
         return false;
     unsigned is_divided, pending, capacity = 0;
     if (nvml->mig_mode(board, &is_divided, &pending) != NVML_SUCCESS || !is_divided)
-        return add(usable, nvml, board, NULL, err);
+        return add(usable, nvml, board, board, err);
 
     nvml->mig_capacity(board, &capacity);
     for (unsigned i = 0; i < capacity; i++) {
@@ -163,4 +170,16 @@ const struct gpu_info *gpus_find(const gpu_list *gpus, const char *id, struct er
     if (entries)
         error_add_context(err, "with " VISIBLE "='%s'", entries);
     return NULL;
+}
+
+bool gpus_expose(const gpu_list *gpus, const struct gpu_info *chosen, struct error *err)
+{
+    char entries[64 * GPU_ID_SIZE] = "";
+    bool has_mig = false;
+    vec_each(gpu, gpus) {
+        has_mig |= gpu_is_mig(gpu);
+        if (gpu == chosen || !(gpu_is_mig(gpu) || gpu_is_mig(chosen)))
+            append_text(entries, sizeof entries, "%s%s", *entries ? "," : "", gpu->id);
+    }
+    return !has_mig || setenv(VISIBLE, entries, true) == 0 || fail_memory(err);
 }

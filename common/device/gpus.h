@@ -32,3 +32,9 @@ bool gpus_visible(gpu_list *gpus, struct error *err);
 
 /* `id` is an index in the list, a UUID, or enough of one. TREADLE_NOT_FOUND says what there is. */
 const struct gpu_info *gpus_find(const gpu_list *gpus, const char *id, struct error *err);
+
+/*
+ * Has CUDA, when it starts in this process or a child, see `chosen` and the peers that it can share
+ * memory with. CUDA sees one MIG instance and nothing else, so this may set CUDA_VISIBLE_DEVICES.
+ */
+bool gpus_expose(const gpu_list *gpus, const struct gpu_info *chosen, struct error *err);

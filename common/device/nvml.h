@@ -39,6 +39,7 @@ struct nvml_pci {
 };
 
 enum {
+    NVML_TEXT_SIZE = 96, /* holds any name, UUID or version */
     NVML_SCOPE_NODE = 0, /* of an affinity */
     NVML_P2P_READ = 0,   /* abilities */
     NVML_P2P_NVLINK = 2,

@@ -1,5 +1,6 @@
 #include "common/transport/address.h"
 
+#include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,31 @@ static bool is_port(const char *text)
 {
     size_t digits = strspn(text, "0123456789");
     return digits > 0 && digits <= 5 && !text[digits] && strtol(text, NULL, 10) <= UINT16_MAX;
+}
+
+static bool is_link_local(const union address *address)
+{
+    return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
+}
+
+/* A machine's own name often has a loopback or link-local address first, of no use to others. */
+static bool look_up(const char *host, union address *address, struct error *err)
+{
+    struct addrinfo *found;
+    int code = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (code != 0)
+        return fail(err, TREADLE_UNREACHABLE, "cannot resolve '%s': %s", host, gai_strerror(code));
+    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
+        union address candidate = {0};
+        memcpy(&candidate, entry->ai_addr, min_u64(entry->ai_addrlen, sizeof candidate));
+        bool leads_out = !address_is_loopback(&candidate) && !is_link_local(&candidate);
+        if (entry == found || leads_out)
+            *address = candidate;
+        if (leads_out)
+            break;
+    }
+    freeaddrinfo(found);
+    return true;
 }
 
 bool address_parse(const char *text, union address *address, struct error *err)
@@ -21,15 +47,14 @@ bool address_parse(const char *text, union address *address, struct error *err)
     char host[NI_MAXHOST];
     snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * brackets, text + brackets);
 
-    struct addrinfo *found;
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int code = getaddrinfo(host, colon + 1, &hints, &found);
-    if (code != 0)
-        return fail(err, TREADLE_UNREACHABLE, "cannot resolve '%s': %s", host, gai_strerror(code));
-    *address = (union address){0};
-    memcpy(address, found->ai_addr, min_u64(found->ai_addrlen, sizeof *address));
-    freeaddrinfo(found);
-    return true;
+    if (if_nametoindex(host) != 0 ? !address_of_interface(host, AF_INET, address, err)
+                                  : !look_up(host, address, err))
+        return false;
+    address_set_port(address, (uint16_t)strtol(colon + 1, NULL, 10));
+    return !is_link_local(address) ||
+           fail(err, TREADLE_INVALID,
+                "'%s' is link-local, so it cannot be told to other machines; use another address",
+                host);
 }
 
 struct address_text address_format(const union address *address)
@@ -53,10 +78,9 @@ bool address_of_interface(const char *name, int family, union address *address, 
     bool found = false;
     for (int i = 0; i < count && !(found && address->any.sa_family == family); i++) {
         union address candidate = {.v6 = interfaces[i].address.address6};
-        bool is_link_local =
-            candidate.any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&candidate.v6.sin6_addr);
         bool is_wanted = name ? strcmp(interfaces[i].name, name) == 0 : !interfaces[i].is_internal;
-        if (is_wanted && !is_link_local && (!found || candidate.any.sa_family == family)) {
+        if (is_wanted && !is_link_local(&candidate) &&
+            (!found || candidate.any.sa_family == family)) {
             *address = candidate;
             found = true;
         }

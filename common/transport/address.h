@@ -15,7 +15,7 @@ struct address_text {
     char text[64];
 };
 
-/* Blocks while a host name is looked up. */
+/* HOST is an address, a network interface, or a host name, which it blocks to look up. */
 bool address_parse(const char *text, union address *address, struct error *err);
 
 struct address_text address_format(const union address *address);

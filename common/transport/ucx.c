@@ -17,67 +17,6 @@ bool ucx_check(const struct ucx *ucx, ucs_status_t status, const char *action, s
                 *complaint ? complaint : ucx->api.ucs_status_string(status));
 }
 
-/* ---- Settings ---- */
-
-struct ucx_setting {
-    const char *name, *value;
-};
-
-static const struct ucx_setting tuning[] = {
-    /* Endpoints that report failures lose shared memory and pipelining unless these are on. */
-    {"CMA_MEMORY_INVALIDATE", "y"},
-    {"MM_ERROR_HANDLING", "y"},
-    {"RNDV_PIPELINE_ERROR_HANDLING", "y"},
-    /* GPU data would cross TCP in synchronous copies of 8 KB. */
-    {"TCP_TX_SEG_SIZE", "1M"},
-    {"TCP_RX_SEG_SIZE", "1M"},
-    /* An unreachable peer must not block the loop. */
-    {"TCP_CONN_NB", "y"},
-    /* The cache can mistake GPU memory for host memory. */
-    {"MEMTYPE_CACHE", "n"},
-    /* The nearest NIC only. */
-    {"MAX_RNDV_RAILS", "1"},
-};
-
-static bool is_in_environment(const char *name)
-{
-    char variable[128];
-    snprintf(variable, sizeof variable, "UCX_%s", name);
-    return getenv(variable) != NULL;
-}
-
-static bool is_chosen(const struct ucx_options *options, const char *name)
-{
-    for (size_t i = 0; i < options->setting_count; i++)
-        if (strcmp(options->settings[2 * i], name) == 0)
-            return true;
-    return is_in_environment(name);
-}
-
-static void configure(struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
-                      const struct logger *log)
-{
-    /* UCX does not start if it sends larger segments than it receives. */
-    bool segments_chosen =
-        is_chosen(options, "TCP_RX_SEG_SIZE") || is_chosen(options, "TCP_TX_SEG_SIZE");
-    for (size_t i = 0; i < COUNT_OF(tuning); i++) {
-        bool chosen = strstr(tuning[i].name, "SEG_SIZE") ? segments_chosen
-                                                         : is_chosen(options, tuning[i].name);
-        if (!chosen) /* an older UCX refuses the settings that it lacks, which is fine */
-            ucx->api.ucp_config_modify(config, tuning[i].name, tuning[i].value);
-    }
-    if (options->loopback_only && !is_chosen(options, "NET_DEVICES"))
-        ucx->api.ucp_config_modify(config, "NET_DEVICES", "lo");
-
-    for (size_t i = 0; i < options->setting_count; i++) {
-        struct ucx_setting setting = {options->settings[2 * i], options->settings[2 * i + 1]};
-        if (!is_in_environment(setting.name) &&
-            ucx->api.ucp_config_modify(config, setting.name, setting.value) != UCS_OK)
-            log_warning(log, "UCX on this machine does not take %s=%s", setting.name,
-                        setting.value);
-    }
-}
-
 /* ---- In the loop ---- */
 
 static bool poll_ucx(struct poller *poller)
@@ -103,13 +42,13 @@ static void on_wakeup(uv_poll_t *handle, int status, int events)
 
 /* ---- Starting and stopping ---- */
 
-static bool create_context(struct ucx *ucx, const struct ucx_options *options,
-                           const struct logger *log, struct error *err)
+bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options,
+                        const struct logger *log, struct error *err)
 {
     ucp_config_t *config;
     if (!ucx_check(ucx, ucx->api.ucp_config_read(NULL, NULL, &config), "bad UCX settings", err))
         return false;
-    configure(ucx, config, options, log);
+    ucx_configure(ucx, config, options, log);
 
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
@@ -188,7 +127,8 @@ struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const
     list_init(&ucx->closing);
     ucx_library_log_to(log);
     if (!ucx_library_load(&ucx->api, options->library, err) ||
-        !create_context(ucx, options, log, err) || !create_worker(ucx, err)) {
+        !ucx_create_context(ucx, options, log, err) || !ucx_take_inventory(ucx, err) ||
+        !ucx_check_forbidden(ucx, options, err) || !create_worker(ucx, err)) {
         stop(ucx);
         free(ucx);
         return NULL;

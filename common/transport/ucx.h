@@ -12,15 +12,21 @@ struct ucx_options {
     bool loopback_only;
     /*
      * Name, value, name, value..., with no "UCX_" before the names. They outrank Treadle's tuning,
-     * and the environment outranks them.
+     * and the environment outranks them. Those in small letters are Treadle's own switches, such
+     * as "nvlink", which "yes" forces and "no" forbids.
      */
     const char *const *settings;
     size_t setting_count;
+    const char *interface; /* the only one for TCP; NULL or "" for any */
+    bool has_gpu;
 };
 
 /* Call it with the GPU's context current, if there is one, so that UCX picks the nearest NIC. */
 struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const struct logger *log,
                      struct error *err);
+
+/* Fails if it lacks what the switches force. If `ucx` is NULL, `err` already says why. */
+bool ucx_check_forced(const struct ucx *ucx, const struct ucx_options *options, struct error *err);
 
 /* Every wire should have closed. Accepts NULL. */
 void ucx_close(struct ucx *ucx);

@@ -1,8 +1,9 @@
-/* Shared by ucx.c, which runs UCX in the loop, and ucx_wire.c, which sends and receives. */
+/* Shared by ucx.c, which runs UCX in the loop, and the files that configure, survey and use it. */
 #pragma once
 
 #include "common/map.h"
 #include "common/transport/ucx.h"
+#include "common/transport/ucx_features.h"
 #include "common/transport/ucx_library.h"
 
 struct ucx {
@@ -11,12 +12,21 @@ struct ucx {
     ucp_context_h context;
     ucp_worker_h worker;
     struct span addresses[2]; /* indexed by `network_only` */
+    struct ucx_inventory inventory;
     bool carries_gpu;
     uv_poll_t wakeup;
     struct poller poller;
     struct map wires;    /* the open ones, by token */
     struct list closing; /* wires that wait for their requests to end */
 };
+
+void ucx_configure(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
+                   const struct logger *log);
+bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options,
+                        const struct logger *log, struct error *err);
+bool ucx_take_inventory(struct ucx *ucx, struct error *err);
+bool ucx_check_forbidden(const struct ucx *ucx, const struct ucx_options *options,
+                         struct error *err);
 
 /* The handler of every active message. `arg` is the struct ucx. */
 ucs_status_t ucx_wire_on_message(void *arg, const void *header, size_t header_size, void *data,

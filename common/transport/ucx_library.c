@@ -1,6 +1,8 @@
 #include "common/transport/ucx_library.h"
 
-#include <dlfcn.h>
+#include "common/entry_points.h"
+
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -40,6 +42,20 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
     return UCS_LOG_FUNC_RC_STOP;
 }
 
+/* Left to the loader, a libucp of the user's would get the lower layers of Treadle's own UCX. */
+static void open_layers_beside(const char *path)
+{
+    static const char *const layers[] = {"libucm.so.0", "libucs.so.0", "libuct.so.0"};
+    const char *slash = strrchr(path, '/');
+    for (size_t i = 0; slash && i < COUNT_OF(layers); i++) {
+        char layer[PATH_MAX];
+        snprintf(layer, sizeof layer, "%.*s/%s", (int)(slash - path), path, layers[i]);
+        void *handle = dlopen(layer, RTLD_LAZY | RTLD_NODELETE);
+        if (handle)
+            dlclose(handle);
+    }
+}
+
 /* UCX's constructors take over these signals, which are the program's to handle. */
 static void *open_keeping_signals(const char *path)
 {
@@ -47,6 +63,7 @@ static void *open_keeping_signals(const char *path)
     struct sigaction before[COUNT_OF(numbers)];
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         sigaction(numbers[i], NULL, &before[i]);
+    open_layers_beside(path);
     void *handle = dlopen(path, RTLD_NOW | RTLD_NODELETE);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         sigaction(numbers[i], &before[i], NULL);
@@ -75,21 +92,15 @@ static void *open_library(const char *path, struct error *err)
 
 static bool resolve(struct ucx_library *library, void *handle, const char *path, struct error *err)
 {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } functions[] = {
+    static const struct entry_point entry_points[] = {
 #define X(name) {#name, offsetof(struct ucx_library, name)},
         UCX_FUNCTIONS(X)
 #undef X
     };
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        void *function = dlsym(handle, functions[i].name);
-        if (!function)
-            return fail(err, TREADLE_UNSUPPORTED, "%s is not UCX 1.%d or later: it lacks %s", path,
-                        OLDEST_MINOR_VERSION, functions[i].name);
-        memcpy((char *)library + functions[i].offset, &function, sizeof function);
-    }
+    const char *missing = entry_points_find(handle, entry_points, COUNT_OF(entry_points), library);
+    if (missing)
+        return fail(err, TREADLE_UNSUPPORTED, "%s is not UCX 1.%d or later: it lacks %s", path,
+                    OLDEST_MINOR_VERSION, missing);
 
     library->ucp_get_version(&library->major, &library->minor, &library->release);
     if (library->major == 1 && library->minor < OLDEST_MINOR_VERSION)

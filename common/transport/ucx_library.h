@@ -13,6 +13,7 @@
     X(ucp_config_release)             \
     X(ucp_init_version)               \
     X(ucp_context_query)              \
+    X(ucp_context_print_info)         \
     X(ucp_cleanup)                    \
     X(ucp_mem_map)                    \
     X(ucp_mem_unmap)                  \

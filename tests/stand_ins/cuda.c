@@ -28,8 +28,12 @@ static struct mapping {
 
 static void add_visible(const struct stand_in_device *device)
 {
-    if (visible.count == 0 || (device->id[0] != 'M' && !device->instance_count))
-        visible.devices[visible.count++] = device[device->instance_count ? 1 : 0];
+    device += device->instance_count > 0;
+    if (*visible.devices[0].id == 'M')
+        return;
+    if (*device->id == 'M')
+        visible.count = 0;
+    visible.devices[visible.count++] = *device;
 }
 
 static CUresult init(void)

@@ -1,0 +1,170 @@
+/* Turns Treadle's settings into UCX's, and checks that UCX has done what they demand. */
+#include "common/device/topology.h"
+#include "common/transport/ucx_internal.h"
+#include "common/units.h"
+
+#include <stdio.h>
+
+struct ucx_setting {
+    const char *name, *value;
+};
+
+static const struct ucx_setting tuning[] = {
+    /* Endpoints that report failures lose shared memory and pipelining unless these are on. */
+    {"CMA_MEMORY_INVALIDATE", "y"},
+    {"MM_ERROR_HANDLING", "y"},
+    {"RNDV_PIPELINE_ERROR_HANDLING", "y"},
+    /* GPU data would cross TCP in synchronous copies of 8 KB. */
+    {"TCP_TX_SEG_SIZE", "1M"},
+    {"TCP_RX_SEG_SIZE", "1M"},
+    /* An unreachable peer must not block the loop. */
+    {"TCP_CONN_NB", "y"},
+    /* The cache can mistake GPU memory for host memory. */
+    {"MEMTYPE_CACHE", "n"},
+    /* The nearest NIC only. */
+    {"MAX_RNDV_RAILS", "1"},
+};
+
+/* What UCX_TLS calls each. RDMACM is no transport. */
+static const char *const transports[UCX_FEATURE_COUNT] = {
+    [UCX_NVLINK] = "cuda_ipc", [UCX_INFINIBAND] = "ib", [UCX_TCP] = "tcp"};
+
+/* ---- What was chosen ---- */
+
+/* NULL if the cluster does not set it. */
+static const char *value_of(const struct ucx_options *options, const char *name)
+{
+    for (size_t i = 0; i < options->setting_count; i++)
+        if (strcmp(options->settings[2 * i], name) == 0)
+            return options->settings[2 * i + 1];
+    return NULL;
+}
+
+static bool is_switched(const struct ucx_options *options, enum ucx_feature feature,
+                        const char *position)
+{
+    const char *value = value_of(options, ucx_feature_name(feature));
+    return value && strcmp(value, position) == 0;
+}
+
+static bool is_in_environment(const char *name)
+{
+    char variable[128];
+    snprintf(variable, sizeof variable, "UCX_%s", name);
+    return getenv(variable) != NULL;
+}
+
+static bool is_chosen(const struct ucx_options *options, const char *name)
+{
+    return value_of(options, name) || is_in_environment(name);
+}
+
+/* ---- Telling UCX ---- */
+
+/* An older UCX refuses the settings that it lacks, which is fine. */
+static void suggest(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
+                    struct ucx_setting setting)
+{
+    if (!is_chosen(options, setting.name))
+        ucx->api.ucp_config_modify(config, setting.name, setting.value);
+}
+
+static void tune(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options)
+{
+    /* UCX does not start if it sends larger segments than it receives. */
+    bool segments_chosen =
+        is_chosen(options, "TCP_RX_SEG_SIZE") || is_chosen(options, "TCP_TX_SEG_SIZE");
+    for (size_t i = 0; i < COUNT_OF(tuning); i++)
+        if (!(segments_chosen && strstr(tuning[i].name, "SEG_SIZE")))
+            suggest(ucx, config, options, tuning[i]);
+}
+
+static void choose_transports(const struct ucx *ucx, ucp_config_t *config,
+                              const struct ucx_options *options)
+{
+    char forbidden[64] = "";
+    for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
+        if (transports[i] && is_switched(options, i, "no"))
+            append_text(forbidden, sizeof forbidden, "%s%s", *forbidden ? "," : "^", transports[i]);
+    if (*forbidden)
+        suggest(ucx, config, options, (struct ucx_setting){"TLS", forbidden});
+
+    const char *managers = is_switched(options, UCX_RDMACM, "yes") ? "rdmacm" : "tcp";
+    if (value_of(options, ucx_feature_name(UCX_RDMACM)))
+        suggest(ucx, config, options, (struct ucx_setting){"SOCKADDR_TLS_PRIORITY", managers});
+}
+
+/* An interface says where TCP goes. It leaves UCX every RDMA port, to pick the nearest from. */
+static void choose_devices(const struct ucx *ucx, ucp_config_t *config,
+                           const struct ucx_options *options)
+{
+    char devices[1024] = "lo";
+    if (!options->loopback_only) {
+        if (!options->interface || !*options->interface)
+            return;
+        snprintf(devices, sizeof devices, "%s", options->interface);
+        nic_list nics;
+        if (nics_list("/sys", &nics))
+            vec_each(nic, &nics)
+                if (nic->is_rdma && nic->is_up)
+                    append_text(devices, sizeof devices, ",%s", nic->name);
+        vec_free(&nics);
+    }
+    suggest(ucx, config, options, (struct ucx_setting){"NET_DEVICES", devices});
+}
+
+void ucx_configure(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
+                   const struct logger *log)
+{
+    tune(ucx, config, options);
+    choose_transports(ucx, config, options);
+    choose_devices(ucx, config, options);
+    for (size_t i = 0; i < options->setting_count; i++) {
+        struct ucx_setting setting = {options->settings[2 * i], options->settings[2 * i + 1]};
+        bool is_switch = *setting.name >= 'a' && *setting.name <= 'z';
+        if (!is_switch && !is_in_environment(setting.name) &&
+            ucx->api.ucp_config_modify(config, setting.name, setting.value) != UCS_OK)
+            log_warning(log, "UCX on this machine does not take %s=%s", setting.name,
+                        setting.value);
+    }
+}
+
+/* ---- Holding UCX to it ---- */
+
+bool ucx_check_forbidden(const struct ucx *ucx, const struct ucx_options *options,
+                         struct error *err)
+{
+    for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
+        if (transports[i] && is_switched(options, i, "no") && ucx_has(&ucx->inventory, i))
+            return fail(err, TREADLE_UNSUPPORTED,
+                        "ucx-%s is set to no, but UCX_TLS outranks that and allows %s",
+                        ucx_feature_name(i), transports[i]);
+    return true;
+}
+
+static bool provides(const struct ucx *ucx, const struct ucx_options *options,
+                     enum ucx_feature feature, struct error *err)
+{
+    if (feature == UCX_NVLINK && !options->has_gpu)
+        return fail(err, TREADLE_UNSUPPORTED, "this worker has no GPU");
+    if (feature == UCX_NVLINK && !gpus_have_nvlink())
+        return fail(err, TREADLE_UNSUPPORTED, "NVLink joins no two GPUs that this worker sees");
+    if (ucx_has(&ucx->inventory, feature))
+        return true;
+    if (feature == UCX_INFINIBAND && options->loopback_only && !is_chosen(options, "NET_DEVICES"))
+        return fail(err, TREADLE_UNSUPPORTED,
+                    "the scheduler listens on loopback, which keeps UCX off InfiniBand; give it "
+                    "--listen");
+    struct ucx_lack lack = ucx_explain(&ucx->inventory, feature);
+    return fail(err, TREADLE_UNSUPPORTED, "%s; %s", lack.cause, lack.cure);
+}
+
+bool ucx_check_forced(const struct ucx *ucx, const struct ucx_options *options, struct error *err)
+{
+    for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
+        if (is_switched(options, i, "yes") && !(ucx && provides(ucx, options, i, err))) {
+            err->status = TREADLE_UNSUPPORTED;
+            return fail_within(err, "ucx-%s is set to yes", ucx_feature_name(i));
+        }
+    return true;
+}
