@@ -4,6 +4,7 @@
 #include "common/yaml.h"
 
 #include <getopt.h>
+#include <unistd.h>
 
 enum {
     MAX_OPTIONS = 32,
@@ -176,16 +177,47 @@ bool cli_load_settings(const struct cli *cli, enum program program, struct setti
     return settings_load(settings, program, flags, COUNT_OF(flags), err);
 }
 
-bool cli_connect(struct cli *cli, struct error *err)
+bool connect_for_control(treadle_options options, treadle_client **client, struct error *err)
 {
-    treadle_options options =
-        TREADLE_OPTIONS(.config = cli->config, .cluster_file = cli->cluster_file);
-    if (succeeded(treadle_connect(&options, &cli->client), err))
-        return true;
+    struct settings settings;
+    if (!cli_load_settings(&(struct cli){.config = options.config}, PROGRAM_CLIENT, &settings, err))
+        return false;
+    options.transport = settings.transport == TRANSPORT_UCX ? NULL : "tcp";
+    settings_free(&settings);
+
+    char name[32];
+    snprintf(name, sizeof name, CONTROL_NAME "%d", getpid());
+    options.name = name;
+    treadle_status status = treadle_connect(&options, client);
+    if (status == TREADLE_UNSUPPORTED && options.transport) {
+        options.transport = NULL;
+        status = treadle_connect(&options, client);
+    }
+    return succeeded(status, err);
+}
+
+static treadle_options client_options(const struct cli *cli)
+{
+    return TREADLE_OPTIONS(.config = cli->config, .cluster_file = cli->cluster_file);
+}
+
+static bool fail_with_advice(struct error *err)
+{
     size_t size = strlen(err->message);
     if (err->status == TREADLE_UNREACHABLE)
         snprintf(err->message + size, sizeof err->message - size, "; 'treadle up' starts one");
     return false;
+}
+
+bool cli_connect_for_control(struct cli *cli, struct error *err)
+{
+    return connect_for_control(client_options(cli), &cli->client, err) || fail_with_advice(err);
+}
+
+bool cli_connect(struct cli *cli, struct error *err)
+{
+    treadle_options options = client_options(cli);
+    return succeeded(treadle_connect(&options, &cli->client), err) || fail_with_advice(err);
 }
 
 void cli_disconnect(struct cli *cli)

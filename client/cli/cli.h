@@ -69,6 +69,16 @@ bool cli_duration(const struct cli *cli, const char *name, uint64_t *duration, s
 bool cli_load_settings(const struct cli *cli, enum program program, struct settings *settings,
                        struct error *err);
 
+/*
+ * Connects a client that will move no buffers. Starting UCX would take most of a command's time, so
+ * it stays on TCP unless the settings or the scheduler demand UCX. Its name starts with
+ * CONTROL_NAME.
+ */
+bool connect_for_control(treadle_options options, treadle_client **client, struct error *err);
+#define CONTROL_NAME "treadle-command-"
+
+/* These set `cli->client`: to one such, or to an ordinary client. */
+bool cli_connect_for_control(struct cli *cli, struct error *err);
 bool cli_connect(struct cli *cli, struct error *err);
 void cli_disconnect(struct cli *cli);
 

@@ -6,7 +6,8 @@
 
 static bool find(struct cli *cli, struct job_summary *job, struct error *err)
 {
-    return cli_connect(cli, err) && job_find(cli->client, cli->operands.items[0], job, err);
+    return cli_connect_for_control(cli, err) &&
+           job_find(cli->client, cli->operands.items[0], job, err);
 }
 
 static int print_state(const struct cli *cli, const struct job_summary *job)
@@ -48,11 +49,22 @@ const struct subcommand wait_command = {
     .run = wait_for_job,
 };
 
+/* Commands get a moment to end, and only then can the job be run again. */
+static bool cancel_and_await(treadle_client *client, struct job_summary *job, struct error *err)
+{
+    bool ok = job_has_ended(job) || job_cancel(client, job, err);
+    for (struct pace pace = pace_start(); ok && !job_has_ended(job);) {
+        pace_pause(pace);
+        ok = job_refresh(client, job, err);
+    }
+    return ok;
+}
+
 static int cancel(struct cli *cli)
 {
     struct error err;
     struct job_summary job;
-    if (!find(cli, &job, &err) || (!job_has_ended(&job) && !job_cancel(cli->client, &job, &err)))
+    if (!find(cli, &job, &err) || !cancel_and_await(cli->client, &job, &err))
         return cli_fail(&err);
     return print_state(cli, &job);
 }
@@ -63,9 +75,8 @@ const struct subcommand cancel_command = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "stop a job",
-    .description =
-        "Stops a job's running tasks, and cancels those that wait. A job that has ended\n"
-        "stays as it is. An ID may be 'last'.\n",
+    .description = "Stops a job's running tasks, cancels those that wait, and returns once all\n"
+                   "have ended. A job that has ended stays as it is. An ID may be 'last'.\n",
     .examples = "  treadle cancel 3\n",
     .has_json = true,
     .run = cancel,

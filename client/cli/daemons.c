@@ -158,10 +158,9 @@ static void stop(const struct daemons *daemons, unsigned roles)
     }
 }
 
-/* The scheduler goes first, or it would hold the workers' going against their tasks. */
-void daemons_stop(const struct daemons *daemons)
+void daemons_stop(const struct daemons *daemons, unsigned first)
 {
-    stop(daemons, ROLE_SCHEDULER);
+    stop(daemons, first);
     stop(daemons, ANY_ROLE);
     while (waitpid(-1, NULL, WNOHANG) > 0)
         continue;

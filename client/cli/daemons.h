@@ -44,8 +44,12 @@ bool fail_as_ended(const struct daemons *daemons, const struct daemon *daemon, s
 size_t daemons_count(const struct daemons *daemons, unsigned roles);
 void daemons_signal(const struct daemons *daemons, unsigned roles, int signal_number);
 
-/* Returns once all have gone. It does not wait for tasks, and kills those that do not obey. */
-void daemons_stop(const struct daemons *daemons);
+/*
+ * Stops those in the roles `first`, and then the rest. It does not wait for tasks, and kills what
+ * does not obey. A scheduler that goes last holds its workers' going against their tasks; one that
+ * goes first is missed by its workers, which warn of it.
+ */
+void daemons_stop(const struct daemons *daemons, unsigned first);
 
 /*
  * Opens and locks this host's record in `daemons->folder`, and adds those in it that still run.

@@ -5,7 +5,7 @@ static int drain(struct cli *cli)
     struct error err;
     uint64_t timeout = NEVER;
     const char *worker = cli->operands.items[0];
-    if (!cli_duration(cli, "timeout", &timeout, &err) || !cli_connect(cli, &err))
+    if (!cli_duration(cli, "timeout", &timeout, &err) || !cli_connect_for_control(cli, &err))
         return cli_fail(&err);
     int64_t timeout_ms = timeout == NEVER ? TREADLE_FOREVER : (int64_t)(timeout / MILLISECOND);
     if (!succeeded(treadle_drain(cli->client, worker, timeout_ms), &err))

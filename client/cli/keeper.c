@@ -114,7 +114,7 @@ static _Noreturn void become_keeper(struct launch launch, int lifeline)
         keep(&daemons, signals, true, &err);
 
     shutdown(STDIN_FILENO, SHUT_RDWR); /* which srun passes on to the nodes */
-    daemons_stop(&daemons);
+    daemons_stop(&daemons, ROLE_WORKER | ROLE_LAUNCHER);
     if (has_folder)
         nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     _exit(EXIT_SUCCESS);

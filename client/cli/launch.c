@@ -257,7 +257,7 @@ bool launch_connect(const struct launch *launch, treadle_client **client, struct
     treadle_options options =
         TREADLE_OPTIONS(.config = launch->config, .cluster_file = launch->cluster_file,
                         .connect_timeout = "0");
-    return succeeded(treadle_connect(&options, client), err);
+    return connect_for_control(options, client, err);
 }
 
 static bool has_joined(const treadle_cluster *cluster, const struct daemon *daemon)

@@ -47,15 +47,18 @@ struct phrase job_counts(const struct job_summary *job)
 
 void print_job(FILE *stream, const struct job_summary *job)
 {
-    print_line(stream, "%s %s%s after %s: %s", job_title(job).text, job_has_ended(job) ? "" : "is ",
-               job_state_name(job), format_duration(job->elapsed).text, job_counts(job).text);
+    print_line(stream,
+               job_has_ended(job) ? "%s %s after %s: %s" : "%s is %s, %s after its start: %s",
+               job_title(job).text, job_state_name(job), format_duration(job->elapsed).text,
+               job_counts(job).text);
 }
 
 void print_step(FILE *stream, const struct step *step)
 {
     char run[NAME_LIMIT + 96] = "";
     if (*step->worker && step->state != STEP_WAITING && step->state != STEP_SKIPPED) {
-        int size = snprintf(run, sizeof run, " after %s on %.*s",
+        int size = snprintf(run, sizeof run, " %s %s on %.*s",
+                            step->state == STEP_RUNNING ? "for" : "after",
                             format_duration(step->duration).text, NAME_LIMIT, step->worker);
         if (step->tries > 1)
             snprintf(run + size, sizeof run - size, " (try %" PRIu64 ")", step->tries);
@@ -174,7 +177,7 @@ json_t *view_to_json(const struct job_view *view, const char *task)
 
 bool cli_open_job(struct cli *cli, struct job_view *view, struct error *err)
 {
-    if (!cli_connect(cli, err))
+    if (!cli_connect_for_control(cli, err))
         return false;
     view->client = cli->client;
     return job_find(cli->client, cli->operands.items[0], &view->summary, err) &&

@@ -56,7 +56,7 @@ static int submit(struct cli *cli)
     struct error err;
     struct job *job = NULL;
     uint64_t id;
-    bool ok = read_job(cli, &job, &err) && cli_connect(cli, &err) &&
+    bool ok = read_job(cli, &job, &err) && cli_connect_for_control(cli, &err) &&
               job_submit(job, cli->client, &id, &err);
     job_destroy(job);
     if (!ok)
@@ -87,7 +87,7 @@ static int submit_and_watch(struct cli *cli, const struct job *job, bool is_priv
 {
     struct error err;
     struct job_summary summary = {0};
-    if (!cli_connect(cli, &err))
+    if (!cli_connect_for_control(cli, &err))
         return cli_fail(&err);
     catch_interrupts();
     if (!job_submit(job, cli->client, &summary.id, &err) ||

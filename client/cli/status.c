@@ -9,6 +9,12 @@ enum {
     LINK_LIMIT = 16, /* and as many again that are slow */
 };
 
+/* This command's own links move no buffers, so their speed is of no interest. */
+static bool is_listed(const treadle_link_info *link)
+{
+    return strncmp(link->from, CONTROL_NAME, strlen(CONTROL_NAME)) != 0;
+}
+
 /* ---- For people ---- */
 
 static void print_workers(const treadle_cluster *cluster)
@@ -66,7 +72,7 @@ static size_t add_links(struct table *table, const treadle_cluster *cluster, boo
     size_t count = 0;
     for (size_t i = 0; i < cluster->link_count; i++) {
         const treadle_link_info *link = cluster->links[i];
-        if ((link->is_slow != 0) != slow || count++ >= limit)
+        if (!is_listed(link) || (link->is_slow != 0) != slow || count++ >= limit)
             continue;
         table_add(table, "%s", link->from);
         table_add(table, "%s", link->to);
@@ -92,8 +98,10 @@ static void print_cluster(const treadle_cluster *cluster, const job_list *jobs, 
     print_workers(cluster);
     putchar('\n');
     print_jobs(jobs, shows_all);
-    putchar('\n');
-    print_links(cluster, shows_all);
+    if (cluster->worker_count > 0) {
+        putchar('\n');
+        print_links(cluster, shows_all);
+    }
 }
 
 static void print_tasks(const struct job_view *view, const char *task)
@@ -151,7 +159,8 @@ static json_t *cluster_to_json(const treadle_cluster *cluster, const job_list *a
     vec_each(job, all_jobs)
         json_array_append_new(jobs, job_to_json(job));
     for (size_t i = 0; i < cluster->link_count; i++)
-        json_array_append_new(links, link_to_json(cluster->links[i]));
+        if (is_listed(cluster->links[i]))
+            json_array_append_new(links, link_to_json(cluster->links[i]));
     return json_pack("{so so so}", "workers", workers, "jobs", jobs, "links", links);
 }
 
@@ -161,7 +170,7 @@ static bool report_cluster(struct cli *cli, struct error *err)
 {
     treadle_cluster *cluster = NULL;
     job_list jobs = {0};
-    bool ok = cli_connect(cli, err) &&
+    bool ok = cli_connect_for_control(cli, err) &&
               succeeded(treadle_inspect(cli->client, 0, PATIENCE_MS, &cluster), err) &&
               jobs_list(cli->client, &jobs, err);
     if (ok && cli->wants_json)

@@ -3,7 +3,6 @@
 #include "client/cli/report.h"
 #include "common/must.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
 
 /* The cluster of a cluster file, and what `up` has started for it on this host. */
@@ -40,7 +39,7 @@ static void site_free(struct site *site)
 static bool announce(struct cli *cli, const struct site *site, const char *state, struct error *err)
 {
     treadle_cluster *cluster;
-    if (!(cli->client || cli_connect(cli, err)) ||
+    if (!(cli->client || cli_connect_for_control(cli, err)) ||
         !succeeded(treadle_inspect(cli->client, 0, PATIENCE_MS, &cluster), err))
         return false;
     size_t gpus = 0, count = cluster->worker_count;
@@ -64,7 +63,7 @@ static bool start_detached(struct site *site, uint64_t timeout, struct error *er
               record_add(site->record, &started, err) &&
               launch_await(&site->launch, &started, timeout, err);
     if (!ok)
-        daemons_stop(&started);
+        daemons_stop(&started, ROLE_SCHEDULER);
     vec_each(daemon, &started.list)
         must(vec_push(&site->running.list, *daemon));
     vec_free(&started.list);
@@ -94,7 +93,7 @@ static bool up_in_foreground(const struct cli *cli, const struct launch *launch,
     bool ok = launch_daemons(launch, &daemons, err) &&
               (launch->joins || launch_await(launch, &daemons, timeout, err)) &&
               keep(&daemons, signals, cli_option(cli, "until-eof"), err);
-    daemons_stop(&daemons);
+    daemons_stop(&daemons, ROLE_SCHEDULER);
     vec_free(&daemons.list);
     return ok;
 }
@@ -145,18 +144,20 @@ static bool settle_jobs(struct cli *cli, struct error *err)
 {
     job_list jobs = {0};
     bool ok =
-        (cli_connect(cli, err) ||
+        (cli_connect_for_control(cli, err) ||
          fail_within(err, "cannot tell whether jobs are unfinished; --keep stops it anyway")) &&
         jobs_list(cli->client, &jobs, err);
     size_t unfinished = 0;
     vec_each(job, &jobs) {
         if (!ok || job_has_ended(job))
             continue;
-        if (cli_option(cli, "cancel"))
-            ok = job_cancel(cli->client, job, err);
-        else
+        if (!cli_option(cli, "cancel")) {
+            print_job(stdout, job);
             unfinished++;
-        print_job(stdout, job);
+        } else {
+            print_line(stdout, "%s is being cancelled.", job_title(job).text);
+            ok = job_cancel(cli->client, job, err);
+        }
     }
     vec_free(&jobs);
     cli_disconnect(cli);
@@ -186,7 +187,7 @@ static bool take_down(struct cli *cli, struct site *site, struct error *err)
     }
     if (has_scheduler && !cli_option(cli, "keep") && !settle_jobs(cli, err))
         return false;
-    daemons_stop(&site->running);
+    daemons_stop(&site->running, ROLE_SCHEDULER);
     printf("Stopped %s%zu worker%s.\n", has_scheduler ? "the scheduler and " : "", workers,
            plural(workers));
     return true;
