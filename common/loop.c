@@ -35,10 +35,12 @@ static bool may_sleep(struct loop *loop)
     }
 
     uint64_t quiet = now - loop->last_active;
-    if (quiet >= loop->spin) {
+    uint64_t spin = loop->expects_no_more ? 0 : loop->spin;
+    if (quiet >= spin) {
+        loop->expects_no_more = false;
         if (arm_all(loop))
             return true;
-        if (quiet - loop->spin > ARM_PATIENCE) {
+        if (quiet - spin > ARM_PATIENCE) {
             uv_timer_start(&loop->nap, on_nap_end, 1, 0);
             return true;
         }

@@ -25,7 +25,7 @@ struct loop {
     struct list pollers;
     void (*flush)(struct loop *loop);
     uint64_t spin, last_active;
-    bool active;
+    bool active, expects_no_more;
 };
 
 /* `spin` is how long to poll after activity. uv_run() goes on until uv_stop(). */
@@ -38,6 +38,12 @@ void loop_close(struct loop *loop);
 static inline void loop_touch(struct loop *loop)
 {
     loop->active = true;
+}
+
+/* The activity of this waking, such as a heartbeat, is no reason to start spinning. */
+static inline void loop_expect_no_more(struct loop *loop)
+{
+    loop->expects_no_more |= uv_hrtime() - loop->last_active > loop->spin;
 }
 
 /* A poller leaves by list_remove(), but not from inside another's poll. */

@@ -80,9 +80,18 @@ static void meet(struct link *link, const char *name, const char *host, uint64_t
     tcp_trust(link->tcp);
 }
 
+/* A worker that has just been silent gets little time, since its buffers may be had elsewhere. */
+static uint64_t handshake_time(const struct link *link)
+{
+    const struct node *node = link->node;
+    if (link->target && mishap_find(&node->mishaps, link->target, PEER_WAS_SILENT))
+        return min_u64(HANDSHAKE_TIME, node->heartbeat_timeout / 4);
+    return HANDSHAKE_TIME;
+}
+
 void handshake_begin(struct link *link)
 {
-    link_set_deadline(link, HANDSHAKE_TIME, link_on_silence);
+    link_set_deadline(link, handshake_time(link), link_on_silence);
     if (link->is_dialer || link->state >= LINK_FAILED)
         return;
 
@@ -130,9 +139,13 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
         .host = node->place.host,
         .network = node->place.network,
         .transport = node->settings->transport,
+        .heartbeat_timeout = node->heartbeat_timeout,
+        .fetch_patience = node->fetch_patience,
     };
     if (!link->events->greet(link, hello, &welcome, err))
         return false;
+    link->peer_id = welcome.your_id ? welcome.your_id : hello->id;
+    link->is_newcomers = hello->id == 0;
     link_say(link, link->tcp, MSG_welcome, &welcome);
     if (link->state >= LINK_FAILED)
         return true;
@@ -156,6 +169,11 @@ static bool on_welcome(struct link *link, const struct msg_welcome *welcome, str
         return true;
     }
     meet(link, welcome->name, welcome->host, welcome->network);
+    if (!link->target) {
+        heartbeat_set_timeout(link->node,
+                              max_u64(welcome->heartbeat_timeout, SHORTEST_HEARTBEAT_TIMEOUT));
+        link->node->fetch_patience = welcome->fetch_patience;
+    }
     link->peer_needs_ucx = welcome->transport == TRANSPORT_UCX;
     if (link->events->welcomed && !link->events->welcomed(link, welcome, err))
         return false;

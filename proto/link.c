@@ -56,7 +56,41 @@ static bool mark_failed(struct link *link, const struct error *cause)
 void link_close(struct link *link, const struct error *reason)
 {
     if (mark_failed(link, reason) && link->tcp && !tcp_has_ended(link->tcp))
-        SAY(link, link->tcp, goodbye, reason->status, reason->message);
+        SAY(link, link->tcp, goodbye, reason->status, reason->message, link->blames_ucx);
+}
+
+static void blame_ucx(struct link *link, const struct error *cause)
+{
+    link->blames_ucx |= link->state == LINK_UP;
+    link_close(link, cause);
+}
+
+/*
+ * All of a host's peers write to one queue in our shared memory. One that is killed or frozen in
+ * the middle of a message blocks it for the rest, and the only cure is a new queue.
+ */
+bool link_renew_ucx(struct link *link)
+{
+    struct node *node = link->node;
+    if (!link_is_local(link) || mishap_find(&node->mishaps, 0, UCX_WAS_RENEWED))
+        return false;
+
+    struct error cause;
+    error_set(&cause, TREADLE_UNREACHABLE, "%s is restarting its UCX, which has stopped receiving",
+              node->name);
+    log_warning(node->log, "%s", cause.message);
+    mishap_note(&node->mishaps, 0, UCX_WAS_RENEWED, cause.message);
+    list_each(other, &node->links, struct link, node_entry)
+        if (other->ucx)
+            link_close(other, &cause);
+    ucx_renew(node->ucx);
+    return true;
+}
+
+void link_on_ucx_stalled(struct link *link, const struct error *cause)
+{
+    if (!link_renew_ucx(link))
+        blame_ucx(link, cause);
 }
 
 void link_abandon(struct link *link)
@@ -72,26 +106,46 @@ void link_stop_waiting(struct link *link)
     continue_closing(link);
 }
 
-/* The peer's own words are the better cause, even if UCX noticed its leaving first. */
+/*
+ * The peer's own words are the better cause, even if UCX noticed its leaving first. For the same
+ * reason, its blaming UCX counts only if we had no other cause to leave.
+ */
 static void on_goodbye(struct link *link, const struct msg_goodbye *goodbye)
 {
+    if (goodbye->blames_ucx && (link->state == LINK_UP || link->blames_ucx))
+        mishap_note(&link->node->mishaps, link->peer_id, UCX_HAS_FAILED, goodbye->reason);
+
     struct error cause;
     error_set(&cause, failure_status(goodbye->status), "%s", goodbye->reason);
     if (!mark_failed(link, &cause) && is_transient(&link->cause))
         link->cause = cause;
 }
 
+/* If we were held up ourselves, the answer may lie unread. */
+static void on_deadline(uv_timer_t *timer)
+{
+    struct link *link = CONTAINER_OF(timer, struct link, timer);
+    bool is_late = uv_hrtime() > link->deadline + 50 * MILLISECOND;
+    timer_set(timer, link->on_expiry, deadline_in(is_late ? SECOND : MILLISECOND));
+}
+
 void link_set_deadline(struct link *link, uint64_t duration, uv_timer_cb on_expiry)
 {
+    link->deadline = deadline_in(duration);
+    link->on_expiry = on_expiry;
     if (link->state < LINK_UP)
-        timer_set(&link->timer, on_expiry, deadline_in(duration));
+        timer_set(&link->timer, on_deadline, link->deadline);
 }
 
 void link_on_silence(uv_timer_t *timer)
 {
+    struct link *link = CONTAINER_OF(timer, struct link, timer);
+    struct list *mishaps = &link->node->mishaps;
     struct error cause;
     error_set(&cause, TREADLE_UNREACHABLE, "no answer in time");
-    link_close(CONTAINER_OF(timer, struct link, timer), &cause);
+    if (link->is_dialer && !mishap_find(mishaps, link->peer_id, PEER_WAS_SILENT))
+        mishap_note(mishaps, link->peer_id, PEER_WAS_SILENT, cause.message);
+    link_close(link, &cause);
 }
 
 /* ---- Receiving ---- */
@@ -110,6 +164,8 @@ static bool on_link_message(void *context, const struct message *message, struct
         on_goodbye(link, &message->goodbye);
     else if (link->state < LINK_UPGRADING)
         return handshake_receive(link, message, err);
+    else if (message->type == MSG_heartbeat)
+        heartbeat_receive(link, &message->heartbeat);
     else if (link->state == LINK_UPGRADING)
         return upgrade_receive(link, message, err);
     return true;
@@ -119,6 +175,7 @@ static void on_frame(struct wire *wire, struct span frame)
 {
     struct link *link = wire->owner;
     bool is_ours = is_link_message(frame);
+    wire->has_heard = true;
     if (!is_ours && wire == link->ucx && link->state == LINK_UPGRADING)
         upgrade_finish_on_ucx(link);
 
@@ -151,7 +208,7 @@ static void on_ucx_broken(struct wire *wire, const struct error *cause)
     if (link->state == LINK_UPGRADING)
         upgrade_ucx_failed(link, cause);
     else
-        link_close(link, cause);
+        blame_ucx(link, cause);
 }
 
 static void on_wire_closed(struct wire *wire)
@@ -165,11 +222,6 @@ static const struct wire_events tcp_events = {on_frame, on_chunk, on_tcp_broken,
 const struct wire_events link_ucx_events = {on_frame, on_chunk, on_ucx_broken, on_wire_closed};
 
 /* ---- Sending ---- */
-
-static struct wire *main_wire(const struct link *link)
-{
-    return link->is_ucx ? link->ucx : link->tcp;
-}
 
 void link_say(struct link *link, struct wire *wire, enum message_type type, const void *body)
 {
@@ -185,17 +237,28 @@ void link_say(struct link *link, struct wire *wire, enum message_type type, cons
 void link_send(struct link *link, struct span head, struct span body)
 {
     if (link->state == LINK_UP)
-        main_wire(link)->ops->send_frame(main_wire(link), head, body);
+        link_main_wire(link)->ops->send_frame(link_main_wire(link), head, body);
 }
 
 void link_send_chunk(struct link *link, struct chunk *chunk)
 {
-    main_wire(link)->ops->send_chunk(main_wire(link), chunk);
+    link_main_wire(link)->ops->send_chunk(link_main_wire(link), chunk);
 }
 
 bool link_carries_gpu(const struct link *link)
 {
     return link->is_ucx && ucx_carries_gpu(link->node->ucx);
+}
+
+uint64_t link_chunk_limit(const struct link *link)
+{
+    return link_is_local(link) ? 512 * MIB : 8 * MIB;
+}
+
+void link_on_chunk_moved(struct link *link)
+{
+    if (link->is_ucx)
+        link->ucx->has_heard = true;
 }
 
 /* ---- Starting ---- */
@@ -229,7 +292,8 @@ struct link *link_dial(struct node *node, const struct route *route,
         return NULL;
     link->is_dialer = true;
     link->is_relayed = route->is_relayed;
-    link->target = route->worker;
+    link->target = link->peer_id = route->worker;
+    link->is_newcomers = node->id == 0;
     link->tcp = tcp_dial(node->loop, &route->address, &tcp_events, link);
     begin(link, &route->address);
     return link;
@@ -253,6 +317,7 @@ void link_come_up(struct link *link)
         return;
     link->state = LINK_UP;
     link->awaits_peer_close = link->is_ucx;
+    link->silent_ticks = 0;
     uv_timer_stop(&link->timer);
     if (link->is_dialer)
         log_info(link->node->log, "linked to %s over %s (%s)", link->peer_name,

@@ -1,6 +1,7 @@
 /*
  * A link is an authenticated connection between two processes. It starts as a TCP socket; if both
- * ends can, its traffic then moves to UCX, and the socket stays open as the sign of life.
+ * ends can, its traffic then moves to UCX, and the socket stays open beside it. A link that is
+ * silent for the cluster's heartbeat time-out goes down, with a transient cause.
  *
  * A link ends in two steps, each reported once and always from the loop, never from inside a call
  * made here. `down` says that nothing more will arrive. `gone` says that the peer has let go too,
@@ -66,11 +67,15 @@ struct link {
     struct list node_entry;
     struct wire *tcp, *ucx;
     uv_timer_t timer;
-    uint64_t target;
+    uint64_t deadline; /* of the step that it is taking */
+    uv_timer_cb on_expiry;
+    uint64_t target, peer_id;
+    unsigned silent_ticks, socket_answers;
+    bool is_newcomers;             /* the first link of its dialer */
     uint8_t nonces[2][NONCE_SIZE]; /* the listener's, then the dialer's */
     struct place peer_place;
-    bool reached_relay, is_probing, peer_needs_ucx, peer_stages_gpu;
-    bool awaits_peer_close, has_shut_down;
+    bool reached_relay, is_probing, probe_was_lost, has_echoed, peer_needs_ucx, peer_stages_gpu;
+    bool awaits_peer_close, has_shut_down, blames_ucx;
     struct error cause;
 };
 
@@ -93,6 +98,10 @@ void link_send(struct link *link, struct span head, struct span body);
 /* The link must be up. GPU memory is allowed only if link_carries_gpu(). */
 void link_send_chunk(struct link *link, struct chunk *chunk);
 bool link_carries_gpu(const struct link *link);
+
+/* UCX shows no progress within a chunk. This is the largest that does not look like silence. */
+uint64_t link_chunk_limit(const struct link *link);
+void link_on_chunk_moved(struct link *link);
 
 /* Tells the peer the reason, which `down` also gets. Harmless if the link is already ending. */
 void link_close(struct link *link, const struct error *reason);

@@ -42,30 +42,40 @@ void node_init(struct node *node, struct loop *loop, enum program role,
     *node = (struct node){
         .loop = loop, .log = log, .settings = settings, .role = role, .place = find_place()};
     list_init(&node->links);
+    list_init(&node->mishaps);
+    uv_timer_init(&loop->uv, &node->pulse);
+    node->heartbeat_timeout = role == PROGRAM_SCHEDULER ? settings->heartbeat_timeout : NEVER;
+    node->fetch_patience =
+        patience_to_outlast(time_after(settings->heartbeat_timeout, settings->worker_grace));
     choose_name(node);
 }
 
-static bool open_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err)
+static bool open_ucx(struct node *node, const struct msg_welcome *cluster,
+                     const struct ucx_options *options, struct error *err)
 {
     if (node->settings->transport == TRANSPORT_TCP)
         return fail(err, TREADLE_UNSUPPORTED, "its transport is set to tcp");
     if (cluster->transport == TRANSPORT_TCP)
         return fail(err, TREADLE_UNSUPPORTED, "the scheduler's transport is set to tcp");
-
-    struct ucx_options options = {
-        .library = node->settings->ucx_library,
-        .loopback_only = cluster->loopback_only,
-        .settings = cluster->ucx_settings.items,
-        .setting_count = cluster->ucx_settings.count / 2,
-    };
-    node->ucx = ucx_open(node->loop, &options, node->log, err);
+    node->ucx = ucx_open(node->loop, options, node->log, err);
     return node->ucx != NULL;
 }
 
 bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err)
 {
+    struct ucx_options options = {
+        .library = node->settings->ucx_library,
+        .loopback_only = cluster->loopback_only,
+        .settings = cluster->ucx_settings.items,
+        .setting_count = cluster->ucx_settings.count / 2,
+        .interface = node->settings->interface,
+        .has_gpu = node->has_gpu,
+    };
     node->loopback_only = cluster->loopback_only;
-    if (open_ucx(node, cluster, err))
+    bool is_open = open_ucx(node, cluster, &options, err);
+    if (node->role == PROGRAM_WORKER && !ucx_check_forced(node->ucx, &options, err))
+        return false;
+    if (is_open)
         return true;
     snprintf(node->why_no_ucx, sizeof node->why_no_ucx, "%s: %s", node->name, err->message);
     if (node->settings->transport == TRANSPORT_UCX)
@@ -103,6 +113,7 @@ void node_close_links(struct node *node, const struct error *reason)
 void node_free(struct node *node)
 {
     ucx_close(node->ucx);
+    mishaps_free(&node->mishaps);
     decoder_free(&node->decoder);
     explicit_bzero(node->secret, sizeof node->secret);
 }

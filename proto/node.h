@@ -6,12 +6,15 @@
 #include "common/settings.h"
 #include "common/transport/ucx.h"
 #include "proto/message.h"
+#include "proto/mishaps.h"
 
 /* Where a process runs, which decides what UCX can do between two of them. */
 struct place {
     char host[40];    /* the kernel's boot id */
     uint64_t network; /* its network namespace */
 };
+
+#define SHORTEST_HEARTBEAT_TIMEOUT (100 * MILLISECOND)
 
 struct node {
     struct loop *loop;
@@ -25,11 +28,16 @@ struct node {
     uint8_t secret[SECRET_SIZE];
     uint64_t id, epoch; /* the scheduler's id is 0 */
     bool loopback_only;
+    /* The scheduler's, which the others learn from its `welcome`: */
+    uint64_t heartbeat_timeout;
+    uint64_t fetch_patience; /* for struct retries */
 
     struct ucx *ucx;
     char why_no_ucx[256];
 
-    struct list links;
+    struct list links, mishaps;
+    uv_timer_t pulse;
+    uint64_t last_beat;
     uv_timer_t patience;    /* with peers that do not answer a goodbye */
     struct decoder decoder; /* for the links' own messages */
 };

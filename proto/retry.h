@@ -8,21 +8,30 @@ static inline bool is_transient(const struct error *cause)
     return cause->status == TREADLE_UNREACHABLE;
 }
 
+/*
+ * Trying must go on for longer than the scheduler takes to give a worker up, so that a holder's
+ * death is the scheduler's to report.
+ */
+static inline uint64_t patience_to_outlast(uint64_t detection)
+{
+    return max_u64(10 * SECOND, time_after(detection, 2 * SECOND));
+}
+
 /* One buffer's run of failed transfers. A zeroed one has had none. */
 struct retries {
     uint64_t first_failure, last_retry, delay;
+    uint64_t patience; /* the owner's to set, if the least is not enough */
 };
 
 /*
- * Notes a failure, and returns when to ask the scheduler where the buffer is now, or NEVER. Trying
- * goes on for longer than a worker's default grace period, so that a holder's death is the
- * scheduler's to report. A try that lasted that long had got through, so a new run starts.
+ * Notes a failure, and returns when to ask the scheduler where the buffer is now, or NEVER. A try
+ * that outlasted our patience had got through, so a new run starts.
  */
 static inline uint64_t retry_time(struct retries *retries, uint64_t now, const struct error *cause)
 {
-    const uint64_t patience = 10 * SECOND;
-    if (retries->delay == 0 || now > retries->last_retry + patience)
-        *retries = (struct retries){now, now, MILLISECOND};
+    uint64_t patience = max_u64(retries->patience, patience_to_outlast(0));
+    if (retries->delay == 0 || now > time_after(retries->last_retry, patience))
+        *retries = (struct retries){now, now, MILLISECOND, patience};
     if (!is_transient(cause) || now - retries->first_failure > patience)
         return NEVER;
     retries->delay = min_u64(2 * retries->delay, 500 * MILLISECOND);

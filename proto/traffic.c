@@ -7,8 +7,9 @@ enum {
 
 struct piece {
     struct chunk chunk;
-    struct transfer *transfer;
-    struct stage *stage; /* or NULL */
+    struct traffic *traffic;
+    struct transfer *transfer; /* NULL once only its stage is in quarantine */
+    struct stage *stage;       /* or NULL */
     struct list quarantine_entry;
 };
 
@@ -89,16 +90,26 @@ static void destroy_piece(struct piece *piece)
 {
     struct transfer *transfer = piece->transfer;
     if (piece->stage)
-        staging_give_back(transfer->traffic->staging, piece->stage);
+        staging_give_back(piece->traffic->staging, piece->stage);
     free(piece);
-    let_go(transfer);
+    if (transfer)
+        let_go(transfer);
+}
+
+static void quarantine(struct piece *piece)
+{
+    list_push_back(&piece->traffic->quarantine, &piece->quarantine_entry);
+    if (piece->stage) {
+        let_go(piece->transfer);
+        piece->transfer = NULL;
+    }
 }
 
 static bool unstage(const struct piece *piece, struct error *err)
 {
     struct region to = piece->transfer->region;
-    return device_copy_now(to.gpu, to.data + piece->chunk.header.offset, piece->stage->data,
-                           piece->chunk.header.size, err);
+    return staging_copy(to.gpu, to.data + piece->chunk.header.offset, piece->stage->data,
+                        piece->chunk.header.size, err);
 }
 
 static void on_chunk_done(struct chunk *chunk, bool succeeded)
@@ -110,9 +121,11 @@ static void on_chunk_done(struct chunk *chunk, bool succeeded)
 
     /* A chunk fails only with its link, whose `down` will end the transfer. */
     if (!succeeded && traffic->link->is_ucx) {
-        list_push_back(&traffic->quarantine, &piece->quarantine_entry);
+        quarantine(piece);
         return;
     }
+    if (succeeded)
+        link_on_chunk_moved(traffic->link);
     if (succeeded && !transfer->has_ended) {
         struct error err;
         transfer->moved += chunk->header.size;
@@ -125,9 +138,16 @@ static void on_chunk_done(struct chunk *chunk, bool succeeded)
     pump(traffic);
 }
 
+static bool is_programs_memory(const struct transfer *transfer)
+{
+    return transfer->traffic->link->node->role == PROGRAM_CLIENT;
+}
+
 static bool needs_staging(const struct transfer *transfer)
 {
-    return transfer->region.gpu && !transfer->is_direct;
+    if (transfer->region.gpu)
+        return !transfer->is_direct;
+    return transfer->traffic->link->is_ucx && is_programs_memory(transfer);
 }
 
 static struct piece *create_piece(struct transfer *transfer, uint64_t offset, uint64_t size,
@@ -144,6 +164,7 @@ static struct piece *create_piece(struct transfer *transfer, uint64_t offset, ui
     region.size = size;
     *piece = (struct piece){
         .chunk = {{transfer->number, offset, size, transfer->is_direct}, region, on_chunk_done},
+        .traffic = traffic,
         .transfer = transfer};
     if (needs_staging(transfer)) {
         piece->stage = staging_take(traffic->staging, region.gpu, err);
@@ -171,7 +192,7 @@ static void send_next_chunk(struct transfer *transfer)
     struct error err;
     struct piece *piece = create_piece(transfer, offset, size, &err);
     if (piece && piece->stage &&
-        !device_copy_now(from.gpu, piece->stage->data, from.data + offset, size, &err)) {
+        !staging_copy(from.gpu, piece->stage->data, from.data + offset, size, &err)) {
         destroy_piece(piece);
         piece = NULL;
     }
@@ -212,8 +233,8 @@ void traffic_serve(struct traffic *traffic, struct transfer *transfer,
     begin(traffic, transfer, fetch->transfer, true);
     transfer->is_direct =
         fetch->accepts_gpu && transfer->region.gpu && link_carries_gpu(traffic->link);
-    bool in_one_piece = traffic->link->is_ucx && !needs_staging(transfer);
-    transfer->chunk_limit = in_one_piece ? UINT64_MAX : STAGE_SIZE;
+    bool goes_straight = traffic->link->is_ucx && !needs_staging(transfer);
+    transfer->chunk_limit = goes_straight ? link_chunk_limit(traffic->link) : STAGE_SIZE;
     if (fetch->chunk_limit && !transfer->is_direct)
         transfer->chunk_limit = min_u64(transfer->chunk_limit, fetch->chunk_limit);
     pump(traffic);
@@ -237,7 +258,8 @@ void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t 
     bool is_gpu = transfer->region.gpu != NULL;
     if (!map_put(&traffic->by_number, transfer->number, transfer) ||
         !ENCODE(&traffic->outbox, fetch, transfer->number, buffer, offset, transfer->region.size,
-                is_gpu ? STAGE_SIZE : 0, is_gpu && ucx && ucx_carries_gpu(ucx))) {
+                is_gpu || is_programs_memory(transfer) ? STAGE_SIZE : 0,
+                is_gpu && ucx && ucx_carries_gpu(ucx))) {
         struct error err;
         (void)fail_memory(&err);
         end(transfer, &err);

@@ -1,9 +1,12 @@
 /*
  * The transfers on one link. The receiver asks, with a place ready for the bytes; the sender
- * answers with chunks. Over UCX, between two GPUs or two hosts, that is one chunk, straight between
- * the two memories. Otherwise it is a pipeline of small ones, and each end stages GPU data for
- * itself. UCX could stage between a GPU and a host, but it would do so on a GPU at the host's end,
- * which may have none, and it has been seen to hang there.
+ * answers with chunks. Over UCX, between two GPUs or two hosts, those are large, and go straight
+ * between the two memories. Otherwise it is a pipeline of small ones, and each end stages GPU data
+ * for itself. UCX could stage between a GPU and a host, but it would do so on a GPU at the host's
+ * end, which may have none, and it has been seen to hang there.
+ *
+ * A client also stages host memory on its way over UCX. That memory is the program's, which should
+ * not have to wait for a frozen worker to let go of it.
  */
 #pragma once
 
@@ -19,7 +22,8 @@ struct transfer {
     void (*ended)(struct transfer *transfer, const struct error *failure);
     /*
      * Called once, after `ended`: nothing will touch the region again. This follows at once, unless
-     * UCX was interrupted; the region is then in quarantine until the link is gone.
+     * UCX was interrupted while moving it unstaged; the region is then in quarantine until the link
+     * is gone.
      */
     void (*released)(struct transfer *transfer);
 

@@ -15,23 +15,23 @@
 #define UPGRADE_TIME (60 * SECOND)
 #define PROBE_TIME (5 * SECOND)
 
-static bool shares_host(const struct link *link)
-{
-    return strcmp(link->node->place.host, link->peer_place.host) == 0;
-}
-
 /*
  * Two containers may share memory but not a network. UCX would use that memory, though it wakes a
  * sleeping peer through a socket that only the same network can reach.
  */
 static bool cannot_wake_through_memory(const struct link *link)
 {
-    return shares_host(link) && link->node->place.network != link->peer_place.network;
+    return link_shares_host(link) && !link_is_local(link);
 }
 
 static bool stages_gpu(const struct node *node)
 {
     return node->has_gpu && !ucx_carries_gpu(node->ucx);
+}
+
+static bool needs_ucx(const struct link *link)
+{
+    return link->node->settings->transport == TRANSPORT_UCX || link->peer_needs_ucx;
 }
 
 static bool create_wire(struct link *link, struct error *err)
@@ -42,9 +42,14 @@ static bool create_wire(struct link *link, struct error *err)
                     node->name);
     if (!node->ucx)
         return fail(err, TREADLE_UNSUPPORTED, "%s", node->why_no_ucx);
-    if (node->loopback_only && (!shares_host(link) || cannot_wake_through_memory(link)))
+    if (node->loopback_only && !link_is_local(link))
         return fail(err, TREADLE_UNSUPPORTED, "the cluster is on a loopback that is not %s's",
                     link->is_dialer ? node->name : link->peer_name);
+    if (ucx_is_renewing(node->ucx))
+        return fail(err, TREADLE_UNREACHABLE, "%s was restarting its UCX", node->name);
+    const char *failure = mishap_find(&node->mishaps, link->peer_id, UCX_HAS_FAILED);
+    if (failure && !needs_ucx(link))
+        return fail(err, TREADLE_UNREACHABLE, "on the last link, %s", failure);
     link->ucx = ucx_wire_create(node->ucx, &link_ucx_events, link, err);
     return link->ucx != NULL;
 }
@@ -82,18 +87,19 @@ void upgrade_finish_on_ucx(struct link *link)
     link_come_up(link);
 }
 
-static void finish_on_tcp(struct link *link, const char *why_not_ucx)
+/* `status` is that of the link's end, if TCP will not do. */
+static void finish_on_tcp(struct link *link, treadle_status status, const char *why_not_ucx)
 {
     drop_wire(link);
-    if (link->node->settings->transport == TRANSPORT_UCX || link->peer_needs_ucx) {
+    if (needs_ucx(link)) {
         struct error cause;
-        error_set(&cause, TREADLE_UNSUPPORTED, "the transport of %s is set to ucx, but %s",
+        error_set(&cause, status, "the transport of %s is set to ucx, but %s",
                   link->peer_needs_ucx ? link->peer_name : link->node->name, why_not_ucx);
         link_close(link, &cause);
         return;
     }
     if (link->is_dialer)
-        SAY(link, link->tcp, settled, why_not_ucx);
+        SAY(link, link->tcp, settled, why_not_ucx, link->probe_was_lost);
     snprintf(link->detail, sizeof link->detail, "%s", why_not_ucx);
     link->is_slow = true;
     link_come_up(link);
@@ -102,7 +108,7 @@ static void finish_on_tcp(struct link *link, const char *why_not_ucx)
 void upgrade_ucx_failed(struct link *link, const struct error *cause)
 {
     if (link->is_dialer) {
-        finish_on_tcp(link, cause->message);
+        finish_on_tcp(link, cause->status, cause->message);
     } else {
         drop_wire(link);
         SAY(link, link->tcp, ucx_declined, cause->message);
@@ -111,7 +117,9 @@ void upgrade_ucx_failed(struct link *link, const struct error *cause)
 
 static void on_probe_lost(uv_timer_t *timer)
 {
-    finish_on_tcp(CONTAINER_OF(timer, struct link, timer), "no answer came over UCX");
+    struct link *link = CONTAINER_OF(timer, struct link, timer);
+    link->probe_was_lost = true;
+    finish_on_tcp(link, TREADLE_UNREACHABLE, "no answer came over UCX");
 }
 
 /* ---- The steps ---- */
@@ -120,6 +128,7 @@ void upgrade_begin(struct link *link)
 {
     link->state = LINK_UPGRADING;
     link_set_deadline(link, UPGRADE_TIME, link_on_silence);
+    heartbeat_start(link->node);
     if (!link->is_dialer)
         return;
     struct error cause;
@@ -140,7 +149,8 @@ static void on_offer(struct link *link, const struct msg_ucx_offer *theirs)
     }
     link->is_probing = true;
     if (link->is_dialer) {
-        link_set_deadline(link, PROBE_TIME, on_probe_lost);
+        link_set_deadline(link, 2 * min_u64(PROBE_TIME / 2, link->node->heartbeat_timeout),
+                          on_probe_lost);
         SAY(link, link->ucx, ucx_probe, );
     } else {
         offer(link);
@@ -153,14 +163,17 @@ static void on_probe(struct link *link)
         SAY(link, link->tcp, settled, .why_not_ucx = NULL);
         upgrade_finish_on_ucx(link);
     } else {
+        link->has_echoed = true;
         SAY(link, link->ucx, ucx_probe, );
     }
 }
 
-static bool on_settled(struct link *link, const char *why_not_ucx, struct error *err)
+static bool on_settled(struct link *link, const struct msg_settled *settled, struct error *err)
 {
-    if (*why_not_ucx)
-        finish_on_tcp(link, why_not_ucx);
+    if (link->is_probing && !link->has_echoed && settled->probe_was_lost && link_renew_ucx(link))
+        return true;
+    if (*settled->why_not_ucx)
+        finish_on_tcp(link, TREADLE_UNSUPPORTED, settled->why_not_ucx);
     else if (link->is_probing)
         upgrade_finish_on_ucx(link);
     else
@@ -176,9 +189,9 @@ bool upgrade_receive(struct link *link, const struct message *message, struct er
     else if (message->type == MSG_ucx_probe && link->is_probing)
         on_probe(link);
     else if (message->type == MSG_ucx_declined && link->is_dialer)
-        finish_on_tcp(link, message->ucx_declined.reason);
+        finish_on_tcp(link, TREADLE_UNSUPPORTED, message->ucx_declined.reason);
     else if (message->type == MSG_settled && !link->is_dialer)
-        return on_settled(link, message->settled.why_not_ucx, err);
+        return on_settled(link, &message->settled, err);
     else
         return message_unexpected(message, err);
     return true;

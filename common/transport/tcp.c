@@ -22,6 +22,9 @@ struct record {
 #define FRAME_HEADER_SIZE offsetof(struct record, transfer)
 #define READ_SIZE (64 * KIB)
 
+/* What a peer that has stopped reading may cost. One that reads is never sent so much at once. */
+#define BACKLOG_LIMIT (4 * FRAME_LIMIT)
+
 struct tcp {
     struct wire wire;
     struct loop *loop;
@@ -29,7 +32,8 @@ struct tcp {
     uv_connect_t connecting;
     uv_shutdown_t shutting_down;
     bool trusted, ended;
-    bool garbled; /* what arrives is thrown away, while we wait for the end */
+    bool garbled;   /* what arrives is thrown away, while we wait for the end */
+    size_t backlog; /* bytes that have been copied, and not yet written */
     struct bytes inbox;
     struct chunk *arriving; /* NULL while one is being discarded */
     uint64_t unread;        /* of the chunk that is arriving */
@@ -38,6 +42,7 @@ struct tcp {
 struct write {
     uv_write_t request;
     struct chunk *chunk; /* or NULL */
+    size_t size;
     char bytes[];
 };
 
@@ -60,7 +65,9 @@ static void report(struct tcp *tcp, int code)
 {
     struct error cause;
     error_set(&cause, code == UV_ENOMEM ? TREADLE_NO_MEMORY : TREADLE_UNREACHABLE, "%s",
-              code == UV_EOF ? "the connection was closed" : uv_strerror(code));
+              code == UV_EOF      ? "the connection was closed"
+              : code == UV_EAGAIN ? "the other end has stopped reading"
+                                  : uv_strerror(code));
     if (!is_closing(tcp))
         tcp->wire.events->broken(&tcp->wire, &cause);
 }
@@ -71,8 +78,10 @@ static void on_written(uv_write_t *request, int code)
 {
     struct write *write = CONTAINER_OF(request, struct write, request);
     struct chunk *chunk = write->chunk;
+    struct tcp *tcp = request->data;
+    tcp->backlog -= write->size;
     if (code < 0)
-        report(request->data, code);
+        report(tcp, code);
     free(write);
     if (chunk)
         chunk->done(chunk, code == 0);
@@ -86,8 +95,9 @@ static void send_record(struct tcp *tcp, const struct span *parts, size_t count,
     for (size_t i = 0; i < count; i++)
         size += parts[i].size;
 
-    int code = UV_ENOMEM;
-    struct write *write = malloc(sizeof *write + size);
+    bool is_clogged = tcp->backlog > BACKLOG_LIMIT;
+    int code = is_clogged ? UV_EAGAIN : UV_ENOMEM;
+    struct write *write = is_clogged ? NULL : malloc(sizeof *write + size);
     if (write) {
         char *end = write->bytes;
         for (size_t i = 0; i < count; i++)
@@ -95,17 +105,20 @@ static void send_record(struct tcp *tcp, const struct span *parts, size_t count,
                 end = mempcpy(end, parts[i].data, parts[i].size);
         write->request.data = tcp;
         write->chunk = chunk;
+        write->size = size;
         uv_buf_t buffers[2] = {{write->bytes, size}};
         if (chunk)
             buffers[1] = (uv_buf_t){chunk->region.data, chunk->region.size};
         code = uv_write(&write->request, stream_of(tcp), buffers, chunk ? 2 : 1, on_written);
     }
-    if (code < 0) {
-        free(write);
-        report(tcp, code);
-        if (chunk)
-            chunk->done(chunk, false);
+    if (code == 0) {
+        tcp->backlog += size;
+        return;
     }
+    free(write);
+    report(tcp, code);
+    if (chunk)
+        chunk->done(chunk, false);
 }
 
 static void send_frame(struct wire *wire, struct span head, struct span body)
@@ -223,6 +236,7 @@ static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
     (void)buffer;
     struct tcp *tcp = stream->data;
     loop_touch(tcp->loop);
+    tcp->wire.has_heard |= count > 0;
     if (count < 0) {
         uv_read_stop(stream);
         tcp->ended = true;
@@ -331,8 +345,24 @@ void tcp_trust(struct wire *wire)
     tcp_of(wire)->trusted = true;
 }
 
+/*
+ * A host that has vanished never shuts its end. It is given up after a quarter of an hour, as for
+ * data that it does not acknowledge, or as soon as it has restarted.
+ */
+static void keep_probing(struct tcp *tcp)
+{
+    const int interval = 10, count = 90;
+    uv_os_fd_t fd;
+    if (uv_tcp_keepalive(&tcp->socket, true, interval) == 0 &&
+        uv_fileno((uv_handle_t *)&tcp->socket, &fd) == 0) {
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof interval);
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &count, sizeof count);
+    }
+}
+
 void tcp_shut_down(struct wire *wire)
 {
+    keep_probing(tcp_of(wire));
     /* If this fails the connection is dead, and reading will say so. */
     uv_shutdown(&tcp_of(wire)->shutting_down, stream_of(tcp_of(wire)), NULL);
 }

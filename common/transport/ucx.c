@@ -1,7 +1,9 @@
 #include "common/transport/ucx_internal.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Progress calls in one turn of the loop, so that a long copy does not starve the sockets. */
 enum {
@@ -19,9 +21,13 @@ bool ucx_check(const struct ucx *ucx, ucs_status_t status, const char *action, s
 
 /* ---- In the loop ---- */
 
+static void renew(struct ucx *ucx);
+
 static bool poll_ucx(struct poller *poller)
 {
     struct ucx *ucx = CONTAINER_OF(poller, struct ucx, poller);
+    if (ucx->is_renewing && ucx->wires.count == 0 && list_is_empty(&ucx->closing))
+        renew(ucx);
     int calls = 0;
     while (calls < PROGRESS_LIMIT && ucx->api.ucp_worker_progress(ucx->worker) > 0)
         calls++;
@@ -77,7 +83,8 @@ static bool learn_address(struct ucx *ucx, bool network_only, struct error *err)
     return true;
 }
 
-static bool create_worker(struct ucx *ucx, struct error *err)
+/* Its messages go to `recipient`, and `fd` gets the descriptor that signals them. */
+static bool create_worker(struct ucx *ucx, struct ucx *recipient, int *fd, struct error *err)
 {
     const struct ucx_library *api = &ucx->api;
     ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -88,27 +95,71 @@ static bool create_worker(struct ucx *ucx, struct error *err)
         .id = UCX_MESSAGE_ID,
         .flags = UCP_AM_FLAG_WHOLE_MSG,
         .cb = ucx_wire_on_message,
-        .arg = ucx,
+        .arg = recipient,
     };
     const char *action = "cannot start UCX";
-    int fd;
-    if (!ucx_check(ucx, api->ucp_worker_create(ucx->context, &params, &ucx->worker), action, err) ||
-        !ucx_check(ucx, api->ucp_worker_set_am_recv_handler(ucx->worker, &handler), action, err) ||
-        !ucx_check(ucx, api->ucp_worker_get_efd(ucx->worker, &fd), action, err) ||
-        !learn_address(ucx, false, err) || !learn_address(ucx, true, err))
-        return false;
-
-    int code = uv_poll_init(&ucx->loop->uv, &ucx->wakeup, fd);
-    return code == 0 || fail(err, TREADLE_SYSTEM, "%s: %s", action, uv_strerror(code));
+    return ucx_check(ucx, api->ucp_worker_create(ucx->context, &params, &ucx->worker), action,
+                     err) &&
+           ucx_check(ucx, api->ucp_worker_set_am_recv_handler(ucx->worker, &handler), action,
+                     err) &&
+           ucx_check(ucx, api->ucp_worker_get_efd(ucx->worker, fd), action, err) &&
+           learn_address(ucx, false, err) && learn_address(ucx, true, err);
 }
 
-static void stop(struct ucx *ucx)
+static bool start_worker(struct ucx *ucx, struct error *err)
+{
+    int fd;
+    if (!create_worker(ucx, ucx, &fd, err))
+        return false;
+    ucx->wakeup_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (ucx->wakeup_fd < 0)
+        return fail_errno(err, "cannot start UCX");
+    int code = uv_poll_init(&ucx->loop->uv, &ucx->wakeup, ucx->wakeup_fd);
+    if (code < 0)
+        close(ucx->wakeup_fd);
+    return code == 0 || fail(err, TREADLE_SYSTEM, "cannot start UCX: %s", uv_strerror(code));
+}
+
+static void destroy_worker(const struct ucx *ucx)
 {
     for (size_t i = 0; i < COUNT_OF(ucx->addresses); i++)
         if (ucx->addresses[i].data)
             ucx->api.ucp_worker_release_address(ucx->worker, (void *)ucx->addresses[i].data);
     if (ucx->worker)
         ucx->api.ucp_worker_destroy(ucx->worker);
+}
+
+/* If there can be no new worker, the old one stays. */
+static void renew(struct ucx *ucx)
+{
+    struct ucx fresh = {.api = ucx->api, .context = ucx->context};
+    struct error ignored;
+    int fd;
+    ucx->is_renewing = false;
+    uv_poll_stop(&ucx->wakeup);
+    if (create_worker(&fresh, ucx, &fd, &ignored) && dup3(fd, ucx->wakeup_fd, O_CLOEXEC) >= 0) {
+        destroy_worker(ucx);
+        ucx->worker = fresh.worker;
+        memcpy(ucx->addresses, fresh.addresses, sizeof ucx->addresses);
+    } else {
+        destroy_worker(&fresh);
+    }
+    uv_poll_start(&ucx->wakeup, UV_READABLE, on_wakeup);
+}
+
+void ucx_renew(struct ucx *ucx)
+{
+    ucx->is_renewing = true;
+}
+
+bool ucx_is_renewing(const struct ucx *ucx)
+{
+    return ucx->is_renewing;
+}
+
+static void stop(struct ucx *ucx)
+{
+    destroy_worker(ucx);
     if (ucx->context)
         ucx->api.ucp_cleanup(ucx->context);
     map_free(&ucx->wires);
@@ -128,7 +179,7 @@ struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const
     ucx_library_log_to(log);
     if (!ucx_library_load(&ucx->api, options->library, err) ||
         !ucx_create_context(ucx, options, log, err) || !ucx_take_inventory(ucx, err) ||
-        !ucx_check_forbidden(ucx, options, err) || !create_worker(ucx, err)) {
+        !ucx_check_forbidden(ucx, options, err) || !start_worker(ucx, err)) {
         stop(ucx);
         free(ucx);
         return NULL;
@@ -154,6 +205,7 @@ void ucx_close(struct ucx *ucx)
         return;
     list_remove(&ucx->poller.node);
     uv_close((uv_handle_t *)&ucx->wakeup, on_wakeup_closed);
+    close(ucx->wakeup_fd);
     stop(ucx);
 }
 

@@ -31,6 +31,13 @@ bool ucx_check_forced(const struct ucx *ucx, const struct ucx_options *options, 
 /* Every wire should have closed. Accepts NULL. */
 void ucx_close(struct ucx *ucx);
 
+/*
+ * Replaces UCX's queues and ports with new ones, once every wire has closed. Registrations stay
+ * valid. No wire should be created meanwhile.
+ */
+void ucx_renew(struct ucx *ucx);
+bool ucx_is_renewing(const struct ucx *ucx);
+
 /* Without this, GPU memory must be staged: UCX would take it for host memory, and crash. */
 bool ucx_carries_gpu(const struct ucx *ucx);
 

@@ -13,7 +13,8 @@ struct ucx {
     ucp_worker_h worker;
     struct span addresses[2]; /* indexed by `network_only` */
     struct ucx_inventory inventory;
-    bool carries_gpu;
+    bool carries_gpu, is_renewing;
+    int wakeup_fd; /* a copy of the worker's, so that `wakeup` can outlast that */
     uv_poll_t wakeup;
     struct poller poller;
     struct map wires;    /* the open ones, by token */

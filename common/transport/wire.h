@@ -49,6 +49,7 @@ struct wire {
     const struct wire_ops *ops;
     const struct wire_events *events;
     void *owner;
+    bool has_heard; /* from the peer, since the owner last cleared this */
 };
 
 static inline void wire_close(struct wire *wire)

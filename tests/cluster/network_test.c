@@ -1,56 +1,12 @@
-/*
- * A scheduler, two workers and a client, each in a network namespace with an address of its own.
- * The switch between them is in a private namespace too, so nothing here can reach a real network.
- */
+/* A scheduler, two workers and a client, each on a host of its own. */
 #include "tests/support/cluster.h"
+#include "tests/support/hosts.h"
 
-#include <sched.h>
 #include <stdio.h>
-#include <sys/mount.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#define ON_HOST(host, program) ARGS("ip", "netns", "exec", host, built(program).text)
-
-static bool write_line(const char *path, const char *line)
-{
-    FILE *file = fopen(path, "w");
-    return file && fputs(line, file) >= 0 && fclose(file) == 0;
-}
-
-/* Anyone but root first becomes root of a user namespace. */
-static bool leave_the_network(void)
-{
-    char user[32];
-    char group[32];
-    snprintf(user, sizeof user, "0 %u 1", geteuid());
-    snprintf(group, sizeof group, "0 %u 1", getegid());
-    if (geteuid() != 0 &&
-        !(unshare(CLONE_NEWUSER) == 0 && write_line("/proc/self/setgroups", "deny") &&
-          write_line("/proc/self/uid_map", user) && write_line("/proc/self/gid_map", group)))
-        return false;
-    return unshare(CLONE_NEWNET | CLONE_NEWNS) == 0 &&
-           mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0 &&
-           mount("none", "/run", "tmpfs", 0, NULL) == 0;
-}
 
 static void start_hosts(void)
 {
-    ck_assert(leave_the_network());
-    output_of(
-        ARGS("sh", "-ec",
-             "ip link add switch up type bridge; number=0\n"
-             "for host in head one two laptop; do\n"
-             "    number=$((number + 1))\n"
-             "    ip netns add $host\n"
-             "    ip link add to-$host up master switch type veth peer name eth0 netns $host\n"
-             "    ip -n $host address add 192.0.2.$number/24 dev eth0\n"
-             "    ip -n $host link set eth0 up\n"
-             "    ip -n $host link set lo up\n"
-             "done\n"
-             "for host in head one two laptop; do\n"
-             "    until ip -n $host link show eth0 | grep -q 'state UP'; do sleep 0.01; done\n"
-             "done"));
+    make_hosts();
     scheduler = process_start("scheduler", ON_HOST("head", "bin/treadle-scheduler"),
                               ARGS("--listen", "0.0.0.0:7000"));
     await_log(scheduler, "listening on 192.0.2.1:7000");
@@ -102,15 +58,6 @@ START_TEST(a_client_that_reaches_only_the_scheduler_is_relayed)
     assert_contains(process_log(scheduler), "relaying buffers for");
 }
 END_TEST
-
-static bool can_make_hosts(void)
-{
-    int status;
-    pid_t child = fork();
-    if (child == 0)
-        _exit(leave_the_network() ? execlp("sh", "sh", "-c", "ip link add type bridge", NULL) : 1);
-    return waitpid(child, &status, 0) == child && status == 0;
-}
 
 Suite *test_suite(void)
 {

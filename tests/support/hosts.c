@@ -1,0 +1,68 @@
+#include "tests/support/hosts.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static bool write_line(const char *path, const char *line)
+{
+    FILE *file = fopen(path, "w");
+    return file && fputs(line, file) >= 0 && fclose(file) == 0;
+}
+
+/* Anyone but root first becomes root of a user namespace. */
+static bool leave_the_network(void)
+{
+    char user[32];
+    char group[32];
+    snprintf(user, sizeof user, "0 %u 1", geteuid());
+    snprintf(group, sizeof group, "0 %u 1", getegid());
+    if (geteuid() != 0 &&
+        !(unshare(CLONE_NEWUSER) == 0 && write_line("/proc/self/setgroups", "deny") &&
+          write_line("/proc/self/uid_map", user) && write_line("/proc/self/gid_map", group)))
+        return false;
+    return unshare(CLONE_NEWNET | CLONE_NEWNS) == 0 &&
+           mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount("none", "/run", "tmpfs", 0, NULL) == 0;
+}
+
+bool can_make_hosts(void)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(leave_the_network() ? execlp("sh", "sh", "-c", "ip link add type bridge", NULL) : 1);
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+void make_hosts(void)
+{
+    ck_assert(leave_the_network());
+    output_of(
+        ARGS("sh", "-ec",
+             "ip link add switch up type bridge; number=0\n"
+             "ip netns attach switch $PPID\n"
+             "for host in head one two laptop; do\n"
+             "    number=$((number + 1))\n"
+             "    ip netns add $host\n"
+             "    ip link add to-$host up master switch type veth peer name eth0 netns $host\n"
+             "    ip -n $host address add 192.0.2.$number/24 dev eth0\n"
+             "    ip -n $host link set eth0 up\n"
+             "    ip -n $host link set lo up\n"
+             "done\n"
+             "for host in head one two laptop; do\n"
+             "    until ip -n $host link show eth0 | grep -q 'state UP'; do sleep 0.01; done\n"
+             "done"));
+}
+
+void enter_host(const char *host)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/run/netns/%s", host);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ck_assert_int_eq(setns(fd, CLONE_NEWNET), 0);
+    close(fd);
+}
