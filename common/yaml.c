@@ -217,6 +217,7 @@ static bool build_scalar(struct builder *b, unsigned depth, struct yaml_storage 
     struct yaml_storage *scalar = *built;
     scalar->extent = (struct extent){1, length};
     scalar->node.is_quoted = tag ? strcmp(tag, YAML_STR_TAG) == 0 : !is_plain;
+    scalar->node.is_literal = event->data.scalar.style == YAML_LITERAL_SCALAR_STYLE;
     scalar->is_merge_key = is_plain && strcmp(text, "<<") == 0;
     if (strlen(text) != length)
         return fail_at(b, &scalar->node, "text cannot contain a NUL character");

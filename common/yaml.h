@@ -28,6 +28,7 @@ struct yaml_node {
     enum yaml_kind kind;
     uint32_t line, column; /* from 1 */
     bool is_quoted;        /* or a block, or tagged !!str: it is text, whatever it looks like */
+    bool is_literal;       /* a `|` block, whose lines are the file's from the next one on */
     const char *text;      /* UTF-8, spelled as typed; "" for a list or a map */
     VEC(const struct yaml_node *) list;
     VEC(struct yaml_pair) map; /* in the file's order, with merged keys last */

@@ -8,12 +8,10 @@ enum {
 
 static uint64_t function_of(struct reader *reader, const struct task *task)
 {
-    struct span context = bytes_span(&reader->job->context);
-    struct msg_function function = {.name = task->name, .language = "shell"};
-    if (reader->tasks.count <= OWN_FUNCTION_LIMIT)
-        return add_function(reader, function, context);
-    function.name = "command";
-    return share_function(reader, "command", function, context);
+    if (reader->tasks.count > OWN_FUNCTION_LIMIT)
+        return share_function(reader, "shell", 0, "command");
+    return add_function(reader, (struct msg_function){.name = task->name, .language = "shell"},
+                        bytes_span(&reader->job->context));
 }
 
 /* ---- What all steps share ---- */
@@ -108,9 +106,10 @@ static bool encode_step(struct reader *reader, const struct task *task, const st
 bool plan_command(struct reader *reader, struct task *task, struct sweep *sweep)
 {
     struct bytes args = {0};
+    task->function = function_of(reader, task);
     task->output_count = 1;
-    bool ok = encode_command(reader, task, &args) &&
-              add_main_stage(reader, task, function_of(reader, task), bytes_span(&args));
+    bool ok =
+        encode_command(reader, task, &args) && add_main_stage(reader, task, bytes_span(&args));
     for (uint64_t i = 0; ok && i < sweep->count; i++) {
         sweep_go_to(sweep, i);
         args.size = 0;

@@ -3,7 +3,6 @@
 #include "common/file.h"
 #include "common/units.h"
 
-#include <search.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,8 +30,7 @@ static bool plan_task(struct reader *reader, struct task *task)
     struct sweep sweep;
     bool ok = sweep_read(reader, task, &sweep);
     task->step_count = sweep.count;
-    ok = ok && (task->kind == KEY_RUN ? plan_command(reader, task, &sweep)
-                                      : fail_at(reader, task->node, "not yet"));
+    ok = ok && (task->kind == KEY_RUN ? plan_command : plan_call)(reader, task, &sweep);
     vec_free(&sweep.axes);
     return ok;
 }
@@ -63,9 +61,10 @@ static struct job *job_from_tree(const struct yaml *yaml, const char *default_na
               visit_in_order(&reader, plan_task);
     free(reader.folder);
     free_tasks(&reader);
-    tdestroy(reader.written_files, free);
-    tdestroy(reader.shared_functions, free);
-    tdestroy(reader.read_files, free);
+    index_free(&reader.task_names);
+    index_free(&reader.written_files);
+    index_free(&reader.functions);
+    index_free(&reader.codes);
     if (ok)
         return reader.job;
     job_destroy(reader.job);
@@ -192,6 +191,8 @@ void job_destroy(struct job *job)
     vec_each(function, &job->functions) {
         free((char *)function->message.name);
         free((char *)function->message.import_path);
+        free_texts(
+            &(text_list){(const char **)function->parameters.items, function->parameters.count, 0});
     }
     vec_each(stage, &job->stages) {
         free((char *)stage->message.name);

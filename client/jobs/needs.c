@@ -36,8 +36,8 @@ static bool read_gpus(struct reader *reader, const struct task *task, struct msg
                        GANG_LIMIT);
     if (gpus > 1 && task->kind != KEY_RUN)
         return fail_at(reader, node, "only a 'run' task can have several GPUs");
-    if (gpus == 0 && task->kind == KEY_KERNEL)
-        return fail_at(reader, node, "a kernel needs a GPU");
+    if (gpus == 0 && task->needs_gpu)
+        return fail_at(reader, node, "'%s' has only CUDA code, so it needs a GPU", task->name);
 
     needs->device = gpus > 0 ? TREADLE_GPU_WORKER : TREADLE_CPU_WORKER;
     needs->share = gpus > 1 ? WHOLE_SHARE : gpus > 0 ? parts_of(gpus) : 0;

@@ -81,6 +81,11 @@ static bool advance(struct walk *walk, task_visitor *visit)
     }
 
     struct task *needed = find_task(walk->reader, mention);
+    if (!needed && frame->next > items_of(&frame->task->values[KEY_AFTER]).count &&
+        strpbrk(mention->text, "./"))
+        return fail_at(walk->reader, mention,
+                       "no task is named '%.255s'; a file is written as {file: %.255s}",
+                       mention->text, mention->text);
     if (!needed)
         return false;
     if (*progress_of(walk, needed) == ON_PATH)

@@ -2,17 +2,8 @@
 #include "client/jobs/reader.h"
 
 #include <limits.h>
-#include <search.h>
 
 /* ---- Variables ---- */
-
-static const char *value_of(const struct sweep *sweep, const char *name)
-{
-    vec_each(axis, &sweep->axes)
-        if (strcmp(axis->name, name) == 0)
-            return axis->value;
-    return NULL;
-}
 
 static bool is_in_env(const struct yaml_node *env, const char *name)
 {
@@ -41,7 +32,7 @@ static const char *look_up(struct reader *reader, const struct task *task,
                            const struct sweep *sweep, const struct yaml_node *node,
                            const char *name)
 {
-    const char *value = value_of(sweep, name);
+    const char *value = sweep_value(sweep, name);
     if (value)
         return value;
     if (is_in_env(task->values[KEY_ENV], name))
@@ -144,36 +135,15 @@ bool path_equal(const struct reader *reader, const char *a, const char *b)
     return is_equal;
 }
 
-struct claim {
-    const struct task *task;
-    char path[];
-};
-
-static int compare_claims(const void *a, const void *b)
-{
-    return strcmp(((const struct claim *)a)->path, ((const struct claim *)b)->path);
-}
-
-/* The task that had claimed it already, if any. */
-static const struct task *claim(struct reader *reader, const struct task *task, const char *path)
-{
-    struct claim *mine = must_alloc(sizeof *mine + strlen(path) + 1);
-    mine->task = task;
-    memcpy(mine->path, path, strlen(path));
-    struct claim **first = tsearch(mine, &reader->written_files, compare_claims);
-    must(first != NULL);
-    if (*first == mine)
-        return NULL;
-    free(mine);
-    return (*first)->task;
-}
-
 bool path_claim(struct reader *reader, const struct task *task, const struct yaml_node *node,
                 const char *path)
 {
     char *whole = normalize(reader, path);
-    const struct task *rival = strcmp(whole, "/dev/null") == 0 ? NULL : claim(reader, task, whole);
+    uint64_t writer = task - reader->tasks.items;
+    bool is_free =
+        strcmp(whole, "/dev/null") == 0 || index_add(&reader->written_files, whole, &writer);
     free(whole);
+    const struct task *rival = is_free ? NULL : &reader->tasks.items[writer];
     if (rival == task)
         return fail_at(reader, node, "'%s' would write %.255s more than once%s", task->name, path,
                        task->values[KEY_FOR_EACH]

@@ -7,6 +7,7 @@
 struct job_function {
     struct msg_function message; /* it owns the name and the import path */
     struct span code;            /* the job's context, or one of its codes */
+    struct texts parameters;     /* a kernel's, which it owns */
 };
 
 /* It owns all that it points at. */

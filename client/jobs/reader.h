@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "client/jobs/index.h"
 #include "client/jobs/plan.h"
 #include "common/must.h"
 #include "common/yaml.h"
@@ -35,7 +36,6 @@ enum key {
     KEY_MEMORY,
     KEY_LIBRARY_PATH,
     KEY_ENTRY,
-    KEY_THREADS,
     KEY_GRID,
     KEY_BLOCK,
     KEY_SHARED_MEMORY,
@@ -47,13 +47,22 @@ enum {
     TASK_NAME_LIMIT = STEP_NAME_LIMIT - 5
 };
 
+/* Of all of a job's steps together. */
+enum {
+    JOB_INPUT_LIMIT = 10000000,
+    JOB_OUTPUT_LIMIT = 4000000,
+};
+
 struct task {
     const struct yaml_node *node;
     const struct yaml_node *values[KEY_COUNT]; /* NULL if absent or empty; defaults included */
     enum key kind;
     char *name;
 
-    /* Once it has been planned */
+    /* As it is planned */
+    uint64_t function; /* its position */
+    bool needs_gpu;
+    struct texts parameters;    /* a kernel's */
     uint64_t stage, last_stage; /* which differ if it saves its outputs */
     uint64_t first_output, step_count, output_count;
 };
@@ -66,9 +75,10 @@ struct reader {
 
     const struct yaml_node *defaults[KEY_COUNT];
     VEC(struct task) tasks;
-    void *tasks_by_name, *written_files, *shared_functions, *read_files; /* tsearch() trees */
+    struct index task_names, written_files; /* of positions among the tasks */
+    struct index functions, codes;          /* of positions among the job's */
 
-    uint64_t step_count, output_count;
+    uint64_t step_count, input_count, output_count;
     uint64_t stage_bytes; /* that the stages will take as messages, at most */
 };
 
@@ -159,6 +169,9 @@ struct sweep {
 bool sweep_read(struct reader *reader, const struct task *task, struct sweep *sweep);
 void sweep_go_to(struct sweep *sweep, uint64_t step);
 
+/* At the current step. NULL if it has no such variable. */
+const char *sweep_value(const struct sweep *sweep, const char *name);
+
 /* ---- paths.c: files that steps read and write ---- */
 
 /* Puts the current step's variables into the path at `node`. The caller frees it. */
@@ -181,18 +194,29 @@ bool read_needs(struct reader *reader, const struct task *task, struct bytes *en
 /* Copies the message's strings, and gives the function's position. */
 uint64_t add_function(struct reader *reader, struct msg_function message, struct span code);
 
-/* The same, but once for all who give that `key`. */
-uint64_t share_function(struct reader *reader, const char *key, struct msg_function message,
-                        struct span code);
+/* The same, once for all who ask, for a function whose code is the job's context. */
+uint64_t share_function(struct reader *reader, const char *language, enum code_form form,
+                        const char *name);
 
 /* Begins a stage with the task's own options, and notes where it and its outputs are. */
-bool add_main_stage(struct reader *reader, struct task *task, uint64_t function, struct span args);
+bool add_main_stage(struct reader *reader, struct task *task, struct span args);
 
-/* Begins a stage that loads or saves the task's files, and has its `suffix` in its name. */
-bool add_file_stage(struct reader *reader, struct task *task, const char *suffix,
-                    uint64_t function);
+/* Begins a stage for the task's files. `verb` is "load" or "save". */
+bool add_file_stage(struct reader *reader, struct task *task, const char *verb);
 
 bool add_step(struct reader *reader, const struct task *task, const struct msg_step *step);
+
+/* ---- code.c: plugins and kernels ---- */
+
+/* Sets the task's `function`, `needs_gpu` and `parameters`. */
+bool read_callee(struct reader *reader, struct task *task);
+
+/* ---- arguments.c: one msgpack map, which the stage's part begins and a step's completes ---- */
+
+/* Also sets the task's `output_count`. */
+bool pack_stage_args(struct reader *reader, struct task *task, const struct sweep *sweep,
+                     struct bytes *args);
+void pack_step_args(const struct task *task, const struct sweep *sweep, struct bytes *args);
 
 /* ---- commands.c and calls.c: the stages of a task ---- */
 

@@ -2,8 +2,6 @@
 #include "client/jobs/reader.h"
 #include "common/units.h"
 
-#include <search.h>
-
 enum {
     STAGE_OVERHEAD = 128,    /* bytes in its message, beyond its name and lists */
     ARGS_HEADROOM = 16 << 10 /* for what the scheduler adds to a command */
@@ -19,29 +17,15 @@ uint64_t add_function(struct reader *reader, struct msg_function message, struct
     return reader->job->functions.count - 1;
 }
 
-struct shared_function {
-    uint64_t position;
-    char key[];
-};
-
-static int compare_keys(const void *a, const void *b)
+uint64_t share_function(struct reader *reader, const char *language, enum code_form form,
+                        const char *name)
 {
-    return strcmp(((const struct shared_function *)a)->key,
-                  ((const struct shared_function *)b)->key);
-}
-
-uint64_t share_function(struct reader *reader, const char *key, struct msg_function message,
-                        struct span code)
-{
-    struct shared_function *mine = must_alloc(sizeof *mine + strlen(key) + 1);
-    memcpy(mine->key, key, strlen(key));
-    struct shared_function **first = tsearch(mine, &reader->shared_functions, compare_keys);
-    must(first != NULL);
-    if (*first == mine)
-        mine->position = add_function(reader, message, code);
-    else
-        free(mine);
-    return (*first)->position;
+    uint64_t position = reader->job->functions.count;
+    if (index_add(&reader->functions, name, &position))
+        add_function(reader,
+                     (struct msg_function){.name = name, .language = language, .form = form},
+                     bytes_span(&reader->job->context));
+    return position;
 }
 
 /* ---- A task's options ---- */
@@ -118,39 +102,46 @@ static struct msg_stage *begin_stage(struct reader *reader, const struct task *t
 static bool read_common_options(struct reader *reader, const struct task *task,
                                 struct msg_stage *stage)
 {
-    return read_priority(reader, task->values[KEY_PRIORITY], &stage->priority) &&
-           read_count(reader, task->values[KEY_RETRIES], 0, RETRY_LIMIT, &stage->retries);
-}
-
-bool add_main_stage(struct reader *reader, struct task *task, uint64_t function, struct span args)
-{
-    task->stage = task->last_stage = reader->job->stages.count;
-    task->first_output = reader->output_count;
-    struct msg_stage *stage = begin_stage(reader, task, must_copy_text(task->name), function);
-    stage->output_count = task->output_count;
-    stage->args = must_copy(args);
-
     struct bytes needs = {0};
     bool ok = read_needs(reader, task, &needs);
     stage->needs = must_copy(bytes_span(&needs));
+    reader->stage_bytes += needs.size;
     bytes_free(&needs);
-    reader->stage_bytes += stage->args.size + stage->needs.size;
-    return ok && read_common_options(reader, task, stage) &&
+    return ok && read_priority(reader, task->values[KEY_PRIORITY], &stage->priority) &&
+           read_count(reader, task->values[KEY_RETRIES], 0, RETRY_LIMIT, &stage->retries);
+}
+
+bool add_main_stage(struct reader *reader, struct task *task, struct span args)
+{
+    task->stage = task->last_stage = reader->job->stages.count;
+    task->first_output = reader->output_count;
+    struct msg_stage *stage = begin_stage(reader, task, must_copy_text(task->name), task->function);
+    stage->output_count = task->output_count;
+    stage->args = must_copy(args);
+
+    reader->stage_bytes += args.size;
+    return read_common_options(reader, task, stage) &&
            read_timeout(reader, task->values[KEY_TIMEOUT], &stage->time_limit) &&
            read_flag(reader, task->values[KEY_RUNS_ONCE], &stage->runs_once) &&
            read_size(reader, task->values[KEY_MEMORY], &stage->memory);
 }
 
-bool add_file_stage(struct reader *reader, struct task *task, const char *suffix, uint64_t function)
+bool add_file_stage(struct reader *reader, struct task *task, const char *verb)
 {
     task->last_stage = reader->job->stages.count;
-    struct msg_stage *stage =
-        begin_stage(reader, task, must_format("%s:%s", task->name, suffix), function);
+    struct msg_stage *stage = begin_stage(reader, task, must_format("%s:%s", task->name, verb),
+                                          share_function(reader, "c", FORM_BUILT_IN, verb));
     const struct task *namesake = task_named(reader, stage->name);
     if (namesake)
         return fail_at(reader, namesake->node, "the name '%s' is taken by the files of '%s'",
                        stage->name, task->name);
-    return read_common_options(reader, task, stage);
+
+    /* The file may be only where the task may run. It takes no more of a worker than any task. */
+    struct task mover = {.kind = KEY_CALL};
+    mover.values[KEY_WORKERS] = task->values[KEY_WORKERS];
+    mover.values[KEY_PRIORITY] = task->values[KEY_PRIORITY];
+    mover.values[KEY_RETRIES] = task->values[KEY_RETRIES];
+    return read_common_options(reader, &mover, stage);
 }
 
 /* ---- Steps ---- */
@@ -169,6 +160,9 @@ bool add_step(struct reader *reader, const struct task *task, const struct msg_s
     if (++reader->step_count > STEP_LIMIT)
         return fail_at(reader, task->node, "'%s' takes the job past the limit of %d runs",
                        task->name, STEP_LIMIT);
+    if (reader->output_count > JOB_OUTPUT_LIMIT)
+        return fail_at(reader, task->node, "'%s' takes the job past the limit of %d outputs",
+                       task->name, JOB_OUTPUT_LIMIT);
     return reader->stage_bytes + job->steps.size <= JOB_LIMIT ||
            fail_at(reader, task->node, "'%s' takes the job, written out, past the limit of %s",
                    task->name, format_size(JOB_LIMIT).text);

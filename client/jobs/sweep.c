@@ -64,7 +64,7 @@ static bool check_values(struct reader *reader, const struct yaml_node *list)
 
 static bool read_axis(struct reader *reader, const struct yaml_pair *pair, struct axis *axis)
 {
-    *axis = (struct axis){.name = pair->key->text};
+    *axis = (struct axis){.name = pair->key->text, .value = ""};
     if (!*axis->name || axis->name[identifier_length(axis->name)])
         return fail_at(reader, pair->key,
                        "'%.64s' cannot name a variable: use letters, digits and '_'", axis->name);
@@ -139,4 +139,12 @@ void sweep_go_to(struct sweep *sweep, uint64_t step)
         axis_go_to(axis, step / period % axis->count);
     }
     make_label(sweep, step);
+}
+
+const char *sweep_value(const struct sweep *sweep, const char *name)
+{
+    vec_each(axis, &sweep->axes)
+        if (strcmp(axis->name, name) == 0)
+            return axis->value;
+    return NULL;
 }

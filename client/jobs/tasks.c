@@ -1,8 +1,6 @@
 /* The list of tasks: which keys each has, and what it is called. */
 #include "client/jobs/reader.h"
 
-#include <search.h>
-
 static const char *const key_names[KEY_COUNT] = {
     [KEY_RUN] = "run",
     [KEY_CALL] = "call",
@@ -28,7 +26,6 @@ static const char *const key_names[KEY_COUNT] = {
     [KEY_MEMORY] = "memory",
     [KEY_LIBRARY_PATH] = "library_path",
     [KEY_ENTRY] = "entry",
-    [KEY_THREADS] = "threads",
     [KEY_GRID] = "grid",
     [KEY_BLOCK] = "block",
     [KEY_SHARED_MEMORY] = "shared_memory",
@@ -105,11 +102,6 @@ static bool settle_keys(struct reader *reader, struct task *task)
 
 /* ---- Names ---- */
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct task *)a)->name, ((const struct task *)b)->name);
-}
-
 static bool read_name(struct reader *reader, struct task *task)
 {
     const struct yaml_node *name = task->values[KEY_NAME];
@@ -121,18 +113,16 @@ static bool read_name(struct reader *reader, struct task *task)
         return fail_at(reader, name,
                        "a task's name cannot have brackets, which name a sweep's runs");
 
-    struct task **first = tsearch(task, &reader->tasks_by_name, compare_names);
-    must(first != NULL);
-    return *first == task ||
+    uint64_t position = reader->tasks.count - 1;
+    return index_add(&reader->task_names, task->name, &position) ||
            fail_at(reader, name ? name : task->node, "duplicate task name '%s', first on line %u",
-                   task->name, (*first)->node->line);
+                   task->name, reader->tasks.items[position].node->line);
 }
 
 struct task *task_named(const struct reader *reader, const char *name)
 {
-    struct task wanted = {.name = (char *)name};
-    struct task **found = tfind(&wanted, &reader->tasks_by_name, compare_names);
-    return found ? *found : NULL;
+    uint64_t position;
+    return index_find(&reader->task_names, name, &position) ? &reader->tasks.items[position] : NULL;
 }
 
 struct task *find_task(struct reader *reader, const struct yaml_node *node)
@@ -163,7 +153,7 @@ bool read_tasks(struct reader *reader, const struct yaml_node *list,
         return fail_at(reader, list, "there are %zu tasks; a job has 1 to %d", list->list.count,
                        STEP_LIMIT);
 
-    must(vec_reserve(&reader->tasks, list->list.count)); /* so that they stay where they are */
+    must(vec_reserve(&reader->tasks, list->list.count));
     vec_each(node, &list->list) {
         struct task *task = &reader->tasks.items[reader->tasks.count++];
         *task = (struct task){.node = *node};
@@ -174,14 +164,8 @@ bool read_tasks(struct reader *reader, const struct yaml_node *list,
     return true;
 }
 
-static void keep(void *task)
-{
-    (void)task;
-}
-
 void free_tasks(struct reader *reader)
 {
-    tdestroy(reader->tasks_by_name, keep);
     vec_each(task, &reader->tasks)
         free(task->name);
     vec_free(&reader->tasks);
