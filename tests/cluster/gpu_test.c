@@ -4,18 +4,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define assert_done(call) ck_assert_msg(call, "%s", err.message)
 
 static struct error err;
 static struct device *gpu;
-
-static const char *gpu_id(void)
-{
-    return strcmp(device_under_test(), "cpu") == 0 ? "0" : device_under_test();
-}
 
 static void use_gpu(void)
 {
@@ -205,15 +199,6 @@ START_TEST(ucx_moves_gpu_memory_without_cuda_ipc)
 END_TEST
 
 /* In a child, since CUDA does not survive the fork that starts each test. */
-static bool has_gpu(void)
-{
-    int status;
-    pid_t child = fork();
-    if (child == 0)
-        _exit(device_open(gpu_id(), &err) == NULL);
-    return waitpid(child, &status, 0) == child && status == 0;
-}
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("gpu");

@@ -33,6 +33,10 @@ void add_tcp_cluster_tests(Suite *suite, const TTest *const *tests);
 const char *transport_under_test(void);
 const char *device_under_test(void);
 
+/* For tests that need a GPU: that device, or the first GPU if it is `cpu`. */
+const char *gpu_id(void);
+bool has_gpu(void);
+
 /* ---- Starting. `flags` may be NULL. ---- */
 
 #define NO_SPILLING "--host-limit", "0", "--disk-limit", "0"

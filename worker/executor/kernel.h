@@ -30,6 +30,7 @@ struct compiled_kernel {
     VEC(struct parameter) parameters;
     char *symbol;
     struct span cubin;
+    int thread_limit; /* of a block, which whoever loads it fills in */
 };
 
 /* ---- kernel_compile.c ---- */

@@ -44,7 +44,7 @@ struct binding {
 
     const msgpack_object *args[PARAMETER_LIMIT]; /* by parameter */
     struct buffer inputs[PARAMETER_LIMIT], outputs[PARAMETER_LIMIT];
-    uint64_t grid[3], block[3], shared_bytes, n;
+    uint64_t grid[3], block[3], default_block, shared_bytes, n;
 };
 
 #define refuse(binding, ...) fail((binding)->err, TREADLE_FAILED, __VA_ARGS__)
@@ -346,7 +346,7 @@ static bool shape_grid(struct binding *b)
 {
     uint64_t threads = 1;
     for (size_t i = 0; i < 3; i++) {
-        b->block[i] = b->block[i] != UNSET ? b->block[i] : i == 0 ? DEFAULT_BLOCK : 1;
+        b->block[i] = b->block[i] != UNSET ? b->block[i] : i == 0 ? b->default_block : 1;
         threads *= min_u64(b->block[i], UINT16_MAX);
     }
     if (threads == 0 || threads > 1024 || b->block[2] > 64)
@@ -422,6 +422,7 @@ bool launch_prepare(struct launch *launch, const struct compiled_kernel *kernel,
                         err,
                         .grid = {UNSET, UNSET, UNSET},
                         .block = {UNSET, UNSET, UNSET},
+                        .default_block = min_u64(DEFAULT_BLOCK, kernel->thread_limit),
                         .shared_bytes = UNSET,
                         .n = UNSET};
     for (size_t i = 0; i < call->input_count; i++)

@@ -12,7 +12,7 @@ struct kernel {
     struct compiled_kernel compiled;
     struct error *compile_error; /* kept, so that a sweep does not compile it for each task */
     CUfunction function;         /* NULL until it has been loaded */
-    int thread_limit, shared_limit;
+    int shared_limit;
 };
 
 struct kernels {
@@ -27,9 +27,10 @@ struct kernels {
 static bool check_limits(const struct kernel *kernel, const struct launch *launch,
                          struct error *err)
 {
-    if (launch->block[0] * launch->block[1] * launch->block[2] > (unsigned)kernel->thread_limit)
+    if (launch->block[0] * launch->block[1] * launch->block[2] >
+        (unsigned)kernel->compiled.thread_limit)
         return fail(err, TREADLE_FAILED, "on this GPU, a block of it may have %d threads",
-                    kernel->thread_limit);
+                    kernel->compiled.thread_limit);
     return launch->shared_bytes <= (unsigned)kernel->shared_limit ||
            fail(err, TREADLE_FAILED, "on this GPU, it may ask for %d bytes of shared memory",
                 kernel->shared_limit);
@@ -128,7 +129,7 @@ static bool load(const struct kernels *kernels, struct kernel *kernel, struct er
     if (!result)
         result = cu->module_function(&function, module, kernel->compiled.symbol);
     if (!result)
-        result = cu->function_attribute(&kernel->thread_limit,
+        result = cu->function_attribute(&kernel->compiled.thread_limit,
                                         CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
     if (!result)
         result =
