@@ -114,7 +114,10 @@ START_TEST(a_file_that_fails_is_named_and_can_be_rerun)
     assert_contains(output, "/in: No such file or directory");
 
     write_file("in", "12345678");
+    assert_contains(treadle(1, ARGS("rerun", "1")), "/out: it is not a regular file");
+    ck_assert_int_eq(rmdir("out"), 0);
     treadle(0, ARGS("rerun", "1"));
+    assert_file("out", "12345678", 8);
 }
 END_TEST
 

@@ -89,7 +89,7 @@ static bool compile(const char *text, const char *entry)
 START_TEST(the_compiler_gives_the_types)
 {
     assert_compiles(
-        "\xef\xbb\xbf#include <stdint.h>\n#include <math.h>\n"
+        "\xef\xbb\xbf#include <stdint.h>\n#include <math.h>\n#define P 1\n"
         "struct Lie { float x[3]; }; enum class mode : short {};\n"
         "namespace ops { template <class T> __global__ void k(const T *__restrict__ a,\n"
         "  Lie *b, const void *c, const int d, int e, uint64_t f, T g, bool h, Lie i, mode j) {} }",

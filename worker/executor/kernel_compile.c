@@ -7,9 +7,8 @@
 
 #include <stdio.h>
 
-/* Each number is 8 times a size, plus an enum parameter_kind. */
+/* Each number is 8 times a size, plus an enum parameter_kind. It goes before the user's macros. */
 static const char probe[] =
-    "\n\n#line 1 \"treadle\"\n"
     "namespace treadle_probe {\n"
     "template <class T> constexpr auto size_of(int) -> decltype(sizeof(T)) { return sizeof(T); }\n"
     "template <class T> constexpr unsigned long size_of(long) { return 1; }\n"
@@ -47,7 +46,7 @@ static const char *const headers[COUNT_OF(header_names)] = {
 struct recipe {
     char *source;
     char *names[2]; /* expressions for the kernel and its probe */
-    char *options[6];
+    char *options[7];
 };
 
 static struct recipe recipe_for(const struct kernel_compiler *compiler, const char *source,
@@ -55,11 +54,11 @@ static struct recipe recipe_for(const struct kernel_compiler *compiler, const ch
 {
     const char *folder = compiler->nvrtc.folder;
     return (struct recipe){
-        must_format("%s%s", source, probe),
+        must_format("%s%s", probe, source),
         {must_format("&%s", entry),
          must_format("&treadle_probe::probe<decltype(treadle_probe::codes_of(&%s))>", entry)},
         {must_format("--gpu-architecture=sm_%d", compiler->architecture),
-         must_copy_text("--std=c++17"),
+         must_copy_text("--std=c++17"), must_copy_text("--device-as-default-execution-space"),
          must_copy_text("--disable-warnings"),  /* which would crowd errors out of the message */
          must_copy_text("--no-source-include"), /* the worker's folder is not the client's */
          must_format("--include-path=%s/../include", folder),
