@@ -175,6 +175,21 @@ START_TEST(a_command_waits_until_the_gpu_has_been_cleared)
 }
 END_TEST
 
+START_TEST(a_slab_that_a_peer_keeps_mapped_delays_commands_only_once)
+{
+    leave_an_executor_and_an_empty_slab();
+    assign_limited(B, COMMAND, 0);
+    reap_executor();
+    ck_assert(slab_to_destroy && !executor);
+    ck_assert_uint_le(worker_deadline(core), now + 2 * SECOND);
+    pass_time(worker_deadline(core) - now);
+    assert_issued(B);
+    assign_limited(C, COMMAND, 0);
+    assert_issued(C);
+    destroy_slab();
+}
+END_TEST
+
 START_TEST(a_slab_with_data_stays_and_delays_no_command)
 {
     complete_fetch(announce(DATA, MIB));
@@ -209,6 +224,7 @@ Suite *test_suite(void)
                     an_overdue_function_is_killed_with_no_bystander));
     add_tests(suite, "gpu", start_gpu_worker, stop_worker,
               TESTS(a_command_waits_until_the_gpu_has_been_cleared,
+                    a_slab_that_a_peer_keeps_mapped_delays_commands_only_once,
                     a_slab_with_data_stays_and_delays_no_command,
                     a_worker_vacates_once_for_anothers_command));
     return suite;

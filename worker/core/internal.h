@@ -24,7 +24,7 @@ void slab_created(struct worker_core *, uint64_t id, struct span handle,
                   const struct error *failure);
 void slab_destroyed(struct worker_core *, uint64_t id);
 void slabs_share(struct worker_core *, struct executor *executor);
-/* Has the empty slabs given back in this turn. True if none is left, or on its way out. */
+/* Has the empty slabs given back in this turn. True once none is worth waiting for. */
 bool slabs_shed(struct worker_core *);
 void slabs_free(struct worker_core *);
 

@@ -22,6 +22,9 @@ enum {
 
 #define GROWTH_RETRY (500 * MILLISECOND)
 
+/* A busy executor or a frozen peer can keep a slab mapped for any length of time. */
+#define SHED_PATIENCE (2 * SECOND)
+
 /* ---- Slabs ---- */
 
 static struct slab *slab_by_id(const struct worker_core *core, uint64_t id)
@@ -121,6 +124,7 @@ static void retire(struct worker_core *core, struct slab *slab)
     pool_remove_slab(slab->first);
     slab->first = NULL;
     slab->state = SLAB_UNMAPPING;
+    slab->empty_since = core->now; /* from here on, since it began to leave */
     list_each(executor, &core->executors, struct executor, entry)
         if (map_get(&executor->slabs, slab->id))
             COMMAND(executor, unmap_slab, slab->id);
@@ -160,9 +164,16 @@ static bool is_shrinking(const struct worker_core *core)
 
 bool slabs_shed(struct worker_core *core)
 {
-    bool has_any = is_shrinking(core);
-    core->awaits_empty_slabs |= has_any;
-    return !has_any;
+    bool is_done = true;
+    list_each(slab, &core->slabs, struct slab, entry) {
+        if (slab->state == SLAB_ACTIVE && pool_slab_is_empty(slab->first)) {
+            core->awaits_empty_slabs = true;
+            is_done = false;
+        } else if (slab->state > SLAB_ACTIVE) {
+            is_done &= is_due(core, slab->empty_since + SHED_PATIENCE);
+        }
+    }
+    return is_done;
 }
 
 /* Empty slabs go only now, since one may have just been made for a duty that was served later. */
@@ -201,8 +212,8 @@ enum prospect memory_find(struct worker_core *core, uint64_t size, bool may_spil
             return ROOM_COMING;
         if (!may_spill)
             return ROOM_LACKING;
-        bool is_shedding = !slabs_shed(core);
-        if (call_in_leases(core) || is_shedding)
+        core->awaits_empty_slabs |= is_shrinking(core);
+        if (call_in_leases(core) || is_shrinking(core))
             return ROOM_COMING;
 
         /* If there is room enough, but in pieces, copies leave a few at a time until pieces meet.
