@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool read_all(int fd, const char *path, size_t limit, struct bytes *contents,
-                     struct error *err)
+bool file_read_all(int fd, const char *path, size_t limit, struct bytes *contents,
+                   struct error *err)
 {
     struct stat status;
     if (fstat(fd, &status) < 0)
@@ -36,7 +36,7 @@ bool file_read(const char *path, size_t limit, struct bytes *contents, struct er
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno(err, "cannot open %s", path);
-    bool ok = read_all(fd, path, limit, contents, err);
+    bool ok = file_read_all(fd, path, limit, contents, err);
     close(fd);
     if (!ok)
         bytes_free(contents);

@@ -11,6 +11,10 @@
  */
 bool file_read(const char *path, size_t limit, struct bytes *contents, struct error *err);
 
+/* The same from a descriptor, which errors call `path`. The caller always frees `contents`. */
+bool file_read_all(int fd, const char *path, size_t limit, struct bytes *contents,
+                   struct error *err);
+
 /* Writes all of `contents` to a blocking descriptor. On failure errno says why. */
 bool file_write_all(int fd, struct span contents);
 

@@ -76,6 +76,18 @@ static void mention_no_break_space(const struct builder *b)
               mark.line + 1, mark.column + 1);
 }
 
+/* Some editors allow these in JSON. To YAML they are text, and the trouble shows only later. */
+static void mention_json_comment(const struct builder *b)
+{
+    const char *start = b->input.data;
+    const char *comment = *start == '{' ? memmem(start, b->input.size, " //", 3) : NULL;
+    if (!comment)
+        return;
+    struct error cause = *b->err;
+    error_set(b->err, cause.status, "%s; note that the // on line %zu is no comment, as # would be",
+              cause.message, mark_at(b, (size_t)(comment - start)).line + 1);
+}
+
 static bool fail_syntax(const struct builder *b)
 {
     const yaml_parser_t *parser = &b->parser;
@@ -98,6 +110,7 @@ static bool fail_syntax(const struct builder *b)
     else
         error_set(b->err, TREADLE_INVALID, "%s", parser->problem);
     mention_no_break_space(b);
+    mention_json_comment(b);
     return fail_within_node(b->yaml, &place, b->err);
 }
 

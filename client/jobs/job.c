@@ -90,9 +90,10 @@ struct job *job_read_file(const char *path, struct error *err)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     struct bytes text = {0};
-    if (!file_read(is_stdin ? "/dev/stdin" : path, JOB_FILE_LIMIT, &text, err))
-        return NULL;
-    struct job *job = job_parse(is_stdin ? "stdin" : path, bytes_span(&text), err);
+    path = is_stdin ? "stdin" : path;
+    bool ok = is_stdin ? file_read_all(STDIN_FILENO, path, JOB_FILE_LIMIT, &text, err)
+                       : file_read(path, JOB_FILE_LIMIT, &text, err);
+    struct job *job = ok ? job_parse(path, bytes_span(&text), err) : NULL;
     bytes_free(&text);
     return job;
 }

@@ -122,7 +122,7 @@ static void make_label(struct sweep *sweep, uint64_t step)
     char *label = sweep->label;
     size_t size = 0;
     for (size_t i = 0; i < sweep->axes.count && size <= STEP_NAME_LIMIT; i++)
-        size += snprintf(label + size, sizeof sweep->label - size, "%s%s=%s", i ? "," : "",
+        size += snprintf(label + size, sizeof sweep->label - size, "%s%.256s=%.256s", i ? "," : "",
                          sweep->axes.items[i].name, sweep->axes.items[i].value);
     if (size <= STEP_NAME_LIMIT)
         return;

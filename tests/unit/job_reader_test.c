@@ -298,6 +298,7 @@ START_TEST(mistakes_in_the_graph_are_located)
 {
     assert_refused("", "j.yaml:1:1: a job file needs 'tasks:'");
     assert_refused("task: []", "1:1: unknown key 'task'; the nearest valid one is 'tasks'");
+    assert_refused("{\n  // mine\n  \"tasks\": []\n}", "the // on line 2 is no comment");
     assert_refused("tasks: []", "1:8: there are 0 tasks");
     assert_refused("defaults: {run: x}\ntasks: [{}]", "1:17: 'run' cannot have a default");
     assert_refused("tasks:\n- {name: a, run: x}\n- {name: a, run: x}",
