@@ -150,7 +150,7 @@ void daemons_signal(const struct daemons *daemons, unsigned roles, int signal_nu
 static void stop(const struct daemons *daemons, unsigned roles)
 {
     daemons_signal(daemons, roles & ~ROLE_LAUNCHER, SIGINT);
-    daemons_signal(daemons, roles, SIGCONT);
+    daemons_signal(daemons, roles & ~ROLE_LAUNCHER, SIGCONT);
     for (uint64_t deadline = uv_hrtime() + STOP_TIME; daemons_count(daemons, roles) > 0;) {
         if (uv_hrtime() >= deadline)
             daemons_signal(daemons, roles, SIGKILL);

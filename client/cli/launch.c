@@ -218,9 +218,9 @@ static bool start_srun(const struct launch *launch, const char *log_level, struc
     add_word(&command, "srun");
     add_flag(&command, "--nodes", slurm_node_count());
     add_flag(&command, "--ntasks", slurm_node_count());
-    static const char *const options[] = {"--ntasks-per-node=1",  "--overlap",    "--cpu-bind=none",
-                                          "--mpi=none",           "--export=ALL", "--input=all",
-                                          "--kill-on-bad-exit=0", "--wait=0",     "--no-kill"};
+    static const char *const options[] = {
+        "--ntasks-per-node=1",  "--overlap", "--mpi=none", "--export=ALL", "--input=all",
+        "--kill-on-bad-exit=0", "--wait=0",  "--no-kill"};
     for (size_t i = 0; i < COUNT_OF(options); i++)
         add_word(&command, options[i]);
     add_program(&command, "treadle");

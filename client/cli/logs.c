@@ -67,11 +67,6 @@ static bool find_unfinished(const struct job_view *view, const char *task, size_
     return false;
 }
 
-static bool flush_output(struct error *err)
-{
-    return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the output");
-}
-
 static bool print_logs(const struct cli *cli, struct job_view *view, struct error *err)
 {
     struct log_printer printer = {view, cli_task(cli)};
@@ -93,7 +88,7 @@ static bool print_logs(const struct cli *cli, struct job_view *view, struct erro
             return false;
     }
     end_line(&printer);
-    return flush_output(err);
+    return true;
 }
 
 static int logs(struct cli *cli)

@@ -64,6 +64,8 @@ static int run_subcommand(int argc, char **argv, bool only_help)
     } else {
         exit_code = cli.subcommand->run(&cli);
     }
+    if (exit_code == EXIT_SUCCESS && !flush_output(&err))
+        exit_code = cli_fail(&err);
     cli_free(&cli);
     return exit_code;
 }

@@ -62,6 +62,13 @@ json_t *json_text(const char *text)
     return json_span((struct span){text, strlen(text)});
 }
 
+bool flush_output(struct error *err)
+{
+    if (fflush(stdout) != 0)
+        return fail_errno(err, "cannot write the output");
+    return !ferror(stdout) || fail(err, TREADLE_SYSTEM, "cannot write all of the output");
+}
+
 void print_json(json_t *document)
 {
     must(document != NULL);

@@ -260,7 +260,9 @@ int watch_job(const struct cli *cli, const struct job_summary *job, struct watch
     int exit_code = ok && report(&watch, &err) ? exit_code_of(&watch.view.summary) : cli_fail(&err);
     if (!options.is_private)
         suggest_next(&watch);
+    /* Nobody may be reading the progress any more, which does not change the outcome. */
     fflush(stream);
+    clearerr(stream);
     view_free(&watch.view);
     return was_terminated && exit_code != EXIT_SUCCESS ? EXIT_TERMINATED : exit_code;
 }

@@ -1,0 +1,482 @@
+/* The `treadle` command, as people and their scripts use it. */
+#include "tests/stand_ins/machine.h"
+#include "tests/support/cluster.h"
+
+#include <fcntl.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Where `up` notes what it has started, and the pid of one of those. */
+#define RECORD "cluster.yaml.logs/*.pids"
+#define PID_OF(name) "awk '$5 == \"" name "\" { pid = $3 } END { print pid }' " RECORD
+
+/* A command that leaves its pid in the file "pid", and then runs until it is stopped. */
+#define ENDLESS "sh -c 'echo $$ >pid.new; mv pid.new pid; exec sleep 1000'"
+
+/* ---- Running shell commands ---- */
+
+static struct process *start(const char *script)
+{
+    return process_start("sh", ARGS("bash", "-o", "pipefail", "-c", script), NULL);
+}
+
+/* Gives what it has printed, which lasts until the next call. */
+static const char *expect(int exit_code, const char *script)
+{
+    struct process *process = start(script);
+    int status = process_wait(process);
+    ck_assert_msg(status == exit_code, "\"%s\" ended with %d: %.1500s", script, status,
+                  process_log(process));
+    return process_log(process);
+}
+
+static void expect_text(int exit_code, const char *script, const char *part)
+{
+    const char *output = expect(exit_code, script);
+    assert_contains(output, part);
+}
+
+/* The caller gives up the reference. */
+static json_t *expect_json(int exit_code, const char *script)
+{
+    json_error_t error;
+    json_t *document = json_loads(expect(exit_code, script), JSON_ALLOW_NUL, &error);
+    ck_assert_msg(document, "\"%s\" did not print JSON: %s", script, error.text);
+    return document;
+}
+
+static pid_t pid_from(const char *script)
+{
+    pid_t pid = (pid_t)strtol(expect(0, script), NULL, 10);
+    ck_assert_int_gt(pid, 1);
+    return pid;
+}
+
+static pid_t await_endless_task(void)
+{
+    eventually(access("pid", F_OK) == 0);
+    return pid_from("cat pid && rm pid");
+}
+
+/* ---- Fixtures ---- */
+
+static pid_t janitor;
+static int janitors_cue;
+
+/* A test that fails just ends, and must not leave detached daemons behind. */
+static void start_janitor(void)
+{
+    int ends[2];
+    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+    if ((janitor = fork()) == 0) {
+        setsid();
+        dup2(ends[0], STDIN_FILENO);
+        execlp("sh", "sh", "-c", "read -r _; exec treadle down --keep >/dev/null 2>&1", NULL);
+        _exit(EXIT_FAILURE);
+    }
+    close(ends[0]);
+    janitors_cue = ends[1];
+}
+
+static void set_up(void)
+{
+    char path[2 * PATH_MAX], here[PATH_MAX];
+    snprintf(path, sizeof path, "%s:/usr/bin:/bin", built("bin").text);
+    ck_assert_ptr_nonnull(getcwd(here, sizeof here));
+    clearenv();
+    setenv("PATH", path, true);
+    setenv("HOME", here, true);
+    setenv("TMPDIR", "tmp", true);
+    setenv("CUDA_VISIBLE_DEVICES", "", true);
+    setenv("TREADLE_CLUSTER_FILE", "cluster.yaml", true);
+    setenv("TREADLE_TRANSPORT", "tcp", true);
+    ck_assert_int_eq(mkdir("tmp", 0700), 0);
+    start_janitor();
+}
+
+static void set_up_cluster(void)
+{
+    set_up();
+    expect(0, "treadle up --devices cpu,cpu");
+}
+
+static void tear_down(void)
+{
+    close(janitors_cue);
+    ck_assert_int_eq(waitpid(janitor, NULL, 0), janitor);
+    expect(1, "grep -r --include='*.log' -e 'Sanitize[r]' -e 'runtime erro[r]' .");
+    processes_stop();
+}
+
+/* ---- A new user ---- */
+
+/* The first block of that language in the README. */
+static void copy_from_readme(const char *language, const char *file)
+{
+    char script[2 * PATH_MAX];
+    snprintf(script, sizeof script,
+             "awk '/^```$/ && on { exit } on; /^```%s$/ { on = 1 }' '%s/README.md' >%s", language,
+             starting_folder(), file);
+    expect(0, script);
+}
+
+START_TEST(the_readme_finds_and_reruns_one_failure_of_twenty)
+{
+    unsetenv("TREADLE_CLUSTER_FILE");
+    unsetenv("TREADLE_TRANSPORT");
+    copy_from_readme("yaml", "sweep.yaml");
+    expect_text(0, "treadle up", "The cluster is up");
+
+    const char *output = expect(1, "treadle run sweep.yaml");
+    assert_contains(output, "19 succeeded, 1 failed, 1 skipped");
+    assert_contains(output, "  treadle explain 1 ");
+    assert_contains(output, "  treadle rerun 1 ");
+
+    output = expect(0, "treadle explain 1");
+    assert_contains(output, "train[seed=13] failed");
+    assert_contains(output, "    | no luck");
+    assert_contains(output, "report skipped");
+    expect_text(0, "treadle explain 1 | tail -n1 | sh", "seed 13\nno luck\n");
+
+    expect_text(0, "touch fixed && treadle rerun 1", "2 tasks to run");
+    ck_assert_str_eq(expect(0, "treadle status 1 | awk '$4 == 2 { print $1 }'"),
+                     "train[seed=13]\n");
+    expect_text(0, "treadle down", "Stopped the scheduler");
+    expect_text(3, "TREADLE_CONNECT_TIMEOUT=0 treadle status", "'treadle up' starts one");
+}
+END_TEST
+
+START_TEST(every_command_has_help_and_mistakes_get_hints)
+{
+    expect(0, "treadle --help | awk '/^Commands:/ { on = 1; next } !NF { on = 0 } on { print $1 }' "
+              ">commands && test $(wc -l <commands) -ge 13 && while read -r name; do "
+              "treadle $name --help >help && grep -A1 ^Examples: help | grep -q \"treadle $name\" "
+              "&& ! grep '.\\{81\\}' help || exit 1; done <commands");
+    static const char *const mistakes[][2] = {
+        {"treadle", "Usage:"},
+        {"treadle stauts", "the nearest valid one is 'status'"},
+        {"treadle status --jsno", "the nearest valid one is '--json'"},
+        {"treadle status --json=1", "--json takes no value"},
+        {"treadle wait 1 --timeout", "--timeout needs a value"},
+        {"treadle wait 1 --timeout soon", "--timeout"},
+        {"treadle wait", "wait needs ID"},
+        {"treadle submit", "either a job file, or '--' and a command"},
+        {"treadle submit python train.py", "a command goes after '--'"},
+        {"treadle submit --retries 1 job.yaml", "in a job file, write 'retries:'"},
+        {"treadle submit --retries many -- true", "many"},
+        {"treadle run absent.yaml", "absent.yaml"},
+        {"treadle run --slurm -- true", "needs an allocation"},
+        {"treadle run --devices cpu -- true", "needs --local"},
+        {"treadle up --devices ,", "needs a list"},
+        {"treadle up --devices cpu,7", "7"},
+        {"treadle down --keep --cancel", "exclude each other"},
+    };
+    for (size_t i = 0; i < COUNT_OF(mistakes); i++)
+        expect_text(2, mistakes[i][0], mistakes[i][1]);
+}
+END_TEST
+
+/* ---- up and down ---- */
+
+START_TEST(up_is_harmless_twice_and_replaces_a_dead_scheduler)
+{
+    pid_t first = pid_from(PID_OF("scheduler"));
+    expect_text(0, "treadle up", "already up, with 2 workers");
+    ck_assert_int_eq(pid_from(PID_OF("scheduler")), first);
+
+    ck_assert_int_eq(kill(first, SIGKILL), 0);
+    eventually(has_ended(first));
+    expect_text(0, "treadle up", "The cluster is up");
+    expect(0, "treadle run -- true");
+    expect_text(0, "treadle down", "the scheduler and 2 workers");
+    expect_text(0, "treadle down", "No cluster is up");
+}
+END_TEST
+
+START_TEST(down_asks_about_unfinished_jobs_and_leaves_no_process)
+{
+    pid_t daemons[] = {pid_from(PID_OF("scheduler")), pid_from(PID_OF("cpu0")),
+                       pid_from(PID_OF("cpu1"))};
+    expect(0, "treadle submit -- " ENDLESS);
+    pid_t task = await_endless_task();
+    expect_text(1, "treadle down", "1 unfinished job; add --cancel, or --keep");
+    ck_assert(!has_ended(task));
+
+    expect(0, "treadle down --cancel");
+    ck_assert(has_ended(task));
+    for (size_t i = 0; i < COUNT_OF(daemons); i++)
+        ck_assert(has_ended(daemons[i]));
+}
+END_TEST
+
+START_TEST(a_job_that_down_keeps_resumes_at_the_next_up)
+{
+    expect(0, "treadle submit -- sh -c 'test -e again || exec \"$@\"' - " ENDLESS);
+    pid_t task = await_endless_task();
+    expect(0, "treadle down --keep");
+    ck_assert(has_ended(task));
+    expect_text(0, "touch again && treadle up --devices cpu && treadle wait 1", "1 succeeded");
+}
+END_TEST
+
+START_TEST(down_spares_what_up_did_not_start)
+{
+    expect(0, "treadle up --devices cpu && cp " RECORD " record && treadle down");
+    start_scheduler(NULL);
+
+    /* As if the pids had been used again. */
+    char script[128];
+    snprintf(script, sizeof script, "awk '{ $3 = %d; print }' record | tee " RECORD,
+             scheduler->pid);
+    expect(0, script);
+    expect_text(1, "treadle down --keep", "was not started by 'treadle up'");
+    expect_text(0, "treadle up", "already up, with 0 workers");
+    ck_assert(!has_ended(scheduler->pid));
+
+    expect_text(0, "treadle up --join --devices cpu", "with 1 worker:");
+    expect_text(0, "treadle down", "Stopped 1 worker.");
+    ck_assert(!has_ended(scheduler->pid));
+}
+END_TEST
+
+START_TEST(up_says_why_a_worker_cannot_start)
+{
+    const char *output = expect(1, "TREADLE_MEMORY_LIMIT=200TB treadle up --devices cpu");
+    assert_contains(output, "cpu0 has stopped");
+    assert_contains(output, "the memory limit");
+    ck_assert(has_ended(pid_from(PID_OF("scheduler"))));
+    expect_text(1, "TREADLE_MEMORY_LIMIT=200TB treadle run --local -- true", "the memory limit");
+    expect(0, "rmdir tmp");
+}
+END_TEST
+
+START_TEST(up_starts_a_worker_for_each_visible_gpu)
+{
+    write_file("machine", "gpu 1024 A\ngpu 1024 B\ngpu 1024 C\n");
+    setenv("STAND_IN_MACHINE", "machine", true);
+    setenv("LD_LIBRARY_PATH", built("tests/stand_ins").text, true);
+    setenv("CUDA_VISIBLE_DEVICES", "2,0", true);
+    expect_text(0, "treadle up", "2 on GPUs, 0 on the CPU");
+    expect_text(0, "treadle run --workers '[gpu0]' -- printenv CUDA_VISIBLE_DEVICES",
+                STAND_IN_GPU(2));
+    expect_text(0, "treadle run --workers '[gpu1]' -- printenv CUDA_VISIBLE_DEVICES",
+                STAND_IN_GPU(0));
+}
+END_TEST
+
+START_TEST(a_cluster_in_the_foreground_ends_on_sigterm)
+{
+    struct process *up = start("exec treadle up --foreground --devices cpu");
+    expect(0, "TREADLE_CONNECT_TIMEOUT=1m treadle submit -- " ENDLESS);
+    pid_t task = await_endless_task();
+    ck_assert_int_eq(process_stop(up, SIGTERM), 0);
+    ck_assert(has_ended(task));
+    expect(3, "TREADLE_CONNECT_TIMEOUT=0 treadle status");
+}
+END_TEST
+
+START_TEST(commands_use_ucx_if_the_scheduler_demands_it)
+{
+    unsetenv("TREADLE_TRANSPORT");
+    start_scheduler(ARGS("--transport", "ucx"));
+    expect_text(0, "treadle status", "No worker has joined");
+}
+END_TEST
+
+/* ---- run ---- */
+
+START_TEST(ctrl_c_cancels_and_a_hang_up_does_not)
+{
+    struct process *run = start("exec treadle run -- " ENDLESS);
+    pid_t task = await_endless_task();
+    ck_assert_int_eq(process_stop(run, SIGINT), 130);
+    assert_contains(process_log(run), "1 cancelled");
+    ck_assert(has_ended(task));
+
+    run = start("exec treadle run -- " ENDLESS);
+    task = await_endless_task();
+    ck_assert_int_eq(process_stop(run, SIGHUP), 128 + SIGHUP);
+    expect_text(124, "treadle wait --timeout 50ms 2", "1 running");
+    expect_text(0, "treadle cancel 2", "1 cancelled");
+    ck_assert(has_ended(task));
+    expect(1, "treadle wait 2");
+}
+END_TEST
+
+START_TEST(a_second_ctrl_c_leaves_at_once)
+{
+    struct process *run = start("exec treadle run -- " ENDLESS);
+    await_endless_task();
+    expect(0, "kill -STOP $(" PID_OF("cpu0") ") $(" PID_OF("cpu1") ")");
+    ck_assert_int_eq(kill(run->pid, SIGINT), 0);
+    await_log(run, "Cancelling");
+    ck_assert_int_eq(process_stop(run, SIGINT), 130);
+    ck_assert_ptr_null(strstr(process_log(run), "cancelled"));
+}
+END_TEST
+
+START_TEST(a_closed_pipe_does_not_end_the_job)
+{
+    write_file("job.yaml", "tasks: [{name: late, run: 'until test -e go; do sleep 0.01; done'}]");
+    expect(0, "treadle run job.yaml | { read -r _; exec <&-; touch go; }");
+    expect_text(0, "treadle status 1", "1 succeeded");
+}
+END_TEST
+
+START_TEST(a_terminal_gets_a_bar_with_the_time_left)
+{
+    write_file("job.yaml", "tasks: [{name: a, run: 'true'}, {name: b, after: [a], run: "
+                           "'until grep -q left screen; do sleep 0.01; done'}]");
+    const char *screen =
+        expect(0, "TERM=xterm script -qefc 'treadle run job.yaml' screen </dev/null");
+    assert_contains(screen, "\r[##########----------] 1/2  ");
+    assert_contains(screen, " left; 1 succeeded");
+    assert_contains(screen, "\r\033[KJob 1 (job) succeeded");
+    ck_assert_ptr_null(strpbrk(expect(0, "treadle run job.yaml"), "\r\033"));
+}
+END_TEST
+
+START_TEST(a_local_run_shows_failures_and_leaves_nothing)
+{
+    write_file("job.yaml", "tasks: [{name: bad, run: 'seq 1000; exit 3'}]");
+    const char *output = expect(1, "treadle run --local --devices cpu job.yaml");
+    assert_contains(output, "The last output of bad:\n    | 951\n");
+    ck_assert_ptr_null(strstr(output, "warning"));
+    ck_assert_str_eq(expect(0, "ls -A tmp"), "");
+
+    struct process *run = start("exec treadle run --local --devices cpu -- " ENDLESS);
+    pid_t task = await_endless_task();
+    ck_assert_int_eq(kill(run->pid, SIGHUP), 0);
+    expect_text(0, "treadle status --cluster-file tmp/*/cluster.yaml", "1 running");
+    char script[32];
+    snprintf(script, sizeof script, "pgrep -P %d", run->pid);
+    pid_t keeper = pid_from(script);
+    ck_assert_int_eq(process_stop(run, SIGKILL), 128 + SIGKILL);
+    eventually(has_ended(keeper));
+    ck_assert(has_ended(task));
+    ck_assert_str_eq(expect(0, "ls -A tmp"), "");
+}
+END_TEST
+
+START_TEST(run_says_why_nothing_starts)
+{
+    start_scheduler(NULL);
+    struct process *run = start("exec treadle run --name lonely -- true");
+    await_log(run, "lonely: ");
+    assert_contains(process_log(run), "worker");
+    expect_text(0, "treadle explain last lonely", "worker");
+    start_worker(0, ARGS("--device", "cpu"));
+    ck_assert_int_eq(process_wait(run), 0);
+    expect_text(0, "treadle drain w0", "w0 has left");
+    ck_assert_int_eq(process_wait(workers[0]), 0);
+}
+END_TEST
+
+/* ---- Reports ---- */
+
+START_TEST(logs_names_lines_and_follows)
+{
+    ck_assert_str_eq(expect(0, "treadle submit --name t --for-each '{n: [1, 2]}' -- sh -c "
+                               "'echo a$n; until test -e go; do sleep 0.01; done; printf b$n'"),
+                     "1\n");
+    struct process *follower = start("treadle logs -f 1 t[n=2]");
+    await_log(follower, "a2\n");
+    expect(0, "touch go && treadle wait 1");
+    ck_assert_int_eq(process_wait(follower), 0);
+    ck_assert_str_eq(process_log(follower), "a2\nb2");
+    ck_assert_str_eq(expect(0, "treadle logs 1 t"),
+                     "t[n=1]: a1\nt[n=1]: b1\nt[n=2]: a2\nt[n=2]: b2\n");
+
+    expect_text(2, "treadle logs 1 't[n=22]'", "the nearest is 't[n=2]'");
+    expect_text(2, "treadle logs 9", "9");
+    expect_text(2, "treadle logs sweep.yaml", "is not a job's id");
+    expect_text(0, "treadle run -- seq 100000 >/dev/null && treadle logs last >/dev/null",
+                "was not kept");
+    expect_text(1, "treadle logs 1 >/dev/full", "cannot write");
+    expect_text(1, "treadle status --json >/dev/full", "cannot write");
+}
+END_TEST
+
+START_TEST(users_text_stays_text)
+{
+    write_file("job.yaml", "tasks: [{name: t, run: 'printf \"\\033[2J\\377\\302\\233é\"; exit 1',\n"
+                           "         for_each: {v: [\"it's \\e[2J\\n$(touch x)é\"]}}]\n");
+    const char *output =
+        expect(0, "! treadle run job.yaml && treadle status 1 && treadle explain 1");
+    ck_assert_ptr_null(strpbrk(output, "\033\377\233"));
+    assert_contains(output, "    | ?[2J???é\n");
+    expect(0, "treadle explain 1 | tail -n1 | sh; test ! -e x");
+
+    const char *log;
+    json_t *job = expect_json(0, "treadle explain --json 1");
+    ck_assert_int_eq(json_unpack(job, "{s[{ss}]}", "tasks", "log", &log), 0);
+    ck_assert_str_eq(log, "\033[2J?\302\233é");
+    json_decref(job);
+}
+END_TEST
+
+START_TEST(status_lists_workers_jobs_and_slow_links)
+{
+    const char *state, *name, *detail;
+    int failed, is_slow;
+    json_t *job = expect_json(1, "treadle run --json --name no -- false 2>/dev/null");
+    ck_assert_int_eq(json_unpack(job, "{s[{ss}!]}", "tasks", "state", &state), 0);
+    ck_assert_str_eq(state, "failed");
+    json_decref(job);
+
+    json_t *cluster = expect_json(0, "treadle status --json");
+    ck_assert_int_eq(json_unpack(cluster, "{s[{ss}{}!] s[{ss s{si}}!] s[{sb ss}{}!]}", "workers",
+                                 "state", &state, "jobs", "name", &name, "counts", "failed",
+                                 &failed, "links", "is_slow", &is_slow, "detail", &detail),
+                     0);
+    ck_assert_str_eq(state, "ready");
+    ck_assert_str_eq(name, "no");
+    ck_assert(failed == 1 && is_slow);
+    assert_contains(detail, "set to tcp");
+    json_decref(cluster);
+    expect(0, "treadle status | grep 'SLOW: .*set to tcp'");
+}
+END_TEST
+
+START_TEST(reports_stay_short_for_100000_tasks)
+{
+    start_scheduler(NULL);
+    expect(0, "treadle submit --name t --for-each '{n: 1..100000}' -- true");
+    expect_text(0, "treadle explain 1", "... and 99999 more waiting");
+    expect_text(0, "treadle explain 1 't[n=100000]'", "t[n=100000]: ");
+    ck_assert_str_eq(expect(0, "treadle status 1 | grep -c ^t"), "100000\n");
+    expect_text(0, "treadle cancel 1", "100000 cancelled");
+    ck_assert_uint_lt(strlen(expect(1, "treadle wait 1")), 200);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("command");
+    add_tests(suite, "alone", set_up, tear_down,
+              TESTS(the_readme_finds_and_reruns_one_failure_of_twenty,
+                    every_command_has_help_and_mistakes_get_hints,
+                    down_spares_what_up_did_not_start, up_says_why_a_worker_cannot_start,
+                    a_cluster_in_the_foreground_ends_on_sigterm,
+                    commands_use_ucx_if_the_scheduler_demands_it,
+                    a_local_run_shows_failures_and_leaves_nothing, run_says_why_nothing_starts,
+                    reports_stay_short_for_100000_tasks));
+    add_tests(suite, "up", set_up_cluster, tear_down,
+              TESTS(up_is_harmless_twice_and_replaces_a_dead_scheduler,
+                    down_asks_about_unfinished_jobs_and_leaves_no_process,
+                    a_job_that_down_keeps_resumes_at_the_next_up,
+                    ctrl_c_cancels_and_a_hang_up_does_not, a_second_ctrl_c_leaves_at_once,
+                    a_closed_pipe_does_not_end_the_job, a_terminal_gets_a_bar_with_the_time_left,
+                    logs_names_lines_and_follows, users_text_stays_text,
+                    status_lists_workers_jobs_and_slow_links));
+    if (access(built("tests/stand_ins/libcuda.so.1").text, F_OK) == 0)
+        add_tests(suite, "gpus", set_up, tear_down, TESTS(up_starts_a_worker_for_each_visible_gpu));
+    else
+        skip_tests("this build has no stand-in for CUDA",
+                   TESTS(up_starts_a_worker_for_each_visible_gpu));
+    return suite;
+}
