@@ -194,7 +194,7 @@ SANITIZED_TESTS := $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(CLUSTER_TESTS) $
 test: test-programs
 	@tests/simulator/plant-bugs $(BUILD)
 	@$(MAKE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined test-programs
-	@tests/run $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
+	@BUILD=$(BUILD) tests/run tests/slurm $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
 
 test-gpu: test-programs
 	@BUILD=$(BUILD) tests/run --gpu

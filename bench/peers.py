@@ -1,10 +1,18 @@
-"""Times empty tasks on Dask or Ray, with two workers: peers.py dask|ray TASKS."""
+"""peers.py dask|ray|hyperqueue TASKS
 
+Times empty tasks on Dask or Ray, with two workers, or `true` commands on HyperQueue.
+"""
+
+import importlib.metadata
 import logging
+import os
+import shutil
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 ROUND_TRIPS = 201
 
@@ -57,5 +65,27 @@ def time_ray(count: int) -> None:
     ray.shutdown()
 
 
+def time_hyperqueue(count: int) -> None:
+    from hyperqueue import Job, LocalCluster
+    from hyperqueue.cluster import WorkerConfig
+
+    worker = WorkerConfig(cores=len(os.sched_getaffinity(0)))
+    command = [shutil.which("true")]
+    with tempfile.TemporaryDirectory() as folder, LocalCluster(Path(folder), worker) as cluster:
+        client = cluster.client()
+
+        def seconds_for_commands(tasks: int) -> float:
+            job = Job()  # building it is not timed
+            for _ in range(tasks):
+                job.program(command, stdout=None, stderr=None)  # its fastest: no output files
+            return seconds_for(lambda _: client.wait_for_jobs([client.submit(job)]), tasks)
+
+        seconds_for_commands(1)  # by which the worker has joined
+        seconds = seconds_for_commands(count)
+    version = importlib.metadata.version("hyperqueue")
+    print(f"HyperQueue {version}: {seconds:.2f} s, {count / seconds:.0f} commands a second")
+
+
 if __name__ == "__main__":
-    {"dask": time_dask, "ray": time_ray}[sys.argv[1]](int(sys.argv[2]))
+    peers = {"dask": time_dask, "ray": time_ray, "hyperqueue": time_hyperqueue}
+    peers[sys.argv[1]](int(sys.argv[2]))

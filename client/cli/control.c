@@ -49,7 +49,7 @@ const struct subcommand wait_command = {
     .run = wait_for_job,
 };
 
-/* Commands get a moment to end, and only then can the job be run again. */
+/* The scheduler cancels a job in parts, and only after the last can it be run again. */
 static bool cancel_and_await(treadle_client *client, struct job_summary *job, struct error *err)
 {
     bool ok = job_has_ended(job) || job_cancel(client, job, err);

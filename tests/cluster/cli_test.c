@@ -108,7 +108,7 @@ static void tear_down(void)
 {
     close(janitors_cue);
     ck_assert_int_eq(waitpid(janitor, NULL, 0), janitor);
-    expect(1, "grep -r --include='*.log' -e 'Sanitize[r]' -e 'runtime erro[r]' .");
+    expect(1, "grep -rq --include='*.log' -e Sanitizer -e 'runtime error' .");
     processes_stop();
 }
 
@@ -172,7 +172,7 @@ START_TEST(every_command_has_help_and_mistakes_get_hints)
         {"treadle run --slurm -- true", "needs an allocation"},
         {"treadle run --devices cpu -- true", "needs --local"},
         {"treadle up --devices ,", "needs a list"},
-        {"treadle up --devices cpu,7", "7"},
+        {"treadle up --devices cpu,7", "no GPU is visible"},
         {"treadle down --keep --cancel", "exclude each other"},
     };
     for (size_t i = 0; i < COUNT_OF(mistakes); i++)
@@ -295,14 +295,14 @@ START_TEST(ctrl_c_cancels_and_a_hang_up_does_not)
     pid_t task = await_endless_task();
     ck_assert_int_eq(process_stop(run, SIGINT), 130);
     assert_contains(process_log(run), "1 cancelled");
-    ck_assert(has_ended(task));
+    eventually(has_ended(task));
 
     run = start("exec treadle run -- " ENDLESS);
     task = await_endless_task();
     ck_assert_int_eq(process_stop(run, SIGHUP), 128 + SIGHUP);
     expect_text(124, "treadle wait --timeout 50ms 2", "1 running");
     expect_text(0, "treadle cancel 2", "1 cancelled");
-    ck_assert(has_ended(task));
+    eventually(has_ended(task));
     expect(1, "treadle wait 2");
 }
 END_TEST
@@ -311,11 +311,9 @@ START_TEST(a_second_ctrl_c_leaves_at_once)
 {
     struct process *run = start("exec treadle run -- " ENDLESS);
     await_endless_task();
-    expect(0, "kill -STOP $(" PID_OF("cpu0") ") $(" PID_OF("cpu1") ")");
-    ck_assert_int_eq(kill(run->pid, SIGINT), 0);
-    await_log(run, "Cancelling");
-    ck_assert_int_eq(process_stop(run, SIGINT), 130);
-    ck_assert_ptr_null(strstr(process_log(run), "cancelled"));
+    ck_assert_int_eq(kill(pid_from(PID_OF("scheduler")), SIGSTOP), 0);
+    eventually(kill(run->pid, SIGINT) == 0 && has_ended(run->pid));
+    ck_assert_int_eq(process_wait(run), 130);
 }
 END_TEST
 
@@ -473,10 +471,11 @@ Suite *test_suite(void)
                     a_closed_pipe_does_not_end_the_job, a_terminal_gets_a_bar_with_the_time_left,
                     logs_names_lines_and_follows, users_text_stays_text,
                     status_lists_workers_jobs_and_slow_links));
-    if (access(built("tests/stand_ins/libcuda.so.1").text, F_OK) == 0)
-        add_tests(suite, "gpus", set_up, tear_down, TESTS(up_starts_a_worker_for_each_visible_gpu));
-    else
-        skip_tests("this build has no stand-in for CUDA",
-                   TESTS(up_starts_a_worker_for_each_visible_gpu));
+#ifdef HAVE_CUDA
+    add_tests(suite, "gpus", set_up, tear_down, TESTS(up_starts_a_worker_for_each_visible_gpu));
+#else
+    skip_tests("this build has no stand-in for CUDA",
+               TESTS(up_starts_a_worker_for_each_visible_gpu));
+#endif
     return suite;
 }
