@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 ROUND_TRIPS = 201
 
@@ -71,7 +70,7 @@ def time_hyperqueue(count: int) -> None:
 
     worker = WorkerConfig(cores=len(os.sched_getaffinity(0)))
     command = [shutil.which("true")]
-    with tempfile.TemporaryDirectory() as folder, LocalCluster(Path(folder), worker) as cluster:
+    with tempfile.TemporaryDirectory() as folder, LocalCluster(folder, worker) as cluster:
         client = cluster.client()
 
         def seconds_for_commands(tasks: int) -> float:

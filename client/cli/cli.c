@@ -240,6 +240,7 @@ int cli_fail(const struct error *err)
     case TREADLE_NOT_FOUND:
         return EXIT_USAGE;
     case TREADLE_UNREACHABLE:
+    case TREADLE_LOST:
         return EXIT_UNREACHABLE;
     case TREADLE_CANCELLED:
         return EXIT_INTERRUPTED;

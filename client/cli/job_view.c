@@ -8,10 +8,20 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* A time-out here is the scheduler's fault, and must not look like the user's --timeout. */
+static treadle_future *request_answer(treadle_client *client, enum message_type type, void *body,
+                                      uint64_t *request, struct error *err)
+{
+    treadle_future *answer = client_ask(client, type, body, request, deadline_of(PATIENCE_MS), err);
+    if (!answer && err->status == TREADLE_TIMEOUT)
+        err->status = TREADLE_UNREACHABLE;
+    return answer;
+}
+
 static bool ask(treadle_client *client, enum message_type type, void *body, uint64_t *request,
                 message_handler *handle, void *context, struct error *err)
 {
-    treadle_future *answer = client_ask(client, type, body, request, deadline_of(PATIENCE_MS), err);
+    treadle_future *answer = request_answer(client, type, body, request, err);
     if (!answer)
         return false;
     struct decoder decoder = {0};
@@ -189,8 +199,8 @@ bool view_check_task(const struct job_view *view, const char *task, struct error
 char *view_explain(const struct job_view *view, const struct step *step, struct error *err)
 {
     struct msg_explain_step message = {.job = view->summary.id, .step = step->index};
-    treadle_future *answer = client_ask(view->client, MSG_explain_step, &message, &message.request,
-                                        deadline_of(PATIENCE_MS), err);
+    treadle_future *answer =
+        request_answer(view->client, MSG_explain_step, &message, &message.request, err);
     if (!answer)
         return NULL;
     char *sentence = strndup(answer->value ? answer->value : "", answer->size);

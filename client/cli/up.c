@@ -78,6 +78,10 @@ static bool up_detached(struct cli *cli, struct site *site, uint64_t timeout, st
     bool is_up = site->launch.joins ? has_workers
                                     : daemons_count(&site->running, ROLE_SCHEDULER) > 0 ||
                                           launch_connect(&site->launch, &cli->client, err);
+    if ((is_up || has_workers) && site->launch.devices)
+        fputs("treadle: --devices has no effect until after 'treadle down'\n", stderr);
+    if (is_up && site->launch.listen)
+        fputs("treadle: --listen has no effect until after 'treadle down'\n", stderr);
     if (is_up)
         return announce(cli, site, "already up", err);
     if (has_workers) /* which have outlived their scheduler, and wait for the next */
@@ -91,7 +95,8 @@ static bool up_in_foreground(const struct cli *cli, const struct launch *launch,
     struct daemons daemons = {0};
     sigset_t signals = hold_stop_signals();
     bool ok = launch_daemons(launch, &daemons, err) &&
-              (launch->joins || launch_await(launch, &daemons, timeout, err)) &&
+              (launch->joins || launch_await(launch, &daemons, timeout, err) ||
+               err->status == TREADLE_CANCELLED /* by a signal, which keep() will find */) &&
               keep(&daemons, signals, cli_option(cli, "until-eof"), err);
     daemons_stop(&daemons, ROLE_SCHEDULER);
     vec_free(&daemons.list);

@@ -75,7 +75,10 @@ static void start_janitor(void)
     if ((janitor = fork()) == 0) {
         setsid();
         dup2(ends[0], STDIN_FILENO);
-        execlp("sh", "sh", "-c", "read -r _; exec treadle down --keep >/dev/null 2>&1", NULL);
+        execlp("sh", "sh", "-c",
+               "read -r _; exec >/dev/null 2>&1; treadle down --keep; TREADLE_CLUSTER_FILE= "
+               "treadle down --keep",
+               NULL);
         _exit(EXIT_FAILURE);
     }
     close(ends[0]);
@@ -90,6 +93,7 @@ static void set_up(void)
     clearenv();
     setenv("PATH", path, true);
     setenv("HOME", here, true);
+    setenv("SOURCE", starting_folder(), true);
     setenv("TMPDIR", "tmp", true);
     setenv("CUDA_VISIBLE_DEVICES", "", true);
     setenv("TREADLE_CLUSTER_FILE", "cluster.yaml", true);
@@ -114,21 +118,12 @@ static void tear_down(void)
 
 /* ---- A new user ---- */
 
-/* The first block of that language in the README. */
-static void copy_from_readme(const char *language, const char *file)
-{
-    char script[2 * PATH_MAX];
-    snprintf(script, sizeof script,
-             "awk '/^```$/ && on { exit } on; /^```%s$/ { on = 1 }' '%s/README.md' >%s", language,
-             starting_folder(), file);
-    expect(0, script);
-}
-
 START_TEST(the_readme_finds_and_reruns_one_failure_of_twenty)
 {
     unsetenv("TREADLE_CLUSTER_FILE");
     unsetenv("TREADLE_TRANSPORT");
-    copy_from_readme("yaml", "sweep.yaml");
+    expect(0, "awk '/^```$/ && on { exit } on; /^```yaml$/ { on = 1 }' \"$SOURCE\"/README.md "
+              ">sweep.yaml");
     expect_text(0, "treadle up", "The cluster is up");
 
     const char *output = expect(1, "treadle run sweep.yaml");
@@ -284,6 +279,16 @@ START_TEST(commands_use_ucx_if_the_scheduler_demands_it)
     unsetenv("TREADLE_TRANSPORT");
     start_scheduler(ARGS("--transport", "ucx"));
     expect_text(0, "treadle status", "No worker has joined");
+}
+END_TEST
+
+START_TEST(the_systemd_units_are_valid)
+{
+    setenv("BIN", built("bin").text, true);
+    const char *complaints = expect(
+        0, "cp \"$SOURCE\"/config/systemd/* . && sed -i \"s|/opt/treadle/bin|$BIN|\" *.service && "
+           "systemd-analyze verify ./treadle-scheduler.service ./treadle-worker@0.service");
+    ck_assert_msg(!strstr(complaints, "treadle"), "%s", complaints);
 }
 END_TEST
 
@@ -471,6 +476,10 @@ Suite *test_suite(void)
                     a_closed_pipe_does_not_end_the_job, a_terminal_gets_a_bar_with_the_time_left,
                     logs_names_lines_and_follows, users_text_stays_text,
                     status_lists_workers_jobs_and_slow_links));
+    if (access("/usr/bin/systemd-analyze", X_OK) == 0)
+        add_tests(suite, "systemd", set_up, tear_down, TESTS(the_systemd_units_are_valid));
+    else
+        skip_tests("systemd-analyze is not installed", TESTS(the_systemd_units_are_valid));
 #ifdef HAVE_CUDA
     add_tests(suite, "gpus", set_up, tear_down, TESTS(up_starts_a_worker_for_each_visible_gpu));
 #else
