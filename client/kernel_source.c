@@ -202,20 +202,22 @@ static bool read_entry(const char *text, const char *entry, struct kernel_packag
 
 /* ---- Packing ---- */
 
-/* The source after a #line directive, and then a NUL. */
-static bool locate(const struct kernel_source *source, struct bytes *out)
+/* The source after a #line directive, for the caller to free. NULL if memory runs out. */
+static char *locate(const struct kernel_source *source)
 {
-    char start[32];
-    bool ok =
-        bytes_append(out, start, snprintf(start, sizeof start, "#line %u \"", source->first_line));
-    for (const char *c = source->file; ok && *c; c++)
-        ok = bytes_append(out, (unsigned char)*c < ' ' || strchr("\"\\", *c) ? "_" : c, 1);
+    char file[PATH_MAX];
+    snprintf(file, sizeof file, "%s", source->file);
+    for (char *c = file; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == '"' || *c == '\\')
+            *c = '_';
 
-    struct span text = source->text;
+    struct span text = source->text.size > 0 ? source->text : (struct span){"", 0};
     if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
         span_skip(&text, 3); /* a byte order mark, which only a file's start may have */
-    return ok && bytes_append(out, "\"\n", 2) && bytes_append(out, text.data, text.size) &&
-           bytes_append(out, "", 1);
+    char *located;
+    int length = asprintf(&located, "#line %u \"%s\"\n%.*s", source->first_line, file,
+                          (int)text.size, (const char *)text.data);
+    return length >= 0 ? located : NULL;
 }
 
 bool kernel_pack(const struct kernel_source *source, struct kernel_package *package,
@@ -228,14 +230,13 @@ bool kernel_pack(const struct kernel_source *source, struct kernel_package *pack
     if (source->text.size > 0 && memchr(source->text.data, '\0', source->text.size))
         return fail(err, TREADLE_INVALID, "the source has a NUL byte; it must be text, in UTF-8");
 
-    struct bytes text = {0};
+    char *text = locate(source);
     bool ok =
-        (locate(source, &text) || fail_memory(err)) &&
-        read_entry(text.data, source->entry, package, err) &&
-        (ENCODE(&package->code, kernel, text.data,
+        (text || fail_memory(err)) && read_entry(text, source->entry, package, err) &&
+        (ENCODE(&package->code, kernel, text,
                 {(const char *const *)package->parameters.items, package->parameters.count}) ||
          fail_memory(err));
-    bytes_free(&text);
+    free(text);
     return ok;
 }
 

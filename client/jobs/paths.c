@@ -143,12 +143,14 @@ bool path_claim(struct reader *reader, const struct task *task, const struct yam
     bool is_free =
         strcmp(whole, "/dev/null") == 0 || index_add(&reader->written_files, whole, &writer);
     free(whole);
-    const struct task *rival = is_free ? NULL : &reader->tasks.items[writer];
-    if (rival == task)
-        return fail_at(reader, node, "'%s' would write %.255s more than once%s", task->name, path,
-                       task->values[KEY_FOR_EACH]
-                           ? "; put each variable of 'for_each' in the path, as ${name}"
-                           : "");
-    return !rival || fail_at(reader, node, "'%s' and '%s', on line %u, would both write %.255s",
-                             task->name, rival->name, rival->node->line, path);
+    if (is_free)
+        return true;
+    const struct task *rival = &reader->tasks.items[writer];
+    if (rival != task)
+        return fail_at(reader, node, "'%s' and '%s', on line %u, would both write %.255s",
+                       task->name, rival->name, rival->node->line, path);
+    return fail_at(reader, node, "'%s' would write %.255s more than once%s", task->name, path,
+                   task->values[KEY_FOR_EACH]
+                       ? "; put each variable of 'for_each' in the path, as ${name}"
+                       : "");
 }

@@ -216,7 +216,9 @@ START_TEST(a_kernel_gets_its_values_grid_and_shared_memory)
                                TREADLE_SHARED_MEMORY(60004), TREADLE_OUTPUT_COUNT(0, 8))));
     double values[8];
     assert_ok(treadle_get(client, out, values, sizeof values, PATIENCE_MS));
-    ck_assert_mem_eq(values, ((double[]){9, 1.5, 6, 0.1, 11, 4, 2, 0}), sizeof values);
+    static const double expected[COUNT_OF(values)] = {9, 1.5, 6, 0.1, 11, 4, 2, 0};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        ck_assert_msg(values[i] == expected[i], "value %zu is %g", i, values[i]);
 }
 END_TEST
 

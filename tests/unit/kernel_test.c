@@ -243,14 +243,15 @@ START_TEST(the_defaults_follow_the_inputs)
 {
     assert_prepared({OUT("z", double), VALUE("n", SIGNED, int), IN("x", float),
                      VALUE("a", REAL, float), IN("y", char), VALUE("k", SIGNED, short)},
-                    {4 * 257, 257}, .args = {TREADLE_FLOAT("k", -3), TREADLE_INT("a", 2)});
+                    {257 * sizeof(float), 257},
+                    .args = {TREADLE_FLOAT("k", -3), TREADLE_INT("a", 2)});
     ck_assert(PASSED(0, char *) == &outputs[0] && PASSED(2, char *) == &inputs[0] &&
               PASSED(4, char *) == &inputs[1]);
     ck_assert(PASSED(1, int) == 257 && PASSED(3, float) == 2 && PASSED(5, short) == -3);
     ck_assert_uint_eq(output_sizes[0], 257 * sizeof(double));
     ck_assert(launch.blank_count == 1 && launch.blanks[0].size == output_sizes[0]);
-    ck_assert_mem_eq(launch.grid, ((unsigned[]){2, 1, 1}), sizeof launch.grid);
-    ck_assert_mem_eq(launch.block, ((unsigned[]){256, 1, 1}), sizeof launch.block);
+    ck_assert(launch.grid[0] == 2 && launch.grid[1] == 1 && launch.grid[2] == 1);
+    ck_assert(launch.block[0] == 256 && launch.block[1] == 1 && launch.block[2] == 1);
 }
 END_TEST
 
