@@ -175,7 +175,7 @@ static const char *why_loaded(const struct checkup *checkup, const char *library
 
 /* Treadle makes its own connections, so it needs RDMACM only if it is told to. */
 static bool is_needed(const struct checkup *checkup, const struct machine *machine,
-                      enum ucx_feature feature)
+                      const struct ucx_inventory *ucx, enum ucx_feature feature)
 {
     const struct settings *settings = &checkup->scheduler;
     const struct {
@@ -183,7 +183,7 @@ static bool is_needed(const struct checkup *checkup, const struct machine *machi
         bool has_use;
     } needs[] = {
         [UCX_CUDA] = {DEMAND_AUTO, machine->gpus.count > 0},
-        [UCX_NVLINK] = {settings->ucx_nvlink, machine->gpus.count > 1},
+        [UCX_NVLINK] = {settings->ucx_nvlink, machine->gpus.count > 1 && ucx_has(ucx, UCX_CUDA)},
         [UCX_INFINIBAND] = {settings->ucx_infiniband, machine->has_rdma},
         [UCX_RDMACM] = {settings->ucx_rdmacm, false},
         [UCX_TCP] = {settings->ucx_tcp, false},
@@ -203,12 +203,13 @@ static json_t *examine_feature(struct checkup *checkup, const struct ucx_invento
                          "cure");
     }
     struct ucx_lack lack = ucx_explain(ucx, feature);
-    tell(checkup, "  %-11s %s: %s", title, is_needed ? "NO" : "no, and not needed here",
-         lack.cause);
+    bool goes_with_cuda = feature == UCX_NVLINK && !ucx_has(ucx, UCX_CUDA);
+    tell(checkup, "  %-11s %s: %s", title, is_needed ? "NO" : "no",
+         goes_with_cuda ? "NVLink and PCIe copies need CUDA support" : lack.cause);
     if (is_needed)
         checkup_add_problem(checkup, lack.cure, "no %s in UCX: %s", title, lack.cause);
-    else
-        tell(checkup, "  %-11s To have it, %s", "", lack.cure);
+    else if (!goes_with_cuda)
+        tell(checkup, "  %-11s Not needed here. To have it, %s", "", lack.cure);
     return json_pack("{s:b, s:b, s:o, s:s}", "available", false, "needed", is_needed, "cause",
                      json_text(lack.cause), "cure", lack.cure);
 }
@@ -262,8 +263,9 @@ static json_t *examine_ucx(struct checkup *checkup, const struct machine *machin
     json_object_set_new(result, "variables", list_variables(checkup));
     json_object_set_new(result, "lanes", list_lanes(checkup, ucx.lanes));
     for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
-        json_object_set_new(result, ucx_feature_name(i),
-                            examine_feature(checkup, &ucx, i, is_needed(checkup, machine, i)));
+        json_object_set_new(
+            result, ucx_feature_name(i),
+            examine_feature(checkup, &ucx, i, is_needed(checkup, machine, &ucx, i)));
     return result;
 }
 

@@ -180,6 +180,90 @@ START_TEST(reads_the_example)
 }
 END_TEST
 
+/* "NAME=value NAME=value", as the scheduler would hand them out. */
+static const char *ucx_settings_of(const char *config)
+{
+    static char text[256];
+    struct settings s = load(PROGRAM_SCHEDULER, "config", config);
+    *text = '\0';
+    vec_each(pair, &s.ucx)
+        append_text(text, sizeof text, "%s%s=%s", *text ? " " : "", pair->name, pair->value);
+    settings_free(&s);
+    return text;
+}
+
+START_TEST(reads_the_ucx_section)
+{
+    configure("ucx-tcp: auto\nucx:\n  NVLink: True\n  infiniband: off\n  rdmacm: 0\n"
+              "  net_devices: [mlx5_0:1, eth0]\n  library: /opt/libucp.so.0\n"
+              "  settings: {TLS: [rc, sm], MEMTYPE_CACHE: false}\n");
+    ck_assert_str_eq(ucx_settings_of(NULL), "TLS=rc,sm MEMTYPE_CACHE=n nvlink=yes infiniband=no "
+                                            "rdmacm=no NET_DEVICES=mlx5_0:1,eth0");
+    struct settings s = load(PROGRAM_CLIENT, NULL, NULL);
+    ck_assert_str_eq(s.ucx_library, "/opt/libucp.so.0");
+    settings_free(&s);
+
+    configure("ucx: {nvlink: yes, net-devices: ' a , b,'}");
+    setenv("TREADLE_UCX_NVLINK", "auto", 1);
+    ck_assert_str_eq(ucx_settings_of(NULL), "NET_DEVICES=a,b");
+}
+END_TEST
+
+START_TEST(refuses_ucx_settings_that_contradict)
+{
+    configure("ucx: {infiniband: yes}");
+    assert_refused(PROGRAM_SCHEDULER, "transport", "tcp",
+                   "ucx-infiniband is set to yes, but 'transport: tcp' turns UCX off");
+    assert_refused(PROGRAM_SCHEDULER, "encrypt", "on", "but 'encrypt: yes' turns UCX off");
+    configure("\nucx: {net-devices: a, settings: {NET_DEVICES: b}}");
+    assert_refused(PROGRAM_SCHEDULER, NULL, NULL, ":2: UCX_NET_DEVICES is also set by");
+}
+END_TEST
+
+START_TEST(reads_every_example)
+{
+    ck_assert_str_eq(ucx_settings_of("config/one-machine.yaml"), "");
+    ck_assert_str_eq(ucx_settings_of("config/nvlink-node.yaml"), "nvlink=yes infiniband=no");
+    ck_assert_str_eq(ucx_settings_of("config/infiniband-cluster.yaml"), "infiniband=yes");
+    struct settings s = load(PROGRAM_WORKER, "config", "config/tcp-only.yaml");
+    ck_assert_int_eq(s.transport, TRANSPORT_TCP);
+    settings_free(&s);
+    s = load(PROGRAM_WORKER, "config", "config/one-machine.yaml");
+    ck_assert_uint_eq(amount_of(s.memory_limit, 100), 50);
+    settings_free(&s);
+}
+END_TEST
+
+START_TEST(reads_anchors_and_lists)
+{
+    configure("x-common: &common {resources: {licence: 2, ssd: 1}}\nworker: {<<: *common}");
+    struct settings s = load(PROGRAM_WORKER, NULL, NULL);
+    ck_assert_str_eq(s.resources, "licence=2,ssd=1");
+    settings_free(&s);
+}
+END_TEST
+
+static const struct {
+    const char *name, *typed, *shown;
+} spellings[] = {
+    {"memory-limit", "4g", "4 GiB"},    {"memory-limit", "4GB", "4000 MB"},
+    {"memory-limit", "1025", "1025 B"}, {"memory-limit", "12.5 %", "12.5%"},
+    {"memory-limit", "", ""},           {"host-limit", "AUTO", "auto"},
+    {"spin", "90", "1.5 min"},          {"spin", "1.234s", "1234 ms"},
+    {"spin", "never", "never"},         {"affinity", "OFF", "no"},
+    {"transport", "TCP", "tcp"},        {"spill-dir", "~/x", "/home/u/x"},
+};
+
+START_TEST(shows_values_exactly)
+{
+    struct settings s = load(PROGRAM_WORKER, spellings[_i].name, spellings[_i].typed);
+    struct short_text room;
+    ck_assert_str_eq(setting_show(&s, setting_find(spellings[_i].name, PROGRAM_WORKER), &room),
+                     spellings[_i].shown);
+    settings_free(&s);
+}
+END_TEST
+
 static const struct {
     const char *text, *message;
 } mistakes[] = {
@@ -209,6 +293,12 @@ static const struct {
     {"log-level: info\nlog_level: debug", ":2:1: duplicate key 'log_level'"},
     {"ucx: {settings: {TLS: a, UCX_TLS: b}}", ":1:26: UCX_TLS is set twice"},
     {"ucx: {settings: {TLS=tcp: a}}", "not the name of a UCX setting"},
+    {"ucx: {nvlink: maybe}", ":1:15: ucx-nvlink: 'maybe' is not one of auto|yes|no"},
+    {"ucx: {infinband: yes}", "the nearest valid one is 'infiniband'"},
+    {"ucx: {UCX_TLS: tcp}", "such as 'UCX_TLS', go under 'settings:'"},
+    {"ucx-tcp: no\nucx: {tcp: yes}", ":2:7: duplicate key 'tcp', given as 'ucx-tcp' on line 1"},
+    {"ucx: {net-devices: [[a]]}", ":1:21: expected a single value, found a list"},
+    {"encrypt: 2", "encrypt: '2' is neither yes nor no"},
     {"device: [0, 1]", ":1:9: expected a single value, found a list"},
     {"worker: cpu", ":1:9: expected 'key: value' pairs"},
     {"device=cpu", ":1:1: expected 'key: value' pairs"},
@@ -309,6 +399,11 @@ Suite *test_suite(void)
     tcase_add_test(tests, reads_resources);
     tcase_add_test(tests, limits_resources);
     tcase_add_test(tests, reads_the_example);
+    tcase_add_test(tests, reads_every_example);
+    tcase_add_test(tests, reads_the_ucx_section);
+    tcase_add_test(tests, refuses_ucx_settings_that_contradict);
+    tcase_add_test(tests, reads_anchors_and_lists);
+    tcase_add_loop_test(tests, shows_values_exactly, 0, COUNT_OF(spellings));
     tcase_add_loop_test(tests, every_program_checks_the_whole_file, 0, COUNT_OF(mistakes));
     tcase_add_test(tests, names_the_origin);
     tcase_add_test(tests, documents_every_setting);
