@@ -239,13 +239,14 @@ static bool read_root(struct reader *r, const struct yaml_node *root)
         return false;
     for (size_t i = 0; i < root->map.count; i++) {
         const struct yaml_pair *pair = &root->map.items[i];
+        if (holds_anchors(pair->key->text))
+            continue;
         if (!check_unique(r, root, pair))
             return false;
         if (word_equal(pair->key->text, "ucx")) {
             if (!read_ucx_section(r, pair->value))
                 return false;
-        } else if (!section_of(pair->key->text) && !holds_anchors(pair->key->text) &&
-                   !read_setting(r, pair, PROGRAM_ANY)) {
+        } else if (!section_of(pair->key->text) && !read_setting(r, pair, PROGRAM_ANY)) {
             return false;
         }
     }
