@@ -153,13 +153,13 @@ static bool module_loads(const struct feature *feature, const char *folder, stru
     return false;
 }
 
-struct ucx_lack ucx_explain(const struct ucx_inventory *inventory, enum ucx_feature which)
+struct ucx_lack ucx_explain(const struct ucx_inventory *inventory, enum ucx_feature feature)
 {
-    const struct feature *feature = &features[which];
-    struct ucx_lack lack = {.cure = feature->without_device};
-    if (!feature->module || strstr(inventory->components, feature->component) ||
-        module_loads(feature, inventory->modules, &lack))
+    const struct feature *about = &features[feature];
+    struct ucx_lack lack = {.cure = about->without_device};
+    if (!about->module || strstr(inventory->components, about->component) ||
+        module_loads(about, inventory->modules, &lack))
         snprintf(lack.cause, sizeof lack.cause, "this UCX supports %s, but finds no device for it",
-                 feature->title);
+                 about->title);
     return lack;
 }
