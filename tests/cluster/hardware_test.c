@@ -322,7 +322,7 @@ START_TEST(what_is_forced_and_there_is_used)
     start_worker(0, NULL);
     connect_client(1);
     ck_assert_str_eq(link_now("w0", "scheduler")->transport, "ucx");
-    ck_assert_ptr_null(strstr(process_log(workers[0]), "UCX: ")); /* it has no complaint */
+    ck_assert_ptr_null(strstr(process_log(workers[0]), "nvlink")); /* which UCX is not told */
 }
 END_TEST
 
