@@ -3,6 +3,8 @@
 # make test       every test, also under ASan and UBSan
 # make check      the same without sanitizers
 # make test-gpu   the tests that need a GPU
+# make test-threads   the threaded parts, under TSan
+# make fuzz       each fuzz target, for FUZZ_SECONDS (60); FUZZERS=config picks some
 # make bench      the benchmarks
 # make dist       a relocatable bundle, in build/dist/
 # make lint       clang-format, clang-tidy, shellcheck, ruff and mypy; "make format" rewrites
@@ -24,6 +26,7 @@ endif
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
+.PHONY: fuzz test-threads
 .PHONY: all demo test test-gpu test-programs check bench dist lint format clean
 
 all:
@@ -177,6 +180,14 @@ CXX_OPTIONS := -std=c++11 -Iinclude -Wall -Wextra -Wpedantic -Werror -fPIC
 $(CXX_TEST) $(CXX_TEST).so: tests/cluster/cxx_client.cpp $(wildcard include/treadle/*) $(LIBRARY)
 	$(call step,CXX) $(CXX) $(CXX_OPTIONS) $(LINK_OPTIONS) $(if $(suffix $(@F)),-shared) $< $(CLIENT_LIBS)
 
+# Fuzz targets are built by clang, in a folder of their own: see "fuzz" below.
+$(BUILD)/tests/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.c.o $(SHARED)
+	$(call step,LINK) $(LINK) -fsanitize=fuzzer $(WRAPS) $(filter-out $(SHARED),$^) $(SHARED) $(LIBS)
+
+$(BUILD)/tests/job_fuzz: $(call objects,client/*.c client/jobs/*.c)
+$(BUILD)/tests/job_fuzz: WRAPS := -Wl,--wrap=file_read
+$(BUILD)/tests/handshake_fuzz: WRAPS := -Wl,--wrap=RAND_bytes
+
 # ---- What people ask for ----
 
 demo: all
@@ -198,6 +209,15 @@ test: test-programs
 
 test-gpu: test-programs
 	@BUILD=$(BUILD) tests/run --gpu
+
+FUZZ_SECONDS ?= 60
+FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
+FUZZ_PROGRAMS := $(FUZZERS:%=$(BUILD)/fuzz/tests/%_fuzz)
+
+fuzz:
+	@$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g' SANITIZE=fuzzer-no-link,address,undefined \
+	    $(FUZZ_PROGRAMS)
+	@tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)
 
 bench: all $(SIMULATOR) $(BENCHMARKS)
 	@BUILD=$(BUILD) bench/run

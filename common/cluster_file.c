@@ -91,6 +91,15 @@ static bool read_secret(const struct yaml *yaml, uint8_t *secret, struct error *
     return true;
 }
 
+/* Anything but the two words that are written could be a damaged "true". */
+static bool read_encrypts(const struct yaml *yaml, bool *encrypts, struct error *err)
+{
+    const struct yaml_node *value = yaml_get(yaml->root, "encrypt");
+    *encrypts = value && strcmp(value->text, "true") == 0;
+    return !value || *encrypts || strcmp(value->text, "false") == 0 ||
+           fail_at_node(yaml, value, err, "encrypt must be true or false");
+}
+
 static bool read_fields(const struct yaml *yaml, struct cluster_file *file, struct error *err)
 {
     uint64_t version;
@@ -102,7 +111,8 @@ static bool read_fields(const struct yaml *yaml, struct cluster_file *file, stru
                     " reads cluster files only up to version %d; use a newer Treadle",
                     yaml->path, version, VERSION);
     return read_address(yaml, file->address, err) && read_secret(yaml, file->secret, err) &&
-           read_number(yaml, "epoch", &file->epoch, err);
+           read_number(yaml, "epoch", &file->epoch, err) &&
+           read_encrypts(yaml, &file->encrypts, err);
 }
 
 bool cluster_file_read(const char *path, struct cluster_file *file, struct error *err)
@@ -244,13 +254,15 @@ bool cluster_file_write(const char *path, const struct cluster_file *file, struc
         return fail(err, TREADLE_SYSTEM, "OpenSSL cannot encode the secret");
 
     char text[ADDRESS_SIZE + SECRET_DIGITS + 256];
-    int length = snprintf(text, sizeof text,
-                          "# Written by treadle-scheduler. Whoever reads this can run code on the "
-                          "cluster.\n"
-                          "version: %d\n"
-                          "address: '%s'\n"
-                          "secret: '%s'\n"
-                          "epoch: %" PRIu64 "\n",
-                          VERSION, file->address, secret, file->epoch);
+    int length =
+        snprintf(text, sizeof text,
+                 "# Written by treadle-scheduler. Whoever reads this can run code on the "
+                 "cluster.\n"
+                 "version: %d\n"
+                 "address: '%s'\n"
+                 "secret: '%s'\n"
+                 "epoch: %" PRIu64 "\n"
+                 "encrypt: %s\n",
+                 VERSION, file->address, secret, file->epoch, file->encrypts ? "true" : "false");
     return replace(path, (struct span){text, (size_t)length}, err);
 }

@@ -12,6 +12,7 @@ struct cluster_file {
     char address[ADDRESS_SIZE];
     uint8_t secret[SECRET_SIZE];
     uint64_t epoch; /* how many times a scheduler has started on this file */
+    bool encrypts;
 };
 
 /* Fails with TREADLE_NOT_FOUND if there is no file, or an empty one. Never quotes the secret. */

@@ -3,12 +3,14 @@
  * dialer:   hello     (its nonce, and an HMAC of both under the secret)
  * listener: welcome   (an HMAC of both, under another label)
  *
- * The dialer proves itself first, so that a stranger gets nothing to work on. Through a relay the
- * dialer does all this twice on one socket: with the scheduler, and then with the worker.
+ * The dialer proves itself first, so that a stranger gets nothing to work on. In an encrypted
+ * cluster, TLS starts after the challenge. Through a relay the dialer does all this twice on one
+ * socket: with the scheduler, and then with the worker.
  */
 #include "common/transport/tcp.h"
 #include "proto/link_internal.h"
 
+#include <endian.h>
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
@@ -25,11 +27,24 @@ struct proof {
     uint8_t bytes[32];
 };
 
+static void note_claims(struct link *link, const struct msg_hello *hello)
+{
+    const uint64_t claims[] = {htole64(hello->role), htole64(hello->id), htole64(hello->epoch),
+                               htole64(hello->target)};
+    memcpy(link->claims, claims, sizeof link->claims);
+}
+
+/*
+ * It covers who is calling whom. Otherwise a stranger who had taken a dead worker's port could pass
+ * the proofs that he is given there on to the scheduler, as his own.
+ */
 static bool make_proof(const struct link *link, enum side side, struct proof *proof,
                        struct error *err)
 {
-    uint8_t transcript[1 + sizeof link->nonces] = {side == DIALER ? 'D' : 'L'};
-    memcpy(transcript + 1, link->nonces, sizeof link->nonces);
+    uint8_t transcript[1 + sizeof link->nonces + sizeof link->claims] = {side == DIALER ? 'D'
+                                                                                        : 'L'};
+    memcpy(mempcpy(transcript + 1, link->nonces, sizeof link->nonces), link->claims,
+           sizeof link->claims);
     return HMAC(EVP_sha256(), link->node->secret, SECRET_SIZE, transcript, sizeof transcript,
                 proof->bytes, NULL) ||
            fail(err, TREADLE_SYSTEM, "OpenSSL cannot compute an HMAC");
@@ -89,6 +104,16 @@ static uint64_t handshake_time(const struct link *link)
     return HANDSHAKE_TIME;
 }
 
+static bool challenge(struct link *link, struct error *err)
+{
+    const struct tls_key *key = link->node->tls;
+    if (!make_nonce(link, LISTENER, err))
+        return false;
+    SAY(link, link->tcp, challenge, PROTOCOL_VERSION, OLDEST_PROTOCOL_VERSION,
+        {link->nonces[LISTENER], NONCE_SIZE}, .encrypts = key != NULL);
+    return !key || tcp_start_tls(link->tcp, key, false, err);
+}
+
 void handshake_begin(struct link *link)
 {
     link_set_deadline(link, handshake_time(link), link_on_silence);
@@ -97,11 +122,16 @@ void handshake_begin(struct link *link)
 
     struct error err;
     link->state = LINK_AWAITING_HELLO;
-    if (make_nonce(link, LISTENER, &err))
-        SAY(link, link->tcp, challenge, PROTOCOL_VERSION, OLDEST_PROTOCOL_VERSION,
-            {link->nonces[LISTENER], NONCE_SIZE});
-    else
+    if (!challenge(link, &err))
         link_close(link, &err);
+}
+
+/* Only the cluster file decides. It may be about to change, so another try is worth while. */
+static bool check_encryption(const struct node *node, bool peer_encrypts, struct error *err)
+{
+    return peer_encrypts == (node->tls != NULL) ||
+           fail(err, TREADLE_UNREACHABLE, "it %s, but the cluster file says encrypt: %s",
+                peer_encrypts ? "encrypts" : "does not encrypt", node->tls ? "true" : "false");
 }
 
 static bool on_challenge(struct link *link, const struct msg_challenge *challenge,
@@ -109,17 +139,29 @@ static bool on_challenge(struct link *link, const struct msg_challenge *challeng
 {
     const struct node *node = link->node;
     struct proof proof;
+    struct msg_hello hello = {
+        .version = PROTOCOL_VERSION,
+        .oldest_version = OLDEST_PROTOCOL_VERSION,
+        .nonce = {link->nonces[DIALER], NONCE_SIZE},
+        .proof = {&proof, sizeof proof},
+        .role = node->role,
+        .name = node->name,
+        .id = node->id,
+        .epoch = node->epoch,
+        .target = link->target,
+        .host = node->place.host,
+        .network = node->place.network,
+    };
+    note_claims(link, &hello);
     if (!check_version(challenge->version, challenge->oldest_version, err) ||
+        !check_encryption(node, challenge->encrypts, err) ||
         !take_nonce(link, LISTENER, challenge->nonce, err) || !make_nonce(link, DIALER, err) ||
-        !make_proof(link, DIALER, &proof, err))
+        !make_proof(link, DIALER, &proof, err) ||
+        (node->tls && !tcp_start_tls(link->tcp, node->tls, true, err)))
         return false;
 
     link->state = LINK_AWAITING_WELCOME;
-    SAY(link, link->tcp, hello, .version = PROTOCOL_VERSION,
-        .oldest_version = OLDEST_PROTOCOL_VERSION, .nonce = {link->nonces[DIALER], NONCE_SIZE},
-        .proof = {&proof, sizeof proof}, .role = node->role, .name = node->name, .id = node->id,
-        .epoch = node->epoch, .target = link->target, .host = node->place.host,
-        .network = node->place.network);
+    link_say(link, link->tcp, MSG_hello, &hello);
     return true;
 }
 
@@ -127,6 +169,7 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
 {
     const struct node *node = link->node;
     struct proof proof;
+    note_claims(link, hello);
     if (!check_version(hello->version, hello->oldest_version, err) ||
         !take_nonce(link, DIALER, hello->nonce, err) ||
         !check_proof(link, DIALER, hello->proof, err) || !make_proof(link, LISTENER, &proof, err))
@@ -165,6 +208,7 @@ static bool on_welcome(struct link *link, const struct msg_welcome *welcome, str
         return false;
     if (link->is_relayed && !link->reached_relay) {
         link->reached_relay = true;
+        tcp_stop_tls(link->tcp);
         link->state = LINK_AWAITING_CHALLENGE;
         return true;
     }

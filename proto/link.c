@@ -18,7 +18,12 @@ static void continue_closing(struct link *link)
 {
     if (link->state != LINK_DOWN)
         return;
-    if (link->ucx) {
+    if (link->ucx && link->may_drain && (link->is_draining || ucx_wire_is_busy(link->ucx))) {
+        if (!link->is_draining) {
+            link->is_draining = true;
+            ucx_wire_drain(link->ucx);
+        }
+    } else if (link->ucx) {
         wire_close(link->ucx);
     } else if (link->tcp && link->awaits_peer_close && !tcp_has_ended(link->tcp)) {
         if (!link->has_shut_down)
@@ -59,10 +64,17 @@ void link_close(struct link *link, const struct error *reason)
         SAY(link, link->tcp, goodbye, reason->status, reason->message, link->blames_ucx);
 }
 
+static void close_undrained(struct link *link, const struct error *cause)
+{
+    link->may_drain = false;
+    link_close(link, cause);
+    continue_closing(link);
+}
+
 static void blame_ucx(struct link *link, const struct error *cause)
 {
     link->blames_ucx |= link->state == LINK_UP;
-    link_close(link, cause);
+    close_undrained(link, cause);
 }
 
 /*
@@ -82,7 +94,7 @@ bool link_renew_ucx(struct link *link)
     mishap_note(&node->mishaps, 0, UCX_WAS_RENEWED, cause.message);
     list_each(other, &node->links, struct link, node_entry)
         if (other->ucx)
-            link_close(other, &cause);
+            close_undrained(other, &cause);
     ucx_renew(node->ucx);
     return true;
 }
@@ -102,7 +114,7 @@ void link_abandon(struct link *link)
 
 void link_stop_waiting(struct link *link)
 {
-    link->awaits_peer_close = false;
+    link->awaits_peer_close = link->may_drain = false;
     continue_closing(link);
 }
 
@@ -114,9 +126,13 @@ static void on_goodbye(struct link *link, const struct msg_goodbye *goodbye)
 {
     if (goodbye->blames_ucx && (link->state == LINK_UP || link->blames_ucx))
         mishap_note(&link->node->mishaps, link->peer_id, UCX_HAS_FAILED, goodbye->reason);
+    link->may_drain &= !goodbye->blames_ucx;
 
     struct error cause;
     error_set(&cause, failure_status(goodbye->status), "%s", goodbye->reason);
+    /* No listener leaves like this, and a stranger must not end a session. */
+    if (link->state == LINK_AWAITING_CHALLENGE)
+        error_set(&cause, TREADLE_UNREACHABLE, "it did not begin with a challenge");
     if (!mark_failed(link, &cause) && is_transient(&link->cause))
         link->cause = cause;
 }
@@ -317,6 +333,7 @@ void link_come_up(struct link *link)
         return;
     link->state = LINK_UP;
     link->awaits_peer_close = link->is_ucx;
+    link->may_drain = link->is_ucx && !link_is_local(link);
     link->silent_ticks = 0;
     uv_timer_stop(&link->timer);
     if (link->is_dialer)

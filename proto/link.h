@@ -73,9 +73,11 @@ struct link {
     unsigned silent_ticks, socket_answers;
     bool is_newcomers;             /* the first link of its dialer */
     uint8_t nonces[2][NONCE_SIZE]; /* the listener's, then the dialer's */
+    uint64_t claims[4];            /* the numbers in `hello` that the proofs cover */
     struct place peer_place;
     bool reached_relay, is_probing, probe_was_lost, has_echoed, peer_needs_ucx, peer_stages_gpu;
     bool awaits_peer_close, has_shut_down, blames_ucx;
+    bool may_drain, is_draining; /* its UCX wire, before closing that */
     struct error cause;
 };
 

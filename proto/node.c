@@ -50,9 +50,29 @@ void node_init(struct node *node, struct loop *loop, enum program role,
     choose_name(node);
 }
 
+bool node_adopt(struct node *node, const struct cluster_file *file, struct error *err)
+{
+    if (node->role == PROGRAM_SCHEDULER && node->heartbeat_timeout < SHORTEST_HEARTBEAT_TIMEOUT)
+        return fail(err, TREADLE_INVALID, "heartbeat-timeout must be at least %s, or never",
+                    format_duration(SHORTEST_HEARTBEAT_TIMEOUT).text);
+    if (memcmp(node->secret, file->secret, SECRET_SIZE) == 0 &&
+        file->encrypts == (node->tls != NULL))
+        return true;
+    if (node->id)
+        return fail(err, TREADLE_LOST, "lost the scheduler: another has taken its place");
+
+    memcpy(node->secret, file->secret, SECRET_SIZE);
+    tls_key_destroy(node->tls);
+    node->tls =
+        file->encrypts ? tls_key_create((struct span){node->secret, SECRET_SIZE}, err) : NULL;
+    return node->tls || !file->encrypts;
+}
+
 static bool open_ucx(struct node *node, const struct msg_welcome *cluster,
                      const struct ucx_options *options, struct error *err)
 {
+    if (node->tls)
+        return fail(err, TREADLE_UNSUPPORTED, "encrypt is on, and UCX cannot be encrypted");
     if (node->settings->transport == TRANSPORT_TCP)
         return fail(err, TREADLE_UNSUPPORTED, "its transport is set to tcp");
     if (cluster->transport == TRANSPORT_TCP)
@@ -115,5 +135,6 @@ void node_free(struct node *node)
     ucx_close(node->ucx);
     mishaps_free(&node->mishaps);
     decoder_free(&node->decoder);
+    tls_key_destroy(node->tls);
     explicit_bzero(node->secret, sizeof node->secret);
 }

@@ -4,6 +4,7 @@
 #include "common/cluster_file.h"
 #include "common/loop.h"
 #include "common/settings.h"
+#include "common/transport/tls.h"
 #include "common/transport/ucx.h"
 #include "proto/message.h"
 #include "proto/mishaps.h"
@@ -26,7 +27,8 @@ struct node {
     bool has_gpu;
 
     uint8_t secret[SECRET_SIZE];
-    uint64_t id, epoch; /* the scheduler's id is 0 */
+    struct tls_key *tls; /* NULL unless the cluster encrypts */
+    uint64_t id, epoch;  /* the scheduler's id is 0 */
     bool loopback_only;
     /* The scheduler's, which the others learn from its `welcome`: */
     uint64_t heartbeat_timeout;
@@ -45,6 +47,12 @@ struct node {
 /* `loop`, `settings` and `log` must outlive the node. */
 void node_init(struct node *node, struct loop *loop, enum program role,
                const struct settings *settings, const struct logger *log);
+
+/*
+ * Takes the secret, and whether to encrypt. Once the node has an id, a file that differs in those
+ * is another cluster's, and gives TREADLE_LOST.
+ */
+bool node_adopt(struct node *node, const struct cluster_file *file, struct error *err);
 
 /*
  * Starts UCX with the cluster's settings, which the scheduler's `welcome` holds. Going without it

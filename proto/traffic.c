@@ -10,7 +10,7 @@ struct piece {
     struct traffic *traffic;
     struct transfer *transfer; /* NULL once only its stage is in quarantine */
     struct stage *stage;       /* or NULL */
-    struct list quarantine_entry;
+    struct list entry;
 };
 
 static void pump(struct traffic *traffic);
@@ -20,7 +20,7 @@ void traffic_init(struct traffic *traffic, struct staging *staging)
     *traffic = (struct traffic){.staging = staging};
     list_init(&traffic->incoming);
     list_init(&traffic->outgoing);
-    list_init(&traffic->quarantine);
+    list_init(&traffic->pieces);
 }
 
 /* ---- Transfers ---- */
@@ -91,18 +91,10 @@ static void destroy_piece(struct piece *piece)
     struct transfer *transfer = piece->transfer;
     if (piece->stage)
         staging_give_back(piece->traffic->staging, piece->stage);
+    list_remove(&piece->entry);
     free(piece);
     if (transfer)
         let_go(transfer);
-}
-
-static void quarantine(struct piece *piece)
-{
-    list_push_back(&piece->traffic->quarantine, &piece->quarantine_entry);
-    if (piece->stage) {
-        let_go(piece->transfer);
-        piece->transfer = NULL;
-    }
 }
 
 static bool unstage(const struct piece *piece, struct error *err)
@@ -116,14 +108,15 @@ static void on_chunk_done(struct chunk *chunk, bool succeeded)
 {
     struct piece *piece = CONTAINER_OF(chunk, struct piece, chunk);
     struct transfer *transfer = piece->transfer;
-    struct traffic *traffic = transfer->traffic;
+    struct traffic *traffic = piece->traffic;
+    if (!transfer)
+        return;
     traffic->chunks_out -= transfer->is_outgoing;
 
-    /* A chunk fails only with its link, whose `down` will end the transfer. */
-    if (!succeeded && traffic->link->is_ucx) {
-        quarantine(piece);
+    /* A chunk fails only with its link, whose `down` will end the transfer. Over UCX it is then
+     * in quarantine. */
+    if (!succeeded && traffic->link->is_ucx)
         return;
-    }
     if (succeeded)
         link_on_chunk_moved(traffic->link);
     if (succeeded && !transfer->has_ended) {
@@ -177,6 +170,7 @@ static struct piece *create_piece(struct transfer *transfer, uint64_t offset, ui
     traffic->has_shared_gpu_memory |= piece->chunk.region.gpu != NULL;
     transfer->started += size;
     transfer->holds++;
+    list_push_back(&traffic->pieces, &piece->entry);
     return piece;
 }
 
@@ -303,11 +297,19 @@ void traffic_on_down(struct traffic *traffic, const struct error *cause)
     list_append_all(&traffic->incoming, &traffic->outgoing);
     for (struct transfer *next; (next = list_pop(&traffic->incoming, struct transfer, node));)
         end(next, cause);
+
+    /* The peer can reach a stage, but not the memory behind it. */
+    list_each(piece, &traffic->pieces, struct piece, entry) {
+        if (piece->stage) {
+            let_go(piece->transfer);
+            piece->transfer = NULL;
+        }
+    }
 }
 
 void traffic_on_gone(struct traffic *traffic)
 {
-    list_each(piece, &traffic->quarantine, struct piece, quarantine_entry)
+    list_each(piece, &traffic->pieces, struct piece, entry)
         destroy_piece(piece);
     map_free(&traffic->by_number);
     bytes_free(&traffic->outbox);

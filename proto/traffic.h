@@ -45,8 +45,8 @@ struct traffic {
     struct staging *staging;
     struct bytes outbox; /* messages for its owner to send */
     struct list incoming, outgoing;
-    struct map by_number;   /* the incoming ones */
-    struct list quarantine; /* of chunks */
+    struct map by_number; /* the incoming ones */
+    struct list pieces;   /* chunks that are under way, or in quarantine */
     uint64_t last_number;
     size_t chunks_out;
     bool is_pumping;

@@ -37,6 +37,8 @@ static bool needs_ucx(const struct link *link)
 static bool create_wire(struct link *link, struct error *err)
 {
     const struct node *node = link->node;
+    if (node->tls)
+        return fail(err, TREADLE_UNSUPPORTED, "encrypted with TLS 1.3, which turns UCX off");
     if (link->is_relayed)
         return fail(err, TREADLE_UNSUPPORTED, "only the scheduler can be reached from %s",
                     node->name);

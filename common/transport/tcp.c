@@ -1,6 +1,7 @@
 /*
  * The stream is a series of records. Each starts with a kind and a size, both 32-bit little-endian.
  * A frame's bytes follow. A chunk has its transfer and offset, both 64-bit, before its bytes.
+ * All of that may be inside TLS.
  */
 #include "common/transport/tcp.h"
 
@@ -34,7 +35,10 @@ struct tcp {
     bool trusted, ended;
     bool garbled;   /* what arrives is thrown away, while we wait for the end */
     size_t backlog; /* bytes that have been copied, and not yet written */
-    struct bytes inbox;
+    size_t strangers_bytes;
+    struct tls *tls;   /* or NULL */
+    bool is_switching; /* to or from TLS, so the rest of this read is not for the inbox */
+    struct bytes sealed, inbox;
     struct chunk *arriving; /* NULL while one is being discarded */
     uint64_t unread;        /* of the chunk that is arriving */
 };
@@ -72,6 +76,14 @@ static void report(struct tcp *tcp, int code)
         tcp->wire.events->broken(&tcp->wire, &cause);
 }
 
+static void refuse_stream(struct tcp *tcp, const struct error *cause)
+{
+    bool is_news = !tcp->garbled && !is_closing(tcp);
+    tcp->garbled = true;
+    if (is_news)
+        tcp->wire.events->broken(&tcp->wire, cause);
+}
+
 /* ---- Sending ---- */
 
 static void on_written(uv_write_t *request, int code)
@@ -87,6 +99,60 @@ static void on_written(uv_write_t *request, int code)
         chunk->done(chunk, code == 0);
 }
 
+/* NULL, once that has been reported, if there is no room for `size` more bytes. */
+static struct write *create_write(struct tcp *tcp, size_t size)
+{
+    bool is_clogged = tcp->backlog > BACKLOG_LIMIT;
+    struct write *write = is_clogged ? NULL : malloc(sizeof *write + size);
+    if (write)
+        *write = (struct write){.request.data = tcp, .size = size};
+    else
+        report(tcp, is_clogged ? UV_EAGAIN : UV_ENOMEM);
+    return write;
+}
+
+/* Sends the write's bytes and then `tail`. Takes `write`, which may be NULL, and `chunk`. */
+static void start_write(struct tcp *tcp, struct write *write, struct span tail, struct chunk *chunk)
+{
+    if (!write) {
+        if (chunk)
+            chunk->done(chunk, false);
+        return;
+    }
+    write->chunk = chunk;
+    tcp->backlog += write->size;
+    uv_buf_t buffers[] = {{write->bytes, write->size}, {(char *)tail.data, tail.size}};
+    int code = uv_write(&write->request, stream_of(tcp), buffers, tail.size ? 2 : 1, on_written);
+    if (code < 0)
+        on_written(&write->request, code);
+}
+
+static struct write *collect_sealed(struct tcp *tcp)
+{
+    struct write *write = create_write(tcp, tls_output_size(tcp->tls));
+    if (write)
+        tls_take_output(tcp->tls, write->bytes);
+    return write;
+}
+
+static void send_sealed(struct tcp *tcp)
+{
+    if (tls_output_size(tcp->tls) > 0)
+        start_write(tcp, collect_sealed(tcp), (struct span){0}, NULL);
+}
+
+/* Replaces a write, and the tail that was to follow it, by their sealed form. */
+static struct write *seal(struct tcp *tcp, struct write *plain, struct span tail)
+{
+    struct error cause;
+    bool ok = tls_write(tcp->tls, (struct span){plain->bytes, plain->size}, &cause) &&
+              tls_write(tcp->tls, tail, &cause);
+    free(plain);
+    if (!ok)
+        refuse_stream(tcp, &cause);
+    return ok && tls_output_size(tcp->tls) > 0 ? collect_sealed(tcp) : NULL;
+}
+
 /* Sends a copy of `parts`, and then the chunk's memory if there is a chunk. */
 static void send_record(struct tcp *tcp, const struct span *parts, size_t count,
                         struct chunk *chunk)
@@ -94,31 +160,16 @@ static void send_record(struct tcp *tcp, const struct span *parts, size_t count,
     size_t size = 0;
     for (size_t i = 0; i < count; i++)
         size += parts[i].size;
+    struct write *write = create_write(tcp, size);
+    for (size_t i = 0, at = 0; write && i < count; at += parts[i++].size)
+        if (parts[i].size > 0)
+            memcpy(write->bytes + at, parts[i].data, parts[i].size);
 
-    bool is_clogged = tcp->backlog > BACKLOG_LIMIT;
-    int code = is_clogged ? UV_EAGAIN : UV_ENOMEM;
-    struct write *write = is_clogged ? NULL : malloc(sizeof *write + size);
-    if (write) {
-        char *end = write->bytes;
-        for (size_t i = 0; i < count; i++)
-            if (parts[i].size > 0)
-                end = mempcpy(end, parts[i].data, parts[i].size);
-        write->request.data = tcp;
-        write->chunk = chunk;
-        write->size = size;
-        uv_buf_t buffers[2] = {{write->bytes, size}};
-        if (chunk)
-            buffers[1] = (uv_buf_t){chunk->region.data, chunk->region.size};
-        code = uv_write(&write->request, stream_of(tcp), buffers, chunk ? 2 : 1, on_written);
-    }
-    if (code == 0) {
-        tcp->backlog += size;
-        return;
-    }
-    free(write);
-    report(tcp, code);
-    if (chunk)
-        chunk->done(chunk, false);
+    struct span tail = {chunk ? chunk->region.data : NULL, chunk ? chunk->region.size : 0};
+    if (write && tcp->tls)
+        start_write(tcp, seal(tcp, write, tail), (struct span){0}, chunk);
+    else
+        start_write(tcp, write, tail, chunk);
 }
 
 static void send_frame(struct wire *wire, struct span head, struct span body)
@@ -186,8 +237,7 @@ static size_t take_record(struct tcp *tcp, const char *data, size_t available)
     uint32_t size = le32toh(record.size);
     struct error cause;
     if (!check_record(tcp, le32toh(record.kind), size, &cause)) {
-        tcp->garbled = true;
-        tcp->wire.events->broken(&tcp->wire, &cause);
+        refuse_stream(tcp, &cause);
         return 0;
     }
 
@@ -205,48 +255,121 @@ static size_t take_record(struct tcp *tcp, const char *data, size_t available)
     return sizeof record;
 }
 
+static bool is_listening(const struct tcp *tcp)
+{
+    return !tcp->garbled && !tcp->is_switching && !is_closing(tcp);
+}
+
 static void take_records(struct tcp *tcp)
 {
     size_t taken = 0;
-    while (taken < tcp->inbox.size && !tcp->garbled && !is_closing(tcp)) {
+    while (taken < tcp->inbox.size && is_listening(tcp)) {
         size_t count = take_record(tcp, tcp->inbox.data + taken, tcp->inbox.size - taken);
         if (count == 0)
             break;
         taken += count;
     }
-    bytes_consume(&tcp->inbox, tcp->garbled ? tcp->inbox.size : taken);
+    bytes_consume(&tcp->inbox, is_listening(tcp) ? taken : tcp->inbox.size);
 }
 
 /* Once a chunk's header has been seen, the rest of it is read in place. */
+static uv_buf_t find_room(struct tcp *tcp)
+{
+    struct bytes *inbox = &tcp->inbox;
+    if (tcp->arriving)
+        return (uv_buf_t){arrival_point(tcp), tcp->unread};
+    if (bytes_reserve(inbox, tcp->trusted ? READ_SIZE : STRANGER_FRAME_LIMIT))
+        return (uv_buf_t){inbox->data + inbox->size, inbox->capacity - inbox->size};
+    return (uv_buf_t){NULL, 0};
+}
+
+/* `count` bytes have been put where find_room() said. */
+static void take_plain(struct tcp *tcp, size_t count)
+{
+    if (tcp->arriving) {
+        advance_arrival(tcp, count);
+    } else {
+        tcp->inbox.size += count;
+        take_records(tcp);
+    }
+}
+
+/* What came after the last record of TLS is in the clear. */
+static void leave_tls(struct tcp *tcp)
+{
+    struct span rest = tls_unread(tcp->tls);
+    bool ok = bytes_append(&tcp->inbox, rest.data, rest.size);
+    tls_destroy(tcp->tls);
+    tcp->tls = NULL;
+    tcp->is_switching = false;
+    if (ok)
+        take_records(tcp);
+    else
+        report(tcp, UV_ENOMEM);
+}
+
+static void unseal(struct tcp *tcp, struct span sealed)
+{
+    struct error cause;
+    ssize_t count = tls_feed(tcp->tls, sealed) || fail_memory(&cause) ? 1 : -1;
+    while (count > 0 && is_listening(tcp)) {
+        uv_buf_t room = find_room(tcp);
+        count =
+            room.base || fail_memory(&cause) ? tls_read(tcp->tls, room.base, room.len, &cause) : -1;
+        send_sealed(tcp);
+        if (count > 0)
+            take_plain(tcp, (size_t)count);
+    }
+    if (count < 0)
+        refuse_stream(tcp, &cause);
+    else if (tcp->is_switching)
+        leave_tls(tcp);
+}
+
 static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
     (void)suggested;
     struct tcp *tcp = handle->data;
-    struct bytes *inbox = &tcp->inbox;
-    if (tcp->arriving)
-        *buffer = (uv_buf_t){arrival_point(tcp), tcp->unread};
-    else if (bytes_reserve(inbox, tcp->trusted ? READ_SIZE : STRANGER_FRAME_LIMIT))
-        *buffer = (uv_buf_t){inbox->data + inbox->size, inbox->capacity - inbox->size};
+    struct bytes *sealed = &tcp->sealed;
+    if (!tcp->tls)
+        *buffer = find_room(tcp);
+    else if (bytes_reserve(sealed, tcp->trusted ? READ_SIZE : STRANGER_FRAME_LIMIT))
+        *buffer = (uv_buf_t){sealed->data, sealed->capacity};
     else
         *buffer = (uv_buf_t){NULL, 0};
 }
 
+static void charge_stranger(struct tcp *tcp, size_t count)
+{
+    tcp->strangers_bytes += count;
+    if (tcp->strangers_bytes <= STRANGER_TOTAL_LIMIT)
+        return;
+    struct error cause;
+    error_set(&cause, TREADLE_PROTOCOL, "more than %lu bytes came before the handshake had ended",
+              STRANGER_TOTAL_LIMIT);
+    refuse_stream(tcp, &cause);
+}
+
 static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
 {
-    (void)buffer;
     struct tcp *tcp = stream->data;
     loop_touch(tcp->loop);
-    tcp->wire.has_heard |= count > 0;
     if (count < 0) {
         uv_read_stop(stream);
         tcp->ended = true;
         report(tcp, (int)count);
-    } else if (tcp->arriving) {
-        advance_arrival(tcp, (size_t)count);
-    } else {
-        tcp->inbox.size += (size_t)count;
-        take_records(tcp);
     }
+    if (count <= 0 || tcp->garbled)
+        return;
+
+    tcp->wire.has_heard = true;
+    tcp->is_switching = false;
+    if (tcp->tls)
+        unseal(tcp, (struct span){buffer->base, (size_t)count});
+    else
+        take_plain(tcp, (size_t)count);
+    if (!tcp->trusted)
+        charge_stranger(tcp, (size_t)count);
 }
 
 /* ---- Opening and closing ---- */
@@ -256,6 +379,8 @@ static void on_closed(uv_handle_t *handle)
     struct tcp *tcp = handle->data;
     end_arrival(tcp, false);
     tcp->wire.events->closed(&tcp->wire);
+    tls_destroy(tcp->tls);
+    bytes_free(&tcp->sealed);
     bytes_free(&tcp->inbox);
     free(tcp);
 }
@@ -343,6 +468,21 @@ bool tcp_listen(struct loop *loop, uv_tcp_t *server, union address *address,
 void tcp_trust(struct wire *wire)
 {
     tcp_of(wire)->trusted = true;
+}
+
+bool tcp_start_tls(struct wire *wire, const struct tls_key *key, bool is_dialer, struct error *err)
+{
+    struct tcp *tcp = tcp_of(wire);
+    tcp->is_switching = true;
+    tcp->tls = tls_create(key, is_dialer, err);
+    if (tcp->tls)
+        send_sealed(tcp);
+    return tcp->tls != NULL;
+}
+
+void tcp_stop_tls(struct wire *wire)
+{
+    tcp_of(wire)->is_switching = tcp_of(wire)->tls != NULL;
 }
 
 /*

@@ -3,10 +3,13 @@
 
 #include "common/loop.h"
 #include "common/transport/address.h"
+#include "common/transport/tls.h"
 #include "common/transport/wire.h"
 
 /* Until it is trusted, a peer may send only frames this small, and no chunks. */
 #define STRANGER_FRAME_LIMIT (4 * KIB)
+/* And only this much in all, which is enough for two handshakes with TLS. */
+#define STRANGER_TOTAL_LIMIT (16 * KIB)
 
 /* Listens on `address`, and updates it with the port that was chosen. */
 bool tcp_listen(struct loop *loop, uv_tcp_t *server, union address *address,
@@ -19,6 +22,13 @@ struct wire *tcp_dial(struct loop *loop, const union address *address,
                       const struct wire_events *events, void *owner);
 
 void tcp_trust(struct wire *wire);
+
+/*
+ * These put TLS around all that follows, and take it off again. What has come in the old way after
+ * the current frame is thrown away.
+ */
+bool tcp_start_tls(struct wire *wire, const struct tls_key *key, bool is_dialer, struct error *err);
+void tcp_stop_tls(struct wire *wire);
 
 /* Tells the peer that nothing more will come, but goes on reading. */
 void tcp_shut_down(struct wire *wire);

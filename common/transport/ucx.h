@@ -58,5 +58,13 @@ uint64_t ucx_wire_token(const struct wire *wire);
 bool ucx_wire_connect(struct wire *base, struct span peer_address, uint64_t peer_token,
                       struct error *err);
 
+/*
+ * Raises `broken` once all that UCX has begun to send has arrived, or has failed. UCX's TCP
+ * transport needs this before a close: one that is closed with bytes unsent goes on sending them,
+ * and crashes if it then meets the peer's close.
+ */
+void ucx_wire_drain(struct wire *base);
+bool ucx_wire_is_busy(const struct wire *base);
+
 /* Lists the transports that UCX may use on a wire that has carried something: "sysv, cuda_ipc". */
 void ucx_wire_describe(const struct wire *base, char *text, size_t capacity);

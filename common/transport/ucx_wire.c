@@ -192,6 +192,36 @@ ucs_status_t ucx_wire_on_message(void *arg, const void *header, size_t header_si
 
 /* ---- Opening and closing ---- */
 
+/* Transfers that are under way may have sent more meanwhile. */
+static void on_flushed(void *request, ucs_status_t status, void *user_data)
+{
+    struct operation *operation = user_data;
+    struct ucx_wire *wire = operation->wire;
+    on_sent(request, status, operation);
+    if (status == UCS_OK && is_open(wire))
+        ucx_wire_drain(&wire->wire);
+}
+
+void ucx_wire_drain(struct wire *base)
+{
+    struct ucx_wire *wire = ucx_wire_of(base);
+    struct operation *operation = begin(wire, NULL, 0);
+    if (!operation)
+        return;
+    ucp_request_param_t param = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = on_flushed,
+        .user_data = operation,
+    };
+    if (!UCS_PTR_IS_PTR(wire->ucx->api.ucp_ep_flush_nbx(wire->endpoint, &param)))
+        end(operation, UCS_ERR_CANCELED);
+}
+
+bool ucx_wire_is_busy(const struct wire *base)
+{
+    return ucx_wire_of(base)->operations > 0;
+}
+
 /* This may be inside a UCX callback, so the endpoint itself is closed by ucx_wire_reap(). */
 static void close_wire(struct wire *base)
 {

@@ -1,50 +1,13 @@
 /* Finding the scheduler, being let in, choosing a transport, and losing a link. */
-#include "common/cluster_file.h"
 #include "common/file.h"
-#include "common/transport/address.h"
 #include "tests/support/cluster.h"
+#include "tests/support/sockets.h"
 
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-static struct cluster_file read_cluster_file(void)
-{
-    struct cluster_file file;
-    struct error err;
-    ck_assert_msg(cluster_file_read("cluster.yaml", &file, &err), "%s", err.message);
-    return file;
-}
-
-static void write_other_file(const struct cluster_file *file)
-{
-    struct error err;
-    ck_assert_msg(cluster_file_write("other.yaml", file, &err), "%s", err.message);
-}
-
-static int dial(const char *text)
-{
-    union address address;
-    struct error err;
-    ck_assert_msg(address_parse(text, &address, &err), "%s", err.message);
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    ck_assert_int_eq(connect(fd, &address.any, sizeof address.v4), 0);
-    return fd;
-}
-
-/* A socket on a free loopback port, which other.yaml then names as the scheduler's. */
-static int bind_stand_in(struct cluster_file file)
-{
-    union address address = {.v4 = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address.v4;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    ck_assert(bind(fd, &address.any, size) == 0 && getsockname(fd, &address.any, &size) == 0);
-    snprintf(file.address, sizeof file.address, "%s", address_format(&address).text);
-    write_other_file(&file);
-    return fd;
-}
 
 static treadle_status try_connecting(treadle_options options)
 {

@@ -1,0 +1,438 @@
+/* What a stranger can do, and what can be seen on the wire. Every party here is the test's own. */
+#include "common/file.h"
+#include "common/transport/tcp.h"
+#include "common/transport/ucx.h"
+#include "proto/message.h"
+#include "tests/support/cluster.h"
+#include "tests/support/hosts.h"
+#include "tests/support/sockets.h"
+
+#include <ctype.h>
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* ---- Speaking the protocol by hand ---- */
+
+static void send_message(int fd, enum message_type type, const void *body)
+{
+    struct bytes frame = {0};
+    ck_assert(bytes_append(&frame, "TRDF\0\0\0\0", 8) && message_encode(&frame, type, body));
+    memcpy(frame.data + 4, &(uint32_t){htole32(frame.size - 8)}, 4);
+    ck_assert(file_write_all(fd, bytes_span(&frame)));
+    bytes_free(&frame);
+}
+
+/* It lasts until the next. */
+static struct message receive_message(int fd, enum message_type expected)
+{
+    static struct decoder decoder;
+    static char data[STRANGER_FRAME_LIMIT];
+    uint32_t header[2];
+    ck_assert_int_eq(recv(fd, header, sizeof header, MSG_WAITALL), sizeof header);
+    struct span frame = {data, le32toh(header[1])};
+    ck_assert_int_eq(recv(fd, data, min_u64(frame.size, sizeof data), MSG_WAITALL), frame.size);
+
+    struct message message;
+    struct error err;
+    ck_assert_msg(message_decode(&decoder, &frame, &message, &err), "%s", err.message);
+    ck_assert_int_eq(message.type, expected);
+    return message;
+}
+
+static void assert_turned_away(int fd, const char *why)
+{
+    const char *reason = receive_message(fd, MSG_goodbye).goodbye.reason;
+    assert_contains(reason, why);
+    close(fd);
+}
+
+/* Returns the connection of a real worker, which takes us for its scheduler. */
+static int lure_worker(void)
+{
+    int listener = bind_stand_in(read_cluster_file());
+    ck_assert_int_eq(listen(listener, 8), 0);
+    start_worker(3, ARGS("--cluster-file", "other.yaml"));
+    return accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+}
+
+/* Returns the worker's true answer to the challenge on `real`. */
+static struct msg_hello borrow_hello(int lured, int real)
+{
+    struct msg_challenge challenge = receive_message(real, MSG_challenge).challenge;
+    send_message(lured, MSG_challenge, &challenge);
+    return receive_message(lured, MSG_hello).hello;
+}
+
+/* ---- The handshake ---- */
+
+START_TEST(a_proof_serves_only_the_connection_that_it_was_made_for)
+{
+    start_scheduler(NULL);
+    int first = dial(read_cluster_file().address);
+    int second = dial(read_cluster_file().address);
+    receive_message(second, MSG_challenge);
+    struct msg_hello hello = borrow_hello(lure_worker(), first);
+    send_message(second, MSG_hello, &hello);
+    send_message(first, MSG_hello, &hello);
+    assert_turned_away(second, "wrong secret");
+    receive_message(first, MSG_welcome);
+}
+END_TEST
+
+START_TEST(a_proof_serves_only_the_caller_and_callee_that_it_names)
+{
+    start_scheduler(NULL);
+    for (int claim = 0; claim < 4; claim++) {
+        int real = dial(read_cluster_file().address);
+        struct msg_hello hello = borrow_hello(lure_worker(), real);
+        *(uint64_t *[]){&hello.role, &hello.id, &hello.epoch, &hello.target}[claim] += 2;
+        send_message(real, MSG_hello, &hello);
+        assert_turned_away(real, "wrong secret");
+        process_stop(workers[3], SIGKILL);
+    }
+}
+END_TEST
+
+START_TEST(a_listener_cannot_pass_by_echoing_the_dialers_proof)
+{
+    start_scheduler(NULL);
+    int lured = lure_worker();
+    struct msg_hello hello = borrow_hello(lured, dial(read_cluster_file().address));
+    send_message(lured, MSG_welcome, &(struct msg_welcome){.proof = hello.proof, .your_id = 1});
+    assert_turned_away(lured, "wrong secret");
+    ck_assert_int_eq(process_wait(workers[3]), 1);
+}
+END_TEST
+
+START_TEST(a_stranger_gets_a_few_kilobytes_and_a_few_seconds)
+{
+    start_cluster(1, NULL);
+    struct cluster_file file = read_cluster_file();
+    const char *addresses[] = {file.address, worker_now("w0")->address};
+    int silent[] = {dial(addresses[0]), dial(addresses[1])};
+    for (size_t i = 0; i < COUNT_OF(addresses); i++) {
+        const char unknown[] = "TRDF\3\0\0\0\x92\x0f\x80"; /* which is skipped, not refused */
+        int talker = dial(addresses[i]);
+        receive_message(talker, MSG_challenge);
+        for (size_t sent = 0; sent <= STRANGER_TOTAL_LIMIT; sent += sizeof unknown - 1)
+            ck_assert(file_write_all(talker, (struct span){unknown, sizeof unknown - 1}));
+        assert_turned_away(talker, "more than 16384 bytes");
+
+        receive_message(silent[i], MSG_challenge);
+        assert_turned_away(silent[i], "no answer in time");
+    }
+}
+END_TEST
+
+/* ---- UCX ---- */
+
+static size_t frames_heard[2];
+
+static void count_frame(struct wire *wire, struct span frame)
+{
+    (void)wire;
+    frames_heard[*(const char *)frame.data == 'y']++;
+}
+
+static void ignore_failure(struct wire *wire, const struct error *cause)
+{
+    (void)wire, (void)cause;
+}
+
+static void forget_wire(struct wire *wire)
+{
+    --*(int *)wire->owner;
+}
+
+static void keep_turning(struct loop *loop)
+{
+    loop_touch(loop);
+}
+
+START_TEST(ucx_drops_what_does_not_bear_a_links_token)
+{
+    static const struct wire_events events = {count_frame, NULL, ignore_failure, forget_wire};
+    struct loop loop;
+    struct error err;
+    ck_assert(loop_init(&loop, 0, keep_turning, &err));
+    struct ucx_options options = {.library = "", .interface = "", .loopback_only = true};
+    struct ucx *ucx = ucx_open(&loop, &options, NULL, &err);
+    ck_assert_msg(ucx, "%s", err.message);
+
+    int open_count = 0;
+    struct wire *wires[3];
+    for (; open_count < 3; open_count++)
+        wires[open_count] = ucx_wire_create(ucx, &events, &open_count, &err);
+    uint64_t token = ucx_wire_token(wires[0]);
+    ck_assert(ucx_wire_connect(wires[1], ucx_address(ucx, false), token ^ 1, &err) &&
+              ucx_wire_connect(wires[2], ucx_address(ucx, false), token, &err));
+    while (frames_heard[true] < 100) {
+        wires[1]->ops->send_frame(wires[1], (struct span){"n", 1}, (struct span){0});
+        wires[2]->ops->send_frame(wires[2], (struct span){"y", 1}, (struct span){0});
+        uv_run(&loop.uv, UV_RUN_NOWAIT);
+    }
+    ck_assert_uint_eq(frames_heard[false], 0);
+
+    for (size_t i = 0; i < COUNT_OF(wires); i++)
+        wire_close(wires[i]);
+    while (open_count > 0)
+        uv_run(&loop.uv, UV_RUN_NOWAIT);
+    ucx_close(ucx);
+    loop_close(&loop);
+}
+END_TEST
+
+/* ---- Where the secret is, and is not ---- */
+
+static void assert_no_secret(struct span where, const char *what)
+{
+    struct cluster_file file = read_cluster_file();
+    char hex[2 * SECRET_SIZE + 1];
+    ck_assert(OPENSSL_buf2hexstr_ex(hex, sizeof hex, NULL, file.secret, SECRET_SIZE, '\0'));
+    bool is_there = memmem(where.data, where.size, file.secret, SECRET_SIZE / 2) ||
+                    memmem(where.data, where.size, hex, SECRET_SIZE);
+    for (char *digit = hex; *digit; digit++)
+        *digit = (char)tolower(*digit);
+    ck_assert_msg(where.size > 0 && !is_there && !memmem(where.data, where.size, hex, SECRET_SIZE),
+                  "the secret is in %s", what);
+}
+
+static void assert_no_secret_in_text(const char *text, const char *what)
+{
+    assert_no_secret((struct span){text, strlen(text)}, what);
+}
+
+START_TEST(the_secret_is_in_no_log_argument_environment_or_status)
+{
+    start_cluster(1, NULL);
+    pid_t pids[] = {scheduler->pid, workers[0]->pid, (pid_t)whereabouts_on("w0").executor};
+    for (size_t i = 0; i < 2 * COUNT_OF(pids); i++) {
+        char path[64];
+        struct bytes contents = {0};
+        struct error err;
+        snprintf(path, sizeof path, "/proc/%d/%s", pids[i / 2], i % 2 ? "environ" : "cmdline");
+        ck_assert(file_read(path, MIB, &contents, &err));
+        assert_no_secret(bytes_span(&contents), path);
+        bytes_free(&contents);
+    }
+    write_file("job.yaml", "tasks: [{name: show, run: 'env >task.env'}]");
+    output_of(ARGS(built("bin/treadle").text, "run", "job.yaml"));
+    assert_no_secret_in_text(output_of(ARGS("cat", "task.env")), "a command's environment");
+    assert_no_secret_in_text(output_of(ARGS(built("bin/treadle").text, "status", "--json")),
+                             "status");
+    assert_no_secret_in_text(output_of(ARGS(built("bin/treadle").text, "settings")), "settings");
+    assert_no_secret_in_text(process_log(scheduler), "the scheduler's log");
+    assert_no_secret_in_text(process_log(workers[0]), "a worker's log");
+
+    struct stat status;
+    ck_assert(stat("cluster.yaml", &status) == 0 && (status.st_mode & 077) == 0);
+}
+END_TEST
+
+/* ---- Encryption ---- */
+
+static void assert_all_encrypted(void)
+{
+    const treadle_cluster *cluster = cluster_now();
+    for (size_t i = 0; i < cluster->link_count; i++)
+        ck_assert_str_eq(cluster->links[i]->detail, "encrypted with TLS 1.3, which turns UCX off");
+}
+
+START_TEST(encrypting_turns_ucx_off_and_says_so)
+{
+    start_scheduler(ARGS("--encrypt", "yes"));
+    start_worker(0, NULL);
+    start_worker(1, NULL);
+    connect_client(2);
+    treadle_future *buffer = put_on("w0", 9 * MIB + 1, 1);
+    assert_pattern_on("w1", buffer, 9 * MIB + 1, 1);
+    assert_pattern(buffer, 9 * MIB + 1, 1);
+    ck_assert_ptr_nonnull(link_now("w0", "w1"));
+    assert_all_encrypted();
+    assert_contains(process_log(scheduler), "not using UCX: encrypt is on");
+    assert_contains(process_log(workers[0]), "not using UCX: encrypt is on");
+
+    treadle_client *refused;
+    assert_fails(treadle_connect(&TREADLE_OPTIONS(.transport = "ucx"), &refused),
+                 TREADLE_UNSUPPORTED, "the transport is set to ucx: encrypt is on");
+    struct process *other = process_start(
+        "other", ARGS(built("bin/treadle-scheduler").text),
+        ARGS("--cluster-file", "third.yaml", "--encrypt", "yes", "--transport", "ucx"));
+    ck_assert_int_eq(process_wait(other), 1);
+    assert_contains(process_log(other), "the transport is set to ucx: encrypt is on");
+}
+END_TEST
+
+START_TEST(a_cluster_file_that_does_not_match_is_named)
+{
+    start_scheduler(ARGS("--encrypt", "yes"));
+    treadle_client *refused;
+    treadle_options options =
+        TREADLE_OPTIONS(.cluster_file = "other.yaml", .connect_timeout = "1ms");
+    struct cluster_file file = read_cluster_file();
+    file.secret[0] ^= 1;
+    write_other_file(&file);
+    assert_fails(treadle_connect(&options, &refused), TREADLE_DENIED, "wrong secret");
+    await_log(scheduler, "wrong secret");
+
+    file.encrypts = false;
+    write_other_file(&file);
+    assert_fails(treadle_connect(&options, &refused), TREADLE_UNREACHABLE,
+                 "it encrypts, but the cluster file says encrypt: false");
+}
+END_TEST
+
+START_TEST(encryption_cannot_be_stripped_on_the_way)
+{
+    start_scheduler(ARGS("--encrypt", "yes"));
+    int lured = lure_worker();
+    struct msg_challenge challenge =
+        receive_message(dial(read_cluster_file().address), MSG_challenge).challenge;
+    challenge.encrypts = false;
+    send_message(lured, MSG_challenge, &challenge);
+    assert_turned_away(lured, "it does not encrypt, but the cluster file says encrypt: true");
+}
+END_TEST
+
+START_TEST(a_certificate_is_no_substitute_for_the_secret)
+{
+    start_scheduler(ARGS("--encrypt", "yes"));
+    int lured = lure_worker();
+    struct msg_challenge challenge =
+        receive_message(dial(read_cluster_file().address), MSG_challenge).challenge;
+    send_message(lured, MSG_challenge, &challenge);
+
+    EVP_PKEY *key = EVP_EC_gen("P-256");
+    X509 *certificate = X509_new();
+    SSL_CTX *context = SSL_CTX_new(TLS_server_method());
+    SSL *ssl = SSL_new(context);
+    ck_assert(X509_gmtime_adj(X509_getm_notBefore(certificate), 0) &&
+              X509_gmtime_adj(X509_getm_notAfter(certificate), 3600) &&
+              X509_set_pubkey(certificate, key) && X509_sign(certificate, key, EVP_sha256()) &&
+              SSL_use_certificate(ssl, certificate) && SSL_use_PrivateKey(ssl, key) &&
+              SSL_set_fd(ssl, lured));
+    ck_assert_int_le(SSL_accept(ssl), 0);
+    ck_assert_int_gt(ERR_GET_REASON(ERR_get_error()),
+                     SSL_AD_REASON_OFFSET); /* the worker's alert */
+    SSL_free(ssl);
+    SSL_CTX_free(context);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
+}
+END_TEST
+
+/* ---- A recording of all that a client says and hears, its relayed buffers too ---- */
+
+static struct {
+    pthread_mutex_t lock;
+    struct bytes streams[16]; /* two to a connection */
+    int listener;
+    struct cluster_file target;
+} tape = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool record(const struct pollfd *from, int to, struct bytes *stream)
+{
+    char data[16 * KIB];
+    ssize_t count = read(from->fd, data, sizeof data);
+    pthread_mutex_lock(&tape.lock);
+    bool ok = count > 0 && bytes_append(stream, data, count);
+    pthread_mutex_unlock(&tape.lock);
+    return ok && send(to, data, count, MSG_NOSIGNAL) == count;
+}
+
+static void *run_recorder(void *unused)
+{
+    struct pollfd ends[1 + COUNT_OF(tape.streams)] = {{tape.listener, POLLIN, 0}};
+    struct pollfd *pairs = ends + 1;
+    for (size_t count = 0; poll(ends, 1 + count, -1) > 0;) {
+        for (size_t i = 0; i < count; i++) {
+            if (pairs[i].revents && !record(&pairs[i], pairs[i ^ 1].fd, &tape.streams[i])) {
+                shutdown(pairs[i ^ 1].fd, SHUT_WR);
+                pairs[i].fd = -1;
+            }
+        }
+        if (ends[0].revents && count < COUNT_OF(tape.streams)) {
+            pairs[count++] = (struct pollfd){accept(tape.listener, NULL, NULL), POLLIN, 0};
+            pairs[count++] = (struct pollfd){dial(tape.target.address), POLLIN, 0};
+        }
+    }
+    return unused;
+}
+
+/* Returns how many of the client's three telltales could be read on the way. */
+static int eavesdrop(const char *encrypt)
+{
+    pthread_t thread;
+    make_hosts();
+    scheduler = process_start("scheduler", ON_HOST("head", "bin/treadle-scheduler"),
+                              ARGS("--listen", "192.0.2.1:7000", "--encrypt", encrypt));
+    process_start("w0", ON_HOST("one", "bin/treadle-worker"), ARGS("--name", "w0"));
+    await_log(scheduler, "listening on");
+    output_of(ARGS("ip", "-n", "laptop", "route", "add", "prohibit", "192.0.2.2"));
+    enter_host("laptop");
+    tape.target = read_cluster_file();
+    tape.listener = bind_stand_in(tape.target);
+    ck_assert(listen(tape.listener, 8) == 0 &&
+              pthread_create(&thread, NULL, run_recorder, NULL) == 0);
+    pthread_detach(thread);
+
+    setenv("TREADLE_CLUSTER_FILE", "other.yaml", true);
+    connect_client(1);
+    assert_pattern(put_on("w0", 64 * KIB, 1), 64 * KIB, 1);
+    whereabouts_on("w0");
+    ck_assert_str_eq(link_now("client", "w0")->transport, "relay");
+
+    char data[64];
+    pattern_write(data, sizeof data, 1);
+    struct span telltales[] = {{"client", 6}, {"whereabouts", 11}, {data, sizeof data}};
+    unsigned seen = 0;
+    pthread_mutex_lock(&tape.lock);
+    for (const struct bytes *stream = tape.streams; stream->size > 0; stream++) {
+        assert_no_secret(bytes_span(stream), "the recording");
+        for (size_t i = 0; i < COUNT_OF(telltales); i++)
+            if (memmem(stream->data, stream->size, telltales[i].data, telltales[i].size))
+                seen |= 1U << i;
+    }
+    pthread_mutex_unlock(&tape.lock);
+    return __builtin_popcount(seen);
+}
+
+START_TEST(without_encryption_all_but_the_secret_can_be_read)
+{
+    ck_assert_int_eq(eavesdrop("no"), 3);
+}
+END_TEST
+
+START_TEST(with_encryption_nothing_can_be_read)
+{
+    ck_assert_int_eq(eavesdrop("yes"), 0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("security");
+    add_tcp_cluster_tests(suite, TESTS(a_proof_serves_only_the_connection_that_it_was_made_for,
+                                       a_proof_serves_only_the_caller_and_callee_that_it_names,
+                                       a_listener_cannot_pass_by_echoing_the_dialers_proof,
+                                       a_stranger_gets_a_few_kilobytes_and_a_few_seconds,
+                                       the_secret_is_in_no_log_argument_environment_or_status));
+    add_mixed_cluster_tests(suite, TESTS(ucx_drops_what_does_not_bear_a_links_token,
+                                         encrypting_turns_ucx_off_and_says_so,
+                                         a_cluster_file_that_does_not_match_is_named,
+                                         encryption_cannot_be_stripped_on_the_way,
+                                         a_certificate_is_no_substitute_for_the_secret));
+    const TTest *const *recorded = TESTS(without_encryption_all_but_the_secret_can_be_read,
+                                         with_encryption_nothing_can_be_read);
+    if (can_make_hosts())
+        add_tcp_cluster_tests(suite, recorded);
+    else
+        skip_tests("it needs network namespaces and iproute2", recorded);
+    return suite;
+}

@@ -1,0 +1,37 @@
+/* What every fuzz target has, and may use. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#define insist(condition)                                                             \
+    do {                                                                              \
+        if (!(condition)) {                                                           \
+            fprintf(stderr, "%s:%d: not true: %s\n", __FILE__, __LINE__, #condition); \
+            abort();                                                                  \
+        }                                                                             \
+    } while (0)
+
+static inline void insist_explained(const struct error *err)
+{
+    insist(err->status != TREADLE_OK && strlen(err->message) > 0);
+}
+
+/* The path of a file that holds these bytes until the next call. */
+static inline const char *as_file(const uint8_t *data, size_t size)
+{
+    static int fd;
+    static char path[32];
+    if (!*path) {
+        fd = memfd_create("input", MFD_CLOEXEC);
+        snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    }
+    insist(ftruncate(fd, 0) == 0 && pwrite(fd, data, size, 0) == (ssize_t)size);
+    return path;
+}
