@@ -155,7 +155,9 @@ static bool plan_workers(struct plan *plan, const struct launch *launch,
     if (launch->joins) {
         char host[HOST_NAME_MAX + 1] = "";
         gethostname(host, sizeof host);
-        const char *node = getenv("SLURMD_NODENAME") ? getenv("SLURMD_NODENAME") : host;
+        const char *node = getenv("SLURMD_NODENAME");
+        if (!node)
+            node = host;
         int length = (int)min_u64(strcspn(node, "."), sizeof plan->prefix - 2);
         snprintf(plan->prefix, sizeof plan->prefix, "%.*s-", length, node);
     }
