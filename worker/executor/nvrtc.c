@@ -1,6 +1,7 @@
 #include "worker/executor/nvrtc.h"
 
-#include <dlfcn.h>
+#include "common/entry_points.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -46,10 +47,7 @@ static void load_builtins(struct nvrtc *nvrtc)
 
 bool nvrtc_load(struct nvrtc *nvrtc, const char *library, int newest, struct error *err)
 {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } functions[] = {
+    static const struct entry_point functions[] = {
 #define X(name, field, parameters) {name, offsetof(struct nvrtc, field)},
         NVRTC_FUNCTIONS(X)
 #undef X
@@ -66,12 +64,9 @@ bool nvrtc_load(struct nvrtc *nvrtc, const char *library, int newest, struct err
                     "with CUDA_HOME set, or with --nvrtc-library",
                     newest);
 
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        void *function = dlsym(handle, functions[i].name);
-        if (!function)
-            return fail(err, TREADLE_UNSUPPORTED, "the NVRTC library lacks %s", functions[i].name);
-        memcpy((char *)nvrtc + functions[i].offset, &function, sizeof function);
-    }
+    const char *missing = entry_points_find(handle, functions, COUNT_OF(functions), nvrtc);
+    if (missing)
+        return fail(err, TREADLE_UNSUPPORTED, "the NVRTC library lacks %s", missing);
     nvrtc->version(&nvrtc->major, &nvrtc->minor);
     load_builtins(nvrtc);
     return true;
