@@ -210,6 +210,14 @@ test: test-programs
 test-gpu: test-programs
 	@BUILD=$(BUILD) tests/run --gpu
 
+THREAD_PARTS := $(patsubst $(BUILD)/%,$(BUILD)/tsan/%,$(filter-out %/treadle,$(PROGRAMS)) $(TEST_PLUGIN) \
+                                                     $(BUILD)/tests/threads_test)
+
+# TSan and UCX's memory hooks both want mmap.
+test-threads:
+	@$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE=thread $(THREAD_PARTS)
+	@UCX_MEM_EVENTS=n TSAN_OPTIONS=halt_on_error=1 tests/run $(BUILD)/tsan/tests/threads_test
+
 FUZZ_SECONDS ?= 60
 FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_PROGRAMS := $(FUZZERS:%=$(BUILD)/fuzz/tests/%_fuzz)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -171,6 +172,59 @@ START_TEST(never_means_that_a_debugger_may_take_its_time)
 }
 END_TEST
 
+/* ---- A death in the middle of a write to shared memory ---- */
+
+static void die(int signal_number)
+{
+    (void)signal_number;
+    raise(SIGKILL);
+}
+
+/* A writer claims a place in UCX's queue on its first page, and then fills it on a later one. */
+static void protect_schedulers_queue(void)
+{
+    size_t page = (size_t)getpagesize();
+    char *maps = read_file("/proc/self/maps");
+    for (char *line, *rest = maps; (line = strsep(&rest, "\n"));) {
+        void *start, *end;
+        char id[16];
+        struct shmid_ds segment;
+        if (strstr(line, "/SYSV") &&
+            sscanf(line, "%p-%p %*s %*s %*s %15s", &start, &end, id) == 3 &&
+            shmctl((int)strtol(id, NULL, 10), IPC_STAT, &segment) == 0 &&
+            segment.shm_cpid == scheduler->pid)
+            mprotect((char *)start + page, (char *)end - (char *)start - page, PROT_READ);
+    }
+    free(maps);
+}
+
+static void die_while_writing(void)
+{
+    const char *lanes = link_now("client", "scheduler")->detail;
+    if (!strstr(lanes, "sysv"))
+        return;
+    signal(SIGSEGV, die);
+    protect_schedulers_queue();
+    for (;;)
+        cluster_now();
+}
+
+START_TEST(a_writers_death_does_not_block_shared_memory_for_good)
+{
+    be_watchful("1m");
+    start_scheduler(ARGS("--client-grace", "10ms"));
+    start_worker(0, NULL);
+    pid_t doomed;
+    if (WIFSIGNALED(run_doomed_client(die_while_writing, &doomed)))
+        await_log(scheduler, "scheduler is restarting its UCX");
+    else
+        puts("this UCX uses no shared memory, so none can be blocked");
+    connect_client(1);
+    whereabouts_on("w0");
+    ck_assert(is_over("ucx", "w0", "scheduler") && is_over("ucx", "client", "scheduler"));
+}
+END_TEST
+
 /* ---- Across a network ---- */
 
 static void start_on_hosts(const char *grace)
@@ -279,6 +333,7 @@ Suite *test_suite(void)
                                    a_fetch_outlives_a_frozen_holder_which_wakes_harmlessly,
                                    what_a_frozen_worker_may_touch_is_kept_until_it_wakes));
     add_mixed_cluster_tests(suite, TESTS(a_frozen_clients_work_is_released,
+                                         a_writers_death_does_not_block_shared_memory_for_good,
                                          a_machine_that_is_paused_blames_nobody,
                                          never_means_that_a_debugger_may_take_its_time));
 

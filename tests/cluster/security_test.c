@@ -235,6 +235,19 @@ START_TEST(the_secret_is_in_no_log_argument_environment_or_status)
 }
 END_TEST
 
+START_TEST(names_do_not_become_paths)
+{
+    ck_assert(mkdir("below", 0700) == 0 && chdir("below") == 0);
+    start_scheduler(NULL);
+    start_worker(0, ARGS("--name", "../telltale-worker"));
+    setenv("TREADLE_NAME", "../telltale-client", true);
+    output_of(ARGS(built("bin/treadle").text, "submit", "--name", "../telltale-job", "--", "echo"));
+    output_of(ARGS(built("bin/treadle").text, "wait", "1"));
+    const char *found = output_of(ARGS("find", "..", "-name", "*telltale*"));
+    ck_assert_str_eq(found, "");
+}
+END_TEST
+
 /* ---- Encryption ---- */
 
 static void assert_all_encrypted(void)
@@ -422,7 +435,8 @@ Suite *test_suite(void)
                                        a_proof_serves_only_the_caller_and_callee_that_it_names,
                                        a_listener_cannot_pass_by_echoing_the_dialers_proof,
                                        a_stranger_gets_a_few_kilobytes_and_a_few_seconds,
-                                       the_secret_is_in_no_log_argument_environment_or_status));
+                                       the_secret_is_in_no_log_argument_environment_or_status,
+                                       names_do_not_become_paths));
     add_mixed_cluster_tests(suite, TESTS(ucx_drops_what_does_not_bear_a_links_token,
                                          encrypting_turns_ucx_off_and_says_so,
                                          a_cluster_file_that_does_not_match_is_named,

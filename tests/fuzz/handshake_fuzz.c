@@ -113,7 +113,7 @@ static void pass_on(int from, int to, struct bytes *recording)
     }
 }
 
-/* Stands between two real links. It leaves off before the one that would be TLS's last step. */
+/* Stands between two real links. With TLS, it stops them short of authenticating. */
 static void record(unsigned choices)
 {
     struct bytes heard[2] = {0};
