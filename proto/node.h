@@ -23,13 +23,12 @@ struct node {
     const struct settings *settings;
     enum program role;
     char name[NAME_LIMIT + 1];
+    bool has_gpu, loopback_only;
     struct place place;
-    bool has_gpu;
 
     uint8_t secret[SECRET_SIZE];
     struct tls_key *tls; /* NULL unless the cluster encrypts */
     uint64_t id, epoch;  /* the scheduler's id is 0 */
-    bool loopback_only;
     /* The scheduler's, which the others learn from its `welcome`: */
     uint64_t heartbeat_timeout;
     uint64_t fetch_patience; /* for struct retries */

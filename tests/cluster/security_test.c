@@ -130,7 +130,7 @@ START_TEST(a_stranger_gets_a_few_kilobytes_and_a_few_seconds)
 }
 END_TEST
 
-/* ---- UCX ---- */
+/* ---- Wires ---- */
 
 static size_t frames_heard[2];
 
@@ -140,9 +140,12 @@ static void count_frame(struct wire *wire, struct span frame)
     frames_heard[*(const char *)frame.data == 'y']++;
 }
 
-static void ignore_failure(struct wire *wire, const struct error *cause)
+static struct error last_failure;
+
+static void note_failure(struct wire *wire, const struct error *cause)
 {
-    (void)wire, (void)cause;
+    (void)wire;
+    last_failure = *cause;
 }
 
 static void forget_wire(struct wire *wire)
@@ -155,9 +158,32 @@ static void keep_turning(struct loop *loop)
     loop_touch(loop);
 }
 
+static const struct wire_events events = {count_frame, NULL, note_failure, forget_wire};
+
+START_TEST(a_peer_that_stops_reading_costs_bounded_memory)
+{
+    static const char frame[MIB];
+    int deaf = bind_stand_in((struct cluster_file){.epoch = 1});
+    union address address;
+    struct loop loop;
+    struct error err;
+    ck_assert(listen(deaf, 1) == 0 &&
+              getsockname(deaf, &address.any, &(socklen_t){sizeof address}) == 0 &&
+              loop_init(&loop, 0, keep_turning, &err));
+    int open_count = 1;
+    struct wire *wire = tcp_dial(&loop, &address, &events, &open_count);
+    for (int i = 0; i < 128 && !last_failure.status; i++) {
+        wire->ops->send_frame(wire, (struct span){frame, sizeof frame}, (struct span){0});
+        uv_run(&loop.uv, UV_RUN_NOWAIT);
+    }
+    ck_assert_str_eq(last_failure.message, "the other end has stopped reading");
+    wire_close(wire);
+    loop_close(&loop);
+}
+END_TEST
+
 START_TEST(ucx_drops_what_does_not_bear_a_links_token)
 {
-    static const struct wire_events events = {count_frame, NULL, ignore_failure, forget_wire};
     struct loop loop;
     struct error err;
     ck_assert(loop_init(&loop, 0, keep_turning, &err));
@@ -437,7 +463,8 @@ Suite *test_suite(void)
                                        a_stranger_gets_a_few_kilobytes_and_a_few_seconds,
                                        the_secret_is_in_no_log_argument_environment_or_status,
                                        names_do_not_become_paths));
-    add_mixed_cluster_tests(suite, TESTS(ucx_drops_what_does_not_bear_a_links_token,
+    add_mixed_cluster_tests(suite, TESTS(a_peer_that_stops_reading_costs_bounded_memory,
+                                         ucx_drops_what_does_not_bear_a_links_token,
                                          encrypting_turns_ucx_off_and_says_so,
                                          a_cluster_file_that_does_not_match_is_named,
                                          encryption_cannot_be_stripped_on_the_way,

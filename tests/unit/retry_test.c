@@ -37,9 +37,18 @@ START_TEST(a_failure_long_after_the_last_starts_a_new_run)
 }
 END_TEST
 
+START_TEST(patience_outlasts_a_slow_detection)
+{
+    retries.patience = patience_to_outlast(60 * SECOND);
+    ck_assert_uint_gt(fail_until_given_up(START), START + 62 * SECOND);
+    ck_assert_uint_eq(patience_to_outlast(NEVER), NEVER);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
-    return suite_of("retry", TESTS(backs_off_and_gives_up_after_ten_seconds,
-                                   a_lasting_failure_is_not_tried_again,
-                                   a_failure_long_after_the_last_starts_a_new_run));
+    return suite_of("retry",
+                    TESTS(backs_off_and_gives_up_after_ten_seconds,
+                          a_lasting_failure_is_not_tried_again, patience_outlasts_a_slow_detection,
+                          a_failure_long_after_the_last_starts_a_new_run));
 }
