@@ -25,13 +25,13 @@ struct failure {
     const char *function, *worker, *message;
 };
 
-/* Guarded by its client's lock. Once it has been ready, its size, value and layout never change. */
+/* Guarded by its client's lock. Once it has been ready, its size and layout never change. */
 struct treadle_future {
     treadle_client *client;
     uint64_t id;
     struct failure *failure; /* may come after it was ready, if the data is lost */
     bool is_ready;
-    uint32_t sightings; /* how often the scheduler has named a holder */
+    uint32_t sightings; /* how often the scheduler has named a holder, or for a put a taker */
     uint64_t holder, stored_as;
     uint64_t size;
     void *value; /* if it is inline and not empty */
@@ -73,6 +73,9 @@ struct treadle_client {
     bool wants_to_stop;
     struct error ending;    /* its status is TREADLE_OK while the session lasts */
     struct failure the_end; /* of the futures that were pending then */
+
+    uint64_t restarts;      /* of the scheduler */
+    char *journal_problem;  /* or NULL */
 
     struct bytes outbox;
     VEC(uint64_t) releases;

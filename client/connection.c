@@ -50,8 +50,11 @@ bool check_session(const treadle_client *client, struct error *err)
 
 bool await_room(treadle_client *client, struct error *err)
 {
-    while (client->outbox.size + client->backlog > BACKLOG_LIMIT && !client->ending.status)
+    while (client->outbox.size + client->backlog > BACKLOG_LIMIT && !client->ending.status) {
+        if (client->journal_problem)
+            return fail(err, TREADLE_SYSTEM, "it is refused: %s", client->journal_problem);
         await_change(client, NEVER);
+    }
     return check_session(client, err);
 }
 
@@ -78,6 +81,7 @@ static void destroy(treadle_client *client)
     vec_free(&client->releases);
     bytes_free(&client->outbox);
     bytes_free(&client->report);
+    free(client->journal_problem);
     cuda_probe_close(client->probe);
     settings_free(&client->settings);
     pthread_cond_destroy(&client->changed);

@@ -60,6 +60,7 @@ void errands_step(treadle_client *client)
 uint64_t errand_retry(struct errand *errand, const struct error *cause)
 {
     loop_touch(&errand->future->client->io.loop);
+    errand->retries.patience = errand->future->client->io.node.fetch_patience;
     uint64_t when = retry_time(&errand->retries, uv_hrtime(), cause);
     if (when == NEVER && !errand->failure.status) {
         errand->failure = *cause;

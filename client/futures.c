@@ -72,18 +72,21 @@ bool future_on_ready(treadle_client *client, const struct msg_ready *ready, stru
     future->holder = ready->holder;
     future->stored_as = ready->stored_as ? ready->stored_as : ready->buffer;
     future->sightings++;
-    if (future->is_ready)
-        return true;
+    if (future->is_ready && ready->size != future->size)
+        return future_on_failed(client, &(struct msg_failed){ready->buffer, TREADLE_LOST, 0, "", "",
+            "the data was lost, and running its task again has given another size"}, err);
 
-    if (ready->layout.size > 0 && !(future->layout = layout_decode(ready->layout, err)))
+    if (!future->is_ready && ready->layout.size > 0 && !(future->layout = layout_decode(ready->layout, err)))
         return false;
-    if (ready->size > 0 && ready->value.size == ready->size) {
+    /* What was on a GPU may come inline, once a cpu worker has made it again. */
+    if (!future->value && ready->size > 0 && ready->value.size == ready->size) {
         future->value = malloc(ready->size);
         if (!future->value)
             return fail_memory(err);
         memcpy(future->value, ready->value.data, ready->size);
     }
-    future->size = ready->size;
+    if (!future->is_ready)
+        future->size = ready->size;
     future->is_ready = true;
     return true;
 }

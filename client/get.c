@@ -54,6 +54,8 @@ static void locate(struct get *get)
 static uint64_t step(struct errand *errand, uint64_t now)
 {
     struct get *get = CONTAINER_OF(errand, struct get, errand);
+    if (errand->seen.value && !get->is_touching && get->state != GET_FETCHED)
+        return ERRAND_DONE;
     if (get->state == GET_FETCHED)
         errand->failure.status = TREADLE_OK; /* whatever has happened to the buffer since */
     else if (now >= get->deadline && !errand->failure.status)
@@ -71,6 +73,15 @@ static uint64_t step(struct errand *errand, uint64_t now)
         errand->seen.sightings != get->stale_sightings)
         fetch(get);
     return get->state == GET_RETRYING ? min_u64(get->retry_at, get->deadline) : get->deadline;
+}
+
+/* NULL unless it has come inline. */
+static const char *value_of(const treadle_future *future)
+{
+    lock(future->client);
+    const char *value = future->value;
+    unlock(future->client);
+    return value;
 }
 
 /* `size` is the room in `out` if the whole buffer is wanted. */
@@ -99,15 +110,15 @@ static bool get(treadle_client *client, treadle_future *future, void *out, size_
         return false;
     if (size == 0)
         return true;
-    if (future->value)
-        return region_copy(to.gpu, out, (char *)future->value + options.offset, size, err);
 
     struct get request = {
         .errand = {.step = step, .future = future, .region = to},
         .offset = options.offset,
         .deadline = max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)),
     };
-    return errand_run(&request.errand, err);
+    if (!value_of(future) && !errand_run(&request.errand, err))
+        return false;
+    return request.state == GET_FETCHED || region_copy(to.gpu, out, value_of(future) + options.offset, size, err);
 }
 
 treadle_status treadle_get(treadle_client *client, treadle_future *future, void *out,

@@ -37,8 +37,11 @@ struct holder holder_of(const treadle_client *client, uint64_t worker)
 static bool on_upload(treadle_client *client, const struct msg_upload *upload, struct error *err)
 {
     treadle_future *future = id_map_get(&client->futures, upload->buffer);
-    if (future)
-        future->holder = upload->holder;
+    if (!future || future->is_ready) /* a restarted scheduler is asking for it again */
+        return ENCODE(&client->io.outbox, fetched, upload->buffer, TREADLE_LOST,
+                      "no worker had the data after the scheduler restarted") || fail_memory(err);
+    future->holder = upload->holder;
+    future->sightings++;
     return learn_address(&client->io, upload->holder, upload->address, err);
 }
 
@@ -57,6 +60,13 @@ static bool on_report(treadle_client *client, const struct message *message, str
     return true;
 }
 
+static bool on_problem(treadle_client *client, const char *problem, struct error *err)
+{
+    free(client->journal_problem);
+    client->journal_problem = *problem ? strdup(problem) : NULL;
+    return !*problem || client->journal_problem || fail_memory(err);
+}
+
 static bool on_message(void *context, const struct message *message, struct error *err)
 {
     treadle_client *client = context;
@@ -68,6 +78,8 @@ static bool on_message(void *context, const struct message *message, struct erro
         return future_on_failed(client, &message->failed, err);
     case MSG_upload:
         return on_upload(client, &message->upload, err);
+    case MSG_problem:
+        return on_problem(client, message->problem.message, err);
     case MSG_worker_info:
     case MSG_link_info:
     case MSG_name_info:
@@ -115,6 +127,22 @@ static void on_ended(struct uplink *uplink, const struct error *cause)
     client->ending = *cause;
     futures_on_session_end(client);
     unlock_and_wake(client);
+}
+
+/* Answers that were on their way are lost, so those who wait for one ask again. */
+static void on_restarted(struct uplink *uplink)
+{
+    treadle_client *client = client_of_uplink(uplink);
+    struct io *io = &client->io;
+    struct error err;
+    bytes_clear(&io->report);
+    lock(client);
+    client->restarts++;
+    bool ok = on_problem(client, "", &err) && ENCODE(&io->outbox, caught_up, uplink->life) &&
+              (client->last_reported == client->last_inspection || ENCODE(&io->outbox, inspect, client->last_inspection));
+    unlock_and_wake(client);
+    if (!ok && !fail_memory(&err))
+        uplink_end(uplink, &err);
 }
 
 static void on_bell(uv_async_t *bell)
@@ -170,7 +198,7 @@ static void flush(struct loop *loop)
 
 static void *run(void *argument)
 {
-    static const struct uplink_events uplink_events = {on_up, on_messages, on_ended};
+    static const struct uplink_events uplink_events = {on_up, on_messages, on_ended, on_restarted};
     static const struct exchange_events exchange_events = {
         .serve = put_serve, .linked = on_linked, .unlinked = put_on_unlinked};
     treadle_client *client = argument;

@@ -9,6 +9,7 @@ struct put {
     struct errand errand;
     struct span layout;
     uint64_t offer_at;     /* NEVER while an offer stands */
+    uint32_t sightings;
     struct list transfers; /* that touch the region: a new one may start while one is quarantined */
 };
 
@@ -30,6 +31,9 @@ static uint64_t step(struct errand *errand, uint64_t now)
     if (!future->holder)
         return NEVER;
 
+    if (put->sightings != future->sightings)
+        put->offer_at = now;
+    put->sightings = future->sightings;
     if (now >= put->offer_at) {
         struct error cause;
         struct msg_offer offer = {future->id, errand->region.size, put->layout};

@@ -26,11 +26,28 @@ treadle_future *future_request(treadle_client *client, enum message_type type, v
     return future;
 }
 
+/* False if the scheduler has restarted before it came. */
+static bool await_answer(const treadle_future *answer, uint64_t restarts, uint64_t deadline)
+{
+    treadle_client *client = answer->client;
+    while (!answer->is_ready && !answer->failure && client->restarts == restarts && await_change(client, deadline))
+        continue;
+    return answer->is_ready || answer->failure || client->restarts == restarts;
+}
+
 treadle_future *client_ask(treadle_client *client, enum message_type type, void *body,
                            uint64_t *request, uint64_t deadline, struct error *err)
 {
-    treadle_future *answer = future_request(client, type, body, request, err);
-    if (!answer || future_wait(answer, max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)), err))
+    treadle_future *answer = NULL;
+    for (bool is_settled = false; !is_settled;) {
+        treadle_release(client, answer);
+        lock(client);
+        answer = send_request(client, type, body, request, err);
+        uv_async_send(&client->bell);
+        is_settled = !answer || await_answer(answer, client->restarts, max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)));
+        unlock(client);
+    }
+    if (!answer || future_wait(answer, 0, err))
         return answer;
     if (err->status == TREADLE_TIMEOUT)
         error_set(err, TREADLE_TIMEOUT, "the scheduler has not answered in time");

@@ -75,7 +75,7 @@ struct settings {
 
     /* Workers' and clients' */
     char *name;
-    uint64_t connect_timeout;
+    uint64_t connect_timeout, reconnect_timeout;
 
     /* Workers' */
     char *device;

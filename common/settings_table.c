@@ -342,6 +342,10 @@ const struct setting setting_table[] = {
      "How long to keep trying the scheduler, or waiting for its cluster file."},
     {"connect-timeout", PROGRAM_CLIENT, &time_type, FIELD(connect_timeout), "5s",
      "How long to keep trying the scheduler, or waiting for its cluster file."},
+    {"reconnect-timeout", PROGRAM_WORKER, &time_type, FIELD(reconnect_timeout), "10m",
+     "How long to wait for a scheduler that keeps a journal to come back."},
+    {"reconnect-timeout", PROGRAM_CLIENT, &time_type, FIELD(reconnect_timeout), "20s",
+     "How long to wait for a scheduler that keeps a journal to come back."},
 
     {"device", PROGRAM_WORKER, &device_type, FIELD(device), "auto",
      "The device that runs tasks. auto is GPU 0 if there is one, else cpu."},

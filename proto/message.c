@@ -132,7 +132,9 @@ static bool read_text(msgpack_zone *zone, const msgpack_object *object, field_te
     char *copy = msgpack_zone_malloc(zone, size + 1);
     if (!copy)
         return false;
-    *(char *)mempcpy(copy, object->via.str.ptr, size) = '\0';
+    if (size > 0) /* an empty one points nowhere */
+        memcpy(copy, object->via.str.ptr, size);
+    copy[size] = '\0';
     *text = copy;
     return true;
 }

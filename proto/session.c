@@ -27,18 +27,36 @@ static struct batch *batch_create(uint64_t number, struct span messages)
 void session_init(struct session *session, const struct session_events *events)
 {
     *session = (struct session){.events = events};
+    list_init(&session->undurable);
     list_init(&session->sent);
     list_init(&session->unsent);
 }
 
-void session_free(struct session *session)
+void session_restart(struct session *session)
 {
     session_detach(session);
-    list_each(batch, &session->unsent, struct batch, node)
-        free(batch);
+    list_append_all(&session->undurable, &session->unsent);
+    list_append_all(&session->unsent, &session->undurable);
+    const struct batch *first = list_first(&session->unsent, struct batch, node);
+    session->last_acknowledged = first ? first->number - 1 : session->last_numbered;
+    session->last_delivered = session->unconfirmed_bytes = 0;
     map_each(batch, &session->early, struct batch)
         free(batch);
     map_free(&session->early);
+}
+
+void session_set_durable(struct session *session, uint64_t batch)
+{
+    session->has_journal = true;
+    session->last_durable = batch;
+    session->last_delivered = max_u64(session->last_delivered, batch);
+}
+
+void session_free(struct session *session)
+{
+    session_restart(session);
+    list_each(batch, &session->unsent, struct batch, node)
+        free(batch);
     bytes_free(&session->head);
     decoder_free(&session->decoder);
 }
@@ -55,7 +73,7 @@ void session_detach(struct session *session)
     list_append_all(&session->sent, &session->unsent);
     list_append_all(&session->unsent, &session->sent);
     session->sent_bytes = 0;
-    session->last_confirmed = 0; /* the last acknowledgement may have been lost with the link */
+    session->last_confirmed = session->confirmed_durable = 0; /* the last acknowledgement may have been lost with the link */
 }
 
 /* ---- Sending ---- */
@@ -77,8 +95,11 @@ bool session_send(struct session *session, struct bytes *outbox)
 static bool transmit(struct session *session, uint64_t number, struct span messages)
 {
     session->head.size = 0;
-    if (!ENCODE(&session->head, batch, number, session->last_delivered))
+    uint64_t undurable = session->has_journal ? session->last_delivered - session->last_durable : 0;
+    if (!ENCODE(&session->head, batch, number, session->last_delivered, undurable))
         return false;
+    session->confirmed_durable = session->last_durable;
+    session->kept_bytes = undurable ? session->kept_bytes : 0;
     session->last_confirmed = session->last_delivered;
     session->unconfirmed_bytes = 0;
     session->events->transmit(session, bytes_span(&session->head), messages);
@@ -99,37 +120,43 @@ bool session_flush(struct session *session)
             return false;
     }
     bool is_due = session->unconfirmed_bytes >= WINDOW_BYTES / 4 ||
-                  session->last_delivered - session->last_confirmed >= WINDOW_BATCHES / 4;
+                  session->last_delivered - session->last_confirmed >= WINDOW_BATCHES / 4 ||
+        (session->last_durable > session->confirmed_durable && session->kept_bytes >= WINDOW_BYTES / 4);
     return !is_due || transmit(session, 0, (struct span){0});
 }
 
 /* ---- Receiving ---- */
 
-static size_t free_up_to(struct list *batches, uint64_t number)
+static size_t move_up_to(struct list *to, struct list *from, uint64_t number)
 {
-    size_t freed = 0;
-    list_each(batch, batches, struct batch, node) {
+    size_t moved = 0;
+    list_each(batch, from, struct batch, node) {
         if (batch->number > number)
             break;
-        freed += batch->size;
-        list_remove(&batch->node);
-        free(batch);
+        moved += batch->size;
+        list_move_back(to, &batch->node);
     }
-    return freed;
+    return moved;
 }
 
-static void on_acknowledged(struct session *session, uint64_t number)
+static void on_acknowledged(struct session *session, const struct msg_batch *head)
 {
-    size_t sent = free_up_to(&session->sent, number);
-    session->sent_bytes -= sent;
-    session->backlog -= sent + free_up_to(&session->unsent, number);
-    session->last_acknowledged = max_u64(session->last_acknowledged, number);
+    session->sent_bytes -= move_up_to(&session->undurable, &session->sent, head->acknowledged);
+    move_up_to(&session->undurable, &session->unsent, head->acknowledged);
+    session->last_acknowledged = max_u64(session->last_acknowledged, head->acknowledged);
+
+    struct list durable;
+    list_init(&durable);
+    session->backlog -= move_up_to(&durable, &session->undurable, head->acknowledged - head->undurable);
+    list_each(batch, &durable, struct batch, node)
+        free(batch);
 }
 
 static bool deliver(struct session *session, struct span messages, struct error *err)
 {
     session->last_delivered++;
     session->unconfirmed_bytes += messages.size;
+    session->kept_bytes += messages.size;
     return session->events->deliver(session, messages, err);
 }
 
@@ -153,10 +180,10 @@ bool session_receive(struct session *session, struct span frame, struct error *e
         return message_unexpected(&head, err);
     uint64_t number = head.batch.number;
     if (head.batch.acknowledged > session->last_numbered ||
-        number > session->last_delivered + WINDOW_BATCHES)
+        head.batch.undurable > head.batch.acknowledged || number > session->last_delivered + WINDOW_BATCHES)
         return fail(err, TREADLE_PROTOCOL, "malformed frame: a batch number is out of range");
 
-    on_acknowledged(session, head.batch.acknowledged);
+    on_acknowledged(session, &head.batch);
     if (number <= session->last_delivered) {
         session->unconfirmed_bytes += frame.size; /* repeats fill the sender's window too */
         return true;

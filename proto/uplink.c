@@ -23,7 +23,9 @@ void uplink_end(struct uplink *uplink, const struct error *cause)
 
 static void start_trying(struct uplink *uplink)
 {
-    uplink->give_up_at = deadline_in(uplink->node->settings->connect_timeout);
+    const struct settings *settings = uplink->node->settings;
+    uplink->give_up_at =
+        deadline_in(uplink->life ? settings->reconnect_timeout : settings->connect_timeout);
     uplink->backoff = FIRST_BACKOFF;
     uplink->warn_at = deadline_in(QUIET_TIME);
 }
@@ -49,6 +51,13 @@ static bool on_welcomed(struct link *link, const struct msg_welcome *welcome, st
     struct uplink *uplink = link->owner;
     struct node *node = uplink->node;
     uv_timer_stop(&uplink->timer);
+    bool has_restarted = node->id && welcome->life != uplink->life;
+    uplink->life = welcome->life;
+    if (has_restarted) {
+        log_info(node->log, "the scheduler has restarted");
+        session_restart(&uplink->session);
+        uplink->events->restarted(uplink);
+    }
     if (node->id)
         return true;
     node->id = welcome->your_id;
@@ -107,9 +116,8 @@ static bool find_scheduler(struct uplink *uplink, struct error *err)
                     "cannot reach a scheduler: there is no cluster file at %s",
                     node->settings->cluster_file);
     }
-    if (node->id && memcmp(node->secret, file.secret, SECRET_SIZE) != 0)
-        return fail(err, TREADLE_LOST, "lost the scheduler: another has taken its place");
-    memcpy(node->secret, file.secret, SECRET_SIZE);
+    if (!node_adopt(node, &file, err))
+        return false;
     return address_parse(file.address, &uplink->route.address, err) ||
            fail_within(err, "cannot reach the scheduler");
 }

@@ -15,6 +15,8 @@ struct uplink_events {
     bool (*messages)(struct uplink *uplink, struct span messages, struct error *err);
     /* The session is over. TREADLE_LOST means that the scheduler has forgotten us, or stopped. */
     void (*ended)(struct uplink *uplink, const struct error *cause);
+    /* Before `up`: the scheduler has carried on from its journal, and what it had said last may be lost. */
+    void (*restarted)(struct uplink *uplink);
 };
 
 struct uplink {
@@ -25,6 +27,7 @@ struct uplink {
     struct route route;
     uv_timer_t timer;
     uint64_t give_up_at, warn_at, backoff;
+    uint64_t life; /* the scheduler's, or 0 if it has no journal */
     bool has_ended;
 };
 

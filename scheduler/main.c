@@ -88,20 +88,32 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
     if (!start_listening(daemon, file->address, &address, err) || !advertise(address, file, err))
         return false;
 
-    memcpy(daemon->node.secret, file->secret, SECRET_SIZE);
-    daemon->node.epoch = file->epoch;
+    file->encrypts = daemon->settings.encrypt;
+    if (!node_adopt(&daemon->node, file, err))
+        return false;
     struct msg_welcome cluster = {.loopback_only = address_is_loopback(&address)};
     if (!describe_cluster(daemon, &cluster, err) || !node_start_ucx(&daemon->node, &cluster, err) ||
         !cluster_file_write(path, file, err))
         return false;
     log_info(&daemon->log, "listening on %s; the cluster file is %s", file->address, path);
 
-    server_init(&daemon->server, &daemon->node, &cluster);
+    server_start(&daemon->server, &cluster);
     uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
-    uv_close((uv_handle_t *)daemon->listener, NULL);
-    server_stop(&daemon->server);
-    log_info(&daemon->log, "stopped");
     return true;
+}
+
+/* The journal is read before anything listens, so that peers keep trying until it has been. */
+static bool open_and_serve(struct daemon *daemon, struct cluster_file *file, struct error *err)
+{
+    daemon->node.epoch = file->epoch;
+    bool ok = server_open(&daemon->server, &daemon->node, err) && serve(daemon, file, err);
+    if (daemon->listener && daemon->listener->loop &&
+        !uv_is_closing((uv_handle_t *)daemon->listener))
+        uv_close((uv_handle_t *)daemon->listener, NULL);
+    server_stop(&daemon->server);
+    if (ok)
+        log_info(&daemon->log, "stopped");
+    return ok;
 }
 
 static bool run(struct daemon *daemon, struct error *err)
@@ -114,7 +126,7 @@ static bool run(struct daemon *daemon, struct error *err)
     int lock;
     bool claimed = stop_watcher_start(&daemon->stop, &daemon->loop.uv, err) &&
                    cluster_file_claim(daemon->settings.cluster_file, &file, &lock, err);
-    bool ok = claimed && serve(daemon, &file, err);
+    bool ok = claimed && open_and_serve(daemon, &file, err);
 
     node_free(&daemon->node);
     loop_close(&daemon->loop);

@@ -4,6 +4,8 @@
 #include "proto/session.h"
 #include "scheduler/relay.h"
 
+#include <stdio.h>
+
 /* A client or a worker, across all the links that it makes. */
 struct connection {
     struct server *server;
@@ -43,32 +45,35 @@ static void transmit(struct session *session, struct span head, struct span body
 static bool deliver(struct session *session, struct span messages, struct error *err)
 {
     struct connection *connection = CONTAINER_OF(session, struct connection, session);
-    return tell_core(
-        connection->server,
-        (struct scheduler_event){.kind = PEER_SENT, .peer = connection->id, .messages = messages},
-        err);
+    return tell_core(connection->server,
+                     (struct scheduler_event){PEER_SENT, .peer = connection->id, .messages = messages, .batch = session->last_delivered},
+                     err);
 }
 
-static struct connection *create_connection(struct server *server, const struct link *link,
-                                            enum program role, struct error *err)
+static struct connection *add_connection(struct server *server, struct session_mark mark)
 {
     static const struct session_events session_events = {transmit, deliver};
-    do
-        server->last_id = server->last_id % (SESSION_ID_LIMIT - 1) + 1;
-    while (map_get(&server->connections, server->last_id));
-
-    struct scheduler_event arrival = {
-        .kind = PEER_ARRIVED, .peer = server->last_id, .role = role, .name = link->peer_name};
-    if (!tell_core(server, arrival, err))
-        return NULL;
-
     struct connection *connection = NEW(struct connection);
-    *connection = (struct connection){.server = server, .id = arrival.peer, .role = role};
-    connection->name = must_copy_text(link->peer_name);
+    *connection = (struct connection){.server = server, .id = mark.peer, .role = mark.role};
+    connection->name = must_copy_text(mark.name);
     session_init(&connection->session, &session_events);
+    if (server->scribe.core)
+        session_set_durable(&connection->session, mark.batch);
     list_init(&connection->flush_entry);
     must(map_put(&server->connections, connection->id, connection));
     return connection;
+}
+
+static struct connection *create_connection(struct server *server, const struct link *link, const struct msg_hello *hello,
+                                            struct error *err)
+{
+    uint64_t id = hello->id;
+    while (!id || map_get(&server->connections, id))
+        id = server->last_id = server->last_id % (SESSION_ID_LIMIT - 1) + 1;
+    struct scheduler_event arrival = {PEER_ARRIVED, .peer = id, .role = hello->role, .name = link->peer_name, .is_returning = hello->id};
+    if (!tell_core(server, arrival, err))
+        return NULL;
+    return add_connection(server, (struct session_mark){id, 0, hello->role, link->peer_name});
 }
 
 static void drop_link(struct connection *connection, treadle_status status, const char *reason)
@@ -83,9 +88,9 @@ static void drop_link(struct connection *connection, treadle_status status, cons
     session_detach(&connection->session);
 }
 
-static void destroy_connection(struct connection *connection, const char *reason)
+static void destroy_connection(struct connection *connection, treadle_status status, const char *reason)
 {
-    drop_link(connection, TREADLE_LOST, reason);
+    drop_link(connection, status, reason);
     list_remove(&connection->flush_entry);
     session_free(&connection->session);
     free(connection->name);
@@ -117,7 +122,16 @@ static void on_relay(struct link *link, int socket, uint64_t worker)
     relay_start(server->node->loop, &server->relays, socket, &address);
 }
 
-static struct connection *resume(struct server *server, const struct msg_hello *hello,
+/* True, once, for an id that the previous scheduler may have given out just before it died. */
+static bool take_unrecorded_id(struct server *server, uint64_t id)
+{
+    uint64_t distance = server->inheritance.last_peer - id;
+    if (distance >= PEER_ID_MARGIN || server->has_returned[distance])
+        return false;
+    return server->has_returned[distance] = true;
+}
+
+static struct connection *resume(struct server *server, const struct link *link, const struct msg_hello *hello,
                                  struct error *err)
 {
     struct connection *connection = map_get(&server->connections, hello->id);
@@ -125,7 +139,9 @@ static struct connection *resume(struct server *server, const struct msg_hello *
         error_set(err, TREADLE_LOST, "it has been restarted");
         return NULL;
     }
-    if (!connection || connection->role != hello->role) {
+    if (take_unrecorded_id(server, hello->id) && !connection)
+        return create_connection(server, link, hello, err);
+    if (!connection || connection->role != hello->role || strcmp(connection->name, link->peer_name) != 0) {
         error_set(err, TREADLE_LOST, "the connection was down for longer than its grace period");
         return NULL;
     }
@@ -141,13 +157,14 @@ static bool on_greet(struct link *link, const struct msg_hello *hello, struct ms
         return check_relay(server, hello, err);
 
     struct connection *connection =
-        hello->id ? resume(server, hello, err) : create_connection(server, link, hello->role, err);
+        hello->id ? resume(server, link, hello, err) : create_connection(server, link, hello, err);
     if (!connection)
         return false;
     connection->link = link;
     link->data = connection;
     welcome->your_id = connection->id;
     welcome->epoch = server->node->epoch;
+    welcome->life = server->scribe.core ? server->inheritance.life : 0;
     welcome->loopback_only = server->cluster.loopback_only;
     welcome->ucx_settings = server->cluster.ucx_settings;
     return tell_core(
@@ -216,13 +233,13 @@ static void perform(struct server *server, const struct scheduler_action *action
     } else {
         log_at(server->node->log, level_for(connection), "%s has left", connection->name);
         map_remove(&server->connections, connection->id);
-        destroy_connection(connection, "it has ended the session");
+        destroy_connection(connection, TREADLE_LOST, "it has ended the session");
     }
 }
 
 void server_flush(struct server *server)
 {
-    if (!server->core)
+    if (!server->is_serving)
         return;
     if (server->has_news) {
         tell_core(server, (struct scheduler_event){.kind = TURN_ENDED}, NULL);
@@ -240,41 +257,93 @@ void server_flush(struct server *server)
             server->deadline = deadline;
         }
     }
+    if (server->scribe.core)
+        scribe_flush(&server->scribe);
     for (struct connection *connection;
          (connection = list_pop(&server->to_flush, struct connection, flush_entry));)
         must(session_flush(&connection->session));
 }
 
-void server_init(struct server *server, struct node *node, const struct msg_welcome *cluster)
+/* ---- A life ---- */
+
+static void on_written(struct scribe *scribe, const struct journal_entry *entry, const struct error *failure)
+{
+    struct server *server = CONTAINER_OF(scribe, struct server, scribe);
+    tell_core(server, (struct scheduler_event){failure ? JOURNAL_FAILED : JOURNAL_WRITTEN, .name = failure ? failure->message : NULL}, NULL);
+    vec_each(mark, &entry->marks) {
+        struct connection *connection = map_get(&server->connections, mark->peer);
+        if (connection && !failure) {
+            session_set_durable(&connection->session, mark->batch);
+            flush_later(connection);
+        }
+    }
+}
+
+static bool open_journal(struct server *server, struct error *err)
+{
+    const struct settings *settings = server->node->settings;
+    char usual[PATH_MAX];
+    snprintf(usual, sizeof usual, "%s.state", settings->cluster_file);
+    const char *folder = *settings->state_dir ? settings->state_dir : usual;
+    server->scribe = (struct scribe){server->core, server->node->log, on_written};
+    if (!scribe_start(&server->scribe, &server->node->loop->uv, folder, err))
+        return false;
+    struct session_mark mark;
+    for (size_t cursor = 0; scheduler_next_session(server->core, &cursor, &mark);)
+        add_connection(server, mark);
+    log_info(server->node->log, "the journal is in %s", folder);
+    if (server->connections.count > 0)
+        log_info(server->node->log, "waiting for %zu workers and clients to come back", server->connections.count);
+    return true;
+}
+
+bool server_open(struct server *server, struct node *node, struct error *err)
 {
     const struct settings *settings = node->settings;
-    *server = (struct server){.node = node, .cluster = *cluster, .deadline = NEVER};
+    bool has_journal = !word_equal(settings->state_dir, "none");
     struct timespec date;
     clock_gettime(CLOCK_REALTIME, &date);
+    *server = (struct server){.node = node, .deadline = NEVER};
     server->core = scheduler_create(&(struct scheduler_options){
         .epoch = node->epoch,
         .client_grace = settings->client_grace,
         .worker_grace = settings->worker_grace,
         .lineage_limit = amount_of(settings->lineage_limit, uv_get_total_memory()),
         .history_limit = amount_of(settings->history_limit, uv_get_total_memory()),
+        .has_journal = has_journal,
         .date_offset = date.tv_sec * SECOND + date.tv_nsec - uv_hrtime(),
     });
     list_init(&server->to_flush);
     list_init(&server->relays);
     trimmer_init(&server->trimmer, &node->loop->uv);
     uv_timer_init(&node->loop->uv, &server->timer);
+    if (has_journal && !open_journal(server, err))
+        return false;
+    server->inheritance = scheduler_inheritance(server->core);
+    server->last_id = server->inheritance.last_peer;
+    node->epoch = server->inheritance.epoch;
+    return true;
 }
 
+void server_start(struct server *server, const struct msg_welcome *cluster)
+{
+    server->cluster = *cluster;
+    server->is_serving = true;
+}
+
+/* With a journal its peers have reason to wait for the next. */
 void server_stop(struct server *server)
 {
     struct error reason;
-    error_set(&reason, TREADLE_LOST, "it has shut down");
+    error_set(&reason, server->scribe.core ? TREADLE_UNREACHABLE : TREADLE_LOST, "it has shut down");
+    server->is_serving = false;
     map_each(connection, &server->connections, struct connection)
-        destroy_connection(connection, reason.message);
+        destroy_connection(connection, reason.status, reason.message);
     map_free(&server->connections);
-    scheduler_destroy(server->core);
-    server->core = NULL;
     trimmer_stop(&server->trimmer);
     relays_close(&server->relays);
     node_close_links(server->node, &reason);
+    if (server->scribe.core)
+        scribe_stop(&server->scribe);
+    scheduler_destroy(server->core);
 }

@@ -4,7 +4,7 @@
 #include "common/daemon.h"
 #include "common/map.h"
 #include "proto/link.h"
-#include "scheduler/core/core.h"
+#include "scheduler/scribe.h"
 
 struct server {
     struct node *node;
@@ -13,14 +13,24 @@ struct server {
     struct map connections;     /* by peer id */
     struct list to_flush, relays;
     uint64_t last_id;
+    struct scribe scribe; /* its core is NULL if there is no journal */
+    struct inheritance inheritance;
+    bool has_returned[PEER_ID_MARGIN];
+    bool is_serving;
     uv_timer_t timer;
     uint64_t deadline;
     struct trimmer trimmer;
     bool has_news; /* for the core, since its last turn */
 };
 
-/* `cluster` is copied, but not what it points to. The server must last until its loop closes. */
-void server_init(struct server *server, struct node *node, const struct msg_welcome *cluster);
+/*
+ * Carries on from the journal, which may change the node's epoch. The server must be stopped even if this fails,
+ * and last until its loop closes.
+ */
+bool server_open(struct server *server, struct node *node, struct error *err);
+
+/* `cluster` is copied, but not what it points to. */
+void server_start(struct server *server, const struct msg_welcome *cluster);
 
 void server_accept(struct server *server, uv_stream_t *listener);
 

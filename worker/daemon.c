@@ -140,7 +140,8 @@ static void end_with(struct daemon *daemon, const struct error *cause)
     uv_stop(&daemon->loop.uv);
 }
 
-static void send_join(struct daemon *daemon, const char *address)
+/* A `pause` goes in the same batch as `join`, so that no task slips in. */
+static void introduce(struct daemon *daemon, struct bytes *out)
 {
     struct resource_setting resources[RESOURCE_LIMIT];
     const char *names[RESOURCE_LIMIT];
@@ -154,9 +155,11 @@ static void send_join(struct daemon *daemon, const char *address)
     }
     char host[UV_MAXHOSTNAMESIZE] = "";
     uv_os_gethostname(host, &(size_t){sizeof host});
-    must(ENCODE(worker_outbox(daemon->core), join, daemon->device->model, daemon->device->is_gpu,
-                daemon->memory_limit, address, WHOLE_SHARE / daemon->settings->concurrency,
+    must(ENCODE(out, join, daemon->device->model, daemon->device->is_gpu,
+                daemon->memory_limit, daemon->address.text, WHOLE_SHARE / daemon->settings->concurrency,
                 {names, count}, {amounts, count}, host, daemon->device->id));
+    if (*daemon->lookout.reason)
+        must(ENCODE(out, pause, daemon->lookout.reason));
 }
 
 /* Peers find the worker where the scheduler saw it, unless an interface has been named. */
@@ -169,10 +172,10 @@ static bool join(struct daemon *daemon, const struct link *link, struct error *e
         !exchange_listen(&daemon->exchange, &address, err))
         return false;
 
-    struct address_text text = address_format(&address);
-    send_join(daemon, text.text);
+    daemon->address = address_format(&address);
+    introduce(daemon, worker_outbox(daemon->core));
     log_info(&daemon->log, "serving %s, with a memory limit of %s, on %s", daemon->device->model,
-             format_size(daemon->memory_limit).text, text.text);
+             format_size(daemon->memory_limit).text, daemon->address.text);
     log_info(&daemon->log, "spilling to %s of host memory, and %s in %s",
              format_size(daemon->store->host_limit).text,
              format_size(daemon->store->disk_limit).text, daemon->store->folder);
@@ -185,11 +188,23 @@ static void on_up(struct uplink *uplink, const struct link *link)
     struct error err;
     if (!daemon->has_joined && !join(daemon, link, &err))
         end_with(daemon, &err);
-    bool is_first = !daemon->has_joined;
     daemon->has_joined = true;
-    if (is_first && *daemon->lookout.reason)
-        send_pause(&daemon->lookout); /* in the same batch as `join`, so that no task slips in */
     must(link_encode_report(link, 0, worker_outbox(daemon->core)));
+}
+
+static void on_restarted(struct uplink *uplink)
+{
+    struct daemon *daemon = CONTAINER_OF(uplink, struct daemon, uplink);
+    if (!daemon->has_joined) { /* so it has nothing to keep */
+        struct error cause;
+        error_set(&cause, TREADLE_LOST, "the scheduler has restarted");
+        uplink_end(uplink, &cause);
+        return;
+    }
+    struct bytes introduction = {0};
+    introduce(daemon, &introduction);
+    tell_core(daemon, (struct worker_event){SCHEDULER_RESTARTED, .id = uplink->life, .messages = bytes_span(&introduction)}, NULL);
+    bytes_free(&introduction);
 }
 
 static bool on_messages(struct uplink *uplink, struct span messages, struct error *err)
@@ -207,7 +222,7 @@ static void on_ended(struct uplink *uplink, const struct error *cause)
 
 static void begin(struct daemon *daemon)
 {
-    static const struct uplink_events events = {on_up, on_messages, on_ended};
+    static const struct uplink_events events = {on_up, on_messages, on_ended, on_restarted};
     const struct settings *settings = daemon->settings;
     node_init(&daemon->node, &daemon->loop, PROGRAM_WORKER, settings, &daemon->log);
     daemon->node.has_gpu = daemon->device->is_gpu;
@@ -224,6 +239,8 @@ static void begin(struct daemon *daemon)
         .host_limit = daemon->store->host_limit,
         .disk_limit = daemon->store->disk_limit,
         .spill_dir = daemon->store->folder,
+        .nvrtc_library = settings->nvrtc_library,
+        .kernel_cache = settings->kernel_cache,
     });
     daemon->deadline = NEVER;
     list_init(&daemon->children);

@@ -31,6 +31,7 @@ struct daemon {
     struct node node;
     struct uplink uplink;
     struct exchange exchange;
+    struct address_text address; /* where peers find it */
 
     struct worker_core *core;
     bool has_news; /* for the core, since its last turn */

@@ -1,6 +1,7 @@
 #include "scheduler/core/jobs.h"
 
-/* Above these bits an attempt's id holds the epoch, so that a restart never reuses one. */
+/* Above these bits an attempt's id holds the scheduler's life, so that a restart never reuses one.
+ */
 enum {
     ATTEMPT_BITS = 48
 };
@@ -70,7 +71,7 @@ void attempt_send(struct scheduler *scheduler, struct attempt *attempt)
     SEND(scheduler, &attempt->worker->peer, assign, attempt->id, task->id,
          task->function->definition.message.id, {inputs, task->input_count}, task->output_count,
          command.size ? bytes_span(&command) : task->args, {last_uses, last_use_count},
-         task->memory, attempt->share % WHOLE_SHARE, task->time_limit);
+         task->memory, attempt->share % WHOLE_SHARE, task->time_limit, task->is_suspect);
     bytes_free(&command);
 }
 
@@ -87,7 +88,7 @@ static void recharge(struct scheduler *scheduler, const struct attempt *attempt,
 {
     uint64_t contested =
         scheduler->busy_clients > 1 ? scheduler->now - scheduler->contested_since : 0;
-    if (attempt->kind->client)
+    if (attempt->kind && attempt->kind->client)
         attempt->kind->client->usage +=
             part_of(min_u64(duration, contested), attempt->share) - attempt->expected_time;
 }
@@ -115,46 +116,56 @@ static void tell_consumers(struct scheduler *scheduler, struct buffer *output,
         placement_pull(scheduler, first[count], worker);
 }
 
-void attempt_start(struct scheduler *scheduler, struct task *task, struct worker *worker)
+struct attempt *attempt_create(struct scheduler *scheduler, uint64_t id, struct task *task,
+                               struct worker *worker)
 {
-    uint64_t share = share_on(task->kind, worker);
-    int64_t growth = expected_growth(task);
     struct attempt *attempt = NEW(struct attempt);
-    *attempt = (struct attempt){
-        .id = scheduler->options.epoch << ATTEMPT_BITS | ++scheduler->attempt_count,
-        .task = task,
-        .kind = task->kind,
-        .worker = worker,
-        .share = share,
-        .expected_time = part_of(expected_duration(task->function), share),
-        .expected_growth = growth > 0 ? growth : 0,
-        .first_output = task->id,
-        .output_count = task->output_count,
-    };
+    *attempt = (struct attempt){.id = id, .task = task, .worker = worker, .share = WHOLE_SHARE};
     list_init(&attempt->movable_entry);
-    must(id_map_put(&scheduler->attempts, attempt->id, attempt));
-    task->kind->references++;
-    resources_take(task->kind, worker, 1);
-    charge(scheduler, task->client, attempt->expected_time);
-
+    must(id_map_put(&scheduler->attempts, id, attempt));
     list_push_back(&worker->attempts, &attempt->entry);
     if (worker->attempt_count++ == 0)
         worker->last_progress = scheduler->now;
+    worker_wake(scheduler, worker);
+    if (!task)
+        return attempt;
+
+    int64_t growth = expected_growth(task);
+    attempt->kind = task->kind;
+    attempt->share = share_on(task->kind, worker);
+    attempt->expected_time = part_of(expected_duration(task->function), attempt->share);
+    attempt->expected_growth = growth > 0 ? growth : 0;
+    attempt->first_output = task->id;
+    attempt->output_count = task->output_count;
+    task->kind->references++;
+    resources_take(task->kind, worker, 1);
+    charge(scheduler, task->client, attempt->expected_time);
     worker->queued_time += attempt->expected_time;
     worker->promised_bytes += attempt->expected_growth;
-    worker_wake(scheduler, worker);
 
     dequeue(scheduler, task);
     task->state = TASK_ASSIGNED;
     task->attempt = attempt;
     if (task->missing == 0)
         attempt_enable(scheduler, attempt);
-    if (task->kind->gpus)
+    return attempt;
+}
+
+void attempt_announce(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    for (uint32_t i = attempt->output_count; i-- > 0;)
+        tell_consumers(scheduler, &attempt->task->outputs[i], attempt->worker);
+}
+
+void attempt_start(struct scheduler *scheduler, struct task *task, struct worker *worker)
+{
+    uint64_t id = scheduler->inheritance.life << ATTEMPT_BITS | ++scheduler->attempt_count;
+    struct attempt *attempt = attempt_create(scheduler, id, task, worker);
+    if (task->kind->gpus || task->runs_once)
         gang_form(scheduler, attempt);
     else
         attempt_send(scheduler, attempt);
-    for (uint32_t i = task->output_count; i-- > 0;)
-        tell_consumers(scheduler, &task->outputs[i], worker);
+    attempt_announce(scheduler, attempt);
 }
 
 void attempt_enable(struct scheduler *scheduler, struct attempt *attempt)
@@ -210,9 +221,12 @@ void consumers_hold_back(struct scheduler *scheduler, struct buffer *buffer)
 static void take_back(struct scheduler *scheduler, struct task *task)
 {
     task->was_placed = true;
+    task->sent_to = 0;
+    if (task->tries > 0 || task->runs_once)
+        record_progress(scheduler, task);
     step_on_taken_back(scheduler, task);
     for (uint32_t i = 0; i < task->output_count; i++) {
-        buffer_describe(&task->outputs[i], 0, (struct span){0}, (struct span){0});
+        output_describe(scheduler, &task->outputs[i], 0, (struct span){0}, (struct span){0});
         consumers_hold_back(scheduler, &task->outputs[i]);
     }
 }
@@ -242,7 +256,8 @@ struct task *attempt_remove(struct scheduler *scheduler, struct attempt *attempt
     worker->queued_time -= attempt->expected_time;
     worker->promised_bytes -= attempt->expected_growth;
     worker->busy_share -= attempt->can_start ? attempt->share : 0;
-    resources_take(attempt->kind, worker, -1);
+    if (attempt->kind)
+        resources_take(attempt->kind, worker, -1);
     worker_wake(scheduler, worker);
 
     struct worker *drained = worker_by_id(scheduler, attempt->drains);

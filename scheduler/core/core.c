@@ -29,7 +29,14 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
     list_init(&scheduler->victims);
     list_init(&scheduler->unavailable);
     list_init(&scheduler->gathering);
+    list_init(&scheduler->orphans);
+    list_init(&scheduler->lineage.retained);
+    list_init(&scheduler->lineage.forgotten);
+    list_init(&scheduler->recorder.senders);
     history_init(&scheduler->history);
+    scheduler->phase = options->has_journal ? PHASE_REPLAYING : PHASE_RUNNING;
+    if (!options->has_journal)
+        scheduler->inheritance = (struct inheritance){options->epoch, options->epoch};
     scheduler->smallest_limit = UINT64_MAX;
     scheduler->steal_at = NEVER;
     return scheduler;
@@ -37,12 +44,15 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
 
 void scheduler_destroy(struct scheduler *scheduler)
 {
+    scheduler->phase = PHASE_REPLAYING; /* so that nothing comes of it */
+    scheduler->options.lineage_limit = 0;
+    recorder_free(&scheduler->recorder);
     history_free(scheduler);
     for (size_t cursor = 0; scheduler->peers.count > 0;)
         peer_remove(scheduler, map_any(&scheduler->peers, &cursor));
-    clients_clear_away(scheduler, SIZE_MAX);
-    failures_spread(scheduler, SIZE_MAX);
     names_remove(scheduler);
+    settle(scheduler);
+    recovery_free(scheduler);
 
     map_free(&scheduler->peers);
     map_free(&scheduler->functions);
@@ -78,10 +88,27 @@ static void drain(struct scheduler *scheduler, struct client *client,
 {
     struct asker asker = {client->peer.id, request->request};
     struct worker *worker = worker_by_name(scheduler, request->worker);
-    if (worker)
+    if (worker || (worker = recovery_find(scheduler, request->worker)))
         worker_drain(scheduler, worker, &asker);
     else
         refuse(scheduler, asker, TREADLE_NOT_FOUND, "no worker is named '%s'", request->worker);
+}
+
+/* A restart has made the scheduler ask for a put again, which its client no longer has. */
+static void lose_put(struct scheduler *scheduler, struct client *client,
+                     const struct msg_fetched *report)
+{
+    struct buffer *buffer = id_map_get(&scheduler->buffers, report->buffer);
+    if (buffer && buffer->task->client == client && !buffer->task->function)
+        task_fail(scheduler, buffer->task, NULL, TREADLE_LOST, "%s", report->message);
+}
+
+/* The journal has the client's batches whole. Of the rest it has the effects, or there are none. */
+static bool is_replayed(enum message_type type)
+{
+    return type == MSG_code || type == MSG_function || type == MSG_submit || type == MSG_put ||
+           type == MSG_release || type == MSG_cancel || type == MSG_publish || type == MSG_lookup ||
+           type == MSG_draft_job || type == MSG_stage || type == MSG_step;
 }
 
 static bool from_client(struct scheduler *scheduler, struct client *client,
@@ -111,6 +138,11 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
         return name_lookup(scheduler, client, &message->lookup, err);
     case MSG_inspect:
         inspect(scheduler, client, message->inspect.request);
+        return true;
+    case MSG_fetched:
+        lose_put(scheduler, client, &message->fetched);
+        return true;
+    case MSG_caught_up: /* after the recovery has ended without it */
         return true;
     case MSG_drain:
         drain(scheduler, client, &message->drain);
@@ -165,6 +197,10 @@ static bool on_message(void *context, const struct message *message, struct erro
 {
     struct scheduler *scheduler = ((struct sender *)context)->scheduler;
     struct peer *peer = ((struct sender *)context)->peer;
+    if (scheduler->phase == PHASE_REPLAYING && !is_replayed(message->type))
+        return true;
+    if (peer->homecoming && recovery_intercept(scheduler, peer, message))
+        return true;
     if (message->type == MSG_linked) {
         link_report_add(scheduler, peer, &message->linked);
         return true;
@@ -178,17 +214,49 @@ static bool on_message(void *context, const struct message *message, struct erro
     return from_worker(scheduler, CONTAINER_OF(peer, struct worker, peer), message, err);
 }
 
+bool peer_hear(struct scheduler *scheduler, struct peer *peer, struct span messages,
+               struct error *err)
+{
+    return message_each(&scheduler->decoder, messages, on_message,
+                        &(struct sender){scheduler, peer}, err);
+}
+
 /* ---- Events and actions ---- */
+
+bool has_slices_left(const struct scheduler *scheduler)
+{
+    return !list_is_empty(&scheduler->doomed) || !list_is_empty(&scheduler->leaving) ||
+           !list_is_empty(&scheduler->audiences) || !list_is_empty(&scheduler->history.due) ||
+           !list_is_empty(&scheduler->lineage.forgotten);
+}
+
+static void do_slices(struct scheduler *scheduler)
+{
+    size_t slice = scheduler->options.slice;
+    clients_clear_away(scheduler, slice);
+    consumers_tell_more(scheduler);
+    failures_spread(scheduler, slice);
+    stages_run(scheduler, slice);
+    lineage_clear(scheduler, slice);
+}
+
+void settle(struct scheduler *scheduler)
+{
+    while (has_slices_left(scheduler))
+        do_slices(scheduler);
+}
 
 static void end_turn(struct scheduler *scheduler)
 {
     list_each(peer, &scheduler->away, struct peer, away_entry)
         if (peer->away_until <= scheduler->now)
             peer_remove(scheduler, peer);
-    clients_clear_away(scheduler, scheduler->options.slice);
-    consumers_tell_more(scheduler);
-    failures_spread(scheduler, scheduler->options.slice);
-    stages_run(scheduler, scheduler->options.slice);
+    promises_keep(scheduler);
+    if (scheduler->phase == PHASE_RECOVERING)
+        recovery_run(scheduler);
+    do_slices(scheduler);
+    if (scheduler->phase != PHASE_RUNNING)
+        return;
     history_trim(scheduler);
     availability_run(scheduler);
     spreads_run(scheduler);
@@ -196,24 +264,17 @@ static void end_turn(struct scheduler *scheduler)
     dispatch_run(scheduler);
 }
 
-bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *event,
-                    struct error *err)
+static bool on_peer_event(struct scheduler *scheduler, const struct scheduler_event *event,
+                          struct error *err)
 {
-    scheduler->now = event->now;
-    if (event->kind == TURN_ENDED) {
-        end_turn(scheduler);
-        return true;
-    }
-    if (event->kind == PEER_ARRIVED)
-        return peer_arrive(scheduler, event, err);
-
     struct peer *peer = map_get(&scheduler->peers, event->peer);
     if (!peer)
         return fail(err, TREADLE_LOST, "the session has ended");
     prefetch(peer, sizeof(struct worker));
-    if (event->kind == PEER_SENT)
-        return message_each(&scheduler->decoder, event->messages, on_message,
-                            &(struct sender){scheduler, peer}, err);
+    if (event->kind == PEER_SENT) {
+        record_batch(scheduler, peer, event->batch, event->messages);
+        return peer_hear(scheduler, peer, event->messages, err);
+    }
     if (event->kind == PEER_DISCONNECTED)
         peer_disconnect(scheduler, peer);
     else if (event->kind == PEER_RECONNECTED)
@@ -221,6 +282,30 @@ bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *e
     else
         peer_remove(scheduler, peer);
     return true;
+}
+
+bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *event,
+                    struct error *err)
+{
+    scheduler->now = event->now;
+    switch (event->kind) {
+    case TURN_ENDED:
+        end_turn(scheduler);
+        return true;
+    case PEER_ARRIVED:
+        return peer_arrive(scheduler, event, err);
+    case JOURNAL_READ:
+        return replay(scheduler, event->messages, err);
+    case JOURNAL_OPENED:
+        recovery_begin(scheduler);
+        return true;
+    case JOURNAL_WRITTEN:
+    case JOURNAL_FAILED:
+        recorder_on_outcome(scheduler, event->kind == JOURNAL_FAILED ? event->name : NULL);
+        return true;
+    default:
+        return on_peer_event(scheduler, event, err);
+    }
 }
 
 bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action *action)
@@ -241,12 +326,13 @@ bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action 
 
 uint64_t scheduler_deadline(const struct scheduler *scheduler)
 {
-    if (!list_is_empty(&scheduler->doomed) || !list_is_empty(&scheduler->leaving) ||
-        !list_is_empty(&scheduler->audiences) || !list_is_empty(&scheduler->history.due))
+    if (has_slices_left(scheduler))
         return scheduler->now;
     const struct heap_entry *spread = heap_top(&scheduler->spreads);
     uint64_t deadline = min_u64(scheduler->steal_at, spread ? spread->key : NEVER);
-    deadline = min_u64(deadline, availability_deadline(scheduler));
+    deadline =
+        min_u64(deadline, scheduler->phase == PHASE_RUNNING ? availability_deadline(scheduler)
+                                                            : recovery_deadline(scheduler));
     list_each(peer, &scheduler->away, struct peer, away_entry)
         deadline = min_u64(deadline, peer->away_until);
     return deadline;

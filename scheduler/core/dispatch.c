@@ -258,7 +258,7 @@ static void plan_next_theft(struct scheduler *scheduler, bool has_stolen)
 void dispatch_run(struct scheduler *scheduler)
 {
     list_each(put, &scheduler->put_queue, struct task, queue_entry) {
-        placement_put(scheduler, put, NULL);
+        placement_put(scheduler, put);
         if (!list_is_empty(&put->queue_entry))
             break;
     }

@@ -78,7 +78,7 @@ static void explain_assigned(FILE *out, const struct attempt *attempt)
     else if (is_stuck(worker))
         fprintf(out, "waits for memory on worker %s%s%s", name, *worker->problem ? ": " : "",
                 worker->problem);
-    else if (attempt->gang && !list_is_empty(&attempt->gang->entry))
+    else if (!is_sent(attempt) && attempt->kind->gpus)
         fprintf(out, "waits for the %lu GPUs that it holds on %s to finish other tasks",
                 attempt->kind->gpus, worker->host);
     else if (runs_command(attempt->task))
@@ -99,6 +99,8 @@ void explain_progress(FILE *out, const struct scheduler *scheduler, const struct
 {
     if (task->outputs->failure)
         fprintf(out, "has failed: %s", task->outputs->failure->message);
+    else if (scheduler->phase != PHASE_RUNNING)
+        fprintf(out, "waits for the workers to come back, since the scheduler has restarted");
     else if (!task->function)
         fprintf(out, task->outputs->origin ? "is being uploaded" : "waits for a first worker");
     else if (task->missing > 0)
@@ -135,6 +137,8 @@ static void explain_buffer(FILE *out, const struct scheduler *scheduler,
     const struct task *cause = buffer->task;
     for (size_t steps = 0; steps < UPSTREAM_LIMIT && first_awaited(cause); steps++)
         cause = first_awaited(cause);
+    if (buffer->task->is_revived)
+        fprintf(out, "it was lost, and is being made again: ");
     name_task(out, buffer->task);
     explain_progress(out, scheduler, buffer->task);
     if (cause != buffer->task) {

@@ -4,20 +4,26 @@
  */
 #include "scheduler/core/internal.h"
 
-/* With one reference. */
-static struct failure *failure_create(const struct task *task, const struct worker *worker,
-                                      const struct error *cause)
+static struct failure *create(const struct msg_failed *cause)
 {
     struct failure *failure = NEW(struct failure);
     *failure = (struct failure){
         .references = 1,
-        .status = cause->status,
-        .task = task->id,
-        .function = must_copy_text(task->function ? task->function->definition.message.name : ""),
-        .worker = must_copy_text(worker ? worker->peer.name : ""),
+        .status = failure_status(cause->status),
+        .task = cause->task,
+        .function = must_copy_text(cause->function),
+        .worker = must_copy_text(cause->worker),
         .message = must_copy_text(cause->message),
     };
     return failure;
+}
+
+struct failure *failure_create(const struct task *task, const struct worker *worker,
+                               const struct error *cause)
+{
+    return create(&(struct msg_failed){
+        0, cause->status, task->id, task->function ? task->function->definition.message.name : "",
+        worker ? worker->peer.name : "", cause->message});
 }
 
 void failure_release(struct failure *failure)
@@ -30,11 +36,22 @@ void failure_release(struct failure *failure)
     }
 }
 
+void failure_encode(struct bytes *out, uint64_t id, const struct failure *failure)
+{
+    must(ENCODE(out, failed, id, failure->status, failure->task, failure->function, failure->worker,
+                failure->message));
+}
+
 void failure_send(struct scheduler *scheduler, struct client *client, uint64_t id,
                   const struct failure *failure)
 {
-    SEND(scheduler, &client->peer, failed, id, failure->status, failure->task, failure->function,
-         failure->worker, failure->message);
+    failure_encode(outbox_of(scheduler, &client->peer), id, failure);
+}
+
+static void record(struct scheduler *scheduler, const struct buffer *buffer)
+{
+    if (scheduler->recorder.is_on)
+        failure_encode(&scheduler->recorder.records, buffer_id(buffer), buffer->failure);
 }
 
 void task_inherit_failure(struct scheduler *scheduler, struct task *task, struct failure *failure)
@@ -49,6 +66,8 @@ void task_inherit_failure(struct scheduler *scheduler, struct task *task, struct
     for (uint32_t i = 0; i < task->output_count; i++)
         task->outputs[i].failure = failure;
     failure->references += task->output_count;
+    for (uint32_t i = 0; task->is_revived && i < task->output_count; i++)
+        record(scheduler, &task->outputs[i]); /* to the journal, they are still ready */
 }
 
 void task_fail(struct scheduler *scheduler, struct task *task, const struct worker *worker,
@@ -64,6 +83,15 @@ void task_fail(struct scheduler *scheduler, struct task *task, const struct work
     struct failure *failure = failure_create(task, worker, &cause);
     task_inherit_failure(scheduler, task, failure);
     failure_release(failure);
+    if (task->client && !task->client->peer.has_left) /* the record of its leaving says as much */
+        record(scheduler, task->outputs);
+}
+
+void task_fail_as_suspected(struct scheduler *scheduler, struct task *task,
+                            const struct worker *worker)
+{
+    task_fail(scheduler, task, worker, TREADLE_LOST,
+              "its worker was lost, so it may have run, or still be running");
 }
 
 static void spoil(struct scheduler *scheduler, struct buffer *buffer)
@@ -71,20 +99,27 @@ static void spoil(struct scheduler *scheduler, struct buffer *buffer)
     buffer->state = BUFFER_FAILED;
     consumers_tell(scheduler, buffer);
     replicas_drop(scheduler, buffer);
-    if (buffer->is_held)
-        failure_send(scheduler, buffer->task->client, buffer_id(buffer), buffer->failure);
-    list_each(alias, &buffer->aliases, struct alias, entry)
-        if (alias->client)
-            failure_send(scheduler, alias->client, alias->id, buffer->failure);
+    buffer_tell_holders(scheduler, buffer);
 }
 
-void buffer_lose(struct scheduler *scheduler, struct buffer *buffer, const struct worker *worker,
-                 const char *how)
+void buffer_lose(struct scheduler *scheduler, struct buffer *buffer, struct failure *failure)
 {
-    struct error cause;
-    error_set(&cause, TREADLE_LOST, "%s", how);
-    buffer->failure = failure_create(buffer->task, worker, &cause);
+    buffer->failure = failure;
+    failure->references++;
+    record(scheduler, buffer);
+    lineage_forget(scheduler, buffer->task);
     spoil(scheduler, buffer);
+}
+
+void failure_replay(struct scheduler *scheduler, struct buffer *buffer,
+                    const struct msg_failed *record)
+{
+    struct failure *failure = create(record);
+    if (buffer->state == BUFFER_READY)
+        buffer_lose(scheduler, buffer, failure);
+    else
+        task_inherit_failure(scheduler, buffer->task, failure);
+    failure_release(failure);
 }
 
 void failures_spread(struct scheduler *scheduler, size_t budget)

@@ -1,6 +1,8 @@
 /*
  * A task that needs several GPUs runs on one worker, while others of that host stand idle for it.
  * They are all held in one step, busy or not, so two gangs never wait for each other's members.
+ *
+ * A task that runs once is a gang of one. It waits only until the journal knows where it is going.
  */
 #include "scheduler/core/internal.h"
 
@@ -44,27 +46,59 @@ size_t gang_size_around(const struct scheduler *scheduler, const struct kind *ki
 
 static void send_if_gathered(struct scheduler *scheduler, struct gang *gang)
 {
+    struct attempt *attempt = gang->attempt;
+    if (gang->journal_entry > scheduler->recorder.written)
+        return;
     vec_each(id, &gang->members)
-        if (worker_by_id(scheduler, *id)->attempt_count > (id == gang->members.items))
+        if (attempt->kind->gpus &&
+            worker_by_id(scheduler, *id)->attempt_count > (id == gang->members.items))
             return;
     list_remove(&gang->entry);
     for (size_t i = 1; i < gang->members.count; i++)
         SEND(scheduler, &worker_by_id(scheduler, gang->members.items[i])->peer, vacate, );
-    attempt_send(scheduler, gang->attempt);
+    if (!attempt->kind->gpus)
+        gang_disband(scheduler, gang);
+    attempt_send(scheduler, attempt);
+}
+
+static struct gang *create(struct attempt *attempt)
+{
+    struct gang *gang = attempt->gang = NEW(struct gang);
+    gang->attempt = attempt;
+    list_init(&gang->entry);
+    return gang;
+}
+
+static void hold(struct gang *gang, struct worker *worker)
+{
+    worker->gang = gang->attempt;
+    must(vec_push(&gang->members, worker->peer.id));
 }
 
 void gang_form(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct worker *members[GANG_LIMIT];
     size_t count = choose(scheduler, attempt->kind, attempt->worker, members);
-    struct gang *gang = attempt->gang = NEW(struct gang);
-    gang->attempt = attempt;
+    struct gang *gang = create(attempt);
     list_push_back(&scheduler->gathering, &gang->entry);
-    for (size_t i = 0; i < count; i++) {
-        members[i]->gang = attempt;
-        must(vec_push(&gang->members, members[i]->peer.id));
+    for (size_t i = 0; i < count; i++)
+        hold(gang, members[i]);
+    if (attempt->task->runs_once) {
+        attempt->task->sent_to = attempt->worker->peer.id;
+        record_progress(scheduler, attempt->task);
+        gang->journal_entry = record_now(scheduler);
     }
     send_if_gathered(scheduler, gang);
+}
+
+void gang_adopt(struct scheduler *scheduler, struct attempt *attempt, struct texts devices)
+{
+    struct gang *gang = create(attempt);
+    list_each(worker, &scheduler->workers, struct worker, entry)
+        for (size_t i = 0; i < devices.count && !worker->gang; i++)
+            if (strcmp(worker->host, attempt->worker->host) == 0 &&
+                strcmp(worker->device_id, devices.items[i]) == 0)
+                hold(gang, worker);
 }
 
 void gang_disband(struct scheduler *scheduler, struct gang *gang)
@@ -76,6 +110,7 @@ void gang_disband(struct scheduler *scheduler, struct gang *gang)
             worker_wake(scheduler, member);
         }
     }
+    gang->attempt->gang = NULL;
     list_remove(&gang->entry);
     vec_free(&gang->members);
     free(gang);

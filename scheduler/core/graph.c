@@ -1,17 +1,40 @@
 /*
  * A buffer is collected once it has an outcome, its client has released it, it has no alias, and no
- * unfinished task reads it. A task's record lasts until all its outputs are collected.
+ * unfinished task reads it. A task's record lasts until all its outputs are collected, and no task
+ * in the lineage has read them.
  */
 #include "scheduler/core/jobs.h"
 
 /* ---- Collecting ---- */
 
-static void task_unreference(struct task *task)
+void task_strip(struct task *task)
 {
-    if (--task->references == 0) {
-        list_remove(&task->client_entry);
-        free(task);
+    free(task->inputs);
+    span_free(task->args);
+    kind_release(task->kind);
+    task->inputs = NULL;
+    task->input_count = 0;
+    task->args = (struct span){0};
+    task->kind = NULL;
+}
+
+void task_unreference(struct scheduler *scheduler, struct task *task)
+{
+    if (--task->references > 0)
+        return;
+    if (task->is_retained) {
+        lineage_forget(scheduler, task);
+        return;
     }
+    for (struct buffer *output = task->outputs; output < task->outputs + task->output_count;
+         output++) {
+        span_free(output->layout);
+        span_free(output->value);
+        failure_release(output->failure);
+    }
+    scheduler->record_count--;
+    list_remove(&task->client_entry);
+    free(task);
 }
 
 void buffer_collect_if_unwanted(struct scheduler *scheduler, struct buffer *buffer)
@@ -21,11 +44,8 @@ void buffer_collect_if_unwanted(struct scheduler *scheduler, struct buffer *buff
         return;
     replicas_drop(scheduler, buffer);
     id_map_remove(&scheduler->buffers, buffer_id(buffer));
-    span_free(buffer->layout);
-    span_free(buffer->value);
-    failure_release(buffer->failure);
     buffer->state = BUFFER_COLLECTED;
-    task_unreference(buffer->task);
+    task_unreference(scheduler, buffer->task);
 }
 
 struct buffer *held_buffer(const struct scheduler *scheduler, const struct client *client,
@@ -65,24 +85,24 @@ void task_conclude(struct scheduler *scheduler, struct task *task)
     step_on_concluded(scheduler, task);
     for (uint32_t i = 0; i < min_u64(task->input_count, 4); i++)
         prefetch(task->inputs[i].buffer, sizeof(struct buffer));
+    bool is_retained = lineage_retain(scheduler, task);
     for (uint32_t i = 0; i < task->input_count; i++)
         disconnect_input(scheduler, &task->inputs[i]);
-    free(task->inputs);
-    span_free(task->args);
-    kind_release(task->kind);
-    task->kind = NULL;
+    if (!is_retained)
+        task_strip(task);
     for (uint32_t i = 0; i < task->output_count; i++)
         buffer_collect_if_unwanted(scheduler, &task->outputs[i]);
     if (task->client && --task->client->unfinished_count == 0)
         scheduler->busy_clients--;
     scheduler->unfinished_count--;
-    task_unreference(task);
+    task_unreference(scheduler, task);
 }
 
 void task_abandon(struct scheduler *scheduler, struct task *task)
 {
     task_fail(scheduler, task, NULL, TREADLE_CANCELLED, "its client has left");
-    list_remove(&task->client_entry);
+    lineage_forget(scheduler, task);
+    list_move_back(&scheduler->orphans, &task->client_entry);
     task->client = NULL;
     task->function = NULL;
     task->references++;
@@ -90,7 +110,7 @@ void task_abandon(struct scheduler *scheduler, struct task *task)
         task->outputs[i].is_held = false;
         buffer_collect_if_unwanted(scheduler, &task->outputs[i]);
     }
-    task_unreference(task);
+    task_unreference(scheduler, task);
 }
 
 /* ---- Succeeding ---- */
@@ -113,16 +133,27 @@ void buffer_describe(struct buffer *buffer, uint64_t size, struct span layout, s
     buffer->value = must_copy(value);
 }
 
+void output_describe(struct scheduler *scheduler, struct buffer *buffer, uint64_t size,
+                     struct span layout, struct span value)
+{
+    if (size + layout.size + buffer->size + buffer->layout.size == 0)
+        return;
+    buffer_describe(buffer, size, layout, value);
+    RECORD(scheduler, described, buffer_id(buffer), size, layout, value);
+}
+
 void task_succeed(struct scheduler *scheduler, struct task *task)
 {
+    RECORD(scheduler, succeeded, task->id);
+    dequeue(scheduler, task);
     task->state = TASK_ENDED;
     for (uint32_t i = 0; i < task->output_count; i++) {
         struct buffer *buffer = &task->outputs[i];
         buffer->state = BUFFER_READY;
         if (task->replicas > 1 && !buffer_is_inline(buffer))
             replicas_top_up(scheduler, buffer);
-        else if (buffer->is_held)
-            buffer_announce(scheduler, buffer, &task->client->peer, buffer_id(buffer));
+        else
+            buffer_tell_holders(scheduler, buffer);
         if (!list_is_empty(&buffer->consumers))
             buffer_forecast(scheduler, buffer);
     }
@@ -133,17 +164,26 @@ void task_succeed(struct scheduler *scheduler, struct task *task)
 
 /* ---- Submitting ---- */
 
-static struct task *task_create(struct scheduler *scheduler, struct client *client, uint64_t id,
-                                uint32_t output_count)
+void task_open(struct scheduler *scheduler, struct task *task)
+{
+    task->state = TASK_WAITING;
+    task->references++;
+    if (task->client && task->client->unfinished_count++ == 0 && ++scheduler->busy_clients == 2)
+        scheduler->contested_since = scheduler->now;
+    scheduler->unfinished_count++;
+}
+
+struct task *task_create(struct scheduler *scheduler, struct client *client, uint64_t id,
+                         uint32_t output_count)
 {
     struct task *task = must_alloc(sizeof *task + output_count * sizeof *task->outputs);
     task->id = id;
     task->place = ++scheduler->task_count;
     task->client = client;
     task->output_count = output_count;
-    task->references = output_count + 1;
+    task->references = output_count;
     list_init(&task->queue_entry);
-    list_push_back(&client->tasks, &task->client_entry);
+    list_push_back(client ? &client->tasks : &scheduler->orphans, &task->client_entry);
     for (uint32_t i = 0; i < output_count; i++) {
         struct buffer *buffer = &task->outputs[i];
         buffer->task = task;
@@ -153,9 +193,8 @@ static struct task *task_create(struct scheduler *scheduler, struct client *clie
         list_init(&buffer->replicas);
         must(id_map_put(&scheduler->buffers, id + i, buffer));
     }
-    if (client->unfinished_count++ == 0 && ++scheduler->busy_clients == 2)
-        scheduler->contested_since = scheduler->now;
-    scheduler->unfinished_count++;
+    scheduler->record_count++;
+    task_open(scheduler, task);
     return task;
 }
 
@@ -167,14 +206,13 @@ static struct worker *site_of(const struct buffer *buffer)
     return buffer->origin && !buffer_is_inline(buffer) ? buffer->origin->worker : NULL;
 }
 
-static void connect_inputs(struct scheduler *scheduler, struct task *task, struct numbers ids)
+void task_connect(struct scheduler *scheduler, struct task *task)
 {
     struct failure *failure = NULL;
     struct worker *site = NULL; /* of an input that has been waiting for a first reader */
-    task->input_count = ids.count;
-    task->inputs = ids.count ? must_alloc(ids.count * sizeof *task->inputs) : NULL;
-    for (size_t i = 0; i < ids.count; i++) {
-        struct buffer *buffer = held_buffer(scheduler, task->client, ids.items[i]);
+    task->missing = task->unplaced = task->pulled = 0;
+    for (size_t i = 0; i < task->input_count; i++) {
+        struct buffer *buffer = task->inputs[i].buffer;
         bool is_first = list_is_empty(&buffer->consumers);
         struct edge *edge = &task->inputs[i];
         *edge = (struct edge){.buffer = buffer, .consumer = task};
@@ -229,7 +267,14 @@ struct task *task_add(struct scheduler *scheduler, struct client *client, struct
     task->retries = submit->retries;
     task->time_limit = submit->time_limit;
     task->runs_once = submit->runs_once;
-    connect_inputs(scheduler, task, submit->inputs);
+    task->input_count = submit->inputs.count;
+    task->inputs = task->input_count ? must_alloc(task->input_count * sizeof *task->inputs) : NULL;
+    for (size_t i = 0; i < task->input_count; i++) {
+        struct buffer *input = id_map_get(&scheduler->buffers, submit->inputs.items[i]);
+        task->inputs[i].buffer =
+            input ? input : held_buffer(scheduler, client, submit->inputs.items[i]);
+    }
+    task_connect(scheduler, task);
     if (placement_check_size(scheduler, task))
         placement_consider(scheduler, task, BACK);
     return task;
@@ -243,7 +288,9 @@ bool task_submit(struct scheduler *scheduler, struct client *client,
         return false;
     struct function *function = map_get(&scheduler->functions, submit->function);
     struct kind *kind = kind_for(scheduler, client, function, submit, err);
-    return kind && task_add(scheduler, client, kind, submit);
+    if (kind)
+        task_refuse_if_unrecorded(scheduler, task_add(scheduler, client, kind, submit));
+    return kind != NULL;
 }
 
 bool task_put(struct scheduler *scheduler, struct client *client, const struct msg_put *put,
@@ -254,14 +301,11 @@ bool task_put(struct scheduler *scheduler, struct client *client, const struct m
         return false;
 
     struct task *task = task_create(scheduler, client, put->buffer, 1);
-    struct worker *worker = *put->worker ? worker_by_name(scheduler, put->worker) : NULL;
     task->replicas = min_u64(put->replicas, REPLICA_LIMIT);
+    task->args = must_copy((struct span){put->worker, *put->worker ? strlen(put->worker) + 1 : 0});
     buffer_describe(task->outputs, put->size, put->layout, put->value);
-    if (*put->worker && !worker)
-        task_fail(scheduler, task, NULL, TREADLE_NOT_FOUND, "no worker is named '%s'", put->worker);
-    else if (buffer_is_inline(task->outputs))
-        task_succeed(scheduler, task);
-    else
-        placement_put(scheduler, task, worker);
+    task_refuse_if_unrecorded(scheduler, task);
+    if (task->state != TASK_ENDED)
+        placement_put(scheduler, task);
     return true;
 }

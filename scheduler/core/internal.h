@@ -114,6 +114,17 @@ bool task_submit(struct scheduler *, struct client *client, const struct msg_sub
                  struct error *err);
 /* Whether its numbers are within the limits. */
 bool submit_check_limits(const struct msg_submit *submit, struct error *err);
+/* One with no function, whose outputs are pending and held. `client` may be NULL. */
+struct task *task_create(struct scheduler *, struct client *client, uint64_t id,
+                         uint32_t output_count);
+/* Counts it as unfinished, until it is concluded. */
+void task_open(struct scheduler *, struct task *task);
+/* Makes it a consumer of the buffers that its edges name. */
+void task_connect(struct scheduler *, struct task *task);
+/* Frees what it needed in order to run. */
+void task_strip(struct task *task);
+/* It may free the task. */
+void task_unreference(struct scheduler *, struct task *task);
 /* Adds a task that is known to make sense, and takes over the reference to its kind. */
 struct task *task_add(struct scheduler *, struct client *client, struct kind *kind,
                       const struct msg_submit *submit);
@@ -132,8 +143,24 @@ struct buffer *held_buffer(const struct scheduler *, const struct client *client
 void buffer_describe(struct buffer *buffer, uint64_t size, struct span layout, struct span value);
 bool buffer_check_description(uint64_t size, struct span layout, struct span value,
                               struct error *err);
+/* The same for an output of an unfinished task, which the journal then has too. */
+void output_describe(struct scheduler *, struct buffer *buffer, uint64_t size, struct span layout,
+                     struct span value);
 void buffer_release(struct scheduler *, struct client *client, uint64_t id);
 void buffer_collect_if_unwanted(struct scheduler *, struct buffer *buffer);
+
+/* ---- lineage.c: making lost results again ---- */
+
+/* Call it for a task that is being concluded. False if it is of no use to keep it. */
+bool lineage_retain(struct scheduler *, struct task *task);
+/* Harmless if it is not retained. */
+void lineage_forget(struct scheduler *, struct task *task);
+/* Lets go of about `budget` tasks that have been forgotten. */
+void lineage_clear(struct scheduler *, size_t budget);
+/* These buffers have lost their last copies, on `worker` if that is known. Each is made again, or
+ * fails. */
+void lineage_recover(struct scheduler *, struct numbers buffers, const struct worker *worker,
+                     const char *how);
 
 /* ---- consumers.c: passing a buffer's outcome on ---- */
 
@@ -148,10 +175,17 @@ void consumer_leave(struct scheduler *, struct edge *edge);
 /* Ends it, unless it has ended. Its dependents follow later, so nothing is freed meanwhile. */
 void task_fail(struct scheduler *, struct task *task, const struct worker *worker,
                treadle_status status, const char *format, ...) PRINTF_LIKE(5);
+/* For one that runs once. */
+void task_fail_as_suspected(struct scheduler *, struct task *task, const struct worker *worker);
 void task_inherit_failure(struct scheduler *, struct task *task, struct failure *failure);
-/* Its last copy has gone. */
-void buffer_lose(struct scheduler *, struct buffer *buffer, const struct worker *worker,
-                 const char *how);
+/* With one reference. */
+struct failure *failure_create(const struct task *task, const struct worker *worker,
+                               const struct error *cause);
+/* It was ready, and is gone for good. */
+void buffer_lose(struct scheduler *, struct buffer *buffer, struct failure *failure);
+/* Applies a `failed` record. */
+void failure_replay(struct scheduler *, struct buffer *buffer, const struct msg_failed *record);
+void failure_encode(struct bytes *out, uint64_t id, const struct failure *failure);
 /* Passes on the failures of about `budget` tasks. */
 void failures_spread(struct scheduler *, size_t budget);
 void failure_send(struct scheduler *, struct client *client, uint64_t id,
@@ -166,6 +200,8 @@ bool name_publish(struct scheduler *, struct client *client, const struct msg_pu
 bool name_lookup(struct scheduler *, struct client *client, const struct msg_lookup *lookup,
                  struct error *err);
 void names_describe(struct scheduler *, struct client *client);
+/* Applies a `kept_alias` record. */
+void alias_restore(struct scheduler *, struct buffer *buffer, const struct msg_kept_alias *record);
 void names_remove(struct scheduler *);
 /* It must be out of its tree or map already. */
 void alias_remove(struct scheduler *, struct alias *alias);
@@ -184,6 +220,8 @@ size_t replicas_lasting(const struct buffer *buffer);
 bool replica_add_spare(struct scheduler *, struct buffer *buffer);
 /* Gives a put the replicas that it has asked for, and announces it once none is on its way. */
 void replicas_top_up(struct scheduler *, struct buffer *buffer);
+/* Without telling its worker. */
+void replica_remove(struct scheduler *, struct replica *replica);
 void replica_drop(struct scheduler *, struct replica *replica);
 void replicas_drop(struct scheduler *, struct buffer *buffer);
 void replicas_lose(struct scheduler *, struct worker *worker);
@@ -191,6 +229,8 @@ void replicas_lose(struct scheduler *, struct worker *worker);
 /* Tells a peer, which knows the buffer as `id`, that it is ready and who has it. */
 void buffer_announce(struct scheduler *, const struct buffer *buffer, struct peer *peer,
                      uint64_t id);
+/* Tells all that hold it, or have looked it up, of its outcome. */
+void buffer_tell_holders(struct scheduler *, const struct buffer *buffer);
 /* The same after a fetch has failed, unless the peer is being told that it has no use for it. */
 void buffer_locate(struct scheduler *, uint64_t id, struct peer *peer);
 /* Tells its holders when it is next read, which is how they choose what to spill. */
@@ -214,6 +254,12 @@ struct replica *best_source(const struct buffer *buffer);
 
 /* ---- attempts.c: tasks on workers ---- */
 
+/* The record alone. With no task it is one that has been revoked, and has yet to learn its outputs.
+ */
+struct attempt *attempt_create(struct scheduler *, uint64_t id, struct task *task,
+                               struct worker *worker);
+/* Lets the consumers of its outputs follow it. */
+void attempt_announce(struct scheduler *, const struct attempt *attempt);
 void attempt_start(struct scheduler *, struct task *task, struct worker *worker);
 /* All its inputs exist now. */
 void attempt_enable(struct scheduler *, struct attempt *attempt);
@@ -241,12 +287,14 @@ void consumers_hold_back(struct scheduler *, struct buffer *buffer);
 bool attempt_on_report(struct scheduler *, struct worker *worker, const struct message *message,
                        struct error *err);
 
-/* ---- gangs.c: attempts that take several GPUs ---- */
+/* ---- gangs.c: attempts that cannot be sent at once ---- */
 
 /* How many workers, `leader` included, could be held with it now; at most the kind's number. */
 size_t gang_size_around(const struct scheduler *, const struct kind *kind,
                         const struct worker *leader);
 void gang_form(struct scheduler *, struct attempt *attempt);
+/* For an attempt that is running already, on these devices. */
+void gang_adopt(struct scheduler *, struct attempt *attempt, struct texts devices);
 void gang_disband(struct scheduler *, struct gang *gang);
 /* Sends those that have gathered, and gives up those that never will. */
 void gangs_run(struct scheduler *);
@@ -309,8 +357,8 @@ bool placement_check_size(struct scheduler *, struct task *task);
 void placement_pull(struct scheduler *, struct task *consumer, struct worker *worker);
 /* A worker that lacks the buffer and has room, or else the largest; NULL if there is none. */
 struct worker *placement_keeper(struct scheduler *, const struct buffer *buffer);
-/* Names the worker that is to take a put: an empty one if `worker` is NULL, once there is any. */
-void placement_put(struct scheduler *, struct task *put, struct worker *worker);
+/* Names the worker that is to take a put, once there is any. One that is inline simply succeeds. */
+void placement_put(struct scheduler *, struct task *put);
 
 /* ---- dispatch.c: which task a worker gets next, and when ---- */
 
@@ -335,6 +383,55 @@ void recall_all(struct scheduler *, struct worker *worker);
 void steal_misjudged(struct scheduler *, struct worker *worker);
 bool steal_on_recalled(struct scheduler *, struct worker *victim, struct numbers attempts,
                        struct error *err);
+
+/* ---- recorder.c: what goes to the journal, and who waits for that ---- */
+
+#define RECORD(scheduler, ...) \
+    must(!(scheduler)->recorder.is_on || ENCODE(&(scheduler)->recorder.records, __VA_ARGS__))
+
+void recorder_free(struct recorder *recorder);
+void record_batch(struct scheduler *, struct peer *peer, uint64_t batch, struct span messages);
+void record_progress(struct scheduler *, const struct task *task);
+/* Has the records so far written soon. Gives the number of their entry. */
+uint64_t record_now(struct scheduler *);
+/* Answers once they have been written. */
+void promise(struct scheduler *, struct asker asker, uint64_t job);
+void promises_keep(struct scheduler *);
+/* `problem` is NULL if the entry has been written. */
+void recorder_on_outcome(struct scheduler *, const char *problem);
+/* Fails a new task, if the journal cannot be written. */
+void task_refuse_if_unrecorded(struct scheduler *, struct task *task);
+
+/* ---- snapshot.c and replay.c: the scheduler as records, and back ---- */
+
+/* Not while anything is half done. */
+bool snapshot_is_possible(const struct scheduler *);
+void snapshot_write(const struct scheduler *, struct bytes *out);
+/* Every record of a task, in the order of submission. The caller frees the array. */
+struct task **tasks_in_order(const struct scheduler *);
+bool replay(struct scheduler *, struct span records, struct error *err);
+
+/* ---- recovery.c: taking back the peers of the previous scheduler ---- */
+
+void recovery_begin(struct scheduler *);
+/* The peer is from before the restart. */
+void recovery_expect(struct scheduler *, struct peer *peer);
+void recovery_forget(struct peer *peer);
+/* A worker of that name that has yet to come back, or NULL. */
+struct worker *recovery_find(const struct scheduler *, const char *name);
+/* True if it has taken the message. */
+bool recovery_intercept(struct scheduler *, struct peer *peer, const struct message *message);
+/* Ends the recovery, if everyone is back or has had their time. */
+void recovery_run(struct scheduler *);
+uint64_t recovery_deadline(const struct scheduler *);
+void recovery_free(struct scheduler *);
+
+/* ---- core.c ---- */
+
+bool peer_hear(struct scheduler *, struct peer *peer, struct span messages, struct error *err);
+/* Work that is done a slice at a turn. settle() does all of it. */
+bool has_slices_left(const struct scheduler *);
+void settle(struct scheduler *);
 
 /* ---- inspect.c and explain.c: what the cluster looks like, and why a task waits ---- */
 

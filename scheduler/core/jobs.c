@@ -5,11 +5,6 @@ enum {
     ENDED_JOB_LIMIT = 10000
 };
 
-/* Above these bits a step's version holds the epoch, so that it rises across restarts. */
-enum {
-    VERSION_BITS = 40
-};
-
 void history_init(struct history *history)
 {
     list_init(&history->all);
@@ -20,28 +15,32 @@ void history_init(struct history *history)
 
 /* ---- Beginning and ending ---- */
 
-static uint64_t client_id_of(uint64_t job)
+uint64_t job_client_id(uint64_t number)
 {
-    return SESSION_ID_LIMIT + job % SESSION_ID_LIMIT;
+    return SESSION_ID_LIMIT + number % SESSION_ID_LIMIT;
 }
 
-/* The job gets a client of its own, with a copy of its submitter's functions. */
-static void enter(struct scheduler *scheduler, struct job *job, struct client *submitter)
+struct job *job_enter(struct scheduler *scheduler, struct client *submitter, uint64_t number,
+                      struct error *err)
 {
     struct history *history = &scheduler->history;
-    do
-        job->number = ++history->last_job;
-    while (map_get(&scheduler->peers, client_id_of(job->number)));
-    job->client = client_create(scheduler, client_id_of(job->number), job->name);
+    struct job *job = job_read(scheduler, submitter, err);
+    if (!job)
+        return NULL;
+    job->number = submitter->last_job = number;
+    job->client = submitter;
+    if (submitter->peer.id != job_client_id(number)) {
+        job->client = client_create(scheduler, job_client_id(number), job->name);
+        functions_copy(scheduler, submitter, job->client);
+    }
     job->client->job = job;
-    functions_copy(scheduler, submitter, job->client);
-    submitter->last_job = job->number;
-
-    job->submitted_at = date_of(scheduler);
-    job->version = scheduler->options.epoch << VERSION_BITS;
+    job->submitted_at = job->run_at = date_of(scheduler);
+    job->version = scheduler->inheritance.life << VERSION_BITS;
     list_init(&job->ended_entry);
     list_push_back(&history->all, &job->entry);
-    must(map_put(&history->jobs, job->number, job));
+    must(map_put(&history->jobs, number, job));
+    history->last_job = max_u64(history->last_job, number);
+    return job;
 }
 
 static void leave_the_ended(struct history *history, struct job *job)
@@ -53,12 +52,14 @@ static void leave_the_ended(struct history *history, struct job *job)
     history->ended_bytes -= job->size;
 }
 
-static void begin_run(struct scheduler *scheduler, struct job *job)
+void job_begin_run(struct scheduler *scheduler, struct job *job)
 {
     leave_the_ended(&scheduler->history, job);
-    job->run++;
-    job->run_at = date_of(scheduler);
-    job->is_cancelled = false;
+    if (job->run++ > 0) {
+        job->run_at = date_of(scheduler);
+        job->is_cancelled = false;
+        RECORD(scheduler, job_reran, job->number, job->run_at);
+    }
     stages_begin(scheduler, job);
     if (job_has_ended(job))
         job_end(scheduler, job);
@@ -68,6 +69,7 @@ void job_end(struct scheduler *scheduler, struct job *job)
 {
     struct history *history = &scheduler->history;
     job->ended_at = date_of(scheduler);
+    RECORD(scheduler, job_ended, job->number, job->ended_at);
     list_push_back(&history->ended, &job->ended_entry);
     history->ended_count++;
     history->ended_bytes += job->size;
@@ -77,9 +79,10 @@ void job_end(struct scheduler *scheduler, struct job *job)
     functions_unship(scheduler, job->client);
 }
 
-static void forget(struct scheduler *scheduler, struct job *job)
+void job_forget(struct scheduler *scheduler, struct job *job)
 {
     leave_the_ended(&scheduler->history, job);
+    RECORD(scheduler, job_forgotten, job->number);
     list_remove(&job->entry);
     map_remove(&scheduler->history.jobs, job->number);
     job->client->job = NULL;
@@ -92,13 +95,13 @@ void history_trim(struct scheduler *scheduler)
     struct history *history = &scheduler->history;
     while (history->ended_count > ENDED_JOB_LIMIT ||
            (history->ended_count > 1 && history->ended_bytes > scheduler->options.history_limit))
-        forget(scheduler, list_first(&history->ended, struct job, ended_entry));
+        job_forget(scheduler, list_first(&history->ended, struct job, ended_entry));
 }
 
 void history_free(struct scheduler *scheduler)
 {
     list_each(job, &scheduler->history.all, struct job, entry)
-        forget(scheduler, job);
+        job_forget(scheduler, job);
     map_free(&scheduler->history.jobs);
 }
 
@@ -117,16 +120,15 @@ static bool start(struct scheduler *scheduler, struct client *client, struct ask
                   struct error *err)
 {
     if (client->draft.size > 0) {
-        struct job *job = job_read(scheduler, client, err);
-        if (!job)
+        uint64_t number = scheduler->history.last_job + 1;
+        while (map_get(&scheduler->peers, job_client_id(number)))
+            number++;
+        if (!job_enter(scheduler, client, number, err))
             return false;
-        enter(scheduler, job, client);
-        begin_run(scheduler, job);
+        RECORD(scheduler, job_began, number, date_of(scheduler), client->peer.id);
     }
-    const struct job *job = job_asked_for(scheduler, asker, client->last_job);
-    if (job)
-        job_answer(scheduler, asker, job);
-    return true;
+    promise(scheduler, asker, client->last_job);
+    return client->last_job || fail(err, TREADLE_PROTOCOL, "there is no draft to start");
 }
 
 static void cancel(struct scheduler *scheduler, struct asker asker, uint64_t number)
@@ -135,7 +137,7 @@ static void cancel(struct scheduler *scheduler, struct asker asker, uint64_t num
     if (!job)
         return;
     stages_cancel(scheduler, job);
-    job_answer(scheduler, asker, job);
+    promise(scheduler, asker, number);
 }
 
 static void rerun(struct scheduler *scheduler, struct asker asker, uint64_t number)
@@ -148,9 +150,14 @@ static void rerun(struct scheduler *scheduler, struct asker asker, uint64_t numb
                job_has_ended(job) ? "has been rerun too often" : "has not ended yet");
         return;
     }
+    if (scheduler->recorder.problem) {
+        refuse(scheduler, asker, TREADLE_SYSTEM, "the rerun is refused: %s",
+               scheduler->recorder.problem);
+        return;
+    }
     if (job->counts[STEP_SUCCEEDED] < job->step_count)
-        begin_run(scheduler, job);
-    job_answer(scheduler, asker, job);
+        job_begin_run(scheduler, job);
+    promise(scheduler, asker, number);
 }
 
 bool job_on_message(struct scheduler *scheduler, struct client *client,

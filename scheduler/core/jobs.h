@@ -13,6 +13,12 @@ enum {
     RUN_LIMIT = (1 << (LOCAL_ID_BITS - OUTPUT_BITS)) - 1
 };
 
+/* Above these bits a step's version holds the scheduler's life, so that it rises across restarts.
+ */
+enum {
+    VERSION_BITS = 40
+};
+
 /* The end of what a step has printed. */
 struct log {
     struct list entry; /* in history->logs */
@@ -77,11 +83,6 @@ struct job {
     uint64_t version;
 };
 
-static inline uint64_t date_of(const struct scheduler *scheduler)
-{
-    return scheduler->now + scheduler->options.date_offset;
-}
-
 static inline bool job_has_ended(const struct job *job)
 {
     return job->counts[STEP_WAITING] + job->counts[STEP_RUNNING] == 0;
@@ -110,6 +111,13 @@ void history_free(struct scheduler *);
 void history_trim(struct scheduler *);
 bool job_on_message(struct scheduler *, struct client *client, const struct message *message,
                     struct error *err);
+/* The id of a job's client. */
+uint64_t job_client_id(uint64_t number);
+/* Makes a job of the client's draft, which does not run yet. The client may be the job's own. */
+struct job *job_enter(struct scheduler *, struct client *submitter, uint64_t number,
+                      struct error *err);
+void job_begin_run(struct scheduler *, struct job *job);
+void job_forget(struct scheduler *, struct job *job);
 /* Call it when its last step has ended. */
 void job_end(struct scheduler *, struct job *job);
 
@@ -118,6 +126,8 @@ void job_end(struct scheduler *, struct job *job);
 /* Begins the next run, of the steps that have not succeeded and of those whose outputs they read.
  */
 void stages_begin(struct scheduler *, struct job *job);
+/* Takes up a run whose steps' states and tasks have been restored. */
+void stages_resume(struct scheduler *, struct job *job);
 /* Submits or skips about `budget` steps. */
 void stages_run(struct scheduler *, size_t budget);
 void stages_cancel(struct scheduler *, struct job *job);
@@ -131,6 +141,11 @@ struct step_name {
 };
 struct step_name step_name(const struct step *step);
 
+/* The step of that task, if it is of a job's present run. */
+struct step *step_by_id(const struct client *client, uint64_t task);
+/* Applies a `step_ran` record. */
+void step_restore(struct step *step, const struct msg_step_ran *record);
+void step_add_to_log(struct scheduler *, struct step *step, struct span text, uint64_t skipped);
 void step_set_state(struct step *step, enum step_state state);
 /* `cause` may be NULL. */
 void step_end(struct scheduler *, struct step *step, enum step_state state, const char *cause);

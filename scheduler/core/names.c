@@ -41,9 +41,9 @@ bool name_publish(struct scheduler *scheduler, struct client *client,
                   const struct msg_publish *publish, struct error *err)
 {
     struct buffer *buffer = held_buffer(scheduler, client, publish->buffer);
-    if (strlen(publish->name) > LABEL_LIMIT ||
-        (publish->buffer && (!buffer || buffer->state == BUFFER_PENDING)))
-        return fail(err, TREADLE_PROTOCOL, "only a buffer that exists can be named, and briefly");
+    if (strlen(publish->name) > LABEL_LIMIT || (publish->buffer && !buffer))
+        return fail(err, TREADLE_PROTOCOL,
+                    "only a buffer of the client's can be named, and briefly");
 
     struct alias *old = find(scheduler, publish->name);
     if (buffer && buffer->failure) {
@@ -57,9 +57,17 @@ bool name_publish(struct scheduler *scheduler, struct client *client,
         }
         if (buffer)
             must(tsearch(alias_create(buffer, publish->name), &scheduler->names, compare_names));
-        SEND(scheduler, &client->peer, ready, .buffer = publish->request);
+        promise(scheduler, (struct asker){client->peer.id, publish->request}, 0);
     }
     return true;
+}
+
+static void lend(struct buffer *buffer, struct client *client, uint64_t id)
+{
+    struct alias *alias = alias_create(buffer, "");
+    alias->client = client;
+    alias->id = id;
+    must(map_put(&client->aliases, id, alias));
 }
 
 bool name_lookup(struct scheduler *scheduler, struct client *client,
@@ -73,13 +81,21 @@ bool name_lookup(struct scheduler *scheduler, struct client *client,
     } else if (named->buffer->failure) {
         failure_send(scheduler, client, lookup->request, named->buffer->failure);
     } else {
-        struct alias *alias = alias_create(named->buffer, "");
-        alias->client = client;
-        alias->id = lookup->request;
-        must(map_put(&client->aliases, alias->id, alias));
-        buffer_announce(scheduler, alias->buffer, &client->peer, alias->id);
+        lend(named->buffer, client, lookup->request);
+        if (named->buffer->state == BUFFER_READY && scheduler->phase == PHASE_RUNNING)
+            buffer_announce(scheduler, named->buffer, &client->peer, lookup->request);
     }
     return true;
+}
+
+void alias_restore(struct scheduler *scheduler, struct buffer *buffer,
+                   const struct msg_kept_alias *record)
+{
+    struct client *client = client_by_id(scheduler, owner_of_id(record->id));
+    if (client)
+        lend(buffer, client, record->id);
+    else if (!find(scheduler, record->name))
+        must(tsearch(alias_create(buffer, record->name), &scheduler->names, compare_names));
 }
 
 static void describe(const void *node, VISIT visit, void *outbox)

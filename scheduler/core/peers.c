@@ -27,7 +27,7 @@ struct worker *worker_by_name(const struct scheduler *scheduler, const char *nam
 
 struct bytes *outbox_of(struct scheduler *scheduler, struct peer *peer)
 {
-    if (peer->has_left || peer->id >= SESSION_ID_LIMIT)
+    if (peer->has_left || peer->id >= SESSION_ID_LIMIT || scheduler->phase == PHASE_REPLAYING)
         peer->outbox.size = 0;
     else if (list_is_empty(&peer->outbox_entry))
         list_push_back(&scheduler->senders, &peer->outbox_entry);
@@ -78,6 +78,7 @@ static void peer_init(struct scheduler *scheduler, struct peer *peer, uint64_t i
     *peer = (struct peer){.id = id, .role = role, .name = must_copy_text(name)};
     list_init(&peer->outbox_entry);
     list_init(&peer->away_entry);
+    list_init(&peer->unrecorded_entry);
     must(map_put(&scheduler->peers, id, peer));
 }
 
@@ -109,12 +110,27 @@ static void worker_create(struct scheduler *scheduler, uint64_t id, const char *
 bool peer_arrive(struct scheduler *scheduler, const struct scheduler_event *event,
                  struct error *err)
 {
+    if (event->peer == 0 || map_get(&scheduler->peers, event->peer))
+        return fail(err, TREADLE_PROTOCOL, "the id %lu is taken", event->peer);
+    if (event->is_returning && event->role == PROGRAM_WORKER && scheduler->phase == PHASE_RUNNING)
+        return fail(err, TREADLE_LOST, "it has been restarted");
+    struct worker *namesake =
+        event->role == PROGRAM_WORKER ? recovery_find(scheduler, event->name) : NULL;
+    if (namesake && is_away(namesake) && !event->is_returning) /* it too has been restarted */
+        peer_remove(scheduler, &namesake->peer);
+
     if (event->role == PROGRAM_CLIENT)
         client_create(scheduler, event->peer, event->name);
     else if (event->role == PROGRAM_WORKER)
         worker_create(scheduler, event->peer, event->name);
     else
         return fail(err, TREADLE_UNSUPPORTED, "only clients and workers can connect");
+
+    RECORD(scheduler, arrived, event->peer, event->role, event->name, event->is_returning);
+    if (event->is_returning)
+        recovery_expect(scheduler, map_get(&scheduler->peers, event->peer));
+    else if (event->peer < SESSION_ID_LIMIT)
+        scheduler->inheritance.last_peer = event->peer;
     return true;
 }
 
@@ -201,9 +217,8 @@ static void take_back_everything(struct scheduler *scheduler, struct worker *wor
     struct list orphans;
     list_init(&orphans);
     list_each(attempt, &worker->attempts, struct attempt, entry) {
-        if (attempt->task && attempt->task->runs_once)
-            task_fail(scheduler, attempt->task, worker, TREADLE_LOST,
-                      "its worker was lost, so it may have run, or still be running");
+        if (attempt->task && attempt->task->runs_once && is_sent(attempt))
+            task_fail_as_suspected(scheduler, attempt->task, worker);
         struct task *task = attempt_withdraw(scheduler, attempt);
         if (task)
             list_push_front(&orphans, &task->queue_entry);
@@ -237,8 +252,12 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
 void peer_remove(struct scheduler *scheduler, struct peer *peer)
 {
     link_reports_remove(scheduler, peer);
-    if (peer->id < SESSION_ID_LIMIT)
+    recovery_forget(peer);
+    list_remove(&peer->unrecorded_entry);
+    if (peer->id < SESSION_ID_LIMIT && scheduler->phase != PHASE_REPLAYING) {
+        RECORD(scheduler, left, peer->id);
         must(vec_push(&scheduler->ended_sessions, peer->id));
+    }
     map_remove(&scheduler->peers, peer->id);
     list_remove(&peer->outbox_entry);
     peer->has_left = true;

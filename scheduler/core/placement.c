@@ -175,7 +175,7 @@ static uint64_t footprint_of(const struct task *task)
 
 bool placement_check_size(struct scheduler *scheduler, struct task *task)
 {
-    if (task->footprint <= scheduler->smallest_limit)
+    if (task->footprint <= scheduler->smallest_limit || scheduler->phase != PHASE_RUNNING)
         return true;
     const struct worker *largest = NULL;
     list_each(worker, &scheduler->workers, struct worker, entry) {
@@ -195,7 +195,7 @@ bool placement_check_size(struct scheduler *scheduler, struct task *task)
 
 void placement_consider(struct scheduler *scheduler, struct task *task, enum end end)
 {
-    if (task->state > TASK_QUEUED || task->unplaced > 0)
+    if (task->state > TASK_QUEUED || task->unplaced > 0 || scheduler->phase != PHASE_RUNNING)
         return;
     task->footprint = max_u64(task->footprint, footprint_of(task));
     struct worker *worker;
@@ -320,13 +320,25 @@ struct worker *placement_keeper(struct scheduler *scheduler, const struct buffer
     return best;
 }
 
-void placement_put(struct scheduler *scheduler, struct task *put, struct worker *worker)
+/* Its arguments are the name of the worker that it is for, if any. */
+void placement_put(struct scheduler *scheduler, struct task *put)
 {
-    if (!worker && !(worker = placement_keeper(scheduler, put->outputs))) {
-        list_move_back(&scheduler->put_queue, &put->queue_entry);
-        return;
+    const char *name = scheduler->phase == PHASE_RUNNING ? put->args.data : NULL;
+    struct buffer *buffer = put->outputs;
+    struct worker *worker = name ? worker_by_name(scheduler, name) : NULL;
+    if (name && !worker) {
+        task_fail(scheduler, put, NULL, TREADLE_NOT_FOUND, "no worker is named '%s'", name);
+    } else if (buffer_is_inline(buffer)) {
+        task_succeed(scheduler, put);
+    } else if (scheduler->phase == PHASE_RUNNING) {
+        if (buffer->origin) /* it was on its way when the scheduler restarted */
+            worker = buffer->origin->worker;
+        else if (worker || (worker = placement_keeper(scheduler, buffer)))
+            replica_add(buffer, worker, false);
+        list_remove(&put->queue_entry);
+        if (worker)
+            SEND(scheduler, &put->client->peer, upload, put->id, worker->peer.id, worker->address);
+        else
+            list_push_front(&scheduler->put_queue, &put->queue_entry);
     }
-    list_remove(&put->queue_entry);
-    replica_add(put->outputs, worker, false);
-    SEND(scheduler, &put->client->peer, upload, put->id, worker->peer.id, worker->address);
 }

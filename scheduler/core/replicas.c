@@ -41,7 +41,7 @@ void replica_add(struct buffer *buffer, struct worker *worker, bool is_present)
     }
 }
 
-static void replica_remove(struct scheduler *scheduler, struct replica *replica)
+void replica_remove(struct scheduler *scheduler, struct replica *replica)
 {
     struct worker *worker = replica->worker;
     struct buffer *buffer = replica->buffer;
@@ -98,14 +98,14 @@ size_t replicas_lasting(const struct buffer *buffer)
 
 static void announce_if_replicated(struct scheduler *scheduler, const struct buffer *buffer)
 {
-    if (buffer->task->replicas > 1 && buffer->state == BUFFER_READY && buffer->is_held &&
-        !buffer->spread)
-        buffer_announce(scheduler, buffer, &buffer->task->client->peer, buffer_id(buffer));
+    if (buffer->task->replicas > 1 && buffer->state == BUFFER_READY && !buffer->spread)
+        buffer_tell_holders(scheduler, buffer);
 }
 
 void replicas_top_up(struct scheduler *scheduler, struct buffer *buffer)
 {
-    while (buffer->task->replicas > 1 && replicas_lasting(buffer) < buffer->task->replicas &&
+    while (scheduler->phase == PHASE_RUNNING && buffer->task->replicas > 1 &&
+           replicas_lasting(buffer) < buffer->task->replicas &&
            replica_add_spare(scheduler, buffer))
         continue;
     announce_if_replicated(scheduler, buffer);
@@ -122,6 +122,26 @@ void buffer_announce(struct scheduler *scheduler, const struct buffer *buffer, s
          id == buffer_id(buffer) ? 0 : buffer_id(buffer));
 }
 
+static void tell(struct scheduler *scheduler, const struct buffer *buffer, struct client *client,
+                 uint64_t id)
+{
+    if (buffer->state == BUFFER_FAILED)
+        failure_send(scheduler, client, id, buffer->failure);
+    else
+        buffer_announce(scheduler, buffer, &client->peer, id);
+}
+
+void buffer_tell_holders(struct scheduler *scheduler, const struct buffer *buffer)
+{
+    if (scheduler->phase != PHASE_RUNNING || buffer->state == BUFFER_PENDING)
+        return;
+    if (buffer->is_held)
+        tell(scheduler, buffer, buffer->task->client, buffer_id(buffer));
+    list_each(alias, &buffer->aliases, struct alias, entry)
+        if (alias->client)
+            tell(scheduler, buffer, alias->client, alias->id);
+}
+
 void buffer_locate(struct scheduler *scheduler, uint64_t id, struct peer *peer)
 {
     const struct worker *worker = worker_by_id(scheduler, peer->id);
@@ -129,7 +149,8 @@ void buffer_locate(struct scheduler *scheduler, uint64_t id, struct peer *peer)
         peer->role == PROGRAM_CLIENT
             ? held_buffer(scheduler, CONTAINER_OF(peer, struct client, peer), id)
             : id_map_get(&scheduler->buffers, id);
-    if (!buffer || buffer->state != BUFFER_READY || buffer_is_inline(buffer))
+    if (!buffer || buffer->state != BUFFER_READY || buffer_is_inline(buffer) ||
+        scheduler->phase != PHASE_RUNNING)
         return;
     struct replica *replica = worker ? replica_on(buffer, worker) : NULL;
     if (peer->role == PROGRAM_CLIENT) {
@@ -279,19 +300,20 @@ void replicas_drop(struct scheduler *scheduler, struct buffer *buffer)
     drop_all(scheduler, &buffer->replicas);
 }
 
-static void lose(struct scheduler *scheduler, struct replica *replica, const char *how)
+/* True if it was the last copy. */
+static bool lose(struct scheduler *scheduler, struct replica *replica)
 {
     const struct worker *worker = replica->worker;
     struct buffer *buffer = replica->buffer;
+    bool was_present = replica->is_present;
     replica_remove(scheduler, replica);
-    if (buffer->state == BUFFER_PENDING)
+    if (buffer->state == BUFFER_PENDING) {
         task_fail(scheduler, buffer->task, worker, TREADLE_LOST, "the worker left meanwhile");
-    else if (!buffer_is_inline(buffer) && list_is_empty(&buffer->replicas))
-        buffer_lose(scheduler, buffer, worker, how);
-    else if (!buffer_is_inline(buffer)) {
+    } else if (!buffer_is_inline(buffer) && !list_is_empty(&buffer->replicas)) {
         spread_advance(scheduler, buffer);
         replicas_top_up(scheduler, buffer);
     }
+    return was_present && !buffer_is_inline(buffer) && list_is_empty(&buffer->replicas);
 }
 
 void replica_spoiled(struct scheduler *scheduler, struct worker *worker,
@@ -301,15 +323,23 @@ void replica_spoiled(struct scheduler *scheduler, struct worker *worker,
     struct replica *replica = buffer ? replica_on(buffer, worker) : NULL;
     if (!replica || !replica->is_present)
         return;
-    lose(scheduler, replica, spoiled->message);
+    if (lose(scheduler, replica))
+        lineage_recover(scheduler, (struct numbers){&spoiled->buffer, 1}, worker, spoiled->message);
     list_each(attempt, &worker->attempts, struct attempt, entry)
-        if (reads(attempt->task, buffer))
+        if (buffer->state == BUFFER_READY && reads(attempt->task, buffer))
             replica_provide(scheduler, buffer, worker);
 }
 
 void replicas_lose(struct scheduler *scheduler, struct worker *worker)
 {
+    VEC(uint64_t) lost = {0};
     for (struct replica *replica;
-         (replica = list_pop(&worker->replicas, struct replica, worker_entry));)
-        lose(scheduler, replica, "the worker left with the only copy of the data");
+         (replica = list_pop(&worker->replicas, struct replica, worker_entry));) {
+        uint64_t id = buffer_id(replica->buffer);
+        if (lose(scheduler, replica))
+            must(vec_push(&lost, id));
+    }
+    lineage_recover(scheduler, (struct numbers){lost.items, lost.count}, worker,
+                    "the worker left with the only copy of the data");
+    vec_free(&lost);
 }

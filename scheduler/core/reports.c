@@ -1,15 +1,16 @@
 /* What becomes of a task when its worker says that it has started, printed or ended. */
 #include "scheduler/core/jobs.h"
 
-static bool on_output(struct attempt *attempt, const struct msg_output *output, struct error *err)
+static bool on_output(struct scheduler *scheduler, struct attempt *attempt,
+                      const struct msg_output *output, struct error *err)
 {
     if (!buffer_check_description(output->size, output->layout, output->value, err))
         return false;
     if (output->index >= attempt->output_count)
         return fail(err, TREADLE_PROTOCOL, "the task has no output %lu", output->index);
     if (attempt->task)
-        buffer_describe(&attempt->task->outputs[output->index], output->size, output->layout,
-                        output->value);
+        output_describe(scheduler, &attempt->task->outputs[output->index], output->size,
+                        output->layout, output->value);
     return true;
 }
 
@@ -24,6 +25,20 @@ static bool follows_failure(const struct task *task)
             return true;
     }
     return false;
+}
+
+/* Unless the worker has been given the same buffer anew, which has replaced this one. */
+static void drop_outputs(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->output_count; i++) {
+        const struct buffer *output = id_map_get(&scheduler->buffers, attempt->first_output + i);
+        const struct attempt *maker = output ? output->task->attempt : NULL;
+        bool is_anew =
+            (output && replica_on(output, attempt->worker)) ||
+            (maker && maker != attempt && maker->worker == attempt->worker && is_sent(maker));
+        if (!is_anew)
+            worker_drop_later(scheduler, attempt->worker, attempt->first_output + i);
+    }
 }
 
 static void on_success(struct scheduler *scheduler, struct attempt *attempt, uint64_t duration)
@@ -69,8 +84,7 @@ static bool on_ended(struct scheduler *scheduler, struct attempt *attempt,
     if (succeeded && task && !attempt->can_start && !follows_failure(task))
         return fail(err, TREADLE_PROTOCOL, "a task has finished before its inputs");
     if (succeeded && !(task && attempt->can_start)) { /* the revocation comes too late */
-        for (uint32_t i = 0; i < attempt->output_count; i++)
-            worker_drop_later(scheduler, worker, attempt->first_output + i);
+        drop_outputs(scheduler, attempt);
         attempt_requeue(scheduler, attempt);
     } else if (!task || (!succeeded && worker->availability.is_stopping && !task->runs_once)) {
         /* The signal that stops a worker may have reached its commands too. */
@@ -78,6 +92,9 @@ static bool on_ended(struct scheduler *scheduler, struct attempt *attempt,
     } else if (ended->footprint > worker->memory_limit &&
                ended->footprint <= scheduler->largest_limit) {
         task->footprint = ended->footprint;
+        attempt_requeue(scheduler, attempt);
+    } else if (ended->is_unproven) {
+        task->is_suspect = true;
         attempt_requeue(scheduler, attempt);
     } else {
         attempt_note_start(attempt);
@@ -98,7 +115,7 @@ bool attempt_on_report(struct scheduler *scheduler, struct worker *worker,
     if (!attempt)
         return false;
     if (message->type == MSG_output)
-        return on_output(attempt, &message->output, err);
+        return on_output(scheduler, attempt, &message->output, err);
     if (message->type == MSG_ended)
         return on_ended(scheduler, attempt, &message->ended, err);
     if (message->type == MSG_printed) {

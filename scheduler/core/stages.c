@@ -85,6 +85,17 @@ void stages_begin(struct scheduler *scheduler, struct job *job)
         plan(scheduler, &job->stages[i]);
 }
 
+void stages_resume(struct scheduler *scheduler, struct job *job)
+{
+    for (struct step *step = job->steps; step < job->steps + job->step_count; step++) {
+        step_set_state(step, step->state);
+        if (is_unsubmitted(step))
+            count_as_reader(scheduler, step);
+    }
+    for (size_t i = 0; i < job->stage_count; i++)
+        plan(scheduler, &job->stages[i]);
+}
+
 /* ---- Submitting ---- */
 
 static void release_if_read(struct scheduler *scheduler, const struct step *step)
@@ -189,7 +200,8 @@ void stages_run(struct scheduler *scheduler, size_t budget)
 /* The steps that have not been submitted end as their stages come due. */
 void stages_cancel(struct scheduler *scheduler, struct job *job)
 {
-    job->is_cancelled = true;
+    RECORD(scheduler, job_cancelled, job->number);
+    job->is_cancelled = !job_has_ended(job);
     for (struct step *step = job->steps; step < job->steps + job->step_count; step++)
         if (step->task)
             task_fail(scheduler, step->task, NULL, TREADLE_CANCELLED, "its job was cancelled");

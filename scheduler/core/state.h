@@ -33,7 +33,10 @@ struct peer {
     struct list outbox_entry; /* in scheduler->senders while there is something to send */
     struct list away_entry;   /* in scheduler->away while it is disconnected, or in ->leaving */
     uint64_t away_until;
-    struct map links; /* struct link_report, by the id of the end that it dialled */
+    uint64_t batch;                /* the last of its that has been dealt with */
+    struct list unrecorded_entry;  /* in recorder->senders, if that has come since the last entry */
+    struct homecoming *homecoming; /* while the scheduler recovers, if it is from before */
+    struct map links;              /* struct link_report, by the id of the end that it dialled */
 };
 
 struct client {
@@ -185,13 +188,14 @@ struct failure {
     treadle_status status;
     uint64_t task;
     char *function, *worker, *message;
+    bool is_only_a_reason; /* why a buffer that has been collected cannot be made again */
 };
 
 enum buffer_state {
     BUFFER_PENDING,
     BUFFER_READY,
     BUFFER_FAILED,
-    BUFFER_COLLECTED, /* nobody wants it, but its task has other outputs */
+    BUFFER_COLLECTED, /* nobody wants it, but its task's record is still needed */
 };
 
 struct buffer {
@@ -237,14 +241,19 @@ struct task {
     uint64_t place;        /* in the order of submission, among all clients' tasks */
     struct client *client; /* NULL once that has gone, and so is the function */
     struct function *function;
-    struct kind *kind;       /* until it ends */
+    struct kind *kind;       /* likewise */
     struct queue *queue;     /* while it is queued */
     struct attempt *attempt; /* the one whose result will count */
     uint64_t memory;         /* declared */
-    uint64_t footprint; /* that and its inputs, as far as they exist; or what a worker has found */
+    union {
+        uint64_t
+            footprint; /* that and its inputs, as far as they exist; or what a worker has found */
+        uint64_t lineage_size; /* once it is retained */
+    };
     int32_t priority;
     enum task_state state;
-    uint32_t references; /* its uncollected outputs, and one until it is concluded */
+    uint32_t
+        references; /* its uncollected outputs, retained readers, and one until it is concluded */
     uint32_t input_count, output_count;
     uint32_t missing;  /* inputs that it has not heard to be ready */
     uint32_t unplaced; /* those of them that no attempt is making */
@@ -255,10 +264,15 @@ struct task {
     uint8_t recalls;
     uint8_t replicas; /* that a put has asked for */
     bool runs_once;
-    bool was_placed; /* before, so that a worker may have had its outputs */
+    bool is_suspect;   /* of having crashed an executor */
+    bool is_retained;  /* it has ended, and is in the lineage */
+    bool is_revived;   /* it has been taken from there */
+    uint32_t examined; /* the last loss for which its inputs were looked at */
+    uint32_t sent_to;  /* as in the `progressed` record */
+    bool was_placed;   /* before, so that a worker may have had its outputs */
     uint64_t time_limit;
     struct heap_node heap_node;
-    struct edge *inputs; /* both freed when it is concluded */
+    struct edge *inputs; /* both freed when it is concluded, unless it is retained */
     struct span args;
     struct list client_entry, queue_entry;
     struct buffer outputs[];
@@ -284,7 +298,8 @@ struct attempt {
 struct gang {
     struct list entry; /* in scheduler->gathering, until then */
     struct attempt *attempt;
-    VEC(uint64_t) members; /* the attempt's own worker first */
+    uint64_t journal_entry; /* that must have been written first */
+    VEC(uint64_t) members;  /* the attempt's own worker first */
 };
 
 struct replica {
@@ -312,7 +327,45 @@ struct history {
     uint64_t ended_count, ended_bytes, log_bytes;
 };
 
+/* Finished tasks that are kept, so that their results can be made again. */
+struct lineage {
+    struct list retained;  /* oldest first */
+    struct list forgotten; /* no longer retained, and yet to let go of their inputs */
+    uint64_t size;
+    uint32_t loss_count;
+};
+
+/* An answer that waits until the journal has what was asked for. */
+struct promise {
+    struct asker asker;
+    uint64_t entry;
+    uint64_t job; /* to be described, and started if it has not been; or 0 */
+};
+
+/* What is on its way to the journal. */
+struct recorder {
+    bool is_on;
+    struct bytes records;
+    struct list senders;
+    uint64_t taken, written; /* counts of entries */
+    bool is_awaited;         /* the next entry is */
+    VEC(struct promise) promises;
+    uint64_t journal_size, snapshot_size;
+    char *problem; /* why it cannot be written, or NULL */
+};
+
+enum phase {
+    PHASE_RUNNING,
+    PHASE_REPLAYING,  /* nothing is sent, recorded or placed */
+    PHASE_RECOVERING, /* nothing is placed, and it is not known where buffers are */
+};
+
 struct scheduler {
+    enum phase phase;
+    struct inheritance inheritance;
+    struct recorder recorder;
+    struct recovery *recovery;
+    struct lineage lineage;
     struct scheduler_options options;
     uint64_t now;
     struct decoder decoder, needs_decoder, job_decoder;
@@ -330,6 +383,8 @@ struct scheduler {
     struct map functions;
     struct id_map buffers, attempts;
     uint64_t task_count, attempt_count; /* ever */
+    size_t record_count;                /* of tasks */
+    struct list orphans;                /* tasks whose clients have gone */
     size_t unfinished_count;
     struct list doomed;    /* tasks that have failed, and whose outputs have not heard */
     struct list audiences; /* consumers that have yet to hear of an input's outcome */
@@ -385,12 +440,18 @@ static inline uint64_t pool_bytes_of(const struct buffer *buffer)
     return buffer_is_inline(buffer) ? 0 : buffer->size;
 }
 
-/* Whether nothing will want the buffer once this edge's task has ended. */
+/* Whether nothing will want the buffer once this edge's task has ended. One that is being made
+ * again may come to be wanted by any of its old readers. */
 static inline bool is_last_use(const struct edge *edge)
 {
     const struct buffer *buffer = edge->buffer;
-    return !buffer->is_held && list_is_empty(&buffer->aliases) &&
+    return !buffer->is_held && list_is_empty(&buffer->aliases) && !buffer->task->is_revived &&
            buffer->consumers.next == buffer->consumers.previous;
+}
+
+static inline uint64_t date_of(const struct scheduler *scheduler)
+{
+    return scheduler->now + scheduler->options.date_offset;
 }
 
 static inline bool is_away(const struct worker *worker)
@@ -423,6 +484,11 @@ static inline bool is_available(const struct worker *worker)
 static inline bool is_welcome(const struct kind *kind, const struct worker *worker)
 {
     return is_available(worker) || (is_pinned(kind) && !worker->availability.is_draining);
+}
+
+static inline bool is_sent(const struct attempt *attempt)
+{
+    return !attempt->gang || list_is_empty(&attempt->gang->entry);
 }
 
 static inline bool runs_command(const struct task *task)

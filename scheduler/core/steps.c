@@ -8,8 +8,7 @@ struct step_name step_name(const struct step *step)
     return name;
 }
 
-/* The step of that task, if it is of a job's present run. */
-static struct step *step_by_id(const struct client *client, uint64_t task)
+struct step *step_by_id(const struct client *client, uint64_t task)
 {
     const struct job *job = client ? client->job : NULL;
     if (!job || local_part_of_id(task) >> OUTPUT_BITS != job->run)
@@ -53,11 +52,25 @@ void step_end(struct scheduler *scheduler, struct step *step, enum step_state st
 {
     stop_clock(scheduler, step);
     step->task = NULL;
+    if (step->worker)
+        RECORD(scheduler, step_ran, step->stage->job->number, step - step->stage->job->steps,
+               step->worker, step->tries, step->duration);
     replace(&step->cause, cause);
     step_set_state(step, state);
     stage_on_step_ended(scheduler, step);
     if (job_has_ended(step->stage->job))
         job_end(scheduler, step->stage->job);
+}
+
+void step_restore(struct step *step, const struct msg_step_ran *record)
+{
+    replace(&step->worker, *record->worker ? record->worker : NULL);
+    step->tries = record->tries;
+    step->duration = record->duration;
+    if (record->state >= STEP_SUCCEEDED && record->state < STEP_STATE_COUNT) {
+        replace(&step->cause, *record->cause ? record->cause : NULL);
+        step_set_state(step, record->state);
+    }
 }
 
 void step_skip(struct scheduler *scheduler, struct step *step, const struct step *obstacle)
@@ -82,13 +95,17 @@ void step_forget_log(struct scheduler *scheduler, struct step *step)
     step->log = NULL;
 }
 
-static void log_add(struct scheduler *scheduler, struct step *step, struct span text,
-                    uint64_t skipped)
+void step_add_to_log(struct scheduler *scheduler, struct step *step, struct span text,
+                     uint64_t skipped)
 {
     struct history *history = &scheduler->history;
+    RECORD(scheduler, logged, step->stage->job->number, step - step->stage->job->steps, text,
+           skipped);
     step->log_size += skipped + text.size;
     if (skipped > 0 || text.size >= LOG_LIMIT)
         step_forget_log(scheduler, step);
+    if (text.size == 0)
+        return;
     span_skip(&text, text.size - min_u64(text.size, LOG_LIMIT));
     if (!step->log) {
         step->log = NEW(struct log);
@@ -113,9 +130,10 @@ static void log_add(struct scheduler *scheduler, struct step *step, struct span 
 void step_on_printed(struct scheduler *scheduler, const struct attempt *attempt,
                      const struct msg_printed *printed)
 {
-    struct step *step = step_by_id(attempt->kind->client, attempt->first_output);
+    struct step *step = step_by_id(client_by_id(scheduler, owner_of_id(attempt->first_output)),
+                                   attempt->first_output);
     if (step && printed->text.size > 0)
-        log_add(scheduler, step, printed->text, printed->skipped);
+        step_add_to_log(scheduler, step, printed->text, printed->skipped);
 }
 
 void step_on_retry(struct scheduler *scheduler, const struct attempt *attempt, const char *cause)
@@ -128,7 +146,7 @@ void step_on_retry(struct scheduler *scheduler, const struct attempt *attempt, c
     snprintf(line, sizeof line, "%streadle: try %u failed on worker %s: %.1000s\n",
              text && text->data[text->size - 1] != '\n' ? "\n" : "", step->tries, step->worker,
              cause);
-    log_add(scheduler, step, (struct span){line, strlen(line)}, 0);
+    step_add_to_log(scheduler, step, (struct span){line, strlen(line)}, 0);
 }
 
 /* ---- Its task ---- */
@@ -177,7 +195,7 @@ void step_on_concluded(struct scheduler *scheduler, const struct task *task)
         return;
     const struct failure *failure = task->outputs->failure;
     const struct step *origin = failure ? step_by_id(task->client, failure->task) : NULL;
-    step->tries = task->tries;
+    step->tries = max_u64(step->tries, task->tries);
     if (!failure)
         step_end(scheduler, step, STEP_SUCCEEDED, NULL);
     else if (failure->status == TREADLE_CANCELLED)

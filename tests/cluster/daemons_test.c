@@ -7,6 +7,7 @@
 
 static void assert_stops_cleanly(int signal_number)
 {
+    setenv("TREADLE_STATE_DIR", "none", true);
     start_cluster(1, NULL);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
     pid_t grandchild = (pid_t)number_of(submit("leave_child", ));
@@ -39,8 +40,9 @@ START_TEST(sigint_leaves_nothing_behind)
 }
 END_TEST
 
-START_TEST(workers_start_first_and_outlast_a_scheduler)
+START_TEST(workers_start_first_and_outlast_a_scheduler_with_no_journal)
 {
+    setenv("TREADLE_STATE_DIR", "none", true);
     start_worker(0, NULL);
     start_cluster(0, NULL);
     treadle_future *old = fill_on(NULL, MIB, 1);
@@ -144,9 +146,9 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("daemons");
-    add_cluster_tests(suite,
-                      TESTS(sigterm_leaves_nothing_behind, sigint_leaves_nothing_behind,
-                            workers_start_first_and_outlast_a_scheduler, spinning_ends_in_sleep));
+    add_cluster_tests(suite, TESTS(sigterm_leaves_nothing_behind, sigint_leaves_nothing_behind,
+                                   workers_start_first_and_outlast_a_scheduler_with_no_journal,
+                                   spinning_ends_in_sleep));
     add_mixed_cluster_tests(suite, TESTS(a_worker_that_is_still_waiting_stops_too,
                                          one_yaml_file_configures_everyone,
                                          a_daemon_that_cannot_start_says_why));

@@ -219,15 +219,23 @@ static treadle_status read_whole(treadle_future *buffer, const char *worker)
                   : treadle_get(client, buffer, out, sizeof out, PATIENCE_MS);
 }
 
-START_TEST(a_corrupted_buffer_is_lost_whoever_reads_it)
+START_TEST(a_corrupted_upload_is_lost_whoever_reads_it)
 {
     const char *const readers[] = {"w0", "w1", NULL};
     start_spilling(2, ARGS(DISK_ONLY));
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
-        assert_fails(read_whole(corrupted(fill_on("w0", SIZE, 1)), readers[i]), TREADLE_LOST,
+        assert_fails(read_whole(corrupted(put_on("w0", SIZE, 1)), readers[i]), TREADLE_LOST,
                      "what was spilled to " FOLDER " no longer matches its checksum");
         eventually(worker_now("w0")->disk_bytes == 0);
     }
+}
+END_TEST
+
+START_TEST(a_corrupted_result_is_made_again)
+{
+    start_spilling(1, ARGS(DISK_ONLY));
+    assert_pattern(corrupted(fill_on("w0", SIZE, 1)), SIZE, 1);
+    await_log(workers[0], "no longer matches its checksum");
 }
 END_TEST
 
@@ -287,16 +295,16 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("spill");
-    add_cluster_tests(suite,
-                      TESTS(four_times_the_limit_passes_through_host_memory_and_the_disk,
-                            a_buffer_is_served_from_host_memory, a_buffer_is_served_from_the_disk,
-                            a_spilled_buffer_is_updated_in_place,
-                            the_disk_limit_loses_nothing_and_names_the_folder,
-                            a_disk_that_refuses_a_write_loses_nothing_and_is_named,
-                            a_corrupted_buffer_is_lost_whoever_reads_it,
-                            another_replica_stands_in_for_a_corrupted_one,
-                            a_killed_worker_leaves_nothing_in_the_folder,
-                            a_worker_stops_cleanly_while_it_spills));
+    add_cluster_tests(
+        suite, TESTS(four_times_the_limit_passes_through_host_memory_and_the_disk,
+                     a_buffer_is_served_from_host_memory, a_buffer_is_served_from_the_disk,
+                     a_spilled_buffer_is_updated_in_place,
+                     the_disk_limit_loses_nothing_and_names_the_folder,
+                     a_disk_that_refuses_a_write_loses_nothing_and_is_named,
+                     a_corrupted_upload_is_lost_whoever_reads_it, a_corrupted_result_is_made_again,
+                     another_replica_stands_in_for_a_corrupted_one,
+                     a_killed_worker_leaves_nothing_in_the_folder,
+                     a_worker_stops_cleanly_while_it_spills));
     add_mixed_cluster_tests(suite, TESTS(a_task_gathers_more_spilled_inputs_than_can_be_mapped));
     return suite;
 }

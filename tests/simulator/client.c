@@ -12,7 +12,8 @@ struct future {
     const struct plan *plan;
     uint32_t readers_left;
     bool is_result, is_held, has_ended;
-    bool must_fail, may_be_cancelled;
+    bool must_fail, may_fail, may_be_cancelled;
+    bool is_irreplaceable; /* it comes of an upload, or of a task that runs once */
 };
 
 struct client {
@@ -53,25 +54,37 @@ static void on_cancel_due(void *subject, struct span id)
         party_send(&client->party, &client->outbox);
 }
 
-static void submit_task(struct client *client, const struct plan *plan)
+struct msg_submit submit_for(const struct plan *plan, struct bytes *needs)
 {
     char name[16] = "";
     snprintf(name, sizeof name, "w%u", plan->worker - 1);
-    struct bytes needs = {0};
     if (plan->share || plan->worker || plan->needs_licence)
-        must(ENCODE(&needs, needs, 0, plan->share, {(const char *[]){name}, plan->worker > 0},
+        must(ENCODE(needs, needs, 0, plan->share, {(const char *[]){name}, plan->worker > 0},
                     {(const char *[]){"licence"}, plan->needs_licence},
                     {(uint64_t[]){1}, plan->needs_licence}));
+    uint64_t memory = plan->sizes[0] + plan->sizes[1] + plan->sizes[2] + plan->scratch;
+    return (struct msg_submit){.output_count = plan->output_count,
+                               .needs = bytes_span(needs),
+                               .priority = (uint32_t)plan->priority,
+                               .memory = plan->declares_memory ? memory : 0,
+                               .retries = plan->retries,
+                               .time_limit = plan->is_endless ? plan->duration + 1 : 0,
+                               .runs_once = plan->runs_once};
+}
 
+static void submit_task(struct client *client, const struct plan *plan)
+{
     uint64_t *inputs = must_alloc(plan->inputs.count * sizeof *inputs);
     for (size_t i = 0; i < plan->inputs.count; i++)
         inputs[i] = client->first_id + plan->inputs.items[i];
     struct errand errand = {plan, client->first_id};
-    uint64_t memory = plan->sizes[0] + plan->sizes[1] + plan->sizes[2] + plan->scratch;
-    SAY(client, submit, client->first_id + plan->first_output,
-        client->first_id - FUNCTION_COUNT + plan->function, {inputs, plan->inputs.count},
-        plan->output_count, DATA(errand), bytes_span(&needs), (uint32_t)plan->priority,
-        plan->declares_memory ? memory : 0);
+    struct bytes needs = {0};
+    struct msg_submit submit = submit_for(plan, &needs);
+    submit.task = client->first_id + plan->first_output;
+    submit.function = client->first_id - FUNCTION_COUNT + plan->function;
+    submit.inputs = (struct numbers){inputs, plan->inputs.count};
+    submit.args = DATA(errand);
+    must(message_encode(&client->outbox, MSG_submit, &submit));
     free(inputs);
     bytes_free(&needs);
 }
@@ -83,7 +96,8 @@ static void submit(struct client *client, const struct plan *plan)
     uint64_t id = client->first_id + plan->first_output;
     if (plan->is_put)
         SAY(client, put, id, *plan->sizes,
-            .value = {zeros, *plan->sizes <= INLINE_LIMIT ? *plan->sizes : 0});
+            .value = {zeros, *plan->sizes <= INLINE_LIMIT ? *plan->sizes : 0},
+            .replicas = plan->replicas);
     else
         submit_task(client, plan);
     if (plan->is_cancelled)
@@ -104,7 +118,7 @@ static void on_burst_due(void *subject, struct span data)
     const struct graph *graph = client->graph;
     size_t last = graph->leaves_after ? graph->leaves_after : graph->plans.count;
     if (client->submitted == last) {
-        party_leave(&client->party);
+        party_leave(&client->party, false);
         return;
     }
     size_t end = graph->burst ? min_u64(client->submitted + graph->burst, last) : last;
@@ -166,12 +180,13 @@ static void on_failed(struct client *client, const struct msg_failed *failed)
     const struct world *world = client->party.world;
     const struct scenario *scenario = world->scenario;
     const struct future *future = &client->futures[failed->buffer - client->first_id];
-    bool loses_data = scenario->worker_deaths || scenario->read_failures;
+    bool can_be_lost = future->is_irreplaceable || scenario->lineage_limit < GIB;
     bool is_fitting =
-        (failed->status == TREADLE_FAILED && future->must_fail) ||
+        (failed->status == TREADLE_FAILED && (future->must_fail || future->may_fail)) ||
         (failed->status == TREADLE_CANCELLED && future->may_be_cancelled) ||
         (failed->status == TREADLE_NO_MEMORY && scenario->may_run_out) ||
-        (failed->status == TREADLE_LOST && (loses_data || world->may_lose_bystanders));
+        (failed->status == TREADLE_SYSTEM && scenario->journal_outages > 0) ||
+        (failed->status == TREADLE_LOST && world->may_lose_data && can_be_lost);
     expect(world, is_fitting, "%lx has failed of %lx, for no good reason: %s", failed->buffer,
            failed->task, failed->message);
     end(client, failed->buffer);
@@ -200,10 +215,13 @@ static bool on_message(void *context, const struct message *message, struct erro
         on_ready(client, &message->ready);
     else if (message->type == MSG_failed)
         on_failed(client, &message->failed);
+    else if (message->type == MSG_upload &&
+             client->futures[upload.buffer - client->first_id].has_ended)
+        SAY(client, fetched, upload.buffer, TREADLE_LOST, "it is gone");
     else if (message->type == MSG_upload)
         later(client->party.world, link_delay(client->party.world), on_offer_due, client,
               DATA(upload));
-    else
+    else if (message->type != MSG_problem)
         return message_unexpected(message, err);
     return true;
 }
@@ -219,6 +237,13 @@ static void receive(struct party *party, struct span messages)
 
 /* ---- A life ---- */
 
+static void restarted(struct party *party, uint64_t life)
+{
+    struct client *client = CONTAINER_OF(party, struct client, party);
+    SAY(client, caught_up, life);
+    party_send(party, &client->outbox);
+}
+
 static void finish(struct party *party)
 {
     struct client *client = CONTAINER_OF(party, struct client, party);
@@ -232,35 +257,46 @@ static void finish(struct party *party)
 
 static void foresee(struct client *client, const struct plan *plan)
 {
-    struct future output = {plan, .is_result = true, .must_fail = plan->fails || plan->crashes,
+    struct future output = {plan,
+                            .is_result = true,
+                            .must_fail = plan->fails || plan->crashes || plan->is_endless,
+                            .may_fail = plan->is_flaky,
+                            .is_irreplaceable = plan->is_put || plan->runs_once,
                             .may_be_cancelled = plan->is_cancelled};
     vec_each(index, &plan->inputs) {
         struct future *input = &client->futures[*index];
         input->readers_left++;
         input->is_result = false;
         output.must_fail |= input->must_fail;
+        output.may_fail |= input->may_fail;
+        output.is_irreplaceable |= input->is_irreplaceable;
         output.may_be_cancelled |= input->may_be_cancelled;
     }
     for (uint32_t i = 0; i < plan->output_count; i++)
         client->futures[plan->first_output + i] = output;
 }
 
+void functions_encode(struct bytes *out, uint64_t client)
+{
+    struct span plugin = {"plugin", 6};
+    struct code_hash hash = code_hash_of(plugin);
+    must(code_encode(out, &hash, plugin));
+    for (int i = 0; i < FUNCTION_COUNT; i++)
+        must(ENCODE(out, function, id_for(client, i + 1), "f", code_hash_span(&hash),
+                    .language = "c", .import_path = i == 3 ? "other" : "", .has_cuda = i % 2));
+}
+
 void client_start(struct world *world, const struct graph *graph)
 {
     struct client *client = NEW(struct client);
-    *client = (struct client){{.receive = receive, .finish = finish},
+    *client = (struct client){{.receive = receive, .restarted = restarted, .finish = finish},
                               graph,
                               .futures = must_alloc(graph->buffer_count * sizeof(struct future))};
     vec_each(plan, &graph->plans)
         foresee(client, plan);
     party_join(world, &client->party, PROGRAM_CLIENT, "client");
 
-    struct span plugin = {"plugin", 6};
-    struct code_hash hash = code_hash_of(plugin);
-    must(code_encode(&client->outbox, &hash, plugin));
-    client->first_id = (client->party.id << LOCAL_ID_BITS) + 1;
-    for (int i = 0; i < FUNCTION_COUNT; i++)
-        SAY(client, function, client->first_id++, "f", code_hash_span(&hash), .language = "c",
-            .import_path = i == 3 ? "other" : "", .has_cuda = i % 2);
+    functions_encode(&client->outbox, client->party.id);
+    client->first_id = id_for(client->party.id, FUNCTION_COUNT + 1);
     on_burst_due(client, NO_BYTES);
 }

@@ -114,6 +114,22 @@ void machine_tell(struct machine *machine, struct worker_event event)
         plan_turn(machine, world->now + draw(&world->random, world->scenario->jitter / 64 + 1));
 }
 
+/* Short of a loss, nothing that has finished is run again: not for a restart, nor for a drain. */
+static bool note_success(void *context, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct world *world = context;
+    if (message->type != MSG_ended || message->ended.status != TREADLE_OK)
+        return true;
+    if (map_get(&world->successes, message->ended.task)) {
+        expect(world, world->may_lose_data || world->scenario->partitions > 0,
+               "%lx has been run twice", message->ended.task);
+        world->summary.repeats++;
+    }
+    must(map_put(&world->successes, message->ended.task, world));
+    return true;
+}
+
 static void on_turn(void *subject, struct span data)
 {
     (void)data;
@@ -126,7 +142,12 @@ static void on_turn(void *subject, struct span data)
     for (struct worker_action action; worker_next_action(machine->core, &action);)
         perform(machine, &action);
     processes_flush(machine);
+    struct error err;
+    must(message_each(&world->decoder, bytes_span(worker_outbox(machine->core)), note_success,
+                      world, &err));
     party_send(&machine->party, worker_outbox(machine->core));
+    if (worker_is_dismissed(machine->core))
+        machine_replace(machine, true);
 
     const char *flaw =
         world->scenario->checks_invariants ? worker_flaw(machine->core, false) : NULL;
@@ -139,6 +160,26 @@ static void on_turn(void *subject, struct span data)
 static void receive(struct party *party, struct span messages)
 {
     machine_tell(party->machine, (struct worker_event){SCHEDULER_SENT, .messages = messages});
+}
+
+static void introduce(const struct machine *machine, struct bytes *out)
+{
+    bool has_licence = machine->index % 3 == 0;
+    must(ENCODE(out, join, "model", machine->is_gpu, machine->memory_limit, machine->name, 0,
+                {(const char *[]){"licence"}, has_licence}, {(uint64_t[]){1}, has_licence}));
+    if (machine->is_paused)
+        must(ENCODE(out, pause, "its GPU is full"));
+    if (machine->is_draining)
+        must(ENCODE(out, drain, 0));
+}
+
+static void restarted(struct party *party, uint64_t life)
+{
+    struct bytes introduction = {0};
+    introduce(party->machine, &introduction);
+    machine_tell(party->machine, (struct worker_event){SCHEDULER_RESTARTED, .id = life,
+                                                       .messages = bytes_span(&introduction)});
+    bytes_free(&introduction);
 }
 
 static void finish(struct party *party)
@@ -160,10 +201,11 @@ void machine_start(struct world *world, size_t index)
 {
     const struct scenario *scenario = world->scenario;
     struct machine *machine = NEW(struct machine);
-    *machine = (struct machine){{.receive = receive, .finish = finish, .machine = machine},
-                                .index = index,
-                                .is_gpu = scenario->checks_invariants && draw(&world->random, 2),
-                                .turn_at = NEVER};
+    *machine = (struct machine){
+        {.receive = receive, .restarted = restarted, .finish = finish, .machine = machine},
+        .index = index,
+        .is_gpu = scenario->checks_invariants && draw(&world->random, 2),
+        .turn_at = NEVER};
     snprintf(machine->name, sizeof machine->name, "w%zu", index);
     machine->memory_limit = scenario->memory_limit >> (scenario->has_small_workers && index % 2);
     list_init(&machine->processes);
@@ -181,14 +223,13 @@ void machine_start(struct world *world, size_t index)
         .spill_dir = "the model",
     });
     party_join(world, &machine->party, PROGRAM_WORKER, machine->name);
-    must(ENCODE(worker_outbox(machine->core), join, "model", machine->is_gpu, machine->memory_limit,
-                machine->name, 0, {(const char *[]){"licence"}, index % 3 == 0},
-                {(uint64_t[]){1}, index % 3 == 0}));
+    introduce(machine, worker_outbox(machine->core));
     plan_turn(machine, world->now);
 }
 
-void machine_kill(struct machine *machine)
+void machine_pause(struct machine *machine, bool is_paused)
 {
-    party_leave(&machine->party);
-    process_kill(machine, 0);
+    machine->is_paused = is_paused;
+    must(ENCODE(worker_outbox(machine->core), pause, is_paused ? "its GPU is full" : ""));
+    plan_turn(machine, machine->party.world->now);
 }

@@ -22,9 +22,14 @@ static void run_seeds(uint64_t first, uint64_t count, bool is_traced)
         total.starvations += one.starvations;
         total.spilled_bytes += one.spilled_bytes;
         total.steps += one.steps;
+        total.faults += one.faults;
+        total.restarts += one.restarts;
+        total.repeats += one.repeats;
     }
-    printf("%lu seeds passed: %lu steps, %lu tasks run, %lu starved, %lu GiB spilled\n", count,
-           total.steps, total.tasks_run, total.starvations, total.spilled_bytes / GIB);
+    printf("%lu seeds passed: %lu steps, %lu tasks run, %lu starved, %lu GiB spilled, %lu faults, "
+           "%lu restarts, %lu results made again\n",
+           count, total.steps, total.tasks_run, total.starvations, total.spilled_bytes / GIB,
+           total.faults, total.restarts, total.repeats);
 }
 
 /* A buffer moves once to each other worker that reads it. Every task has one output here. */

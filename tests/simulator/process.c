@@ -1,5 +1,4 @@
-/* A model of an executor. It speaks the real one's protocol, and its tasks do as they are planned.
- */
+/* A model of an executor. It speaks the real one's protocol, and its tasks do as planned. */
 #include "tests/simulator/world.h"
 
 #define DEATH_TIME (20 * MILLISECOND)
@@ -74,7 +73,7 @@ static void on_death(void *subject, struct span data)
         return;
     process->is_dead = true;
     process->machine->running_share -= process->running_share;
-    world_of(process)->may_lose_bystanders |= process->started_count > 1;
+    world_of(process)->may_lose_data |= process->started_count > 0;
     on_reports_due(process, data);
     machine_tell(process->machine,
                  (struct worker_event){EXECUTOR_EXITED, .id = process->id, .failure = &cause});
@@ -84,7 +83,6 @@ static void on_death(void *subject, struct span data)
 void process_kill(struct machine *machine, uint64_t id)
 {
     struct world *world = machine->party.world;
-    world->may_lose_bystanders = true;
     list_each(process, &machine->processes, struct process, entry)
         if (id == 0 || process->id == id)
             later(world, draw(&world->random, DEATH_TIME), on_death, process, NO_BYTES);
@@ -235,7 +233,7 @@ static void enqueue(struct process *process, struct ticket *ticket)
     *free_at = max_u64(*free_at, world->now);
     if (ticket->outcome == OUTCOME_DONE) {
         later(world, *free_at - world->now, on_work_start, process, DATA(ticket->number));
-        *free_at += ticket->errand.plan->duration;
+        *free_at += ticket->errand.plan->is_endless ? 3600 * SECOND : ticket->errand.plan->duration;
         process->is_busy = !(process->machine->is_gpu && ticket->errand.plan->function % 2);
     }
     later(world, *free_at - world->now, on_work_end, process, DATA(ticket->number));
@@ -245,6 +243,7 @@ static void enqueue(struct process *process, struct ticket *ticket)
 
 static void call(struct process *process, struct ticket *ticket)
 {
+    const struct plan *plan = ticket->errand.plan;
     process->started_count++;
     process->calling = ticket;
     if (!claim_ticket(process->claims, ticket->number, BY_EXECUTOR))
@@ -257,7 +256,8 @@ static void call(struct process *process, struct ticket *ticket)
         if (producer && producer->outcome != OUTCOME_DONE)
             ticket->outcome = OUTCOME_SKIPPED;
     }
-    if (ticket->outcome == OUTCOME_DONE && ticket->errand.plan->fails)
+    if (ticket->outcome == OUTCOME_DONE &&
+        (plan->fails || (plan->is_flaky && is_unlucky(world_of(process), 333))))
         ticket->outcome = OUTCOME_FAILED;
 }
 

@@ -16,6 +16,10 @@ struct plan {
     uint64_t sizes[MAX_OUTPUTS], scratch, duration;
     uint32_t function; /* the odd ones have a CUDA version */
     bool is_put, is_in_place, fails, crashes, is_cancelled;
+    bool is_flaky;   /* it fails one run in three */
+    bool is_endless; /* it has a time limit, and runs past it */
+    bool runs_once;
+    uint32_t retries, replicas;
 
     int32_t priority;
     uint64_t share;
@@ -28,6 +32,7 @@ struct graph {
     uint32_t buffer_count;
     uint64_t delay;      /* before its client starts */
     size_t burst;        /* tasks that are submitted at once; 0 for all */
+    bool is_job;         /* with a stage for each task, and only inline outputs */
     size_t leaves_after; /* its client goes once it has submitted this many; 0 for never */
 };
 
@@ -42,7 +47,9 @@ struct scenario {
     double bytes_per_nanosecond;
 
     size_t slice; /* small enough for small graphs to be dealt with over several turns */
-    size_t worker_deaths;
+    uint64_t lineage_limit;
+    bool has_journal;
+    size_t worker_deaths, partitions, drains, pauses, restarts, journal_outages;
     uint64_t transfer_failures, write_failures, read_failures; /* in a thousand */
     bool may_run_out; /* of memory and disk, so that tasks fail */
     bool checks_invariants;
@@ -55,6 +62,8 @@ struct outcome_summary {
     uint64_t moved_bytes, spilled_bytes, peak_bytes;
     uint64_t scheduler_time; /* if timed: real CPU time, and so the only figure that varies */
     uint64_t tasks_run, starvations, steps;
+    uint64_t repeats; /* of tasks that had succeeded before */
+    uint64_t restarts, snapshots, faults;
     uint64_t first_client_done;
     uint64_t longest_wait; /* from its start to its last result, for a client with a delay */
     uint64_t most_served;  /* transfers, by one worker */

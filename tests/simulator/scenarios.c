@@ -26,6 +26,7 @@ void scenario_free(struct scenario *scenario)
 struct scenario scenario_calm(size_t worker_count)
 {
     struct scenario scenario = {.worker_count = worker_count,
+                                .lineage_limit = 256 * MIB,
                                 .memory_limit = 64 * GIB,
                                 .latency = 30 * MICROSECOND,
                                 .bytes_per_nanosecond = 2};
@@ -171,6 +172,11 @@ static struct graph random_graph(uint64_t *random, const struct scenario *scenar
         plan.fails = is_unlucky && !plan.is_put && one_in(random, 60);
         plan.crashes = is_unlucky && !plan.is_put && one_in(random, 60);
         plan.is_cancelled = is_unlucky && one_in(random, 30);
+        plan.is_flaky = is_unlucky && !plan.is_put && one_in(random, 30);
+        plan.is_endless = is_unlucky && !plan.is_put && one_in(random, 100);
+        plan.runs_once = is_unlucky && !plan.is_put && plan.inputs.count == 0 && one_in(random, 10);
+        plan.retries = is_unlucky && one_in(random, 2) ? draw(random, 4) : 0;
+        plan.replicas = plan.is_put ? draw(random, 3) : 0;
         if (has_needs && !plan.is_put) {
             plan.priority = one_in(random, 4) ? (int32_t)draw(random, 5) - 2 : 0;
             plan.share = shares[draw(random, COUNT_OF(shares))];
@@ -187,6 +193,21 @@ static struct graph random_graph(uint64_t *random, const struct scenario *scenar
     return graph;
 }
 
+static void make_job_of(struct graph *graph)
+{
+    graph->is_job = true;
+    vec_each(plan, &graph->plans) {
+        plan->is_put = plan->is_in_place = false;
+        for (size_t i = 0; i < MAX_OUTPUTS; i++)
+            plan->sizes[i] %= INLINE_LIMIT;
+    }
+}
+
+static size_t a_few(uint64_t *random, uint64_t odds)
+{
+    return one_in(random, odds) ? 1 + draw(random, 3) : 0;
+}
+
 struct scenario scenario_random(uint64_t seed)
 {
     uint64_t random = seed * 0x9e3779b97f4a7c15;
@@ -201,9 +222,17 @@ struct scenario scenario_random(uint64_t seed)
 
     scenario.slice = draw(&random, 4);
 
+    scenario.lineage_limit = one_in(&random, 4) ? any_up_to(&random, 20 * KIB) : GIB;
+    scenario.has_journal = !one_in(&random, 4);
+    scenario.restarts = scenario.has_journal ? a_few(&random, 2) : 0;
+    scenario.drains = a_few(&random, 4);
+    scenario.pauses = a_few(&random, 4);
+
     bool is_unlucky = one_in(&random, 2);
     if (is_unlucky) {
-        scenario.worker_deaths = one_in(&random, 3) ? draw(&random, 4) : 0;
+        scenario.worker_deaths = a_few(&random, 3);
+        scenario.partitions = a_few(&random, 3);
+        scenario.journal_outages = scenario.has_journal ? a_few(&random, 8) : 0;
         scenario.transfer_failures = one_in(&random, 3) ? draw(&random, 200) : 0;
         scenario.write_failures = one_in(&random, 4) ? draw(&random, 300) : 0;
         scenario.read_failures = one_in(&random, 4) ? draw(&random, 50) : 0;
@@ -213,5 +242,8 @@ struct scenario scenario_random(uint64_t seed)
     }
     for (uint64_t clients = 1 + draw(&random, 3); clients > 0; clients--)
         must(vec_push(&scenario.graphs, random_graph(&random, &scenario, is_unlucky)));
+    vec_each(graph, &scenario.graphs)
+        if (one_in(&random, 5))
+            make_job_of(graph);
     return scenario;
 }

@@ -14,7 +14,7 @@ static const char *attempts_flaw(const struct worker *worker)
         promised += attempt->expected_growth;
         share += attempt->can_start ? attempt->share : 0;
         movable += !list_is_empty(&attempt->movable_entry);
-        licences += attempt->kind->resources.list.count;
+        licences += attempt->kind ? attempt->kind->resources.list.count : 0;
     }
     INSIST(count == worker->attempt_count && time == worker->queued_time);
     INSIST(promised == worker->promised_bytes && share == worker->busy_share);
@@ -51,7 +51,7 @@ static const char *task_flaw(const struct task *task)
     for (uint32_t i = 0; i < task->output_count; i++) {
         const struct buffer *buffer = &task->outputs[i];
         INSIST(buffer->state != BUFFER_READY || buffer_is_inline(buffer) ||
-               !list_is_empty(&buffer->replicas));
+               !list_is_empty(&buffer->replicas) || !buffer->is_held);
         INSIST(buffer->state != BUFFER_READY || buffer->is_held ||
                !list_is_empty(&buffer->consumers));
     }
@@ -74,6 +74,14 @@ static const char *idleness_flaw(const struct scheduler *scheduler, const struct
 const char *scheduler_flaw(const struct scheduler *scheduler, bool should_be_empty)
 {
     const char *flaw;
+    if (scheduler->phase != PHASE_RUNNING)
+        return should_be_empty ? "it has never recovered" : NULL;
+    uint64_t lineage_size = 0;
+    list_each(task, &scheduler->lineage.retained, struct task, queue_entry)
+        lineage_size += task->lineage_size;
+    INSIST(lineage_size == scheduler->lineage.size &&
+           lineage_size <= scheduler->options.lineage_limit);
+    INSIST(!should_be_empty || scheduler->record_count + scheduler->recorder.promises.count == 0);
     list_each(worker, &scheduler->workers, struct worker, entry) {
         if ((flaw = attempts_flaw(worker)) || (flaw = replicas_flaw(worker)) ||
             (flaw = idleness_flaw(scheduler, worker)))

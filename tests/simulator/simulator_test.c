@@ -13,13 +13,18 @@ START_TEST(random_scenarios_end_well)
 {
     uint64_t starvations = 0;
     uint64_t spilled_bytes = 0;
+    uint64_t repeats = 0, restarts = 0, snapshots = 0;
     for (uint64_t seed = 1; seed <= 1000; seed++) {
         struct outcome_summary summary = run(scenario_random(seed));
         starvations += summary.starvations;
+        repeats += summary.repeats;
+        restarts += summary.restarts;
+        snapshots += summary.snapshots;
         spilled_bytes += summary.spilled_bytes;
     }
     ck_assert_uint_gt(starvations, 100); /* so they were cramped enough to mean something */
     ck_assert_uint_gt(spilled_bytes, 100 * GIB);
+    ck_assert(repeats > 100 && restarts > 100 && snapshots > 100);
 }
 END_TEST
 
@@ -62,8 +67,8 @@ START_TEST(sources_do_not_outrun_a_slow_consumer)
     for (int i = 0; i < 500; i++) {
         uint32_t source = graph_add(graph, NULL, 0, 2 * MIB, MILLISECOND);
         graph->plans.items[source].worker = 1;
-        struct plan *consumer =
-            &graph->plans.items[graph_add(graph, &source, 1, 8, 20 * MILLISECOND)];
+        uint32_t reader = graph_add(graph, &source, 1, 8, 20 * MILLISECOND);
+        struct plan *consumer = &graph->plans.items[reader];
         consumer->worker = 2;
         consumer->function = 2;
     }
@@ -78,10 +83,10 @@ START_TEST(a_buffer_for_everyone_spreads_as_a_tree)
 {
     struct scenario scenario = scenario_calm(256);
     uint32_t shared = graph_add(scenario.graphs.items, NULL, 0, 2 * GIB, MILLISECOND);
-    for (uint32_t worker = 1; worker <= 256; worker++)
-        scenario.graphs.items->plans
-            .items[graph_add(scenario.graphs.items, &shared, 1, 8, MILLISECOND)]
-            .worker = worker;
+    for (uint32_t worker = 1; worker <= 256; worker++) {
+        uint32_t reader = graph_add(scenario.graphs.items, &shared, 1, 8, MILLISECOND);
+        scenario.graphs.items->plans.items[reader].worker = worker;
+    }
     struct outcome_summary summary = run(scenario);
     ck_assert_uint_le(summary.most_served, 12);
     ck_assert_uint_le(summary.makespan, 7 * SECOND); /* six rounds, of a little over a second */
@@ -147,7 +152,8 @@ START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
     for (uint64_t seed = 1; seed <= 300; seed++) {
         struct scenario scenario = scenario_random(seed);
         scenario.has_small_workers = true;
-        scenario.late_worker_count = scenario.worker_deaths = 0;
+        scenario.late_worker_count = scenario.worker_deaths = scenario.drains =
+            scenario.partitions = 0;
         vec_each(graph, &scenario.graphs) {
             graph->delay = SECOND; /* so that the large workers have joined */
             vec_each(plan, &graph->plans) {

@@ -38,7 +38,9 @@ const char *worker_flaw(const struct worker_core *core, bool should_be_empty)
     }
     const struct msg_usage *usage = &core->usage;
     INSIST(admitted == core->admitted_count && core->busy_share <= WHOLE_SHARE);
-    INSIST(buffer_bytes == usage->buffer_bytes && buffer_bytes <= usage->pool_bytes);
+    INSIST(buffer_bytes == usage->buffer_bytes || core->forgotten_count > 0);
+    INSIST(buffer_bytes <= usage->buffer_bytes && usage->buffer_bytes <= usage->pool_bytes);
+    INSIST(!should_be_empty || core->forgotten_count == 0);
     INSIST(usage->host_bytes == bytes_in_use(core->spill.host.first));
     INSIST(usage->disk_bytes == bytes_in_use(core->spill.disk.first));
     INSIST(usage->host_bytes <= core->options.host_limit &&

@@ -19,9 +19,16 @@
 struct party {
     struct world *world;
     uint64_t id;
+    enum program role;
+    const char *name;
     bool is_gone;
+    bool is_connected;    /* to the present scheduler */
     uint64_t arrivals[2]; /* of the last messages each way, which later ones must not overtake */
+    VEC(struct span) undurable; /* its last batches */
+    uint64_t last_batch, last_delivered;
+
     void (*receive)(struct party *party, struct span messages);
+    void (*restarted)(struct party *party, uint64_t life);
     void (*finish)(struct party *party); /* checks that nothing is left, and frees it */
     struct machine *machine;             /* NULL for a client */
 };
@@ -32,10 +39,17 @@ struct world {
     struct heap events;
     struct decoder decoder;
     VEC(struct party *) parties; /* by id, less 1 */
+
     struct scheduler *scheduler;
-    uint64_t turn_at;
+    uint64_t life, turn_at;
     VEC(struct scheduler_event) record; /* of all that it has been told, if it is to be timed */
-    bool may_lose_bystanders;           /* an executor has died with more than one task started */
+    struct bytes journal;
+    struct journal_entry entry; /* on its way there */
+    bool is_writing;
+    uint64_t journal_full_until;
+
+    bool may_lose_data;   /* something has happened that can destroy a buffer */
+    struct map successes; /* of tasks, as their workers have reported them */
     struct outcome_summary summary;
 };
 
@@ -55,14 +69,49 @@ void trace(const struct party *party, const char *how, struct span messages);
 uint64_t link_delay(struct world *world);
 bool is_unlucky(struct world *world, uint64_t in_a_thousand);
 
+/* Some time within the next 16 s, more likely a short one. */
+uint64_t some_time(struct world *world);
+
+/* ---- sessions.c: links to the scheduler, which keep their order ---- */
+
 void party_join(struct world *world, struct party *party, int role, const char *name);
-/* Takes all of `outbox`. */
+/* Both take all of `outbox`. */
 void party_send(struct party *party, struct bytes *outbox);
-void party_leave(struct party *party);
+void party_hear(struct party *party, struct bytes *outbox);
+/* With `says_goodbye` the scheduler does not wait for it. */
+void party_leave(struct party *party, bool says_goodbye);
+/* Nothing passes for a while, and the scheduler notices that it is silent. */
+void party_cut_off(struct party *party, uint64_t duration);
+void party_forget_up_to(struct party *party, uint64_t batch);
+/* After a restart. */
+void party_come_back(struct party *party);
+
+/* ---- server.c: the scheduler's driver ---- */
+
+/* Ends the previous one, if any, as a crash would. */
+void server_start(struct world *world);
+/* False if it has refused. */
+bool server_tell(struct world *world, struct scheduler_event event);
+/* Plays its events to a second scheduler, and gives the CPU time that this takes. */
+uint64_t server_time(struct world *world);
+
+/* ---- faults.c ---- */
+
+void faults_plan(struct world *world);
+/* It goes, and another takes its name, so that the tasks which name it can end. */
+void machine_replace(struct machine *machine, bool says_goodbye);
+
+/* ---- job_client.c ---- */
+
+void job_client_start(struct world *world, const struct graph *graph);
 
 /* ---- client.c ---- */
 
 void client_start(struct world *world, const struct graph *graph);
+/* Appends FUNCTION_COUNT of them, with the ids from 1, and their code. */
+void functions_encode(struct bytes *out, uint64_t client);
+/* All but its ids, inputs and arguments. Its needs are in `needs`, which the caller frees. */
+struct msg_submit submit_for(const struct plan *plan, struct bytes *needs);
 
 /* What a task's arguments hold, in place of code. */
 struct errand {
@@ -88,7 +137,7 @@ struct machine {
     struct party party;
     char name[16];
     size_t index;
-    bool is_gpu;
+    bool is_gpu, is_paused, is_draining;
     struct worker_core *core;
     uint64_t turn_at;
     struct contents contents;
@@ -99,7 +148,7 @@ struct machine {
 };
 
 void machine_start(struct world *world, size_t index);
-void machine_kill(struct machine *machine);
+void machine_pause(struct machine *machine, bool is_paused);
 /* A turn follows. */
 void machine_tell(struct machine *machine, struct worker_event event);
 void machine_write(struct machine *machine, struct extent where, uint64_t tag);

@@ -13,6 +13,14 @@ struct copy *copy_acquire(struct worker_core *core, uint64_t id)
     return copy;
 }
 
+void copy_forget(struct worker_core *core, struct copy *copy)
+{
+    if (!copy->is_forgotten)
+        id_map_remove(&core->copies, copy->id);
+    core->forgotten_count += !copy->is_forgotten;
+    copy->is_forgotten = true;
+}
+
 void copy_release(struct worker_core *core, struct copy *copy)
 {
     if (--copy->references > 0)
@@ -24,7 +32,8 @@ void copy_release(struct worker_core *core, struct copy *copy)
         free(copy->storage->address);
         free(copy->storage);
     }
-    id_map_remove(&core->copies, copy->id);
+    copy_forget(core, copy);
+    core->forgotten_count--;
     span_free(copy->layout);
     span_free(copy->value);
     free(copy);
@@ -75,10 +84,9 @@ void copy_list(struct copy *copy)
     copy->is_listed = true;
 }
 
-void copy_drop(struct worker_core *core, uint64_t id)
+void copy_unlist(struct worker_core *core, struct copy *copy)
 {
-    struct copy *copy = id_map_get(&core->copies, id);
-    if (!copy || !copy->is_listed)
+    if (!copy->is_listed)
         return;
     if (copy->state == COPY_REMOTE || copy->state == COPY_RETRYING)
         copy->state = COPY_ABSENT;
@@ -88,6 +96,22 @@ void copy_drop(struct worker_core *core, uint64_t id)
     }
     copy->is_listed = false;
     copy_release(core, copy);
+}
+
+void copy_drop(struct worker_core *core, uint64_t id)
+{
+    struct copy *copy = id_map_get(&core->copies, id);
+    if (!copy || (!copy->is_listed && copy->state == COPY_ABSENT))
+        return;
+    copy_forget(core, copy);
+    copy_unlist(core, copy);
+}
+
+void copy_spoil(struct worker_core *core, struct copy *copy, const char *why)
+{
+    if (copy->is_listed)
+        REPORT(core, spoiled, copy->id, why);
+    copy_unlist(core, copy);
 }
 
 void copy_forecast(struct worker_core *core, uint64_t id, uint64_t next_use)

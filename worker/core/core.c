@@ -162,6 +162,9 @@ bool worker_step(struct worker_core *core, const struct worker_event *event, str
     case EXECUTOR_SENT:
         return message_each(&core->decoder, event->messages, from_executor,
                             &(struct reporter){core, executor_by_id(core, event->id)}, err);
+    case SCHEDULER_RESTARTED:
+        rejoin(core, event->id, event->messages);
+        break;
     case CLIENT_OFFERED:
         fetch_on_offer(core, event->id, event->offer);
         break;

@@ -15,8 +15,9 @@ struct worker_options {
     uint64_t memory_limit, memory_timeout, idle_timeout, spin;
     size_t max_executors;
     bool is_gpu;
-    uint64_t host_limit, disk_limit; /* for what is spilled; either may be 0 */
-    const char *spill_dir;           /* only to be named in messages */
+    const char *nvrtc_library, *kernel_cache; /* for executors */
+    uint64_t host_limit, disk_limit;          /* for what is spilled; either may be 0 */
+    const char *spill_dir;                    /* only to be named in messages */
 };
 
 enum medium {
@@ -54,18 +55,20 @@ struct pin {
 
 struct worker_event {
     enum {
-        SCHEDULER_SENT,    /* `messages` */
-        CLIENT_OFFERED,    /* `id` of the client, `offer` */
-        EXECUTOR_STARTED,  /* `id`, and `claims`, which last until it has exited */
-        EXECUTOR_SENT,     /* `id`, `messages` */
-        EXECUTOR_EXITED,   /* `id`, `failure`: it has been reaped, or could not be started */
-        SLAB_CREATED,      /* `id`, and `handle` or `failure` */
-        SLAB_DESTROYED,    /* `id` */
-        TRANSFER_ENDED,    /* `pin`, and `failure` or NULL */
-        TRANSFER_RELEASED, /* `pin`, which is freed */
-        PIN_SPOILED,       /* `pin`, `failure`: what it has on disk cannot be read */
-        MOVE_ENDED,        /* `move`, which is freed, and `failure` or NULL */
-        WORKER_TURN_ENDED, /* no more events for now, or the deadline has come */
+        SCHEDULER_SENT,      /* `messages` */
+        SCHEDULER_RESTARTED, /* `id` of its life, and the driver's `messages` for it: `join` first
+                              */
+        CLIENT_OFFERED,      /* `id` of the client, `offer` */
+        EXECUTOR_STARTED,    /* `id`, and `claims`, which last until it has exited */
+        EXECUTOR_SENT,       /* `id`, `messages` */
+        EXECUTOR_EXITED,     /* `id`, `failure`: it has been reaped, or could not be started */
+        SLAB_CREATED,        /* `id`, and `handle` or `failure` */
+        SLAB_DESTROYED,      /* `id` */
+        TRANSFER_ENDED,      /* `pin`, and `failure` or NULL */
+        TRANSFER_RELEASED,   /* `pin`, which is freed */
+        PIN_SPOILED,         /* `pin`, `failure`: what it has on disk cannot be read */
+        MOVE_ENDED,          /* `move`, which is freed, and `failure` or NULL */
+        WORKER_TURN_ENDED,   /* no more events for now, or the deadline has come */
     } kind;
     uint64_t now;
     uint64_t id;

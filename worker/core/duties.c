@@ -137,7 +137,7 @@ static bool check_assignment(const struct worker_core *core, const struct msg_as
         is_valid = assign->last_uses.items[i] < assign->inputs.count;
     for (size_t i = 0; is_valid && i < assign->output_count; i++) {
         const struct copy *output = id_map_get(&core->copies, assign->task + i);
-        is_valid = !output || (output->state == COPY_ABSENT && !output->producer);
+        is_valid = !output || !output->producer;
     }
     return is_valid ||
            fail(err, TREADLE_PROTOCOL, "the attempt %lu makes no sense", assign->attempt);
@@ -159,12 +159,14 @@ bool duty_assign(struct worker_core *core, const struct msg_assign *assign, stru
     size_t copy_count = input_count + assign->output_count;
     struct duty *duty = must_alloc(sizeof *duty + copy_count * sizeof(struct copy *) + input_count);
     duty->attempt = assign->attempt;
+    duty->task = assign->task;
     duty->function = map_get(&core->functions, assign->function);
     duty->args = must_copy(assign->args);
     duty->share = assign->share ? assign->share : WHOLE_SHARE;
     duty->time_limit = assign->time_limit;
     duty->is_command = is_command(&duty->function->definition.message);
     duty->need = duty->is_command ? 0 : assign->memory;
+    duty->is_suspect = assign->is_suspect;
     duty->kill_at = NEVER;
     duty->input_count = input_count;
     duty->output_count = assign->output_count;
@@ -179,6 +181,7 @@ bool duty_assign(struct worker_core *core, const struct msg_assign *assign, stru
     for (size_t i = 0; i < assign->last_uses.count; i++)
         duty->is_last_use[assign->last_uses.items[i]] = true;
     for (size_t i = 0; i < duty->output_count; i++) {
+        copy_drop(core, assign->task + i); /* one from an earlier attempt */
         duty->outputs[i] = copy_acquire(core, assign->task + i);
         duty->outputs[i]->producer = duty;
     }
@@ -199,9 +202,23 @@ static void end_run(struct worker_core *core, struct duty *duty)
             duty->inputs[i]->is_promised = false;
 }
 
+/* The scheduler may want it still, if this duty's result does not count. */
+static void spoil_overwritten(struct worker_core *core, const struct duty *duty)
+{
+    for (uint32_t i = 0; i < duty->input_count && duty->has_overwritten; i++) {
+        struct copy *input = duty->inputs[i];
+        input->is_promised &= !input->producer; /* which will make it afresh */
+        if (duty->is_last_use[i] && input->is_promised) {
+            copy_forget(core, input);
+            copy_spoil(core, input, "it was overwritten by a task that did not finish");
+        }
+    }
+}
+
 static void destroy(struct worker_core *core, struct duty *duty)
 {
     end_run(core, duty);
+    spoil_overwritten(core, duty);
     admission_withdraw(core, duty);
     list_remove(&duty->entry);
     for (uint32_t i = 0; i < duty->input_count; i++) {
@@ -217,7 +234,7 @@ static void destroy(struct worker_core *core, struct duty *duty)
     free(duty);
 }
 
-static void publish(struct worker_core *core, const struct duty *duty, uint64_t duration)
+static void publish(struct worker_core *core, const struct duty *duty)
 {
     for (uint32_t i = 0; i < duty->output_count; i++) {
         struct copy *output = duty->outputs[i];
@@ -225,30 +242,27 @@ static void publish(struct worker_core *core, const struct duty *duty, uint64_t 
         if (output->size > 0 || output->layout.size > 0)
             REPORT(core, output, duty->attempt, i, output->size, output->layout, output->value);
     }
-    REPORT(core, ended, .attempt = duty->attempt, .duration = duration);
     duty->function->appetite = duty->appetite;
-}
-
-static void report_overdue(struct worker_core *core, const struct duty *duty)
-{
-    struct error why;
-    error_set(&why, TREADLE_FAILED, "it ran past its time limit of %s",
-              format_duration(duty->time_limit).text);
-    REPORT(core, ended, duty->attempt, core->now - duty->started_at, why.status, why.message);
 }
 
 void duty_end(struct worker_core *core, struct duty *duty, uint64_t duration,
               const struct error *failure)
 {
-    if (duty->is_revoked)
-        REPORT(core, ended, duty->attempt, duration, TREADLE_CANCELLED, .message = NULL);
-    else if (failure && duty->is_overdue)
-        report_overdue(core, duty);
-    else if (failure)
-        REPORT(core, ended, duty->attempt, duration, failure->status, failure->message,
-               duty->outgrown_by);
-    else
-        publish(core, duty, duration);
+    struct error why;
+    if (duty->is_revoked) {
+        why.status = TREADLE_CANCELLED;
+        *why.message = '\0';
+        failure = &why;
+    } else if (failure && duty->is_overdue) {
+        error_set(&why, TREADLE_FAILED, "it ran past its time limit of %s",
+                  format_duration(duty->time_limit).text);
+        duration = core->now - duty->started_at;
+        failure = &why;
+    } else if (!failure) {
+        publish(core, duty);
+    }
+    REPORT(core, ended, duty->attempt, duration, failure ? failure->status : TREADLE_OK,
+           failure ? failure->message : NULL, duty->outgrown_by, duty->is_unproven, duty->task);
     if (duty->stage == DUTY_ADMITTED)
         note_movement(core);
     destroy(core, duty);
@@ -261,6 +275,8 @@ void duty_revoke(struct worker_core *core, uint64_t attempt)
     if (!duty || duty->is_revoked)
         return;
     duty->is_revoked = true;
+    for (uint32_t i = 0; i < duty->output_count; i++)
+        copy_forget(core, duty->outputs[i]);
     if (!duty->lane || ticket_take_back(duty))
         duty_end(core, duty, 0, NULL);
     else
@@ -295,6 +311,7 @@ void duty_rerun(struct worker_core *core, struct duty *duty, bool is_starved)
         error_set(&why, is_starved ? TREADLE_NO_MEMORY : TREADLE_LOST,
                   "it cannot run again, since it had taken over an input when %s",
                   is_starved ? "memory ran out" : "its executor ended");
+        duty->is_unproven = !is_starved && !duty->is_overdue;
         duty_end(core, duty, 0, &why);
         return;
     }

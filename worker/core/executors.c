@@ -56,7 +56,8 @@ void executor_started(struct worker_core *core, struct executor *executor, struc
 {
     executor->state = EXECUTOR_RUNNING;
     executor->claims = claims;
-    COMMAND(executor, start_executor, core->options.device, core->options.name, core->options.spin);
+    COMMAND(executor, start_executor, core->options.device, core->options.name, core->options.spin,
+            core->options.nvrtc_library, core->options.kernel_cache);
     slabs_share(core, executor);
 }
 

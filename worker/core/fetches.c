@@ -72,7 +72,7 @@ static void give_up(struct worker_core *core, struct copy *copy, const struct er
 {
     copy->state = COPY_ABSENT;
     REPORT(core, fetched, .buffer = copy->id, .status = why->status, .message = why->message);
-    copy_drop(core, copy->id);
+    copy_unlist(core, copy);
 }
 
 static void on_room(struct worker_core *core, struct request *request, struct block *block)
@@ -145,7 +145,7 @@ static void on_fetch_failed(struct worker_core *core, struct copy *copy, const s
     if (!copy->is_listed)
         return;
     if (!*storage->address && is_transient(why)) { /* a client offers again by itself */
-        copy_drop(core, copy->id);
+        copy_unlist(core, copy);
         return;
     }
     storage->retry_at = retry_time(&storage->retries, core->now, why);

@@ -39,7 +39,13 @@ void copy_fill(struct worker_core *, struct copy *copy, struct block *block);
 /* Returns its block of the pool, if it has one, and leaves it in `state`. */
 struct block *copy_take_block(struct worker_core *, struct copy *copy, enum copy_state state);
 void copy_list(struct copy *copy);
+void copy_unlist(struct worker_core *, struct copy *copy);
+/* A result that is made again gets a new copy, whatever still uses the old one. */
+void copy_forget(struct worker_core *, struct copy *copy);
+/* Both of those. */
 void copy_drop(struct worker_core *, uint64_t id);
+/* Unlists one whose bytes are gone, and tells the scheduler. */
+void copy_spoil(struct worker_core *, struct copy *copy, const char *why);
 void copy_forecast(struct worker_core *, uint64_t id, uint64_t next_use);
 /* Keeps it, and every block that it has, where it is. */
 void copy_lend(struct worker_core *, struct copy *copy);
@@ -102,6 +108,10 @@ void duty_end(struct worker_core *, struct duty *duty, uint64_t duration,
 /* It had a ticket that came to nothing. With `is_starved`, it first waits for what it asked for. */
 void duty_rerun(struct worker_core *, struct duty *duty, bool is_starved);
 void duties_run(struct worker_core *);
+
+/* ---- rejoin.c: what a scheduler that has restarted must be told ---- */
+
+void rejoin(struct worker_core *, uint64_t life, struct span introduction);
 
 /* ---- executors.c: their lives ---- */
 

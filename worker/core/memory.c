@@ -246,7 +246,8 @@ bool memory_is_hopeless(struct worker_core *core, uint64_t size, struct error *w
 {
     core->stuck_since = min_u64(core->stuck_since, core->now);
     uint64_t give_up_at = time_after(core->stuck_since, core->options.memory_timeout);
-    if (core->busy_share == 0 && core->transfer_count == 0 && is_due(core, give_up_at)) {
+    if (core->busy_share + core->admitted_count + core->transfer_count == 0 &&
+        is_due(core, give_up_at)) {
         core->last_refusal = core->now;
         explain_lack(core, size, why);
         return true;

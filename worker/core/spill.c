@@ -262,8 +262,7 @@ void spill_spoil(struct worker_core *core, struct copy *copy, const struct error
         return;
     copy->state = COPY_ABSENT;
     duties_wake(core, copy);
-    REPORT(core, spoiled, copy->id, why->message);
-    copy_drop(core, copy->id);
+    copy_spoil(core, copy, why->message);
 }
 
 static void on_loaded(struct worker_core *core, struct copy_move *record,

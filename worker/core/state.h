@@ -88,6 +88,7 @@ struct copy {
     enum copy_state state;
     bool is_listed;      /* the scheduler will say when to drop it */
     bool is_promised;    /* to its last user, which may overwrite it at any moment */
+    bool is_forgotten;   /* its id is free for another copy, and only revoked duties use it */
     bool is_counted;     /* only while a duty's inputs are being added up */
     uint32_t references; /* duties, lends, and the scheduler if `is_listed` */
     uint32_t readers;    /* duties that have it as an input */
@@ -123,7 +124,7 @@ enum duty_stage {
 
 /* An attempt, as the worker has it. */
 struct duty {
-    uint64_t attempt;
+    uint64_t attempt, task;
     struct task_function *function; /* not to be used once revoked */
     struct span args;
     uint64_t share, time_limit;
@@ -149,10 +150,12 @@ struct duty {
     bool is_command;
     bool is_revoked;
     bool is_overdue;
+    bool has_started; /* if it is a command */
     bool has_starved;
     bool is_gathering;    /* the pool is too fragmented for it, so it needs one block for all */
     bool was_started;     /* by an executor that has just died */
     bool is_suspect;      /* in flight at a crash, so it runs alone */
+    bool is_unproven;     /* as in the `ended` message */
     bool has_overwritten; /* an input, so it cannot run again */
 };
 
@@ -217,6 +220,7 @@ struct worker_core {
     struct map functions;
 
     struct id_map copies, duties;
+    size_t forgotten_count; /* of copies that are not among those */
     struct list retries;
     size_t transfer_count, fetch_count; /* under way; the second are among the first */
 

@@ -92,7 +92,8 @@ static void on_room(struct worker_core *core, struct request *request, struct bl
     (void)core;
     struct executor *executor = CONTAINER_OF(request, struct executor, request);
     executor->lease = block;
-    COMMAND(executor, lease, block->slab, block->offset, block->size);
+    if (executor->state != EXECUTOR_KILLED) /* which is no longer given slabs */
+        COMMAND(executor, lease, block->slab, block->offset, block->size);
 }
 
 static void on_no_room(struct worker_core *core, struct request *request, const struct error *why)
@@ -145,10 +146,12 @@ static bool on_allocated(struct executor *executor, const struct msg_allocated *
 static bool on_started(struct worker_core *core, const struct executor *executor,
                        const struct msg_started *started, struct error *err)
 {
-    const struct duty *duty = duty_of(executor, started->attempt, err);
-    if (duty)
-        REPORT(core, started, duty->attempt);
-    return duty != NULL;
+    struct duty *duty = duty_of(executor, started->attempt, err);
+    if (!duty)
+        return false;
+    duty->has_started = true;
+    REPORT(core, started, duty->attempt);
+    return true;
 }
 
 static bool on_printed(struct worker_core *core, const struct executor *executor,

@@ -1,0 +1,155 @@
+/*
+ * The records that would bring a new scheduler to where this one is. Every task is submitted and
+ * given its outcome while all buffers are still held, and only then are those released that had
+ * been.
+ */
+#include "scheduler/core/jobs.h"
+
+enum {
+    NUMBERS_PER_RECORD = 4096
+};
+
+#define WRITE(out, ...) must(ENCODE(out, __VA_ARGS__))
+
+bool snapshot_is_possible(const struct scheduler *scheduler)
+{
+    map_each(peer, &scheduler->peers, struct peer) {
+        const struct client *client = client_by_id(scheduler, peer->id);
+        if (client && (client->partial_code.size > 0 || (client->job && client->job->run == 0)))
+            return false;
+    }
+    return scheduler->phase == PHASE_RUNNING && !has_slices_left(scheduler);
+}
+
+/* ---- Peers and jobs ---- */
+
+static void write_client(struct bytes *out, const struct client *client)
+{
+    struct bytes said = {0};
+    vec_each(code, &client->codes)
+        must(code_encode(&said, &(*code)->hash, bytes_span(&(*code)->contents)));
+    list_each(function, &client->functions, struct function, entry)
+        must(message_encode(&said, MSG_function, &function->definition.message));
+    const struct bytes *draft = client->job ? &client->job->definition : &client->draft;
+    must(bytes_append(&said, draft->data, draft->size));
+    for (struct span rest = bytes_span(&said); rest.size > 0;)
+        WRITE(out, heard, client->peer.id, 0, message_take_batch(&rest));
+    bytes_free(&said);
+    WRITE(out, kept_client, client->peer.id, client->last_id, client->last_job);
+}
+
+static void write_job(struct bytes *out, const struct job *job)
+{
+    WRITE(out, kept_job, job->number, job->run, job->submitted_at, job->run_at, job->ended_at,
+          job->is_cancelled);
+    for (size_t i = 0; i < job->step_count; i++) {
+        const struct step *step = &job->steps[i];
+        struct span log = step->log ? bytes_span(&step->log->text) : (struct span){0};
+        if (step->worker || step->tries > 0 || step_has_ended(step))
+            WRITE(out, step_ran, job->number, i, step->worker, step->tries, step->duration,
+                  step->state, step->cause);
+        if (step->log_size > 0)
+            WRITE(out, logged, job->number, i, log, step->log_size - log.size);
+    }
+}
+
+/* ---- Tasks ---- */
+
+static int compare_places(const void *left, const void *right)
+{
+    uint64_t a = (*(struct task *const *)left)->place;
+    uint64_t b = (*(struct task *const *)right)->place;
+    return (a > b) - (a < b);
+}
+
+static struct task **gather(struct task **end, const struct list *tasks)
+{
+    list_each(task, tasks, struct task, client_entry)
+        *end++ = task;
+    return end;
+}
+
+struct task **tasks_in_order(const struct scheduler *scheduler)
+{
+    struct task **tasks = must_alloc((scheduler->record_count + 1) * sizeof(struct task *));
+    struct task **end = gather(tasks, &scheduler->orphans);
+    map_each(peer, &scheduler->peers, struct peer)
+        if (peer->role == PROGRAM_CLIENT)
+            end = gather(end, &CONTAINER_OF(peer, struct client, peer)->tasks);
+    qsort(tasks, end - tasks, sizeof(struct task *), compare_places);
+    return tasks;
+}
+
+static void write_task(struct bytes *out, const struct task *task)
+{
+    uint64_t *inputs = must_alloc(task->input_count * sizeof *inputs);
+    for (uint32_t i = 0; i < task->input_count; i++)
+        inputs[i] = buffer_id(task->inputs[i].buffer);
+    WRITE(out, submit, task->id, task->function ? task->function->definition.message.id : 0,
+          {inputs, task->input_count}, task->output_count, task->args,
+          task->kind ? task->kind->key : (struct span){0}, (uint32_t)task->priority, task->memory,
+          task->retries, task->time_limit, task->runs_once);
+    free(inputs);
+
+    if (task->replicas > 0 || task->is_revived)
+        WRITE(out, kept_task, task->id, task->replicas, task->is_revived);
+    if (task->state != TASK_ENDED && (task->tries > 0 || task->sent_to))
+        WRITE(out, progressed, task->id, task->tries, task->retries, task->sent_to);
+    for (const struct buffer *output = task->outputs; output < task->outputs + task->output_count;
+         output++)
+        if (output->size > 0 || output->layout.size > 0)
+            WRITE(out, described, buffer_id(output), output->size, output->layout, output->value);
+    if (task->state == TASK_ENDED) /* if it has failed, its outputs are lost further on */
+        WRITE(out, succeeded, task->id, !task->is_retained);
+}
+
+static void write_fates(struct bytes *out, const struct task *task)
+{
+    for (const struct buffer *output = task->outputs; output < task->outputs + task->output_count;
+         output++) {
+        if (output->failure)
+            failure_encode(out, buffer_id(output), output->failure);
+        list_each(alias, &output->aliases, struct alias, entry)
+            WRITE(out, kept_alias, buffer_id(output), alias->name, alias->id);
+    }
+}
+
+static void write_releases(struct bytes *out, struct task *const *tasks)
+{
+    uint64_t ids[NUMBERS_PER_RECORD];
+    size_t count = 0;
+    for (; *tasks; tasks++) {
+        for (uint32_t i = 0; i < (*tasks)->output_count; i++) {
+            if (!(*tasks)->outputs[i].is_held)
+                ids[count++] = (*tasks)->id + i;
+            if (count == COUNT_OF(ids))
+                WRITE(out, kept_released, {ids, count});
+            count %= COUNT_OF(ids);
+        }
+    }
+    WRITE(out, kept_released, {ids, count});
+}
+
+void snapshot_write(const struct scheduler *scheduler, struct bytes *out)
+{
+    map_each(peer, &scheduler->peers, struct peer) {
+        WRITE(out, arrived, peer->id, peer->role, peer->name, true);
+        if (peer->role == PROGRAM_CLIENT)
+            write_client(out, CONTAINER_OF(peer, struct client, peer));
+        WRITE(out, heard, peer->id, peer->batch);
+    }
+    list_each(job, &scheduler->history.all, struct job, entry)
+        write_job(out, job);
+    const struct inheritance *inheritance = &scheduler->inheritance;
+    WRITE(out, began, inheritance->epoch, inheritance->life, inheritance->last_peer,
+          scheduler->history.last_job);
+
+    struct task **tasks = tasks_in_order(scheduler);
+    for (struct task **task = tasks; *task; task++)
+        write_task(out, *task);
+    for (struct task **task = tasks; *task; task++)
+        write_fates(out, *task);
+    write_releases(out, tasks);
+    free(tasks);
+    WRITE(out, snapshot_ended, );
+}
