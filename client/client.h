@@ -74,8 +74,8 @@ struct treadle_client {
     struct error ending;    /* its status is TREADLE_OK while the session lasts */
     struct failure the_end; /* of the futures that were pending then */
 
-    uint64_t restarts;      /* of the scheduler */
-    char *journal_problem;  /* or NULL */
+    uint64_t restarts;     /* of the scheduler */
+    char *journal_problem; /* or NULL */
 
     struct bytes outbox;
     VEC(uint64_t) releases;

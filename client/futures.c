@@ -73,10 +73,15 @@ bool future_on_ready(treadle_client *client, const struct msg_ready *ready, stru
     future->stored_as = ready->stored_as ? ready->stored_as : ready->buffer;
     future->sightings++;
     if (future->is_ready && ready->size != future->size)
-        return future_on_failed(client, &(struct msg_failed){ready->buffer, TREADLE_LOST, 0, "", "",
-            "the data was lost, and running its task again has given another size"}, err);
+        return future_on_failed(
+            client,
+            &(struct msg_failed){
+                ready->buffer, TREADLE_LOST, 0, "", "",
+                "the data was lost, and running its task again has given another size"},
+            err);
 
-    if (!future->is_ready && ready->layout.size > 0 && !(future->layout = layout_decode(ready->layout, err)))
+    if (!future->is_ready && ready->layout.size > 0 &&
+        !(future->layout = layout_decode(ready->layout, err)))
         return false;
     /* What was on a GPU may come inline, once a cpu worker has made it again. */
     if (!future->value && ready->size > 0 && ready->value.size == ready->size) {

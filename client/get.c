@@ -118,7 +118,8 @@ static bool get(treadle_client *client, treadle_future *future, void *out, size_
     };
     if (!value_of(future) && !errand_run(&request.errand, err))
         return false;
-    return request.state == GET_FETCHED || region_copy(to.gpu, out, value_of(future) + options.offset, size, err);
+    return request.state == GET_FETCHED ||
+           region_copy(to.gpu, out, value_of(future) + options.offset, size, err);
 }
 
 treadle_status treadle_get(treadle_client *client, treadle_future *future, void *out,

@@ -39,7 +39,8 @@ static bool on_upload(treadle_client *client, const struct msg_upload *upload, s
     treadle_future *future = id_map_get(&client->futures, upload->buffer);
     if (!future || future->is_ready) /* a restarted scheduler is asking for it again */
         return ENCODE(&client->io.outbox, fetched, upload->buffer, TREADLE_LOST,
-                      "no worker had the data after the scheduler restarted") || fail_memory(err);
+                      "no worker had the data after the scheduler restarted") ||
+               fail_memory(err);
     future->holder = upload->holder;
     future->sightings++;
     return learn_address(&client->io, upload->holder, upload->address, err);
@@ -139,7 +140,8 @@ static void on_restarted(struct uplink *uplink)
     lock(client);
     client->restarts++;
     bool ok = on_problem(client, "", &err) && ENCODE(&io->outbox, caught_up, uplink->life) &&
-              (client->last_reported == client->last_inspection || ENCODE(&io->outbox, inspect, client->last_inspection));
+              (client->last_reported == client->last_inspection ||
+               ENCODE(&io->outbox, inspect, client->last_inspection));
     unlock_and_wake(client);
     if (!ok && !fail_memory(&err))
         uplink_end(uplink, &err);

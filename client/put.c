@@ -8,7 +8,7 @@
 struct put {
     struct errand errand;
     struct span layout;
-    uint64_t offer_at;     /* NEVER while an offer stands */
+    uint64_t offer_at; /* NEVER while an offer stands */
     uint32_t sightings;
     struct list transfers; /* that touch the region: a new one may start while one is quarantined */
 };

@@ -30,7 +30,8 @@ treadle_future *future_request(treadle_client *client, enum message_type type, v
 static bool await_answer(const treadle_future *answer, uint64_t restarts, uint64_t deadline)
 {
     treadle_client *client = answer->client;
-    while (!answer->is_ready && !answer->failure && client->restarts == restarts && await_change(client, deadline))
+    while (!answer->is_ready && !answer->failure && client->restarts == restarts &&
+           await_change(client, deadline))
         continue;
     return answer->is_ready || answer->failure || client->restarts == restarts;
 }
@@ -44,7 +45,8 @@ treadle_future *client_ask(treadle_client *client, enum message_type type, void 
         lock(client);
         answer = send_request(client, type, body, request, err);
         uv_async_send(&client->bell);
-        is_settled = !answer || await_answer(answer, client->restarts, max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)));
+        is_settled = !answer || await_answer(answer, client->restarts,
+                                             max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)));
         unlock(client);
     }
     if (!answer || future_wait(answer, 0, err))

@@ -73,7 +73,8 @@ void session_detach(struct session *session)
     list_append_all(&session->sent, &session->unsent);
     list_append_all(&session->unsent, &session->sent);
     session->sent_bytes = 0;
-    session->last_confirmed = session->confirmed_durable = 0; /* the last acknowledgement may have been lost with the link */
+    session->last_confirmed = session->confirmed_durable =
+        0; /* the last acknowledgement may have been lost with the link */
 }
 
 /* ---- Sending ---- */
@@ -121,7 +122,8 @@ bool session_flush(struct session *session)
     }
     bool is_due = session->unconfirmed_bytes >= WINDOW_BYTES / 4 ||
                   session->last_delivered - session->last_confirmed >= WINDOW_BATCHES / 4 ||
-        (session->last_durable > session->confirmed_durable && session->kept_bytes >= WINDOW_BYTES / 4);
+                  (session->last_durable > session->confirmed_durable &&
+                   session->kept_bytes >= WINDOW_BYTES / 4);
     return !is_due || transmit(session, 0, (struct span){0});
 }
 
@@ -147,7 +149,8 @@ static void on_acknowledged(struct session *session, const struct msg_batch *hea
 
     struct list durable;
     list_init(&durable);
-    session->backlog -= move_up_to(&durable, &session->undurable, head->acknowledged - head->undurable);
+    session->backlog -=
+        move_up_to(&durable, &session->undurable, head->acknowledged - head->undurable);
     list_each(batch, &durable, struct batch, node)
         free(batch);
 }
@@ -180,7 +183,8 @@ bool session_receive(struct session *session, struct span frame, struct error *e
         return message_unexpected(&head, err);
     uint64_t number = head.batch.number;
     if (head.batch.acknowledged > session->last_numbered ||
-        head.batch.undurable > head.batch.acknowledged || number > session->last_delivered + WINDOW_BATCHES)
+        head.batch.undurable > head.batch.acknowledged ||
+        number > session->last_delivered + WINDOW_BATCHES)
         return fail(err, TREADLE_PROTOCOL, "malformed frame: a batch number is out of range");
 
     on_acknowledged(session, &head.batch);

@@ -36,7 +36,7 @@ struct session {
     bool has_journal; /* and only then do the next three count */
     uint64_t last_durable, confirmed_durable;
     size_t kept_bytes; /* at most this many are being kept by the sender */
-    struct map early; /* batches that overtook another, by number */
+    struct map early;  /* batches that overtook another, by number */
 };
 
 void session_init(struct session *session, const struct session_events *events);
@@ -46,10 +46,12 @@ void session_free(struct session *session);
 void session_attach(struct session *session);
 void session_detach(struct session *session);
 
-/* The other end has restarted: all that was not durable is sent again, and its numbers start afresh. */
+/* The other end has restarted: all that was not durable is sent again, and its numbers start
+ * afresh. */
 void session_restart(struct session *session);
 
-/* For the end that keeps the journal. Every batch up to this one is in it, and so has been delivered. */
+/* For the end that keeps the journal. Every batch up to this one is in it, and so has been
+ * delivered. */
 void session_set_durable(struct session *session, uint64_t batch);
 
 /* Takes all the messages in `outbox`, and leaves it empty. False if memory runs out. */

@@ -15,7 +15,8 @@ struct uplink_events {
     bool (*messages)(struct uplink *uplink, struct span messages, struct error *err);
     /* The session is over. TREADLE_LOST means that the scheduler has forgotten us, or stopped. */
     void (*ended)(struct uplink *uplink, const struct error *cause);
-    /* Before `up`: the scheduler has carried on from its journal, and what it had said last may be lost. */
+    /* Before `up`: the scheduler has carried on from its journal, and what it had said last may be
+     * lost. */
     void (*restarted)(struct uplink *uplink);
 };
 

@@ -37,23 +37,29 @@ static bool fail_database(const struct journal *journal, struct error *err)
     int code = sqlite3_errcode(journal->database);
     int cause = code == SQLITE_IOERR ? sqlite3_system_errno(journal->database) : 0;
     bool is_damage = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
-    return fail(err, is_damage ? TREADLE_INVALID : TREADLE_SYSTEM, "%s", cause ? strerror(cause) : sqlite3_errmsg(journal->database));
+    return fail(err, is_damage ? TREADLE_INVALID : TREADLE_SYSTEM, "%s",
+                cause ? strerror(cause) : sqlite3_errmsg(journal->database));
 }
 
 static bool execute(const struct journal *journal, const char *sql, struct error *err)
 {
-    return sqlite3_exec(journal->database, sql, NULL, NULL, NULL) == SQLITE_OK || fail_database(journal, err);
+    return sqlite3_exec(journal->database, sql, NULL, NULL, NULL) == SQLITE_OK ||
+           fail_database(journal, err);
 }
 
-static bool prepare(const struct journal *journal, const char *sql, sqlite3_stmt **statement, struct error *err)
+static bool prepare(const struct journal *journal, const char *sql, sqlite3_stmt **statement,
+                    struct error *err)
 {
-    return sqlite3_prepare_v2(journal->database, sql, -1, statement, NULL) == SQLITE_OK || fail_database(journal, err);
+    return sqlite3_prepare_v2(journal->database, sql, -1, statement, NULL) == SQLITE_OK ||
+           fail_database(journal, err);
 }
 
-static bool query_number(const struct journal *journal, const char *sql, int64_t *number, struct error *err)
+static bool query_number(const struct journal *journal, const char *sql, int64_t *number,
+                         struct error *err)
 {
     sqlite3_stmt *statement;
-    bool ok = prepare(journal, sql, &statement, err) && (sqlite3_step(statement) == SQLITE_ROW || fail_database(journal, err));
+    bool ok = prepare(journal, sql, &statement, err) &&
+              (sqlite3_step(statement) == SQLITE_ROW || fail_database(journal, err));
     *number = ok ? sqlite3_column_int64(statement, 0) : 0;
     sqlite3_finalize(statement);
     return ok;
@@ -61,7 +67,8 @@ static bool query_number(const struct journal *journal, const char *sql, int64_t
 
 /* ---- Writing ---- */
 
-static bool insert(const struct journal *journal, uint64_t *number, struct span records, unsigned flags, struct error *err)
+static bool insert(const struct journal *journal, uint64_t *number, struct span records,
+                   unsigned flags, struct error *err)
 {
     sqlite3_stmt *statement;
     bool ok = prepare(journal, "INSERT INTO rows VALUES (?, ?, ?, ?)", &statement, err);
@@ -69,7 +76,7 @@ static bool insert(const struct journal *journal, uint64_t *number, struct span 
         struct span part = {records.data, min_u64(records.size, ROW_LIMIT)};
         span_skip(&records, part.size);
         flags |= records.size > 0 ? ROW_CONTINUES : 0;
-        sqlite3_bind_int64(statement, 1, (int64_t)++*number);
+        sqlite3_bind_int64(statement, 1, (int64_t)++ * number);
         sqlite3_bind_int(statement, 2, (int)flags);
         sqlite3_bind_int64(statement, 3, (int64_t)checksum_of(*number, flags, part));
         sqlite3_bind_blob(statement, 4, part.data, (int)part.size, SQLITE_STATIC);
@@ -80,7 +87,8 @@ static bool insert(const struct journal *journal, uint64_t *number, struct span 
     return ok;
 }
 
-/* SQLite takes damage in its log for the log's end, and says nothing. This is how that is noticed. */
+/* SQLite takes damage in its log for the log's end, and says nothing. This is how that is noticed.
+ */
 static bool write_head(const struct journal *journal)
 {
     char text[HEAD_SIZE + 1];
@@ -88,7 +96,8 @@ static bool write_head(const struct journal *journal)
     return pwrite(journal->head, text, HEAD_SIZE, 0) == HEAD_SIZE;
 }
 
-bool journal_write(struct journal *journal, struct span records, bool is_snapshot, struct error *err)
+bool journal_write(struct journal *journal, struct span records, bool is_snapshot,
+                   struct error *err)
 {
     uint64_t number = journal->last_row;
     if (execute(journal, is_snapshot ? "BEGIN; DELETE FROM rows" : "BEGIN", err) &&
@@ -110,7 +119,8 @@ struct reading {
     struct bytes partial;
 };
 
-static bool read_row(struct journal *journal, sqlite3_stmt *row, struct reading *reading, struct error *err)
+static bool read_row(struct journal *journal, sqlite3_stmt *row, struct reading *reading,
+                     struct error *err)
 {
     uint64_t number = sqlite3_column_int64(row, 0);
     unsigned flags = sqlite3_column_int(row, 1);
@@ -125,7 +135,8 @@ static bool read_row(struct journal *journal, sqlite3_stmt *row, struct reading 
     must(bytes_append(&reading->partial, records.data, records.size));
     if (flags & ROW_CONTINUES)
         return true;
-    bool ok = reading->read(reading->context, bytes_span(&reading->partial), err) || fail_within(err, "row %lu", number);
+    bool ok = reading->read(reading->context, bytes_span(&reading->partial), err) ||
+              fail_within(err, "row %lu", number);
     bytes_clear(&reading->partial);
     return ok;
 }
@@ -134,7 +145,8 @@ static bool read_rows(struct journal *journal, struct reading *reading, struct e
 {
     sqlite3_stmt *row;
     int code = SQLITE_DONE;
-    bool ok = prepare(journal, "SELECT number, flags, checksum, records FROM rows ORDER BY number", &row, err);
+    bool ok = prepare(journal, "SELECT number, flags, checksum, records FROM rows ORDER BY number",
+                      &row, err);
     while (ok && (code = sqlite3_step(row)) == SQLITE_ROW)
         ok = read_row(journal, row, reading, err);
     ok = ok && (code == SQLITE_DONE || fail_database(journal, err)) &&
@@ -149,7 +161,8 @@ static bool check_head(const struct journal *journal, struct error *err)
     char text[HEAD_SIZE + 1] = "";
     uint64_t expected = pread(journal->head, text, HEAD_SIZE, 0) > 0 ? strtoull(text, NULL, 10) : 0;
     return expected <= journal->last_row ||
-           fail(err, TREADLE_INVALID, "it ends at row %lu, but %lu were written", journal->last_row, expected);
+           fail(err, TREADLE_INVALID, "it ends at row %lu, but %lu were written", journal->last_row,
+                expected);
 }
 
 /* ---- Opening ---- */
@@ -160,21 +173,26 @@ static bool create_schema(const struct journal *journal, struct error *err)
     snprintf(sql, sizeof sql,
              "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; BEGIN;"
              "PRAGMA application_id = %d; PRAGMA user_version = %d;"
-             "CREATE TABLE rows (number INTEGER PRIMARY KEY, flags INTEGER, checksum INTEGER, records BLOB);"
+             "CREATE TABLE rows (number INTEGER PRIMARY KEY, flags INTEGER, checksum INTEGER, "
+             "records BLOB);"
              "COMMIT",
              APPLICATION_ID, JOURNAL_VERSION);
     return execute(journal, sql, err);
 }
 
-/* An exclusive database needs no shared memory for its log, and so works on a network file system too. */
+/* An exclusive database needs no shared memory for its log, and so works on a network file system
+ * too. */
 static bool load(struct journal *journal, struct reading *reading, struct error *err)
 {
     int64_t application, version, tables;
     if (sqlite3_open(journal->path, &journal->database) != SQLITE_OK)
         return fail_database(journal, err);
     sqlite3_db_config(journal->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if (!execute(journal, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-                          "PRAGMA journal_size_limit = 8388608", err) ||
+    if (!execute(journal,
+                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA secure_delete "
+                 "= OFF;"
+                 "PRAGMA journal_size_limit = 8388608",
+                 err) ||
         !query_number(journal, "PRAGMA application_id", &application, err) ||
         !query_number(journal, "PRAGMA user_version", &version, err) ||
         !query_number(journal, "SELECT count(*) FROM sqlite_master", &tables, err))
@@ -184,7 +202,8 @@ static bool load(struct journal *journal, struct reading *reading, struct error 
     if (application != APPLICATION_ID)
         return fail(err, TREADLE_INVALID, "it is not Treadle's");
     if (version > JOURNAL_VERSION)
-        return fail(err, TREADLE_UNSUPPORTED, "its version is %ld, and this release reads up to %d", version, JOURNAL_VERSION);
+        return fail(err, TREADLE_UNSUPPORTED, "its version is %ld, and this release reads up to %d",
+                    version, JOURNAL_VERSION);
     return read_rows(journal, reading, err) && check_head(journal, err);
 }
 
@@ -202,20 +221,23 @@ static int open_private(const char *path, struct error *err)
 static bool take_folder(struct journal *journal, const char *folder, struct error *err)
 {
     char head[PATH_MAX];
-    if ((size_t)snprintf(journal->path, sizeof journal->path, "%s/journal.db", folder) >= sizeof journal->path)
+    if ((size_t)snprintf(journal->path, sizeof journal->path, "%s/journal.db", folder) >=
+        sizeof journal->path)
         return fail(err, TREADLE_INVALID, "the path of the state folder is too long");
     snprintf(head, sizeof head, "%s/head", folder);
     file_make_folders(head, 0700);
     if ((journal->head = open_private(head, err)) < 0)
         return false;
     if (flock(journal->head, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK ? fail(err, TREADLE_INVALID, "another scheduler is using the state folder %s", folder)
+        return errno == EWOULDBLOCK ? fail(err, TREADLE_INVALID,
+                                           "another scheduler is using the state folder %s", folder)
                                     : fail_errno(err, "cannot lock %s", head);
     int fd = open_private(journal->path, err);
     return fd >= 0 && close(fd) == 0;
 }
 
-bool journal_open(struct journal *journal, const char *folder, journal_reader *read, void *context, struct error *err)
+bool journal_open(struct journal *journal, const char *folder, journal_reader *read, void *context,
+                  struct error *err)
 {
     *journal = (struct journal){.head = -1};
     if (!take_folder(journal, folder, err))
@@ -227,8 +249,10 @@ bool journal_open(struct journal *journal, const char *folder, journal_reader *r
     if (err->status == TREADLE_SYSTEM)
         return fail_within(err, "cannot open the journal %s", journal->path);
     struct error cause = *err;
-    return fail(err, cause.status, "the journal %s is %s: %s. To start without what it holds, move %s away", journal->path,
-                cause.status == TREADLE_UNSUPPORTED ? "from a newer release" : "damaged", cause.message, folder);
+    return fail(
+        err, cause.status, "the journal %s is %s: %s. To start without what it holds, move %s away",
+        journal->path, cause.status == TREADLE_UNSUPPORTED ? "from a newer release" : "damaged",
+        cause.message, folder);
 }
 
 void journal_close(struct journal *journal)

@@ -1,6 +1,6 @@
 /*
- * The journal on disk: a folder with an SQLite database of numbered rows, which hold the core's records. All
- * of these block. One thread at a time may use a journal.
+ * The journal on disk: a folder with an SQLite database of numbered rows, which hold the core's
+ * records. All of these block. One thread at a time may use a journal.
  */
 #pragma once
 
@@ -23,12 +23,15 @@ struct journal {
 typedef bool journal_reader(void *context, struct span records, struct error *err);
 
 /*
- * Creates the folder if need be, takes it for this process, and hands `read` all that it holds. A journal that is
- * damaged, or too new, is refused and left as it is. The caller ends with journal_close(), even on failure.
+ * Creates the folder if need be, takes it for this process, and hands `read` all that it holds. A
+ * journal that is damaged, or too new, is refused and left as it is. The caller ends with
+ * journal_close(), even on failure.
  */
-bool journal_open(struct journal *journal, const char *folder, journal_reader *read, void *context, struct error *err);
+bool journal_open(struct journal *journal, const char *folder, journal_reader *read, void *context,
+                  struct error *err);
 
 /* All or nothing, and on the disk when it returns. A snapshot replaces what was there. */
-bool journal_write(struct journal *journal, struct span records, bool is_snapshot, struct error *err);
+bool journal_write(struct journal *journal, struct span records, bool is_snapshot,
+                   struct error *err);
 
 void journal_close(struct journal *journal);

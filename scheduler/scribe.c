@@ -14,15 +14,15 @@ static void take_entry(struct scribe *scribe)
 
 static void drop_entry(struct scribe *scribe)
 {
-    bytes_free(&scribe->entry.records);
-    vec_free(&scribe->entry.marks);
+    journal_entry_free(&scribe->entry);
     scribe->has_entry = false;
 }
 
 static bool write_entry(struct scribe *scribe)
 {
     scribe->failure.status = TREADLE_OK;
-    return journal_write(&scribe->journal, bytes_span(&scribe->entry.records), scribe->entry.is_snapshot, &scribe->failure);
+    return journal_write(&scribe->journal, bytes_span(&scribe->entry.records),
+                         scribe->entry.is_snapshot, &scribe->failure);
 }
 
 /* ---- In the background ---- */
@@ -77,7 +77,8 @@ void scribe_flush(struct scribe *scribe)
 
 static bool on_read(void *core, struct span records, struct error *err)
 {
-    return scheduler_step(core, &(struct scheduler_event){JOURNAL_READ, uv_hrtime(), .messages = records}, err);
+    return scheduler_step(
+        core, &(struct scheduler_event){JOURNAL_READ, uv_hrtime(), .messages = records}, err);
 }
 
 bool scribe_start(struct scribe *scribe, uv_loop_t *loop, const char *folder, struct error *err)

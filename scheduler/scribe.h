@@ -12,7 +12,8 @@ struct scribe {
     struct scheduler *core;
     const struct logger *log;
     /* The entry is on the disk; or, with a `failure`, it will be tried again. */
-    void (*done)(struct scribe *scribe, const struct journal_entry *entry, const struct error *failure);
+    void (*done)(struct scribe *scribe, const struct journal_entry *entry,
+                 const struct error *failure);
 
     struct journal journal;
     struct journal_entry entry;
@@ -23,8 +24,8 @@ struct scribe {
     struct error failure;
 };
 
-/* Replays the journal into the core, and records that this scheduler has begun. The scribe must be stopped
- * even if this fails, and last until its loop has closed. */
+/* Replays the journal into the core, and records that this scheduler has begun. The scribe must be
+ * stopped even if this fails, and last until its loop has closed. */
 bool scribe_start(struct scribe *scribe, uv_loop_t *loop, const char *folder, struct error *err);
 
 /* Call it after each turn of the core. */

@@ -46,7 +46,9 @@ static bool deliver(struct session *session, struct span messages, struct error 
 {
     struct connection *connection = CONTAINER_OF(session, struct connection, session);
     return tell_core(connection->server,
-                     (struct scheduler_event){PEER_SENT, .peer = connection->id, .messages = messages, .batch = session->last_delivered},
+                     (struct scheduler_event){PEER_SENT, .peer = connection->id,
+                                              .messages = messages,
+                                              .batch = session->last_delivered},
                      err);
 }
 
@@ -64,13 +66,14 @@ static struct connection *add_connection(struct server *server, struct session_m
     return connection;
 }
 
-static struct connection *create_connection(struct server *server, const struct link *link, const struct msg_hello *hello,
-                                            struct error *err)
+static struct connection *create_connection(struct server *server, const struct link *link,
+                                            const struct msg_hello *hello, struct error *err)
 {
     uint64_t id = hello->id;
     while (!id || map_get(&server->connections, id))
         id = server->last_id = server->last_id % (SESSION_ID_LIMIT - 1) + 1;
-    struct scheduler_event arrival = {PEER_ARRIVED, .peer = id, .role = hello->role, .name = link->peer_name, .is_returning = hello->id};
+    struct scheduler_event arrival = {PEER_ARRIVED, .peer = id, .role = hello->role,
+                                      .name = link->peer_name, .is_returning = hello->id};
     if (!tell_core(server, arrival, err))
         return NULL;
     return add_connection(server, (struct session_mark){id, 0, hello->role, link->peer_name});
@@ -88,7 +91,8 @@ static void drop_link(struct connection *connection, treadle_status status, cons
     session_detach(&connection->session);
 }
 
-static void destroy_connection(struct connection *connection, treadle_status status, const char *reason)
+static void destroy_connection(struct connection *connection, treadle_status status,
+                               const char *reason)
 {
     drop_link(connection, status, reason);
     list_remove(&connection->flush_entry);
@@ -131,8 +135,8 @@ static bool take_unrecorded_id(struct server *server, uint64_t id)
     return server->has_returned[distance] = true;
 }
 
-static struct connection *resume(struct server *server, const struct link *link, const struct msg_hello *hello,
-                                 struct error *err)
+static struct connection *resume(struct server *server, const struct link *link,
+                                 const struct msg_hello *hello, struct error *err)
 {
     struct connection *connection = map_get(&server->connections, hello->id);
     if (hello->epoch != server->node->epoch) {
@@ -141,7 +145,8 @@ static struct connection *resume(struct server *server, const struct link *link,
     }
     if (take_unrecorded_id(server, hello->id) && !connection)
         return create_connection(server, link, hello, err);
-    if (!connection || connection->role != hello->role || strcmp(connection->name, link->peer_name) != 0) {
+    if (!connection || connection->role != hello->role ||
+        strcmp(connection->name, link->peer_name) != 0) {
         error_set(err, TREADLE_LOST, "the connection was down for longer than its grace period");
         return NULL;
     }
@@ -266,10 +271,14 @@ void server_flush(struct server *server)
 
 /* ---- A life ---- */
 
-static void on_written(struct scribe *scribe, const struct journal_entry *entry, const struct error *failure)
+static void on_written(struct scribe *scribe, const struct journal_entry *entry,
+                       const struct error *failure)
 {
     struct server *server = CONTAINER_OF(scribe, struct server, scribe);
-    tell_core(server, (struct scheduler_event){failure ? JOURNAL_FAILED : JOURNAL_WRITTEN, .name = failure ? failure->message : NULL}, NULL);
+    tell_core(server,
+              (struct scheduler_event){failure ? JOURNAL_FAILED : JOURNAL_WRITTEN,
+                                       .name = failure ? failure->message : NULL},
+              NULL);
     vec_each(mark, &entry->marks) {
         struct connection *connection = map_get(&server->connections, mark->peer);
         if (connection && !failure) {
@@ -293,7 +302,8 @@ static bool open_journal(struct server *server, struct error *err)
         add_connection(server, mark);
     log_info(server->node->log, "the journal is in %s", folder);
     if (server->connections.count > 0)
-        log_info(server->node->log, "waiting for %zu workers and clients to come back", server->connections.count);
+        log_info(server->node->log, "waiting for %zu workers and clients to come back",
+                 server->connections.count);
     return true;
 }
 
@@ -335,7 +345,8 @@ void server_start(struct server *server, const struct msg_welcome *cluster)
 void server_stop(struct server *server)
 {
     struct error reason;
-    error_set(&reason, server->scribe.core ? TREADLE_UNREACHABLE : TREADLE_LOST, "it has shut down");
+    error_set(&reason, server->scribe.core ? TREADLE_UNREACHABLE : TREADLE_LOST,
+              "it has shut down");
     server->is_serving = false;
     map_each(connection, &server->connections, struct connection)
         destroy_connection(connection, reason.status, reason.message);

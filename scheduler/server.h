@@ -24,8 +24,8 @@ struct server {
 };
 
 /*
- * Carries on from the journal, which may change the node's epoch. The server must be stopped even if this fails,
- * and last until its loop closes.
+ * Carries on from the journal, which may change the node's epoch. The server must be stopped even
+ * if this fails, and last until its loop closes.
  */
 bool server_open(struct server *server, struct node *node, struct error *err);
 

@@ -155,9 +155,9 @@ static void introduce(struct daemon *daemon, struct bytes *out)
     }
     char host[UV_MAXHOSTNAMESIZE] = "";
     uv_os_gethostname(host, &(size_t){sizeof host});
-    must(ENCODE(out, join, daemon->device->model, daemon->device->is_gpu,
-                daemon->memory_limit, daemon->address.text, WHOLE_SHARE / daemon->settings->concurrency,
-                {names, count}, {amounts, count}, host, daemon->device->id));
+    must(ENCODE(out, join, daemon->device->model, daemon->device->is_gpu, daemon->memory_limit,
+                daemon->address.text, WHOLE_SHARE / daemon->settings->concurrency, {names, count},
+                {amounts, count}, host, daemon->device->id));
     if (*daemon->lookout.reason)
         must(ENCODE(out, pause, daemon->lookout.reason));
 }
@@ -203,7 +203,10 @@ static void on_restarted(struct uplink *uplink)
     }
     struct bytes introduction = {0};
     introduce(daemon, &introduction);
-    tell_core(daemon, (struct worker_event){SCHEDULER_RESTARTED, .id = uplink->life, .messages = bytes_span(&introduction)}, NULL);
+    tell_core(daemon,
+              (struct worker_event){SCHEDULER_RESTARTED, .id = uplink->life,
+                                    .messages = bytes_span(&introduction)},
+              NULL);
     bytes_free(&introduction);
 }
 

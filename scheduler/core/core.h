@@ -114,3 +114,4 @@ enum journal_need scheduler_journal_need(const struct scheduler *scheduler);
 
 /* Only after a turn has ended, and not before the previous entry has been written. */
 struct journal_entry scheduler_take_entry(struct scheduler *scheduler);
+void journal_entry_free(struct journal_entry *entry);

@@ -284,6 +284,9 @@ void consumers_hold_back(struct scheduler *, struct buffer *buffer);
 
 /* ---- reports.c: what workers say of attempts ---- */
 
+/* Has its task try another worker next. False if it has no retries left. */
+bool attempt_spend_retry(struct scheduler *scheduler, struct attempt *attempt, const char *cause);
+
 bool attempt_on_report(struct scheduler *, struct worker *worker, const struct message *message,
                        struct error *err);
 

@@ -152,3 +152,9 @@ void promises_keep(struct scheduler *scheduler)
     }
     recorder->promises.count = left;
 }
+
+void journal_entry_free(struct journal_entry *entry)
+{
+    bytes_free(&entry->records);
+    vec_free(&entry->marks);
+}

@@ -149,9 +149,11 @@ bool recovery_intercept(struct scheduler *scheduler, struct peer *peer,
     if (type == MSG_rejoin || type == MSG_caught_up) {
         if (message->rejoin.life == scheduler->inheritance.life)
             homecoming->stage = type == MSG_rejoin ? LISTING : CAUGHT_UP;
-    } else if (peer->role == PROGRAM_CLIENT) {
+        return true;
+    }
+    if (peer->role == PROGRAM_CLIENT)
         return false;
-    } else if (homecoming->stage == REPEATING) {
+    if (homecoming->stage == REPEATING) {
         if (type == MSG_printed || type == MSG_output || type == MSG_ended)
             testify(scheduler->recovery, peer, message);
     } else if (homecoming->stage == CAUGHT_UP) {

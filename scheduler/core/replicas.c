@@ -243,10 +243,18 @@ static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica
     announce_if_replicated(scheduler, buffer);
     if (buffer->state == BUFFER_PENDING)
         task_fail(scheduler, buffer->task, worker, status, "%s", fetched->message);
-    list_each(attempt, &worker->attempts, struct attempt, entry)
-        if (reads(attempt->task, buffer))
-            task_fail(scheduler, attempt->task, worker, status, "cannot fetch its input #%lu: %s",
-                      local_part_of_id(fetched->buffer), fetched->message);
+
+    struct error why;
+    error_set(&why, status, "cannot fetch its input #%lu: %s", local_part_of_id(fetched->buffer),
+              fetched->message);
+    list_each(attempt, &worker->attempts, struct attempt, entry) {
+        if (!reads(attempt->task, buffer))
+            continue;
+        if (attempt_spend_retry(scheduler, attempt, why.message))
+            attempt_retract(scheduler, attempt);
+        else
+            task_fail(scheduler, attempt->task, worker, status, "%s", why.message);
+    }
 }
 
 static void on_fetched(struct scheduler *scheduler, struct replica *replica, uint64_t duration)

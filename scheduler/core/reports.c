@@ -52,21 +52,28 @@ static void on_success(struct scheduler *scheduler, struct attempt *attempt, uin
     task_succeed(scheduler, task);
 }
 
+bool attempt_spend_retry(struct scheduler *scheduler, struct attempt *attempt, const char *cause)
+{
+    if (attempt->task->retries == 0)
+        return false;
+    attempt->task->retries--;
+    attempt->task->avoided = attempt->worker->peer.id;
+    step_on_retry(scheduler, attempt, cause);
+    return true;
+}
+
 static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
                        const struct msg_ended *ended, uint64_t duration)
 {
     struct worker *worker = attempt->worker;
     struct task *task = attempt->task;
     worker_judge(scheduler, worker, task, false);
-    if (task->retries == 0) {
+    if (attempt_spend_retry(scheduler, attempt, ended->message)) {
+        attempt_requeue(scheduler, attempt);
+    } else {
         attempt_remove(scheduler, attempt, duration);
         task_fail(scheduler, task, worker, failure_status(ended->status), "%s", ended->message);
-        return;
     }
-    task->retries--;
-    task->avoided = worker->peer.id;
-    step_on_retry(scheduler, attempt, ended->message);
-    attempt_requeue(scheduler, attempt);
 }
 
 static bool on_ended(struct scheduler *scheduler, struct attempt *attempt,

@@ -142,10 +142,10 @@ void step_on_retry(struct scheduler *scheduler, const struct attempt *attempt, c
     if (!step)
         return;
     const struct bytes *text = step->log ? &step->log->text : NULL;
-    char line[sizeof(struct error) + 2 * NAME_LIMIT];
+    char line[sizeof(struct error) + 2 * (size_t)NAME_LIMIT];
     snprintf(line, sizeof line, "%streadle: try %u failed on worker %s: %.1000s\n",
-             text && text->data[text->size - 1] != '\n' ? "\n" : "", step->tries, step->worker,
-             cause);
+             text && text->data[text->size - 1] != '\n' ? "\n" : "", step->tries,
+             attempt->worker->peer.name, cause);
     step_add_to_log(scheduler, step, (struct span){line, strlen(line)}, 0);
 }
 

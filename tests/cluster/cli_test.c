@@ -1,6 +1,7 @@
 /* The `treadle` command, as people and their scripts use it. */
 #include "tests/stand_ins/machine.h"
 #include "tests/support/cluster.h"
+#include "tests/support/shell.h"
 
 #include <fcntl.h>
 #include <jansson.h>
@@ -18,27 +19,6 @@
 #define ENDLESS "sh -c 'echo $$ >pid.new; mv pid.new pid; exec sleep 1000'"
 
 /* ---- Running shell commands ---- */
-
-static struct process *start(const char *script)
-{
-    return process_start("sh", ARGS("bash", "-o", "pipefail", "-c", script), NULL);
-}
-
-/* Gives what it has printed, which lasts until the next call. */
-static const char *expect(int exit_code, const char *script)
-{
-    struct process *process = start(script);
-    int status = process_wait(process);
-    ck_assert_msg(status == exit_code, "\"%s\" ended with %d: %.1500s", script, status,
-                  process_log(process));
-    return process_log(process);
-}
-
-static void expect_text(int exit_code, const char *script, const char *part)
-{
-    const char *output = expect(exit_code, script);
-    assert_contains(output, part);
-}
 
 /* The caller gives up the reference. */
 static json_t *expect_json(int exit_code, const char *script)
@@ -265,7 +245,7 @@ END_TEST
 
 START_TEST(a_cluster_in_the_foreground_ends_on_sigterm)
 {
-    struct process *up = start("exec treadle up --foreground --devices cpu");
+    struct process *up = start_script("exec treadle up --foreground --devices cpu");
     expect(0, "TREADLE_CONNECT_TIMEOUT=1m treadle submit -- " ENDLESS);
     pid_t task = await_endless_task();
     ck_assert_int_eq(process_stop(up, SIGTERM), 0);
@@ -296,13 +276,13 @@ END_TEST
 
 START_TEST(ctrl_c_cancels_and_a_hang_up_does_not)
 {
-    struct process *run = start("exec treadle run -- " ENDLESS);
+    struct process *run = start_script("exec treadle run -- " ENDLESS);
     pid_t task = await_endless_task();
     ck_assert_int_eq(process_stop(run, SIGINT), 130);
     assert_contains(process_log(run), "1 cancelled");
     eventually(has_ended(task));
 
-    run = start("exec treadle run -- " ENDLESS);
+    run = start_script("exec treadle run -- " ENDLESS);
     task = await_endless_task();
     ck_assert_int_eq(process_stop(run, SIGHUP), 128 + SIGHUP);
     expect_text(124, "treadle wait --timeout 50ms 2", "1 running");
@@ -314,7 +294,7 @@ END_TEST
 
 START_TEST(a_second_ctrl_c_leaves_at_once)
 {
-    struct process *run = start("exec treadle run -- " ENDLESS);
+    struct process *run = start_script("exec treadle run -- " ENDLESS);
     await_endless_task();
     ck_assert_int_eq(kill(pid_from(PID_OF("scheduler")), SIGSTOP), 0);
     eventually(kill(run->pid, SIGINT) == 0 && has_ended(run->pid));
@@ -351,7 +331,7 @@ START_TEST(a_local_run_shows_failures_and_leaves_nothing)
     ck_assert_ptr_null(strstr(output, "warning"));
     ck_assert_str_eq(expect(0, "ls -A tmp"), "");
 
-    struct process *run = start("exec treadle run --local --devices cpu -- " ENDLESS);
+    struct process *run = start_script("exec treadle run --local --devices cpu -- " ENDLESS);
     pid_t task = await_endless_task();
     ck_assert_int_eq(kill(run->pid, SIGHUP), 0);
     expect_text(0, "treadle status --cluster-file tmp/*/cluster.yaml", "1 running");
@@ -368,7 +348,7 @@ END_TEST
 START_TEST(run_says_why_nothing_starts)
 {
     start_scheduler(NULL);
-    struct process *run = start("exec treadle run --name lonely -- true");
+    struct process *run = start_script("exec treadle run --name lonely -- true");
     await_log(run, "lonely: ");
     assert_contains(process_log(run), "worker");
     expect_text(0, "treadle explain last lonely", "worker");
@@ -386,7 +366,7 @@ START_TEST(logs_names_lines_and_follows)
     ck_assert_str_eq(expect(0, "treadle submit --name t --for-each '{n: [1, 2]}' -- sh -c "
                                "'echo a$n; until test -e go; do sleep 0.01; done; printf b$n'"),
                      "1\n");
-    struct process *follower = start("treadle logs -f 1 t[n=2]");
+    struct process *follower = start_script("treadle logs -f 1 t[n=2]");
     await_log(follower, "a2\n");
     expect(0, "touch go && treadle wait 1");
     ck_assert_int_eq(process_wait(follower), 0);

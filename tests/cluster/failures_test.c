@@ -136,9 +136,7 @@ START_TEST(a_dead_workers_tasks_run_elsewhere)
     gate_open(&gate);
     ck_assert_int_eq(number_of(follower), 8);
     assert_pattern(shared, MIB, 2); /* though the client was told that w0 has it */
-    char byte;
-    assert_fails(treadle_get_part(client, lost, &byte, 1, NULL, PATIENCE_MS), TREADLE_LOST,
-                 "was lost on worker w0: the worker left with the only copy");
+    assert_pattern(lost, MIB, 1);
 }
 END_TEST
 

@@ -32,8 +32,7 @@ bool server_tell(struct world *world, struct scheduler_event event)
 
 static void drop_entry(struct world *world)
 {
-    bytes_free(&world->entry.records);
-    vec_free(&world->entry.marks);
+    journal_entry_free(&world->entry);
     world->is_writing = false;
 }
 

@@ -153,7 +153,7 @@ START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
         struct scenario scenario = scenario_random(seed);
         scenario.has_small_workers = true;
         scenario.late_worker_count = scenario.worker_deaths = scenario.drains =
-            scenario.partitions = 0;
+            scenario.partitions = scenario.restarts = 0;
         vec_each(graph, &scenario.graphs) {
             graph->delay = SECOND; /* so that the large workers have joined */
             vec_each(plan, &graph->plans) {

@@ -210,6 +210,20 @@ treadle_future *put_on(const char *worker, size_t size, uint64_t seed)
     return buffer;
 }
 
+treadle_future *inverse_on(const char *worker, treadle_future *buffer)
+{
+    treadle_future *inverse = submit("invert", WITH_INPUTS(buffer), .worker = worker);
+    treadle_release(client, buffer);
+    return inverse;
+}
+
+treadle_future *irreplaceable_on(const char *worker, size_t size, uint64_t seed)
+{
+    treadle_future *result = inverse_on(worker, inverse_on(worker, put_on(worker, size, seed)));
+    assert_ok(outcome_of(result));
+    return result;
+}
+
 void assert_pattern_on(const char *worker, treadle_future *buffer, size_t size, uint64_t seed)
 {
     treadle_future *verdict = submit("verify", WITH_INPUTS(buffer),

@@ -85,6 +85,10 @@ void await_explanation(treadle_future *future, const char *part);
 /* Buffers of the pattern `seed`. `worker` may be NULL. */
 treadle_future *fill_on(const char *worker, size_t size, uint64_t seed);
 treadle_future *put_on(const char *worker, size_t size, uint64_t seed);
+/* Inverts the bits of `buffer`, which is released. */
+treadle_future *inverse_on(const char *worker, treadle_future *buffer);
+/* A finished task's result that cannot be made again, since it comes of a put that has gone. */
+treadle_future *irreplaceable_on(const char *worker, size_t size, uint64_t seed);
 /* Both check every byte: on a worker, and in this process. */
 void assert_pattern_on(const char *worker, treadle_future *buffer, size_t size, uint64_t seed);
 void assert_pattern(treadle_future *buffer, size_t size, uint64_t seed);

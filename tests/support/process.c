@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static struct process processes[256];
+static struct process processes[4096];
 static size_t process_count;
 
 void pause_between_tries(void)

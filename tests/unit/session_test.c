@@ -224,6 +224,36 @@ START_TEST(a_reply_acknowledges_and_so_spares_a_repeat)
 }
 END_TEST
 
+START_TEST(what_was_not_durable_is_sent_again_after_a_restart)
+{
+    bob->session.has_journal = true;
+    for (int batch = 0; batch < 3; batch++)
+        send_messages(alice, 1, 0);
+    assert_all_arrives();
+    session_set_durable(&bob->session, 1);
+    send_messages(bob, 1, 0);
+    assert_all_arrives();
+
+    const struct session_events *events = bob->session.events;
+    lose_link();
+    session_free(&bob->session);
+    session_init(&bob->session, events);
+    bob->session.has_journal = true;
+    session_set_durable(&bob->session, 1);
+    bob->last_received = 1;
+    session_restart(&alice->session);
+    replace_link();
+    send_messages(bob, 1, 0);
+    assert_all_arrives();
+    ck_assert_uint_gt(alice->session.backlog, 0);
+
+    session_set_durable(&bob->session, 3);
+    send_messages(bob, 1, 0);
+    assert_all_arrives();
+    ck_assert_uint_eq(alice->session.backlog, 0);
+}
+END_TEST
+
 static bool receive_head(uint64_t number, uint64_t acknowledged)
 {
     struct bytes frame = {0};
@@ -274,6 +304,7 @@ Suite *test_suite(void)
                     nothing_is_transmitted_without_a_link, the_window_bounds_batches,
                     the_window_bounds_bytes, a_lost_acknowledgement_does_not_stall_a_full_window,
                     a_reply_acknowledges_and_so_spares_a_repeat, numbers_out_of_range_are_refused,
+                    what_was_not_durable_is_sent_again_after_a_restart,
                     a_bad_frame_or_a_refused_message_is_an_error));
     return suite;
 }
