@@ -6,6 +6,8 @@
 # make test-threads   the threaded parts, under TSan
 # make fuzz       each fuzz target, for FUZZ_SECONDS (60); FUZZERS=config picks some
 # make bench      the benchmarks
+# make install    into PREFIX (/usr/local), under DESTDIR if it is set; "make uninstall" undoes it
+# make docs       bring the tables of docs/configuration.md up to date
 # make dist       a relocatable bundle, in build/dist/
 # make lint       clang-format, clang-tidy, shellcheck, ruff and mypy; "make format" rewrites
 #
@@ -15,6 +17,7 @@
 # BUILD=DIR           where to build
 
 BUILD ?= build
+PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 VERSION := $(shell sed -n 's/^.define TREADLE_VERSION "\(.*\)"/\1/p' include/treadle/types.h)
 SONAME := libtreadle.so.0
@@ -27,6 +30,7 @@ endif
 .SECONDARY:
 .SECONDEXPANSION:
 .PHONY: fuzz test-threads
+.PHONY: install uninstall docs
 .PHONY: all demo test test-gpu test-programs check bench dist lint format clean
 
 all:
@@ -36,7 +40,12 @@ all:
 CHOICES := DEPS='$(DEPS)' UCX_PREFIX='$(UCX_PREFIX)' CUDA_HOME='$(CUDA_HOME)' BUILD='$(BUILD)' \
            CC='$(CC)' CFLAGS='$(CFLAGS)' SANITIZE='$(SANITIZE)' CHECKOUT='$(CURDIR)'
 
-ifeq ($(filter clean format,$(MAKECMDGOALS)),)
+# sudo drops the environment, yet "sudo make install" must install what "make" has built.
+ifeq ($(if $(SUDO_USER),$(MAKECMDGOALS))$(DEPS)$(UCX_PREFIX)$(CUDA_HOME),install)
+CHOICES := $(or $(file <$(BUILD)/choices),$(CHOICES))
+endif
+
+ifeq ($(filter clean format uninstall,$(MAKECMDGOALS)),)
 -include $(BUILD)/config.mk
 $(shell mkdir -p $(BUILD); echo "$(CHOICES)" | cmp -s - $(BUILD)/choices || echo "$(CHOICES)" >$(BUILD)/choices)
 endif
@@ -57,7 +66,7 @@ CUDA_ARCH ?= -arch=all-major
 # unlike a RUNPATH, outranks LD_LIBRARY_PATH, where a node may have a UCX without CUDA.
 LINK = $(CC) $(LINK_OPTIONS)
 LINK_OPTIONS = $(SANITIZER) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--disable-new-dtags \
-               $(UCX_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../deps/lib' -o $@
+               $(UCX_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib/treadle:$$ORIGIN/../lib:$$ORIGIN/../deps/lib' -o $@
 LIBS := $(DEPS_LIBS) -ldl -lm
 CLIENT_LIBS := -L$(BUILD)/lib -ltreadle -Wl,-rpath-link,$(BUILD)/deps/lib -ldl -lm
 
@@ -106,6 +115,11 @@ $(BUILD)/lib/$(SONAME): $(call objects,client/*.c) $(SHARED) client/exports.map
 $(LIBRARY): $(BUILD)/lib/$(SONAME)
 	@ln -sf $(SONAME) $@
 
+MANUAL := $(BUILD)/tools/manual
+
+$(MANUAL): $(call objects,tools/manual/*.c) $(COMMAND) $(SHARED)
+	$(call step,LINK) $(LINK) $^ $(LIBS)
+
 # ---- Examples, benchmarks and tests ----
 
 # A folder's tasks*.c and tasks*.cu make its plugin; its other sources make its program.
@@ -123,7 +137,7 @@ $(BUILD)/examples/matmul $(BUILD)/examples/shuffle: $(call objects,examples/out_
 $(EXAMPLES:=.so): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 	$(call step,LINK) $(link_plugin)
 
-all: $(PROGRAMS) $(LIBRARY) $(EXAMPLES) $(EXAMPLES:=.so)
+all: $(PROGRAMS) $(LIBRARY) $(MANUAL) $(EXAMPLES) $(EXAMPLES:=.so)
 
 # Benchmarks use the tests' plugin as well as their own.
 TEST_PLUGIN := $(BUILD)/tests/plugin.so
@@ -230,13 +244,39 @@ fuzz:
 bench: all $(SIMULATOR) $(BENCHMARKS)
 	@BUILD=$(BUILD) bench/run
 
-dist: $(PROGRAMS) $(SIMULATOR) $(BUILD)/lib/$(SONAME) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) \
-      $(BENCHMARKS) $(CLUSTER_TESTS) $(STAND_INS)
-	@scripts/dist $(BUILD) $(VERSION) $(UCX_LIBDIR) $^
+docs: $(MANUAL)
+	@$(MANUAL) refresh docs/configuration.md >$(BUILD)/configuration.md
+	@cp $(BUILD)/configuration.md docs/
+
+# ---- Installing ----
+
+INSTALLED := $(PROGRAMS) $(LIBRARY)
+# Only bash expands the tilde in "make PREFIX=~/x".
+ROOT = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+
+install: $(INSTALLED) $(MANUAL)
+	@scripts/install $(BUILD) $(VERSION) "$(ROOT)" $(PROGRAMS)
+	@scripts/carry-libraries conda "$(ROOT)" $(UCX_LIBDIR) $(INSTALLED)
+	@echo "Installed Treadle $(VERSION) in $(ROOT)"
+
+uninstall:
+	cd "$(ROOT)" && rm -rf $(PROGRAMS:$(BUILD)/%=%) lib/libtreadle.so lib/$(SONAME) lib/treadle include/treadle \
+	    lib/pkgconfig/treadle.pc share/doc/treadle share/man/man[15]/treadle[.-]* share/zsh/site-functions/_treadle* \
+	    share/bash-completion/completions/treadle* share/fish/vendor_completions.d/treadle*
+
+BUNDLE := $(BUILD)/dist/treadle-$(VERSION)-$(shell uname -m)
+BUNDLED := $(SIMULATOR) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) $(BENCHMARKS) \
+           $(CLUSTER_TESTS) $(STAND_INS)
+
+dist: $(INSTALLED) $(MANUAL) $(BUNDLED)
+	@rm -rf $(BUILD)/dist
+	@scripts/install $(BUILD) $(VERSION) $(BUNDLE) $(PROGRAMS)
+	@scripts/carry-libraries all $(BUNDLE) $(UCX_LIBDIR) $(INSTALLED) $(BUNDLED)
+	@scripts/dist $(BUILD) $(BUNDLE) $(BUNDLED)
 
 # ---- Linting ----
 
-FOLDERS := bench client common examples include proto scheduler tests worker
+FOLDERS := bench client common examples include proto scheduler tests tools worker
 C_FILES := $(shell find $(FOLDERS) -name '*.c')
 FORMATTED := $(C_FILES) $(shell find $(FOLDERS) -name '*.h' -o -name '*.cu' -o -name '*.cpp')
 SCRIPTS := $(shell grep -rl '^#!.*bash' .ci bench scripts tests)
@@ -245,7 +285,8 @@ SCRIPTS := $(shell grep -rl '^#!.*bash' .ci bench scripts tests)
 $(BUILD)/tidy/%: $(BUILD)/obj/%.o .clang-tidy
 	$(call step,TIDY) clang-tidy --quiet $* -- $(C_OPTIONS) >$@ 2>&1 || { cat $@; false; }
 
-lint: $(C_FILES:%=$(BUILD)/tidy/%)
+lint: $(C_FILES:%=$(BUILD)/tidy/%) $(MANUAL)
+	@$(MANUAL) refresh docs/configuration.md | diff docs/configuration.md - || { echo 'Run "make docs".'; false; }
 	@clang-format --dry-run --Werror $(FORMATTED)
 	@shellcheck $(SCRIPTS)
 	@ruff check --quiet && ruff format --quiet --check && mypy --no-error-summary

@@ -46,13 +46,21 @@ static void print_wrapped(const char *text)
     }
 }
 
+struct daemon_help daemon_help(enum program program)
+{
+    if (program == PROGRAM_SCHEDULER)
+        return (struct daemon_help){
+            "Takes graphs of tasks from clients, and assigns them to workers.",
+            "treadle-scheduler --listen 0.0.0.0:7000 --cluster-file /shared/treadle.yaml"};
+    return (struct daemon_help){
+        "Runs a Treadle scheduler's tasks on one device, and holds their results.",
+        "treadle-worker --device 0 --memory-limit 50% --cluster-file /shared/treadle.yaml"};
+}
+
 static void print_help(enum program program)
 {
-    bool is_scheduler = program == PROGRAM_SCHEDULER;
-    printf("Usage: treadle-%s [OPTION]...\n%s\n\nOptions:\n", program_name(program),
-           is_scheduler
-               ? "Takes graphs of tasks from clients, and assigns them to workers."
-               : "Runs a Treadle scheduler's tasks on one device, and holds their results.");
+    struct daemon_help help = daemon_help(program);
+    printf("Usage: treadle-%s [OPTION]...\n%s\n\nOptions:\n", program_name(program), help.summary);
 
     for (size_t i = 0; i < setting_count; i++) {
         const struct setting *setting = &setting_table[i];
@@ -71,10 +79,8 @@ static void print_help(enum program program)
            "outranks its variable (TREADLE_LOG_LEVEL), which outranks its YAML key.\n"
            "\n"
            "Example:\n"
-           "  treadle-%s %s\n",
-           program_name(program),
-           is_scheduler ? "--listen 0.0.0.0:7000 --cluster-file /shared/treadle.yaml"
-                        : "--device 0 --memory-limit 50% --cluster-file /shared/treadle.yaml");
+           "  %s\n",
+           help.example);
 }
 
 /* ---- Arguments ---- */

@@ -8,3 +8,10 @@
  */
 bool command_line_load(struct settings *settings, enum program program, int argc, char **argv,
                        int *exit_code);
+
+/* What --help and the man page say besides the settings. */
+struct daemon_help {
+    const char *summary, *example;
+};
+
+struct daemon_help daemon_help(enum program program);

@@ -310,15 +310,16 @@ static const struct setting_type level_type = {levels, parse_level, .show = show
 #define FIELD(name) offsetof(struct settings, name)
 
 const struct setting setting_table[] = {
-    {"config", PROGRAM_ANY, &path_type, FIELD(config), "", "A YAML file of settings."},
+    {"config", PROGRAM_ANY, &path_type, FIELD(config), "",
+     "A YAML file of settings. It is not itself a key in one."},
     {"cluster-file", PROGRAM_ANY, &path_type, FIELD(cluster_file), "",
      "The file that holds the scheduler's address and secret. By default, "
      "~/.treadle/cluster-job-$SLURM_JOB_ID.yaml under Slurm, else ~/.treadle/cluster-HOST.yaml."},
 
     {"listen", PROGRAM_SCHEDULER, &address_type, FIELD(listen), "",
-     "Where to listen. HOST is an address, a host name or a network interface. By default, the "
-     "previous address in the cluster file, else a free "
-     "loopback port."},
+     "Where to listen. HOST is an address, a host name or a network interface such as ib0. An "
+     "IPv6 address goes in brackets, and in YAML also in quotes. By default, the previous address "
+     "in the cluster file, else a free loopback port."},
     {"client-grace", PROGRAM_SCHEDULER, &time_type, FIELD(client_grace), "10s",
      "How long a disconnected client's tasks and buffers are kept."},
     {"worker-grace", PROGRAM_SCHEDULER, &time_type, FIELD(worker_grace), "2s",
@@ -336,8 +337,8 @@ const struct setting setting_table[] = {
      "Encrypts every link of the cluster with TLS 1.3, and so turns UCX off."},
 
     {"name", PROGRAM_WORKER | PROGRAM_CLIENT, &name_type, FIELD(name), "",
-     "How this process appears to others. By default, it is made from the host's name and the "
-     "process id."},
+     "How this process appears to others, in at most 64 bytes with no control characters. By "
+     "default, it is made from the host's name and the process id."},
     {"connect-timeout", PROGRAM_WORKER, &time_type, FIELD(connect_timeout), "10m",
      "How long to keep trying the scheduler, or waiting for its cluster file."},
     {"connect-timeout", PROGRAM_CLIENT, &time_type, FIELD(connect_timeout), "5s",
@@ -352,8 +353,8 @@ const struct setting setting_table[] = {
     {"affinity", PROGRAM_WORKER, &switch_type, FIELD(affinity), "yes",
      "Keeps the worker and its tasks on the CPUs and memory that are nearest to its GPU."},
     {"interface", PROGRAM_WORKER, &name_type, FIELD(interface), "",
-     "The network interface on which peers reach it. By default, the address by which the "
-     "worker reached the scheduler."},
+     "The network interface on which peers reach it, over TCP and UCX alike. RDMA ports stay in "
+     "use. By default, the address by which the worker reached the scheduler."},
     {"memory-limit", PROGRAM_WORKER, &limit_type, FIELD(memory_limit), "",
      "The most that the pool takes, as a size (4GB, 4GiB) or a share of the device's total (50%). "
      "By default, 80% of the GPU's free memory at start, or 25% of the host's memory for cpu."},
@@ -362,17 +363,19 @@ const struct setting setting_table[] = {
      "auto is 10%, or 0 for cpu."},
     {"disk-limit", PROGRAM_WORKER, &spill_limit_type, FIELD(disk_limit), "auto",
      "The most that is spilled to disk, as a size or a share of the file system. auto is half of "
-     "what is free at start."},
+     "what is free at start, and 0 turns it off."},
     {"spill-dir", PROGRAM_WORKER, &folder_type, FIELD(spill_dir), "",
-     "A folder on a local disk, for what is spilled. By default, $TMPDIR, else /var/tmp."},
+     "A folder on a local disk, for what is spilled. The file in it has no name, so it goes when "
+     "the worker does. By default, $TMPDIR, else /var/tmp."},
     {"nvrtc-library", PROGRAM_WORKER, &path_type, FIELD(nvrtc_library), "",
      "The libnvrtc that compiles kernels. By default, the loader's, else that of $CUDA_HOME, "
      "$CONDA_PREFIX or /usr/local/cuda."},
     {"kernel-cache", PROGRAM_WORKER, &folder_type, FIELD(kernel_cache), "",
-     "The folder for compiled kernels. By default, treadle/kernels in $XDG_CACHE_HOME, else in "
-     "~/.cache."},
+     "The folder for compiled kernels, which is used only if no one else can write to it. By "
+     "default, treadle/kernels in $XDG_CACHE_HOME, else in ~/.cache."},
     {"memory-timeout", PROGRAM_WORKER, &time_type, FIELD(memory_timeout), "10s",
-     "How long work waits for room in a full pool, with nothing moving, before it fails."},
+     "How long work waits for room that spilling cannot make, with nothing moving, before it "
+     "fails."},
     {"idle-timeout", PROGRAM_WORKER, &time_type, FIELD(idle_timeout), "60s",
      "How long before an idle executor is retired and empty slabs are given back."},
     {"drain-timeout", PROGRAM_WORKER, &auto_time_type, FIELD(drain_timeout), "auto",
@@ -384,14 +387,17 @@ const struct setting setting_table[] = {
     {"max-executors", PROGRAM_WORKER, &positive_type, FIELD(max_executors), "4",
      "The most executor processes at one time, unless concurrency is higher."},
     {"concurrency", PROGRAM_WORKER, &concurrency_type, FIELD(concurrency), "1",
-     "How many tasks run at once, of those that do not say what share of a worker they need."},
+     "How many tasks run at once, of those that do not say what share of a worker they need. "
+     "From 1 to 16."},
     {"resources", PROGRAM_WORKER, &resources_type, FIELD(resources), "",
-     "What the worker offers to tasks that ask for it, such as licence=2,ssd."},
+     "What the worker offers to tasks that ask for it, such as licence=2,ssd. A lone name counts "
+     "1, and there may be 64."},
 
     {"transport", PROGRAM_ANY, &transport_type, FIELD(transport), "auto",
      "What carries messages and buffers. auto is UCX where both ends have it, else TCP."},
     {"ucx-library", PROGRAM_ANY, &path_type, FIELD(ucx_library), "",
-     "The libucp to load. By default, the one that Treadle was built with."},
+     "The libucp to load. By default, that of a libucx wheel, else the one that Treadle was built "
+     "with; 'treadle doctor' says which."},
     {"ucx-nvlink", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_nvlink), "auto",
      "yes turns away workers that cannot use NVLink. no forbids UCX to copy from GPU to GPU."},
     {"ucx-infiniband", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_infiniband), "auto",
@@ -404,7 +410,8 @@ const struct setting setting_table[] = {
      "The only network devices that UCX may use, such as mlx5_0:1,eth0. By default, all of them, "
      "or loopback if the scheduler listens there."},
     {"heartbeat-timeout", PROGRAM_SCHEDULER, &time_type, FIELD(heartbeat_timeout), "6s",
-     "How long any process of the cluster may be silent before its links count as broken."},
+     "How long any process of the cluster may be silent before its links count as broken. At "
+     "least 100ms. Under a debugger, set it to never."},
     {"spin", PROGRAM_ANY, &auto_time_type, FIELD(spin), "auto",
      "How long a loop polls after activity before it sleeps. auto is 1ms with 8 or more cores, "
      "else 0."},

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 enum {
-    MAX_OPTIONS = 32,
     OPERAND = 1,      /* what getopt_long() gives for one */
     LONG_OPTION = 256 /* and, plus its position, for an option that has no letter */
 };
@@ -20,12 +19,7 @@ static const struct cli_option common_options[] = {
     {"help", NULL, "print this help", 'h'},
 };
 
-struct option_list {
-    struct cli_option items[MAX_OPTIONS];
-    size_t count;
-};
-
-static struct option_list options_of(const struct subcommand *subcommand)
+struct option_list cli_options_of(const struct subcommand *subcommand)
 {
     struct option_list list = {0};
     for (const struct cli_option *option = subcommand->options; option && option->name; option++)
@@ -42,7 +36,7 @@ void cli_print_help(const struct subcommand *subcommand)
     printf("Usage: treadle %s [OPTION]...%s%s\n\n%s\nOptions:\n", subcommand->name,
            subcommand->operands ? " " : "", subcommand->operands ? subcommand->operands : "",
            subcommand->description);
-    struct option_list options = options_of(subcommand);
+    struct option_list options = cli_options_of(subcommand);
     for (const struct cli_option *option = options.items; option->name; option++) {
         char letter[8] = "", synopsis[64];
         if (option->letter)
@@ -93,7 +87,7 @@ static bool refuse_option(const struct option_list *options, const char *argumen
 /* Stops at the end, or after "--". */
 static bool parse_options(struct cli *cli, int argc, char **argv, struct error *err)
 {
-    struct option_list options = options_of(cli->subcommand);
+    struct option_list options = cli_options_of(cli->subcommand);
     struct option long_options[MAX_OPTIONS] = {0};
     char letters[2 * MAX_OPTIONS + 3] = "-:"; /* operands come in order; the messages are ours */
     for (size_t i = 0; i < options.count; i++) {

@@ -1,4 +1,4 @@
-/* What the subcommands of `treadle` share. Each describes itself, and main.c lists it. */
+/* What the subcommands of `treadle` share. Each describes itself, and commands.c lists it. */
 #pragma once
 
 #include "client/cli/output.h"
@@ -42,6 +42,18 @@ struct subcommand {
     bool takes_command;          /* whether "-- COMMAND..." may follow */
     int (*run)(struct cli *cli); /* gives the exit code */
 };
+
+enum {
+    MAX_OPTIONS = 32
+};
+
+struct option_list {
+    struct cli_option items[MAX_OPTIONS];
+    size_t count;
+};
+
+/* Its own, and those that all have. */
+struct option_list cli_options_of(const struct subcommand *subcommand);
 
 /* One call of a subcommand. Its texts are those of argv. */
 struct cli {

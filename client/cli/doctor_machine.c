@@ -7,7 +7,6 @@
 
 #include <sys/resource.h>
 #include <unistd.h>
-#include <uv.h>
 
 struct machine {
     struct nvml *nvml; /* or NULL */
@@ -149,30 +148,6 @@ static void examine_nics(struct checkup *checkup, struct machine *machine)
 
 /* ---- UCX ---- */
 
-static bool starts_with_folder(const char *path, const char *folder, size_t length)
-{
-    length -= length > 0 && folder[length - 1] == '/';
-    return length > 0 && strncmp(path, folder, length) == 0 && path[length] == '/';
-}
-
-/* The loader reports a library under the folder by which it found it. */
-static const char *why_loaded(const struct checkup *checkup, const char *library)
-{
-    if (*checkup->worker.ucx_library)
-        return "ucx-library names it";
-    char program[PATH_MAX];
-    if (uv_exepath(program, &(size_t){sizeof program}) == 0 &&
-        starts_with_folder(library, program, strrchr(program, '/') - program))
-        return "it was installed with Treadle";
-    for (const char *rest = getenv("LD_LIBRARY_PATH"); rest && *rest; rest += *rest == ':') {
-        size_t length = strcspn(rest, ":");
-        if (starts_with_folder(library, rest, length))
-            return "it is on LD_LIBRARY_PATH";
-        rest += length;
-    }
-    return "it is the system's, or the UCX_PREFIX that Treadle was built with";
-}
-
 /* Treadle makes its own connections, so it needs RDMACM only if it is told to. */
 static bool is_needed(const struct checkup *checkup, const struct machine *machine,
                       const struct ucx_inventory *ucx, enum ucx_feature feature)
@@ -255,7 +230,7 @@ static json_t *examine_ucx(struct checkup *checkup, const struct machine *machin
 
     char path[PATH_MAX];
     const char *library = realpath(ucx.library, path) ? path : ucx.library;
-    const char *reason = why_loaded(checkup, ucx.library);
+    const char *reason = ucx.reason.text;
     tell(checkup, "UCX %s", ucx.version);
     tell(checkup, "  library     %s, since %s", library, reason);
     json_t *result = json_pack("{s:s, s:o, s:s}", "version", ucx.version, "library",

@@ -1,40 +1,23 @@
 /* The `treadle` command: finds the subcommand, and runs it. */
-#include "client/cli/cli.h"
+#include "client/cli/commands.h"
 #include "common/yaml.h"
-
-extern const struct subcommand up_command, down_command, run_command, submit_command, wait_command,
-    cancel_command, rerun_command, status_command, explain_command, logs_command, drain_command,
-    doctor_command, settings_command;
-
-/* In the order of --help. */
-static const struct subcommand *const subcommands[] = {
-    &up_command,     &down_command,   &run_command,      &submit_command,  &wait_command,
-    &cancel_command, &rerun_command,  &status_command,   &explain_command, &logs_command,
-    &drain_command,  &doctor_command, &settings_command,
-};
 
 static void print_overview(FILE *stream)
 {
-    fputs("Usage: treadle COMMAND [OPTION]... [ARGUMENT]...\n"
-          "Runs jobs on the GPUs of one machine, or of many.\n\nCommands:\n",
-          stream);
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+    fprintf(stream, "Usage: treadle COMMAND [OPTION]... [ARGUMENT]...\n%s\nCommands:\n",
+            overview.description);
+    for (size_t i = 0; i < subcommand_count; i++)
         fprintf(stream, "  %-9s %s\n", subcommands[i]->name, subcommands[i]->summary);
-    fputs("\n'treadle COMMAND --help' says more; 'treadle --version' gives the version.\n"
-          "\nExit codes:\n"
-          "  0 success   1 failure   2 a mistake in the arguments or in a file\n"
-          "  3 no cluster answers    124 timed out    130 interrupted\n"
-          "\nExamples:\n"
-          "  treadle up\n"
-          "  treadle run sweep.yaml\n"
-          "  treadle submit --retries 2 -- python train.py\n",
-          stream);
+    fprintf(stream,
+            "\n'treadle COMMAND --help' says more; 'treadle --version' gives the version.\n"
+            "\nExit codes:\n%s\nExamples:\n%s",
+            overview.exit_codes, overview.examples);
 }
 
 static const struct subcommand *find_subcommand(const char *name, struct error *err)
 {
-    const char *names[COUNT_OF(subcommands)];
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+    const char *names[MAX_SUBCOMMANDS];
+    for (size_t i = 0; i < subcommand_count; i++) {
         names[i] = subcommands[i]->name;
         if (strcmp(name, names[i]) == 0)
             return subcommands[i];
@@ -44,7 +27,7 @@ static const struct subcommand *find_subcommand(const char *name, struct error *
                   name);
     else
         error_set(err, TREADLE_INVALID, "unknown command '%s'; the nearest valid one is '%s'", name,
-                  nearest_name(name, names, COUNT_OF(names)));
+                  nearest_name(name, names, subcommand_count));
     return NULL;
 }
 

@@ -188,6 +188,7 @@ struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const
     uv_poll_start(&ucx->wakeup, UV_READABLE, on_wakeup);
     ucx->poller = (struct poller){.poll = poll_ucx, .arm = arm_ucx};
     loop_add_poller(loop, &ucx->poller);
+    log_info(log, "loaded %s, since %s", ucx->inventory.library, ucx->api.reason.text);
     log_info(log, "UCX %u.%u.%u, %s CUDA support%s", ucx->api.major, ucx->api.minor,
              ucx->api.release, ucx->carries_gpu ? "with" : "without",
              options->loopback_only ? ", on loopback only" : "");

@@ -17,7 +17,8 @@ static const struct feature {
     const char *without_module, *without_libraries, *without_device;
 } features[] = {
 #define CUDA_CURES                                                                         \
-    "use conda-forge's UCX (make DEPS=conda), or one built --with-cuda (set ucx-library)", \
+    "use conda-forge's UCX (make DEPS=conda), the libucx-cu12 or -cu13 wheel, or one "     \
+    "built --with-cuda (set ucx-library)",                                                 \
         "install the NVIDIA driver, or give the container its GPUs",                       \
         "check that a GPU is visible, that the driver is as new as the CUDA that UCX was " \
         "built for, and that UCX_TLS does not leave out cuda_copy or cuda_ipc"
@@ -63,12 +64,6 @@ const char *ucx_feature_title(enum ucx_feature feature)
 
 /* ---- Looking ---- */
 
-static const char *file_of(const void *function)
-{
-    Dl_info info;
-    return dladdr(function, &info) ? info.dli_fname : "";
-}
-
 static void add_line(struct ucx_inventory *inventory, const char *line)
 {
     char word[128];
@@ -83,12 +78,12 @@ bool ucx_take_inventory(struct ucx *ucx, struct error *err)
 {
     struct ucx_inventory *inventory = &ucx->inventory;
     const struct ucx_library *api = &ucx->api;
-    *inventory = (struct ucx_inventory){.components = " ", .lanes = " "};
+    *inventory = (struct ucx_inventory){.reason = api->reason, .components = " ", .lanes = " "};
     snprintf(inventory->version, sizeof inventory->version, "%u.%u.%u", api->major, api->minor,
              api->release);
-    snprintf(inventory->library, sizeof inventory->library, "%s", file_of(api->ucp_cleanup));
+    snprintf(inventory->library, sizeof inventory->library, "%s", ucx_file_of(api->ucp_cleanup));
     char libucs[PATH_MAX];
-    if (realpath(file_of(api->ucs_status_string), libucs))
+    if (realpath(ucx_file_of(api->ucs_status_string), libucs))
         snprintf(inventory->modules, sizeof inventory->modules, "%.*s/ucx",
                  (int)(strrchr(libucs, '/') - libucs), libucs);
 

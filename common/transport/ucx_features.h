@@ -2,8 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-
-#include <limits.h>
+#include "common/transport/ucx_choice.h"
 
 enum ucx_feature {
     UCX_CUDA,   /* GPU memory at all */
@@ -16,6 +15,7 @@ enum ucx_feature {
 
 struct ucx_inventory {
     char library[PATH_MAX]; /* as the loader found it */
+    struct ucx_reason reason;
     char modules[PATH_MAX]; /* their folder */
     char version[32];
     /* Each word has a space before and after it. */

@@ -45,11 +45,11 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
 /* Left to the loader, a libucp of the user's would get the lower layers of Treadle's own UCX. */
 static void open_layers_beside(const char *path)
 {
-    static const char *const layers[] = {"libucm.so.0", "libucs.so.0", "libuct.so.0"};
-    const char *slash = strrchr(path, '/');
-    for (size_t i = 0; slash && i < COUNT_OF(layers); i++) {
+    static const char *const layers[] = {"libucm", "libucs", "libuct"};
+    const char *slash = strrchr(path, '/'), *suffix = slash ? strstr(slash, ".so") : NULL;
+    for (size_t i = 0; suffix && i < COUNT_OF(layers); i++) {
         char layer[PATH_MAX];
-        snprintf(layer, sizeof layer, "%.*s/%s", (int)(slash - path), path, layers[i]);
+        snprintf(layer, sizeof layer, "%.*s/%s%s", (int)(slash - path), path, layers[i], suffix);
         void *handle = dlopen(layer, RTLD_LAZY | RTLD_NODELETE);
         if (handle)
             dlclose(handle);
@@ -72,7 +72,6 @@ static void *open_keeping_signals(const char *path)
 
 static void *open_library(const char *path, struct error *err)
 {
-    pthread_mutex_lock(&loading);
     void *handle = dlopen(path, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
     if (!handle) {
         handle = open_keeping_signals(path);
@@ -86,7 +85,6 @@ static void *open_library(const char *path, struct error *err)
             push_handler(on_log);
         handler_installed = push_handler != NULL;
     }
-    pthread_mutex_unlock(&loading);
     return handle;
 }
 
@@ -109,16 +107,36 @@ static bool resolve(struct ucx_library *library, void *handle, const char *path,
     return true;
 }
 
-bool ucx_library_load(struct ucx_library *library, const char *path, struct error *err)
+static bool load_chosen(struct ucx_library *library, const struct ucx_choice *choice,
+                        struct error *err)
 {
-    if (!*path)
-        path = "libucp.so.0";
-    void *handle = open_library(path, err);
+    const struct ucx_candidate *candidate = choice->candidates;
+    void *handle = open_library(candidate->path, err);
+    if (!handle && choice->count > 1)
+        handle = open_library((++candidate)->path, err);
     if (!handle)
         return false;
-    bool ok = resolve(library, handle, path, err);
+    bool ok = resolve(library, handle, candidate->path, err);
+    if (ok)
+        library->reason = ucx_reason_for(choice, candidate, ucx_file_of(library->ucp_cleanup));
     dlclose(handle);
     return ok;
+}
+
+bool ucx_library_load(struct ucx_library *library, const char *setting, struct error *err)
+{
+    struct ucx_choice choice;
+    pthread_mutex_lock(&loading);
+    ucx_choose(setting, &choice);
+    bool ok = load_chosen(library, &choice, err);
+    pthread_mutex_unlock(&loading);
+    return ok;
+}
+
+const char *ucx_file_of(const void *function)
+{
+    Dl_info info;
+    return dladdr(function, &info) ? info.dli_fname : "";
 }
 
 void ucx_library_log_to(const struct logger *log)

@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/transport/ucx_choice.h"
 
 #include <ucp/api/ucp.h>
 
@@ -39,10 +40,14 @@ struct ucx_library {
     UCX_FUNCTIONS(X)
 #undef X
     unsigned major, minor, release;
+    struct ucx_reason reason; /* that it was this copy */
 };
 
-/* An empty `path` means the UCX that Treadle was built with. The library stays loaded. */
-bool ucx_library_load(struct ucx_library *library, const char *path, struct error *err);
+/* Loads the UCX that ucx_choose() picks, given that `setting`. It stays loaded. */
+bool ucx_library_load(struct ucx_library *library, const char *setting, struct error *err);
+
+/* The library that has this function, as the loader found it. */
+const char *ucx_file_of(const void *function);
 
 /*
  * UCX prints its complaints on standard output. From now on those raised on this thread go to `log`
