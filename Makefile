@@ -218,7 +218,7 @@ SANITIZED_TESTS := $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(CLUSTER_TESTS) $
 
 test: test-programs
 	@tests/simulator/plant-bugs $(BUILD)
-	@$(MAKE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined test-programs
+	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' SANITIZE=address,undefined test-programs
 	@BUILD=$(BUILD) tests/run tests/slurm $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
 
 test-gpu: test-programs
@@ -281,9 +281,13 @@ C_FILES := $(shell find $(FOLDERS) -name '*.c')
 FORMATTED := $(C_FILES) $(shell find $(FOLDERS) -name '*.h' -o -name '*.cu' -o -name '*.cpp')
 SCRIPTS := $(shell grep -rl '^#!.*bash' .ci bench scripts tests)
 
+# The analyzer's own default, 225000 nodes a function, takes five times as long.
+ANALYZER_NODES ?= 40000
+TIDY_OPTIONS = $(C_OPTIONS) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
+
 # An object is newer than all that its source includes.
 $(BUILD)/tidy/%: $(BUILD)/obj/%.o .clang-tidy
-	$(call step,TIDY) clang-tidy --quiet $* -- $(C_OPTIONS) >$@ 2>&1 || { cat $@; false; }
+	$(call step,TIDY) clang-tidy --quiet $* -- $(TIDY_OPTIONS) >$@ 2>&1 || { cat $@; false; }
 
 lint: $(C_FILES:%=$(BUILD)/tidy/%) $(MANUAL)
 	@$(MANUAL) refresh docs/configuration.md | diff docs/configuration.md - || { echo 'Run "make docs".'; false; }

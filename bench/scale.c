@@ -8,7 +8,6 @@
 #include "bench/processes.h"
 #include "bench/tree.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -88,24 +87,6 @@ static pid_t start_second_client(const char *plugin, atomic_int *phase)
 }
 
 /* ---- The graph ---- */
-
-/* The gate reads a pipe of this process, and so ends when the writing end is closed. */
-static treadle_future *submit_gate(treadle_client *client, const char *plugin, int *latch)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        err(EXIT_FAILURE, "pipe");
-    *latch = ends[1];
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), ends[0]);
-    treadle_arg arg = TREADLE_STRING("path", path);
-    treadle_future *gate;
-    check(treadle_submit(client,
-                         &TREADLE_TASK(.fn = load(client, plugin, "gate"), .args = &arg,
-                                       .arg_count = 1, .worker = "w0"),
-                         &gate));
-    return gate;
-}
 
 static treadle_cluster totals_of(treadle_client *client)
 {

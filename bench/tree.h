@@ -3,12 +3,34 @@
 
 #include "bench/bench.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
 struct tree {
     const treadle_function *add; /* of its inputs and the argument `plus` */
     size_t leaf_count;           /* the tree has twice as many tasks, less one */
     size_t value_size;           /* the leaves' argument `size`, unless it is 0 */
     treadle_future *gate;        /* an input of every leaf, unless it is NULL */
 };
+
+/* The gate reads a pipe of this process, and so ends when the writing end is closed. */
+static inline treadle_future *submit_gate(treadle_client *client, const char *plugin, int *latch)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        err(EXIT_FAILURE, "pipe");
+    *latch = ends[1];
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), ends[0]);
+    treadle_arg arg = TREADLE_STRING("path", path);
+    treadle_future *gate;
+    check(treadle_submit(client,
+                         &TREADLE_TASK(.fn = load(client, plugin, "gate"), .args = &arg,
+                                       .arg_count = 1, .worker = "w0"),
+                         &gate));
+    return gate;
+}
 
 /* Submits level by level, releasing each future once its reader is submitted. Returns the root. */
 static inline treadle_future *tree_submit(treadle_client *client, struct tree tree)

@@ -61,7 +61,6 @@ static bool is_chosen(const struct ucx_options *options, const char *name)
 
 /* ---- Telling UCX ---- */
 
-/* An older UCX refuses the settings that it lacks, which is fine. */
 static void suggest(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
                     struct ucx_setting setting)
 {
@@ -77,6 +76,23 @@ static void tune(const struct ucx *ucx, ucp_config_t *config, const struct ucx_o
     for (size_t i = 0; i < COUNT_OF(tuning); i++)
         if (!(segments_chosen && strstr(tuning[i].name, "SEG_SIZE")))
             suggest(ucx, config, options, tuning[i]);
+}
+
+/* An older UCX lacks some of the tuning, which is fine, and lists that as NAME=value,... */
+bool ucx_complains_only_of_tuning(const char *warning)
+{
+    const char *item = strstr(warning, "invalid configuration") ? strrchr(warning, ' ') : NULL;
+    if (!item)
+        return false;
+    for (; item; item = strchr(item + 1, ',')) {
+        size_t i = 0, length = strcspn(item + 1, "=");
+        while (i < COUNT_OF(tuning) &&
+               (strncmp(tuning[i].name, item + 1, length) != 0 || tuning[i].name[length]))
+            i++;
+        if (i == COUNT_OF(tuning))
+            return false;
+    }
+    return true;
 }
 
 static void choose_transports(const struct ucx *ucx, ucp_config_t *config,

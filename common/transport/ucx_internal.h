@@ -23,6 +23,7 @@ struct ucx {
 
 void ucx_configure(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
                    const struct logger *log);
+bool ucx_complains_only_of_tuning(const char *warning);
 bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options,
                         const struct logger *log, struct error *err);
 bool ucx_take_inventory(struct ucx *ucx, struct error *err);

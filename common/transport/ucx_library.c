@@ -1,5 +1,7 @@
 #include "common/transport/ucx_library.h"
 
+#include "common/transport/ucx_internal.h"
+
 #include "common/entry_points.h"
 
 #include <limits.h>
@@ -38,7 +40,8 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
     vsnprintf(text, sizeof text, format, arguments);
     if (level == UCS_LOG_LEVEL_ERROR)
         memcpy(thread.complaint, text, sizeof text);
-    log_at(thread.log, level <= UCS_LOG_LEVEL_WARN ? LOG_WARNING : LOG_DEBUG, "UCX: %s", text);
+    bool is_news = level <= UCS_LOG_LEVEL_WARN && !ucx_complains_only_of_tuning(text);
+    log_at(thread.log, is_news ? LOG_WARNING : LOG_DEBUG, "UCX: %s", text);
     return UCS_LOG_FUNC_RC_STOP;
 }
 
