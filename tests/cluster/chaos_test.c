@@ -29,7 +29,8 @@ static uint64_t any_below(uint64_t limit)
 
 static uint64_t number_from(const char *variable, uint64_t otherwise)
 {
-    return getenv(variable) ? strtoull(getenv(variable), NULL, 10) : otherwise;
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
 /* ---- Faults ---- */

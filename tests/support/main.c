@@ -79,8 +79,9 @@ void add_tests(Suite *suite, const char *name, SFun setup, SFun teardown, const 
     tcase_set_timeout(tcase, TIMEOUT_SECONDS);
     tcase_add_checked_fixture(tcase, enter_new_folder, remove_folder);
     tcase_add_checked_fixture(tcase, setup, teardown);
-    for (; *tests; tests++)
-        tcase_add_test(tcase, *tests);
+    for (const char *only = getenv("TEST_ONLY"); *tests; tests++)
+        if (!only || strstr((*tests)->name, only))
+            tcase_add_test(tcase, *tests);
     suite_add_tcase(suite, tcase);
 }
 
