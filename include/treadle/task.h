@@ -155,8 +155,8 @@ static inline treadle_status treadle_output_value(treadle_call *call, size_t ind
 /*
  * Makes an output that starts as the contents of an input, for updates in place. Nothing is copied
  * if this task was the input's last user, and its future had been released, when the task was sent
- * to its worker. Allocate everything else first: once an input has been taken, the task cannot be
- * rerun, even if it is another task that crashes their executor. `size` may be NULL.
+ * to its worker. Allocate everything else first: to run the task again after this, its input has to
+ * be made again too, which a put cannot be. `size` may be NULL.
  */
 static inline void *treadle_take_input(treadle_call *call, size_t output, size_t input,
                                        size_t *size)
