@@ -130,8 +130,10 @@ link_plugin = $(if $(filter %.cu.o,$^),$(NVCC) -shared -o $@ $^ -L$(dir $(NVCC))
 EXAMPLES := $(patsubst %/main.c,$(BUILD)/%,$(wildcard examples/*/main.c))
 
 $(EXAMPLES): $(BUILD)/%: $$(call program_objects,$$*) $(LIBRARY)
-	$(call step,LINK) $(LINK) $(filter %.o,$^) $(CLIENT_LIBS)
+	$(call step,LINK) $(LINK) $(filter %.o,$^) $(CLIENT_LIBS) $(EXAMPLE_LIBS)
 
+$(filter-out %/hello,$(EXAMPLES)): $(call objects,examples/common/*.c)
+$(BUILD)/examples/fetch: EXAMPLE_LIBS := $(if $(NVCC),-L$(dir $(NVCC))../lib64 -lcudart_static -lrt)
 $(BUILD)/examples/matmul $(BUILD)/examples/shuffle: $(call objects,examples/out_of_core/*.c)
 
 $(EXAMPLES:=.so): $(BUILD)/%.so: $$(call plugin_objects,$$*)
@@ -157,6 +159,18 @@ BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
 $(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(SHARED) $(LIBRARY) | $(TEST_PLUGIN) $(BENCH_PLUGIN)
 	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS)
+
+# Preloaded into an example, this gives its floor.
+NO_RUNTIME := $(BUILD)/bench/no_runtime.so
+
+$(NO_RUNTIME): $(call objects,bench/no_runtime/*.c) $(SHARED)
+	$(call step,LINK) $(LINK) -shared $^ $(LIBS)
+
+# A peer, where it is installed.
+STARPU := $(firstword $(foreach name,starpu-1.4 starpu-1.3,$(shell pkg-config --exists $(name) 2>/dev/null && echo $(name))))
+
+$(BUILD)/bench/starpu: bench/starpu/overhead.c examples/common/timing.h
+	$(call step,CC) $(CC) -I. $(CFLAGS) $< -o $@ $(shell pkg-config --cflags --libs $(STARPU))
 
 # Each *_test.c is a program.
 tests_in = $(patsubst tests/$1/%.c,$(BUILD)/tests/%,$(wildcard tests/$1/*_test.c))
@@ -186,6 +200,7 @@ $(CLUSTER_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/cluster/%.c.o $(call obje
                                     $(SHARED) $(LIBRARY)
 	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS) $(CHECK_LIBS)
 
+$(BUILD)/tests/examples_test: | $(NO_RUNTIME)
 $(BUILD)/tests/job_reader_test: | $(TEST_PLUGIN)
 
 CXX_TEST := $(BUILD)/tests/cxx_client
@@ -241,7 +256,7 @@ fuzz:
 	    $(FUZZ_PROGRAMS)
 	@tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)
 
-bench: all $(SIMULATOR) $(BENCHMARKS)
+bench: all $(SIMULATOR) $(BENCHMARKS) $(NO_RUNTIME) $(if $(STARPU),$(BUILD)/bench/starpu)
 	@BUILD=$(BUILD) bench/run
 
 docs: $(MANUAL)
@@ -266,7 +281,7 @@ uninstall:
 
 BUNDLE := $(BUILD)/dist/treadle-$(VERSION)-$(shell uname -m)
 BUNDLED := $(SIMULATOR) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) $(BENCHMARKS) \
-           $(CLUSTER_TESTS) $(STAND_INS)
+           $(NO_RUNTIME) $(CLUSTER_TESTS) $(STAND_INS)
 
 dist: $(INSTALLED) $(MANUAL) $(BUNDLED)
 	@rm -rf $(BUILD)/dist
@@ -289,7 +304,7 @@ TIDY_OPTIONS = $(C_OPTIONS) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZE
 $(BUILD)/tidy/%: $(BUILD)/obj/%.o .clang-tidy
 	$(call step,TIDY) clang-tidy --quiet $* -- $(TIDY_OPTIONS) >$@ 2>&1 || { cat $@; false; }
 
-lint: $(C_FILES:%=$(BUILD)/tidy/%) $(MANUAL)
+lint: $(patsubst %,$(BUILD)/tidy/%,$(filter-out bench/starpu/%,$(C_FILES))) $(MANUAL)
 	@$(MANUAL) refresh docs/configuration.md | diff docs/configuration.md - || { echo 'Run "make docs".'; false; }
 	@clang-format --dry-run --Werror $(FORMATTED)
 	@shellcheck $(SCRIPTS)

@@ -1,10 +1,16 @@
 /* What the benchmark programs share. Each takes the path of a plugin first. */
 #pragma once
 
+#include "examples/common/timing.h"
+
 #include <err.h>
 #include <stdlib.h>
 #include <time.h>
 #include <treadle/treadle.h>
+
+enum {
+    MOST_REPEATS = 1001
+};
 
 static inline void check(treadle_status status)
 {
@@ -27,24 +33,30 @@ static inline void sleep_for(double seconds)
     nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
 }
 
-static inline double seconds_now(void)
+static inline size_t parse_count(const char *text)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    char *end;
+    long long count = strtoll(text, &end, 10);
+    if (count < 1 || *end)
+        errx(2, "\"%s\" is not a positive number", text);
+    return (size_t)count;
 }
 
-static inline int compare_doubles(const void *left, const void *right)
+/* How often to repeat a transfer of this size. */
+static inline size_t repeats_for(size_t bytes)
 {
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
+    return bytes <= 1000000 ? 101 : bytes < 100000000 ? 21 : bytes < 1000000000 ? 7 : 3;
 }
 
-/* Of an odd number of values, which it sorts. */
-static inline double median(double *values, size_t count)
+struct name {
+    char text[96];
+};
+
+static inline struct name sized_name(const char *route, size_t bytes)
 {
-    qsort(values, count, sizeof *values, compare_doubles);
-    return values[count / 2];
+    struct name name;
+    snprintf(name.text, sizeof name.text, "%s, %zu bytes", route, bytes);
+    return name;
 }
 
 /* Connects, and waits for `worker_count` workers. */

@@ -2,7 +2,8 @@
  * kernels PLUGIN
  *
  * On one GPU worker: times a chain of tiny kernel tasks, from the first submit until the client has
- * the result, against a bare loop of the same launches. Then times long kernels that share the GPU.
+ * the result, against a bare loop of the same launches. Then times one such task at a time, and
+ * long kernels that share the GPU.
  */
 #include "bench/bench.h"
 #include "bench/plugin/tasks.h"
@@ -29,16 +30,17 @@ static void check_steps(const struct counter *counter)
         errx(EXIT_FAILURE, "the counter is %lu, not %d", counter->steps, STEPS);
 }
 
-static double time_bare_loop(treadle_client *client, const treadle_function *bare_loop)
+static double time_bare_loop(treadle_client *client, const treadle_function *bare_loop,
+                             enum bookkeeping bookkeeping)
 {
-    treadle_arg steps = TREADLE_INT("steps", STEPS);
+    treadle_arg args[] = {TREADLE_INT("steps", STEPS), TREADLE_INT("bookkeeping", bookkeeping)};
     treadle_future *future;
     struct bare_loop result = {0};
-    check(treadle_submit(client, &TREADLE_TASK(.fn = bare_loop, .args = &steps, .arg_count = 1),
+    check(treadle_submit(client, &TREADLE_TASK(.fn = bare_loop, .args = args, .arg_count = 2),
                          &future));
     fetch(client, future, &result, sizeof result);
     check_steps(&result.counter);
-    return result.seconds;
+    return result.seconds / STEPS;
 }
 
 static double time_chain(treadle_client *client, const treadle_function *new_counter,
@@ -58,28 +60,63 @@ static double time_chain(treadle_client *client, const treadle_function *new_cou
     fetch(client, last, counter, sizeof *counter);
     double elapsed = seconds_now() - start;
     check_steps(counter);
-    return elapsed;
+    return elapsed / STEPS;
 }
 
-/* The floor and the chain take turns, so that both see the same clock speeds. */
-static void measure_chain(treadle_client *client, const char *plugin, const char *step_name,
-                          const char *caption)
+/* The floors and the chains take turns, so that all see the same clock speeds. */
+static void measure_chains(treadle_client *client, const char *plugin)
 {
     treadle_function *bare_loop = load(client, plugin, "bare_loop");
     treadle_function *new_counter = load(client, plugin, "new_counter");
-    treadle_function *step = load(client, plugin, step_name);
-    double floors[1 + ROUNDS], times[1 + ROUNDS];
+    treadle_function *step = load(client, plugin, "step");
+    treadle_function *step_in_place = load(client, plugin, "step_in_place");
+    double bare[1 + ROUNDS], marked[1 + ROUNDS], fresh[1 + ROUNDS], in_place[1 + ROUNDS];
     struct counter counter = {0};
     for (int i = 0; i <= ROUNDS; i++) {
-        floors[i] = time_bare_loop(client, bare_loop);
-        times[i] = time_chain(client, new_counter, step, &counter);
+        bare[i] = time_bare_loop(client, bare_loop, NO_EVENTS);
+        marked[i] = time_bare_loop(client, bare_loop, RECORD_EVENT);
+        fresh[i] = time_chain(client, new_counter, step, &counter);
+        in_place[i] = time_chain(client, new_counter, step_in_place, &counter);
     }
-    double bare = median(floors + 1, ROUNDS), typical = median(times + 1, ROUNDS);
-    printf("chain of %d, %s: %.1f ms, %.2f times a bare loop's %.1f ms "
-           "(first: %.1f ms; steps in place in the last: %lu)\n",
-           STEPS, caption, typical * 1e3, typical / bare, bare * 1e3, times[0] * 1e3,
-           counter.steps_in_place);
-    fflush(stdout);
+    print_times("floor, a launch in a bare loop", bare, ROUNDS);
+    print_times("floor, a launch and an event in a bare loop", marked, ROUNDS);
+    print_times("a step in a chain", fresh, ROUNDS);
+    print_times("a step in a chain, in place", in_place, ROUNDS);
+    printf("steps that were in place: %lu of %d\n", counter.steps_in_place, STEPS);
+}
+
+/* Until the client knows that the kernel has ended, and until it has the output as well. */
+static void measure_round_trips(treadle_client *client, const char *plugin)
+{
+    treadle_function *bare_loop = load(client, plugin, "bare_loop");
+    double bare[1 + ROUNDS], ended[1 + MOST_REPEATS], fetched[1 + MOST_REPEATS];
+    for (int i = 0; i <= ROUNDS; i++)
+        bare[i] = time_bare_loop(client, bare_loop, POLL_EVENT);
+
+    treadle_future *zero, *one;
+    check(treadle_submit(client, &TREADLE_TASK(.fn = load(client, plugin, "new_counter")), &zero));
+    treadle_task task =
+        TREADLE_TASK(.fn = load(client, plugin, "step"), .inputs = &zero, .input_count = 1);
+    for (int i = 0; i <= MOST_REPEATS; i++) {
+        double start = seconds_now();
+        check(treadle_submit(client, &task, &one));
+        check(treadle_wait_all(client, &one, 1, TIMEOUT_MS));
+        ended[i] = seconds_now() - start;
+        treadle_release(client, one);
+    }
+    for (int i = 0; i <= MOST_REPEATS; i++) {
+        struct counter counter = {0};
+        double start = seconds_now();
+        check(treadle_submit(client, &task, &one));
+        fetch(client, one, &counter, sizeof counter);
+        fetched[i] = seconds_now() - start;
+        if (counter.steps != 1)
+            errx(EXIT_FAILURE, "the counter is %lu, not 1", counter.steps);
+    }
+    treadle_release(client, zero);
+    print_times("floor, a bare launch and poll", bare, ROUNDS);
+    print_times("submit to end", ended, MOST_REPEATS);
+    print_times("submit to output in host memory", fetched, MOST_REPEATS);
 }
 
 static int most_at_once(const struct interval *intervals)
@@ -132,8 +169,8 @@ int main(int argc, char **argv)
     if (argc != 2)
         errx(2, "usage: kernels PLUGIN");
     treadle_client *client = connect_to_workers(1);
-    measure_chain(client, argv[1], "step", "new outputs");
-    measure_chain(client, argv[1], "step_in_place", "in place");
+    measure_chains(client, argv[1]);
+    measure_round_trips(client, argv[1]);
     treadle_function *spin = load(client, argv[1], "spin");
     measure_sharing(client, spin, 1);
     measure_sharing(client, spin, 1.0 / SPINNERS);

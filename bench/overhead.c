@@ -10,8 +10,7 @@
 #include <stdio.h>
 
 enum {
-    ROUNDS = 5,
-    ROUND_TRIPS = 1001
+    REPEATS = 5
 };
 
 static double time_tasks(treadle_client *client, const treadle_function *nothing, size_t count,
@@ -36,13 +35,14 @@ static double time_tasks(treadle_client *client, const treadle_function *nothing
     return elapsed;
 }
 
-static double median_time(treadle_client *client, const treadle_function *nothing, size_t count,
-                          bool is_chain, size_t rounds)
+static void measure(const char *name, treadle_client *client, const treadle_function *nothing,
+                    size_t count, bool is_chain)
 {
-    double times[ROUND_TRIPS];
-    for (size_t i = 0; i < rounds; i++)
-        times[i] = time_tasks(client, nothing, count, is_chain);
-    return median(times, rounds);
+    double seconds[1 + MOST_REPEATS];
+    size_t repeats = count == 1 ? MOST_REPEATS : REPEATS;
+    for (size_t i = 0; i <= repeats; i++)
+        seconds[i] = time_tasks(client, nothing, count, is_chain);
+    print_rate(name, seconds, repeats, (double)count, count == 1 ? NULL : "tasks");
 }
 
 int main(int argc, char **argv)
@@ -55,12 +55,9 @@ int main(int argc, char **argv)
     check(treadle_load(client, argv[1], "nothing", &nothing));
 
     time_tasks(client, nothing, 1000, false); /* starts the executors */
-    printf("independent: %.0f tasks/s\n",
-           (double)count / median_time(client, nothing, count, false, ROUNDS));
-    printf("chain: %.0f tasks/s\n",
-           (double)count / median_time(client, nothing, count, true, ROUNDS));
-    printf("round trip: %.1f us\n", 1e6 * median_time(client, nothing, 1, false, ROUND_TRIPS));
-    fflush(stdout);
+    measure("independent", client, nothing, count, false);
+    measure("chain", client, nothing, count, true);
+    measure("round trip", client, nothing, 1, false);
 
     while (argc > 3 && getchar() != EOF)
         continue;

@@ -1,6 +1,8 @@
 """peers.py dask|ray|hyperqueue TASKS
+peers.py dask-stencil|ray-stencil WORKERS
 
-Times empty tasks on Dask or Ray, with two workers, or `true` commands on HyperQueue.
+Times empty tasks on Dask or Ray, with two workers, or `true` commands on HyperQueue; or the
+stencil of bench/stencil.c.
 """
 
 import importlib.metadata
@@ -11,57 +13,116 @@ import statistics
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+from timing import print_times, seconds_for, time_rounds
+
+REPEATS = 3
 ROUND_TRIPS = 201
+STEPS = 50
+MODULUS = 1000003
 
-# Submits that many independent tasks, and waits until all have ended.
-Runner = Callable[[int], object]
+# Calls a function, at once or as a task, with arguments that may be what earlier calls gave.
+Submit = Callable[..., Any]
 
 
 def nothing(_: int) -> None:
     pass
 
 
-def seconds_for(run: Runner, count: int) -> float:
-    start = time.perf_counter()
-    results = run(count)
-    elapsed = time.perf_counter() - start
-    del results  # freeing them is not timed, here or for Treadle
-    return elapsed
+def busy_sum(microseconds: int, *inputs: int) -> int:
+    end = time.thread_time() + microseconds / 1e6
+    while time.thread_time() < end:
+        pass
+    return (1 + sum(inputs)) % MODULUS
 
 
-def report(run: Runner, count: int) -> None:
+def report_tasks(run: Callable[[int], object], count: int) -> None:
+    """`run` submits that many independent tasks, and waits until all have ended."""
     run(1000)
-    round_trip = statistics.median(seconds_for(run, 1) for _ in range(ROUND_TRIPS))
-    print(f"independent: {count / seconds_for(run, count):.0f} tasks/s")
-    print(f"round trip: {round_trip * 1e6:.1f} us", flush=True)
+    round_trips = time_rounds(partial(run, 1), ROUND_TRIPS)
+    print_times("independent", time_rounds(partial(run, count), REPEATS), count, "tasks")
+    print_times("round trip", round_trips)
 
 
-def time_dask(count: int) -> None:
+def last_row(submit: Submit, width: int, microseconds: int) -> list[Any]:
+    row: list[Any] = []
+    for _ in range(STEPS):
+        row = [submit(microseconds, *row[max(i - 1, 0) : i + 2]) for i in range(width)]
+    return row
+
+
+def report_stencil(run: Callable[[int], list[int]], width: int) -> None:
+    """`run` gives the last row, for tasks of that many microseconds."""
+    if run(0) != last_row(busy_sum, width, 0):
+        sys.exit("the result is wrong")
+    for microseconds in (256 << doublings for doublings in range(9)):
+        seconds = [whole / STEPS for whole in time_rounds(partial(run, microseconds), REPEATS)]
+        print_times(f"a step of {microseconds} us", seconds)
+        if microseconds / 1e6 / statistics.median(seconds[1:]) >= 0.5:
+            break
+
+
+def start_dask(workers: int) -> Any:
     import dask
     import distributed
 
+    print(f"version: {distributed.__version__}")
     dask.config.set({"distributed.scheduler.worker-saturation": "inf"})  # its fastest for this
-    with distributed.Client(
-        n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=logging.CRITICAL
-    ) as client:
+    return distributed.Client(
+        n_workers=workers,
+        threads_per_worker=1,
+        dashboard_address=None,
+        silence_logs=logging.CRITICAL,
+    )
 
-        def run(tasks: int) -> object:
-            return distributed.wait(client.map(nothing, range(tasks), pure=False))
 
-        print(f"Dask {distributed.__version__}")
-        report(run, count)
+def time_dask(count: int) -> None:
+    from distributed import wait
+
+    with start_dask(2) as client:
+        report_tasks(lambda tasks: wait(client.map(nothing, range(tasks), pure=False)), count)
+
+
+def time_dask_stencil(width: int) -> None:
+    def run(microseconds: int) -> Any:
+        graph: dict[tuple[str, int], Any] = {}  # sent whole, which is its fastest
+        name = uuid.uuid4().hex
+
+        def add(*arguments: Any) -> object:
+            graph[key := (name, len(graph))] = (busy_sum, *arguments)
+            return key
+
+        return list(client.get(graph, last_row(add, width, microseconds)))
+
+    with start_dask(width) as client:
+        report_stencil(run, width)
+
+
+def start_ray(workers: int) -> Any:
+    import ray
+
+    print(f"version: {ray.__version__}")
+    return ray.init(num_cpus=workers, include_dashboard=False, logging_level=logging.ERROR)
 
 
 def time_ray(count: int) -> None:
     import ray
 
-    ray.init(num_cpus=2, include_dashboard=False, logging_level=logging.ERROR)
-    remote = ray.remote(enable_task_events=False)(nothing)
-    print(f"Ray {ray.__version__}")
-    report(lambda tasks: ray.get([remote.remote(i) for i in range(tasks)]), count)
-    ray.shutdown()
+    with start_ray(2):
+        submit = ray.remote(enable_task_events=False)(nothing).remote
+        report_tasks(lambda tasks: ray.get([submit(i) for i in range(tasks)]), count)
+
+
+def time_ray_stencil(width: int) -> None:
+    import ray
+
+    with start_ray(width):
+        submit = ray.remote(enable_task_events=False)(busy_sum).remote
+        report_stencil(lambda microseconds: ray.get(last_row(submit, width, microseconds)), width)
 
 
 def time_hyperqueue(count: int) -> None:
@@ -77,7 +138,7 @@ def time_hyperqueue(count: int) -> None:
             job = Job()  # building it is not timed
             for _ in range(tasks):
                 job.program(command, stdout=None, stderr=None)  # its fastest: no output files
-            return seconds_for(lambda _: client.wait_for_jobs([client.submit(job)]), tasks)
+            return seconds_for(lambda: client.wait_for_jobs([client.submit(job)]))
 
         seconds_for_commands(1)  # by which the worker has joined
         seconds = seconds_for_commands(count)
@@ -86,5 +147,11 @@ def time_hyperqueue(count: int) -> None:
 
 
 if __name__ == "__main__":
-    peers = {"dask": time_dask, "ray": time_ray, "hyperqueue": time_hyperqueue}
+    peers = {
+        "dask": time_dask,
+        "ray": time_ray,
+        "dask-stencil": time_dask_stencil,
+        "ray-stencil": time_ray_stencil,
+        "hyperqueue": time_hyperqueue,
+    }
     peers[sys.argv[1]](int(sys.argv[2]))

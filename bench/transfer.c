@@ -1,9 +1,10 @@
 /*
- * transfer PLUGIN DEVICE BYTES
+ * transfer PLUGIN DEVICE BYTES...
  *
  * Times a buffer's way between the workers w0 and w1 and this client, as a program sees it: with
- * the round trips to the scheduler. DEVICE is the workers' and the client's. Every byte of every
- * round is checked, outside the timing. The floor is one copy within this process.
+ * any round trips to the scheduler. DEVICE is the workers' and the client's. The first and the last
+ * round of each route carry new bytes, all of which are checked, outside the timing. Those between
+ * follow one another at once. The floors are single copies within this process.
  */
 #include "bench/bench.h"
 #include "common/device/device.h"
@@ -11,18 +12,15 @@
 
 #include <stdio.h>
 
-enum {
-    WARM_UP_ROUNDS = 2,
-    ROUNDS = 7
-};
-
 struct bench {
     treadle_client *client;
     treadle_function *nothing, *fill, *verify;
     struct device *device;
     size_t size;
     char *host, *pinned, *on_device, *also_on_device;
-    uint64_t seed; /* new for every round, so that stale bytes are wrong */
+    treadle_future *source; /* on w0 */
+    bool is_checked;        /* this round */
+    uint64_t seed;          /* new for each such round, so that stale bytes are wrong */
 };
 
 static void copy(struct bench *bench, void *to, const void *from)
@@ -45,9 +43,10 @@ static treadle_future *run_on(struct bench *bench, const char *worker, const tre
     return output;
 }
 
-static void verify_and_release(struct bench *bench, const char *worker, treadle_future *buffer)
+static void finish_with(struct bench *bench, const char *worker, treadle_future *buffer)
 {
-    treadle_release(bench->client, run_on(bench, worker, bench->verify, buffer));
+    if (bench->is_checked)
+        treadle_release(bench->client, run_on(bench, worker, bench->verify, buffer));
     treadle_release(bench->client, buffer);
 }
 
@@ -68,17 +67,21 @@ static double time_between_workers(struct bench *bench, char *unused)
     treadle_future *arrival = run_on(bench, "w1", bench->nothing, buffer);
     double elapsed = seconds_now() - start;
     treadle_release(bench->client, arrival);
-    verify_and_release(bench, "w1", buffer);
+    finish_with(bench, "w1", buffer);
     return elapsed;
 }
 
 static double time_get(struct bench *bench, char *to)
 {
-    treadle_future *buffer = run_on(bench, "w0", bench->fill, NULL);
+    if (bench->is_checked) {
+        treadle_release(bench->client, bench->source);
+        bench->source = run_on(bench, "w0", bench->fill, NULL);
+    }
     double start = seconds_now();
-    check(treadle_get(bench->client, buffer, to, bench->size, 60000));
+    check(treadle_get(bench->client, bench->source, to, bench->size, 60000));
     double elapsed = seconds_now() - start;
-    treadle_release(bench->client, buffer);
+    if (!bench->is_checked)
+        return elapsed;
 
     if (to != bench->host)
         copy(bench, bench->host, to);
@@ -90,30 +93,47 @@ static double time_get(struct bench *bench, char *to)
 
 static double time_put(struct bench *bench, char *from)
 {
-    pattern_write(bench->host, bench->size, bench->seed);
-    if (from != bench->host)
+    if (bench->is_checked)
+        pattern_write(bench->host, bench->size, bench->seed);
+    if (bench->is_checked && from != bench->host)
         copy(bench, from, bench->host);
     treadle_future *buffer;
     double start = seconds_now();
     check(
         treadle_put_with(bench->client, from, bench->size, &TREADLE_PUT(.worker = "w0"), &buffer));
     double elapsed = seconds_now() - start;
-    verify_and_release(bench, "w0", buffer);
+    finish_with(bench, "w0", buffer);
     return elapsed;
 }
 
 static void measure(struct bench *bench, const char *route,
                     double (*time_round)(struct bench *, char *), char *memory)
 {
-    double times[WARM_UP_ROUNDS + ROUNDS];
-    for (size_t i = 0; i < COUNT_OF(times); i++) {
-        bench->seed++;
-        times[i] = time_round(bench, memory);
+    double seconds[1 + MOST_REPEATS];
+    size_t repeats = repeats_for(bench->size);
+    for (size_t i = 0; i <= repeats; i++) {
+        bench->is_checked = i == 0 || i == repeats;
+        bench->seed += bench->is_checked;
+        seconds[i] = time_round(bench, memory);
     }
-    double typical = median(times + WARM_UP_ROUNDS, ROUNDS);
-    printf("%-32s %8.1f GB/s %9.3f ms (first: %.1f ms)\n", route,
-           (double)bench->size / typical / 1e9, typical * 1e3, times[0] * 1e3);
-    fflush(stdout);
+    print_rate(sized_name(route, bench->size).text, seconds, repeats, (double)bench->size / 1e9,
+               "GB");
+}
+
+static void measure_routes(struct bench *bench)
+{
+    measure(bench, "floor, copy on the device", time_copy, bench->on_device);
+    measure(bench, "worker to worker", time_between_workers, NULL);
+    if (bench->device->is_gpu) {
+        measure(bench, "get to GPU memory", time_get, bench->on_device);
+        measure(bench, "put from GPU memory", time_put, bench->on_device);
+        measure(bench, "floor, copy to pinned memory", time_copy, bench->pinned);
+        measure(bench, "get to pinned memory", time_get, bench->pinned);
+        measure(bench, "put from pinned memory", time_put, bench->pinned);
+        measure(bench, "floor, copy to host memory", time_copy, bench->host);
+    }
+    measure(bench, "get to host memory", time_get, bench->host);
+    measure(bench, "put from host memory", time_put, bench->host);
 }
 
 /* ---- Setting up ---- */
@@ -134,6 +154,7 @@ static void allocate(struct bench *bench, const char *device_id)
     if (!device || !(bench->pinned = device->ops->pinned_alloc(device, bench->size, &err)) ||
         (!(bench->host = malloc(bench->size)) && !fail_memory(&err)))
         errx(EXIT_FAILURE, "%s", err.message);
+    device->ops->bind(device); /* as any program that uses CUDA has */
     bench->on_device = allocate_on(device, bench->size);
     bench->also_on_device = allocate_on(device, bench->size);
 }
@@ -153,25 +174,21 @@ static void print_links(treadle_client *client)
 int main(int argc, char **argv)
 {
     static struct bench bench;
-    if (argc != 4 || (bench.size = strtoul(argv[3], NULL, 10)) == 0)
-        errx(2, "usage: transfer PLUGIN DEVICE BYTES");
+    if (argc < 4)
+        errx(2, "usage: transfer PLUGIN DEVICE BYTES...");
+    for (int i = 3; i < argc; i++)
+        bench.size = max_u64(bench.size, parse_count(argv[i]));
     allocate(&bench, argv[2]);
     bench.client = connect_to_workers(2);
     check(treadle_load(bench.client, argv[1], "nothing", &bench.nothing));
     check(treadle_load(bench.client, argv[1], "fill", &bench.fill));
     check(treadle_load(bench.client, argv[1], "verify", &bench.verify));
 
-    printf("%zu bytes on %s\n", bench.size, bench.device->model);
-    measure(&bench, "floor: copy on the device", time_copy, bench.on_device);
-    measure(&bench, "worker to worker", time_between_workers, NULL);
-    if (bench.device->is_gpu) {
-        measure(&bench, "worker to client's GPU memory", time_get, bench.on_device);
-        measure(&bench, "client's GPU memory to worker", time_put, bench.on_device);
-        measure(&bench, "floor: copy to pinned memory", time_copy, bench.pinned);
-        measure(&bench, "floor: copy to host memory", time_copy, bench.host);
+    printf("device: %s\n", bench.device->model);
+    for (int i = 3; i < argc; i++) {
+        bench.size = parse_count(argv[i]);
+        measure_routes(&bench);
     }
-    measure(&bench, "worker to client's host memory", time_get, bench.host);
-    measure(&bench, "client's host memory to worker", time_put, bench.host);
     print_links(bench.client);
     treadle_disconnect(bench.client);
     return EXIT_SUCCESS;

@@ -1,4 +1,6 @@
 /* The CPU task functions that only benchmarks need. */
+#include "tasks.h"
+
 #include <errno.h>
 #include <string.h>
 #include <time.h>
@@ -58,4 +60,23 @@ TREADLE_CPU(replay, call)
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR)
         continue;
     return TREADLE_OK;
+}
+
+static int64_t thread_nanoseconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000000 + used.tv_nsec;
+}
+
+/* Uses `nanoseconds` of a core, and gives 1 more than the sum of its inputs, modulo a prime. */
+TREADLE_CPU(busy_sum, call)
+{
+    int64_t end = thread_nanoseconds() + treadle_arg_int(call, "nanoseconds", 0), sum = 1;
+    for (size_t input = 0; input < treadle_input_count(call); input++)
+        sum += *(const int64_t *)treadle_input(call, input, NULL);
+    sum %= STENCIL_MODULUS;
+    while (thread_nanoseconds() < end)
+        continue;
+    return treadle_output_value(call, 0, &sum, sizeof sum);
 }

@@ -1,9 +1,8 @@
 /* The CUDA task functions that only benchmarks need. */
+#include "examples/common/cuda.h"
 #include "tasks.h"
 
 #include <chrono>
-#include <cuda_runtime.h>
-#include <treadle/task.h>
 
 /* `to` may be `from`. */
 static __global__ void count_step(counter *to, const counter *from)
@@ -28,18 +27,6 @@ static __global__ void spin_for(uint64_t nanoseconds, interval *busy)
         now = gpu_time();
     busy->start = start;
     busy->end = now;
-}
-
-static cudaStream_t stream_of(treadle_call *call)
-{
-    return (cudaStream_t)treadle_stream(call);
-}
-
-/* The CUDA runtime remembers an error, so one look covers all the calls before it. */
-static treadle_status cuda_status(treadle_call *call)
-{
-    cudaError_t error = cudaGetLastError();
-    return error == cudaSuccess ? TREADLE_OK : treadle_fail(call, "%s", cudaGetErrorString(error));
 }
 
 TREADLE_CUDA(new_counter, call)
@@ -70,27 +57,39 @@ TREADLE_CUDA(step_in_place, call)
     return cuda_status(call);
 }
 
-/* Times `steps` launches and one synchronise. */
+static void *create_event(treadle_call *)
+{
+    cudaEvent_t event = NULL;
+    cudaEventCreateWithFlags(&event, cudaEventDisableTiming);
+    return event;
+}
+
+/* Times `steps` launches, until the last has ended. `bookkeeping` says what follows each. */
 TREADLE_CUDA(bare_loop, call)
 {
     int64_t steps = treadle_arg_int(call, "steps", 0);
+    int64_t bookkeeping = treadle_arg_int(call, "bookkeeping", NO_EVENTS);
     cudaStream_t stream = stream_of(call);
+    cudaEvent_t event = (cudaEvent_t)treadle_state(call, TREADLE_PER_STREAM, create_event, NULL);
     counter *scratch = (counter *)treadle_scratch(call, sizeof *scratch);
-    if (!scratch)
+    if (!event || !scratch)
         return TREADLE_FAILED;
     cudaMemsetAsync(scratch, 0, sizeof *scratch, stream);
     cudaStreamSynchronize(stream);
 
     auto start = std::chrono::steady_clock::now();
-    for (int64_t i = 0; i < steps; i++)
+    for (int64_t i = 0; i < steps; i++) {
         count_step<<<1, 1, 0, stream>>>(scratch, scratch);
+        if (bookkeeping != NO_EVENTS)
+            cudaEventRecord(event, stream);
+        while (bookkeeping == POLL_EVENT && cudaEventQuery(event) == cudaErrorNotReady)
+            continue;
+    }
     cudaStreamSynchronize(stream);
     std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
 
     bare_loop result = {elapsed.count(), {}};
-    cudaMemcpyAsync(&result.counter, scratch, sizeof *scratch, cudaMemcpyDeviceToHost, stream);
-    cudaStreamSynchronize(stream);
-    treadle_status status = cuda_status(call);
+    treadle_status status = read_back(call, &result.counter, scratch, sizeof *scratch);
     return status == TREADLE_OK ? treadle_output_value(call, 0, &result, sizeof result) : status;
 }
 

@@ -4,7 +4,7 @@
  */
 #include "check.h"
 
-#include "../sampling/must.h"
+#include "../common/must.h"
 #include "matrix.h"
 
 #include <math.h>

@@ -32,7 +32,7 @@ static struct shape choose_shape(const struct job *job)
 
 static treadle_future **submit_matrix(const struct job *job, struct shape shape, uint64_t seed)
 {
-    treadle_function *generate = job_load(job, "generate");
+    treadle_function *generate = load_function(job->client, "generate");
     treadle_future **blocks = must_allocate(shape.grid * shape.grid, sizeof(treadle_future *));
     for (size_t i = 0; i < shape.grid; i++) {
         for (size_t j = 0; j < shape.grid; j++) {
@@ -50,7 +50,7 @@ static treadle_future **submit_matrix(const struct job *job, struct shape shape,
 static treadle_future **submit_product(const struct job *job, struct shape shape,
                                        treadle_future *const *a, treadle_future *const *b)
 {
-    treadle_function *multiply = job_load(job, "multiply");
+    treadle_function *multiply = load_function(job->client, "multiply");
     treadle_arg edge = TREADLE_INT("edge", shape.edge);
     size_t grid = shape.grid;
     treadle_future **c = must_allocate(grid * grid, sizeof(treadle_future *));

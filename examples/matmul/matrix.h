@@ -2,7 +2,7 @@
 #ifndef MATMUL_MATRIX_H
 #define MATMUL_MATRIX_H
 
-#include "../sampling/random.h"
+#include "../common/random.h"
 
 enum {
     TILE = 32, /* a block's edge is a multiple of this */

@@ -1,5 +1,5 @@
 /* The tasks for GPU workers. Each kernel has a thread for each element of the block it makes. */
-#include "../out_of_core/cuda.h"
+#include "../common/cuda.h"
 #include "tasks.h"
 
 static __global__ void __launch_bounds__(TILE *TILE) generate_block(generation work)

@@ -2,7 +2,7 @@
 #ifndef OUT_OF_CORE_JOB_H
 #define OUT_OF_CORE_JOB_H
 
-#include "../sampling/must.h"
+#include "../common/program.h"
 
 #define MIB (1024.0 * 1024)
 
@@ -15,9 +15,6 @@ struct job {
 
 /* Reads the options, connects, and starts the clock. `summary` is for --help. */
 struct job job_start(int argc, char **argv, const char *summary);
-
-/* From the plugin that lies beside this program. */
-treadle_function *job_load(const struct job *job, const char *name);
 
 /* Waits for the results, then prints the time and how much memory of each kind was used. */
 void job_wait(const struct job *job, treadle_future *const *results, size_t count);

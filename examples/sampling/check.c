@@ -4,7 +4,7 @@
  */
 #include "check.h"
 
-#include "must.h"
+#include "../common/must.h"
 
 #define MISMATCH(hop, format, ...) \
     errx(EXIT_FAILURE, "wrong sample: hop %u: " format, hop, __VA_ARGS__)

@@ -4,7 +4,7 @@
  */
 #include "edge_file.h"
 
-#include "must.h"
+#include "../common/must.h"
 
 #include <ctype.h>
 #include <stdarg.h>

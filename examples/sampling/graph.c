@@ -1,6 +1,6 @@
 #include "graph.h"
 
-#include "must.h"
+#include "../common/must.h"
 
 struct edge *edge_list_extend(struct edge_list *list, size_t extra)
 {

@@ -1,17 +1,11 @@
 #include "options.h"
 
+#include "../common/program.h"
 #include "graph.h"
 
-#include <ctype.h>
-#include <err.h>
 #include <getopt.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-enum {
-    EXIT_USAGE = 2
-};
 
 static const char help[] =
     "Usage: sampling [EDGE-LIST] [OPTION]...\n"
@@ -28,15 +22,6 @@ static const char help[] =
     "Each line of EDGE-LIST has a source, a target and any further columns, separated\n"
     "by blanks, commas or semicolons. Vertex ids go from 0 to 4294967295.\n"
     "TREADLE_CLUSTER_FILE and the other TREADLE_* variables apply.\n";
-
-static size_t parse_number(const char *option, const char *text, size_t min, size_t max)
-{
-    char *end;
-    unsigned long long number = strtoull(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || number < min || number > max)
-        errx(EXIT_USAGE, "%s takes a number from %zu to %zu, not \"%s\"", option, min, max, text);
-    return number;
-}
 
 struct options options_parse(int argc, char **argv)
 {
@@ -56,21 +41,21 @@ struct options options_parse(int argc, char **argv)
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         switch (option) {
         case 's':
-            options.scale = (unsigned)parse_number("--scale", optarg, 1, 31);
+            options.scale = (unsigned)parse_number("scale", optarg, 31);
             wants_rmat = true;
             break;
         case 'e':
-            options.edge_factor = parse_number("--edge-factor", optarg, 1, MAX_EDGES);
+            options.edge_factor = parse_number("edge-factor", optarg, MAX_EDGES);
             wants_rmat = true;
             break;
         case 'n':
-            options.seeds = parse_number("--seeds", optarg, 1, MAX_EDGES);
+            options.seeds = parse_number("seeds", optarg, MAX_EDGES);
             break;
         case 'w':
-            options.workers = parse_number("--workers", optarg, 1, MAX_PARTITIONS);
+            options.workers = parse_number("workers", optarg, MAX_PARTITIONS);
             break;
         case 'r':
-            options.repeat = parse_number("--repeat", optarg, 0, 1000000);
+            options.repeat = parse_number("repeat", optarg, MAX_REPEATS);
             break;
         case 'h':
             fputs(help, stdout);

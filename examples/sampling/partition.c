@@ -1,6 +1,6 @@
 #include "partition.h"
 
-#include "must.h"
+#include "../common/must.h"
 
 /* Every partition's CSR, end to end. The offsets count from the start of the first. */
 struct csrs {

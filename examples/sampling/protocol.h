@@ -10,7 +10,7 @@
 #ifndef SAMPLING_PROTOCOL_H
 #define SAMPLING_PROTOCOL_H
 
-#include "random.h"
+#include "../common/random.h"
 
 enum {
     INPUT_OFFSETS,

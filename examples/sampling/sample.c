@@ -10,7 +10,7 @@
  */
 #include "sample.h"
 
-#include "must.h"
+#include "../common/must.h"
 
 /* What a hop samples from: for each partition, a piece from each sender. */
 struct frontier {

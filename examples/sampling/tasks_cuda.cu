@@ -2,13 +2,8 @@
  * sample_hop for GPU workers. It waits for the GPU once, to learn the sizes of its outputs. They
  * hold the same elements as the CPU version's, in no particular order.
  */
+#include "../common/cuda.h"
 #include "tasks.h"
-
-#include <cuda_runtime.h>
-
-enum {
-    BLOCK_SIZE = 256
-};
 
 struct counts {
     uint32_t edges;
@@ -18,34 +13,11 @@ struct counts {
 
 /* ---- On the GPU ---- */
 
-static __device__ size_t thread_index()
-{
-    return (size_t)blockIdx.x * BLOCK_SIZE + threadIdx.x;
-}
-
 /* True for only one of the threads that bring the same row. */
 static __device__ bool visit(uint32_t *visited, uint32_t row)
 {
     uint32_t bit = 1U << row % 32;
     return !(atomicOr(&visited[row / 32], bit) & bit);
-}
-
-/*
- * Claims `count` places in an array and returns the first. All of a block's threads call it
- * together, so that only one of them contends for the cursor.
- */
-static __device__ uint32_t claim(uint32_t *cursor, uint32_t count)
-{
-    __shared__ uint32_t block_count, block_start;
-    if (threadIdx.x == 0)
-        block_count = 0;
-    __syncthreads();
-    uint32_t place_in_block = atomicAdd(&block_count, count);
-    __syncthreads();
-    if (threadIdx.x == 0)
-        block_start = atomicAdd(cursor, block_count);
-    __syncthreads();
-    return block_start + place_in_block;
 }
 
 /* A thread for each vertex. */
@@ -88,21 +60,9 @@ static __global__ void forward_owned(struct hop hop, uint32_t owner, uint32_t *p
 
 /* ---- On the host ---- */
 
-static unsigned blocks_for(size_t threads)
-{
-    return (unsigned)((threads + BLOCK_SIZE - 1) / BLOCK_SIZE);
-}
-
-/* The CUDA runtime remembers an error, so one look covers all the calls before it. */
-static treadle_status cuda_status(treadle_call *call)
-{
-    cudaError_t error = cudaGetLastError();
-    return error == cudaSuccess ? TREADLE_OK : treadle_fail(call, "%s", cudaGetErrorString(error));
-}
-
 static void sample_frontier(treadle_call *call, const struct hop &hop, struct counts *counts)
 {
-    cudaStream_t stream = (cudaStream_t)treadle_stream(call);
+    cudaStream_t stream = stream_of(call);
     cudaMemsetAsync(hop.visited, 0, hop.visited_size, stream);
     cudaMemsetAsync(counts, 0, sizeof *counts, stream);
     for (size_t input = INPUT_PIECES; input < treadle_input_count(call); input++) {
@@ -118,20 +78,11 @@ static void sample_frontier(treadle_call *call, const struct hop &hop, struct co
     }
 }
 
-static treadle_status read_back(treadle_call *call, const struct counts *counts,
-                                struct counts *host_counts)
-{
-    cudaStream_t stream = (cudaStream_t)treadle_stream(call);
-    cudaMemcpyAsync(host_counts, counts, sizeof *counts, cudaMemcpyDeviceToHost, stream);
-    cudaStreamSynchronize(stream);
-    return cuda_status(call);
-}
-
 /* Returns with its kernels still running: Treadle sends the pieces on when they have ended. */
 static treadle_status forward_targets(treadle_call *call, const struct hop &hop,
                                       struct counts *counts, const struct counts &host_counts)
 {
-    cudaStream_t stream = (cudaStream_t)treadle_stream(call);
+    cudaStream_t stream = stream_of(call);
     unsigned blocks = blocks_for(host_counts.edges);
     for (uint32_t owner = 0; owner < hop.partition_count; owner++) {
         size_t size = host_counts.owned[owner] * sizeof(uint32_t);
@@ -157,7 +108,7 @@ TREADLE_CUDA(sample_hop, call)
 
     sample_frontier(call, hop, counts);
     struct counts host_counts;
-    status = read_back(call, counts, &host_counts);
+    status = read_back(call, &host_counts, counts, sizeof host_counts);
     if (status != TREADLE_OK)
         return status;
 

@@ -1,7 +1,7 @@
 /* The checksum is a sum of hashes, so the order of the keys does not matter. */
 #include "check.h"
 
-#include "../sampling/must.h"
+#include "../common/must.h"
 #include "keys.h"
 
 #include <inttypes.h>

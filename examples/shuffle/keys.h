@@ -8,7 +8,7 @@
 #ifndef SHUFFLE_KEYS_H
 #define SHUFFLE_KEYS_H
 
-#include "../sampling/random.h"
+#include "../common/random.h"
 
 enum {
     MAX_PARTITIONS = 1024

@@ -25,7 +25,7 @@ static uint32_t count_partitions(const struct job *job)
 static void submit_input(const struct job *job, uint32_t count, uint64_t keys_in_each,
                          treadle_future **input)
 {
-    treadle_function *generate = job_load(job, "generate");
+    treadle_function *generate = load_function(job->client, "generate");
     for (uint32_t i = 0; i < count; i++) {
         treadle_arg args[] = {TREADLE_INT("first", i * keys_in_each),
                               TREADLE_INT("count", keys_in_each)};
@@ -38,7 +38,8 @@ static void submit_input(const struct job *job, uint32_t count, uint64_t keys_in
 static void submit_shuffle(const struct job *job, size_t count, treadle_future *const *input,
                            treadle_future **output)
 {
-    treadle_function *split = job_load(job, "split"), *join = job_load(job, "join");
+    treadle_function *split = load_function(job->client, "split"),
+                     *join = load_function(job->client, "join");
     treadle_future **pieces = must_allocate(count * count, sizeof(treadle_future *));
     for (size_t source = 0; source < count; source++) {
         treadle_task task = TREADLE_TASK(.fn = split, .inputs = &input[source], .input_count = 1,

@@ -1,15 +1,6 @@
 /* The tasks for GPU workers. Each kernel has a thread for each key. */
-#include "../out_of_core/cuda.h"
+#include "../common/cuda.h"
 #include "tasks.h"
-
-enum {
-    BLOCK_SIZE = 256
-};
-
-static __device__ size_t thread_index()
-{
-    return (size_t)blockIdx.x * BLOCK_SIZE + threadIdx.x;
-}
 
 static __global__ void generate_keys(uint64_t *keys, size_t count, uint64_t first)
 {
@@ -34,12 +25,6 @@ static __global__ void deal_keys(const uint64_t *keys, size_t count, uint32_t ow
         return;
     uint32_t owner = owner_of(keys[i], owner_count);
     state->pieces[owner][atomicAdd(&state->counts[owner], 1ULL)] = keys[i];
-}
-
-/* Never 0, which CUDA refuses. */
-static unsigned blocks_for(size_t threads)
-{
-    return (unsigned)(threads / BLOCK_SIZE + 1);
 }
 
 TREADLE_CUDA(generate, call)
@@ -67,9 +52,8 @@ TREADLE_CUDA(split, call)
 
     cudaMemsetAsync(on_gpu, 0, sizeof *on_gpu, stream);
     count_keys<<<blocks_for(count), BLOCK_SIZE, 0, stream>>>(keys, count, owner_count, on_gpu);
-    cudaMemcpyAsync(&on_host, on_gpu, sizeof on_host, cudaMemcpyDeviceToHost, stream);
-    cudaStreamSynchronize(stream);
-    if (cuda_status(call) != TREADLE_OK || !allocate_pieces(call, &on_host))
+    if (read_back(call, &on_host, on_gpu, sizeof on_host) != TREADLE_OK ||
+        !allocate_pieces(call, &on_host))
         return TREADLE_FAILED;
 
     /* A copy from pageable memory has read its source by the time it returns. */

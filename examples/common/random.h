@@ -2,8 +2,8 @@
  * Counter-based random numbers. Each depends on nothing but its key and counter, so every device
  * draws the same ones, in whatever order it works.
  */
-#ifndef SAMPLING_RANDOM_H
-#define SAMPLING_RANDOM_H
+#ifndef COMMON_RANDOM_H
+#define COMMON_RANDOM_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
-/* This program has nothing to do after an error but say so, and exit with status 1. */
-#ifndef SAMPLING_MUST_H
-#define SAMPLING_MUST_H
+/* An example has nothing to do after an error but say so, and exit with status 1. */
+#ifndef COMMON_MUST_H
+#define COMMON_MUST_H
 
 #include <err.h>
 #include <stdlib.h>

@@ -1,0 +1,144 @@
+"""arrays.py dask-cuda|dask|treadle DEVICE WORKERS ORDER
+
+Times Dask's side of the transfers, client fetch and transpose-sum, or the same dask.array program
+on Treadle. All the workers are on DEVICE: "cpu" for NumPy, or a GPU's index for CuPy. dask-cuda
+is over UCX, with RMM pools; dask is over TCP. ORDER is that of the matrix, in 8 x 8 tiles.
+"""
+
+import copy
+import importlib
+import logging
+import math
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array
+from timing import print_times, seconds_for, time_rounds
+
+ROWS, COLUMNS = 25_000_000, 3
+REPEATS = 5
+QUIET = {"dashboard_address": None, "silence_logs": logging.ERROR}
+
+
+def make_rows(library: str, first: int, end: int) -> Any:
+    return importlib.import_module(library).arange(first * COLUMNS, end * COLUMNS, dtype="int32")
+
+
+def time_fetch(client: Any, library: str, rows: int) -> None:
+    """The rows have been cut from their table beforehand, which is Dask's best case."""
+    workers = list(client.nthreads())
+    in_part = math.ceil(ROWS / len(workers))
+    parts = [
+        client.submit(make_rows, library, first, min(first + in_part, rows), workers=[worker])
+        for worker, first in zip(workers, range(0, rows, in_part), strict=False)
+    ]
+    for part in parts:
+        part.exception()  # waits
+    seconds = time_rounds(lambda: client.gather(parts, direct=True), REPEATS)
+    fetched = importlib.import_module(library).concatenate(client.gather(parts, direct=True))
+    if not (fetched == make_rows(library, 0, rows)).all():
+        sys.exit("the rows are wrong")
+    print_times(f"{rows} rows", seconds, fetched.nbytes / 1e9, "GB")
+
+
+def time_between_workers(client: Any, library: str) -> None:
+    sender, receiver, *_ = client.nthreads()
+
+    def time_round() -> float:
+        rows = client.submit(make_rows, library, 0, ROWS, workers=[sender], pure=False)
+        rows.exception()  # waits
+        return seconds_for(lambda: client.submit(len, rows, workers=[receiver]).result())
+
+    size = ROWS * COLUMNS * 4
+    seconds = [time_round() for _ in range(1 + REPEATS)]
+    print_times(f"worker to worker, {size} bytes", seconds, size / 1e9, "GB")
+
+
+def time_transpose_sum(order: int, scheduler: Any, persist: Callable[[Any], Any] | None) -> None:
+    def time_sum(name: str, x: Any) -> None:
+        seconds = time_rounds(lambda: float((x + x.T).sum().compute(scheduler=scheduler)), REPEATS)
+        total = float((x + x.T).sum().compute(scheduler=scheduler))
+        if not math.isclose(total, 2 * float(x.sum().compute(scheduler=scheduler))):
+            sys.exit("the sum is wrong")
+        print_times(name, seconds)
+
+    x = dask.array.random.default_rng(1).random((order, order), chunks=order // 8)
+    time_sum("transpose-sum, generating the matrix", x)
+    if persist:
+        time_sum("transpose-sum", persist(x))
+
+
+def time_distributed(cluster: Any, library: str, order: int) -> None:
+    import distributed
+
+    def persist(x: Any) -> Any:
+        distributed.wait(x := client.persist(x))
+        return x
+
+    with cluster, distributed.Client(cluster) as client:
+        print(f"distributed {distributed.__version__}, at {cluster.scheduler_address}", flush=True)
+        for percentage in (4, 8, 16, 100):
+            time_fetch(client, library, ROWS * percentage // 100)
+        if len(client.nthreads()) > 1:
+            time_between_workers(client, library)
+        time_transpose_sum(order, client, persist)
+
+
+def time_dask(library: str, workers: int, order: int) -> None:
+    import distributed
+
+    cluster = distributed.LocalCluster(n_workers=workers, threads_per_worker=1, **QUIET)
+    time_distributed(cluster, library, order)
+
+
+def time_dask_cuda(library: str, workers: int, order: int) -> None:
+    import cupy
+    import dask_cuda
+    import rmm.allocators.cupy
+
+    class SharedGpu(dask_cuda.LocalCUDACluster):  # type: ignore[misc]
+        """Its later workers are twins of the first, and need no GPUs of their own."""
+
+        def new_worker_spec(self) -> Any:
+            for first in self.worker_spec.values():
+                return {f"twin {len(self.worker_spec)}": copy.deepcopy(first)}
+            return super().new_worker_spec()
+
+    cluster = SharedGpu(
+        n_workers=workers,
+        protocol="ucx",
+        host="127.0.0.1",
+        rmm_pool_size="16GB",
+        rmm_allocator_external_lib_list="cupy",
+        device_memory_limit=None,
+        **QUIET,
+    )
+    rmm.reinitialize(pool_allocator=True, initial_pool_size=2**32)
+    cupy.cuda.set_allocator(rmm.allocators.cupy.rmm_cupy_allocator)
+    time_distributed(cluster, library, order)
+
+
+def time_treadle(library: str, workers: int, order: int) -> None:
+    treadle = importlib.import_module("treadle")
+    device = "cpu" if library == "numpy" else "0"
+    with (
+        treadle.LocalCluster(workers=workers, device=device) as cluster,
+        treadle.Client(cluster) as client,
+    ):
+        time_transpose_sum(order, client.get, None)
+
+
+def main(system: str, device: str, workers: str, order: str) -> None:
+    library = "numpy" if device == "cpu" else "cupy"
+    if device != "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = device
+    dask.config.set({"array.backend": library, "distributed.scheduler.worker-saturation": "inf"})
+    systems = {"dask": time_dask, "dask-cuda": time_dask_cuda, "treadle": time_treadle}
+    systems[system](library, int(workers), int(order))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
