@@ -84,6 +84,19 @@ static struct device *open_gpu(treadle_client *client, size_t index, struct erro
     return client->gpus.items[index];
 }
 
+/* Only a GPU on which the program has a context already, and none for what fits one stage. */
+static struct device *find_ferry(treadle_client *client, size_t size)
+{
+    int index = size > STAGE_SIZE ? cuda_probe_thread(client->probe) : -1;
+    if (index < 0)
+        return NULL;
+    struct error ignored;
+    lock(client);
+    struct device *ferry = open_gpu(client, (size_t)index, &ignored);
+    unlock(client);
+    return ferry;
+}
+
 bool region_find(treadle_client *client, const void *data, size_t size, void *stream,
                  struct region *region, struct error *err)
 {
@@ -93,8 +106,10 @@ bool region_find(treadle_client *client, const void *data, size_t size, void *st
     if (!require(data, "the memory", err))
         return false;
     int index = cuda_probe_pointer(client->probe, data);
-    if (index < 0)
+    if (index < 0) {
+        region->ferry = find_ferry(client, size);
         return true;
+    }
 
     lock(client);
     region->gpu = open_gpu(client, (size_t)index, err);

@@ -266,6 +266,11 @@ bool link_carries_gpu(const struct link *link)
     return link->is_ucx && ucx_carries_gpu(link->node->ucx);
 }
 
+bool link_favours_gpu(const struct link *link)
+{
+    return link_carries_gpu(link) && strstr(link->detail, "cuda_ipc");
+}
+
 uint64_t link_chunk_limit(const struct link *link)
 {
     return link_is_local(link) ? 512 * MIB : 8 * MIB;

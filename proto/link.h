@@ -101,6 +101,9 @@ void link_send(struct link *link, struct span head, struct span body);
 void link_send_chunk(struct link *link, struct chunk *chunk);
 bool link_carries_gpu(const struct link *link);
 
+/* Whether it has cuda_ipc, which moves GPU memory far faster than any lane does host memory. */
+bool link_favours_gpu(const struct link *link);
+
 /* UCX shows no progress within a chunk. This is the largest that does not look like silence. */
 uint64_t link_chunk_limit(const struct link *link);
 void link_on_chunk_moved(struct link *link);

@@ -6,25 +6,40 @@
 
 /* Large enough to copy at full speed, small enough that copying overlaps sending. */
 #define STAGE_SIZE (2 * MIB)
+#define GPU_STAGE_SIZE (16 * MIB)
+
+enum stage_kind {
+    STAGE_PLAIN,
+    STAGE_PINNED, /* any GPU may use it */
+    STAGE_ON_GPU,
+    STAGE_KIND_COUNT
+};
 
 struct stage {
     struct list node;
-    struct device *gpu; /* that pinned it; any GPU may use it. NULL if it is not pinned */
-    char *data;
+    enum stage_kind kind;
+    struct device *gpu; /* that allocated it, unless it is plain */
+    struct slab_memory memory;
 };
 
-/* Keeps the stages that are not in use, since pinning takes a millisecond. */
+/* Keeps the stages that are not in use, since pinning or mapping one takes a millisecond. */
 struct staging {
-    struct list idle[2]; /* plain, then pinned */
+    struct list idle[STAGE_KIND_COUNT];
     size_t idle_count;
+    bool gpu_is_full; /* a stage on one has been refused */
 };
+
+static inline uint64_t stage_size(enum stage_kind kind)
+{
+    return kind == STAGE_ON_GPU ? GPU_STAGE_SIZE : STAGE_SIZE;
+}
 
 void staging_init(struct staging *staging);
-/* With a `gpu`, the stage is pinned. */
-struct stage *staging_take(struct staging *staging, struct device *gpu, struct error *err);
+struct stage *staging_take(struct staging *staging, enum stage_kind kind, struct device *gpu,
+                           struct error *err);
 void staging_give_back(struct staging *staging, struct stage *stage);
 
-/* Copies now. `gpu` is the one that has either side, or NULL. */
+/* Copies to or from a stage, now. `gpu` is the one that has either side, or NULL. */
 bool staging_copy(struct device *gpu, void *to, const void *from, size_t size, struct error *err);
 
 /* Call it while the devices are still open. */

@@ -38,6 +38,8 @@ static void begin(struct traffic *traffic, struct transfer *transfer, uint64_t n
         .holds = 1 + transfer->is_paused,
         .is_outgoing = is_outgoing,
     };
+    if (traffic->staging->gpu_is_full)
+        transfer->region.ferry = NULL;
     list_push_back(is_outgoing ? &traffic->outgoing : &traffic->incoming, &transfer->node);
 }
 
@@ -100,8 +102,8 @@ static void destroy_piece(struct piece *piece)
 static bool unstage(const struct piece *piece, struct error *err)
 {
     struct region to = piece->transfer->region;
-    return staging_copy(to.gpu, to.data + piece->chunk.header.offset, piece->stage->data,
-                        piece->chunk.header.size, err);
+    return staging_copy(piece->stage->gpu, to.data + piece->chunk.header.offset,
+                        piece->stage->memory.base, piece->chunk.header.size, err);
 }
 
 static void on_chunk_done(struct chunk *chunk, bool succeeded)
@@ -143,6 +145,25 @@ static bool needs_staging(const struct transfer *transfer)
     return transfer->traffic->link->is_ucx && is_programs_memory(transfer);
 }
 
+static enum stage_kind stage_kind_of(const struct transfer *transfer)
+{
+    return transfer->region.gpu ? STAGE_PINNED : transfer->is_direct ? STAGE_ON_GPU : STAGE_PLAIN;
+}
+
+/* If the ferry has no room, the link starts afresh, and its transfers do without. */
+static struct stage *take_stage(const struct transfer *transfer, struct error *err)
+{
+    struct traffic *traffic = transfer->traffic;
+    enum stage_kind kind = stage_kind_of(transfer);
+    struct device *gpu = kind == STAGE_ON_GPU ? transfer->region.ferry : transfer->region.gpu;
+    struct stage *stage = staging_take(traffic->staging, kind, gpu, err);
+    if (!stage && kind == STAGE_ON_GPU) {
+        err->status = TREADLE_UNREACHABLE;
+        link_close(traffic->link, err);
+    }
+    return stage;
+}
+
 static struct piece *create_piece(struct transfer *transfer, uint64_t offset, uint64_t size,
                                   struct error *err)
 {
@@ -160,12 +181,14 @@ static struct piece *create_piece(struct transfer *transfer, uint64_t offset, ui
         .traffic = traffic,
         .transfer = transfer};
     if (needs_staging(transfer)) {
-        piece->stage = staging_take(traffic->staging, region.gpu, err);
+        piece->stage = take_stage(transfer, err);
         if (!piece->stage) {
             free(piece);
             return NULL;
         }
-        piece->chunk.region = (struct region){.data = piece->stage->data, .size = size};
+        piece->chunk.region = (struct region){.data = piece->stage->memory.base,
+                                              .size = size,
+                                              .gpu = transfer->is_direct ? region.ferry : NULL};
     }
     traffic->has_shared_gpu_memory |= piece->chunk.region.gpu != NULL;
     transfer->started += size;
@@ -186,7 +209,8 @@ static void send_next_chunk(struct transfer *transfer)
     struct error err;
     struct piece *piece = create_piece(transfer, offset, size, &err);
     if (piece && piece->stage &&
-        !staging_copy(from.gpu, piece->stage->data, from.data + offset, size, &err)) {
+        !staging_copy(piece->stage->gpu, piece->stage->memory.base, from.data + offset, size,
+                      &err)) {
         destroy_piece(piece);
         piece = NULL;
     }
@@ -221,16 +245,27 @@ static void pump(struct traffic *traffic)
     traffic->is_pumping = false;
 }
 
+static bool can_send_from_gpu(const struct transfer *transfer, const struct msg_fetch *fetch)
+{
+    const struct link *link = transfer->traffic->link;
+    if (fetch->accepts_gpu && transfer->region.gpu)
+        return link_carries_gpu(link);
+    bool is_ferried = transfer->region.gpu ? fetch->ferry_limit > 0
+                                           : transfer->region.ferry && fetch->accepts_gpu;
+    return is_ferried && link_favours_gpu(link);
+}
+
 void traffic_serve(struct traffic *traffic, struct transfer *transfer,
                    const struct msg_fetch *fetch)
 {
     begin(traffic, transfer, fetch->transfer, true);
-    transfer->is_direct =
-        fetch->accepts_gpu && transfer->region.gpu && link_carries_gpu(traffic->link);
+    transfer->is_direct = can_send_from_gpu(transfer, fetch);
     bool goes_straight = traffic->link->is_ucx && !needs_staging(transfer);
-    transfer->chunk_limit = goes_straight ? link_chunk_limit(traffic->link) : STAGE_SIZE;
-    if (fetch->chunk_limit && !transfer->is_direct)
-        transfer->chunk_limit = min_u64(transfer->chunk_limit, fetch->chunk_limit);
+    transfer->chunk_limit =
+        goes_straight ? link_chunk_limit(traffic->link) : stage_size(stage_kind_of(transfer));
+    uint64_t asked = transfer->is_direct ? fetch->ferry_limit : fetch->chunk_limit;
+    if (asked)
+        transfer->chunk_limit = min_u64(transfer->chunk_limit, asked);
     pump(traffic);
 }
 
@@ -249,11 +284,11 @@ void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t 
 
     /* Whether the link will be UCX may be open still, but the sender will know. */
     const struct ucx *ucx = traffic->link->node->ucx;
-    bool is_gpu = transfer->region.gpu != NULL;
+    bool is_gpu = transfer->region.gpu != NULL, reaches_gpu = ucx && ucx_carries_gpu(ucx);
     if (!map_put(&traffic->by_number, transfer->number, transfer) ||
         !ENCODE(&traffic->outbox, fetch, transfer->number, buffer, offset, transfer->region.size,
-                is_gpu || is_programs_memory(transfer) ? STAGE_SIZE : 0,
-                is_gpu && ucx && ucx_carries_gpu(ucx))) {
+                is_gpu || is_programs_memory(transfer) ? STAGE_SIZE : 0, is_gpu && reaches_gpu,
+                transfer->region.ferry && reaches_gpu ? GPU_STAGE_SIZE : 0)) {
         struct error err;
         (void)fail_memory(&err);
         end(transfer, &err);
@@ -267,10 +302,11 @@ struct chunk *traffic_on_chunk(struct traffic *traffic, const struct chunk_heade
         return NULL;
 
     struct error err;
-    transfer->is_direct = header->is_from_gpu && link_carries_gpu(traffic->link);
+    transfer->is_direct = header->is_from_gpu && link_carries_gpu(traffic->link) &&
+                          (transfer->region.gpu || transfer->region.ferry);
     if (!range_fits(header->offset, header->size, transfer->region.size) ||
         !range_fits(transfer->started, header->size, transfer->region.size) ||
-        (needs_staging(transfer) && header->size > STAGE_SIZE)) {
+        (needs_staging(transfer) && header->size > stage_size(stage_kind_of(transfer)))) {
         error_set(&err, TREADLE_PROTOCOL, "malformed frame: a chunk that was not asked for");
         link_close(traffic->link, &err);
         return NULL;

@@ -6,7 +6,9 @@
  * end, which may have none, and it has been seen to hang there.
  *
  * A client also stages host memory on its way over UCX. That memory is the program's, which should
- * not have to wait for a frozen worker to let go of it.
+ * not have to wait for a frozen worker to let go of it. If the program uses a GPU and the link has
+ * cuda_ipc, the stages are on that GPU, its ferry: the data then crosses PCIe once, straight to or
+ * from the program's memory, and no core copies it.
  */
 #pragma once
 
@@ -37,7 +39,7 @@ struct transfer {
     uint64_t started, moved; /* bytes */
     size_t holds;            /* by its chunks, and by not having ended */
     bool is_outgoing, has_ended;
-    bool is_direct; /* from GPU to GPU; the receiver learns it from the chunk */
+    bool is_direct; /* from GPU to GPU, or ferry; the receiver learns it from the chunk */
 };
 
 struct traffic {

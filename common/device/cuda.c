@@ -311,6 +311,12 @@ int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer)
     return type == CU_MEMORYTYPE_DEVICE ? index : -1;
 }
 
+int cuda_probe_thread(const struct cuda_probe *probe)
+{
+    CUdevice index = -1;
+    return probe && probe->cu.context_device(&index) == CUDA_SUCCESS ? index : -1;
+}
+
 void cuda_probe_close(struct cuda_probe *probe)
 {
     free(probe);

@@ -16,6 +16,10 @@ struct cuda_probe;
 /* NULL where there is no driver, and so no GPU pointer. */
 struct cuda_probe *cuda_probe_open(void);
 
-/* The index of the GPU that `pointer` is on, or -1. Both accept a NULL probe. */
+/* The index of the GPU that `pointer` is on, or -1. All of these accept a NULL probe. */
 int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer);
+
+/* The index of the GPU that this thread is working with, or -1. */
+int cuda_probe_thread(const struct cuda_probe *probe);
+
 void cuda_probe_close(struct cuda_probe *probe);

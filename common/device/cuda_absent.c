@@ -26,6 +26,12 @@ int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer)
     return -1;
 }
 
+int cuda_probe_thread(const struct cuda_probe *probe)
+{
+    (void)probe;
+    return -1;
+}
+
 void cuda_probe_close(struct cuda_probe *probe)
 {
     (void)probe;

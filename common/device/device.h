@@ -82,6 +82,7 @@ bool device_copy_now(struct device *device, void *to, const void *from, size_t s
 struct region {
     char *data;
     uint64_t size;
-    struct device *gpu; /* NULL for host memory */
-    void *registration; /* of the slab around it with UCX, or NULL */
+    struct device *gpu;   /* NULL for host memory */
+    void *registration;   /* of the slab around it with UCX, or NULL */
+    struct device *ferry; /* for host memory: a GPU of this process that it may pass through */
 };

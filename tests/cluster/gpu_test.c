@@ -75,6 +75,34 @@ START_TEST(gpu_memory_is_put_moved_and_got)
 }
 END_TEST
 
+static void move_through_host_memory(char *data, size_t size, uint64_t seed)
+{
+    treadle_future *buffer;
+    pattern_write(data, size, seed);
+    assert_ok(treadle_put_with(client, data, size, &TREADLE_PUT(.worker = "w0"), &buffer));
+    assert_pattern_on("w0", buffer, size, seed);
+    assert_ok(
+        treadle_get_part(client, buffer, data, size - 7, &TREADLE_GET(.offset = 7), PATIENCE_MS));
+    ck_assert_uint_eq(pattern_mismatch(data, size - 7, seed, 7), size - 7);
+    treadle_release(client, buffer);
+}
+
+START_TEST(host_memory_is_ferried_by_the_programs_gpu)
+{
+    const size_t size = 100 * MIB + 3;
+    use_gpu();
+    gpu->ops->bind(gpu);
+    start_cluster(1, NULL);
+    char *pinned = gpu->ops->pinned_alloc(gpu, size, &err), *pageable = malloc(size);
+    assert_done(pinned);
+    move_through_host_memory(pinned + 1, size - 1, 1);
+    move_through_host_memory(pageable, size, 2);
+    move_through_host_memory(pageable, 3 * MIB, 3);
+    free(pageable);
+    gpu->ops->pinned_free(gpu, pinned);
+}
+END_TEST
+
 START_TEST(a_result_is_published_only_when_its_kernel_ends)
 {
     use_gpu();
@@ -203,7 +231,8 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("gpu");
     const TTest *const *tests = TESTS(
-        gpu_memory_is_put_moved_and_got, a_result_is_published_only_when_its_kernel_ends,
+        gpu_memory_is_put_moved_and_got, host_memory_is_ferried_by_the_programs_gpu,
+        a_result_is_published_only_when_its_kernel_ends,
         an_illegal_access_is_blamed_on_its_task_alone, a_kernel_that_never_ends_can_be_cancelled,
         tasks_that_share_a_gpu_overlap_on_streams_of_their_own,
         gpu_and_cpu_workers_share_a_cluster);
