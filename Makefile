@@ -90,6 +90,7 @@ SHARED := $(BUILD)/obj/shared.a
 SCHEDULER := $(BUILD)/obj/scheduler.a
 WORKER := $(BUILD)/obj/worker.a
 LIBRARY := $(BUILD)/lib/libtreadle.so
+EXECUTOR_LIBRARY := $(BUILD)/lib/libtreadle-executor.so
 COMMAND := $(BUILD)/obj/command.a
 PROGRAMS := $(BUILD)/bin/treadle $(addprefix $(BUILD)/bin/treadle-,scheduler worker executor shell)
 
@@ -111,6 +112,9 @@ $(PROGRAMS):
 $(BUILD)/lib/$(SONAME): $(call objects,client/*.c) $(SHARED) client/exports.map
 	$(call step,LINK) $(LINK) -shared -Wl,-soname,$(SONAME),--version-script=client/exports.map \
 	    -Wl,-z,defs,-z,nodelete $(filter-out %.map,$^) $(LIBS)
+
+$(EXECUTOR_LIBRARY): $(call objects,worker/executor/python.c) $(WORKER) $(SHARED)
+	$(call step,LINK) $(LINK) -shared -Wl,-z,defs $^ $(LIBS)
 
 $(LIBRARY): $(BUILD)/lib/$(SONAME)
 	@ln -sf $(SONAME) $@
@@ -139,7 +143,7 @@ $(BUILD)/examples/matmul $(BUILD)/examples/shuffle: $(call objects,examples/out_
 $(EXAMPLES:=.so): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 	$(call step,LINK) $(link_plugin)
 
-all: $(PROGRAMS) $(LIBRARY) $(MANUAL) $(EXAMPLES) $(EXAMPLES:=.so)
+all: $(PROGRAMS) $(LIBRARY) $(EXECUTOR_LIBRARY) $(MANUAL) $(EXAMPLES) $(EXAMPLES:=.so)
 
 # Benchmarks use the tests' plugin as well as their own.
 TEST_PLUGIN := $(BUILD)/tests/plugin.so
@@ -234,7 +238,7 @@ SANITIZED_TESTS := $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(CLUSTER_TESTS) $
 test: test-programs
 	@tests/simulator/plant-bugs $(BUILD)
 	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' SANITIZE=address,undefined test-programs
-	@BUILD=$(BUILD) tests/run tests/slurm $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
+	@BUILD=$(BUILD) tests/run tests/python/run tests/slurm $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
 
 test-gpu: test-programs
 	@BUILD=$(BUILD) tests/run --gpu
@@ -265,7 +269,7 @@ docs: $(MANUAL)
 
 # ---- Installing ----
 
-INSTALLED := $(PROGRAMS) $(LIBRARY)
+INSTALLED := $(PROGRAMS) $(LIBRARY) $(EXECUTOR_LIBRARY)
 # Only bash expands the tilde in "make PREFIX=~/x".
 ROOT = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 
@@ -275,7 +279,7 @@ install: $(INSTALLED) $(MANUAL)
 	@echo "Installed Treadle $(VERSION) in $(ROOT)"
 
 uninstall:
-	cd "$(ROOT)" && rm -rf $(PROGRAMS:$(BUILD)/%=%) lib/libtreadle.so lib/$(SONAME) lib/treadle include/treadle \
+	cd "$(ROOT)" && rm -rf $(PROGRAMS:$(BUILD)/%=%) lib/libtreadle*.so lib/$(SONAME) lib/treadle include/treadle \
 	    lib/pkgconfig/treadle.pc share/doc/treadle share/man/man[15]/treadle[.-]* share/zsh/site-functions/_treadle* \
 	    share/bash-completion/completions/treadle* share/fish/vendor_completions.d/treadle*
 

@@ -17,12 +17,13 @@
 /* However short a time-out is, whatever needs a round trip gets this long. */
 #define SHORTEST_ROUND_TRIP SECOND
 
-/* The first cause, shared by the futures that fail of it. Its text follows it. */
+/* The first cause, shared by the futures that fail of it. Its text and detail follow it. */
 struct failure {
     size_t references;
     treadle_status status;
     uint64_t task; /* 0 if the session has ended */
     const char *function, *worker, *message;
+    struct span detail;
 };
 
 /* Guarded by its client's lock. Once it has been ready, its size and layout never change. */
@@ -31,11 +32,13 @@ struct treadle_future {
     uint64_t id;
     struct failure *failure; /* may come after it was ready, if the data is lost */
     bool is_ready;
+    bool is_watched;    /* until it ends, and joins the client's `ended` */
     uint32_t sightings; /* how often the scheduler has named a holder, or for a put a taker */
     uint64_t holder, stored_as;
     uint64_t size;
     void *value; /* if it is inline and not empty */
     treadle_layout *layout;
+    treadle_future *next_ended;
 };
 
 struct treadle_function {
@@ -60,6 +63,13 @@ struct io {
     bool is_stopping;
 };
 
+/* How a program has one thread's waits end early: see python.h. */
+struct interrupter {
+    bool (*is_interrupted)(void); /* or NULL */
+    pthread_t thread;
+    uint64_t next_poll;
+};
+
 struct treadle_client {
     struct settings settings;
     struct cuda_probe *probe;
@@ -70,7 +80,8 @@ struct treadle_client {
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t changed;
     _Atomic uint64_t change_count; /* which a thread that spins reads without the lock */
-    bool wants_to_stop;
+    bool wants_to_stop, wants_to_hang_up;
+    struct interrupter interrupter;
     struct error ending;    /* its status is TREADLE_OK while the session lasts */
     struct failure the_end; /* of the futures that were pending then */
 
@@ -84,7 +95,8 @@ struct treadle_client {
 
     uint64_t last_id; /* 0 until it has connected */
     struct id_map futures;
-    struct failure *last_failure;
+    struct failure *last_failures[2]; /* without a detail, and with one */
+    treadle_future *ended;            /* watched futures, the latest first */
     VEC(treadle_function *) functions;
     VEC(struct device *) gpus; /* by index; NULL until used */
 
@@ -115,6 +127,9 @@ uint64_t deadline_of(int64_t timeout_ms);
 
 /* ---- connection.c: the client, and the program's side of its lock ---- */
 
+bool connect_client(const treadle_options *options, struct interrupter interrupter,
+                    treadle_client **out, struct error *err);
+
 static inline void lock(treadle_client *client)
 {
     pthread_mutex_lock(&client->lock);
@@ -131,7 +146,8 @@ void unlock_and_send(treadle_client *client);
 /* Unlocks, and has the program's threads look at what has changed. */
 void unlock_and_wake(treadle_client *client);
 
-/* With the lock: waits until something may have changed. False if the deadline has passed. */
+/* With the lock: waits until something may have changed. False at the deadline, or at an interrupt.
+ */
 bool await_change(treadle_client *client, uint64_t deadline);
 
 /* With the lock: fails if the session has ended. */
@@ -188,6 +204,8 @@ treadle_future *future_create(treadle_client *client, uint64_t id);
 /* Does not tell the scheduler. */
 void future_destroy(treadle_future *future);
 bool future_check(const treadle_future *future, struct error *err);
+/* Has it join the client's `ended`, now or when it has ended. */
+void future_watch(treadle_future *future);
 
 bool future_on_ready(treadle_client *client, const struct msg_ready *ready, struct error *err);
 bool future_on_failed(treadle_client *client, const struct msg_failed *failed, struct error *err);

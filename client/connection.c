@@ -3,6 +3,8 @@
 
 #include <sched.h>
 
+#define INTERRUPT_INTERVAL (50 * MILLISECOND)
+
 /* ---- Under the lock ---- */
 
 void unlock_and_send(treadle_client *client)
@@ -28,12 +30,28 @@ static bool spin_for_change(treadle_client *client, uint64_t deadline)
     return client->change_count != seen;
 }
 
+static bool poll_for_interrupt(treadle_client *client)
+{
+    client->interrupter.next_poll = NEVER; /* a signal's handler may itself wait */
+    unlock(client);
+    bool is_interrupted = client->interrupter.is_interrupted();
+    lock(client);
+    client->interrupter.next_poll = is_interrupted ? 0 : deadline_in(INTERRUPT_INTERVAL);
+    return is_interrupted;
+}
+
 bool await_change(treadle_client *client, uint64_t deadline)
 {
     uint64_t now = uv_hrtime();
     uint64_t spin = client->io.loop.spin;
     if (now >= deadline)
         return false;
+    const struct interrupter *interrupter = &client->interrupter;
+    if (interrupter->is_interrupted && pthread_equal(interrupter->thread, pthread_self())) {
+        if (now >= interrupter->next_poll)
+            return !poll_for_interrupt(client);
+        deadline = min_u64(deadline, interrupter->next_poll);
+    }
     if (spin > 0 && spin_for_change(client, min_u64(time_after(now, spin), deadline)))
         return true;
     struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
@@ -53,7 +71,8 @@ bool await_room(treadle_client *client, struct error *err)
     while (client->outbox.size + client->backlog > BACKLOG_LIMIT && !client->ending.status) {
         if (client->journal_problem)
             return fail(err, TREADLE_SYSTEM, "it is refused: %s", client->journal_problem);
-        await_change(client, NEVER);
+        if (!await_change(client, NEVER))
+            return fail(err, TREADLE_CANCELLED, "interrupted");
     }
     return check_session(client, err);
 }
@@ -98,7 +117,7 @@ static bool load_settings(struct settings *settings, const treadle_options *give
     struct setting_override overrides[] = {
         {"config", options.config},       {"cluster-file", options.cluster_file},
         {"transport", options.transport}, {"connect-timeout", options.connect_timeout},
-        {"name", options.name},
+        {"name", options.name},           {"interface", options.interface},
     };
     return settings_load(settings, PROGRAM_CLIENT, overrides, COUNT_OF(overrides), err);
 }
@@ -106,14 +125,16 @@ static bool load_settings(struct settings *settings, const treadle_options *give
 static bool await_session(treadle_client *client, struct error *err)
 {
     lock(client);
-    while (!client->last_id && !client->ending.status)
-        await_change(client, NEVER);
-    bool ok = check_session(client, err);
+    while (!client->last_id && !client->ending.status && await_change(client, NEVER))
+        continue;
+    bool ok = check_session(client, err) &&
+              (client->last_id || fail(err, TREADLE_CANCELLED, "interrupted"));
     unlock(client);
     return ok;
 }
 
-static bool connect_client(const treadle_options *options, treadle_client **out, struct error *err)
+bool connect_client(const treadle_options *options, struct interrupter interrupter,
+                    treadle_client **out, struct error *err)
 {
     if (!require(out, "the place for the client", err))
         return false;
@@ -124,6 +145,7 @@ static bool connect_client(const treadle_options *options, treadle_client **out,
     pthread_mutex_init(&client->lock, NULL);
     pthread_cond_init(&client->changed, NULL);
     list_init(&client->new_errands);
+    client->interrupter = interrupter;
     client->probe = cuda_probe_open();
 
     if (!load_settings(&client->settings, options, err) || !io_start(client, err)) {
@@ -141,7 +163,7 @@ static bool connect_client(const treadle_options *options, treadle_client **out,
 treadle_status treadle_connect(const treadle_options *options, treadle_client **client)
 {
     struct error err;
-    return status_of(connect_client(options, client, &err), &err);
+    return status_of(connect_client(options, (struct interrupter){0}, client, &err), &err);
 }
 
 void treadle_disconnect(treadle_client *client)

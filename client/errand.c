@@ -12,8 +12,14 @@ bool errand_run(struct errand *errand, struct error *err)
     unlock_and_send(client);
 
     lock(client);
+    while (!errand->is_done && await_change(client, NEVER))
+        continue;
+    if (!errand->is_done) {
+        errand->is_abandoned = true;
+        uv_async_send(&client->bell);
+    }
     while (!errand->is_done)
-        await_change(client, NEVER);
+        pthread_cond_wait(&client->changed, &client->lock);
     unlock(client);
     *err = errand->failure;
     return err->status == TREADLE_OK;
@@ -23,6 +29,8 @@ static void look(treadle_client *client, struct errand *errand)
 {
     lock(client);
     errand->seen = *errand->future;
+    if (errand->is_abandoned)
+        error_set(&errand->failure, TREADLE_CANCELLED, "interrupted");
     if (!errand->failure.status && future_check(errand->future, &errand->failure))
         check_session(client, &errand->failure);
     unlock(client);

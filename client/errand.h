@@ -18,7 +18,7 @@ struct errand {
     struct error failure; /* its status is TREADLE_OK until the errand is to be given up */
     struct retries retries;
     struct list entry;
-    bool is_done;
+    bool is_done, is_abandoned; /* under the lock */
 };
 
 enum {

@@ -41,7 +41,8 @@ void futures_free(treadle_client *client)
     id_map_each(future, &client->futures, treadle_future)
         future_free(future);
     id_map_free(&client->futures);
-    failure_release(client, client->last_failure);
+    for (size_t i = 0; i < COUNT_OF(client->last_failures); i++)
+        failure_release(client, client->last_failures[i]);
 }
 
 bool check_futures(const treadle_client *client, treadle_future *const *futures, size_t count,
@@ -63,6 +64,26 @@ uint64_t treadle_id(const treadle_future *future)
 }
 
 /* ---- Outcomes ---- */
+
+static bool has_ended(const treadle_future *future)
+{
+    return future->is_ready || future->failure;
+}
+
+static void tell_watcher(treadle_future *future)
+{
+    if (future->is_watched && has_ended(future)) {
+        future->is_watched = false;
+        future->next_ended = future->client->ended;
+        future->client->ended = future;
+    }
+}
+
+void future_watch(treadle_future *future)
+{
+    future->is_watched = true;
+    tell_watcher(future);
+}
 
 bool future_on_ready(treadle_client *client, const struct msg_ready *ready, struct error *err)
 {
@@ -93,42 +114,54 @@ bool future_on_ready(treadle_client *client, const struct msg_ready *ready, stru
     if (!future->is_ready)
         future->size = ready->size;
     future->is_ready = true;
+    tell_watcher(future);
     return true;
 }
 
 static struct failure *failure_create(const struct msg_failed *failed)
 {
-    struct failure *failure = malloc(sizeof *failure + strlen(failed->function) +
-                                     strlen(failed->worker) + strlen(failed->message) + 3);
+    struct failure *failure =
+        malloc(sizeof *failure + strlen(failed->function) + strlen(failed->worker) +
+               strlen(failed->message) + 3 + failed->detail.size);
     if (!failure)
         return NULL;
     char *function = (char *)(failure + 1);
     char *worker = stpcpy(function, failed->function) + 1;
     char *message = stpcpy(worker, failed->worker) + 1;
-    stpcpy(message, failed->message);
+    char *detail = stpcpy(message, failed->message) + 1;
+    if (failed->detail.size > 0)
+        memcpy(detail, failed->detail.data, failed->detail.size);
     *failure = (struct failure){
-        1,      failure_status(failed->status), local_part_of_id(failed->task), function, worker,
-        message};
+        1,       failure_status(failed->status), local_part_of_id(failed->task), function, worker,
+        message, {detail, failed->detail.size}};
     return failure;
 }
 
 /* The dependents of a failed task come in a run, which may be millions long. */
+static struct failure *failure_for(treadle_client *client, const struct msg_failed *failed)
+{
+    bool has_detail = failed->detail.size > 0;
+    for (size_t i = has_detail; i < COUNT_OF(client->last_failures); i++) {
+        struct failure *last = client->last_failures[i];
+        if (last && last->task == local_part_of_id(failed->task) &&
+            strcmp(last->worker, failed->worker) == 0 &&
+            strcmp(last->message, failed->message) == 0)
+            return last;
+    }
+    failure_release(client, client->last_failures[has_detail]);
+    return client->last_failures[has_detail] = failure_create(failed);
+}
+
 bool future_on_failed(treadle_client *client, const struct msg_failed *failed, struct error *err)
 {
+    struct failure *failure = failure_for(client, failed);
     treadle_future *future = id_map_get(&client->futures, failed->buffer);
-    if (!future || future->failure)
-        return true;
-    const struct failure *last = client->last_failure;
-    if (!last || last->task != local_part_of_id(failed->task) ||
-        strcmp(last->worker, failed->worker) != 0 || strcmp(last->message, failed->message) != 0) {
-        failure_release(client, client->last_failure);
-        client->last_failure = failure_create(failed);
-        if (!client->last_failure)
-            return fail_memory(err);
+    if (failure && future && !future->failure) {
+        future->failure = failure;
+        failure->references++;
+        tell_watcher(future);
     }
-    future->failure = client->last_failure;
-    future->failure->references++;
-    return true;
+    return failure || fail_memory(err);
 }
 
 void futures_on_session_end(treadle_client *client)
@@ -137,9 +170,11 @@ void futures_on_session_end(treadle_client *client)
                                        .function = "",
                                        .worker = "",
                                        .message = client->ending.message};
-    id_map_each(future, &client->futures, treadle_future)
-        if (!future->is_ready && !future->failure)
+    id_map_each(future, &client->futures, treadle_future) {
+        if (!has_ended(future))
             future->failure = &client->the_end;
+        tell_watcher(future);
+    }
 }
 
 bool future_check(const treadle_future *future, struct error *err)
@@ -162,11 +197,6 @@ bool future_check(const treadle_future *future, struct error *err)
 }
 
 /* ---- Waiting ---- */
-
-static bool has_ended(const treadle_future *future)
-{
-    return future->is_ready || future->failure;
-}
 
 static bool await_end(treadle_future *future, uint64_t deadline, struct error *err)
 {

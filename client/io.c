@@ -181,6 +181,7 @@ static void flush(struct loop *loop)
     client->backlog = io->uplink.session.backlog + io->outbox.size;
     list_append_all(&io->errands, &client->new_errands);
     io->is_stopping = client->wants_to_stop;
+    bool hangs_up = client->wants_to_hang_up;
     if (was_full && client->backlog <= BACKLOG_LIMIT)
         unlock_and_wake(client);
     else
@@ -188,6 +189,8 @@ static void flush(struct loop *loop)
 
     struct error err;
     if (!ok && !fail_memory(&err))
+        uplink_end(&io->uplink, &err);
+    if (hangs_up && !fail(&err, TREADLE_CANCELLED, "the client has been closed"))
         uplink_end(&io->uplink, &err);
     errands_step(client);
     exchange_flush(&io->exchange);

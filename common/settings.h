@@ -88,6 +88,7 @@ struct settings {
     struct amount foreign_limit;
     char *spill_dir;
     char *nvrtc_library, *kernel_cache;
+    char *python;
     char *resources; /* to be read with resources_next() */
 
     struct setting_origin origins[MAX_SETTINGS]; /* by row of the table */

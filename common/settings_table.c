@@ -355,6 +355,8 @@ const struct setting setting_table[] = {
     {"interface", PROGRAM_WORKER, &name_type, FIELD(interface), "",
      "The network interface on which peers reach it, over TCP and UCX alike. RDMA ports stay in "
      "use. By default, the address by which the worker reached the scheduler."},
+    {"interface", PROGRAM_CLIENT, &name_type, FIELD(interface), "",
+     "The network interface for its UCX's TCP traffic. By default, any."},
     {"memory-limit", PROGRAM_WORKER, &limit_type, FIELD(memory_limit), "",
      "The most that the pool takes, as a size (4GB, 4GiB) or a share of the device's total (50%). "
      "By default, 80% of the GPU's free memory at start, or 25% of the host's memory for cpu."},
@@ -373,6 +375,8 @@ const struct setting setting_table[] = {
     {"kernel-cache", PROGRAM_WORKER, &folder_type, FIELD(kernel_cache), "",
      "The folder for compiled kernels, which is used only if no one else can write to it. By "
      "default, treadle/kernels in $XDG_CACHE_HOME, else in ~/.cache."},
+    {"python", PROGRAM_WORKER, &path_type, FIELD(python), "",
+     "The interpreter that runs Python tasks. By default, the client's, by the same path."},
     {"memory-timeout", PROGRAM_WORKER, &time_type, FIELD(memory_timeout), "10s",
      "How long work waits for room that spilling cannot make, with nothing moving, before it "
      "fails."},

@@ -20,6 +20,12 @@ static inline bool is_command(const struct msg_function *function)
     return strcmp(function->language, "shell") == 0;
 }
 
+/* Its code is for the Python package to read. */
+static inline bool is_python(const struct msg_function *function)
+{
+    return strcmp(function->language, "python") == 0;
+}
+
 struct code_hash {
     uint8_t bytes[32];
 };

@@ -40,9 +40,11 @@ bool layout_encode(const treadle_layout *layout, uint64_t size, struct bytes *ou
         bits / 8 + (bits % 8 > 0) > size)
         return fail(err, TREADLE_INVALID, "the layout reaches past the buffer's %lu bytes", size);
 
+    bool has_tag = layout->struct_size >= offsetof(treadle_layout, tag) + sizeof layout->tag;
     return ENCODE(out, layout, layout->code, layout->bits, lanes,
                   {(const uint64_t *)layout->shape, layout->ndim},
-                  {(const uint64_t *)layout->strides, layout->strides ? layout->ndim : 0}) ||
+                  {(const uint64_t *)layout->strides, layout->strides ? layout->ndim : 0},
+                  has_tag ? layout->tag : 0) ||
            fail_memory(err);
 }
 
@@ -68,7 +70,7 @@ static treadle_layout *from_message(const struct message *message, struct error 
             strides[i] = (int64_t)wire->strides.items[i];
     }
     *layout = TREADLE_LAYOUT(.code = wire->code, .bits = wire->bits, .lanes = wire->lanes,
-                             .ndim = ndim, .shape = shape, .strides = strides);
+                             .ndim = ndim, .shape = shape, .strides = strides, .tag = wire->tag);
     return layout;
 }
 

@@ -7,13 +7,14 @@ enum {
     PROTOCOL_VERSION = 1,
     OLDEST_PROTOCOL_VERSION = 1, /* that this release still speaks */
 
-    NAME_LIMIT = 64,       /* bytes in the name of a worker or a client */
-    INPUT_LIMIT = 1000000, /* of one task */
-    OUTPUT_LIMIT = 65536,  /* of one task */
-    ARGS_LIMIT = 1 << 20,  /* bytes */
-    INLINE_LIMIT = 1024,   /* host values up to this size ride in messages */
-    DIMENSION_LIMIT = 64,  /* of a layout */
-    LAYOUT_LIMIT = 2048,   /* bytes in an encoded one */
+    NAME_LIMIT = 64,         /* bytes in the name of a worker or a client */
+    INPUT_LIMIT = 1000000,   /* of one task */
+    OUTPUT_LIMIT = 65536,    /* of one task */
+    ARGS_LIMIT = 1 << 20,    /* bytes */
+    INLINE_LIMIT = 1024,     /* host values up to this size ride in messages */
+    DIMENSION_LIMIT = 64,    /* of a layout */
+    LAYOUT_LIMIT = 2048,     /* bytes in an encoded one */
+    DETAIL_LIMIT = 64 << 10, /* bytes in a failure's detail */
 };
 
 enum {

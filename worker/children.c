@@ -1,22 +1,19 @@
 #include "proto/code.h"
 #include "worker/channel.h"
 #include "worker/daemon.h"
+#include "worker/invocation.h"
 
-#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define EXECUTOR_NAME "treadle-executor"
-#define SHELL_NAME "treadle-shell"
-#define LIBRARY_PATH "LD_LIBRARY_PATH"
+#define PYTHON_ADVICE "; the worker's setting 'python' names another interpreter"
 
 struct child {
     struct daemon *daemon;
     struct list entry;
     uint64_t id;
-    bool is_shell;
+    bool is_shell, is_python;
     uv_process_t process;
     struct channel channel;
     uv_poll_t bell;
@@ -123,6 +120,9 @@ static void on_exit_of(uv_process_t *process, int64_t code, int signal_number)
     struct error cause = child->fault;
     struct error exit;
     describe_exit(&exit, (int)code, signal_number);
+    if (child->is_python && code == NO_PACKAGE_STATUS)
+        error_set(&cause, TREADLE_FAILED,
+                  "its Python cannot import treadle, as the worker's log shows" PYTHON_ADVICE);
     if (!cause.status)
         error_set(&cause, exit.status, "its executor %s%s", signal_number ? "was " : "",
                   exit.message);
@@ -153,40 +153,7 @@ void children_stop(struct daemon *daemon)
 
 /* ---- Starting ---- */
 
-/* It lies beside the worker's own program. */
-static bool find_program(const struct msg_function *runtime, char path[PATH_MAX], struct error *err)
-{
-    const char *name = is_command(runtime) ? SHELL_NAME : EXECUTOR_NAME;
-    if (!is_command(runtime) && strcmp(runtime->language, "c") != 0)
-        return fail(err, TREADLE_UNSUPPORTED, "this worker cannot run '%s' tasks",
-                    runtime->language);
-    size_t size = PATH_MAX - sizeof EXECUTOR_NAME;
-    int code = uv_exepath(path, &size);
-    if (code < 0)
-        return fail(err, TREADLE_SYSTEM, "cannot find %s: %s", name, uv_strerror(code));
-    memcpy(strrchr(path, '/') + 1, name, strlen(name) + 1);
-    return true;
-}
-
-/* Ours, with `import_path` ahead of the library path. The caller frees it and its first entry. */
-static char **environment_with(const char *import_path)
-{
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    char **entries = must_alloc((count + 2) * sizeof *entries);
-
-    const char *inherited = getenv(LIBRARY_PATH);
-    inherited = inherited ? inherited : "";
-    must(asprintf(&entries[0], LIBRARY_PATH "=%s%s%s", import_path,
-                  *import_path && *inherited ? ":" : "", inherited) >= 0);
-    for (size_t from = 0, to = 1; from < count; from++)
-        if (strncmp(environ[from], LIBRARY_PATH "=", sizeof LIBRARY_PATH) != 0)
-            entries[to++] = environ[from];
-    return entries;
-}
-
-static bool spawn(struct child *child, char *program, const char *import_path, struct error *err)
+static bool spawn(struct child *child, struct invocation *invocation, struct error *err)
 {
     const struct channel_fds *fds = &child->channel.fds;
     uv_stdio_container_t stdio[] = {
@@ -197,22 +164,18 @@ static bool spawn(struct child *child, char *program, const char *import_path, s
         {UV_INHERIT_FD, {.fd = fds->bells[0]}},
         {UV_INHERIT_FD, {.fd = fds->bells[1]}},
     };
-    char parent[16];
-    snprintf(parent, sizeof parent, "%d", getpid());
     uv_process_options_t options = {
         .exit_cb = on_exit_of,
-        .file = program,
-        .args = (char *[]){program, parent, NULL},
-        .env = environment_with(import_path),
+        .file = invocation->argv.items[0],
+        .args = invocation->argv.items,
+        .env = invocation->environment.items,
         .flags = UV_PROCESS_DETACHED, /* in a group of its own, out of reach of a Ctrl-C */
         .stdio = stdio,
         .stdio_count = COUNT_OF(stdio),
     };
     int code = uv_spawn(&child->daemon->loop.uv, &child->process, &options);
-    free(options.env[0]);
-    free(options.env);
-    return code == 0 ||
-           fail(err, TREADLE_SYSTEM, "cannot start %s: %s", program, uv_strerror(code));
+    return code == 0 || fail(err, TREADLE_SYSTEM, "cannot start %s: %s%s", options.file,
+                             uv_strerror(code), child->is_python ? PYTHON_ADVICE : "");
 }
 
 /* Programs that use select(), or close every possible descriptor, cannot bear the worker's. */
@@ -226,17 +189,24 @@ static void restore_file_limit(const struct child *child)
 
 void child_start(struct daemon *daemon, uint64_t id, const struct msg_function *runtime)
 {
-    char program[PATH_MAX];
+    struct invocation invocation = {0};
     struct channel channel;
     struct error err;
-    if (!find_program(runtime, program, &err) || !channel_create(&channel, &err)) {
+    if (!invocation_for(&invocation, runtime, daemon->settings->python, daemon->device, &err) ||
+        !channel_create(&channel, &err)) {
+        invocation_free(&invocation);
         report_exit(daemon, id, &err);
         return;
     }
     struct child *child = NEW(struct child);
-    *child = (struct child){
-        .daemon = daemon, .id = id, .is_shell = is_command(runtime), .channel = channel};
-    if (!spawn(child, program, runtime->import_path, &err)) {
+    *child = (struct child){.daemon = daemon,
+                            .id = id,
+                            .is_shell = is_command(runtime),
+                            .is_python = is_python(runtime),
+                            .channel = channel};
+    bool has_started = spawn(child, &invocation, &err);
+    invocation_free(&invocation);
+    if (!has_started) {
         uv_close((uv_handle_t *)&child->process, on_process_closed);
         report_exit(daemon, id, &err);
         return;

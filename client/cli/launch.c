@@ -149,6 +149,16 @@ static bool plan_devices(struct plan *plan, const char *devices, const struct se
     return true;
 }
 
+static void plan_count(struct plan *plan, uint64_t count)
+{
+    for (size_t i = 0; plan->workers.count < count; i++) {
+        struct planned_worker model = plan->workers.items[i];
+        plan_worker(plan, model.device, model.gpu);
+    }
+    plan->workers.count = count;
+    *plan->cpu_concurrency = '\0';
+}
+
 static bool plan_workers(struct plan *plan, const struct launch *launch,
                          const struct settings *settings, struct error *err)
 {
@@ -164,6 +174,11 @@ static bool plan_workers(struct plan *plan, const struct launch *launch,
     gpu_list gpus = {0};
     bool ok = plan_devices(plan, launch->devices, settings, &gpus, err);
     vec_free(&gpus);
+    if (ok && launch->worker_count)
+        plan_count(plan, launch->worker_count);
+    for (size_t i = 0; launch->prefix && i < plan->workers.count; i++)
+        snprintf(plan->workers.items[i].name, NAME_LIMIT + 1, "%.*s%zu", NAME_LIMIT / 2,
+                 launch->prefix, i);
 
     size_t cpu_count = count_on(plan, NO_GPU);
     if (cpu_count * USUAL_MEMORY_PERCENT > CPU_MEMORY_PERCENT && !settings->memory_limit.bytes &&

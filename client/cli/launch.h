@@ -20,6 +20,8 @@ struct launch {
     bool joins;          /* the scheduler is somebody else's */
     bool is_private;     /* nothing of it is kept, and it logs only what is amiss */
     enum worker_source workers;
+    uint64_t worker_count; /* 0 for one on each device */
+    const char *prefix;    /* of the workers' names, which are then numbered; or NULL */
 };
 
 /* Adds to `daemons`, even on failure. */

@@ -5,6 +5,10 @@
 
 #include <sys/stat.h>
 
+enum {
+    WORKER_LIMIT = 1024
+};
+
 /* The cluster of a cluster file, and what `up` has started for it on this host. */
 struct site {
     struct settings settings;
@@ -20,10 +24,16 @@ static bool site_init(struct site *site, const struct cli *cli, struct error *er
     if (!cli_load_settings(cli, PROGRAM_CLIENT, &site->settings, err))
         return false;
     snprintf(site->folder, sizeof site->folder, "%s.logs", site->settings.cluster_file);
-    site->launch =
-        (struct launch){cli->config, site->settings.cluster_file, cli_option(cli, "devices"),
-                        cli_option(cli, "listen"), .joins = cli_option(cli, "join") != NULL};
-    return true;
+    site->launch = (struct launch){cli->config,
+                                   site->settings.cluster_file,
+                                   cli_option(cli, "devices"),
+                                   cli_option(cli, "listen"),
+                                   .joins = cli_option(cli, "join") != NULL,
+                                   .prefix = cli_option(cli, "prefix")};
+    const char *workers = cli_option(cli, "workers");
+    uint64_t *count = &site->launch.worker_count;
+    return !workers || (parse_count(workers, count, err) && *count > 0 && *count <= WORKER_LIMIT) ||
+           fail(err, TREADLE_INVALID, "--workers needs a number from 1 to %d", WORKER_LIMIT);
 }
 
 static void site_free(struct site *site)
@@ -89,13 +99,23 @@ static bool up_detached(struct cli *cli, struct site *site, uint64_t timeout, st
     return start_detached(site, timeout, err) && announce(cli, site, "up", err);
 }
 
+/* The only line on standard output, so a program that has started it can wait for that. */
+static bool announce_in_foreground(const struct daemons *daemons)
+{
+    size_t count = daemons_count(daemons, ROLE_WORKER);
+    printf("The cluster is up, with %zu worker%s.\n", count, plural(count));
+    fflush(stdout);
+    return true;
+}
+
 static bool up_in_foreground(const struct cli *cli, const struct launch *launch, uint64_t timeout,
                              struct error *err)
 {
     struct daemons daemons = {0};
     sigset_t signals = hold_stop_signals();
     bool ok = launch_daemons(launch, &daemons, err) &&
-              (launch->joins || launch_await(launch, &daemons, timeout, err) ||
+              (launch->joins ||
+               (launch_await(launch, &daemons, timeout, err) && announce_in_foreground(&daemons)) ||
                err->status == TREADLE_CANCELLED /* by a signal, which keep() will find */) &&
               keep(&daemons, signals, cli_option(cli, "until-eof"), err);
     daemons_stop(&daemons, ROLE_SCHEDULER);
@@ -133,6 +153,8 @@ const struct subcommand up_command = {
     .options =
         (const struct cli_option[]){
             {"devices", "LIST", "a worker for each: GPU indices, UUIDs, or cpu"},
+            {"workers", "COUNT", "so many workers, on the devices in turn"},
+            {"prefix", "TEXT", "name the workers TEXT0, TEXT1 and so on"},
             {"listen", "HOST:PORT", "where the scheduler listens; by default on loopback"},
             {"join", NULL, "start only workers, for the cluster file's scheduler"},
             {"foreground", NULL, "stay, log to stderr, and stop them on a signal"},

@@ -135,6 +135,12 @@ static bool stream_wait(struct device *device, void *stream, struct error *err)
     return leave(gpu, gpu->cu.stream_wait(stream), "the GPU's work failed", err);
 }
 
+static bool wait_for_all(struct device *device, struct error *err)
+{
+    struct gpu *gpu = enter(device);
+    return leave(gpu, gpu->cu.context_wait(), "the GPU's work failed", err);
+}
+
 static bool event_record(struct device *device, void **event, void *stream, struct error *err)
 {
     struct gpu *gpu = enter(device);
@@ -194,6 +200,7 @@ static const struct device_ops gpu_ops = {
     .stream_create = stream_create,
     .stream = own_stream,
     .stream_wait = stream_wait,
+    .wait = wait_for_all,
     .event_record = event_record,
     .event_query = event_query,
     .event_destroy = event_destroy,

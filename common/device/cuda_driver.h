@@ -20,6 +20,7 @@
     X("cuCtxSetCurrent", context_set, PFN_cuCtxSetCurrent_v4000)                          \
     X("cuCtxPushCurrent", context_push, PFN_cuCtxPushCurrent_v4000)                       \
     X("cuCtxPopCurrent", context_pop, PFN_cuCtxPopCurrent_v4000)                          \
+    X("cuCtxSynchronize", context_wait, PFN_cuCtxSynchronize_v2000)                       \
     X("cuMemGetInfo", memory_info, PFN_cuMemGetInfo_v3020)                                \
     X("cuMemAlloc", memory_alloc, PFN_cuMemAlloc_v3020)                                   \
     X("cuMemFree", memory_free, PFN_cuMemFree_v3020)                                      \

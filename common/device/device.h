@@ -61,6 +61,8 @@ struct device_ops {
     /* Another such, which lasts as long as the process uses the device. */
     bool (*stream_create)(struct device *, void **stream, struct error *);
     bool (*stream_wait)(struct device *, void *stream, struct error *);
+    /* Waits for every stream that this process has on it. */
+    bool (*wait)(struct device *, struct error *);
 
     /* Marks the stream's present end. `*event` is created if it is NULL. */
     bool (*event_record)(struct device *, void **event, void *stream, struct error *);

@@ -125,6 +125,11 @@ static bool stream_wait(struct device *device, void *stream, struct error *err)
     return true;
 }
 
+static bool wait_for_all(struct device *device, struct error *err)
+{
+    return stream_wait(device, NULL, err);
+}
+
 static bool event_record(struct device *device, void **event, void *stream, struct error *err)
 {
     (void)device, (void)event, (void)stream, (void)err;
@@ -162,6 +167,7 @@ static const struct device_ops host_ops = {
     .stream_create = stream_create,
     .stream = no_stream,
     .stream_wait = stream_wait,
+    .wait = wait_for_all,
     .event_record = event_record,
     .event_query = event_query,
     .event_destroy = free_with_device,

@@ -38,6 +38,7 @@ typedef struct treadle_options {
     const char *transport;       /* "auto", "ucx" or "tcp" */
     const char *connect_timeout; /* how long to keep trying the scheduler, such as "30s" */
     const char *name;            /* how the client appears in logs and links */
+    const char *interface;       /* the network interface for UCX's TCP traffic */
 } treadle_options;
 #define TREADLE_OPTIONS(...) TREADLE_STRUCT(treadle_options, __VA_ARGS__)
 

@@ -47,6 +47,7 @@ typedef struct treadle_layout {
     uint32_t ndim;          /* at most 64 */
     const int64_t *shape;   /* ndim extents */
     const int64_t *strides; /* ndim steps in elements, none negative; NULL means row-major */
+    uint64_t tag;           /* what Python makes of the buffer; 0 for a plain array */
 } treadle_layout;
 
 /*

@@ -14,6 +14,7 @@ static struct failure *create(const struct msg_failed *cause)
         .function = must_copy_text(cause->function),
         .worker = must_copy_text(cause->worker),
         .message = must_copy_text(cause->message),
+        .detail = must_copy(cause->detail),
     };
     return failure;
 }
@@ -32,20 +33,30 @@ void failure_release(struct failure *failure)
         free(failure->function);
         free(failure->worker);
         free(failure->message);
+        span_free(failure->detail);
         free(failure);
     }
 }
 
-void failure_encode(struct bytes *out, uint64_t id, const struct failure *failure)
+/* A failure may reach millions of buffers, so its detail goes with only one of them. */
+static void encode(struct bytes *out, uint64_t id, const struct failure *failure, bool in_detail)
 {
     must(ENCODE(out, failed, id, failure->status, failure->task, failure->function, failure->worker,
-                failure->message));
+                failure->message, in_detail ? failure->detail : (struct span){0}));
+}
+
+void failure_encode(struct bytes *out, uint64_t id, const struct failure *failure)
+{
+    encode(out, id, failure, id == failure->task);
 }
 
 void failure_send(struct scheduler *scheduler, struct client *client, uint64_t id,
                   const struct failure *failure)
 {
-    failure_encode(outbox_of(scheduler, &client->peer), id, failure);
+    encode(outbox_of(scheduler, &client->peer), id, failure,
+           client->last_detailed != failure->task);
+    if (failure->detail.size > 0)
+        client->last_detailed = failure->task;
 }
 
 static void record(struct scheduler *scheduler, const struct buffer *buffer)
@@ -70,21 +81,28 @@ void task_inherit_failure(struct scheduler *scheduler, struct task *task, struct
         record(scheduler, &task->outputs[i]); /* to the journal, they are still ready */
 }
 
-void task_fail(struct scheduler *scheduler, struct task *task, const struct worker *worker,
-               treadle_status status, const char *format, ...)
+void task_fail_in_detail(struct scheduler *scheduler, struct task *task,
+                         const struct worker *worker, const struct error *cause, struct span detail)
 {
     if (task->state == TASK_ENDED)
         return;
+    struct failure *failure = failure_create(task, worker, cause);
+    failure->detail = must_copy(detail);
+    task_inherit_failure(scheduler, task, failure);
+    failure_release(failure);
+    if (task->client && !task->client->peer.has_left) /* the record of its leaving says as much */
+        record(scheduler, task->outputs);
+}
+
+void task_fail(struct scheduler *scheduler, struct task *task, const struct worker *worker,
+               treadle_status status, const char *format, ...)
+{
     struct error cause;
     va_list arguments;
     va_start(arguments, format);
     error_vset(&cause, status, format, arguments);
     va_end(arguments);
-    struct failure *failure = failure_create(task, worker, &cause);
-    task_inherit_failure(scheduler, task, failure);
-    failure_release(failure);
-    if (task->client && !task->client->peer.has_left) /* the record of its leaving says as much */
-        record(scheduler, task->outputs);
+    task_fail_in_detail(scheduler, task, worker, &cause, (struct span){0});
 }
 
 void task_fail_as_suspected(struct scheduler *scheduler, struct task *task,

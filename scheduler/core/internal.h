@@ -175,6 +175,8 @@ void consumer_leave(struct scheduler *, struct edge *edge);
 /* Ends it, unless it has ended. Its dependents follow later, so nothing is freed meanwhile. */
 void task_fail(struct scheduler *, struct task *task, const struct worker *worker,
                treadle_status status, const char *format, ...) PRINTF_LIKE(5);
+void task_fail_in_detail(struct scheduler *, struct task *task, const struct worker *worker,
+                         const struct error *cause, struct span detail);
 /* For one that runs once. */
 void task_fail_as_suspected(struct scheduler *, struct task *task, const struct worker *worker);
 void task_inherit_failure(struct scheduler *, struct task *task, struct failure *failure);

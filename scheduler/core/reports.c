@@ -71,8 +71,10 @@ static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
     if (attempt_spend_retry(scheduler, attempt, ended->message)) {
         attempt_requeue(scheduler, attempt);
     } else {
+        struct error cause;
+        error_set(&cause, failure_status(ended->status), "%s", ended->message);
         attempt_remove(scheduler, attempt, duration);
-        task_fail(scheduler, task, worker, failure_status(ended->status), "%s", ended->message);
+        task_fail_in_detail(scheduler, task, worker, &cause, ended->detail);
     }
 }
 

@@ -49,9 +49,10 @@ struct client {
     size_t unfinished_count;
     VEC(struct code *) codes;
     struct bytes partial_code;
-    struct bytes draft; /* the messages of a job that it has yet to start */
-    uint64_t last_job;  /* that it has started */
-    struct job *job;    /* whose client it is, if any */
+    struct bytes draft;     /* the messages of a job that it has yet to start */
+    uint64_t last_job;      /* that it has started */
+    uint64_t last_detailed; /* the task of the last failure whose detail it has been sent */
+    struct job *job;        /* whose client it is, if any */
 };
 
 struct resource {
@@ -188,6 +189,7 @@ struct failure {
     treadle_status status;
     uint64_t task;
     char *function, *worker, *message;
+    struct span detail;
     bool is_only_a_reason; /* why a buffer that has been collected cannot be made again */
 };
 

@@ -262,7 +262,8 @@ void duty_end(struct worker_core *core, struct duty *duty, uint64_t duration,
         publish(core, duty);
     }
     REPORT(core, ended, duty->attempt, duration, failure ? failure->status : TREADLE_OK,
-           failure ? failure->message : NULL, duty->outgrown_by, duty->is_unproven, duty->task);
+           failure ? failure->message : NULL, duty->outgrown_by, duty->is_unproven, duty->task,
+           failure == &why ? (struct span){0} : duty->detail);
     if (duty->stage == DUTY_ADMITTED)
         note_movement(core);
     destroy(core, duty);
@@ -318,7 +319,10 @@ void duty_rerun(struct worker_core *core, struct duty *duty, bool is_starved)
     end_run(core, duty);
     if (is_starved) {
         duty->has_starved = true;
-        duty->need = min_u64(duty->appetite, ALLOCATION_LIMIT);
+        /* One that gives blocks back as it runs may starve with no more than it had reserved. */
+        uint64_t need =
+            duty->appetite > duty->need ? duty->appetite : duty->need + duty->need / 4 + 1;
+        duty->need = min_u64(need, ALLOCATION_LIMIT);
         send_back(core, duty);
     } else {
         duty_wake(core, duty);

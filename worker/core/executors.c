@@ -1,4 +1,7 @@
-/* Executors start on demand, for one runtime each, and retire when idle or to make way. */
+/*
+ * Executors start on demand, for one runtime each, and retire when idle or to make way. A Python
+ * executor serves one client, since the modules and the state that it holds are that program's.
+ */
 #include "worker/core/internal.h"
 
 #define RETIRE_PATIENCE (5 * SECOND)
@@ -24,7 +27,8 @@ bool executor_suits(const struct executor *executor, const struct task_function 
            (map_get(&executor->functions, wanted->id) ||
             (strcmp(ours->language, wanted->language) == 0 &&
              strcmp(ours->interpreter, wanted->interpreter) == 0 &&
-             strcmp(ours->import_path, wanted->import_path) == 0));
+             strcmp(ours->import_path, wanted->import_path) == 0 &&
+             (!is_python(ours) || owner_of_id(ours->id) == owner_of_id(wanted->id))));
 }
 
 void executors_forget_function(struct worker_core *core, uint64_t id)
@@ -40,6 +44,7 @@ static void start(struct worker_core *core, const struct msg_function *function)
 {
     struct executor *executor = NEW(struct executor);
     executor->id = ++core->last_id;
+    executor->runtime.id = function->id;
     executor->runtime.language = must_copy_text(function->language);
     executor->runtime.interpreter = must_copy_text(function->interpreter);
     executor->runtime.import_path = must_copy_text(function->import_path);
@@ -108,11 +113,18 @@ bool make_way_for_command(struct worker_core *core)
     return slabs_shed(core) && !one_is_leaving;
 }
 
+static bool is_spent(const struct executor *executor)
+{
+    bool has_lost_client = executor->codes.count > 0 && executor->functions.count == 0;
+    return is_python(&executor->runtime) ? has_lost_client
+                                         : executor->codes.count >= CODE_COUNT_LIMIT;
+}
+
 void executors_run(struct worker_core *core)
 {
     list_each(executor, &core->executors, struct executor, entry) {
         if (executor->state == EXECUTOR_RUNNING && executor->in_flight == 0 &&
-            (executor->codes.count >= CODE_COUNT_LIMIT ||
+            (is_spent(executor) ||
              is_due(core, time_after(executor->idle_since, core->options.idle_timeout))))
             retire(core, executor);
 
@@ -178,6 +190,7 @@ void executor_exited(struct worker_core *core, struct executor *executor,
     list_remove(&executor->request.entry);
     settle_duties(core, executor, executor->last_words.status ? &executor->last_words : failure);
     lease_end(core, executor);
+    keepsakes_free(core, executor);
 
     ticket_forget_results(executor);
     vec_free(&executor->results);

@@ -126,6 +126,13 @@ void executors_forget_function(struct worker_core *, uint64_t id);
 bool make_way_for_command(struct worker_core *);
 void executors_run(struct worker_core *);
 
+/* ---- keepsakes.c: memory that an executor holds on to between tasks ---- */
+
+bool keepsake_add(struct worker_core *, struct duty *duty, const struct msg_keep *keep,
+                  struct error *err);
+bool keepsake_drop(struct worker_core *, struct executor *executor, uint64_t id, struct error *err);
+void keepsakes_free(struct worker_core *, struct executor *executor);
+
 /* ---- stopping.c: tasks that are revoked or overdue ---- */
 
 /* Returns when the executor is to be killed for the sake of one, or NEVER. */

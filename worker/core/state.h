@@ -127,6 +127,7 @@ struct duty {
     uint64_t attempt, task;
     struct task_function *function; /* not to be used once revoked */
     struct span args;
+    struct span detail; /* of the failure that it is being ended with; not owned */
     uint64_t share, time_limit;
     struct copy **inputs, **outputs;
     bool *is_last_use;
@@ -181,7 +182,8 @@ struct executor {
         EXECUTOR_RETIRING,
         EXECUTOR_KILLED
     } state;
-    struct msg_function runtime; /* with the strings of its key, owned */
+    struct msg_function
+        runtime; /* its key: the id of its first function, and strings that it owns */
     bool is_shell;
     struct claims *claims;
     struct executor_outboxes outboxes;
@@ -195,6 +197,7 @@ struct executor {
 
     struct map functions, slabs; /* that it has */
     VEC(struct code_hash) codes;
+    struct map keepsakes;
     struct block *lease;
     struct request request;
     uint64_t needy_ticket;

@@ -244,6 +244,8 @@ static void conclude(struct worker_core *core, struct duty *duty,
     } else if (finished->outcome == OUTCOME_FAILED) {
         struct error failure;
         error_set(&failure, failure_status(finished->status), "%s", finished->message);
+        if (finished->detail.size <= DETAIL_LIMIT)
+            duty->detail = finished->detail;
         duty_end(core, duty, finished->duration, &failure);
     } else {
         duty_rerun(core, duty, finished->outcome == OUTCOME_STARVED && duty->appetite > 0);
@@ -292,6 +294,11 @@ bool ticket_on_report(struct worker_core *core, struct executor *executor,
         if ((duty = duty_of(executor, message->overwriting.ticket, err)))
             duty->has_overwritten = true;
         return duty != NULL;
+    case MSG_keep:
+        return (duty = duty_of(executor, message->keep.ticket, err)) &&
+               keepsake_add(core, duty, &message->keep, err);
+    case MSG_let_go:
+        return keepsake_drop(core, executor, message->let_go.id, err);
     case MSG_result:
         return on_result(executor, &message->result, err);
     case MSG_finished:

@@ -1,6 +1,7 @@
 /*
- * The C executor: a child of the worker that maps its pool and runs plugins' functions. All user
- * code runs here, so a crash or a kill costs this process and no data.
+ * The executor: a child of the worker that maps its pool and runs functions. All user code runs
+ * here, so a crash or a kill costs this process and no data. It is a program for plugins, and a
+ * library for Python (python.h).
  */
 #pragma once
 
@@ -34,6 +35,7 @@ struct ticket {
     enum outcome outcome;
     treadle_status status;
     char *message;
+    struct span detail; /* owned */
     VEC(struct value) outputs;
     bool uses_stream; /* and so ends only with its event */
     void *event;
@@ -94,6 +96,7 @@ struct executor {
     VEC(struct plugin) plugins;
     VEC(struct state) states;
     char *nvrtc_library, *kernel_cache; /* the worker's settings */
+    task_function *run_python;          /* NULL in the program for plugins */
     struct kernels *kernels;            /* made when first used */
 
     struct lane *lanes[LANE_COUNT]; /* made when first used, in order */
@@ -125,6 +128,11 @@ static inline struct call *call_of(treadle_call *api)
 }
 
 #define TELL_WORKER(executor, ...) must(ENCODE(&(executor)->reports, __VA_ARGS__))
+
+/* ---- serve.c ---- */
+
+/* Works for the process whose id is `worker`, until it retires this one. Gives an exit status. */
+int serve(struct executor *executor, const char *worker);
 
 /* ---- control.c: talking to the worker ---- */
 
@@ -180,6 +188,8 @@ void ticket_fail(struct ticket *ticket, const struct error *cause);
 /* ---- values.c: its inputs, outputs and scratch ---- */
 
 void values_connect(treadle_call *api);
+/* Allocates an output, in the pool or the heap. If it cannot, the task has failed or starved. */
+bool value_make(struct call *call, struct value *value, uint64_t size, bool in_pool);
 /* Moves outputs that are too large to ride inline from the heap into the pool. */
 void values_settle(struct call *call);
 

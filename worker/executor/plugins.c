@@ -65,6 +65,11 @@ bool function_resolve(struct executor *executor, struct loaded_function *functio
 {
     if (function->entry)
         return true;
+    if (executor->run_python) {
+        function->entry = executor->run_python;
+        function->closure = function;
+        return true;
+    }
     if (function->definition.message.form == FORM_BUILT_IN)
         return built_in_resolve(function, err);
     if (function->definition.message.form == FORM_KERNEL)

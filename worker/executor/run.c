@@ -64,9 +64,11 @@ static void report(struct executor *executor, const struct lane *lane, struct ti
     }
     uint64_t duration = now - max_u64(ticket->started, lane->last_end);
     TELL_WORKER(executor, finished, ticket->outcome, duration, ticket->status, ticket->message,
-                lane_of_ticket(lane->last_reported));
+                lane_of_ticket(lane->last_reported), ticket->detail);
     free(ticket->message);
+    span_free(ticket->detail);
     ticket->message = NULL;
+    ticket->detail = (struct span){0};
 }
 
 static bool has_ended(struct executor *executor, uint64_t number)

@@ -143,7 +143,7 @@ static struct value *output_at(struct call *call, size_t index, bool must_be_mad
     return NULL;
 }
 
-static bool make(struct call *call, struct value *value, uint64_t size, bool in_pool)
+bool value_make(struct call *call, struct value *value, uint64_t size, bool in_pool)
 {
     if (size > 0) {
         value->data = in_pool ? from_pool(call, size) : from_heap(call, size, false);
@@ -160,14 +160,14 @@ static void *output(treadle_call *api, size_t index, size_t size)
     struct call *call = call_of(api);
     struct value *value = output_at(call, index, false);
     bool in_pool = call->is_cuda || (size > INLINE_LIMIT && can_use_pool(call));
-    return value && make(call, value, size, in_pool) ? data_of(value) : NULL;
+    return value && value_make(call, value, size, in_pool) ? data_of(value) : NULL;
 }
 
 static treadle_status output_value(treadle_call *api, size_t index, const void *data, size_t size)
 {
     struct call *call = call_of(api);
     struct value *value = output_at(call, index, false);
-    if (!value || !make(call, value, size, size > INLINE_LIMIT))
+    if (!value || !value_make(call, value, size, size > INLINE_LIMIT))
         return TREADLE_FAILED;
     if (value->is_in_pool)
         return copy(call, value->data, data, size) ? TREADLE_OK : TREADLE_DEVICE;
@@ -250,7 +250,7 @@ void values_settle(struct call *call)
         if (value->is_in_pool || value->size <= INLINE_LIMIT)
             continue;
         char *heap = value->data;
-        if (make(call, value, value->size, true))
+        if (value_make(call, value, value->size, true))
             copy(call, value->data, heap, value->size);
         free(heap);
     }

@@ -1,0 +1,117 @@
+#include "client/python.h"
+
+#include "client/errand.h"
+
+treadle_status treadle_python_connect(const treadle_options *options, unsigned long thread,
+                                      bool (*is_interrupted)(void), treadle_client **client)
+{
+    struct error err;
+    struct interrupter interrupter = {is_interrupted, (pthread_t)thread};
+    return status_of(connect_client(options, interrupter, client, &err), &err);
+}
+
+void treadle_python_hang_up(treadle_client *client)
+{
+    lock(client);
+    client->wants_to_hang_up = true;
+    uv_async_send(&client->bell);
+    while (!client->ending.status)
+        pthread_cond_wait(&client->changed, &client->lock);
+    unlock(client);
+}
+
+treadle_status treadle_python_define(treadle_client *client, const char *name,
+                                     const char *interpreter, const char *import_path,
+                                     const void *code, size_t size, treadle_function **function)
+{
+    struct error err;
+    struct msg_function message = {
+        .name = name, .language = "python", .interpreter = interpreter, .import_path = import_path};
+    bool ok = (size <= CODE_LIMIT ||
+               fail(&err, TREADLE_INVALID,
+                    "%s, with what it refers to, is past 256 MiB: scatter its data", name)) &&
+              function_register(client, message, (struct span){code, size}, function, &err);
+    return status_of(ok, &err);
+}
+
+treadle_status treadle_python_submit(treadle_client *client, const treadle_task *model,
+                                     const treadle_function *function, const size_t *calls,
+                                     size_t count, treadle_future **outputs)
+{
+    struct error err;
+    treadle_task *tasks = malloc(count * (sizeof *tasks + sizeof(treadle_arg)));
+    if (!tasks)
+        return status_of(fail_memory(&err), &err);
+    treadle_arg *args = (treadle_arg *)(tasks + count);
+
+    for (size_t i = 0; i < count; i++) {
+        size_t input_count = *calls++;
+        size_t size = *calls++;
+        args[i] = (treadle_arg)TREADLE_BYTES("call", calls + input_count, size);
+        tasks[i] = *model;
+        tasks[i].fn = function;
+        tasks[i].inputs = (treadle_future *const *)calls;
+        tasks[i].input_count = input_count;
+        tasks[i].args = &args[i];
+        tasks[i].arg_count = 1;
+        calls += input_count + round_up(size, sizeof *calls) / sizeof *calls;
+    }
+    treadle_status status = treadle_submit_many(client, tasks, count, outputs);
+    free(tasks);
+    return status;
+}
+
+int treadle_python_peek(treadle_future *future, uint64_t tag, int64_t timeout_ms, char out[1024])
+{
+    struct error err;
+    if (!future_wait(future, deadline_of(timeout_ms), &err))
+        return -(int)status_of(false, &err);
+    lock(future->client);
+    bool is_here = future->value && future->size <= INLINE_LIMIT && future->layout &&
+                   future->layout->tag == tag;
+    if (is_here)
+        memcpy(out, future->value, future->size);
+    unlock(future->client);
+    return is_here ? (int)future->size : 0;
+}
+
+const void *treadle_python_detail(treadle_future *future, size_t *size)
+{
+    lock(future->client);
+    struct span detail = future->failure ? future->failure->detail : (struct span){0};
+    unlock(future->client);
+    *size = detail.size;
+    return detail.data;
+}
+
+void treadle_python_watch(treadle_future *future)
+{
+    treadle_client *client = future->client;
+    lock(client);
+    future_watch(future);
+    (client->ended == future ? unlock_and_wake : unlock)(client);
+}
+
+size_t treadle_python_take_ended(treadle_client *client, treadle_future **futures, size_t capacity,
+                                 int64_t timeout_ms)
+{
+    uint64_t deadline = deadline_of(timeout_ms);
+    size_t count = 0;
+    lock(client);
+    while (!client->ended && await_change(client, deadline))
+        continue;
+    for (; client->ended && count < capacity; client->ended = client->ended->next_ended)
+        futures[count++] = client->ended;
+    unlock(client);
+    return count;
+}
+
+treadle_status treadle_python_copy(treadle_client *client, void *to, const void *from, size_t size,
+                                   void *stream)
+{
+    struct error err;
+    struct region source;
+    return status_of(region_find(client, from, size, stream, &source, &err) &&
+                         region_copy(source.gpu, to, from, size, &err),
+                     &err);
+}

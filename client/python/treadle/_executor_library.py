@@ -1,0 +1,42 @@
+"""libtreadle-executor, as worker/executor/python.h declares it."""
+
+import ctypes
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+
+from treadle import _ffi
+
+
+class Input(ctypes.Structure):
+    _fields_ = [
+        ("data", c_size_t),
+        ("size", c_size_t),
+        ("layout", POINTER(_ffi.Layout)),
+        ("is_in_pool", c_bool),
+    ]
+
+
+TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, c_void_p, c_size_t, c_size_t, c_size_t)
+
+_pointer, _text, _size = c_void_p, c_char_p, c_size_t
+
+_SIGNATURES: _ffi.Signatures = {
+    "treadle_python_serve": (c_int, _text, TaskRunner),
+    "treadle_python_worker": (_text,),
+    "treadle_python_has_gpu": (c_bool,),
+    "treadle_python_code": (_pointer, _pointer),
+    "treadle_python_restart_clock": (None,),
+    "treadle_python_input": (None, _size, _pointer),
+    "treadle_python_keep_input": (None, _size),
+    "treadle_python_output_value": (None, _size, _text, _size, c_uint64),
+    "treadle_python_output": (_pointer, _size, _size, _pointer),
+    "treadle_python_offer": (c_bool, _size, _pointer, _size, _pointer),
+    "treadle_python_wait": (None,),
+    "treadle_python_copy": (None, _pointer, _pointer, _size),
+    "treadle_python_fail": (c_bool, _text, _text, _size),
+    "treadle_python_allocate": (_pointer, _size, _pointer),
+    "treadle_python_free": (None, _pointer),
+}
+
+
+def load(path: str) -> ctypes.CDLL:
+    return _ffi.load(path, _SIGNATURES)

@@ -1,0 +1,189 @@
+"""libtreadle, as include/treadle/treadle.h and client/python.h declare it."""
+
+import ctypes
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_ulong,
+    c_void_p,
+)
+from functools import cache
+
+from treadle import _ffi, _paths
+from treadle._ffi import Growable, Layout
+
+FOREVER = -1
+
+
+class Options(Growable):
+    _fields_ = [
+        (name, c_char_p)
+        for name in ("config", "cluster_file", "transport", "connect_timeout", "name", "interface")
+    ]
+
+
+class LoadOptions(Growable):
+    _fields_ = [("library_path", c_char_p)]
+
+
+class Kernel(Growable):
+    _fields_ = [("path", c_char_p), ("source", c_char_p), ("entry", c_char_p)]
+
+
+class Argument(ctypes.Structure):
+    INT, FLOAT, STRING, BYTES = range(1, 5)
+    _fields_ = [
+        ("name", c_char_p),
+        ("type", c_int),
+        ("integer", c_int64),
+        ("real", c_double),
+        ("data", c_char_p),
+        ("size", c_size_t),
+    ]
+
+
+class Resource(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("amount", c_uint64)]
+
+
+class Task(Growable):
+    _fields_ = [
+        ("fn", c_void_p),
+        ("inputs", POINTER(c_void_p)),
+        ("input_count", c_size_t),
+        ("args", POINTER(Argument)),
+        ("arg_count", c_size_t),
+        ("output_count", c_size_t),
+        ("worker", c_char_p),
+        ("workers", POINTER(c_char_p)),
+        ("worker_count", c_size_t),
+        ("priority", c_int32),
+        ("device", c_int),
+        ("memory", c_size_t),
+        ("share", c_double),
+        ("resources", POINTER(Resource)),
+        ("resource_count", c_size_t),
+        ("retries", c_size_t),
+        ("time_limit_ms", c_int64),
+    ]
+
+
+class PutOptions(Growable):
+    _fields_ = [
+        ("worker", c_char_p),
+        ("layout", POINTER(Layout)),
+        ("stream", c_void_p),
+        ("replicas", c_size_t),
+    ]
+
+
+class GetOptions(Growable):
+    _fields_ = [("offset", c_size_t), ("stream", c_void_p)]
+
+
+class Info(Growable):
+    _fields_ = [
+        ("size", c_size_t),
+        ("layout", POINTER(Layout)),
+        ("failed_task", c_uint64),
+        ("failed_function", c_char_p),
+        ("failed_worker", c_char_p),
+        ("message", c_char_p),
+    ]
+
+
+class Worker(Growable):
+    _fields_ = [
+        ("name", c_char_p),
+        ("device", c_char_p),
+        ("address", c_char_p),
+        ("is_gpu", c_int),
+        ("memory_limit", c_uint64),
+        ("pool_bytes", c_uint64),
+        ("quarantined_bytes", c_uint64),
+        ("buffer_count", c_uint64),
+        ("buffer_bytes", c_uint64),
+        ("task_count", c_uint64),
+        ("peak_bytes", c_uint64),
+        ("host_bytes", c_uint64),
+        ("disk_bytes", c_uint64),
+        ("problem", c_char_p),
+        ("host", c_char_p),
+        ("state", c_char_p),
+        ("reason", c_char_p),
+    ]
+
+
+class Name(Growable):
+    _fields_ = [("name", c_char_p), ("size", c_uint64)]
+
+
+class Cluster(Growable):
+    _fields_ = [
+        ("worker_count", c_size_t),
+        ("workers", POINTER(POINTER(Worker))),
+        ("link_count", c_size_t),
+        ("links", c_void_p),
+        ("task_count", c_uint64),
+        ("buffer_count", c_uint64),
+        ("name_count", c_size_t),
+        ("names", POINTER(POINTER(Name))),
+    ]
+
+
+InterruptCheck = ctypes.CFUNCTYPE(c_bool)
+
+_status, _pointer, _text, _size, _timeout = c_int, c_void_p, c_char_p, c_size_t, c_int64
+
+_SIGNATURES: _ffi.Signatures = {
+    "treadle_error": (_text,),
+    "treadle_disconnect": (None, _pointer),
+    "treadle_load_with": (_status, _pointer, _text, _text, _pointer, _pointer),
+    "treadle_load_kernel": (_status, _pointer, _pointer, _pointer),
+    "treadle_submit": (_status, _pointer, _pointer, _pointer),
+    "treadle_wait_all": (_status, _pointer, _pointer, _size, _timeout),
+    "treadle_wait_any": (_status, _pointer, _pointer, _size, _timeout, _pointer),
+    "treadle_cancel": (_status, _pointer, _pointer),
+    "treadle_explain": (_status, _pointer, _pointer, _text, _size, _timeout),
+    "treadle_release": (None, _pointer, _pointer),
+    "treadle_put_with": (_status, _pointer, _pointer, _size, _pointer, _pointer),
+    "treadle_get_part": (_status, _pointer, _pointer, _pointer, _size, _pointer, _timeout),
+    "treadle_describe": (_status, _pointer, _pointer, _pointer, _timeout),
+    "treadle_id": (c_uint64, _pointer),
+    "treadle_publish": (_status, _pointer, _pointer, _text, _timeout),
+    "treadle_lookup": (_status, _pointer, _text, _pointer, _timeout),
+    "treadle_unpublish": (_status, _pointer, _text, _timeout),
+    "treadle_inspect": (_status, _pointer, _size, _timeout, _pointer),
+    "treadle_cluster_free": (None, _pointer),
+    "treadle_drain": (_status, _pointer, _text, _timeout),
+    "treadle_python_connect": (_status, _pointer, c_ulong, InterruptCheck, _pointer),
+    "treadle_python_hang_up": (None, _pointer),
+    "treadle_python_define": (_status, _pointer, _text, _text, _text, _text, _size, _pointer),
+    "treadle_python_submit": (_status, _pointer, _pointer, _pointer, _text, _size, _pointer),
+    "treadle_python_peek": (c_int, _pointer, c_uint64, _timeout, _pointer),
+    "treadle_python_detail": (_pointer, _pointer, _pointer),
+    "treadle_python_watch": (None, _pointer),
+    "treadle_python_take_ended": (_size, _pointer, _pointer, _size, _timeout),
+    "treadle_python_copy": (_status, _pointer, _pointer, _pointer, _size, _pointer),
+}
+
+
+@cache
+def load() -> ctypes.CDLL:
+    return _ffi.load(_paths.library(), _SIGNATURES)
+
+
+def text(value: str) -> bytes:
+    """As C takes it, which would stop at a NUL."""
+    if not isinstance(value, str):
+        raise TypeError(f"expected a str, not {value!r}")
+    if "\0" in value:
+        raise ValueError(f"{value!r} contains a NUL")
+    return value.encode(errors="surrogateescape")

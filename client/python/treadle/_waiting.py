@@ -1,0 +1,156 @@
+"""Waiting for several futures."""
+
+import queue
+import sys
+import time
+from collections.abc import Iterable, Iterator, KeysView, Mapping, ValuesView
+from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, FIRST_EXCEPTION
+from contextlib import suppress
+from ctypes import byref, c_size_t, c_void_p
+from typing import Any, NamedTuple, TextIO
+
+from treadle._errors import Status
+from treadle._future import Future
+from treadle._session import Deadline, milliseconds, raise_interrupt
+
+_BAR_WIDTH = 40
+_REDRAW_SECONDS = 0.1
+
+
+def futures_in(value: object) -> list[Future[Any]]:
+    """Those in it, however deep in lists, tuples, sets, dicts and iterators, each once."""
+    found: dict[Future[Any], None] = {}
+
+    def visit(item: object) -> None:
+        if isinstance(item, Future):
+            found[item] = None
+        elif isinstance(item, Mapping):
+            for inner in (*item, *item.values()):
+                visit(inner)
+        elif isinstance(item, (list, tuple, set, frozenset, Iterator, KeysView, ValuesView)):
+            for inner in item:
+                visit(inner)
+
+    visit(value)
+    return list(found)
+
+
+class DoneAndNotDone(NamedTuple):
+    done: set[Future[Any]]
+    not_done: set[Future[Any]]
+
+
+def _wait_for_any(futures: list[Future[Any]], timeout: float | None) -> None:
+    session = futures[0].client._session
+    session.require_own_process()
+    if any(future.client is not futures[0].client for future in futures):
+        raise ValueError("to wait for the first of some futures, they must be of one client")
+    pointers = (c_void_p * len(futures))(*(future._pointer for future in futures))
+    session.library.treadle_wait_any(
+        session.pointer, pointers, len(futures), milliseconds(timeout), byref(c_size_t())
+    )
+    raise_interrupt()
+
+
+def wait(
+    futures: object, timeout: float | None = None, return_when: str = ALL_COMPLETED
+) -> DoneAndNotDone:
+    """Waits until the futures have ended, well or not, and fetches nothing.
+
+    `return_when` is as in concurrent.futures. As in Dask, a time-out raises TimeoutError.
+    """
+    everything = futures_in(futures)
+    deadline = Deadline(timeout)
+    if return_when == ALL_COMPLETED:
+        for future in everything:
+            if future._wait(deadline.left()) == Status.TIMEOUT:
+                raise TimeoutError(f"{future!r} has not finished within {timeout} s")
+        return DoneAndNotDone(set(everything), set())
+
+    if return_when == FIRST_EXCEPTION:
+        next((f for f in as_completed(everything, timeout=timeout) if f._wait(0)), None)
+    elif return_when != FIRST_COMPLETED:
+        raise ValueError(
+            f"return_when is ALL_COMPLETED, FIRST_COMPLETED or FIRST_EXCEPTION, not {return_when!r}"
+        )
+    elif everything:
+        _wait_for_any(everything, timeout)
+    done = {future for future in everything if future.done()}
+    if everything and not done:
+        raise TimeoutError(f"none of {len(everything)} futures has finished within {timeout} s")
+    return DoneAndNotDone(done, set(everything) - done)
+
+
+class as_completed:
+    """Iterates over futures as they end. More can be added meanwhile."""
+
+    def __init__(
+        self,
+        futures: Iterable[Future[Any]] = (),
+        *,
+        with_results: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        self._count = 0
+        self._with_results = with_results
+        self._deadline = Deadline(timeout)
+        self.update(futures)
+
+    def add(self, future: Future[Any]) -> None:
+        if not isinstance(future, Future):
+            raise TypeError(f"as_completed takes futures, not {future!r}")
+        future.add_done_callback(self._ended.put)
+        self._count += 1
+
+    def update(self, futures: Iterable[Future[Any]]) -> None:
+        for future in futures:
+            self.add(future)
+
+    def count(self) -> int:
+        """How many it has yet to give."""
+        return self._count
+
+    def __iter__(self) -> "as_completed":
+        return self
+
+    def __next__(self) -> Any:
+        if self._count == 0:
+            raise StopIteration
+        try:
+            future = self._ended.get(timeout=self._deadline.left())
+        except queue.Empty:
+            raise TimeoutError(f"{self._count} futures have not finished in time") from None
+        self._count -= 1
+        return (future, future.result()) if self._with_results else future
+
+
+def _draw(file: TextIO, ended: int, failed: int, count: int, seconds: float) -> None:
+    filled = _BAR_WIDTH * ended // count if count else _BAR_WIDTH
+    failures = f", {failed} failed" if failed else ""
+    file.write(f"\r[{'#' * filled:{_BAR_WIDTH}}] {ended}/{count}{failures} | {seconds:.1f} s")
+    file.flush()
+
+
+def progress(*futures: object, file: TextIO | None = None) -> None:
+    """Waits for futures, and draws a bar on `file`, by default standard output."""
+    file = file or sys.stdout
+    everything = futures_in(futures)
+    ends: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+    for future in everything:
+        future.add_done_callback(ends.put)
+
+    start = time.monotonic()
+    ended = failed = 0
+    try:
+        while True:
+            _draw(file, ended, failed, len(everything), time.monotonic() - start)
+            if ended == len(everything):
+                return
+            redraw = Deadline(_REDRAW_SECONDS)
+            with suppress(queue.Empty):
+                while ended < len(everything) and (left := redraw.left()):
+                    failed += ends.get(timeout=left)._wait(0) != 0
+                    ended += 1
+    finally:
+        file.write("\n")

@@ -1,0 +1,99 @@
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+import treadle
+from treadle import _paths
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with treadle.LocalCluster(workers=2, device="cpu", resources={"licence": 1}) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def client(cluster):
+    """Shared, since each client's executors take a while to start."""
+    with treadle.Client(cluster, device="cpu") as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def plugin():
+    return _paths.prefix() / "tests/plugin.so"
+
+
+@pytest.fixture
+def eventually():
+    def wait_until(condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+
+    return wait_until
+
+
+class Gate:
+    """A task that calls it waits until the test opens it."""
+
+    def __init__(self, folder):
+        self.reached, self.opened = folder / "reached", folder / "opened"
+
+    def __call__(self, value=None):
+        self.reached.touch()
+        while not self.opened.exists():
+            time.sleep(0.002)
+        return value
+
+    def open(self):
+        self.opened.touch()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    gate = Gate(tmp_path)
+    yield gate
+    gate.open()
+
+
+@pytest.fixture
+def start_script(tmp_path, cluster):
+    """Starts a program with that source, for which Client() finds the shared cluster."""
+    processes = []
+
+    def start(source, **variables):
+        path = tmp_path / "script.py"
+        path.write_text(textwrap.dedent(source))
+        variables = {
+            "PYTHONPATH": str(Path(treadle.__file__).parent.parent),
+            "TREADLE_CLUSTER_FILE": cluster.cluster_file,
+            **variables,
+        }
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        processes.append(
+            subprocess.Popen([sys.executable, path], env=os.environ | variables, text=True, **pipes)
+        )
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def run_script(start_script):
+    def run(source, **variables):
+        process = start_script(source, **variables)
+        output, errors = process.communicate()
+        assert process.returncode == 0, errors
+        return output, errors
+
+    return run

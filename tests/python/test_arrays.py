@@ -1,0 +1,186 @@
+import random
+
+import numpy as np
+import pytest
+
+import treadle
+
+GRID = np.arange(60_000).reshape(200, 300)
+
+ARRAYS = {
+    "large": GRID,
+    "small": GRID[:2, :3].copy(),
+    "column-major": GRID.T,
+    "strided": GRID[::2, ::-3],
+    "broadcast": np.broadcast_to(np.arange(3.0), (500, 3)),
+    "empty": np.zeros((0, 4), "float32"),
+    "no dimensions": np.array(1.5, "float16"),
+    "bool": GRID % 3 == 0,
+    "complex": GRID * 1j,
+    "long double": GRID.astype(np.longdouble),
+    "big-endian": GRID.astype(">i4"),
+    "dates": GRID.astype("datetime64[s]"),
+    "text": np.array(["a", "bc"] * 900),
+    "records": np.ones(900, [("a", "i1"), ("b", "f8", 2)]),
+    "objects": np.array([{}, None, "x"]),
+    "masked": np.ma.masked_less(GRID, 7),
+}
+
+
+def assert_same(actual, expected):
+    assert (type(actual), actual.dtype) == (type(expected), expected.dtype)
+    assert (actual.shape, actual.tolist()) == (expected.shape, expected.tolist())
+
+
+def is_in_pool(array):
+    with open("/proc/self/maps") as maps:
+        spans = [line.split()[0].split("-") for line in maps if "treadle-slab" in line]
+    return any(int(start, 16) <= array.ctypes.data < int(end, 16) for start, end in spans)
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_arrays_survive_every_way(client, name):
+    array = ARRAYS[name]
+    scattered = client.scatter(array)
+    passed = client.submit(lambda x: x, array, workers="w0")
+    nested = client.submit(lambda x, y: {"a": [x, (y,)]}, scattered, passed, workers="w1")
+    first, (second,) = client.submit(lambda d: d["a"], nested, workers="w0").result()
+    for result in scattered.result(), passed.result(), first, second:
+        if name == "records":
+            assert result.dtype == array.dtype and (result == array).all()
+        else:
+            assert_same(result, array)
+        assert result.flags.writeable
+        assert result.flags.f_contiguous or name != "column-major"
+
+
+def test_random_nests_of_arrays(client):
+    chance = random.Random(6)
+
+    def nest(depth):
+        if depth == 0 or chance.random() < 0.3:
+            size = chance.choice([0, 1, 7, 129, 70_001])
+            return (np.arange(size) + chance.randrange(99)).astype(chance.choice("bhfdD"))
+        items = [nest(depth - 1) for _ in range(chance.randrange(4))]
+        return chance.choice([list, tuple, lambda items: dict(enumerate(items))])(items)
+
+    values = [nest(3) for _ in range(40)]
+    futures = client.map(lambda x: x, client.map(lambda x: x, values, workers="w0"), workers="w1")
+    np.testing.assert_equal(client.gather(futures), values)
+
+
+def test_inputs_are_read_only_views_of_the_pool(client):
+    def look(array, nest, argument, small):
+        arrays = array, nest["a"][0], nest["b"], argument
+        for each in (*arrays, small):
+            with pytest.raises(ValueError, match="read-only"):
+                each[0] = 1
+            with pytest.raises(ValueError, match="WRITEABLE"):
+                each.flags.writeable = True
+        return [is_in_pool(each) and each.ctypes.data % 64 == 0 for each in arrays]
+
+    nest = client.submit(lambda: {"a": [np.ones(1001, "i1")], "b": np.ones(999)})
+    assert client.submit(look, client.scatter(GRID), nest, GRID, np.ones(2)).result() == [True] * 4
+
+
+def test_private_copies_can_be_written(client):
+    def double(*arrays):
+        for array in arrays:
+            array *= 2
+        return sum(array.sum() for array in arrays)
+
+    shared = client.scatter(GRID)
+    future = client.options(copy_inputs=True).submit(double, shared, np.ones(2))
+    assert future.result() == 2 * GRID.sum() + 4
+    assert_same(shared.result(), GRID)
+
+
+def test_a_result_does_not_change_with_the_array_that_it_was(client):
+    def step():
+        state = treadle.executor_state("steps", lambda: np.zeros(5000))
+        state += 1
+        return state
+
+    futures = [client.submit(step, workers="w0") for _ in range(3)]
+    assert [array[-1] for array in client.gather(futures)] == [1, 2, 3]
+
+
+def test_an_input_that_a_task_keeps_stays_valid():
+    def kept():
+        return treadle.executor_state("kept", list)
+
+    with (
+        treadle.LocalCluster(1, "cpu", memory_limit="8MiB") as cluster,
+        treadle.Client(cluster) as client,
+    ):
+        sevens = client.submit(np.full, 3 << 20, 7, "u1")
+        treadle.wait(client.map(lambda x: kept().append(x[5:]), [sevens, sevens]))
+        del sevens
+        churn = [client.submit(np.full, 2 << 20, i, "u1") for i in range(8)]
+        assert client.gather(client.map(np.max, churn)) == [*range(8)]
+        assert client.submit(lambda: (kept().pop(), set(kept()[0][::999]))[1]).result() == {7}
+        assert client.submit(lambda: kept().clear()).result() is None
+        assert len(client.submit(bytes, 7 << 20).result()) == 7 << 20
+        with pytest.raises(MemoryError, match="8 MiB"):
+            client.submit(bytes, 9 << 20).result()
+
+
+def test_an_array_that_map_shares_is_uploaded_once(client):
+    futures = client.map(lambda _, table: table.ctypes.data, range(20), table=GRID, workers="w0")
+    assert len(set(client.gather(futures))) == 1
+
+
+def test_c_and_python_tasks_read_each_other(client, plugin):
+    transpose, total, fill, verify = (
+        client.load(plugin, name) for name in ("transpose", "sum", "fill", "verify")
+    )
+    transposed = client.submit(transpose, client.submit(np.negative, GRID))
+    assert_same(client.submit(np.negative, transposed).result(), GRID.T)
+
+    outputs = client.options(outputs=2).submit(total, np.array([5]), np.array(6), plus=1)
+    assert [int(raw.view("int64")[0]) for raw in client.gather(outputs)] == [12, 13]
+
+    as_bytes = client.submit(bytes, client.submit(fill, size=5000, seed=3))
+    assert client.submit(verify, as_bytes, seed=3).result().view("int64") == [5000]
+    with pytest.raises(treadle.TaskError, match="is wrong"):
+        client.submit(verify, as_bytes, seed=4).result()
+    with pytest.raises(TypeError, match="inputs go by position"):
+        client.submit(verify, seed=[])
+    with pytest.raises(LookupError, match="no task function 'absent'"):
+        client.load(plugin, "absent")
+
+
+def test_a_kernel_waits_for_a_gpu(client):
+    kernel = client.load_kernel("__global__ void twice(const float *x, float *y, int n) {}")
+    future = client.submit(kernel, np.ones(4, "float32"))
+    assert "GPU" in future.explain()
+    assert future.cancel()
+
+
+def test_tensors_keep_their_types(client):
+    torch = pytest.importorskip("torch")
+    grid = torch.arange(6000.0).reshape(60, 100)
+    tensors = [
+        grid,
+        grid.T[::2],
+        grid.bfloat16(),
+        grid.to(torch.float8_e5m2),
+        grid > 5,
+        (grid * 1j).conj(),
+        grid[:0],
+        grid[1, 1],
+        grid.clone().requires_grad_(),
+        torch.nn.Parameter(grid),
+        grid.to_sparse(),
+    ]
+    alone = client.map(lambda x: x, client.scatter(tensors))
+    for results in client.gather([alone, client.submit(lambda x: x, tensors)]):
+        for result, tensor in zip(results, tensors, strict=True):
+            assert (type(result), result.requires_grad) == (type(tensor), tensor.requires_grad)
+            assert result.dtype == tensor.dtype and result.is_leaf
+            assert result.to_dense().tolist() == tensor.to_dense().tolist()
+    assert client.submit(lambda x: is_in_pool(x.numpy()), alone[0]).result()
+
+    model = torch.nn.Sequential(torch.nn.Linear(100, 300), torch.nn.BatchNorm1d(300)).eval()
+    output = client.submit(lambda model, x: model(x), client.scatter(model), grid).result()
+    torch.testing.assert_close(output, model(grid))

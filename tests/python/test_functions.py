@@ -1,0 +1,199 @@
+import functools
+import os
+import signal
+import sys
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import treadle
+
+
+class Loads:
+    """Counts, in each executor, how often it has been unpickled."""
+
+    def __reduce__(self):
+        return count_load, ()
+
+
+def count_load():
+    loads = treadle.executor_state("loads", list)
+    loads.append(None)
+    return len(loads)
+
+
+def test_a_function_travels_once(client):
+    loads = Loads()
+    futures = [client.submit(lambda: loads, workers="w0") for _ in range(5)]
+    assert client.gather(futures) == [1] * 5
+
+
+def test_a_function_is_sent_again_when_it_has_changed(client):
+    number, items, table, array = 1, [1], {"a": {"b": 1}}, np.ones(3)
+
+    def helper():
+        return number
+
+    def see_plain():
+        return helper(), list(items), table["a"]["b"]
+
+    assert client.submit(see_plain).result() == (1, [1], 1)
+    number = 2
+    assert client.submit(see_plain).result() == (2, [1], 1)
+    items.append(2)
+    assert client.submit(see_plain).result() == (2, [1, 2], 1)
+    table["a"]["b"] = 2
+    assert client.submit(see_plain).result() == (2, [1, 2], 2)
+
+    for see_array in lambda: array.sum(), array.sum, functools.partial(np.sum, array):
+        for _ in range(2):
+            array[0] += 1
+            assert client.submit(see_array).result() == array.sum()
+
+
+def test_closures_made_in_a_loop_do_not_pile_up(client):
+    def adder(k):
+        return lambda x: x + k
+
+    before = len(client._functions._defined)
+    assert client.gather([client.submit(adder(k), 1) for k in range(200)]) == [*range(1, 201)]
+    assert len(client._functions._defined) - before < 20
+
+
+def test_what_cannot_be_pickled_is_named(client):
+    lock, future = threading.Lock(), client.submit(abs, 1)
+    for attempt, message in [
+        (lambda: client.submit(lambda: lock), "the function <lambda> cannot be pickled.*lock"),
+        (lambda: client.submit(str, [lock]), "arguments cannot be pickled.*lock"),
+        (lambda: client.scatter(lock), "the lock cannot be pickled"),
+        (lambda: client.submit(lambda: threading.Lock()).result(), "result cannot be pickled"),
+        (lambda: client.submit(lambda: future), "a future can be an argument"),
+        (lambda: client.submit(str, client), "a client cannot be sent"),
+        (lambda: client.submit(5), "needs a function, not 5"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            attempt()
+
+
+# ---- Exceptions ----
+
+
+class Particular(Exception):
+    def __init__(self, code, *, hint):
+        super().__init__(f"code {code}")
+        self.hint = hint
+
+
+@dataclass(frozen=True)
+class Frozen(Exception):
+    code: int
+
+
+def throw(make):
+    raise make()
+
+
+def test_an_exception_has_its_type_and_traceback(client):
+    def inner():
+        try:
+            {}["key"]
+        except KeyError as error:
+            raise FileNotFoundError(2, "gone", "x.txt") from error
+
+    source = client.submit(inner, workers="w1")
+    dependents = client.map(str, [source] * 100)
+    del source
+    for future in dependents[0], dependents[-1], client.submit(str, dependents):
+        error = future.exception()
+        assert (type(error), error.errno, error.filename) == (FileNotFoundError, 2, "x.txt")
+        assert future.status == "error"
+        text = str(error.__cause__)
+        assert 'task "inner"' in text and "on worker w1" in text and "KeyError: 'key'" in text
+        assert f'File "{__file__}"' in text and "raise FileNotFoundError(2" in text
+        assert "_executor.py" not in text
+
+
+def test_failures_that_interleave_keep_their_own_exceptions(client):
+    sources = client.map(int, "abc")
+    futures = [client.submit(str, source) for _ in range(20) for source in sources]
+    assert [str(future.exception())[-2] for future in futures] == [*"abc" * 20]
+
+
+def test_awkward_exceptions_keep_their_types(client):
+    def error_of(make):
+        return client.submit(throw, make).exception()
+
+    error = error_of(lambda: Particular(7, hint="h"))
+    assert (type(error), str(error), error.hint) == (Particular, "code 7", "h")
+    assert error_of(lambda: Frozen(7)) == Frozen(7)
+    assert error_of(lambda: ValueError("\0\udc80")).args == ("\0\udc80",)
+    error = error_of(lambda: OverflowError(threading.Lock()))
+    assert type(error) is OverflowError and "lock" in str(error)
+    error = error_of(lambda: KeyError("x" * 10**6))
+    assert type(error) is KeyError and "xxx [...] xxx" in str(error)
+
+
+def test_a_task_that_exits_does_not_end_the_client(client):
+    with pytest.raises(treadle.TaskError, match="SystemExit: 3"):
+        client.submit(sys.exit, 3).result()
+
+
+def test_a_crash_spares_other_results(client):
+    on_w0 = client.options(workers="w0")
+    earlier = on_w0.submit(np.arange, 100_000)
+    crash = on_w0.submit(lambda _: os.kill(os.getpid(), signal.SIGSEGV), earlier)
+    later = on_w0.submit(np.sum, earlier)
+    with pytest.raises(treadle.TaskError, match="SIGSEGV"):
+        crash.result()
+    assert later.result() == earlier.result().sum() == 4_999_950_000
+
+
+# ---- Executors ----
+
+
+def test_an_executor_is_set_up_once_and_ends_with_its_client(cluster, client, eventually):
+    def set_up():
+        treadle.executor_state("set-ups", list).append(os.getpid())
+
+    def see(_=None):
+        return treadle.executor_state("set-ups", list)
+
+    with treadle.Client(cluster, setup=set_up) as other:
+        on_w0 = other.options(workers="w0")
+        [pid] = on_w0.submit(see).result()
+        assert other.gather(on_w0.map(lambda i: see(), range(3))) == [[pid]] * 3
+        assert client.submit(see, workers="w0").result() == []
+    eventually(lambda: not os.path.exists(f"/proc/{pid}"))
+    with pytest.raises(RuntimeError, match="for tasks"):
+        treadle.worker_name()
+
+
+def test_a_failing_hook_fails_the_tasks(cluster):
+    with treadle.Client(cluster, setup=lambda: 1 / 0) as client:
+        for future in client.map(abs, [1, 2], workers="w0"):
+            assert isinstance(future.exception(), ZeroDivisionError)
+
+
+def test_another_version_of_python_is_named(client, monkeypatch):
+    monkeypatch.setattr("treadle._functions.python_version", lambda: "cpython 3.4")
+    with pytest.raises(RuntimeError, match=r"client has cpython 3.4, but the worker .* 'python'"):
+        client.submit(lambda: None).result()
+
+
+@pytest.mark.parametrize(
+    "script, message",
+    [(None, "cannot start .*python"), ('exec {} -I -S "$@"', "its Python cannot import treadle")],
+)
+def test_a_wrong_interpreter_is_named(tmp_path, script, message):
+    python = tmp_path / "python"
+    if script:
+        python.write_text("#!/bin/sh\n" + script.format(sys.executable))
+        python.chmod(0o755)
+    with (
+        treadle.LocalCluster(1, "cpu", python=python) as cluster,
+        treadle.Client(cluster) as client,
+    ):
+        with pytest.raises(treadle.TreadleError, match=message + ".*setting 'python'"):
+            client.submit(abs, 1).result()

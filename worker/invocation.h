@@ -1,0 +1,19 @@
+/* The command line and the environment with which an executor is started. */
+#pragma once
+
+#include "common/device/device.h"
+#include "proto/message.h"
+
+/* How a Python executor exits if it cannot import the package. */
+#define NO_PACKAGE_STATUS 86
+
+/* Each list owns its strings, and ends with NULL. */
+struct invocation {
+    VEC(char *) argv, environment;
+};
+
+/* Fills a zeroed one, to be freed even on failure. `python` is the setting of that name. */
+bool invocation_for(struct invocation *invocation, const struct msg_function *runtime,
+                    const char *python, const struct device *device, struct error *err);
+
+void invocation_free(struct invocation *invocation);
