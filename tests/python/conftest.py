@@ -3,6 +3,8 @@ import subprocess
 import sys
 import textwrap
 import time
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -22,6 +24,11 @@ def client(cluster):
     """Shared, since each client's executors take a while to start."""
     with treadle.Client(cluster, device="cpu") as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def has_gpu():
+    return bool(find_spec("cupy")) and import_module("cupy").is_available()
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,7 @@ from treadle._errors import (
 from treadle._future import Future
 from treadle._plugins import Function
 from treadle._pool import Executor
-from treadle._status import WorkerInfo
+from treadle._status import LinkInfo, WorkerInfo
 from treadle._submitter import Submitter
 from treadle._task import executor_state, worker_name
 from treadle._waiting import DoneAndNotDone, as_completed, progress, wait
@@ -32,6 +32,7 @@ __all__ = [
     "Executor",
     "Function",
     "Future",
+    "LinkInfo",
     "LocalCluster",
     "OutOfMemoryError",
     "RemoteTraceback",

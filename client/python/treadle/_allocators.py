@@ -49,10 +49,10 @@ def _switch_torch(torch: Any, library: ctypes.CDLL) -> None:
 
 
 def _switch_rmm(rmm: Any, library: ctypes.CDLL) -> None:
-    def allocate(size: int, stream: Any = None) -> int:
-        return _allocate(library, size, stream.__cuda_stream__()[1] if stream else 0)
+    def allocate(size: int, stream: Any) -> int:
+        return _allocate(library, size, stream.__cuda_stream__()[1])
 
-    def free(address: int, size: int, stream: Any = None) -> None:
+    def free(address: int, size: int, stream: Any) -> None:
         library.treadle_python_free(address)
 
     rmm.mr.set_current_device_resource(rmm.mr.CallbackMemoryResource(allocate, free))

@@ -14,7 +14,7 @@ from treadle._options import Options, names_of
 from treadle._plugins import Function
 from treadle._pool import Executor
 from treadle._session import Deadline, Session, milliseconds
-from treadle._status import WorkerInfo
+from treadle._status import LinkInfo, WorkerInfo
 from treadle._submitter import Submitter
 from treadle._waiting import futures_in
 
@@ -290,6 +290,10 @@ class Client:
     def workers(self) -> list[WorkerInfo]:
         """In the order in which they joined."""
         return _status.inspect(self._session).workers
+
+    def links(self) -> list[LinkInfo]:
+        """How the cluster's processes reach one another."""
+        return _status.inspect(self._session).links
 
     def wait_for_workers(self, count: int, timeout: float | None = None) -> None:
         _status.inspect(self._session, count, timeout)

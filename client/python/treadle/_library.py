@@ -121,6 +121,16 @@ class Worker(Growable):
     ]
 
 
+class Link(Growable):
+    _fields_ = [
+        ("source", c_char_p),
+        ("target", c_char_p),
+        ("transport", c_char_p),
+        ("detail", c_char_p),
+        ("is_slow", c_int),
+    ]
+
+
 class Name(Growable):
     _fields_ = [("name", c_char_p), ("size", c_uint64)]
 
@@ -130,7 +140,7 @@ class Cluster(Growable):
         ("worker_count", c_size_t),
         ("workers", POINTER(POINTER(Worker))),
         ("link_count", c_size_t),
-        ("links", c_void_p),
+        ("links", POINTER(POINTER(Link))),
         ("task_count", c_uint64),
         ("buffer_count", c_uint64),
         ("name_count", c_size_t),

@@ -28,18 +28,35 @@ class WorkerInfo:
     task_count: int  # queued or running
 
 
+@dataclass(frozen=True)
+class LinkInfo:
+    """The latest link between two processes."""
+
+    source: str  # the name of the one that connected
+    target: str
+    transport: str  # "ucx", "tcp" or "relay"
+    detail: str  # UCX's lanes, or why the link is not UCX
+    is_slow: bool  # TCP, a relay, or UCX with GPU data staged through host memory
+
+
 class Snapshot(NamedTuple):
     workers: list[WorkerInfo]
+    links: list[LinkInfo]
     names: list[str]
 
 
-def _worker_info(worker: _library.Worker) -> WorkerInfo:
-    values: dict[str, Any] = {}
-    for field in fields(WorkerInfo):
-        value = getattr(worker, field.name)
-        values[field.name] = value.decode(errors="replace") if field.type is str else value
-    values["is_gpu"] = bool(worker.is_gpu)
-    return WorkerInfo(**values)
+def _text(value: bytes) -> str:
+    return value.decode(errors="surrogateescape")
+
+
+def _convert(kind: Any, structs: list[Any]) -> list[Any]:
+    readers: dict[str, Any] = {
+        field.name: _text if field.type is str else field.type for field in fields(kind)
+    }
+    return [
+        kind(**{name: read(getattr(struct[0], name)) for name, read in readers.items()})
+        for struct in structs
+    ]
 
 
 def inspect(session: Session, min_workers: int = 0, timeout: float | None = None) -> Snapshot:
@@ -52,11 +69,9 @@ def inspect(session: Session, min_workers: int = 0, timeout: float | None = None
         session.check(status)
         cluster = pointer[0]
         return Snapshot(
-            [_worker_info(worker[0]) for worker in cluster.workers[: cluster.worker_count]],
-            [
-                name[0].name.decode(errors="surrogateescape")
-                for name in cluster.names[: cluster.name_count]
-            ],
+            _convert(WorkerInfo, cluster.workers[: cluster.worker_count]),
+            _convert(LinkInfo, cluster.links[: cluster.link_count]),
+            [_text(name[0].name) for name in cluster.names[: cluster.name_count]],
         )
     finally:
         library.treadle_cluster_free(pointer)

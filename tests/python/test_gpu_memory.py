@@ -1,0 +1,152 @@
+"""CuPy and the worker's pool: on GPU 0, or else on stand-ins for the driver and for CuPy."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import treadle
+from treadle import _paths
+
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def client(has_gpu, tmp_path_factory):
+    stand_ins = _paths.prefix() / "tests/stand_ins"
+    with pytest.MonkeyPatch.context() as patch:
+        if not has_gpu:
+            if not (stand_ins / "libcuda.so.1").exists():
+                pytest.skip("this build has no CUDA")
+            machine = tmp_path_factory.mktemp("gpu") / "machine"
+            machine.write_text("gpu 1024 Stand-in\n")
+            patch.setenv("STAND_IN_MACHINE", str(machine))
+            patch.setenv("LD_LIBRARY_PATH", str(stand_ins))
+            patch.setenv("PYTHONPATH", str(Path(__file__).parent / "stand_ins"))
+            patch.setenv("TREADLE_TRANSPORT", "tcp")
+        cluster = treadle.LocalCluster(1, 0, memory_limit="64MiB", host_limit="64MiB")
+    with cluster, treadle.Client(cluster, device="cpu") as client:
+        yield client
+
+
+def full(size, value):
+    return import_module("cupy").full(size, value, "uint8")
+
+
+def remember(key, value):
+    treadle.executor_state("remembered", dict)[key] = value
+
+
+def recall(key):
+    return treadle.executor_state("remembered", dict).pop(key)
+
+
+def ends(array):
+    return int(array[0]), int(array[-1])
+
+
+def test_a_result_is_read_where_it_was_made(client):
+    def make():
+        array = full(MIB, 3)
+        return array, array.data.ptr
+
+    array, address = client.options(outputs=2).submit(make)
+    assert client.submit(lambda x, address: x.data.ptr == address, array, address).result()
+    assert client.submit(lambda x: type(x).__module__, array).result() == "cupy"
+    assert type(array.result()) is np.ndarray and ends(array.result()) == (3, 3)
+
+
+def test_a_result_that_is_still_referred_to_is_copied(client):
+    def make():
+        remember("result", array := full(MIB, 1))
+        return array
+
+    first = client.submit(make)
+    assert client.submit(lambda _: recall("result").fill(2), first).result() is None
+    assert ends(first.result()) == (1, 1)
+
+
+def test_results_may_share_memory_with_each_other_and_with_inputs(client):
+    def share(x):
+        array = full(MIB, 5)
+        array[:10] = 6
+        return array, array, array[:20], array[5:], x, full(0, 0)
+
+    futures = client.options(outputs=6).submit(share, client.submit(full, MIB, 9))
+    *arrays, empty = client.gather(futures)
+    assert [(len(array), *ends(array)) for array in arrays] == [
+        (MIB, 6, 5),
+        (MIB, 6, 5),
+        (20, 6, 5),
+        (MIB - 5, 6, 5),
+        (MIB, 9, 9),
+    ]
+    assert empty.shape == (0,)
+
+
+def test_a_nest_keeps_each_array_on_its_side(client):
+    def look(nest):
+        kinds = [type(array).__module__ for array in nest["arrays"]]
+        return kinds, [ends(array) for array in nest["arrays"]], nest["arrays"][2].data.ptr % 256
+
+    for size in 3, MIB + 1:
+        make = client.submit(lambda n: {"arrays": [full(n, 1), np.full(n, 2), full(n, 3)]}, size)
+        expected = [(1, 1), (2, 2), (3, 3)]
+        assert client.submit(look, make).result() == (["cupy", "numpy", "cupy"], expected, 0)
+        assert [ends(array) for array in make.result()["arrays"]] == expected
+
+
+def test_private_copies_can_be_written(client):
+    shared = client.submit(full, MIB, 1)
+    changed = client.options(copy_inputs=True).submit(lambda x: x.fill(2) or x, shared)
+    assert (ends(changed.result()), ends(shared.result())) == ((2, 2), (1, 1))
+
+
+def test_freed_memory_serves_again(client):
+    def churn(sizes):
+        lasting = full(MIB, 7)
+        for size in sizes:
+            full(size, 0)
+        return lasting
+
+    for sizes in [8 * MIB] * 40, range(MIB, 24 * MIB, MIB), range(1, 200_000, 500):
+        assert ends(client.submit(churn, sizes).result()) == (7, 7)
+
+
+def test_what_a_task_keeps_stays_valid_and_counts(client):
+    kept_input = client.submit(full, 12 * MIB, 4)
+    treadle.wait(client.submit(lambda x: remember("both", (x, full(12 * MIB, 5))), kept_input))
+    del kept_input
+    churn = [client.submit(full, 8 * MIB, i) for i in range(12)]
+    assert client.gather(client.map(ends, churn)) == [(i, i) for i in range(12)]
+    assert client.workers()[0].peak_bytes <= 52 * MIB  # the kept input is among the buffers
+
+    assert client.submit(lambda: [*map(ends, recall("both"))]).result() == [(4, 4), (5, 5)]
+    assert client.submit(lambda: ends(full(60 * MIB, 1))).result() == (1, 1)
+
+
+def test_the_limit_holds(client):
+    with pytest.raises(treadle.OutOfMemoryError, match="limit of 64 MiB"):
+        client.submit(lambda: [full(24 * MIB, i) for i in range(3)]).result()
+
+    def make_do():
+        try:
+            return full(100 * MIB, 1)
+        except MemoryError:
+            return full(MIB, 2)
+
+    assert ends(client.submit(make_do).result()) == (2, 2)
+
+
+def test_a_crash_frees_what_its_executor_kept(client):
+    survivor = client.submit(full, MIB, 8)
+    treadle.wait(client.submit(lambda x: remember("doomed", (x, full(40 * MIB, 0))), survivor))
+    assert isinstance(client.submit(os.abort).exception(), treadle.TaskError)
+    assert client.submit(lambda x: ends(full(60 * MIB, 1)) + ends(x), survivor).result() == (
+        1,
+        1,
+        8,
+        8,
+    )
