@@ -32,10 +32,11 @@ static uint64_t checksum_of(uint64_t number, unsigned flags, struct span records
 
 /* ---- SQLite ---- */
 
+/* Older SQLites leave sqlite3_system_errno() unset when a commit fails. */
 static bool fail_database(const struct journal *journal, struct error *err)
 {
     int code = sqlite3_errcode(journal->database);
-    int cause = code == SQLITE_IOERR ? sqlite3_system_errno(journal->database) : 0;
+    int cause = code == SQLITE_IOERR ? errno : 0;
     bool is_damage = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
     return fail(err, is_damage ? TREADLE_INVALID : TREADLE_SYSTEM, "%s",
                 cause ? strerror(cause) : sqlite3_errmsg(journal->database));

@@ -92,9 +92,11 @@ START_TEST(a_name_outlives_its_client_and_the_scheduler)
     restart_scheduler();
     treadle_disconnect(client);
     connect_client(1);
+    treadle_future *weights;
+    assert_ok(treadle_lookup(client, "weights", &weights, PATIENCE_MS));
+    assert_ok(treadle_publish(client, weights, "weights", PATIENCE_MS)); /* which syncs the rest */
     restart_scheduler();
 
-    treadle_future *weights;
     assert_ok(treadle_lookup(client, "weights", &weights, PATIENCE_MS));
     assert_pattern(weights, SIZE, 1);
     assert_ok(treadle_unpublish(client, "weights", PATIENCE_MS));

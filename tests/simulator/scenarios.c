@@ -153,8 +153,9 @@ static struct graph random_graph(uint64_t *random, const struct scenario *scenar
     static const uint64_t shares[] = {0, 0, WHOLE_SHARE / 4, WHOLE_SHARE / 3, WHOLE_SHARE / 10 * 7};
     size_t count = 1 + draw(random, 80);
     uint64_t *sizes = must_alloc(count * MAX_OUTPUTS * sizeof *sizes);
-    uint64_t longest = MICROSECOND << draw(random, 22);
-    bool has_needs = one_in(random, 2);
+    bool is_light = one_in(random, 6); /* so that many tasks are in a worker's streams at once */
+    uint64_t longest = MICROSECOND << draw(random, is_light ? 10 : 22);
+    bool has_needs = !is_light && one_in(random, 2);
     struct graph graph = {.burst = one_in(random, 2) ? 0 : 1 + draw(random, 10),
                           .leaves_after =
                               is_unlucky && one_in(random, 5) ? 1 + draw(random, count) : 0};
@@ -164,7 +165,7 @@ static struct graph random_graph(uint64_t *random, const struct scenario *scenar
                             .is_put = one_in(random, 10),
                             .duration = any_up_to(random, longest),
                             .function = draw(random, FUNCTION_COUNT)};
-        uint64_t room = scenario->memory_limit;
+        uint64_t room = scenario->memory_limit / (is_light ? 32 : 1);
         plan.output_count = plan.is_put || !one_in(random, 4) ? 1 : 1 + draw(random, MAX_OUTPUTS);
         if (!plan.is_put)
             add_inputs(random, &plan, sizes, &room);
@@ -177,6 +178,7 @@ static struct graph random_graph(uint64_t *random, const struct scenario *scenar
         plan.runs_once = is_unlucky && !plan.is_put && plan.inputs.count == 0 && one_in(random, 10);
         plan.retries = is_unlucky && one_in(random, 2) ? draw(random, 4) : 0;
         plan.replicas = plan.is_put ? draw(random, 3) : 0;
+        plan.share = is_light && !plan.is_put ? WHOLE_SHARE / 4 : 0;
         if (has_needs && !plan.is_put) {
             plan.priority = one_in(random, 4) ? (int32_t)draw(random, 5) - 2 : 0;
             plan.share = shares[draw(random, COUNT_OF(shares))];
