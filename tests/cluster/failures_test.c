@@ -150,7 +150,7 @@ START_TEST(a_get_from_a_frozen_worker_times_out)
                  "copied in time");
     process_thaw(workers[0]);
     assert_pattern(buffer, MIB, 1);
-    static const char zeros[MIB];
+    static char zeros[MIB];
     ck_assert(memcmp(out, zeros, sizeof out) == 0); /* the late answer went nowhere */
 }
 END_TEST

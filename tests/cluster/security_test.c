@@ -162,7 +162,7 @@ static const struct wire_events events = {count_frame, NULL, note_failure, forge
 
 START_TEST(a_peer_that_stops_reading_costs_bounded_memory)
 {
-    static const char frame[MIB];
+    static char frame[MIB];
     int deaf = bind_stand_in((struct cluster_file){.epoch = 1});
     union address address;
     struct loop loop;

@@ -1,0 +1,132 @@
+"""A wheel, used with the checkout gone, and its choice among the copies of UCX."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from shell import pip_install
+
+PREFER_SYSTEM = "RAPIDS_LIBUCX_PREFER_SYSTEM_LIBRARY"
+
+PROGRAM = """
+import treadle
+with treadle.LocalCluster(workers=2, device="cpu") as cluster, treadle.Client(cluster) as client:
+    x = client.scatter(bytes(1 << 20))
+    print(client.submit(lambda data: len(data) + 1, x).result(timeout=60))
+"""
+PRINT_UCX = """
+print(*sorted({line.split(None, 5)[5] for line in open("/proc/self/maps") if "/libucp." in line}))
+"""
+
+INFINIBAND = """
+    mount -t tmpfs pretend /sys/class
+    port=/sys/class/infiniband/mlx5_0/ports/1
+    mkdir -p $port && echo '{state}' >$port/state && echo InfiniBand >$port/link_layer
+"""
+
+
+def test_it_has_the_commands(shell, wheel_environment):
+    shell.use(wheel_environment)
+    for name in "treadle", "treadle-scheduler", "treadle-worker":
+        assert shell(f"command -v {name}") == f"{wheel_environment}/bin/{name}\n"
+    assert "hello\n" in shell("treadle run --local -- echo hello")
+
+
+def test_it_has_the_package(shell, wheel_environment):
+    shell.use(wheel_environment)
+    assert shell('python -c "$PROGRAM"', PROGRAM=PROGRAM, TREADLE_TRANSPORT="ucx") == "1048577\n"
+    version = "import treadle, importlib.metadata as m; print('treadle', m.version('treadle'))"
+    assert shell(f'python -c "{version}"') == shell("treadle --version")
+
+
+# ---- Which UCX ----
+
+
+@pytest.fixture(scope="module")
+def libucx(wheel_environment):
+    """The folder of RAPIDS's libraries, installed beside Treadle for the tests below."""
+    pip_install(wheel_environment, "--no-compile", "libucx-cu12")
+    [package] = wheel_environment.glob("lib/python3*/site-packages/libucx")
+    yield package / "lib"
+    shutil.rmtree(package)
+
+
+@pytest.fixture
+def doctor(shell, wheel_environment, libucx):
+    def loaded_ucx(before="", **variables):
+        report = shell(f"{before}\ntreadle doctor --local --json 2>/dev/null || true", **variables)
+        ucx = json.loads(report)["ucx"]
+        return Path(ucx["library"]).parent, ucx["reason"]
+
+    shell.use(wheel_environment)
+    return loaded_ucx
+
+
+@pytest.fixture
+def bundled(wheel_environment):
+    folder = wheel_environment / "lib/treadle/ucx/lib"
+    if not folder.exists():
+        pytest.skip("it needs DEPS=conda")
+    return folder
+
+
+@pytest.fixture
+def sites_ucx(bundled, tmp_path):
+    """Another UCX, as a site's `module load ucx` would put on LD_LIBRARY_PATH."""
+    return shutil.copytree(bundled, tmp_path / "site")
+
+
+def test_a_libucx_wheel_comes_first(doctor, libucx, sites_ucx):
+    expected = libucx, "a libucx wheel is installed"
+    assert doctor(LD_LIBRARY_PATH=str(sites_ucx)) == expected
+    assert doctor(LD_LIBRARY_PATH=str(sites_ucx), **{PREFER_SYSTEM: "False"}) == expected
+
+
+def test_but_after_the_setting(doctor, bundled):
+    path = str(bundled / "libucp.so.0")
+    assert doctor(TREADLE_UCX_LIBRARY=path) == (bundled, "ucx-library names it")
+
+
+def test_and_not_with_infiniband(doctor, libucx, bundled):
+    folder, reason = doctor(INFINIBAND.format(state="4: ACTIVE"))
+    assert folder == bundled
+    assert "the libucx wheel lacks InfiniBand" in reason
+    assert doctor(INFINIBAND.format(state="1: DOWN"))[0] == libucx
+
+
+def test_the_systems_can_be_preferred(doctor, sites_ucx):
+    assert doctor(LD_LIBRARY_PATH=str(sites_ucx), **{PREFER_SYSTEM: "true"}) == (
+        sites_ucx,
+        f"it is on LD_LIBRARY_PATH, and {PREFER_SYSTEM} is set",
+    )
+
+
+def test_the_wheel_serves_if_the_system_has_none_that_loads(doctor, libucx, tmp_path):
+    (tmp_path / "libucp.so.0").touch()
+    folder, reason = doctor(LD_LIBRARY_PATH=str(tmp_path), **{PREFER_SYSTEM: "true"})
+    assert folder == libucx
+    assert "the system has none" in reason
+
+
+def test_the_active_environments_wheel_serves_another_installation(doctor, libucx, tmp_path):
+    prefix = libucx.parents[4]
+    for part in "bin", "lib/treadle":
+        if (prefix / part).exists():
+            shutil.copytree(prefix / part, tmp_path / part, symlinks=True)
+    assert doctor("PATH=~/bin:$PATH")[0] != libucx
+    assert doctor("PATH=~/bin:$PATH", VIRTUAL_ENV=str(prefix))[0] == libucx
+
+
+def test_data_moves_over_the_wheels_ucx_and_rapids_shares_it(shell, wheel_environment, libucx):
+    shell.use(wheel_environment)
+    program = f"{PROGRAM}import libucx; libucx.load_library(){PRINT_UCX}"
+    output = shell('python -c "$PROGRAM"', PROGRAM=program, TREADLE_TRANSPORT="ucx")
+    assert output.strip() == f"1048577\n{libucx}/libucp.so"
+
+
+def test_one_that_is_loaded_already_is_kept(shell, wheel_environment, libucx, sites_ucx):
+    shell.use(wheel_environment)
+    program = f"import ctypes; ctypes.CDLL('{sites_ucx}/libucp.so.0'){PROGRAM}{PRINT_UCX}"
+    output = shell('python -c "$PROGRAM"', PROGRAM=program, TREADLE_TRANSPORT="ucx")
+    assert output.strip() == f"1048577\n{sites_ucx}/libucp.so.0"
