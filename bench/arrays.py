@@ -57,26 +57,22 @@ def time_between_workers(client: Any, library: str) -> None:
     print_times(f"worker to worker, {size} bytes", seconds, size / 1e9, "GB")
 
 
-def time_transpose_sum(order: int, scheduler: Any, persist: Callable[[Any], Any] | None) -> None:
+def time_transpose_sum(order: int, client: Any, wait: Callable[[Any], object]) -> None:
     def time_sum(name: str, x: Any) -> None:
-        seconds = time_rounds(lambda: float((x + x.T).sum().compute(scheduler=scheduler)), REPEATS)
-        total = float((x + x.T).sum().compute(scheduler=scheduler))
-        if not math.isclose(total, 2 * float(x.sum().compute(scheduler=scheduler))):
+        seconds = time_rounds(lambda: float((x + x.T).sum().compute(scheduler=client)), REPEATS)
+        total = float((x + x.T).sum().compute(scheduler=client))
+        if not math.isclose(total, 2 * float(x.sum().compute(scheduler=client))):
             sys.exit("the sum is wrong")
         print_times(name, seconds)
 
     x = dask.array.random.default_rng(1).random((order, order), chunks=order // 8)
     time_sum("transpose-sum, generating the matrix", x)
-    if persist:
-        time_sum("transpose-sum", persist(x))
+    wait(x := client.persist(x))
+    time_sum("transpose-sum", x)
 
 
 def time_distributed(cluster: Any, library: str, order: int) -> None:
     import distributed
-
-    def persist(x: Any) -> Any:
-        distributed.wait(x := client.persist(x))
-        return x
 
     with cluster, distributed.Client(cluster) as client:
         print(f"distributed {distributed.__version__}, at {cluster.scheduler_address}", flush=True)
@@ -84,7 +80,7 @@ def time_distributed(cluster: Any, library: str, order: int) -> None:
             time_fetch(client, library, ROWS * percentage // 100)
         if len(client.nthreads()) > 1:
             time_between_workers(client, library)
-        time_transpose_sum(order, client, persist)
+        time_transpose_sum(order, client, distributed.wait)
 
 
 def time_dask(library: str, workers: int, order: int) -> None:
@@ -128,7 +124,7 @@ def time_treadle(library: str, workers: int, order: int) -> None:
         treadle.LocalCluster(workers=workers, device=device) as cluster,
         treadle.Client(cluster) as client,
     ):
-        time_transpose_sum(order, client.get, None)
+        time_transpose_sum(order, client, treadle.wait)
 
 
 def main(system: str, device: str, workers: str, order: str) -> None:

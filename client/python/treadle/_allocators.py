@@ -1,13 +1,11 @@
 """Has array libraries allocate from the worker's pool, each from the moment that it is imported."""
 
 import ctypes
-import sys
-from collections.abc import Callable, Iterable, Sequence
-from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
-from types import ModuleType
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
+
+from treadle._imports import when_imported
 
 
 class _Piece:
@@ -69,38 +67,7 @@ def check(names: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-class _Hook(MetaPathFinder, Loader):
-    """Switches a library once it has been imported. That takes seconds, so it is left to tasks."""
-
-    def __init__(self, name: str, library: ctypes.CDLL) -> None:
-        self._name = name
-        self._library = library
-        self._is_finding = False
-        self._loader: Any = None
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != self._name or self._is_finding:
-            return None
-        self._is_finding = True
-        try:
-            spec = find_spec(name)
-        finally:
-            self._is_finding = False
-        if spec and spec.loader:
-            self._loader, spec.loader = spec.loader, self
-        return spec
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        _SWITCHES[self._name](module, self._library)
-
-
 def switch(names: Iterable[str], library: ctypes.CDLL) -> None:
+    """Importing a library takes seconds, so that is left to the tasks that need it."""
     for name in names:
-        if name in sys.modules:
-            _SWITCHES[name](sys.modules[name], library)
-        else:
-            sys.meta_path.insert(0, _Hook(name, library))
+        when_imported(name, partial(_SWITCHES[name], library=library))

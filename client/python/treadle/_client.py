@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from treadle import _allocators, _library, _pickling, _status, _transfer, _values
 from treadle._cluster import LocalCluster
+from treadle._dask import default as _dask_default
 from treadle._errors import Status
 from treadle._functions import Functions
 from treadle._future import Future
@@ -46,9 +47,12 @@ class Client:
     device: where GPU results arrive. "auto" is the current GPU, or the host if there is none.
     setup: a function that each executor calls once, before its first task.
     allocators: the libraries that allocate from the worker's pool: "cupy", "torch" and "rmm".
+    set_as_default: whether it is Dask's default scheduler until it is closed.
 
     The others are the settings of their names; `connect_timeout` is in seconds.
     """
+
+    asynchronous = False  # Dask asks this of a client that is given as `scheduler`
 
     def __init__(
         self,
@@ -57,6 +61,7 @@ class Client:
         device: str | int = "auto",
         setup: Callable[[], object] | None = None,
         allocators: Iterable[str] = ("cupy",),
+        set_as_default: bool = True,
         name: str | None = None,
         config: Path | None = None,
         transport: Literal["auto", "ucx", "tcp"] | None = None,
@@ -82,9 +87,14 @@ class Client:
         self._functions = Functions(self._session, libraries, setup)
         self._notifier = Notifier(self._session)
         self._plain: Submitter[Future[Any]] = Submitter(self, {}, None)
+        self._token = os.urandom(16)  # by which Dask tells its futures from other clients'
+        self._dask_names: set[str] = set()
+        if set_as_default:
+            _dask_default.add(self)
 
     def close(self) -> None:
         """Cancels its unfinished tasks and frees its values, but for those that have names."""
+        _dask_default.remove(self)
         self._session.close()
 
     def __enter__(self) -> "Self":
@@ -188,6 +198,29 @@ class Client:
         status = session.library.treadle_load_kernel(session.pointer, byref(kernel), byref(pointer))
         session.check(status)
         return Function(self, pointer.value or 0, entry or "kernel")
+
+    # ---- Dask ----
+
+    def get(self, graph: Any, keys: Any, *, sync: bool = True, **options: Any) -> Any:
+        """A Dask scheduler. Gives the values of the keys or, without `sync`, their futures.
+
+        Each task gets those `options` that options() has. The rest are taken to be for others.
+        """
+        from treadle._dask import scheduler
+
+        return scheduler.get(self, graph, keys, sync, options)
+
+    def compute(self, collections: Any, *, sync: bool = False, **options: Any) -> Any:
+        """Starts on a Dask collection, or a list of them, and gives a future for each."""
+        from treadle._dask import scheduler
+
+        return scheduler.apply("compute", self, collections, sync, options)
+
+    def persist(self, collections: Any, **options: Any) -> Any:
+        """Starts on a Dask collection, or a list of them, and gives the same made of futures."""
+        from treadle._dask import scheduler
+
+        return scheduler.apply("persist", self, collections, False, options)
 
     # ---- Values ----
 

@@ -169,6 +169,9 @@ class Future(Generic[T]):
     def __repr__(self) -> str:
         return f"<treadle.Future {self.key!r}: {self.status}>"
 
+    def __dask_tokenize__(self) -> object:
+        return self.client._token, self.client._session.library.treadle_id(self._pointer)
+
     def __copy__(self) -> "Future[T]":
         return self
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, KeysView, Mapping, ValuesView
 from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, FIRST_EXCEPTION
 from contextlib import suppress
 from ctypes import byref, c_size_t, c_void_p
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO, cast
 
 from treadle._errors import Status
 from treadle._future import Future
@@ -18,12 +18,15 @@ _REDRAW_SECONDS = 0.1
 
 
 def futures_in(value: object) -> list[Future[Any]]:
-    """Those in it, however deep in lists, tuples, sets, dicts and iterators, each once."""
+    """Those in it, however deep in lists, tuples, sets, dicts, iterators and Dask collections."""
     found: dict[Future[Any], None] = {}
 
     def visit(item: object) -> None:
         if isinstance(item, Future):
             found[item] = None
+        elif hasattr(type(item), "__dask_graph__"):
+            graph = cast(Any, item).__dask_graph__() or {}
+            found.update((part, None) for part in graph.values() if isinstance(part, Future))
         elif isinstance(item, Mapping):
             for inner in (*item, *item.values()):
                 visit(inner)

@@ -1,0 +1,1 @@
+"""Dask's graphs on Treadle. Only `default` and `steps` can be imported without Dask."""
