@@ -101,6 +101,8 @@ $(COMMAND): $(filter-out %/main.c.o,$(call objects,client/*.c client/cli/*.c cli
 $(SHARED) $(SCHEDULER) $(WORKER) $(COMMAND):
 	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
 
+$(call objects,scheduler/web/page.c): $(wildcard scheduler/web/page/*)
+
 $(BUILD)/bin/treadle: $(call objects,client/cli/main.c) $(COMMAND) $(SHARED)
 $(BUILD)/bin/treadle-scheduler: $(call objects,scheduler/main.c) $(SCHEDULER) $(SHARED)
 $(BUILD)/bin/treadle-worker: $(call objects,worker/main.c) $(WORKER) $(SHARED)
@@ -153,7 +155,8 @@ $(TEST_PLUGIN) $(BENCH_PLUGIN): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 	$(call step,LINK) $(link_plugin)
 
 # Tests put this folder on the library path to get a machine with GPUs: see tests/stand_ins/machine.h.
-STAND_INS := $(BUILD)/tests/stand_ins/libnvidia-ml.so.1 $(if $(CUDA_CFLAGS),$(BUILD)/tests/stand_ins/libcuda.so.1)
+STAND_INS := $(BUILD)/tests/stand_ins/libnvidia-ml.so.1 \
+             $(if $(CUDA_CFLAGS),$(patsubst %,$(BUILD)/tests/stand_ins/lib%.so.1,cuda profiler))
 
 $(STAND_INS): $(BUILD)/tests/stand_ins/lib%.so.1: $(call objects,tests/stand_ins/machine.c) \
                                                   $(BUILD)/obj/tests/stand_ins/%.c.o

@@ -47,6 +47,9 @@ static bool add_worker(struct snapshot *snapshot, const struct msg_worker_info *
         .host = keep_text(snapshot, worker->host),
         .state = keep_text(snapshot, worker->state),
         .reason = keep_text(snapshot, worker->reason),
+        .ended_count = worker->ended_count,
+        .busy_ns = worker->busy_time,
+        .gpu_load = worker->has_gpu_load ? (int)worker->gpu_load : -1,
     };
     return vec_push(&snapshot->workers, keep(snapshot, &info, sizeof info));
 }

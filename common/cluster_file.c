@@ -14,6 +14,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <openssl/crypto.h>
+#include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -100,6 +101,14 @@ static bool read_encrypts(const struct yaml *yaml, bool *encrypts, struct error 
            fail_at_node(yaml, value, err, "encrypt must be true or false");
 }
 
+/* The cluster works without it, so it is passed over if it makes no sense. */
+static void read_http(const struct yaml *yaml, char *http)
+{
+    const struct yaml_node *value = yaml_get(yaml->root, "http");
+    if (value && value->kind == YAML_SCALAR && is_storable(value->text))
+        snprintf(http, ADDRESS_SIZE, "%s", value->text);
+}
+
 static bool read_fields(const struct yaml *yaml, struct cluster_file *file, struct error *err)
 {
     uint64_t version;
@@ -110,6 +119,7 @@ static bool read_fields(const struct yaml *yaml, struct cluster_file *file, stru
                     "%s has version %" PRIu64 ", but Treadle " TREADLE_VERSION
                     " reads cluster files only up to version %d; use a newer Treadle",
                     yaml->path, version, VERSION);
+    read_http(yaml, file->http);
     return read_address(yaml, file->address, err) && read_secret(yaml, file->secret, err) &&
            read_number(yaml, "epoch", &file->epoch, err) &&
            read_encrypts(yaml, &file->encrypts, err);
@@ -253,7 +263,7 @@ bool cluster_file_write(const char *path, const struct cluster_file *file, struc
     if (!OPENSSL_buf2hexstr_ex(secret, sizeof secret, NULL, file->secret, SECRET_SIZE, '\0'))
         return fail(err, TREADLE_SYSTEM, "OpenSSL cannot encode the secret");
 
-    char text[ADDRESS_SIZE + SECRET_DIGITS + 256];
+    char text[2 * ADDRESS_SIZE + SECRET_DIGITS + 256];
     int length =
         snprintf(text, sizeof text,
                  "# Written by treadle-scheduler. Whoever reads this can run code on the "
@@ -264,5 +274,29 @@ bool cluster_file_write(const char *path, const struct cluster_file *file, struc
                  "epoch: %" PRIu64 "\n"
                  "encrypt: %s\n",
                  VERSION, file->address, secret, file->epoch, file->encrypts ? "true" : "false");
+    if (is_storable(file->http))
+        length += snprintf(text + length, sizeof text - length, "http: '%s'\n", file->http);
     return replace(path, (struct span){text, (size_t)length}, err);
+}
+
+/* ---- The dashboard ---- */
+
+struct dashboard_token dashboard_token(const struct cluster_file *file)
+{
+    static const unsigned char purpose[] = "treadle dashboard";
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    struct dashboard_token token = {""};
+    if (HMAC(EVP_sha256(), file->secret, SECRET_SIZE, purpose, sizeof purpose, digest, NULL))
+        for (size_t i = 0; i < sizeof token.text / 2; i++)
+            sprintf(token.text + 2 * i, "%02x", digest[i]);
+    return token;
+}
+
+struct dashboard_url dashboard_url(const struct cluster_file *file)
+{
+    struct dashboard_url url = {""};
+    if (*file->http)
+        snprintf(url.text, sizeof url.text, "http://%s/%s/", file->http,
+                 dashboard_token(file).text);
+    return url;
 }

@@ -13,6 +13,7 @@ struct cluster_file {
     uint8_t secret[SECRET_SIZE];
     uint64_t epoch; /* how many times a scheduler has started on this file */
     bool encrypts;
+    char http[ADDRESS_SIZE]; /* where the dashboard is served, or "" */
 };
 
 /* Fails with TREADLE_NOT_FOUND if there is no file, or an empty one. Never quotes the secret. */
@@ -24,6 +25,18 @@ bool cluster_file_read(const char *path, struct cluster_file *file, struct error
  * address, a new secret and epoch 1.
  */
 bool cluster_file_claim(const char *path, struct cluster_file *file, int *lock, struct error *err);
+
+/* It lets its holder look, and no more. It follows from the secret, which it does not give away. */
+struct dashboard_token {
+    char text[33];
+};
+struct dashboard_token dashboard_token(const struct cluster_file *file);
+
+/* With the token; or "" if there is no dashboard. */
+struct dashboard_url {
+    char text[ADDRESS_SIZE + sizeof(struct dashboard_token) + sizeof "http:////"];
+};
+struct dashboard_url dashboard_url(const struct cluster_file *file);
 
 /* Replaces the file atomically, readable by its owner alone. */
 bool cluster_file_write(const char *path, const struct cluster_file *file, struct error *err);

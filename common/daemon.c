@@ -1,5 +1,8 @@
 #include "common/daemon.h"
 
+#include "common/must.h"
+#include "common/safe_text.h"
+
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
@@ -26,9 +29,32 @@ static void write_line(const struct logger *log, enum log_level level, const cha
             line);
 }
 
-struct logger daemon_logger(const char *name, enum log_level level)
+static void write_json(const struct logger *log, enum log_level level, const char *line)
 {
-    return (struct logger){.level = level, .name = name, .write = write_line};
+    static const char *const levels[] = {[LOG_DEBUG] = "debug",
+                                         [LOG_INFO] = "info",
+                                         [LOG_WARNING] = "warning",
+                                         [LOG_ERROR] = "error"};
+    struct timespec now;
+    struct tm utc;
+    char stamp[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(stamp, sizeof stamp, "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    append_text(stamp, sizeof stamp, ".%06ldZ", now.tv_nsec / 1000);
+    json_t *record = json_pack("{ss ss so so}", "time", stamp, "level", levels[level], "name",
+                               json_text(log->name), "message", json_text(line));
+    char *text = json_dumps(record, JSON_COMPACT);
+    must(text != NULL);
+    fprintf(stderr, "%s\n", text);
+    free(text);
+    json_decref(record);
+}
+
+struct logger daemon_logger(const char *name, const struct settings *settings)
+{
+    return (struct logger){.level = settings->log_level,
+                           .name = name,
+                           .write = settings->log_format == LOG_AS_JSON ? write_json : write_line};
 }
 
 static sigset_t stop_signals(void)

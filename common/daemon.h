@@ -1,13 +1,12 @@
 /* What the scheduler and the worker have in common as processes. */
 #pragma once
 
-#include "common/error.h"
-#include "common/log.h"
+#include "common/settings.h"
 
 #include <uv.h>
 
 /* Writes timestamped lines to standard error. `name` must outlive the logger. */
-struct logger daemon_logger(const char *name, enum log_level level);
+struct logger daemon_logger(const char *name, const struct settings *settings);
 
 /*
  * Call it before any thread starts. It ignores SIGPIPE and SIGXFSZ, lifts the soft limit on open

@@ -10,6 +10,11 @@ enum log_level {
     LOG_ERROR,
 };
 
+enum log_format {
+    LOG_AS_TEXT,
+    LOG_AS_JSON,
+};
+
 struct logger {
     enum log_level level; /* the least that is written */
     const char *name;

@@ -62,13 +62,14 @@ struct settings {
     char *ucx_library;
     uint64_t spin, heartbeat_timeout;
     enum log_level log_level;
+    enum log_format log_format;
 
     /* The scheduler's */
-    char *listen;
+    char *listen, *http;
     bool encrypt;
     uint64_t client_grace, worker_grace;
     char *state_dir;
-    struct amount lineage_limit, history_limit;
+    struct amount lineage_limit, history_limit, timeline_limit;
     enum demand ucx_nvlink, ucx_infiniband, ucx_rdmacm, ucx_tcp;
     char *ucx_net_devices;
     VEC(struct setting_pair) ucx; /* those and UCX's own, as struct ucx_options takes them */

@@ -70,6 +70,11 @@ static bool parse_address(const char *text, void *field, struct error *err)
     return parse_text(text, field, err);
 }
 
+static bool parse_optional_address(const char *text, void *field, struct error *err)
+{
+    return (word_equal(text, "none") ? parse_text : parse_address)(text, field, err);
+}
+
 static bool parse_time(const char *text, void *field, struct error *err)
 {
     return parse_duration(text, field, err);
@@ -171,6 +176,7 @@ static bool parse_choice(const char *text, const char *choices, unsigned *field,
 
 static const char transports[] = "auto|ucx|tcp";
 static const char levels[] = "debug|info|warning|error";
+static const char log_formats[] = "text|json";
 
 static bool parse_transport(const char *text, void *field, struct error *err)
 {
@@ -180,6 +186,11 @@ static bool parse_transport(const char *text, void *field, struct error *err)
 static bool parse_level(const char *text, void *field, struct error *err)
 {
     return parse_choice(text, levels, field, err);
+}
+
+static bool parse_log_format(const char *text, void *field, struct error *err)
+{
+    return parse_choice(text, log_formats, field, err);
 }
 
 static bool parse_demand(const char *text, void *field, struct error *err)
@@ -278,6 +289,11 @@ static struct short_text show_level(const void *field)
     return show_choice(levels, *(const enum log_level *)field);
 }
 
+static struct short_text show_log_format(const void *field)
+{
+    return show_choice(log_formats, *(const enum log_format *)field);
+}
+
 /* ---- Types ---- */
 
 static const struct setting_type demand_type = {"auto|yes|no", parse_demand, .show = show_demand};
@@ -286,6 +302,8 @@ static const struct setting_type net_devices_type = {"NAME,...", parse_net_devic
 static const struct setting_type path_type = {"FILE", parse_path, true};
 static const struct setting_type name_type = {"NAME", parse_name, true};
 static const struct setting_type address_type = {"HOST:PORT", parse_address, true};
+static const struct setting_type optional_address_type = {"HOST:PORT|none", parse_optional_address,
+                                                          true};
 static const struct setting_type device_type = {"auto|INDEX|GPU-uuid|MIG-uuid|cpu", parse_text,
                                                 true};
 static const struct setting_type time_type = {"TIME", parse_time, .show = show_time};
@@ -304,6 +322,8 @@ static const struct setting_type positive_type = {"COUNT", parse_positive, .show
 static const struct setting_type transport_type = {transports, parse_transport,
                                                    .show = show_transport};
 static const struct setting_type level_type = {levels, parse_level, .show = show_level};
+static const struct setting_type log_format_type = {log_formats, parse_log_format,
+                                                    .show = show_log_format};
 
 /* ---- The table ---- */
 
@@ -320,6 +340,9 @@ const struct setting setting_table[] = {
      "Where to listen. HOST is an address, a host name or a network interface such as ib0. An "
      "IPv6 address goes in brackets, and in YAML also in quotes. By default, the previous address "
      "in the cluster file, else a free loopback port."},
+    {"http", PROGRAM_SCHEDULER, &optional_address_type, FIELD(http), "",
+     "Where to serve the dashboard, /metrics and /health; or none. By default, the previous "
+     "loopback port, else a free one."},
     {"client-grace", PROGRAM_SCHEDULER, &time_type, FIELD(client_grace), "10s",
      "How long a disconnected client's tasks and buffers are kept."},
     {"worker-grace", PROGRAM_SCHEDULER, &time_type, FIELD(worker_grace), "2s",
@@ -333,6 +356,9 @@ const struct setting setting_table[] = {
     {"history-limit", PROGRAM_SCHEDULER, &size_type, FIELD(history_limit), "256MiB",
      "The most memory for tasks' logs, and the same for jobs that have ended. The oldest go "
      "first."},
+    {"timeline-limit", PROGRAM_SCHEDULER, &size_type, FIELD(timeline_limit), "16MiB",
+     "The most memory for the timeline of tasks, transfers and spills, at 40 bytes each. The "
+     "oldest go first."},
     {"encrypt", PROGRAM_SCHEDULER, &switch_type, FIELD(encrypt), "no",
      "Encrypts every link of the cluster with TLS 1.3, and so turns UCX off."},
 
@@ -421,6 +447,8 @@ const struct setting setting_table[] = {
      "else 0."},
     {"log-level", PROGRAM_SCHEDULER | PROGRAM_WORKER, &level_type, FIELD(log_level), "info",
      "The least severe messages that are logged."},
+    {"log-format", PROGRAM_SCHEDULER | PROGRAM_WORKER, &log_format_type, FIELD(log_format), "text",
+     "json logs an object on each line, with time, level, name and message."},
 };
 
 const size_t setting_count = COUNT_OF(setting_table);

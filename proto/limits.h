@@ -47,6 +47,15 @@ enum step_state {
     STEP_STATE_COUNT
 };
 
+static inline const char *step_state_name(enum step_state state)
+{
+    static const char *const names[STEP_STATE_COUNT] = {
+        [STEP_WAITING] = "waiting", [STEP_RUNNING] = "running",     [STEP_SUCCEEDED] = "succeeded",
+        [STEP_FAILED] = "failed",   [STEP_CANCELLED] = "cancelled", [STEP_SKIPPED] = "skipped",
+    };
+    return names[state];
+}
+
 /* A share of a worker is counted in these parts. */
 #define WHOLE_SHARE ((uint64_t)1 << 20)
 

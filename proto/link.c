@@ -192,6 +192,7 @@ static void on_frame(struct wire *wire, struct span frame)
     struct link *link = wire->owner;
     bool is_ours = is_link_message(frame);
     wire->has_heard = true;
+    link->heard_at = uv_now(&link->node->loop->uv);
     if (!is_ours && wire == link->ucx && link->state == LINK_UPGRADING)
         upgrade_finish_on_ucx(link);
 

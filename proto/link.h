@@ -60,7 +60,8 @@ struct link {
     char peer_name[ADDRESS_SIZE]; /* its address, until it has said */
     /* Once it is up: */
     bool is_ucx, is_slow;
-    char detail[256]; /* UCX's lanes, or why not UCX */
+    char detail[256];  /* UCX's lanes, or why not UCX */
+    uint64_t heard_at; /* its last frame, by uv_now() */
 
     /* Private */
     const struct link_events *events;

@@ -4,6 +4,7 @@
 #include "common/must.h"
 #include "common/transport/tcp.h"
 #include "scheduler/server.h"
+#include "scheduler/web/web.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@ struct daemon {
     struct stop_watcher stop;
     struct node node;
     struct server server;
+    struct web web;
     uv_tcp_t listeners[2]; /* the second is for when the previous port has been taken */
     uv_tcp_t *listener;
     VEC(const char *) ucx_settings;
@@ -55,7 +57,7 @@ static bool start_listening(struct daemon *daemon, const char *previous, union a
 }
 
 /* Nobody can dial a wildcard, so one of this machine's own addresses stands in for it. */
-static bool advertise(union address address, struct cluster_file *file, struct error *err)
+static bool advertise(union address address, char text[static ADDRESS_SIZE], struct error *err)
 {
     if (address_is_wildcard(&address)) {
         uint16_t port = address_port(&address);
@@ -63,8 +65,34 @@ static bool advertise(union address address, struct cluster_file *file, struct e
             return fail_within(err, "cannot choose an address for the cluster file");
         address_set_port(&address, port);
     }
-    snprintf(file->address, sizeof file->address, "%s", address_format(&address).text);
+    snprintf(text, ADDRESS_SIZE, "%s", address_format(&address).text);
     return true;
+}
+
+static uint64_t silence_of(const struct viewer *viewer, uint64_t peer)
+{
+    return server_silence_of(&CONTAINER_OF(viewer, struct daemon, web.viewer)->server, peer);
+}
+
+/* By default it keeps its previous port, so that an open page outlasts a restart. */
+static bool start_web(struct daemon *daemon, struct cluster_file *file, struct error *err)
+{
+    struct web *web = &daemon->web;
+    const char *wanted = daemon->settings.http;
+    uv_loop_t *loop = &daemon->loop.uv;
+    union address address;
+    bool was_local = address_parse(file->http, &address, err) && address_is_loopback(&address);
+    *file->http = '\0';
+    if (word_equal(wanted, "none"))
+        return true;
+
+    *web = (struct web){{daemon->server.core, .silence_of = silence_of}, dashboard_token(file)};
+    bool has_started = (!*wanted && was_local && web_start(web, loop, &address, err)) ||
+                       (address_parse(*wanted ? wanted : "127.0.0.1:0", &address, err) &&
+                        web_start(web, loop, &address, err));
+    if (!has_started && !*wanted)
+        log_warning(&daemon->log, "there is no dashboard: %s", err->message);
+    return has_started ? advertise(address, file->http, err) : !*wanted;
 }
 
 static bool describe_cluster(struct daemon *daemon, struct msg_welcome *cluster, struct error *err)
@@ -85,7 +113,8 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
 {
     const char *path = daemon->settings.cluster_file;
     union address address;
-    if (!start_listening(daemon, file->address, &address, err) || !advertise(address, file, err))
+    if (!start_listening(daemon, file->address, &address, err) ||
+        !advertise(address, file->address, err))
         return false;
 
     file->encrypts = daemon->settings.encrypt;
@@ -93,8 +122,10 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
         return false;
     struct msg_welcome cluster = {.loopback_only = address_is_loopback(&address)};
     if (!describe_cluster(daemon, &cluster, err) || !node_start_ucx(&daemon->node, &cluster, err) ||
-        !cluster_file_write(path, file, err))
+        !start_web(daemon, file, err) || !cluster_file_write(path, file, err))
         return false;
+    if (*file->http)
+        log_info(&daemon->log, "the dashboard is at %s", dashboard_url(file).text);
     log_info(&daemon->log, "listening on %s; the cluster file is %s", file->address, path);
 
     server_start(&daemon->server, &cluster);
@@ -110,6 +141,7 @@ static bool open_and_serve(struct daemon *daemon, struct cluster_file *file, str
     if (daemon->listener && daemon->listener->loop &&
         !uv_is_closing((uv_handle_t *)daemon->listener))
         uv_close((uv_handle_t *)daemon->listener, NULL);
+    web_stop(&daemon->web);
     server_stop(&daemon->server);
     if (ok)
         log_info(&daemon->log, "stopped");
@@ -144,7 +176,7 @@ int main(int argc, char **argv)
     daemon_prepare();
     if (!command_line_load(&daemon.settings, PROGRAM_SCHEDULER, argc, argv, &exit_code))
         return exit_code;
-    daemon.log = daemon_logger("scheduler", daemon.settings.log_level);
+    daemon.log = daemon_logger("scheduler", &daemon.settings);
 
     struct error err;
     bool ok = run(&daemon, &err);

@@ -14,6 +14,7 @@ struct connection {
     char *name;
     struct session session;
     struct link *link; /* or NULL */
+    uint64_t heard_at; /* on the last link, as it has it */
     struct list flush_entry;
 };
 
@@ -86,6 +87,7 @@ static void drop_link(struct connection *connection, treadle_status status, cons
         error_set(&cause, status, "%s", reason);
         link_close(connection->link, &cause);
         connection->link->data = NULL;
+        connection->heard_at = connection->link->heard_at;
     }
     connection->link = NULL;
     session_detach(&connection->session);
@@ -220,6 +222,13 @@ void server_accept(struct server *server, uv_stream_t *listener)
     must(link_accept(server->node, listener, &events, server) != NULL);
 }
 
+uint64_t server_silence_of(const struct server *server, uint64_t peer)
+{
+    const struct connection *connection = map_get(&server->connections, peer);
+    uint64_t heard_at = connection->link ? connection->link->heard_at : connection->heard_at;
+    return (uv_now(&server->node->loop->uv) - heard_at) * MILLISECOND;
+}
+
 /* ---- Turns ---- */
 
 static void on_deadline(uv_timer_t *timer)
@@ -320,6 +329,8 @@ bool server_open(struct server *server, struct node *node, struct error *err)
         .worker_grace = settings->worker_grace,
         .lineage_limit = amount_of(settings->lineage_limit, uv_get_total_memory()),
         .history_limit = amount_of(settings->history_limit, uv_get_total_memory()),
+        .timeline_limit = amount_of(settings->timeline_limit, uv_get_total_memory()),
+        .started_at = uv_hrtime(),
         .has_journal = has_journal,
         .date_offset = date.tv_sec * SECOND + date.tv_nsec - uv_hrtime(),
     });

@@ -34,6 +34,9 @@ void server_start(struct server *server, const struct msg_welcome *cluster);
 
 void server_accept(struct server *server, uv_stream_t *listener);
 
+/* How long ago a peer that the core knows of was last heard from. */
+uint64_t server_silence_of(const struct server *server, uint64_t peer);
+
 /* Ends the core's turn, and sends what it has to say. Call it every turn of the loop. */
 void server_flush(struct server *server);
 

@@ -100,9 +100,22 @@ static void send_pause(struct lookout *lookout)
         must(ENCODE(worker_outbox(daemon->core), pause, lookout->reason));
 }
 
+static void encode_gpu_usage(const struct gpu_usage *usage, struct bytes *out)
+{
+    must(ENCODE(out, gpu_usage, usage->total_bytes, usage->used_bytes, usage->has_load,
+                usage->load));
+}
+
+static void send_gpu_usage(struct lookout *lookout)
+{
+    struct daemon *daemon = CONTAINER_OF(lookout, struct daemon, lookout);
+    if (daemon->has_joined)
+        encode_gpu_usage(&lookout->usage, worker_outbox(daemon->core));
+}
+
 static void start_lookout(struct daemon *daemon)
 {
-    static const struct lookout_events events = {held_bytes, send_pause};
+    static const struct lookout_events events = {held_bytes, send_pause, send_gpu_usage};
     uint64_t limit = amount_of(daemon->settings->foreign_limit, daemon->device->total_bytes);
     daemon->lookout = (struct lookout){&events, daemon->device, &daemon->log, limit};
     lookout_start(&daemon->lookout, &daemon->loop.uv);
@@ -160,6 +173,8 @@ static void introduce(struct daemon *daemon, struct bytes *out)
                 {amounts, count}, host, daemon->device->id));
     if (*daemon->lookout.reason)
         must(ENCODE(out, pause, daemon->lookout.reason));
+    if (daemon->device->is_gpu)
+        encode_gpu_usage(&daemon->lookout.usage, out);
 }
 
 /* Peers find the worker where the scheduler saw it, unless an interface has been named. */
@@ -229,7 +244,7 @@ static void begin(struct daemon *daemon)
     const struct settings *settings = daemon->settings;
     node_init(&daemon->node, &daemon->loop, PROGRAM_WORKER, settings, &daemon->log);
     daemon->node.has_gpu = daemon->device->is_gpu;
-    daemon->log = daemon_logger(daemon->node.name, settings->log_level);
+    daemon->log = daemon_logger(daemon->node.name, settings);
     daemon->core = worker_core_create(&(struct worker_options){
         .name = daemon->node.name,
         .device = daemon->device->id,

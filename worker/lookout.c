@@ -4,7 +4,6 @@
  */
 #include "worker/lookout.h"
 
-#include "common/device/gpu_usage.h"
 #include "common/units.h"
 #include "proto/code.h"
 
@@ -51,25 +50,33 @@ static void look(uv_work_t *work)
 {
     struct lookout *lookout = CONTAINER_OF(work, struct lookout, work);
     uint64_t own = CONTEXT_SIZE + (lookout->held_bytes == NEVER ? 0 : lookout->held_bytes);
-    struct gpu_usage usage;
+    struct gpu_usage *reading = &lookout->reading;
     struct error err;
-    if (!gpu_usage_read(lookout->nvml, lookout->gpu->id, own, &usage, &err) ||
-        (!usage.is_attributed && has_company(lookout)))
-        usage = (struct gpu_usage){0};
-    lookout->foreign_bytes = usage.foreign_bytes;
-    lookout->is_exact = usage.is_attributed;
+    if (!gpu_usage_read(lookout->nvml, lookout->gpu->id, own, reading, &err))
+        *reading = (struct gpu_usage){0};
+    else if (!reading->is_attributed && has_company(lookout))
+        reading->foreign_bytes = 0;
+}
+
+static void publish(struct lookout *lookout)
+{
+    struct gpu_usage before = lookout->usage, now = lookout->usage = lookout->reading;
+    if (now.load != before.load || now.used_bytes != before.used_bytes ||
+        now.total_bytes != before.total_bytes)
+        lookout->events->measured(lookout);
 }
 
 static void judge(struct lookout *lookout)
 {
     char reason[sizeof lookout->reason] = "";
-    bool is_crowded = lookout->foreign_bytes > lookout->limit;
-    if (is_crowded && !lookout->is_exact && lookout->is_disturbed)
+    publish(lookout);
+    bool is_crowded = lookout->usage.foreign_bytes > lookout->limit;
+    if (is_crowded && !lookout->usage.is_attributed && lookout->is_disturbed)
         return;
     if (is_crowded)
         snprintf(reason, sizeof reason,
                  "other programs hold %s of its GPU's %s, more than its foreign-limit",
-                 format_size(lookout->foreign_bytes).text,
+                 format_size(lookout->usage.foreign_bytes).text,
                  format_size(lookout->gpu->total_bytes).text);
     if (strcmp(reason, lookout->reason) == 0)
         return;
@@ -105,12 +112,11 @@ void lookout_start(struct lookout *lookout, uv_loop_t *loop)
     if (!lookout->gpu->is_gpu)
         return;
     announce_presence(lookout);
-    if (lookout->limit >= lookout->gpu->total_bytes)
-        return;
     struct error err;
     lookout->nvml = nvml_open(&err);
     if (!lookout->nvml) {
-        log_info(lookout->log, "not watching for other users of the GPU: %s", err.message);
+        log_info(lookout->log, "not watching the load of the GPU, nor its other users: %s",
+                 err.message);
         return;
     }
     prepare(lookout);

@@ -1,7 +1,8 @@
-/* Watches a GPU, through NVML, for other programs that are filling it. */
+/* Watches a GPU, through NVML: how busy it is, and whether other programs are filling it. */
 #pragma once
 
 #include "common/device/device.h"
+#include "common/device/gpu_usage.h"
 #include "common/log.h"
 
 #include <uv.h>
@@ -13,6 +14,8 @@ struct lookout_events {
     uint64_t (*held_bytes)(struct lookout *lookout);
     /* `reason` has changed. */
     void (*changed)(struct lookout *lookout);
+    /* `usage` has changed. */
+    void (*measured)(struct lookout *lookout);
 };
 
 struct lookout {
@@ -20,16 +23,17 @@ struct lookout {
     const struct device *gpu;
     const struct logger *log;
     uint64_t limit;
-    char reason[128];  /* why tasks should keep off, or "" */
-    bool is_disturbed; /* its owner sets this whenever `held_bytes` may have changed */
+    char reason[128];       /* why tasks should keep off, or "" */
+    struct gpu_usage usage; /* zeroed while it cannot be seen */
+    bool is_disturbed;      /* its owner sets this whenever `held_bytes` may have changed */
 
     struct nvml *nvml; /* NULL if it is not watching */
     int presence;      /* a descriptor, by which other workers on this GPU know of it */
     uv_timer_t timer;
     uv_work_t work;
     bool is_looking;
-    uint64_t held_bytes, foreign_bytes;
-    bool is_exact;
+    uint64_t held_bytes;
+    struct gpu_usage reading; /* which the other thread writes */
 };
 
 /*

@@ -97,8 +97,7 @@ int main(int argc, char **argv)
     daemon_prepare();
     if (!command_line_load(&settings, PROGRAM_WORKER, argc, argv, &exit_code))
         return exit_code;
-    struct logger log =
-        daemon_logger(*settings.name ? settings.name : "worker", settings.log_level);
+    struct logger log = daemon_logger(*settings.name ? settings.name : "worker", &settings);
 
     struct error err;
     struct device *device = open_device(&settings, &log, &err);

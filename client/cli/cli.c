@@ -220,6 +220,18 @@ void cli_disconnect(struct cli *cli)
     cli->client = NULL;
 }
 
+struct dashboard_url cli_dashboard_url(const struct cli *cli)
+{
+    struct settings settings;
+    struct cluster_file file;
+    struct error ignored;
+    if (!cli_load_settings(cli, PROGRAM_CLIENT, &settings, &ignored))
+        return (struct dashboard_url){""};
+    bool is_read = cluster_file_read(settings.cluster_file, &file, &ignored);
+    settings_free(&settings);
+    return is_read ? dashboard_url(&file) : (struct dashboard_url){""};
+}
+
 bool succeeded(treadle_status status, struct error *err)
 {
     return status == TREADLE_OK || fail(err, status, "%s", treadle_error());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/output.h"
+#include "common/cluster_file.h"
 #include "common/settings.h"
 
 #include <treadle/treadle.h>
@@ -93,6 +94,9 @@ bool connect_for_control(treadle_options options, treadle_client **client, struc
 bool cli_connect_for_control(struct cli *cli, struct error *err);
 bool cli_connect(struct cli *cli, struct error *err);
 void cli_disconnect(struct cli *cli);
+
+/* That of the cluster file; "" if it has none, or cannot be read. */
+struct dashboard_url cli_dashboard_url(const struct cli *cli);
 
 /* For a call of the public library: false, with its message in `err`, unless it gave TREADLE_OK. */
 bool succeeded(treadle_status status, struct error *err);

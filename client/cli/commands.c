@@ -1,13 +1,13 @@
 #include "client/cli/commands.h"
 
 extern const struct subcommand up_command, down_command, run_command, submit_command, wait_command,
-    cancel_command, rerun_command, status_command, explain_command, logs_command, drain_command,
-    doctor_command, settings_command;
+    cancel_command, rerun_command, status_command, explain_command, logs_command, trace_command,
+    drain_command, doctor_command, settings_command;
 
 const struct subcommand *const subcommands[] = {
-    &up_command,     &down_command,   &run_command,      &submit_command,  &wait_command,
-    &cancel_command, &rerun_command,  &status_command,   &explain_command, &logs_command,
-    &drain_command,  &doctor_command, &settings_command,
+    &up_command,     &down_command,  &run_command,    &submit_command,   &wait_command,
+    &cancel_command, &rerun_command, &status_command, &explain_command,  &logs_command,
+    &trace_command,  &drain_command, &doctor_command, &settings_command,
 };
 
 const size_t subcommand_count = COUNT_OF(subcommands);

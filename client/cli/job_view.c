@@ -18,8 +18,8 @@ static treadle_future *request_answer(treadle_client *client, enum message_type 
     return answer;
 }
 
-static bool ask(treadle_client *client, enum message_type type, void *body, uint64_t *request,
-                message_handler *handle, void *context, struct error *err)
+bool ask_scheduler(treadle_client *client, enum message_type type, void *body, uint64_t *request,
+                   message_handler *handle, void *context, struct error *err)
 {
     treadle_future *answer = request_answer(client, type, body, request, err);
     if (!answer)
@@ -63,13 +63,13 @@ static bool add_summary(void *context, const struct message *message, struct err
 bool jobs_list(treadle_client *client, job_list *jobs, struct error *err)
 {
     struct msg_list_jobs message = {0};
-    return ask(client, MSG_list_jobs, &message, &message.request, add_summary, jobs, err);
+    return ask_scheduler(client, MSG_list_jobs, &message, &message.request, add_summary, jobs, err);
 }
 
 bool job_refresh(treadle_client *client, struct job_summary *job, struct error *err)
 {
     struct msg_list_jobs message = {.job = job->id};
-    return ask(client, MSG_list_jobs, &message, &message.request, take_summary, job, err);
+    return ask_scheduler(client, MSG_list_jobs, &message, &message.request, take_summary, job, err);
 }
 
 bool job_find(treadle_client *client, const char *word, struct job_summary *job, struct error *err)
@@ -85,13 +85,14 @@ bool job_find(treadle_client *client, const char *word, struct job_summary *job,
 bool job_cancel(treadle_client *client, struct job_summary *job, struct error *err)
 {
     struct msg_cancel_job message = {.job = job->id};
-    return ask(client, MSG_cancel_job, &message, &message.request, take_summary, job, err);
+    return ask_scheduler(client, MSG_cancel_job, &message, &message.request, take_summary, job,
+                         err);
 }
 
 bool job_rerun(treadle_client *client, struct job_summary *job, struct error *err)
 {
     struct msg_rerun_job message = {.job = job->id};
-    return ask(client, MSG_rerun_job, &message, &message.request, take_summary, job, err);
+    return ask_scheduler(client, MSG_rerun_job, &message, &message.request, take_summary, job, err);
 }
 
 /* ---- Steps ---- */
@@ -152,7 +153,8 @@ bool view_refresh(struct job_view *view, step_observer *observe, void *context, 
     for (;;) {
         struct page page = {view, observe, context};
         struct msg_list_steps message = {.job = view->summary.id, .since = view->version};
-        if (!ask(view->client, MSG_list_steps, &message, &message.request, take_change, &page, err))
+        if (!ask_scheduler(view->client, MSG_list_steps, &message, &message.request, take_change,
+                           &page, err))
             return false;
         if (page.step_count < STEP_PAGE)
             return true;
@@ -229,5 +231,6 @@ bool view_read_log(const struct job_view *view, const struct step *step, uint64_
 {
     struct msg_read_log message = {.job = view->summary.id, .step = step->index, .offset = *offset};
     struct excerpt excerpt = {offset, text};
-    return ask(view->client, MSG_read_log, &message, &message.request, take_log, &excerpt, err);
+    return ask_scheduler(view->client, MSG_read_log, &message, &message.request, take_log, &excerpt,
+                         err);
 }

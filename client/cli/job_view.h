@@ -45,6 +45,10 @@ static inline bool job_has_succeeded(const struct job_summary *job)
     return job->counts[STEP_SUCCEEDED] == job->total;
 }
 
+/* Sends a request, of which `request` is a field, and hands each part of the answer to `handle`. */
+bool ask_scheduler(treadle_client *client, enum message_type type, void *body, uint64_t *request,
+                   message_handler *handle, void *context, struct error *err);
+
 /* All that are kept, oldest first. The caller frees the list, even on failure. */
 bool jobs_list(treadle_client *client, job_list *jobs, struct error *err);
 

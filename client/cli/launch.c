@@ -202,6 +202,7 @@ static bool start_scheduler(const struct launch *launch, const char *log_level,
     add_program(&command, "treadle-scheduler");
     add_cluster(&command, launch);
     add_flag(&command, "--listen", launch->listen);
+    add_flag(&command, "--http", launch->http);
     add_flag(&command, "--log-level", log_level);
     add_flag(&command, "--state-dir", launch->is_private ? "none" : NULL);
     return daemon_start(daemons, ROLE_SCHEDULER, "scheduler", command.argv, err);

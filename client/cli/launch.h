@@ -22,6 +22,7 @@ struct launch {
     enum worker_source workers;
     uint64_t worker_count; /* 0 for one on each device */
     const char *prefix;    /* of the workers' names, which are then numbered; or NULL */
+    const char *http;      /* or NULL */
 };
 
 /* Adds to `daemons`, even on failure. */

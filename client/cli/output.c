@@ -2,64 +2,26 @@
 
 #include "common/must.h"
 
-#include <openssl/asn1.h>
 #include <stdarg.h>
-
-static bool is_character(unsigned long code)
-{
-    return code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-}
-
-static bool is_printable(unsigned long code)
-{
-    return is_character(code) && code >= ' ' && (code < 0x7f || code > 0x9f);
-}
-
-static void mask(char *text, size_t size, bool (*may_stay)(unsigned long code))
-{
-    for (size_t at = 0; at < size;) {
-        unsigned long code;
-        int length = UTF8_getc((unsigned char *)text + at, (int)min_u64(size - at, 4), &code);
-        if (length <= 0 || !may_stay(code)) {
-            text[at] = text[at] == '\t' ? ' ' : '?';
-            length = 1;
-        }
-        at += length;
-    }
-}
-
-char *printable(const char *text)
-{
-    char *copy = must_copy_text(text);
-    mask(copy, strlen(copy), is_printable);
-    return copy;
-}
+#include <unistd.h>
 
 void print_line(FILE *stream, const char *format, ...)
 {
     char *line;
     va_list arguments;
     va_start(arguments, format);
-    int size = vasprintf(&line, format, arguments);
+    must(vasprintf(&line, format, arguments) >= 0);
     va_end(arguments);
-    must(size >= 0);
-    mask(line, size, is_printable);
-    fprintf(stream, "%s\n", line);
+    char *safe = printable(line);
+    fprintf(stream, "%s\n", safe);
+    free(safe);
     free(line);
 }
 
-json_t *json_span(struct span text)
+bool is_terminal(FILE *stream)
 {
-    struct span copy = must_copy(text);
-    mask((char *)copy.data, copy.size, is_character);
-    json_t *string = json_stringn(copy.size ? copy.data : "", copy.size);
-    span_free(copy);
-    return string;
-}
-
-json_t *json_text(const char *text)
-{
-    return json_span((struct span){text, strlen(text)});
+    const char *kind = getenv("TERM");
+    return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
 }
 
 bool flush_output(struct error *err)

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 #include <uv.h>
 
 #define BAR_INTERVAL (100 * MILLISECOND)
@@ -19,11 +18,9 @@ enum {
 
 struct progress progress_start(FILE *stream, const struct job_summary *job, uint64_t kept)
 {
-    const char *terminal = getenv("TERM");
-    bool is_terminal = isatty(fileno(stream)) && !(terminal && strcmp(terminal, "dumb") == 0);
     return (struct progress){.stream = stream,
-                             .is_terminal = is_terminal,
-                             .lists_successes = !is_terminal && job->total <= SMALL_JOB,
+                             .is_terminal = is_terminal(stream),
+                             .lists_successes = !is_terminal(stream) && job->total <= SMALL_JOB,
                              .kept = kept,
                              .shown_at = uv_hrtime()};
 }

@@ -4,15 +4,6 @@
 
 #include <inttypes.h>
 
-const char *step_state_name(enum step_state state)
-{
-    static const char *const names[STEP_STATE_COUNT] = {
-        [STEP_WAITING] = "waiting", [STEP_RUNNING] = "running",     [STEP_SUCCEEDED] = "succeeded",
-        [STEP_FAILED] = "failed",   [STEP_CANCELLED] = "cancelled", [STEP_SKIPPED] = "skipped",
-    };
-    return names[state];
-}
-
 const char *job_state_name(const struct job_summary *job)
 {
     if (!job_has_ended(job))

@@ -13,9 +13,7 @@ static inline const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-const char *step_state_name(enum step_state state);
-
-/* One of the same words, but never "skipped". */
+/* One of the words of step_state_name(), but never "skipped". */
 const char *job_state_name(const struct job_summary *job);
 
 struct phrase job_title(const struct job_summary *job);  /* "Job 3 (sweep)" */

@@ -1,125 +1,31 @@
-#include "client/cli/report.h"
-#include "client/cli/table.h"
+#include "client/cli/screen.h"
+#include "client/cli/status_tables.h"
+#include "common/must.h"
 
 #include <inttypes.h>
+#include <time.h>
+#include <uv.h>
 
-/* What is shown without --all. */
-enum {
-    ENDED_JOB_LIMIT = 10,
-    LINK_LIMIT = 16, /* and as many again that are slow */
+#define USUAL_INTERVAL SECOND
+#define SHORTEST_INTERVAL (10 * MILLISECOND)
+
+struct snapshot {
+    treadle_cluster *cluster;
+    job_list jobs;
+    uint64_t taken_at;
 };
 
-/* This command's own links move no buffers, so their speed is of no interest. */
-static bool is_listed(const treadle_link_info *link)
+static bool snapshot_take(treadle_client *client, struct snapshot *snapshot, struct error *err)
 {
-    return strncmp(link->from, CONTROL_NAME, strlen(CONTROL_NAME)) != 0;
+    *snapshot = (struct snapshot){.taken_at = uv_hrtime()};
+    return succeeded(treadle_inspect(client, 0, PATIENCE_MS, &snapshot->cluster), err) &&
+           jobs_list(client, &snapshot->jobs, err);
 }
 
-/* ---- For people ---- */
-
-static void print_workers(const treadle_cluster *cluster)
+static void snapshot_free(struct snapshot *snapshot)
 {
-    if (cluster->worker_count == 0) {
-        puts("No worker has joined.");
-        return;
-    }
-    struct table table = table_start("WORKER HOST DEVICE MEMORY SPILLED TASKS STATE");
-    for (size_t i = 0; i < cluster->worker_count; i++) {
-        const treadle_worker_info *worker = cluster->workers[i];
-        table_add(&table, "%s", worker->name);
-        table_add(&table, "%s", worker->host);
-        table_add(&table, "%s", worker->device);
-        table_add(&table, "%s of %s", format_size(worker->buffer_bytes).text,
-                  format_size(worker->memory_limit).text);
-        table_add(&table, "%s", format_size(worker->host_bytes + worker->disk_bytes).text);
-        table_add(&table, "%" PRIu64, worker->task_count);
-        table_add(&table, "%s%s%s%s%s", worker->state, *worker->reason ? ": " : "", worker->reason,
-                  *worker->problem ? "; " : "", worker->problem);
-    }
-    table_finish(&table);
-}
-
-static void print_jobs(const job_list *jobs, bool shows_all)
-{
-    if (jobs->count == 0) {
-        puts("No job has been submitted.");
-        return;
-    }
-    size_t ended = 0;
-    vec_each(job, jobs)
-        ended += job_has_ended(job);
-    size_t left_out = shows_all ? 0 : ended - min_u64(ended, ENDED_JOB_LIMIT), skipped = 0;
-
-    struct table table = table_start("JOB NAME STATE TIME TASKS");
-    vec_each(job, jobs) {
-        if (job_has_ended(job) && skipped++ < left_out)
-            continue;
-        table_add(&table, "%" PRIu64, job->id);
-        table_add(&table, "%s", job->name);
-        table_add(&table, "%s", job_state_name(job));
-        table_add(&table, "%s", format_duration(job->elapsed).text);
-        table_add(&table, "%s", job_counts(job).text);
-    }
-    table_finish(&table);
-    if (left_out > 0)
-        printf("... and %zu older; --all lists them\n", left_out);
-}
-
-/* Gives how many of them it has left out. */
-static size_t add_links(struct table *table, const treadle_cluster *cluster, bool slow,
-                        size_t limit)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < cluster->link_count; i++) {
-        const treadle_link_info *link = cluster->links[i];
-        if (!is_listed(link) || (link->is_slow != 0) != slow || count++ >= limit)
-            continue;
-        table_add(table, "%s", link->from);
-        table_add(table, "%s", link->to);
-        table_add(table, "%s", link->transport);
-        table_add(table, "%s%s", slow ? "SLOW: " : "", link->detail);
-    }
-    return count - min_u64(count, limit);
-}
-
-static void print_links(const treadle_cluster *cluster, bool shows_all)
-{
-    size_t limit = shows_all ? SIZE_MAX : LINK_LIMIT;
-    struct table table = table_start("FROM TO TRANSPORT DETAIL");
-    size_t slow = add_links(&table, cluster, true, limit);
-    size_t others = add_links(&table, cluster, false, limit);
-    table_finish(&table);
-    if (slow + others > 0)
-        printf("... and %zu more, of which %zu slow; --all lists them\n", slow + others, slow);
-}
-
-static void print_cluster(const treadle_cluster *cluster, const job_list *jobs, bool shows_all)
-{
-    print_workers(cluster);
-    putchar('\n');
-    print_jobs(jobs, shows_all);
-    if (cluster->worker_count > 0) {
-        putchar('\n');
-        print_links(cluster, shows_all);
-    }
-}
-
-static void print_tasks(const struct job_view *view, const char *task)
-{
-    print_job(stdout, &view->summary);
-    putchar('\n');
-    struct table table = table_start("TASK STATE WORKER TRIES TIME MESSAGE");
-    vec_each(step, &view->steps) {
-        if (!step_matches(step, task))
-            continue;
-        table_add(&table, "%s", step->name);
-        table_add(&table, "%s", step_state_name(step->state));
-        table_add(&table, "%s", *step->worker ? step->worker : "-");
-        table_add(&table, "%" PRIu64, step->tries);
-        table_add(&table, "%s", step->tries ? format_duration(step->duration).text : "-");
-        table_add(&table, "%s", step->message);
-    }
-    table_finish(&table);
+    treadle_cluster_free(snapshot->cluster);
+    vec_free(&snapshot->jobs);
 }
 
 /* ---- For programs ---- */
@@ -135,13 +41,15 @@ static json_t *memory_to_json(const treadle_worker_info *worker)
 
 static json_t *worker_to_json(const treadle_worker_info *worker)
 {
-    return json_pack("{so so so so sb so so so sI sI so}", "name", json_text(worker->name), "host",
-                     json_text(worker->host), "address", json_text(worker->address), "device",
-                     json_text(worker->device), "is_gpu", worker->is_gpu, "state",
+    return json_pack("{so so so so sb so so so sI sI so so sf so}", "name", json_text(worker->name),
+                     "host", json_text(worker->host), "address", json_text(worker->address),
+                     "device", json_text(worker->device), "is_gpu", worker->is_gpu, "state",
                      json_text(worker->state), "reason", json_text(worker->reason), "problem",
                      json_text(worker->problem), "task_count", (json_int_t)worker->task_count,
                      "buffer_count", (json_int_t)worker->buffer_count, "memory",
-                     memory_to_json(worker));
+                     memory_to_json(worker), "ended_count", json_count(worker->ended_count),
+                     "busy_seconds", (double)worker->busy_ns / SECOND, "gpu_load",
+                     worker->gpu_load < 0 ? json_null() : json_integer(worker->gpu_load));
 }
 
 static json_t *link_to_json(const treadle_link_info *link)
@@ -151,34 +59,47 @@ static json_t *link_to_json(const treadle_link_info *link)
                      "is_slow", link->is_slow);
 }
 
-static json_t *cluster_to_json(const treadle_cluster *cluster, const job_list *all_jobs)
+static json_t *cluster_to_json(const struct snapshot *snapshot, const char *url)
 {
+    const treadle_cluster *cluster = snapshot->cluster;
     json_t *workers = json_array(), *jobs = json_array(), *links = json_array();
     for (size_t i = 0; i < cluster->worker_count; i++)
         json_array_append_new(workers, worker_to_json(cluster->workers[i]));
-    vec_each(job, all_jobs)
+    vec_each(job, &snapshot->jobs)
         json_array_append_new(jobs, job_to_json(job));
     for (size_t i = 0; i < cluster->link_count; i++)
         if (is_listed(cluster->links[i]))
             json_array_append_new(links, link_to_json(cluster->links[i]));
-    return json_pack("{so so so}", "workers", workers, "jobs", jobs, "links", links);
+    return json_pack("{so so so so}", "workers", workers, "jobs", jobs, "links", links, "dashboard",
+                     *url ? json_text(url) : json_null());
 }
 
-/* ---- The subcommand ---- */
+/* ---- Once ---- */
+
+static void print_cluster(const struct snapshot *snapshot, const char *url, bool shows_all)
+{
+    print_workers(stdout, snapshot->cluster, NULL);
+    putchar('\n');
+    print_jobs(stdout, &snapshot->jobs, shows_all);
+    if (snapshot->cluster->worker_count > 0) {
+        putchar('\n');
+        print_links(stdout, snapshot->cluster, shows_all);
+    }
+    if (*url) {
+        putchar('\n');
+        print_line(stdout, "The dashboard is at %s", url);
+    }
+}
 
 static bool report_cluster(struct cli *cli, struct error *err)
 {
-    treadle_cluster *cluster = NULL;
-    job_list jobs = {0};
-    bool ok = cli_connect_for_control(cli, err) &&
-              succeeded(treadle_inspect(cli->client, 0, PATIENCE_MS, &cluster), err) &&
-              jobs_list(cli->client, &jobs, err);
+    struct snapshot snapshot = {0};
+    bool ok = cli_connect_for_control(cli, err) && snapshot_take(cli->client, &snapshot, err);
     if (ok && cli->wants_json)
-        print_json(cluster_to_json(cluster, &jobs));
+        print_json(cluster_to_json(&snapshot, cli_dashboard_url(cli).text));
     else if (ok)
-        print_cluster(cluster, &jobs, cli_option(cli, "all"));
-    treadle_cluster_free(cluster);
-    vec_free(&jobs);
+        print_cluster(&snapshot, cli_dashboard_url(cli).text, cli_option(cli, "all"));
+    snapshot_free(&snapshot);
     return ok;
 }
 
@@ -189,15 +110,140 @@ static bool report_job(struct cli *cli, struct error *err)
     if (ok && cli->wants_json)
         print_json(view_to_json(&view, cli_task(cli)));
     else if (ok)
-        print_tasks(&view, cli_task(cli));
+        print_tasks(stdout, &view, cli_task(cli), true);
     view_free(&view);
     return ok;
+}
+
+/* ---- Watching ---- */
+
+static void pause_for(uint64_t time)
+{
+    nanosleep(&(struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)}, NULL);
+}
+
+/* Takes the reference. */
+static bool print_json_line(json_t *document, struct error *err)
+{
+    json_dumpf(document, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(document);
+    return flush_output(err);
+}
+
+static struct worker_rates rates_of(const treadle_worker_info *worker, uint64_t now,
+                                    const struct snapshot *before)
+{
+    for (size_t i = 0; i < before->cluster->worker_count; i++) {
+        const treadle_worker_info *then = before->cluster->workers[i];
+        if (strcmp(then->name, worker->name) != 0 || then->ended_count > worker->ended_count)
+            continue;
+        uint64_t time = now - before->taken_at;
+        uint64_t busy = worker->busy_ns - min_u64(worker->busy_ns, then->busy_ns);
+        return (struct worker_rates){(double)min_u64(busy, time) / (double)time,
+                                     (double)(worker->ended_count - then->ended_count) * SECOND /
+                                         (double)time};
+    }
+    return (struct worker_rates){0};
+}
+
+/* The jobs come first, since there may be more workers than lines. */
+static void print_frame(FILE *out, const struct snapshot *now, const struct snapshot *before,
+                        bool shows_all)
+{
+    const treadle_cluster *cluster = now->cluster;
+    struct worker_rates *rates = must_alloc(cluster->worker_count * sizeof *rates);
+    double rate = 0;
+    for (size_t i = 0; i < cluster->worker_count; i++) {
+        rates[i] = rates_of(cluster->workers[i], now->taken_at, before);
+        rate += rates[i].tasks;
+    }
+    char clock[16];
+    strftime(clock, sizeof clock, "%T", localtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    fprintf(out, "%s  %zu worker%s, %" PRIu64 " unfinished task%s, %.0f a second\n\n", clock,
+            cluster->worker_count, plural(cluster->worker_count), cluster->task_count,
+            plural(cluster->task_count), rate);
+    print_jobs(out, &now->jobs, shows_all);
+    fputc('\n', out);
+    print_workers(out, cluster, rates);
+    if (cluster->worker_count > 0) {
+        fputc('\n', out);
+        print_links(out, cluster, shows_all);
+    }
+    free(rates);
+}
+
+/* Rates need two snapshots, so the first frame comes after a short pause. */
+static bool watch_cluster(struct cli *cli, uint64_t interval, struct error *err)
+{
+    struct screen screen = {0};
+    struct snapshot now = {0};
+    bool ok = cli_connect_for_control(cli, err) && snapshot_take(cli->client, &now, err);
+    for (uint64_t pause = min_u64(interval, SECOND / 5); ok; pause = interval) {
+        pause_for(pause);
+        struct snapshot before = now;
+        ok = snapshot_take(cli->client, &now, err);
+        if (ok && cli->wants_json) {
+            ok = print_json_line(cluster_to_json(&now, cli_dashboard_url(cli).text), err);
+        } else if (ok) {
+            print_frame(screen_begin(&screen), &now, &before, cli_option(cli, "all"));
+            ok = screen_show(&screen, err);
+        }
+        snapshot_free(&before);
+    }
+    snapshot_free(&now);
+    return false;
+}
+
+static bool show_job(const struct cli *cli, const struct job_view *view, struct screen *screen,
+                     struct error *err)
+{
+    if (cli->wants_json)
+        return print_json_line(view_to_json(view, cli_task(cli)), err);
+    print_tasks(screen_begin(screen), view, cli_task(cli), cli_option(cli, "all"));
+    return screen_show(screen, err);
+}
+
+/* The scheduler does not mention a step again just because it has run for longer. */
+static void age_running_steps(struct job_view *view, uint64_t time)
+{
+    vec_each(step, &view->steps)
+        step->duration += step->state == STEP_RUNNING ? time : 0;
+}
+
+static bool watch_tasks(struct cli *cli, uint64_t interval, struct error *err)
+{
+    struct screen screen = {0};
+    struct job_view view = {0};
+    bool ok = cli_open_job(cli, &view, err);
+    for (uint64_t asked_at = uv_hrtime(), now;
+         (ok = ok && show_job(cli, &view, &screen, err)) && !job_has_ended(&view.summary);
+         asked_at = now) {
+        pause_for(interval);
+        now = uv_hrtime();
+        age_running_steps(&view, now - asked_at);
+        ok = view_refresh(&view, NULL, NULL, err);
+    }
+    view_free(&view);
+    return ok;
+}
+
+/* ---- The subcommand ---- */
+
+static bool watch(struct cli *cli, struct error *err)
+{
+    uint64_t interval = USUAL_INTERVAL;
+    return cli_duration(cli, "interval", &interval, err) &&
+           (cli->operands.count ? watch_tasks
+                                : watch_cluster)(cli, max_u64(interval, SHORTEST_INTERVAL), err);
 }
 
 static int status(struct cli *cli)
 {
     struct error err;
-    bool ok = cli->operands.count ? report_job(cli, &err) : report_cluster(cli, &err);
+    bool ok = cli_option(cli, "watch") || cli_option(cli, "interval") ? watch(cli, &err)
+              : cli->operands.count                                   ? report_job(cli, &err)
+                                                                      : report_cluster(cli, &err);
     return ok ? EXIT_SUCCESS : cli_fail(&err);
 }
 
@@ -209,11 +255,14 @@ const struct subcommand status_command = {
     .description = "Lists the workers, the jobs, and the links between processes. A slow link is\n"
                    "marked, with the reason. With an ID, or 'last', it lists that job's tasks.\n",
     .examples = "  treadle status\n"
+                "  treadle status --watch\n"
                 "  treadle status last train\n"
                 "  treadle status --json | jq -r '.workers[].name'\n",
     .options =
         (const struct cli_option[]){
             {"all", NULL, "leave out no old job, and no link", 'a'},
+            {"watch", NULL, "keep it up to date, until Ctrl-C or the job's end", 'w'},
+            {"interval", "TIME", "the same, and how often (default: 1s)"},
             {0},
         },
     .has_json = true,

@@ -42,16 +42,17 @@ static size_t width_of(const char *text)
     return width;
 }
 
-static void print_row(char *const *cells, const size_t *widths, size_t count)
+static void print_row(FILE *out, char *const *cells, const size_t *widths, size_t count)
 {
     while (count > 1 && !*cells[count - 1])
         count--;
     for (size_t i = 0; i + 1 < count; i++)
-        printf("%s%*s  ", cells[i], (int)(widths[i] - min_u64(width_of(cells[i]), widths[i])), "");
-    puts(cells[count - 1]);
+        fprintf(out, "%s%*s  ", cells[i], (int)(widths[i] - min_u64(width_of(cells[i]), widths[i])),
+                "");
+    fprintf(out, "%s\n", cells[count - 1]);
 }
 
-void table_finish(struct table *table)
+void table_finish(struct table *table, FILE *out)
 {
     size_t *widths = must_alloc(table->column_count * sizeof *widths);
     for (size_t i = 0; i < table->cells.count; i++) {
@@ -59,7 +60,7 @@ void table_finish(struct table *table)
         *width = max_u64(*width, min_u64(width_of(table->cells.items[i]), WIDTH_LIMIT));
     }
     for (size_t i = 0; i < table->cells.count; i += table->column_count)
-        print_row(table->cells.items + i, widths, table->column_count);
+        print_row(out, table->cells.items + i, widths, table->column_count);
     vec_each(cell, &table->cells)
         free(*cell);
     vec_free(&table->cells);

@@ -3,6 +3,8 @@
 
 #include "common/vec.h"
 
+#include <stdio.h>
+
 struct table {
     size_t column_count;
     VEC(char *) cells; /* row by row */
@@ -14,5 +16,5 @@ struct table table_start(const char *headings);
 /* Adds the next cell. */
 void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2);
 
-/* Prints it on standard output, and frees it. */
-void table_finish(struct table *table);
+/* Prints it, and frees it. */
+void table_finish(struct table *table, FILE *out);

@@ -29,6 +29,7 @@ static bool site_init(struct site *site, const struct cli *cli, struct error *er
                                    cli_option(cli, "devices"),
                                    cli_option(cli, "listen"),
                                    .joins = cli_option(cli, "join") != NULL,
+                                   .http = cli_option(cli, "http"),
                                    .prefix = cli_option(cli, "prefix")};
     const char *workers = cli_option(cli, "workers");
     uint64_t *count = &site->launch.worker_count;
@@ -62,6 +63,9 @@ static bool announce(struct cli *cli, const struct site *site, const char *state
     print_line(stdout, "  cluster file: %s", site->launch.cluster_file);
     if (daemons_count(&site->running, ANY_ROLE) > 0)
         print_line(stdout, "  logs:         %s", site->folder);
+    struct dashboard_url url = cli_dashboard_url(cli);
+    if (*url.text)
+        print_line(stdout, "  dashboard:    %s", url.text);
     return true;
 }
 
@@ -92,6 +96,8 @@ static bool up_detached(struct cli *cli, struct site *site, uint64_t timeout, st
         fputs("treadle: --devices has no effect until after 'treadle down'\n", stderr);
     if (is_up && site->launch.listen)
         fputs("treadle: --listen has no effect until after 'treadle down'\n", stderr);
+    if (is_up && site->launch.http)
+        fputs("treadle: --http has no effect until after 'treadle down'\n", stderr);
     if (is_up)
         return announce(cli, site, "already up", err);
     if (has_workers) /* which have outlived their scheduler, and wait for the next */
@@ -129,12 +135,12 @@ static int up(struct cli *cli)
     struct site site;
     uint64_t timeout = JOIN_TIME;
     bool stays = cli_option(cli, "foreground") || cli_option(cli, "until-eof");
-    bool ok =
-        site_init(&site, cli, &err) && cli_duration(cli, "timeout", &timeout, &err) &&
-        (!site.launch.joins || !site.launch.listen ||
-         fail(&err, TREADLE_INVALID, "--listen is for a scheduler, and --join starts none")) &&
-        (stays ? up_in_foreground(cli, &site.launch, timeout, &err)
-               : up_detached(cli, &site, timeout, &err));
+    bool ok = site_init(&site, cli, &err) && cli_duration(cli, "timeout", &timeout, &err) &&
+              (!site.launch.joins || !(site.launch.listen || site.launch.http) ||
+               fail(&err, TREADLE_INVALID, "--%s is for a scheduler, and --join starts none",
+                    site.launch.listen ? "listen" : "http")) &&
+              (stays ? up_in_foreground(cli, &site.launch, timeout, &err)
+                     : up_detached(cli, &site, timeout, &err));
     site_free(&site);
     return ok ? EXIT_SUCCESS : cli_fail(&err);
 }
@@ -156,6 +162,7 @@ const struct subcommand up_command = {
             {"workers", "COUNT", "so many workers, on the devices in turn"},
             {"prefix", "TEXT", "name the workers TEXT0, TEXT1 and so on"},
             {"listen", "HOST:PORT", "where the scheduler listens; by default on loopback"},
+            {"http", "HOST:PORT", "where it serves the dashboard and metrics; or none"},
             {"join", NULL, "start only workers, for the cluster file's scheduler"},
             {"foreground", NULL, "stay, log to stderr, and stop them on a signal"},
             {"until-eof", NULL, "the same, and stop them when standard input ends"},

@@ -141,17 +141,37 @@ static bool wait_for_all(struct device *device, struct error *err)
     return leave(gpu, gpu->cu.context_wait(), "the GPU's work failed", err);
 }
 
-static bool event_record(struct device *device, void **event, void *stream, struct error *err)
+static bool record(struct device *device, void **event, unsigned flags, void *stream,
+                   struct error *err)
 {
     struct gpu *gpu = enter(device);
     CUevent recorded = *event;
-    CUresult result =
-        recorded ? CUDA_SUCCESS : gpu->cu.event_create(&recorded, CU_EVENT_DISABLE_TIMING);
+    CUresult result = recorded ? CUDA_SUCCESS : gpu->cu.event_create(&recorded, flags);
     if (result == CUDA_SUCCESS) {
         *event = recorded;
         result = gpu->cu.event_record(recorded, stream);
     }
     return leave(gpu, result, "the GPU's work failed", err);
+}
+
+static bool event_record(struct device *device, void **event, void *stream, struct error *err)
+{
+    return record(device, event, CU_EVENT_DISABLE_TIMING, stream, err);
+}
+
+static bool stamp_record(struct device *device, void **stamp, void *stream, struct error *err)
+{
+    return record(device, stamp, CU_EVENT_DEFAULT, stream, err);
+}
+
+static bool stamp_interval(struct device *device, void *from, void *to, uint64_t *time,
+                           struct error *err)
+{
+    struct gpu *gpu = enter(device);
+    float milliseconds = 0;
+    CUresult result = gpu->cu.event_interval(&milliseconds, from, to);
+    *time = milliseconds > 0 ? (uint64_t)((double)milliseconds * MILLISECOND) : 0;
+    return leave(gpu, result, "cannot time the GPU's work", err);
 }
 
 static enum event_state event_query(struct device *device, void *event, struct error *err)
@@ -204,6 +224,8 @@ static const struct device_ops gpu_ops = {
     .event_record = event_record,
     .event_query = event_query,
     .event_destroy = event_destroy,
+    .stamp_record = stamp_record,
+    .stamp_interval = stamp_interval,
 };
 
 /* As nvidia-smi prints it. */

@@ -48,6 +48,7 @@
     X("cuEventCreate", event_create, PFN_cuEventCreate_v2000)                             \
     X("cuEventDestroy", event_destroy, PFN_cuEventDestroy_v4000)                          \
     X("cuEventRecord", event_record, PFN_cuEventRecord_v2000)                             \
+    X("cuEventElapsedTime", event_interval, PFN_cuEventElapsedTime_v2000)                 \
     X("cuEventQuery", event_query, PFN_cuEventQuery_v2000)
 
 struct cuda_driver {

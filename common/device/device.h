@@ -68,6 +68,10 @@ struct device_ops {
     bool (*event_record)(struct device *, void **event, void *stream, struct error *);
     enum event_state (*event_query)(struct device *, void *event, struct error *);
     void (*event_destroy)(struct device *, void *event);
+
+    /* GPUs only. A stamp is a dearer event, which notes when it fired. Both must have. */
+    bool (*stamp_record)(struct device *, void **stamp, void *stream, struct error *);
+    bool (*stamp_interval)(struct device *, void *from, void *to, uint64_t *time, struct error *);
 };
 
 /* `id` is "cpu", or the index or UUID of a GPU that CUDA sees. */

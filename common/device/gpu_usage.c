@@ -81,11 +81,15 @@ bool gpu_usage_read(const struct nvml *nvml, const char *id, uint64_t own_bytes,
      * of two readings leaves out what one of ours has freed or taken in between.
      */
     uint64_t used = min_u64(before.used, after.used);
+    struct nvml_utilization utilization = {0};
+    bool has_load = nvml->utilization(device, &utilization) == NVML_SUCCESS;
     *usage = (struct gpu_usage){
         .total_bytes = after.total,
         .used_bytes = after.used,
         .foreign_bytes = used - min_u64(used, is_attributed ? measured : own_bytes),
         .is_attributed = is_attributed,
+        .has_load = has_load,
+        .load = utilization.gpu,
     };
     return true;
 }

@@ -1,4 +1,4 @@
-/* How full a GPU is, and of whose memory. */
+/* How busy and how full a GPU is, and of whose memory. */
 #pragma once
 
 #include "common/device/nvml.h"
@@ -12,6 +12,8 @@ struct gpu_usage {
      */
     uint64_t foreign_bytes;
     bool is_attributed;
+    bool has_load; /* a MIG instance has none */
+    unsigned load; /* the percentage of the last moments in which some kernel ran */
 };
 
 /*

@@ -25,6 +25,10 @@ struct nvml_memory {
 };
 #define NVML_MEMORY_VERSION ((unsigned)sizeof(struct nvml_memory) | 2U << 24)
 
+struct nvml_utilization {
+    unsigned gpu, memory; /* in percent */
+};
+
 struct nvml_process {
     unsigned pid;
     unsigned long long used; /* or NVML_UNKNOWN */
@@ -70,6 +74,7 @@ enum nvml_ancestor {
     X(nvmlDeviceGetMemoryInfo_v2, memory, nvml_device, struct nvml_memory *)                   \
     X(nvmlDeviceGetComputeRunningProcesses_v3, processes, nvml_device, unsigned *,             \
       struct nvml_process *)                                                                   \
+    X(nvmlDeviceGetUtilizationRates, utilization, nvml_device, struct nvml_utilization *)      \
     X(nvmlDeviceGetMigMode, mig_mode, nvml_device, unsigned *, unsigned *)                     \
     X(nvmlDeviceGetMaxMigDeviceCount, mig_capacity, nvml_device, unsigned *)                   \
     X(nvmlDeviceGetMigDeviceHandleByIndex, mig_by_index, nvml_device, unsigned, nvml_device *) \

@@ -305,8 +305,11 @@ typedef struct treadle_worker_info {
     uint64_t disk_bytes;   /* spilled to disk */
     const char *problem;   /* why it cannot spill, or "" */
     const char *host;
-    const char *state;  /* "ready", "paused" or "draining" */
-    const char *reason; /* for the last two, or "" */
+    const char *state;    /* "ready", "paused" or "draining" */
+    const char *reason;   /* for the last two, or "" */
+    uint64_t ended_count; /* tries at tasks that have succeeded or failed there */
+    uint64_t busy_ns;     /* the time of all its tries so far, each by its share of the worker */
+    int gpu_load;         /* in percent, or -1 if it is not known */
 } treadle_worker_info;
 
 typedef struct treadle_link_info {

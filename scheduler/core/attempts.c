@@ -14,11 +14,6 @@ enum {
     PULLING_CONSUMERS = 4
 };
 
-static uint64_t part_of(uint64_t time, uint64_t share)
-{
-    return share == WHOLE_SHARE ? time : (uint64_t)((double)time * (double)share / WHOLE_SHARE);
-}
-
 /* ---- Starting ---- */
 
 /* Only one worker is noted for each attempt: that of the first input that it frees. */
@@ -172,6 +167,7 @@ void attempt_enable(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct worker *worker = attempt->worker;
     attempt->can_start = true;
+    attempt->since = scheduler->now;
     worker->busy_share += attempt->share;
 
     /* No sooner: until now it could be waiting for one of the sources that this holds back. */

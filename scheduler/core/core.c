@@ -1,5 +1,6 @@
 /* Turns events into calls on the other files of the core. */
 #include "scheduler/core/jobs.h"
+#include "scheduler/monitor/monitor.h"
 
 enum {
     USUAL_SLICE = 4096
@@ -34,6 +35,7 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
     list_init(&scheduler->lineage.forgotten);
     list_init(&scheduler->recorder.senders);
     history_init(&scheduler->history);
+    scheduler->monitor = monitor_create();
     scheduler->phase = options->has_journal ? PHASE_REPLAYING : PHASE_RUNNING;
     if (!options->has_journal)
         scheduler->inheritance = (struct inheritance){options->epoch, options->epoch};
@@ -53,6 +55,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     names_remove(scheduler);
     settle(scheduler);
     recovery_free(scheduler);
+    monitor_destroy(scheduler->monitor);
 
     map_free(&scheduler->peers);
     map_free(&scheduler->functions);
@@ -139,6 +142,9 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
     case MSG_inspect:
         inspect(scheduler, client, message->inspect.request);
         return true;
+    case MSG_read_timeline:
+        timeline_answer(scheduler, client, &message->read_timeline);
+        return true;
     case MSG_fetched:
         lose_put(scheduler, client, &message->fetched);
         return true;
@@ -180,6 +186,12 @@ static bool from_worker(struct scheduler *scheduler, struct worker *worker,
     case MSG_problem:
         free(worker->problem);
         worker->problem = must_copy_text(message->problem.message);
+        return true;
+    case MSG_moved:
+        monitor_on_moved(scheduler, worker, &message->moved);
+        return true;
+    case MSG_gpu_usage:
+        worker->gpu = message->gpu_usage;
         return true;
     case MSG_usage:
         worker->usage = message->usage;

@@ -20,6 +20,7 @@ struct scheduler_options {
     bool has_journal;
     uint64_t compaction_floor; /* the bytes of a journal that is never compacted; 0 for the usual */
     uint64_t date_offset;      /* added to an event's time, it gives nanoseconds since 1970 */
+    uint64_t started_at, timeline_limit;
 };
 
 struct scheduler_event {

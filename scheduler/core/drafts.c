@@ -94,6 +94,7 @@ static bool read_step(struct reader *reader, const struct msg_step *message, str
     *step = (struct step){stage, reader->message, must_copy_text(message->label)};
     list_push_back(&job->changes, &step->entry);
     job->counts[STEP_WAITING]++;
+    stage->counts[STEP_WAITING]++;
     stage->step_count++;
     reader->output_count += stage->submit.output_count;
     if (reader->output_count > 1 << OUTPUT_BITS || message->inputs.count > INPUT_LIMIT ||

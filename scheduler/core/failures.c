@@ -3,6 +3,7 @@
  * end of the turn, a slice at a time, since they may be millions.
  */
 #include "scheduler/core/internal.h"
+#include "scheduler/monitor/monitor.h"
 
 static struct failure *create(const struct msg_failed *cause)
 {
@@ -86,6 +87,8 @@ void task_fail_in_detail(struct scheduler *scheduler, struct task *task,
 {
     if (task->state == TASK_ENDED)
         return;
+    if (cause->status != TREADLE_CANCELLED)
+        monitor_on_failure(scheduler, task, worker, cause->message, false);
     struct failure *failure = failure_create(task, worker, cause);
     failure->detail = must_copy(detail);
     task_inherit_failure(scheduler, task, failure);

@@ -4,6 +4,7 @@
  * in the lineage has read them.
  */
 #include "scheduler/core/jobs.h"
+#include "scheduler/monitor/monitor.h"
 
 /* ---- Collecting ---- */
 
@@ -83,6 +84,7 @@ static void disconnect_input(struct scheduler *scheduler, struct edge *edge)
 void task_conclude(struct scheduler *scheduler, struct task *task)
 {
     step_on_concluded(scheduler, task);
+    monitor_on_concluded(scheduler, task);
     for (uint32_t i = 0; i < min_u64(task->input_count, 4); i++)
         prefetch(task->inputs[i].buffer, sizeof(struct buffer));
     bool is_retained = lineage_retain(scheduler, task);
@@ -261,6 +263,7 @@ struct task *task_add(struct scheduler *scheduler, struct client *client, struct
     struct task *task = task_create(scheduler, client, submit->task, submit->output_count);
     task->function = map_get(&scheduler->functions, submit->function);
     task->kind = kind;
+    monitor_on_opened(scheduler, task);
     task->args = must_copy(submit->args);
     task->priority = (int32_t)submit->priority;
     task->footprint = task->memory = submit->memory;

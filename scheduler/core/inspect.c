@@ -1,11 +1,5 @@
 #include "scheduler/core/internal.h"
-
-/* What the end that dialled has said of a link. */
-struct link_report {
-    uint64_t to;
-    char transport[16], detail[256];
-    bool is_slow;
-};
+#include "scheduler/monitor/monitor.h"
 
 static void copy_text(char *to, size_t capacity, const char *from)
 {
@@ -49,6 +43,14 @@ static void describe_links(struct scheduler *scheduler, struct client *client,
     }
 }
 
+const char *worker_state(const struct worker *worker)
+{
+    return is_away(worker)                    ? "disconnected"
+           : is_available(worker)             ? "ready"
+           : worker->availability.is_draining ? "draining"
+                                              : "paused";
+}
+
 void inspect(struct scheduler *scheduler, struct client *client, uint64_t request)
 {
     list_each(worker, &scheduler->workers, struct worker, entry) {
@@ -58,17 +60,25 @@ void inspect(struct scheduler *scheduler, struct client *client, uint64_t reques
         FILE *out = text_open(reason, sizeof reason);
         availability_explain(out, worker);
         fclose(out);
-        const char *state = is_available(worker)               ? "ready"
-                            : worker->availability.is_draining ? "draining"
-                                                               : "paused";
-        SEND(scheduler, &client->peer, worker_info, .name = worker->peer.name,
-             .device = worker->device, .address = worker->address, .is_gpu = worker->is_gpu,
-             .memory_limit = worker->memory_limit, .pool_bytes = worker->usage.pool_bytes,
-             .quarantined_bytes = worker->usage.quarantined_bytes,
-             .buffer_count = worker->replica_count, .buffer_bytes = worker->usage.buffer_bytes,
-             .task_count = worker->attempt_count, .peak_bytes = worker->usage.peak_bytes,
-             .host_bytes = worker->usage.host_bytes, .disk_bytes = worker->usage.disk_bytes,
-             .problem = worker->problem, .host = worker->host, .state = state, .reason = reason);
+        struct msg_worker_info info = {.name = worker->peer.name,
+                                       .device = worker->device,
+                                       .address = worker->address,
+                                       .is_gpu = worker->is_gpu,
+                                       .memory_limit = worker->memory_limit,
+                                       .pool_bytes = worker->usage.pool_bytes,
+                                       .quarantined_bytes = worker->usage.quarantined_bytes,
+                                       .buffer_count = worker->replica_count,
+                                       .buffer_bytes = worker->usage.buffer_bytes,
+                                       .task_count = worker->attempt_count,
+                                       .peak_bytes = worker->usage.peak_bytes,
+                                       .host_bytes = worker->usage.host_bytes,
+                                       .disk_bytes = worker->usage.disk_bytes,
+                                       .problem = worker->problem,
+                                       .host = worker->host,
+                                       .state = worker_state(worker),
+                                       .reason = reason};
+        monitor_describe(scheduler, worker, &info);
+        must(message_encode(outbox_of(scheduler, &client->peer), MSG_worker_info, &info));
         describe_links(scheduler, client, &worker->peer);
     }
     map_each(peer, &scheduler->peers, struct peer)

@@ -442,6 +442,8 @@ void settle(struct scheduler *);
 
 void link_report_add(struct scheduler *, struct peer *peer, const struct msg_linked *linked);
 void link_reports_remove(struct scheduler *, struct peer *peer);
+/* "ready", "paused", "draining" or "disconnected". */
+const char *worker_state(const struct worker *worker);
 void inspect(struct scheduler *, struct client *client, uint64_t request);
 bool explain(struct scheduler *, struct client *client, const struct msg_explain *request,
              struct error *err);

@@ -77,7 +77,7 @@ static void list_steps(struct scheduler *scheduler, struct asker asker, const st
 
 static const struct step *first_unfinished(const struct stage *stage)
 {
-    const struct step *step = stage->steps;
+    const struct step *step = stage->steps + stage->first_unfinished;
     while (step_has_ended(step))
         step++;
     return step;
@@ -100,8 +100,7 @@ static const struct step *awaited_by(const struct step *step)
     return NULL;
 }
 
-static void explain_unfinished(FILE *out, const struct scheduler *scheduler,
-                               const struct step *step)
+void explain_unfinished(FILE *out, const struct scheduler *scheduler, const struct step *step)
 {
     const struct step *next = awaited_by(step);
     const struct step *cause = step;

@@ -56,11 +56,13 @@ struct stage {
     struct step *steps;
     uint32_t step_count, first_output;
     VEC(struct dependency) needs, dependents;
+    uint64_t counts[STEP_STATE_COUNT];
 
     /* In this run */
     struct list due_entry;
     uint32_t blockers, unsubmitted, unfinished;
     uint32_t next;             /* the step to look at, once it is due */
+    uint32_t first_unfinished; /* no step before it is */
     const struct step *failed; /* the first that has not succeeded */
 };
 
@@ -165,6 +167,8 @@ void step_on_concluded(struct scheduler *, const struct task *task);
 
 /* Refuses the request, and gives NULL, if there is no such job. */
 struct job *job_asked_for(struct scheduler *, struct asker asker, uint64_t number);
+/* What an unfinished step waits for, as the rest of a sentence. */
+void explain_unfinished(FILE *out, const struct scheduler *, const struct step *step);
 void job_answer(struct scheduler *, struct asker asker, const struct job *job);
 bool job_on_query(struct scheduler *, struct client *client, const struct message *message,
                   struct error *err);

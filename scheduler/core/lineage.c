@@ -5,6 +5,7 @@
  * the oldest are forgotten.
  */
 #include "scheduler/core/internal.h"
+#include "scheduler/monitor/monitor.h"
 
 typedef VEC(struct buffer *) buffer_stack;
 typedef VEC(struct task *) task_list;
@@ -205,6 +206,7 @@ static void reopen(struct scheduler *scheduler, struct task *task)
 {
     take_out(&scheduler->lineage, task);
     task_open(scheduler, task);
+    monitor_on_opened(scheduler, task);
     task->footprint = task->memory;
     task->is_revived = task->was_placed = true;
     for (struct buffer *output = task->outputs; output < task->outputs + task->output_count;

@@ -1,4 +1,5 @@
 #include "scheduler/core/internal.h"
+#include "scheduler/monitor/monitor.h"
 
 #include <search.h>
 
@@ -161,6 +162,7 @@ bool worker_join(struct scheduler *scheduler, struct worker *worker, const struc
     scheduler->smallest_limit = min_u64(scheduler->smallest_limit, worker->memory_limit);
     scheduler->largest_limit = max_u64(scheduler->largest_limit, worker->memory_limit);
     scheduler->worker_count++;
+    monitor_on_joined(scheduler, worker);
     list_push_back(&scheduler->workers, &worker->entry);
     list_push_back(&scheduler->put_turns, &worker->put_entry);
     must(tsearch(&worker->peer, &scheduler->worker_names, compare_names) != NULL);
@@ -175,6 +177,7 @@ void peer_disconnect(struct scheduler *scheduler, struct peer *peer)
     if (!list_is_empty(&peer->away_entry))
         return;
     const struct scheduler_options *options = &scheduler->options;
+    peer->away_since = scheduler->now;
     peer->away_until =
         time_after(scheduler->now,
                    peer->role == PROGRAM_CLIENT ? options->client_grace : options->worker_grace);
@@ -231,6 +234,7 @@ static void take_back_everything(struct scheduler *scheduler, struct worker *wor
 static void remove_worker(struct scheduler *scheduler, struct worker *worker)
 {
     unlist_worker(scheduler, worker);
+    monitor_on_worker_left(scheduler, worker);
     availability_end(scheduler, worker);
     take_back_everything(scheduler, worker);
     map_each(speed, &worker->speeds, struct speed)
@@ -273,6 +277,7 @@ static void remove_client(struct scheduler *scheduler, struct client *client)
         alias_remove(scheduler, alias);
     map_free(&client->aliases);
     scheduler->busy_clients -= client->unfinished_count > 0;
+    monitor_on_client_removed(scheduler, client);
     functions_remove(scheduler, client);
     kinds_abandon(client);
     bytes_free(&client->draft);

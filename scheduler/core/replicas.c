@@ -1,4 +1,5 @@
 #include "scheduler/core/internal.h"
+#include "scheduler/monitor/monitor.h"
 
 enum {
     NUMBERS_PER_MESSAGE = 4096
@@ -257,10 +258,12 @@ static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica
     }
 }
 
-static void on_fetched(struct scheduler *scheduler, struct replica *replica, uint64_t duration)
+static void on_fetched(struct scheduler *scheduler, struct replica *replica,
+                       const struct msg_fetched *fetched)
 {
     struct buffer *buffer = replica->buffer;
-    learn_from_fetch(scheduler, replica, duration);
+    learn_from_fetch(scheduler, replica, fetched->duration);
+    monitor_on_fetched(scheduler, replica, fetched);
     spread_leave(scheduler, replica, false);
     replica->worker->incoming_bytes -= buffer->size;
     become_present(replica);
@@ -280,7 +283,7 @@ void replica_fetched(struct scheduler *scheduler, struct worker *worker,
     if (!replica)
         worker_drop_later(scheduler, worker, fetched->buffer);
     else if (!replica->is_present && fetched->status == TREADLE_OK)
-        on_fetched(scheduler, replica, fetched->duration);
+        on_fetched(scheduler, replica, fetched);
     else if (!replica->is_present)
         on_fetch_failed(scheduler, replica, fetched);
 }

@@ -1,5 +1,6 @@
 /* What becomes of a task when its worker says that it has started, printed or ended. */
 #include "scheduler/core/jobs.h"
+#include "scheduler/monitor/monitor.h"
 
 static bool on_output(struct scheduler *scheduler, struct attempt *attempt,
                       const struct msg_output *output, struct error *err)
@@ -58,6 +59,7 @@ bool attempt_spend_retry(struct scheduler *scheduler, struct attempt *attempt, c
         return false;
     attempt->task->retries--;
     attempt->task->avoided = attempt->worker->peer.id;
+    monitor_on_failure(scheduler, attempt->task, attempt->worker, cause, true);
     step_on_retry(scheduler, attempt, cause);
     return true;
 }
@@ -84,6 +86,7 @@ static bool on_ended(struct scheduler *scheduler, struct attempt *attempt,
     struct worker *worker = attempt->worker;
     bool succeeded = ended->status == TREADLE_OK;
     uint64_t duration = min_u64(ended->duration, 86400 * SECOND);
+    monitor_on_ended(scheduler, attempt, ended);
     worker->last_progress = scheduler->now;
     for (uint32_t i = 0; attempt->task && !attempt->can_start && i < attempt->task->input_count;
          i++)
@@ -130,6 +133,7 @@ bool attempt_on_report(struct scheduler *scheduler, struct worker *worker,
     if (message->type == MSG_printed) {
         step_on_printed(scheduler, attempt, &message->printed);
     } else if (attempt->task) {
+        attempt->since = scheduler->now;
         attempt_note_start(attempt);
         step_on_started(scheduler, attempt);
     }

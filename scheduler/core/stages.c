@@ -42,6 +42,9 @@ void stage_on_step_ended(struct scheduler *scheduler, const struct step *step)
     struct stage *stage = step->stage;
     if (step->state != STEP_SUCCEEDED && !stage->failed)
         stage->failed = step;
+    while (stage->first_unfinished < stage->step_count &&
+           step_has_ended(&stage->steps[stage->first_unfinished]))
+        stage->first_unfinished++;
     if (--stage->unfinished == 0)
         unblock_dependents(scheduler, stage, false);
 }
@@ -51,7 +54,8 @@ void stage_on_step_ended(struct scheduler *scheduler, const struct step *step)
 /* Its counts follow from its steps' states alone. */
 static void plan(struct scheduler *scheduler, struct stage *stage)
 {
-    stage->blockers = stage->unsubmitted = stage->unfinished = stage->next = 0;
+    stage->blockers = stage->unsubmitted = stage->unfinished = 0;
+    stage->next = stage->first_unfinished = 0;
     stage->failed = NULL;
     for (const struct step *step = stage->steps + stage->step_count; step-- > stage->steps;) {
         stage->unsubmitted += is_unsubmitted(step);

@@ -32,11 +32,18 @@ struct peer {
     struct bytes outbox;
     struct list outbox_entry; /* in scheduler->senders while there is something to send */
     struct list away_entry;   /* in scheduler->away while it is disconnected, or in ->leaving */
-    uint64_t away_until;
+    uint64_t away_since, away_until;
     uint64_t batch;                /* the last of its that has been dealt with */
     struct list unrecorded_entry;  /* in recorder->senders, if that has come since the last entry */
     struct homecoming *homecoming; /* while the scheduler recovers, if it is from before */
     struct map links;              /* struct link_report, by the id of the end that it dialled */
+};
+
+/* What the end that dialled has said of a link. */
+struct link_report {
+    uint64_t to;
+    char transport[16], detail[256];
+    bool is_slow;
 };
 
 struct client {
@@ -49,10 +56,11 @@ struct client {
     size_t unfinished_count;
     VEC(struct code *) codes;
     struct bytes partial_code;
-    struct bytes draft;     /* the messages of a job that it has yet to start */
-    uint64_t last_job;      /* that it has started */
-    uint64_t last_detailed; /* the task of the last failure whose detail it has been sent */
-    struct job *job;        /* whose client it is, if any */
+    struct bytes draft;      /* the messages of a job that it has yet to start */
+    uint64_t last_job;       /* that it has started */
+    uint64_t last_detailed;  /* the task of the last failure whose detail it has been sent */
+    struct job *job;         /* whose client it is, if any */
+    struct account *account; /* the monitor's, once it has had a task */
 };
 
 struct resource {
@@ -101,6 +109,8 @@ struct worker {
     uint64_t memory_limit, default_share;
     struct resources resources;
     struct msg_usage usage;
+    struct msg_gpu_usage gpu;
+    struct track *track;  /* the monitor's, once it has joined */
     struct map functions; /* that it has been sent */
     uint64_t last_function;
     struct map speeds; /* by the id of the worker that it fetched from */
@@ -179,6 +189,7 @@ struct function {
     struct definition definition;
     bool is_command;
     struct kind *last_kind;
+    struct group *group;    /* the monitor's, once it has had a task */
     uint64_t mean_duration; /* 0 until one has run */
     uint64_t mean_output;   /* bytes that are not inline */
 };
@@ -287,6 +298,7 @@ struct attempt {
     struct worker *worker;
     struct list entry, movable_entry;
     uint64_t share, expected_time, expected_growth;
+    uint64_t since;  /* when it came to have its inputs or, if that is reported, when it started */
     uint64_t drains; /* the id of a worker whose memory its end will free, or 0 */
     uint64_t drained_bytes;
     uint64_t first_output;
@@ -368,6 +380,7 @@ struct scheduler {
     struct recorder recorder;
     struct recovery *recovery;
     struct lineage lineage;
+    struct monitor *monitor;
     struct scheduler_options options;
     uint64_t now;
     struct decoder decoder, needs_decoder, job_decoder;
@@ -470,6 +483,11 @@ static inline uint64_t committed_bytes(const struct worker *worker)
 static inline bool is_stuck(const struct worker *worker)
 {
     return worker->attempt_count > 0 && worker->usage.stuck_count >= worker->attempt_count;
+}
+
+static inline uint64_t part_of(uint64_t time, uint64_t share)
+{
+    return share == WHOLE_SHARE ? time : (uint64_t)((double)time * (double)share / WHOLE_SHARE);
 }
 
 static inline bool is_pinned(const struct kind *kind)

@@ -34,6 +34,8 @@ static void replace(char **text, const char *by)
 void step_set_state(struct step *step, enum step_state state)
 {
     struct job *job = step->stage->job;
+    step->stage->counts[step->state]--;
+    step->stage->counts[state]++;
     job->counts[step->state]--;
     job->counts[step->state = state]++;
     step->version = ++job->version;

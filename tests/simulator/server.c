@@ -113,6 +113,7 @@ static struct scheduler *create(const struct scenario *scenario)
         .slice = scenario->slice,
         .lineage_limit = scenario->lineage_limit,
         .history_limit = MIB,
+        .timeline_limit = 100 * KIB,
         .has_journal = scenario->has_journal,
         .compaction_floor = 1 << scenario->seed % 16,
     });

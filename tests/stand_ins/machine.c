@@ -36,6 +36,8 @@ static void add_detail(struct stand_in_device *device, const char *word, char *f
         device->processes[device->process_count++].bytes = strtoul(fields, NULL, 0) * MIB;
     } else if (strcmp(word, "cpus") == 0) {
         device->cpus = number;
+    } else if (strcmp(word, "load") == 0) {
+        device->load = number;
     } else if (strcmp(word, "nodes") == 0) {
         device->nodes = number;
     }

@@ -126,6 +126,13 @@ enum nvml_result nvmlDeviceGetComputeRunningProcesses_v3(nvml_device handle, uns
     return NVML_SUCCESS;
 }
 
+enum nvml_result nvmlDeviceGetUtilizationRates(nvml_device handle, struct nvml_utilization *rates)
+{
+    struct stand_in_device device = device_of(handle);
+    *rates = (struct nvml_utilization){.gpu = device.load};
+    return *device.id == 'M' ? NVML_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
 enum nvml_result nvmlDeviceGetMigMode(nvml_device handle, unsigned *current, unsigned *pending)
 {
     *current = *pending = device_of(handle).instance_count > 0;

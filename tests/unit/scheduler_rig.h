@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #define MEMORY_LIMIT (16 * GIB)
+#define TIMELINE_LIMIT (512 * KIB)
 #define CLIENT_GRACE (10 * SECOND)
 #define WORKER_GRACE (2 * SECOND)
 
@@ -93,8 +94,8 @@ static inline uint64_t define_function(bool needs_gpu)
 
 static inline void start_scheduler(void)
 {
-    scheduler = scheduler_create(
-        &(struct scheduler_options){EPOCH, CLIENT_GRACE, WORKER_GRACE, .slice = 0});
+    scheduler = scheduler_create(&(struct scheduler_options){EPOCH, CLIENT_GRACE, WORKER_GRACE,
+                                                             .timeline_limit = TIMELINE_LIMIT});
     for (size_t peer = 0; peer < PEER_LIMIT; peer++) {
         mail[peer].unread.size = 0;
         has_ended[peer] = false;

@@ -263,7 +263,8 @@ void duty_end(struct worker_core *core, struct duty *duty, uint64_t duration,
     }
     REPORT(core, ended, duty->attempt, duration, failure ? failure->status : TREADLE_OK,
            failure ? failure->message : NULL, duty->outgrown_by, duty->is_unproven, duty->task,
-           failure == &why ? (struct span){0} : duty->detail);
+           failure == &why ? (struct span){0} : duty->detail,
+           duty->ended_at ? duty->ended_at : core->now);
     if (duty->stage == DUTY_ADMITTED)
         note_movement(core);
     destroy(core, duty);

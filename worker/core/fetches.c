@@ -169,7 +169,8 @@ void pin_on_ended(struct worker_core *core, struct pin *base, const struct error
             on_fetch_failed(core, pin->copy, failure);
     } else if (pin->block) {
         if (pin->copy->is_listed)
-            REPORT(core, fetched, .buffer = pin->copy->id, .duration = core->now - pin->started);
+            REPORT(core, fetched, .buffer = pin->copy->id, .duration = core->now - pin->started,
+                   .ended_at = core->now);
         copy_fill(core, pin->copy, pin->block);
         pin->block = NULL;
     }

@@ -6,6 +6,7 @@
  * Every move ends before its source is freed, so one that fails loses nothing.
  */
 #include "common/units.h"
+#include "proto/activity.h"
 #include "worker/core/internal.h"
 
 /* The file is sparse, and so large that only the quota runs out. */
@@ -22,6 +23,7 @@ struct copy_move {
     struct move move;
     struct copy *copy;   /* NULL for a discard */
     struct block *block; /* where it goes; or what is discarded */
+    uint64_t started;
 };
 
 static void open_tier(struct tier *tier, uint64_t size)
@@ -142,7 +144,7 @@ static void start(struct worker_core *core, struct move move, struct copy *copy,
                   struct block *block)
 {
     struct copy_move *record = NEW(struct copy_move);
-    *record = (struct copy_move){move, copy, block};
+    *record = (struct copy_move){move, copy, block, core->now};
     count_move(&core->spill, &move, 1);
     if (copy)
         copy_lend(core, copy);
@@ -313,10 +315,21 @@ static void on_discarded(struct worker_core *core, struct block *block)
         set_problem(core, NULL);
 }
 
+static void report_move(struct worker_core *core, const struct copy_move *record)
+{
+    static const enum activity activities[] = {[IN_POOL] = ACTIVITY_RELOAD,
+                                               [IN_HOST] = ACTIVITY_SPILL_TO_HOST,
+                                               [ON_DISK] = ACTIVITY_SPILL_TO_DISK};
+    REPORT(core, moved, record->copy->id, activities[record->move.to.medium], record->move.to.size,
+           core->now - record->started, core->now);
+}
+
 void spill_on_moved(struct worker_core *core, struct move *base, const struct error *failure)
 {
     struct copy_move *record = CONTAINER_OF(base, struct copy_move, move);
     count_move(&core->spill, base, -1);
+    if (record->copy && !failure)
+        report_move(core, record);
 
     if (!record->copy)
         on_discarded(core, record->block);

@@ -146,6 +146,7 @@ struct duty {
     struct lane *lane; /* while it has a ticket */
     uint64_t ticket;
     uint64_t started_at; /* known only if it has a time limit */
+    uint64_t ended_at;   /* if its executor has said */
     uint64_t kill_at;    /* once it is to be stopped, and is in the way */
 
     bool is_command;

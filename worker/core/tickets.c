@@ -239,6 +239,7 @@ static bool fill_outputs(struct worker_core *core, struct duty *duty, struct err
 static void conclude(struct worker_core *core, struct duty *duty,
                      const struct msg_finished *finished)
 {
+    duty->ended_at = finished->outcome <= OUTCOME_FAILED ? finished->ended_at : 0;
     if (finished->outcome == OUTCOME_DONE) {
         duty_end(core, duty, finished->duration, NULL);
     } else if (finished->outcome == OUTCOME_FAILED) {

@@ -38,8 +38,10 @@ struct ticket {
     struct span detail; /* owned */
     VEC(struct value) outputs;
     bool uses_stream; /* and so ends only with its event */
-    void *event;
-    uint64_t started;
+    bool is_stamped;  /* and so has its stamps in place of that */
+    void *event, *stamps[2];
+    uint64_t function;
+    uint64_t started, duration;
 };
 
 struct lane {
@@ -61,6 +63,7 @@ struct loaded_function {
     struct definition definition;
     task_function *entry; /* NULL until it is first run */
     bool is_cuda;
+    bool is_brief;       /* too much so to be worth timing on the GPU */
     const void *closure; /* a built-in function's context, or a kernel; it outlasts the function */
 };
 
@@ -175,6 +178,27 @@ bool report_finished(struct executor *executor);
 uint64_t time_to_next_poll(const struct executor *executor, uint64_t now);
 /* Heap memory, aligned like a buffer, which lasts until the running function returns. */
 void *temporary(struct executor *executor, uint64_t size);
+
+/* ---- timing.c: when tasks began and ended ---- */
+
+/* What is yet to be accounted for, of some tickets of a lane that had all ended by `until`. */
+struct time_left {
+    uint64_t until, stamped_time, unstamped_count;
+};
+
+/* Before and after the function is called. The second records what the ticket will end with. */
+void timing_begin(struct executor *executor, const struct lane *lane, struct ticket *ticket,
+                  const struct loaded_function *function);
+void timing_end(struct executor *executor, const struct lane *lane, struct ticket *ticket);
+/* All those tickets are measured first. Placing each then sets its duration, and `last_end`. */
+void timing_measure(struct executor *executor, struct ticket *ticket, struct time_left *left);
+void timing_place(struct executor *executor, struct lane *lane, struct ticket *ticket,
+                  struct time_left *left);
+
+/* ---- ranges.c: NVTX ---- */
+
+void range_push(const char *name);
+void range_pop(void);
 
 /* ---- call.c: what a task can ask for ---- */
 

@@ -52,8 +52,7 @@ static void clear_outputs(struct ticket *ticket)
 
 /* ---- Reporting ---- */
 
-static void report(struct executor *executor, const struct lane *lane, struct ticket *ticket,
-                   uint64_t now)
+static void report(struct executor *executor, const struct lane *lane, struct ticket *ticket)
 {
     for (size_t i = 0; i < ticket->outputs.count; i++) {
         const struct value *output = &ticket->outputs.items[i];
@@ -62,9 +61,9 @@ static void report(struct executor *executor, const struct lane *lane, struct ti
             TELL_WORKER(executor, result, i, output->size, output->layout, value, output->block,
                         output->input);
     }
-    uint64_t duration = now - max_u64(ticket->started, lane->last_end);
-    TELL_WORKER(executor, finished, ticket->outcome, duration, ticket->status, ticket->message,
-                lane_of_ticket(lane->last_reported), ticket->detail);
+    TELL_WORKER(executor, finished, ticket->outcome, ticket->duration, ticket->status,
+                ticket->message, lane_of_ticket(lane->last_reported), ticket->detail,
+                lane->last_end);
     free(ticket->message);
     span_free(ticket->detail);
     ticket->message = NULL;
@@ -75,10 +74,10 @@ static bool has_ended(struct executor *executor, uint64_t number)
 {
     const struct ticket *ticket = ticket_at(executor, number);
     struct error err;
-    enum event_state state =
-        ticket->uses_stream
-            ? executor->device->ops->event_query(executor->device, ticket->event, &err)
-            : EVENT_DONE;
+    void *event = ticket->is_stamped ? ticket->stamps[1] : ticket->event;
+    enum event_state state = ticket->uses_stream
+                                 ? executor->device->ops->event_query(executor->device, event, &err)
+                                 : EVENT_DONE;
     if (state == EVENT_BROKEN)
         die(executor, &err);
     return state == EVENT_DONE;
@@ -106,11 +105,13 @@ static bool report_lane(struct executor *executor, struct lane *lane)
     uint64_t ended = last_ended(executor, lane);
     if (ended == lane->last_reported)
         return false;
-    uint64_t now = uv_hrtime();
-    while (lane->last_reported < ended) {
-        report(executor, lane, ticket_at(executor, lane->last_reported + 1), now);
-        lane->last_end = executor->last_active = now;
-        lane->last_reported++;
+    struct time_left left = {.until = executor->last_active = uv_hrtime()};
+    for (uint64_t number = lane->last_reported + 1; number <= ended; number++)
+        timing_measure(executor, ticket_at(executor, number), &left);
+    for (; lane->last_reported < ended; lane->last_reported++) {
+        struct ticket *ticket = ticket_at(executor, lane->last_reported + 1);
+        timing_place(executor, lane, ticket, &left);
+        report(executor, lane, ticket);
     }
     return true;
 }
@@ -213,9 +214,11 @@ static void attempt(struct executor *executor, const struct msg_run *run, struct
         ticket_fail(ticket, &err);
         return;
     }
-    ticket->started = executor->last_active = uv_hrtime(); /* loading is not the task's time */
     ticket->uses_stream = function->is_cuda;
+    timing_begin(executor, executor->lanes[run->lane], ticket, function); /* after its loading */
+    range_push(function->definition.message.name);
     call_function(executor, function, run, ticket);
+    range_pop();
     atomic_store_explicit(&claims->executing, 0, memory_order_relaxed);
 }
 
@@ -226,17 +229,14 @@ static void start(struct executor *executor, const struct msg_run *run)
     clear_outputs(ticket);
     ticket->outcome = OUTCOME_DONE;
     ticket->status = TREADLE_OK;
-    ticket->uses_stream = false;
+    ticket->uses_stream = ticket->is_stamped = false;
     attempt(executor, run, ticket);
     if (ticket->outcome != OUTCOME_DONE)
         clear_outputs(ticket);
 
     /* Even a task that failed may have enqueued work, which must end before its blocks are freed.
      */
-    struct error err;
-    if (ticket->uses_stream &&
-        !executor->device->ops->event_record(executor->device, &ticket->event, lane->stream, &err))
-        die(executor, &err);
+    timing_end(executor, lane, ticket);
     lane->last_enqueued++;
 
     vec_each(memory, &executor->temporaries)

@@ -1,0 +1,202 @@
+/* Stints are kept in blocks, in the order in which they were reported. The oldest block goes first.
+ */
+#include "scheduler/monitor/records.h"
+
+enum {
+    BLOCK_LENGTH = 1024,
+    /* A page ends with the block in which it has reached either of these. */
+    PAGE_STINTS = 32768,
+    PAGE_STREAKS = 1024,
+};
+
+struct block {
+    struct list entry;
+    uint64_t first, count;
+    uint64_t earliest, latest;
+    struct stint stints[BLOCK_LENGTH];
+};
+
+/* ---- Captions ---- */
+
+struct caption *caption_create(struct timeline *timeline, const char *text)
+{
+    size_t length = strnlen(text, STEP_NAME_LIMIT);
+    struct caption *caption = must_alloc(sizeof *caption + length + 1);
+    caption->references = 1;
+    memcpy(caption->text, text, length);
+    timeline->size += sizeof *caption + length;
+    return caption;
+}
+
+void caption_release(struct timeline *timeline, struct caption *caption)
+{
+    if (--caption->references > 0)
+        return;
+    timeline->size -= sizeof *caption + strlen(caption->text);
+    free(caption);
+}
+
+static struct caption *caption_in(const struct stint *stint)
+{
+    return is_attempt(stint->activity) ? stint->caption : NULL;
+}
+
+/* ---- Adding and forgetting ---- */
+
+/* False if there is none. */
+static bool forget_oldest(struct timeline *timeline)
+{
+    struct block *block = list_pop(&timeline->blocks, struct block, entry);
+    if (!block)
+        return false;
+    for (size_t i = 0; i < block->count; i++)
+        if (caption_in(&block->stints[i]))
+            caption_release(timeline, block->stints[i].caption);
+    timeline->forgotten = max_u64(timeline->forgotten, block->latest);
+    timeline->size -= sizeof *block;
+    free(block);
+    return true;
+}
+
+/* NULL if the limit leaves no room for one. */
+static struct block *add_block(struct timeline *timeline, uint64_t limit)
+{
+    while (timeline->size + sizeof(struct block) > limit)
+        if (!forget_oldest(timeline))
+            return NULL;
+    struct block *block = NEW(struct block);
+    block->first = timeline->count;
+    block->earliest = NEVER;
+    list_push_back(&timeline->blocks, &block->entry);
+    timeline->size += sizeof *block;
+    return block;
+}
+
+void timeline_add(struct timeline *timeline, uint64_t limit, struct stint stint)
+{
+    uint64_t end = stint.start + stint.duration;
+    struct block *block = list_last(&timeline->blocks, struct block, entry);
+    if ((!block || block->count == BLOCK_LENGTH) && !(block = add_block(timeline, limit))) {
+        timeline->forgotten = max_u64(timeline->forgotten, end);
+        return;
+    }
+    if (caption_in(&stint))
+        stint.caption->references++;
+    block->stints[block->count++] = stint;
+    block->earliest = min_u64(block->earliest, stint.start);
+    block->latest = max_u64(block->latest, end);
+    timeline->count++;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    while (forget_oldest(timeline))
+        continue;
+}
+
+/* ---- Reading ---- */
+
+struct reader {
+    const struct reading *reading;
+    timeline_page page;
+    struct map open; /* by worker and activity: the streak that may still grow */
+};
+
+static bool extend(struct streak *streak, const struct streak *next, uint64_t grain)
+{
+    uint64_t start = min_u64(streak->start, next->start), end = max_u64(streak->end, next->end);
+    if (end - start >= grain)
+        return false;
+    if (next->busy > streak->longest->duration)
+        streak->longest = next->longest;
+    streak->start = start;
+    streak->end = end;
+    streak->busy += next->busy;
+    streak->size += next->size;
+    streak->count++;
+    return true;
+}
+
+static void take(struct reader *reader, const struct stint *stint)
+{
+    const struct reading *reading = reader->reading;
+    struct streak alone = {stint,
+                           stint->start,
+                           stint->start + stint->duration,
+                           stint->duration,
+                           1,
+                           is_attempt(stint->activity) ? 0 : stint->size};
+    if (alone.end < reading->from || alone.start > reading->to ||
+        (reading->owner && owner_of_id(stint->subject) != reading->owner))
+        return;
+    uint64_t key = (uint64_t)stint->worker * ACTIVITY_COUNT + stint->activity;
+    struct streak *open = map_get(&reader->open, key);
+    if (open && extend(open, &alone, reading->grain))
+        return;
+    struct streak *added = &reader->page.items[reader->page.count++];
+    *added = alone;
+    if (stint->duration < reading->grain)
+        must(map_put(&reader->open, key, added));
+}
+
+timeline_page timeline_read(const struct timeline *timeline, struct reading *reading)
+{
+    struct reader reader = {reading};
+    must(vec_reserve(&reader.page, PAGE_STREAKS + BLOCK_LENGTH)); /* so that none ever moves */
+    uint64_t from = reading->cursor, looked_at = 0;
+    reading->cursor = timeline->count;
+    list_each(block, &timeline->blocks, struct block, entry) {
+        if (block->first + block->count <= from || block->latest < reading->from ||
+            block->earliest > reading->to)
+            continue;
+        if (looked_at >= PAGE_STINTS || reader.page.count >= PAGE_STREAKS) {
+            reading->cursor = block->first;
+            break;
+        }
+        for (size_t i = from - min_u64(from, block->first); i < block->count; i++, looked_at++)
+            take(&reader, &block->stints[i]);
+    }
+    map_free(&reader.open);
+    return reader.page;
+}
+
+/* ---- For `treadle trace` ---- */
+
+static const char *name_of(const struct monitor *monitor, uint64_t worker)
+{
+    const struct track *track = map_get(&monitor->tracks, worker);
+    return track ? track->name : NULL;
+}
+
+static void describe(struct bytes *out, const struct scheduler *scheduler,
+                     const struct stint *stint)
+{
+    struct task_title title = task_title(scheduler, stint->subject, caption_in(stint));
+    must(ENCODE(
+        out, stint, stint->activity, stint->worker, name_of(scheduler->monitor, stint->worker),
+        stint->start + scheduler->options.date_offset, stint->duration, title.group, title.text,
+        is_attempt(stint->activity) ? 0 : stint->size, name_of(scheduler->monitor, stint->source)));
+}
+
+void timeline_answer(struct scheduler *scheduler, struct client *client,
+                     const struct msg_read_timeline *request)
+{
+    struct asker asker = {client->peer.id, request->request};
+    if (request->job && !job_asked_for(scheduler, asker, request->job))
+        return;
+    const struct timeline *timeline = &scheduler->monitor->timeline;
+    struct reading reading = {request->cursor, 0, NEVER,
+                              request->job ? job_client_id(request->job) : 0};
+    timeline_page page = timeline_read(timeline, &reading);
+
+    struct bytes out = {0};
+    uint64_t date_offset = scheduler->options.date_offset;
+    must(ENCODE(&out, timeline_page, reading.cursor, timeline->count,
+                scheduler->options.started_at + date_offset,
+                timeline->forgotten ? timeline->forgotten + date_offset : 0));
+    vec_each(streak, &page)
+        describe(&out, scheduler, streak->longest);
+    answer(scheduler, asker, bytes_span(&out));
+    bytes_free(&out);
+    vec_free(&page);
+}

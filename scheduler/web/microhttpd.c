@@ -1,0 +1,18 @@
+#include "scheduler/web/microhttpd.h"
+
+#include "common/entry_points.h"
+
+bool microhttpd_load(struct microhttpd *mhd, struct error *err)
+{
+    static const struct entry_point entry_points[] = {
+#define X(name) {"MHD_" #name, offsetof(struct microhttpd, name)},
+        MICROHTTPD_FUNCTIONS(X)
+#undef X
+    };
+    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_NODELETE);
+    if (!library)
+        return fail(err, TREADLE_NOT_FOUND, "cannot serve HTTP: %s", dlerror());
+    const char *missing = entry_points_find(library, entry_points, COUNT_OF(entry_points), mhd);
+    dlclose(library);
+    return !missing || fail(err, TREADLE_UNSUPPORTED, "libmicrohttpd lacks %s", missing);
+}
