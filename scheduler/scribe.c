@@ -8,7 +8,7 @@
 
 static void take_entry(struct scribe *scribe)
 {
-    scribe->entry = scheduler_take_entry(scribe->core);
+    scheduler_fill_entry(scribe->core, &scribe->entry);
     scribe->has_entry = true;
 }
 
@@ -65,8 +65,7 @@ void scribe_flush(struct scribe *scribe)
             timer_set(&scribe->timer, on_due, deadline_in(GATHERING_TIME));
         return;
     }
-    if (!scribe->has_entry)
-        take_entry(scribe);
+    take_entry(scribe);
     uv_timer_stop(&scribe->timer);
     scribe->is_due = false;
     scribe->is_writing = true;
@@ -102,14 +101,11 @@ void scribe_stop(struct scribe *scribe)
     while (scribe->is_writing)
         uv_run(scribe->timer.loop, UV_RUN_ONCE);
     uv_timer_stop(&scribe->timer);
-    bool is_written = !scribe->has_entry || write_entry(scribe);
-    drop_entry(scribe);
-    if (is_written && scheduler_journal_need(scribe->core) != NOTHING_TO_WRITE) {
+    if (scribe->has_entry || scheduler_journal_need(scribe->core) != NOTHING_TO_WRITE) {
         take_entry(scribe);
-        is_written = write_entry(scribe);
+        if (!write_entry(scribe))
+            log_error(scribe->log, "%s", scribe->failure.message);
         drop_entry(scribe);
     }
-    if (!is_written)
-        log_error(scribe->log, "%s", scribe->failure.message);
     journal_close(&scribe->journal);
 }

@@ -113,6 +113,10 @@ enum journal_need {
 
 enum journal_need scheduler_journal_need(const struct scheduler *scheduler);
 
-/* Only after a turn has ended, and not before the previous entry has been written. */
-struct journal_entry scheduler_take_entry(struct scheduler *scheduler);
+/*
+ * Only after a turn has ended, and not while an entry is being written. The entry is empty, or one
+ * that could not be written: a job that was refused for that must not reach the journal without its
+ * refusal.
+ */
+void scheduler_fill_entry(struct scheduler *scheduler, struct journal_entry *entry);
 void journal_entry_free(struct journal_entry *entry);

@@ -65,27 +65,25 @@ static bool is_worth_compacting(const struct scheduler *scheduler)
                2 * recorder->snapshot_size;
 }
 
-struct journal_entry scheduler_take_entry(struct scheduler *scheduler)
+void scheduler_fill_entry(struct scheduler *scheduler, struct journal_entry *entry)
 {
     struct recorder *recorder = &scheduler->recorder;
-    struct journal_entry entry = {0};
     for (struct peer *peer; (peer = list_pop(&recorder->senders, struct peer, unrecorded_entry));) {
         if (peer->role == PROGRAM_WORKER)
             RECORD(scheduler, heard, peer->id, peer->batch);
-        must(vec_push(&entry.marks, (struct session_mark){peer->id, peer->batch}));
+        must(vec_push(&entry->marks, (struct session_mark){peer->id, peer->batch}));
     }
-    entry.is_snapshot = is_worth_compacting(scheduler) && snapshot_is_possible(scheduler);
-    if (entry.is_snapshot) {
-        recorder->records.size = recorder->journal_size = 0;
-        snapshot_write(scheduler, &recorder->records);
-        recorder->snapshot_size = recorder->records.size;
+    if (is_worth_compacting(scheduler) && snapshot_is_possible(scheduler)) {
+        entry->is_snapshot = true;
+        entry->records.size = recorder->records.size = 0;
+        snapshot_write(scheduler, &entry->records);
+        recorder->journal_size = recorder->snapshot_size = entry->records.size;
     }
-    entry.records = recorder->records;
-    recorder->records = (struct bytes){0};
-    recorder->journal_size += entry.records.size;
+    recorder->journal_size += recorder->records.size;
+    must(bytes_append(&entry->records, recorder->records.data, recorder->records.size));
+    bytes_clear(&recorder->records);
     recorder->is_awaited = false;
     recorder->taken++;
-    return entry;
 }
 
 void recorder_on_outcome(struct scheduler *scheduler, const char *problem)
@@ -97,7 +95,8 @@ void recorder_on_outcome(struct scheduler *scheduler, const char *problem)
                 SEND(scheduler, peer, problem, problem);
     free(recorder->problem);
     recorder->problem = problem ? must_copy_text(problem) : NULL;
-    recorder->written += !problem;
+    if (!problem)
+        recorder->written = recorder->taken;
 }
 
 void task_refuse_if_unrecorded(struct scheduler *scheduler, struct task *task)
@@ -157,4 +156,5 @@ void journal_entry_free(struct journal_entry *entry)
 {
     bytes_free(&entry->records);
     vec_free(&entry->marks);
+    entry->is_snapshot = false;
 }

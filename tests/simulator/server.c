@@ -33,7 +33,7 @@ bool server_tell(struct world *world, struct scheduler_event event)
 static void drop_entry(struct world *world)
 {
     journal_entry_free(&world->entry);
-    world->is_writing = false;
+    world->is_writing = world->must_retry = false;
 }
 
 static void write_entry(struct world *world)
@@ -44,6 +44,16 @@ static void write_entry(struct world *world)
     must(bytes_append(&world->journal, world->entry.records.data, world->entry.records.size));
 }
 
+static void on_retry(void *subject, struct span life)
+{
+    struct world *world = subject;
+    if (*(const uint64_t *)life.data != world->life)
+        return;
+    world->is_writing = false;
+    world->must_retry = true;
+    plan_turn(world, world->now);
+}
+
 static void on_written(void *subject, struct span life)
 {
     struct world *world = subject;
@@ -51,7 +61,7 @@ static void on_written(void *subject, struct span life)
         return;
     if (world->now < world->journal_full_until) {
         server_tell(world, (struct scheduler_event){JOURNAL_FAILED, .name = "the disk is full"});
-        later(world, SECOND, on_written, world, life);
+        later(world, SECOND, on_retry, world, life);
         return;
     }
     write_entry(world);
@@ -63,7 +73,7 @@ static void on_written(void *subject, struct span life)
 
 static void start_writing(struct world *world)
 {
-    world->entry = scheduler_take_entry(world->scheduler);
+    scheduler_fill_entry(world->scheduler, &world->entry);
     world->is_writing = true;
     later(world, some_time(world) / 64, on_written, world, DATA(world->life));
 }
@@ -93,7 +103,8 @@ static void on_turn(void *subject, struct span data)
         else
             end_session(world->parties.items[action.peer - 1]);
     }
-    if (!world->is_writing && scheduler_journal_need(world->scheduler) != NOTHING_TO_WRITE)
+    if (!world->is_writing &&
+        (world->must_retry || scheduler_journal_need(world->scheduler) != NOTHING_TO_WRITE))
         start_writing(world);
 
     const char *flaw =
@@ -131,7 +142,7 @@ void server_start(struct world *world)
         server_tell(
             world, (struct scheduler_event){JOURNAL_READ, .messages = bytes_span(&world->journal)});
         server_tell(world, (struct scheduler_event){JOURNAL_OPENED});
-        world->entry = scheduler_take_entry(world->scheduler);
+        scheduler_fill_entry(world->scheduler, &world->entry);
         write_entry(world);
         drop_entry(world);
         server_tell(world, (struct scheduler_event){JOURNAL_WRITTEN});
