@@ -91,12 +91,15 @@ static int rerun(struct cli *cli)
     bool watches = !cli_option(cli, "detach");
     if (watches)
         catch_interrupts();
+    struct watch_options options = {.is_owner = true,
+                                    .is_rerun = true,
+                                    .succeeded_before = job.counts[STEP_SUCCEEDED],
+                                    .deadline = NEVER};
     if (!job_has_succeeded(&job) && !job_rerun(cli->client, &job, &err))
         return cli_fail(&err);
     if (!watches)
         return print_state(cli, &job);
-    return watch_job(cli, &job,
-                     (struct watch_options){.is_owner = true, .is_rerun = true, .deadline = NEVER});
+    return watch_job(cli, &job, options);
 }
 
 const struct subcommand rerun_command = {

@@ -239,7 +239,7 @@ static int exit_code_of(const struct job_summary *job)
 int watch_job(const struct cli *cli, const struct job_summary *job, struct watch_options options)
 {
     FILE *stream = cli->wants_json || options.shows_output ? stderr : stdout;
-    uint64_t kept = options.is_rerun ? job->counts[STEP_SUCCEEDED] : 0;
+    uint64_t kept = min_u64(options.succeeded_before, job->counts[STEP_SUCCEEDED]);
     struct watch watch = {
         .cli = cli,
         .options = options,

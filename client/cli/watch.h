@@ -7,6 +7,7 @@
 struct watch_options {
     bool is_owner; /* it has just started the job, and Ctrl-C cancels that */
     bool is_rerun;
+    uint64_t succeeded_before; /* a rerun; by now, more may have */
     bool is_private;   /* the cluster ends with this process, and gains no workers once all left */
     bool shows_output; /* on standard output, in place of progress */
     uint64_t deadline;

@@ -7,7 +7,7 @@
 
 #define SIZE (3 * MIB)
 
-/* Nobody is given up for being slow to return. */
+/* Nobody is given up for being slow to return, so a client that has just left is awaited too. */
 static void start_patient_cluster(size_t worker_count)
 {
     setenv("TREADLE_WORKER_GRACE", "1m", true);
@@ -90,9 +90,10 @@ START_TEST(a_name_outlives_its_client_and_the_scheduler)
     start_patient_cluster(1);
     assert_ok(treadle_publish(client, put_on("w0", SIZE, 1), "weights", PATIENCE_MS));
     restart_scheduler();
+    treadle_future *weights;
+    assert_ok(treadle_lookup(client, "weights", &weights, PATIENCE_MS));
     treadle_disconnect(client);
     connect_client(1);
-    treadle_future *weights;
     assert_ok(treadle_lookup(client, "weights", &weights, PATIENCE_MS));
     assert_ok(treadle_publish(client, weights, "weights", PATIENCE_MS)); /* which syncs the rest */
     restart_scheduler();
@@ -142,7 +143,7 @@ END_TEST
 
 START_TEST(a_job_is_safe_once_it_has_an_id)
 {
-    start_patient_cluster(0);
+    start_cluster(0, NULL);
     write_file("job.yaml", TWO_STAGES);
     ck_assert_str_eq(expect(0, "treadle submit job.yaml 2>/dev/null"), "1\n");
     restart_scheduler();
@@ -175,7 +176,7 @@ END_TEST
 
 START_TEST(a_cancelled_job_stays_cancelled)
 {
-    start_patient_cluster(0);
+    start_cluster(0, NULL);
     expect(0, "treadle submit -- touch ran && treadle cancel 1");
     restart_scheduler();
     start_worker(0, NULL);

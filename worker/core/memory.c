@@ -238,6 +238,13 @@ static void explain_lack(const struct worker_core *core, uint64_t size, struct e
               *disk ? "; " : "", disk);
 }
 
+/* Such a duty is about to run or to let go, and nothing else may prompt another look. */
+static bool is_supplying(struct worker_core *core)
+{
+    const struct duty *first = list_first(&core->queue, struct duty, entry);
+    return first && first->stage == DUTY_PINNING && !is_due(core, core->now + SECOND);
+}
+
 /*
  * A running task or transfer may yet free something, however long it takes. Those that come soon
  * after a refusal do not each wait all over again.
@@ -247,7 +254,7 @@ bool memory_is_hopeless(struct worker_core *core, uint64_t size, struct error *w
     core->stuck_since = min_u64(core->stuck_since, core->now);
     uint64_t give_up_at = time_after(core->stuck_since, core->options.memory_timeout);
     if (core->busy_share + core->admitted_count + core->transfer_count == 0 &&
-        is_due(core, give_up_at)) {
+        is_due(core, give_up_at) && !is_supplying(core)) {
         core->last_refusal = core->now;
         explain_lack(core, size, why);
         return true;
