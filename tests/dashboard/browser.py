@@ -13,6 +13,7 @@ FLAGS = [
     "--headless",
     "--no-sandbox",
     "--disable-gpu",
+    "--hide-scrollbars",
     "--remote-debugging-pipe",
     # It may reach loopback, and nothing else.
     "--disable-background-networking",

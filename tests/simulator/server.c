@@ -33,7 +33,7 @@ bool server_tell(struct world *world, struct scheduler_event event)
 static void drop_entry(struct world *world)
 {
     journal_entry_free(&world->entry);
-    world->is_writing = world->must_retry = false;
+    world->is_writing = world->has_failed_to_write = false;
 }
 
 static void write_entry(struct world *world)
@@ -50,7 +50,6 @@ static void on_retry(void *subject, struct span life)
     if (*(const uint64_t *)life.data != world->life)
         return;
     world->is_writing = false;
-    world->must_retry = true;
     plan_turn(world, world->now);
 }
 
@@ -60,6 +59,7 @@ static void on_written(void *subject, struct span life)
     if (*(const uint64_t *)life.data != world->life)
         return;
     if (world->now < world->journal_full_until) {
+        world->has_failed_to_write = true;
         server_tell(world, (struct scheduler_event){JOURNAL_FAILED, .name = "the disk is full"});
         later(world, SECOND, on_retry, world, life);
         return;
@@ -103,8 +103,8 @@ static void on_turn(void *subject, struct span data)
         else
             end_session(world->parties.items[action.peer - 1]);
     }
-    if (!world->is_writing &&
-        (world->must_retry || scheduler_journal_need(world->scheduler) != NOTHING_TO_WRITE))
+    if (!world->is_writing && (world->has_failed_to_write ||
+                               scheduler_journal_need(world->scheduler) != NOTHING_TO_WRITE))
         start_writing(world);
 
     const char *flaw =
@@ -132,6 +132,8 @@ static struct scheduler *create(const struct scenario *scenario)
 
 void server_start(struct world *world)
 {
+    /* Refusals are forgotten, so tasks come back whose inputs have been freed. */
+    world->may_lose_data |= world->has_failed_to_write;
     if (world->is_writing && is_unlucky(world, 500)) /* and nobody has heard so */
         write_entry(world);
     drop_entry(world);

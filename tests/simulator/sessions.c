@@ -135,8 +135,10 @@ void party_join(struct world *world, struct party *party, int role, const char *
 void party_leave(struct party *party, bool says_goodbye)
 {
     party->is_gone = true;
-    /* If the journal lacks its last releases, it will seem to want what has been dropped. */
-    party->world->may_lose_data |= !says_goodbye && party->world->scenario->restarts > 0;
+    /* If the journal lacks a client's last releases, it will seem to want what has been dropped.
+     * If it lacks a worker's last reports, nobody is left to repeat them. */
+    bool takes_news = !says_goodbye || (party->machine && party->undurable.count > 0);
+    party->world->may_lose_data |= takes_news && party->world->scenario->restarts > 0;
     if (party->is_connected)
         transmit(party, UP, on_link_event, says_goodbye ? PEER_LEFT : PEER_DISCONNECTED, NO_BYTES);
 }

@@ -45,7 +45,7 @@ struct world {
     VEC(struct scheduler_event) record; /* of all that it has been told, if it is to be timed */
     struct bytes journal;
     struct journal_entry entry; /* on its way there */
-    bool is_writing, must_retry;
+    bool is_writing, has_failed_to_write;
     uint64_t journal_full_until;
 
     bool may_lose_data;   /* something has happened that can destroy a buffer */

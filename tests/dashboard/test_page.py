@@ -1,0 +1,132 @@
+"""The page in headless Chromium, and /metrics in promtool, against a live cluster."""
+
+import shutil
+import subprocess
+
+import pytest
+from browser import PROGRAM, Browser
+from cluster import PLUGIN, Cluster, eventually
+
+import treadle
+
+MARKUP = '<img src=x onerror="document.title=1">&amp;'
+UNTIL_OPEN = "until [ -e open ]; do sleep 0.02; done"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not PROGRAM:
+        pytest.skip("it needs Chromium")
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def cluster():
+    with Cluster("--worker-grace", "100ms") as cluster:
+        cluster.workers = [cluster.add_worker(name) for name in ("w0", "w1")]
+        cluster.await_workers(2)
+        yield cluster
+
+
+@pytest.fixture
+def page(browser, cluster):
+    browser.open(cluster.url)
+    shows(browser, "#health", "Live")
+    return browser
+
+
+def shows(page, selector, *parts):
+    eventually(lambda: page.text(selector), lambda text: all(part in text for part in parts))
+
+
+def tip_at(page, x, y):
+    page.mouse("Moved", x, y)
+    return page.text("#tip:not([hidden])")
+
+
+def test_an_idle_cluster_needs_nothing_from_outside(page, cluster):
+    shows(page, "#workers", "w0 cpu ready", "w1 cpu ready")
+    shows(page, "#progress", "Nothing has been submitted")
+    home = cluster.url
+    assert page.requests and [url for url in page.requests if not url.startswith(home)] == []
+    assert page.errors == []
+
+
+def test_a_job_is_followed_from_waiting_to_failure(page, cluster):
+    cluster.submit(
+        "sweep",
+        {"name": "train", "for_each": {"seed": "1..3"}, "run": f"{UNTIL_OPEN}; [ $seed != 2 ]"},
+        {"name": "report", "after": ["train"], "run": "true"},
+    )
+    shows(page, "#progress", "Job 1 · sweep running", "train 0 / 3")
+    shows(page, "#waiting", "report", "waits for train[seed=")
+    box = page.box("#timeline canvas")
+    eventually(
+        lambda: tip_at(page, box["right"] - 2, box["top"] + 8),
+        lambda tip: "train[seed=" in tip and "running" in tip and "on w0" in tip,
+    )
+
+    (cluster.folder / "open").touch()
+    shows(page, "#progress", "Job 1 · sweep failed", "train 2 / 3 1 failed", "1 skipped")
+    shows(page, "#incidents", "train[seed=2] failed", "exited with status 1")
+    shows(page, "#timeline .legend", "train", "failed")
+    assert page.errors == []
+
+
+def test_a_transfer_is_in_the_matrix(page, cluster):
+    with cluster.connect("mover") as client:
+        data = client.scatter(bytes(3 << 20), workers="w0")
+        assert client.submit(len, data, workers="w1").result() == 3 << 20
+        shows(page, "#links", "tcp 1 link")
+        box = page.box("#links canvas")
+        eventually(
+            lambda: tip_at(page, box["left"] + 95, box["top"] + 40),
+            lambda tip: "w0 → w1" in tip and "3 MiB in all" in tip,
+        )
+
+
+def test_deaths_are_shown(page, cluster):
+    cluster.workers[1].kill()
+    shows(page, "#workers", "w1 cpu lost", "w0 cpu ready")
+    shows(page, "#incidents", "Worker w1 lost")
+    page.type("#filter", "lost")
+    assert "w0" not in page.text("#workers tbody")
+    assert page.errors == []
+
+    cluster.scheduler.kill()
+    shows(page, "#health", "The scheduler does not answer")
+
+
+def test_names_and_messages_stay_text(page, cluster):
+    def fail():
+        raise ValueError(MARKUP)
+
+    cluster.submit(MARKUP, {"name": "echo", "for_each": {"word": [MARKUP]}, "run": "false"})
+    with cluster.connect(MARKUP) as client:
+        assert client.options(name=MARKUP).submit(fail).exception()
+        shows(page, "#progress", f"Job 1 · {MARKUP}", f"Client {MARKUP}")
+        shows(page, "#incidents", f"ValueError: {MARKUP}", f"echo[word={MARKUP}]")
+    assert page.evaluate("[document.title, document.querySelectorAll('main img').length]") == [
+        "Treadle",
+        0,
+    ]
+    assert page.errors == []
+
+
+def test_the_page_does_not_grow_with_the_tasks(page, cluster):
+    with cluster.connect("many") as client:
+        nothing = client.load(PLUGIN, "nothing")
+        treadle.wait([client.submit(nothing) for _ in range(20000)])
+        shows(page, "#progress", "nothing 20,000 / 20,000")
+    assert page.evaluate("document.querySelectorAll('*').length") < 400
+    assert page.errors == []
+
+
+def test_promtool_accepts_the_metrics(cluster):
+    if not shutil.which("promtool"):
+        pytest.skip("it needs promtool")
+    cluster.treadle("run", "--", "true")
+    metrics = cluster.metrics
+    assert 'treadle_tasks_total{outcome="succeeded"} 1\n' in metrics
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
