@@ -134,6 +134,15 @@ static void evacuate(struct scheduler *scheduler, struct worker *worker)
     }
 }
 
+void evacuation_back_off(struct scheduler *scheduler, const struct buffer *buffer)
+{
+    list_each(replica, &buffer->replicas, struct replica, buffer_entry) {
+        struct availability *state = &replica->worker->availability;
+        if (state->is_draining)
+            state->evacuate_at = max_u64(state->evacuate_at, scheduler->now + HOPELESS_INTERVAL);
+    }
+}
+
 void availability_end(struct scheduler *scheduler, struct worker *worker)
 {
     struct availability *state = &worker->availability;

@@ -312,6 +312,8 @@ void worker_judge(struct scheduler *, struct worker *worker, const struct task *
                   bool succeeded);
 /* A worker that asks for itself has no `asker`. */
 void worker_drain(struct scheduler *, struct worker *worker, const struct asker *asker);
+/* A worker has failed to take a copy of it, and would most likely fail again at once. */
+void evacuation_back_off(struct scheduler *, const struct buffer *buffer);
 /* Answers those who have waited for it to leave. */
 void availability_end(struct scheduler *, struct worker *worker);
 void availability_run(struct scheduler *);

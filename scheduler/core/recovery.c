@@ -7,6 +7,8 @@
  */
 #include "scheduler/core/jobs.h"
 
+#define NOT_FOUND_AGAIN "no worker had the data after the scheduler restarted"
+
 struct homecoming {
     enum {
         REPEATING, /* what it had said to the previous scheduler */
@@ -378,8 +380,7 @@ static void recover_the_lost(struct scheduler *scheduler)
         if (buffer->state == BUFFER_READY && !buffer_is_inline(buffer) &&
             list_is_empty(&buffer->replicas))
             must(vec_push(&lost, buffer_id(buffer)));
-    lineage_recover(scheduler, (struct numbers){lost.items, lost.count}, NULL,
-                    "no worker had the data after the scheduler restarted");
+    lineage_recover(scheduler, (struct numbers){lost.items, lost.count}, NULL, NOT_FOUND_AGAIN);
     vec_free(&lost);
     settle(scheduler);
 }
@@ -397,7 +398,9 @@ static void resume(struct scheduler *scheduler, struct task *task)
     }
     if (task->state != TASK_WAITING)
         return;
-    if (!task->function)
+    if (!task->function && !task->outputs->is_held) /* its client no longer has the data either */
+        task_fail(scheduler, task, NULL, TREADLE_LOST, NOT_FOUND_AGAIN);
+    else if (!task->function)
         placement_put(scheduler, task);
     else if (task->sent_to && !worker_by_id(scheduler, task->sent_to))
         task_fail_as_suspected(scheduler, task, NULL);

@@ -242,6 +242,7 @@ static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica
     worker_drop_later(scheduler, worker, fetched->buffer);
     spread_advance(scheduler, buffer);
     announce_if_replicated(scheduler, buffer);
+    evacuation_back_off(scheduler, buffer);
     if (buffer->state == BUFFER_PENDING)
         task_fail(scheduler, buffer->task, worker, status, "%s", fetched->message);
 

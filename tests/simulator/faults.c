@@ -65,6 +65,15 @@ static void on_pause(void *subject, struct span data)
     }
 }
 
+/* The others may be too full to take its data. */
+static void on_drain_timeout(void *subject, struct span data)
+{
+    (void)data;
+    struct machine *machine = subject;
+    if (!machine->party.is_gone)
+        machine_replace(machine, false);
+}
+
 static void on_drain(void *subject, struct span data)
 {
     (void)data;
@@ -75,6 +84,7 @@ static void on_drain(void *subject, struct span data)
     machine->is_draining = true;
     must(ENCODE(worker_outbox(machine->core), drain, 0));
     party_send(&machine->party, worker_outbox(machine->core));
+    later(world, 600 * SECOND, on_drain_timeout, machine, NO_BYTES);
 
     /* It asks as SIGTERM would make it, and so goes even if nobody can take its data. */
     size_t keepers = 0;

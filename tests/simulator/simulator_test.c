@@ -28,6 +28,19 @@ START_TEST(random_scenarios_end_well)
 }
 END_TEST
 
+START_TEST(rare_scenarios_end_well)
+{
+    static const uint64_t seeds[] = {
+        2221,  /* an upload waits for memory that a duty is about to free */
+        11901, /* a draining worker's data fits nowhere */
+        19843, /* a task that needs the whole pool loses its executor */
+        29483, /* two restarts, after an upload was released */
+    };
+    for (size_t i = 0; i < COUNT_OF(seeds); i++)
+        ck_assert_uint_gt(run(scenario_random(seeds[i])).tasks_run, 0);
+}
+END_TEST
+
 START_TEST(a_seed_decides_everything)
 {
     for (uint64_t seed = 1; seed <= 20; seed++) {
@@ -168,13 +181,14 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("simulator", TESTS(random_scenarios_end_well, a_seed_decides_everything,
-                                       a_wider_reduction_needs_little_more_memory,
-                                       sources_do_not_outrun_a_slow_consumer,
-                                       a_buffer_for_everyone_spreads_as_a_tree,
-                                       a_function_that_turns_slow_does_not_hold_up_others,
-                                       small_tasks_do_not_starve_a_large_one,
-                                       a_long_consumer_holds_back_only_its_own_clients_sources,
-                                       time_that_nobody_else_wanted_is_no_debt,
-                                       a_task_that_outgrows_its_worker_moves_to_a_larger_one));
+    return suite_of("simulator",
+                    TESTS(random_scenarios_end_well, rare_scenarios_end_well,
+                          a_seed_decides_everything, a_wider_reduction_needs_little_more_memory,
+                          sources_do_not_outrun_a_slow_consumer,
+                          a_buffer_for_everyone_spreads_as_a_tree,
+                          a_function_that_turns_slow_does_not_hold_up_others,
+                          small_tasks_do_not_starve_a_large_one,
+                          a_long_consumer_holds_back_only_its_own_clients_sources,
+                          time_that_nobody_else_wanted_is_no_debt,
+                          a_task_that_outgrows_its_worker_moves_to_a_larger_one));
 }

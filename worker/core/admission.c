@@ -71,6 +71,12 @@ static struct input_sizes measure_inputs(const struct duty *duty)
     return sizes;
 }
 
+uint64_t admission_room_for(const struct worker_core *core, const struct duty *duty)
+{
+    uint64_t limit = core->options.memory_limit;
+    return limit - min_u64(limit, measure_inputs(duty).all);
+}
+
 /* False if the duty can never fit, which has ended it. */
 static bool choose_reservation(struct worker_core *core, struct duty *duty)
 {

@@ -306,6 +306,18 @@ void duties_recall(struct worker_core *core, struct numbers attempts)
     REPORT(core, recalled, {core->scratch.items, core->scratch.count});
 }
 
+/*
+ * One that gives blocks back as it runs may starve with no more than it had reserved. What it needs
+ * is then a guess, which must not skip over the most that it could have.
+ */
+static uint64_t larger_need(const struct worker_core *core, const struct duty *duty)
+{
+    if (duty->appetite > duty->need)
+        return min_u64(duty->appetite, ALLOCATION_LIMIT);
+    uint64_t most = admission_room_for(core, duty);
+    return min_u64(duty->need + duty->need / 4 + 1, duty->need < most ? most : ALLOCATION_LIMIT);
+}
+
 void duty_rerun(struct worker_core *core, struct duty *duty, bool is_starved)
 {
     if (duty->is_revoked || duty->is_overdue || duty->has_overwritten) {
@@ -320,10 +332,9 @@ void duty_rerun(struct worker_core *core, struct duty *duty, bool is_starved)
     end_run(core, duty);
     if (is_starved) {
         duty->has_starved = true;
-        /* One that gives blocks back as it runs may starve with no more than it had reserved. */
-        uint64_t need =
-            duty->appetite > duty->need ? duty->appetite : duty->need + duty->need / 4 + 1;
-        duty->need = min_u64(need, ALLOCATION_LIMIT);
+        duty->need = larger_need(core, duty);
+    }
+    if (duty->need > 0) { /* this run has used up its reservation */
         send_back(core, duty);
     } else {
         duty_wake(core, duty);

@@ -84,6 +84,8 @@ void spill_run(struct worker_core *);
 
 /* ---- admission.c: the memory that a duty needs ---- */
 
+/* What the limit leaves beside its inputs. */
+uint64_t admission_room_for(const struct worker_core *core, const struct duty *duty);
 void admission_enqueue(struct worker_core *, struct duty *duty);
 /* Gives up its pins and its reservation, and leaves it waiting. */
 void admission_withdraw(struct worker_core *, struct duty *duty);
