@@ -31,6 +31,11 @@ def test_arrays_bags_and_delayed(client):
     assert dask.delayed(sum)(parts).compute(scheduler=client) == 30
 
 
+def test_a_generator_arrives_as_a_list(client):
+    squares = dask.delayed(lambda: (number**2 for number in range(3)))()
+    assert squares.compute(scheduler=client) == [0, 1, 4]
+
+
 def test_a_plain_graph(client):
     graph = {"a": 1, "b": (sum, ["a", 2]), "c": "b", "d": (max, "a", (abs, "c"))}
     assert client.get(graph, [["a", "c"], "d"]) == [[1, 3], 3]

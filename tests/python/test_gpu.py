@@ -53,6 +53,15 @@ def test_a_large_array_passes_between_workers_on_the_gpu(client):
     assert "cuda_ipc" in link.detail and not link.is_slow
 
 
+def test_dask_arrays_of_cupy_chunks(client):
+    da = pytest.importorskip("dask.array")
+    x = cupy.random.default_rng(1).random((2000, 2000))
+    lazy = da.from_array(x, chunks=500, asarray=False).persist()
+    result = (lazy + lazy.T).compute()
+    assert type(result) is cupy.ndarray and (result == x + x.T).all()
+    assert float((lazy + lazy.T).sum().compute()) == pytest.approx(float((x + x.T).sum()), 1e-12)
+
+
 def test_results_come_back_as_they_were_returned(client):
     grid = cupy.arange(60_000, dtype="float32").reshape(200, 300)
     tensor = torch.as_tensor(grid, device="cuda")

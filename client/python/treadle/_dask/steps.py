@@ -5,6 +5,7 @@ are known by their slots, which are negative for the task's inputs.
 """
 
 import pickle
+from types import GeneratorType
 from typing import Any
 
 # Where a slot's value goes: a position, of which 0 is the function's, or a keyword.
@@ -36,4 +37,6 @@ def run(program: bytes, *inputs: object) -> object:
             if last_readers[slot] == index:
                 values[slot] = None
         values[index] = args.pop(0)(*args, **kwargs)
-    return values[result]
+    value = values[result]
+    # Some of a bag's tasks give generators, which cannot leave this process.
+    return list(value) if isinstance(value, GeneratorType) else value
