@@ -37,9 +37,10 @@ struct ticket {
     char *message;
     struct span detail; /* owned */
     VEC(struct value) outputs;
-    bool uses_stream; /* and so ends only with its event */
-    bool is_stamped;  /* and so has its stamps in place of that */
+    bool uses_stream;
+    bool is_stamped; /* its work lies between its stamps */
     void *event, *stamps[2];
+    void *mark; /* one of those, which fires after its work; if NULL, a later ticket's serves */
     uint64_t function;
     uint64_t started, duration;
 };
@@ -47,7 +48,8 @@ struct ticket {
 struct lane {
     void *stream;
     uint64_t last_started, last_enqueued, last_reported;
-    uint64_t last_end; /* when the last reported task's work ended */
+    struct ticket *unmarked; /* the last that was enqueued, if it still needs a mark */
+    uint64_t last_end;       /* when the last reported task's work ended */
     struct ticket tickets[TICKET_WINDOW];
 };
 
@@ -187,9 +189,11 @@ struct time_left {
 };
 
 /* Before and after the function is called. The second records what the ticket will end with. */
-void timing_begin(struct executor *executor, const struct lane *lane, struct ticket *ticket,
+/* Makes sure that an event follows all the lane's tickets. */
+void timing_mark(struct executor *executor, struct lane *lane);
+void timing_begin(struct executor *executor, struct lane *lane, struct ticket *ticket,
                   const struct loaded_function *function);
-void timing_end(struct executor *executor, const struct lane *lane, struct ticket *ticket);
+void timing_end(struct executor *executor, struct lane *lane, struct ticket *ticket);
 /* All those tickets are measured first. Placing each then sets its duration, and `last_end`. */
 void timing_measure(struct executor *executor, struct ticket *ticket, struct time_left *left);
 void timing_place(struct executor *executor, struct lane *lane, struct ticket *ticket,

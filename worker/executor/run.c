@@ -1,7 +1,7 @@
 /*
  * A lane's tasks are enqueued one after another on its stream, without waiting, so a task can read
- * an earlier one's output before the worker knows where that is. Each is reported when its event
- * has fired.
+ * an earlier one's output before the worker knows where that is. Each is reported when an event
+ * behind it has fired.
  */
 #include "worker/executor/executor.h"
 
@@ -9,9 +9,6 @@
 
 /* While tasks are being launched, the GPU is asked about them only this often. */
 #define QUERY_INTERVAL (100 * MICROSECOND)
-enum {
-    QUERY_STRIDE = 16
-};
 
 void *temporary(struct executor *executor, uint64_t size)
 {
@@ -70,38 +67,31 @@ static void report(struct executor *executor, const struct lane *lane, struct ti
     ticket->detail = (struct span){0};
 }
 
-static bool has_ended(struct executor *executor, uint64_t number)
+static bool has_fired(struct executor *executor, void *event)
 {
-    const struct ticket *ticket = ticket_at(executor, number);
     struct error err;
-    void *event = ticket->is_stamped ? ticket->stamps[1] : ticket->event;
-    enum event_state state = ticket->uses_stream
-                                 ? executor->device->ops->event_query(executor->device, event, &err)
-                                 : EVENT_DONE;
+    enum event_state state = executor->device->ops->event_query(executor->device, event, &err);
     if (state == EVENT_BROKEN)
         die(executor, &err);
     return state == EVENT_DONE;
 }
 
-/* Asking costs a third of a launch, and an event vouches for all before it, so this takes strides.
- */
 static uint64_t last_ended(struct executor *executor, const struct lane *lane)
 {
     uint64_t ended = lane->last_reported;
-    for (uint64_t stride = QUERY_STRIDE; stride > 0 && ended < lane->last_enqueued;) {
-        uint64_t next = min_u64(ended + stride, lane->last_enqueued);
-        if (!ticket_at(executor, next)->uses_stream)
-            next = ended + 1;
-        if (has_ended(executor, next))
+    for (uint64_t next = ended + 1; next <= lane->last_enqueued; next++) {
+        const struct ticket *ticket = ticket_at(executor, next);
+        if (ticket->mark && !has_fired(executor, ticket->mark))
+            break;
+        if (ticket->mark || !ticket->uses_stream)
             ended = next;
-        else
-            stride = (next - ended) / 2;
     }
     return ended;
 }
 
 static bool report_lane(struct executor *executor, struct lane *lane)
 {
+    timing_mark(executor, lane);
     uint64_t ended = last_ended(executor, lane);
     if (ended == lane->last_reported)
         return false;

@@ -1,7 +1,8 @@
 /*
  * When each task began and ended. Work on a GPU is timed by a pair of events, but those cost as
  * much as a launch. So once a function has proved brief, its tasks go without, and share the time
- * that the host has seen pass, until that grows long again.
+ * that the host has seen pass, until that grows long again. A run of such tasks also shares the one
+ * event that tells of its end.
  */
 #include "worker/executor/executor.h"
 
@@ -17,24 +18,39 @@ static void stamp(struct executor *executor, void **event, void *stream)
         die(executor, &err);
 }
 
-void timing_begin(struct executor *executor, const struct lane *lane, struct ticket *ticket,
+void timing_mark(struct executor *executor, struct lane *lane)
+{
+    struct ticket *ticket = lane->unmarked;
+    struct error err;
+    if (!ticket)
+        return;
+    if (!executor->device->ops->event_record(executor->device, &ticket->event, lane->stream, &err))
+        die(executor, &err);
+    ticket->mark = ticket->event;
+    lane->unmarked = NULL;
+}
+
+void timing_begin(struct executor *executor, struct lane *lane, struct ticket *ticket,
                   const struct loaded_function *function)
 {
     ticket->function = function->definition.message.id;
     ticket->is_stamped = ticket->uses_stream && executor->device->is_gpu && !function->is_brief;
     ticket->started = executor->last_active = uv_hrtime();
-    if (ticket->is_stamped)
+    if (ticket->is_stamped) {
+        timing_mark(executor, lane);
         stamp(executor, &ticket->stamps[0], lane->stream);
+    }
 }
 
-void timing_end(struct executor *executor, const struct lane *lane, struct ticket *ticket)
+void timing_end(struct executor *executor, struct lane *lane, struct ticket *ticket)
 {
-    struct error err;
     if (ticket->is_stamped)
         stamp(executor, &ticket->stamps[1], lane->stream);
-    else if (ticket->uses_stream && !executor->device->ops->event_record(
-                                        executor->device, &ticket->event, lane->stream, &err))
-        die(executor, &err);
+    else if (ticket->uses_stream)
+        lane->unmarked = ticket;
+    else
+        timing_mark(executor, lane);
+    ticket->mark = ticket->is_stamped ? ticket->stamps[1] : NULL;
 }
 
 void timing_measure(struct executor *executor, struct ticket *ticket, struct time_left *left)

@@ -49,6 +49,7 @@ class Status(IntEnum):
     LOST = 6
     NO_MEMORY = 7
     UNREACHABLE = 8
+    DEVICE = 12
 
 
 _EXCEPTIONS: dict[int, type[Exception]] = {

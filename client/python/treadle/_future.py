@@ -99,6 +99,8 @@ class Future(Generic[T]):
         message = session.last_error()
         size = c_size_t()
         detail = session.library.treadle_python_detail(self._pointer, byref(size))
+        if status == Status.DEVICE and not size.value:
+            return _errors.TaskError(message)
         if status == Status.TIMEOUT or not size.value:
             return _errors.exception_for(status, message)
         info = self._describe()

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 # The scheduler learns durations and sizes for each name, and keeps each as long as its client.
 _NAME_LIMIT = 1024
 
+# Dask's own tasks that write to their inputs. pad() hands them to a function that is meant to.
+_WRITERS = frozenset({"pad"})
+
 _OPTIONS = Options.__optional_keys__ | {"allow_other_workers"}
 
 
@@ -49,7 +52,8 @@ class _Submitters:
         name = name if name in names else "dask"
         kind = name, repr(self.options_of(key)) if self._by_key else ""
         if kind not in self._known:
-            options: Any = {"name": name, **self.options_of(key)}
+            writes = not _WRITERS.isdisjoint(name.split("-"))
+            options: Any = {"name": name, "copy_inputs": writes, **self.options_of(key)}
             self._known[kind] = self._client.options(**options)
         return self._known[kind]
 
