@@ -97,6 +97,14 @@ def test_only_dasks_keywords_are_reserved(client):
         client.submit(list, actor=True)
 
 
+def test_gather_submits_all_of_a_generator_before_it_waits(client, gate):
+    def futures():
+        yield client.submit(gate, 1)
+        gate.open()
+
+    assert client.gather(futures(), timeout=30) == [1]
+
+
 def test_gather_keeps_the_shape(client):
     one, bad = client.submit(abs, -1), client.submit(fail)
     shape = {"a": [one, (one, 2)], "b": Pair(one, {one}), "c": iter([one])}

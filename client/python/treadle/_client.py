@@ -275,7 +275,8 @@ class Client:
                 return {key: fetch(inner) for key, inner in item.items() if is_wanted(inner)}
             if not isinstance(item, (list, tuple, set, frozenset, Iterator, KeysView, ValuesView)):
                 return item
-            values = [fetch(inner) for inner in item if is_wanted(inner)]
+            items = list(item)  # an iterator may be what submits them
+            values = [fetch(inner) for inner in items if is_wanted(inner)]
             if hasattr(item, "_make"):  # a named tuple
                 return item._make(values)
             return type(item)(values) if isinstance(item, (tuple, set, frozenset)) else values
