@@ -10,7 +10,8 @@
 /* A snapshot stalls the scheduler, so it waits until the journal is mostly history. */
 #define COMPACTION_FLOOR (16 * MIB)
 enum {
-    HISTORY_PER_TASK = 512 /* bytes, of which a task that is still there takes about a tenth */
+    HISTORY_PER_TASK = 512, /* bytes, of which a task that is still there takes about a tenth */
+    FEW_TASKS = 16384,      /* whose snapshot takes some milliseconds */
 };
 
 void recorder_free(struct recorder *recorder)
@@ -65,6 +66,19 @@ static bool is_worth_compacting(const struct scheduler *scheduler)
                2 * recorder->snapshot_size;
 }
 
+/* While a large graph is running down, each second of waiting makes the stall shorter. */
+static bool is_good_moment(struct scheduler *scheduler)
+{
+    struct recorder *recorder = &scheduler->recorder;
+    uint64_t count = scheduler->record_count, age = scheduler->now - recorder->counted_at;
+    if (count <= FEW_TASKS || age < SECOND)
+        return count <= FEW_TASKS;
+    bool is_steady = recorder->counted > 0 && count >= recorder->counted / 32 * 31;
+    recorder->counted_at = scheduler->now;
+    recorder->counted = count;
+    return is_steady;
+}
+
 void scheduler_fill_entry(struct scheduler *scheduler, struct journal_entry *entry)
 {
     struct recorder *recorder = &scheduler->recorder;
@@ -73,8 +87,10 @@ void scheduler_fill_entry(struct scheduler *scheduler, struct journal_entry *ent
             RECORD(scheduler, heard, peer->id, peer->batch);
         must(vec_push(&entry->marks, (struct session_mark){peer->id, peer->batch}));
     }
-    if (is_worth_compacting(scheduler) && snapshot_is_possible(scheduler)) {
+    if (is_worth_compacting(scheduler) && is_good_moment(scheduler) &&
+        snapshot_is_possible(scheduler)) {
         entry->is_snapshot = true;
+        recorder->counted = 0;
         entry->records.size = recorder->records.size = 0;
         snapshot_write(scheduler, &entry->records);
         recorder->journal_size = recorder->snapshot_size = entry->records.size;

@@ -365,7 +365,8 @@ struct recorder {
     bool is_awaited;         /* the next entry is */
     VEC(struct promise) promises;
     uint64_t journal_size, snapshot_size;
-    char *problem; /* why it cannot be written, or NULL */
+    uint64_t counted_at, counted; /* the scheduler's records, while a snapshot was due */
+    char *problem;                /* why it cannot be written, or NULL */
 };
 
 enum phase {
