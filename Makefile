@@ -140,6 +140,8 @@ $(EXAMPLES): $(BUILD)/%: $$(call program_objects,$$*) $(LIBRARY)
 
 $(filter-out %/hello,$(EXAMPLES)): $(call objects,examples/common/*.c)
 $(BUILD)/examples/fetch: EXAMPLE_LIBS := $(if $(NVCC),-L$(dir $(NVCC))../lib64 -lcudart_static -lrt)
+$(BUILD)/examples/sampling: EXAMPLE_LIBS := -fopenmp
+$(call objects,examples/sampling/*.c): C_OPTIONS += -fopenmp
 $(BUILD)/examples/matmul $(BUILD)/examples/shuffle: $(call objects,examples/out_of_core/*.c)
 
 $(EXAMPLES:=.so): $(BUILD)/%.so: $$(call plugin_objects,$$*)

@@ -2,6 +2,9 @@
 
 #include "../common/must.h"
 
+/* An edge leads to places far apart in memory, so they are prefetched this many edges early. */
+#define AHEAD 16UL
+
 /* Every partition's CSR, end to end. The offsets count from the start of the first. */
 struct csrs {
     uint32_t partition_count;
@@ -29,13 +32,19 @@ static struct csrs build_csrs(const struct graph *graph, uint32_t partition_coun
         .targets = must_allocate(graph->edges.count, sizeof *csrs.targets),
     };
 
+#pragma omp parallel for
     for (size_t i = 0; i < graph->edges.count; i++)
-        ++*offset_of(&csrs, edges[i].source);
+        __atomic_fetch_add(offset_of(&csrs, edges[i].source), 1, __ATOMIC_RELAXED);
     for (size_t i = 1; i < offset_count; i++)
         csrs.offsets[i] += csrs.offsets[i - 1];
     /* Each offset is now at its row's end. Filling the row backwards moves it to the start. */
-    for (size_t i = graph->edges.count; i-- > 0;)
+    for (size_t i = graph->edges.count; i-- > 0;) {
+        if (i >= 2 * AHEAD) {
+            __builtin_prefetch(offset_of(&csrs, edges[i - 2 * AHEAD].source));
+            __builtin_prefetch(&csrs.targets[*offset_of(&csrs, edges[i - AHEAD].source) - 1]);
+        }
         csrs.targets[--*offset_of(&csrs, edges[i].source)] = edges[i].target;
+    }
     return csrs;
 }
 

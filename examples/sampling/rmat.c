@@ -27,6 +27,7 @@ struct graph rmat_generate(unsigned scale, size_t edge_factor)
 {
     struct graph graph = {.vertex_count = (size_t)1 << scale};
     struct edge *edges = edge_list_extend(&graph.edges, edge_factor << scale);
+#pragma omp parallel for
     for (size_t i = 0; i < graph.edges.count; i++)
         edges[i] = place_edge(i, scale);
     return graph;

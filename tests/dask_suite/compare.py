@@ -56,7 +56,9 @@ def compare(suite, folder, one_in):
     """Gives the tests that fail on Treadle alone."""
     path = folder / f"{suite}-treadle.jsonl"
     ours = run(suite, "treadle", path, f"--one-in={one_in}")
-    theirs = run(suite, "distributed", folder / f"{suite}-distributed.jsonl", f"--failures-of={path}")
+    theirs = run(
+        suite, "distributed", folder / f"{suite}-distributed.jsonl", f"--failures-of={path}"
+    )
     counts = Counter(outcome["outcome"] for outcome in ours.values())
     only_ours = [
         test
@@ -77,7 +79,9 @@ def compare(suite, folder, one_in):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build/dask-suite", help="for outcomes")
+    parser.add_argument(
+        "--folder", type=Path, default=ROOT / "build/dask-suite", help="for outcomes"
+    )
     parser.add_argument("--one-in", type=int, help="runs a sample; by default 10 for dataframes")
     options = parser.parse_args()
     for suite in set(options.suites) - SUITES.keys():
@@ -85,7 +89,9 @@ def main():
     options.folder.mkdir(parents=True, exist_ok=True)
     print(f"Dask {dask.__version__}", flush=True)
     failures = [
-        compare(suite, options.folder.resolve(), options.one_in or (10 if suite == "dataframes" else 1))
+        compare(
+            suite, options.folder.resolve(), options.one_in or (10 if suite == "dataframes" else 1)
+        )
         for suite in options.suites or SUITES
     ]
     sys.exit(any(failures))

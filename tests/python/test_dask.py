@@ -20,7 +20,9 @@ pd = pytest.importorskip("pandas")
 def test_arrays_bags_and_delayed(client):
     x = np.random.default_rng(1).random((60, 60))
     lazy = da.from_array(x, chunks=17)
-    np.testing.assert_allclose((lazy + lazy.T).sum(0).compute(scheduler=client.get), (x + x.T).sum(0))
+    np.testing.assert_allclose(
+        (lazy + lazy.T).sum(0).compute(scheduler=client.get), (x + x.T).sum(0)
+    )
     np.testing.assert_allclose((lazy @ lazy)[5:40:3].compute(scheduler=client), (x @ x)[5:40:3])
 
     groups = db.range(20, npartitions=4).groupby(lambda number: number % 3)
