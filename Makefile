@@ -56,7 +56,8 @@ $(BUILD)/config.mk: $(BUILD)/choices scripts/configure
 # ---- Compiling ----
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
-            -Wno-format-truncation -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+            -Wno-missing-field-initializers $(if $(findstring clang,$(CC)),,-Wno-format-truncation) \
+            $(if $(WERROR),-Werror)
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 C_OPTIONS := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude $(UCX_CFLAGS) $(DEPS_CFLAGS) $(CUDA_CFLAGS) \
              $(if $(NVCC),-DHAVE_NVCC) $(CPPFLAGS)

@@ -130,6 +130,8 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
 
     server_start(&daemon->server, &cluster);
     uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
+    /* A goodbye that came with the signal takes effect a turn later, and the journal needs it. */
+    uv_run(&daemon->loop.uv, UV_RUN_NOWAIT);
     return true;
 }
 

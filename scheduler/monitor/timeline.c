@@ -72,11 +72,19 @@ static struct block *add_block(struct timeline *timeline, uint64_t limit)
     return block;
 }
 
+static struct block *block_with_room(struct timeline *timeline, uint64_t limit)
+{
+    if (list_is_empty(&timeline->blocks))
+        return add_block(timeline, limit);
+    struct block *last = CONTAINER_OF(timeline->blocks.previous, struct block, entry);
+    return last->count < BLOCK_LENGTH ? last : add_block(timeline, limit);
+}
+
 void timeline_add(struct timeline *timeline, uint64_t limit, struct stint stint)
 {
     uint64_t end = stint.start + stint.duration;
-    struct block *block = list_last(&timeline->blocks, struct block, entry);
-    if ((!block || block->count == BLOCK_LENGTH) && !(block = add_block(timeline, limit))) {
+    struct block *block = block_with_room(timeline, limit);
+    if (!block) {
         timeline->forgotten = max_u64(timeline->forgotten, end);
         return;
     }

@@ -185,6 +185,19 @@ START_TEST(a_cancelled_job_stays_cancelled)
 }
 END_TEST
 
+START_TEST(whoever_left_just_before_a_stop_is_not_waited_for)
+{
+    start_cluster(0, NULL);
+    process_freeze(scheduler); /* so that the goodbye and the signal are read in one turn */
+    treadle_disconnect(client);
+    client = NULL;
+    ck_assert_int_eq(kill(scheduler->pid, SIGTERM), 0);
+    ck_assert_int_eq(process_stop(scheduler, SIGCONT), 0);
+    start_scheduler(NULL);
+    ck_assert_ptr_null(strstr(process_log(scheduler), "to come back"));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("restart");
@@ -196,6 +209,7 @@ Suite *test_suite(void)
     add_tcp_cluster_tests(suite, TESTS(a_client_gives_up_on_a_scheduler_that_stays_away,
                                        a_job_is_safe_once_it_has_an_id,
                                        commands_and_those_who_watch_them_carry_on,
-                                       a_cancelled_job_stays_cancelled));
+                                       a_cancelled_job_stays_cancelled,
+                                       whoever_left_just_before_a_stop_is_not_waited_for));
     return suite;
 }

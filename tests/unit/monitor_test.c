@@ -133,7 +133,8 @@ START_TEST(merging_loses_no_task_and_hides_no_failure)
         bool fails = random_below(&random, 100) == 0;
         now += 10 * MICROSECOND;
         run_on(W0 + random_below(&random, 2),
-               (struct msg_ended){.duration = 4 * MICROSECOND, .status = fails * TREADLE_FAILED});
+               (struct msg_ended){.duration = 4 * MICROSECOND,
+                                  .status = fails ? TREADLE_FAILED : TREADLE_OK});
         made[fails]++;
     }
     for (uint64_t grain = 1; grain <= 100000; grain *= 10) {

@@ -22,7 +22,7 @@ enum {
 };
 
 static struct scheduler *scheduler;
-static uint64_t now, last_id, function, gpu_function;
+static uint64_t now, last_id, function, gpu_function, lineage_limit;
 static struct mailbox mail[PEER_LIMIT];
 static bool has_ended[PEER_LIMIT];
 static struct bytes draft, needs_draft;
@@ -95,6 +95,7 @@ static inline uint64_t define_function(bool needs_gpu)
 static inline void start_scheduler(void)
 {
     scheduler = scheduler_create(&(struct scheduler_options){EPOCH, CLIENT_GRACE, WORKER_GRACE,
+                                                             .lineage_limit = lineage_limit,
                                                              .timeline_limit = TIMELINE_LIMIT});
     for (size_t peer = 0; peer < PEER_LIMIT; peer++) {
         mail[peer].unread.size = 0;
