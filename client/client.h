@@ -146,7 +146,8 @@ void unlock_and_send(treadle_client *client);
 /* Unlocks, and has the program's threads look at what has changed. */
 void unlock_and_wake(treadle_client *client);
 
-/* With the lock: waits until something may have changed. False at the deadline, or at an interrupt.
+/*
+ * With the lock: waits until something may have changed. False at the deadline, or at an interrupt.
  */
 bool await_change(treadle_client *client, uint64_t deadline);
 
@@ -179,7 +180,8 @@ struct holder holder_of(const treadle_client *client, uint64_t worker);
 treadle_future *future_request(treadle_client *client, enum message_type type, void *body,
                                uint64_t *request, struct error *err);
 
-/* The same, and waits. Gives the answer, whose `value` has `size` bytes, to be released; or NULL.
+/*
+ * The same, and waits. Gives the answer, whose `value` has `size` bytes, to be released; or NULL.
  */
 treadle_future *client_ask(treadle_client *client, enum message_type type, void *body,
                            uint64_t *request, uint64_t deadline, struct error *err);

@@ -45,8 +45,7 @@ static bool name_sibling(char sibling[static PATH_MAX], const char *path, const 
            fail(err, TREADLE_INVALID, "the cluster file's path is too long");
 }
 
-/* ---- Reading. No value is quoted, since in a damaged file any of them may hold the secret. ----
- */
+/* ---- Reading. No value is quoted: in a damaged file any of them may hold the secret. ---- */
 
 static const struct yaml_node *require(const struct yaml *yaml, const char *key, struct error *err)
 {

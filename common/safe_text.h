@@ -5,7 +5,8 @@
 
 #include <jansson.h>
 
-/* A copy, for the caller to free, with '?' for each control character and byte that is not UTF-8.
+/*
+ * A copy, for the caller to free, with '?' for each control character and byte that is not UTF-8.
  */
 char *printable(const char *text);
 

@@ -268,8 +268,9 @@ void exchange_flush(struct exchange *exchange)
 {
     list_each(peer, &exchange->peers, struct peer, node) {
         struct bytes *outbox = &peer->traffic.outbox;
-        if (outbox->size == 0 || peer->traffic.link->state != LINK_UP)
+        if (peer->traffic.link->state != LINK_UP)
             continue;
+        traffic_ask(&peer->traffic);
         for (struct span rest = bytes_span(outbox); rest.size > 0;)
             link_send(peer->traffic.link, message_take_batch(&rest), (struct span){0});
         bytes_clear(outbox);

@@ -1,8 +1,8 @@
 #include "proto/traffic.h"
 
-/* Chunks on their way out of one link: enough to hide a copy or a round trip. */
 enum {
-    WINDOW = 4
+    WINDOW = 4,        /* chunks on their way out: enough to hide a copy or a round trip */
+    ASKED_LIMIT = 1024 /* requests that the sender has at once, and holds a pin or mapping for */
 };
 
 struct piece {
@@ -18,6 +18,7 @@ static void pump(struct traffic *traffic);
 void traffic_init(struct traffic *traffic, struct staging *staging)
 {
     *traffic = (struct traffic){.staging = staging};
+    list_init(&traffic->unasked);
     list_init(&traffic->incoming);
     list_init(&traffic->outgoing);
     list_init(&traffic->pieces);
@@ -40,7 +41,7 @@ static void begin(struct traffic *traffic, struct transfer *transfer, uint64_t n
     };
     if (traffic->staging->gpu_is_full)
         transfer->region.ferry = NULL;
-    list_push_back(is_outgoing ? &traffic->outgoing : &traffic->incoming, &transfer->node);
+    list_push_back(is_outgoing ? &traffic->outgoing : &traffic->unasked, &transfer->node);
 }
 
 static void let_go(struct transfer *transfer)
@@ -281,18 +282,32 @@ void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t 
                    uint64_t offset)
 {
     begin(traffic, transfer, ++traffic->last_number, false);
+    transfer->buffer = buffer;
+    transfer->offset = offset;
+}
+
+static void ask(struct traffic *traffic, struct transfer *transfer)
+{
+    list_move_back(&traffic->incoming, &transfer->node);
 
     /* Whether the link will be UCX may be open still, but the sender will know. */
     const struct ucx *ucx = traffic->link->node->ucx;
     bool is_gpu = transfer->region.gpu != NULL, reaches_gpu = ucx && ucx_carries_gpu(ucx);
     if (!map_put(&traffic->by_number, transfer->number, transfer) ||
-        !ENCODE(&traffic->outbox, fetch, transfer->number, buffer, offset, transfer->region.size,
-                is_gpu || is_programs_memory(transfer) ? STAGE_SIZE : 0, is_gpu && reaches_gpu,
+        !ENCODE(&traffic->outbox, fetch, transfer->number, transfer->buffer, transfer->offset,
+                transfer->region.size, is_gpu || is_programs_memory(transfer) ? STAGE_SIZE : 0,
+                is_gpu && reaches_gpu,
                 transfer->region.ferry && reaches_gpu ? GPU_STAGE_SIZE : 0)) {
         struct error err;
         (void)fail_memory(&err);
         end(transfer, &err);
     }
+}
+
+void traffic_ask(struct traffic *traffic)
+{
+    while (traffic->by_number.count < ASKED_LIMIT && !list_is_empty(&traffic->unasked))
+        ask(traffic, CONTAINER_OF(traffic->unasked.next, struct transfer, node));
 }
 
 struct chunk *traffic_on_chunk(struct traffic *traffic, const struct chunk_header *header)
@@ -330,6 +345,7 @@ void traffic_on_refused(struct traffic *traffic, const struct msg_fetch_refused 
 
 void traffic_on_down(struct traffic *traffic, const struct error *cause)
 {
+    list_append_all(&traffic->incoming, &traffic->unasked);
     list_append_all(&traffic->incoming, &traffic->outgoing);
     for (struct transfer *next; (next = list_pop(&traffic->incoming, struct transfer, node));)
         end(next, cause);

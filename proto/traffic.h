@@ -36,6 +36,7 @@ struct transfer {
     struct traffic *traffic;
     struct list node;
     uint64_t number, chunk_limit;
+    uint64_t buffer, offset; /* what an incoming one asks for */
     uint64_t started, moved; /* bytes */
     size_t holds;            /* by its chunks, and by not having ended */
     bool is_outgoing, has_ended;
@@ -46,7 +47,7 @@ struct traffic {
     struct link *link; /* its owner may replace one that never came up */
     struct staging *staging;
     struct bytes outbox; /* messages for its owner to send */
-    struct list incoming, outgoing;
+    struct list unasked, incoming, outgoing;
     struct map by_number; /* the incoming ones */
     struct list pieces;   /* chunks that are under way, or in quarantine */
     uint64_t last_number;
@@ -57,9 +58,12 @@ struct traffic {
 
 void traffic_init(struct traffic *traffic, struct staging *staging);
 
-/* Asks for `transfer->region.size` bytes of `buffer`, from `offset`. The link need not be up. */
+/* Wants `transfer->region.size` bytes of `buffer`, from `offset`. The link need not be up. */
 void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t buffer,
                    uint64_t offset);
+
+/* Puts the requests whose turn has come into the outbox. */
+void traffic_ask(struct traffic *traffic);
 
 /* The two answers to a peer's `fetch`. */
 void traffic_serve(struct traffic *traffic, struct transfer *transfer,

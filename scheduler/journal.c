@@ -88,7 +88,8 @@ static bool insert(const struct journal *journal, uint64_t *number, struct span 
     return ok;
 }
 
-/* SQLite takes damage in its log for the log's end, and says nothing. This is how that is noticed.
+/*
+ * SQLite takes damage in its log for the log's end, and says nothing. This is how that is noticed.
  */
 static bool write_head(const struct journal *journal)
 {

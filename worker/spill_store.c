@@ -14,6 +14,9 @@
 /* Pinning takes about a millisecond for each 2 MB, so it is done only as far as is needed. */
 #define SEGMENT_SIZE (32 * MIB)
 
+/* Half of what Linux allows a process, since malloc() and UCX must still get theirs. */
+#define MAPPING_LIMIT 32768
+
 static size_t segment_count(const struct spill_store *store)
 {
     return round_up(store->host_limit, SEGMENT_SIZE) / SEGMENT_SIZE;
@@ -240,21 +243,27 @@ static uint64_t slack_of(const struct pin *pin)
 }
 
 /* Private and writable, though nobody writes it, since a NIC may not register it otherwise. */
-char *spill_store_map(const struct spill_store *store, const struct pin *pin, struct error *err)
+char *spill_store_map(struct spill_store *store, const struct pin *pin, struct error *err)
 {
     if (pin->whole.medium == IN_HOST)
         return store->host + pin->offset;
-    char *pages =
-        mmap(NULL, slack_of(pin) + pin->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-             store->fd, (off_t)(pin->offset - slack_of(pin)));
-    if (pages != MAP_FAILED)
-        return pages + slack_of(pin);
-    error_set_errno(err, "cannot map what was spilled to %s", store->folder);
-    return NULL;
+    char *pages = MAP_FAILED;
+    errno = ENOMEM;
+    if (store->mapping_count < MAPPING_LIMIT)
+        pages = mmap(NULL, slack_of(pin) + pin->size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_NORESERVE, store->fd, (off_t)(pin->offset - slack_of(pin)));
+    if (pages == MAP_FAILED) {
+        error_set_errno(err, "cannot map what was spilled to %s", store->folder);
+        return NULL;
+    }
+    store->mapping_count++;
+    return pages + slack_of(pin);
 }
 
-void spill_store_unmap(const struct pin *pin, char *address)
+void spill_store_unmap(struct spill_store *store, const struct pin *pin, char *address)
 {
-    if (pin->whole.medium == ON_DISK && address)
+    if (pin->whole.medium == ON_DISK && address) {
         munmap(address - slack_of(pin), slack_of(pin) + pin->size);
+        store->mapping_count--;
+    }
 }

@@ -18,6 +18,7 @@ struct spill_store {
     char *host;
     bool *is_pinned; /* for each segment of `host` */
     pthread_mutex_t pinning;
+    size_t mapping_count;
 };
 
 /* What one thread needs in order to copy. A zeroed one is ready for use. */
@@ -43,5 +44,5 @@ bool spill_store_verify(struct spill_store *store, struct spill_tools *tools, co
                         struct error *err);
 
 /* The address of what a pin holds in host memory or on disk, until spill_store_unmap(). */
-char *spill_store_map(const struct spill_store *store, const struct pin *pin, struct error *err);
-void spill_store_unmap(const struct pin *pin, char *address);
+char *spill_store_map(struct spill_store *store, const struct pin *pin, struct error *err);
+void spill_store_unmap(struct spill_store *store, const struct pin *pin, char *address);

@@ -25,7 +25,7 @@ static void on_ended(struct transfer *base, const struct error *failure)
 static void on_released(struct transfer *base)
 {
     struct pinned_transfer *transfer = CONTAINER_OF(base, struct pinned_transfer, transfer);
-    spill_store_unmap(transfer->pin, base->region.data);
+    spill_store_unmap(transfer->daemon->store, transfer->pin, base->region.data);
     tell_core(transfer->daemon,
               (struct worker_event){.kind = TRANSFER_RELEASED, .pin = transfer->pin}, NULL);
     free(transfer);

@@ -16,9 +16,11 @@ static void succeed(bool ok, const struct error *failure)
 treadle_status treadle_connect(const treadle_options *options, treadle_client **client)
 {
     (void)options;
+    static struct device *device; /* is never closed, since the program may have memory there */
     struct error failure;
     const char *id = getenv("TREADLE_DEVICE");
-    struct device *device = device_open(id ? id : "cpu", &failure);
+    if (!device)
+        device = device_open(id ? id : "cpu", &failure);
     succeed(device, &failure);
     device->ops->bind(device);
 
@@ -32,7 +34,6 @@ treadle_status treadle_connect(const treadle_options *options, treadle_client **
     return TREADLE_OK;
 }
 
-/* The device stays open, since the program may have memory there. */
 void treadle_disconnect(treadle_client *client)
 {
     vec_each(buffer, &client->buffers) {

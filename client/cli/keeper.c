@@ -28,7 +28,8 @@ static int await_signal(int signals, bool until_eof)
     }
 }
 
-/* Gives the last daemon that has failed, or else `failed`. In a container, orphans come here too.
+/*
+ * Gives the last daemon that has failed, or else `failed`. In a container, orphans come here too.
  */
 static const struct daemon *reap(const struct daemons *daemons, const struct daemon *failed)
 {

@@ -14,7 +14,8 @@ void print_workers(FILE *out, const treadle_cluster *cluster, const struct worke
 void print_jobs(FILE *out, const job_list *jobs, bool shows_all);
 void print_links(FILE *out, const treadle_cluster *cluster, bool shows_all);
 
-/* All that `task` means, in order; or else only so many, with those that run or have failed first.
+/*
+ * All that `task` means, in order; or else only so many, with those that run or have failed first.
  */
 void print_tasks(FILE *out, const struct job_view *view, const char *task, bool shows_all);
 

@@ -1,4 +1,5 @@
-/* The functions of `call` and `kernel` tasks. Each file is read once, however many tasks name it.
+/*
+ * The functions of `call` and `kernel` tasks. Each file is read once, however many tasks name it.
  */
 #include "client/jobs/reader.h"
 #include "client/kernel_source.h"

@@ -1,4 +1,5 @@
-/* Frames are eager active messages. Chunks are rendezvous, so the receiver picks where they land.
+/*
+ * Frames are eager active messages. Chunks are rendezvous, so the receiver picks where they land.
  */
 #include "common/transport/ucx_internal.h"
 

@@ -1,6 +1,7 @@
 #include "scheduler/core/jobs.h"
 
-/* Above these bits an attempt's id holds the scheduler's life, so that a restart never reuses one.
+/*
+ * Above these bits an attempt's id holds the scheduler's life, so that a restart never reuses one.
  */
 enum {
     ATTEMPT_BITS = 48

@@ -73,7 +73,8 @@ const char *scheduler_worker_address(const struct scheduler *scheduler, uint64_t
 
 /* ---- The journal ---- */
 
-/* Ids that a scheduler may have given out without its journal hearing of them. The next skips them.
+/*
+ * Ids that a scheduler may have given out without its journal hearing of them. The next skips them.
  */
 enum {
     PEER_ID_MARGIN = 4096

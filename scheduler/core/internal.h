@@ -256,7 +256,8 @@ struct replica *best_source(const struct buffer *buffer);
 
 /* ---- attempts.c: tasks on workers ---- */
 
-/* The record alone. With no task it is one that has been revoked, and has yet to learn its outputs.
+/*
+ * The record alone. With no task it is one that has been revoked, and has yet to learn its outputs.
  */
 struct attempt *attempt_create(struct scheduler *, uint64_t id, struct task *task,
                                struct worker *worker);

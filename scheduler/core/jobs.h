@@ -13,7 +13,8 @@ enum {
     RUN_LIMIT = (1 << (LOCAL_ID_BITS - OUTPUT_BITS)) - 1
 };
 
-/* Above these bits a step's version holds the scheduler's life, so that it rises across restarts.
+/*
+ * Above these bits a step's version holds the scheduler's life, so that it rises across restarts.
  */
 enum {
     VERSION_BITS = 40
@@ -125,7 +126,8 @@ void job_end(struct scheduler *, struct job *job);
 
 /* ---- stages.c: which steps are submitted when ---- */
 
-/* Begins the next run, of the steps that have not succeeded and of those whose outputs they read.
+/*
+ * Begins the next run, of the steps that have not succeeded and of those whose outputs they read.
  */
 void stages_begin(struct scheduler *, struct job *job);
 /* Takes up a run whose steps' states and tasks have been restored. */

@@ -105,7 +105,8 @@ static bool is_examined(const struct scheduler *scheduler, const struct task *ta
            task->pulled == task->input_count;
 }
 
-/* Walks up from the top of `path`. If that meets something that cannot be made, it is left on top.
+/*
+ * Walks up from the top of `path`. If that meets something that cannot be made, it is left on top.
  */
 static void examine(struct scheduler *scheduler, buffer_stack *path)
 {

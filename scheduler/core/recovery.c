@@ -110,7 +110,8 @@ struct worker *recovery_find(const struct scheduler *scheduler, const char *name
     return NULL;
 }
 
-/* A client that shows no sign of life may have died with the scheduler, and holds the rest up less.
+/*
+ * A client that shows no sign of life may have died with the scheduler, and holds the rest up less.
  */
 uint64_t recovery_deadline(const struct scheduler *scheduler)
 {

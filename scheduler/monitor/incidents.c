@@ -1,4 +1,5 @@
-/* The latest failures. Those that are alike count as one, so that a flood does not hide the rest.
+/*
+ * The latest failures. Those that are alike count as one, so that a flood does not hide the rest.
  */
 #include "common/units.h"
 #include "scheduler/monitor/records.h"

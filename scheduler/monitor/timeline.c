@@ -1,4 +1,5 @@
-/* Stints are kept in blocks, in the order in which they were reported. The oldest block goes first.
+/*
+ * Stints are kept in blocks, in the order in which they were reported. The oldest block goes first.
  */
 #include "scheduler/monitor/records.h"
 

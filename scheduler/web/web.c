@@ -1,4 +1,5 @@
-/* All that needs the token lies below /TOKEN/, so the page carries it just by using relative links.
+/*
+ * All that needs the token lies below /TOKEN/, so the page carries it just by using relative links.
  */
 #include "scheduler/web/web.h"
 

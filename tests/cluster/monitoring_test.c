@@ -243,7 +243,8 @@ START_TEST(a_trace_says_when_its_start_is_gone)
 }
 END_TEST
 
-/* The functions return at once. All are launched before the first ends, so none is seen to start.
+/*
+ * The functions return at once. All are launched before the first ends, so none is seen to start.
  */
 START_TEST(a_kernels_time_comes_from_the_gpu)
 {

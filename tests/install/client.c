@@ -1,4 +1,5 @@
-/* client PLUGIN VERSION: scales an array, too large to ride in a message, with the manual's plugin.
+/*
+ * client PLUGIN VERSION: scales an array, too large to ride in a message, with the manual's plugin.
  */
 #include <err.h>
 #include <stdio.h>

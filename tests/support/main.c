@@ -19,8 +19,7 @@ static char root[] = P_tmpdir "/treadle-test-XXXXXX";
 static char folder[PATH_MAX];
 static int skipped;
 
-/* ---- Folders: a test's own is removed when it passes, so only a failed test's logs are left ----
- */
+/* ---- Folders: a test's own is removed when it passes, so only failures leave logs ---- */
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {

@@ -25,7 +25,8 @@ static inline bool mail_next_is(struct mailbox *box, struct span *rest, enum mes
     return type == ANY_MESSAGE || box->message.type == type;
 }
 
-/* Removes the oldest message of a type, which lasts until the mailbox is next used. NULL if none.
+/*
+ * Removes the oldest message of a type, which lasts until the mailbox is next used. NULL if none.
  */
 static inline const struct message *mail_take(struct mailbox *box, enum message_type type)
 {

@@ -1,7 +1,8 @@
 /* Where and when the scheduler's core sends a task. */
 #include "tests/unit/scheduler_rig.h"
 
-/* Lets time pass from deadline to deadline until the worker has such a message. Returns how much.
+/*
+ * Lets time pass from deadline to deadline until the worker has such a message. Returns how much.
  */
 static uint64_t wait_for(uint64_t worker, enum message_type type)
 {

@@ -11,7 +11,8 @@ struct offer {
     char words[256]; /* with spaces between; there may be none */
 };
 
-/* In a placeholder, or the first of some operands, choices in small letters stand for themselves.
+/*
+ * In a placeholder, or the first of some operands, choices in small letters stand for themselves.
  */
 static struct offer offer_for(const char *placeholder)
 {

@@ -104,7 +104,8 @@ static void bring_in(struct worker_core *core, struct copy *copy, struct block *
     (copy->state == COPY_REMOTE ? fetch_into : spill_load)(core, copy, block);
 }
 
-/* Data is spilled for the duties that can run, and for one more; the rest take only what is free.
+/*
+ * Data is spilled for the duties that can run, and for one more; the rest take only what is free.
  */
 static enum prospect find(struct worker_core *core, const struct duty *duty, uint64_t size,
                           struct block **block)

@@ -1,4 +1,5 @@
-/* What the files of the worker's core do for one another. Each *_run() is a step of a turn's end.
+/*
+ * What the files of the worker's core do for one another. Each *_run() is a step of a turn's end.
  */
 #pragma once
 
@@ -68,7 +69,8 @@ void fetches_run(struct worker_core *);
 
 void spill_init(struct worker_core *);
 void spill_free(struct worker_core *);
-/* Call it after any change to a copy: it settles which of its blocks are kept, and which may move.
+/*
+ * Call it after any change to a copy: it settles which of its blocks are kept, and which may move.
  */
 void spill_refile(struct worker_core *, struct copy *copy);
 /* Sees to it that `bytes` are leaving the pool, if it can. True if some have left at once. */
@@ -142,7 +144,8 @@ uint64_t stopping_run(struct worker_core *, const struct executor *executor);
 
 /* ---- lanes.c: which duties run at the same time ---- */
 
-/* The lane that can take a duty now, or NULL. `producers` is the one that makes its inputs, if any.
+/*
+ * The lane that can take a duty now, or NULL. `producers` is the one that makes its inputs, if any.
  */
 struct lane *lane_for(struct worker_core *, const struct duty *duty, struct lane *producers);
 /* Gives the duty the lane's next ticket. */

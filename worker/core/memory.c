@@ -216,7 +216,8 @@ enum prospect memory_find(struct worker_core *core, uint64_t size, bool may_spil
         if (call_in_leases(core) || is_shrinking(core))
             return ROOM_COMING;
 
-        /* If there is room enough, but in pieces, copies leave a few at a time until pieces meet.
+        /*
+         * If there is room enough, but in pieces, copies leave a few at a time until pieces meet.
          */
         uint64_t batch =
             max_u64(size / 8, min_u64(core->options.memory_limit / 64, SMALLEST_LEASE));

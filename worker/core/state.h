@@ -11,7 +11,8 @@
 
 /* ---- Memory ---- */
 
-/* Something other than a duty that waits for room. One of its functions is called at a turn's end.
+/*
+ * Something other than a duty that waits for room. One of its functions is called at a turn's end.
  */
 struct request {
     struct list entry;

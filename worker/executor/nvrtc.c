@@ -31,7 +31,8 @@ static void *search(int newest)
     return library;
 }
 
-/* NVRTC asks the loader for its other half by name, which fails in a folder that is off its path.
+/*
+ * NVRTC asks the loader for its other half by name, which fails in a folder that is off its path.
  */
 static void load_builtins(struct nvrtc *nvrtc)
 {

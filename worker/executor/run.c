@@ -224,7 +224,8 @@ static void start(struct executor *executor, const struct msg_run *run)
     if (ticket->outcome != OUTCOME_DONE)
         clear_outputs(ticket);
 
-    /* Even a task that failed may have enqueued work, which must end before its blocks are freed.
+    /*
+     * Even a task that failed may have enqueued work, which must end before its blocks are freed.
      */
     timing_end(executor, lane, ticket);
     lane->last_enqueued++;

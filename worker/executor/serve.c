@@ -17,7 +17,8 @@ static bool adopt(struct executor *executor, const char *worker, struct error *e
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (strtol(worker, NULL, 10) != getppid())
         return fail(err, TREADLE_INVALID, "this program is for treadle-worker to start");
-    /* Slurm sends it to every process, and the worker then drains. Children would inherit SIG_IGN.
+    /*
+     * Slurm sends it to every process, and the worker then drains. Children would inherit SIG_IGN.
      */
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = carry_on, .sa_flags = SA_RESTART}, NULL);
     prctl(PR_SET_TIMERSLACK, MICROSECOND);
