@@ -285,6 +285,8 @@ START_TEST(a_task_gathers_more_spilled_inputs_than_can_be_mapped)
     connect_client(2);
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
         inputs[i] = fill_on("w0", 1100, i);
+    for (size_t i = 0; i < COUNT_OF(inputs); i += 1000)
+        assert_ok(treadle_wait_all(client, inputs + i, 1000, PATIENCE_MS));
     treadle_future *first =
         submit("verify", .inputs = inputs, .input_count = COUNT_OF(inputs), .worker = "w1");
     ck_assert_int_eq(number_of(first), 1100);

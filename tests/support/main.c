@@ -11,7 +11,7 @@
 
 /* Only for a test that hangs. Nothing is timed. */
 enum {
-    TIMEOUT_SECONDS = 120
+    TIMEOUT_SECONDS = 240
 };
 
 static char start[PATH_MAX];
