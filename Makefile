@@ -9,7 +9,7 @@
 # make install    into PREFIX (/usr/local), under DESTDIR if it is set; "make uninstall" undoes it
 # make docs       bring the tables of docs/configuration.md up to date
 # make dist       a relocatable bundle, in build/dist/
-# make lint       clang-format, clang-tidy, shellcheck, ruff and mypy; "make format" rewrites
+# make lint       clang-format, clang-tidy, shellcheck, Biome, ruff and mypy; "make format" rewrites
 #
 # DEPS=conda|system   where libraries come from; conda-forge if a conda tool is on PATH
 # UCX_PREFIX=DIR      a UCX of your own
@@ -318,10 +318,12 @@ lint: $(patsubst %,$(BUILD)/tidy/%,$(filter-out bench/starpu/%,$(C_FILES))) $(MA
 	@$(MANUAL) refresh docs/configuration.md | diff docs/configuration.md - || { echo 'Run "make docs".'; false; }
 	@clang-format --dry-run --Werror $(FORMATTED)
 	@shellcheck $(SCRIPTS)
+	@biome check --error-on-warnings
 	@ruff check --quiet && ruff format --quiet --check && mypy --no-error-summary
 
 format:
 	@clang-format -i $(FORMATTED)
+	@biome format --write
 	@ruff format --quiet
 
 clean:

@@ -168,6 +168,10 @@ export class Links {
     const workers = roster.filter(isPresent);
     if (workers.length > 1) this.draw(workers);
     else prepare(this.canvas, 0);
-    fill("#links", this.list(workers), "Two workers link up when one first needs the other's data.");
+    fill(
+      "#links",
+      this.list(workers),
+      "Two workers link up when one first needs the other's data.",
+    );
   }
 }

@@ -14,7 +14,10 @@ const PATIENCE_MS = 10000;
 class Unreachable extends Error {}
 
 async function ask(path, query = {}) {
-  const numbers = Object.entries(query).map(([key, value]) => [key, Math.max(0, Math.floor(value))]);
+  const numbers = Object.entries(query).map(([key, value]) => [
+    key,
+    Math.max(0, Math.floor(value)),
+  ]);
   let response;
   try {
     response = await fetch(`api/${path}?${new URLSearchParams(numbers)}`, {

@@ -120,7 +120,13 @@ export class Summary {
     update(
       row,
       this.tiles.map(({ name, text, note }) =>
-        make(".tile", make(".faint", name), make("b", text), make(".faint.cut", note), make("canvas")),
+        make(
+          ".tile",
+          make(".faint", name),
+          make("b", text),
+          make(".faint.cut", note),
+          make("canvas"),
+        ),
       ),
     );
     row.querySelectorAll("canvas").forEach((canvas, place) => {

@@ -1,6 +1,16 @@
 // The timeline. The scheduler merges what would fall on one pixel into streaks, and after the first
 // reading it sends only what is new, so the cost follows the size of the picture and not the tasks.
-import { addTips, colourOf, find, fit, legend, make, prepare, update, withAttribute } from "./dom.js";
+import {
+  addTips,
+  colourOf,
+  find,
+  fit,
+  legend,
+  make,
+  prepare,
+  update,
+  withAttribute,
+} from "./dom.js";
 import { Activity, clock, count, duration, SECOND, size, speed } from "./format.js";
 import { isPresent } from "./workers.js";
 
@@ -105,7 +115,9 @@ export class Timeline {
     const ends = [...(tracks.get(worker.id)?.ends ?? [])];
     const end = this.overview.now - (worker.state === "disconnected" ? worker.silence : 0);
     const running = (worker.running ?? [])
-      .filter(({ task, start }) => end - start > grain && !this.justEnded.has(`${worker.id} ${task}`))
+      .filter(
+        ({ task, start }) => end - start > grain && !this.justEnded.has(`${worker.id} ${task}`),
+      )
       .map((task) => ({
         ...task,
         activity: Activity.SUCCEEDED,
@@ -156,7 +168,9 @@ export class Timeline {
     const button = (text, value, isPressed) =>
       withAttribute(withAttribute(make("button", text), "value", value), "aria-pressed", isPressed);
     update(find("#timeline .controls"), [
-      ...WINDOWS.map((time) => button(duration(time), time, !this.frozenAt && time === this.window)),
+      ...WINDOWS.map((time) =>
+        button(duration(time), time, !this.frozenAt && time === this.window),
+      ),
       this.frozenAt
         ? button("Resume", WINDOWS.find((time) => time >= this.window) ?? WINDOWS[1], true)
         : button("Pause", "pause", false),
@@ -285,7 +299,10 @@ export class Timeline {
     }
     const others = [...activities].filter((activity) => THEMES[activity]).sort();
     const entries = [
-      ...[...groups].slice(-LEGEND_LIMIT).sort().map((group) => [colourOf(group), group]),
+      ...[...groups]
+        .slice(-LEGEND_LIMIT)
+        .sort()
+        .map((group) => [colourOf(group), group]),
       ...others.map((activity) => [
         `var(--${THEMES[activity]})`,
         WORDS[activity].toLowerCase().split(" ")[0],
@@ -303,7 +320,10 @@ export class Timeline {
     });
     const measurer = this.canvas.getContext("2d");
     const widest = Math.max(30, ...roster.map(({ name }) => measurer.measureText(name).width));
-    const pitch = Math.max(2, Math.min(32, Math.floor((roster.length > 40 ? 520 : 400) / roster.length)));
+    const pitch = Math.max(
+      2,
+      Math.min(32, Math.floor((roster.length > 40 ? 520 : 400) / roster.length)),
+    );
     this.layout = {
       left: Math.min(Math.ceil(widest), 130) + 12,
       width: this.canvas.clientWidth,
@@ -351,6 +371,9 @@ export class Timeline {
       .filter((streak) => distanceTo(streak) < 4)
       .sort((a, b) => distanceTo(a) - distanceTo(b));
     if (!nearest) return [row.worker.name, "Drag to zoom in"];
-    return [...this.describeStreak(nearest), `on ${row.worker.name}, at ${clock(nearest.start, 1e3)}`];
+    return [
+      ...this.describeStreak(nearest),
+      `on ${row.worker.name}, at ${clock(nearest.start, 1e3)}`,
+    ];
   }
 }

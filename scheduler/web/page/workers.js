@@ -77,7 +77,11 @@ function memoryOf({ memory }) {
 function rowsOf(worker, now, summary, hasGpus) {
   const row = make(
     "tr",
-    withAttribute(make("td.cut", make("b", worker.name)), "title", `${worker.name} on ${worker.host}`),
+    withAttribute(
+      make("td.cut", make("b", worker.name)),
+      "title",
+      `${worker.name} on ${worker.host}`,
+    ),
     cut("td.faint", worker.device),
     make("td", pill(TONES[worker.state], worker.state)),
   );
@@ -109,7 +113,9 @@ export function showWorkers({ now, workers }, roster, summary) {
   const hasGpus = roster.some((worker) => worker.gpu);
   const headings = make(
     "tr",
-    ["Name", "Device", "State", "Busy", ...(hasGpus ? ["GPU load"] : [])].map((text) => make("th", text)),
+    ["Name", "Device", "State", "Busy", ...(hasGpus ? ["GPU load"] : [])].map((text) =>
+      make("th", text),
+    ),
     ["Tasks/s", "Assigned"].map((text) => make("th.right", text)),
     make("th", "Memory"),
     ["Host", "Disk", "Heard"].map((text) => make("th.right", text)),
