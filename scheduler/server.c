@@ -16,6 +16,7 @@ struct connection {
     struct link *link; /* or NULL */
     uint64_t heard_at; /* on the last link, as it has it */
     struct list flush_entry;
+    bool awaits_journal; /* a new worker gets no work until a restart would wait for it */
 };
 
 static bool tell_core(struct server *server, struct scheduler_event event, struct error *err)
@@ -77,7 +78,10 @@ static struct connection *create_connection(struct server *server, const struct 
                                       .name = link->peer_name, .is_returning = hello->id};
     if (!tell_core(server, arrival, err))
         return NULL;
-    return add_connection(server, (struct session_mark){id, 0, hello->role, link->peer_name});
+    struct connection *connection =
+        add_connection(server, (struct session_mark){id, 0, hello->role, link->peer_name});
+    connection->awaits_journal = server->scribe.core && hello->role == PROGRAM_WORKER && !hello->id;
+    return connection;
 }
 
 static void drop_link(struct connection *connection, treadle_status status, const char *reason)
@@ -275,7 +279,7 @@ void server_flush(struct server *server)
         scribe_flush(&server->scribe);
     for (struct connection *connection;
          (connection = list_pop(&server->to_flush, struct connection, flush_entry));)
-        must(session_flush(&connection->session));
+        must(connection->awaits_journal || session_flush(&connection->session));
 }
 
 /* ---- A life ---- */
@@ -290,10 +294,12 @@ static void on_written(struct scribe *scribe, const struct journal_entry *entry,
               NULL);
     vec_each(mark, &entry->marks) {
         struct connection *connection = map_get(&server->connections, mark->peer);
-        if (connection && !failure) {
+        if (!connection)
+            continue;
+        if (!failure)
             session_set_durable(&connection->session, mark->batch);
-            flush_later(connection);
-        }
+        connection->awaits_journal = false; /* accepted work goes on, even with a full disk */
+        flush_later(connection);
     }
 }
 

@@ -185,6 +185,18 @@ START_TEST(a_cancelled_job_stays_cancelled)
 }
 END_TEST
 
+START_TEST(a_worker_that_has_only_just_got_work_rejoins)
+{
+    start_patient_cluster(0);
+    for (size_t i = 0; i < COUNT_OF(workers); i++) {
+        const char *name = start_worker(i, NULL)->name;
+        struct whereabouts before = whereabouts_on(name);
+        restart_scheduler();
+        ck_assert_int_eq(whereabouts_on(name).executor, before.executor);
+    }
+}
+END_TEST
+
 START_TEST(whoever_left_just_before_a_stop_is_not_waited_for)
 {
     start_cluster(0, NULL);
@@ -206,10 +218,10 @@ Suite *test_suite(void)
                                    no_task_runs_twice_however_often_the_scheduler_is_killed,
                                    a_name_outlives_its_client_and_the_scheduler,
                                    what_dies_with_the_scheduler_is_made_again));
-    add_tcp_cluster_tests(suite, TESTS(a_client_gives_up_on_a_scheduler_that_stays_away,
-                                       a_job_is_safe_once_it_has_an_id,
-                                       commands_and_those_who_watch_them_carry_on,
-                                       a_cancelled_job_stays_cancelled,
-                                       whoever_left_just_before_a_stop_is_not_waited_for));
+    add_tcp_cluster_tests(
+        suite, TESTS(a_client_gives_up_on_a_scheduler_that_stays_away,
+                     a_job_is_safe_once_it_has_an_id, commands_and_those_who_watch_them_carry_on,
+                     a_cancelled_job_stays_cancelled, a_worker_that_has_only_just_got_work_rejoins,
+                     whoever_left_just_before_a_stop_is_not_waited_for));
     return suite;
 }
