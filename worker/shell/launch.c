@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
-#include <spawn.h>
+#include <stdalign.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* One that cannot be made shows when the file is opened. */
@@ -28,31 +30,49 @@ static bool open_output(char *path, uint64_t try, int *fd, struct error *err)
            fail_errno(err, "cannot write to %s", path);
 }
 
-static bool spawn(const struct recipe *recipe, int out, int errors, pid_t *leader,
-                  struct error *err)
+struct birth {
+    char **argv;
+    int out, errors;
+    _Atomic int *leader;
+    int code; /* errno, if it has failed */
+};
+
+/* It leaves our group only once the worker can find its own, so our death cannot strand it. */
+static int become_command(void *argument)
 {
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
+    struct birth *birth = argument;
     sigset_t none;
     sigemptyset(&none);
-    must(posix_spawn_file_actions_init(&files) == 0 && posix_spawnattr_init(&attributes) == 0 &&
-         posix_spawn_file_actions_adddup2(&files, out, STDOUT_FILENO) == 0 &&
-         posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO) == 0);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-
-    char **own = environ;
-    char **argv = recipe->argv.items;
-    environ = recipe->environment.items; /* which is where posix_spawnp() looks for PATH */
-    int code = posix_spawnp(leader, argv[0], &files, &attributes, argv, environ);
-    environ = own;
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    errno = code;
-    return code == 0 || fail_errno(err, "cannot run %s", argv[0]);
+    *birth->leader = getpid();
+    if (setpgid(0, 0) == 0 && dup2(birth->out, STDOUT_FILENO) >= 0 &&
+        dup2(birth->errors, STDERR_FILENO) >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        execvp(birth->argv[0], birth->argv);
+    birth->code = errno;
+    return EXIT_FAILURE;
 }
 
-static bool spawn_with_files(const struct recipe *recipe, int capture, pid_t *leader,
+/* As posix_spawnp() does it, which would tell the child's id too late. */
+static bool spawn(const struct recipe *recipe, int out, int errors, _Atomic int *leader,
+                  struct error *err)
+{
+    alignas(16) static char stack[8 * MIB]; /* execvp() may copy the arguments there */
+    struct birth birth = {recipe->argv.items, out, errors, leader};
+    char **own = environ;
+    environ = recipe->environment.items; /* which is also where execvp() looks for PATH */
+    pid_t child =
+        clone(become_command, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &birth);
+    environ = own;
+    if (child > 0 && birth.code == 0)
+        return true;
+    if (child > 0) {
+        *leader = 0;
+        waitpid(child, NULL, 0);
+        errno = birth.code;
+    }
+    return fail_errno(err, "cannot run %s", birth.argv[0]);
+}
+
+static bool spawn_with_files(const struct recipe *recipe, int capture, _Atomic int *leader,
                              struct error *err)
 {
     int fds[] = {capture, capture};
@@ -65,7 +85,7 @@ static bool spawn_with_files(const struct recipe *recipe, int capture, pid_t *le
     return ok;
 }
 
-bool launch(const struct recipe *recipe, pid_t *leader, int *output, struct error *err)
+bool launch(const struct recipe *recipe, _Atomic int *leader, int *output, struct error *err)
 {
     int ends[2];
     if (chdir(recipe->folder) < 0)

@@ -112,12 +112,10 @@ static void start(struct shell *shell, const struct msg_run *run)
     const struct definition *function = map_get(&shell->functions, run->function);
     struct recipe recipe;
     struct error err;
-    pid_t leader;
     if (recipe_read(&recipe, bytes_span(&function->code->contents), run->args, &shell->place,
                     environ, &err) &&
-        launch(&recipe, &leader, &shell->capture.fd, &err)) {
-        claims->group = leader;
-        shell->family = family_of(leader);
+        launch(&recipe, &claims->group, &shell->capture.fd, &err)) {
+        shell->family = family_of(claims->group);
         TELL_WORKER(shell, started, shell->ticket);
     } else {
         report_end(shell, &err);

@@ -50,8 +50,11 @@ void capture_report(struct capture *capture, uint64_t ticket, struct bytes *repo
 
 /* ---- launch.c: starting a command ---- */
 
-/* It leads a new process group. `*output` is the pipe that it prints to, unless it has files. */
-bool launch(const struct recipe *recipe, pid_t *leader, int *output, struct error *err);
+/*
+ * It leads a new process group, whose id is in `*leader` before the command runs. `*output` is the
+ * pipe that it prints to, unless it has files.
+ */
+bool launch(const struct recipe *recipe, _Atomic int *leader, int *output, struct error *err);
 
 /* ---- family.c: a command's processes, until the last has gone ---- */
 
