@@ -13,6 +13,7 @@ from treadle._errors import Status
 from treadle._future import Future
 from treadle._session import Deadline, milliseconds, raise_interrupt
 
+_SLICE = 0.05
 _BAR_WIDTH = 40
 _REDRAW_SECONDS = 0.1
 
@@ -120,12 +121,19 @@ class as_completed:
     def __next__(self) -> Any:
         if self._count == 0:
             raise StopIteration
-        try:
-            future = self._ended.get(timeout=self._deadline.left())
-        except queue.Empty:
-            raise TimeoutError(f"{self._count} futures have not finished in time") from None
+        future = self._next_to_end()
         self._count -= 1
         return (future, future.result()) if self._with_results else future
+
+    def _next_to_end(self) -> Future[Any]:
+        """It waits in slices, since Python misses a signal that comes just as a wait begins."""
+        while True:
+            left = self._deadline.left()
+            try:
+                return self._ended.get(timeout=_SLICE if left is None else min(left, _SLICE))
+            except queue.Empty:
+                if left is not None and left <= _SLICE:
+                    raise TimeoutError(f"{self._count} futures have not finished in time") from None
 
 
 def _draw(file: TextIO, ended: int, failed: int, count: int, seconds: float) -> None:
