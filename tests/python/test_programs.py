@@ -68,6 +68,7 @@ def test_every_wait_answers_ctrl_c(start_script, eventually):
     process = start_script(
         """
         import os, signal, treadle
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         cluster = treadle.LocalCluster(1, "cpu", heartbeat_timeout="1m")
         client = treadle.Client(cluster, transport="tcp")
         stuck, large = client.submit(abs, 1, workers="absent"), client.submit(bytes, 5000)
