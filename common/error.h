@@ -16,7 +16,8 @@ struct error {
 };
 
 void error_set(struct error *err, treadle_status status, const char *format, ...) PRINTF_LIKE(3);
-void error_vset(struct error *err, treadle_status status, const char *format, va_list arguments);
+void error_vset(struct error *err, treadle_status status, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
 
 /* Sets "<formatted>: <what errno says>", with the status that suits errno. */
 void error_set_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2);
