@@ -129,7 +129,8 @@ static void on_goodbye(struct link *link, const struct msg_goodbye *goodbye)
     link->may_drain &= !goodbye->blames_ucx;
 
     struct error cause;
-    error_set(&cause, failure_status(goodbye->status), "%s", goodbye->reason);
+    error_set(&cause, failure_status(goodbye->status), "%s",
+              *goodbye->reason ? goodbye->reason : "it has left, and given no reason");
     /* No listener leaves like this, and a stranger must not end a session. */
     if (link->state == LINK_AWAITING_CHALLENGE)
         error_set(&cause, TREADLE_UNREACHABLE, "it did not begin with a challenge");

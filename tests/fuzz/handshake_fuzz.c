@@ -157,5 +157,11 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     record(0);
     record(THROUGH_RELAY);
     record(ENCRYPTED);
+
+    static const uint8_t goodbye_with_no_reason[] = {0, 0, 'T', 'R',  'D',         'F', 3,
+                                                     0, 0, 0,   0x92, MSG_goodbye, 0x80};
+    struct bytes seed = {0};
+    insist(bytes_append(&seed, goodbye_with_no_reason, sizeof goodbye_with_no_reason));
+    sow(&seed);
     return 0;
 }

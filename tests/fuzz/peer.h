@@ -6,6 +6,7 @@
 #include "common/transport/tcp.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 
@@ -39,7 +40,8 @@ static inline void settle(void)
 static inline int call_server(void)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    insist(connect(fd, &server_address.any, sizeof server_address.v4) == 0);
+    while (connect(fd, &server_address.any, sizeof server_address.v4) < 0 && errno != EISCONN)
+        insist(errno == EINTR); /* libFuzzer has a timer */
     settle();
     return fd;
 }
