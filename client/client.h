@@ -92,6 +92,7 @@ struct treadle_client {
     VEC(uint64_t) releases;
     size_t backlog; /* bytes that have left the outbox, and that the scheduler has yet to confirm */
     struct list new_errands;
+    struct list delivered; /* deliveries that the program's threads have copied */
 
     uint64_t last_id; /* 0 until it has connected */
     struct id_map futures;

@@ -145,6 +145,7 @@ bool connect_client(const treadle_options *options, struct interrupter interrupt
     pthread_mutex_init(&client->lock, NULL);
     pthread_cond_init(&client->changed, NULL);
     list_init(&client->new_errands);
+    list_init(&client->delivered);
     client->interrupter = interrupter;
     client->probe = cuda_probe_open();
 

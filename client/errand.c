@@ -4,33 +4,98 @@
 
 #include <stdio.h>
 
-bool errand_run(struct errand *errand, struct error *err)
+enum {
+    DELIVERY_LIMIT = 2 /* that wait for one patron: it stays busy, and the stages stay in cache */
+};
+
+/* Under the client's lock. */
+struct patron {
+    size_t errand_count;  /* that are not done */
+    struct error failure; /* the first */
+    struct list deliveries;
+    size_t delivery_count;
+};
+
+/* ---- On the patron's thread, with the lock ---- */
+
+static void deliver(treadle_client *client, struct patron *patron)
 {
-    treadle_client *client = errand->future->client;
+    struct delivery *delivery = list_pop(&patron->deliveries, struct delivery, entry);
+    patron->delivery_count--;
+    unlock(client);
+    memcpy(delivery->to, delivery->from.data, delivery->from.size);
     lock(client);
-    list_push_back(&client->new_errands, &errand->entry);
+    list_push_back(&client->delivered, &delivery->entry);
+    uv_async_send(&client->bell);
+}
+
+static void await_errands(treadle_client *client, struct patron *patron)
+{
+    while (patron->errand_count > 0) {
+        if (patron->delivery_count > 0) {
+            deliver(client, patron);
+        } else if (patron->failure.status) {
+            pthread_cond_wait(&client->changed, &client->lock);
+        } else if (!await_change(client, NEVER)) {
+            error_set(&patron->failure, TREADLE_CANCELLED, "interrupted");
+            uv_async_send(&client->bell);
+        }
+    }
+}
+
+bool errands_run(struct errand *const *errands, size_t count, struct error *err)
+{
+    treadle_client *client = errands[0]->future->client;
+    struct patron patron = {.errand_count = count};
+    list_init(&patron.deliveries);
+    lock(client);
+    for (size_t i = 0; i < count; i++) {
+        errands[i]->patron = &patron;
+        list_push_back(&client->new_errands, &errands[i]->entry);
+    }
     unlock_and_send(client);
 
     lock(client);
-    while (!errand->is_done && await_change(client, NEVER))
-        continue;
-    if (!errand->is_done) {
-        errand->is_abandoned = true;
-        uv_async_send(&client->bell);
-    }
-    while (!errand->is_done)
-        pthread_cond_wait(&client->changed, &client->lock);
+    await_errands(client, &patron);
     unlock(client);
-    *err = errand->failure;
+    *err = patron.failure;
     return err->status == TREADLE_OK;
+}
+
+/* ---- On the I/O thread ---- */
+
+static void end_deliveries(treadle_client *client)
+{
+    struct list delivered;
+    list_init(&delivered);
+    lock(client);
+    list_append_all(&delivered, &client->delivered);
+    unlock(client);
+    list_each(delivery, &delivered, struct delivery, entry)
+        delivery_end(delivery);
+}
+
+bool errand_delegate(struct errand *errand, struct delivery *delivery)
+{
+    treadle_client *client = errand->future->client;
+    struct patron *patron = errand->patron;
+    end_deliveries(client); /* many chunks may arrive in one turn, and they want the stages */
+    lock(client);
+    bool has_room = patron->delivery_count < DELIVERY_LIMIT;
+    if (has_room) {
+        list_push_back(&patron->deliveries, &delivery->entry);
+        patron->delivery_count++;
+    }
+    unlock_and_wake(client);
+    return has_room;
 }
 
 static void look(treadle_client *client, struct errand *errand)
 {
     lock(client);
     errand->seen = *errand->future;
-    if (errand->is_abandoned)
-        error_set(&errand->failure, TREADLE_CANCELLED, "interrupted");
+    if (errand->patron->failure.status)
+        errand->failure = errand->patron->failure;
     if (!errand->failure.status && future_check(errand->future, &errand->failure))
         check_session(client, &errand->failure);
     unlock(client);
@@ -38,10 +103,17 @@ static void look(treadle_client *client, struct errand *errand)
 
 static void finish(treadle_client *client, struct errand *errand)
 {
+    struct patron *patron = errand->patron;
     list_remove(&errand->entry);
     lock(client);
-    errand->is_done = true;
-    unlock_and_wake(client);
+    if (errand->failure.status && !patron->failure.status) {
+        patron->failure = errand->failure;
+        loop_touch(&client->io.loop);
+    }
+    if (--patron->errand_count == 0)
+        unlock_and_wake(client);
+    else
+        unlock(client);
 }
 
 static void on_due(uv_timer_t *timer)
@@ -53,6 +125,8 @@ void errands_step(treadle_client *client)
 {
     struct io *io = &client->io;
     uint64_t deadline = NEVER;
+    if (!list_is_empty(&io->errands))
+        end_deliveries(client);
     list_each(errand, &io->errands, struct errand, entry) {
         look(client, errand);
         io->node.has_gpu |= errand->region.gpu != NULL;
@@ -123,12 +197,4 @@ bool region_find(treadle_client *client, const void *data, size_t size, void *st
     region->gpu = open_gpu(client, (size_t)index, err);
     unlock(client);
     return region->gpu && region->gpu->ops->stream_wait(region->gpu, stream, err);
-}
-
-bool region_copy(struct device *gpu, void *to, const void *from, size_t size, struct error *err)
-{
-    if (gpu)
-        return device_copy_now(gpu, to, from, size, err);
-    memcpy(to, from, size);
-    return true;
 }

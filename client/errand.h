@@ -1,6 +1,6 @@
 /*
- * An errand is a get or a put that the I/O thread runs for a thread that waits. It lies on that
- * thread's stack, and belongs to the I/O thread until it is done.
+ * An errand is a get or a put that the I/O thread runs for a thread that waits, its patron. It lies
+ * in the patron's memory, and belongs to the I/O thread until it is done.
  */
 #pragma once
 
@@ -18,18 +18,24 @@ struct errand {
     struct error failure; /* its status is TREADLE_OK until the errand is to be given up */
     struct retries retries;
     struct list entry;
-    bool is_done, is_abandoned; /* under the lock */
+    struct patron *patron;
 };
 
 enum {
     ERRAND_DONE = 0
 };
 
-/* Returns once the I/O thread is done with it. It fails if its future does, or the session. */
-bool errand_run(struct errand *errand, struct error *err);
+/*
+ * Runs at least one side by side, and returns once the I/O thread is done with them all. One fails
+ * if its future does, or the session; the rest are then given up.
+ */
+bool errands_run(struct errand *const *errands, size_t count, struct error *err);
 
 /* On the I/O thread: steps them all. */
 void errands_step(treadle_client *client);
+
+/* On the I/O thread: has the patron make a copy, unless it has enough to do. */
+bool errand_delegate(struct errand *errand, struct delivery *delivery);
 
 /* Notes a failed transfer, and returns when to try again, or NEVER if it has been given up. */
 uint64_t errand_retry(struct errand *errand, const struct error *cause);
@@ -37,9 +43,6 @@ uint64_t errand_retry(struct errand *errand, const struct error *cause);
 /* Finds out where the program's memory is. For a GPU's, it waits for the work on `stream`. */
 bool region_find(treadle_client *client, const void *data, size_t size, void *stream,
                  struct region *region, struct error *err);
-
-/* Copies between host memory and the program's, which is on `gpu` unless that is NULL. */
-bool region_copy(struct device *gpu, void *to, const void *from, size_t size, struct error *err);
 
 /* ---- put.c: the events of the client's exchange ---- */
 

@@ -1,6 +1,10 @@
 /* If a fetch fails, the scheduler is asked where the buffer is now, and it is fetched again. */
 #include "client/errand.h"
 
+enum {
+    BATCH_LIMIT = 64 /* gets that one call has under way: each turn of the loop looks at them all */
+};
+
 struct get {
     struct errand errand;
     struct transfer transfer;
@@ -15,6 +19,8 @@ struct get {
     uint32_t stale_sightings;
     uint64_t retry_at;
 };
+
+/* ---- On the I/O thread ---- */
 
 static void on_ended(struct transfer *transfer, const struct error *failure)
 {
@@ -31,13 +37,17 @@ static void on_released(struct transfer *transfer)
     loop_touch(&get->errand.seen.client->io.loop);
 }
 
+static bool delegate(struct transfer *transfer, struct delivery *delivery)
+{
+    return errand_delegate(&CONTAINER_OF(transfer, struct get, transfer)->errand, delivery);
+}
+
 static void fetch(struct get *get)
 {
     const treadle_future *future = &get->errand.seen;
     get->state = GET_FETCHING;
     get->is_touching = true;
-    get->transfer =
-        (struct transfer){.region = get->errand.region, .ended = on_ended, .released = on_released};
+    get->transfer = (struct transfer){get->errand.region, on_ended, on_released, delegate};
     exchange_fetch(&future->client->io.exchange, holder_of(future->client, future->holder),
                    future->stored_as, get->offset, &get->transfer);
 }
@@ -75,6 +85,8 @@ static uint64_t step(struct errand *errand, uint64_t now)
     return get->state == GET_RETRYING ? min_u64(get->retry_at, get->deadline) : get->deadline;
 }
 
+/* ---- On the program's thread ---- */
+
 /* NULL unless it has come inline. */
 static const char *value_of(const treadle_future *future)
 {
@@ -84,54 +96,114 @@ static const char *value_of(const treadle_future *future)
     return value;
 }
 
-/* `size` is the room in `out` if the whole buffer is wanted. */
-static bool get(treadle_client *client, treadle_future *future, void *out, size_t size,
-                const treadle_get_options *given, bool is_whole, int64_t timeout_ms,
-                struct error *err)
+static bool await_part(treadle_client *client, const treadle_part *part, uint64_t deadline,
+                       struct error *err)
 {
-    uint64_t deadline = deadline_of(timeout_ms);
-    treadle_get_options options;
-    if (!check_futures(client, &future, 1, err) ||
-        !struct_read(&options, sizeof options, given, "treadle_get_options", err))
+    treadle_future *future = part->future;
+    if (!check_futures(client, &future, 1, err) || !future_wait(future, deadline, err))
         return false;
-    if (!future_wait(future, deadline, err))
-        return false;
-
-    if (is_whole && size < future->size)
-        return fail(err, TREADLE_INVALID, "#%lu has %lu bytes, but there is room for only %zu",
-                    treadle_id(future), future->size, size);
-    size = is_whole ? future->size : size;
-    if (!range_fits(options.offset, size, future->size))
+    if (!range_fits(part->offset, part->size, future->size))
         return fail(err, TREADLE_INVALID, "#%lu has %lu bytes, so not %zu from offset %zu",
-                    treadle_id(future), future->size, size, options.offset);
+                    treadle_id(future), future->size, part->size, part->offset);
+    return part->size == 0 || require(part->out, "the memory", err);
+}
 
-    struct region to;
-    if (!region_find(client, out, size, options.stream, &to, err))
-        return false;
-    if (size == 0)
-        return true;
+static bool prepare(struct get *get, const treadle_part *part, uint64_t deadline, struct error *err)
+{
+    *get = (struct get){{step, part->future}, .offset = part->offset, .deadline = deadline};
+    return region_find(part->future->client, part->out, part->size, part->stream,
+                       &get->errand.region, err);
+}
 
-    struct get request = {
-        .errand = {.step = step, .future = future, .region = to},
-        .offset = options.offset,
-        .deadline = max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)),
-    };
-    if (!value_of(future) && !errand_run(&request.errand, err))
+static bool run_batch(struct get *gets, size_t count, struct error *err)
+{
+    struct errand *errands[BATCH_LIMIT];
+    size_t errand_count = 0;
+    for (struct get *get = gets; get < gets + count; get++)
+        if (get->errand.region.size > 0 && !value_of(get->errand.future))
+            errands[errand_count++] = &get->errand;
+    if (errand_count > 0 && !errands_run(errands, errand_count, err))
         return false;
-    return request.state == GET_FETCHED ||
-           region_copy(to.gpu, out, value_of(future) + options.offset, size, err);
+
+    for (struct get *get = gets; get < gets + count; get++) {
+        struct region to = get->errand.region;
+        if (to.size > 0 && get->state != GET_FETCHED &&
+            !device_copy_now(to.gpu, to.data, value_of(get->errand.future) + get->offset, to.size,
+                             err))
+            return false;
+    }
+    return true;
+}
+
+/* A part that has a ferry ends its batch. It fills PCIe alone, and its stages take GPU memory. */
+static bool copy_parts(const treadle_part *parts, size_t count, uint64_t deadline,
+                       struct error *err)
+{
+    struct get *gets = malloc(min_u64(count, BATCH_LIMIT) * sizeof *gets);
+    bool ok = gets || fail_memory(err);
+    deadline = max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP));
+    for (size_t i = 0, batched = 0; ok && i < count; i++) {
+        struct get *get = &gets[batched++];
+        ok = prepare(get, &parts[i], deadline, err);
+        if (ok && (get->errand.region.ferry || batched == BATCH_LIMIT || i + 1 == count)) {
+            ok = run_batch(gets, batched, err);
+            batched = 0;
+        }
+    }
+    free(gets);
+    return ok;
+}
+
+static bool get_one(treadle_client *client, const treadle_part *part, uint64_t deadline,
+                    struct error *err)
+{
+    return await_part(client, part, deadline, err) && copy_parts(part, 1, deadline, err);
 }
 
 treadle_status treadle_get(treadle_client *client, treadle_future *future, void *out,
                            size_t capacity, int64_t timeout_ms)
 {
     struct error err;
-    return status_of(get(client, future, out, capacity, NULL, true, timeout_ms, &err), &err);
+    uint64_t deadline = deadline_of(timeout_ms);
+    bool ok = check_futures(client, &future, 1, &err) && future_wait(future, deadline, &err) &&
+              (future->size <= capacity ||
+               fail(&err, TREADLE_INVALID, "#%lu has %lu bytes, but there is room for only %zu",
+                    treadle_id(future), future->size, capacity)) &&
+              get_one(client, &TREADLE_PART(future, out, future->size), deadline, &err);
+    return status_of(ok, &err);
 }
 
 treadle_status treadle_get_part(treadle_client *client, treadle_future *future, void *out,
-                                size_t size, const treadle_get_options *options, int64_t timeout_ms)
+                                size_t size, const treadle_get_options *given, int64_t timeout_ms)
 {
     struct error err;
-    return status_of(get(client, future, out, size, options, false, timeout_ms, &err), &err);
+    treadle_get_options options;
+    bool ok = struct_read(&options, sizeof options, given, "treadle_get_options", &err) &&
+              get_one(client, &TREADLE_PART(future, out, size, options.offset, options.stream),
+                      deadline_of(timeout_ms), &err);
+    return status_of(ok, &err);
+}
+
+static bool get_many(treadle_client *client, const treadle_part *given, treadle_part *parts,
+                     size_t count, uint64_t deadline, struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!struct_read(&parts[i], sizeof *parts, (const char *)given + i * given->struct_size,
+                         "treadle_part", err) ||
+            !await_part(client, &parts[i], deadline, err))
+            return fail_within(err, "cannot get part %zu of %zu", i + 1, count);
+    return copy_parts(parts, count, deadline, err);
+}
+
+treadle_status treadle_get_many(treadle_client *client, const treadle_part *given, size_t count,
+                                int64_t timeout_ms)
+{
+    struct error err;
+    if (count == 0)
+        return TREADLE_OK;
+    treadle_part *parts = calloc(count, sizeof *parts);
+    bool ok = require(given, "the list of parts", &err) && (parts || fail_memory(&err)) &&
+              get_many(client, given, parts, count, deadline_of(timeout_ms), &err);
+    free(parts);
+    return status_of(ok, &err);
 }

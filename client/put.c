@@ -112,7 +112,7 @@ static bool send_buffer(treadle_client *client, struct region from, struct span 
 {
     char value[INLINE_LIMIT];
     size_t inline_size = from.size <= INLINE_LIMIT ? from.size : 0;
-    if (inline_size > 0 && !region_copy(from.gpu, value, from.data, inline_size, err))
+    if (inline_size > 0 && !device_copy_now(from.gpu, value, from.data, inline_size, err))
         return false;
 
     struct msg_put message = {
@@ -123,7 +123,7 @@ static bool send_buffer(treadle_client *client, struct region from, struct span 
 
     struct put put = {.errand = {.step = step, .future = future, .region = from}, .layout = layout};
     list_init(&put.transfers);
-    if (from.size > INLINE_LIMIT && !errand_run(&put.errand, err)) {
+    if (from.size > INLINE_LIMIT && !errands_run(&(struct errand *){&put.errand}, 1, err)) {
         treadle_cancel(client, future);
         treadle_release(client, future);
         return false;

@@ -112,6 +112,6 @@ treadle_status treadle_python_copy(treadle_client *client, void *to, const void 
     struct error err;
     struct region source;
     return status_of(region_find(client, from, size, stream, &source, &err) &&
-                         region_copy(source.gpu, to, from, size, &err),
+                         device_copy_now(source.gpu, to, from, size, &err),
                      &err);
 }

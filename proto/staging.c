@@ -69,14 +69,6 @@ void staging_give_back(struct staging *staging, struct stage *stage)
     staging->idle_count++;
 }
 
-bool staging_copy(struct device *gpu, void *to, const void *from, size_t size, struct error *err)
-{
-    if (gpu)
-        return device_copy_now(gpu, to, from, size, err);
-    memcpy(to, from, size);
-    return true;
-}
-
 void staging_free(struct staging *staging)
 {
     for (size_t kind = 0; kind < STAGE_KIND_COUNT; kind++)

@@ -39,8 +39,5 @@ struct stage *staging_take(struct staging *staging, enum stage_kind kind, struct
                            struct error *err);
 void staging_give_back(struct staging *staging, struct stage *stage);
 
-/* Copies to or from a stage, now. `gpu` is the one that has either side, or NULL. */
-bool staging_copy(struct device *gpu, void *to, const void *from, size_t size, struct error *err);
-
 /* Call it while the devices are still open. */
 void staging_free(struct staging *staging);

@@ -33,6 +33,7 @@ static void begin(struct traffic *traffic, struct transfer *transfer, uint64_t n
         .region = transfer->region,
         .ended = transfer->ended,
         .released = transfer->released,
+        .delegate = transfer->delegate,
         .traffic = traffic,
         .number = number,
         .is_paused = transfer->is_paused,
@@ -60,6 +61,12 @@ static void end(struct transfer *transfer, const struct error *failure)
         map_remove(&transfer->traffic->by_number, transfer->number);
     transfer->ended(transfer, failure);
     let_go(transfer);
+}
+
+static void end_if_complete(struct transfer *transfer)
+{
+    if (transfer->moved == transfer->region.size && transfer->deliveries == 0)
+        end(transfer, NULL);
 }
 
 void transfer_abort(struct transfer *transfer, const struct error *why)
@@ -100,11 +107,44 @@ static void destroy_piece(struct piece *piece)
         let_go(transfer);
 }
 
-static bool unstage(const struct piece *piece, struct error *err)
+/* Not the last chunk, which has no successor to overlap with. */
+static bool delegate(struct piece *piece, void *to, struct span from)
 {
-    struct region to = piece->transfer->region;
-    return staging_copy(piece->stage->gpu, to.data + piece->chunk.header.offset,
-                        piece->stage->memory.base, piece->chunk.header.size, err);
+    struct transfer *transfer = piece->transfer;
+    if (!transfer->delegate || piece->stage->kind != STAGE_PLAIN ||
+        transfer->moved == transfer->region.size)
+        return false;
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (!delivery)
+        return false;
+    *delivery = (struct delivery){to, from, .transfer = transfer,
+                                  .staging = piece->traffic->staging, .stage = piece->stage};
+    if (!transfer->delegate(transfer, delivery)) {
+        free(delivery);
+        return false;
+    }
+    piece->stage = NULL;
+    transfer->deliveries++;
+    transfer->holds++;
+    return true;
+}
+
+void delivery_end(struct delivery *delivery)
+{
+    struct transfer *transfer = delivery->transfer;
+    staging_give_back(delivery->staging, delivery->stage);
+    free(delivery);
+    transfer->deliveries--;
+    end_if_complete(transfer);
+    let_go(transfer);
+}
+
+static bool unstage(struct piece *piece, struct error *err)
+{
+    char *to = piece->transfer->region.data + piece->chunk.header.offset;
+    struct span from = {piece->stage->memory.base, piece->chunk.header.size};
+    return delegate(piece, to, from) ||
+           device_copy_now(piece->stage->gpu, to, from.data, from.size, err);
 }
 
 static void on_chunk_done(struct chunk *chunk, bool succeeded)
@@ -127,8 +167,8 @@ static void on_chunk_done(struct chunk *chunk, bool succeeded)
         transfer->moved += chunk->header.size;
         if (piece->stage && !transfer->is_outgoing && !unstage(piece, &err))
             end(transfer, &err);
-        else if (transfer->moved == transfer->region.size)
-            end(transfer, NULL);
+        else
+            end_if_complete(transfer);
     }
     destroy_piece(piece);
     pump(traffic);
@@ -210,8 +250,8 @@ static void send_next_chunk(struct transfer *transfer)
     struct error err;
     struct piece *piece = create_piece(transfer, offset, size, &err);
     if (piece && piece->stage &&
-        !staging_copy(piece->stage->gpu, piece->stage->memory.base, from.data + offset, size,
-                      &err)) {
+        !device_copy_now(piece->stage->gpu, piece->stage->memory.base, from.data + offset, size,
+                         &err)) {
         destroy_piece(piece);
         piece = NULL;
     }

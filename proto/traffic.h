@@ -16,6 +16,18 @@
 #include "proto/link.h"
 #include "proto/staging.h"
 
+/* A chunk that has arrived in a plain stage, and is yet to be copied to its place. */
+struct delivery {
+    void *to;
+    struct span from;
+    struct list entry; /* for whoever has taken it */
+
+    /* Private */
+    struct transfer *transfer;
+    struct staging *staging;
+    struct stage *stage;
+};
+
 /* Some of a buffer on its way in or out. Its creator owns it, and keeps it until `released`. */
 struct transfer {
     struct region region;
@@ -29,6 +41,12 @@ struct transfer {
      */
     void (*released)(struct transfer *transfer);
 
+    /*
+     * Optional: may take a delivery, for another thread to copy while the next chunk arrives. It
+     * must then come back to the loop, and to delivery_end().
+     */
+    bool (*delegate)(struct transfer *transfer, struct delivery *delivery);
+
     /* An outgoing one may start like this. It sends nothing, and is not released, until resumed. */
     bool is_paused;
 
@@ -38,7 +56,8 @@ struct transfer {
     uint64_t number, chunk_limit;
     uint64_t buffer, offset; /* what an incoming one asks for */
     uint64_t started, moved; /* bytes */
-    size_t holds;            /* by its chunks, and by not having ended */
+    size_t holds;            /* by its chunks and deliveries, and by not having ended */
+    size_t deliveries;       /* that have been taken, and have not ended */
     bool is_outgoing, has_ended;
     bool is_direct; /* from GPU to GPU, or ferry; the receiver learns it from the chunk */
 };
@@ -76,6 +95,9 @@ void traffic_on_down(struct traffic *traffic, const struct error *cause);
 
 /* Ends the quarantine, and frees what the traffic holds. */
 void traffic_on_gone(struct traffic *traffic);
+
+/* Frees one that has been copied. Its traffic may have gone meanwhile. */
+void delivery_end(struct delivery *delivery);
 
 /* With a failure, that aborts it. */
 void transfer_resume(struct transfer *transfer, const struct error *failure);

@@ -134,6 +134,18 @@ treadle_status treadle_get(treadle_client *client, treadle_future *future, void 
     return treadle_get_part(client, future, out, min_u64(capacity, future->size), NULL, timeout_ms);
 }
 
+treadle_status treadle_get_many(treadle_client *client, const treadle_part *parts, size_t count,
+                                int64_t timeout_ms)
+{
+    struct error failure;
+    struct device *device = client->device;
+    for (const treadle_part *part = parts; part < parts + count; part++)
+        succeed(device->ops->copy(device, part->out, part->future->memory.base + part->offset,
+                                  part->size, device->ops->stream(device), &failure),
+                &failure);
+    return treadle_wait_all(client, NULL, 0, timeout_ms);
+}
+
 treadle_status treadle_describe(treadle_client *client, treadle_future *future, treadle_info *info,
                                 int64_t timeout_ms)
 {

@@ -17,6 +17,10 @@ void device_close(struct device *device)
 bool device_copy_now(struct device *device, void *to, const void *from, size_t size,
                      struct error *err)
 {
+    if (!device) {
+        memcpy(to, from, size);
+        return true;
+    }
     void *stream = device->ops->stream(device);
     return device->ops->copy(device, to, from, size, stream, err) &&
            device->ops->stream_wait(device, stream, err);

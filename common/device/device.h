@@ -80,7 +80,7 @@ struct device *device_open(const char *id, struct error *err);
 /* Accepts NULL. */
 void device_close(struct device *device);
 
-/* Copies on the device's own stream, and waits. */
+/* Copies on the device's own stream, and waits. NULL will do if both sides are host memory. */
 bool device_copy_now(struct device *device, void *to, const void *from, size_t size,
                      struct error *err);
 

@@ -39,12 +39,15 @@ static void generate(struct table *table, const treadle_cluster *cluster)
 /* Stores one column after another. */
 static void fetch(const struct table *table, size_t row_count, int32_t *out)
 {
-    for (size_t p = 0, first = 0; first < row_count; p++, first += table->rows_in_part) {
-        size_t size = rows_from(table, first, row_count) * sizeof *out;
+    treadle_part wanted[MAX_WORKERS * COLUMN_COUNT];
+    size_t count = 0;
+    for (size_t p = 0, first = 0; first < row_count; p++, first += table->rows_in_part)
         for (size_t column = 0; column < COLUMN_COUNT; column++)
-            must(treadle_get_part(table->client, table->parts[p][column],
-                                  out + column * row_count + first, size, NULL, TREADLE_FOREVER));
-    }
+            wanted[count++] =
+                TREADLE_PART(.future = table->parts[p][column],
+                             .out = out + column * row_count + first,
+                             .size = rows_from(table, first, row_count) * sizeof *out);
+    must(treadle_get_many(table->client, wanted, count, TREADLE_FOREVER));
 }
 
 static void check_and_clear(struct memory memory, size_t row_count)

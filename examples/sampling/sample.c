@@ -91,14 +91,25 @@ static treadle_future *submit_hop(const struct sampler *sampler, uint32_t hop, u
     return outputs[OUTPUT_EDGES];
 }
 
-/* Only the task knew how many edges there would be, so ask before making room for them. */
-static void fetch_edges(treadle_client *client, treadle_future *future, struct edge_list *list)
+/* Only the tasks knew how many edges there would be, so ask before making room for them. */
+static void fetch_edges(const struct sampler *sampler, treadle_future **futures,
+                        struct edge_list *list)
 {
-    treadle_info info = TREADLE_INFO();
-    must(treadle_describe(client, future, &info, TREADLE_FOREVER));
-    struct edge *room = edge_list_extend(list, info.size / sizeof *room);
-    must(treadle_get(client, future, room, info.size, TREADLE_FOREVER));
-    treadle_release(client, future);
+    treadle_part parts[MAX_PARTITIONS];
+    size_t count = sampler->partition_count, size = 0;
+    for (size_t p = 0; p < count; p++) {
+        treadle_info info = TREADLE_INFO();
+        must(treadle_describe(sampler->client, futures[p], &info, TREADLE_FOREVER));
+        parts[p] = TREADLE_PART(.future = futures[p], .size = info.size);
+        size += info.size;
+    }
+
+    list->count = 0;
+    char *room = (char *)edge_list_extend(list, size / sizeof(struct edge));
+    for (size_t p = 0; p < count; room += parts[p++].size)
+        parts[p].out = room;
+    must(treadle_get_many(sampler->client, parts, count, TREADLE_FOREVER));
+    treadle_release_many(sampler->client, futures, count);
 }
 
 void sample_draw(const struct sampler *sampler, const struct vertex_list *seeds,
@@ -117,11 +128,8 @@ void sample_draw(const struct sampler *sampler, const struct vertex_list *seeds,
     }
     frontier_release(sampler, frontier);
 
-    for (uint32_t hop = 0; hop < HOP_COUNT; hop++) {
-        sample->hops[hop].count = 0;
-        for (uint32_t p = 0; p < count; p++)
-            fetch_edges(sampler->client, edges[hop][p], &sample->hops[hop]);
-    }
+    for (uint32_t hop = 0; hop < HOP_COUNT; hop++)
+        fetch_edges(sampler, edges[hop], &sample->hops[hop]);
 }
 
 void sample_free(struct sample *sample)

@@ -254,6 +254,24 @@ treadle_status treadle_get_part(treadle_client *client, treadle_future *future, 
                                 size_t size, const treadle_get_options *options,
                                 int64_t timeout_ms);
 
+/* Exactly `size` bytes of a buffer, and where they are to go. */
+typedef struct treadle_part {
+    size_t struct_size;
+    treadle_future *future;
+    void *out;
+    size_t size;
+    size_t offset; /* of the first byte wanted */
+    void *stream;  /* for GPU memory: the CUDA stream whose work must end first */
+} treadle_part;
+#define TREADLE_PART(...) TREADLE_STRUCT(treadle_part, __VA_ARGS__)
+
+/*
+ * Waits for the buffers of all the parts, and then copies those side by side, which saves a round
+ * trip for each. If one fails, the others may not have been copied.
+ */
+treadle_status treadle_get_many(treadle_client *client, const treadle_part *parts, size_t count,
+                                int64_t timeout_ms);
+
 /* The pointers in here live as long as the future. */
 typedef struct treadle_info {
     size_t struct_size;

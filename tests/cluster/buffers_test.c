@@ -52,6 +52,55 @@ START_TEST(any_part_can_be_got)
 }
 END_TEST
 
+/* More than one batch, from two workers and from inline values, and end to end in one block. */
+START_TEST(many_parts_can_be_got_at_once)
+{
+    start_cluster(2, NULL);
+    treadle_future *buffers[COUNT_OF(sizes)];
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        buffers[i] = fill_on(i % 2 ? "w1" : "w0", sizes[i], i);
+
+    treadle_part parts[150];
+    uint64_t random = 11, total = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        size_t which = i % COUNT_OF(sizes), offset = random_below(&random, sizes[which] + 1);
+        parts[i] = TREADLE_PART(.future = buffers[which], .offset = offset,
+                                .size = random_below(&random, sizes[which] - offset + 1));
+        total += parts[i].size;
+    }
+    char *block = calloc(1, total + 1);
+    for (size_t i = 0, at = 0; i < COUNT_OF(parts); at += parts[i++].size)
+        parts[i].out = block + at;
+
+    assert_ok(treadle_get_many(client, parts, COUNT_OF(parts), PATIENCE_MS));
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        ck_assert_uint_eq(
+            pattern_mismatch(parts[i].out, parts[i].size, i % COUNT_OF(sizes), parts[i].offset),
+            parts[i].size);
+    ck_assert_int_eq(block[total], 0);
+    free(block);
+}
+END_TEST
+
+START_TEST(a_bad_part_is_named_before_any_is_copied)
+{
+    start_cluster(1, NULL);
+    char out[2] = {0};
+    treadle_future *buffer = put_on("w0", MIB, 1);
+    struct gate gate = gate_close("w0");
+    treadle_part parts[2] = {TREADLE_PART(buffer, out, 2), TREADLE_PART(buffer, out, 2, MIB - 1)};
+    assert_fails(treadle_get_many(client, parts, 2, PATIENCE_MS), TREADLE_INVALID, "part 2 of 2");
+    parts[1] = TREADLE_PART(buffer, NULL, 2);
+    assert_fails(treadle_get_many(client, parts, 2, PATIENCE_MS), TREADLE_INVALID, "is NULL");
+    parts[1] = TREADLE_PART(gate.future, out, 1);
+    assert_fails(treadle_get_many(client, parts, 2, 0), TREADLE_TIMEOUT, "part 2 of 2");
+    ck_assert(!out[0] && !out[1]);
+    assert_fails(treadle_get_many(client, NULL, 1, 0), TREADLE_INVALID, "is NULL");
+    assert_ok(treadle_get_many(client, NULL, 0, 0));
+    gate_open(&gate);
+}
+END_TEST
+
 START_TEST(a_layout_travels_with_its_buffer)
 {
     static float matrix[300 * 5];
@@ -164,6 +213,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("buffers");
     add_cluster_tests(suite,
                       TESTS(buffers_of_every_size_go_every_way, any_part_can_be_got,
+                            many_parts_can_be_got_at_once, a_bad_part_is_named_before_any_is_copied,
                             a_layout_travels_with_its_buffer, an_output_shrinks_to_what_was_used,
                             only_the_last_user_updates_in_place,
                             a_buffer_lasts_while_a_task_needs_it, a_dead_clients_work_is_freed));

@@ -155,6 +155,25 @@ START_TEST(a_get_from_a_frozen_worker_times_out)
 }
 END_TEST
 
+/* The part that is sound may be anywhere on its way when the other gives out. */
+START_TEST(a_get_of_many_ends_with_the_part_that_fails)
+{
+    start_scheduler(ARGS("--worker-grace", "10ms"));
+    start_worker(0, NULL);
+    start_worker(1, NULL);
+    connect_client(2);
+    static char large[100 * MIB], small[MIB];
+    treadle_part parts[] = {TREADLE_PART(fill_on("w0", sizeof large, 1), large, sizeof large),
+                            TREADLE_PART(put_on("w1", sizeof small, 2), small, sizeof small)};
+    assert_ok(outcome_of(parts[0].future));
+    process_freeze(workers[1]);
+    assert_fails(treadle_get_many(client, parts, 2, 0), TREADLE_TIMEOUT, "copied in time");
+    process_stop(workers[1], SIGKILL);
+    assert_fails(treadle_get_many(client, parts, 2, PATIENCE_MS), TREADLE_LOST, "w1");
+    assert_pattern(parts[0].future, sizeof large, 1);
+}
+END_TEST
+
 /* The sender's block must outlive its buffer for as long as the receiver may still read it. */
 START_TEST(a_receiver_dies_in_mid_transfer)
 {
@@ -190,6 +209,7 @@ Suite *test_suite(void)
         TESTS(dependents_fail_with_the_first_cause, a_mistake_in_a_task_is_named,
               a_crash_costs_one_task_and_no_data, cancelling_a_running_task_ends_its_executor,
               a_cancelled_task_that_was_queued_never_runs, a_dead_workers_tasks_run_elsewhere,
-              a_get_from_a_frozen_worker_times_out, a_receiver_dies_in_mid_transfer));
+              a_get_from_a_frozen_worker_times_out, a_get_of_many_ends_with_the_part_that_fails,
+              a_receiver_dies_in_mid_transfer));
     return suite;
 }

@@ -58,6 +58,14 @@ static void move_through_gpu_memory(size_t size, uint64_t seed)
     assert_ok(treadle_get_part(client, buffer, to, size / 2, &TREADLE_GET(.offset = size / 3),
                                PATIENCE_MS));
     assert_pattern_on_gpu(to, size / 2, seed, size / 3);
+
+    char *host = malloc(size);
+    treadle_part parts[] = {TREADLE_PART(buffer, to + size / 2, size - size / 2, size / 2),
+                            TREADLE_PART(buffer, host, size), TREADLE_PART(buffer, to, size / 2)};
+    assert_ok(treadle_get_many(client, parts, COUNT_OF(parts), PATIENCE_MS));
+    assert_pattern_on_gpu(to, size, seed, 0);
+    ck_assert_uint_eq(pattern_mismatch(host, size, seed, 0), size);
+    free(host);
     treadle_release(client, buffer);
 }
 
