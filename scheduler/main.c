@@ -86,7 +86,9 @@ static bool start_web(struct daemon *daemon, struct cluster_file *file, struct e
     if (word_equal(wanted, "none"))
         return true;
 
-    *web = (struct web){{daemon->server.core, .silence_of = silence_of}, dashboard_token(file)};
+    struct viewer viewer = {daemon->server.core, .silence_of = silence_of,
+                            .heartbeat_timeout = daemon->settings.heartbeat_timeout};
+    *web = (struct web){viewer, dashboard_token(file)};
     bool has_started = (!*wanted && was_local && web_start(web, loop, &address, err)) ||
                        (address_parse(*wanted ? wanted : "127.0.0.1:0", &address, err) &&
                         web_start(web, loop, &address, err));

@@ -45,13 +45,14 @@ static json_t *worker_to_json(const struct viewer *viewer, const struct worker *
     availability_explain(out, worker);
     fclose(out);
     const struct msg_usage *usage = &worker->usage;
+    uint64_t silence = viewer->silence_of(viewer, worker->peer.id);
+    bool is_late = silence > viewer->heartbeat_timeout / 2; /* an idle worker beats every third */
     json_t *object = track_to_json(worker->track, worker_state(worker));
     json_object_update_new(
         object,
-        json_pack("{so so so so so so so so s{so so so so}}", "reason", json_text(reason),
-                  "problem", json_text(worker->problem), "silence",
-                  json_time(viewer->silence_of(viewer, worker->peer.id)), "assigned",
-                  json_count(worker->attempt_count), "amounts",
+        json_pack("{so so so sb so so so so so s{so so so so}}", "reason", json_text(reason),
+                  "problem", json_text(worker->problem), "silence", json_time(silence), "is_late",
+                  is_late, "assigned", json_count(worker->attempt_count), "amounts",
                   json_counts(worker->track->amounts, ACTIVITY_COUNT), "busy",
                   json_time(busy_time(worker, viewer->now)), "running",
                   running_to_json(viewer->scheduler, worker), "gpu", gpu_to_json(&worker->gpu),

@@ -15,6 +15,7 @@ struct viewer {
     uint64_t now;
     /* How long ago that peer was last heard from. */
     uint64_t (*silence_of)(const struct viewer *viewer, uint64_t peer);
+    uint64_t heartbeat_timeout;
 };
 
 /* Workers, jobs and clients, what waits, and what has failed. */

@@ -19,6 +19,7 @@ enum {
 };
 
 static json_t *seen; /* the last view, which the next replaces */
+static uint64_t heartbeat_timeout;
 
 static uint64_t silence_of(const struct viewer *viewer, uint64_t peer)
 {
@@ -26,7 +27,7 @@ static uint64_t silence_of(const struct viewer *viewer, uint64_t peer)
     return peer * MILLISECOND;
 }
 
-#define VIEWER (&(struct viewer){scheduler, now, silence_of})
+#define VIEWER (&(struct viewer){scheduler, now, silence_of, heartbeat_timeout})
 
 static json_t *keep(json_t *view)
 {
@@ -287,6 +288,15 @@ START_TEST(health_fails_with_the_journal)
 }
 END_TEST
 
+START_TEST(a_worker_is_late_after_half_the_heartbeat_timeout)
+{
+    heartbeat_timeout = 2 * silence_of(NULL, W0);
+    json_t *workers = json_object_get(keep(view_overview(VIEWER)), "workers");
+    require(json_is_false(json_object_get(json_array_get(workers, 0), "is_late")));
+    require(json_is_true(json_object_get(json_array_get(workers, 1), "is_late")));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("monitor");
@@ -300,6 +310,7 @@ Suite *test_suite(void)
                     a_flood_of_one_failure_hides_no_other,
                     a_lost_workers_task_ends_where_it_was_last_seen,
                     the_overview_does_not_grow_with_a_clients_functions,
-                    health_fails_with_the_journal));
+                    health_fails_with_the_journal,
+                    a_worker_is_late_after_half_the_heartbeat_timeout));
     return suite;
 }

@@ -16,7 +16,6 @@ const TIERS = [
   ["var(--reload)", "disk"],
 ];
 const LOST_SHOWN_FOR = 600 * SECOND;
-const LONG_SILENCE = 3 * SECOND; // an idle worker beats every third of its time-out, usually 2 s
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -98,7 +97,7 @@ function rowsOf(worker, now, summary, hasGpus) {
     make("td.right", count(worker.assigned)),
     ...memoryOf(worker),
     make(
-      worker.silence > LONG_SILENCE ? "td.right.bad" : "td.right.faint",
+      worker.is_late ? "td.right.bad" : "td.right.faint",
       `${(worker.silence / SECOND).toFixed(1)} s`,
     ),
   );
@@ -106,8 +105,8 @@ function rowsOf(worker, now, summary, hasGpus) {
   return trouble ? [row, make("tr", wide("td.message.warning", trouble))] : [row];
 }
 
-const needsAttention = ({ state, problem, silence }) =>
-  Boolean(state !== "left" && (state !== "ready" || problem || silence > LONG_SILENCE));
+const needsAttention = ({ state, problem, is_late }) =>
+  Boolean(state !== "left" && (state !== "ready" || problem || is_late));
 
 export function showWorkers({ now, workers }, roster, summary) {
   const hasGpus = roster.some((worker) => worker.gpu);
