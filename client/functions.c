@@ -3,51 +3,6 @@
 #include "common/file.h"
 
 #include <limits.h>
-#include <stdio.h>
-
-/* ---- Looking inside the plugin ---- */
-
-/* What follows `prefix` in `symbol`, or NULL. */
-static const char *after(const char *prefix, const char *symbol)
-{
-    return strncmp(symbol, prefix, strlen(prefix)) == 0 ? symbol + strlen(prefix) : NULL;
-}
-
-static bool defines(struct symbols symbols, const char *prefix, const char *name)
-{
-    for (const char *symbol; (symbol = symbols_next(&symbols));)
-        if (after(prefix, symbol) && strcmp(after(prefix, symbol), name) == 0)
-            return true;
-    return false;
-}
-
-static bool fail_missing(struct symbols symbols, const char *name, struct error *err)
-{
-    char list[512] = "";
-    size_t length = 0;
-    struct symbols rest = symbols;
-    for (const char *symbol; length < sizeof list && (symbol = symbols_next(&rest));) {
-        const char *found = after(CUDA_SYMBOL_PREFIX, symbol);
-        if (!found || defines(symbols, CPU_SYMBOL_PREFIX, found))
-            found = after(CPU_SYMBOL_PREFIX, symbol);
-        if (found)
-            length +=
-                snprintf(list + length, sizeof list - length, "%s%s", length ? ", " : "", found);
-    }
-    return fail(err, TREADLE_NOT_FOUND, "it has no task function '%s'; it has %s%s", name,
-                length ? list : "none made with TREADLE_CPU or TREADLE_CUDA",
-                length < sizeof list ? "" : "...");
-}
-
-static bool find_versions(struct span plugin, struct msg_function *function, struct error *err)
-{
-    struct symbols symbols;
-    if (!symbols_open(&symbols, plugin, err))
-        return false;
-    function->needs_gpu = !defines(symbols, CPU_SYMBOL_PREFIX, function->name);
-    function->has_cuda = defines(symbols, CUDA_SYMBOL_PREFIX, function->name);
-    return !function->needs_gpu || function->has_cuda || fail_missing(symbols, function->name, err);
-}
 
 /* ---- Telling the scheduler; with the lock ---- */
 
@@ -119,7 +74,7 @@ static bool load(treadle_client *client, const char *path, const char *name,
         return false;
     struct msg_function message = {
         .name = name, .language = "c", .import_path = options.library_path};
-    bool ok = (find_versions(bytes_span(&plugin), &message, err) ||
+    bool ok = (plugin_find_versions(bytes_span(&plugin), &message, err) ||
                fail_within(err, "plugin %s", path)) &&
               function_register(client, message, bytes_span(&plugin), out, err);
     bytes_free(&plugin);

@@ -1,5 +1,8 @@
 #include "client/symbols.h"
 
+#include "common/spelling.h"
+#include "proto/code.h"
+
 #include <elf.h>
 
 static bool read_at(struct span file, uint64_t offset, void *out, size_t size)
@@ -53,4 +56,40 @@ const char *symbols_next(struct symbols *symbols)
             symbol.st_name < symbols->names.size)
             return (const char *)symbols->names.data + symbol.st_name;
     return NULL;
+}
+
+/* What follows `prefix` in `symbol`, or NULL. */
+static const char *after(const char *prefix, const char *symbol)
+{
+    return starts_with(symbol, prefix) ? symbol + strlen(prefix) : NULL;
+}
+
+bool plugin_find_versions(struct span plugin, struct msg_function *function, struct error *err)
+{
+    struct symbols symbols;
+    if (!symbols_open(&symbols, plugin, err))
+        return false;
+    const char *nearest = NULL;
+    function->has_cuda = false;
+    function->needs_gpu = true;
+    for (const char *symbol; (symbol = symbols_next(&symbols));) {
+        const char *for_cuda = after(CUDA_SYMBOL_PREFIX, symbol);
+        const char *name = for_cuda ? for_cuda : after(CPU_SYMBOL_PREFIX, symbol);
+        if (!name)
+            continue;
+        nearest = nearest ? nearest_name(function->name, (const char *[]){nearest, name}, 2) : name;
+        if (strcmp(name, function->name) != 0)
+            continue;
+        if (for_cuda)
+            function->has_cuda = true;
+        else
+            function->needs_gpu = false;
+    }
+    if (!nearest)
+        return fail(err, TREADLE_NOT_FOUND,
+                    "it has no task function '%s', and none made with TREADLE_CPU or TREADLE_CUDA",
+                    function->name);
+    return function->has_cuda || !function->needs_gpu ||
+           fail(err, TREADLE_NOT_FOUND, "it has no task function '%s'; the nearest is '%s'",
+                function->name, nearest);
 }

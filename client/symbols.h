@@ -1,7 +1,7 @@
 /* Reads a plugin's symbol table without loading it, since none of its code may run in a client. */
 #pragma once
 
-#include "common/error.h"
+#include "proto/message.h"
 
 struct symbols {
     struct span table, names; /* in the file */
@@ -13,3 +13,6 @@ bool symbols_open(struct symbols *symbols, struct span file, struct error *err);
 
 /* The name of the next function that the file defines and exports, or NULL. */
 const char *symbols_next(struct symbols *symbols);
+
+/* Sets `has_cuda` and `needs_gpu` by what the plugin defines under the function's name. */
+bool plugin_find_versions(struct span plugin, struct msg_function *function, struct error *err);

@@ -54,10 +54,20 @@ static inline uint64_t round_up(uint64_t value, uint64_t multiple)
     return (value + multiple - 1) / multiple * multiple;
 }
 
+static inline uint64_t saturating_add(uint64_t a, uint64_t b)
+{
+    return b > UINT64_MAX - a ? UINT64_MAX : a + b;
+}
+
 /* The time `duration` after `now`. Either may be NEVER. */
 static inline uint64_t time_after(uint64_t now, uint64_t duration)
 {
-    return duration > NEVER - now ? NEVER : now + duration;
+    return saturating_add(now, duration);
+}
+
+static inline bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
 }
 
 /* Whether [offset, offset + size) lies within `total`, without overflow. */

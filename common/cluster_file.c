@@ -38,13 +38,6 @@ static bool is_storable(const char *address)
     return length > 0 && length < ADDRESS_SIZE;
 }
 
-static bool name_sibling(char sibling[static PATH_MAX], const char *path, const char *suffix,
-                         struct error *err)
-{
-    return snprintf(sibling, PATH_MAX, "%s%s", path, suffix) < PATH_MAX ||
-           fail(err, TREADLE_INVALID, "the cluster file's path is too long");
-}
-
 /* ---- Reading. No value is quoted: in a damaged file any of them may hold the secret. ---- */
 
 static const struct yaml_node *require(const struct yaml *yaml, const char *key, struct error *err)
@@ -147,20 +140,6 @@ bool cluster_file_read(const char *path, struct cluster_file *file, struct error
 
 /* ---- Claiming ---- */
 
-/* `path` is changed on the way, and put back. */
-static bool make_parents(char *path, struct error *err)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        bool ok = mkdir(path, 0700) == 0 || errno == EEXIST ||
-                  fail_errno(err, "cannot make the folder %s", path);
-        *slash = '/';
-        if (!ok)
-            return false;
-    }
-    return true;
-}
-
 static bool fail_held(const char *path, struct error *err)
 {
     struct cluster_file file;
@@ -179,7 +158,9 @@ static bool fail_held(const char *path, struct error *err)
 static bool take_lock(const char *path, int *lock, struct error *err)
 {
     char lock_path[PATH_MAX];
-    if (!name_sibling(lock_path, path, ".lock", err) || !make_parents(lock_path, err))
+    if (snprintf(lock_path, sizeof lock_path, "%s.lock", path) >= PATH_MAX)
+        return fail(err, TREADLE_INVALID, "the cluster file's path is too long");
+    if (!file_make_folders(lock_path, 0700, err))
         return false;
     *lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (*lock < 0)
@@ -226,32 +207,16 @@ bool cluster_file_claim(const char *path, struct cluster_file *file, int *lock, 
 /* ---- Writing ---- */
 
 /* Until its folder is on disk, a power cut could undo a rename, and an epoch be used twice. */
-static bool sync_folder_of(char *path)
+static bool sync_folder_of(const char *path)
 {
-    int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return false;
     bool ok = fsync(fd) == 0 || errno == EINVAL; /* some network file systems cannot */
     close(fd);
     return ok;
-}
-
-static bool replace(const char *path, struct span contents, struct error *err)
-{
-    char temporary[PATH_MAX];
-    if (!name_sibling(temporary, path, ".XXXXXX", err))
-        return false;
-    int fd = mkostemp(temporary, O_CLOEXEC); /* mode 0600 */
-    if (fd < 0)
-        return fail_errno(err, "cannot write %s", path);
-    bool ok = (file_write_all(fd, contents) && fsync(fd) == 0 && rename(temporary, path) == 0) ||
-              fail_errno(err, "cannot write %s", path);
-    close(fd);
-    if (!ok) {
-        unlink(temporary);
-        return false;
-    }
-    return sync_folder_of(temporary) || fail_errno(err, "cannot sync the folder of %s", path);
 }
 
 bool cluster_file_write(const char *path, const struct cluster_file *file, struct error *err)
@@ -275,7 +240,8 @@ bool cluster_file_write(const char *path, const struct cluster_file *file, struc
                  VERSION, file->address, secret, file->epoch, file->encrypts ? "true" : "false");
     if (is_storable(file->http))
         length += snprintf(text + length, sizeof text - length, "http: '%s'\n", file->http);
-    return replace(path, (struct span){text, (size_t)length}, err);
+    return file_replace(path, (struct span){text, (size_t)length}, 0600, err) &&
+           (sync_folder_of(path) || fail_errno(err, "cannot sync the folder of %s", path));
 }
 
 /* ---- The dashboard ---- */

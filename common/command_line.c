@@ -2,7 +2,7 @@
 
 #include "common/must.h"
 #include "common/settings_table.h"
-#include "common/yaml.h"
+#include "common/spelling.h"
 
 #include <getopt.h>
 #include <stdio.h>

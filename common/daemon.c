@@ -6,7 +6,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <time.h>
@@ -138,82 +137,4 @@ void stop_watcher_free(struct stop_watcher *watcher)
 {
     if (watcher->fd >= 0)
         close(watcher->fd);
-}
-
-#define TRIM_INTERVAL SECOND
-#define PIECE_SIZE MIB
-enum {
-    PIECES_PER_STEP = 16
-};
-
-static uint64_t cpu_time(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
-static void return_pieces(struct trimmer *trimmer)
-{
-    for (void **piece; (piece = trimmer->pieces); free(piece))
-        trimmer->pieces = *piece;
-}
-
-/*
- * malloc_trim() would stall for as long as the kernel takes to free gigabytes. So the free memory
- * is first borrowed, a few pieces at a step, and its pages given back from there.
- */
-static void on_step_due(uv_timer_t *timer)
-{
-    struct trimmer *trimmer = CONTAINER_OF(timer, struct trimmer, timer);
-    size_t page = getpagesize();
-    void **piece = NULL;
-    for (int i = 0; i < PIECES_PER_STEP && trimmer->pieces_left > 0 && (piece = malloc(PIECE_SIZE));
-         i++) {
-        madvise((char *)piece + page - (uintptr_t)piece % page, PIECE_SIZE - page, MADV_DONTNEED);
-        *piece = trimmer->pieces;
-        trimmer->pieces = piece;
-        trimmer->pieces_left--;
-    }
-    if (trimmer->pieces_left > 0 && piece) {
-        uv_timer_start(timer, on_step_due, 1, 0);
-        return;
-    }
-    return_pieces(trimmer);
-    malloc_trim(0);
-    trimmer->trimmed_at = cpu_time();
-}
-
-/* Trimming walks the whole heap, so it waits for a lull, and for work that was worth it. */
-static void on_trim_due(uv_timer_t *timer)
-{
-    struct trimmer *trimmer = CONTAINER_OF(timer, struct trimmer, timer);
-    uint64_t now = cpu_time();
-    if (now - trimmer->cpu_time > TRIM_INTERVAL / 20) {
-        trimmer_touch(trimmer);
-    } else if (now - trimmer->trimmed_at > TRIM_INTERVAL / 20) {
-        trimmer->pieces_left = mallinfo2().fordblks / PIECE_SIZE;
-        on_step_due(timer);
-    }
-}
-
-void trimmer_stop(struct trimmer *trimmer)
-{
-    uv_close((uv_handle_t *)&trimmer->timer, NULL);
-    return_pieces(trimmer);
-}
-
-void trimmer_init(struct trimmer *trimmer, uv_loop_t *loop)
-{
-    *trimmer = (struct trimmer){0};
-    uv_timer_init(loop, &trimmer->timer);
-}
-
-void trimmer_touch(struct trimmer *trimmer)
-{
-    if (uv_is_active((uv_handle_t *)&trimmer->timer) ||
-        uv_is_closing((uv_handle_t *)&trimmer->timer))
-        return;
-    trimmer->cpu_time = cpu_time();
-    uv_timer_start(&trimmer->timer, on_trim_due, TRIM_INTERVAL / MILLISECOND, 0);
 }

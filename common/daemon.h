@@ -33,18 +33,3 @@ bool stop_watcher_start(struct stop_watcher *watcher, uv_loop_t *loop, struct er
 
 /* Call it after the loop has been closed. */
 void stop_watcher_free(struct stop_watcher *watcher);
-
-/* Gives freed heap memory back to the system, once a burst of work is over. */
-struct trimmer {
-    uv_timer_t timer;
-    uint64_t cpu_time; /* when it last looked */
-    uint64_t trimmed_at;
-    void **pieces; /* of free memory that it has borrowed, each pointing to the next */
-    size_t pieces_left;
-};
-
-void trimmer_init(struct trimmer *trimmer, uv_loop_t *loop);
-void trimmer_stop(struct trimmer *trimmer);
-
-/* Call it in each turn that had work. */
-void trimmer_touch(struct trimmer *trimmer);

@@ -55,14 +55,17 @@ bool file_write_all(int fd, struct span contents)
     return true;
 }
 
-void file_make_folders(const char *path, mode_t mode)
+bool file_make_folders(const char *path, mode_t mode, struct error *err)
 {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);
     for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        mkdir(folder, mode);
+        /* Some network file systems refuse to make one that exists with another code. */
+        if (access(folder, F_OK) < 0 && mkdir(folder, mode) < 0 && errno != EEXIST)
+            return fail_errno(err, "cannot make the folder %s", folder);
     }
+    return true;
 }
 
 bool file_replace(const char *path, struct span contents, mode_t mode, struct error *err)

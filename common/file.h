@@ -18,8 +18,8 @@ bool file_read_all(int fd, const char *path, size_t limit, struct bytes *content
 /* Writes all of `contents` to a blocking descriptor. On failure errno says why. */
 bool file_write_all(int fd, struct span contents);
 
-/* Makes the missing folders above `path`. A failure shows when the file is opened. */
-void file_make_folders(const char *path, mode_t mode);
+/* Makes the missing folders above `path`. */
+bool file_make_folders(const char *path, mode_t mode, struct error *err);
 
 /* Writes a file under another name and renames it, so that no one ever reads a part of it. */
 bool file_replace(const char *path, struct span contents, mode_t mode, struct error *err);

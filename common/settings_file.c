@@ -89,7 +89,7 @@ static char *ucx_name_of(const char *key)
     if (!name)
         return NULL;
     spell_as_variable(name);
-    if (strncmp(name, "UCX_", 4) == 0)
+    if (starts_with(name, "UCX_"))
         memmove(name, name + 4, strlen(name + 4) + 1);
     return name;
 }
@@ -143,7 +143,7 @@ static bool refuse_ucx_key(struct reader *r, const struct yaml_node *key)
     const char *names[MAX_SETTINGS + 1] = {"settings"};
     size_t count = 1;
     for (size_t i = 0; i < setting_count; i++)
-        if (strncmp(setting_table[i].name, UCX_PREFIX, strlen(UCX_PREFIX)) == 0)
+        if (starts_with(setting_table[i].name, UCX_PREFIX))
             names[count++] = setting_table[i].name + strlen(UCX_PREFIX);
     return fail_unknown_key(&r->yaml, key, names, count, r->err);
 }
@@ -188,7 +188,7 @@ static enum program section_of(const char *key)
 
 static bool holds_anchors(const char *key)
 {
-    return strncmp(key, "x-", 2) == 0;
+    return starts_with(key, "x-");
 }
 
 static bool refuse_key(struct reader *r, const struct yaml_node *key, unsigned scope)

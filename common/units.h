@@ -14,6 +14,11 @@ static inline uint64_t amount_of(struct amount amount, uint64_t whole)
     return amount.fraction > 0 ? (uint64_t)(amount.fraction * (double)whole) : amount.bytes;
 }
 
+static inline double in_seconds(uint64_t time)
+{
+    return (double)time / SECOND;
+}
+
 /* Whether two words are the same but for ASCII case, and for '_' in place of '-'. */
 bool word_equal(const char *a, const char *b);
 

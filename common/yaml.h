@@ -60,9 +60,6 @@ bool yaml_expect(const struct yaml *yaml, const struct yaml_node *node, enum yam
 void yaml_set_unknown_key(const struct yaml *yaml, const struct yaml_node *key,
                           const char *const *names, size_t count, struct error *err);
 
-/* The one of `names` that is spelled most like `word`. */
-const char *nearest_name(const char *word, const char *const *names, size_t count);
-
 /* Puts the node's "file:line:column: " before the message. */
 void yaml_locate(const struct yaml *yaml, const struct yaml_node *node, struct error *err);
 

@@ -347,7 +347,7 @@ static void ask(struct traffic *traffic, struct transfer *transfer)
 void traffic_ask(struct traffic *traffic)
 {
     while (traffic->by_number.count < ASKED_LIMIT && !list_is_empty(&traffic->unasked))
-        ask(traffic, CONTAINER_OF(traffic->unasked.next, struct transfer, node));
+        ask(traffic, list_first(&traffic->unasked, struct transfer, node));
 }
 
 struct chunk *traffic_on_chunk(struct traffic *traffic, const struct chunk_header *header)

@@ -182,8 +182,7 @@ static bool create_schema(const struct journal *journal, struct error *err)
     return execute(journal, sql, err);
 }
 
-/* An exclusive database needs no shared memory for its log, and so works on a network file system
- * too. */
+/* An exclusive database needs no shared memory, and so works on a network file system too. */
 static bool load(struct journal *journal, struct reading *reading, struct error *err)
 {
     int64_t application, version, tables;
@@ -191,9 +190,8 @@ static bool load(struct journal *journal, struct reading *reading, struct error 
         return fail_database(journal, err);
     sqlite3_db_config(journal->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     if (!execute(journal,
-                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA secure_delete "
-                 "= OFF;"
-                 "PRAGMA journal_size_limit = 8388608",
+                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;"
+                 "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 8388608",
                  err) ||
         !query_number(journal, "PRAGMA application_id", &application, err) ||
         !query_number(journal, "PRAGMA user_version", &version, err) ||
@@ -227,8 +225,7 @@ static bool take_folder(struct journal *journal, const char *folder, struct erro
         sizeof journal->path)
         return fail(err, TREADLE_INVALID, "the path of the state folder is too long");
     snprintf(head, sizeof head, "%s/head", folder);
-    file_make_folders(head, 0700);
-    if ((journal->head = open_private(head, err)) < 0)
+    if (!file_make_folders(head, 0700, err) || (journal->head = open_private(head, err)) < 0)
         return false;
     if (flock(journal->head, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK ? fail(err, TREADLE_INVALID,

@@ -1,8 +1,8 @@
 /* Drives the scheduler's core: turns links and time into events, and carries out its actions. */
 #pragma once
 
-#include "common/daemon.h"
 #include "common/map.h"
+#include "common/trimmer.h"
 #include "proto/link.h"
 #include "scheduler/scribe.h"
 

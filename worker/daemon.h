@@ -3,6 +3,7 @@
 
 #include "common/daemon.h"
 #include "common/must.h"
+#include "common/trimmer.h"
 #include "proto/exchange.h"
 #include "proto/uplink.h"
 #include "worker/lookout.h"

@@ -1,7 +1,7 @@
 #include "client/cli/cli.h"
 
 #include "common/must.h"
-#include "common/yaml.h"
+#include "common/spelling.h"
 
 #include <getopt.h>
 #include <unistd.h>

@@ -196,9 +196,8 @@ FILE *record_open(struct daemons *daemons, struct error *err)
     char host[HOST_NAME_MAX + 1] = "", path[PATH_MAX], boot_id[64], line[256];
     gethostname(host, sizeof host);
     snprintf(path, sizeof path, "%s/%s.pids", daemons->folder, host);
-    if (!read_boot_id(boot_id, err))
+    if (!read_boot_id(boot_id, err) || !file_make_folders(path, 0700, err))
         return NULL;
-    file_make_folders(path, 0700);
     FILE *record = fopen(path, "a+e");
     if (!record || flock(fileno(record), LOCK_EX) < 0) {
         error_set_errno(err, "cannot use %s", path);

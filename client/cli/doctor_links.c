@@ -301,10 +301,9 @@ static json_t *report_link(struct checkup *checkup, const struct measurement *me
     tell(checkup, "  %-16s %-16s %8.3g GB/s %9s %9s  %s (%s)", from->name,
          to->worker ? to->name : "(this client)", speed / 1e9, format_size(measured->size).text,
          format_duration(measured->latency).text, link->transport, link->detail);
-    json_object_update_new(result,
-                           json_pack("{s:I, s:I, s:f}", "bytes_per_second", (json_int_t)speed,
-                                     "bytes", (json_int_t)measured->size, "latency_seconds",
-                                     (double)measured->latency / SECOND));
+    json_object_update_new(result, json_pack("{s:I, s:I, s:f}", "bytes_per_second",
+                                             (json_int_t)speed, "bytes", (json_int_t)measured->size,
+                                             "latency_seconds", in_seconds(measured->latency)));
     return result;
 }
 

@@ -205,7 +205,7 @@ static json_t *list_variables(struct checkup *checkup)
 {
     json_t *variables = json_array();
     for (char **entry = environ; *entry; entry++) {
-        if (strncmp(*entry, "UCX_", strlen("UCX_")) == 0) {
+        if (starts_with(*entry, "UCX_")) {
             tell(checkup, "  variable    %s", *entry);
             json_array_append_new(variables, json_text(*entry));
         }

@@ -3,7 +3,7 @@
 #include "client/cli/cli.h"
 #include "client/client.h"
 #include "common/must.h"
-#include "common/yaml.h"
+#include "common/spelling.h"
 
 #include <inttypes.h>
 #include <stdio.h>

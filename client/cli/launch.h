@@ -1,4 +1,4 @@
-/* Which daemons a cluster needs on this machine, with which flags, and when it is ready. */
+/* Starts the daemons that a cluster needs on this machine, and tells when it is ready. */
 #pragma once
 
 #include "client/cli/cli.h"

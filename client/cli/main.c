@@ -1,6 +1,6 @@
 /* The `treadle` command: finds the subcommand, and runs it. */
 #include "client/cli/commands.h"
-#include "common/yaml.h"
+#include "common/spelling.h"
 
 static void print_overview(FILE *stream)
 {

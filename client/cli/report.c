@@ -131,28 +131,23 @@ void print_suggestion(FILE *stream, const struct cli *cli, const char *command, 
 
 /* ---- JSON ---- */
 
-static double seconds(uint64_t time)
-{
-    return (double)time / (double)SECOND;
-}
-
 json_t *job_to_json(const struct job_summary *job)
 {
     json_t *counts = json_object();
     for (enum step_state state = 0; state < STEP_STATE_COUNT; state++)
-        json_object_set_new(counts, step_state_name(state),
-                            json_integer((json_int_t)job->counts[state]));
-    return json_pack("{sI so ss sI so sI sf sf}", "id", (json_int_t)job->id, "name",
+        json_object_set_new(counts, step_state_name(state), json_count(job->counts[state]));
+    return json_pack("{so so ss so so so sf sf}", "id", json_count(job->id), "name",
                      json_text(job->name), "state", job_state_name(job), "task_count",
-                     (json_int_t)job->total, "counts", counts, "run", (json_int_t)job->run,
-                     "submitted_at", seconds(job->submitted_at), "seconds", seconds(job->elapsed));
+                     json_count(job->total), "counts", counts, "run", json_count(job->run),
+                     "submitted_at", in_seconds(job->submitted_at), "seconds",
+                     in_seconds(job->elapsed));
 }
 
 json_t *step_to_json(const struct step *step)
 {
-    return json_pack("{so ss so sI sf so}", "name", json_text(step->name), "state",
+    return json_pack("{so ss so so sf so}", "name", json_text(step->name), "state",
                      step_state_name(step->state), "worker", json_text(step->worker), "tries",
-                     (json_int_t)step->tries, "seconds", seconds(step->duration), "message",
+                     json_count(step->tries), "seconds", in_seconds(step->duration), "message",
                      json_text(step->message));
 }
 

@@ -32,23 +32,23 @@ static void snapshot_free(struct snapshot *snapshot)
 
 static json_t *memory_to_json(const treadle_worker_info *worker)
 {
-    return json_pack("{sI sI sI sI sI sI sI}", "limit", (json_int_t)worker->memory_limit, "pool",
-                     (json_int_t)worker->pool_bytes, "buffers", (json_int_t)worker->buffer_bytes,
-                     "peak", (json_int_t)worker->peak_bytes, "quarantined",
-                     (json_int_t)worker->quarantined_bytes, "host", (json_int_t)worker->host_bytes,
-                     "disk", (json_int_t)worker->disk_bytes);
+    return json_pack("{so so so so so so so}", "limit", json_count(worker->memory_limit), "pool",
+                     json_count(worker->pool_bytes), "buffers", json_count(worker->buffer_bytes),
+                     "peak", json_count(worker->peak_bytes), "quarantined",
+                     json_count(worker->quarantined_bytes), "host", json_count(worker->host_bytes),
+                     "disk", json_count(worker->disk_bytes));
 }
 
 static json_t *worker_to_json(const treadle_worker_info *worker)
 {
-    return json_pack("{so so so so sb so so so sI sI so so sf so}", "name", json_text(worker->name),
+    return json_pack("{so so so so sb so so so so so so so sf so}", "name", json_text(worker->name),
                      "host", json_text(worker->host), "address", json_text(worker->address),
                      "device", json_text(worker->device), "is_gpu", worker->is_gpu, "state",
                      json_text(worker->state), "reason", json_text(worker->reason), "problem",
-                     json_text(worker->problem), "task_count", (json_int_t)worker->task_count,
-                     "buffer_count", (json_int_t)worker->buffer_count, "memory",
+                     json_text(worker->problem), "task_count", json_count(worker->task_count),
+                     "buffer_count", json_count(worker->buffer_count), "memory",
                      memory_to_json(worker), "ended_count", json_count(worker->ended_count),
-                     "busy_seconds", (double)worker->busy_ns / SECOND, "gpu_load",
+                     "busy_seconds", in_seconds(worker->busy_ns), "gpu_load",
                      worker->gpu_load < 0 ? json_null() : json_integer(worker->gpu_load));
 }
 

@@ -13,7 +13,7 @@ enum {
 
 bool is_listed(const treadle_link_info *link)
 {
-    return strncmp(link->from, CONTROL_NAME, strlen(CONTROL_NAME)) != 0;
+    return !starts_with(link->from, CONTROL_NAME);
 }
 
 void print_workers(FILE *out, const treadle_cluster *cluster, const struct worker_rates *rates)

@@ -1,5 +1,6 @@
 /* The arguments of `call` and `kernel` tasks, among which go a kernel's outputs and grid. */
 #include "client/jobs/reader.h"
+#include "common/spelling.h"
 #include "common/units.h"
 #include "proto/packer.h"
 

@@ -10,9 +10,10 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+/* Of one job. */
 enum {
     FUNCTION_LIMIT = 10000
-}; /* of one job */
+};
 
 /* ---- Files ---- */
 
@@ -63,33 +64,6 @@ static char *path_in(struct reader *reader, const struct task *task, const struc
 
 /* ---- Plugins ---- */
 
-static bool find_versions(struct span plugin, struct msg_function *function, struct error *err)
-{
-    struct symbols symbols;
-    if (!symbols_open(&symbols, plugin, err))
-        return false;
-    text_list names = {0};
-    function->needs_gpu = true;
-    for (const char *symbol; (symbol = symbols_next(&symbols));) {
-        bool is_cuda = strncmp(symbol, CUDA_SYMBOL_PREFIX, strlen(CUDA_SYMBOL_PREFIX)) == 0;
-        if (!is_cuda && strncmp(symbol, CPU_SYMBOL_PREFIX, strlen(CPU_SYMBOL_PREFIX)) != 0)
-            continue;
-        const char *name = symbol + strlen(is_cuda ? CUDA_SYMBOL_PREFIX : CPU_SYMBOL_PREFIX);
-        must(vec_push(&names, name));
-        function->has_cuda |= is_cuda && strcmp(name, function->name) == 0;
-        function->needs_gpu &= is_cuda || strcmp(name, function->name) != 0;
-    }
-    bool ok =
-        function->has_cuda || !function->needs_gpu ||
-        (names.count > 0
-             ? fail(err, TREADLE_NOT_FOUND, "it has no task function '%s'; the nearest is '%s'",
-                    function->name, nearest_name(function->name, names.items, names.count))
-             : fail(err, TREADLE_NOT_FOUND,
-                    "it has no function made with TREADLE_CPU or TREADLE_CUDA"));
-    vec_free(&names);
-    return ok;
-}
-
 static bool add_call(struct reader *reader, const struct task *task, const char *path,
                      const char *name)
 {
@@ -100,7 +74,7 @@ static bool add_call(struct reader *reader, const struct task *task, const char 
     struct span plugin;
     if (!read_code(reader, node, path, CODE_LIMIT, &plugin))
         return false;
-    if (!find_versions(plugin, &function, reader->err)) {
+    if (!plugin_find_versions(plugin, &function, reader->err)) {
         error_add_context(reader->err, "plugin %s", path);
         return fail_within_at(reader, node);
     }

@@ -3,9 +3,10 @@
 
 #include <stdio.h>
 
+/* Tasks that an error names. */
 enum {
     SHOWN_OF_CYCLE = 8
-}; /* tasks */
+};
 
 enum progress {
     UNSEEN,

@@ -25,8 +25,7 @@ static pid_t look_at(pid_t pid, bool *is_our_worker)
     const char name[] = "Name:\ttreadle-worker\n";
     const char *parent = bytes_append(&status, "", 1) ? strstr(status.data, "\nPPid:") : NULL;
     pid_t result = parent ? (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10) : 0;
-    *is_our_worker =
-        parent && file.st_uid == geteuid() && strncmp(status.data, name, strlen(name)) == 0;
+    *is_our_worker = parent && file.st_uid == geteuid() && starts_with(status.data, name);
     bytes_free(&status);
     return result;
 }

@@ -95,7 +95,7 @@ static const struct step *awaited_by(const struct step *step)
             return maker;
     }
     vec_each(need, &step->stage->needs)
-        if (!task && (need->is_for_data ? need->stage->unsubmitted : need->stage->unfinished) > 0)
+        if (!task && is_blocking(need))
             return first_unfinished(need->stage);
     return NULL;
 }

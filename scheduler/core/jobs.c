@@ -73,8 +73,8 @@ void job_end(struct scheduler *scheduler, struct job *job)
     list_push_back(&history->ended, &job->ended_entry);
     history->ended_count++;
     history->ended_bytes += job->size;
-    list_each(task, &job->client->tasks, struct task,
-              client_entry) /* some may be remaking results */
+    /* Some may be making lost results again. */
+    list_each(task, &job->client->tasks, struct task, client_entry)
         task_fail(scheduler, task, NULL, TREADLE_CANCELLED, "its job has ended");
     functions_unship(scheduler, job->client);
 }

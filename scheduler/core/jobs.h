@@ -91,6 +91,11 @@ static inline bool job_has_ended(const struct job *job)
     return job->counts[STEP_WAITING] + job->counts[STEP_RUNNING] == 0;
 }
 
+static inline bool is_blocking(const struct dependency *need)
+{
+    return (need->is_for_data ? need->stage->unsubmitted : need->stage->unfinished) > 0;
+}
+
 static inline bool step_has_ended(const struct step *step)
 {
     return step->state >= STEP_SUCCEEDED;

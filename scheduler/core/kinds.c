@@ -20,7 +20,7 @@ bool resources_read(struct resources *resources, struct texts names, struct numb
     for (size_t i = 0; i < names.count; i++) {
         struct resource *known = resource_named(resources, names.items[i]);
         if (known)
-            known->amount = time_after(known->amount, amounts.items[i]);
+            known->amount = saturating_add(known->amount, amounts.items[i]);
         else if (amounts.items[i] > 0)
             must(vec_push(&resources->list, (struct resource){must_copy_text(names.items[i]),
                                                               amounts.items[i], .taken = 0}));

@@ -168,7 +168,7 @@ static uint64_t footprint_of(const struct task *task)
         const struct edge *before =
             list_previous(&edge->buffer->consumers, edge, struct edge, entry);
         if (!buffer_is_inline(edge->buffer) && !(before && before->consumer == task))
-            bytes = time_after(bytes, edge->buffer->size);
+            bytes = saturating_add(bytes, edge->buffer->size);
     }
     return bytes;
 }

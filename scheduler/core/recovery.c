@@ -118,7 +118,7 @@ uint64_t recovery_deadline(const struct scheduler *scheduler)
     uint64_t deadline = 0;
     map_each(peer, &scheduler->peers, struct peer) {
         bool is_away = !list_is_empty(&peer->away_entry);
-        if (!peer->homecoming || (peer->homecoming->stage == CAUGHT_UP))
+        if (!peer->homecoming || peer->homecoming->stage == CAUGHT_UP)
             continue;
         deadline = max_u64(deadline, peer->role == PROGRAM_CLIENT && is_away
                                          ? time_after(scheduler->recovery->began_at,

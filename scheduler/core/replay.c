@@ -82,8 +82,8 @@ static void on_succeeded(struct scheduler *scheduler, struct task *task, bool is
 
 static void on_buffer(struct scheduler *scheduler, const struct message *record)
 {
-    struct buffer *buffer =
-        id_map_get(&scheduler->buffers, record->described.buffer); /* each starts so */
+    /* Each of these starts with the buffer's id. */
+    struct buffer *buffer = id_map_get(&scheduler->buffers, record->described.buffer);
     if (!buffer)
         return;
     struct task *task = buffer->task;

@@ -24,11 +24,6 @@ static bool is_unsubmitted(const struct step *step)
 
 /* ---- Counting down ---- */
 
-static bool blocks(const struct dependency *need)
-{
-    return (need->is_for_data ? need->stage->unsubmitted : need->stage->unfinished) > 0;
-}
-
 static void unblock_dependents(struct scheduler *scheduler, const struct stage *stage,
                                bool for_data)
 {
@@ -64,7 +59,7 @@ static void plan(struct scheduler *scheduler, struct stage *stage)
             stage->failed = step;
     }
     vec_each(need, &stage->needs)
-        stage->blockers += blocks(need);
+        stage->blockers += is_blocking(need);
     list_remove(&stage->due_entry);
     if (stage->blockers == 0)
         list_push_back(&scheduler->history.due, &stage->due_entry);

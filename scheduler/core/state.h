@@ -259,14 +259,12 @@ struct task {
     struct attempt *attempt; /* the one whose result will count */
     uint64_t memory;         /* declared */
     union {
-        uint64_t
-            footprint; /* that and its inputs, as far as they exist; or what a worker has found */
+        uint64_t footprint;    /* that and its inputs so far, or what a worker has found */
         uint64_t lineage_size; /* once it is retained */
     };
     int32_t priority;
     enum task_state state;
-    uint32_t
-        references; /* its uncollected outputs, retained readers, and one until it is concluded */
+    uint32_t references; /* uncollected outputs, retained readers, and one until it is concluded */
     uint32_t input_count, output_count;
     uint32_t missing;  /* inputs that it has not heard to be ready */
     uint32_t unplaced; /* those of them that no attempt is making */

@@ -1,5 +1,6 @@
 /* The metrics for Prometheus. Anyone may ask for them, so they name no job, task or client. */
 #include "common/safe_text.h"
+#include "common/units.h"
 #include "scheduler/monitor/records.h"
 #include "scheduler/monitor/views.h"
 
@@ -46,11 +47,6 @@ static void put_single(FILE *out, const char *name, const char *help, double val
     PUT(out, name, value, NULL);
 }
 
-static double seconds(uint64_t time)
-{
-    return (double)time / SECOND;
-}
-
 /* ---- The cluster ---- */
 
 static void put_peers(FILE *out, const struct scheduler *scheduler)
@@ -87,10 +83,10 @@ static void put_durations(FILE *out, const struct monitor *monitor)
     for (size_t i = 0; i < BUCKET_COUNT; i++, bound *= 10) {
         char text[16] = "+Inf";
         if (i < BUCKET_COUNT - 1)
-            snprintf(text, sizeof text, "%g", seconds(bound));
+            snprintf(text, sizeof text, "%g", in_seconds(bound));
         PUT(out, "attempt_duration_seconds_bucket", count += monitor->durations[i], "le", text);
     }
-    PUT(out, "attempt_duration_seconds_sum", seconds(monitor->total_duration), NULL);
+    PUT(out, "attempt_duration_seconds_sum", in_seconds(monitor->total_duration), NULL);
     PUT(out, "attempt_duration_seconds_count", count, NULL);
 }
 
@@ -144,7 +140,7 @@ static struct worker_samples sample(const struct viewer *viewer, const struct wo
              "stopped"},
             {"worker_busy_seconds_total",
              "The time of those tries, each by its share of the worker.",
-             seconds(worker->track->busy_time)},
+             in_seconds(worker->track->busy_time)},
             {"worker_memory_limit_bytes", "The most that its pool may take.",
              (double)worker->memory_limit},
             {"worker_memory_bytes", "What its buffers take.", (double)usage->buffer_bytes, "tier",
@@ -160,7 +156,7 @@ static struct worker_samples sample(const struct viewer *viewer, const struct wo
             {"worker_reloaded_bytes_total", "What it has moved back into its pool.",
              (double)amounts[ACTIVITY_RELOAD]},
             {"worker_heartbeat_age_seconds", "How long ago it was last heard from.",
-             seconds(viewer->silence_of(viewer, worker->peer.id))},
+             in_seconds(viewer->silence_of(viewer, worker->peer.id))},
             {"worker_gpu_load_ratio", "The part of the time in which its GPU runs any kernel.",
              gpu->has_load ? (double)gpu->load / 100 : NAN},
             {"worker_gpu_used_bytes", "Its GPU's memory that any process holds.",
@@ -197,7 +193,7 @@ void view_metrics(const struct viewer *viewer, FILE *out)
     put_heading(out, "build_info", "The scheduler's version. Always 1.");
     PUT(out, "build_info", 1, "version", TREADLE_VERSION);
     put_single(out, "start_time_seconds", "When the scheduler started, since 1970.",
-               seconds(scheduler->options.started_at + scheduler->options.date_offset));
+               in_seconds(scheduler->options.started_at + scheduler->options.date_offset));
     put_single(out, "journal_failing", "1 while the journal cannot be written.",
                scheduler->recorder.problem != NULL);
     put_peers(out, scheduler);

@@ -75,10 +75,8 @@ static struct block *add_block(struct timeline *timeline, uint64_t limit)
 
 static struct block *block_with_room(struct timeline *timeline, uint64_t limit)
 {
-    if (list_is_empty(&timeline->blocks))
-        return add_block(timeline, limit);
-    struct block *last = CONTAINER_OF(timeline->blocks.previous, struct block, entry);
-    return last->count < BLOCK_LENGTH ? last : add_block(timeline, limit);
+    struct block *last = list_last(&timeline->blocks, struct block, entry);
+    return last && last->count < BLOCK_LENGTH ? last : add_block(timeline, limit);
 }
 
 void timeline_add(struct timeline *timeline, uint64_t limit, struct stint stint)

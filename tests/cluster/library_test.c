@@ -75,7 +75,7 @@ START_TEST(a_missing_function_or_plugin_is_named)
     treadle_function *fn;
     struct path hello = built("examples/hello.so");
     assert_fails(treadle_load(client, hello.text, "thrice", &fn), TREADLE_NOT_FOUND,
-                 "hello.so: it has no task function 'thrice'; it has twice");
+                 "hello.so: it has no task function 'thrice'; the nearest is 'twice'");
     assert_fails(treadle_load(client, "absent.so", "twice", &fn), TREADLE_NOT_FOUND, "absent.so");
     assert_fails(treadle_load(client, built("lib/libtreadle.so").text, "twice", &fn),
                  TREADLE_NOT_FOUND, "none made with TREADLE_CPU");

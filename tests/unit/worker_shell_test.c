@@ -167,6 +167,8 @@ START_TEST(the_submitters_folder_path_and_umask_count)
     require(chmod("a b/bin/mine", 0700) == 0);
     define(inner, TEXTS("PATH=bin"), 027);
     ck_assert_str_eq(OUTPUT_OF(.argv = TEXTS("mine")), "0027\na b\n");
+    write_file("a b/bin/mine", "echo with no first line, as from a shell\n");
+    ck_assert_str_eq(OUTPUT_OF(.argv = TEXTS("mine")), "with no first line, as from a shell\n");
     ck_assert_str_eq(FAILURE_OF(.argv = TEXTS("ls")), "cannot run ls: No such file or directory");
 }
 END_TEST
@@ -223,6 +225,8 @@ START_TEST(a_failure_is_described)
                      "cannot run ./script: Permission denied");
     ck_assert_str_eq(FAILURE_OF(SH(":"), .stderr_path = "script/log"),
                      "cannot write to script/log: Not a directory");
+    ck_assert_str_eq(FAILURE_OF(SH(":"), .stdout_path = "script/logs/1"),
+                     "cannot make the folder script/logs: Not a directory");
     ck_assert_str_eq(FAILURE_OF(.try = 1), "the command has no program");
     define("/no/such", TEXTS("A=1"), 0);
     ck_assert_str_eq(FAILURE_OF(SH(":")),

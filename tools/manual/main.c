@@ -16,7 +16,9 @@ PRINTF_LIKE(1) static FILE *create(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    file_make_folders(path, 0755);
+    struct error failure;
+    if (!file_make_folders(path, 0755, &failure))
+        errx(EXIT_FAILURE, "%s", failure.message);
     FILE *file = fopen(path, "w");
     if (!file)
         err(EXIT_FAILURE, "cannot write %s", path);

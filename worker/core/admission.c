@@ -63,7 +63,7 @@ static struct input_sizes measure_inputs(const struct duty *duty)
         struct copy *input = duty->inputs[i];
         uint64_t size = input->storage && !input->is_counted ? block_size_for(input->size) : 0;
         input->is_counted = true;
-        sizes.all = time_after(sizes.all, size);
+        sizes.all = saturating_add(sizes.all, size);
         sizes.missing += needs_block(input) ? size : 0;
     }
     for (uint32_t i = 0; i < duty->input_count; i++)
@@ -87,8 +87,8 @@ static bool choose_reservation(struct worker_core *core, struct duty *duty)
         struct error why;
         error_set(&why, TREADLE_NO_MEMORY,
                   "it needs %s of memory, but the worker has a limit of %s",
-                  format_size(time_after(inputs, need)).text, format_size(limit).text);
-        duty->outgrown_by = time_after(inputs, need);
+                  format_size(saturating_add(inputs, need)).text, format_size(limit).text);
+        duty->outgrown_by = saturating_add(inputs, need);
         duty_end(core, duty, 0, &why);
         return false;
     }
@@ -165,8 +165,7 @@ static void admit(struct worker_core *core, struct duty *duty)
     duty->stage = DUTY_ADMITTED;
     core->admitted_count++;
     duty_wake(core, duty);
-    for (uint32_t i = 0; i < duty->output_count; i++)
-        duties_wake(core, duty->outputs[i]);
+    duty_wake_followers(core, duty);
 }
 
 /* The worker is idle, and has found no room. Each step here asks for less, or in another way. */
@@ -198,8 +197,8 @@ static bool inputs_are_known(const struct duty *duty)
 static bool advance_first(struct worker_core *core, struct duty *duty)
 {
     /* One that has been overtaken by a starved duty must not keep what it has got. */
-    struct duty *second = CONTAINER_OF(duty->entry.next, struct duty, entry);
-    if (duty->entry.next != &core->queue && second->stage == DUTY_PINNING) {
+    struct duty *second = list_next(&core->queue, duty, struct duty, entry);
+    if (second && second->stage == DUTY_PINNING) {
         admission_withdraw(core, second);
         second->stage = DUTY_QUEUED;
     }

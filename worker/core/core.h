@@ -56,8 +56,7 @@ struct pin {
 struct worker_event {
     enum {
         SCHEDULER_SENT,      /* `messages` */
-        SCHEDULER_RESTARTED, /* `id` of its life, and the driver's `messages` for it: `join` first
-                              */
+        SCHEDULER_RESTARTED, /* `id` of its life, and the driver's `messages`, `join` first */
         CLIENT_OFFERED,      /* `id` of the client, `offer` */
         EXECUTOR_STARTED,    /* `id`, and `claims`, which last until it has exited */
         EXECUTOR_SENT,       /* `id`, `messages` */

@@ -51,13 +51,18 @@ void duties_wake(struct worker_core *core, struct copy *copy)
     list_append_all(&core->woken, &copy->waiters);
 }
 
+void duty_wake_followers(struct worker_core *core, const struct duty *duty)
+{
+    for (uint32_t i = 0; i < duty->output_count; i++)
+        duties_wake(core, duty->outputs[i]);
+}
+
 /* A duty that may have to wait for room must hold none meanwhile, nor may those that follow it. */
 static void send_back(struct worker_core *core, struct duty *duty)
 {
     admission_withdraw(core, duty);
     duty_wake(core, duty);
-    for (uint32_t i = 0; i < duty->output_count; i++)
-        duties_wake(core, duty->outputs[i]);
+    duty_wake_followers(core, duty);
 }
 
 /* True if all its inputs will do. Otherwise it has been put where it is to wait. */
@@ -104,8 +109,7 @@ static bool issue_tickets(struct worker_core *core)
             break;
         list_remove(&duty->entry);
         ticket_issue(core, lane, duty);
-        for (uint32_t i = 0; i < duty->output_count; i++)
-            duties_wake(core, duty->outputs[i]);
+        duty_wake_followers(core, duty);
         review_woken(core);
     }
     return has_advanced;

@@ -171,7 +171,7 @@ static void settle_duties(struct worker_core *core, struct executor *executor,
 
     struct list *waiting = executor->claims ? &duties : &core->ready;
     if (crashed && !executor->has_worked && started == 0 && !list_is_empty(waiting))
-        duty_end(core, CONTAINER_OF(waiting->next, struct duty, entry), 0, cause);
+        duty_end(core, list_first(waiting, struct duty, entry), 0, cause);
 
     for (struct duty *duty; (duty = list_pop(&duties, struct duty, entry));) {
         duty->is_suspect |= crashed && duty->was_started;

@@ -5,7 +5,22 @@
 
 #include "worker/core/state.h"
 
-/* ---- memory.c: slabs, and room in them ---- */
+/* ---- slabs.c: what the pool is made of ---- */
+
+/* True if a slab that will hold `needed` is on its way, or one that might. */
+bool slabs_grow(struct worker_core *, uint64_t needed);
+/* Whether one is being given back, or may be at once. */
+bool slabs_are_shrinking(const struct worker_core *);
+void slabs_run(struct worker_core *);
+void slab_created(struct worker_core *, uint64_t id, struct span handle,
+                  const struct error *failure);
+void slab_destroyed(struct worker_core *, uint64_t id);
+void slabs_share(struct worker_core *, struct executor *executor);
+/* Has the empty slabs given back in this turn. True once none is worth waiting for. */
+bool slabs_shed(struct worker_core *);
+void slabs_free(struct worker_core *);
+
+/* ---- memory.c: room in the pool ---- */
 
 enum prospect {
     ROOM_FOUND,
@@ -20,14 +35,6 @@ enum prospect memory_find(struct worker_core *, uint64_t size, bool may_spill,
 bool memory_is_hopeless(struct worker_core *, uint64_t size, struct error *why);
 void memory_request(struct worker_core *, struct request *request);
 void requests_run(struct worker_core *);
-void slabs_run(struct worker_core *);
-void slab_created(struct worker_core *, uint64_t id, struct span handle,
-                  const struct error *failure);
-void slab_destroyed(struct worker_core *, uint64_t id);
-void slabs_share(struct worker_core *, struct executor *executor);
-/* Has the empty slabs given back in this turn. True once none is worth waiting for. */
-bool slabs_shed(struct worker_core *);
-void slabs_free(struct worker_core *);
 
 /* ---- copies.c: copies of buffers ---- */
 
@@ -106,6 +113,8 @@ bool input_is_known(const struct copy *input);
 /* Has it look at its inputs again, from the first. */
 void duty_wake(struct worker_core *, struct duty *duty);
 void duties_wake(struct worker_core *, struct copy *copy);
+/* Those that wait for its outputs. */
+void duty_wake_followers(struct worker_core *, const struct duty *duty);
 /* Reports its end, and frees it. `failure` is NULL if its outputs have been filled. */
 void duty_end(struct worker_core *, struct duty *duty, uint64_t duration,
               const struct error *failure);

@@ -184,8 +184,7 @@ struct executor {
         EXECUTOR_RETIRING,
         EXECUTOR_KILLED
     } state;
-    struct msg_function
-        runtime; /* its key: the id of its first function, and strings that it owns */
+    struct msg_function runtime; /* its key: its first function's id, and strings that it owns */
     bool is_shell;
     struct claims *claims;
     struct executor_outboxes outboxes;

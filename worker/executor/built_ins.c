@@ -94,10 +94,9 @@ static bool write_file(const struct file_job *job, struct span contents, struct 
 {
     char target[PATH_MAX];
     struct stat status;
-    if (!realpath(job->path, target) || stat(target, &status) < 0) {
-        file_make_folders(job->path, 0777 & ~job->umask);
-        return file_replace(job->path, contents, 0666 & ~job->umask, err);
-    }
+    if (!realpath(job->path, target) || stat(target, &status) < 0)
+        return file_make_folders(job->path, 0777 & ~job->umask, err) &&
+               file_replace(job->path, contents, 0666 & ~job->umask, err);
     if (S_ISREG(status.st_mode))
         return file_replace(target, contents, status.st_mode & 0777, err);
     return strcmp(target, "/dev/null") == 0 ||

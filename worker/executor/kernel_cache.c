@@ -28,8 +28,8 @@ static bool find_file(const char *folder, const struct code_hash *key, char path
 {
     if (!find_folder(folder, path) || strlen(path) + 2 * sizeof key->bytes >= PATH_MAX)
         return false;
-    file_make_folders(path, 0700);
-    if (!is_private(path))
+    struct error ignored;
+    if (!file_make_folders(path, 0700, &ignored) || !is_private(path))
         return false;
     for (size_t i = 0; i < sizeof key->bytes; i++)
         snprintf(path + strlen(path), 3, "%02x", key->bytes[i]);

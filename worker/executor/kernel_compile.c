@@ -75,7 +75,7 @@ static void recipe_free(struct recipe *recipe)
         free(recipe->options[i]);
 }
 
-static void append_text(struct bytes *out, const char *text)
+static void put_text(struct bytes *out, const char *text)
 {
     must(bytes_append(out, text, strlen(text) + 1));
 }
@@ -84,11 +84,11 @@ static struct code_hash key_of(const struct nvrtc *nvrtc, const struct recipe *r
 {
     struct bytes all = {0};
     must(bytes_append(&all, (int[]){nvrtc->major, nvrtc->minor}, 2 * sizeof(int)));
-    append_text(&all, TREADLE_VERSION);
-    append_text(&all, recipe->source);
-    append_text(&all, recipe->names[0]);
+    put_text(&all, TREADLE_VERSION);
+    put_text(&all, recipe->source);
+    put_text(&all, recipe->names[0]);
     for (size_t i = 0; i < COUNT_OF(recipe->options); i++)
-        append_text(&all, recipe->options[i]);
+        put_text(&all, recipe->options[i]);
     struct code_hash key = code_hash_of(bytes_span(&all));
     bytes_free(&all);
     return key;
@@ -142,7 +142,7 @@ static int build_image(const struct nvrtc *nvrtc, nvrtc_program *program,
     for (size_t i = 0; !result && i < COUNT_OF(recipe->names); i++) {
         const char *symbol;
         if (!(result = nvrtc->lowered_name(program, recipe->names[i], &symbol)))
-            append_text(image, symbol);
+            put_text(image, symbol);
     }
 
     size_t size;

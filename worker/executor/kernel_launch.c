@@ -258,8 +258,7 @@ static const struct buffer *counted_among(const struct binding *b, const struct 
 {
     for (size_t i = 0; i < count; i++) {
         const char *pointer = b->parameters[buffers[i].parameter].name;
-        if (strncmp(name, pointer, strlen(pointer)) == 0 &&
-            strcmp(name + strlen(pointer), "_count") == 0)
+        if (starts_with(name, pointer) && strcmp(name + strlen(pointer), "_count") == 0)
             return &buffers[i];
     }
     return NULL;

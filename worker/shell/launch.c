@@ -1,3 +1,4 @@
+#include "common/file.h"
 #include "worker/shell/shell.h"
 
 #include <errno.h>
@@ -9,21 +10,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* One that cannot be made shows when the file is opened. */
-static void make_parents(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0777);
-    }
-}
-
 /* It always appends, so both streams may go to one file. A FIFO with no reader fails at once. */
-static bool open_output(char *path, uint64_t try, int *fd, struct error *err)
+static bool open_output(const char *path, uint64_t try, int *fd, struct error *err)
 {
     if (!path)
         return true;
-    make_parents(path);
+    if (!file_make_folders(path, 0777, err))
+        return false;
     int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_APPEND;
     *fd = open(path, flags | (try == 1 ? O_TRUNC : 0), 0666);
     return (*fd >= 0 && fcntl(*fd, F_SETFL, O_APPEND) == 0) ||

@@ -1,22 +1,14 @@
 #include "worker/shell/shell.h"
 
-#include <stdio.h>
-
-static void add(strings *list, const char *format, ...) PRINTF_LIKE(2);
-
-static void add(strings *list, const char *format, ...)
+/* Takes the text. */
+static void add(strings *list, char *text)
 {
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    must(vasprintf(&text, format, arguments) >= 0);
-    va_end(arguments);
     must(vec_push(list, text));
 }
 
 static void add_copy(strings *list, const char *text)
 {
-    must(vec_push(list, must_copy_text(text)));
+    add(list, must_copy_text(text));
 }
 
 static void clear(strings *list)
@@ -35,11 +27,6 @@ static void replace_text(char **text, const char *other)
 }
 
 /* ---- The environment ---- */
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 /* Such a variable describes a machine or an allocation, so the submitter's would be false here. */
 static bool is_local(const char *variable)
@@ -147,7 +134,7 @@ static bool read_commands(struct recipe *recipe, struct decoder *decoder, struct
     struct reading reading = {recipe};
     name_devices(&reading.devices, (struct texts){(const char *[]){place->device}, 1});
     bool ok = message_each(decoder, commands, on_command, &reading, err);
-    add(&recipe->environment, "CUDA_VISIBLE_DEVICES=%s", reading.devices.data);
+    add(&recipe->environment, must_format("CUDA_VISIBLE_DEVICES=%s", reading.devices.data));
     bytes_free(&reading.devices);
     return ok;
 }
@@ -170,9 +157,9 @@ bool recipe_read(struct recipe *recipe, struct span context, struct span command
         return fail(err, TREADLE_INVALID, "the command has no %s",
                     recipe->folder ? "program" : "folder");
 
-    add(&recipe->environment, "PWD=%s", recipe->folder);
-    add(&recipe->environment, "TREADLE_ATTEMPT=%lu", recipe->try);
-    add(&recipe->environment, "TREADLE_WORKER=%s", place->worker);
+    add(&recipe->environment, must_format("PWD=%s", recipe->folder));
+    add(&recipe->environment, must_format("TREADLE_ATTEMPT=%lu", recipe->try));
+    add(&recipe->environment, must_format("TREADLE_WORKER=%s", place->worker));
     drop_overridden(&recipe->environment);
     must(vec_push(&recipe->environment, NULL) && vec_push(&recipe->argv, NULL));
     return true;
