@@ -35,14 +35,14 @@ static void note_claims(struct link *link, const struct msg_hello *hello)
 }
 
 /*
- * It covers who is calling whom. Otherwise a stranger who had taken a dead worker's port could pass
- * the proofs that he is given there on to the scheduler, as his own.
+ * It covers who is calling whom. Otherwise a stranger that had taken a dead worker's port could
+ * pass the proofs that arrive there on to the scheduler, as its own.
  */
 static bool make_proof(const struct link *link, enum side side, struct proof *proof,
                        struct error *err)
 {
-    uint8_t transcript[1 + sizeof link->nonces + sizeof link->claims] = {side == DIALER ? 'D'
-                                                                                        : 'L'};
+    uint8_t label = side == DIALER ? 'D' : 'L';
+    uint8_t transcript[1 + sizeof link->nonces + sizeof link->claims] = {label};
     memcpy(mempcpy(transcript + 1, link->nonces, sizeof link->nonces), link->claims,
            sizeof link->claims);
     return HMAC(EVP_sha256(), link->node->secret, SECRET_SIZE, transcript, sizeof transcript,

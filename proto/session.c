@@ -73,8 +73,8 @@ void session_detach(struct session *session)
     list_append_all(&session->sent, &session->unsent);
     list_append_all(&session->unsent, &session->sent);
     session->sent_bytes = 0;
-    session->last_confirmed = session->confirmed_durable =
-        0; /* the last acknowledgement may have been lost with the link */
+    /* The last acknowledgement may have been lost with the link. */
+    session->last_confirmed = session->confirmed_durable = 0;
 }
 
 /* ---- Sending ---- */

@@ -7,6 +7,7 @@
  * The dialer alone decides, so the ends cannot disagree. At any step it may settle on TCP instead,
  * and both then know why.
  */
+#include "common/units.h"
 #include "proto/link_internal.h"
 
 #include <stdio.h>
@@ -66,8 +67,7 @@ static void offer(struct link *link)
 
 static void add_handicap(struct link *link, const char *handicap)
 {
-    size_t length = strlen(link->detail);
-    snprintf(link->detail + length, sizeof link->detail - length, "; %s", handicap);
+    append_text(link->detail, sizeof link->detail, "; %s", handicap);
     link->is_slow = true;
 }
 

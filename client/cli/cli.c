@@ -197,9 +197,8 @@ static treadle_options client_options(const struct cli *cli)
 
 static bool fail_with_advice(struct error *err)
 {
-    size_t size = strlen(err->message);
     if (err->status == TREADLE_UNREACHABLE)
-        snprintf(err->message + size, sizeof err->message - size, "; 'treadle up' starts one");
+        append_text(err->message, sizeof err->message, "; 'treadle up' starts one");
     return false;
 }
 
