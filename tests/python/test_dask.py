@@ -64,6 +64,31 @@ def test_a_client_is_the_default_until_it_is_closed(run_script):
     assert output.split() == ["True", "tasks", "True"]
 
 
+def test_dask_may_be_imported_through_another_librarys_hook(run_script):
+    """RAPIDS' hook, which comes with Dask-CUDA, makes the module by importing it again."""
+    output, _ = run_script("""
+        import importlib, importlib.machinery, os, sys, treadle
+
+        class Hook:
+            def find_spec(self, name, path, target=None):
+                if name == "dask":
+                    return importlib.machinery.ModuleSpec(name, self, is_package=True)
+
+            def create_module(self, spec):
+                sys.meta_path.remove(self)
+                return importlib.import_module(spec.name)
+
+            def exec_module(self, module):
+                pass
+
+        sys.meta_path.insert(0, Hook())
+        with treadle.Client():
+            import dask
+            print(dask.config.get("scheduler"), dask.delayed(os.getpid)().compute() != os.getpid())
+    """)
+    assert output.split() == ["treadle", "True"]
+
+
 def test_annotations_choose_the_worker(client):
     names = []
     for worker in "w1", "w0":
