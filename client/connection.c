@@ -1,7 +1,6 @@
 #include "client/client.h"
 #include "common/device/cuda.h"
-
-#include <sched.h>
+#include "common/spin.h"
 
 #define INTERRUPT_INTERVAL (50 * MILLISECOND)
 
@@ -25,7 +24,7 @@ static bool spin_for_change(treadle_client *client, uint64_t deadline)
     uint64_t seen = client->change_count;
     unlock(client);
     while (client->change_count == seen && uv_hrtime() < deadline)
-        sched_yield();
+        spin_yield();
     lock(client);
     return client->change_count != seen;
 }
@@ -52,7 +51,8 @@ bool await_change(treadle_client *client, uint64_t deadline)
             return !poll_for_interrupt(client);
         deadline = min_u64(deadline, interrupter->next_poll);
     }
-    if (spin > 0 && spin_for_change(client, min_u64(time_after(now, spin), deadline)))
+    if (spin > 0 && spin_is_welcome(now) &&
+        spin_for_change(client, min_u64(time_after(now, spin), deadline)))
         return true;
     struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
     pthread_cond_clockwait(&client->changed, &client->lock, CLOCK_MONOTONIC, &until);

@@ -1,8 +1,6 @@
 #include "common/loop.h"
 
-#include "common/settings.h"
-
-#include <sched.h>
+#include "common/spin.h"
 
 /* UCX refuses to arm for as long as a frozen peer's queue is full. Past this, nap between tries. */
 #define ARM_PATIENCE (2 * MILLISECOND)
@@ -25,28 +23,41 @@ static bool arm_all(struct loop *loop)
     return true;
 }
 
+/* A poller may refuse once just to clear its last wake-up, which is no reason to give up the core.
+ */
+static bool may_sleep_after_refusal(struct loop *loop, uint64_t now)
+{
+    if (!loop->refused_since) {
+        loop->refused_since = now;
+        return false;
+    }
+    if (now - loop->refused_since > ARM_PATIENCE) {
+        uv_timer_start(&loop->nap, on_nap_end, 1, 0);
+        return true;
+    }
+    spin_yield();
+    return false;
+}
+
 static bool may_sleep(struct loop *loop)
 {
     uint64_t now = uv_hrtime();
     if (loop->active) {
         loop->active = false;
         loop->last_active = now;
+        loop->refused_since = 0;
+        return false;
+    }
+    if (now - loop->last_active < loop->spin && !loop->expects_no_more && spin_is_welcome(now)) {
+        spin_yield();
         return false;
     }
 
-    uint64_t quiet = now - loop->last_active;
-    uint64_t spin = loop->expects_no_more ? 0 : loop->spin;
-    if (quiet >= spin) {
-        loop->expects_no_more = false;
-        if (arm_all(loop))
-            return true;
-        if (quiet - spin > ARM_PATIENCE) {
-            uv_timer_start(&loop->nap, on_nap_end, 1, 0);
-            return true;
-        }
-    }
-    sched_yield(); /* whoever we wait for may need this core */
-    return false;
+    loop->expects_no_more = false;
+    if (!arm_all(loop))
+        return may_sleep_after_refusal(loop, now);
+    loop->refused_since = 0;
+    return true;
 }
 
 static void on_before_sleep(uv_prepare_t *prepare)
@@ -65,7 +76,7 @@ static void on_before_sleep(uv_prepare_t *prepare)
 
 bool loop_init(struct loop *loop, uint64_t spin, void (*flush)(struct loop *), struct error *err)
 {
-    *loop = (struct loop){.flush = flush, .spin = loop_spin_for(spin)};
+    *loop = (struct loop){.flush = flush, .spin = spin_time_for(spin)};
     int code = uv_loop_init(&loop->uv);
     if (code < 0)
         return fail(err, TREADLE_SYSTEM, "cannot start an event loop: %s", uv_strerror(code));
@@ -90,14 +101,6 @@ void loop_close(struct loop *loop)
     uv_walk(&loop->uv, close_handle, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);
-}
-
-/* Waking a sleeping core can take 100 us a hop, as long as a GPU needs to copy 200 MB. */
-uint64_t loop_spin_for(uint64_t setting)
-{
-    if (setting != TIME_AUTO)
-        return setting;
-    return uv_available_parallelism() >= 8 ? MILLISECOND : 0;
 }
 
 void timer_set(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline)

@@ -25,6 +25,7 @@ struct loop {
     struct list pollers;
     void (*flush)(struct loop *loop);
     uint64_t spin, last_active;
+    uint64_t refused_since; /* a poller has refused to be armed; or 0 */
     bool active, expects_no_more;
 };
 
@@ -51,9 +52,6 @@ static inline void loop_add_poller(struct loop *loop, struct poller *poller)
 {
     list_push_back(&loop->pollers, &poller->node);
 }
-
-/* Settles `spin: auto` for this machine. */
-uint64_t loop_spin_for(uint64_t setting);
 
 /* Fires once, no sooner than `deadline` on uv_hrtime()'s clock. NEVER stops the timer. */
 void timer_set(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline);

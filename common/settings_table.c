@@ -444,7 +444,7 @@ const struct setting setting_table[] = {
      "least 100ms. Under a debugger, set it to never."},
     {"spin", PROGRAM_ANY, &auto_time_type, FIELD(spin), "auto",
      "How long a loop polls after activity before it sleeps. auto is 1ms with 8 or more cores, "
-     "else 0."},
+     "else 50us. It pauses while other work wants the core."},
     {"log-level", PROGRAM_SCHEDULER | PROGRAM_WORKER, &level_type, FIELD(log_level), "info",
      "The least severe messages that are logged."},
     {"log-format", PROGRAM_SCHEDULER | PROGRAM_WORKER, &log_format_type, FIELD(log_format), "text",

@@ -1,7 +1,7 @@
+#include "common/spin.h"
 #include "worker/executor/executor.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -21,8 +21,8 @@ static void sleep_on_bell(struct executor *executor, unsigned pipes, uint64_t lo
 void wait_for_news(struct executor *executor, unsigned pipes)
 {
     uint64_t now = uv_hrtime();
-    if (now - executor->last_active < executor->spin)
-        sched_yield();
+    if (now - executor->last_active < executor->spin && spin_is_welcome(now))
+        spin_yield();
     else
         sleep_on_bell(executor, pipes, time_to_next_poll(executor, now));
 }
