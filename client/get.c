@@ -174,12 +174,12 @@ treadle_status treadle_get(treadle_client *client, treadle_future *future, void 
 }
 
 treadle_status treadle_get_part(treadle_client *client, treadle_future *future, void *out,
-                                size_t size, const treadle_get_options *given, int64_t timeout_ms)
+                                size_t size, const treadle_get_options *options, int64_t timeout_ms)
 {
     struct error err;
-    treadle_get_options options;
-    bool ok = struct_read(&options, sizeof options, given, "treadle_get_options", &err) &&
-              get_one(client, &TREADLE_PART(future, out, size, options.offset, options.stream),
+    treadle_get_options chosen;
+    bool ok = struct_read(&chosen, sizeof chosen, options, "treadle_get_options", &err) &&
+              get_one(client, &TREADLE_PART(future, out, size, chosen.offset, chosen.stream),
                       deadline_of(timeout_ms), &err);
     return status_of(ok, &err);
 }
@@ -195,15 +195,15 @@ static bool get_many(treadle_client *client, const treadle_part *given, treadle_
     return copy_parts(parts, count, deadline, err);
 }
 
-treadle_status treadle_get_many(treadle_client *client, const treadle_part *given, size_t count,
+treadle_status treadle_get_many(treadle_client *client, const treadle_part *parts, size_t count,
                                 int64_t timeout_ms)
 {
     struct error err;
     if (count == 0)
         return TREADLE_OK;
-    treadle_part *parts = calloc(count, sizeof *parts);
-    bool ok = require(given, "the list of parts", &err) && (parts || fail_memory(&err)) &&
-              get_many(client, given, parts, count, deadline_of(timeout_ms), &err);
-    free(parts);
+    treadle_part *copies = calloc(count, sizeof *copies);
+    bool ok = require(parts, "the list of parts", &err) && (copies || fail_memory(&err)) &&
+              get_many(client, parts, copies, count, deadline_of(timeout_ms), &err);
+    free(copies);
     return status_of(ok, &err);
 }

@@ -65,7 +65,9 @@ static inline void list_append_all(struct list *list, struct list *from)
     list_init(from);
 }
 
-static inline void *list_item_at(const struct list *list, struct list *node, size_t offset)
+/* The attribute tells the static analyzer that no link is NULL, even at the end of a list. */
+__attribute__((nonnull)) static inline void *list_item_at(const struct list *list,
+                                                          struct list *node, size_t offset)
 {
     return node == list ? NULL : (char *)node - offset;
 }
