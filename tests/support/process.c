@@ -34,6 +34,18 @@ static struct path log_of(const struct process *process)
     return path;
 }
 
+/* Under nohup, or in a script's background, children would otherwise ignore these signals. */
+static void restore_terminal_signals(posix_spawnattr_t *attributes)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGQUIT);
+    posix_spawnattr_setsigdefault(attributes, &signals);
+    posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGDEF);
+}
+
 struct process *process_start(const char *name, const char *const *command, const char *const *more)
 {
     const char *arguments[64] = {*command++};
@@ -53,9 +65,13 @@ struct process *process_start(const char *name, const char *const *command, cons
                                      O_WRONLY | O_CREAT | O_APPEND, 0644);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    int code =
-        posix_spawnp(&process->pid, arguments[0], &actions, NULL, (char **)arguments, environ);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    restore_terminal_signals(&attributes);
+    int code = posix_spawnp(&process->pid, arguments[0], &actions, &attributes, (char **)arguments,
+                            environ);
     ck_assert_msg(code == 0, "%s: %s", arguments[0], strerror(code));
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return process;
 }
