@@ -252,6 +252,10 @@ test-gpu: test-programs
 THREAD_PARTS := $(patsubst $(BUILD)/%,$(BUILD)/tsan/%,$(filter-out %/treadle,$(PROGRAMS)) $(TEST_PLUGIN) \
                                                      $(BUILD)/tests/threads_test)
 
+ifeq ($(SANITIZE),thread)
+$(PROGRAMS) $(CLUSTER_TESTS): $(call objects,tests/tsan/*.c)
+endif
+
 # TSan and UCX's memory hooks both want mmap.
 test-threads:
 	@$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE=thread $(THREAD_PARTS)

@@ -1,7 +1,11 @@
 /* The parts that have threads, worked hard. `make test-threads` runs this under TSan. */
 #include "tests/support/cluster.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+#include <uv.h>
 
 enum {
     THREAD_COUNT = 4,
@@ -81,10 +85,36 @@ START_TEST(threads_have_a_client_each)
 }
 END_TEST
 
+/* Relaxed, since TSan would otherwise know that the close came first. */
+static void *close_by_libuv(void *closed)
+{
+    uv_fs_t request;
+    int fd = open("/dev/null", O_RDONLY);
+    uv_fs_close(NULL, &request, fd, NULL);
+    atomic_store_explicit((atomic_int *)closed, fd, memory_order_relaxed);
+    return NULL;
+}
+
+/* Without tests/tsan, this fails every time, and the tests above now and then. */
+START_TEST(a_descriptor_that_libuv_closed_may_be_reused)
+{
+    atomic_int closed = 0;
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, close_by_libuv, &closed), 0);
+    while (atomic_load_explicit(&closed, memory_order_relaxed) == 0)
+        sched_yield();
+    int reused = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    close(reused);
+    pthread_join(thread, NULL);
+    ck_assert_int_eq(reused, closed);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("threads");
     add_cluster_tests(
         suite, TESTS(threads_share_a_client_while_workers_spill, threads_have_a_client_each));
+    add_tests(suite, "tsan", NULL, NULL, TESTS(a_descriptor_that_libuv_closed_may_be_reused));
     return suite;
 }
