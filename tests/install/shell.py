@@ -20,7 +20,7 @@ if os.geteuid() != 0:
 def run(*command, **options):
     """Gives the output of a command that must succeed."""
     result = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900, **options
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
     )
     assert result.returncode == 0, result.stdout
     return result.stdout

@@ -2,10 +2,11 @@
 
 import re
 import shlex
+import sys
 
 import pytest
 from pages import Command, steps_of
-from shell import BUILD, ROOT
+from shell import BUILD, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -52,9 +53,11 @@ def follow(shell, page):
             )
 
 
-def test_the_readme_can_be_followed(shell, wheel_environment):
-    shell.use(wheel_environment)
-    shell.env["PIP_PYTHON"] = str(wheel_environment / "bin/python")
+def test_the_readme_can_be_followed(shell):
+    prefix = shell.home / "env"
+    run(sys.executable, "-m", "venv", "--without-pip", prefix)
+    shell.use(prefix)
+    shell.env["PIP_PYTHON"] = str(prefix / "bin/python")
     follow(shell, ROOT / "README.md")
 
 

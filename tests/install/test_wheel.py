@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from shell import pip_install
+from shell import ROOT, pip_install, run
 
 PREFER_SYSTEM = "RAPIDS_LIBUCX_PREFER_SYSTEM_LIBRARY"
 
@@ -24,6 +25,17 @@ INFINIBAND = """
     port=/sys/class/infiniband/mlx5_0/ports/1
     mkdir -p $port && echo '{state}' >$port/state && echo InfiniBand >$port/link_layer
 """
+
+
+@pytest.fixture(scope="module")
+def wheel_environment(tmp_path_factory):
+    """A virtual environment in which a wheel, built from the checkout, has been installed."""
+    folder = tmp_path_factory.mktemp("wheel")
+    prefix = folder / "an [odd] env"
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    run(sys.executable, "-m", "venv", "--without-pip", prefix)
+    pip_install(prefix, *folder.glob("treadle-*.whl"))
+    return prefix
 
 
 def test_it_has_the_commands(shell, wheel_environment):
