@@ -74,13 +74,16 @@ CLIENT_LIBS := -L$(BUILD)/lib -ltreadle -Wl,-rpath-link,$(BUILD)/deps/lib -ldl -
 # "make V=1" shows whole commands.
 step = $(if $(V),,@echo '  $1 $@' &&) mkdir -p $(@D) &&
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $1))
-cuda_objects = $(if $(NVCC),$(call objects,$1))
+
+# No sanitizer reaches what nvcc compiles, so a sanitized build takes that from the plain one.
+PLAIN_BUILD ?= $(BUILD)
+cuda_objects = $(if $(NVCC),$(patsubst %,$(PLAIN_BUILD)/obj/%.o,$(wildcard $1)))
 
 $(BUILD)/obj/%.c.o: %.c $(BUILD)/config.mk
 	$(call step,CC) $(CC) $(C_OPTIONS) $(WARNINGS) $(SANITIZER) $(CFLAGS) -fPIC -fvisibility=hidden \
 	    -ffunction-sections -ffile-prefix-map=$(CURDIR)=. -MMD -MP -c $< -o $@
 
-$(BUILD)/obj/%.cu.o: %.cu $(BUILD)/config.mk
+$(PLAIN_BUILD)/obj/%.cu.o: %.cu $(PLAIN_BUILD)/config.mk
 	$(call step,NVCC) $(NVCC) -O2 $(CUDA_ARCH) -I. -Iinclude -Xcompiler -fPIC,-Wall -MMD -MP -c $< -o $@
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
@@ -235,16 +238,24 @@ demo: all
 
 test-programs: all $(SIMULATOR) $(TEST_PLUGIN) $(STAND_INS) $(UNIT_TESTS) $(CLUSTER_TESTS) $(CXX_TEST) $(CXX_TEST).so
 
+# These start first, so that no core is idle while they end.
+LONG_TESTS := $(patsubst %,\%/%_test,spill cycles liveness simulator)
+long_first = $(filter $(LONG_TESTS),$1) $(filter-out $(LONG_TESTS),$1)
+
 check: test-programs
-	@tests/run $(CLUSTER_TESTS) $(UNIT_TESTS)
+	@tests/run $(call long_first,$(CLUSTER_TESTS) $(UNIT_TESTS))
+
+# With sanitizers, these flags compile in three quarters of the time of -O1 -g.
+FOR_SANITIZERS := PLAIN_BUILD=$(BUILD) CFLAGS='-Og -g1'
 
 # The two builds share their libraries, so the first has installed them by the time of the second.
 SANITIZED_TESTS := $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(CLUSTER_TESTS) $(UNIT_TESTS))
 
 test: test-programs
 	@tests/simulator/plant-bugs $(BUILD)
-	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' SANITIZE=address,undefined test-programs
-	@BUILD=$(BUILD) tests/run tests/python/run tests/slurm $(CLUSTER_TESTS) $(SANITIZED_TESTS) $(UNIT_TESTS)
+	@$(MAKE) BUILD=$(BUILD)/sanitized $(FOR_SANITIZERS) SANITIZE=address,undefined test-programs
+	@BUILD=$(BUILD) tests/run tests/python/run tests/slurm \
+	    $(call long_first,$(SANITIZED_TESTS) $(CLUSTER_TESTS) $(UNIT_TESTS))
 
 test-gpu: test-programs
 	@BUILD=$(BUILD) tests/run --gpu
@@ -257,8 +268,8 @@ $(PROGRAMS) $(CLUSTER_TESTS): $(call objects,tests/tsan/*.c)
 endif
 
 # TSan and UCX's memory hooks both want mmap.
-test-threads:
-	@$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE=thread $(THREAD_PARTS)
+test-threads: $(TEST_PLUGIN)
+	@$(MAKE) BUILD=$(BUILD)/tsan $(FOR_SANITIZERS) SANITIZE=thread $(THREAD_PARTS)
 	@UCX_MEM_EVENTS=n TSAN_OPTIONS=halt_on_error=1 tests/run $(BUILD)/tsan/tests/threads_test
 
 FUZZ_SECONDS ?= 60

@@ -42,6 +42,7 @@ class Shell:
         ours = ("TREADLE_", "UCX_", "RAPIDS_", "PYTHON", "PKG_CONFIG", "LD_", "VIRTUAL_ENV", "XDG_")
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(ours)}
         self.env["HOME"] = str(home)
+        self.env["PIP_COMPILE"] = "0"
 
     def use(self, prefix):
         """What a user of the installation in `prefix` would set."""
