@@ -96,7 +96,8 @@ START_TEST(a_journal_that_cannot_be_trusted_is_refused_and_left_alone)
         {SIGTERM, "truncate -s 0 " DATABASE, "is damaged: it ends at row 0"},
         {SIGTERM, "seq 10000 >" DATABASE, "is damaged: file is not a database"},
         {SIGKILL, SCRIBBLE_ON(LOG), "is damaged: it ends at row"},
-        {SIGKILL, "truncate -s -1 " LOG, "is damaged: it ends at row"},
+        /* Not just the end, which may be a commit that nobody was told of, and so is no loss. */
+        {SIGKILL, "truncate -s $(($(<size-before-hay) + 1)) " LOG, "is damaged: it ends at row"},
         {SIGKILL, "rm " LOG, "is damaged: it ends at row 0"},
         {SIGTERM, "printf c | dd of=" DATABASE " conv=notrunc status=none bs=1 seek=63",
          "is from a newer release: its version is 99"},
@@ -104,7 +105,8 @@ START_TEST(a_journal_that_cannot_be_trusted_is_refused_and_left_alone)
     for (size_t i = 0; i < COUNT_OF(harms); i++) {
         expect(0, "rm -rf " STATE " cluster.yaml");
         start_scheduler(NULL);
-        expect(0, "treadle submit -- echo needle && treadle submit -- echo hay");
+        expect(0, "treadle submit -- echo needle && stat -c %s " LOG " >size-before-hay");
+        expect(0, "treadle submit -- echo hay");
         process_stop(scheduler, harms[i].stop);
         expect(0, harms[i].harm);
         expect(0, "find " STATE " -type f -size +0 -exec sha256sum {} + >sums");
