@@ -7,6 +7,13 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+/* The sanitizers find in a few cycles what they would in all, and double the time of each. */
+#ifdef __SANITIZE_ADDRESS__
+#define CYCLES 20
+#else
+#define CYCLES 100
+#endif
+
 static void assert_stops_quietly(struct process *daemon, int signal_number)
 {
     ck_assert_int_eq(process_stop(daemon, signal_number), 0);
@@ -27,7 +34,7 @@ static void run_cycle(const char *address, int signal_number)
     assert_stops_quietly(scheduler, signal_number);
 }
 
-START_TEST(a_hundred_cycles_on_one_port_leave_nothing_and_say_nothing)
+START_TEST(many_cycles_on_one_port_leave_nothing_and_say_nothing)
 {
     ck_assert_int_eq(prctl(PR_SET_CHILD_SUBREAPER, 1), 0); /* orphans become our children */
     start_scheduler(NULL);
@@ -35,7 +42,7 @@ START_TEST(a_hundred_cycles_on_one_port_leave_nothing_and_say_nothing)
     ck_assert_int_eq(process_stop(scheduler, SIGTERM), 0);
 
     setenv("TREADLE_LOG_LEVEL", "warning", true);
-    for (int cycle = 0; cycle < 100; cycle++) {
+    for (int cycle = 0; cycle < CYCLES; cycle++) {
         setenv("TREADLE_TRANSPORT", cycle % 9 ? "tcp" : "ucx", true); /* which is slow to start */
         run_cycle(first.address, cycle % 2 ? SIGINT : SIGTERM);
         ck_assert_msg(waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD, "there is an orphan");
@@ -46,7 +53,6 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("cycles");
-    add_mixed_cluster_tests(suite,
-                            TESTS(a_hundred_cycles_on_one_port_leave_nothing_and_say_nothing));
+    add_mixed_cluster_tests(suite, TESTS(many_cycles_on_one_port_leave_nothing_and_say_nothing));
     return suite;
 }
