@@ -60,9 +60,9 @@ static treadle_future *start(const struct survey *survey, const struct end *end,
                              treadle_future *input, uint64_t size, struct error *err)
 {
     treadle_arg arg = TREADLE_INT("size", size);
-    treadle_task task =
-        TREADLE_TASK(.fn = size ? survey->blank : survey->nothing, .worker = end->name,
-                     .inputs = &input, .input_count = input != NULL, .args = &arg, .arg_count = 1);
+    treadle_task task = TREADLE_TASK(.fn = size ? survey->blank : survey->nothing,
+                                     .worker = end->name, .inputs = input ? &input : NULL,
+                                     .input_count = input != NULL, .args = &arg, .arg_count = 1);
     treadle_future *future = NULL;
     return succeeded(treadle_submit(survey->client, &task, &future), err) ? future : NULL;
 }
