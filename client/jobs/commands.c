@@ -6,6 +6,12 @@ enum {
     OWN_FUNCTION_LIMIT = 256
 };
 
+/*
+ * Bash, since other shells lack pipefail, and drop exported functions from the environment. Without
+ * --norc it reads ~/.bashrc if the submitter's variables make it look as if sshd had started it.
+ */
+static const char *const script_shell[] = {"/bin/bash", "--norc", "-e", "-o", "pipefail", "-c"};
+
 static uint64_t function_of(struct reader *reader, const struct task *task)
 {
     if (reader->tasks.count > OWN_FUNCTION_LIMIT)
@@ -22,7 +28,9 @@ static bool read_argv(struct reader *reader, const struct yaml_node *run, text_l
         return fail_at(reader, run,
                        "expected a command; quote one that has ': ' or starts with '{'");
     if (run->kind == YAML_SCALAR) {
-        must(vec_push(argv, "/bin/sh") && vec_push(argv, "-c") && vec_push(argv, run->text));
+        for (size_t i = 0; i < COUNT_OF(script_shell); i++)
+            must(vec_push(argv, script_shell[i]));
+        must(vec_push(argv, run->text));
         return run->text[strspn(run->text, " \t\n")] ||
                fail_at(reader, run, "the command is empty");
     }

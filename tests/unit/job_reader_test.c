@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define BASH "</bin/bash> <--norc> <-e> <-o> <pipefail> <-c>"
+
 static struct error err;
 
 /* ---- A job as text: a line for each stage, and an indented one for each step ---- */
@@ -138,10 +140,10 @@ START_TEST(tasks_come_after_those_that_they_need)
                 "- {name: b, run: 'true', after: a}\n"
                 "- {name: a, run: x | y}\n"
                 "- run: true\n",
-                "a\n [] </bin/sh> <-c> <x | y>\n"
-                "b after 0\n [] </bin/sh> <-c> <true>\n"
+                "a\n [] " BASH " <x | y>\n"
+                "b after 0\n [] " BASH " <true>\n"
                 "c after 0,1\n [] <echo> <1.50> <null> <>\n"
-                "task-4\n [] </bin/sh> <-c> <true>\n");
+                "task-4\n [] " BASH " <true>\n");
 }
 END_TEST
 
@@ -235,7 +237,7 @@ START_TEST(files_as_people_save_them_give_one_job)
         "['1']}}]",
     };
     for (size_t i = 0; i < COUNT_OF(files); i++)
-        assert_plan(files[i], "a\n [i=1] </bin/sh> <-c> <x\ny\n> <i=1>\n");
+        assert_plan(files[i], "a\n [i=1] " BASH " <x\ny\n> <i=1>\n");
 }
 END_TEST
 
