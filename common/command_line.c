@@ -100,6 +100,17 @@ static bool refuse_option(const char *argument, enum program program, struct err
                 name, nearest_name(name, names, count));
 }
 
+static bool add_flag(struct arguments *arguments, const char *name, const char *value,
+                     struct error *err)
+{
+    vec_each(earlier, &arguments->overrides)
+        if (strcmp(earlier->name, name) == 0)
+            return fail(err, TREADLE_INVALID, "--%s is given twice, as '%s' and as '%s'", name,
+                        earlier->value, value);
+    must(vec_push(&arguments->overrides, (struct setting_override){name, value}));
+    return true;
+}
+
 static bool parse_arguments(struct arguments *arguments, enum program program, int argc,
                             char **argv, struct error *err)
 {
@@ -126,10 +137,9 @@ static bool parse_arguments(struct arguments *arguments, enum program program, i
                         setting_table[optopt - OPTION_SETTING].type->placeholder);
         case '?':
             return refuse_option(argv[optind - 1], program, err);
-        default: {
-            struct setting_override flag = {setting_table[option - OPTION_SETTING].name, optarg};
-            must(vec_push(&arguments->overrides, flag));
-        }
+        default:
+            if (!add_flag(arguments, setting_table[option - OPTION_SETTING].name, optarg, err))
+                return false;
         }
     }
     return optind >= argc || fail(err, TREADLE_INVALID, "unexpected argument '%s'", argv[optind]);

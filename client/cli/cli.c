@@ -84,6 +84,19 @@ static bool refuse_option(const struct option_list *options, const char *argumen
                 name, nearest_name(name, names, options->count));
 }
 
+static bool add_option(struct cli *cli, const struct cli_option *option, const char *value,
+                       struct error *err)
+{
+    const char *earlier = cli_option(cli, option->name);
+    if (earlier && !option->placeholder)
+        return true;
+    if (earlier && !option->is_repeatable)
+        return fail(err, TREADLE_INVALID, "--%s is given twice, as '%s' and as '%s'", option->name,
+                    earlier, value);
+    must(vec_push(&cli->options, (struct setting_override){option->name, value}));
+    return true;
+}
+
 /* Stops at the end, or after "--". */
 static bool parse_options(struct cli *cli, int argc, char **argv, struct error *err)
 {
@@ -102,11 +115,10 @@ static bool parse_options(struct cli *cli, int argc, char **argv, struct error *
         const struct cli_option *option = option_with_code(&options, code);
         if (code == OPERAND)
             must(vec_push(&cli->operands, optarg));
-        else if (option)
-            must(vec_push(&cli->options,
-                          (struct setting_override){option->name, optarg ? optarg : ""}));
-        else
+        else if (!option)
             return refuse_option(&options, argv[optind - 1], err);
+        else if (!add_option(cli, option, optarg ? optarg : "", err))
+            return false;
     }
     return true;
 }
@@ -148,11 +160,10 @@ void cli_free(struct cli *cli)
 
 const char *cli_option(const struct cli *cli, const char *name)
 {
-    const char *value = NULL;
     vec_each(option, &cli->options)
         if (strcmp(option->name, name) == 0)
-            value = option->value;
-    return value;
+            return option->value;
+    return NULL;
 }
 
 bool cli_duration(const struct cli *cli, const char *name, uint64_t *duration, struct error *err)

@@ -27,6 +27,7 @@ struct cli_option {
     const char *placeholder; /* stands for its value in --help; NULL if it takes none */
     const char *help;        /* one line, of at most 54 columns */
     char letter;             /* 0 for none */
+    bool is_repeatable; /* its values add up; any other that takes a value may come only once */
 };
 
 struct cli;
@@ -72,7 +73,7 @@ bool cli_parse(struct cli *cli, int argc, char **argv, struct error *err);
 void cli_free(struct cli *cli);
 void cli_print_help(const struct subcommand *subcommand);
 
-/* The last value given for an option, "" if it takes none, or NULL if it was not given. */
+/* The first value given for an option, "" if it takes none, or NULL if it was not given. */
 const char *cli_option(const struct cli *cli, const char *name);
 
 /* The value of an option that takes a TIME, if it was given. */

@@ -2,6 +2,7 @@
 #include "client/cli/keeper.h"
 #include "client/cli/watch.h"
 #include "client/jobs/job.h"
+#include "common/must.h"
 
 #include <inttypes.h>
 
@@ -19,7 +20,8 @@
     X("runs-once", "runs_once", NULL, "fail, rather than run again, if its worker is lost") \
     X("stdout", "stdout", "FILE", "write all of its output there")                          \
     X("stderr", "stderr", "FILE", "the same for its errors")
-#define AS_OPTION(flag, key, placeholder, help) {flag, placeholder, help},
+/* The reader of jobs combines or refuses those that are repeated. */
+#define AS_OPTION(flag, key, placeholder, help) {flag, placeholder, help, .is_repeatable = true},
 #define AS_KEY(flag, key, placeholder, help) {flag, key, placeholder},
 
 /* ---- Reading ---- */
@@ -28,24 +30,36 @@ static const struct {
     const char *flag, *key, *placeholder;
 } task_keys[] = {TASK_OPTIONS(AS_KEY)};
 
+typedef VEC(struct job_option) job_options;
+
+static bool gather_task_options(const struct cli *cli, job_options *options, struct error *err)
+{
+    vec_each(given, &cli->options) {
+        for (size_t i = 0; i < COUNT_OF(task_keys); i++) {
+            if (strcmp(given->name, task_keys[i].flag) != 0)
+                continue;
+            if (!cli->command)
+                return fail(err, TREADLE_INVALID,
+                            "--%s is for a command; in a job file, write '%s:'", task_keys[i].flag,
+                            task_keys[i].key);
+            const char *value = task_keys[i].placeholder ? given->value : "true";
+            must(vec_push(options, (struct job_option){task_keys[i].key, value}));
+        }
+    }
+    return true;
+}
+
 static bool read_job(const struct cli *cli, struct job **job, struct error *err)
 {
     if (!cli->command == !cli->operands.count)
         return fail(err, TREADLE_INVALID, "%s needs either a job file, or '--' and a command",
                     cli->subcommand->name);
-    struct job_option options[COUNT_OF(task_keys)];
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(task_keys); i++) {
-        const char *value = cli_option(cli, task_keys[i].flag);
-        if (value && !cli->command)
-            return fail(err, TREADLE_INVALID, "--%s is for a command; in a job file, write '%s:'",
-                        task_keys[i].flag, task_keys[i].key);
-        if (value)
-            options[count++] =
-                (struct job_option){task_keys[i].key, task_keys[i].placeholder ? value : "true"};
-    }
-    *job = cli->command ? job_from_command(cli->command, options, count, err)
-                        : job_read_file(cli->operands.items[0], err);
+    job_options options = {0};
+    *job = NULL;
+    if (gather_task_options(cli, &options, err))
+        *job = cli->command ? job_from_command(cli->command, options.items, options.count, err)
+                            : job_read_file(cli->operands.items[0], err);
+    vec_free(&options);
     return *job != NULL;
 }
 

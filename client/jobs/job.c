@@ -121,20 +121,66 @@ static void add_pair(struct made_tree *tree, struct yaml_node *map, const char *
 }
 
 /* Only where a list or a map may stand is the value YAML: a path or a name is taken as it is. */
+static bool is_compound(const char *key)
+{
+    static const char *const keys[] = {"for_each", "workers", "resources", "env"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (word_equal(key, keys[i]))
+            return true;
+    return false;
+}
+
+static const struct yaml_node *value_of(struct made_tree *tree, const struct job_option *option,
+                                        struct error *err)
+{
+    struct yaml yaml;
+    if (!is_compound(option->key))
+        return make_node(tree, YAML_SCALAR, option->value);
+    if (!yaml_parse(&yaml, option->key, (struct span){option->value, strlen(option->value)}, err))
+        return NULL;
+    must(vec_push(&tree->parsed, yaml));
+    return yaml.root;
+}
+
+/* Adds a map's pairs to a map, and anything else to a list. */
+static bool pour(struct yaml_node *whole, const char *key, const struct yaml_node *part,
+                 struct error *err)
+{
+    if ((part->kind == YAML_MAP) != (whole->kind == YAML_MAP))
+        return fail(err, TREADLE_INVALID, "'%s' is given twice, and only once as a map", key);
+    if (part->kind != YAML_MAP) {
+        struct nodes items = items_of(&part);
+        for (size_t i = 0; i < items.count; i++)
+            must(vec_push(&whole->list, items.items[i]));
+        return true;
+    }
+    vec_each(pair, &part->map) {
+        if (yaml_get(whole, pair->key->text))
+            return fail(err, TREADLE_INVALID, "'%s' is given twice with '%.64s'", key,
+                        pair->key->text);
+        must(vec_push(&whole->map, *pair));
+    }
+    return true;
+}
+
+/* Lists and maps that are given for one key add up. Other values cannot. */
 static bool add_option(struct made_tree *tree, struct yaml_node *task,
                        const struct job_option *option, struct error *err)
 {
-    static const char *const compound[] = {"for_each", "workers", "resources", "env"};
-    const struct yaml_node *value = make_node(tree, YAML_SCALAR, option->value);
-    for (size_t i = 0; i < COUNT_OF(compound); i++) {
-        struct yaml yaml;
-        if (!word_equal(option->key, compound[i]))
+    const struct yaml_node *value = value_of(tree, option, err);
+    if (!value)
+        return false;
+    vec_each(earlier, &task->map) {
+        if (strcmp(earlier->key->text, option->key) != 0)
             continue;
-        if (!yaml_parse(&yaml, option->key, (struct span){option->value, strlen(option->value)},
-                        err))
-            return false;
-        must(vec_push(&tree->parsed, yaml));
-        value = yaml.root;
+        const struct yaml_node *first = earlier->value;
+        if (!is_compound(option->key))
+            return fail(err, TREADLE_INVALID, "'%s' is given twice, as '%s' and as '%s'",
+                        option->key, first->text, option->value);
+        struct yaml_node *whole =
+            make_node(tree, first->kind == YAML_MAP ? YAML_MAP : YAML_LIST, "");
+        earlier->value = whole;
+        return pour(whole, option->key, first, err) && pour(whole, option->key, value, err);
     }
     add_pair(tree, task, option->key, value);
     return true;

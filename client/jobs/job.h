@@ -21,7 +21,7 @@ struct job_option {
     const char *key, *value;
 };
 
-/* A job of one command. `argv` ends with NULL. */
+/* A job of one command. `argv` ends with NULL. A key that is repeated is combined, or refused. */
 struct job *job_from_command(char *const *argv, const struct job_option *options,
                              size_t option_count, struct error *err);
 

@@ -111,8 +111,10 @@ struct process *start_worker(size_t index, const char *const *flags)
 {
     char name[16];
     snprintf(name, sizeof name, "w%zu", index);
-    return workers[index] =
-               process_start(name, ARGS(built("bin/treadle-worker").text, "--name", name), flags);
+    bool is_named = flags && flags[0] && strcmp(flags[0], "--name") == 0;
+    return workers[index] = process_start(
+               name, ARGS(built("bin/treadle-worker").text, is_named ? NULL : "--name", name),
+               flags);
 }
 
 void connect_client(size_t worker_count)
