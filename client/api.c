@@ -56,6 +56,13 @@ bool check_worker_name(const char *name, struct error *err)
            fail(err, TREADLE_INVALID, "a worker's name has at most %d bytes", NAME_LIMIT);
 }
 
+bool check_label(const char *name, const char *what, struct error *err)
+{
+    return require(name, "the name", err) &&
+           ((*name && strnlen(name, LABEL_LIMIT + 1) <= LABEL_LIMIT) ||
+            fail(err, TREADLE_INVALID, "%s's name has 1 to %d bytes", what, LABEL_LIMIT));
+}
+
 uint64_t deadline_of(int64_t timeout_ms)
 {
     if (timeout_ms < 0 || (uint64_t)timeout_ms > NEVER / MILLISECOND)

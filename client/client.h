@@ -32,6 +32,7 @@ struct treadle_future {
     uint64_t id;
     struct failure *failure; /* may come after it was ready, if the data is lost */
     bool is_ready;
+    bool is_claim;      /* to a lock, so it has no buffer */
     bool is_watched;    /* until it ends, and joins the client's `ended` */
     uint32_t sightings; /* how often the scheduler has named a holder, or for a put a taker */
     uint64_t holder, stored_as;
@@ -124,6 +125,9 @@ bool struct_read(void *ours, size_t our_size, const void *theirs, const char *na
 /* Accepts NULL, for any worker. */
 bool check_worker_name(const char *name, struct error *err);
 
+/* Checks the name of `what`, such as "a lock". */
+bool check_label(const char *name, const char *what, struct error *err);
+
 uint64_t deadline_of(int64_t timeout_ms);
 
 /* ---- connection.c: the client, and the program's side of its lock ---- */
@@ -175,14 +179,32 @@ static inline treadle_client *client_of(struct exchange *exchange)
 /* On the I/O thread: a worker that the scheduler has named. */
 struct holder holder_of(const treadle_client *client, uint64_t worker);
 
+/* ---- inbox.c: what the scheduler says, and the records that it bears on ---- */
+
+/* Before the I/O thread starts, and after it has ended. */
+void records_init(treadle_client *client);
+void records_free(treadle_client *client);
+
+/* The rest are for the I/O thread, with the lock. */
+bool inbox_on_message(void *client, const struct message *message, struct error *err);
+/* The scheduler has restarted, with this life. False if memory runs out. */
+bool inbox_on_restart(treadle_client *client, uint64_t life);
+/* `ending` has been set. */
+void inbox_on_session_end(treadle_client *client);
+
 /* ---- requests.c ---- */
 
 /* Sends a message that makes a future, whose id goes into `*request`, a field of `body`. */
 treadle_future *future_request(treadle_client *client, enum message_type type, void *body,
                                uint64_t *request, struct error *err);
 
+/* The same with the lock, which the caller gives up by unlock_and_send(). */
+treadle_future *send_request(treadle_client *client, enum message_type type, void *body,
+                             uint64_t *request, struct error *err);
+
 /*
- * The same, and waits. Gives the answer, whose `value` has `size` bytes, to be released; or NULL.
+ * The same as the first, and waits. Gives the answer, whose `value` has `size` bytes, to be
+ * released; or NULL.
  */
 treadle_future *client_ask(treadle_client *client, enum message_type type, void *body,
                            uint64_t *request, uint64_t deadline, struct error *err);
@@ -212,5 +234,7 @@ void future_watch(treadle_future *future);
 
 bool future_on_ready(treadle_client *client, const struct msg_ready *ready, struct error *err);
 bool future_on_failed(treadle_client *client, const struct msg_failed *failed, struct error *err);
+/* Moves the releases so far to the end of the outbox. False if memory runs out. */
+bool futures_encode_releases(treadle_client *client);
 void futures_on_session_end(treadle_client *client);
 void futures_free(treadle_client *client);

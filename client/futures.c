@@ -3,6 +3,10 @@
 
 #include <stdio.h>
 
+enum {
+    RELEASES_PER_MESSAGE = 4096
+};
+
 /* ---- Records ---- */
 
 static void failure_release(treadle_client *client, struct failure *failure)
@@ -52,9 +56,11 @@ bool check_futures(const treadle_client *client, treadle_future *const *futures,
         (count > 0 && !require(futures, "the list of futures", err)))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!futures[i] || futures[i]->client != client)
+        if (!futures[i] || futures[i]->client != client || futures[i]->is_claim)
             return fail(err, TREADLE_INVALID, "future %zu of %zu is %s", i + 1, count,
-                        futures[i] ? "another client's" : "NULL");
+                        !futures[i]            ? "NULL"
+                        : futures[i]->is_claim ? "a lock's"
+                                               : "another client's");
     return true;
 }
 
@@ -315,6 +321,21 @@ void treadle_release_many(treadle_client *client, treadle_future *const *futures
             future_destroy(futures[i]);
     }
     unlock_and_send(client);
+}
+
+bool futures_encode_releases(treadle_client *client)
+{
+    size_t start = client->outbox.size;
+    for (size_t at = 0; at < client->releases.count; at += RELEASES_PER_MESSAGE) {
+        if (!ENCODE(&client->outbox, release,
+                    {client->releases.items + at,
+                     min_u64(client->releases.count - at, RELEASES_PER_MESSAGE)})) {
+            client->outbox.size = start;
+            return false;
+        }
+    }
+    client->releases.count = 0;
+    return true;
 }
 
 void treadle_release(treadle_client *client, treadle_future *future)

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-static treadle_future *send_request(treadle_client *client, enum message_type type, void *body,
-                                    uint64_t *request, struct error *err)
+treadle_future *send_request(treadle_client *client, enum message_type type, void *body,
+                             uint64_t *request, struct error *err)
 {
     if (!await_room(client, err) || !claim_ids(client, 1, request, err))
         return NULL;
@@ -102,9 +102,7 @@ treadle_status treadle_drain(treadle_client *client, const char *worker, int64_t
 
 static bool check_name(const treadle_client *client, const char *name, struct error *err)
 {
-    return require(client, "the client", err) && require(name, "the name", err) &&
-           ((*name && strnlen(name, LABEL_LIMIT + 1) <= LABEL_LIMIT) ||
-            fail(err, TREADLE_INVALID, "a buffer's name has 1 to %d bytes", LABEL_LIMIT));
+    return require(client, "the client", err) && check_label(name, "a buffer", err);
 }
 
 static bool set_name(treadle_client *client, const char *name, uint64_t buffer, uint64_t deadline,

@@ -18,7 +18,7 @@ enum {
 };
 
 enum {
-    LABEL_LIMIT = 255,        /* bytes in the name of a buffer */
+    LABEL_LIMIT = 255,        /* bytes in the name of a buffer or a lock */
     WORKER_LIST_LIMIT = 1024, /* workers that a task may be restricted to */
     RESOURCE_LIMIT = 64,      /* of one task */
 };

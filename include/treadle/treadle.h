@@ -165,6 +165,11 @@ typedef struct treadle_task {
     /* How often it is run again after it fails or crashes, on another worker if one can. */
     size_t retries;        /* at most 1,000 */
     int64_t time_limit_ms; /* for each run, after which that is stopped and fails; 0 for none */
+    /*
+     * If not 0, it is cancelled, even while it runs, once no future, name or unfinished task wants
+     * any of its outputs. A graph of such tasks stops when its last one fails or is given up.
+     */
+    uint64_t cancel_if_unwanted;
 } treadle_task;
 #define TREADLE_TASK(...) TREADLE_STRUCT(treadle_task, __VA_ARGS__)
 
@@ -205,7 +210,7 @@ treadle_status treadle_explain(treadle_client *client, treadle_future *future, c
 
 /*
  * Gives up futures; NULL ones are ignored. A buffer is freed once no unfinished task needs it
- * either. Releasing does not cancel: the task still runs.
+ * either. Releasing does not cancel: the task still runs, unless it has `cancel_if_unwanted`.
  */
 void treadle_release(treadle_client *client, treadle_future *future);
 void treadle_release_many(treadle_client *client, treadle_future *const *futures, size_t count);
@@ -303,6 +308,18 @@ treadle_status treadle_lookup(treadle_client *client, const char *name, treadle_
                               int64_t timeout_ms);
 
 treadle_status treadle_unpublish(treadle_client *client, const char *name, int64_t timeout_ms);
+
+/* ---- Locks ---- */
+
+/*
+ * Waits for the cluster's lock of that name, which has 1 to 255 bytes. Callers get it one at a
+ * time, in the order in which they asked, even threads of one client; so it is not reentrant. It is
+ * held until `*held` is released, or the client's session ends. That future is of no other use.
+ *
+ * With a time-out of 0 it fails unless the lock is free. A call that fails leaves no claim behind.
+ */
+treadle_status treadle_lock(treadle_client *client, const char *name, int64_t timeout_ms,
+                            treadle_future **held);
 
 /* ---- The cluster ---- */
 

@@ -31,6 +31,7 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
     list_init(&scheduler->unavailable);
     list_init(&scheduler->gathering);
     list_init(&scheduler->orphans);
+    list_init(&scheduler->due_locks);
     list_init(&scheduler->lineage.retained);
     list_init(&scheduler->lineage.forgotten);
     list_init(&scheduler->recorder.senders);
@@ -111,7 +112,7 @@ static bool is_replayed(enum message_type type)
 {
     return type == MSG_code || type == MSG_function || type == MSG_submit || type == MSG_put ||
            type == MSG_release || type == MSG_cancel || type == MSG_publish || type == MSG_lookup ||
-           type == MSG_draft_job || type == MSG_stage || type == MSG_step;
+           type == MSG_lock || type == MSG_draft_job || type == MSG_stage || type == MSG_step;
 }
 
 static bool from_client(struct scheduler *scheduler, struct client *client,
@@ -127,8 +128,10 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
     case MSG_put:
         return task_put(scheduler, client, &message->put, err);
     case MSG_release:
-        for (size_t i = 0; i < message->release.buffers.count; i++)
+        for (size_t i = 0; i < message->release.buffers.count; i++) {
             buffer_release(scheduler, client, message->release.buffers.items[i]);
+            claim_release(scheduler, client, message->release.buffers.items[i]);
+        }
         return true;
     case MSG_cancel:
         cancel(scheduler, client, message->cancel.buffer);
@@ -139,6 +142,8 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
         return name_publish(scheduler, client, &message->publish, err);
     case MSG_lookup:
         return name_lookup(scheduler, client, &message->lookup, err);
+    case MSG_lock:
+        return lock_request(scheduler, client, &message->lock, err);
     case MSG_inspect:
         inspect(scheduler, client, message->inspect.request);
         return true;
@@ -264,6 +269,7 @@ static void end_turn(struct scheduler *scheduler)
         if (peer->away_until <= scheduler->now)
             peer_remove(scheduler, peer);
     promises_keep(scheduler);
+    locks_grant(scheduler);
     if (scheduler->phase == PHASE_RECOVERING)
         recovery_run(scheduler);
     do_slices(scheduler);

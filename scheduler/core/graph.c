@@ -38,11 +38,40 @@ void task_unreference(struct scheduler *scheduler, struct task *task)
     free(task);
 }
 
+static bool is_referred_to(const struct buffer *buffer)
+{
+    return buffer->is_held || !list_is_empty(&buffer->consumers) ||
+           !list_is_empty(&buffer->aliases);
+}
+
+/* It goes on from where it last stopped, so releasing all the outputs takes linear time. */
+static bool has_wanted_output(struct task *task)
+{
+    for (uint32_t i = 0; i < task->output_count; i++) {
+        if (is_referred_to(&task->outputs[task->wanted_output]))
+            return true;
+        task->wanted_output = (task->wanted_output + 1) % task->output_count;
+    }
+    return false;
+}
+
+/* One that is being made again goes on if it is in the lineage of others, which its failure spoils.
+ */
+static void cancel_if_unwanted(struct scheduler *scheduler, struct task *task)
+{
+    bool has_retained_readers = task->references > task->output_count + 1;
+    if (task->cancel_if_unwanted && !has_retained_readers && !has_wanted_output(task))
+        task_fail(scheduler, task, NULL, TREADLE_CANCELLED, "nothing wants its outputs");
+}
+
 void buffer_collect_if_unwanted(struct scheduler *scheduler, struct buffer *buffer)
 {
-    if (buffer->state == BUFFER_PENDING || buffer->state == BUFFER_COLLECTED || buffer->is_held ||
-        !list_is_empty(&buffer->consumers) || !list_is_empty(&buffer->aliases))
+    if (buffer->state == BUFFER_COLLECTED || is_referred_to(buffer))
         return;
+    if (buffer->state == BUFFER_PENDING) {
+        cancel_if_unwanted(scheduler, buffer->task);
+        return;
+    }
     replicas_drop(scheduler, buffer);
     id_map_remove(&scheduler->buffers, buffer_id(buffer));
     buffer->state = BUFFER_COLLECTED;
@@ -270,6 +299,7 @@ struct task *task_add(struct scheduler *scheduler, struct client *client, struct
     task->retries = submit->retries;
     task->time_limit = submit->time_limit;
     task->runs_once = submit->runs_once;
+    task->cancel_if_unwanted = submit->cancel_if_unwanted;
     task->input_count = submit->inputs.count;
     task->inputs = task->input_count ? must_alloc(task->input_count * sizeof *task->inputs) : NULL;
     for (size_t i = 0; i < task->input_count; i++) {

@@ -147,6 +147,7 @@ bool buffer_check_description(uint64_t size, struct span layout, struct span val
 void output_describe(struct scheduler *, struct buffer *buffer, uint64_t size, struct span layout,
                      struct span value);
 void buffer_release(struct scheduler *, struct client *client, uint64_t id);
+/* One that is pending stays, but its task may have asked to be cancelled then. */
 void buffer_collect_if_unwanted(struct scheduler *, struct buffer *buffer);
 
 /* ---- lineage.c: making lost results again ---- */
@@ -207,6 +208,21 @@ void alias_restore(struct scheduler *, struct buffer *buffer, const struct msg_k
 void names_remove(struct scheduler *);
 /* It must be out of its tree or map already. */
 void alias_remove(struct scheduler *, struct alias *alias);
+
+/* ---- locks.c: which client holds which lock ---- */
+
+bool lock_request(struct scheduler *, struct client *client, const struct msg_lock *request,
+                  struct error *err);
+/* The same for a request that is known to make sense. */
+void claim_add(struct scheduler *, struct client *client, const struct msg_lock *request);
+/* Harmless if the id is not a claim's. */
+void claim_release(struct scheduler *, struct client *client, uint64_t id);
+/* For a client whose leaving has just been recorded. */
+void claims_abandon(struct scheduler *, struct client *client);
+/* Answers the claims that have come to be first, as far as the journal allows. */
+void locks_grant(struct scheduler *);
+/* Appends a `lock` for every claim. */
+void locks_write(const struct scheduler *, struct bytes *out);
 
 /* ---- replicas.c: which worker has which buffer ---- */
 

@@ -265,10 +265,12 @@ void peer_remove(struct scheduler *scheduler, struct peer *peer)
     map_remove(&scheduler->peers, peer->id);
     list_remove(&peer->outbox_entry);
     peer->has_left = true;
-    if (peer->role == PROGRAM_WORKER)
+    if (peer->role == PROGRAM_WORKER) {
         remove_worker(scheduler, as_worker(peer));
-    else
+    } else {
+        claims_abandon(scheduler, CONTAINER_OF(peer, struct client, peer));
         list_move_back(&scheduler->leaving, &peer->away_entry);
+    }
 }
 
 static void remove_client(struct scheduler *scheduler, struct client *client)

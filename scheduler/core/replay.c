@@ -40,6 +40,15 @@ static bool on_peer(struct scheduler *scheduler, const struct message *record, s
     return true;
 }
 
+static bool on_lock(struct scheduler *scheduler, const struct msg_lock *record, struct error *err)
+{
+    struct client *client = client_by_id(scheduler, owner_of_id(record->request));
+    if (!client || map_get(&client->claims, record->request))
+        return makes_no_sense(err);
+    claim_add(scheduler, client, record);
+    return true;
+}
+
 /* ---- Tasks ---- */
 
 static bool on_submit(struct scheduler *scheduler, const struct msg_submit *submit,
@@ -214,6 +223,8 @@ static bool apply(struct scheduler *scheduler, const struct message *record, str
     case MSG_heard:
     case MSG_kept_client:
         return on_peer(scheduler, record, err);
+    case MSG_lock:
+        return on_lock(scheduler, &record->lock, err);
     case MSG_submit:
         return on_submit(scheduler, &record->submit, err);
     case MSG_described:

@@ -88,7 +88,7 @@ static void write_task(struct bytes *out, const struct task *task)
     WRITE(out, submit, task->id, task->function ? task->function->definition.message.id : 0,
           {inputs, task->input_count}, task->output_count, task->args,
           task->kind ? task->kind->key : (struct span){0}, (uint32_t)task->priority, task->memory,
-          task->retries, task->time_limit, task->runs_once);
+          task->retries, task->time_limit, task->runs_once, task->cancel_if_unwanted);
     free(inputs);
 
     if (task->replicas > 0 || task->is_revived)
@@ -138,6 +138,7 @@ void snapshot_write(const struct scheduler *scheduler, struct bytes *out)
             write_client(out, CONTAINER_OF(peer, struct client, peer));
         WRITE(out, heard, peer->id, peer->batch);
     }
+    locks_write(scheduler, out);
     list_each(job, &scheduler->history.all, struct job, entry)
         write_job(out, job);
     const struct inheritance *inheritance = &scheduler->inheritance;

@@ -52,6 +52,7 @@ struct client {
     struct list tasks, functions;
     void *kinds;        /* a tree */
     struct map aliases; /* by its ids for them */
+    struct map claims;  /* likewise */
     uint64_t usage;     /* of workers' time: the client with the least goes first */
     size_t unfinished_count;
     VEC(struct code *) codes;
@@ -275,12 +276,14 @@ struct task {
     uint8_t recalls;
     uint8_t replicas; /* that a put has asked for */
     bool runs_once;
-    bool is_suspect;   /* of having crashed an executor */
-    bool is_retained;  /* it has ended, and is in the lineage */
-    bool is_revived;   /* it has been taken from there */
-    uint32_t examined; /* the last loss for which its inputs were looked at */
-    uint32_t sent_to;  /* as in the `progressed` record */
-    bool was_placed;   /* before, so that a worker may have had its outputs */
+    bool cancel_if_unwanted;
+    bool is_suspect;        /* of having crashed an executor */
+    bool is_retained;       /* it has ended, and is in the lineage */
+    bool is_revived;        /* it has been taken from there */
+    uint32_t examined;      /* the last loss for which its inputs were looked at */
+    uint32_t sent_to;       /* as in the `progressed` record */
+    bool was_placed;        /* before, so that a worker may have had its outputs */
+    uint16_t wanted_output; /* the one that was last seen to be wanted */
     uint64_t time_limit;
     struct heap_node heap_node;
     struct edge *inputs; /* both freed when it is concluded, unless it is retained */
@@ -328,6 +331,21 @@ struct spread {
     struct buffer *buffer;
     struct list fetching, waiting; /* the second have no source yet */
     struct heap_node heap_node;    /* while any wait: by when one goes ahead regardless */
+};
+
+/* It lasts for as long as it has claims. */
+struct lock {
+    const char *name;       /* follows the record */
+    struct list claims;     /* in the order of their coming */
+    struct list due_entry;  /* in scheduler->due_locks, until the first has been answered */
+    uint64_t journal_entry; /* that has the last departure of a client that had a claim */
+};
+
+struct claim {
+    uint64_t id; /* its client's for it */
+    struct lock *lock;
+    struct list entry;
+    uint64_t journal_entry; /* that has it */
 };
 
 /* Jobs, and what is kept of them when they have ended. jobs.h has their records. */
@@ -389,6 +407,8 @@ struct scheduler {
     struct list unavailable, gathering;
     struct history history;
     void *worker_names, *names; /* trees, of peers and of aliases */
+    void *locks;                /* a tree */
+    struct list due_locks;
     size_t worker_count;
     uint64_t smallest_limit, largest_limit; /* of any worker that has ever joined */
     VEC(uint64_t) ended_sessions;
