@@ -16,20 +16,25 @@ _SHUFFLE = "dataframe.shuffle.method"
 
 _lock = threading.RLock()
 _clients: weakref.WeakKeyDictionary["Client", None] = weakref.WeakKeyDictionary()  # oldest first
+_newest: "Client | None" = None  # which the program need not keep
 _undo = ExitStack()
 _dask: Any = None  # once it has been imported
 
 
 def _update() -> None:
+    global _newest
+    _newest = next(reversed(list(_clients)), None)
+    if not _dask:
+        return
     schedulers = _dask.base.named_schedulers
-    if not _clients:
+    if _newest is None:
         schedulers.pop(_NAME, None)
         _undo.close()
         return
     if _NAME not in schedulers:
         settings = {"scheduler": _NAME, _SHUFFLE: _dask.config.get(_SHUFFLE, None) or "tasks"}
         _undo.enter_context(_dask.config.set(settings))
-    schedulers[_NAME] = list(_clients)[-1].get
+    schedulers[_NAME] = _newest.get
 
 
 def _on_import(dask: Any) -> None:
@@ -48,12 +53,10 @@ def add(client: "Client") -> None:
     with _lock:
         _clients[client] = None
         _watch_for_dask()
-        if _dask:
-            _update()
+        _update()
 
 
 def remove(client: "Client") -> None:
     with _lock:
         _clients.pop(client, None)
-        if _dask:
-            _update()
+        _update()
