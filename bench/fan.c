@@ -29,7 +29,7 @@ static double time_row(treadle_client *client, const treadle_function *add, trea
 {
     double start = seconds_now();
     for (size_t i = 0; i < width; i++)
-        row[i] = submit_add(client, add, &source, source != NULL, i, size);
+        row[i] = submit_add(client, add, source ? &source : NULL, source != NULL, i, size);
     check(treadle_wait_all(client, row, width, TREADLE_FOREVER));
     return seconds_now() - start;
 }

@@ -53,7 +53,8 @@ static double time_step(const struct stencil *stencil, int64_t microseconds)
         treadle_future **above = rows[(step - 1) % 2];
         for (size_t column = 0; column < stencil->width; column++) {
             treadle_task task =
-                TREADLE_TASK(.fn = stencil->busy_sum, .inputs = above + first_neighbour(column),
+                TREADLE_TASK(.fn = stencil->busy_sum,
+                             .inputs = step > 1 ? above + first_neighbour(column) : NULL,
                              .input_count = step > 1 ? count_neighbours(stencil, column) : 0,
                              .args = &length, .arg_count = 1,
                              .worker = stencil->cluster->workers[column]->name);

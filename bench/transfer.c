@@ -36,8 +36,9 @@ static treadle_future *run_on(struct bench *bench, const char *worker, const tre
     treadle_arg args[] = {TREADLE_INT("size", bench->size), TREADLE_INT("seed", bench->seed)};
     treadle_future *output;
     check(treadle_submit(bench->client,
-                         &TREADLE_TASK(.fn = fn, .inputs = &input, .input_count = input != NULL,
-                                       .args = args, .arg_count = 2, .worker = worker),
+                         &TREADLE_TASK(.fn = fn, .inputs = input ? &input : NULL,
+                                       .input_count = input != NULL, .args = args, .arg_count = 2,
+                                       .worker = worker),
                          &output));
     check(treadle_wait_all(bench->client, &output, 1, 60000));
     return output;

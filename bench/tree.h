@@ -38,9 +38,9 @@ static inline treadle_future *tree_submit(treadle_client *client, struct tree tr
     treadle_future **level = allocate_array(tree.leaf_count, sizeof(treadle_future *));
     for (size_t i = 0; i < tree.leaf_count; i++) {
         treadle_arg args[] = {TREADLE_INT("plus", i), TREADLE_INT("size", tree.value_size)};
-        treadle_task leaf =
-            TREADLE_TASK(.fn = tree.add, .inputs = &tree.gate, .input_count = tree.gate != NULL,
-                         .args = args, .arg_count = tree.value_size ? 2 : 1);
+        treadle_task leaf = TREADLE_TASK(.fn = tree.add, .inputs = tree.gate ? &tree.gate : NULL,
+                                         .input_count = tree.gate != NULL, .args = args,
+                                         .arg_count = tree.value_size ? 2 : 1);
         check(treadle_submit(client, &leaf, &level[i]));
     }
     for (size_t width = tree.leaf_count; width > 1; width = (width + 1) / 2) {

@@ -144,8 +144,8 @@ static double time_replay(treadle_client *client, const treadle_function *replay
                               TREADLE_INT("size", step->size), TREADLE_INT("fill", fill_of(i)),
                               TREADLE_INT("input_sum", input_sum)};
         treadle_task task =
-            TREADLE_TASK(.fn = replay, .inputs = inputs, .input_count = step->parent_count,
-                         .args = args, .arg_count = 4);
+            TREADLE_TASK(.fn = replay, .inputs = step->parent_count ? inputs : NULL,
+                         .input_count = step->parent_count, .args = args, .arg_count = 4);
         check(treadle_submit(client, &task, &outputs[i]));
     }
     check(treadle_wait_all(client, outputs, workflow->count, TREADLE_FOREVER));

@@ -50,7 +50,7 @@ treadle_status treadle_python_submit(treadle_client *client, const treadle_task 
         args[i] = (treadle_arg)TREADLE_BYTES("call", calls + input_count, size);
         tasks[i] = *model;
         tasks[i].fn = function;
-        tasks[i].inputs = (treadle_future *const *)calls;
+        tasks[i].inputs = input_count > 0 ? (treadle_future *const *)calls : NULL;
         tasks[i].input_count = input_count;
         tasks[i].args = &args[i];
         tasks[i].arg_count = 1;

@@ -56,8 +56,8 @@ class Form(NamedTuple):
             code=code,
             bits=bits,
             ndim=len(self.shape),
-            shape=extents(*self.shape),
-            strides=self.strides and extents(*self.strides),
+            shape=extents(*self.shape) if self.shape else None,
+            strides=extents(*self.strides) if self.strides else None,
             tag=self.tag,
         )
 

@@ -1,6 +1,7 @@
 """libtreadle, as include/treadle/treadle.h and client/python.h declare it."""
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import (
     POINTER,
     c_bool,
@@ -15,6 +16,7 @@ from ctypes import (
     c_void_p,
 )
 from functools import cache
+from typing import Any
 
 from treadle import _ffi, _paths
 from treadle._ffi import Growable, Layout
@@ -188,6 +190,11 @@ _SIGNATURES: _ffi.Signatures = {
 @cache
 def load() -> ctypes.CDLL:
     return _ffi.load(_paths.library(), _SIGNATURES)
+
+
+def array(kind: Any, items: Sequence[object]) -> Any:
+    """As C takes it, which is NULL if it is empty."""
+    return (kind * len(items))(*items) if items else None
 
 
 def text(value: str) -> bytes:

@@ -55,9 +55,9 @@ def model_task(options: Options, outputs: int | None) -> _library.Task:
     ]
     return _library.Task(
         output_count=1 if outputs is None else _whole("outputs", outputs, 1, 65536),
-        workers=(c_char_p * len(workers))(*workers),
+        workers=_library.array(c_char_p, workers),
         worker_count=len(workers),
-        resources=(_library.Resource * len(resources))(*resources),
+        resources=_library.array(_library.Resource, resources),
         resource_count=len(resources),
         retries=_whole("retries", options.get("retries") or 0, 0, 1000),
         priority=_whole("priority", options.get("priority") or 0, -(2**31), 2**31 - 1),

@@ -57,9 +57,9 @@ def submit(
     ]
     task = _library.Task.from_buffer_copy(model)
     task.fn = function._pointer
-    task.inputs = (c_void_p * len(inputs))(*(future._pointer for future in inputs))
+    task.inputs = _library.array(c_void_p, [future._pointer for future in inputs])
     task.input_count = len(inputs)
-    task.args = (Argument * len(arguments))(*arguments)
+    task.args = _library.array(Argument, arguments)
     task.arg_count = len(arguments)
 
     session = client._session
