@@ -7,8 +7,18 @@ struct submission {
     treadle_future **outputs;
     size_t output_count;
     VEC(uint64_t) inputs;
+    VEC(const char *) arg_names;
     struct bytes args, needs;
 };
+
+/* A field that is left out is 0, so an array whose count has been forgotten looks empty. */
+static bool check_count(const void *array, size_t count, const char *array_name,
+                        const char *count_name, struct error *err)
+{
+    return !array || count > 0 ||
+           fail(err, TREADLE_INVALID, "%s is set, but %s is 0: give the count, or NULL for none",
+                array_name, count_name);
+}
 
 /* ---- Arguments ---- */
 
@@ -61,6 +71,29 @@ static bool pack_args(struct bytes *out, const treadle_task *task, struct error 
                 arg->name);
     }
     return packer_end(&packer) || fail_memory(err);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* The task would see only one of two arguments with the same name. */
+static bool check_arg_names(struct submission *submission, const treadle_task *task,
+                            struct error *err)
+{
+    if (task->arg_count < 2)
+        return true;
+    if (!vec_reserve(&submission->arg_names, task->arg_count))
+        return fail_memory(err);
+    const char **names = submission->arg_names.items;
+    for (size_t i = 0; i < task->arg_count; i++)
+        names[i] = task->args[i].name;
+    qsort(names, task->arg_count, sizeof *names, compare_names);
+    for (size_t i = 1; i < task->arg_count; i++)
+        if (strcmp(names[i - 1], names[i]) == 0)
+            return fail(err, TREADLE_INVALID, "argument '%s' is given twice", names[i]);
+    return true;
 }
 
 /* ---- Needs ---- */
@@ -133,7 +166,11 @@ static bool check_task(const treadle_client *client, const treadle_task *task, s
     if (task->retries > RETRY_LIMIT || task->time_limit_ms < TREADLE_FOREVER)
         return fail(err, TREADLE_INVALID, "it may have %d retries, and no negative time limit",
                     RETRY_LIMIT);
-    return check_worker_name(task->worker, err) &&
+    return check_count(task->inputs, task->input_count, "inputs", "input_count", err) &&
+           check_count(task->args, task->arg_count, "args", "arg_count", err) &&
+           check_count(task->workers, task->worker_count, "workers", "worker_count", err) &&
+           check_count(task->resources, task->resource_count, "resources", "resource_count", err) &&
+           check_worker_name(task->worker, err) &&
            (check_futures(client, task->inputs, task->input_count, err) ||
             fail_within(err, "its inputs"));
 }
@@ -145,7 +182,7 @@ static bool add_task(struct submission *submission, const void *given, struct er
     uint64_t id;
     if (!struct_read(&task, sizeof task, given, "treadle_task", err) ||
         !check_task(client, &task, err) || !pack_args(&submission->args, &task, err) ||
-        !pack_needs(&submission->needs, &task, err))
+        !check_arg_names(submission, &task, err) || !pack_needs(&submission->needs, &task, err))
         return false;
     size_t output_count = max_u64(task.output_count, 1);
     if (!claim_ids(client, output_count, &id, err))
@@ -204,6 +241,7 @@ treadle_status treadle_submit_many(treadle_client *client, const treadle_task *t
         ok = await_room(client, &err) && add_tasks(&submission, tasks, count, &err);
         unlock_and_send(client);
         vec_free(&submission.inputs);
+        vec_free(&submission.arg_names);
         bytes_free(&submission.args);
         bytes_free(&submission.needs);
     }

@@ -220,7 +220,7 @@ START_TEST(the_whole_trace_has_clients_tasks_transfers_and_spills)
     assert_pattern_on("w1", first, 5 * MIB, 1);
     assert_pattern_on("w0", first, 5 * MIB, 1);
     for (int i = 0; i < 5000; i++)
-        last = submit("nothing", .inputs = &last, .input_count = i > 0);
+        last = submit("nothing", .inputs = i ? &last : NULL, .input_count = i > 0);
     assert_ok(outcome_of(last));
 
     read_trace("treadle trace -o trace.json");
@@ -252,7 +252,7 @@ START_TEST(a_kernels_time_comes_from_the_gpu)
     static const int delays[] = {0, 200, 3, 20, 1, 50};
     treadle_future *last = NULL;
     for (size_t i = 0; i < COUNT_OF(delays); i++) {
-        last = submit("fill", .inputs = &last, .input_count = i > 0,
+        last = submit("fill", .inputs = i ? &last : NULL, .input_count = i > 0,
                       WITH_ARGS(TREADLE_INT("size", 4096), TREADLE_INT("delay_ms", delays[i])));
         if (i == 0) /* which loads the kernels */
             assert_ok(outcome_of(last));

@@ -227,7 +227,8 @@ static struct whereabouts whereabouts_with(const char *plugin, const char *libra
     struct whereabouts where;
     assert_ok(treadle_load_with(client, plugin, "whereabouts",
                                 &TREADLE_LOAD(.library_path = library_path), &fn));
-    treadle_task task = TREADLE_TASK(.fn = fn, .inputs = &after, .input_count = after != NULL);
+    treadle_task task =
+        TREADLE_TASK(.fn = fn, .inputs = after ? &after : NULL, .input_count = after != NULL);
     assert_ok(treadle_get(client, submit_task(task), &where, sizeof where, PATIENCE_MS));
     return where;
 }
