@@ -196,7 +196,8 @@ static bool add_task(struct submission *submission, const void *given, struct er
                 {submission->inputs.items, task.input_count}, output_count,
                 bytes_span(&submission->args), bytes_span(&submission->needs),
                 (uint32_t)task.priority, task.memory, task.retries,
-                min_u64(task.time_limit_ms, NEVER / MILLISECOND) * MILLISECOND, .runs_once = false))
+                min_u64(task.time_limit_ms, NEVER / MILLISECOND) * MILLISECOND,
+                .cancel_if_unwanted = task.cancel_if_unwanted != 0))
         return fail_memory(err);
 
     for (size_t i = 0; i < output_count; i++) {

@@ -105,6 +105,9 @@ static bool from_scheduler(void *context, const struct message *message, struct 
             copy_forecast(core, message->forecast.pairs.items[i - 1],
                           message->forecast.pairs.items[i]);
         return true;
+    case MSG_echo:
+        REPORT(core, echo, message->echo.buffer);
+        return true;
     case MSG_vacate:
         core->is_vacating = true;
         return true;
