@@ -90,17 +90,11 @@ bool claim_ids(treadle_client *client, uint64_t count, uint64_t *first, struct e
 
 static void destroy(treadle_client *client)
 {
-    futures_free(client);
-    vec_each(function, &client->functions)
-        free(*function);
+    records_free(client);
     vec_each(gpu, &client->gpus)
         device_close(*gpu);
-    vec_free(&client->functions);
     vec_free(&client->gpus);
-    vec_free(&client->releases);
     bytes_free(&client->outbox);
-    bytes_free(&client->report);
-    free(client->journal_problem);
     cuda_probe_close(client->probe);
     settings_free(&client->settings);
     pthread_cond_destroy(&client->changed);
@@ -144,8 +138,7 @@ bool connect_client(const treadle_options *options, struct interrupter interrupt
         return fail_memory(err);
     pthread_mutex_init(&client->lock, NULL);
     pthread_cond_init(&client->changed, NULL);
-    list_init(&client->new_errands);
-    list_init(&client->delivered);
+    records_init(client);
     client->interrupter = interrupter;
     client->probe = cuda_probe_open();
 

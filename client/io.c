@@ -3,29 +3,9 @@
 #include <errno.h>
 #include <signal.h>
 
-enum {
-    RELEASES_PER_MESSAGE = 4096
-};
-
 static treadle_client *client_of_uplink(struct uplink *uplink)
 {
     return CONTAINER_OF(uplink, treadle_client, io.uplink);
-}
-
-/* ---- What the scheduler says; all with the lock ---- */
-
-static bool learn_address(struct io *io, uint64_t worker, const char *address, struct error *err)
-{
-    char *known = map_get(&io->addresses, worker);
-    if (!worker || (known && strcmp(known, address) == 0))
-        return true;
-    char *copy = strdup(address);
-    if (!copy || !map_put(&io->addresses, worker, copy)) {
-        free(copy);
-        return fail_memory(err);
-    }
-    free(known);
-    return true;
 }
 
 struct holder holder_of(const treadle_client *client, uint64_t worker)
@@ -34,70 +14,13 @@ struct holder holder_of(const treadle_client *client, uint64_t worker)
     return (struct holder){worker, address ? address : ""};
 }
 
-static bool on_upload(treadle_client *client, const struct msg_upload *upload, struct error *err)
-{
-    treadle_future *future = id_map_get(&client->futures, upload->buffer);
-    if (!future || future->is_ready) /* a restarted scheduler is asking for it again */
-        return ENCODE(&client->io.outbox, fetched, upload->buffer, TREADLE_LOST,
-                      "no worker had the data after the scheduler restarted") ||
-               fail_memory(err);
-    future->holder = upload->holder;
-    future->sightings++;
-    return learn_address(&client->io, upload->holder, upload->address, err);
-}
-
-/* The answer to `inspect` is kept as it came, for the thread that asked to decode. */
-static bool on_report(treadle_client *client, const struct message *message, struct error *err)
-{
-    struct bytes *arriving = &client->io.report;
-    if (!message_encode(arriving, message->type, &message->inspected))
-        return fail_memory(err);
-    if (message->type == MSG_inspected) {
-        bytes_free(&client->report);
-        client->report = *arriving;
-        client->last_reported = message->inspected.request;
-        *arriving = (struct bytes){0};
-    }
-    return true;
-}
-
-static bool on_problem(treadle_client *client, const char *problem, struct error *err)
-{
-    free(client->journal_problem);
-    client->journal_problem = *problem ? strdup(problem) : NULL;
-    return !*problem || client->journal_problem || fail_memory(err);
-}
-
-static bool on_message(void *context, const struct message *message, struct error *err)
-{
-    treadle_client *client = context;
-    switch (message->type) {
-    case MSG_ready:
-        return learn_address(&client->io, message->ready.holder, message->ready.address, err) &&
-               future_on_ready(client, &message->ready, err);
-    case MSG_failed:
-        return future_on_failed(client, &message->failed, err);
-    case MSG_upload:
-        return on_upload(client, &message->upload, err);
-    case MSG_problem:
-        return on_problem(client, message->problem.message, err);
-    case MSG_worker_info:
-    case MSG_link_info:
-    case MSG_name_info:
-    case MSG_inspected:
-        return on_report(client, message, err);
-    default:
-        return message_unexpected(message, err);
-    }
-}
-
 /* ---- Events ---- */
 
 static bool on_messages(struct uplink *uplink, struct span messages, struct error *err)
 {
     treadle_client *client = client_of_uplink(uplink);
     lock(client);
-    bool ok = message_each(&client->io.decoder, messages, on_message, client, err);
+    bool ok = message_each(&client->io.decoder, messages, inbox_on_message, client, err);
     unlock_and_wake(client);
     return ok;
 }
@@ -126,22 +49,16 @@ static void on_ended(struct uplink *uplink, const struct error *cause)
     loop_touch(&client->io.loop);
     lock(client);
     client->ending = *cause;
-    futures_on_session_end(client);
+    inbox_on_session_end(client);
     unlock_and_wake(client);
 }
 
-/* Answers that were on their way are lost, so those who wait for one ask again. */
 static void on_restarted(struct uplink *uplink)
 {
     treadle_client *client = client_of_uplink(uplink);
-    struct io *io = &client->io;
     struct error err;
-    bytes_clear(&io->report);
     lock(client);
-    client->restarts++;
-    bool ok = on_problem(client, "", &err) && ENCODE(&io->outbox, caught_up, uplink->life) &&
-              (client->last_reported == client->last_inspection ||
-               ENCODE(&io->outbox, inspect, client->last_inspection));
+    bool ok = inbox_on_restart(client, uplink->life);
     unlock_and_wake(client);
     if (!ok && !fail_memory(&err))
         uplink_end(uplink, &err);
@@ -157,14 +74,9 @@ static void on_bell(uv_async_t *bell)
 /* Releases go last: nothing that was said after one can name its buffer. */
 static bool take_messages(treadle_client *client)
 {
-    struct bytes *outbox = &client->io.outbox;
-    bool ok = bytes_append(outbox, client->outbox.data, client->outbox.size);
-    for (size_t at = 0; ok && at < client->releases.count; at += RELEASES_PER_MESSAGE)
-        ok = ENCODE(outbox, release,
-                    {client->releases.items + at,
-                     min_u64(client->releases.count - at, RELEASES_PER_MESSAGE)});
+    bool ok = futures_encode_releases(client) &&
+              bytes_append(&client->io.outbox, client->outbox.data, client->outbox.size);
     bytes_clear(&client->outbox);
-    client->releases.count = 0;
     return ok;
 }
 

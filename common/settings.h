@@ -78,6 +78,9 @@ struct settings {
     char *name;
     uint64_t connect_timeout, reconnect_timeout;
 
+    /* Clients' */
+    struct amount copy_limit;
+
     /* Workers' */
     char *device;
     char *interface;

@@ -373,6 +373,8 @@ const struct setting setting_table[] = {
      "How long to wait for a scheduler that keeps a journal to come back."},
     {"reconnect-timeout", PROGRAM_CLIENT, &time_type, FIELD(reconnect_timeout), "20s",
      "How long to wait for a scheduler that keeps a journal to come back."},
+    {"copy-limit", PROGRAM_CLIENT, &size_type, FIELD(copy_limit), "10%",
+     "The most memory for copies of arguments, which are sent again if a worker is lost."},
 
     {"device", PROGRAM_WORKER, &device_type, FIELD(device), "auto",
      "The device that runs tasks. auto is GPU 0 if there is one, else cpu."},
