@@ -90,7 +90,10 @@ bool definition_init(struct definition *definition, const struct list *codes,
     copy->language = strdup(message->language);
     copy->interpreter = strdup(message->interpreter);
     copy->import_path = strdup(message->import_path);
-    if (copy->name && copy->language && copy->interpreter && copy->import_path)
+    struct bytes closure = {0};
+    bool has_closure = bytes_append(&closure, message->closure.data, message->closure.size);
+    copy->closure = bytes_span(&closure);
+    if (copy->name && copy->language && copy->interpreter && copy->import_path && has_closure)
         return true;
     definition_free(definition);
     return fail_memory(err);
@@ -102,5 +105,6 @@ void definition_free(struct definition *definition)
     free((char *)definition->message.language);
     free((char *)definition->message.interpreter);
     free((char *)definition->message.import_path);
+    free((void *)definition->message.closure.data);
     code_release(definition->code);
 }
