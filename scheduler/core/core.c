@@ -1,5 +1,6 @@
 /* Turns events into calls on the other files of the core. */
 #include "scheduler/core/jobs.h"
+#include "scheduler/core/saving.h"
 #include "scheduler/monitor/monitor.h"
 
 enum {
@@ -112,6 +113,7 @@ static bool is_replayed(enum message_type type)
 {
     return type == MSG_code || type == MSG_function || type == MSG_submit || type == MSG_put ||
            type == MSG_release || type == MSG_cancel || type == MSG_publish || type == MSG_lookup ||
+           type == MSG_stamp_names || type == MSG_restore_name || type == MSG_freeze_names ||
            type == MSG_lock || type == MSG_draft_job || type == MSG_stage || type == MSG_step;
 }
 
@@ -144,6 +146,17 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
         return name_lookup(scheduler, client, &message->lookup, err);
     case MSG_lock:
         return lock_request(scheduler, client, &message->lock, err);
+    case MSG_stamp_names:
+        names_stamp(scheduler, client, &message->stamp_names);
+        return true;
+    case MSG_list_names:
+        names_list(scheduler, client, &message->list_names);
+        return true;
+    case MSG_restore_name:
+        return name_restore(scheduler, client, &message->restore_name, err);
+    case MSG_freeze_names:
+        scheduler->freezer = client->peer.id;
+        return true;
     case MSG_inspect:
         inspect(scheduler, client, message->inspect.request);
         return true;

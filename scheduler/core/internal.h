@@ -202,6 +202,8 @@ bool name_publish(struct scheduler *, struct client *client, const struct msg_pu
                   struct error *err);
 bool name_lookup(struct scheduler *, struct client *client, const struct msg_lookup *lookup,
                  struct error *err);
+/* NULL if there is no such name. */
+struct alias *name_find(const struct scheduler *, const char *name);
 void names_describe(struct scheduler *, struct client *client);
 /* Applies a `kept_alias` record. */
 void alias_restore(struct scheduler *, struct buffer *buffer, const struct msg_kept_alias *record);

@@ -1,5 +1,5 @@
 /* A name keeps a buffer as a future would. A client that looks one up gets an id of its own. */
-#include "scheduler/core/internal.h"
+#include "scheduler/core/saving.h"
 
 #include <search.h>
 
@@ -8,7 +8,7 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct alias *)left)->name, ((const struct alias *)right)->name);
 }
 
-static struct alias *find(const struct scheduler *scheduler, const char *name)
+struct alias *name_find(const struct scheduler *scheduler, const char *name)
 {
     struct alias **found = tfind(&(struct alias){.name = name}, &scheduler->names, compare_names);
     return found ? *found : NULL;
@@ -45,9 +45,12 @@ bool name_publish(struct scheduler *scheduler, struct client *client,
         return fail(err, TREADLE_PROTOCOL,
                     "only a buffer of the client's can be named, and briefly");
 
-    struct alias *old = find(scheduler, publish->name);
+    struct alias *old = name_find(scheduler, publish->name);
     if (buffer && buffer->failure) {
         failure_send(scheduler, client, publish->request, buffer->failure);
+    } else if (buffer && names_are_frozen(scheduler)) {
+        refuse(scheduler, (struct asker){client->peer.id, publish->request}, TREADLE_UNREACHABLE,
+               "cannot name a buffer '%s': the cluster is being stopped", publish->name);
     } else if (!buffer && !old) {
         refuse_unknown(scheduler, client, publish->request, publish->name);
     } else {
@@ -75,9 +78,13 @@ bool name_lookup(struct scheduler *scheduler, struct client *client,
 {
     if (!client_claim_ids(client, lookup->request, 1, err))
         return false;
-    const struct alias *named = find(scheduler, lookup->name);
+    const struct alias *named = name_find(scheduler, lookup->name);
     if (!named) {
         refuse_unknown(scheduler, client, lookup->request, lookup->name);
+    } else if (named->buffer->failure && named->stamp) {
+        refuse(scheduler, (struct asker){client->peer.id, lookup->request}, TREADLE_LOST,
+               "%s; if 'treadle down' has saved it, 'treadle up' on that machine restores it",
+               named->buffer->failure->message);
     } else if (named->buffer->failure) {
         failure_send(scheduler, client, lookup->request, named->buffer->failure);
     } else {
@@ -92,10 +99,13 @@ void alias_restore(struct scheduler *scheduler, struct buffer *buffer,
                    const struct msg_kept_alias *record)
 {
     struct client *client = client_by_id(scheduler, owner_of_id(record->id));
-    if (client)
+    if (client) {
         lend(buffer, client, record->id);
-    else if (!find(scheduler, record->name))
-        must(tsearch(alias_create(buffer, record->name), &scheduler->names, compare_names));
+    } else if (!name_find(scheduler, record->name)) {
+        struct alias *alias = alias_create(buffer, record->name);
+        alias->stamp = record->stamp;
+        must(tsearch(alias, &scheduler->names, compare_names));
+    }
 }
 
 static void describe(const void *node, VISIT visit, void *outbox)

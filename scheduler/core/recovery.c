@@ -6,6 +6,7 @@
  * were made.
  */
 #include "scheduler/core/jobs.h"
+#include "scheduler/core/saving.h"
 
 #define NOT_FOUND_AGAIN "no worker had the data after the scheduler restarted"
 
@@ -99,6 +100,7 @@ void recovery_begin(struct scheduler *scheduler)
             peer->away_until = longest_wait(scheduler);
         }
     }
+    names_thaw(scheduler);
 }
 
 struct worker *recovery_find(const struct scheduler *scheduler, const char *name)

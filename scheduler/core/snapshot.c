@@ -4,6 +4,7 @@
  * been.
  */
 #include "scheduler/core/jobs.h"
+#include "scheduler/core/saving.h"
 
 enum {
     NUMBERS_PER_RECORD = 4096
@@ -18,7 +19,8 @@ bool snapshot_is_possible(const struct scheduler *scheduler)
         if (client && (client->partial_code.size > 0 || (client->job && client->job->run == 0)))
             return false;
     }
-    return scheduler->phase == PHASE_RUNNING && !has_slices_left(scheduler);
+    return scheduler->phase == PHASE_RUNNING && !has_slices_left(scheduler) &&
+           !names_are_frozen(scheduler);
 }
 
 /* ---- Peers and jobs ---- */
@@ -110,7 +112,7 @@ static void write_fates(struct bytes *out, const struct task *task)
         if (output->failure)
             failure_encode(out, buffer_id(output), output->failure);
         list_each(alias, &output->aliases, struct alias, entry)
-            WRITE(out, kept_alias, buffer_id(output), alias->name, alias->id);
+            WRITE(out, kept_alias, buffer_id(output), alias->name, alias->id, alias->stamp);
     }
 }
 

@@ -231,6 +231,7 @@ struct alias {
     const char *name; /* follows the record */
     struct client *client;
     uint64_t id;
+    uint64_t stamp; /* of a name whose value may have been saved; or 0 */
     struct buffer *buffer;
     struct list entry;
 };
@@ -409,6 +410,7 @@ struct scheduler {
     void *worker_names, *names; /* trees, of peers and of aliases */
     void *locks;                /* a tree */
     struct list due_locks;
+    uint64_t freezer; /* the id of the last client to send `freeze_names` */
     size_t worker_count;
     uint64_t smallest_limit, largest_limit; /* of any worker that has ever joined */
     VEC(uint64_t) ended_sessions;
