@@ -192,7 +192,7 @@ void child_start(struct daemon *daemon, uint64_t id, const struct msg_function *
     struct invocation invocation = {0};
     struct channel channel;
     struct error err;
-    if (!invocation_for(&invocation, runtime, daemon->settings->python, daemon->device, &err) ||
+    if (!invocation_for(&invocation, runtime, daemon->settings, daemon->device, &err) ||
         !channel_create(&channel, &err)) {
         invocation_free(&invocation);
         report_exit(daemon, id, &err);

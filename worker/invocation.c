@@ -44,18 +44,25 @@ static void inherit_environment(struct invocation *invocation)
 }
 
 /* As a command does, it sees only its worker's GPU, so that is every library's default one. */
-static void add_python(struct invocation *invocation, const char *interpreter, const char *folder,
+static void add_python(struct invocation *invocation, const struct msg_function *runtime,
+                       const struct settings *settings, const char *folder,
                        const struct device *device)
 {
-    ADD(&invocation->argv, "%s", interpreter);
+    ADD(&invocation->argv, "%s", *settings->python ? settings->python : runtime->interpreter);
     ADD(&invocation->argv, "-c");
     ADD(&invocation->argv, PYTHON_PROGRAM, NO_PACKAGE_STATUS);
     ADD(&invocation->argv, "%s/../lib/libtreadle-executor.so", folder);
     ADD(&invocation->environment, "CUDA_VISIBLE_DEVICES=%s", device->is_gpu ? device->id : "");
+    ADD(&invocation->environment, "PYTHONHASHSEED=%lu", runtime->hash_seed);
+
+    /* By this a task finds its own cluster, from whichever folder it runs in. */
+    char cluster_file[PATH_MAX];
+    if (realpath(settings->cluster_file, cluster_file))
+        ADD(&invocation->environment, "TREADLE_CLUSTER_FILE=%s", cluster_file);
 }
 
 bool invocation_for(struct invocation *invocation, const struct msg_function *runtime,
-                    const char *python, const struct device *device, struct error *err)
+                    const struct settings *settings, const struct device *device, struct error *err)
 {
     char self[PATH_MAX];
     size_t size = sizeof self;
@@ -65,7 +72,7 @@ bool invocation_for(struct invocation *invocation, const struct msg_function *ru
     const char *folder = dirname(self);
 
     if (is_python(runtime))
-        add_python(invocation, *python ? python : runtime->interpreter, folder, device);
+        add_python(invocation, runtime, settings, folder, device);
     else if (is_command(runtime) || strcmp(runtime->language, "c") == 0)
         ADD(&invocation->argv, "%s/treadle-%s", folder, is_command(runtime) ? "shell" : "executor");
     else

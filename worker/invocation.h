@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/device/device.h"
+#include "common/settings.h"
 #include "proto/message.h"
 
 /* How a Python executor exits if it cannot import the package. */
@@ -12,8 +13,9 @@ struct invocation {
     VEC(char *) argv, environment;
 };
 
-/* Fills a zeroed one, to be freed even on failure. `python` is the setting of that name. */
+/* Fills a zeroed one, to be freed even on failure. */
 bool invocation_for(struct invocation *invocation, const struct msg_function *runtime,
-                    const char *python, const struct device *device, struct error *err);
+                    const struct settings *settings, const struct device *device,
+                    struct error *err);
 
 void invocation_free(struct invocation *invocation);

@@ -5,6 +5,10 @@
  * If even an idle worker cannot serve it, it lets go of its inputs and asks for a single block for
  * everything, which spilling can always produce. If spilling is impossible too, it is parked, and
  * the duties behind it, which may free something, go ahead.
+ *
+ * A Python task works on private copies of its GPU inputs. If the pool cannot hold those beside the
+ * inputs, the duty is admitted alone, and its executor moves the inputs to the host before it makes
+ * the copies. Nothing then pins the inputs, so they are spilled to make room.
  */
 #include "common/units.h"
 #include "worker/core/internal.h"
@@ -35,13 +39,25 @@ static void pin_inputs(struct worker_core *core, struct duty *duty, int change)
 
 void admission_withdraw(struct worker_core *core, struct duty *duty)
 {
-    if (duty->stage >= DUTY_PINNING)
+    if (duty->stage >= DUTY_PINNING && !duty->has_moved_inputs)
         pin_inputs(core, duty, -1);
+    duty->has_moved_inputs = false;
+    if (duty->stage == DUTY_ADMITTED && duty->moves_inputs)
+        core->is_admission_closed = false;
     core->admitted_count -= duty->stage == DUTY_ADMITTED;
     pool_free(&core->pool, duty->reservation);
     duty->reservation = NULL;
     duty->stage = DUTY_WAITING;
     duty->checked = 0;
+}
+
+bool admission_on_inputs_moved(struct worker_core *core, struct duty *duty, struct error *err)
+{
+    if (!duty->moves_inputs || duty->has_moved_inputs)
+        return fail(err, TREADLE_PROTOCOL, "it has moved inputs that it was not asked to");
+    duty->has_moved_inputs = true;
+    pin_inputs(core, duty, -1);
+    return true;
 }
 
 /* ---- Sizes ---- */
@@ -83,17 +99,23 @@ static bool choose_reservation(struct worker_core *core, struct duty *duty)
     uint64_t limit = core->options.memory_limit;
     uint64_t inputs = measure_inputs(duty).all;
     uint64_t need = block_size_for(duty->need);
-    if (!range_fits(inputs, need, limit)) {
+    bool fits = range_fits(inputs, need, limit);
+    if (!fits && duty->has_copied_inputs && !duty->moves_inputs) {
+        duty->moves_inputs = true;
+        duty->need = need = 0;
+    } else if (!fits) {
         struct error why;
         error_set(&why, TREADLE_NO_MEMORY,
-                  "it needs %s of memory, but the worker has a limit of %s",
-                  format_size(saturating_add(inputs, need)).text, format_size(limit).text);
+                  "it needs %s of memory%s, but the worker has a limit of %s",
+                  format_size(saturating_add(inputs, need)).text,
+                  duty->has_copied_inputs ? ", with private copies of its inputs" : "",
+                  format_size(limit).text);
         duty->outgrown_by = saturating_add(inputs, need);
         duty_end(core, duty, 0, &why);
         return false;
     }
     uint64_t guess = duty->function->appetite >= SMALLEST_GUESS ? duty->function->appetite : 0;
-    duty->wanted = need ? need : min_u64(guess, limit - inputs);
+    duty->wanted = need || duty->moves_inputs ? need : min_u64(guess, limit - inputs);
     return true;
 }
 
@@ -164,6 +186,7 @@ static void admit(struct worker_core *core, struct duty *duty)
 {
     duty->stage = DUTY_ADMITTED;
     core->admitted_count++;
+    core->is_admission_closed = duty->moves_inputs;
     duty_wake(core, duty);
     duty_wake_followers(core, duty);
 }
@@ -209,6 +232,9 @@ static bool advance_first(struct worker_core *core, struct duty *duty)
     }
     if (duty->wanted == NEVER && !choose_reservation(core, duty))
         return true;
+
+    if (core->is_admission_closed || (duty->moves_inputs && core->admitted_count > 0))
+        return false;
 
     uint64_t lacking = 0;
     enum prospect prospect = (duty->is_gathering ? gather : supply)(core, duty, &lacking);

@@ -19,6 +19,11 @@ struct executor *executor_by_id(const struct worker_core *core, uint64_t id)
     return NULL;
 }
 
+static bool serves_same_program(const struct msg_function *a, const struct msg_function *b)
+{
+    return is_python(a) && is_python(b) && owner_of_id(a->id) == owner_of_id(b->id);
+}
+
 bool executor_suits(const struct executor *executor, const struct task_function *function)
 {
     const struct msg_function *ours = &executor->runtime;
@@ -28,7 +33,8 @@ bool executor_suits(const struct executor *executor, const struct task_function 
             (strcmp(ours->language, wanted->language) == 0 &&
              strcmp(ours->interpreter, wanted->interpreter) == 0 &&
              strcmp(ours->import_path, wanted->import_path) == 0 &&
-             (!is_python(ours) || owner_of_id(ours->id) == owner_of_id(wanted->id))));
+             (!is_python(ours) ||
+              (serves_same_program(ours, wanted) && ours->generation == wanted->generation))));
 }
 
 void executors_forget_function(struct worker_core *core, uint64_t id)
@@ -48,6 +54,8 @@ static void start(struct worker_core *core, const struct msg_function *function)
     executor->runtime.language = must_copy_text(function->language);
     executor->runtime.interpreter = must_copy_text(function->interpreter);
     executor->runtime.import_path = must_copy_text(function->import_path);
+    executor->runtime.generation = function->generation;
+    executor->runtime.hash_seed = function->hash_seed;
     executor->is_shell = is_command(function);
     executor->kill_at = NEVER;
     executor->idle_since = core->now;
@@ -113,10 +121,20 @@ bool make_way_for_command(struct worker_core *core)
     return slabs_shed(core) && !one_is_leaving;
 }
 
-static bool is_spent(const struct executor *executor)
+/* Its client has reloaded a module, and a newer executor has work from it already. */
+static bool is_superseded(const struct worker_core *core, const struct executor *executor)
+{
+    list_each(other, &core->executors, struct executor, entry)
+        if (other->runtime.generation > executor->runtime.generation && other->in_flight > 0 &&
+            serves_same_program(&other->runtime, &executor->runtime))
+            return executor->has_worked;
+    return false;
+}
+
+static bool is_spent(const struct worker_core *core, const struct executor *executor)
 {
     bool has_lost_client = executor->codes.count > 0 && executor->functions.count == 0;
-    return is_python(&executor->runtime) ? has_lost_client
+    return is_python(&executor->runtime) ? has_lost_client || is_superseded(core, executor)
                                          : executor->codes.count >= CODE_COUNT_LIMIT;
 }
 
@@ -124,7 +142,7 @@ void executors_run(struct worker_core *core)
 {
     list_each(executor, &core->executors, struct executor, entry) {
         if (executor->state == EXECUTOR_RUNNING && executor->in_flight == 0 &&
-            (is_spent(executor) ||
+            (is_spent(core, executor) ||
              is_due(core, time_after(executor->idle_since, core->options.idle_timeout))))
             retire(core, executor);
 

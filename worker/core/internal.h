@@ -98,6 +98,8 @@ uint64_t admission_room_for(const struct worker_core *core, const struct duty *d
 void admission_enqueue(struct worker_core *, struct duty *duty);
 /* Gives up its pins and its reservation, and leaves it waiting. */
 void admission_withdraw(struct worker_core *, struct duty *duty);
+/* Unpins the inputs of a running duty. Fails unless its executor was asked to move them. */
+bool admission_on_inputs_moved(struct worker_core *, struct duty *duty, struct error *err);
 /* Has the parked ask again, if anything has changed. */
 void admission_unpark(struct worker_core *);
 /* True if it has changed the lot of some duty. */

@@ -160,6 +160,10 @@ struct duty {
     bool is_suspect;      /* in flight at a crash, so it runs alone */
     bool is_unproven;     /* as in the `ended` message */
     bool has_overwritten; /* an input, so it cannot run again */
+
+    bool has_copied_inputs; /* as in the `finished` message */
+    bool moves_inputs;      /* as in the `run` message */
+    bool has_moved_inputs;  /* so it no longer pins them */
 };
 
 /* A function with a time limit has an executor to itself, so that stopping it harms no other. */
@@ -233,6 +237,7 @@ struct worker_core {
     struct list parked; /* those of them that nothing here can make room for */
     struct list ready;  /* duties that wait for a ticket */
     size_t admitted_count;
+    bool is_admission_closed; /* a duty that moves its inputs has the pool to itself */
     struct list executors;
     uint64_t busy_share; /* of all lanes that have tickets */
 

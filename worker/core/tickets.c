@@ -58,7 +58,8 @@ void ticket_issue(struct worker_core *core, struct lane *lane, struct duty *duty
     }
     struct block reserved = duty->reservation ? *duty->reservation : (struct block){0};
     must(ENCODE(work, run, duty->function->definition.message.id, duty->output_count, duty->args,
-                lane_of_ticket(duty->ticket), reserved.slab, reserved.offset, reserved.size));
+                lane_of_ticket(duty->ticket), reserved.slab, reserved.offset, reserved.size,
+                .moves_inputs = duty->moves_inputs));
 }
 
 bool ticket_take_back(struct duty *duty)
@@ -220,7 +221,7 @@ static bool fill_output(struct worker_core *core, struct duty *duty,
 /* Even a revoked duty's outputs are filled: a later ticket may be reading them. */
 static bool fill_outputs(struct worker_core *core, struct duty *duty, struct error *err)
 {
-    for (uint32_t i = 0; i < duty->input_count; i++)
+    for (uint32_t i = 0; i < duty->input_count && !duty->has_moved_inputs; i++)
         if (duty->inputs[i]->state != COPY_RESIDENT)
             return fail(err, TREADLE_PROTOCOL, "it has finished a task before its inputs");
     vec_each(result, &duty->lane->executor->results) {
@@ -249,6 +250,7 @@ static void conclude(struct worker_core *core, struct duty *duty,
             duty->detail = finished->detail;
         duty_end(core, duty, finished->duration, &failure);
     } else {
+        duty->has_copied_inputs |= finished->has_copied_inputs;
         duty_rerun(core, duty, finished->outcome == OUTCOME_STARVED && duty->appetite > 0);
     }
 }
@@ -295,6 +297,9 @@ bool ticket_on_report(struct worker_core *core, struct executor *executor,
         if ((duty = duty_of(executor, message->overwriting.ticket, err)))
             duty->has_overwritten = true;
         return duty != NULL;
+    case MSG_inputs_moved:
+        return (duty = duty_of(executor, message->inputs_moved.ticket, err)) &&
+               admission_on_inputs_moved(core, duty, err);
     case MSG_keep:
         return (duty = duty_of(executor, message->keep.ticket, err)) &&
                keepsake_add(core, duty, &message->keep, err);
