@@ -1,4 +1,5 @@
 #include "client/client.h"
+#include "common/countdown.h"
 #include "common/device/cuda.h"
 #include "common/spin.h"
 
@@ -39,12 +40,28 @@ static bool poll_for_interrupt(treadle_client *client)
     return is_interrupted;
 }
 
+/*
+ * The time for which the program is suspended does not count. A wait is many calls with one
+ * deadline, so each thread remembers what has become of its latest.
+ */
+static struct countdown *countdown_to(uint64_t deadline, uint64_t now)
+{
+    static _Thread_local uint64_t latest;
+    static _Thread_local struct countdown countdown;
+    if (deadline != latest)
+        countdown = (struct countdown){deadline, now};
+    latest = deadline;
+    return &countdown;
+}
+
 bool await_change(treadle_client *client, uint64_t deadline)
 {
     uint64_t now = uv_hrtime();
     uint64_t spin = client->io.loop.spin;
-    if (now >= deadline)
+    struct countdown *countdown = countdown_to(deadline, now);
+    if (countdown_has_ended(countdown, now))
         return false;
+    deadline = countdown_next_check(countdown);
     const struct interrupter *interrupter = &client->interrupter;
     if (interrupter->is_interrupted && pthread_equal(interrupter->thread, pthread_self())) {
         if (now >= interrupter->next_poll)

@@ -27,6 +27,14 @@ enum {
     SECRET_DIGITS = 2 * SECRET_SIZE,
 };
 
+const char *encryption_name(enum encryption encryption)
+{
+    static const char *const names[] = {[ENCRYPT_NOTHING] = "false",
+                                        [ENCRYPT_BETWEEN_HOSTS] = "auto",
+                                        [ENCRYPT_EVERYTHING] = "true"};
+    return names[encryption];
+}
+
 /* Whether it fits its field, and can stand between single quotes. */
 static bool is_storable(const char *address)
 {
@@ -84,13 +92,14 @@ static bool read_secret(const struct yaml *yaml, uint8_t *secret, struct error *
     return true;
 }
 
-/* Anything but the two words that are written could be a damaged "true". */
-static bool read_encrypts(const struct yaml *yaml, bool *encrypts, struct error *err)
+/* Anything but the words that are written could be a damaged "true". */
+static bool read_encryption(const struct yaml *yaml, enum encryption *encryption, struct error *err)
 {
     const struct yaml_node *value = yaml_get(yaml->root, "encrypt");
-    *encrypts = value && strcmp(value->text, "true") == 0;
-    return !value || *encrypts || strcmp(value->text, "false") == 0 ||
-           fail_at_node(yaml, value, err, "encrypt must be true or false");
+    for (*encryption = ENCRYPT_NOTHING; *encryption <= ENCRYPT_EVERYTHING; ++*encryption)
+        if (!value || strcmp(value->text, encryption_name(*encryption)) == 0)
+            return true;
+    return fail_at_node(yaml, value, err, "encrypt must be true, false or auto");
 }
 
 /* The cluster works without it, so it is passed over if it makes no sense. */
@@ -114,7 +123,7 @@ static bool read_fields(const struct yaml *yaml, struct cluster_file *file, stru
     read_http(yaml, file->http);
     return read_address(yaml, file->address, err) && read_secret(yaml, file->secret, err) &&
            read_number(yaml, "epoch", &file->epoch, err) &&
-           read_encrypts(yaml, &file->encrypts, err);
+           read_encryption(yaml, &file->encryption, err);
 }
 
 bool cluster_file_read(const char *path, struct cluster_file *file, struct error *err)
@@ -237,7 +246,7 @@ bool cluster_file_write(const char *path, const struct cluster_file *file, struc
                  "secret: '%s'\n"
                  "epoch: %" PRIu64 "\n"
                  "encrypt: %s\n",
-                 VERSION, file->address, secret, file->epoch, file->encrypts ? "true" : "false");
+                 VERSION, file->address, secret, file->epoch, encryption_name(file->encryption));
     if (is_storable(file->http))
         length += snprintf(text + length, sizeof text - length, "http: '%s'\n", file->http);
     return file_replace(path, (struct span){text, (size_t)length}, 0600, err) &&

@@ -8,11 +8,21 @@ enum {
     ADDRESS_SIZE = 272, /* the longest HOST:PORT, with its NUL */
 };
 
+/* From the weakest to the strictest. These numbers are sent. */
+enum encryption {
+    ENCRYPT_NOTHING = 0,
+    ENCRYPT_BETWEEN_HOSTS = 1, /* over TCP: `encrypt: auto` */
+    ENCRYPT_EVERYTHING = 2,    /* which leaves no room for UCX */
+};
+
+/* As a cluster file has it: "false", "auto" or "true". */
+const char *encryption_name(enum encryption encryption);
+
 struct cluster_file {
     char address[ADDRESS_SIZE];
     uint8_t secret[SECRET_SIZE];
     uint64_t epoch; /* how many times a scheduler has started on this file */
-    bool encrypts;
+    enum encryption encryption;
     char http[ADDRESS_SIZE]; /* where the dashboard is served, or "" */
 };
 

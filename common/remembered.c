@@ -170,7 +170,7 @@ bool remembered_of_scheduler(const char *cluster_file, setting_list *list, struc
     if (cluster_file_read(cluster_file, &file, err)) {
         add_if_open(list, "listen", file.address);
         add_if_open(list, "http", file.http);
-        setting_list_add(list, "encrypt", file.encrypts ? "yes" : NULL);
+        setting_list_add(list, "encrypt", file.encryption == ENCRYPT_EVERYTHING ? "yes" : NULL);
     }
     return true;
 }

@@ -94,9 +94,10 @@ static bool add_for_ucx(struct settings *settings, const char *name, const char 
 static bool add_demand(struct settings *settings, const char *name, enum demand demand,
                        struct error *err)
 {
-    if (demand == DEMAND_FORCE && (settings->encrypt || settings->transport == TRANSPORT_TCP))
+    bool encrypts_all = settings->encrypt == ENCRYPT_EVERYTHING;
+    if (demand == DEMAND_FORCE && (encrypts_all || settings->transport == TRANSPORT_TCP))
         return fail(err, TREADLE_INVALID, "ucx-%s is set to yes, but '%s' turns UCX off", name,
-                    settings->encrypt ? "encrypt: yes" : "transport: tcp");
+                    encrypts_all ? "encrypt: yes" : "transport: tcp");
     return demand == DEMAND_AUTO ||
            add_for_ucx(settings, name, demand == DEMAND_FORCE ? "yes" : "no", err);
 }

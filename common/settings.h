@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/cluster_file.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/units.h"
@@ -66,7 +67,7 @@ struct settings {
 
     /* The scheduler's */
     char *listen, *http;
-    bool encrypt;
+    enum encryption encrypt;
     uint64_t client_grace, worker_grace;
     char *state_dir;
     struct amount lineage_limit, history_limit, timeline_limit;

@@ -1,7 +1,5 @@
 #include "common/settings_table.h"
 
-#include "common/cluster_file.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <uv.h>
@@ -202,6 +200,18 @@ static bool parse_demand(const char *text, void *field, struct error *err)
     return true;
 }
 
+static bool parse_encryption(const char *text, void *field, struct error *err)
+{
+    static const enum encryption meanings[] = {[DEMAND_AUTO] = ENCRYPT_BETWEEN_HOSTS,
+                                               [DEMAND_FORBID] = ENCRYPT_NOTHING,
+                                               [DEMAND_FORCE] = ENCRYPT_EVERYTHING};
+    enum demand demand;
+    if (!parse_demand(text, &demand, err))
+        return false;
+    *(enum encryption *)field = meanings[demand];
+    return true;
+}
+
 /* UCX would take a space for part of a name. */
 static bool parse_net_devices(const char *text, void *field, struct error *err)
 {
@@ -279,6 +289,11 @@ static struct short_text show_demand(const void *field)
     return show_choice("auto|no|yes", *(const enum demand *)field);
 }
 
+static struct short_text show_encryption(const void *field)
+{
+    return show_choice("no|auto|yes", *(const enum encryption *)field);
+}
+
 static struct short_text show_transport(const void *field)
 {
     return show_choice(transports, *(const enum transport_choice *)field);
@@ -297,6 +312,8 @@ static struct short_text show_log_format(const void *field)
 /* ---- Types ---- */
 
 static const struct setting_type demand_type = {"auto|yes|no", parse_demand, .show = show_demand};
+static const struct setting_type encryption_type = {"auto|yes|no", parse_encryption,
+                                                    .show = show_encryption};
 static const struct setting_type net_devices_type = {"NAME,...", parse_net_devices, true,
                                                      .is_list = true};
 static const struct setting_type path_type = {"FILE", parse_path, true};
@@ -344,7 +361,8 @@ const struct setting setting_table[] = {
      "Where to serve the dashboard, /metrics and /health; or none. By default, the previous "
      "loopback port, else a free one."},
     {"client-grace", PROGRAM_SCHEDULER, &time_type, FIELD(client_grace), "10s",
-     "How long a disconnected client's tasks and buffers are kept."},
+     "How long a disconnected client's tasks and buffers are kept. One that is only suspended "
+     "keeps them, and one that is known to have died does not."},
     {"worker-grace", PROGRAM_SCHEDULER, &time_type, FIELD(worker_grace), "2s",
      "How long a disconnected worker's tasks and buffers are kept."},
     {"state-dir", PROGRAM_SCHEDULER, &folder_type, FIELD(state_dir), "",
@@ -359,8 +377,9 @@ const struct setting setting_table[] = {
     {"timeline-limit", PROGRAM_SCHEDULER, &size_type, FIELD(timeline_limit), "16MiB",
      "The most memory for the timeline of tasks, transfers and spills, at 40 bytes each. The "
      "oldest go first."},
-    {"encrypt", PROGRAM_SCHEDULER, &switch_type, FIELD(encrypt), "no",
-     "Encrypts every link of the cluster with TLS 1.3, and so turns UCX off."},
+    {"encrypt", PROGRAM_SCHEDULER, &encryption_type, FIELD(encrypt), "auto",
+     "auto encrypts TCP between hosts with TLS 1.3, but not links within a host or over RDMA. yes "
+     "encrypts every link, and so turns UCX off."},
 
     {"name", PROGRAM_WORKER | PROGRAM_CLIENT, &name_type, FIELD(name), "",
      "How this process appears to others, in at most 64 bytes with no control characters. By "
@@ -384,7 +403,7 @@ const struct setting setting_table[] = {
      "The network interface on which peers reach it, over TCP and UCX alike. RDMA ports stay in "
      "use. By default, the address by which the worker reached the scheduler."},
     {"interface", PROGRAM_CLIENT, &name_type, FIELD(interface), "",
-     "The network interface for its UCX's TCP traffic. By default, any."},
+     "The network interface for UCX's own TCP, if ucx-tcp turns that on. By default, any."},
     {"memory-limit", PROGRAM_WORKER, &limit_type, FIELD(memory_limit), "",
      "The most that the pool takes, as a size (4GB, 4GiB) or a share of the device's total (50%). "
      "By default, 80% of the GPU's free memory at start, or 25% of the host's memory for cpu."},
@@ -426,7 +445,7 @@ const struct setting setting_table[] = {
      "1, and there may be 64."},
 
     {"transport", PROGRAM_ANY, &transport_type, FIELD(transport), "auto",
-     "What carries messages and buffers. auto is UCX where both ends have it, else TCP."},
+     "What carries messages and buffers. auto is UCX within a host and over RDMA, else TCP."},
     {"ucx-library", PROGRAM_ANY, &path_type, FIELD(ucx_library), "",
      "The libucp to load. By default, that of a libucx wheel, else the one that Treadle was built "
      "with; 'treadle doctor' says which."},
@@ -437,13 +456,14 @@ const struct setting setting_table[] = {
     {"ucx-rdmacm", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_rdmacm), "auto",
      "yes turns away workers that cannot use the RDMA connection manager. no forbids it."},
     {"ucx-tcp", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_tcp), "auto",
-     "yes turns away workers whose UCX cannot use TCP. no forbids UCX to."},
+     "yes lets UCX use its own TCP, which is neither authenticated nor encrypted, and turns away "
+     "workers whose UCX cannot. Otherwise it is off."},
     {"ucx-net-devices", PROGRAM_SCHEDULER, &net_devices_type, FIELD(ucx_net_devices), "",
      "The only network devices that UCX may use, such as mlx5_0:1,eth0. By default, all of them, "
      "or loopback if the scheduler listens there."},
     {"heartbeat-timeout", PROGRAM_SCHEDULER, &time_type, FIELD(heartbeat_timeout), "6s",
      "How long any process of the cluster may be silent before its links count as broken. At "
-     "least 100ms. Under a debugger, set it to never."},
+     "least 100ms. To run a daemon under a debugger, set it to never."},
     {"spin", PROGRAM_ANY, &auto_time_type, FIELD(spin), "auto",
      "How long a loop polls after activity before it sleeps. auto is 1ms with 8 or more cores, "
      "else 50us. It pauses while other work wants the core."},

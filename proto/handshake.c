@@ -3,9 +3,11 @@
  * dialer:   hello     (its nonce, and an HMAC of both under the secret)
  * listener: welcome   (an HMAC of both, under another label)
  *
- * The dialer proves itself first, so that a stranger gets nothing to work on. In an encrypted
- * cluster, TLS starts after the challenge. Through a relay the dialer does all this twice on one
- * socket: with the scheduler, and then with the worker.
+ * The dialer proves itself first, so that a stranger gets nothing to work on. Through a relay it
+ * does all this twice on one socket: with the scheduler, and then with the worker.
+ *
+ * Unless the cluster encrypts nothing, TLS starts after the challenge. A link within a host leaves
+ * it again after the welcome. That is agreed inside TLS, where nobody on the path has a say.
  */
 #include "common/transport/tcp.h"
 #include "proto/link_internal.h"
@@ -15,6 +17,7 @@
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define HANDSHAKE_TIME (5 * SECOND)
 
@@ -88,11 +91,21 @@ static bool check_version(uint64_t newest, uint64_t oldest, struct error *err)
 
 static void meet(struct link *link, const char *name, const char *host, uint64_t network)
 {
-    link->is_authenticated = true;
     snprintf(link->peer_name, NAME_LIMIT + 1, "%s", name);
     snprintf(link->peer_place.host, sizeof link->peer_place.host, "%s", host);
     link->peer_place.network = network;
-    tcp_trust(link->tcp);
+    link_trust(link);
+}
+
+/*
+ * The addresses alone would take a tunnel or a relay for a neighbour, and the place alone a clone
+ * of this virtual machine. A go-between shows in that the two ends see different sockets.
+ */
+static bool is_within_host(const struct link *link, const struct msg_hello *hello)
+{
+    union address ours = tcp_local_address(link->tcp), theirs = tcp_peer_address(link->tcp);
+    return link_is_local(link) && strcmp(hello->origin, address_format(&theirs).text) == 0 &&
+           (address_is_loopback(&theirs) || address_same_host(&ours, &theirs));
 }
 
 /* A worker that has just been silent gets little time, since its buffers may be had elsewhere. */
@@ -106,12 +119,12 @@ static uint64_t handshake_time(const struct link *link)
 
 static bool challenge(struct link *link, struct error *err)
 {
-    const struct tls_key *key = link->node->tls;
+    bool encrypts = link->node->encryption != ENCRYPT_NOTHING;
     if (!make_nonce(link, LISTENER, err))
         return false;
     SAY(link, link->tcp, challenge, PROTOCOL_VERSION, OLDEST_PROTOCOL_VERSION,
-        {link->nonces[LISTENER], NONCE_SIZE}, .encrypts = key != NULL);
-    return !key || tcp_start_tls(link->tcp, key, false, err);
+        {link->nonces[LISTENER], NONCE_SIZE}, .encrypts = encrypts);
+    return !encrypts || tcp_start_tls(link->tcp, link->node->tls, false, err);
 }
 
 void handshake_begin(struct link *link)
@@ -126,12 +139,13 @@ void handshake_begin(struct link *link)
         link_close(link, &err);
 }
 
-/* Only the cluster file decides. It may be about to change, so another try is worth while. */
+/* The cluster file may be about to change, so another try is worth while. */
 static bool check_encryption(const struct node *node, bool peer_encrypts, struct error *err)
 {
-    return peer_encrypts == (node->tls != NULL) ||
-           fail(err, TREADLE_UNREACHABLE, "it %s, but the cluster file says encrypt: %s",
-                peer_encrypts ? "encrypts" : "does not encrypt", node->tls ? "true" : "false");
+    return peer_encrypts || node->encryption == ENCRYPT_NOTHING ||
+           fail(err, TREADLE_UNREACHABLE,
+                "it does not encrypt, but the cluster file says encrypt: %s",
+                encryption_name(node->encryption));
 }
 
 static bool on_challenge(struct link *link, const struct msg_challenge *challenge,
@@ -139,6 +153,8 @@ static bool on_challenge(struct link *link, const struct msg_challenge *challeng
 {
     const struct node *node = link->node;
     struct proof proof;
+    union address address = tcp_local_address(link->tcp);
+    struct address_text origin = address_format(&address);
     struct msg_hello hello = {
         .version = PROTOCOL_VERSION,
         .oldest_version = OLDEST_PROTOCOL_VERSION,
@@ -151,13 +167,17 @@ static bool on_challenge(struct link *link, const struct msg_challenge *challeng
         .target = link->target,
         .host = node->place.host,
         .network = node->place.network,
+        .origin = origin.text,
+        .stays_in_tls = node->encryption == ENCRYPT_EVERYTHING,
+        .process = (uint64_t)getpid(),
+        .process_space = node->place.process_space,
     };
     note_claims(link, &hello);
     if (!check_version(challenge->version, challenge->oldest_version, err) ||
         !check_encryption(node, challenge->encrypts, err) ||
         !take_nonce(link, LISTENER, challenge->nonce, err) || !make_nonce(link, DIALER, err) ||
         !make_proof(link, DIALER, &proof, err) ||
-        (node->tls && !tcp_start_tls(link->tcp, node->tls, true, err)))
+        (challenge->encrypts && !tcp_start_tls(link->tcp, node->tls, true, err)))
         return false;
 
     link->state = LINK_AWAITING_WELCOME;
@@ -175,6 +195,10 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
         !check_proof(link, DIALER, hello->proof, err) || !make_proof(link, LISTENER, &proof, err))
         return false;
     meet(link, hello->name, hello->host, hello->network);
+    link->is_within_host = is_within_host(link, hello);
+    if (link->is_within_host && hello->process_space &&
+        hello->process_space == node->place.process_space && hello->process <= INT_MAX)
+        link->peer_process = (int)hello->process;
 
     struct msg_welcome welcome = {
         .proof = {&proof, sizeof proof},
@@ -182,6 +206,9 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
         .host = node->place.host,
         .network = node->place.network,
         .transport = node->settings->transport,
+        .leaves_tls =
+            link->is_within_host && node->encryption != ENCRYPT_EVERYTHING && !hello->stays_in_tls,
+        .encryption = node->encryption,
         .heartbeat_timeout = node->heartbeat_timeout,
         .fetch_patience = node->fetch_patience,
     };
@@ -198,8 +225,18 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
         link_abandon(link);
         return true;
     }
+    if (welcome.leaves_tls)
+        tcp_stop_tls(link->tcp);
     upgrade_begin(link);
     return true;
+}
+
+/* A copy of the cluster file may be older than the scheduler's choice to encrypt. */
+static void follow_scheduler(struct node *node, const struct msg_welcome *welcome)
+{
+    heartbeat_set_timeout(node, max_u64(welcome->heartbeat_timeout, SHORTEST_HEARTBEAT_TIMEOUT));
+    node->fetch_patience = welcome->fetch_patience;
+    node->encryption = max_u64(node->encryption, min_u64(welcome->encryption, ENCRYPT_EVERYTHING));
 }
 
 static bool on_welcome(struct link *link, const struct msg_welcome *welcome, struct error *err)
@@ -213,11 +250,10 @@ static bool on_welcome(struct link *link, const struct msg_welcome *welcome, str
         return true;
     }
     meet(link, welcome->name, welcome->host, welcome->network);
-    if (!link->target) {
-        heartbeat_set_timeout(link->node,
-                              max_u64(welcome->heartbeat_timeout, SHORTEST_HEARTBEAT_TIMEOUT));
-        link->node->fetch_patience = welcome->fetch_patience;
-    }
+    if (welcome->leaves_tls)
+        tcp_stop_tls(link->tcp);
+    if (!link->target)
+        follow_scheduler(link->node, welcome);
     link->peer_needs_ucx = welcome->transport == TRANSPORT_UCX;
     if (link->events->welcomed && !link->events->welcomed(link, welcome, err))
         return false;

@@ -3,8 +3,10 @@
  * that a stall of our own, however long, costs a peer only one.
  *
  * Beats travel the way that messages do. When UCX falls silent, the peer is asked over the socket,
- * which tells a dead path from a dead peer.
+ * which tells a dead path from a dead peer. On a held link the peer's kernel is listened to as
+ * well, which tells a suspended peer from a host that has vanished.
  */
+#include "common/transport/tcp.h"
 #include "common/units.h"
 #include "proto/link_internal.h"
 
@@ -16,6 +18,9 @@ enum {
     /* A peer that has just woken may answer once before its UCX has caught up. */
     CONVINCING_ANSWERS = 2,
 };
+
+/* A kernel probes at most once a second, and a probe may be lost. */
+#define SHORTEST_HOST_TIMEOUT (3 * SECOND)
 
 static bool take_news(struct wire *wire)
 {
@@ -60,6 +65,27 @@ static void listen_to(struct link *link)
         SAY(link, link->tcp, heartbeat, .wants_answer = true);
 }
 
+static bool is_host_watched(const struct link *link)
+{
+    return link->is_held && link->events->presence && link->tcp && !link->is_within_host;
+}
+
+static void listen_to_host(struct link *link, bool is_beat)
+{
+    uint64_t timeout = link->node->heartbeat_timeout, period = timeout / TICKS_PER_TIMEOUT;
+    bool was_silent = link->host_is_silent;
+    link->host_silent_ticks = tcp_host_has_spoken(link->tcp) ? 0 : link->host_silent_ticks + 1;
+    link->host_is_silent =
+        link->host_silent_ticks + 1 >= max_u64(timeout, SHORTEST_HOST_TIMEOUT) / period;
+    if (link->state != LINK_DOWN)
+        return;
+    if (link->host_is_silent != was_silent)
+        link->events->presence(link);
+    /* A tunnel answers for the host behind it, and finds that gone only if it has to send there. */
+    if (is_beat && !tcp_has_backlog(link->tcp))
+        SAY(link, link->tcp, heartbeat, .wants_answer = false);
+}
+
 static void on_tick(uv_timer_t *timer);
 
 /*
@@ -85,6 +111,8 @@ static void on_tick(uv_timer_t *timer)
     uint64_t beat = schedule_tick(node) / TICKS_PER_BEAT;
     loop_expect_no_more(node->loop);
     list_each(link, &node->links, struct link, node_entry) {
+        if (is_host_watched(link))
+            listen_to_host(link, beat != node->last_beat);
         if (is_watched(link))
             listen_to(link);
         if (is_watched(link) && beat != node->last_beat)
@@ -104,6 +132,14 @@ void heartbeat_set_timeout(struct node *node, uint64_t timeout)
     if (timeout != node->heartbeat_timeout)
         uv_timer_stop(&node->pulse);
     node->heartbeat_timeout = timeout;
+}
+
+/* The peer's beats would be acknowledged, but it cannot send any once our buffer is full. */
+void heartbeat_enlist_kernel(struct link *link)
+{
+    uint64_t timeout = link->node->heartbeat_timeout;
+    if (link->is_dialer && timeout != NEVER)
+        tcp_keep_probing(link->tcp, timeout / TICKS_PER_TIMEOUT * TICKS_PER_BEAT);
 }
 
 void heartbeat_receive(struct link *link, const struct msg_heartbeat *heartbeat)

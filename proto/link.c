@@ -2,12 +2,29 @@
 #include "proto/link_internal.h"
 
 #include <stdio.h>
+#include <unistd.h>
+
+/* Connections that may be in their handshake at once, unless descriptors are scarce. */
+enum {
+    STRANGER_LIMIT = 1024
+};
+
+static void forget_stranger(struct link *link)
+{
+    link->node->stranger_count -= !list_is_empty(&link->stranger_entry);
+    list_remove(&link->stranger_entry);
+}
 
 /* ---- Ending ---- */
 
 static void on_timer_closed(uv_handle_t *handle)
 {
     free(CONTAINER_OF(handle, struct link, timer));
+}
+
+static bool has_open_socket(const struct link *link)
+{
+    return link->tcp && !tcp_has_ended(link->tcp);
 }
 
 /*
@@ -25,7 +42,9 @@ static void continue_closing(struct link *link)
         }
     } else if (link->ucx) {
         wire_close(link->ucx);
-    } else if (link->tcp && link->awaits_peer_close && !tcp_has_ended(link->tcp)) {
+    } else if (link->is_held && has_open_socket(link)) {
+        return;
+    } else if (link->awaits_peer_close && has_open_socket(link)) {
         if (!link->has_shut_down)
             tcp_shut_down(link->tcp);
         link->has_shut_down = true;
@@ -54,14 +73,40 @@ static bool mark_failed(struct link *link, const struct error *cause)
         return false;
     link->state = LINK_FAILED;
     link->cause = *cause;
+    forget_stranger(link);
     uv_timer_start(&link->timer, on_failed, 0, 0);
     return true;
 }
 
+static void say_goodbye(struct link *link, const struct error *reason)
+{
+    if (has_open_socket(link))
+        SAY(link, link->tcp, goodbye, reason->status, reason->message, link->blames_ucx);
+}
+
 void link_close(struct link *link, const struct error *reason)
 {
-    if (mark_failed(link, reason) && link->tcp && !tcp_has_ended(link->tcp))
-        SAY(link, link->tcp, goodbye, reason->status, reason->message, link->blames_ucx);
+    if (mark_failed(link, reason))
+        say_goodbye(link, reason);
+}
+
+void link_hold(struct link *link)
+{
+    link->is_held = true;
+    heartbeat_enlist_kernel(link);
+}
+
+bool link_peer_lingers(const struct link *link)
+{
+    return has_open_socket(link) && !link->host_is_silent;
+}
+
+void link_release(struct link *link, const struct error *reason)
+{
+    if (mark_failed(link, reason) || link->is_held)
+        say_goodbye(link, reason);
+    link->is_held = false;
+    continue_closing(link);
 }
 
 static void close_undrained(struct link *link, const struct error *cause)
@@ -294,6 +339,7 @@ static struct link *create(struct node *node, const struct link_events *events, 
     *link = (struct link){.node = node, .events = events, .owner = owner};
     uv_timer_init(&node->loop->uv, &link->timer);
     list_push_back(&node->links, &link->node_entry);
+    list_init(&link->stranger_entry);
     return link;
 }
 
@@ -322,16 +368,39 @@ struct link *link_dial(struct node *node, const struct route *route,
     return link;
 }
 
+/*
+ * Strangers must leave descriptors for the work. The oldest makes way, so that those who only hold
+ * a connection open keep nobody out.
+ */
+static void admit_stranger(struct link *link)
+{
+    struct node *node = link->node;
+    list_push_back(&node->strangers, &link->stranger_entry);
+    if (++node->stranger_count <= min_u64(STRANGER_LIMIT, (uint64_t)sysconf(_SC_OPEN_MAX) / 4))
+        return;
+    struct error cause;
+    error_set(&cause, TREADLE_UNREACHABLE, "too many connections are in their handshake");
+    link_close(list_first(&node->strangers, struct link, stranger_entry), &cause);
+}
+
 struct link *link_accept(struct node *node, uv_stream_t *server, const struct link_events *events,
                          void *owner)
 {
     struct link *link = create(node, events, owner);
     if (!link)
         return NULL;
+    admit_stranger(link);
     link->tcp = tcp_accept(node->loop, server, &tcp_events, link);
     union address peer = link->tcp ? tcp_peer_address(link->tcp) : (union address){0};
     begin(link, &peer);
     return link;
+}
+
+void link_trust(struct link *link)
+{
+    link->is_authenticated = true;
+    forget_stranger(link);
+    tcp_trust(link->tcp);
 }
 
 void link_come_up(struct link *link)

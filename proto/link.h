@@ -31,6 +31,8 @@ struct link_events {
     void (*down)(struct link *link, const struct error *cause);
     /* Optional. */
     void (*gone)(struct link *link);
+    /* Optional, for a held link that is down: link_peer_lingers() may have changed. */
+    void (*presence)(struct link *link);
     /* The scheduler: a client wants `worker` through us. Takes the descriptor. */
     void (*relay)(struct link *link, int socket, uint64_t worker);
 };
@@ -58,28 +60,33 @@ struct link {
     enum link_state state;
     bool is_dialer, is_authenticated, is_relayed;
     char peer_name[ADDRESS_SIZE]; /* its address, until it has said */
+    int peer_process; /* a listener's peer, if that is one of the processes that we see; or 0 */
     /* Once it is up: */
     bool is_ucx, is_slow;
     char detail[256];  /* UCX's lanes, or why not UCX */
     uint64_t heard_at; /* its last frame, by uv_now() */
+    /* Once it is down. A goodbye that comes later replaces a transient one: */
+    struct error cause;
 
     /* Private */
     const struct link_events *events;
-    struct list node_entry;
+    struct list node_entry, stranger_entry;
     struct wire *tcp, *ucx;
     uv_timer_t timer;
     uint64_t deadline; /* of the step that it is taking */
     uv_timer_cb on_expiry;
     uint64_t target, peer_id;
-    unsigned silent_ticks, socket_answers;
+    unsigned silent_ticks, socket_answers, host_silent_ticks;
+    bool is_held, host_is_silent;
     bool is_newcomers;             /* the first link of its dialer */
     uint8_t nonces[2][NONCE_SIZE]; /* the listener's, then the dialer's */
     uint64_t claims[4];            /* the numbers in `hello` that the proofs cover */
     struct place peer_place;
     bool reached_relay, is_probing, probe_was_lost, has_echoed, peer_needs_ucx, peer_stages_gpu;
+    bool is_within_host; /* a listener's socket, with nothing between its two ends */
+    bool is_tcp_best;
     bool awaits_peer_close, has_shut_down, blames_ucx;
     bool may_drain, is_draining; /* its UCX wire, before closing that */
-    struct error cause;
 };
 
 /* Where to dial. */
@@ -111,6 +118,19 @@ void link_on_chunk_moved(struct link *link);
 
 /* Tells the peer the reason, which `down` also gets. Harmless if the link is already ending. */
 void link_close(struct link *link, const struct error *reason);
+
+/*
+ * Keeps the socket of an authenticated link open after `down`, until the peer closes it or the link
+ * is released. If both ends do so, the socket stands for a peer that is suspended or dialling
+ * again: its kernel goes on answering there, and closes it if the peer dies.
+ */
+void link_hold(struct link *link);
+
+/* Of a held link: the peer has not closed the socket, and its host answers. */
+bool link_peer_lingers(const struct link *link);
+
+/* Closes a link, whether it is held or not. */
+void link_release(struct link *link, const struct error *reason);
 
 union address link_local_address(const struct link *link);
 

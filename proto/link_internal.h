@@ -34,6 +34,9 @@ void link_say(struct link *link, struct wire *wire, enum message_type type, cons
 void link_set_deadline(struct link *link, uint64_t duration, uv_timer_cb on_expiry);
 void link_on_silence(uv_timer_t *timer);
 
+/* The peer has proved that it knows the secret. */
+void link_trust(struct link *link);
+
 void link_come_up(struct link *link);
 
 /* The peer lives, but nothing comes from it over UCX. */
@@ -67,4 +70,6 @@ void upgrade_finish_on_ucx(struct link *link);
 /* Call it when a link has been authenticated. */
 void heartbeat_start(struct node *node);
 void heartbeat_set_timeout(struct node *node, uint64_t timeout);
+/* Has the kernel give signs of life on a held link, since it is never suspended. */
+void heartbeat_enlist_kernel(struct link *link);
 void heartbeat_receive(struct link *link, const struct msg_heartbeat *heartbeat);

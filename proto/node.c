@@ -7,18 +7,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static uint64_t namespace_at(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 static struct place find_place(void)
 {
-    struct place place = {0};
+    struct place place = {.network = namespace_at("/proc/self/ns/net"),
+                          .process_space = namespace_at("/proc/self/ns/pid")};
     struct bytes boot_id = {0};
     struct error ignored;
     if (file_read("/proc/sys/kernel/random/boot_id", KIB, &boot_id, &ignored)) {
         snprintf(place.host, sizeof place.host, "%.*s", (int)boot_id.size, boot_id.data);
         bytes_free(&boot_id);
     }
-    struct stat network;
-    if (stat("/proc/self/ns/net", &network) == 0)
-        place.network = network.st_ino;
     return place;
 }
 
@@ -43,6 +47,7 @@ void node_init(struct node *node, struct loop *loop, enum program role,
         .loop = loop, .log = log, .settings = settings, .role = role, .place = find_place()};
     list_init(&node->links);
     list_init(&node->mishaps);
+    list_init(&node->strangers);
     uv_timer_init(&loop->uv, &node->pulse);
     node->heartbeat_timeout = role == PROGRAM_SCHEDULER ? settings->heartbeat_timeout : NEVER;
     node->fetch_patience =
@@ -55,23 +60,23 @@ bool node_adopt(struct node *node, const struct cluster_file *file, struct error
     if (node->role == PROGRAM_SCHEDULER && node->heartbeat_timeout < SHORTEST_HEARTBEAT_TIMEOUT)
         return fail(err, TREADLE_INVALID, "heartbeat-timeout must be at least %s, or never",
                     format_duration(SHORTEST_HEARTBEAT_TIMEOUT).text);
-    if (memcmp(node->secret, file->secret, SECRET_SIZE) == 0 &&
-        file->encrypts == (node->tls != NULL))
+    if (node->tls && memcmp(node->secret, file->secret, SECRET_SIZE) == 0 &&
+        file->encryption == node->filed_encryption)
         return true;
     if (node->id)
         return fail(err, TREADLE_LOST, "lost the scheduler: another has taken its place");
 
     memcpy(node->secret, file->secret, SECRET_SIZE);
     tls_key_destroy(node->tls);
-    node->tls =
-        file->encrypts ? tls_key_create((struct span){node->secret, SECRET_SIZE}, err) : NULL;
-    return node->tls || !file->encrypts;
+    node->tls = tls_key_create((struct span){node->secret, SECRET_SIZE}, err);
+    node->encryption = node->filed_encryption = file->encryption;
+    return node->tls != NULL;
 }
 
 static bool open_ucx(struct node *node, const struct msg_welcome *cluster,
                      const struct ucx_options *options, struct error *err)
 {
-    if (node->tls)
+    if (node->encryption == ENCRYPT_EVERYTHING)
         return fail(err, TREADLE_UNSUPPORTED, "encrypt is on, and UCX cannot be encrypted");
     if (node->settings->transport == TRANSPORT_TCP)
         return fail(err, TREADLE_UNSUPPORTED, "its transport is set to tcp");
@@ -122,7 +127,7 @@ void node_close_links(struct node *node, const struct error *reason)
 {
     uv_timer_init(&node->loop->uv, &node->patience);
     list_each(link, &node->links, struct link, node_entry)
-        link_close(link, reason);
+        link_release(link, reason);
     await_links(node);
 
     list_each(link, &node->links, struct link, node_entry)

@@ -11,8 +11,9 @@
 
 /* Where a process runs, which decides what UCX can do between two of them. */
 struct place {
-    char host[40];    /* the kernel's boot id */
-    uint64_t network; /* its network namespace */
+    char host[40];          /* the kernel's boot id */
+    uint64_t network;       /* its network namespace */
+    uint64_t process_space; /* its PID namespace */
 };
 
 #define SHORTEST_HEARTBEAT_TIMEOUT (100 * MILLISECOND)
@@ -27,8 +28,10 @@ struct node {
     struct place place;
 
     uint8_t secret[SECRET_SIZE];
-    struct tls_key *tls; /* NULL unless the cluster encrypts */
-    uint64_t id, epoch;  /* the scheduler's id is 0 */
+    struct tls_key *tls;
+    enum encryption filed_encryption; /* as the cluster file has it */
+    enum encryption encryption;       /* that, or the scheduler's if it is stricter */
+    uint64_t id, epoch;               /* the scheduler's id is 0 */
     /* The scheduler's, which the others learn from its `welcome`: */
     uint64_t heartbeat_timeout;
     uint64_t fetch_patience; /* for struct retries */
@@ -37,6 +40,8 @@ struct node {
     char why_no_ucx[256];
 
     struct list links, mishaps;
+    struct list strangers; /* the links that have yet to prove themselves, oldest first */
+    size_t stranger_count;
     uv_timer_t pulse;
     uint64_t last_beat;
     uv_timer_t patience;    /* with peers that do not answer a goodbye */
@@ -48,7 +53,7 @@ void node_init(struct node *node, struct loop *loop, enum program role,
                const struct settings *settings, const struct logger *log);
 
 /*
- * Takes the secret, and whether to encrypt. Once the node has an id, a file that differs in those
+ * Takes the secret, and what to encrypt. Once the node has an id, a file that differs in those
  * is another cluster's, and gives TREADLE_LOST.
  */
 bool node_adopt(struct node *node, const struct cluster_file *file, struct error *err);

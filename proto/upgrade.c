@@ -7,6 +7,7 @@
  * The dialer alone decides, so the ends cannot disagree. At any step it may settle on TCP instead,
  * and both then know why.
  */
+#include "common/transport/tcp.h"
 #include "common/units.h"
 #include "proto/link_internal.h"
 
@@ -38,8 +39,8 @@ static bool needs_ucx(const struct link *link)
 static bool create_wire(struct link *link, struct error *err)
 {
     const struct node *node = link->node;
-    if (node->tls)
-        return fail(err, TREADLE_UNSUPPORTED, "encrypted with TLS 1.3, which turns UCX off");
+    if (node->encryption == ENCRYPT_EVERYTHING)
+        return fail(err, TREADLE_UNSUPPORTED, "encrypt is on, which turns UCX off");
     if (link->is_relayed)
         return fail(err, TREADLE_UNSUPPORTED, "only the scheduler can be reached from %s",
                     node->name);
@@ -48,6 +49,10 @@ static bool create_wire(struct link *link, struct error *err)
     if (node->loopback_only && !link_is_local(link))
         return fail(err, TREADLE_UNSUPPORTED, "the cluster is on a loopback that is not %s's",
                     link->is_dialer ? node->name : link->peer_name);
+    if (!link_is_local(link) && !ucx_has_network(node->ucx)) {
+        link->is_tcp_best = true;
+        return fail(err, TREADLE_UNSUPPORTED, "%s has no RDMA, and ucx-tcp is off", node->name);
+    }
     if (ucx_is_renewing(node->ucx))
         return fail(err, TREADLE_UNREACHABLE, "%s was restarting its UCX", node->name);
     const char *failure = mishap_find(&node->mishaps, link->peer_id, UCX_HAS_FAILED);
@@ -63,12 +68,28 @@ static void offer(struct link *link)
         ucx_wire_token(link->ucx), stages_gpu(link->node));
 }
 
+/*
+ * UCX maps a peer's shared buffers for the first message that is too large for its queue, by the
+ * number of a descriptor in that peer. Much later, the number could stand for another file.
+ */
+static void probe(struct link *link)
+{
+    static const char padding[KIB];
+    SAY(link, link->ucx, ucx_probe, .padding = {padding, sizeof padding});
+}
+
 /* ---- The verdict ---- */
 
 static void add_handicap(struct link *link, const char *handicap)
 {
     append_text(link->detail, sizeof link->detail, "; %s", handicap);
     link->is_slow = true;
+}
+
+static void note_namespaces(struct link *link)
+{
+    if (cannot_wake_through_memory(link))
+        add_handicap(link, "no shared memory or cuda_ipc between network namespaces");
 }
 
 static void drop_wire(struct link *link)
@@ -84,8 +105,7 @@ void upgrade_finish_on_ucx(struct link *link)
     ucx_wire_describe(link->ucx, link->detail, sizeof link->detail);
     if (stages_gpu(link->node) || link->peer_stages_gpu)
         add_handicap(link, "GPU data is staged, since UCX lacks CUDA support");
-    if (cannot_wake_through_memory(link))
-        add_handicap(link, "no shared memory or cuda_ipc between network namespaces");
+    note_namespaces(link);
     link_come_up(link);
 }
 
@@ -101,9 +121,12 @@ static void finish_on_tcp(struct link *link, treadle_status status, const char *
         return;
     }
     if (link->is_dialer)
-        SAY(link, link->tcp, settled, why_not_ucx, link->probe_was_lost);
-    snprintf(link->detail, sizeof link->detail, "%s", why_not_ucx);
-    link->is_slow = true;
+        SAY(link, link->tcp, settled, why_not_ucx, link->probe_was_lost, link->is_tcp_best);
+    snprintf(link->detail, sizeof link->detail, "%s%s",
+             tcp_is_encrypted(link->tcp) ? "encrypted with TLS 1.3; " : "", why_not_ucx);
+    link->is_slow = !link->is_tcp_best;
+    if (link->is_tcp_best)
+        note_namespaces(link);
     link_come_up(link);
 }
 
@@ -113,7 +136,7 @@ void upgrade_ucx_failed(struct link *link, const struct error *cause)
         finish_on_tcp(link, cause->status, cause->message);
     } else {
         drop_wire(link);
-        SAY(link, link->tcp, ucx_declined, cause->message);
+        SAY(link, link->tcp, ucx_declined, cause->message, link->is_tcp_best);
     }
 }
 
@@ -153,7 +176,7 @@ static void on_offer(struct link *link, const struct msg_ucx_offer *theirs)
     if (link->is_dialer) {
         link_set_deadline(link, 2 * min_u64(PROBE_TIME / 2, link->node->heartbeat_timeout),
                           on_probe_lost);
-        SAY(link, link->ucx, ucx_probe, );
+        probe(link);
     } else {
         offer(link);
     }
@@ -166,14 +189,21 @@ static void on_probe(struct link *link)
         upgrade_finish_on_ucx(link);
     } else {
         link->has_echoed = true;
-        SAY(link, link->ucx, ucx_probe, );
+        probe(link);
     }
+}
+
+static void on_declined(struct link *link, const struct msg_ucx_declined *declined)
+{
+    link->is_tcp_best = declined->is_tcp_best;
+    finish_on_tcp(link, TREADLE_UNSUPPORTED, declined->reason);
 }
 
 static bool on_settled(struct link *link, const struct msg_settled *settled, struct error *err)
 {
     if (link->is_probing && !link->has_echoed && settled->probe_was_lost && link_renew_ucx(link))
         return true;
+    link->is_tcp_best = settled->is_tcp_best;
     if (*settled->why_not_ucx)
         finish_on_tcp(link, TREADLE_UNSUPPORTED, settled->why_not_ucx);
     else if (link->is_probing)
@@ -191,7 +221,7 @@ bool upgrade_receive(struct link *link, const struct message *message, struct er
     else if (message->type == MSG_ucx_probe && link->is_probing)
         on_probe(link);
     else if (message->type == MSG_ucx_declined && link->is_dialer)
-        finish_on_tcp(link, TREADLE_UNSUPPORTED, message->ucx_declined.reason);
+        on_declined(link, &message->ucx_declined);
     else if (message->type == MSG_settled && !link->is_dialer)
         return on_settled(link, &message->settled, err);
     else

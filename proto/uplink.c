@@ -1,7 +1,7 @@
 #include "proto/uplink.h"
 
 #define FIRST_BACKOFF (10 * MILLISECOND)
-#define LONGEST_BACKOFF (250 * MILLISECOND)
+#define LONGEST_BACKOFF COUNTDOWN_INTERVAL
 
 /* A scheduler that was started at the same moment needs this long, and nothing is amiss. */
 #define QUIET_TIME (3 * SECOND)
@@ -11,11 +11,19 @@
 
 static void dial(uv_timer_t *timer);
 
+static void release_held(struct uplink *uplink, const struct error *reason)
+{
+    if (uplink->held)
+        link_release(uplink->held, reason);
+    uplink->held = NULL;
+}
+
 void uplink_end(struct uplink *uplink, const struct error *cause)
 {
     if (uplink->has_ended)
         return;
     uplink_stop(uplink);
+    release_held(uplink, cause);
     if (uplink->link)
         link_close(uplink->link, cause);
     uplink->events->ended(uplink, cause);
@@ -24,15 +32,15 @@ void uplink_end(struct uplink *uplink, const struct error *cause)
 static void start_trying(struct uplink *uplink)
 {
     const struct settings *settings = uplink->node->settings;
-    uplink->give_up_at =
-        deadline_in(uplink->life ? settings->reconnect_timeout : settings->connect_timeout);
+    uint64_t timeout = uplink->life ? settings->reconnect_timeout : settings->connect_timeout;
+    uplink->trying = (struct countdown){deadline_in(timeout), uv_hrtime()};
     uplink->backoff = FIRST_BACKOFF;
     uplink->warn_at = deadline_in(QUIET_TIME);
 }
 
 static void retry_or_end(struct uplink *uplink, const struct error *cause)
 {
-    if (!is_transient(cause) || uv_hrtime() >= uplink->give_up_at) {
+    if (!is_transient(cause) || countdown_has_ended(&uplink->trying, uv_hrtime())) {
         uplink_end(uplink, cause);
         return;
     }
@@ -46,11 +54,26 @@ static void retry_or_end(struct uplink *uplink, const struct error *cause)
 
 /* ---- The link ---- */
 
+/*
+ * The scheduler keeps a client's session for as long as one of its sockets is open. So the old one
+ * stays until there is a new one: a debugger may stop the client between the two.
+ */
+static void hold(struct uplink *uplink, struct link *link)
+{
+    struct error reason;
+    error_set(&reason, TREADLE_UNREACHABLE, "a newer link has replaced this one");
+    release_held(uplink, &reason);
+    link_hold(link);
+    uplink->held = link;
+}
+
 static bool on_welcomed(struct link *link, const struct msg_welcome *welcome, struct error *err)
 {
     struct uplink *uplink = link->owner;
     struct node *node = uplink->node;
     uv_timer_stop(&uplink->timer);
+    if (node->role == PROGRAM_CLIENT && !uplink->has_ended)
+        hold(uplink, link);
     bool has_restarted = node->id && welcome->life != uplink->life;
     uplink->life = welcome->life;
     if (has_restarted) {
@@ -97,11 +120,25 @@ static void on_down(struct link *link, const struct error *cause)
     retry_or_end(uplink, &described);
 }
 
-static void on_no_answer(uv_timer_t *timer)
+static void on_gone(struct link *link)
 {
+    struct uplink *uplink = link->owner;
+    if (uplink->held == link)
+        uplink->held = NULL;
+}
+
+static void await_welcome(uv_timer_t *timer)
+{
+    struct uplink *uplink = CONTAINER_OF(timer, struct uplink, timer);
+    uint64_t now = uv_hrtime();
+    bool is_time_up = countdown_has_ended(&uplink->trying, now);
+    if (!countdown_has_ended(&uplink->this_try, now) || !is_time_up) {
+        timer_set(timer, await_welcome, now + COUNTDOWN_INTERVAL);
+        return;
+    }
     struct error cause;
     error_set(&cause, TREADLE_UNREACHABLE, "no answer in time");
-    link_close(CONTAINER_OF(timer, struct uplink, timer)->link, &cause);
+    link_close(uplink->link, &cause);
 }
 
 /* The file is read for every try, since a scheduler that starts later may pick another port. */
@@ -125,13 +162,16 @@ static bool find_scheduler(struct uplink *uplink, struct error *err)
 static void dial(uv_timer_t *timer)
 {
     static const struct link_events events = {
-        .welcomed = on_welcomed, .up = on_up, .frame = on_frame, .down = on_down};
+        .welcomed = on_welcomed, .up = on_up, .frame = on_frame, .down = on_down, .gone = on_gone};
     struct uplink *uplink = CONTAINER_OF(timer, struct uplink, timer);
     struct error cause;
-    if (find_scheduler(uplink, &cause) &&
-        ((uplink->link = link_dial(uplink->node, &uplink->route, &events, uplink)) ||
-         fail_memory(&cause)))
-        timer_set(timer, on_no_answer, max_u64(uplink->give_up_at, deadline_in(SHORTEST_TRY)));
+    countdown_has_ended(&uplink->trying, uv_hrtime());
+    bool is_found = find_scheduler(uplink, &cause);
+    uplink->trying.checked_at = uv_hrtime(); /* a slow look-up is no suspension */
+    uplink->this_try = (struct countdown){deadline_in(SHORTEST_TRY), uv_hrtime()};
+    if (is_found && ((uplink->link = link_dial(uplink->node, &uplink->route, &events, uplink)) ||
+                     fail_memory(&cause)))
+        await_welcome(timer);
     else
         retry_or_end(uplink, &cause);
 }

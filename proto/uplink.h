@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/countdown.h"
 #include "proto/link.h"
 #include "proto/session.h"
 
@@ -25,9 +26,11 @@ struct uplink {
     const struct uplink_events *events;
     struct session session;
     struct link *link;
+    struct link *held; /* a client's last that the scheduler welcomed, up or down; or NULL */
     struct route route;
     uv_timer_t timer;
-    uint64_t give_up_at, warn_at, backoff;
+    struct countdown trying, this_try;
+    uint64_t warn_at, backoff;
     uint64_t life; /* the scheduler's, or 0 if it has no journal */
     bool has_ended;
 };

@@ -119,7 +119,7 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
         !advertise(address, file->address, err))
         return false;
 
-    file->encrypts = daemon->settings.encrypt;
+    file->encryption = daemon->settings.encrypt;
     if (!node_adopt(&daemon->node, file, err))
         return false;
     struct msg_welcome cluster = {.loopback_only = address_is_loopback(&address)};
@@ -129,6 +129,10 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
     if (*file->http)
         log_info(&daemon->log, "the dashboard is at %s", dashboard_url(file).text);
     log_info(&daemon->log, "listening on %s; the cluster file is %s", file->address, path);
+
+    if (daemon->settings.ucx_tcp == DEMAND_FORCE)
+        log_warning(&daemon->log, "ucx-tcp is on: its traffic is not encrypted, and whoever can "
+                                  "reach its ports can take the cluster's processes over");
 
     server_start(&daemon->server, &cluster);
     uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);

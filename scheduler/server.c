@@ -2,6 +2,7 @@
 
 #include "common/must.h"
 #include "proto/session.h"
+#include "scheduler/exit_watch.h"
 #include "scheduler/relay.h"
 
 #include <stdio.h>
@@ -15,6 +16,9 @@ struct connection {
     struct session session;
     struct link *link; /* or NULL */
     uint64_t heard_at; /* on the last link, as it has it */
+    /* While a client has no link, these may tell whether it is suspended or dead: */
+    struct link *held;
+    struct exit_watch *exit_watch;
     struct list flush_entry;
     bool awaits_journal; /* a new worker gets no work until a restart would wait for it */
 };
@@ -84,17 +88,39 @@ static struct connection *create_connection(struct server *server, const struct 
     return connection;
 }
 
-static void drop_link(struct connection *connection, treadle_status status, const char *reason)
+/* Returns the link that it had, or NULL. */
+static struct link *detach(struct connection *connection)
 {
-    if (connection->link) {
-        struct error cause;
-        error_set(&cause, status, "%s", reason);
-        link_close(connection->link, &cause);
-        connection->link->data = NULL;
-        connection->heard_at = connection->link->heard_at;
-    }
+    struct link *link = connection->link;
+    if (link)
+        connection->heard_at = link->heard_at;
     connection->link = NULL;
     session_detach(&connection->session);
+    return link;
+}
+
+static void drop_link(struct connection *connection, treadle_status status, const char *reason)
+{
+    struct link *link = connection->held ? connection->held : detach(connection);
+    if (link) {
+        struct error cause;
+        error_set(&cause, status, "%s", reason);
+        link->data = NULL;
+        link_release(link, &cause);
+    }
+    exit_watch_stop(connection->exit_watch);
+    connection->exit_watch = NULL;
+    connection->held = NULL;
+}
+
+static void report_absence(struct connection *connection, const struct error *cause)
+{
+    struct scheduler_event event = {is_transient(cause) ? PEER_DISCONNECTED : PEER_LEFT,
+                                    .peer = connection->id};
+    if (is_transient(cause))
+        log_at(connection->server->node->log, level_for(connection), "%s has disconnected: %s",
+               connection->name, cause->message);
+    tell_core(connection->server, event, NULL);
 }
 
 static void destroy_connection(struct connection *connection, treadle_status status,
@@ -105,6 +131,49 @@ static void destroy_connection(struct connection *connection, treadle_status sta
     session_free(&connection->session);
     free(connection->name);
     free(connection);
+}
+
+/* ---- Clients whose link is down. One that is suspended is still there for the core. ---- */
+
+static void on_presence(struct link *link)
+{
+    struct connection *connection = link->data;
+    if (!link_peer_lingers(link)) {
+        report_absence(connection, &link->cause);
+        return;
+    }
+    log_info(link->node->log, "waiting for %s, whose host still answers: %s", connection->name,
+             link->cause.message);
+    tell_core(connection->server,
+              (struct scheduler_event){.kind = PEER_RECONNECTED, .peer = connection->id}, NULL);
+}
+
+static void on_gone(struct link *link)
+{
+    struct connection *connection = link->data;
+    if (!connection)
+        return;
+    connection->held = NULL;
+    report_absence(connection, &link->cause);
+}
+
+static void on_client_exit(void *context)
+{
+    struct connection *connection = context;
+    struct error cause;
+    error_set(&cause, TREADLE_LOST, "its process has ended");
+    log_debug(connection->server->node->log, "%s has died", connection->name);
+    drop_link(connection, cause.status, cause.message);
+    report_absence(connection, &cause);
+}
+
+static void await_client(struct connection *connection)
+{
+    struct link *link = connection->held = detach(connection);
+    on_presence(link);
+    if (link->peer_process)
+        connection->exit_watch =
+            exit_watch_start(&link->node->loop->uv, link->peer_process, on_client_exit, connection);
 }
 
 /* ---- Links ---- */
@@ -173,6 +242,8 @@ static bool on_greet(struct link *link, const struct msg_hello *hello, struct ms
         return false;
     connection->link = link;
     link->data = connection;
+    if (connection->role == PROGRAM_CLIENT)
+        link_hold(link);
     welcome->your_id = connection->id;
     welcome->epoch = server->node->epoch;
     welcome->life = server->scribe.core ? server->inheritance.life : 0;
@@ -209,20 +280,23 @@ static void on_down(struct link *link, const struct error *cause)
     if (!connection)
         return;
 
-    if (is_transient(cause))
-        log_at(server->node->log, level_for(connection), "%s has disconnected: %s",
-               connection->name, cause->message);
-    drop_link(connection, cause->status, cause->message);
-    tell_core(server,
-              (struct scheduler_event){.kind = is_transient(cause) ? PEER_DISCONNECTED : PEER_LEFT,
-                                       .peer = connection->id},
-              NULL);
+    if (is_transient(cause) && connection->role == PROGRAM_CLIENT) {
+        await_client(connection);
+    } else {
+        drop_link(connection, cause->status, cause->message);
+        report_absence(connection, cause);
+    }
 }
 
 void server_accept(struct server *server, uv_stream_t *listener)
 {
-    static const struct link_events events = {
-        .greet = on_greet, .relay = on_relay, .up = on_up, .frame = on_frame, .down = on_down};
+    static const struct link_events events = {.greet = on_greet,
+                                              .relay = on_relay,
+                                              .up = on_up,
+                                              .frame = on_frame,
+                                              .down = on_down,
+                                              .gone = on_gone,
+                                              .presence = on_presence};
     must(link_accept(server->node, listener, &events, server) != NULL);
 }
 

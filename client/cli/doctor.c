@@ -27,7 +27,8 @@ void checkup_add_problem(struct checkup *checkup, const char *cure, const char *
 
 bool checkup_expects_tcp(const struct checkup *checkup)
 {
-    return checkup->scheduler.transport == TRANSPORT_TCP || checkup->scheduler.encrypt ||
+    return checkup->scheduler.transport == TRANSPORT_TCP ||
+           checkup->scheduler.encrypt == ENCRYPT_EVERYTHING ||
            checkup->worker.transport == TRANSPORT_TCP;
 }
 

@@ -104,6 +104,24 @@ bool address_is_wildcard(const union address *address)
     return address->v4.sin_addr.s_addr == htonl(INADDR_ANY);
 }
 
+bool address_same_host(const union address *one, const union address *other)
+{
+    if (one->any.sa_family != other->any.sa_family)
+        return false;
+    if (one->any.sa_family == AF_INET6)
+        return IN6_ARE_ADDR_EQUAL(&one->v6.sin6_addr, &other->v6.sin6_addr);
+    return one->v4.sin_addr.s_addr == other->v4.sin_addr.s_addr;
+}
+
+union address address_unmapped(union address address)
+{
+    if (address.any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr))
+        return address;
+    return (union address){.v4 = {.sin_family = AF_INET,
+                                  .sin_port = address.v6.sin6_port,
+                                  .sin_addr = {address.v6.sin6_addr.s6_addr32[3]}}};
+}
+
 /* Both families keep the port in the same place. */
 
 uint16_t address_port(const union address *address)

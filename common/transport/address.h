@@ -29,5 +29,11 @@ bool address_of_interface(const char *name, int family, union address *address, 
 bool address_is_loopback(const union address *address);
 bool address_is_wildcard(const union address *address);
 
+/* Whether they differ at most in their ports. */
+bool address_same_host(const union address *one, const union address *other);
+
+/* A socket of both families shows an IPv4 address inside an IPv6 one. This takes it out. */
+union address address_unmapped(union address address);
+
 uint16_t address_port(const union address *address);
 void address_set_port(union address *address, uint16_t port);

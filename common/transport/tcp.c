@@ -6,9 +6,12 @@
 #include "common/transport/tcp.h"
 
 #include "common/bytes.h"
+#include "common/transport/socket.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 enum record_kind {
     RECORD_FRAME = 0x46445254, /* "TRDF" */
@@ -36,8 +39,10 @@ struct tcp {
     bool garbled;   /* what arrives is thrown away, while we wait for the end */
     size_t backlog; /* bytes that have been copied, and not yet written */
     size_t strangers_bytes;
-    struct tls *tls;   /* or NULL */
-    bool is_switching; /* to or from TLS, so the rest of this read is not for the inbox */
+    uint32_t segments_received; /* when last asked */
+    struct tls *tls;            /* or NULL */
+    bool is_sealing;            /* what it sends, which stops a little before `tls` goes */
+    bool is_switching;          /* to or from TLS, so the rest of this read is not for the inbox */
     struct bytes sealed, inbox;
     struct chunk *arriving; /* NULL while one is being discarded */
     uint64_t unread;        /* of the chunk that is arriving */
@@ -58,6 +63,13 @@ static struct tcp *tcp_of(const struct wire *wire)
 static uv_stream_t *stream_of(struct tcp *tcp)
 {
     return (uv_stream_t *)&tcp->socket;
+}
+
+/* -1 if it has none. */
+static int descriptor_of(const struct wire *wire)
+{
+    uv_os_fd_t fd;
+    return uv_fileno((const uv_handle_t *)&tcp_of(wire)->socket, &fd) == 0 ? fd : -1;
 }
 
 static bool is_closing(const struct tcp *tcp)
@@ -166,7 +178,7 @@ static void send_record(struct tcp *tcp, const struct span *parts, size_t count,
             memcpy(write->bytes + at, parts[i].data, parts[i].size);
 
     struct span tail = {chunk ? chunk->region.data : NULL, chunk ? chunk->region.size : 0};
-    if (write && tcp->tls)
+    if (write && tcp->is_sealing)
         start_write(tcp, seal(tcp, write, tail), (struct span){0}, chunk);
     else
         start_write(tcp, write, tail, chunk);
@@ -387,8 +399,10 @@ static void on_closed(uv_handle_t *handle)
 
 static void close_tcp(struct wire *wire)
 {
-    if (!is_closing(tcp_of(wire)))
-        uv_close((uv_handle_t *)&tcp_of(wire)->socket, on_closed);
+    if (is_closing(tcp_of(wire)))
+        return;
+    socket_forget(descriptor_of(wire));
+    uv_close((uv_handle_t *)&tcp_of(wire)->socket, on_closed);
 }
 
 static struct tcp *create(struct loop *loop, const struct wire_events *events, void *owner)
@@ -420,13 +434,26 @@ static void on_connected(uv_connect_t *request, int code)
     start_reading(CONTAINER_OF(request, struct tcp, connecting), code);
 }
 
+static int start_connecting(struct tcp *tcp, const union address *address)
+{
+    int fd = socket_open(address->any.sa_family);
+    if (fd < 0)
+        return uv_translate_sys_error(errno);
+    int code = uv_tcp_open(&tcp->socket, fd);
+    if (code == 0)
+        return uv_tcp_connect(&tcp->connecting, &tcp->socket, &address->any, on_connected);
+    socket_forget(fd);
+    close(fd);
+    return code;
+}
+
 struct wire *tcp_dial(struct loop *loop, const union address *address,
                       const struct wire_events *events, void *owner)
 {
     struct tcp *tcp = create(loop, events, owner);
     if (!tcp)
         return NULL;
-    int code = uv_tcp_connect(&tcp->connecting, &tcp->socket, &address->any, on_connected);
+    int code = start_connecting(tcp, address);
     if (code < 0)
         start_reading(tcp, code);
     return &tcp->wire;
@@ -448,7 +475,7 @@ static union address name_of(const uv_tcp_t *socket,
     union address address = {0};
     int size = sizeof address;
     query(socket, &address.any, &size);
-    return address;
+    return address_unmapped(address);
 }
 
 bool tcp_listen(struct loop *loop, uv_tcp_t *server, union address *address,
@@ -475,6 +502,7 @@ bool tcp_start_tls(struct wire *wire, const struct tls_key *key, bool is_dialer,
     struct tcp *tcp = tcp_of(wire);
     tcp->is_switching = true;
     tcp->tls = tls_create(key, is_dialer, err);
+    tcp->is_sealing = tcp->tls != NULL;
     if (tcp->tls)
         send_sealed(tcp);
     return tcp->tls != NULL;
@@ -483,26 +511,38 @@ bool tcp_start_tls(struct wire *wire, const struct tls_key *key, bool is_dialer,
 void tcp_stop_tls(struct wire *wire)
 {
     tcp_of(wire)->is_switching = tcp_of(wire)->tls != NULL;
+    tcp_of(wire)->is_sealing = false;
+}
+
+bool tcp_is_encrypted(const struct wire *wire)
+{
+    return tcp_of(wire)->is_sealing;
+}
+
+void tcp_keep_probing(struct wire *wire, uint64_t interval)
+{
+    socket_keep_probing(descriptor_of(wire), interval);
+}
+
+bool tcp_host_has_spoken(struct wire *wire)
+{
+    uint32_t before = tcp_of(wire)->segments_received;
+    tcp_of(wire)->segments_received = socket_segments_received(descriptor_of(wire));
+    return tcp_of(wire)->segments_received != before;
+}
+
+bool tcp_has_backlog(const struct wire *wire)
+{
+    return tcp_of(wire)->backlog > 0;
 }
 
 /*
  * A host that has vanished never shuts its end. It is given up after a quarter of an hour, as for
  * data that it does not acknowledge, or as soon as it has restarted.
  */
-static void keep_probing(struct tcp *tcp)
-{
-    const int interval = 10, count = 90;
-    uv_os_fd_t fd;
-    if (uv_tcp_keepalive(&tcp->socket, true, interval) == 0 &&
-        uv_fileno((uv_handle_t *)&tcp->socket, &fd) == 0) {
-        setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof interval);
-        setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &count, sizeof count);
-    }
-}
-
 void tcp_shut_down(struct wire *wire)
 {
-    keep_probing(tcp_of(wire));
+    tcp_keep_probing(wire, 10 * SECOND);
     /* If this fails the connection is dead, and reading will say so. */
     uv_shutdown(&tcp_of(wire)->shutting_down, stream_of(tcp_of(wire)), NULL);
 }
@@ -524,9 +564,6 @@ union address tcp_peer_address(const struct wire *wire)
 
 int tcp_detach(struct wire *wire)
 {
-    uv_os_fd_t fd;
     uv_read_stop(stream_of(tcp_of(wire)));
-    if (uv_fileno((uv_handle_t *)&tcp_of(wire)->socket, &fd) < 0)
-        return -1;
-    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return fcntl(descriptor_of(wire), F_DUPFD_CLOEXEC, 0);
 }

@@ -29,6 +29,16 @@ void tcp_trust(struct wire *wire);
  */
 bool tcp_start_tls(struct wire *wire, const struct tls_key *key, bool is_dialer, struct error *err);
 void tcp_stop_tls(struct wire *wire);
+bool tcp_is_encrypted(const struct wire *wire);
+
+/* Has this host give signs of life at about that interval, even while the process is suspended. */
+void tcp_keep_probing(struct wire *wire, uint64_t interval);
+
+/* Whether the peer's host has given one since the last call. The peer itself need not have. */
+bool tcp_host_has_spoken(struct wire *wire);
+
+/* Whether some of what was sent has yet to reach the kernel. */
+bool tcp_has_backlog(const struct wire *wire);
 
 /* Tells the peer that nothing more will come, but goes on reading. */
 void tcp_shut_down(struct wire *wire);

@@ -48,13 +48,15 @@ static void on_wakeup(uv_poll_t *handle, int status, int events)
 
 /* ---- Starting and stopping ---- */
 
-bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options,
+bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options, const char *transports,
                         const struct logger *log, struct error *err)
 {
     ucp_config_t *config;
     if (!ucx_check(ucx, ucx->api.ucp_config_read(NULL, NULL, &config), "bad UCX settings", err))
         return false;
     ucx_configure(ucx, config, options, log);
+    if (transports)
+        ucx->api.ucp_config_modify(config, "TLS", transports);
 
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
@@ -69,6 +71,29 @@ bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options,
     ucx->api.ucp_context_query(ucx->context, &attributes);
     ucx->carries_gpu = attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
     return true;
+}
+
+/*
+ * A UCX_TLS that was set for other programs must not open what the cluster keeps closed. Only UCX
+ * knows what its aliases stand for, so it is asked, and started again with what remains. A context
+ * opens no port and no shared memory: its workers do.
+ */
+static bool start_context(struct ucx *ucx, const struct ucx_options *options,
+                          const struct logger *log, struct error *err)
+{
+    struct ucx_transports allowed;
+    if (!ucx_create_context(ucx, options, NULL, log, err) || !ucx_take_inventory(ucx, err))
+        return false;
+    if (ucx_sift_transports(ucx, options, &allowed))
+        return true;
+
+    log_info(log, "of the transports that UCX_TLS names, the cluster allows only %s", allowed.text);
+    ucx->api.ucp_cleanup(ucx->context);
+    ucx->context = NULL;
+    return ucx_create_context(ucx, options, allowed.text, log, err) &&
+           ucx_take_inventory(ucx, err) &&
+           (ucx_sift_transports(ucx, options, &allowed) ||
+            fail(err, TREADLE_UNSUPPORTED, "UCX does not keep to the transports %s", allowed.text));
 }
 
 static bool learn_address(struct ucx *ucx, bool network_only, struct error *err)
@@ -178,8 +203,7 @@ struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const
     list_init(&ucx->closing);
     ucx_library_log_to(log);
     if (!ucx_library_load(&ucx->api, options->library, err) ||
-        !ucx_create_context(ucx, options, log, err) || !ucx_take_inventory(ucx, err) ||
-        !ucx_check_forbidden(ucx, options, err) || !start_worker(ucx, err)) {
+        !start_context(ucx, options, log, err) || !start_worker(ucx, err)) {
         stop(ucx);
         free(ucx);
         return NULL;
@@ -213,6 +237,11 @@ void ucx_close(struct ucx *ucx)
 bool ucx_carries_gpu(const struct ucx *ucx)
 {
     return ucx->carries_gpu;
+}
+
+bool ucx_has_network(const struct ucx *ucx)
+{
+    return ucx_has(&ucx->inventory, UCX_INFINIBAND) || ucx_has(&ucx->inventory, UCX_TCP);
 }
 
 struct span ucx_address(const struct ucx *ucx, bool network_only)

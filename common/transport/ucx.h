@@ -13,7 +13,8 @@ struct ucx_options {
     /*
      * Name, value, name, value..., with no "UCX_" before the names. They outrank Treadle's tuning,
      * and the environment outranks them. Those in small letters are Treadle's own switches, such
-     * as "nvlink", which "yes" forces and "no" forbids.
+     * as "nvlink", which "yes" forces and "no" forbids. Nothing outranks those, and "tcp" is
+     * forbidden unless it is forced.
      */
     const char *const *settings;
     size_t setting_count;
@@ -40,6 +41,9 @@ bool ucx_is_renewing(const struct ucx *ucx);
 
 /* Without this, GPU memory must be staged: UCX would take it for host memory, and crash. */
 bool ucx_carries_gpu(const struct ucx *ucx);
+
+/* Whether it can leave this host, by RDMA or by its own TCP. */
+bool ucx_has_network(const struct ucx *ucx);
 
 /* What a peer needs in order to connect: by any means, or by networks alone. */
 struct span ucx_address(const struct ucx *ucx, bool network_only);

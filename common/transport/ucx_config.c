@@ -47,6 +47,13 @@ static bool is_switched(const struct ucx_options *options, enum ucx_feature feat
     return value && strcmp(value, position) == 0;
 }
 
+static bool is_forbidden(const struct ucx_options *options, enum ucx_feature feature)
+{
+    if (feature == UCX_TCP)
+        return !is_switched(options, feature, "yes");
+    return transports[feature] && is_switched(options, feature, "no");
+}
+
 static bool is_in_environment(const char *name)
 {
     char variable[128];
@@ -95,15 +102,18 @@ bool ucx_complains_only_of_tuning(const char *warning)
     return true;
 }
 
+/*
+ * UCX's TCP listens on every network device, and lets whoever connects write to our memory. Its
+ * System V segments are open to the user's whole group, and POSIX's do the same work.
+ */
 static void choose_transports(const struct ucx *ucx, ucp_config_t *config,
                               const struct ucx_options *options)
 {
-    char forbidden[64] = "";
+    char forbidden[64] = "^sysv";
     for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
-        if (transports[i] && is_switched(options, i, "no"))
-            append_text(forbidden, sizeof forbidden, "%s%s", *forbidden ? "," : "^", transports[i]);
-    if (*forbidden)
-        suggest(ucx, config, options, (struct ucx_setting){"TLS", forbidden});
+        if (is_forbidden(options, i))
+            append_text(forbidden, sizeof forbidden, ",%s", transports[i]);
+    suggest(ucx, config, options, (struct ucx_setting){"TLS", forbidden});
 
     const char *managers = is_switched(options, UCX_RDMACM, "yes") ? "rdmacm" : "tcp";
     if (value_of(options, ucx_feature_name(UCX_RDMACM)))
@@ -147,15 +157,29 @@ void ucx_configure(const struct ucx *ucx, ucp_config_t *config, const struct ucx
 
 /* ---- Holding UCX to it ---- */
 
-bool ucx_check_forbidden(const struct ucx *ucx, const struct ucx_options *options,
-                         struct error *err)
+static bool is_lane_forbidden(const struct ucx_options *options, const char *lane)
 {
     for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
-        if (transports[i] && is_switched(options, i, "no") && ucx_has(&ucx->inventory, i))
-            return fail(err, TREADLE_UNSUPPORTED,
-                        "ucx-%s is set to no, but UCX_TLS outranks that and allows %s",
-                        ucx_feature_name(i), transports[i]);
-    return true;
+        if (is_forbidden(options, i) && ucx_lane_serves(lane, i))
+            return true;
+    return starts_with(lane, " sysv/");
+}
+
+bool ucx_sift_transports(const struct ucx *ucx, const struct ucx_options *options,
+                         struct ucx_transports *allowed)
+{
+    bool are_all_allowed = true;
+    *allowed = (struct ucx_transports){"self,"};
+    for (const char *lane = ucx->inventory.lanes; lane && lane[1]; lane = strchr(lane + 1, ' ')) {
+        char name[64];
+        snprintf(name, sizeof name, "%.*s,", (int)strcspn(lane + 1, "/"), lane + 1);
+        if (is_lane_forbidden(options, lane))
+            are_all_allowed = false;
+        else if (!strstr(allowed->text, name))
+            append_text(allowed->text, sizeof allowed->text, "%s", name);
+    }
+    allowed->text[strlen(allowed->text) - 1] = '\0';
+    return are_all_allowed;
 }
 
 static bool provides(const struct ucx *ucx, const struct ucx_options *options,

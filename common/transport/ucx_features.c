@@ -102,10 +102,12 @@ bool ucx_take_inventory(struct ucx *ucx, struct error *err)
 
 bool ucx_survey(const char *library, struct ucx_inventory *inventory, struct error *err)
 {
+    static const char *const with_tcp[] = {"tcp", "yes"};
+    struct ucx_options options = {.settings = with_tcp, .setting_count = 1};
     struct ucx ucx = {0};
     ucx_library_log_to(NULL);
     if (!ucx_library_load(&ucx.api, library, err) ||
-        !ucx_create_context(&ucx, &(struct ucx_options){0}, NULL, err))
+        !ucx_create_context(&ucx, &options, NULL, NULL, err))
         return false;
     bool ok = ucx_take_inventory(&ucx, err);
     *inventory = ucx.inventory;
@@ -115,13 +117,21 @@ bool ucx_survey(const char *library, struct ucx_inventory *inventory, struct err
 
 /* ---- Judging ---- */
 
+bool ucx_lane_serves(const char *lane, enum ucx_feature feature)
+{
+    for (const char *const *start = features[feature].lanes; *start; start++)
+        if (starts_with(lane, *start))
+            return true;
+    return false;
+}
+
 bool ucx_has(const struct ucx_inventory *inventory, enum ucx_feature feature)
 {
     if (feature == UCX_RDMACM)
         return strstr(inventory->components, features[feature].component) &&
                access(RDMACM_DEVICE, R_OK | W_OK) == 0;
-    for (const char *const *lane = features[feature].lanes; *lane; lane++)
-        if (strstr(inventory->lanes, *lane))
+    for (const char *lane = inventory->lanes; lane; lane = strchr(lane + 1, ' '))
+        if (ucx_lane_serves(lane, feature))
             return true;
     return false;
 }

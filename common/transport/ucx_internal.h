@@ -24,11 +24,22 @@ struct ucx {
 void ucx_configure(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
                    const struct logger *log);
 bool ucx_complains_only_of_tuning(const char *warning);
-bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options,
+/* `transports`, unless it is NULL, outranks every other source of UCX_TLS. */
+bool ucx_create_context(struct ucx *ucx, const struct ucx_options *options, const char *transports,
                         const struct logger *log, struct error *err);
 bool ucx_take_inventory(struct ucx *ucx, struct error *err);
-bool ucx_check_forbidden(const struct ucx *ucx, const struct ucx_options *options,
-                         struct error *err);
+
+/* Whether `lane`, the space before a word of an inventory's `lanes`, gives that feature. */
+bool ucx_lane_serves(const char *lane, enum ucx_feature feature);
+
+/* As UCX_TLS takes them. */
+struct ucx_transports {
+    char text[512];
+};
+
+/* Lists the transports of the inventory that the options allow. True if that is all of them. */
+bool ucx_sift_transports(const struct ucx *ucx, const struct ucx_options *options,
+                         struct ucx_transports *allowed);
 
 /* The handler of every active message. `arg` is the struct ucx. */
 ucs_status_t ucx_wire_on_message(void *arg, const void *header, size_t header_size, void *data,

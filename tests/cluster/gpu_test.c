@@ -222,10 +222,11 @@ START_TEST(a_ucx_without_cuda_means_staging)
 }
 END_TEST
 
-/* As between two machines that have only Ethernet. */
+/* As between two machines that have only Ethernet, with UCX's TCP on. */
 START_TEST(ucx_moves_gpu_memory_without_cuda_ipc)
 {
     setenv("UCX_TLS", "tcp,cuda_copy", true);
+    setenv("TREADLE_UCX_TCP", "yes", true);
     use_gpu();
     start_cluster(2, NULL);
     for (size_t size = 2000; size < 100 * MIB; size *= 7)

@@ -335,8 +335,9 @@ START_TEST(what_is_forbidden_is_not_used)
     unsetenv("UCX_TLS");
     connect_client(2);
     ck_assert_str_eq(link_now("w0", "scheduler")->transport, "ucx");
-    ck_assert_str_eq(link_now("w1", "scheduler")->transport, "tcp");
-    assert_contains(link_now("w1", "scheduler")->detail, "ucx-tcp is set to no, but UCX_TLS");
+    ck_assert_str_eq(link_now("w1", "scheduler")->transport, "ucx");
+    ck_assert_ptr_null(strstr(link_now("w1", "scheduler")->detail, "tcp"));
+    assert_contains(process_log(workers[1]), "the cluster allows only self,posix");
 }
 END_TEST
 

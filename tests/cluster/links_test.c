@@ -97,7 +97,9 @@ START_TEST(a_malformed_frame_costs_only_its_connection)
         {BYTES("TRDF\3\0\0\0\x92\x18\x80"), "unexpected 'submit' message"},
         {BYTES("TRDF\7\0\0\0\x92\2\x82\1\x63\2\x63"), "one speaks protocol 99 to 99"},
     };
-    start_cluster(1, NULL);
+    start_scheduler(ARGS("--encrypt", "no"));
+    start_worker(0, NULL);
+    connect_client(1);
     struct cluster_file file = read_cluster_file();
     int silent = dial(file.address);
     for (size_t i = 0; i < COUNT_OF(frames); i++) {
@@ -154,7 +156,7 @@ END_TEST
 START_TEST(the_schedulers_ucx_settings_reach_everyone)
 {
     write_file("config.yaml", "ucx: {settings: {TLS: no_such_transport}}");
-    setenv("UCX_TLS", "tcp", true); /* which outranks them */
+    setenv("UCX_TLS", "sm", true); /* which outranks them */
     start_scheduler(ARGS("--config", "config.yaml"));
     start_worker(0, NULL);
     unsetenv("UCX_TLS");

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -120,29 +119,6 @@ static int run_doomed_client(void (*act)(void), pid_t *pid)
     return status;
 }
 
-static void freeze_with_work(void)
-{
-    put_on("w0", MIB, 1);
-    gate_close("w0");
-    raise(SIGSTOP);
-}
-
-START_TEST(a_frozen_clients_work_is_released)
-{
-    be_watchful("1m");
-    start_scheduler(ARGS("--client-grace", "10ms"));
-    start_worker(0, NULL);
-    pid_t frozen;
-    ck_assert(WIFSTOPPED(run_doomed_client(freeze_with_work, &frozen)));
-    connect_client(1);
-    eventually(cluster_now()->task_count == 0 && worker_now("w0")->buffer_bytes == 0);
-    assert_contains(process_log(scheduler), "client has disconnected: no sign of life");
-    whereabouts_on("w0"); /* so the gate's task has been stopped */
-    kill(frozen, SIGKILL);
-    waitpid(frozen, NULL, 0);
-}
-END_TEST
-
 START_TEST(a_machine_that_is_paused_blames_nobody)
 {
     be_watchful("1m");
@@ -180,6 +156,17 @@ static void die(int signal_number)
     raise(SIGKILL);
 }
 
+/* The scheduler's shared memory has no name, so it is known by the files that it has open. */
+static bool is_schedulers(const char *inode)
+{
+    char script[128];
+    snprintf(script, sizeof script, "stat -Lc '<%%i>' $(find /proc/%d/fd -lname '/dev/shm/*')",
+             scheduler->pid);
+    char part[32];
+    snprintf(part, sizeof part, "<%s>", inode);
+    return strstr(output_of(ARGS("sh", "-ec", script)), part);
+}
+
 /* A writer claims a place in UCX's queue on its first page, and then fills it on a later one. */
 static void protect_schedulers_queue(void)
 {
@@ -187,12 +174,10 @@ static void protect_schedulers_queue(void)
     char *maps = read_file("/proc/self/maps");
     for (char *line, *rest = maps; (line = strsep(&rest, "\n"));) {
         void *start, *end;
-        char id[16];
-        struct shmid_ds segment;
-        if (strstr(line, "/SYSV") &&
-            sscanf(line, "%p-%p %*s %*s %*s %15s", &start, &end, id) == 3 &&
-            shmctl((int)strtol(id, NULL, 10), IPC_STAT, &segment) == 0 &&
-            segment.shm_cpid == scheduler->pid)
+        char inode[24];
+        if (strstr(line, "/dev/shm/") &&
+            sscanf(line, "%p-%p %*s %*s %*s %23s", &start, &end, inode) == 3 &&
+            is_schedulers(inode))
             mprotect((char *)start + page, (char *)end - (char *)start - page, PROT_READ);
     }
     free(maps);
@@ -200,9 +185,6 @@ static void protect_schedulers_queue(void)
 
 static void die_while_writing(void)
 {
-    const char *lanes = link_now("client", "scheduler")->detail;
-    if (!strstr(lanes, "sysv"))
-        return;
     signal(SIGSEGV, die);
     protect_schedulers_queue();
     for (;;)
@@ -215,10 +197,8 @@ START_TEST(a_writers_death_does_not_block_shared_memory_for_good)
     start_scheduler(ARGS("--client-grace", "10ms"));
     start_worker(0, NULL);
     pid_t doomed;
-    if (WIFSIGNALED(run_doomed_client(die_while_writing, &doomed)))
-        await_log(scheduler, "scheduler is restarting its UCX");
-    else
-        puts("this UCX uses no shared memory, so none can be blocked");
+    ck_assert(WIFSIGNALED(run_doomed_client(die_while_writing, &doomed)));
+    await_log(scheduler, "scheduler is restarting its UCX");
     connect_client(1);
     whereabouts_on("w0");
     ck_assert(is_over("ucx", "w0", "scheduler") && is_over("ucx", "client", "scheduler"));
@@ -230,6 +210,8 @@ END_TEST
 static void start_on_hosts(const char *grace)
 {
     be_watchful(grace);
+    if (!transport_under_test()) /* a test of UCX alone */
+        setenv("TREADLE_UCX_TCP", "yes", true);
     setenv("UCX_TCP_PORT_RANGE", "7100-7199", true);
     make_hosts();
     scheduler = process_start("scheduler", ON_HOST("head", "bin/treadle-scheduler"),
@@ -332,8 +314,7 @@ Suite *test_suite(void)
     add_cluster_tests(suite, TESTS(a_fetch_outlives_a_killed_holder,
                                    a_fetch_outlives_a_frozen_holder_which_wakes_harmlessly,
                                    what_a_frozen_worker_may_touch_is_kept_until_it_wakes));
-    add_mixed_cluster_tests(suite, TESTS(a_frozen_clients_work_is_released,
-                                         a_writers_death_does_not_block_shared_memory_for_good,
+    add_mixed_cluster_tests(suite, TESTS(a_writers_death_does_not_block_shared_memory_for_good,
                                          a_machine_that_is_paused_blames_nobody,
                                          never_means_that_a_debugger_may_take_its_time));
 

@@ -54,8 +54,20 @@ START_TEST(a_client_that_reaches_only_the_scheduler_is_relayed)
     output_of(ARGS("ip", "-n", "laptop", "route", "add", "prohibit", "192.0.2.2/31"));
     const char *output = run_client();
     ck_assert_uint_eq(links_under_test(output), 4);
-    ck_assert_uint_eq(count_of(output, ": relay (only the scheduler can be reached"), 2);
+    ck_assert_uint_eq(count_of(output, ": relay (encrypted with TLS 1.3; only the scheduler"), 2);
     assert_contains(process_log(scheduler), "relaying buffers for");
+}
+END_TEST
+
+START_TEST(by_default_hosts_are_joined_by_encrypted_tcp)
+{
+    start_hosts();
+    ck_assert_uint_eq(count_of(run_client(), ": tcp (encrypted with TLS 1.3; "), 6);
+
+    enter_host("laptop");
+    treadle_client *refused;
+    assert_fails(treadle_connect(&TREADLE_OPTIONS(.transport = "ucx"), &refused),
+                 TREADLE_UNSUPPORTED, "has no RDMA, and ucx-tcp is off");
 }
 END_TEST
 
@@ -64,9 +76,13 @@ Suite *test_suite(void)
     Suite *suite = suite_create("network");
     const TTest *const *tests = TESTS(every_process_has_its_own_address,
                                       a_client_that_reaches_only_the_scheduler_is_relayed);
-    if (can_make_hosts())
+    const TTest *const *by_default = TESTS(by_default_hosts_are_joined_by_encrypted_tcp);
+    if (can_make_hosts()) {
         add_cluster_tests(suite, tests);
-    else
+        add_mixed_cluster_tests(suite, by_default);
+    } else {
         skip_tests("it needs network namespaces and iproute2", tests);
+        skip_tests("it needs network namespaces and iproute2", by_default);
+    }
     return suite;
 }

@@ -13,11 +13,14 @@
 #include <openssl/ssl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* ---- Speaking the protocol by hand ---- */
+
+#define IN_THE_CLEAR ARGS("--encrypt", "no")
 
 static void send_message(int fd, enum message_type type, const void *body)
 {
@@ -73,7 +76,7 @@ static struct msg_hello borrow_hello(int lured, int real)
 
 START_TEST(a_proof_serves_only_the_connection_that_it_was_made_for)
 {
-    start_scheduler(NULL);
+    start_scheduler(IN_THE_CLEAR);
     int first = dial(read_cluster_file().address);
     int second = dial(read_cluster_file().address);
     receive_message(second, MSG_challenge);
@@ -87,7 +90,7 @@ END_TEST
 
 START_TEST(a_proof_serves_only_the_caller_and_callee_that_it_names)
 {
-    start_scheduler(NULL);
+    start_scheduler(IN_THE_CLEAR);
     for (int claim = 0; claim < 4; claim++) {
         int real = dial(read_cluster_file().address);
         struct msg_hello hello = borrow_hello(lure_worker(), real);
@@ -101,7 +104,7 @@ END_TEST
 
 START_TEST(a_listener_cannot_pass_by_echoing_the_dialers_proof)
 {
-    start_scheduler(NULL);
+    start_scheduler(IN_THE_CLEAR);
     int lured = lure_worker();
     struct msg_hello hello = borrow_hello(lured, dial(read_cluster_file().address));
     send_message(lured, MSG_welcome, &(struct msg_welcome){.proof = hello.proof, .your_id = 1});
@@ -112,7 +115,9 @@ END_TEST
 
 START_TEST(a_stranger_gets_a_few_kilobytes_and_a_few_seconds)
 {
-    start_cluster(1, NULL);
+    start_scheduler(IN_THE_CLEAR);
+    start_worker(0, NULL);
+    connect_client(1);
     struct cluster_file file = read_cluster_file();
     const char *addresses[] = {file.address, worker_now("w0")->address};
     int silent[] = {dial(addresses[0]), dial(addresses[1])};
@@ -127,6 +132,24 @@ START_TEST(a_stranger_gets_a_few_kilobytes_and_a_few_seconds)
         receive_message(silent[i], MSG_challenge);
         assert_turned_away(silent[i], "no answer in time");
     }
+}
+END_TEST
+
+START_TEST(strangers_cannot_use_up_the_descriptors)
+{
+    scheduler = process_start("scheduler", ARGS("prlimit", "--nofile=128"),
+                              ARGS(built("bin/treadle-scheduler").text, "--encrypt", "no"));
+    await_log(scheduler, "listening on");
+    int idlers[200];
+    for (size_t i = 0; i < COUNT_OF(idlers); i++) {
+        idlers[i] = dial(read_cluster_file().address);
+        receive_message(idlers[i], MSG_challenge);
+        if (i == 128 / 4)
+            assert_turned_away(idlers[0], "too many connections");
+    }
+    start_worker(0, NULL);
+    connect_client(1);
+    whereabouts_on("w0");
 }
 END_TEST
 
@@ -280,7 +303,8 @@ static void assert_all_encrypted(void)
 {
     const treadle_cluster *cluster = cluster_now();
     for (size_t i = 0; i < cluster->link_count; i++)
-        ck_assert_str_eq(cluster->links[i]->detail, "encrypted with TLS 1.3, which turns UCX off");
+        ck_assert_str_eq(cluster->links[i]->detail,
+                         "encrypted with TLS 1.3; encrypt is on, which turns UCX off");
 }
 
 START_TEST(encrypting_turns_ucx_off_and_says_so)
@@ -319,29 +343,51 @@ START_TEST(a_cluster_file_that_does_not_match_is_named)
     write_other_file(&file);
     assert_fails(treadle_connect(&options, &refused), TREADLE_DENIED, "wrong secret");
     await_log(scheduler, "wrong secret");
+}
+END_TEST
 
-    file.encrypts = false;
-    write_other_file(&file);
-    assert_fails(treadle_connect(&options, &refused), TREADLE_UNREACHABLE,
-                 "it encrypts, but the cluster file says encrypt: false");
+START_TEST(the_stricter_of_the_scheduler_and_the_cluster_file_holds)
+{
+    static const char *const choices[] = {[ENCRYPT_NOTHING] = "yes", [ENCRYPT_EVERYTHING] = "auto"};
+    for (int filed = ENCRYPT_NOTHING; filed <= ENCRYPT_EVERYTHING; filed += ENCRYPT_EVERYTHING) {
+        start_scheduler(ARGS("--encrypt", choices[filed], "--state-dir", "none"));
+        struct cluster_file file = read_cluster_file();
+        file.encryption = filed;
+        write_other_file(&file);
+        await_log(start_worker(0, ARGS("--cluster-file", "other.yaml")),
+                  "linked to scheduler over tcp (encrypted with TLS 1.3; encrypt is on");
+        ck_assert_int_eq(process_stop(workers[0], SIGTERM), 0);
+        ck_assert_int_eq(process_stop(scheduler, SIGTERM), 0);
+    }
+}
+END_TEST
+
+START_TEST(tcp_within_a_host_is_not_encrypted)
+{
+    start_cluster(2, NULL);
+    assert_pattern_on("w1", put_on("w0", 9 * MIB, 1), 9 * MIB, 1);
+    const treadle_cluster *cluster = cluster_now();
+    ck_assert_uint_ge(cluster->link_count, 5);
+    for (size_t i = 0; i < cluster->link_count; i++)
+        ck_assert_ptr_null(strstr(cluster->links[i]->detail, "TLS"));
 }
 END_TEST
 
 START_TEST(encryption_cannot_be_stripped_on_the_way)
 {
-    start_scheduler(ARGS("--encrypt", "yes"));
+    start_scheduler(NULL);
     int lured = lure_worker();
     struct msg_challenge challenge =
         receive_message(dial(read_cluster_file().address), MSG_challenge).challenge;
     challenge.encrypts = false;
     send_message(lured, MSG_challenge, &challenge);
-    assert_turned_away(lured, "it does not encrypt, but the cluster file says encrypt: true");
+    assert_turned_away(lured, "it does not encrypt, but the cluster file says encrypt: auto");
 }
 END_TEST
 
 START_TEST(a_certificate_is_no_substitute_for_the_secret)
 {
-    start_scheduler(ARGS("--encrypt", "yes"));
+    start_scheduler(NULL);
     int lured = lure_worker();
     struct msg_challenge challenge =
         receive_message(dial(read_cluster_file().address), MSG_challenge).challenge;
@@ -404,18 +450,10 @@ static void *run_recorder(void *unused)
     return unused;
 }
 
-/* Returns how many of the client's three telltales could be read on the way. */
-static int eavesdrop(const char *encrypt)
+/* Connects the client through the recorder, and has it say and hear all its telltales. */
+static void record_client(void)
 {
     pthread_t thread;
-    make_hosts();
-    scheduler = process_start("scheduler", ON_HOST("head", "bin/treadle-scheduler"),
-                              ARGS("--listen", "192.0.2.1:7000", "--encrypt", encrypt));
-    process_start("w0", ON_HOST("one", "bin/treadle-worker"), ARGS("--name", "w0"));
-    await_log(scheduler, "listening on");
-    output_of(ARGS("ip", "-n", "laptop", "route", "add", "prohibit", "192.0.2.2"));
-    enter_host("laptop");
-    tape.target = read_cluster_file();
     tape.listener = bind_stand_in(tape.target);
     ck_assert(listen(tape.listener, 8) == 0 &&
               pthread_create(&thread, NULL, run_recorder, NULL) == 0);
@@ -425,8 +463,11 @@ static int eavesdrop(const char *encrypt)
     connect_client(1);
     assert_pattern(put_on("w0", 64 * KIB, 1), 64 * KIB, 1);
     whereabouts_on("w0");
-    ck_assert_str_eq(link_now("client", "w0")->transport, "relay");
+}
 
+/* Of three. */
+static int telltales_recorded(void)
+{
     char data[64];
     pattern_write(data, sizeof data, 1);
     struct span telltales[] = {{"client", 6}, {"whereabouts", 11}, {data, sizeof data}};
@@ -442,38 +483,151 @@ static int eavesdrop(const char *encrypt)
     return __builtin_popcount(seen);
 }
 
+/* The worker sees only a neighbour, the scheduler; and the client only its own loopback. */
+static int eavesdrop(const char *const *flags, enum encryption in_clients_file)
+{
+    make_hosts();
+    enter_host("head");
+    setenv("TREADLE_LISTEN", "192.0.2.1:7000", true);
+    start_scheduler(flags);
+    start_worker(0, NULL);
+    output_of(ARGS("ip", "-n", "laptop", "rule", "add", "to", "192.0.2.1", "dport", "7001-65534",
+                   "prohibit"));
+    enter_host("laptop");
+    tape.target = read_cluster_file();
+    tape.target.encryption = in_clients_file;
+    record_client();
+    ck_assert_str_eq(link_now("client", "w0")->transport, "relay");
+    return telltales_recorded();
+}
+
 START_TEST(without_encryption_all_but_the_secret_can_be_read)
 {
-    ck_assert_int_eq(eavesdrop("no"), 3);
+    ck_assert_int_eq(eavesdrop(IN_THE_CLEAR, ENCRYPT_NOTHING), 3);
+}
+END_TEST
+
+START_TEST(by_default_nothing_can_be_read_between_hosts)
+{
+    ck_assert_int_eq(eavesdrop(NULL, ENCRYPT_BETWEEN_HOSTS), 0);
+}
+END_TEST
+
+START_TEST(a_cluster_file_from_before_encryption_lets_nothing_be_read)
+{
+    ck_assert_int_eq(eavesdrop(NULL, ENCRYPT_NOTHING), 0);
 }
 END_TEST
 
 START_TEST(with_encryption_nothing_can_be_read)
 {
-    ck_assert_int_eq(eavesdrop("yes"), 0);
+    ck_assert_int_eq(eavesdrop(ARGS("--encrypt", "yes"), ENCRYPT_EVERYTHING), 0);
+}
+END_TEST
+
+START_TEST(a_go_between_on_the_same_host_can_read_nothing)
+{
+    start_scheduler(NULL);
+    start_worker(0, NULL);
+    tape.target = read_cluster_file();
+    record_client();
+    ck_assert_int_eq(telltales_recorded(), 0);
+}
+END_TEST
+
+/* ---- What is open ---- */
+
+static int count_by(const char *script)
+{
+    return (int)strtol(output_of(ARGS("sh", "-ec", script)), NULL, 10);
+}
+
+/* In namespaces of its own, so that all there is the cluster's. */
+static void start_alone(const char *const *flags)
+{
+    make_hosts();
+    enter_host("head");
+    ck_assert_int_eq(unshare(CLONE_NEWIPC), 0);
+    setenv("TREADLE_LISTEN", "192.0.2.1:7000", true);
+    start_scheduler(flags);
+    start_worker(0, NULL);
+    start_worker(1, NULL);
+    connect_client(2);
+    assert_pattern_on("w1", put_on("w0", 9 * MIB, 1), 9 * MIB, 1);
+    ck_assert_str_eq(link_now("w0", "w1")->transport, "ucx");
+    ck_assert_str_eq(link_now("client", "w0")->transport, "ucx");
+}
+
+#define PORTS "ss -ltunH | wc -l"
+
+enum {
+    OWN_PORTS = 4 /* the scheduler's, its page's, and one for each worker */
+};
+
+static void assert_closed(void)
+{
+    ck_assert_int_eq(count_by(PORTS), OWN_PORTS);
+    ck_assert_int_eq(count_by("ss -lxH | grep -v ^u_dgr | wc -l"), 0);
+    ck_assert_int_eq(count_by("ipcs -m | awk '/^0x/ && $4 != 600' | wc -l"), 0);
+    char script[128];
+    snprintf(script, sizeof script,
+             "stat -Lc %%a $(find /proc/%d/fd -lname '/dev/shm/*') | sort -u", workers[0]->pid);
+    const char *modes = output_of(ARGS("sh", "-ec", script));
+    ck_assert_str_eq(modes, "600\n");
+}
+
+START_TEST(ucx_opens_no_port_and_shares_memory_with_its_owner_alone)
+{
+    start_alone(NULL);
+    assert_closed();
+}
+END_TEST
+
+START_TEST(a_ucx_tls_that_was_meant_for_others_opens_nothing)
+{
+    setenv("UCX_TLS", "sm,tcp", true);
+    start_alone(NULL);
+    assert_closed();
+}
+END_TEST
+
+START_TEST(ucxs_tcp_has_a_switch_and_a_warning)
+{
+    start_alone(ARGS("--ucx-tcp", "yes"));
+    ck_assert_int_gt(count_by(PORTS), OWN_PORTS);
+    assert_contains(process_log(scheduler), "ucx-tcp is on: its traffic is not encrypted");
 }
 END_TEST
 
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("security");
-    add_tcp_cluster_tests(suite, TESTS(a_proof_serves_only_the_connection_that_it_was_made_for,
-                                       a_proof_serves_only_the_caller_and_callee_that_it_names,
-                                       a_listener_cannot_pass_by_echoing_the_dialers_proof,
-                                       a_stranger_gets_a_few_kilobytes_and_a_few_seconds,
-                                       the_secret_is_in_no_log_argument_environment_or_status,
-                                       names_do_not_become_paths));
+    add_tcp_cluster_tests(suite,
+                          TESTS(a_proof_serves_only_the_connection_that_it_was_made_for,
+                                a_proof_serves_only_the_caller_and_callee_that_it_names,
+                                a_listener_cannot_pass_by_echoing_the_dialers_proof,
+                                a_stranger_gets_a_few_kilobytes_and_a_few_seconds,
+                                strangers_cannot_use_up_the_descriptors,
+                                the_secret_is_in_no_log_argument_environment_or_status,
+                                names_do_not_become_paths, tcp_within_a_host_is_not_encrypted,
+                                a_go_between_on_the_same_host_can_read_nothing));
     add_mixed_cluster_tests(suite, TESTS(a_peer_that_stops_reading_costs_bounded_memory,
                                          ucx_drops_what_does_not_bear_a_links_token,
                                          encrypting_turns_ucx_off_and_says_so,
                                          a_cluster_file_that_does_not_match_is_named,
+                                         the_stricter_of_the_scheduler_and_the_cluster_file_holds,
                                          encryption_cannot_be_stripped_on_the_way,
                                          a_certificate_is_no_substitute_for_the_secret));
-    const TTest *const *recorded = TESTS(without_encryption_all_but_the_secret_can_be_read,
-                                         with_encryption_nothing_can_be_read);
+    const TTest *const *on_hosts = TESTS(without_encryption_all_but_the_secret_can_be_read,
+                                         by_default_nothing_can_be_read_between_hosts,
+                                         a_cluster_file_from_before_encryption_lets_nothing_be_read,
+                                         with_encryption_nothing_can_be_read,
+                                         ucx_opens_no_port_and_shares_memory_with_its_owner_alone,
+                                         a_ucx_tls_that_was_meant_for_others_opens_nothing,
+                                         ucxs_tcp_has_a_switch_and_a_warning);
     if (can_make_hosts())
-        add_tcp_cluster_tests(suite, recorded);
+        add_mixed_cluster_tests(suite, on_hosts);
     else
-        skip_tests("it needs network namespaces and iproute2", recorded);
+        skip_tests("it needs network namespaces and iproute2", on_hosts);
     return suite;
 }

@@ -148,7 +148,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
     for (mode = 0; mode < MODE_COUNT; mode += OTHER_SECRET) {
         struct cluster_file file = {.secret = {1, mode & OTHER_SECRET},
-                                    .encrypts = mode & ENCRYPTED};
+                                    .encryption =
+                                        mode & ENCRYPTED ? ENCRYPT_BETWEEN_HOSTS : ENCRYPT_NOTHING};
         node_init(node(), &loop, PROGRAM_WORKER, &settings, NULL);
         node()->place = (struct place){"host", 1};
         insist(node_adopt(node(), &file, &err));

@@ -1,8 +1,11 @@
 #include "tests/support/hosts.h"
 
+#include "tests/support/cluster.h"
+
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,6 +43,8 @@ bool can_make_hosts(void)
 
 void make_hosts(void)
 {
+    if (transport_under_test() && strcmp(transport_under_test(), "ucx") == 0)
+        setenv("TREADLE_UCX_TCP", "yes", true);
     ck_assert(leave_the_network());
     output_of(
         ARGS("sh", "-ec",

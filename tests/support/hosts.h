@@ -11,7 +11,10 @@
 
 bool can_make_hosts(void);
 
-/* The caller leaves its own network, for the switch's. */
+/*
+ * The caller leaves its own network, for the switch's. In a test over UCX, UCX's TCP is turned on,
+ * to stand in for RDMA.
+ */
 void make_hosts(void);
 
 /* Moves this thread, and those that it starts, to a host. */

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,6 +28,23 @@ START_TEST(reads_version_1)
     ck_assert_uint_eq(file.epoch, 3);
     for (size_t i = 0; i < SECRET_SIZE; i++)
         ck_assert_uint_eq(file.secret[i], i);
+}
+END_TEST
+
+START_TEST(keeps_what_is_to_be_encrypted)
+{
+    static const char *const lines[] = {[ENCRYPT_NOTHING] = "\nencrypt: false\n",
+                                        [ENCRYPT_BETWEEN_HOSTS] = "\nencrypt: auto\n",
+                                        [ENCRYPT_EVERYTHING] = "\nencrypt: true\n"};
+    for (enum encryption i = 0; i < COUNT_OF(lines); i++) {
+        struct cluster_file file = {.address = "host:1", .epoch = 1, .encryption = i};
+        struct error err;
+        ck_assert(cluster_file_write("f", &file, &err) && cluster_file_read("f", &file, &err));
+        ck_assert_int_eq(file.encryption, i);
+        char *text = read_file("f");
+        assert_contains(text, lines[i]);
+        free(text);
+    }
 }
 END_TEST
 
@@ -125,7 +143,8 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("cluster_file", TESTS(reads_version_1, passes_from_one_scheduler_to_the_next,
-                                          takes_an_empty_file_as_absent, leaves_other_files_alone,
-                                          leaves_special_files_alone));
+    return suite_of("cluster_file",
+                    TESTS(reads_version_1, keeps_what_is_to_be_encrypted,
+                          passes_from_one_scheduler_to_the_next, takes_an_empty_file_as_absent,
+                          leaves_other_files_alone, leaves_special_files_alone));
 }

@@ -298,7 +298,7 @@ static const struct {
     {"ucx: {UCX_TLS: tcp}", "such as 'UCX_TLS', go under 'settings:'"},
     {"ucx-tcp: no\nucx: {tcp: yes}", ":2:7: duplicate key 'tcp', given as 'ucx-tcp' on line 1"},
     {"ucx: {net-devices: [[a]]}", ":1:21: expected a single value, found a list"},
-    {"encrypt: 2", "encrypt: '2' is neither yes nor no"},
+    {"encrypt: 2", "encrypt: '2' is not one of auto|yes|no"},
     {"device: [0, 1]", ":1:9: expected a single value, found a list"},
     {"worker: cpu", ":1:9: expected 'key: value' pairs"},
     {"device=cpu", ":1:1: expected 'key: value' pairs"},
@@ -342,7 +342,7 @@ END_TEST
 
 START_TEST(reads_flags)
 {
-    char *argv[] = {"w", "--device", "0", "--memory-limit=4GB", "--device", "cpu", NULL};
+    char *argv[] = {"w", "--memory-limit=4GB", "--device", "cpu", NULL};
     struct settings s;
     int exit_code;
     ck_assert(command_line_load(&s, PROGRAM_WORKER, COUNT_OF(argv) - 1, argv, &exit_code));
