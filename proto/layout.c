@@ -29,6 +29,10 @@ bool layout_encode(const treadle_layout *layout, uint64_t size, struct bytes *ou
     if (layout->bits == 0 || layout->ndim > DIMENSION_LIMIT || (layout->ndim && !layout->shape))
         return fail(err, TREADLE_INVALID, "a layout needs bits, and a shape of up to %d dimensions",
                     DIMENSION_LIMIT);
+    if (layout->ndim == 0 && (layout->shape || layout->strides))
+        return fail(
+            err, TREADLE_INVALID,
+            "the layout has a shape or strides, but ndim is 0: give it, or NULL for a scalar");
     for (uint32_t i = 0; i < layout->ndim; i++)
         if (layout->shape[i] < 0 || (layout->strides && layout->strides[i] < 0))
             return fail(err, TREADLE_INVALID, "the layout's dimension %u is negative", i);
@@ -62,7 +66,7 @@ static treadle_layout *from_message(const struct message *message, struct error 
         (void)fail_memory(err);
         return NULL;
     }
-    int64_t *shape = (int64_t *)(layout + 1);
+    int64_t *shape = ndim ? (int64_t *)(layout + 1) : NULL;
     int64_t *strides = wire->strides.count ? shape + ndim : NULL;
     for (size_t i = 0; i < ndim; i++) {
         shape[i] = (int64_t)wire->shape.items[i];
