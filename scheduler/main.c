@@ -2,6 +2,7 @@
 #include "common/command_line.h"
 #include "common/daemon.h"
 #include "common/must.h"
+#include "common/remembered.h"
 #include "common/transport/tcp.h"
 #include "scheduler/server.h"
 #include "scheduler/web/web.h"
@@ -36,24 +37,37 @@ static void flush(struct loop *loop)
     server_flush(&CONTAINER_OF(loop, struct daemon, loop)->server);
 }
 
-static bool listen_at(struct daemon *daemon, const char *text, union address *address,
-                      struct error *err)
+static bool listen_at(struct daemon *daemon, union address *address, struct error *err)
 {
     daemon->listener = daemon->listener ? daemon->listener + 1 : daemon->listeners;
-    return address_parse(text, address, err) &&
-           tcp_listen(&daemon->loop, daemon->listener, address, on_connection, err);
+    return tcp_listen(&daemon->loop, daemon->listener, address, on_connection, err);
+}
+
+/*
+ * Where peers and open pages would find it again, if the setting `wanted` leaves room for that.
+ * Only that setting opens a scheduler to the network.
+ */
+static bool find_previous(const char *wanted, const char *previous, union address *address)
+{
+    struct error ignored;
+    if (!address_parse(previous, address, &ignored))
+        return false;
+    if (!*wanted)
+        return address_is_loopback(address);
+    uint16_t port = address_port(address);
+    if (!address_parse(wanted, address, &ignored) || address_port(address) != 0)
+        return false;
+    address_set_port(address, port);
+    return true;
 }
 
 static bool start_listening(struct daemon *daemon, const char *previous, union address *address,
                             struct error *err)
 {
-    if (*daemon->settings.listen)
-        return listen_at(daemon, daemon->settings.listen, address, err);
-
-    /* Only --listen opens a scheduler to the network, whatever the last one did. */
-    bool was_local = address_parse(previous, address, err) && address_is_loopback(address);
-    return (was_local && listen_at(daemon, previous, address, err)) ||
-           listen_at(daemon, "127.0.0.1:0", address, err);
+    const char *wanted = daemon->settings.listen;
+    return (find_previous(wanted, previous, address) && listen_at(daemon, address, err)) ||
+           (address_parse(*wanted ? wanted : "127.0.0.1:0", address, err) &&
+            listen_at(daemon, address, err));
 }
 
 /* Nobody can dial a wildcard, so one of this machine's own addresses stands in for it. */
@@ -74,14 +88,13 @@ static uint64_t silence_of(const struct viewer *viewer, uint64_t peer)
     return server_silence_of(&CONTAINER_OF(viewer, struct daemon, web.viewer)->server, peer);
 }
 
-/* By default it keeps its previous port, so that an open page outlasts a restart. */
 static bool start_web(struct daemon *daemon, struct cluster_file *file, struct error *err)
 {
     struct web *web = &daemon->web;
     const char *wanted = daemon->settings.http;
     uv_loop_t *loop = &daemon->loop.uv;
     union address address;
-    bool was_local = address_parse(file->http, &address, err) && address_is_loopback(&address);
+    bool has_previous = find_previous(wanted, file->http, &address);
     *file->http = '\0';
     if (word_equal(wanted, "none"))
         return true;
@@ -89,7 +102,7 @@ static bool start_web(struct daemon *daemon, struct cluster_file *file, struct e
     struct viewer viewer = {daemon->server.core, .silence_of = silence_of,
                             .heartbeat_timeout = daemon->settings.heartbeat_timeout};
     *web = (struct web){viewer, dashboard_token(file)};
-    bool has_started = (!*wanted && was_local && web_start(web, loop, &address, err)) ||
+    bool has_started = (has_previous && web_start(web, loop, &address, err)) ||
                        (address_parse(*wanted ? wanted : "127.0.0.1:0", &address, err) &&
                         web_start(web, loop, &address, err));
     if (!has_started && !*wanted)
@@ -124,7 +137,8 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
         return false;
     struct msg_welcome cluster = {.loopback_only = address_is_loopback(&address)};
     if (!describe_cluster(daemon, &cluster, err) || !node_start_ucx(&daemon->node, &cluster, err) ||
-        !start_web(daemon, file, err) || !cluster_file_write(path, file, err))
+        !start_web(daemon, file, err) || !scheduler_remember(&daemon->settings, err) ||
+        !cluster_file_write(path, file, err))
         return false;
     if (*file->http)
         log_info(&daemon->log, "the dashboard is at %s", dashboard_url(file).text);
@@ -138,6 +152,7 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
     uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
     /* A goodbye that came with the signal takes effect a turn later, and the journal needs it. */
     uv_run(&daemon->loop.uv, UV_RUN_NOWAIT);
+    scheduler_forget(path);
     return true;
 }
 
@@ -177,6 +192,19 @@ static bool run(struct daemon *daemon, struct error *err)
     return ok;
 }
 
+static bool recall_settings(struct daemon *daemon, struct error *err)
+{
+    setting_list kept = {0};
+    bool ok = scheduler_recall(&daemon->settings, &kept, err);
+    daemon->log = daemon_logger("scheduler", &daemon->settings);
+    char *text = setting_list_describe(&kept);
+    if (*text)
+        log_info(&daemon->log, "keeping from the last start: %s", text);
+    free(text);
+    setting_list_free(&kept);
+    return ok;
+}
+
 int main(int argc, char **argv)
 {
     struct daemon daemon = {0};
@@ -184,10 +212,9 @@ int main(int argc, char **argv)
     daemon_prepare();
     if (!command_line_load(&daemon.settings, PROGRAM_SCHEDULER, argc, argv, &exit_code))
         return exit_code;
-    daemon.log = daemon_logger("scheduler", &daemon.settings);
 
     struct error err;
-    bool ok = run(&daemon, &err);
+    bool ok = recall_settings(&daemon, &err) && run(&daemon, &err);
     if (!ok)
         log_error(&daemon.log, "%s", err.message);
     settings_free(&daemon.settings);
