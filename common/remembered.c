@@ -28,6 +28,12 @@ const char *setting_list_get(const setting_list *list, const char *name)
     return NULL;
 }
 
+bool setting_list_differs(const setting_list *list, const char *name, const char *value)
+{
+    const char *listed = setting_list_get(list, name);
+    return value && (!listed || strcmp(listed, value) != 0);
+}
+
 void setting_list_add(setting_list *list, const char *name, const char *value)
 {
     if (value && !setting_list_get(list, name))
@@ -67,6 +73,17 @@ void setting_list_add_given(setting_list *list, struct settings *settings, enum 
                          program == PROGRAM_SCHEDULER && pair->line ? pair->value : NULL);
         free(name);
     }
+}
+
+bool setting_list_load(const setting_list *list, enum program program, struct setting_override flag,
+                       struct settings *settings, struct error *err)
+{
+    struct setting_override flags[1 + MAX_SETTINGS] = {flag};
+    size_t count = 1;
+    vec_each(pair, list)
+        if (count < COUNT_OF(flags) && setting_find(pair->name, program))
+            flags[count++] = (struct setting_override){pair->name, pair->value};
+    return settings_load(settings, program, flags, count, err);
 }
 
 char *setting_list_describe(const setting_list *list)
@@ -187,13 +204,9 @@ static void add_for_ucx(struct settings *settings, const char *name, const char 
 /* They are loaded anew, because some settings are checked against others. */
 static bool reload(struct settings *settings, const setting_list *list, struct error *err)
 {
-    struct setting_override flags[MAX_SETTINGS] = {{"cluster-file", settings->cluster_file}};
-    size_t count = 1;
-    vec_each(pair, list)
-        if (count < COUNT_OF(flags) && setting_find(pair->name, PROGRAM_SCHEDULER))
-            flags[count++] = (struct setting_override){pair->name, pair->value};
+    struct setting_override flag = {"cluster-file", settings->cluster_file};
     struct settings whole;
-    if (!settings_load(&whole, PROGRAM_SCHEDULER, flags, count, err))
+    if (!setting_list_load(list, PROGRAM_SCHEDULER, flag, &whole, err))
         return fail_within(err, "with the settings that are kept from the last start");
     vec_each(pair, list)
         if (starts_with(pair->name, UCX_PREFIX))

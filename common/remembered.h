@@ -15,11 +15,18 @@ typedef VEC(struct setting_pair) setting_list;
 /* NULL if it has no such name. */
 const char *setting_list_get(const setting_list *list, const char *name);
 
+/* Whether `value` is not NULL, and the list has another or none. */
+bool setting_list_differs(const setting_list *list, const char *name, const char *value);
+
 /* Does nothing if it has that name already, or if `value` is NULL. */
 void setting_list_add(setting_list *list, const char *name, const char *value);
 
 /* Adds the program's settings that are not left to their defaults, with absolute paths. */
 void setting_list_add_given(setting_list *list, struct settings *settings, enum program program);
+
+/* As settings_load(), with `flag` and those of the list that the program has as the overrides. */
+bool setting_list_load(const setting_list *list, enum program program, struct setting_override flag,
+                       struct settings *settings, struct error *err);
 
 /* "listen 0.0.0.0:7000, encrypt yes". The caller frees it. */
 char *setting_list_describe(const setting_list *list);

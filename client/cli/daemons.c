@@ -42,6 +42,15 @@ bool daemon_is_running(const struct daemon *daemon)
     return daemon->birth != 0 && birth_of(daemon->pid) == daemon->birth;
 }
 
+const struct daemon *daemons_find(const struct daemons *daemons, const char *name)
+{
+    const struct daemon *last = NULL;
+    vec_each(daemon, &daemons->list)
+        if (strcmp(daemon->name, name) == 0)
+            last = daemon;
+    return last;
+}
+
 size_t daemons_count(const struct daemons *daemons, unsigned roles)
 {
     size_t count = 0;
@@ -81,6 +90,13 @@ sigset_t hold_stop_signals(void)
     sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     return signals;
+}
+
+bool is_stop_pending(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
 }
 
 /* In a session of its own, so that no terminal signals it. `parent` is 0 if it may outlive that. */
@@ -187,17 +203,20 @@ static void recall(struct daemons *daemons, char *line, const char *boot_id)
     daemon.role = (enum daemon_role)strtoul(rest, &rest, 10);
     daemon.pid = (pid_t)strtol(rest, &rest, 10);
     daemon.birth = strtoull(rest, &rest, 10);
-    if (sscanf(rest, " %64[^\n]", daemon.name) == 1 && daemon_is_running(&daemon))
+    if (sscanf(rest, " %64[^\n]", daemon.name) == 1)
         must(vec_push(&daemons->list, daemon));
 }
 
-FILE *record_open(struct daemons *daemons, struct error *err)
+FILE *record_open(struct daemons *daemons, const char *spare_folder, struct error *err)
 {
-    char host[HOST_NAME_MAX + 1] = "", path[PATH_MAX], boot_id[64], line[256];
+    char host[HOST_NAME_MAX + 1] = "", path[PATH_MAX], spare[PATH_MAX], boot_id[64], line[256];
     gethostname(host, sizeof host);
     snprintf(path, sizeof path, "%s/%s.pids", daemons->folder, host);
-    if (!read_boot_id(boot_id, err) || !file_make_folders(path, 0700, err))
+    snprintf(spare, sizeof spare, "%s/%s.pids", spare_folder, host);
+    if (!read_boot_id(boot_id, err) || !file_make_folders(path, 0700, err) ||
+        !file_make_folders(spare, 0700, err))
         return NULL;
+    (void)!link(spare, path); /* if it is missing */
     FILE *record = fopen(path, "a+e");
     if (!record || flock(fileno(record), LOCK_EX) < 0) {
         error_set_errno(err, "cannot use %s", path);
@@ -207,8 +226,12 @@ FILE *record_open(struct daemons *daemons, struct error *err)
     }
     while (fgets(line, sizeof line, record))
         recall(daemons, line, boot_id);
-    if (daemons->list.count == 0)
+    if (daemons_count(daemons, ANY_ROLE) == 0) {
+        daemons->list.count = 0;
         (void)!ftruncate(fileno(record), 0);
+    }
+    unlink(spare);
+    (void)!link(path, spare); /* not every file system can */
     return record;
 }
 

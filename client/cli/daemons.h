@@ -15,6 +15,8 @@ enum daemon_role {
     ANY_ROLE = 7
 };
 
+#define SCHEDULER_NAME "scheduler"
+
 struct daemon {
     enum daemon_role role;
     char name[NAME_LIMIT + 1];
@@ -30,12 +32,16 @@ struct daemons {
 
 /* SIGINT and SIGTERM. Hold them back before starting daemons, so that none can be orphaned. */
 sigset_t hold_stop_signals(void);
+bool is_stop_pending(void);
 
 /* `argv` ends with NULL. */
 bool daemon_start(struct daemons *daemons, enum daemon_role role, const char *name,
                   const char *const *argv, struct error *err);
 
 bool daemon_is_running(const struct daemon *daemon);
+
+/* The last of that name to have been started, whether or not it still runs; or NULL. */
+const struct daemon *daemons_find(const struct daemons *daemons, const char *name);
 
 /* Says that a daemon has ended, with its last words if it has a log. */
 bool fail_as_ended(const struct daemons *daemons, const struct daemon *daemon, struct error *err);
@@ -52,8 +58,9 @@ void daemons_signal(const struct daemons *daemons, unsigned roles, int signal_nu
 void daemons_stop(const struct daemons *daemons, unsigned first);
 
 /*
- * Opens and locks this host's record in `daemons->folder`, and adds those in it that still run.
+ * Opens and locks this host's record in `daemons->folder`, and adds those in it, unless all have
+ * ended. The record has a second name in `spare_folder`, which outlasts the deletion of the logs.
  * The caller closes what it gets, unless that is NULL.
  */
-FILE *record_open(struct daemons *daemons, struct error *err);
+FILE *record_open(struct daemons *daemons, const char *spare_folder, struct error *err);
 bool record_add(FILE *record, const struct daemons *daemons, struct error *err);

@@ -1,6 +1,7 @@
 #include "client/cli/launch.h"
 
 #include "client/cli/worker_plan.h"
+#include "common/settings_table.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -9,9 +10,10 @@
 /* ---- Command lines. Flags with no value are left out. ---- */
 
 struct command {
-    const char *argv[32];
+    const char *argv[32 + 2 * MAX_SETTINGS];
     size_t count;
     char program[PATH_MAX];
+    char flags[MAX_SETTINGS][sizeof(struct setting_variable)]; /* by row of the table */
 };
 
 static void add_word(struct command *command, const char *word)
@@ -43,6 +45,22 @@ static void add_cluster(struct command *command, const struct launch *launch)
     add_flag(command, "--cluster-file", launch->cluster_file);
 }
 
+/* A flag that the command has already outranks the list's. */
+static void add_settings(struct command *command, const setting_list *list, enum program program)
+{
+    vec_each(pair, list) {
+        const struct setting *setting = setting_find(pair->name, program);
+        if (!setting)
+            continue;
+        char *flag = command->flags[setting - setting_table];
+        snprintf(flag, sizeof *command->flags, "--%s", setting->name);
+        bool has_flag = false;
+        for (size_t i = 0; i < command->count; i++)
+            has_flag |= strcmp(command->argv[i], flag) == 0;
+        add_flag(command, flag, has_flag ? NULL : pair->value);
+    }
+}
+
 /* ---- Starting ---- */
 
 const char *slurm_node_count(void)
@@ -60,13 +78,21 @@ static bool start_scheduler(const struct launch *launch, const char *log_level,
     add_flag(&command, "--http", launch->http);
     add_flag(&command, "--log-level", log_level);
     add_flag(&command, "--state-dir", launch->is_private ? "none" : NULL);
-    return daemon_start(daemons, ROLE_SCHEDULER, "scheduler", command.argv, err);
+    return daemon_start(daemons, ROLE_SCHEDULER, SCHEDULER_NAME, command.argv, err);
+}
+
+static bool is_wanted(const struct launch *launch, const char *worker)
+{
+    const struct daemon *earlier = launch->earlier ? daemons_find(launch->earlier, worker) : NULL;
+    return !launch->earlier || (earlier && !daemon_is_running(earlier));
 }
 
 static bool start_workers(const struct launch *launch, const struct plan *plan,
                           const char *log_level, struct daemons *daemons, struct error *err)
 {
     vec_each(worker, &plan->workers) {
+        if (!is_wanted(launch, worker->name))
+            continue;
         struct command command = {0};
         add_program(&command, "treadle-worker");
         add_cluster(&command, launch);
@@ -77,6 +103,8 @@ static bool start_workers(const struct launch *launch, const struct plan *plan,
             add_flag(&command, "--concurrency", plan->cpu_concurrency);
             add_flag(&command, "--memory-limit", plan->cpu_memory);
         }
+        if (launch->worker_settings)
+            add_settings(&command, launch->worker_settings, PROGRAM_WORKER);
         if (!daemon_start(daemons, ROLE_WORKER, worker->name, command.argv, err))
             return false;
     }
@@ -107,15 +135,22 @@ static bool start_srun(const struct launch *launch, const char *log_level, struc
     return daemon_start(daemons, ROLE_LAUNCHER, "srun", command.argv, err);
 }
 
+static bool load_worker_settings(const struct launch *launch, struct settings *settings,
+                                 struct error *err)
+{
+    return setting_list_load(launch->worker_settings ?: &(setting_list){0}, PROGRAM_WORKER,
+                             (struct setting_override){"config", launch->config}, settings, err);
+}
+
 bool launch_daemons(const struct launch *launch, struct daemons *daemons, struct error *err)
 {
     struct settings settings;
-    if (!cli_load_settings(&(struct cli){.config = launch->config}, PROGRAM_WORKER, &settings, err))
+    if (!load_worker_settings(launch, &settings, err))
         return false;
     const char *level = launch->is_private && settings.log_level == LOG_INFO ? "warning" : NULL;
     struct plan plan = {0};
     bool ok = (launch->workers != WORKERS_HERE || plan_workers(&plan, launch, &settings, err)) &&
-              (launch->joins || start_scheduler(launch, level, daemons, err)) &&
+              (launch->joins || launch->has_scheduler || start_scheduler(launch, level, daemons, err)) &&
               start_workers(launch, &plan, level, daemons, err) &&
               (launch->workers != WORKERS_BY_SRUN || start_srun(launch, level, daemons, err));
     vec_free(&plan.workers);
@@ -157,9 +192,7 @@ static bool have_all_joined(treadle_client *client, const struct daemons *daemon
 
 static bool may_go_on(const struct daemons *daemons, struct error *err)
 {
-    sigset_t pending;
-    sigpending(&pending);
-    if (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM))
+    if (is_stop_pending())
         return fail(err, TREADLE_CANCELLED, "interrupted");
     vec_each(daemon, &daemons->list)
         if (!daemon_is_running(daemon))

@@ -3,6 +3,7 @@
 
 #include "client/cli/cli.h"
 #include "client/cli/daemons.h"
+#include "common/remembered.h"
 
 #define JOIN_TIME (120 * SECOND)
 
@@ -23,6 +24,9 @@ struct launch {
     uint64_t worker_count; /* 0 for one on each device */
     const char *prefix;    /* of the workers' names, which are then numbered; or NULL */
     const char *http;      /* or NULL */
+    const setting_list *worker_settings; /* to be given as flags, as far as they are any; or NULL */
+    bool has_scheduler; /* which runs already */
+    const struct daemons *earlier; /* if set, only those of its workers that have ended are started */
 };
 
 /* Adds to `daemons`, even on failure. */

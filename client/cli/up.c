@@ -1,57 +1,96 @@
-/* `up` and `down`. */
+/* `up`, which also brings a cluster back as it was: after a crash, a reboot or `down --keep`. */
 #include "client/cli/keeper.h"
+#include "client/cli/named_values.h"
 #include "client/cli/report.h"
-#include "common/must.h"
+#include "client/cli/site.h"
 
-#include <sys/stat.h>
+#include <unistd.h>
 
-enum {
-    WORKER_LIMIT = 1024
-};
+/* ---- Settings ---- */
 
-/* The cluster of a cluster file, and what `up` has started for it on this host. */
-struct site {
+static bool load_scheduler_settings(const struct site *site, struct settings *settings,
+                                    struct error *err)
+{
+    const struct launch *launch = &site->launch;
+    struct setting_override flags[] = {{"config", launch->config},
+                                       {"cluster-file", launch->cluster_file},
+                                       {"listen", launch->listen},
+                                       {"http", launch->http}};
+    return settings_load(settings, PROGRAM_SCHEDULER, flags, COUNT_OF(flags), err);
+}
+
+/* Adds to `idle` those of `given` that a daemon, which runs with `running`, does not have. */
+static void find_idle(const setting_list *given, const setting_list *running, setting_list *idle)
+{
+    vec_each(pair, given)
+        if (setting_list_differs(running, pair->name, pair->value))
+            setting_list_add(idle, pair->name, pair->value);
+}
+
+static bool find_idle_of_scheduler(const struct site *site, setting_list *idle, struct error *err)
+{
     struct settings settings;
-    struct launch launch;
-    char folder[PATH_MAX];
-    struct daemons running;
-    FILE *record;
-};
-
-static bool site_init(struct site *site, const struct cli *cli, struct error *err)
-{
-    *site = (struct site){.running.folder = site->folder};
-    if (!cli_load_settings(cli, PROGRAM_CLIENT, &site->settings, err))
+    if (!load_scheduler_settings(site, &settings, err))
         return false;
-    snprintf(site->folder, sizeof site->folder, "%s.logs", site->settings.cluster_file);
-    site->launch = (struct launch){cli->config,
-                                   site->settings.cluster_file,
-                                   cli_option(cli, "devices"),
-                                   cli_option(cli, "listen"),
-                                   .joins = cli_option(cli, "join") != NULL,
-                                   .http = cli_option(cli, "http"),
-                                   .prefix = cli_option(cli, "prefix")};
-    const char *workers = cli_option(cli, "workers");
-    uint64_t *count = &site->launch.worker_count;
-    return !workers || (parse_count(workers, count, err) && *count > 0 && *count <= WORKER_LIMIT) ||
-           fail(err, TREADLE_INVALID, "--workers needs a number from 1 to %d", WORKER_LIMIT);
+    setting_list given = {0}, running = {0};
+    setting_list_add_given(&given, &settings, PROGRAM_SCHEDULER);
+    bool ok = remembered_of_scheduler(site->launch.cluster_file, &running, err);
+    find_idle(&given, &running, idle);
+    setting_list_free(&given);
+    setting_list_free(&running);
+    settings_free(&settings);
+    return ok;
 }
 
-static void site_free(struct site *site)
+/* Of what has been given, but is for daemons that this command does not start. */
+static bool warn_of_idle_settings(const struct cli *cli, const struct site *site, struct error *err)
 {
-    if (site->record)
-        fclose(site->record);
-    vec_free(&site->running.list);
-    settings_free(&site->settings);
+    const struct launch *launch = &site->launch;
+    setting_list idle = {0};
+    if (launch->earlier || launch->workers == NO_WORKERS)
+        find_idle(&site->recipe.given, &site->recipe.last, &idle);
+    bool ok = !launch->has_scheduler || find_idle_of_scheduler(site, &idle, err);
+    vec_each(pair, &idle)
+        print_line(stderr, "treadle: %s%s has no effect until after 'treadle down'",
+                   cli_option(cli, pair->name) ? "--" : "", pair->name);
+    setting_list_free(&idle);
+    return ok;
 }
 
-/* ---- up ---- */
+/* What the daemons that are about to start will take from the last start. */
+static bool find_kept(const struct site *site, setting_list *kept, struct error *err)
+{
+    struct settings settings;
+    if (!site->launch.joins && !site->launch.has_scheduler) {
+        if (!load_scheduler_settings(site, &settings, err))
+            return false;
+        bool ok = scheduler_recall(&settings, kept, err);
+        settings_free(&settings);
+        if (!ok)
+            return false;
+    }
+    vec_each(pair, &site->recipe.kept)
+        setting_list_add(kept, pair->name, pair->value);
+    return true;
+}
 
-static bool announce(struct cli *cli, const struct site *site, const char *state, struct error *err)
+/* They may be why a start has failed, and nothing else would show them. */
+static void remind_of(const setting_list *kept)
+{
+    char *text = setting_list_describe(kept);
+    if (*text)
+        print_line(stderr, "treadle: these are kept from the last start until 'treadle down': %s",
+                   text);
+    free(text);
+}
+
+/* ---- In the background ---- */
+
+static bool announce(const struct cli *cli, const struct site *site, const char *state,
+                     const setting_list *kept, struct error *err)
 {
     treadle_cluster *cluster;
-    if (!(cli->client || cli_connect_for_control(cli, err)) ||
-        !succeeded(treadle_inspect(cli->client, 0, PATIENCE_MS, &cluster), err))
+    if (!succeeded(treadle_inspect(cli->client, 0, PATIENCE_MS, &cluster), err))
         return false;
     size_t gpus = 0, count = cluster->worker_count;
     for (size_t i = 0; i < count; i++)
@@ -61,73 +100,104 @@ static bool announce(struct cli *cli, const struct site *site, const char *state
     print_line(stdout, "The cluster is %s, with %zu worker%s: %zu on GPUs, %zu on the CPU.", state,
                count, plural(count), gpus, count - gpus);
     print_line(stdout, "  cluster file: %s", site->launch.cluster_file);
-    if (daemons_count(&site->running, ANY_ROLE) > 0)
-        print_line(stdout, "  logs:         %s", site->folder);
+    if (daemons_count(&site->daemons, ANY_ROLE) > 0)
+        print_line(stdout, "  logs:         %s", site->logs);
     struct dashboard_url url = cli_dashboard_url(cli);
     if (*url.text)
         print_line(stdout, "  dashboard:    %s", url.text);
+    char *text = setting_list_describe(kept);
+    if (*text)
+        print_line(stdout, "  as before:    %s", text);
+    free(text);
     return true;
 }
 
-static bool start_detached(struct site *site, uint64_t timeout, struct error *err)
+static bool exists(struct remembered_path path)
 {
-    struct daemons started = {site->folder};
-    hold_stop_signals();
-    bool ok = launch_daemons(&site->launch, &started, err) &&
-              record_add(site->record, &started, err) &&
-              launch_await(&site->launch, &started, timeout, err);
-    if (!ok)
-        daemons_stop(&started, ROLE_SCHEDULER);
-    vec_each(daemon, &started.list)
-        must(vec_push(&site->running.list, *daemon));
-    vec_free(&started.list);
-    return ok;
+    return access(path.text, F_OK) == 0;
+}
+
+/* Sets `launch` to start only what is missing here. */
+static void survey(struct cli *cli, struct site *site)
+{
+    struct launch *launch = &site->launch;
+    struct error ignored;
+    bool has_workers = daemons_count(&site->daemons, ROLE_WORKER) > 0;
+    bool has_own_scheduler = daemons_count(&site->daemons, ROLE_SCHEDULER) > 0;
+    bool has_scheduler = has_own_scheduler || launch_connect(launch, &cli->client, &ignored);
+    launch->joins |= !has_own_scheduler && !launch->listen && !launch->http &&
+                     exists(recipe_path(launch->cluster_file, true)) &&
+                     (has_scheduler || site_is_remote(site));
+    launch->has_scheduler = has_scheduler && !launch->joins;
+    if (has_workers)
+        launch->earlier = &site->daemons;
+    if (launch->joins ? has_workers : has_scheduler && (has_workers || !has_own_scheduler))
+        launch->workers = NO_WORKERS;
 }
 
 static bool up_detached(struct cli *cli, struct site *site, uint64_t timeout, struct error *err)
 {
-    if (!(site->record = record_open(&site->running, err)))
+    if (!site_open_record(site, err))
         return false;
-    bool has_workers = daemons_count(&site->running, ROLE_WORKER) > 0;
-    bool is_up = site->launch.joins ? has_workers
-                                    : daemons_count(&site->running, ROLE_SCHEDULER) > 0 ||
-                                          launch_connect(&site->launch, &cli->client, err);
-    if ((is_up || has_workers) && site->launch.devices)
-        fputs("treadle: --devices has no effect until after 'treadle down'\n", stderr);
-    if (is_up && site->launch.listen)
-        fputs("treadle: --listen has no effect until after 'treadle down'\n", stderr);
-    if (is_up && site->launch.http)
-        fputs("treadle: --http has no effect until after 'treadle down'\n", stderr);
-    if (is_up)
-        return announce(cli, site, "already up", err);
-    if (has_workers) /* which have outlived their scheduler, and wait for the next */
-        site->launch.workers = NO_WORKERS;
-    return start_detached(site, timeout, err) && announce(cli, site, "up", err);
+    survey(cli, site);
+    bool is_up = site->launch.workers == NO_WORKERS;
+    setting_list kept = {0};
+    bool ok = recipe_follow(&site->recipe, cli, site->launch.earlier, &site->launch, err) &&
+              warn_of_idle_settings(cli, site, err) && (is_up || find_kept(site, &kept, err));
+    if (ok && !is_up && !(ok = site_start_detached(site, timeout, err)))
+        remind_of(&kept);
+    ok = ok && (cli->client || cli_connect_for_control(cli, err));
+    if (ok && !is_up)
+        site_await_agreement(site, cli->client);
+    ok = ok && announce(cli, site, is_up ? "already up" : "up", &kept, err);
+    if (ok)
+        named_values_restore(cli->client, site_values_folder(site).text, stdout);
+    setting_list_free(&kept);
+    return ok;
 }
 
-/* The only line on standard output, so a program that has started it can wait for that. */
-static bool announce_in_foreground(const struct daemons *daemons)
+/* ---- In the foreground ---- */
+
+/* It prints the only line on standard output, so a program that has started it can wait for that. */
+static bool start_in_foreground(struct site *site, struct daemons *daemons, uint64_t timeout,
+                                struct error *err)
 {
+    const struct launch *launch = &site->launch;
+    if (launch->joins && !named_values_are_saved(site_values_folder(site).text))
+        return launch_daemons(launch, daemons, err);
+    if (!site_start(site, daemons, timeout, err))
+        return false;
+
+    treadle_client *client = NULL;
+    struct values_folder folder = site_values_folder(site);
+    if (named_values_are_saved(folder.text) && !launch_connect(launch, &client, err))
+        return false;
+    if (client)
+        named_values_restore(client, folder.text, stderr);
+    treadle_disconnect(client);
+
     size_t count = daemons_count(daemons, ROLE_WORKER);
-    printf("The cluster is up, with %zu worker%s.\n", count, plural(count));
+    if (!launch->joins)
+        printf("The cluster is up, with %zu worker%s.\n", count, plural(count));
     fflush(stdout);
     return true;
 }
 
-static bool up_in_foreground(const struct cli *cli, const struct launch *launch, uint64_t timeout,
+static bool up_in_foreground(const struct cli *cli, struct site *site, uint64_t timeout,
                              struct error *err)
 {
     struct daemons daemons = {0};
     sigset_t signals = hold_stop_signals();
-    bool ok = launch_daemons(launch, &daemons, err) &&
-              (launch->joins ||
-               (launch_await(launch, &daemons, timeout, err) && announce_in_foreground(&daemons)) ||
-               err->status == TREADLE_CANCELLED /* by a signal, which keep() will find */) &&
-              keep(&daemons, signals, cli_option(cli, "until-eof"), err);
+    bool ok = recipe_follow(&site->recipe, cli, false, &site->launch, err) &&
+              (start_in_foreground(site, &daemons, timeout, err)
+                   ? keep(&daemons, signals, cli_option(cli, "until-eof"), err)
+                   : err->status == TREADLE_CANCELLED /* by a signal, which is how it is ended */);
     daemons_stop(&daemons, ROLE_SCHEDULER);
     vec_free(&daemons.list);
     return ok;
 }
+
+/* ---- The command ---- */
 
 static int up(struct cli *cli)
 {
@@ -139,7 +209,7 @@ static int up(struct cli *cli)
               (!site.launch.joins || !(site.launch.listen || site.launch.http) ||
                fail(&err, TREADLE_INVALID, "--%s is for a scheduler, and --join starts none",
                     site.launch.listen ? "listen" : "http")) &&
-              (stays ? up_in_foreground(cli, &site.launch, timeout, &err)
+              (stays ? up_in_foreground(cli, &site, timeout, &err)
                      : up_detached(cli, &site, timeout, &err));
     site_free(&site);
     return ok ? EXIT_SUCCESS : cli_fail(&err);
@@ -151,7 +221,8 @@ const struct subcommand up_command = {
     .description =
         "Starts a scheduler, and a worker for each visible GPU or else for the CPU's\n"
         "cores, and returns once they have joined. They run on until 'treadle down'. If\n"
-        "the cluster is up already, it changes nothing.\n",
+        "the cluster is up already, it changes nothing. After a crash or 'down --keep',\n"
+"it keeps the settings that it is not given. It restores saved named values.\n",
     .examples = "  treadle up\n"
                 "  treadle up --devices 0,1 --config cluster.yaml\n"
                 "  treadle up --listen 0.0.0.0:7000 --cluster-file ~/lab.yaml  # on one machine\n"
@@ -170,87 +241,4 @@ const struct subcommand up_command = {
             {0},
         },
     .run = up,
-};
-
-/* ---- down ---- */
-
-static bool settle_jobs(struct cli *cli, struct error *err)
-{
-    job_list jobs = {0};
-    bool ok =
-        (cli_connect_for_control(cli, err) ||
-         fail_within(err, "cannot tell whether jobs are unfinished; --keep stops it anyway")) &&
-        jobs_list(cli->client, &jobs, err);
-    size_t unfinished = 0;
-    vec_each(job, &jobs) {
-        if (!ok || job_has_ended(job))
-            continue;
-        if (!cli_option(cli, "cancel")) {
-            print_job(stdout, job);
-            unfinished++;
-        } else {
-            print_line(stdout, "%s is being cancelled.", job_title(job).text);
-            ok = job_cancel(cli->client, job, err);
-        }
-    }
-    vec_free(&jobs);
-    cli_disconnect(cli);
-    return ok && (unfinished == 0 ||
-                  fail(err, TREADLE_FAILED,
-                       "the cluster stays up for %zu unfinished job%s; add --cancel, or --keep to "
-                       "resume at the next 'treadle up'",
-                       unfinished, plural(unfinished)));
-}
-
-static bool take_down(struct cli *cli, struct site *site, struct error *err)
-{
-    struct stat status;
-    if (stat(site->folder, &status) == 0 && !(site->record = record_open(&site->running, err)))
-        return false;
-    size_t workers = daemons_count(&site->running, ROLE_WORKER);
-    bool has_scheduler = daemons_count(&site->running, ROLE_SCHEDULER) > 0;
-    if (!has_scheduler && workers == 0) {
-        if (launch_connect(&site->launch, &cli->client, err))
-            return fail(
-                err, TREADLE_FAILED,
-                "the cluster of %s was not started by 'treadle up' on this machine, or runs "
-                "in the foreground; it stays up",
-                site->launch.cluster_file);
-        puts("No cluster is up.");
-        return true;
-    }
-    if (has_scheduler && !cli_option(cli, "keep") && !settle_jobs(cli, err))
-        return false;
-    daemons_stop(&site->running, ROLE_SCHEDULER);
-    printf("Stopped %s%zu worker%s.\n", has_scheduler ? "the scheduler and " : "", workers,
-           plural(workers));
-    return true;
-}
-
-static int down(struct cli *cli)
-{
-    struct error err;
-    struct site site;
-    bool ok = site_init(&site, cli, &err) &&
-              (!cli_option(cli, "cancel") || !cli_option(cli, "keep") ||
-               fail(&err, TREADLE_INVALID, "--cancel and --keep exclude each other")) &&
-              take_down(cli, &site, &err);
-    site_free(&site);
-    return ok ? EXIT_SUCCESS : cli_fail(&err);
-}
-
-const struct subcommand down_command = {
-    .name = "down",
-    .summary = "stop what 'treadle up' has started",
-    .description = "Stops the processes that 'treadle up' has started on this machine, and their\n"
-                   "tasks. While jobs are unfinished, it must be told what becomes of them.\n",
-    .examples = "  treadle down\n"
-                "  treadle down --cancel\n",
-    .options =
-        (const struct cli_option[]){
-            {"cancel", NULL, "cancel unfinished jobs"},
-            {"keep", NULL, "keep them, to resume at the next 'treadle up'"},
-            {0},
-        },
-    .run = down,
 };

@@ -91,7 +91,8 @@ void names_list(struct scheduler *scheduler, struct client *client,
     if (scheduler->phase == PHASE_RUNNING)
         twalk_r(scheduler->names, list, &listing);
     must(ENCODE(&listing.out, names_listed, .is_recovering = scheduler->phase != PHASE_RUNNING,
-                .has_more = listing.count == NAMES_PER_ANSWER));
+                .has_more = listing.count == NAMES_PER_ANSWER,
+                .epoch = scheduler->inheritance.epoch));
     answer(scheduler, (struct asker){client->peer.id, request->request}, bytes_span(&listing.out));
     bytes_free(&listing.out);
 }

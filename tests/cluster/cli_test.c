@@ -1,19 +1,14 @@
 /* The `treadle` command, as people and their scripts use it. */
 #include "tests/stand_ins/machine.h"
 #include "tests/support/cluster.h"
-#include "tests/support/shell.h"
+#include "tests/support/detached.h"
 
-#include <fcntl.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* Where `up` notes what it has started, and the pid of one of those. */
-#define RECORD "cluster.yaml.logs/*.pids"
-#define PID_OF(name) "awk '$5 == \"" name "\" { pid = $3 } END { print pid }' " RECORD
 
 /* A command that leaves its pid in the file "pid", and then runs until it is stopped. */
 #define ENDLESS "sh -c 'echo $$ >pid.new; mv pid.new pid; exec sleep 1000'"
@@ -29,13 +24,6 @@ static json_t *expect_json(int exit_code, const char *script)
     return document;
 }
 
-static pid_t pid_from(const char *script)
-{
-    pid_t pid = (pid_t)strtol(expect(0, script), NULL, 10);
-    ck_assert_int_gt(pid, 1);
-    return pid;
-}
-
 static pid_t await_endless_task(void)
 {
     eventually(access("pid", F_OK) == 0);
@@ -44,56 +32,10 @@ static pid_t await_endless_task(void)
 
 /* ---- Fixtures ---- */
 
-static pid_t janitor;
-static int janitors_cue;
-
-/* A test that fails just ends, and must not leave detached daemons behind. */
-static void start_janitor(void)
-{
-    int ends[2];
-    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
-    if ((janitor = fork()) == 0) {
-        setsid();
-        dup2(ends[0], STDIN_FILENO);
-        execlp("sh", "sh", "-c",
-               "read -r _; exec >/dev/null 2>&1; treadle down --keep; TREADLE_CLUSTER_FILE= "
-               "treadle down --keep",
-               NULL);
-        _exit(EXIT_FAILURE);
-    }
-    close(ends[0]);
-    janitors_cue = ends[1];
-}
-
-static void set_up(void)
-{
-    char path[2 * PATH_MAX], here[PATH_MAX];
-    snprintf(path, sizeof path, "%s:/usr/bin:/bin", built("bin").text);
-    ck_assert_ptr_nonnull(getcwd(here, sizeof here));
-    clearenv();
-    setenv("PATH", path, true);
-    setenv("HOME", here, true);
-    setenv("SOURCE", starting_folder(), true);
-    setenv("TMPDIR", "tmp", true);
-    setenv("CUDA_VISIBLE_DEVICES", "", true);
-    setenv("TREADLE_CLUSTER_FILE", "cluster.yaml", true);
-    setenv("TREADLE_TRANSPORT", "tcp", true);
-    ck_assert_int_eq(mkdir("tmp", 0700), 0);
-    start_janitor();
-}
-
 static void set_up_cluster(void)
 {
-    set_up();
+    set_up_detached();
     expect(0, "treadle up --devices cpu,cpu");
-}
-
-static void tear_down(void)
-{
-    close(janitors_cue);
-    ck_assert_int_eq(waitpid(janitor, NULL, 0), janitor);
-    expect(1, "grep -rq --include='*.log' -e Sanitizer -e 'runtime error' .");
-    processes_stop();
 }
 
 /* ---- A new user ---- */
@@ -440,7 +382,7 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("command");
-    add_tests(suite, "alone", set_up, tear_down,
+    add_tests(suite, "alone", set_up_detached, tear_down_detached,
               TESTS(the_readme_finds_and_reruns_one_failure_of_twenty,
                     every_command_has_help_and_mistakes_get_hints,
                     down_spares_what_up_did_not_start, up_says_why_a_worker_cannot_start,
@@ -448,7 +390,7 @@ Suite *test_suite(void)
                     commands_use_ucx_if_the_scheduler_demands_it,
                     a_local_run_shows_failures_and_leaves_nothing, run_says_why_nothing_starts,
                     reports_stay_short_for_100000_tasks));
-    add_tests(suite, "up", set_up_cluster, tear_down,
+    add_tests(suite, "up", set_up_cluster, tear_down_detached,
               TESTS(up_is_harmless_twice_and_replaces_a_dead_scheduler,
                     down_asks_about_unfinished_jobs_and_leaves_no_process,
                     a_job_that_down_keeps_resumes_at_the_next_up,
@@ -457,11 +399,13 @@ Suite *test_suite(void)
                     logs_names_lines_and_follows, users_text_stays_text,
                     status_lists_workers_jobs_and_slow_links));
     if (access("/usr/bin/systemd-analyze", X_OK) == 0)
-        add_tests(suite, "systemd", set_up, tear_down, TESTS(the_systemd_units_are_valid));
+        add_tests(suite, "systemd", set_up_detached, tear_down_detached,
+                  TESTS(the_systemd_units_are_valid));
     else
         skip_tests("systemd-analyze is not installed", TESTS(the_systemd_units_are_valid));
 #ifdef HAVE_CUDA
-    add_tests(suite, "gpus", set_up, tear_down, TESTS(up_starts_a_worker_for_each_visible_gpu));
+    add_tests(suite, "gpus", set_up_detached, tear_down_detached,
+              TESTS(up_starts_a_worker_for_each_visible_gpu));
 #else
     skip_tests("this build has no stand-in for CUDA",
                TESTS(up_starts_a_worker_for_each_visible_gpu));
