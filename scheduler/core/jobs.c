@@ -83,6 +83,7 @@ void job_forget(struct scheduler *scheduler, struct job *job)
 {
     leave_the_ended(&scheduler->history, job);
     RECORD(scheduler, job_forgotten, job->number);
+    job_unfollow(scheduler, job);
     list_remove(&job->entry);
     map_remove(&scheduler->history.jobs, job->number);
     job->client->job = NULL;
@@ -173,6 +174,12 @@ bool job_on_message(struct scheduler *scheduler, struct client *client,
         return start(scheduler, client, asker, err);
     case MSG_cancel_job:
         cancel(scheduler, asker, message->cancel_job.job);
+        return true;
+    case MSG_read_pieces:
+        followers_read(scheduler, asker, &message->read_pieces);
+        return true;
+    case MSG_await_pieces:
+        followers_await(scheduler, asker, message->await_pieces.job);
         return true;
     case MSG_rerun_job:
         rerun(scheduler, asker, message->rerun_job.job);

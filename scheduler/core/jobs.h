@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "proto/streams.h"
 #include "scheduler/core/internal.h"
 
 /* A task's local id is the number of its job's run, above these bits, and of its first output. */
@@ -84,6 +85,10 @@ struct job {
     uint64_t counts[STEP_STATE_COUNT];
     struct list changes; /* its steps, by version */
     uint64_t version;
+
+    uint64_t follower; /* the id of the client that reads all the output of its first run, or 0 */
+    enum following following;
+    struct backlog *backlog; /* of that output; or NULL */
 };
 
 static inline bool job_has_ended(const struct job *job)
@@ -152,6 +157,8 @@ struct step_name step_name(const struct step *step);
 
 /* The step of that task, if it is of a job's present run. */
 struct step *step_by_id(const struct client *client, uint64_t task);
+/* The same for an attempt, even one that has been revoked. */
+struct step *step_of_attempt(const struct scheduler *, const struct attempt *attempt);
 /* Applies a `step_ran` record. */
 void step_restore(struct step *step, const struct msg_step_ran *record);
 void step_add_to_log(struct scheduler *, struct step *step, struct span text, uint64_t skipped);
@@ -168,7 +175,22 @@ void step_on_printed(struct scheduler *, const struct attempt *attempt,
 void step_on_tried(const struct attempt *attempt, uint64_t duration);
 void step_on_retry(struct scheduler *, const struct attempt *attempt, const char *cause);
 void step_on_taken_back(struct scheduler *, const struct task *task);
+/* After a restart, for one that no worker has: a try that was cut off meanwhile counts. */
+void step_on_resumed(struct task *task);
 void step_on_concluded(struct scheduler *, const struct task *task);
+
+/* ---- followers.c: all of a job's output, for the client that has started it ---- */
+
+enum following job_following(const struct scheduler *, const struct job *job);
+/* Drops what the follower has yet to read, and lets the commands run on without it. */
+void job_unfollow(struct scheduler *, struct job *job);
+/* False if the step's job has no follower. */
+bool step_pass_on(struct scheduler *, const struct step *step, struct msg_piece piece);
+bool followers_on_piece(struct scheduler *, struct worker *worker, const struct msg_piece *piece,
+                        struct error *err);
+void followers_on_client_removed(struct scheduler *, const struct client *client);
+void followers_read(struct scheduler *, struct asker asker, const struct msg_read_pieces *request);
+void followers_await(struct scheduler *, struct asker asker, uint64_t job);
 
 /* ---- job_queries.c: what clients ask about them ---- */
 

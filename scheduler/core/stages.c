@@ -105,12 +105,14 @@ static void release_if_read(struct scheduler *scheduler, const struct step *step
 }
 
 /* A command finds its own name among its variables. */
-static void add_variables(struct bytes *args, const struct step *step)
+static void add_command(const struct scheduler *scheduler, struct bytes *args,
+                        const struct step *step)
 {
     char job[48], task[sizeof "TREADLE_TASK=" + sizeof(struct step_name)];
     snprintf(job, sizeof job, "TREADLE_JOB=%lu", step->stage->job->number);
     snprintf(task, sizeof task, "TREADLE_TASK=%s", step_name(step).text);
-    must(ENCODE(args, command, .variables = {(const char *[]){job, task}, 2}));
+    must(ENCODE(args, command, .variables = {(const char *[]){job, task}, 2},
+                .following = job_following(scheduler, step->stage->job)));
 }
 
 static void submit(struct scheduler *scheduler, struct step *step, const struct msg_step *message)
@@ -125,7 +127,7 @@ static void submit(struct scheduler *scheduler, struct step *step, const struct 
     must(bytes_append(&args, submit.args.data, submit.args.size) &&
          bytes_append(&args, message->args.data, message->args.size));
     if (function->is_command)
-        add_variables(&args, step);
+        add_command(scheduler, &args, step);
     submit.args = bytes_span(&args);
 
     uint64_t *inputs = must_alloc(message->inputs.count * sizeof *inputs);

@@ -16,6 +16,12 @@ struct step *step_by_id(const struct client *client, uint64_t task)
     return step_making(job, task % (1 << OUTPUT_BITS));
 }
 
+struct step *step_of_attempt(const struct scheduler *scheduler, const struct attempt *attempt)
+{
+    return step_by_id(client_by_id(scheduler, owner_of_id(attempt->first_output)),
+                      attempt->first_output);
+}
+
 /* NULL too for a task that is only making a lost result again. */
 static struct step *step_of(const struct task *task)
 {
@@ -49,14 +55,19 @@ static void stop_clock(const struct scheduler *scheduler, struct step *step)
     step->started_at = 0;
 }
 
+static void record_try(struct scheduler *scheduler, const struct step *step)
+{
+    RECORD(scheduler, step_ran, step->stage->job->number, step - step->stage->job->steps,
+           step->worker, step->tries, step->duration);
+}
+
 void step_end(struct scheduler *scheduler, struct step *step, enum step_state state,
               const char *cause)
 {
     stop_clock(scheduler, step);
     step->task = NULL;
     if (step->worker)
-        RECORD(scheduler, step_ran, step->stage->job->number, step - step->stage->job->steps,
-               step->worker, step->tries, step->duration);
+        record_try(scheduler, step);
     replace(&step->cause, cause);
     step_set_state(step, state);
     stage_on_step_ended(scheduler, step);
@@ -132,8 +143,7 @@ void step_add_to_log(struct scheduler *scheduler, struct step *step, struct span
 void step_on_printed(struct scheduler *scheduler, const struct attempt *attempt,
                      const struct msg_printed *printed)
 {
-    struct step *step = step_by_id(client_by_id(scheduler, owner_of_id(attempt->first_output)),
-                                   attempt->first_output);
+    struct step *step = step_of_attempt(scheduler, attempt);
     if (step && printed->text.size > 0)
         step_add_to_log(scheduler, step, printed->text, printed->skipped);
 }
@@ -148,7 +158,10 @@ void step_on_retry(struct scheduler *scheduler, const struct attempt *attempt, c
     snprintf(line, sizeof line, "%streadle: try %u failed on worker %s: %.1000s\n",
              text && text->data[text->size - 1] != '\n' ? "\n" : "", step->tries,
              attempt->worker->peer.name, cause);
-    step_add_to_log(scheduler, step, (struct span){line, strlen(line)}, 0);
+    struct msg_piece piece = {
+        .attempt = attempt->id, .stream = STREAM_STDERR, .text = {line, strlen(line)}};
+    step_add_to_log(scheduler, step, piece.text, 0);
+    step_pass_on(scheduler, step, piece);
 }
 
 /* ---- Its task ---- */
@@ -166,6 +179,8 @@ void step_on_started(struct scheduler *scheduler, const struct attempt *attempt)
     if (!step)
         return;
     note_try(step, attempt);
+    if (runs_command(attempt->task)) /* a first try would take this one's files for stale ones */
+        record_try(scheduler, step);
     step->started_at = scheduler->now;
     step_set_state(step, STEP_RUNNING);
 }
@@ -186,8 +201,16 @@ void step_on_taken_back(struct scheduler *scheduler, const struct task *task)
     if (!step)
         return;
     stop_clock(scheduler, step);
-    step->tries = task->tries;
+    if (!runs_command(task)) /* which was only presumed to have started */
+        step->tries = task->tries;
     step_set_state(step, STEP_WAITING);
+}
+
+void step_on_resumed(struct task *task)
+{
+    const struct step *step = step_of(task);
+    if (step && runs_command(task))
+        task->tries = max_u64(task->tries, step->tries);
 }
 
 void step_on_concluded(struct scheduler *scheduler, const struct task *task)

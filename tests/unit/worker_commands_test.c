@@ -100,6 +100,22 @@ END_TEST
 
 /* ---- Time limits ---- */
 
+START_TEST(the_time_of_a_commands_reader_does_not_count)
+{
+    assign_limited(A, COMMAND, LIMIT);
+    claim(1);
+    pass_time(LIMIT / 2);
+    EXECUTOR_SAYS(exited, 1);
+    pass_time(LIMIT);
+    assert_mail(&control, stop, 0);
+    SCHEDULER_SAYS(piece_taken, .attempt = A, .number = 7);
+    const struct msg_piece_taken *taken = TAKE(&control, piece_taken);
+    ck_assert(taken->attempt == 1 && taken->number == 7);
+    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    assert_ended(A, TREADLE_OK);
+}
+END_TEST
+
 START_TEST(a_commands_time_counts_from_its_start)
 {
     assign_limited(A, COMMAND, 0);
@@ -221,6 +237,7 @@ Suite *test_suite(void)
                     a_command_that_has_started_never_runs_again,
                     a_command_waits_for_the_end_of_one_that_it_needs,
                     a_commands_time_counts_from_its_start,
+                    the_time_of_a_commands_reader_does_not_count,
                     an_overdue_function_is_killed_with_no_bystander));
     add_tests(suite, "gpu", start_gpu_worker, stop_worker,
               TESTS(a_command_waits_until_the_gpu_has_been_cleared,

@@ -1,5 +1,6 @@
 /* The shell executor, with real commands. The test plays its worker. */
 #include "proto/code.h"
+#include "proto/streams.h"
 #include "tests/support/process.h"
 #include "tests/unit/mailbox.h"
 #include "worker/channel.h"
@@ -8,6 +9,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -271,20 +274,131 @@ START_TEST(of_a_flood_only_the_end_is_kept)
 }
 END_TEST
 
-START_TEST(output_files_are_written_whole_and_added_to_on_a_retry)
+START_TEST(output_files_are_written_whole)
 {
-    const char *script = "echo out; echo err >&2; echo out";
+    const char *script = "echo out; echo err >&2; echo out >/dev/stdout";
     write_file("both", "stale");
     ck_assert_str_eq(OUTPUT_OF(SH(script), .stdout_path = "both", .stderr_path = "./both"), "");
     assert_file("both", "out\nerr\nout\n");
-    ck_assert_str_eq(OUTPUT_OF(SH(script), .stderr_path = "both", .try = 2), "out\nout\n");
-    assert_file("both", "out\nerr\nout\nerr\n");
+    ck_assert_str_eq(OUTPUT_OF(SH(script), .stdout_path = "/dev/null"), "err\n");
+    ck_assert_str_eq(OUTPUT_OF(SH(script), .stdout_path = "/dev/stdout", .stderr_path = "both"),
+                     "out\nout\n");
+    assert_file("both", "err\n");
+    OUTPUT_OF(SH(script), .stdout_path = "both", .stderr_path = "/dev/stdout");
+    assert_file("both", "out\nerr\nout\n");
+    ck_assert_int_ne(access(".both.earlier-1", F_OK), 0);
 
     struct stat file;
     OUTPUT_OF(SH("seq 100000"), .stdout_path = "new//folder/log");
     require(stat("new/folder/log", &file) == 0);
     ck_assert_int_eq(file.st_size, 588895);
     ck_assert_uint_eq(file.st_mode & 0777, 0644);
+}
+END_TEST
+
+START_TEST(a_later_try_sets_the_earlier_file_aside)
+{
+    require(mkdir("real", 0700) == 0 && symlink("real/out", "out") == 0);
+    for (uint64_t try = 1; try <= 3; try++) {
+        OUTPUT_OF(SH("echo $TREADLE_ATTEMPT; echo e >&2"), .stdout_path = "out",
+                  .stderr_path = "real/out", .try = try);
+        require(try > 1 || chmod("out", 0600) == 0);
+    }
+    assert_contains(output.data, "treadle: what was in out is now in /");
+    assert_contains(output.data, "/real/.out.earlier-2\n");
+    assert_file("real/out", "3\ne\n");
+    assert_file("real/.out.earlier-1", "1\ne\n");
+    assert_file("real/.out.earlier-2", "2\ne\n");
+    struct stat file;
+    ck_assert(lstat("out", &file) == 0 && S_ISLNK(file.st_mode));
+    ck_assert(stat("out", &file) == 0 && (file.st_mode & 0777) == 0600);
+    ck_assert_str_eq(OUTPUT_OF(SH(":"), .stdout_path = "new", .try = 2), "");
+}
+END_TEST
+
+START_TEST(a_try_that_is_still_writing_keeps_its_own_file)
+{
+    int earlier = open("out", O_WRONLY | O_CREAT | O_APPEND, 0666);
+    require(flock(earlier, LOCK_EX) == 0);
+    OUTPUT_OF(SH("flock -n out echo unlocked || echo new"), .stdout_path = "out", .try = 1);
+    require(write(earlier, "late", 4) == 4 && close(earlier) == 0);
+    assert_file("out", "new\n");
+    assert_file(".out.earlier-1", "late");
+}
+END_TEST
+
+START_TEST(a_file_that_refuses_output_fails_the_command)
+{
+    const char *full = "cannot write to /dev/full: No space left on device";
+    ck_assert_str_eq(FAILURE_OF(SH("echo lost; true"), .stdout_path = "/dev/full"), full);
+    ck_assert_str_eq(FAILURE_OF(SH("while :; do echo >&2; done"), .stderr_path = "/dev/full"),
+                     full);
+    require(prlimit(shell, RLIMIT_FSIZE, &(struct rlimit){1000, 1000}, NULL) == 0);
+    ck_assert_str_eq(FAILURE_OF(SH("seq 1000; true"), .stdout_path = "out"),
+                     "cannot write to out: File too large");
+    ck_assert_str_eq(OUTPUT_OF(SH("echo next")), "next\n");
+}
+END_TEST
+
+START_TEST(a_fifo_holds_the_command_back)
+{
+    require(mkfifo("fifo", 0600) == 0);
+    int reader = open("fifo", O_RDONLY | O_NONBLOCK);
+    ISSUE(SH("head -c 5000000 /dev/zero"), .stdout_path = "fifo", .try = 2);
+    ck_assert_int_eq(next_report()->type, MSG_started);
+    fcntl(reader, F_SETFL, 0);
+    size_t size = 0;
+    char text[4096];
+    for (ssize_t count; (count = read(reader, text, sizeof text)) > 0;)
+        size += count;
+    ck_assert_uint_eq(size, 5000000);
+    await_output();
+
+    ISSUE(SH("yes"), .stdout_path = "fifo");
+    ck_assert_int_eq(next_report()->type, MSG_started);
+    close(reader);
+    ck_assert_str_eq(await_end(), "cannot write to fifo: Broken pipe");
+}
+END_TEST
+
+static const struct message *await_report(enum message_type type)
+{
+    const struct message *message;
+    while ((message = next_report())->type != type)
+        ck_assert_int_ne(message->type, MSG_finished);
+    return message;
+}
+
+START_TEST(a_follower_holds_the_command_back)
+{
+    ISSUE(SH("head -c 9000000 /dev/zero; touch ended"), .following = FOLLOW_APART);
+    uint64_t count = 0;
+    for (size_t size = 0; size < FEED_WINDOW - PIECE_LIMIT; count++)
+        size += await_report(MSG_piece)->piece.text.size;
+
+    /* All that comes before the repeat was sent with no confirmation. */
+    require(ENCODE(&control, piece_taken, ticket, 1) && ENCODE(&control, piece_taken, ticket, 3) &&
+            ENCODE(&control, repeat_pieces, ));
+    size_t more = 0;
+    const struct msg_piece *piece;
+    while ((piece = &await_report(MSG_piece)->piece)->number > count)
+        more += piece->text.size;
+    ck_assert_uint_eq(piece->number, 2);
+    ck_assert_uint_le(more, 2 * PIECE_LIMIT);
+    ck_assert_int_ne(access("ended", F_OK), 0);
+
+    require(ENCODE(&control, unfollowed, ticket));
+    await_output();
+    ck_assert_int_eq(access("ended", F_OK), 0);
+}
+END_TEST
+
+START_TEST(a_command_that_is_stopped_with_output_unread_fails)
+{
+    ISSUE(SH("echo unread"), .following = FOLLOW_TOGETHER);
+    await_report(MSG_exited);
+    require(ENCODE(&control, stop, ticket));
+    ck_assert_str_eq(await_end(), "it was stopped before all of its output was read");
 }
 END_TEST
 
@@ -367,16 +481,19 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("worker_shell");
-    add_tests(suite, "worker_shell", start_shell, stop_shell,
-              TESTS(arguments_are_passed_as_they_are, the_submitters_folder_path_and_umask_count,
-                    the_environment_is_the_submitters_but_for_what_describes_the_worker,
-                    a_command_sees_only_its_gpus, a_failure_is_described,
-                    a_ticket_that_was_taken_back_is_skipped, output_comes_while_the_command_runs,
-                    of_a_flood_only_the_end_is_kept,
-                    output_files_are_written_whole_and_added_to_on_a_retry,
-                    nothing_is_lost_while_the_worker_does_not_read,
-                    what_a_command_leaves_behind_is_ended,
-                    a_stopped_command_fails_with_its_last_words,
-                    a_hangup_ends_the_command_and_starts_no_other));
+    add_tests(
+        suite, "worker_shell", start_shell, stop_shell,
+        TESTS(arguments_are_passed_as_they_are, the_submitters_folder_path_and_umask_count,
+              the_environment_is_the_submitters_but_for_what_describes_the_worker,
+              a_command_sees_only_its_gpus, a_failure_is_described,
+              a_ticket_that_was_taken_back_is_skipped, output_comes_while_the_command_runs,
+              of_a_flood_only_the_end_is_kept, output_files_are_written_whole,
+              a_later_try_sets_the_earlier_file_aside,
+              a_try_that_is_still_writing_keeps_its_own_file,
+              a_file_that_refuses_output_fails_the_command, a_fifo_holds_the_command_back,
+              a_follower_holds_the_command_back, a_command_that_is_stopped_with_output_unread_fails,
+              nothing_is_lost_while_the_worker_does_not_read, what_a_command_leaves_behind_is_ended,
+              a_stopped_command_fails_with_its_last_words,
+              a_hangup_ends_the_command_and_starts_no_other));
     return suite;
 }

@@ -97,6 +97,10 @@ static bool from_scheduler(void *context, const struct message *message, struct 
     case MSG_revoke:
         duty_revoke(core, message->revoke.attempt);
         return true;
+    case MSG_piece_taken:
+    case MSG_unfollowed:
+        command_tell(core, *message);
+        return true;
     case MSG_recall:
         duties_recall(core, message->recall.attempts);
         return true;

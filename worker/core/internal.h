@@ -166,6 +166,14 @@ struct duty *lane_pop(struct worker_core *, struct lane *lane);
 /* NULL unless the executor has that ticket, and it was not taken back. */
 struct duty *duty_with_ticket(const struct executor *executor, uint64_t ticket);
 
+/* ---- commands.c: what only shell executors say and hear ---- */
+
+bool command_on_report(struct worker_core *, const struct executor *executor,
+                       const struct message *message, struct error *err);
+/* Passes on a `piece_taken` or an `unfollowed`. */
+void command_tell(struct worker_core *, struct message message);
+void commands_on_restart(struct worker_core *);
+
 /* ---- tickets.c: what is said of a duty to an executor, and by it ---- */
 
 void ticket_issue(struct worker_core *, struct lane *lane, struct duty *duty);

@@ -65,4 +65,5 @@ void rejoin(struct worker_core *core, uint64_t life, struct span introduction)
         REPORT(core, running, duty->attempt, duty->task, duty->output_count, duty->is_revoked,
                duty->has_started, duty->is_command ? duty->args : (struct span){0});
     REPORT(core, caught_up, life);
+    commands_on_restart(core);
 }

@@ -142,28 +142,6 @@ static bool on_allocated(struct executor *executor, const struct msg_allocated *
     return true;
 }
 
-/* ---- Commands ---- */
-
-static bool on_started(struct worker_core *core, const struct executor *executor,
-                       const struct msg_started *started, struct error *err)
-{
-    struct duty *duty = duty_of(executor, started->attempt, err);
-    if (!duty)
-        return false;
-    duty->has_started = true;
-    REPORT(core, started, duty->attempt);
-    return true;
-}
-
-static bool on_printed(struct worker_core *core, const struct executor *executor,
-                       const struct msg_printed *printed, struct error *err)
-{
-    const struct duty *duty = duty_of(executor, printed->attempt, err);
-    if (duty)
-        REPORT(core, printed, duty->attempt, printed->text, printed->skipped);
-    return duty != NULL;
-}
-
 /* ---- Finishing ---- */
 
 void ticket_forget_results(struct executor *executor)
@@ -276,11 +254,6 @@ static bool on_finished(struct worker_core *core, struct executor *executor,
 bool ticket_on_report(struct worker_core *core, struct executor *executor,
                       const struct message *message, struct error *err)
 {
-    if (message->type == MSG_started && executor->is_shell)
-        return on_started(core, executor, &message->started, err);
-    if (message->type == MSG_printed && executor->is_shell)
-        return on_printed(core, executor, &message->printed, err);
-
     struct duty *duty;
     switch (message->type) {
     case MSG_allocated:
@@ -314,6 +287,6 @@ bool ticket_on_report(struct worker_core *core, struct executor *executor,
                   message->dying.message);
         return true;
     default:
-        return message_unexpected(message, err);
+        return command_on_report(core, executor, message, err);
     }
 }

@@ -1,27 +1,12 @@
-#include "common/file.h"
 #include "worker/shell/shell.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* It always appends, so both streams may go to one file. A FIFO with no reader fails at once. */
-static bool open_output(const char *path, uint64_t try, int *fd, struct error *err)
-{
-    if (!path)
-        return true;
-    if (!file_make_folders(path, 0777, err))
-        return false;
-    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_APPEND;
-    *fd = open(path, flags | (try == 1 ? O_TRUNC : 0), 0666);
-    return (*fd >= 0 && fcntl(*fd, F_SETFL, O_APPEND) == 0) ||
-           fail_errno(err, "cannot write to %s", path);
-}
 
 struct birth {
     char **argv;
@@ -65,34 +50,18 @@ static bool spawn(const struct recipe *recipe, int out, int errors, _Atomic int 
     return fail_errno(err, "cannot run %s", birth.argv[0]);
 }
 
-static bool spawn_with_files(const struct recipe *recipe, int capture, _Atomic int *leader,
-                             struct error *err)
+bool launch(const struct recipe *recipe, uint64_t ticket, struct output *output,
+            _Atomic int *leader, struct error *err)
 {
-    int fds[] = {capture, capture};
-    bool ok = open_output(recipe->stdout_path, recipe->try, &fds[0], err) &&
-              open_output(recipe->stderr_path, recipe->try, &fds[1], err) &&
-              spawn(recipe, fds[0], fds[1], leader, err);
-    for (size_t i = 0; i < COUNT_OF(fds); i++)
-        if (fds[i] >= 0 && fds[i] != capture)
-            close(fds[i]);
-    return ok;
-}
-
-bool launch(const struct recipe *recipe, _Atomic int *leader, int *output, struct error *err)
-{
-    int ends[2];
     if (chdir(recipe->folder) < 0)
         return fail_errno(err, "cannot enter folder %s", recipe->folder);
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(err, "cannot capture its output");
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
     umask(recipe->umask);
 
-    bool ok = spawn_with_files(recipe, ends[1], leader, err);
-    close(ends[1]);
-    if (ok)
-        *output = ends[0];
-    else
-        close(ends[0]);
+    int ends[STREAM_COUNT] = {-1, -1};
+    bool ok = output_open(output, recipe, ticket, ends, err) &&
+              spawn(recipe, ends[STREAM_STDOUT], ends[STREAM_STDERR], leader, err);
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
+        if (ends[stream] >= 0)
+            close(ends[stream]);
     return ok;
 }

@@ -4,7 +4,6 @@
 #include "worker/channel.h"
 #include "worker/shell/shell.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -29,9 +28,15 @@ struct shell {
     struct map functions; /* struct definition */
 
     uint64_t ticket; /* the latest. Only lane 0 is used. */
+    enum {
+        STAGE_IDLE,
+        STAGE_RUNNING,
+        STAGE_DELIVERING /* its processes have gone */
+    } stage;
+    bool is_stopped;
     uint64_t started, print_at;
     struct family family;
-    struct capture capture;
+    struct output output;
 };
 
 #define TELL_WORKER(shell, ...) must(ENCODE(&(shell)->reports, __VA_ARGS__))
@@ -70,8 +75,12 @@ static bool obey(void *context, const struct message *message, struct error *err
         forget_function(shell, message->forget_function.id);
         return true;
     case MSG_stop:
-        if (message->stop.ticket == shell->ticket)
-            family_stop(&shell->family, uv_hrtime());
+        shell->is_stopped |= message->stop.ticket == shell->ticket;
+        return true;
+    case MSG_piece_taken:
+    case MSG_unfollowed:
+    case MSG_repeat_pieces:
+        feed_obey(&shell->output.feed, message);
         return true;
     case MSG_retire:
         shell->is_retiring = true;
@@ -92,11 +101,18 @@ static bool read_control(struct shell *shell, struct error *err)
 
 /* ---- Commands ---- */
 
-static void report_end(struct shell *shell, const struct error *failure)
+/* A file that has failed is the first cause, since the command was stopped for it. */
+static void finish(struct shell *shell, struct error failure)
 {
-    TELL_WORKER(shell, finished, failure->status ? OUTCOME_FAILED : OUTCOME_DONE,
-                uv_hrtime() - shell->started, failure->status ? TREADLE_FAILED : TREADLE_OK,
-                failure->message);
+    feed_report(&shell->output.feed, &shell->reports);
+    tail_report(&shell->output.tail, shell->ticket, &shell->reports);
+    if (!failure.status && !output_is_delivered(&shell->output))
+        error_set(&failure, TREADLE_FAILED, "it was stopped before all of its output was read");
+    output_close(&shell->output, &failure);
+    TELL_WORKER(shell, finished, .outcome = failure.status ? OUTCOME_FAILED : OUTCOME_DONE,
+                .duration = uv_hrtime() - shell->started,
+                .status = failure.status ? TREADLE_FAILED : TREADLE_OK, .message = failure.message);
+    shell->stage = STAGE_IDLE;
 }
 
 static void start(struct shell *shell, const struct msg_run *run)
@@ -108,40 +124,64 @@ static void start(struct shell *shell, const struct msg_run *run)
     }
     shell->started = uv_hrtime();
     shell->print_at = shell->started + PRINT_INTERVAL;
+    shell->is_stopped = false;
 
     const struct definition *function = map_get(&shell->functions, run->function);
     struct recipe recipe;
     struct error err;
     if (recipe_read(&recipe, bytes_span(&function->code->contents), run->args, &shell->place,
                     environ, &err) &&
-        launch(&recipe, &claims->group, &shell->capture.fd, &err)) {
+        launch(&recipe, shell->ticket, &shell->output, &claims->group, &err)) {
+        shell->stage = STAGE_RUNNING;
         shell->family = family_of(claims->group);
         TELL_WORKER(shell, started, shell->ticket);
     } else {
-        report_end(shell, &err);
+        finish(shell, err);
     }
     recipe_free(&recipe);
 }
 
-/* Returns when it is next due. */
+/* This and the next two return when they are next due. */
+static uint64_t tend_processes(struct shell *shell, uint64_t now)
+{
+    if (shell->is_stopped || shell->output.failure.status)
+        family_stop(&shell->family, now);
+    uint64_t due = family_tend(&shell->family, now);
+    if (family_is_alive(&shell->family))
+        return due;
+
+    channel_claims(&shell->channel)->group = 0;
+    shell->is_retiring |= shell->family.state == FAMILY_ABANDONED; /* to be rid of them */
+    shell->stage = STAGE_DELIVERING;
+    output_drain(&shell->output);
+    if (!output_is_delivered(&shell->output))
+        TELL_WORKER(shell, exited, .ticket = shell->ticket);
+    return now;
+}
+
+static uint64_t tend_tail(struct shell *shell, uint64_t now)
+{
+    if (shell->output.tail.text.size == 0 || shell->reports.size > 0)
+        return NEVER;
+    if (now < shell->print_at)
+        return shell->print_at;
+    tail_report(&shell->output.tail, shell->ticket, &shell->reports);
+    shell->print_at = now + PRINT_INTERVAL;
+    return NEVER;
+}
+
+/* A command has not finished until its output has been delivered, so no success hides a gap. */
 static uint64_t tend_command(struct shell *shell)
 {
     uint64_t now = uv_hrtime();
-    uint64_t due = family_tend(&shell->family, now);
-    if (!family_is_alive(&shell->family)) {
-        channel_claims(&shell->channel)->group = 0;
-        capture_close(&shell->capture);
-        capture_report(&shell->capture, shell->ticket, &shell->reports);
-        report_end(shell, &shell->family.failure);
-        shell->is_retiring |= shell->family.state == FAMILY_ABANDONED; /* to be rid of them */
+    uint64_t due = shell->stage == STAGE_RUNNING ? tend_processes(shell, now) : NEVER;
+    if (shell->stage == STAGE_DELIVERING &&
+        (shell->is_stopped || output_is_delivered(&shell->output))) {
+        finish(shell, shell->family.failure);
         return now;
     }
-    if (shell->capture.size == 0 || shell->reports.size > 0)
-        return due;
-    if (now < shell->print_at)
-        return min_u64(due, shell->print_at);
-    capture_report(&shell->capture, shell->ticket, &shell->reports);
-    shell->print_at = now + PRINT_INTERVAL;
+    due = min_u64(due, tend_tail(shell, now));
+    feed_report(&shell->output.feed, &shell->reports);
     return due;
 }
 
@@ -177,8 +217,7 @@ static void read_signals(struct shell *shell)
     ssize_t size = read(shell->signals, signals, sizeof signals);
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *signals; i++)
         shell->is_terminated |= signals[i].ssi_signo == SIGHUP;
-    if (shell->is_terminated)
-        family_stop(&shell->family, uv_hrtime());
+    shell->is_stopped |= shell->is_terminated;
 }
 
 static void wait_until(struct shell *shell, uint64_t deadline, unsigned pipes)
@@ -186,7 +225,8 @@ static void wait_until(struct shell *shell, uint64_t deadline, unsigned pipes)
     struct pollfd fds[] = {
         {channel_bell(&shell->channel), POLLIN},
         {shell->signals, POLLIN},
-        {shell->capture.fd, POLLIN},
+        output_interest(&shell->output, STREAM_STDOUT),
+        output_interest(&shell->output, STREAM_STDERR),
     };
     uint64_t now = uv_hrtime();
     int timeout = -1;
@@ -201,14 +241,15 @@ static void wait_until(struct shell *shell, uint64_t deadline, unsigned pipes)
         channel_silence_bell(&shell->channel);
     if (fds[1].revents)
         read_signals(shell);
-    if (fds[2].revents)
-        capture_read(&shell->capture);
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
+        if (fds[2 + stream].revents)
+            output_move(&shell->output, stream);
 }
 
 /* A command starts only once the worker can read all about the last, so a crash has one suspect. */
 static bool turn(struct shell *shell, struct error *err)
 {
-    bool is_running = family_is_alive(&shell->family);
+    bool is_running = shell->stage != STAGE_IDLE;
     bool is_free = !is_running && shell->reports.size == 0;
     struct span work = is_free ? next_work(shell) : (struct span){0};
     if (!read_control(shell, err)) /* which has all that was sent before that work */
@@ -227,7 +268,7 @@ static bool turn(struct shell *shell, struct error *err)
 
 static bool has_ended(const struct shell *shell)
 {
-    return !family_is_alive(&shell->family) &&
+    return shell->stage == STAGE_IDLE &&
            (shell->is_terminated || (shell->is_retiring && shell->reports.size == 0));
 }
 
@@ -239,6 +280,8 @@ static bool adopt(struct shell *shell, int argc, char **argv, struct error *err)
     sigaddset(&signals, SIGCHLD);
     sigset_t blocked = signals;
     sigaddset(&blocked, SIGTERM); /* Slurm sends it to every process, and the worker then drains */
+    sigaddset(&blocked, SIGPIPE); /* these two would end it where a write should only fail */
+    sigaddset(&blocked, SIGXFSZ);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
 
     closefrom(FIRST_CHANNEL_FD + CHANNEL_FD_COUNT); /* UCX's sockets are not close-on-exec */
@@ -255,7 +298,7 @@ static bool adopt(struct shell *shell, int argc, char **argv, struct error *err)
 int main(int argc, char **argv)
 {
     static struct shell shell;
-    shell.capture.fd = -1;
+    output_init(&shell.output);
     list_init(&shell.codes);
     struct error err;
     bool ok = adopt(&shell, argc, argv, &err);

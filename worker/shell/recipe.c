@@ -119,8 +119,13 @@ static bool on_command(void *context, const struct message *message, struct erro
         add_copy(&recipe->argv, command->argv.items[i]);
     for (size_t i = 0; i < command->variables.count; i++)
         add_copy(&recipe->environment, command->variables.items[i]);
-    replace_text(&recipe->stdout_path, command->stdout_path);
-    replace_text(&recipe->stderr_path, command->stderr_path);
+    /* Opened here, these two names would mean the worker's own log. */
+    if (strcmp(command->stdout_path, "/dev/stdout") != 0)
+        replace_text(&recipe->paths[STREAM_STDOUT], command->stdout_path);
+    if (strcmp(command->stderr_path, "/dev/stderr") != 0)
+        replace_text(&recipe->paths[STREAM_STDERR], command->stderr_path);
+    if (command->following)
+        recipe->following = (enum following)command->following;
     if (command->try)
         recipe->try = command->try;
     if (command->devices.count > 0)
@@ -170,6 +175,6 @@ void recipe_free(struct recipe *recipe)
     clear(&recipe->argv);
     clear(&recipe->environment);
     free(recipe->folder);
-    free(recipe->stdout_path);
-    free(recipe->stderr_path);
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
+        free(recipe->paths[stream]);
 }

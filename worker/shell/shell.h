@@ -6,8 +6,9 @@
 #pragma once
 
 #include "common/must.h"
-#include "proto/message.h"
+#include "worker/shell/feed.h"
 
+#include <poll.h>
 #include <sys/types.h>
 
 /* ---- recipe.c: what to run, and in what surroundings ---- */
@@ -22,9 +23,11 @@ struct place {
 /* A context and its commands, added up. It owns all its strings. */
 struct recipe {
     strings argv, environment; /* each ends with NULL */
-    char *folder, *stdout_path, *stderr_path;
+    char *folder;
+    char *paths[STREAM_COUNT]; /* NULL for a stream that goes to no file */
     mode_t umask;
     uint64_t try;
+    enum following following;
 };
 
 /* `own` is the worker's environment. Even on failure, the caller ends with recipe_free(). */
@@ -32,29 +35,62 @@ bool recipe_read(struct recipe *recipe, struct span context, struct span command
                  const struct place *place, char *const *own, struct error *err);
 void recipe_free(struct recipe *recipe);
 
-/* ---- capture.c: the end of what a command prints ---- */
+/* ---- tail.c: the end of what a command prints, for the scheduler's log ---- */
 
-struct capture {
-    int fd; /* -1 once there can be no more */
+struct tail {
+    struct bytes text;
     uint64_t skipped;
-    size_t size;
-    char text[4 * LOG_LIMIT];
 };
 
-/* Reads some of what is waiting, and says how much. */
-size_t capture_read(struct capture *capture);
-/* Reads the rest, and closes the pipe. */
-void capture_close(struct capture *capture);
-/* Appends a `printed`, if anything has been read since the last. */
-void capture_report(struct capture *capture, uint64_t ticket, struct bytes *reports);
+void tail_add(struct tail *tail, struct span text);
+/* Appends a `printed`, if anything has been added since the last. */
+void tail_report(struct tail *tail, uint64_t ticket, struct bytes *reports);
+
+/* ---- files.c: the files of `stdout` and `stderr` ---- */
+
+/*
+ * Opens one that does not block and, if it is a regular file, is empty. `*earlier` is set if what
+ * was there has been kept under that path. Even on failure the caller frees it, and closes `*fd`.
+ */
+bool file_open_for_try(const char *path, uint64_t try, int *fd, char **earlier, struct error *err);
+
+/* ---- output.c: from a command's pipes to its files, or else to its tail and its feed ---- */
+
+struct outlet {
+    int pipe, file; /* either may be -1 */
+    char *path;
+    struct bytes unwritten; /* for which the file, a FIFO, has no room yet */
+};
+
+struct output {
+    struct outlet outlets[STREAM_COUNT];
+    struct tail tail;
+    struct feed feed;
+    struct error failure; /* its status stays TREADLE_OK while the files take all */
+};
+
+void output_init(struct output *output);
+/* Even on failure, the caller closes those of the command's `ends` that have been set. */
+bool output_open(struct output *output, const struct recipe *recipe, uint64_t ticket,
+                 int ends[static STREAM_COUNT], struct error *err);
+/* What to poll for, before output_move(). That is nothing while the command has to wait. */
+struct pollfd output_interest(const struct output *output, enum stream stream);
+void output_move(struct output *output, enum stream stream);
+/* Takes the rest of a command that has ended. */
+void output_drain(struct output *output);
+/* Whether its files and its follower have all that has been read. */
+bool output_is_delivered(const struct output *output);
+/* Makes it ready for the next command. Fails if a file has not taken all that it was given. */
+bool output_close(struct output *output, struct error *err);
 
 /* ---- launch.c: starting a command ---- */
 
 /*
- * It leads a new process group, whose id is in `*leader` before the command runs. `*output` is the
- * pipe that it prints to, unless it has files.
+ * It leads a new process group, whose id is in `*leader` before the command runs. Even on failure,
+ * the caller ends with output_close().
  */
-bool launch(const struct recipe *recipe, _Atomic int *leader, int *output, struct error *err);
+bool launch(const struct recipe *recipe, uint64_t ticket, struct output *output,
+            _Atomic int *leader, struct error *err);
 
 /* ---- family.c: a command's processes, until the last has gone ---- */
 

@@ -1,0 +1,32 @@
+/*
+ * A command's output on its way to the job's follower. Each piece is kept here until the follower
+ * has it, so a scheduler that restarts loses none. It does no I/O.
+ */
+#pragma once
+
+#include "proto/message.h"
+#include "proto/streams.h"
+
+/* A zeroed one is closed, and takes nothing. */
+struct feed {
+    bool is_open;
+    uint64_t ticket;
+    uint64_t last_added, last_confirmed;
+    struct bytes pieces; /* encoded: those between these two */
+    size_t sent;         /* bytes at their front */
+};
+
+/* Adds the first piece, which is empty. */
+void feed_open(struct feed *feed, uint64_t ticket);
+/* Drops what it holds. */
+void feed_close(struct feed *feed);
+
+/* The command has to wait while its feed is full. What it has left at its end is added even so. */
+bool feed_is_full(const struct feed *feed);
+bool feed_is_empty(const struct feed *feed);
+void feed_add(struct feed *feed, enum stream stream, struct span text);
+
+/* Appends the pieces that are yet to be sent. */
+void feed_report(struct feed *feed, struct bytes *reports);
+/* Takes a `piece_taken`, `unfollowed` or `repeat_pieces`, which may be about an earlier ticket. */
+void feed_obey(struct feed *feed, const struct message *message);
