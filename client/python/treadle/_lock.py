@@ -126,7 +126,7 @@ def _seconds(timeout: float | str | timedelta | None) -> float | None:
     if isinstance(timeout, str):
         from dask.utils import parse_timedelta
 
-        timeout = parse_timedelta(timeout)
+        return float(parse_timedelta(timeout))
     if isinstance(timeout, timedelta):
         timeout = timeout.total_seconds()
     if timeout is None or timeout == -1:
@@ -205,25 +205,28 @@ class Lock:
 _SERIALIZABLE = frozenset({"dask.utils", "xarray.backends.locks"})
 
 
-def _is_serializable(value: object) -> bool:
-    kind = type(value)
-    return kind.__name__ == "SerializableLock" and kind.__module__ in _SERIALIZABLE
+def _serializable_base(kind: type) -> Any:
+    """The SerializableLock that it is or is derived from, or None."""
+    bases = (base for base in kind.__mro__ if base.__name__ == "SerializableLock")
+    return next((base for base in bases if base.__module__ in _SERIALIZABLE), None)
 
 
 def _library_name(lock: Any) -> str | None:
     """xarray has global ones for C libraries that are not thread-safe. Each process needs its own."""
+    if type(lock).__module__ not in _SERIALIZABLE:
+        return None
     scope = vars(sys.modules[type(lock).__module__])
     kin = ((name, value) for name, value in scope.items() if type(value) is type(lock))
     return next((name for name, value in kin if value.token == lock.token), None)
 
 
 def _name_of(lock: Any) -> str:
-    return f"{type(lock).__module__}:{lock.token!r}"
+    return f"{_serializable_base(type(lock)).__module__}:{lock.token!r}"
 
 
 def counterpart(value: object, client: "Client") -> Lock | None:
     """The Lock that tasks hold in the place of a SerializableLock, if it is one."""
-    if not _is_serializable(value) or _library_name(value):
+    if not _serializable_base(type(value)) or _library_name(value):
         return None
     return Lock(_name_of(value), client)
 
@@ -232,8 +235,9 @@ def _library_lock(kind: type, name: str) -> object:
     return getattr(sys.modules[kind.__module__], name)
 
 
-def _widened(kind: Any, token: object) -> object:
-    lock = kind(token)
+def _widened(kind: Any, state: object) -> object:
+    lock = kind.__new__(kind)
+    lock.__setstate__(state)
     if _is_executor():
         lock.lock = Lock(_name_of(lock))
     return lock
@@ -241,8 +245,8 @@ def _widened(kind: Any, token: object) -> object:
 
 def reduce_serializable(value: Any) -> Any:
     """For a pickler. A SerializableLock excludes only threads, so in a task it holds a Lock."""
-    if not _is_serializable(value):
+    if not _serializable_base(type(value)):
         return NotImplemented
     if name := _library_name(value):
         return _library_lock, (type(value), name)
-    return _widened, (type(value), value.token)
+    return _widened, (type(value), value.__getstate__())
