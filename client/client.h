@@ -64,6 +64,28 @@ struct io {
     bool is_stopping;
 };
 
+/* Of puts: see copies.c. */
+struct copies {
+    struct map by_id;
+    struct list due, spare; /* to be sent, and to give way; the oldest first */
+    uint64_t size, spare_size;
+    uint64_t memory; /* that this process may have, once it has been looked up */
+    size_t sending_count;
+    bool is_ferrying;
+};
+
+/* What some of the client's tasks lack, for as long as they do. */
+struct notice {
+    char *lack;
+    size_t kind_count;
+    bool is_taken;
+};
+
+struct notices {
+    VEC(struct notice) standing;
+    pthread_cond_t changed;
+};
+
 /* How a program has one thread's waits end early: see python.h. */
 struct interrupter {
     bool (*is_interrupted)(void); /* or NULL */
@@ -99,6 +121,8 @@ struct treadle_client {
     struct id_map futures;
     struct failure *last_failures[2]; /* without a detail, and with one */
     treadle_future *ended;            /* watched futures, the latest first */
+    struct copies copies;
+    struct notices notices;
     VEC(treadle_function *) functions;
     VEC(struct device *) gpus; /* by index; NULL until used */
 
@@ -191,6 +215,15 @@ bool inbox_on_message(void *client, const struct message *message, struct error 
 bool inbox_on_restart(treadle_client *client, uint64_t life);
 /* `ending` has been set. */
 void inbox_on_session_end(treadle_client *client);
+
+/* ---- notices.c: all but the first two need the lock ---- */
+
+void notices_init(treadle_client *client);
+void notices_free(treadle_client *client);
+void notices_clear(treadle_client *client);
+bool notice_on_unmet(treadle_client *client, const struct msg_unmet *unmet, struct error *err);
+/* Adds a notice that stands, if any does, to the error of a wait. Always false, as fail() is. */
+bool notice_explain_timeout(const treadle_client *client, struct error *err);
 
 /* ---- requests.c ---- */
 

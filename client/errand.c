@@ -94,7 +94,7 @@ static void look(treadle_client *client, struct errand *errand)
 {
     lock(client);
     errand->seen = *errand->future;
-    if (errand->patron->failure.status)
+    if (errand->patron && errand->patron->failure.status)
         errand->failure = errand->patron->failure;
     if (!errand->failure.status && future_check(errand->future, &errand->failure))
         check_session(client, &errand->failure);
@@ -106,6 +106,11 @@ static void finish(treadle_client *client, struct errand *errand)
     struct patron *patron = errand->patron;
     list_remove(&errand->entry);
     lock(client);
+    if (!patron) {
+        errand->done(errand);
+        unlock(client);
+        return;
+    }
     if (errand->failure.status && !patron->failure.status) {
         patron->failure = errand->failure;
         loop_touch(&client->io.loop);

@@ -1,6 +1,7 @@
 /*
  * An errand is a get or a put that the I/O thread runs for a thread that waits, its patron. It lies
- * in the patron's memory, and belongs to the I/O thread until it is done.
+ * in the patron's memory, and belongs to the I/O thread until it is done. One that has no patron
+ * has `done` instead.
  */
 #pragma once
 
@@ -19,6 +20,7 @@ struct errand {
     struct retries retries;
     struct list entry;
     struct patron *patron;
+    void (*done)(struct errand *errand); /* called with the lock */
 };
 
 enum {

@@ -208,7 +208,8 @@ static bool await_end(treadle_future *future, uint64_t deadline, struct error *e
 {
     while (!has_ended(future))
         if (!await_change(future->client, deadline))
-            return fail(err, TREADLE_TIMEOUT, "#%lu has not finished yet", treadle_id(future));
+            return fail(err, TREADLE_TIMEOUT, "#%lu has not finished yet", treadle_id(future)) ||
+                   notice_explain_timeout(future->client, err);
     return true;
 }
 
@@ -248,7 +249,8 @@ static bool await_any(treadle_client *client, treadle_future *const *futures, si
             }
         }
     } while (await_change(client, deadline));
-    return fail(err, TREADLE_TIMEOUT, "none of the %zu futures has finished yet", count);
+    return fail(err, TREADLE_TIMEOUT, "none of the %zu futures has finished yet", count) ||
+           notice_explain_timeout(client, err);
 }
 
 treadle_status treadle_wait_any(treadle_client *client, treadle_future *const *futures,

@@ -1,15 +1,19 @@
 /* What the scheduler says, and the records that it bears on. */
-#include "client/errand.h"
+#include "client/put.h"
 
 void records_init(treadle_client *client)
 {
     list_init(&client->new_errands);
     list_init(&client->delivered);
+    copies_init(client);
+    notices_init(client);
 }
 
 void records_free(treadle_client *client)
 {
     futures_free(client);
+    copies_free(client);
+    notices_free(client);
     vec_each(function, &client->functions)
         free(*function);
     vec_free(&client->functions);
@@ -36,14 +40,18 @@ static bool learn_address(struct io *io, uint64_t worker, const char *address, s
 
 static bool on_upload(treadle_client *client, const struct msg_upload *upload, struct error *err)
 {
+    if (!learn_address(&client->io, upload->holder, upload->address, err))
+        return false;
+    if (copy_on_upload(client, upload))
+        return true;
     treadle_future *future = id_map_get(&client->futures, upload->buffer);
     if (!future || future->is_ready) /* a restarted scheduler is asking for it again */
-        return ENCODE(&client->io.outbox, fetched, upload->buffer, TREADLE_LOST,
+        return ENCODE(&client->outbox, fetched, upload->buffer, TREADLE_LOST,
                       "no worker had the data after the scheduler restarted") ||
                fail_memory(err);
     future->holder = upload->holder;
     future->sightings++;
-    return learn_address(&client->io, upload->holder, upload->address, err);
+    return true;
 }
 
 /* The answer to `inspect` is kept as it came, for the thread that asked to decode. */
@@ -73,12 +81,21 @@ bool inbox_on_message(void *context, const struct message *message, struct error
     treadle_client *client = context;
     switch (message->type) {
     case MSG_ready:
+        copy_on_ready(client, message->ready.buffer);
         return learn_address(&client->io, message->ready.holder, message->ready.address, err) &&
                future_on_ready(client, &message->ready, err);
     case MSG_failed:
         return future_on_failed(client, &message->failed, err);
     case MSG_upload:
         return on_upload(client, &message->upload, err);
+    case MSG_spare:
+        copy_on_spare(client, message->spare.buffer);
+        return true;
+    case MSG_discard:
+        copy_on_discard(client, message->discard.buffer);
+        return true;
+    case MSG_unmet:
+        return notice_on_unmet(client, &message->unmet, err);
     case MSG_problem:
         return on_problem(client, message->problem.message, err);
     case MSG_worker_info:
@@ -100,7 +117,9 @@ bool inbox_on_restart(treadle_client *client, uint64_t life)
     struct error err;
     bytes_clear(&io->report);
     client->restarts++;
-    return on_problem(client, "", &err) && ENCODE(&io->outbox, caught_up, life) &&
+    notices_clear(client);
+    return on_problem(client, "", &err) && copies_on_restart(client) &&
+           ENCODE(&io->outbox, caught_up, life) &&
            (client->last_reported == client->last_inspection ||
             ENCODE(&io->outbox, inspect, client->last_inspection));
 }
@@ -108,4 +127,5 @@ bool inbox_on_restart(treadle_client *client, uint64_t life)
 void inbox_on_session_end(treadle_client *client)
 {
     futures_on_session_end(client);
+    pthread_cond_broadcast(&client->notices.changed);
 }

@@ -2,16 +2,8 @@
  * A small value rides inline. For a larger one the scheduler names a worker, the client offers it
  * the buffer, and the worker fetches that when it has room.
  */
-#include "client/errand.h"
+#include "client/put.h"
 #include "proto/layout.h"
-
-struct put {
-    struct errand errand;
-    struct span layout;
-    uint64_t offer_at; /* NEVER while an offer stands */
-    uint32_t sightings;
-    struct list transfers; /* that touch the region: a new one may start while one is quarantined */
-};
 
 struct upload {
     struct transfer transfer;
@@ -31,8 +23,10 @@ static uint64_t step(struct errand *errand, uint64_t now)
     if (!future->holder)
         return NEVER;
 
-    if (put->sightings != future->sightings)
+    if (put->sightings != future->sightings) {
         put->offer_at = now;
+        errand->retries = (struct retries){0};
+    }
     put->sightings = future->sightings;
     if (now >= put->offer_at) {
         struct error cause;
@@ -42,6 +36,13 @@ static uint64_t step(struct errand *errand, uint64_t now)
         put->offer_at = offered ? NEVER : errand_retry(errand, &cause);
     }
     return put->offer_at;
+}
+
+void put_init(struct put *put, treadle_future *future, struct region from, struct span layout)
+{
+    *put =
+        (struct put){.errand = {.step = step, .future = future, .region = from}, .layout = layout};
+    list_init(&put->transfers);
 }
 
 /* NULL if the errand is a get. */
@@ -115,14 +116,23 @@ static bool send_buffer(treadle_client *client, struct region from, struct span 
     if (inline_size > 0 && !device_copy_now(from.gpu, value, from.data, inline_size, err))
         return false;
 
-    struct msg_put message = {
-        0, from.size, layout, {value, inline_size}, options->worker, options->replicas};
+    struct msg_put message = {.size = from.size,
+                              .layout = layout,
+                              .value = {value, inline_size},
+                              .worker = options->worker,
+                              .replicas = options->replicas};
+    if (options->keep_copy && from.size > INLINE_LIMIT) {
+        if (copies_reserve(client, from.size))
+            return (*out = copy_put(client, from, message, err)) != NULL;
+        message.lacks_copy = message.replicas < 2;
+        message.replicas = max_u64(message.replicas, 2);
+    }
     treadle_future *future = future_request(client, MSG_put, &message, &message.buffer, err);
     if (!future)
         return false;
 
-    struct put put = {.errand = {.step = step, .future = future, .region = from}, .layout = layout};
-    list_init(&put.transfers);
+    struct put put;
+    put_init(&put, future, from, layout);
     if (from.size > INLINE_LIMIT && !errands_run(&(struct errand *){&put.errand}, 1, err)) {
         treadle_cancel(client, future);
         treadle_release(client, future);

@@ -139,7 +139,7 @@ typedef struct treadle_resource {
     uint64_t amount;
 } treadle_resource;
 
-/* A task that no worker can run waits until one joins; treadle_explain() says what it lacks. */
+/* A task that no worker can run waits until one joins; treadle_next_notice() says what it lacks. */
 typedef struct treadle_task {
     size_t struct_size;
     const treadle_function *fn;
@@ -209,6 +209,15 @@ treadle_status treadle_explain(treadle_client *client, treadle_future *future, c
                                size_t capacity, int64_t timeout_ms);
 
 /*
+ * Waits for a sentence, which has not been given before, on what some of the client's tasks lack
+ * that no worker has. One comes about 2 s after such a task, which goes on waiting for a worker to
+ * join. The text is as for treadle_explain(). The wait fails once the session has ended, and costs
+ * other threads nothing, so a program may leave one in it.
+ */
+treadle_status treadle_next_notice(treadle_client *client, char *text, size_t capacity,
+                                   int64_t timeout_ms);
+
+/*
  * Gives up futures; NULL ones are ignored. A buffer is freed once no unfinished task needs it
  * either. Releasing does not cancel: the task still runs, unless it has `cancel_if_unwanted`.
  */
@@ -222,7 +231,17 @@ typedef struct treadle_put_options {
     const char *worker;           /* the name of a worker that has joined, to hold it */
     const treadle_layout *layout; /* travels with the buffer */
     void *stream;                 /* for GPU memory: the CUDA stream whose work must end first */
-    size_t replicas; /* how many workers keep it, as far as there are so many; at most 64 */
+    /*
+     * How many workers keep it, as far as there are so many; at most 64. With 2 or more they keep
+     * it even after its release, for as long as a result could have to be made from it again.
+     */
+    size_t replicas;
+    /*
+     * If not 0, the client keeps a copy in host memory for that long, and sends it again after a
+     * loss. The call then waits for no worker, so only the future can fail. A put for which the
+     * `copy-limit` setting leaves no room gets two replicas instead, until it has been read.
+     */
+    uint64_t keep_copy;
 } treadle_put_options;
 #define TREADLE_PUT(...) TREADLE_STRUCT(treadle_put_options, __VA_ARGS__)
 

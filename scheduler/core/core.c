@@ -25,7 +25,9 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
     list_init(&scheduler->doomed);
     list_init(&scheduler->audiences);
     list_init(&scheduler->put_queue);
+    list_init(&scheduler->short_puts);
     list_init(&scheduler->put_turns);
+    list_init(&scheduler->demands.kinds);
     list_init(&scheduler->shared);
     list_init(&scheduler->waking);
     list_init(&scheduler->victims);
@@ -42,7 +44,7 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
     if (!options->has_journal)
         scheduler->inheritance = (struct inheritance){options->epoch, options->epoch};
     scheduler->smallest_limit = UINT64_MAX;
-    scheduler->steal_at = NEVER;
+    scheduler->steal_at = scheduler->demands.review_at = NEVER;
     return scheduler;
 }
 
@@ -68,6 +70,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     heap_free(&scheduler->awake);
     heap_free(&scheduler->resting);
     vec_free(&scheduler->ended_sessions);
+    vec_free(&scheduler->discards);
     vec_free(&scheduler->scratch);
     vec_free(&scheduler->refusers);
     decoder_free(&scheduler->decoder);
@@ -99,22 +102,14 @@ static void drain(struct scheduler *scheduler, struct client *client,
         refuse(scheduler, asker, TREADLE_NOT_FOUND, "no worker is named '%s'", request->worker);
 }
 
-/* A restart has made the scheduler ask for a put again, which its client no longer has. */
-static void lose_put(struct scheduler *scheduler, struct client *client,
-                     const struct msg_fetched *report)
-{
-    struct buffer *buffer = id_map_get(&scheduler->buffers, report->buffer);
-    if (buffer && buffer->task->client == client && !buffer->task->function)
-        task_fail(scheduler, buffer->task, NULL, TREADLE_LOST, "%s", report->message);
-}
-
 /* The journal has the client's batches whole. Of the rest it has the effects, or there are none. */
 static bool is_replayed(enum message_type type)
 {
     return type == MSG_code || type == MSG_function || type == MSG_submit || type == MSG_put ||
            type == MSG_release || type == MSG_cancel || type == MSG_publish || type == MSG_lookup ||
            type == MSG_stamp_names || type == MSG_restore_name || type == MSG_freeze_names ||
-           type == MSG_lock || type == MSG_draft_job || type == MSG_stage || type == MSG_step;
+           type == MSG_lock || type == MSG_discard || type == MSG_draft_job || type == MSG_stage ||
+           type == MSG_step;
 }
 
 static bool from_client(struct scheduler *scheduler, struct client *client,
@@ -128,7 +123,7 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
     case MSG_submit:
         return task_submit(scheduler, client, &message->submit, err);
     case MSG_put:
-        return task_put(scheduler, client, &message->put, err);
+        return put_add(scheduler, client, &message->put, err);
     case MSG_release:
         for (size_t i = 0; i < message->release.buffers.count; i++) {
             buffer_release(scheduler, client, message->release.buffers.items[i]);
@@ -164,7 +159,13 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
         timeline_answer(scheduler, client, &message->read_timeline);
         return true;
     case MSG_fetched:
-        lose_put(scheduler, client, &message->fetched);
+        put_on_given_up(scheduler, client, &message->fetched);
+        return true;
+    case MSG_discard:
+        put_on_discarded(scheduler, client, message->discard.buffer);
+        return true;
+    case MSG_keeping:
+        puts_review_copies(scheduler, client, message->keeping.buffers);
         return true;
     case MSG_caught_up: /* after the recovery has ended without it */
         return true;
@@ -195,6 +196,9 @@ static bool from_worker(struct scheduler *scheduler, struct worker *worker,
         return true;
     case MSG_fetched:
         replica_fetched(scheduler, worker, &message->fetched);
+        return true;
+    case MSG_echo:
+        put_on_echo(scheduler, worker, message->echo.buffer);
         return true;
     case MSG_spoiled:
         replica_spoiled(scheduler, worker, &message->spoiled);
@@ -286,13 +290,16 @@ static void end_turn(struct scheduler *scheduler)
     if (scheduler->phase == PHASE_RECOVERING)
         recovery_run(scheduler);
     do_slices(scheduler);
+    puts_send_discards(scheduler);
     if (scheduler->phase != PHASE_RUNNING)
         return;
     history_trim(scheduler);
     availability_run(scheduler);
     spreads_run(scheduler);
     gangs_run(scheduler);
+    puts_place_waiting(scheduler);
     dispatch_run(scheduler);
+    demands_run(scheduler);
 }
 
 static bool on_peer_event(struct scheduler *scheduler, const struct scheduler_event *event,
@@ -361,9 +368,10 @@ uint64_t scheduler_deadline(const struct scheduler *scheduler)
         return scheduler->now;
     const struct heap_entry *spread = heap_top(&scheduler->spreads);
     uint64_t deadline = min_u64(scheduler->steal_at, spread ? spread->key : NEVER);
-    deadline =
-        min_u64(deadline, scheduler->phase == PHASE_RUNNING ? availability_deadline(scheduler)
-                                                            : recovery_deadline(scheduler));
+    deadline = min_u64(deadline,
+                       scheduler->phase == PHASE_RUNNING
+                           ? min_u64(availability_deadline(scheduler), scheduler->demands.review_at)
+                           : recovery_deadline(scheduler));
     list_each(peer, &scheduler->away, struct peer, away_entry)
         deadline = min_u64(deadline, peer->away_until);
     return deadline;

@@ -257,12 +257,6 @@ static void plan_next_theft(struct scheduler *scheduler, bool has_stolen)
 
 void dispatch_run(struct scheduler *scheduler)
 {
-    list_each(put, &scheduler->put_queue, struct task, queue_entry) {
-        placement_put(scheduler, put);
-        if (!list_is_empty(&put->queue_entry))
-            break;
-    }
-
     /* The timer's turn gives every thief its chance, since they may differ in what they can run. */
     size_t tries = FAILED_THEFT_LIMIT;
     if (scheduler->steal_at <= scheduler->now)

@@ -21,7 +21,43 @@ static void explain_unavailable(FILE *out, const struct worker *worker)
     availability_explain(out, worker);
 }
 
+static void explain_gang(FILE *out, const struct kind *kind, size_t most)
+{
+    fprintf(out, "waits for %lu GPUs on one host; the most that are to be had is %zu", kind->gpus,
+            most);
+}
+
 /* Of the workers, the one that comes nearest to running the task says most. */
+bool explain_lack(FILE *out, const struct scheduler *scheduler, const struct kind *kind)
+{
+    const struct resource *resource = NULL;
+    enum obstacle least = WRONG_NAME;
+    size_t gang_size = 0;
+    list_each(worker, &scheduler->workers, struct worker, entry) {
+        if (could_serve(scheduler, kind, worker))
+            return false;
+        enum obstacle obstacle = obstacle_to(kind, worker, &resource);
+        least = obstacle > least ? obstacle : least;
+        if (obstacle >= RESOURCE_IN_USE)
+            gang_size = max_u64(gang_size, gang_size_ever(scheduler, kind, worker));
+    }
+
+    if (least == WRONG_NAME && kind->workers.count > 0)
+        fprintf(out, "waits for a worker named '%s'%s", kind->workers.items[0],
+                is_pinned(kind) ? "" : ", or another of those that it names");
+    else if (least == WRONG_NAME)
+        fprintf(out, "waits for a first worker");
+    else if (least == WRONG_DEVICE)
+        fprintf(out, "waits for a %s worker", kind->device == TREADLE_GPU_WORKER ? "GPU" : "cpu");
+    else if (least == LACKS_RESOURCE && resource)
+        fprintf(out, "waits for %lu of the resource '%s', which no worker offers", resource->amount,
+                resource->name);
+    else
+        explain_gang(out, kind, gang_size);
+    return true;
+}
+
+/* For a task that some worker could run. */
 static void explain_queued(FILE *out, const struct scheduler *scheduler, const struct task *task)
 {
     const struct kind *kind = task->kind;
@@ -44,21 +80,14 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
         }
     }
 
-    if (least == WRONG_NAME && kind->workers.count > 0)
-        fprintf(out, "waits for a worker named '%s'%s", kind->workers.items[0],
-                is_pinned(kind) ? "" : ", or another of those that it names");
-    else if (!nearest)
-        fprintf(out, "waits for a first worker");
-    else if (least == WRONG_DEVICE)
-        fprintf(out, "waits for a %s worker", kind->device == TREADLE_GPU_WORKER ? "GPU" : "cpu");
-    else if (resource)
-        fprintf(out, "waits for %lu of the resource '%s', which %s", resource->amount,
-                resource->name, least == LACKS_RESOURCE ? "no worker offers" : "other tasks hold");
+    must(nearest != NULL);
+    if (resource)
+        fprintf(out, "waits for %lu of the resource '%s', which other tasks hold", resource->amount,
+                resource->name);
     else if (!is_wanted)
         explain_unavailable(out, nearest);
     else if (gang_size < kind->gpus)
-        fprintf(out, "waits for %lu GPUs on one host; the most that are to be had is %zu",
-                kind->gpus, gang_size);
+        explain_gang(out, kind, gang_size);
     else if (!has_memory)
         fprintf(out, "waits for memory: worker %s holds %s, and has a limit of %s",
                 nearest->peer.name, format_size(nearest->stored_bytes).text,
@@ -109,7 +138,7 @@ void explain_progress(FILE *out, const struct scheduler *scheduler, const struct
         explain_assigned(out, task->attempt);
     else if (!task->queue)
         fprintf(out, "is being taken back from a worker");
-    else
+    else if (!explain_lack(out, scheduler, task->kind))
         explain_queued(out, scheduler, task);
 }
 

@@ -118,6 +118,7 @@ void task_fail_as_suspected(struct scheduler *scheduler, struct task *task,
 static void spoil(struct scheduler *scheduler, struct buffer *buffer)
 {
     buffer->state = BUFFER_FAILED;
+    put_discard_copy(scheduler, buffer->task);
     consumers_tell(scheduler, buffer);
     replicas_drop(scheduler, buffer);
     buffer_tell_holders(scheduler, buffer);

@@ -9,9 +9,13 @@
 static bool can_join(const struct kind *kind, const struct worker *leader,
                      const struct worker *worker)
 {
-    return !worker->gang && !is_away(worker) && is_available(worker) &&
-           strcmp(worker->host, leader->host) == 0 &&
+    return strcmp(worker->host, leader->host) == 0 &&
            obstacle_to(kind, worker, NULL) > WRONG_DEVICE;
+}
+
+static bool is_to_be_had(const struct worker *worker)
+{
+    return !worker->gang && !is_away(worker) && is_available(worker);
 }
 
 /* Two workers may share a GPU, which must not count twice. */
@@ -32,7 +36,8 @@ static size_t choose(const struct scheduler *scheduler, const struct kind *kind,
     for (int may_be_busy = 0; may_be_busy < 2; may_be_busy++)
         list_each(worker, &scheduler->workers, struct worker, entry)
             if (count < kind->gpus && (may_be_busy || worker->attempt_count == 0) &&
-                can_join(kind, leader, worker) && !has_device(members, count, worker))
+                is_to_be_had(worker) && can_join(kind, leader, worker) &&
+                !has_device(members, count, worker))
                 members[count++] = worker;
     return count;
 }
@@ -42,6 +47,25 @@ size_t gang_size_around(const struct scheduler *scheduler, const struct kind *ki
 {
     struct worker *members[GANG_LIMIT];
     return choose(scheduler, kind, leader, members);
+}
+
+size_t gang_size_ever(const struct scheduler *scheduler, const struct kind *kind,
+                      const struct worker *leader)
+{
+    struct worker *members[GANG_LIMIT] = {(struct worker *)leader};
+    size_t count = 1;
+    list_each(worker, &scheduler->workers, struct worker, entry)
+        if (count < kind->gpus && can_join(kind, leader, worker) &&
+            !has_device(members, count, worker))
+            members[count++] = worker;
+    return count;
+}
+
+bool could_serve(const struct scheduler *scheduler, const struct kind *kind,
+                 const struct worker *worker)
+{
+    return obstacle_to(kind, worker, NULL) >= RESOURCE_IN_USE &&
+           (!kind->gpus || gang_size_ever(scheduler, kind, worker) == kind->gpus);
 }
 
 static void send_if_gathered(struct scheduler *scheduler, struct gang *gang)

@@ -1,7 +1,7 @@
 /*
  * A buffer is collected once it has an outcome, its client has released it, it has no alias, and no
  * unfinished task reads it. A task's record lasts until all its outputs are collected, and no task
- * in the lineage has read them.
+ * in the lineage has read them. A put with replicas keeps its data for that long too.
  */
 #include "scheduler/core/jobs.h"
 #include "scheduler/monitor/monitor.h"
@@ -19,21 +19,17 @@ void task_strip(struct task *task)
     task->kind = NULL;
 }
 
-void task_unreference(struct scheduler *scheduler, struct task *task)
+static void task_free(struct scheduler *scheduler, struct task *task)
 {
-    if (--task->references > 0)
-        return;
-    if (task->is_retained) {
-        lineage_forget(scheduler, task);
-        return;
-    }
     for (struct buffer *output = task->outputs; output < task->outputs + task->output_count;
          output++) {
         span_free(output->layout);
         span_free(output->value);
         failure_release(output->failure);
     }
+    put_discard_copy(scheduler, task);
     scheduler->record_count--;
+    list_remove(&task->queue_entry);
     list_remove(&task->client_entry);
     free(task);
 }
@@ -72,10 +68,28 @@ void buffer_collect_if_unwanted(struct scheduler *scheduler, struct buffer *buff
         cancel_if_unwanted(scheduler, buffer->task);
         return;
     }
+    struct task *task = buffer->task;
+    if (task->references > 1 && buffer->state == BUFFER_READY && stays_for_lineage(buffer))
+        return;
     replicas_drop(scheduler, buffer);
     id_map_remove(&scheduler->buffers, buffer_id(buffer));
     buffer->state = BUFFER_COLLECTED;
-    task_unreference(scheduler, buffer->task);
+    if (task->references > 1)
+        put_spare_copy(scheduler, task);
+    task_unreference(scheduler, task);
+}
+
+void task_unreference(struct scheduler *scheduler, struct task *task)
+{
+    task->references--;
+    if (task->state != TASK_ENDED)
+        cancel_if_unwanted(scheduler, task);
+    else if (task->references == 1 && stays_for_lineage(task->outputs))
+        buffer_collect_if_unwanted(scheduler, task->outputs);
+    else if (task->references == 0 && task->is_retained)
+        lineage_forget(scheduler, task);
+    else if (task->references == 0)
+        task_free(scheduler, task);
 }
 
 struct buffer *held_buffer(const struct scheduler *scheduler, const struct client *client,
@@ -114,6 +128,8 @@ void task_conclude(struct scheduler *scheduler, struct task *task)
 {
     step_on_concluded(scheduler, task);
     monitor_on_concluded(scheduler, task);
+    if (task->kind)
+        demand_remove(scheduler, task->kind);
     for (uint32_t i = 0; i < min_u64(task->input_count, 4); i++)
         prefetch(task->inputs[i].buffer, sizeof(struct buffer));
     bool is_retained = lineage_retain(scheduler, task);
@@ -133,6 +149,8 @@ void task_abandon(struct scheduler *scheduler, struct task *task)
 {
     task_fail(scheduler, task, NULL, TREADLE_CANCELLED, "its client has left");
     lineage_forget(scheduler, task);
+    put_discard_copy(scheduler, task);
+    task->is_being_put = false;
     list_move_back(&scheduler->orphans, &task->client_entry);
     task->client = NULL;
     task->function = NULL;
@@ -292,6 +310,7 @@ struct task *task_add(struct scheduler *scheduler, struct client *client, struct
     struct task *task = task_create(scheduler, client, submit->task, submit->output_count);
     task->function = map_get(&scheduler->functions, submit->function);
     task->kind = kind;
+    demand_add(scheduler, kind);
     monitor_on_opened(scheduler, task);
     task->args = must_copy(submit->args);
     task->priority = (int32_t)submit->priority;
@@ -324,21 +343,4 @@ bool task_submit(struct scheduler *scheduler, struct client *client,
     if (kind)
         task_refuse_if_unrecorded(scheduler, task_add(scheduler, client, kind, submit));
     return kind != NULL;
-}
-
-bool task_put(struct scheduler *scheduler, struct client *client, const struct msg_put *put,
-              struct error *err)
-{
-    if (!buffer_check_description(put->size, put->layout, put->value, err) ||
-        !client_claim_ids(client, put->buffer, 1, err))
-        return false;
-
-    struct task *task = task_create(scheduler, client, put->buffer, 1);
-    task->replicas = min_u64(put->replicas, REPLICA_LIMIT);
-    task->args = must_copy((struct span){put->worker, *put->worker ? strlen(put->worker) + 1 : 0});
-    buffer_describe(task->outputs, put->size, put->layout, put->value);
-    task_refuse_if_unrecorded(scheduler, task);
-    if (task->state != TASK_ENDED)
-        placement_put(scheduler, task);
-    return true;
 }

@@ -61,6 +61,8 @@ void functions_remove(struct scheduler *, struct client *client);
 /* Finds or creates it, and takes a reference. */
 struct kind *kind_for(struct scheduler *, struct client *client, struct function *function,
                       const struct msg_submit *submit, struct error *err);
+/* The same for the kind that has no needs. */
+struct kind *kind_of_puts(struct scheduler *, struct client *client);
 bool needs_check(struct scheduler *, struct span needs, bool lacks_cpu_version, struct error *err);
 /* Accepts NULL. */
 void kind_release(struct kind *kind);
@@ -128,8 +130,6 @@ void task_unreference(struct scheduler *, struct task *task);
 /* Adds a task that is known to make sense, and takes over the reference to its kind. */
 struct task *task_add(struct scheduler *, struct client *client, struct kind *kind,
                       const struct msg_submit *submit);
-bool task_put(struct scheduler *, struct client *client, const struct msg_put *put,
-              struct error *err);
 /* Publishes the outputs as they have been described. */
 void task_succeed(struct scheduler *, struct task *task);
 /* Its last step, once it has ended and its outputs have their outcome. It may free the task. */
@@ -149,6 +149,37 @@ void output_describe(struct scheduler *, struct buffer *buffer, uint64_t size, s
 void buffer_release(struct scheduler *, struct client *client, uint64_t id);
 /* One that is pending stays, but its task may have asked to be cancelled then. */
 void buffer_collect_if_unwanted(struct scheduler *, struct buffer *buffer);
+
+/* ---- puts.c: uploads, and the copies from which clients can repeat them ---- */
+
+bool put_add(struct scheduler *, struct client *client, const struct msg_put *message,
+             struct error *err);
+/* Names the worker that is to take it, once there is any. One that is inline simply succeeds. */
+void put_place(struct scheduler *, struct task *put);
+void puts_place_waiting(struct scheduler *);
+void put_on_echo(struct scheduler *, struct worker *worker, uint64_t id);
+/* The worker that was to take it has left. */
+void put_on_worker_lost(struct scheduler *, struct task *put, const struct worker *worker);
+/* The client cannot upload it, or no longer has it. */
+void put_on_given_up(struct scheduler *, struct client *client, const struct msg_fetched *report);
+
+void put_note_copy(struct task *put);
+/* These two tell the client that its copy is of no use, or of use only to the lineage. They are
+ * harmless for any task that has no copy. */
+void put_discard_copy(struct scheduler *, struct task *put);
+void put_spare_copy(struct scheduler *, const struct task *put);
+void puts_send_discards(struct scheduler *);
+void put_on_discarded(struct scheduler *, struct client *client, uint64_t id);
+void puts_review_copies(struct scheduler *, struct client *client, struct numbers ids);
+
+/* ---- demands.c: telling clients of needs that no worker meets ---- */
+
+/* A task of that kind has been opened, or concluded. */
+void demand_add(struct scheduler *, struct kind *kind);
+void demand_remove(struct scheduler *, struct kind *kind);
+/* A worker has joined or, with NULL, left. */
+void demands_on_worker(struct scheduler *, const struct worker *newcomer);
+void demands_run(struct scheduler *);
 
 /* ---- lineage.c: making lost results again ---- */
 
@@ -240,6 +271,8 @@ size_t replicas_lasting(const struct buffer *buffer);
 bool replica_add_spare(struct scheduler *, struct buffer *buffer);
 /* Gives a put the replicas that it has asked for, and announces it once none is on its way. */
 void replicas_top_up(struct scheduler *, struct buffer *buffer);
+/* The same for every put that had too few workers to choose from. */
+void replicas_top_up_all(struct scheduler *);
 /* Without telling its worker. */
 void replica_remove(struct scheduler *, struct replica *replica);
 void replica_drop(struct scheduler *, struct replica *replica);
@@ -316,6 +349,11 @@ bool attempt_on_report(struct scheduler *, struct worker *worker, const struct m
 /* How many workers, `leader` included, could be held with it now; at most the kind's number. */
 size_t gang_size_around(const struct scheduler *, const struct kind *kind,
                         const struct worker *leader);
+/* The same if all were to be had. */
+size_t gang_size_ever(const struct scheduler *, const struct kind *kind,
+                      const struct worker *leader);
+/* Whether the worker, with others of its host if need be, could ever run tasks of that kind. */
+bool could_serve(const struct scheduler *, const struct kind *kind, const struct worker *worker);
 void gang_form(struct scheduler *, struct attempt *attempt);
 /* For an attempt that is running already, on these devices. */
 void gang_adopt(struct scheduler *, struct attempt *attempt, struct texts devices);
@@ -383,8 +421,6 @@ bool placement_check_size(struct scheduler *, struct task *task);
 void placement_pull(struct scheduler *, struct task *consumer, struct worker *worker);
 /* A worker that lacks the buffer and has room, or else the largest; NULL if there is none. */
 struct worker *placement_keeper(struct scheduler *, const struct buffer *buffer);
-/* Names the worker that is to take a put, once there is any. One that is inline simply succeeds. */
-void placement_put(struct scheduler *, struct task *put);
 
 /* ---- dispatch.c: which task a worker gets next, and when ---- */
 
@@ -418,6 +454,8 @@ bool steal_on_recalled(struct scheduler *, struct worker *victim, struct numbers
 void recorder_free(struct recorder *recorder);
 void record_batch(struct scheduler *, struct peer *peer, uint64_t batch, struct span messages);
 void record_progress(struct scheduler *, const struct task *task);
+/* The number of the entry that has, or will have, the last record so far. */
+uint64_t record_entry(const struct scheduler *);
 /* Has the records so far written soon. Gives the number of their entry. */
 uint64_t record_now(struct scheduler *);
 /* Answers once they have been written. */
@@ -470,5 +508,8 @@ bool explain(struct scheduler *, struct client *client, const struct msg_explain
              struct error *err);
 /* What an unfinished task waits for, as the rest of a sentence. */
 void explain_progress(FILE *out, const struct scheduler *, const struct task *task);
+/* The same if no worker could ever run that kind of task. Otherwise it writes nothing, and is
+ * false. */
+bool explain_lack(FILE *out, const struct scheduler *, const struct kind *kind);
 /* A stream that writes into `text`, which always ends with a NUL. */
 FILE *text_open(char *text, size_t capacity);

@@ -171,6 +171,15 @@ struct kind *kind_for(struct scheduler *scheduler, struct client *client, struct
     return function->last_kind;
 }
 
+struct kind *kind_of_puts(struct scheduler *scheduler, struct client *client)
+{
+    struct error err;
+    struct kind *kind = find_or_create(scheduler, client, &(struct kind){0}, &err);
+    must(kind != NULL);
+    kind->references++;
+    return kind;
+}
+
 void kind_release(struct kind *kind)
 {
     if (!kind || --kind->references > 0)

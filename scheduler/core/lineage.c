@@ -99,9 +99,14 @@ static bool must_be_made(const struct buffer *buffer)
              (list_is_empty(&buffer->replicas) || is_bequeathed(buffer))));
 }
 
+static bool can_run_again(const struct task *task)
+{
+    return task->is_retained || task->has_copy || task->is_being_put;
+}
+
 static bool is_examined(const struct scheduler *scheduler, const struct task *task)
 {
-    return task->is_retained && task->examined == scheduler->lineage.loss_count &&
+    return can_run_again(task) && task->examined == scheduler->lineage.loss_count &&
            task->pulled == task->input_count;
 }
 
@@ -112,7 +117,7 @@ static void examine(struct scheduler *scheduler, buffer_stack *path)
 {
     while (path->count > 0) {
         struct task *task = path->items[path->count - 1]->task;
-        if (path->items[path->count - 1]->failure || !task->is_retained ||
+        if (path->items[path->count - 1]->failure || !can_run_again(task) ||
             task->client->peer.has_left)
             return;
         if (task->examined != scheduler->lineage.loss_count)
@@ -148,6 +153,11 @@ static struct failure *reason_against(const struct buffer *buffer)
     else if (task->function)
         error_set(&why, TREADLE_LOST,
                   "the task that made #%lu is no longer kept (see lineage-limit)", number);
+    else if (task->lacks_copy)
+        error_set(&why, TREADLE_LOST,
+                  "it comes of put #%lu, of which its client had no room for a copy (see "
+                  "copy-limit)",
+                  number);
     else
         error_set(&why, TREADLE_LOST, "it comes of put #%lu, which %s", number,
                   buffer->state == BUFFER_READY && !is_bequeathed(buffer) ? "is lost too"
@@ -205,7 +215,11 @@ static void uncollect(struct scheduler *scheduler, struct buffer *buffer)
 /* All its outputs are made anew, since a second run need not give the same bytes as the first. */
 static void reopen(struct scheduler *scheduler, struct task *task)
 {
-    take_out(&scheduler->lineage, task);
+    if (task->is_retained) {
+        take_out(&scheduler->lineage, task);
+        demand_add(scheduler, task->kind);
+    }
+    list_remove(&task->queue_entry);
     task_open(scheduler, task);
     monitor_on_opened(scheduler, task);
     task->footprint = task->memory;
@@ -217,7 +231,8 @@ static void reopen(struct scheduler *scheduler, struct task *task)
         consumers_hold_back(scheduler, output);
         replicas_drop(scheduler, output);
         output->state = BUFFER_PENDING;
-        buffer_describe(output, 0, (struct span){0}, (struct span){0});
+        if (task->function)
+            buffer_describe(output, 0, (struct span){0}, (struct span){0});
     }
 }
 
@@ -243,8 +258,12 @@ static void revive(struct scheduler *scheduler, struct task *last)
         task_connect(scheduler, *task);
         unreference_inputs(scheduler, *task);
     }
-    vec_each(task, &tasks)
-        placement_consider(scheduler, *task, FRONT);
+    vec_each(task, &tasks) {
+        if ((*task)->function)
+            placement_consider(scheduler, *task, FRONT);
+        else
+            put_place(scheduler, *task);
+    }
     vec_free(&tasks);
 }
 
@@ -257,6 +276,15 @@ static bool is_wanted(const struct buffer *buffer)
     return buffer->is_held || !list_is_empty(&buffer->aliases);
 }
 
+/* A put that was there only for the lineage has lost all its replicas. */
+static void stop_keeping(struct scheduler *scheduler, struct buffer *lost)
+{
+    if (stays_for_lineage(lost)) {
+        lost->task->replicas = 0;
+        buffer_collect_if_unwanted(scheduler, lost);
+    }
+}
+
 void lineage_recover(struct scheduler *scheduler, struct numbers buffers,
                      const struct worker *worker, const char *how)
 {
@@ -264,8 +292,12 @@ void lineage_recover(struct scheduler *scheduler, struct numbers buffers,
     scheduler->lineage.loss_count++;
     for (size_t i = 0; i < buffers.count && scheduler->phase != PHASE_REPLAYING; i++) {
         struct buffer *lost = id_map_get(&scheduler->buffers, buffers.items[i]);
-        if (lost->state != BUFFER_READY || !is_wanted(lost))
+        if (lost->state != BUFFER_READY)
             continue;
+        if (!is_wanted(lost)) {
+            stop_keeping(scheduler, lost);
+            continue;
+        }
         path.count = 0;
         must(vec_push(&path, lost));
         examine(scheduler, &path);

@@ -167,6 +167,8 @@ bool worker_join(struct scheduler *scheduler, struct worker *worker, const struc
     list_push_back(&scheduler->put_turns, &worker->put_entry);
     must(tsearch(&worker->peer, &scheduler->worker_names, compare_names) != NULL);
     worker_wake(scheduler, worker);
+    demands_on_worker(scheduler, worker);
+    replicas_top_up_all(scheduler);
     return true;
 }
 
@@ -236,6 +238,7 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
     unlist_worker(scheduler, worker);
     monitor_on_worker_left(scheduler, worker);
     availability_end(scheduler, worker);
+    demands_on_worker(scheduler, NULL);
     take_back_everything(scheduler, worker);
     map_each(speed, &worker->speeds, struct speed)
         free(speed);
@@ -278,6 +281,7 @@ static void remove_client(struct scheduler *scheduler, struct client *client)
     map_each(alias, &client->aliases, struct alias)
         alias_remove(scheduler, alias);
     map_free(&client->aliases);
+    map_free(&client->copies);
     scheduler->busy_clients -= client->unfinished_count > 0;
     monitor_on_client_removed(scheduler, client);
     functions_remove(scheduler, client);

@@ -319,26 +319,3 @@ struct worker *placement_keeper(struct scheduler *scheduler, const struct buffer
     }
     return best;
 }
-
-/* Its arguments are the name of the worker that it is for, if any. */
-void placement_put(struct scheduler *scheduler, struct task *put)
-{
-    const char *name = scheduler->phase == PHASE_RUNNING ? put->args.data : NULL;
-    struct buffer *buffer = put->outputs;
-    struct worker *worker = name ? worker_by_name(scheduler, name) : NULL;
-    if (name && !worker) {
-        task_fail(scheduler, put, NULL, TREADLE_NOT_FOUND, "no worker is named '%s'", name);
-    } else if (buffer_is_inline(buffer)) {
-        task_succeed(scheduler, put);
-    } else if (scheduler->phase == PHASE_RUNNING) {
-        if (buffer->origin) /* it was on its way when the scheduler restarted */
-            worker = buffer->origin->worker;
-        else if (worker || (worker = placement_keeper(scheduler, buffer)))
-            replica_add(buffer, worker, false);
-        list_remove(&put->queue_entry);
-        if (worker)
-            SEND(scheduler, &put->client->peer, upload, put->id, worker->peer.id, worker->address);
-        else
-            list_push_front(&scheduler->put_queue, &put->queue_entry);
-    }
-}

@@ -39,6 +39,11 @@ void record_progress(struct scheduler *scheduler, const struct task *task)
     RECORD(scheduler, progressed, task->id, task->tries, task->retries, task->sent_to);
 }
 
+uint64_t record_entry(const struct scheduler *scheduler)
+{
+    return scheduler->recorder.taken + (scheduler->recorder.records.size > 0);
+}
+
 uint64_t record_now(struct scheduler *scheduler)
 {
     struct recorder *recorder = &scheduler->recorder;

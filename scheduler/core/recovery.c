@@ -401,10 +401,10 @@ static void resume(struct scheduler *scheduler, struct task *task)
     }
     if (task->state != TASK_WAITING)
         return;
-    if (!task->function && !task->outputs->is_held) /* its client no longer has the data either */
+    if (!task->function && !task->outputs->is_held && !task->has_copy) /* nor has its client */
         task_fail(scheduler, task, NULL, TREADLE_LOST, NOT_FOUND_AGAIN);
     else if (!task->function)
-        placement_put(scheduler, task);
+        put_place(scheduler, task);
     else if (task->sent_to && !worker_by_id(scheduler, task->sent_to))
         task_fail_as_suspected(scheduler, task, NULL);
     else if (placement_check_size(scheduler, task))

@@ -114,6 +114,9 @@ static void on_buffer(struct scheduler *scheduler, const struct message *record)
     } else {
         task->replicas = record->kept_task.replicas;
         task->is_revived = record->kept_task.is_revived;
+        task->lacks_copy = record->kept_task.lacks_copy;
+        if (record->kept_task.has_copy && task->client)
+            put_note_copy(task);
     }
 }
 

@@ -105,11 +105,25 @@ static void announce_if_replicated(struct scheduler *scheduler, const struct buf
 
 void replicas_top_up(struct scheduler *scheduler, struct buffer *buffer)
 {
-    while (scheduler->phase == PHASE_RUNNING && buffer->task->replicas > 1 &&
-           replicas_lasting(buffer) < buffer->task->replicas &&
-           replica_add_spare(scheduler, buffer))
-        continue;
+    struct task *put = buffer->task;
+    while (scheduler->phase == PHASE_RUNNING && put->replicas > 1 &&
+           replicas_lasting(buffer) < put->replicas) {
+        if (!replica_add_spare(scheduler, buffer)) {
+            list_move_back(&scheduler->short_puts, &put->queue_entry);
+            break;
+        }
+    }
     announce_if_replicated(scheduler, buffer);
+}
+
+void replicas_top_up_all(struct scheduler *scheduler)
+{
+    struct list puts;
+    list_init(&puts);
+    list_append_all(&puts, &scheduler->short_puts);
+    for (struct task *put; (put = list_pop(&puts, struct task, queue_entry));)
+        if (!list_is_empty(&put->outputs->replicas))
+            replicas_top_up(scheduler, put->outputs);
 }
 
 /* ---- Telling peers ---- */
@@ -134,9 +148,12 @@ static void tell(struct scheduler *scheduler, const struct buffer *buffer, struc
 
 void buffer_tell_holders(struct scheduler *scheduler, const struct buffer *buffer)
 {
-    if (scheduler->phase != PHASE_RUNNING || buffer->state == BUFFER_PENDING)
+    if (buffer->state == BUFFER_PENDING)
         return;
-    if (buffer->is_held)
+    buffer->task->is_being_put = false;
+    if (scheduler->phase != PHASE_RUNNING)
+        return;
+    if (buffer->is_held || buffer->task->has_copy)
         tell(scheduler, buffer, buffer->task->client, buffer_id(buffer));
     list_each(alias, &buffer->aliases, struct alias, entry)
         if (alias->client)
@@ -283,9 +300,11 @@ void replica_fetched(struct scheduler *scheduler, struct worker *worker,
     struct replica *replica = buffer ? replica_on(buffer, worker) : NULL;
     if (!replica)
         worker_drop_later(scheduler, worker, fetched->buffer);
-    else if (!replica->is_present && fetched->status == TREADLE_OK)
+    else if (replica->is_present || replica->awaits_echo)
+        return;
+    else if (fetched->status == TREADLE_OK)
         on_fetched(scheduler, replica, fetched);
-    else if (!replica->is_present)
+    else
         on_fetch_failed(scheduler, replica, fetched);
 }
 
@@ -320,7 +339,7 @@ static bool lose(struct scheduler *scheduler, struct replica *replica)
     bool was_present = replica->is_present;
     replica_remove(scheduler, replica);
     if (buffer->state == BUFFER_PENDING) {
-        task_fail(scheduler, buffer->task, worker, TREADLE_LOST, "the worker left meanwhile");
+        put_on_worker_lost(scheduler, buffer->task, worker);
     } else if (!buffer_is_inline(buffer) && !list_is_empty(&buffer->replicas)) {
         spread_advance(scheduler, buffer);
         replicas_top_up(scheduler, buffer);

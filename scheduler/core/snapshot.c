@@ -93,8 +93,9 @@ static void write_task(struct bytes *out, const struct task *task)
           task->retries, task->time_limit, task->runs_once, task->cancel_if_unwanted);
     free(inputs);
 
-    if (task->replicas > 0 || task->is_revived)
-        WRITE(out, kept_task, task->id, task->replicas, task->is_revived);
+    if (task->replicas > 0 || task->is_revived || task->has_copy || task->lacks_copy)
+        WRITE(out, kept_task, task->id, task->replicas, task->is_revived, task->has_copy,
+              task->lacks_copy);
     if (task->state != TASK_ENDED && (task->tries > 0 || task->sent_to))
         WRITE(out, progressed, task->id, task->tries, task->retries, task->sent_to);
     for (const struct buffer *output = task->outputs; output < task->outputs + task->output_count;

@@ -53,6 +53,7 @@ struct client {
     void *kinds;        /* a tree */
     struct map aliases; /* by its ids for them */
     struct map claims;  /* likewise */
+    struct map copies;  /* the puts that it has copies of */
     uint64_t usage;     /* of workers' time: the client with the least goes first */
     size_t unfinished_count;
     VEC(struct code *) codes;
@@ -165,6 +166,19 @@ struct queue {
     struct heap ranked;
 };
 
+/* The unfinished tasks of one kind, as a demand on the cluster. */
+struct kind_demand {
+    size_t task_count;
+    struct list entry; /* in demands->kinds, while there are any */
+    uint64_t due_at;   /* for a review; NEVER if the workers have not changed since the last */
+    char *lack;        /* that its client has been told of, or NULL */
+};
+
+struct demands {
+    struct list kinds;
+    uint64_t review_at;
+};
+
 /* The tasks of one client that have the same needs. */
 struct kind {
     struct span key; /* the encoded needs, owned */
@@ -179,6 +193,7 @@ struct kind {
     struct resources resources;
     uint64_t only_worker; /* the id last seen, if there is just one name */
 
+    struct kind_demand demand;
     struct queue shared;
     bool is_refused; /* the first task of that queue, by every resting worker */
 };
@@ -275,7 +290,9 @@ struct task {
     uint32_t tries;    /* that have started */
     uint16_t retries;  /* that are left */
     uint8_t recalls;
-    uint8_t replicas; /* that a put has asked for */
+    uint8_t replicas;          /* that a put has asked for */
+    bool has_copy, lacks_copy; /* as in `put` */
+    bool is_being_put;         /* its client is still in the call, and any worker will do */
     bool runs_once;
     bool cancel_if_unwanted;
     bool is_suspect;        /* of having crashed an executor */
@@ -325,6 +342,7 @@ struct replica {
     uint32_t source;  /* the id of the worker that it is being fetched from, or 0 */
     uint32_t serving; /* how many are being fetched from it */
     bool is_present;  /* and not just on its way */
+    bool awaits_echo; /* so its put has not been asked for yet */
 };
 
 /* The replicas of a buffer that are on their way. */
@@ -373,6 +391,11 @@ struct promise {
     uint64_t job; /* to be described, and started if it has not been; or 0 */
 };
 
+/* A client's copy of a put, which is of no more use once the journal has that entry. */
+struct discard {
+    uint64_t put, journal_entry;
+};
+
 /* What is on its way to the journal. */
 struct recorder {
     bool is_on;
@@ -398,6 +421,7 @@ struct scheduler {
     struct recorder recorder;
     struct recovery *recovery;
     struct lineage lineage;
+    struct demands demands;
     struct monitor *monitor;
     struct scheduler_options options;
     uint64_t now;
@@ -425,8 +449,10 @@ struct scheduler {
     struct list doomed;    /* tasks that have failed, and whose outputs have not heard */
     struct list audiences; /* consumers that have yet to hear of an input's outcome */
     struct map audiences_by_buffer;
-    struct list put_queue; /* puts that wait for a first worker */
-    struct list put_turns; /* workers */
+    struct list put_queue;        /* puts that wait for a first worker */
+    struct list short_puts;       /* that have fewer replicas than they have asked for */
+    struct list put_turns;        /* workers */
+    VEC(struct discard) discards; /* the oldest first */
     struct heap spreads;
     struct speed speed; /* of all links together */
 
@@ -476,13 +502,20 @@ static inline uint64_t pool_bytes_of(const struct buffer *buffer)
     return buffer_is_inline(buffer) ? 0 : buffer->size;
 }
 
+/* A put that has asked for replicas keeps them for as long as any task in the lineage has read it.
+ */
+static inline bool stays_for_lineage(const struct buffer *buffer)
+{
+    return buffer->task->replicas > 1 && !buffer->task->lacks_copy && !buffer_is_inline(buffer);
+}
+
 /* Whether nothing will want the buffer once this edge's task has ended. One that is being made
  * again may come to be wanted by any of its old readers. */
 static inline bool is_last_use(const struct edge *edge)
 {
     const struct buffer *buffer = edge->buffer;
     return !buffer->is_held && list_is_empty(&buffer->aliases) && !buffer->task->is_revived &&
-           buffer->consumers.next == buffer->consumers.previous;
+           !stays_for_lineage(buffer) && buffer->consumers.next == buffer->consumers.previous;
 }
 
 static inline uint64_t date_of(const struct scheduler *scheduler)

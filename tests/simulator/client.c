@@ -13,7 +13,9 @@ struct future {
     uint32_t readers_left;
     bool is_result, is_held, has_ended;
     bool must_fail, may_fail, may_be_cancelled;
-    bool is_irreplaceable; /* it comes of an upload, or of a task that runs once */
+    bool
+        is_irreplaceable; /* it comes of an upload with no sure copy, or of a task that runs once */
+    bool has_copy;
 };
 
 struct client {
@@ -22,6 +24,7 @@ struct client {
     struct future *futures;
     uint64_t first_id;
     size_t submitted;
+    size_t lack_count; /* that it has been told of, and that are not over */
     struct bytes outbox;
 };
 
@@ -33,11 +36,18 @@ static uint64_t size_of(const struct client *client, uint64_t id)
     return plan->sizes[id - client->first_id - plan->first_output];
 }
 
-/* A put is held until its upload is over, as a real one's call does not return before. */
+static struct future *future_of(const struct client *client, uint64_t id)
+{
+    return &client->futures[id - client->first_id];
+}
+
+/* A put with no copy is held until its upload is over, as a real one's call does not return before.
+ */
 static void release_if_done(struct client *client, uint32_t index)
 {
     struct future *future = &client->futures[index];
-    bool awaits_end = future->is_result || future->plan->is_put || future->plan->is_cancelled;
+    bool awaits_end = future->is_result || future->plan->is_cancelled ||
+                      (future->plan->is_put && !future->has_copy);
     if (future->is_held && future->readers_left == 0 && (future->has_ended || !awaits_end)) {
         future->is_held = false;
         SAY(client, release, {&(uint64_t){client->first_id + index}, 1});
@@ -84,6 +94,7 @@ static void submit_task(struct client *client, const struct plan *plan)
     submit.function = client->first_id - FUNCTION_COUNT + plan->function;
     submit.inputs = (struct numbers){inputs, plan->inputs.count};
     submit.args = DATA(errand);
+    submit.cancel_if_unwanted = client->graph->stops_if_unwanted;
     must(message_encode(&client->outbox, MSG_submit, &submit));
     free(inputs);
     bytes_free(&needs);
@@ -94,10 +105,14 @@ static void submit(struct client *client, const struct plan *plan)
     static const char zeros[INLINE_LIMIT];
     struct world *world = client->party.world;
     uint64_t id = client->first_id + plan->first_output;
+    bool wants_copy = plan->is_put && plan->keeps_copy;
+    bool lacks_copy = wants_copy && client->graph->drops_copies && is_unlucky(world, 300);
+    future_of(client, id)->has_copy = wants_copy && !lacks_copy;
     if (plan->is_put)
         SAY(client, put, id, *plan->sizes,
             .value = {zeros, *plan->sizes <= INLINE_LIMIT ? *plan->sizes : 0},
-            .replicas = plan->replicas);
+            .replicas = lacks_copy ? 2 : plan->replicas,
+            .has_copy = future_of(client, id)->has_copy, .lacks_copy = lacks_copy);
     else
         submit_task(client, plan);
     if (plan->is_cancelled)
@@ -207,20 +222,40 @@ static void on_offer_due(void *subject, struct span data)
                                                             .offer = &offer});
 }
 
+static void on_upload(struct client *client, struct upload upload)
+{
+    const struct future *future = future_of(client, upload.buffer);
+    if (!future->has_copy && (future->has_ended || !future->is_held))
+        SAY(client, fetched, upload.buffer, TREADLE_LOST, "it is gone");
+    else if (upload.holder)
+        later(client->party.world, link_delay(client->party.world), on_offer_due, client,
+              DATA(upload));
+}
+
+static void on_spare(struct client *client, uint64_t id)
+{
+    struct future *future = future_of(client, id);
+    if (future->has_copy && client->graph->drops_copies && is_unlucky(client->party.world, 500)) {
+        future->has_copy = false;
+        SAY(client, discard, id);
+    }
+}
+
 static bool on_message(void *context, const struct message *message, struct error *err)
 {
     struct client *client = context;
-    struct upload upload = {message->upload.buffer, message->upload.holder};
     if (message->type == MSG_ready)
         on_ready(client, &message->ready);
     else if (message->type == MSG_failed)
         on_failed(client, &message->failed);
-    else if (message->type == MSG_upload &&
-             client->futures[upload.buffer - client->first_id].has_ended)
-        SAY(client, fetched, upload.buffer, TREADLE_LOST, "it is gone");
     else if (message->type == MSG_upload)
-        later(client->party.world, link_delay(client->party.world), on_offer_due, client,
-              DATA(upload));
+        on_upload(client, (struct upload){message->upload.buffer, message->upload.holder});
+    else if (message->type == MSG_spare)
+        on_spare(client, message->spare.buffer);
+    else if (message->type == MSG_discard)
+        future_of(client, message->discard.buffer)->has_copy = false;
+    else if (message->type == MSG_unmet)
+        client->lack_count += message->unmet.is_over ? -1 : 1;
     else if (message->type != MSG_problem)
         return message_unexpected(message, err);
     return true;
@@ -240,7 +275,11 @@ static void receive(struct party *party, struct span messages)
 static void restarted(struct party *party, uint64_t life)
 {
     struct client *client = CONTAINER_OF(party, struct client, party);
+    client->lack_count = 0;
     SAY(client, caught_up, life);
+    for (uint64_t id = client->first_id; id < client->first_id + client->graph->buffer_count; id++)
+        if (future_of(client, id)->has_copy)
+            SAY(client, keeping, {&id, 1});
     party_send(party, &client->outbox);
 }
 
@@ -248,8 +287,9 @@ static void finish(struct party *party)
 {
     struct client *client = CONTAINER_OF(party, struct client, party);
     for (uint32_t i = 0; i < client->graph->buffer_count && !party->is_gone; i++)
-        expect(party->world, !client->futures[i].is_held, "%lx has never ended",
-               client->first_id + i);
+        expect(party->world, !client->futures[i].is_held && !client->futures[i].has_copy,
+               "%lx has never ended, or its copy is kept for ever", client->first_id + i);
+    expect(party->world, party->is_gone || client->lack_count == 0, "a lack is never over");
     free(client->futures);
     bytes_free(&client->outbox);
     free(client);
@@ -257,11 +297,12 @@ static void finish(struct party *party)
 
 static void foresee(struct client *client, const struct plan *plan)
 {
+    bool has_sure_copy = plan->keeps_copy && !client->graph->drops_copies;
     struct future output = {plan,
                             .is_result = true,
                             .must_fail = plan->fails || plan->crashes || plan->is_endless,
                             .may_fail = plan->is_flaky,
-                            .is_irreplaceable = plan->is_put || plan->runs_once,
+                            .is_irreplaceable = plan->runs_once || (plan->is_put && !has_sure_copy),
                             .may_be_cancelled = plan->is_cancelled};
     vec_each(index, &plan->inputs) {
         struct future *input = &client->futures[*index];

@@ -19,6 +19,7 @@ struct plan {
     bool is_flaky;   /* it fails one run in three */
     bool is_endless; /* it has a time limit, and runs past it */
     bool runs_once;
+    bool keeps_copy; /* of a put */
     uint32_t retries, replicas;
 
     int32_t priority;
@@ -30,15 +31,19 @@ struct plan {
 struct graph {
     VEC(struct plan) plans; /* producers first */
     uint32_t buffer_count;
-    uint64_t delay;      /* before its client starts */
-    size_t burst;        /* tasks that are submitted at once; 0 for all */
-    bool is_job;         /* with a stage for each task, and only inline outputs */
-    size_t leaves_after; /* its client goes once it has submitted this many; 0 for never */
+    uint64_t delay;         /* before its client starts */
+    size_t burst;           /* tasks that are submitted at once; 0 for all */
+    bool is_job;            /* with a stage for each task, and only inline outputs */
+    bool stops_if_unwanted; /* each of its tasks does */
+    bool drops_copies;      /* its client gives up spare ones, and lacks room for some */
+    size_t leaves_after;    /* its client goes once it has submitted this many; 0 for never */
 };
 
 struct scenario {
     uint64_t seed;
     VEC(struct graph) graphs; /* one for each client */
+
+    size_t locker_count; /* of further clients, which contend for a lock */
 
     size_t worker_count, late_worker_count;
     uint64_t memory_limit, host_limit, disk_limit;

@@ -160,6 +160,9 @@ static struct graph random_graph(uint64_t *random, const struct scenario *scenar
                           .leaves_after =
                               is_unlucky && one_in(random, 5) ? 1 + draw(random, count) : 0};
 
+    graph.stops_if_unwanted = one_in(random, 2);
+    graph.drops_copies = one_in(random, 4);
+
     while (graph.plans.count < count) {
         struct plan plan = {.first_output = graph.buffer_count,
                             .is_put = one_in(random, 10),
@@ -178,6 +181,7 @@ static struct graph random_graph(uint64_t *random, const struct scenario *scenar
         plan.runs_once = is_unlucky && !plan.is_put && plan.inputs.count == 0 && one_in(random, 10);
         plan.retries = is_unlucky && one_in(random, 2) ? draw(random, 4) : 0;
         plan.replicas = plan.is_put ? draw(random, 3) : 0;
+        plan.keeps_copy = plan.is_put && *plan.sizes > INLINE_LIMIT && !one_in(random, 3);
         plan.share = is_light && !plan.is_put ? WHOLE_SHARE / 4 : 0;
         if (has_needs && !plan.is_put) {
             plan.priority = one_in(random, 4) ? (int32_t)draw(random, 5) - 2 : 0;
@@ -247,5 +251,6 @@ struct scenario scenario_random(uint64_t seed)
     vec_each(graph, &scenario.graphs)
         if (one_in(&random, 5))
             make_job_of(graph);
+    scenario.locker_count = 2 * a_few(&random, 4);
     return scenario;
 }

@@ -48,13 +48,18 @@ static const char *task_flaw(const struct task *task)
     INSIST(task->state == TASK_ENDED || missing == task->missing);
     INSIST((task->state == TASK_QUEUED) == (task->queue != NULL));
     INSIST(task->state != TASK_WAITING || task->missing > 0 || !task->function);
+    bool is_wanted = false;
     for (uint32_t i = 0; i < task->output_count; i++) {
         const struct buffer *buffer = &task->outputs[i];
         INSIST(buffer->state != BUFFER_READY || buffer_is_inline(buffer) ||
                !list_is_empty(&buffer->replicas) || !buffer->is_held);
         INSIST(buffer->state != BUFFER_READY || buffer->is_held ||
-               !list_is_empty(&buffer->consumers));
+               !list_is_empty(&buffer->consumers) ||
+               (stays_for_lineage(buffer) && task->references > 1));
+        is_wanted |= buffer->is_held || !list_is_empty(&buffer->consumers);
     }
+    INSIST(is_wanted || !task->cancel_if_unwanted || task->state == TASK_ENDED ||
+           task->references > task->output_count + 1);
     return NULL;
 }
 
@@ -82,6 +87,7 @@ const char *scheduler_flaw(const struct scheduler *scheduler, bool should_be_emp
     INSIST(lineage_size == scheduler->lineage.size &&
            lineage_size <= scheduler->options.lineage_limit);
     INSIST(!should_be_empty || scheduler->record_count + scheduler->recorder.promises.count == 0);
+    INSIST(!should_be_empty || (!scheduler->locks && list_is_empty(&scheduler->demands.kinds)));
     list_each(worker, &scheduler->workers, struct worker, entry) {
         if ((flaw = attempts_flaw(worker)) || (flaw = replicas_flaw(worker)) ||
             (flaw = idleness_flaw(scheduler, worker)))

@@ -81,6 +81,12 @@ static void on_client_due(void *subject, struct span graph)
     (wanted->is_job ? job_client_start : client_start)(subject, wanted);
 }
 
+static void on_locker_due(void *subject, struct span data)
+{
+    (void)data;
+    locker_start(subject);
+}
+
 static size_t populate(struct world *world)
 {
     const struct scenario *scenario = world->scenario;
@@ -94,6 +100,8 @@ static size_t populate(struct world *world)
               (struct span){&graph, sizeof(void *)});
         task_count += graph->plans.count;
     }
+    for (size_t i = 0; i < scenario->locker_count; i++)
+        later(world, MILLISECOND + some_time(world) / 8, on_locker_due, world, NO_BYTES);
     faults_plan(world);
     return task_count;
 }

@@ -48,8 +48,9 @@ struct world {
     bool is_writing, has_failed_to_write;
     uint64_t journal_full_until;
 
-    bool may_lose_data;   /* something has happened that can destroy a buffer */
-    struct map successes; /* of tasks, as their workers have reported them */
+    struct party *lock_holder; /* in its own belief */
+    bool may_lose_data;        /* something has happened that can destroy a buffer */
+    struct map successes;      /* of tasks, as their workers have reported them */
     struct outcome_summary summary;
 };
 
@@ -104,6 +105,10 @@ void machine_replace(struct machine *machine, bool says_goodbye);
 /* ---- job_client.c ---- */
 
 void job_client_start(struct world *world, const struct graph *graph);
+
+/* ---- locker.c ---- */
+
+void locker_start(struct world *world);
 
 /* ---- client.c ---- */
 
