@@ -1,5 +1,6 @@
 #include "client/errand.h"
 
+#include "common/countdown.h"
 #include "common/device/cuda.h"
 
 #include <stdio.h>
@@ -126,6 +127,16 @@ static void on_due(uv_timer_t *timer)
     loop_touch(&CONTAINER_OF(timer, struct io, timer)->loop);
 }
 
+/* Peers drop a process that is suspended. That is no fault of theirs, and uses up no time. */
+static void attend(struct errand *errand, uint64_t now)
+{
+    uint64_t suspension = errand->attended_at ? suspension_between(errand->attended_at, now) : 0;
+    errand->attended_at = now;
+    errand->deadline = time_after(errand->deadline, suspension);
+    if (suspension)
+        errand->retries = (struct retries){0};
+}
+
 void errands_step(treadle_client *client)
 {
     struct io *io = &client->io;
@@ -135,11 +146,13 @@ void errands_step(treadle_client *client)
     list_each(errand, &io->errands, struct errand, entry) {
         look(client, errand);
         io->node.has_gpu |= errand->region.gpu != NULL;
-        uint64_t next = errand->step(errand, uv_hrtime());
+        uint64_t now = uv_hrtime();
+        attend(errand, now);
+        uint64_t next = errand->step(errand, now);
         if (next == ERRAND_DONE)
             finish(client, errand);
         else
-            deadline = min_u64(deadline, next);
+            deadline = min_u64(deadline, min_u64(next, now + COUNTDOWN_INTERVAL));
     }
     timer_set(&io->timer, on_due, deadline);
 }
@@ -147,6 +160,7 @@ void errands_step(treadle_client *client)
 uint64_t errand_retry(struct errand *errand, const struct error *cause)
 {
     loop_touch(&errand->future->client->io.loop);
+    attend(errand, uv_hrtime());
     errand->retries.patience = errand->future->client->io.node.fetch_patience;
     uint64_t when = retry_time(&errand->retries, uv_hrtime(), cause);
     if (when == NEVER && !errand->failure.status) {

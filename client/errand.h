@@ -12,12 +12,14 @@ struct errand {
     uint64_t (*step)(struct errand *errand, uint64_t now);
     treadle_future *future;
     struct region region; /* the program's memory */
+    uint64_t deadline;    /* a get's, which a suspension of the process moves */
 
     /* Copied before each step, so that it needs no lock */
     treadle_future seen;
 
     struct error failure; /* its status is TREADLE_OK until the errand is to be given up */
     struct retries retries;
+    uint64_t attended_at;
     struct list entry;
     struct patron *patron;
     void (*done)(struct errand *errand); /* called with the lock */

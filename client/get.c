@@ -8,7 +8,7 @@ enum {
 struct get {
     struct errand errand;
     struct transfer transfer;
-    uint64_t offset, deadline;
+    uint64_t offset;
     enum {
         GET_LOCATING,
         GET_FETCHING,
@@ -68,7 +68,7 @@ static uint64_t step(struct errand *errand, uint64_t now)
         return ERRAND_DONE;
     if (get->state == GET_FETCHED)
         errand->failure.status = TREADLE_OK; /* whatever has happened to the buffer since */
-    else if (now >= get->deadline && !errand->failure.status)
+    else if (now >= errand->deadline && !errand->failure.status)
         error_set(&errand->failure, TREADLE_TIMEOUT, "#%lu has not been copied in time",
                   treadle_id(errand->future));
 
@@ -82,7 +82,7 @@ static uint64_t step(struct errand *errand, uint64_t now)
     if (get->state == GET_LOCATING && !get->is_touching &&
         errand->seen.sightings != get->stale_sightings)
         fetch(get);
-    return get->state == GET_RETRYING ? min_u64(get->retry_at, get->deadline) : get->deadline;
+    return get->state == GET_RETRYING ? min_u64(get->retry_at, errand->deadline) : errand->deadline;
 }
 
 /* ---- On the program's thread ---- */
@@ -110,7 +110,7 @@ static bool await_part(treadle_client *client, const treadle_part *part, uint64_
 
 static bool prepare(struct get *get, const treadle_part *part, uint64_t deadline, struct error *err)
 {
-    *get = (struct get){{step, part->future}, .offset = part->offset, .deadline = deadline};
+    *get = (struct get){{step, part->future, .deadline = deadline}, .offset = part->offset};
     return region_find(part->future->client, part->out, part->size, part->stream,
                        &get->errand.region, err);
 }
