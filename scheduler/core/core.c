@@ -188,6 +188,8 @@ static bool from_worker(struct scheduler *scheduler, struct worker *worker,
     case MSG_output:
     case MSG_ended:
         return attempt_on_report(scheduler, worker, message, err);
+    case MSG_piece:
+        return followers_on_piece(scheduler, worker, &message->piece, err);
     case MSG_pause:
         worker_pause(scheduler, worker, message->pause.reason);
         return true;

@@ -1,4 +1,4 @@
-#include "scheduler/core/internal.h"
+#include "scheduler/core/jobs.h"
 #include "scheduler/monitor/monitor.h"
 
 #include <search.h>
@@ -284,6 +284,7 @@ static void remove_client(struct scheduler *scheduler, struct client *client)
     map_free(&client->copies);
     scheduler->busy_clients -= client->unfinished_count > 0;
     monitor_on_client_removed(scheduler, client);
+    followers_on_client_removed(scheduler, client);
     functions_remove(scheduler, client);
     kinds_abandon(client);
     bytes_free(&client->draft);

@@ -401,6 +401,7 @@ static void resume(struct scheduler *scheduler, struct task *task)
     }
     if (task->state != TASK_WAITING)
         return;
+    step_on_resumed(task);
     if (!task->function && !task->outputs->is_held && !task->has_copy) /* nor has its client */
         task_fail(scheduler, task, NULL, TREADLE_LOST, NOT_FOUND_AGAIN);
     else if (!task->function)
