@@ -292,11 +292,29 @@ static bool save_until_complete(struct saving *saving, struct error *err)
     return fail(err, TREADLE_FAILED, "values are being named faster than they can be saved");
 }
 
+/* A scheduler answers in order, and skips the messages that it does not know. */
+static bool check_ability(treadle_client *client, bool *is_able, struct error *err)
+{
+    struct census census;
+    struct msg_list_names request = {0};
+    treadle_future *answer =
+        future_request(client, MSG_list_names, &request, &request.request, err);
+    bool ok = answer && take_census(client, &census, err);
+    *is_able = ok && future_wait(answer, 0, err);
+    treadle_release(client, answer);
+    return ok && (*is_able || census.names == 0 ||
+                  fail(err, TREADLE_UNSUPPORTED,
+                       "the scheduler is of a release that cannot save named values"));
+}
+
 /* The bulk is saved before the names are frozen, so that a full disk disturbs no client. */
 bool named_values_save_all(treadle_client *client, const char *folder, struct error *err)
 {
+    bool is_able;
+    if (!check_ability(client, &is_able, err))
+        return false;
     struct saving saving = {.client = client, .folder = folder};
-    return finish_saving(&saving,
+    return !is_able || finish_saving(&saving,
                          save_pass(&saving, err) &&
                              tell(client, MSG_freeze_names, &(struct msg_freeze_names){}, err) &&
                              save_until_complete(&saving, err));
@@ -305,8 +323,11 @@ bool named_values_save_all(treadle_client *client, const char *folder, struct er
 bool named_values_save_from(treadle_client *client, const char *folder, struct texts workers,
                             struct error *err)
 {
+    bool is_able;
+    if (!check_ability(client, &is_able, err))
+        return false;
     struct saving saving = {.client = client, .folder = folder, .leaving = workers};
-    return finish_saving(&saving, save_until_complete(&saving, err));
+    return !is_able || finish_saving(&saving, save_until_complete(&saving, err));
 }
 
 /* ---- Restoring ---- */
