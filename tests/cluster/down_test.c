@@ -286,6 +286,27 @@ START_TEST(a_kept_job_makes_again_what_its_finished_calls_had_made)
 }
 END_TEST
 
+/* ---- Earlier releases: see tests/fixtures/README.md ---- */
+
+START_TEST(what_version_1_saved_opens_whole)
+{
+    const char *output = expect(0, "cp -r \"$SOURCE\"/tests/fixtures/saved-1/* . && treadle up && "
+                                   "cat cluster.yaml");
+    assert_contains(output, "address: '127.0.0.2:");
+    assert_contains(output, "encrypt: true");
+    connect_client(2);
+    ck_assert_uint_eq(worker_now("w1")->memory_limit, 77000000);
+    uint64_t copies = worker_now("w0")->buffer_count;
+    ck_assert_uint_eq(copies + worker_now("w1")->buffer_count, 3);
+    treadle_info info = TREADLE_INFO();
+    assert_ok(treadle_describe(client, look_up("matrix"), &info, 0));
+    ck_assert(info.layout->ndim == 2 && info.layout->shape[0] == 40 && info.layout->bits == 8);
+    leave();
+    assert_named("matrix", 2000, 1);
+    assert_named("later", 3000, 2);
+}
+END_TEST
+
 /* ---- Several hosts, which share no folder ---- */
 
 static void set_up_hosts(void)
@@ -352,6 +373,8 @@ Suite *test_suite(void)
                     a_damaged_file_is_refused_and_is_replaced_if_it_can_be,
                     without_a_journal_nothing_is_promised,
                     a_kept_job_makes_again_what_its_finished_calls_had_made));
+    add_tests(suite, "fixtures", set_up_detached, tear_down_detached,
+              TESTS(what_version_1_saved_opens_whole));
     const TTest *const *with_hosts = TESTS(the_schedulers_host_saves_those_of_all,
                                            a_host_that_leaves_first_hands_over_or_keeps_its_own,
                                            a_host_that_returns_brings_nothing_stale);
