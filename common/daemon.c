@@ -1,5 +1,6 @@
 #include "common/daemon.h"
 
+#include "common/log_file.h"
 #include "common/must.h"
 #include "common/safe_text.h"
 
@@ -85,6 +86,7 @@ void daemon_prepare(void)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    log_file_watch();
 }
 
 uint64_t daemon_usual_file_limit(void)

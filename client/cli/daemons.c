@@ -1,6 +1,7 @@
 #include "client/cli/daemons.h"
 
 #include "common/file.h"
+#include "common/log_file.h"
 #include "common/must.h"
 
 #include <errno.h>
@@ -134,6 +135,15 @@ static int open_log(const struct daemons *daemons, const char *name, struct erro
     return log;
 }
 
+static void name_log_for_daemon(const struct daemons *daemons, const char *name)
+{
+    char path[PATH_MAX];
+    if (!daemons->folder)
+        return;
+    name_log(path, daemons, name);
+    setenv(LOG_FILE_VARIABLE, path, true);
+}
+
 bool daemon_start(struct daemons *daemons, enum daemon_role role, const char *name,
                   const char *const *argv, struct error *err)
 {
@@ -142,8 +152,10 @@ bool daemon_start(struct daemons *daemons, enum daemon_role role, const char *na
         return false;
     pid_t parent = daemons->folder ? 0 : getpid();
     struct daemon daemon = {role, .pid = fork()};
-    if (daemon.pid == 0)
+    if (daemon.pid == 0) {
+        name_log_for_daemon(daemons, name);
         become(argv, role, log, parent);
+    }
     bool ok = daemon.pid > 0 || fail_errno(err, "cannot start %s", name);
     close(log);
     if (ok) {

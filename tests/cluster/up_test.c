@@ -144,6 +144,17 @@ START_TEST(the_variables_that_choose_gpus_and_transports_are_kept)
 }
 END_TEST
 
+START_TEST(a_log_does_not_grow_without_bound)
+{
+    expect(0, "treadle up --devices cpu && cd cluster.yaml.logs && "
+              "echo last words | dd of=cpu0.log bs=1M seek=100 conv=notrunc && "
+              "until [ $(stat -c %s cpu0.log) -lt 1000000 ]; do sleep 0.01; done");
+    expect(0, "treadle down && cd cluster.yaml.logs && grep -q stopped cpu0.log && "
+              "[ $(stat -c %s cpu0.log.1) -le $((65 << 20)) ] && tail -c 20 cpu0.log.1 | grep -a "
+              "'last words'");
+}
+END_TEST
+
 /* ---- Schedulers that are started by hand ---- */
 
 #define BY_HAND ARGS("--listen", "127.0.0.2:0", "--encrypt", "yes", "--http", "none")
@@ -235,7 +246,7 @@ Suite *test_suite(void)
                     settings_outlast_down_with_keep, a_plain_down_forgets_them,
                     a_plain_down_forgets_them_after_a_power_cut,
                     what_is_given_anew_outranks_them_and_is_kept_in_turn,
-                    up_replaces_workers_that_have_all_died,
+                    up_replaces_workers_that_have_all_died, a_log_does_not_grow_without_bound,
                     the_variables_that_choose_gpus_and_transports_are_kept,
                     a_scheduler_keeps_them_after_a_crash_but_not_after_a_stop,
                     up_and_a_scheduler_by_hand_keep_each_others, damaged_settings_are_refused));
