@@ -168,6 +168,10 @@ bool command_line_load(struct settings *settings, enum program program, int argc
         fprintf(stderr, "treadle-%s: %s\n", name, err.message);
         *exit_code = EXIT_USAGE;
     }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fprintf(stderr, "treadle-%s: cannot write the output\n", name);
+        *exit_code = EXIT_FAILURE;
+    }
     vec_free(&arguments.overrides);
     return loaded;
 }

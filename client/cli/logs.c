@@ -1,7 +1,14 @@
-#include "client/cli/logs.h"
-
+/* `logs`, which prints what the scheduler has kept of tasks' output. */
 #include "client/cli/report.h"
 #include "client/cli/watch.h"
+
+struct log_printer {
+    const struct job_view *view;
+    const char *task; /* which steps to print; NULL for all */
+    bool names_lines; /* whether each line starts with its task's name */
+    bool is_within_line;
+    uint64_t last_step; /* whose line that is */
+};
 
 static void end_line(struct log_printer *printer)
 {
@@ -29,7 +36,8 @@ static void print_named_lines(struct log_printer *printer, const struct step *st
     free(name);
 }
 
-bool print_new_output(void *context, struct step *step, enum step_state was, struct error *err)
+static bool print_new_output(void *context, struct step *step, enum step_state was,
+                             struct error *err)
 {
     (void)was;
     struct log_printer *printer = context;

@@ -2,6 +2,9 @@
 #include "client/cli/commands.h"
 #include "common/spelling.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 static void print_overview(FILE *stream)
 {
     fprintf(stream, "Usage: treadle COMMAND [OPTION]... [ARGUMENT]...\n%s\nCommands:\n",
@@ -47,13 +50,11 @@ static int run_subcommand(int argc, char **argv, bool only_help)
     } else {
         exit_code = cli.subcommand->run(&cli);
     }
-    if (exit_code == EXIT_SUCCESS && !flush_output(&err))
-        exit_code = cli_fail(&err);
     cli_free(&cli);
     return exit_code;
 }
 
-int main(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
         print_overview(stderr);
@@ -70,4 +71,20 @@ int main(int argc, char **argv)
         return run_subcommand(argc - 2, argv + 2, true);
     print_overview(stdout);
     return EXIT_SUCCESS;
+}
+
+/* A socket would take the number of one that is closed, and get its output. Writes still fail. */
+static void occupy_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
+int main(int argc, char **argv)
+{
+    struct error err;
+    occupy_standard_descriptors();
+    int exit_code = dispatch(argc, argv);
+    return exit_code != EXIT_SUCCESS || flush_output(&err) ? exit_code : cli_fail(&err);
 }

@@ -2,6 +2,7 @@
 
 #include "common/must.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -24,9 +25,16 @@ bool is_terminal(FILE *stream)
     return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
 }
 
+bool reader_has_left(int fd)
+{
+    struct pollfd watched = {.fd = fd};
+    return poll(&watched, 1, 0) > 0 && (watched.revents & (POLLERR | POLLHUP));
+}
+
 bool flush_output(struct error *err)
 {
-    if (fflush(stdout) != 0)
+    /* A network's file system may tell only at a close that it had no room. */
+    if (fflush(stdout) != 0 || close(dup(STDOUT_FILENO)) != 0)
         return fail_errno(err, "cannot write the output");
     return !ferror(stdout) || fail(err, TREADLE_SYSTEM, "cannot write all of the output");
 }

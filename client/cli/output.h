@@ -12,6 +12,9 @@ void print_line(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
 /* One that understands escape sequences. */
 bool is_terminal(FILE *stream);
 
+/* Whether it is a pipe that has been closed, or a terminal that has hung up. */
+bool reader_has_left(int fd);
+
 /* Fails if any of standard output has been lost, as on a full disk. */
 bool flush_output(struct error *err);
 

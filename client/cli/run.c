@@ -1,4 +1,5 @@
 /* `run` and `submit`, which start jobs. */
+#include "client/cli/follower.h"
 #include "client/cli/keeper.h"
 #include "client/cli/watch.h"
 #include "client/jobs/job.h"
@@ -71,7 +72,7 @@ static int submit(struct cli *cli)
     struct job *job = NULL;
     uint64_t id;
     bool ok = read_job(cli, &job, &err) && cli_connect_for_control(cli, &err) &&
-              job_submit(job, cli->client, &id, &err);
+              job_submit(job, cli->client, FOLLOW_NOTHING, &id, &err);
     job_destroy(job);
     if (!ok)
         return cli_fail(&err);
@@ -104,13 +105,14 @@ static int submit_and_watch(struct cli *cli, const struct job *job, bool is_priv
     if (!cli_connect_for_control(cli, &err))
         return cli_fail(&err);
     catch_interrupts();
-    if (!job_submit(job, cli->client, &summary.id, &err) ||
+    bool shows_output = cli_option(cli, "logs") || (cli->command && !cli->wants_json);
+    enum following following = shows_output ? following_for_stdio() : FOLLOW_NOTHING;
+    if (!job_submit(job, cli->client, following, &summary.id, &err) ||
         !job_refresh(cli->client, &summary, &err))
         return cli_fail(&err);
     struct watch_options options = {.is_owner = true,
                                     .is_private = is_private,
-                                    .shows_output = cli_option(cli, "logs") ||
-                                                    (cli->command && !cli->wants_json),
+                                    .shows_output = shows_output,
                                     .deadline = NEVER};
     return watch_job(cli, &summary, options);
 }

@@ -1,6 +1,6 @@
 #include "client/cli/watch.h"
 
-#include "client/cli/logs.h"
+#include "client/cli/follower.h"
 #include "client/cli/progress.h"
 #include "client/cli/report.h"
 #include "client/client.h"
@@ -27,8 +27,8 @@ struct watch {
     struct watch_options options;
     struct job_view view;
     struct progress progress;
-    struct log_printer printer;
-    bool is_quiet; /* about successes, while it reads what came before it began */
+    struct follower follower; /* if it shows the output */
+    bool is_quiet;            /* about successes, while it reads what came before it began */
     bool has_cancelled, is_draining;
     uint64_t check_at, ended_at_check;
     bool has_explained_stall;
@@ -65,25 +65,30 @@ struct pace pace_start(void)
 }
 
 /* So the end of a wait is seen at most 2% late. */
+static uint64_t next_pause(struct pace pace)
+{
+    return min_u64(max_u64((uv_hrtime() - pace.started_at) / 50, SHORTEST_PAUSE), LONGEST_PAUSE);
+}
+
 void pace_pause(struct pace pace)
 {
-    uint64_t pause = (uv_hrtime() - pace.started_at) / 50;
-    pause = min_u64(max_u64(pause, SHORTEST_PAUSE), LONGEST_PAUSE);
-    nanosleep(&(struct timespec){.tv_nsec = (long)pause}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = (long)next_pause(pace)}, NULL);
 }
 
 /* ---- While it runs ---- */
 
 static bool on_step(void *context, struct step *step, enum step_state was, struct error *err)
 {
+    (void)err;
     struct watch *watch = context;
     bool shows_output = watch->options.shows_output;
-    if (shows_output && !print_new_output(&watch->printer, step, was, err))
-        return false;
-    fflush(stdout);
-    bool is_news = step->state != STEP_SUCCEEDED || !(watch->is_quiet || shows_output);
-    if (step->state >= STEP_SUCCEEDED && step->state != was && is_news)
+    if (step->state < STEP_SUCCEEDED || step->state == was)
+        return true;
+    if (shows_output)
+        follower_on_step_ended(&watch->follower, step);
+    if (step->state != STEP_SUCCEEDED || !(watch->is_quiet || shows_output))
         progress_on_step_ended(&watch->progress, step);
+    fflush(stdout);
     return true;
 }
 
@@ -165,10 +170,20 @@ static bool check_for_stall(struct watch *watch, struct error *err)
     return true;
 }
 
+/* Sets `*has_read` if there may be more. What cannot be written is not worth computing. */
+static bool pass_on_output(struct watch *watch, bool *has_read, struct error *err)
+{
+    if (!follower_read(&watch->follower, has_read, err))
+        return false;
+    return !follower_is_refused(&watch->follower) || watch->has_cancelled ||
+           cancel(watch, "Cancelling, since the output cannot be written.", err);
+}
+
 static bool follow(struct watch *watch, struct error *err)
 {
     const struct job_summary *job = &watch->view.summary;
-    for (struct pace pace = pace_start();; pace_pause(pace)) {
+    bool shows_output = watch->options.shows_output;
+    for (struct pace pace = pace_start();;) {
         if (was_terminated && !watch->is_draining && !drain_workers(watch, err))
             return false;
         if (was_interrupted && !watch->has_cancelled &&
@@ -177,14 +192,23 @@ static bool follow(struct watch *watch, struct error *err)
         if (!view_refresh(&watch->view, on_step, watch, err))
             return false;
         watch->is_quiet = false;
-        if (job_has_ended(job))
+        bool had_ended = job_has_ended(job), has_read = false;
+        if (shows_output && !pass_on_output(watch, &has_read, err))
+            return false;
+        if (has_read)
+            continue;
+        if (had_ended)
             return true;
         if (uv_hrtime() >= watch->options.deadline)
             return fail(err, TREADLE_TIMEOUT, "the time is up, with %s", job_counts(job).text);
         if (!check_for_stall(watch, err))
             return false;
-        if (!watch->options.shows_output)
+        if (shows_output) {
+            follower_pause(&watch->follower, next_pause(pace));
+        } else {
             progress_show(&watch->progress, job);
+            pace_pause(pace);
+        }
     }
 }
 
@@ -245,7 +269,6 @@ int watch_job(const struct cli *cli, const struct job_summary *job, struct watch
         .options = options,
         .view = {cli->client, *job},
         .progress = progress_start(stream, job, kept),
-        .printer = {&watch.view, .names_lines = job->total > 1},
         .is_quiet = options.is_rerun || !options.is_owner,
         .check_at = uv_hrtime() + STALL_TIME,
         .ended_at_check = job->ended,
@@ -254,15 +277,25 @@ int watch_job(const struct cli *cli, const struct job_summary *job, struct watch
         print_line(stream, "%s: %" PRIu64 " task%s to run", job_title(job).text, job->total - kept,
                    plural(job->total - kept));
 
-    struct error err;
+    if (options.shows_output)
+        watch.follower = follower_start(&watch.view, cli->command != NULL, &was_interrupted);
+
+    struct error err, flaw;
     bool ok = follow(&watch, &err);
+    bool is_whole = !options.shows_output || follower_end(&watch.follower, &flaw);
     progress_clear(&watch.progress);
     int exit_code = ok && report(&watch, &err) ? exit_code_of(&watch.view.summary) : cli_fail(&err);
     if (!options.is_private)
         suggest_next(&watch);
-    /* Nobody may be reading the progress any more, which does not change the outcome. */
+    if (!is_whole) {
+        int flaw_code = cli_fail(&flaw);
+        exit_code = exit_code == EXIT_SUCCESS ? flaw_code : exit_code;
+    }
+    /* That nobody is reading the progress any more does not change the outcome. A full disk does.
+     */
     fflush(stream);
-    clearerr(stream);
+    if (reader_has_left(fileno(stream)))
+        clearerr(stream);
     view_free(&watch.view);
     return was_terminated && exit_code != EXIT_SUCCESS ? EXIT_TERMINATED : exit_code;
 }

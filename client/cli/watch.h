@@ -9,7 +9,7 @@ struct watch_options {
     bool is_rerun;
     uint64_t succeeded_before; /* a rerun; by now, more may have */
     bool is_private;   /* the cluster ends with this process, and gains no workers once all left */
-    bool shows_output; /* on standard output, in place of progress */
+    bool shows_output; /* in place of progress; it has submitted the job as followed */
     uint64_t deadline;
 };
 

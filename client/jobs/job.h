@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "proto/streams.h"
 
 #include <treadle/treadle.h>
 
@@ -25,8 +26,12 @@ struct job_option {
 struct job *job_from_command(char *const *argv, const struct job_option *options,
                              size_t option_count, struct error *err);
 
-/* Returns once the scheduler's journal has it. On failure nothing of it runs. */
-bool job_submit(const struct job *job, treadle_client *client, uint64_t *id, struct error *err);
+/*
+ * Returns once the scheduler's journal has it. On failure nothing of it runs. A client that follows
+ * it must then read its output, for which the commands wait.
+ */
+bool job_submit(const struct job *job, treadle_client *client, enum following following,
+                uint64_t *id, struct error *err);
 
 /* Accepts NULL. */
 void job_destroy(struct job *job);

@@ -25,10 +25,12 @@ static bool send_all(treadle_client *client, struct span messages, struct error 
 }
 
 static bool send_draft(const struct job *job, treadle_client *client, const uint64_t *function_ids,
-                       struct error *err)
+                       enum following following, struct error *err)
 {
     struct bytes draft = {0};
-    must(ENCODE(&draft, draft_job, job->name));
+    uint64_t own_id = owner_of_id(*function_ids);
+    must(ENCODE(&draft, draft_job, .name = job->name, .follower = following ? own_id : 0,
+                .following = following));
     size_t start = 0;
     vec_each(stage, &job->stages) {
         struct msg_stage message = stage->message;
@@ -61,11 +63,12 @@ static bool start(treadle_client *client, uint64_t *id, struct error *err)
     return ok;
 }
 
-bool job_submit(const struct job *job, treadle_client *client, uint64_t *id, struct error *err)
+bool job_submit(const struct job *job, treadle_client *client, enum following following,
+                uint64_t *id, struct error *err)
 {
     uint64_t *function_ids = must_alloc(job->functions.count * sizeof *function_ids);
     bool ok = register_functions(job, client, function_ids, err) &&
-              send_draft(job, client, function_ids, err) && start(client, id, err);
+              send_draft(job, client, function_ids, following, err) && start(client, id, err);
     free(function_ids);
     return ok || fail_within(err, "cannot submit the job");
 }

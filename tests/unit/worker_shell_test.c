@@ -324,6 +324,10 @@ START_TEST(a_try_that_is_still_writing_keeps_its_own_file)
     require(write(earlier, "late", 4) == 4 && close(earlier) == 0);
     assert_file("out", "new\n");
     assert_file(".out.earlier-1", "late");
+
+    assert_contains(FAILURE_OF(SH("mv out .out.earlier-2; touch out"), .stdout_path = "out"),
+                    "another task has taken over out");
+    OUTPUT_OF(SH("mv out final; touch out"), .stdout_path = "out");
 }
 END_TEST
 

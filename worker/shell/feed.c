@@ -31,6 +31,13 @@ void feed_add(struct feed *feed, enum stream stream, struct span text)
                     .stream = stream, .text = text));
 }
 
+void feed_seal(struct feed *feed)
+{
+    if (feed->is_open)
+        must(ENCODE(&feed->pieces, piece, .attempt = feed->ticket, .number = ++feed->last_added,
+                    .is_last = true));
+}
+
 void feed_report(struct feed *feed, struct bytes *reports)
 {
     if (feed->sent < feed->pieces.size)

@@ -25,6 +25,8 @@ void feed_close(struct feed *feed);
 bool feed_is_full(const struct feed *feed);
 bool feed_is_empty(const struct feed *feed);
 void feed_add(struct feed *feed, enum stream stream, struct span text);
+/* Adds the last piece, for a command that has succeeded. */
+void feed_seal(struct feed *feed);
 
 /* Appends the pieces that are yet to be sent. */
 void feed_report(struct feed *feed, struct bytes *reports);

@@ -25,7 +25,7 @@ static bool is_workers_log(const struct stat *file)
 {
     struct stat log;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fstat(fd, &log) == 0 && log.st_dev == file->st_dev && log.st_ino == file->st_ino)
+        if (fstat(fd, &log) == 0 && is_same_file(&log, file))
             return true;
     return false;
 }
@@ -37,12 +37,19 @@ static bool lock(int fd)
 }
 
 /* A hidden one, so that a wildcard which gathers the results does not take in a failed try's. */
-static char *free_name_beside(const char *path)
+static char *earlier_name(const char *path, unsigned number)
 {
     const char *base = basename(path);
+    return must_format("%.*s.%.200s.earlier-%u", (int)(base - path), path, base, number);
+}
+
+/* The first of those names that is free or, if `file` is given, is that file's. */
+static char *find_name_beside(const char *path, const struct stat *file)
+{
+    struct stat found;
     for (unsigned number = 1;; number++) {
-        char *name = must_format("%.*s.%.200s.earlier-%u", (int)(base - path), path, base, number);
-        if (lstat(name, &(struct stat){0}) < 0)
+        char *name = earlier_name(path, number);
+        if (lstat(name, &found) < 0 || (file && is_same_file(&found, file)))
             return name;
         free(name);
     }
@@ -52,7 +59,7 @@ static char *free_name_beside(const char *path)
 static bool set_aside(const char *path, char **new_path, struct error *err)
 {
     char *target = realpath(path, NULL);
-    *new_path = target ? free_name_beside(target) : NULL;
+    *new_path = target ? find_name_beside(target, NULL) : NULL;
     bool ok = (target && rename(target, *new_path) == 0) ||
               fail_errno(err, "cannot set aside the earlier output in %s", path);
     free(target);
@@ -80,4 +87,20 @@ bool file_open_for_try(const char *path, uint64_t try, int *fd, char **earlier, 
     fchmod(*fd, mode);
     lock(*fd);
     return true;
+}
+
+/* The command itself may have moved or removed it, which is no failure. */
+bool file_check_kept(const char *path, int fd, struct error *err)
+{
+    struct stat ours, there;
+    if (fstat(fd, &ours) < 0 || stat(path, &there) < 0 || is_same_file(&ours, &there))
+        return true;
+    char *target = realpath(path, NULL);
+    char *name = target ? find_name_beside(target, &ours) : NULL;
+    bool ok = !name || access(name, F_OK) < 0 ||
+              fail(err, TREADLE_FAILED,
+                   "another task has taken over %s; this one's output is in %s", path, name);
+    free(name);
+    free(target);
+    return ok;
 }

@@ -75,7 +75,7 @@ static bool go_together(const struct output *output, const struct recipe *recipe
         return !recipe->paths[STREAM_STDOUT] && recipe->following != FOLLOW_APART;
     return strcmp(path, "/dev/stdout") == 0 ||
            (fstat(output->outlets[STREAM_STDOUT].file, &out) == 0 && stat(path, &errors) == 0 &&
-            out.st_dev == errors.st_dev && out.st_ino == errors.st_ino);
+            is_same_file(&out, &errors));
 }
 
 bool output_open(struct output *output, const struct recipe *recipe, uint64_t ticket,
@@ -174,6 +174,8 @@ bool output_close(struct output *output, struct error *err)
 {
     for (struct outlet *outlet = output->outlets; outlet < output->outlets + STREAM_COUNT;
          outlet++) {
+        if (outlet->file >= 0 && !output->failure.status)
+            file_check_kept(outlet->path, outlet->file, &output->failure);
         if (outlet->file >= 0 && close(outlet->file) < 0)
             note_failure(output, outlet);
         close_once(&outlet->pipe);

@@ -9,7 +9,7 @@
 #include "worker/shell/feed.h"
 
 #include <poll.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 /* ---- recipe.c: what to run, and in what surroundings ---- */
 
@@ -53,6 +53,13 @@ void tail_report(struct tail *tail, uint64_t ticket, struct bytes *reports);
  * was there has been kept under that path. Even on failure the caller frees it, and closes `*fd`.
  */
 bool file_open_for_try(const char *path, uint64_t try, int *fd, char **earlier, struct error *err);
+/* Fails if another try has set the open file aside meanwhile. */
+bool file_check_kept(const char *path, int fd, struct error *err);
+
+static inline bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 /* ---- output.c: from a command's pipes to its files, or else to its tail and its feed ---- */
 
