@@ -131,6 +131,8 @@ bool add_file_stage(struct reader *reader, struct task *task, const char *verb)
     task->last_stage = reader->job->stages.count;
     struct msg_stage *stage = begin_stage(reader, task, must_format("%s:%s", task->name, verb),
                                           share_function(reader, "c", FORM_BUILT_IN, verb));
+    if (strcmp(verb, "load") == 0)
+        stage->output_count = 2; /* the contents, and their checksum */
     const struct task *namesake = task_named(reader, stage->name);
     if (namesake)
         return fail_at(reader, namesake->node, "the name '%s' is taken by the files of '%s'",

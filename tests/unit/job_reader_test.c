@@ -268,10 +268,10 @@ START_TEST(calls_read_outputs_and_files_and_save_theirs)
         "a:load\n"
         " [same] {\"path\"=>\"same\"}\n [in1] {\"path\"=>\"in1\"}\n [inx] {\"path\"=>\"inx\"}\n"
         "a\n"
-        " [i=1] reads 0,1 {\"f\"=>1.500000, \"s\"=>\"2\", \"b\"=>1, \"i\"=>1}\n"
-        " [i=x] reads 0,2 {\"f\"=>1.500000, \"s\"=>\"2\", \"b\"=>1, \"i\"=>\"x\"}\n"
-        "b\n [] reads 3,4,5,6,4,6\n"
-        "b:save\n [o] reads 7 {\"path\"=>\"o\"}\n"
+        " [i=1] reads 0,2 {\"f\"=>1.500000, \"s\"=>\"2\", \"b\"=>1, \"i\"=>1}\n"
+        " [i=x] reads 0,4 {\"f\"=>1.500000, \"s\"=>\"2\", \"b\"=>1, \"i\"=>\"x\"}\n"
+        "b\n [] reads 6,7,8,9,7,9\n"
+        "b:save\n [o] reads 10 {\"path\"=>\"o\"}\n"
         "end after 2,3\n [] <x>\n");
 }
 END_TEST
