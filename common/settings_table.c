@@ -400,7 +400,7 @@ const struct setting setting_table[] = {
     {"affinity", PROGRAM_WORKER, &switch_type, FIELD(affinity), "yes",
      "Keeps the worker and its tasks on the CPUs and memory that are nearest to its GPU."},
     {"interface", PROGRAM_WORKER, &name_type, FIELD(interface), "",
-     "The network interface on which peers reach it, over TCP and UCX alike. RDMA ports stay in "
+     "The network interface on which peers reach it over TCP. RDMA ports stay in "
      "use. By default, the address by which the worker reached the scheduler."},
     {"interface", PROGRAM_CLIENT, &name_type, FIELD(interface), "",
      "The network interface for UCX's own TCP, if ucx-tcp turns that on. By default, any."},
@@ -459,7 +459,8 @@ const struct setting setting_table[] = {
      "yes lets UCX use its own TCP, which is neither authenticated nor encrypted, and turns away "
      "workers whose UCX cannot. Otherwise it is off."},
     {"ucx-net-devices", PROGRAM_SCHEDULER, &net_devices_type, FIELD(ucx_net_devices), "",
-     "The only network devices that UCX may use, such as mlx5_0:1,eth0. By default, all of them, "
+     "The only network devices that UCX may use, such as mlx5_0:1,mlx5_1:1. By default, all of "
+     "them, "
      "or loopback if the scheduler listens there."},
     {"heartbeat-timeout", PROGRAM_SCHEDULER, &time_type, FIELD(heartbeat_timeout), "6s",
      "How long any process of the cluster may be silent before its links count as broken. At "

@@ -9,12 +9,13 @@
 
 # Keys at the top level apply to each program that has them.
 cluster-file: ~/.treadle/cluster.yaml # in a folder that all the machines share
-transport: auto # UCX where both ends have it, else TCP
+transport: auto # UCX within a host and over RDMA, else TCP
 log-level: info
 
 # A program's own section outranks the top level.
 scheduler:
   listen: 127.0.0.1:7000 # for workers on other machines, an address that they can reach
+  encrypt: auto # TCP between hosts
   client-grace: 30s # how long a disconnected client's tasks and buffers are kept
 
 worker:
@@ -33,7 +34,7 @@ client:
 # The scheduler passes these to everyone.
 ucx:
   nvlink: auto # or yes, to turn away workers without it; or no, to forbid it
-  infiniband: auto # and the same for rdmacm and tcp
-  # net-devices: [mlx5_0:1, eth0]
+  infiniband: auto # and the same for rdmacm
+  # net-devices: [mlx5_0:1, mlx5_1:1]
   settings: # any that `ucx_info -c` lists, with or without the UCX_
     RNDV_THRESH: auto

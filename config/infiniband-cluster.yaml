@@ -1,4 +1,5 @@
-# Several GPU servers on InfiniBand or RoCE, with shared home folders. The network must be trusted.
+# Several GPU servers on InfiniBand or RoCE, with shared home folders. The fabric must be trusted.
+# A scheduler or a client that has no card uses encrypted TCP.
 #
 #   treadle-scheduler --config infiniband-cluster.yaml            # on one
 #   treadle-worker --config infiniband-cluster.yaml --device 0    # on each, for each GPU
@@ -10,7 +11,6 @@ scheduler:
   listen: 0.0.0.0:7000 # or one network only, as in ib0:7000
 
 worker:
-  transport: ucx # refuse a link that would fall back to TCP
   memory-limit: 85%
   # interface: ib0 # where peers connect; by default, the way that it reached the scheduler
   # spill-dir: /scratch # a local disk
@@ -19,9 +19,8 @@ ucx:
   infiniband: yes # a worker that cannot use it exits, and says why
   nvlink: auto # used inside a server that has it
   rdmacm: auto # Treadle makes its own connections, and does not need it
-  tcp: auto # for a scheduler or a client that has no card
   # UCX picks the card nearest to each GPU. To keep it off some, such as the storage network's:
-  # net-devices: [mlx5_0:1, mlx5_1:1, eth0]
+  # net-devices: [mlx5_0:1, mlx5_1:1]
   # library: /opt/ucx/lib/libucp.so.0
   settings:
     # IB_TRAFFIC_CLASS: 106 # for RoCE, as the switches are set up

@@ -171,6 +171,7 @@ static bool on_challenge(struct link *link, const struct msg_challenge *challeng
         .stays_in_tls = node->encryption == ENCRYPT_EVERYTHING,
         .process = (uint64_t)getpid(),
         .process_space = node->place.process_space,
+        .user = node->place.user,
     };
     note_claims(link, &hello);
     if (!check_version(challenge->version, challenge->oldest_version, err) ||
@@ -195,6 +196,8 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
         !check_proof(link, DIALER, hello->proof, err) || !make_proof(link, LISTENER, &proof, err))
         return false;
     meet(link, hello->name, hello->host, hello->network);
+    link->peer_place.process_space = hello->process_space;
+    link->peer_place.user = hello->user;
     link->is_within_host = is_within_host(link, hello);
     if (link->is_within_host && hello->process_space &&
         hello->process_space == node->place.process_space && hello->process <= INT_MAX)

@@ -81,7 +81,7 @@ struct link {
     bool is_newcomers;             /* the first link of its dialer */
     uint8_t nonces[2][NONCE_SIZE]; /* the listener's, then the dialer's */
     uint64_t claims[4];            /* the numbers in `hello` that the proofs cover */
-    struct place peer_place;
+    struct place peer_place;       /* a dialer learns only its host and network */
     bool reached_relay, is_probing, probe_was_lost, has_echoed, peer_needs_ucx, peer_stages_gpu;
     bool is_within_host; /* a listener's socket, with nothing between its two ends */
     bool is_tcp_best;

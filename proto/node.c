@@ -16,7 +16,8 @@ static uint64_t namespace_at(const char *path)
 static struct place find_place(void)
 {
     struct place place = {.network = namespace_at("/proc/self/ns/net"),
-                          .process_space = namespace_at("/proc/self/ns/pid")};
+                          .process_space = namespace_at("/proc/self/ns/pid"),
+                          .user = geteuid()};
     struct bytes boot_id = {0};
     struct error ignored;
     if (file_read("/proc/sys/kernel/random/boot_id", KIB, &boot_id, &ignored)) {

@@ -14,6 +14,7 @@ struct place {
     char host[40];          /* the kernel's boot id */
     uint64_t network;       /* its network namespace */
     uint64_t process_space; /* its PID namespace */
+    uint64_t user;
 };
 
 #define SHORTEST_HEARTBEAT_TIMEOUT (100 * MILLISECOND)

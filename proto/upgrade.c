@@ -36,6 +36,25 @@ static bool needs_ucx(const struct link *link)
     return link->node->settings->transport == TRANSPORT_UCX || link->peer_needs_ucx;
 }
 
+/* UCX would fail too, but in words that name no cause. */
+static bool check_shared_memory(struct link *link, struct error *err)
+{
+    const struct place *ours = &link->node->place, *theirs = &link->peer_place;
+    if (!link_is_local(link)) {
+        link->is_tcp_best = true;
+        return fail(err, TREADLE_UNSUPPORTED, "%s has no RDMA, and ucx-tcp is off",
+                    link->node->name);
+    }
+    if (link->is_dialer)
+        return true;
+    if (ours->process_space != theirs->process_space)
+        return fail(err, TREADLE_UNSUPPORTED,
+                    "no shared memory or cuda_ipc between PID namespaces");
+    link->is_tcp_best = ours->user != theirs->user;
+    return ours->user == theirs->user ||
+           fail(err, TREADLE_UNSUPPORTED, "no shared memory or cuda_ipc between users");
+}
+
 static bool create_wire(struct link *link, struct error *err)
 {
     const struct node *node = link->node;
@@ -49,10 +68,8 @@ static bool create_wire(struct link *link, struct error *err)
     if (node->loopback_only && !link_is_local(link))
         return fail(err, TREADLE_UNSUPPORTED, "the cluster is on a loopback that is not %s's",
                     link->is_dialer ? node->name : link->peer_name);
-    if (!link_is_local(link) && !ucx_has_network(node->ucx)) {
-        link->is_tcp_best = true;
-        return fail(err, TREADLE_UNSUPPORTED, "%s has no RDMA, and ucx-tcp is off", node->name);
-    }
+    if (!ucx_has_network(node->ucx) && !check_shared_memory(link, err))
+        return false;
     if (ucx_is_renewing(node->ucx))
         return fail(err, TREADLE_UNREACHABLE, "%s was restarting its UCX", node->name);
     const char *failure = mishap_find(&node->mishaps, link->peer_id, UCX_HAS_FAILED);

@@ -148,7 +148,7 @@ START_TEST(never_means_that_a_debugger_may_take_its_time)
 }
 END_TEST
 
-/* ---- A death in the middle of a write to shared memory ---- */
+/* ---- A death or a stop in the middle of a write to shared memory ---- */
 
 static void die(int signal_number)
 {
@@ -168,7 +168,7 @@ static bool is_schedulers(const char *inode)
 }
 
 /* A writer claims a place in UCX's queue on its first page, and then fills it on a later one. */
-static void protect_schedulers_queue(void)
+static void protect_schedulers_queue(int protection)
 {
     size_t page = (size_t)getpagesize();
     char *maps = read_file("/proc/self/maps");
@@ -178,7 +178,7 @@ static void protect_schedulers_queue(void)
         if (strstr(line, "/dev/shm/") &&
             sscanf(line, "%p-%p %*s %*s %*s %23s", &start, &end, inode) == 3 &&
             is_schedulers(inode))
-            mprotect((char *)start + page, (char *)end - (char *)start - page, PROT_READ);
+            mprotect((char *)start + page, (char *)end - (char *)start - page, protection);
     }
     free(maps);
 }
@@ -186,7 +186,7 @@ static void protect_schedulers_queue(void)
 static void die_while_writing(void)
 {
     signal(SIGSEGV, die);
-    protect_schedulers_queue();
+    protect_schedulers_queue(PROT_READ);
     for (;;)
         cluster_now();
 }
@@ -202,6 +202,41 @@ START_TEST(a_writers_death_does_not_block_shared_memory_for_good)
     connect_client(1);
     whereabouts_on("w0");
     ck_assert(is_over("ucx", "w0", "scheduler") && is_over("ucx", "client", "scheduler"));
+}
+END_TEST
+
+static _Atomic bool has_woken;
+
+/* The fault is the I/O thread's, while the main one only waits. */
+static void suspend(int signal_number)
+{
+    (void)signal_number;
+    protect_schedulers_queue(PROT_READ | PROT_WRITE);
+    raise(SIGSTOP);
+    has_woken = true;
+}
+
+static void suspend_while_writing(void)
+{
+    signal(SIGSEGV, suspend);
+    protect_schedulers_queue(PROT_READ);
+    while (!has_woken)
+        cluster_now();
+    whereabouts_on("w0");
+}
+
+START_TEST(a_writer_that_is_suspended_goes_on_and_so_do_the_rest)
+{
+    be_watchful("1m");
+    start_scheduler(ARGS("--client-grace", "10ms"));
+    start_worker(0, NULL);
+    struct process writer;
+    ck_assert(WIFSTOPPED(run_doomed_client(suspend_while_writing, &writer.pid)));
+    await_log(scheduler, "scheduler is restarting its UCX");
+    connect_client(1);
+    whereabouts_on("w0");
+    process_thaw(&writer);
+    ck_assert_int_eq(process_wait(&writer), 0);
 }
 END_TEST
 
@@ -315,6 +350,7 @@ Suite *test_suite(void)
                                    a_fetch_outlives_a_frozen_holder_which_wakes_harmlessly,
                                    what_a_frozen_worker_may_touch_is_kept_until_it_wakes));
     add_mixed_cluster_tests(suite, TESTS(a_writers_death_does_not_block_shared_memory_for_good,
+                                         a_writer_that_is_suspended_goes_on_and_so_do_the_rest,
                                          a_machine_that_is_paused_blames_nobody,
                                          never_means_that_a_debugger_may_take_its_time));
 

@@ -71,12 +71,26 @@ START_TEST(by_default_hosts_are_joined_by_encrypted_tcp)
 }
 END_TEST
 
+START_TEST(a_link_that_cannot_share_memory_says_why)
+{
+    make_hosts();
+    enter_host("head");
+    start_scheduler(NULL);
+    struct process *container = process_start(
+        "w0", ARGS("unshare", "--pid", "--fork", "--kill-child", built("bin/treadle-worker").text),
+        NULL);
+    await_log(container, "over tcp (no shared memory or cuda_ipc between PID namespaces)");
+    process_stop(container, SIGKILL);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("network");
     const TTest *const *tests = TESTS(every_process_has_its_own_address,
                                       a_client_that_reaches_only_the_scheduler_is_relayed);
-    const TTest *const *by_default = TESTS(by_default_hosts_are_joined_by_encrypted_tcp);
+    const TTest *const *by_default = TESTS(by_default_hosts_are_joined_by_encrypted_tcp,
+                                           a_link_that_cannot_share_memory_says_why);
     if (can_make_hosts()) {
         add_cluster_tests(suite, tests);
         add_mixed_cluster_tests(suite, by_default);
