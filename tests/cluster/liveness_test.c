@@ -168,7 +168,7 @@ static bool is_schedulers(const char *inode)
 }
 
 /* A writer claims a place in UCX's queue on its first page, and then fills it on a later one. */
-static void protect_schedulers_queue(int protection)
+static void protect_schedulers_queue(void)
 {
     size_t page = (size_t)getpagesize();
     char *maps = read_file("/proc/self/maps");
@@ -178,7 +178,7 @@ static void protect_schedulers_queue(int protection)
         if (strstr(line, "/dev/shm/") &&
             sscanf(line, "%p-%p %*s %*s %*s %23s", &start, &end, inode) == 3 &&
             is_schedulers(inode))
-            mprotect((char *)start + page, (char *)end - (char *)start - page, protection);
+            mprotect((char *)start + page, (char *)end - (char *)start - page, PROT_READ);
     }
     free(maps);
 }
@@ -186,7 +186,7 @@ static void protect_schedulers_queue(int protection)
 static void die_while_writing(void)
 {
     signal(SIGSEGV, die);
-    protect_schedulers_queue(PROT_READ);
+    protect_schedulers_queue();
     for (;;)
         cluster_now();
 }
@@ -207,19 +207,22 @@ END_TEST
 
 static _Atomic bool has_woken;
 
-/* The fault is the I/O thread's, while the main one only waits. */
-static void suspend(int signal_number)
+static void suspend_once(int signal_number, siginfo_t *fault, void *context)
 {
-    (void)signal_number;
-    protect_schedulers_queue(PROT_READ | PROT_WRITE);
-    raise(SIGSTOP);
+    (void)signal_number, (void)context;
+    size_t page = (size_t)getpagesize();
+    char *address = fault->si_addr;
+    mprotect(address - (uintptr_t)address % page, page, PROT_READ | PROT_WRITE);
+    if (!has_woken)
+        raise(SIGSTOP);
     has_woken = true;
 }
 
 static void suspend_while_writing(void)
 {
-    signal(SIGSEGV, suspend);
-    protect_schedulers_queue(PROT_READ);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = suspend_once, .sa_flags = SA_SIGINFO},
+              NULL);
+    protect_schedulers_queue();
     while (!has_woken)
         cluster_now();
     whereabouts_on("w0");
