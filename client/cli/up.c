@@ -79,7 +79,7 @@ static void remind_of(const setting_list *kept)
 {
     char *text = setting_list_describe(kept);
     if (*text)
-        print_line(stderr, "treadle: these are kept from the last start until 'treadle down': %s",
+        print_line(stderr, "treadle: these are kept from the last start, unless given anew: %s",
                    text);
     free(text);
 }
