@@ -20,17 +20,25 @@ void treadle_python_hang_up(treadle_client *client)
     unlock(client);
 }
 
-treadle_status treadle_python_define(treadle_client *client, const char *name,
-                                     const char *interpreter, const char *import_path,
-                                     const void *code, size_t size, treadle_function **function)
+treadle_status treadle_python_define(treadle_client *client,
+                                     const struct treadle_python_definition *definition,
+                                     treadle_function **function)
 {
     struct error err;
+    struct span program = {definition->program, definition->program_size};
     struct msg_function message = {
-        .name = name, .language = "python", .interpreter = interpreter, .import_path = import_path};
-    bool ok = (size <= CODE_LIMIT ||
-               fail(&err, TREADLE_INVALID,
-                    "%s, with what it refers to, is past 256 MiB: scatter its data", name)) &&
-              function_register(client, message, (struct span){code, size}, function, &err);
+        .name = definition->name,
+        .language = "python",
+        .interpreter = definition->interpreter,
+        .import_path = definition->import_path,
+        .closure = {definition->closure, definition->closure_size},
+        .generation = definition->generation,
+        .hash_seed = definition->hash_seed,
+    };
+    bool ok =
+        (program.size <= CODE_LIMIT ||
+         fail(&err, TREADLE_INVALID, "the set-up hook, with what it refers to, is past 256 MiB")) &&
+        function_register(client, message, program, function, &err);
     return status_of(ok, &err);
 }
 

@@ -16,9 +16,17 @@ treadle_status treadle_python_connect(const treadle_options *options, unsigned l
 /* Ends the session, and so every wait. Other threads may be using the client, and may go on. */
 void treadle_python_hang_up(treadle_client *client);
 
-treadle_status treadle_python_define(treadle_client *client, const char *name,
-                                     const char *interpreter, const char *import_path,
-                                     const void *code, size_t size, treadle_function **function);
+/* The fields are those of the `function` message. Its code is `program`. */
+struct treadle_python_definition {
+    const char *name, *interpreter, *import_path;
+    const void *program, *closure;
+    size_t program_size, closure_size;
+    uint64_t generation, hash_seed;
+};
+
+treadle_status treadle_python_define(treadle_client *client,
+                                     const struct treadle_python_definition *definition,
+                                     treadle_function **function);
 
 /*
  * Submits `count` tasks that are like `model`. For each in turn, `calls` has the number of its

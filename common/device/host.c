@@ -48,17 +48,45 @@ static bool slab_create(struct device *device, struct slab_memory *slab, struct 
     return ok;
 }
 
+static int open_slab(const struct slab_memory *slab)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle_of(slab).owner, handle_of(slab).fd);
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
 static bool slab_map(struct device *device, struct slab_memory *slab, struct error *err)
 {
     (void)device;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle_of(slab).owner, handle_of(slab).fd);
-    int fd = open(path, O_RDWR | O_CLOEXEC);
+    int fd = open_slab(slab);
     if (fd < 0)
-        return fail_errno(err, "cannot open the slab %s", path);
+        return fail_errno(err, "cannot open a slab of process %d", handle_of(slab).owner);
     bool ok = map(slab, fd, err);
     close(fd);
     return ok;
+}
+
+static size_t place_in_page(const void *address)
+{
+    return (uintptr_t)address % (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void *host_view_create(const struct slab_memory *slab, const char *data, size_t size)
+{
+    int fd = open_slab(slab);
+    if (fd < 0)
+        return NULL;
+    size_t lead = place_in_page(data);
+    char *pages = mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd,
+                       data - lead - slab->base);
+    close(fd);
+    return pages == MAP_FAILED ? NULL : pages + lead;
+}
+
+void host_view_destroy(void *view, size_t size)
+{
+    size_t lead = place_in_page(view);
+    munmap((char *)view - lead, lead + size);
 }
 
 static void slab_unmap(struct device *device, struct slab_memory *slab)

@@ -7,3 +7,10 @@ uint64_t host_memory_total(void);
 
 /* The `cpu` device, whose slabs are anonymous shared memory. */
 struct device *host_device_open(struct error *err);
+
+/*
+ * Maps some bytes of a host's slab again, copy-on-write: what is written to the view stays in this
+ * process. The bytes themselves must not change while the view lasts. NULL if the system refuses.
+ */
+void *host_view_create(const struct slab_memory *slab, const char *data, size_t size);
+void host_view_destroy(void *view, size_t size);

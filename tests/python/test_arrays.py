@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import treadle
+from treadle import _transfer
 
 GRID = np.arange(60_000).reshape(200, 300)
 
@@ -69,10 +70,10 @@ def test_random_nests_of_arrays(client):
     np.testing.assert_equal(client.gather(futures), values)
 
 
-def test_inputs_are_read_only_views_of_the_pool(client):
-    def look(array, nest, argument, small):
+def test_inputs_that_a_task_promises_not_to_write_are_read_only_views_of_the_pool(client):
+    def look(array, nest, argument):
         arrays = array, nest["a"][0], nest["b"], argument
-        for each in (*arrays, small):
+        for each in arrays:
             with pytest.raises(ValueError, match="read-only"):
                 each[0] = 1
             with pytest.raises(ValueError, match="WRITEABLE"):
@@ -80,19 +81,84 @@ def test_inputs_are_read_only_views_of_the_pool(client):
         return [is_in_pool(each) and each.ctypes.data % 64 == 0 for each in arrays]
 
     nest = client.submit(lambda: {"a": [np.ones(1001, "i1")], "b": np.ones(999)})
-    assert client.submit(look, client.scatter(GRID), nest, GRID, np.ones(2)).result() == [True] * 4
+    promising = client.options(copy_inputs=False)
+    assert promising.submit(look, client.scatter(GRID), nest, GRID).result() == [True] * 4
 
 
-def test_private_copies_can_be_written(client):
-    def double(*arrays):
+@pytest.mark.parametrize("count", [3, 1000, 100_001])  # inline, copied and mapped
+def test_inputs_are_writable_and_private(client, count):
+    def bump(*values):
+        arrays = [value["a"] if type(value) is dict else value for value in values]
         for array in arrays:
-            array *= 2
-        return sum(array.sum() for array in arrays)
+            array += 1
+        return [int(array.sum()) for array in arrays]
 
-    shared = client.scatter(GRID)
-    future = client.options(copy_inputs=True).submit(double, shared, np.ones(2))
-    assert future.result() == 2 * GRID.sum() + 4
-    assert_same(shared.result(), GRID)
+    zeros = np.zeros(count, "int64")
+    made = client.submit(np.zeros, count, "int64")
+    values = [zeros, client.scatter(zeros), made, client.submit(lambda x: {"a": x}, made)]
+    futures = [client.submit(bump, *values, workers="w0") for _ in range(3)]
+    assert client.gather(futures) == [[count] * 4] * 3
+    assert not made.result().any() and not values[1].result().any()
+
+
+def test_a_large_input_is_not_copied_on_the_host(client):
+    assert client.submit(is_in_pool, client.scatter(GRID)).result()
+
+
+def test_an_argument_that_is_given_twice_is_one_object(client):
+    for value in client.submit(list), client.scatter(GRID), GRID, []:
+        assert client.submit(lambda a, b: a is b, value, value).result()
+
+
+def test_compiled_code_that_wants_writable_arrays_works(client):
+    sparse = pytest.importorskip("scipy.sparse")
+    matrix = sparse.random(300, 300, 0.1, format="csr", random_state=0)
+    matrix = matrix @ matrix
+    future = client.submit(lambda x: x.max(), matrix)
+    assert future.result() == matrix.max()
+
+
+def test_a_kept_input_keeps_what_its_task_wrote(client):
+    def keep(array):
+        array[0] = -1
+        treadle.executor_state("written", list).append(array)
+
+    def recall(_):
+        array = treadle.executor_state("written", list).pop()
+        return array[0, 0], array[-1, -1]
+
+    kept = client.submit(keep, GRID, workers="w0")
+    churn = client.submit(lambda _: np.zeros_like(GRID), kept, workers="w0")
+    assert client.submit(recall, churn, workers="w0").result() == (-1, GRID[-1, -1])
+
+
+def test_a_large_broadcast_array_stays_small(client, plugin):
+    def stretch():
+        return np.broadcast_to(np.arange(12.0).reshape(3, 1, 4)[:, :, ::-1], (10**6, 3, 10**4, 4))
+
+    for source in stretch(), client.scatter(stretch()), client.submit(stretch):
+        result = client.submit(lambda x: {"a": x}, source).result()["a"]
+        assert result.shape == (10**6, 3, 10**4, 4) and not result.flags.writeable
+        assert result[-1, :, -1].tolist() == stretch()[0, :, 0].tolist()
+
+    transpose, rows = client.load(plugin, "transpose"), np.broadcast_to(GRID[0], GRID.shape)
+    assert_same(client.submit(transpose, rows).result(), rows.T)
+    with pytest.raises(ValueError, match="input 0 is a broadcast array"):
+        client.submit(transpose, client.scatter(rows)).result()
+
+
+@pytest.mark.parametrize("count", [3, 100_000])
+def test_map_takes_each_item_as_it_was_when_it_was_read(client, count):
+    def refill(values):
+        array, items = np.zeros(count), []
+        for value in values:
+            array[:] = value
+            items[:] = [value]
+            yield array, items
+
+    values = [0, 1, 1, 1, 2, 1]
+    futures = client.map(lambda pair: (pair[0][-1], *pair[1]), refill(values))
+    assert client.gather(futures) == [(value, value) for value in values]
 
 
 def test_a_result_does_not_change_with_the_array_that_it_was(client):
@@ -125,9 +191,15 @@ def test_an_input_that_a_task_keeps_stays_valid():
             client.submit(bytes, 9 << 20).result()
 
 
-def test_an_array_that_map_shares_is_uploaded_once(client):
-    futures = client.map(lambda _, table: table.ctypes.data, range(20), table=GRID, workers="w0")
-    assert len(set(client.gather(futures))) == 1
+def test_an_array_that_map_shares_is_not_uploaded_for_each_task(client, monkeypatch):
+    puts = []
+    put = _transfer.put
+    monkeypatch.setattr(_transfer, "put", lambda *a, **k: puts.append(None) or put(*a, **k))
+    assert client.gather(client.map(lambda i, x: x[0, i], range(20), x=GRID)) == [*range(20)]
+    assert len(puts) == 1
+    pairs = ((GRID, i) for i in range(20))
+    assert client.gather(client.map(lambda pair: pair[0][0, pair[1]], pairs)) == [*range(20)]
+    assert len(puts) == 3
 
 
 def test_c_and_python_tasks_read_each_other(client, plugin):

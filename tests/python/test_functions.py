@@ -3,7 +3,6 @@ import os
 import signal
 import sys
 import threading
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -77,69 +76,6 @@ def test_what_cannot_be_pickled_is_named(client):
             attempt()
 
 
-# ---- Exceptions ----
-
-
-class Particular(Exception):
-    def __init__(self, code, *, hint):
-        super().__init__(f"code {code}")
-        self.hint = hint
-
-
-@dataclass(frozen=True)
-class Frozen(Exception):
-    code: int
-
-
-def throw(make):
-    raise make()
-
-
-def test_an_exception_has_its_type_and_traceback(client):
-    def inner():
-        try:
-            {}["key"]
-        except KeyError as error:
-            raise FileNotFoundError(2, "gone", "x.txt") from error
-
-    source = client.submit(inner, workers="w1")
-    dependents = client.map(str, [source] * 100)
-    del source
-    for future in dependents[0], dependents[-1], client.submit(str, dependents):
-        error = future.exception()
-        assert (type(error), error.errno, error.filename) == (FileNotFoundError, 2, "x.txt")
-        assert future.status == "error"
-        text = str(error.__cause__)
-        assert 'task "inner"' in text and "on worker w1" in text and "KeyError: 'key'" in text
-        assert f'File "{__file__}"' in text and "raise FileNotFoundError(2" in text
-        assert "_executor.py" not in text
-
-
-def test_failures_that_interleave_keep_their_own_exceptions(client):
-    sources = client.map(int, "abc")
-    futures = [client.submit(str, source) for _ in range(20) for source in sources]
-    assert [str(future.exception())[-2] for future in futures] == [*"abc" * 20]
-
-
-def test_awkward_exceptions_keep_their_types(client):
-    def error_of(make):
-        return client.submit(throw, make).exception()
-
-    error = error_of(lambda: Particular(7, hint="h"))
-    assert (type(error), str(error), error.hint) == (Particular, "code 7", "h")
-    assert error_of(lambda: Frozen(7)) == Frozen(7)
-    assert error_of(lambda: ValueError("\0\udc80")).args == ("\0\udc80",)
-    error = error_of(lambda: OverflowError(threading.Lock()))
-    assert type(error) is OverflowError and "lock" in str(error)
-    error = error_of(lambda: KeyError("x" * 10**6))
-    assert type(error) is KeyError and "xxx [...] xxx" in str(error)
-
-
-def test_a_task_that_exits_does_not_end_the_client(client):
-    with pytest.raises(treadle.TaskError, match="SystemExit: 3"):
-        client.submit(sys.exit, 3).result()
-
-
 def test_a_crash_spares_other_results(client):
     on_w0 = client.options(workers="w0")
     earlier = on_w0.submit(np.arange, 100_000)
@@ -176,10 +112,11 @@ def test_a_failing_hook_fails_the_tasks(cluster):
             assert isinstance(future.exception(), ZeroDivisionError)
 
 
-def test_another_version_of_python_is_named(client, monkeypatch):
+def test_another_version_of_python_is_named(cluster, monkeypatch):
     monkeypatch.setattr("treadle._functions.python_version", lambda: "cpython 3.4")
     with pytest.raises(RuntimeError, match=r"client has cpython 3.4, but the worker .* 'python'"):
-        client.submit(lambda: None).result()
+        with treadle.Client(cluster) as client:
+            client.submit(lambda: None).result()
 
 
 @pytest.mark.parametrize(

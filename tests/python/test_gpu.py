@@ -78,6 +78,28 @@ def test_results_come_back_as_they_were_returned(client):
             assert result.tolist() == value.tolist()
 
 
+def test_inputs_are_writable_and_private(client):
+    def bump(x):
+        x = x["a"] if type(x) is dict else x
+        x += 1
+        return float(x[-1])
+
+    for zeros in cupy.zeros(1 << 20), torch.zeros(1 << 20, device="cuda"), cupy.zeros(3):
+        for value in zeros, client.scatter(zeros), client.submit(lambda x: {"a": x}, zeros):
+            assert client.gather([client.submit(bump, value) for _ in range(4)]) == [1] * 4
+        captured = client.map(lambda _, zeros=zeros: (bump(zeros), type(zeros)), range(4))
+        assert client.gather(captured) == [(1, type(zeros))] * 4
+
+
+def test_a_large_broadcast_array_stays_small(client):
+    row = cupy.arange(1000.0)
+    shape = 10**8, 1000
+    for wide in cupy.broadcast_to(row, shape), torch.as_tensor(row, device="cuda").expand(shape):
+        result = client.submit(lambda x: x, wide).result()
+        assert (type(result), result.shape) == (type(wide), shape)
+        assert result[-1].tolist() == row.tolist()
+
+
 def test_a_client_without_a_gpu_gets_host_arrays(cluster, client):
     client.publish("pair", client.submit(lambda: (cupy.ones(999), torch.ones(999, device="cuda"))))
     with treadle.Client(cluster, device="cpu") as other:
@@ -166,7 +188,8 @@ def test_pytorch_can_allocate_from_the_pool(cluster):
     with treadle.Client(cluster, allocators=["cupy", "torch"]) as client:
         on_w1 = client.options(workers="w1")
         result, address = client.options(workers="w1", outputs=2).submit(train)
-        assert on_w1.submit(lambda x, at: x.data_ptr() == at, result, address).result()
+        promising = client.options(workers="w1", copy_inputs=False)
+        assert promising.submit(lambda x, at: x.data_ptr() == at, result, address).result()
         assert (result.result() == 16).all()
         with pytest.raises(treadle.OutOfMemoryError):
             on_w1.submit(lambda: torch.empty(9 << 30, dtype=torch.uint8, device="cuda")).result()

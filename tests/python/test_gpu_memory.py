@@ -53,7 +53,8 @@ def test_a_result_is_read_where_it_was_made(client):
         return array, array.data.ptr
 
     array, address = client.options(outputs=2).submit(make)
-    assert client.submit(lambda x, address: x.data.ptr == address, array, address).result()
+    promising = client.options(copy_inputs=False)
+    assert promising.submit(lambda x, address: x.data.ptr == address, array, address).result()
     assert client.submit(lambda x: type(x).__module__, array).result() == "cupy"
     assert type(array.result()) is np.ndarray and ends(array.result()) == (3, 3)
 
@@ -98,10 +99,33 @@ def test_a_nest_keeps_each_array_on_its_side(client):
         assert [ends(array) for array in make.result()["arrays"]] == expected
 
 
-def test_private_copies_can_be_written(client):
-    shared = client.submit(full, MIB, 1)
-    changed = client.options(copy_inputs=True).submit(lambda x: x.fill(2) or x, shared)
-    assert (ends(changed.result()), ends(shared.result())) == ((2, 2), (1, 1))
+def bump(array):
+    array += 1
+    return ends(array)
+
+
+@pytest.mark.parametrize("size", [3, MIB, 40 * MIB])  # the pool has no room for two of the last
+def test_inputs_are_writable_and_private(client, size):
+    shared = client.submit(full, size, 1)
+    assert client.gather(client.map(bump, [shared] * 3)) == [(2, 2)] * 3
+    changed = client.submit(lambda x: x.fill(5) or x, shared)
+    assert (ends(changed.result()), ends(shared.result())) == ((5, 5), (1, 1))
+
+
+def test_a_task_that_fits_with_no_copies_fits_with_them(client):
+    def add(x, y):
+        x += y
+        return full(len(x), int(x[0]))
+
+    x, y = client.map(full, [20 * MIB] * 2, [1, 2])
+    assert [ends(each.result()) for each in (client.submit(add, x, y), x)] == [(3, 3), (1, 1)]
+
+
+def test_a_crash_while_its_input_is_spilled_loses_nothing(client):
+    large = client.submit(full, 40 * MIB, 1)
+    crash = client.submit(lambda x: bump(x) and os.abort(), large)
+    assert "SIGABRT" in str(crash.exception())
+    assert client.submit(bump, large).result() == (2, 2)
 
 
 def test_freed_memory_serves_again(client):

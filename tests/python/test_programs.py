@@ -4,6 +4,7 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import treadle
@@ -168,3 +169,32 @@ def test_a_client_that_cannot_connect_says_why(cluster, tmp_path):
     for arguments in {"device": "gpu"}, {"allocators": ["jax"]}, {"transport": "pigeon"}:
         with pytest.raises(ValueError, match="gpu|jax|pigeon"):
             treadle.Client(cluster, **arguments)
+
+
+def test_a_worker_that_dies_fails_no_call_whose_arguments_were_arrays(gate):
+    with (
+        treadle.LocalCluster(2, "cpu", worker_grace=0) as cluster,
+        treadle.Client(cluster) as client,
+    ):
+        weights = np.arange(100_000)
+        opened = client.submit(gate, workers="w1")
+        futures = [
+            client.submit(lambda x, _: x.sum() + weights[1], np.full(100_000, i), opened)
+            for i in range(8)
+        ]
+        victim = client.submit(os.getppid, workers="w0").result()
+        assert {worker.name: worker.buffer_bytes for worker in client.workers()}["w0"] > 0
+        os.kill(victim, signal.SIGKILL)
+        gate.open()
+        assert client.gather(futures) == [100_000 * i + 1 for i in range(8)]
+
+
+def test_a_request_that_no_worker_can_meet_says_so_unasked(start_script):
+    process = start_script(
+        """
+        import treadle
+        future = treadle.Client().submit(abs, -1, resources={"GPU": 1})
+        input()
+        """
+    )
+    assert "'GPU', which no worker offers" in process.stderr.readline()

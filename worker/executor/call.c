@@ -1,5 +1,13 @@
 #include "worker/executor/executor.h"
 
+#include <unistd.h>
+
+/* The tags of NumPy's, CuPy's and PyTorch's arrays, as the Python package has them. */
+enum {
+    FIRST_PYTHON_ARRAY_TAG = 4,
+    LAST_PYTHON_ARRAY_TAG = 7
+};
+
 void ticket_fail(struct ticket *ticket, const struct error *cause)
 {
     if (ticket->outcome != OUTCOME_DONE)
@@ -50,6 +58,28 @@ static void *api_state(treadle_call *api, treadle_scope scope, treadle_create_fn
     return value;
 }
 
+static bool is_broadcast(const treadle_layout *layout)
+{
+    for (uint32_t i = 0; layout->strides && i < layout->ndim; i++)
+        if (layout->strides[i] == 0 && layout->shape[i] > 1)
+            return true;
+    return false;
+}
+
+/* A C function or a kernel may go by an input's size, which would miss most of such an array. */
+static bool check_inputs(struct call *call)
+{
+    for (size_t i = 0; i < call->api.input_count; i++) {
+        const treadle_layout *layout = treadle_input_layout(&call->api, i);
+        if (layout && layout->tag >= FIRST_PYTHON_ARRAY_TAG &&
+            layout->tag <= LAST_PYTHON_ARRAY_TAG && is_broadcast(layout))
+            call_fail(
+                call, TREADLE_INVALID,
+                "its input %zu is a broadcast array, which only Python can read: copy it first", i);
+    }
+    return call->ticket->outcome == OUTCOME_DONE;
+}
+
 void call_function(struct executor *executor, const struct loaded_function *function,
                    const struct msg_run *run, struct ticket *ticket)
 {
@@ -69,6 +99,7 @@ void call_function(struct executor *executor, const struct loaded_function *func
         .ticket = ticket,
         .reservation = room_at(executor, run->slab, run->offset, run->size),
         .is_cuda = function->is_cuda,
+        .moves_inputs = run->moves_inputs,
         .closure = function->closure,
     };
     values_connect(&call.api);
@@ -76,8 +107,13 @@ void call_function(struct executor *executor, const struct loaded_function *func
     for (size_t i = 0; i < run->output_count; i++)
         must(vec_push(&ticket->outputs, (struct value){0}));
 
+    if (!executor->run_python && !check_inputs(&call))
+        return;
+
     /* The function's record may be forgotten while it waits for a lease. */
     treadle_status status = function->entry(&call.api);
+    if (executor->is_forked)
+        _exit(status == TREADLE_OK ? EXIT_SUCCESS : EXIT_FAILURE);
     if (status != TREADLE_OK)
         call_fail(&call, TREADLE_FAILED, "the function returned %d, with no message", status);
     if (ticket->outcome == OUTCOME_DONE)

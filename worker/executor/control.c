@@ -29,6 +29,8 @@ void wait_for_news(struct executor *executor, unsigned pipes)
 
 void flush_reports(struct executor *executor)
 {
+    if (executor->is_forked) /* its reports would be taken for its parent's */
+        _exit(EXIT_FAILURE);
     while (!channel_write(&executor->channel, REPORT_PIPE, &executor->reports))
         sleep_on_bell(executor, 0, NEVER);
 }
@@ -164,6 +166,8 @@ static void renew_lease(struct executor *executor, uint64_t ticket, uint64_t siz
 char *pool_allocate(struct call *call, uint64_t size)
 {
     struct executor *executor = call->executor;
+    if (executor->is_forked)
+        return NULL;
     size = round_up(size, TREADLE_ALIGNMENT);
     bool is_reserved = size <= call->reservation.size;
     struct room *room = is_reserved ? &call->reservation : &executor->lease;

@@ -37,6 +37,7 @@ struct ticket {
     char *message;
     struct span detail; /* owned */
     VEC(struct value) outputs;
+    bool has_copied_inputs; /* as in the `finished` message */
     bool uses_stream;
     bool is_stamped; /* its work lies between its stamps */
     void *event, *stamps[2];
@@ -90,6 +91,7 @@ struct executor {
     char *worker_name;
     uint64_t spin;
     bool is_retiring;
+    bool is_forked; /* this process is only a task's child, with a copy of the executor's memory */
 
     struct map slabs; /* struct slab_memory */
     struct room lease;
@@ -122,6 +124,7 @@ struct call {
     struct ticket *ticket;
     struct room reservation;
     bool is_cuda;
+    bool moves_inputs; /* as in the `run` message */
     const void *closure;
     uint64_t block_count;
     msgpack_object args; /* nil until they are first asked for */

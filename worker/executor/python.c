@@ -1,5 +1,7 @@
 #include "worker/executor/python.h"
 
+#include "common/device/host.h"
+#include "common/units.h"
 #include "worker/executor/allocator.h"
 
 #include <dlfcn.h>
@@ -10,7 +12,7 @@
 static struct {
     struct executor executor;
     treadle_python_task *run;
-    const struct code *code; /* of the running task's function */
+    struct span program, closure; /* of the running task's function */
 
     pthread_mutex_t lock; /* for what follows and, while a task runs, for the executor */
     struct call *call;    /* NULL between tasks */
@@ -30,13 +32,37 @@ static void unlock(void)
 
 /* ---- Running ---- */
 
+/* Takes the inputs to the heap, so that the worker can give their room to the task's own copies. */
+static bool move_inputs(struct call *call)
+{
+    struct executor *executor = call->executor;
+    vec_each(input, &executor->inputs) {
+        if (!input->is_in_pool)
+            continue;
+        char *moved = temporary(executor, input->size);
+        if (!moved) {
+            call_fail(call, TREADLE_NO_MEMORY, "no host memory for an input of %s",
+                      format_size(input->size).text);
+            return false;
+        }
+        copy_in_order(executor, moved, input->data, input->size);
+        input->data = moved;
+        input->is_in_pool = false;
+    }
+    TELL_WORKER(executor, inputs_moved, .ticket = call->lane->last_started);
+    return true;
+}
+
 static treadle_status run_task(treadle_call *api)
 {
     const struct loaded_function *function = call_of(api)->closure;
     uint64_t id = function->definition.message.id;
     size_t size;
     const void *args = treadle_arg_bytes(api, "call", &size);
-    python.code = function->definition.code;
+    python.program = bytes_span(&function->definition.code->contents);
+    python.closure = function->definition.message.closure;
+    if (call_of(api)->moves_inputs && !move_inputs(call_of(api)))
+        return TREADLE_NO_MEMORY;
 
     lock();
     python.call = call_of(api);
@@ -57,6 +83,7 @@ int treadle_python_serve(const char *worker_pid, treadle_python_task *run)
 {
     python.run = run;
     python.executor.run_python = run_task;
+    must(pthread_atfork(lock, unlock, unlock) == 0); /* a child's finalizers free memory too */
     return serve(&python.executor, worker_pid);
 }
 
@@ -70,10 +97,16 @@ bool treadle_python_has_gpu(void)
     return python.executor.device->is_gpu;
 }
 
-const void *treadle_python_code(size_t *size)
+const void *treadle_python_program(size_t *size)
 {
-    *size = python.code->contents.size;
-    return python.code->contents.data;
+    *size = python.program.size;
+    return python.program.data;
+}
+
+const void *treadle_python_closure(size_t *size)
+{
+    *size = python.closure.size;
+    return python.closure.data;
 }
 
 void treadle_python_restart_clock(void)
@@ -116,6 +149,29 @@ void treadle_python_input(size_t index, struct treadle_python_input *input)
     *input = (struct treadle_python_input){value->data, value->size,
                                            treadle_input_layout(&python.call->api, index),
                                            value->is_in_pool};
+}
+
+void *treadle_python_view_input(size_t index)
+{
+    const struct value *input = &python.executor.inputs.items[index];
+    map_each(slab, &python.executor.slabs, struct slab_memory)
+        if (slab->base <= input->data && input->data < slab->base + slab->size)
+            return host_view_create(slab, input->data, input->size);
+    return NULL;
+}
+
+void treadle_python_drop_view(void *view, size_t size)
+{
+    host_view_destroy(view, size);
+}
+
+void *treadle_python_copy_input(const void *from, size_t size)
+{
+    python.call->ticket->has_copied_inputs = true;
+    void *copy = treadle_python_allocate(size, NULL);
+    if (copy)
+        treadle_python_copy(copy, from, size);
+    return copy;
 }
 
 void treadle_python_keep_input(size_t index)

@@ -23,7 +23,10 @@ int treadle_python_serve(const char *worker_pid, treadle_python_task *run);
 
 const char *treadle_python_worker(void);
 bool treadle_python_has_gpu(void);
-const void *treadle_python_code(size_t *size);
+
+/* The code and the closure of the task's function. They last only until it first allocates. */
+const void *treadle_python_program(size_t *size);
+const void *treadle_python_closure(size_t *size);
 
 /* Leaves the time so far, which went into loading code, out of the task's. */
 void treadle_python_restart_clock(void);
@@ -35,6 +38,15 @@ struct treadle_python_input {
     bool is_in_pool;
 };
 void treadle_python_input(size_t index, struct treadle_python_input *input);
+
+/*
+ * On a cpu worker: as host_view_create(), for an input that is in the pool. A view that outlasts
+ * the task needs treadle_python_keep_input().
+ */
+void *treadle_python_view_input(size_t index);
+
+/* Copies some of an input to memory of treadle_python_allocate()'s. NULL if there is no room. */
+void *treadle_python_copy_input(const void *from, size_t size);
 
 /* Keeps an input that is in the pool beyond the task, until treadle_python_free(). */
 void treadle_python_keep_input(size_t index);
@@ -60,6 +72,8 @@ bool treadle_python_fail(const char *message, const void *detail, size_t detail_
 /* NULL if the pool has no room, or no task is running. */
 void *treadle_python_allocate(size_t size, void *stream);
 void treadle_python_free(void *address);
+
+void treadle_python_drop_view(void *view, size_t size);
 
 /* The same, as PyTorch calls them. The first throws std::bad_alloc. */
 void *treadle_torch_allocate(size_t size, int device, void *stream);

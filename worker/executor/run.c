@@ -60,7 +60,7 @@ static void report(struct executor *executor, const struct lane *lane, struct ti
     }
     TELL_WORKER(executor, finished, ticket->outcome, ticket->duration, ticket->status,
                 ticket->message, lane_of_ticket(lane->last_reported), ticket->detail,
-                lane->last_end);
+                lane->last_end, .has_copied_inputs = ticket->has_copied_inputs);
     free(ticket->message);
     span_free(ticket->detail);
     ticket->message = NULL;
@@ -219,7 +219,7 @@ static void start(struct executor *executor, const struct msg_run *run)
     clear_outputs(ticket);
     ticket->outcome = OUTCOME_DONE;
     ticket->status = TREADLE_OK;
-    ticket->uses_stream = ticket->is_stamped = false;
+    ticket->uses_stream = ticket->is_stamped = ticket->has_copied_inputs = false;
     attempt(executor, run, ticket);
     if (ticket->outcome != OUTCOME_DONE)
         clear_outputs(ticket);

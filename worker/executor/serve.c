@@ -1,5 +1,6 @@
 #include "worker/executor/executor.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -8,6 +9,18 @@
 static void carry_on(int signal_number)
 {
     (void)signal_number;
+}
+
+/* The process's one executor, since a fork handler takes no argument. */
+static struct executor *serving;
+
+/* A task's child is an ordinary process, which its parent may want to end with SIGTERM. */
+static void on_fork_in_child(void)
+{
+    serving->is_forked = true;
+    struct sigaction action;
+    if (sigaction(SIGTERM, NULL, &action) == 0 && action.sa_handler == carry_on)
+        signal(SIGTERM, SIG_DFL);
 }
 
 static bool adopt(struct executor *executor, const char *worker, struct error *err)
@@ -21,6 +34,8 @@ static bool adopt(struct executor *executor, const char *worker, struct error *e
      * Slurm sends it to every process, and the worker then drains. Children would inherit SIG_IGN.
      */
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = carry_on, .sa_flags = SA_RESTART}, NULL);
+    serving = executor;
+    must(pthread_atfork(NULL, NULL, on_fork_in_child) == 0);
     prctl(PR_SET_TIMERSLACK, MICROSECOND);
     setvbuf(stdout, NULL, _IOLBF, 0); /* what a task printed should survive its crash */
     return channel_inherit(&executor->channel, err);

@@ -17,6 +17,7 @@ from treadle._errors import (
     UnreachableError,
 )
 from treadle._future import Future
+from treadle._lock import Lock
 from treadle._plugins import Function
 from treadle._pool import Executor
 from treadle._status import LinkInfo, WorkerInfo
@@ -34,6 +35,7 @@ __all__ = [
     "Future",
     "LinkInfo",
     "LocalCluster",
+    "Lock",
     "OutOfMemoryError",
     "RemoteTraceback",
     "Submitter",

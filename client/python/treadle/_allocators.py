@@ -8,10 +8,10 @@ from typing import Any
 from treadle._imports import when_imported
 
 
-class _Piece:
+class Piece:
     """Of the pool, for as long as this lives."""
 
-    __slots__ = ("_address", "_free")
+    __slots__ = ("_address", "_free", "__weakref__")
 
     def __init__(self, address: int, free: Callable[[int], None]) -> None:
         self._address = address
@@ -33,7 +33,7 @@ def _switch_cupy(cupy: Any, library: ctypes.CDLL) -> None:
 
     def allocate(size: int) -> Any:
         address = _allocate(library, size, cuda.get_current_stream().ptr)
-        owner = _Piece(address, library.treadle_python_free)
+        owner = Piece(address, library.treadle_python_free)
         return cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, 0), 0)
 
     cuda.set_allocator(allocate)

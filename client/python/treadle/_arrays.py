@@ -5,6 +5,7 @@ None of the libraries is imported until one of its arrays arrives.
 
 import ctypes
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -34,7 +35,15 @@ _DLPACK_TYPES = {
     "bool": (6, 8),
 }
 _TYPE_NAMES = {numbers: name for name, numbers in _DLPACK_TYPES.items()}
+# A broadcast array that looks larger than this travels as it is. A smaller one is filled in, so
+# that it can be written to.
+_LARGEST_FILLED = 64 << 10
+
 _NUMPY_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+
+
+def _repeats(shape: Sequence[int], strides: Sequence[int]) -> list[bool]:
+    return [stride == 0 and extent > 1 for extent, stride in zip(shape, strides, strict=True)]
 
 
 class Form(NamedTuple):
@@ -48,6 +57,11 @@ class Form(NamedTuple):
     @property
     def is_on_gpu(self) -> bool:
         return self.tag in (Tag.CUPY, Tag.TORCH_GPU)
+
+    @property
+    def is_broadcast(self) -> bool:
+        """Whether some of its elements are the same memory."""
+        return self.strides is not None and any(_repeats(self.shape, self.strides))
 
     def layout(self) -> Layout:
         extents = ctypes.c_int64 * len(self.shape)
@@ -90,6 +104,10 @@ class Flat(NamedTuple):
     owner: object
     stream: int = 0  # whose work comes first
 
+    def view(self) -> memoryview:
+        """Of host memory. It does not keep the owner alive."""
+        return memoryview((ctypes.c_char * self.size).from_address(self.address))
+
     @property
     def is_on_gpu(self) -> bool:
         return self.form is not None and self.form.is_on_gpu
@@ -102,18 +120,32 @@ def _column_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(strides)
 
 
+def _without_repeats(array: Any, strides: Sequence[int]) -> tuple[Any, tuple[int, ...] | None]:
+    """Of a large broadcast array, the elements that it repeats, and the strides that will repeat
+    them once they are in row-major order. Of any other, the array and None."""
+    repeats = _repeats(array.shape, strides)
+    if not any(repeats) or array.nbytes <= _LARGEST_FILLED:
+        return array, None
+    core = array[tuple(slice(1 if repeat else None) for repeat in repeats)]
+    row_strides = reversed(_column_strides(core.shape[::-1]))
+    return core, tuple(
+        0 if repeat else stride for repeat, stride in zip(repeats, row_strides, strict=True)
+    )
+
+
 def _dense(array: Any, tag: int) -> tuple[Any, Form]:
-    """Of NumPy or CuPy. Column-major order is kept."""
-    strides = None
+    """Of NumPy or CuPy. Column-major order is kept, and so are a large array's repeats."""
+    shape, strides = array.shape, None
     if not array.flags.c_contiguous:
         if array.flags.f_contiguous:
-            strides = _column_strides(array.shape)
+            strides = _column_strides(shape)
         else:
+            array, strides = _without_repeats(array, array.strides)
             array = array.copy(order="C")
     dtype = array.dtype
     if dtype.isnative and dtype.metadata is None:
         dtype = _TYPE_NAMES.get((_NUMPY_KINDS.get(dtype.kind, -1), 8 * dtype.itemsize), dtype)
-    return array, Form(tag, dtype, array.shape, strides)
+    return array, Form(tag, dtype, shape, strides)
 
 
 def _flatten_numpy(array: Any) -> Flat | None:
@@ -136,13 +168,15 @@ def _flatten_torch(tensor: Any) -> Flat | None:
     is_usual = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
     if not is_usual or not (tensor.is_cpu or tensor.is_cuda):
         return None
-    tensor = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    shape = tuple(tensor.shape)
+    tensor, strides = _without_repeats(tensor.detach(), tensor.stride())
+    tensor = tensor.resolve_conj().resolve_neg().contiguous()
     name = str(tensor.dtype).removeprefix("torch.")
     form = Form(
         Tag.TORCH_GPU if tensor.is_cuda else Tag.TORCH_CPU,
         name if name in _DLPACK_TYPES else tensor.dtype,
-        tuple(tensor.shape),
-        None,
+        shape,
+        strides,
     )
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
     return Flat(form, tensor.data_ptr(), tensor.nbytes, tensor, stream)
@@ -160,6 +194,17 @@ def flatten(value: object) -> Flat | None:
     kind = type(value)
     flattener = _FLATTENERS.get((kind.__module__, kind.__name__))
     return flattener(value) if flattener else None
+
+
+def filled_in(value: Any) -> Any:
+    """The value or, if it is a broadcast array, a copy that has each of its elements."""
+    kind = type(value)
+    if (kind.__module__, kind.__name__) not in _FLATTENERS:
+        return value
+    is_tensor = kind.__module__ == "torch"
+    if not any(_repeats(value.shape, value.stride() if is_tensor else value.strides)):
+        return value
+    return value.contiguous() if is_tensor else value.copy()
 
 
 def needs_gradient(array: object) -> bool:
@@ -205,6 +250,7 @@ def on_host(form: Form, memory: memoryview, is_read_only: bool) -> Any:
         return _shape_tensor(form, torch.frombuffer(memory, dtype=torch.uint8))
     numpy = import_module("numpy")
     dtype = numpy.dtype(form.dtype)
+    is_read_only = is_read_only or form.is_broadcast  # as NumPy makes them
     # Unlike ndarray(), frombuffer() keeps the view, so nobody can make the array writable again.
     data = numpy.frombuffer(memory.toreadonly() if is_read_only else memory, "uint8")
     return numpy.ndarray(form.shape, dtype, data, 0, _byte_strides(form, dtype))

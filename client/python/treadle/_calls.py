@@ -3,26 +3,27 @@
 Futures among them become the task's inputs, and so do large arrays. The last byte tells the form.
 """
 
+import hashlib
 import pickle
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from treadle import _pickling, _transfer, _values
 from treadle._arrays import Flat
+from treadle._functions import Way
 from treadle._future import Future
 from treadle._pickling import ATOMS, PROTOCOL
+from treadle._session import Session
 
-if TYPE_CHECKING:
-    from treadle._client import Client
-
-# A pickle of the positional arguments, all atoms, with `...` for each input in turn.
+# Besides those of _transfer.seal(), for (args, kwargs), there are these forms.
+# A pickle of the positional arguments, all atoms, with `...` for each input in turn:
 _SIMPLE = ord(".")
-# A value that is (args, kwargs, rider), as a pickle or in parts.
-_PICKLE = b"p"
-_PARTS = b"m"
-# The last input is bytes in one of the other forms.
+# The last input is bytes in one of the other forms:
 _ELSEWHERE = b"e"
+
+# After any form, a task whose definition has no closure has a rider, and then the rider's size.
+_RIDER_SIZE = struct.Struct("I")
 
 # What is larger goes straight to a worker, and not through the scheduler and its journal.
 _ARRAY_LIMIT = 64 << 10
@@ -33,77 +34,131 @@ _WORD = struct.calcsize("P")
 _PADDING = [bytes(-size % _WORD) for size in range(_WORD)]
 
 
+class _Upload(NamedTuple):
+    value: object  # so that its id stays its own
+    future: int
+    digest: bytes | None = None
+
+
+def _digest_of(flat: Flat) -> bytes:
+    digest = hashlib.sha256(repr(flat.form).encode())
+    digest.update(flat.view())
+    return digest.digest()
+
+
 class Packer:
-    """Packs calls as treadle_python_submit() takes them. It must live until they are submitted."""
+    """Packs calls as treadle_python_submit() takes them.
 
-    __slots__ = ("_client", "_uploads")
+    An array that several calls have is uploaded once. With `is_lazy`, the program runs between the
+    calls and may refill an array, so one that comes again is compared with what was uploaded.
+    """
 
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-        self._uploads: dict[int, tuple[object, Future[Any]]] = {}  # by id
+    __slots__ = (
+        "_held",
+        "has_uploaded",
+        "_session",
+        "_way",
+        "_tail",
+        "_is_lazy",
+        "_now",
+        "_before",
+    )
 
-    def _upload(self, value: object) -> Future[Any]:
-        if id(value) not in self._uploads:
-            self._uploads[id(value)] = value, self._client._put(value)
-        return self._uploads[id(value)][1]
+    def __init__(self, session: Session, way: Way, is_lazy: bool = False) -> None:
+        self._held: list[int] = []  # the calls' inputs, which must live until those are submitted
+        self.has_uploaded = False
+        self._session = session
+        self._way = way
+        self._tail = way.rider and way.rider + _RIDER_SIZE.pack(len(way.rider))
+        self._is_lazy = is_lazy
+        # By id: the uploads that are known to be up to date, and those of the call before.
+        self._now: dict[int, _Upload] = {}
+        self._before: dict[int, _Upload] = {}
+
+    def let_go(self) -> None:
+        """Once the calls so far have been submitted."""
+        self._held.clear()
+        self.has_uploaded = False
+
+    def _put(self, value: object) -> int:
+        self.has_uploaded = True
+        return _transfer.put_value(self._session, value, keeps_copy=True)
+
+    def _upload(self, array: object, flat: Flat) -> int:
+        upload = self._now.get(id(array))
+        if upload is None:
+            upload = self._before.get(id(array))
+            digest = _digest_of(flat) if upload and not flat.is_on_gpu else None
+            if not (upload and digest and digest == upload.digest):
+                upload = _Upload(array, self._put(array), digest)
+            self._now[id(array)] = upload
+        return upload.future
 
     def _general(self, call: object, inputs: list[int]) -> bytes:
         def link(value: object, flat: Flat | None) -> int | None:
             if flat and (flat.size > _ARRAY_LIMIT or flat.is_on_gpu):
-                value = self._upload(value)
-            if not isinstance(value, Future):
+                inputs.append(self._upload(value, flat))
+            elif isinstance(value, Future):
+                inputs.append(value._pointer)
+            else:
                 return None
-            inputs.append(value._pointer)
             return len(inputs) - 1
 
+        if self._is_lazy:
+            self._before, self._now = self._now, {}
         try:
             encoded = _values.assemble(*_values.pickle_parts(call, link))
         except _pickling.ERRORS as error:
             raise _pickling.refusal("the task's arguments", error) from error
-        if isinstance(encoded, bytes):
-            return encoded + _PICKLE
-        return bytes(_transfer.join(self._client._session, encoded)) + _PARTS
+        return _transfer.seal(self._session, encoded)
 
-    def pack(self, args: Sequence[Any], kwargs: Mapping[str, object], rider: bytes | None) -> bytes:
+    def pack(self, args: Sequence[Any], kwargs: Mapping[str, object]) -> bytes:
         inputs = []
         atoms = []
         for arg in args:
-            if type(arg) is Future:
+            if type(arg) in ATOMS:
+                atoms.append(arg)
+            elif type(arg) is Future:
                 inputs.append(arg._pointer)
                 atoms.append(...)
-            elif type(arg) in ATOMS:
-                atoms.append(arg)
-        if kwargs or rider or len(atoms) < len(args):
+        # Only a pickle can say that two arguments are one object.
+        if kwargs or len(atoms) < len(args) or (inputs and len(set(inputs)) < len(inputs)):
             inputs = []
-            call = self._general((args, kwargs, rider), inputs)
+            call = self._general((args, kwargs), inputs)
         else:
             call = pickle.dumps(atoms, PROTOCOL)
 
         if len(call) > _CALL_LIMIT:
-            inputs.append(self._upload(call)._pointer)
+            inputs.append(self._put(call))
             call = _ELSEWHERE
+        if self._tail:
+            call += self._tail
+            inputs += filter(None, [self._way.upload])
         header = _HEADER.pack(len(inputs), len(call))
         if inputs:
+            self._held += inputs
             header += struct.pack(f"{len(inputs)}P", *inputs)
         return header + call + _PADDING[len(call) % _WORD]
 
 
-def run(
-    function: Callable[..., object] | None, call: bytes, inputs: list[Any], is_read_only: bool
-) -> object:
-    """In the executor. `function` is None if one rides with the call."""
+# ---- In the executor ----
+
+
+def split_rider(call: bytes) -> tuple[bytes, bytes]:
+    """The call itself, and its rider."""
+    end = len(call) - _RIDER_SIZE.size
+    start = end - _RIDER_SIZE.unpack(call[end:])[0]
+    return call[:start], call[start:end]
+
+
+def run(function: Callable[..., object], call: bytes, inputs: list[Any]) -> object:
     if call == _ELSEWHERE:
         call = inputs.pop()
-    if call[-1] == _SIMPLE and function is not None:
+    if call[-1] == _SIMPLE:
         args = pickle.loads(call)
         if inputs:
             values = iter(inputs)
             args = [next(values) if arg is ... else arg for arg in args]
         return function(*args)
-
-    if call.endswith(_PICKLE):
-        args, kwargs, rider = pickle.loads(call)
-    else:
-        source = _values.HostSource(memoryview(bytearray(call))[:-1], is_read_only)
-        args, kwargs, rider = _values.decode_parts(source, source.size, inputs)
-    return (pickle.loads(rider) if function is None else function)(*args, **kwargs)
+    args, kwargs = _transfer.unseal(call, inputs)
+    return function(*args, **kwargs)

@@ -1,10 +1,10 @@
 import os
-from collections.abc import Callable, Iterable, Iterator, KeysView, ValuesView
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_void_p
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from treadle import _allocators, _library, _pickling, _status, _transfer, _values
+from treadle import _allocators, _library, _lock, _status, _transfer
 from treadle._cluster import LocalCluster
 from treadle._dask import default as _dask_default
 from treadle._errors import Status
@@ -16,8 +16,8 @@ from treadle._plugins import Function
 from treadle._pool import Executor
 from treadle._session import Deadline, Session, milliseconds
 from treadle._status import LinkInfo, WorkerInfo
-from treadle._submitter import Submitter
-from treadle._waiting import futures_in
+from treadle._submitter import PLAIN, Submitter
+from treadle._waiting import futures_in, gather
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -86,9 +86,9 @@ class Client:
         )
         self._functions = Functions(self._session, libraries, setup)
         self._notifier = Notifier(self._session)
-        self._plain: Submitter[Future[Any]] = Submitter(self, {}, None)
         self._token = os.urandom(16)  # by which Dask tells its futures from other clients'
         self._dask_names: set[str] = set()
+        _lock.note_client(self)
         if set_as_default:
             _dask_default.add(self)
 
@@ -122,8 +122,9 @@ class Client:
         `workers`, `resources`, `retries` and `priority` are the task's own, as are Dask's others.
         """
         if kwargs:
-            return self._plain.submit(function, *args, **kwargs)
-        return self._plain._submit(function, args, kwargs)
+            return self.options().submit(function, *args, **kwargs)
+        future: Future[Any] = PLAIN.submit(self, function, args, kwargs)
+        return future
 
     @overload
     def map(
@@ -135,7 +136,7 @@ class Client:
     ) -> list[Future[Any]]: ...
     def map(self, function: Any, /, *iterables: Iterable[Any], **kwargs: Any) -> list[Future[Any]]:
         """Submits a task for each item of the iterables, zipped. Keywords are as in submit()."""
-        return self._plain.map(function, *iterables, **kwargs)
+        return self.options().map(function, *iterables, **kwargs)
 
     @overload
     def options(self, **options: "Unpack[Options]") -> Submitter[Future[Any]]: ...
@@ -157,7 +158,7 @@ class Client:
         memory: the bytes that it allocates, which are then reserved before it starts.
         share: of a worker; four tasks of 0.25 run at once.
         outputs: it returns so many values, and gets a future for each.
-        copy_inputs: it gets arrays of its own, which it may write to.
+        copy_inputs: False promises that it writes to none of its inputs, which saves copying them.
         name: for error messages and traces, in place of the function's.
         """
         if "workers" in options:
@@ -225,11 +226,12 @@ class Client:
     # ---- Values ----
 
     def _put(self, value: object, worker: str | None = None, replicas: int = 0) -> Future[Any]:
-        try:
-            encoded = _values.encode(value)
-        except _pickling.ERRORS as error:
-            raise _pickling.refusal(f"the {type(value).__name__}", error) from error
-        return Future(self, _transfer.put(self._session, encoded, worker, replicas))
+        session = self._session
+        return Future(self, _transfer.put_value(session, value, worker=worker, replicas=replicas))
+
+    def _put_argument(self, value: object) -> Future[Any]:
+        """The user has uploaded nothing, so the loss of its worker must not show."""
+        return Future(self, _transfer.put_value(self._session, value, keeps_copy=True))
 
     def scatter(
         self, data: Any, workers: str | Iterable[str] | None = None, broadcast: bool | int = False
@@ -261,27 +263,7 @@ class Client:
         """
         if errors not in ("raise", "skip"):
             raise ValueError(f"errors is 'raise' or 'skip', not {errors!r}")
-        deadline = Deadline(timeout)
-
-        def is_wanted(item: object) -> bool:
-            if errors == "raise" or not isinstance(item, Future):
-                return True
-            return item._wait(deadline.left()) in (0, Status.TIMEOUT)
-
-        def fetch(item: Any) -> Any:
-            if isinstance(item, Future):
-                return item.result(deadline.left())
-            if isinstance(item, dict):
-                return {key: fetch(inner) for key, inner in item.items() if is_wanted(inner)}
-            if not isinstance(item, (list, tuple, set, frozenset, Iterator, KeysView, ValuesView)):
-                return item
-            items = list(item)  # an iterator may be what submits them
-            values = [fetch(inner) for inner in items if is_wanted(inner)]
-            if hasattr(item, "_make"):  # a named tuple
-                return item._make(values)
-            return type(item)(values) if isinstance(item, (tuple, set, frozenset)) else values
-
-        return fetch(futures)
+        return gather(futures, errors == "skip", Deadline(timeout))
 
     # ---- Named values, which outlive their clients ----
 
@@ -302,12 +284,16 @@ class Client:
 
     def lookup(self, name: str) -> Future[Any]:
         """A future for a named value. It lasts even if the name is deleted."""
-        session, pointer = self._session, c_void_p()
-        status = session.library.treadle_lookup(
-            session.pointer, _library.text(name), byref(pointer), _library.FOREVER
-        )
-        self._check_name(name, status)
-        return Future(self, pointer.value or 0)
+        session = self._session
+
+        def look_up(future: object) -> int:
+            status = session.library.treadle_lookup(
+                session.pointer, _library.text(name), future, _library.FOREVER
+            )
+            self._check_name(name, status)
+            return 0
+
+        return Future(self, session.adopt(look_up)[0])
 
     def unpublish(self, name: str) -> None:
         session = self._session

@@ -1,6 +1,8 @@
 """A Python executor: a child of a worker, which runs one client's tasks.
 
-The loop is the C executor's, from libtreadle-executor, which calls back here for each task.
+The loop is the C executor's, from libtreadle-executor, which calls back here for each task. Each
+task starts from what its client had at submit, and from nothing that an earlier task has left in
+its function, its classes, its folder or Dask's configuration.
 """
 
 import ctypes
@@ -10,68 +12,175 @@ import io
 import os
 import pickle
 import sys
+import tempfile
+import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from ctypes import byref, c_size_t, string_at
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NoReturn
 
-from treadle import _allocators, _calls, _errors, _executor_library, _task
+from treadle import (
+    _allocators,
+    _calls,
+    _classes,
+    _exceptions,
+    _executor_library,
+    _lock,
+    _modules,
+    _snapshots,
+    _task,
+    _transfer,
+)
 from treadle._buffers import Buffers
-from treadle._functions import Environment, Flavour, python_version
+from treadle._dask import config as _dask_config
+from treadle._errors import TaskError
+from treadle._functions import Program, Sharing, python_version, unpickle_closure
+
+_RIDERS_KEPT = 64
 
 
-class _Loaded(NamedTuple):
-    function: Callable[..., object] | None  # None if one rides with each task
-    flavour: Flavour
+class _Function:
+    """A closure, and the function in it for as long as no task has changed that."""
+
+    __slots__ = ("closure", "_unpickled", "_guard", "_is_guardable")
+
+    def __init__(self, pickled: bytes) -> None:
+        self.closure = unpickle_closure(pickled)
+        self._unpickled: Any = None
+        self._guard: _snapshots.Guard | None = None
+        self._is_guardable = True
+
+    def get(self, sealed: bytes) -> Any:
+        guard = self._guard
+        if guard is not None:
+            if not guard.classes:
+                return self._unpickled
+            if guard.is_intact():  # other functions and values have the same classes
+                _classes.settle(guard.classes)
+                return self._unpickled
+        self._unpickled = self._guard = None
+        function = _transfer.unseal(sealed)
+        if self._is_guardable and (guard := _snapshots.guard(function)):
+            self._unpickled, self._guard = function, guard
+        self._is_guardable = self._guard is not None
+        return function
+
+    def drop_if_changed(self) -> None:
+        """After a task, so that what it has left there is freed at once."""
+        if self._guard is not None and not self._guard.is_intact():
+            self._unpickled = self._guard = None
+
+
+def _enter_folder(folder: str | None) -> None:
+    if folder is None:  # the client's has been deleted, so no relative path may work here either
+        with tempfile.TemporaryDirectory() as doomed:
+            os.chdir(doomed)
+        return
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise TaskError(
+            f"worker {_task.worker_name()} cannot enter {folder}, which was the client's folder at "
+            f"submit: {error.strerror}. Submit from a folder that the workers have too, such as /"
+        ) from None
+
+
+def _leave_child(error: BaseException | None) -> NoReturn:
+    """Ends a task's forked child, as the end of a script would."""
+    status = 0
+    try:
+        code = error.code if isinstance(error, SystemExit) else error
+        if isinstance(code, BaseException):
+            traceback.print_exception(code)
+        elif code is not None and not isinstance(code, int):
+            print(code, file=sys.stderr)
+        status = code if isinstance(code, int) else int(code is not None)
+        sys.stdout.flush()
+    finally:
+        os._exit(status & 0xFF)
 
 
 class _Executor:
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
-        self._functions: dict[int, _Loaded] = {}
+        self._process = os.getpid()
+        self._importer = _modules.Importer()
+        self._definitions: dict[int, _Function | None] = {}  # None if one rides with each task
+        self._find_rider = lru_cache(_RIDERS_KEPT)(_Function)
+        self._program = b""
         self._buffers: Buffers | None = None  # made once the worker has named its device
-        self._is_set_up = False
+        self._setup: bytes | None = None  # until it has succeeded
+        self._running: _Function | None = None
 
-    def _start(self, environment: Environment) -> Buffers:
-        buffers = Buffers(self._library)
-        _task.become_executor(self._library.treadle_python_worker().decode(errors="replace"))
-        with suppress(OSError):  # this host may not have it
-            os.chdir(environment.folder)
-        if buffers.has_gpu:
-            _allocators.switch(environment.allocators, self._library)
-        return buffers
+    # ---- Loading ----
 
-    def _load(self) -> _Loaded:
+    def _fetch(self, getter: Callable[[object], int]) -> bytes:
         size = c_size_t()
-        code = self._library.treadle_python_code(byref(size))
-        version, wishes, flavour, pickled = pickle.loads(string_at(code, size.value))
-        if version != python_version():
-            raise RuntimeError(
-                f"the client has {version}, but the worker runs tasks with {python_version()} "
-                f"({sys.executable}); the worker's setting 'python' names another interpreter"
-            )
-        environment = Environment(*wishes)
-        sys.path[:0] = [path for path in environment.import_path if path not in sys.path]
-        importlib.invalidate_caches()
-        self._buffers = self._buffers or self._start(environment)
-        if environment.setup and not self._is_set_up:
-            pickle.loads(environment.setup)()
-            self._is_set_up = True
+        return string_at(getter(byref(size)), size.value)
 
-        loaded = _Loaded(None if pickled is None else pickle.loads(pickled), Flavour(*flavour))
-        self._library.treadle_python_restart_clock()
-        return loaded
+    def _adopt(self, program: Program) -> None:
+        if program.python_version != python_version():
+            raise RuntimeError(
+                f"the client has {program.python_version}, but the worker runs tasks with "
+                f"{python_version()} ({sys.executable}); the worker's setting 'python' names "
+                "another interpreter"
+            )
+        sys.path[:0] = [path for path in program.import_path if path not in sys.path]
+        self._importer.sources |= program.sources
+        if self._buffers is None:
+            sys.meta_path.insert(0, self._importer)
+            _task.become_executor(self._library.treadle_python_worker().decode(errors="replace"))
+            self._buffers = Buffers(self._library)
+            self._setup = program.setup
+            if self._buffers.has_gpu:
+                _allocators.switch(program.allocators, self._library)
+
+    def _load_definition(self) -> _Function | None:
+        program = self._fetch(self._library.treadle_python_program)
+        if program != self._program:
+            self._adopt(Program(*pickle.loads(program)))
+            self._program = program
+        importlib.invalidate_caches()
+        closure = self._fetch(self._library.treadle_python_closure)
+        return _Function(closure) if closure else None
+
+    def _set_up(self, hook: bytes) -> None:
+        pickle.loads(hook)()
+        self._setup = None
+        _classes.settled.clear()
+
+    # ---- Running ----
 
     def _attempt(self, number: int, call: bytes, input_count: int, output_count: int) -> None:
-        loaded = self._functions.get(number)
-        if loaded is None:
-            loaded = self._functions[number] = self._load()
-        function, (_, copies_inputs, splits_result) = loaded
+        is_first = number not in self._definitions
+        if is_first:
+            self._definitions[number] = self._load_definition()
+        found = self._definitions[number]
+        if found is None:
+            call, rider = _calls.split_rider(call)
+            found = self._find_rider(rider)
+        self._running = found
+        (_, sharing, splits_result), folder, dask_config, sealed = found.closure
         buffers = self._buffers
         assert buffers
 
-        inputs = [buffers.read(i, copies_inputs) for i in range(input_count)] if input_count else []
-        result: Any = _calls.run(function, call, inputs, not copies_inputs)
+        _enter_folder(folder)
+        if self._setup:
+            self._set_up(self._setup)
+            _enter_folder(folder)
+        _dask_config.apply(dask_config)
+        if sealed is None:
+            input_count -= 1
+            function = buffers.read(input_count, Sharing.NONE)
+        else:
+            function = found.get(sealed)
+        if is_first:
+            self._library.treadle_python_restart_clock()
+
+        inputs = buffers.read_inputs(input_count, sharing) if input_count else []
+        result: Any = _calls.run(function, call, inputs)
+        if os.getpid() != self._process:
+            _leave_child(None)
         if buffers.has_gpu:
             self._library.treadle_python_wait()
         if not splits_result:
@@ -89,7 +198,14 @@ class _Executor:
         try:
             self._attempt(number, string_at(call, size), input_count, output_count)
         except BaseException as error:
+            if os.getpid() != self._process:
+                _leave_child(error)
             has_starved = not self._fail(error)
+        _lock.end_task()
+        if self._running is not None:
+            self._running.drop_if_changed()
+        if _classes.settled:
+            _classes.settled.clear()
         if has_starved:
             gc.collect()
         if self._buffers and self._buffers.loans:
@@ -97,7 +213,7 @@ class _Executor:
 
     def _fail(self, error: BaseException) -> bool:
         try:
-            message, detail = _errors.describe(error)
+            message, detail = _exceptions.describe(error)
         except BaseException:  # if it got past, ctypes would drop it and the task would succeed
             message, detail = type(error).__name__.encode(), b""
         return bool(self._library.treadle_python_fail(message, detail, len(detail)))
@@ -109,6 +225,7 @@ def main() -> None:
     del sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # what a task printed should survive its crash
+    _classes.source = _classes.FROM_CALL
     library = _executor_library.load(library_path)
     run = _executor_library.TaskRunner(_Executor(library).run)
     sys.exit(library.treadle_python_serve(worker.encode(), run))

@@ -23,9 +23,12 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_python_serve": (c_int, _text, TaskRunner),
     "treadle_python_worker": (_text,),
     "treadle_python_has_gpu": (c_bool,),
-    "treadle_python_code": (_pointer, _pointer),
+    "treadle_python_program": (_pointer, _pointer),
+    "treadle_python_closure": (_pointer, _pointer),
     "treadle_python_restart_clock": (None,),
     "treadle_python_input": (None, _size, _pointer),
+    "treadle_python_view_input": (_pointer, _size),
+    "treadle_python_copy_input": (_pointer, _pointer, _size),
     "treadle_python_keep_input": (None, _size),
     "treadle_python_output_value": (None, _size, _text, _size, c_uint64),
     "treadle_python_output": (_pointer, _size, _size, _pointer),
@@ -35,6 +38,7 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_python_fail": (c_bool, _text, _text, _size),
     "treadle_python_allocate": (_pointer, _size, _pointer),
     "treadle_python_free": (None, _pointer),
+    "treadle_python_drop_view": (None, _pointer, _size),
 }
 
 

@@ -1,53 +1,88 @@
-"""Sends each function to the cluster once, and again if what it refers to has changed.
+"""How a task's function gets to its executor, as it was at submit.
 
-Pickling a function takes as long as several whole tasks, so a function is first compared, object by
-object, with the last one that had its code. Only one that refers to something whose changes cannot
-be seen that way, such as an array, is pickled at each call; and it is sent only if that is new.
+It is pickled with its setting: the client's folder, and Dask's configuration. Then it takes one of
+three ways, none of which leaves more than a bounded amount behind:
+
+- A small one is defined, once, and the cluster keeps it for as long as its client.
+- One of many small ones, such as closures made in a loop, rides with its task.
+- A large one is uploaded as its tasks' last input, and is freed like any other value.
 """
 
 import functools
 import hashlib
-import operator
 import os
 import pickle
-import site
 import sys
-import types
+import threading
 from collections.abc import Callable
 from ctypes import byref, c_void_p
+from enum import IntEnum
 from typing import Any, NamedTuple
 
-from treadle import _library, _pickling
-from treadle._pickling import ATOMS
+from treadle import _library, _modules, _pickling, _snapshots, _transfer, _values
+from treadle._dask import config as _dask_config
+from treadle._modules import Modules, Sources
+from treadle._pickling import PROTOCOL
 from treadle._session import Session
 
-# The cluster keeps a function for as long as its client. So that closures made in a loop do not
-# pile up there, those past this many of one kind travel with their task, unless they are repeated.
-_VARIANT_LIMIT = 16
+_SMALL_LIMIT = 32 << 10  # bytes in a function that is defined, or rides with one task
+_MAP_RIDER_LIMIT = 2 << 10  # in one that rides with each task of a map
+_DEFINITIONS_LIMIT = 4 << 20  # in all that a client defines
+_DEFINITION_COST = 512  # beyond its closure
+
+_VARIANT_LIMIT = 16  # definitions of one family, but for those that are repeated
 _FAMILY_LIMIT = 4096
-_CONTAINER_LIMIT = 64
-_SNAPSHOT_LIMIT = 1024
+_NAME_COUNT_LIMIT = 16384
 _NAME_LIMIT = 200
 
-_UNCHANGING = ATOMS | {types.ModuleType, types.CodeType, range, type(...)}
-_SEQUENCES = frozenset({tuple, list, set, frozenset})
+# How long an upload is kept after its last use, for the next call with the same function.
+_UPLOAD_SECONDS = 0.5
+
+# For a client that has none of its own. Any would do, but for 0, which turns hashing's salt off.
+_HASH_SEED = 1
+
+
+class Sharing(IntEnum):
+    """Which of a task's inputs it may read where they lie, since it will not write to them."""
+
+    NONE = 0
+    ARRAYS = 1  # those that are just an array
+    ALL = 2
 
 
 class Flavour(NamedTuple):
     """The options that are part of a function, for its executors."""
 
     name: str | None = None
-    copies_inputs: bool = False
+    sharing: int = Sharing.NONE
     splits_result: bool = False
 
 
-class Environment(NamedTuple):
-    """What a client wants of its executors. It travels with each function."""
+class Program(NamedTuple):
+    """What a client wants of its executors. It is the code of all its definitions."""
 
-    folder: str
+    python_version: str
     import_path: list[str]
+    sources: Sources
     allocators: tuple[str, ...]
     setup: bytes | None
+
+
+class Closure(NamedTuple):
+    """A function and its setting: the closure of a definition, or a task's rider."""
+
+    flavour: Flavour
+    folder: str | None  # None if it has been deleted
+    dask_config: bytes | None
+    function: bytes | None  # as _transfer.seal() gives it; None if it is the task's last input
+
+
+class Way(NamedTuple):
+    """What a task needs so that it finds its function."""
+
+    definition: int  # a treadle_function
+    rider: bytes = b""
+    upload: int = 0  # a treadle_future
 
 
 def python_version() -> str:
@@ -55,90 +90,85 @@ def python_version() -> str:
     return f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
 
 
-def own_import_path() -> list[str]:
-    """What this program has on sys.path that any other run of its interpreter would not."""
-    libraries = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
-    paths = dict.fromkeys(os.path.abspath(path) for path in sys.path if isinstance(path, str))
-    return [
-        path
-        for path in paths
-        if not any(path == root or path.startswith(root + os.sep) for root in libraries)
-    ]
-
-
-def dumps(function: object, role: str) -> bytes:
-    try:
-        return _pickling.dumps(function)
-    except _pickling.ERRORS as error:
-        raise _pickling.refusal(role, error) from error
-
-
-def name_of(function: object) -> str:
+def _name_of(function: object) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     name = getattr(function, "__name__", None)
     return name if isinstance(name, str) else type(function).__name__
 
 
-# ---- Seeing whether a function has changed ----
+def _folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
 
 
-def _is_importable(value: Any) -> bool:
-    """If so, it is pickled by name."""
-    module = getattr(value, "__module__", None)
-    if module == "__main__" or not isinstance(module, str):
-        return False
-    return getattr(sys.modules.get(module), getattr(value, "__name__", ""), None) is value
+def _hash_seed() -> int:
+    """The client's own, if it has one, so that tasks agree with it too."""
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    return int(seed) if seed.isdecimal() and int(seed) < 2**32 else _HASH_SEED
 
 
-@functools.lru_cache(_FAMILY_LIMIT)
-def _names_in(code: types.CodeType) -> tuple[str, ...]:
-    inner = (_names_in(item) for item in code.co_consts if isinstance(item, types.CodeType))
-    return tuple(set(code.co_names).union(*inner))
+def _pickle_closure(closure: Closure) -> bytes:
+    return pickle.dumps((tuple(closure.flavour), *closure[1:]), PROTOCOL)
 
 
-def _references(function: Any) -> list[object]:
-    code, scope = function.__code__, function.__globals__
-    found = [code, function.__defaults__, function.__kwdefaults__, function.__dict__ or None]
-    for cell in function.__closure__ or ():
-        found.append(cell.cell_contents)
-    found += map(scope.get, _names_in(code))
-    return found
+def unpickle_closure(pickled: bytes) -> Closure:
+    flavour, *rest = pickle.loads(pickled)
+    return Closure(Flavour(*flavour), *rest)
 
 
-def _snapshot(function: object) -> list[object] | None:
-    """All that its pickle is made from, or None if some of that can change unseen."""
-    if _is_importable(function):
-        return [function]
-    found = _references(function) if type(function) is types.FunctionType else [function]
-    seen = {id(function)} if type(function) is types.FunctionType else set()
-    for item in found:
-        kind = type(item)
-        if kind in _UNCHANGING or id(item) in seen:
-            continue
-        seen.add(id(item))
-        value: Any = item
-        if (kind in _SEQUENCES or kind is dict) and len(value) <= _CONTAINER_LIMIT:
-            found += (len(value), *value, *(value.values() if kind is dict else ()))
-        elif kind is functools.partial:
-            found += value.func, value.args, value.keywords
-        elif isinstance(item, type) or _is_importable(item):
-            continue
-        elif kind is types.FunctionType and len(found) < _SNAPSHOT_LIMIT:
-            found += _references(item)
-        else:
-            return None
-    return found
+class _RecentUploads:
+    """The latest large function of each family, until it has gone unused for a moment."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._fresh: dict[int, tuple[bytes, int]] = {}  # a digest, and its treadle_future
+        self._stale: dict[int, tuple[bytes, int]] = {}
+        self._timer: threading.Timer | None = None
+
+    def _set_timer(self) -> None:
+        timer = threading.Timer(_UPLOAD_SECONDS / 2, self._age)
+        timer.daemon = True
+        timer.start()
+        self._timer = timer
+
+    def _age(self) -> None:
+        with self._lock:
+            self._stale, self._fresh, self._timer = self._fresh, {}, None
+            if self._stale:
+                self._set_timer()
+
+    def take(self, family: int) -> tuple[bytes, int]:
+        with self._lock:
+            return self._fresh.pop(family, None) or self._stale.pop(family, (b"", 0))
+
+    def keep(self, family: int, digest: bytes, upload: int) -> None:
+        with self._lock:
+            if self._timer is None:
+                self._set_timer()
+            self._fresh[family] = digest, upload
 
 
 class _Family:
     """The functions that share their code, or the callable objects that share a class."""
 
-    def __init__(self, root: object) -> None:
-        self.root = root  # so that its id stays its own
-        self.latest: tuple[list[object], int] = [], 0  # a snapshot, and its treadle_function
+    __slots__ = ("latest", "variant_count", "last_rider")
+
+    def __init__(self) -> None:
+        # The last that was defined: its snapshot, its setting and its way.
+        self.latest: tuple[list[object], object, Way] = [], None, Way(0)
         self.variant_count = 0
-        self.last_rider = b""  # its digest
+        self.last_rider = 0  # its hash
+
+
+class _Code(NamedTuple):
+    """A pickled Program, and what it was made from."""
+
+    modules: Modules
+    whole_path: list[str]
+    pickled: bytes
 
 
 class Functions:
@@ -147,63 +177,124 @@ class Functions:
     def __init__(self, session: Session, allocators: tuple[str, ...], setup: object) -> None:
         self._session = session
         self._allocators = allocators
-        self._setup = None if setup is None else dumps(setup, "the set-up hook")
-        self._folder = os.getcwd()
-        self._executor_path = os.fsencode(os.pathsep.join(own_import_path()))
+        try:
+            self._setup = None if setup is None else _pickling.dumps(setup)
+        except _pickling.ERRORS as error:
+            raise _pickling.refusal("the set-up hook", error) from error
+        # An executor may need this path to import the package itself.
+        paths = map(os.path.abspath, _modules.own_import_path())
+        self._executor_path = os.fsencode(os.pathsep.join(paths))
+        self._hash_seed = _hash_seed()
+        self._code = self._make_code(_modules.current())
         self._families: dict[tuple[int, Flavour], _Family] = {}
-        self._defined: dict[tuple[bytes, Flavour], int] = {}
+        self._defined: dict[tuple[bytes, int, str, bytes], int] = {}
+        self._room = _DEFINITIONS_LIMIT
+        self._uploads = _RecentUploads()
 
-    def _define(self, digest: bytes, pickled: bytes | None, flavour: Flavour) -> int:
-        """Without `pickled`, the function is one that calls whichever rides with each task."""
+    # ---- Definitions ----
+
+    def _make_code(self, modules: Modules) -> _Code:
+        whole_path = sys.path.copy()
+        path = _modules.own_import_path()
+        program = Program(python_version(), path, modules.sources, self._allocators, self._setup)
+        return _Code(modules, whole_path, pickle.dumps(tuple(program), PROTOCOL))
+
+    def _define(self, code: _Code, name: str, closure: bytes) -> int:
+        """With an empty closure, the function calls whichever rides with each task."""
+        key = code.pickled, code.modules.generation, name, closure
+        if key in self._defined:
+            return self._defined[key]
         session = self._session
         session.require_open()
-        environment = Environment(self._folder, own_import_path(), self._allocators, self._setup)
-        code = pickle.dumps((python_version(), tuple(environment), tuple(flavour), pickled), 5)
-        name = _library.text(flavour.name or "")[:_NAME_LIMIT].decode(errors="ignore").encode()
-        interpreter = os.fsencode(sys.executable)
+        definition = _library.Definition(
+            name=_library.text(name)[:_NAME_LIMIT].decode(errors="ignore").encode(),
+            interpreter=os.fsencode(sys.executable),
+            import_path=self._executor_path,
+            program=code.pickled,
+            program_size=len(code.pickled),
+            closure=closure,
+            closure_size=len(closure),
+            generation=code.modules.generation,
+            hash_seed=self._hash_seed,
+        )
         pointer = c_void_p()
         status = session.library.treadle_python_define(
-            session.pointer, name, interpreter, self._executor_path, code, len(code), byref(pointer)
+            session.pointer, byref(definition), byref(pointer)
         )
         session.check(status)
-        return self._defined.setdefault((digest, flavour), pointer.value or 0)
+        self._room -= len(closure) + _DEFINITION_COST
+        return self._defined.setdefault(key, pointer.value or 0)
+
+    def _define_carrier(self, code: _Code, name: str) -> int:
+        """For tasks that bring their function along."""
+        is_known = (code.pickled, code.modules.generation, name, b"") in self._defined
+        has_room = len(self._defined) < _NAME_COUNT_LIMIT
+        return self._define(code, name if is_known or has_room else "task", b"")
+
+    # ---- Choosing the way ----
+
+    def _upload(self, family: _Family, encoded: bytes | _values.Encoded) -> int:
+        encoded = _transfer.joined(self._session, encoded)
+        digest = hashlib.sha256(encoded.pieces[0][1].view()).digest()
+        last_digest, upload = self._uploads.take(id(family))
+        if digest != last_digest:
+            upload = _transfer.put(self._session, encoded, keeps_copy=True)
+        self._uploads.keep(id(family), digest, upload)
+        return upload
+
+    def _send(
+        self, function: object, setting: Closure, code: _Code, family: _Family, is_for_map: bool
+    ) -> Way:
+        name = setting.flavour.name or _name_of(function)
+        try:
+            encoded = _values.assemble(*_values.pickle_parts(function))
+        except _pickling.ERRORS as error:
+            raise _pickling.refusal(f"the function {_name_of(function)}", error) from error
+
+        if _values.is_small(encoded, _SMALL_LIMIT):
+            sealed = _transfer.seal(self._session, encoded)
+            closure = _pickle_closure(setting._replace(function=sealed))
+            if known := self._defined.get((code.pickled, code.modules.generation, name, closure)):
+                return Way(known)
+            is_rare = family.variant_count < _VARIANT_LIMIT or family.last_rider == hash(closure)
+            if self._room > 0 and (is_rare or is_for_map):
+                family.variant_count += 1
+                return Way(self._define(code, name, closure))
+            if not is_for_map or len(sealed) <= _MAP_RIDER_LIMIT:
+                family.last_rider = hash(closure)
+                return Way(self._define_carrier(code, name), closure)
+        upload = self._upload(family, encoded)
+        return Way(self._define_carrier(code, name), _pickle_closure(setting), upload)
 
     def _family_of(self, function: object, flavour: Flavour) -> _Family:
+        """If its root's id is used again, two families merge, which does no harm."""
         root = getattr(function, "__code__", None) or (
-            function if _is_importable(function) else type(function)
+            function if _pickling.is_by_name(function) else type(function)
         )
         family = self._families.get((id(root), flavour))
         if family is None:
             if len(self._families) >= _FAMILY_LIMIT:
                 self._families.clear()
-            family = self._families[id(root), flavour] = _Family(root)
+            family = self._families[id(root), flavour] = _Family()
         return family
 
-    def resolve(
-        self, function: Callable[..., object], flavour: Flavour, may_ride: bool
-    ) -> tuple[int, bytes | None]:
-        """Gives a treadle_function and, if the function is to travel with its task, its pickle."""
+    def resolve(self, function: Callable[..., Any], flavour: Flavour, is_for_map: bool) -> Way:
+        code, modules = self._code, _modules.current()
+        if code.modules is not modules or code.whole_path != sys.path:
+            code = self._code = self._make_code(modules)
+        folder, dask_config = _folder(), _dask_config.capture()
+        setting = code, folder, dask_config
+
         family = self._family_of(function, flavour)
-        try:
-            snapshot = _snapshot(function)
-        except ValueError:  # one of its closure's variables has not been set yet
-            snapshot = None
-        last, pointer = family.latest
-        if snapshot and len(snapshot) == len(last) and all(map(operator.is_, snapshot, last)):
-            return pointer, None
+        snapshot = _snapshots.take(function)
+        last_snapshot, last_setting, way = family.latest
+        if snapshot and setting == last_setting and _snapshots.is_same(snapshot, last_snapshot):
+            return way
 
         if not callable(function):
             raise TypeError(f"a task needs a function, not {function!r}")
-        flavour = flavour._replace(name=flavour.name or name_of(function))
-        pickled = dumps(function, f"the function {name_of(function)}")
-        digest = hashlib.sha256(pickled).digest()
-        pointer = self._defined.get((digest, flavour), 0)
-        is_one_of_many = family.variant_count >= _VARIANT_LIMIT and digest != family.last_rider
-        if not pointer and may_ride and is_one_of_many:
-            family.last_rider = digest
-            return self._defined.get((b"", flavour)) or self._define(b"", None, flavour), pickled
-        if not pointer:
-            family.variant_count += 1
-            pointer = self._define(digest, pickled, flavour)
-        family.latest = snapshot or [], pointer
-        return pointer, None
+        closure = Closure(flavour, folder, dask_config, None)
+        way = self._send(function, closure, code, family, is_for_map)
+        if snapshot and not way.rider:
+            family.latest = snapshot, setting, way
+        return way

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 from ctypes import byref, c_size_t
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
-from treadle import _arrays, _errors, _library, _values
+from treadle import _arrays, _errors, _exceptions, _library, _values
 from treadle._arrays import Tag
 from treadle._errors import Status
 from treadle._ffi import INLINE_LIMIT
@@ -27,12 +27,9 @@ class Future(Generic[T]):
     _key: object
 
     def __init__(self, client: "Client", pointer: int) -> None:
+        """`pointer` is from Session.adopt()."""
         self.client = client
         self._pointer = pointer
-
-    def __del__(self) -> None:
-        session = self.client._session
-        session.library.treadle_release(session.pointer, self._pointer)
 
     @property
     def key(self) -> object:
@@ -109,7 +106,7 @@ class Future(Generic[T]):
             info.failed_task,
             info.failed_worker,
         )
-        return _errors.revive(
+        return _exceptions.revive(
             message, ctypes.string_at(detail, size.value), origin.decode(errors="replace")
         )
 

@@ -74,6 +74,7 @@ class Task(Growable):
         ("resource_count", c_size_t),
         ("retries", c_size_t),
         ("time_limit_ms", c_int64),
+        ("cancel_if_unwanted", c_uint64),
     ]
 
 
@@ -83,6 +84,7 @@ class PutOptions(Growable):
         ("layout", POINTER(Layout)),
         ("stream", c_void_p),
         ("replicas", c_size_t),
+        ("keep_copy", c_uint64),
     ]
 
 
@@ -150,6 +152,20 @@ class Cluster(Growable):
     ]
 
 
+class Definition(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("interpreter", c_char_p),
+        ("import_path", c_char_p),
+        ("program", c_char_p),
+        ("closure", c_char_p),
+        ("program_size", c_size_t),
+        ("closure_size", c_size_t),
+        ("generation", c_uint64),
+        ("hash_seed", c_uint64),
+    ]
+
+
 InterruptCheck = ctypes.CFUNCTYPE(c_bool)
 
 _status, _pointer, _text, _size, _timeout = c_int, c_void_p, c_char_p, c_size_t, c_int64
@@ -164,6 +180,7 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_wait_any": (_status, _pointer, _pointer, _size, _timeout, _pointer),
     "treadle_cancel": (_status, _pointer, _pointer),
     "treadle_explain": (_status, _pointer, _pointer, _text, _size, _timeout),
+    "treadle_next_notice": (_status, _pointer, _text, _size, _timeout),
     "treadle_release": (None, _pointer, _pointer),
     "treadle_put_with": (_status, _pointer, _pointer, _size, _pointer, _pointer),
     "treadle_get_part": (_status, _pointer, _pointer, _pointer, _size, _pointer, _timeout),
@@ -177,7 +194,7 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_drain": (_status, _pointer, _text, _timeout),
     "treadle_python_connect": (_status, _pointer, c_ulong, InterruptCheck, _pointer),
     "treadle_python_hang_up": (None, _pointer),
-    "treadle_python_define": (_status, _pointer, _text, _text, _text, _text, _size, _pointer),
+    "treadle_python_define": (_status, _pointer, _pointer, _pointer),
     "treadle_python_submit": (_status, _pointer, _pointer, _pointer, _text, _size, _pointer),
     "treadle_python_peek": (c_int, _pointer, c_uint64, _timeout, _pointer),
     "treadle_python_detail": (_pointer, _pointer, _pointer),
@@ -190,6 +207,12 @@ _SIGNATURES: _ffi.Signatures = {
 @cache
 def load() -> ctypes.CDLL:
     return _ffi.load(_paths.library(), _SIGNATURES)
+
+
+@cache
+def release_function() -> Any:
+    """treadle_release(), but keeping the GIL, so that no thread can disconnect meanwhile."""
+    return ctypes.PYFUNCTYPE(None, _pointer, _pointer)(("treadle_release", load()))
 
 
 def array(kind: Any, items: Sequence[object]) -> Any:

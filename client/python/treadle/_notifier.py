@@ -20,7 +20,7 @@ class Notifier:
         self._session = session
         self._lock = threading.Lock()
         self._watched: dict[int, tuple[Future[Any], list[Callback]]] = {}
-        self._is_running = False
+        self._thread: threading.Thread | None = None
 
     def add(self, future: Future[Any], callback: Callback) -> None:
         self._session.require_own_process()
@@ -28,11 +28,14 @@ class Notifier:
             if future._pointer in self._watched:
                 self._watched[future._pointer][1].append(callback)
                 return
+            # The thread comes first, and nothing lies between the other two for Ctrl-C to strike.
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(
+                    target=self._run, name="treadle-callbacks", daemon=True
+                )
+                self._thread.start()
             self._watched[future._pointer] = future, [callback]
             self._session.library.treadle_python_watch(future._pointer)
-            if not self._is_running:
-                threading.Thread(target=self._run, name="treadle-callbacks", daemon=True).start()
-                self._is_running = True
 
     def _call(self, pointer: int) -> None:
         with self._lock:
@@ -51,6 +54,7 @@ class Notifier:
             for pointer in reversed(ended):
                 self._call(pointer)
             with self._lock:
-                if not ended and not self._watched:
-                    self._is_running = False
+                if not self._watched and (not ended or self._session.is_closed):
+                    if self._thread is threading.current_thread():
+                        self._thread = None
                     return

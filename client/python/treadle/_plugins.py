@@ -5,7 +5,7 @@ from ctypes import byref, c_void_p
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from treadle import _library
+from treadle import _arrays, _library
 from treadle._future import Future
 from treadle._library import Argument
 
@@ -53,7 +53,8 @@ def submit(
     """Gives a treadle_future for each output."""
     arguments = [_argument(name, value) for name, value in kwargs.items()]
     inputs: list[Future[Any]] = [
-        arg if isinstance(arg, Future) else client._put(arg) for arg in args
+        arg if isinstance(arg, Future) else client._put_argument(_arrays.filled_in(arg))
+        for arg in args
     ]
     task = _library.Task.from_buffer_copy(model)
     task.fn = function._pointer
@@ -63,6 +64,5 @@ def submit(
     task.arg_count = len(arguments)
 
     session = client._session
-    outputs = (c_void_p * task.output_count)()
-    session.check(session.library.treadle_submit(session.pointer, byref(task), outputs))
-    return list(outputs)
+    submit = session.library.treadle_submit
+    return session.adopt(submit, session.pointer, byref(task), count=task.output_count)

@@ -3,17 +3,21 @@
 import atexit
 import math
 import os
+import sys
 import threading
 import time
+import warnings
 import weakref
-from collections.abc import Iterator
-from ctypes import byref, c_void_p
+from collections.abc import Callable, Iterator
+from ctypes import byref, c_size_t, c_void_p, create_string_buffer
+from functools import partial
 
 from treadle import _library
 from treadle._errors import exception_for
 from treadle._library import FOREVER
 
 _LONGEST_TIMEOUT = 1e9  # seconds
+_NOTICE_SIZE = 1024
 
 # ---- Time-outs ----
 
@@ -68,21 +72,58 @@ def raise_interrupt() -> None:
 # ---- Sessions ----
 
 
+def _pass_on_notices(client: c_void_p) -> None:
+    """Until the session ends. They must not wait for the program to ask, so this has a thread."""
+    text = create_string_buffer(_NOTICE_SIZE)
+    while _library.load().treadle_next_notice(client, text, len(text), FOREVER) == 0:
+        try:
+            warnings.warn(text.value.decode(errors="replace"), RuntimeWarning, stacklevel=1)
+        except RuntimeWarning as warning:  # they are errors here, but nobody could catch this one
+            print(f"treadle: {warning}", file=sys.stderr)
+
+
+def _handle_type(client: c_void_p) -> type[int]:
+    """A treadle_future that releases itself when it is dropped.
+
+    Ctrl-C can strike wherever Python code runs, and a finalizer that it strikes is abandoned. So
+    this one is made of callables that are written in C.
+    """
+    release = partial(partial, _library.release_function(), client)
+    return type("Handle", (int,), {"__slots__": (), "__del__": property(release)})
+
+
 class Session:
     """Owns a treadle_client. That is freed only with this object, so closing is safe at any time."""
 
-    pointer: int | None = None  # None once it has been freed, and in a forked process
-
     def __init__(self, options: _library.Options) -> None:
+        self.pointer = c_void_p()  # NULL once it has been freed, and in a forked process
         self.library = _library.load()
-        self.is_closed = False
-        pointer = c_void_p()
-        status = self.library.treadle_python_connect(
-            byref(options), threading.main_thread().ident, _is_interrupted, byref(pointer)
+        self.is_closed = self.is_forked = False
+        self._handle = _handle_type(self.pointer)
+        self._notices = threading.Thread(
+            target=_pass_on_notices, args=(self.pointer,), name="treadle-notices", daemon=True
         )
-        self.pointer = pointer.value
+        status = self.library.treadle_python_connect(
+            byref(options), threading.main_thread().ident, _is_interrupted, byref(self.pointer)
+        )
         self.check(status)
         _sessions.add(self)
+        self._notices.start()
+
+    def adopt(self, function: Callable[..., int], *args: object, count: int = 1) -> list[int]:
+        """Calls `function(*args, outputs)`, and gives the futures that it has stored there.
+
+        Each is released when it is dropped, even if Ctrl-C strikes as the function returns.
+        """
+        outputs = (c_size_t * count)()
+        handles = map(self._handle, outputs)
+        try:
+            status = function(*args, outputs)
+        finally:
+            owned = list(handles)
+        if status or _interrupts:
+            self.check(status)
+        return owned
 
     def last_error(self) -> str:
         message: bytes = self.library.treadle_error()
@@ -96,7 +137,7 @@ class Session:
             raise exception_for(status, message)
 
     def require_own_process(self) -> None:
-        if self.pointer is None and self.is_closed:
+        if self.is_forked:
             raise RuntimeError("a forked process cannot use its parent's client or futures")
 
     def require_open(self) -> None:
@@ -108,9 +149,13 @@ class Session:
         if not self.is_closed:
             self.is_closed = True
             self.library.treadle_python_hang_up(self.pointer)
+        if self._notices.is_alive() and self._notices is not threading.current_thread():
+            self._notices.join()
 
     def __del__(self) -> None:
-        pointer, self.pointer = self.pointer, None
+        if self.pointer:
+            self.close()
+        pointer, self.pointer.value = self.pointer.value, None
         if pointer:
             self.library.treadle_disconnect(pointer)
 
@@ -127,8 +172,8 @@ def _close_all() -> None:
 def _disown_all() -> None:
     """The client's thread has not come along into the child, and its lock may be held."""
     for session in _sessions:
-        session.pointer = None
-        session.is_closed = True
+        session.pointer.value = None
+        session.is_closed = session.is_forked = True
 
 
 os.register_at_fork(after_in_child=_disown_all)

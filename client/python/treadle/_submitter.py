@@ -1,14 +1,13 @@
 """submit() and map()."""
 
 import ctypes
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from ctypes import c_size_t
-from itertools import islice
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from treadle import _plugins
 from treadle._calls import Packer
-from treadle._functions import Flavour
+from treadle._functions import Flavour, Sharing
 from treadle._future import Future
 from treadle._options import Options, model_task
 from treadle._plugins import Function
@@ -22,6 +21,9 @@ R = TypeVar("R")
 # A map's tasks are sent in batches, so that the first run while the last are being pickled.
 _BATCH = 512
 
+# Reading these runs none of the program's code, so no argument can change during a map of them.
+_INERT = frozenset({list, tuple, range, set, frozenset, dict, str, bytes, repeat})
+
 # The keywords that are not passed on to the function. They are Dask's, and will never be more.
 _RESERVED = frozenset(
     "key workers resources retries priority fifo_timeout allow_other_workers actor actors pure".split()
@@ -29,19 +31,101 @@ _RESERVED = frozenset(
 _RESERVED_BY_MAP = _RESERVED | {"batch_size"}
 
 
+class Template:
+    """Options, as libtreadle and executors take them. It belongs to no client."""
+
+    def __init__(
+        self, options: Options, outputs: int | None, sharing: Sharing, cancel_if_unwanted: bool
+    ) -> None:
+        """`sharing` holds unless the options have `copy_inputs`."""
+        self._outputs = outputs
+        self._model = model_task(options, outputs)
+        self._model.cancel_if_unwanted = cancel_if_unwanted
+        self._model_address = ctypes.addressof(self._model)
+        self._output_count: int = self._model.output_count
+        if (copies := options.get("copy_inputs")) is not None:
+            sharing = Sharing.NONE if copies else Sharing.ALL
+        self._flavour = Flavour(options.get("name"), sharing.value, outputs is not None)
+
+    def _wrap(self, client: "Client", handles: list[int]) -> list[Any]:
+        """One item for each task."""
+        count = self._outputs
+        futures: list[Future[Any]] = [Future(client, handle) for handle in handles]
+        if count is None:
+            return futures
+        return [futures[at : at + count] for at in range(0, len(futures), count)]
+
+    def _send(self, client: "Client", definition: int, calls: bytes, count: int) -> list[Any]:
+        session = client._session
+        handles = session.adopt(
+            session.library.treadle_python_submit,
+            session.pointer,
+            self._model_address,
+            definition,
+            calls,
+            count,
+            count=count * self._output_count,
+        )
+        return self._wrap(client, handles)
+
+    def submit(
+        self, client: "Client", function: Any, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> Any:
+        if type(function) is Function:
+            handles = _plugins.submit(client, self._model, function, args, kwargs)
+            return self._wrap(client, handles)[0]
+        way = client._functions.resolve(function, self._flavour, False)
+        packer = Packer(client._session, way)
+        return self._send(client, way.definition, packer.pack(args, kwargs), 1)[0]
+
+    def map(
+        self,
+        client: "Client",
+        function: Any,
+        iterables: Sequence[Iterable[object]],
+        kwargs: Mapping[str, object],
+    ) -> list[Any]:
+        calls = zip(*iterables, strict=False)
+        if type(function) is Function:
+            return [self.submit(client, function, args, kwargs) for args in calls]
+        way = client._functions.resolve(function, self._flavour, True)
+        packer = Packer(client._session, way, not _INERT.issuperset(map(type, iterables)))
+        results = []
+        batch = []
+        for args in calls:  # each is packed before the next is read, which may overwrite it
+            batch.append(packer.pack(args, kwargs))
+            if len(batch) == _BATCH or packer.has_uploaded:
+                results += self._send(client, way.definition, b"".join(batch), len(batch))
+                batch.clear()
+                packer.let_go()
+        if batch:
+            results += self._send(client, way.definition, b"".join(batch), len(batch))
+        return results
+
+
+PLAIN = Template({}, None, Sharing.NONE, cancel_if_unwanted=False)
+
+
 class Submitter(Generic[R]):
     """Submits tasks with some options: see Client.options(). It may be kept and used again."""
 
-    def __init__(self, client: "Client", options: Options, outputs: int | None) -> None:
+    def __init__(
+        self,
+        client: "Client",
+        options: Options,
+        outputs: int | None,
+        *,
+        shares_arrays: bool = False,
+        cancel_if_unwanted: bool = False,
+    ) -> None:
+        """With `shares_arrays`, its functions are known not to write to an input that is an array."""
         self._client = client
         self._options = options
         self._outputs = outputs
-        self._model = model_task(options, outputs)
-        self._model_address = ctypes.addressof(self._model)
-        self._output_count: int = self._model.output_count
-        self._flavour = Flavour(
-            options.get("name"), bool(options.get("copy_inputs")), outputs is not None
-        )
+        self._template = PLAIN
+        if options or outputs is not None or shares_arrays or cancel_if_unwanted:
+            sharing = Sharing.ARRAYS if shares_arrays else Sharing.NONE
+            self._template = Template(options, outputs, sharing, cancel_if_unwanted)
 
     def _take_keywords(
         self, kwargs: dict[str, Any], reserved: frozenset[str]
@@ -58,33 +142,9 @@ class Submitter(Generic[R]):
         options = cast(Options, {**self._options, **changes})
         return Submitter(self._client, options, self._outputs), given.get("key")
 
-    def _wrap(self, pointers: list[int]) -> list[Any]:
-        """One item for each task."""
-        client, count = self._client, self._outputs
-        futures: list[Future[Any]] = [Future(client, pointer) for pointer in pointers]
-        if count is None:
-            return futures
-        return [futures[at : at + count] for at in range(0, len(futures), count)]
-
-    def _send(self, function: int, calls: bytes, count: int) -> list[Any]:
-        session = self._client._session
-        outputs = (c_size_t * (count * self._output_count))()
-        status = session.library.treadle_python_submit(
-            session.pointer, self._model_address, function, calls, count, outputs
-        )
-        if status:
-            session.check(status)
-        return self._wrap(outputs[:])
-
     def _submit(self, function: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> R:
-        client = self._client
-        result: R
-        if type(function) is Function:
-            (result,) = self._wrap(_plugins.submit(client, self._model, function, args, kwargs))
-        else:
-            pointer, rider = client._functions.resolve(function, self._flavour, True)
-            packer = Packer(client)
-            (result,) = self._send(pointer, packer.pack(args, kwargs, rider), 1)
+        """Every keyword is the function's."""
+        result: R = self._template.submit(self._client, function, args, kwargs)
         return result
 
     def submit(self, function: Callable[..., Any] | Function, /, *args: Any, **kwargs: Any) -> R:
@@ -97,20 +157,6 @@ class Submitter(Generic[R]):
             cast(Future[Any], result)._key = key
         return result
 
-    def _map(
-        self, function: Any, calls: Iterator[Sequence[object]], kwargs: Mapping[str, object]
-    ) -> list[R]:
-        client = self._client
-        if type(function) is Function:
-            return [self._submit(function, args, kwargs) for args in calls]
-        pointer, _ = client._functions.resolve(function, self._flavour, False)
-        packer = Packer(client)
-        results = []
-        while batch := list(islice(calls, _BATCH)):  # which keeps its futures alive
-            packed = b"".join([packer.pack(args, kwargs, None) for args in batch])
-            results += self._send(pointer, packed, len(batch))
-        return results
-
     def map(
         self, function: Callable[..., Any] | Function, /, *iterables: Iterable[Any], **kwargs: Any
     ) -> list[R]:
@@ -118,7 +164,7 @@ class Submitter(Generic[R]):
         if not iterables:
             raise TypeError("map() needs at least one iterable")
         submitter, key = self._take_keywords(kwargs, _RESERVED_BY_MAP)
-        results = submitter._map(function, zip(*iterables, strict=False), kwargs)
+        results = submitter._template.map(self._client, function, iterables, kwargs)
         if key is not None and self._outputs is None:
             keys = (
                 (f"{key}-{index}" for index in range(len(results))) if isinstance(key, str) else key

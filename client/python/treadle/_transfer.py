@@ -1,17 +1,21 @@
 """Values on their way between the client's memory and the cluster."""
 
 import ctypes
-from ctypes import byref, c_void_p
+import pickle
+from collections.abc import Sequence
+from ctypes import byref
 from typing import Any
 
-from treadle import _arrays, _library, _values
+from treadle import _arrays, _library, _pickling, _values
 from treadle._arrays import Form, Tag
 from treadle._ffi import address_of
 from treadle._session import Deadline, Session, milliseconds
 from treadle._values import Encoded
 
+_PICKLE, _PARTS = b"p", b"m"
 
-def join(session: Session, encoded: Encoded) -> memoryview:
+
+def _join(session: Session, encoded: Encoded) -> memoryview:
     """The whole buffer, in host memory."""
     session.require_open()
     memory = memoryview(bytearray(encoded.size))
@@ -27,25 +31,59 @@ def join(session: Session, encoded: Encoded) -> memoryview:
     return memory
 
 
-def put(session: Session, encoded: bytes | Encoded, worker: str | None, replicas: int) -> int:
-    """Gives a treadle_future."""
+def joined(session: Session, encoded: bytes | Encoded) -> Encoded:
+    """The same buffer, as one piece."""
     if isinstance(encoded, bytes):
         form = _arrays.form_of_bytes(Tag.PICKLE, len(encoded))
-        encoded = _values.whole(_values.flat_bytes(encoded, form))
-    is_whole = len(encoded.pieces) == 1
-    flat = encoded.pieces[0][1] if is_whole else _values.flat_bytes(join(session, encoded))
+        return _values.whole(_values.flat_bytes(encoded, form))
+    if len(encoded.pieces) == 1:
+        return encoded
+    return _values.whole(_values.flat_bytes(_join(session, encoded), encoded.form))
+
+
+def put(
+    session: Session,
+    encoded: bytes | Encoded,
+    worker: str | None = None,
+    replicas: int = 0,
+    keeps_copy: bool = False,
+) -> int:
+    """Gives a treadle_future. With `keeps_copy`, it is sent again if its worker is lost."""
+    encoded = joined(session, encoded)
+    flat = encoded.pieces[0][1]
     options = _library.PutOptions(
         worker=None if worker is None else _library.text(worker),
         layout=ctypes.pointer(encoded.form.layout()),
         stream=flat.stream,
         replicas=replicas,
+        keep_copy=keeps_copy,
     )
-    future = c_void_p()
-    status = session.library.treadle_put_with(
-        session.pointer, flat.address, flat.size, byref(options), byref(future)
-    )
-    session.check(status)
-    return future.value or 0
+    put_with = session.library.treadle_put_with
+    return session.adopt(put_with, session.pointer, flat.address, flat.size, byref(options))[0]
+
+
+def put_value(session: Session, value: object, **options: Any) -> int:
+    """The options are those of put()."""
+    try:
+        encoded = _values.encode(value)
+    except _pickling.ERRORS as error:
+        raise _pickling.refusal(f"the {type(value).__name__}", error) from error
+    return put(session, encoded, **options)
+
+
+def seal(session: Session, encoded: bytes | Encoded) -> bytes:
+    """A pickle, or a value in parts, as bytes that can ride in a message. The last tells which."""
+    if isinstance(encoded, bytes):
+        return encoded + _PICKLE
+    return bytes(_join(session, encoded)) + _PARTS
+
+
+def unseal(sealed: bytes, inputs: Sequence[object] = ()) -> Any:
+    """A new copy of the value, whose arrays can be written to."""
+    if sealed.endswith(_PICKLE):
+        return pickle.loads(sealed)
+    source = _values.HostSource(memoryview(bytearray(sealed))[:-1])
+    return _values.decode_parts(source, source.size, inputs)
 
 
 class Remote(_values.Source):

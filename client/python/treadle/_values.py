@@ -133,6 +133,13 @@ def encode(value: object) -> bytes | Encoded:
     return assemble(*pickle_parts(value))
 
 
+def is_small(encoded: bytes | Encoded, limit: int) -> bool:
+    """Whether it is within the limit, and all on the host."""
+    if isinstance(encoded, bytes):
+        return len(encoded) <= limit
+    return encoded.size <= limit and not any(flat.is_on_gpu for _, flat in encoded.pieces)
+
+
 def whole(flat: Flat) -> Encoded:
     assert flat.form
     return Encoded(flat.form, flat.size, [(0, flat)])
@@ -157,9 +164,8 @@ class Source(ABC):
 
 
 class HostSource(Source):
-    def __init__(self, memory: memoryview, is_read_only: bool) -> None:
+    def __init__(self, memory: memoryview) -> None:
         self.size = len(memory)
-        self.is_read_only = is_read_only
         self._memory = memory
 
     def host(self, offset: int, size: int) -> memoryview:
@@ -172,7 +178,7 @@ def _array(source: Source, form: Form, offset: int, size: int) -> Any:
         return array
     memory = source.host(offset, size)
     if form.tag == Tag.PLAIN and not find_spec("numpy"):
-        return memory.toreadonly()
+        return memory.toreadonly() if source.is_read_only else memory
     return _arrays.on_host(form, memory, source.is_read_only)
 
 

@@ -17,26 +17,54 @@ _SLICE = 0.05
 _BAR_WIDTH = 40
 _REDRAW_SECONDS = 0.1
 
+_COLLECTIONS = list, tuple, set, frozenset, Iterator, KeysView, ValuesView
+
+
+def _collect(item: object, found: dict[Future[Any], None]) -> None:
+    if isinstance(item, Future):
+        found[item] = None
+    elif hasattr(type(item), "__dask_graph__"):
+        graph = cast(Any, item).__dask_graph__() or {}
+        found.update((part, None) for part in graph.values() if isinstance(part, Future))
+    elif isinstance(item, Mapping):
+        _collect((*item, *item.values()), found)
+    elif isinstance(item, _COLLECTIONS):
+        for inner in item:
+            _collect(inner, found)
+
 
 def futures_in(value: object) -> list[Future[Any]]:
     """Those in it, however deep in lists, tuples, sets, dicts, iterators and Dask collections."""
     found: dict[Future[Any], None] = {}
-
-    def visit(item: object) -> None:
-        if isinstance(item, Future):
-            found[item] = None
-        elif hasattr(type(item), "__dask_graph__"):
-            graph = cast(Any, item).__dask_graph__() or {}
-            found.update((part, None) for part in graph.values() if isinstance(part, Future))
-        elif isinstance(item, Mapping):
-            for inner in (*item, *item.values()):
-                visit(inner)
-        elif isinstance(item, (list, tuple, set, frozenset, Iterator, KeysView, ValuesView)):
-            for inner in item:
-                visit(inner)
-
-    visit(value)
+    _collect(value, found)
     return list(found)
+
+
+def _has_failed(item: object, deadline: Deadline) -> bool:
+    return isinstance(item, Future) and item._wait(deadline.left()) not in (0, Status.TIMEOUT)
+
+
+def gather(item: Any, skips_failures: bool, deadline: Deadline) -> Any:
+    """As Client.gather()."""
+    if isinstance(item, Future):
+        return item.result(deadline.left())
+    if isinstance(item, dict):
+        return {
+            key: gather(inner, skips_failures, deadline)
+            for key, inner in item.items()
+            if not (skips_failures and _has_failed(inner, deadline))
+        }
+    if not isinstance(item, _COLLECTIONS):
+        return item
+    items = list(item)  # an iterator may be what submits them
+    values = [
+        gather(inner, skips_failures, deadline)
+        for inner in items
+        if not (skips_failures and _has_failed(inner, deadline))
+    ]
+    if hasattr(item, "_make"):  # a named tuple
+        return item._make(values)
+    return type(item)(values) if isinstance(item, (tuple, set, frozenset)) else values
 
 
 class DoneAndNotDone(NamedTuple):
@@ -123,7 +151,10 @@ class as_completed:
             raise StopIteration
         future = self._next_to_end()
         self._count -= 1
-        return (future, future.result()) if self._with_results else future
+        try:
+            return (future, future.result()) if self._with_results else future
+        except StopIteration as error:  # which would end the caller's loop without a word
+            raise RuntimeError("a task has raised StopIteration") from error
 
     def _next_to_end(self) -> Future[Any]:
         """It waits in slices, since Python misses a signal that comes just as a wait begins."""

@@ -1,0 +1,261 @@
+"""Sees whether a function, and all that it carries by value, is as it was.
+
+Pickling or unpickling a function takes as long as several whole tasks. So a client uses a pickle
+again, and an executor the function that it has unpickled, while nothing in it has changed. That can
+be seen only of the kinds of object that are known here. One of any other kind, such as an array,
+makes the function be pickled at each call and unpickled for each task.
+"""
+
+import copyreg
+import dis
+import functools
+import gc
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterable
+from itertools import chain
+from operator import attrgetter, is_
+from typing import Any, NamedTuple
+
+from treadle import _classes
+from treadle._pickling import ATOMS, is_by_name, is_global_generator, is_module_by_name
+
+# Past this many objects, looking at each costs more than pickling them.
+_OBJECT_LIMIT = 2048
+
+_CONSTANT_TYPES = ATOMS | {
+    types.CodeType,
+    types.GetSetDescriptorType,
+    types.MemberDescriptorType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    type(...),
+    range,
+}
+
+# Other objects that never change, or that stand for one of each process: by their type's module,
+# or by that and its name.
+_CONSTANT_MODULES = frozenset({"dataclasses", "datetime", "decimal", "enum", "typing"})
+_CONSTANT_NAMES = frozenset(
+    {
+        ("_collections", "_tuplegetter"),
+        ("collections", "_tuplegetter"),
+        ("logging", "Logger"),
+        ("logging", "RootLogger"),
+        ("numpy", "ufunc"),
+        ("pathlib", "PosixPath"),
+        ("re", "Pattern"),
+        ("torch", "device"),
+        ("torch", "dtype"),
+    }
+)
+
+_ABSENT = object()
+_SEEN_BEFORE = object()
+
+
+class _Plain:
+    """An instance of a class that is no larger has no state but its __dict__."""
+
+
+_PICKLE_HOOKS = "__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__", "__getnewargs_ex__"
+
+
+# ---- What each kind of object is made of ----
+
+
+@functools.lru_cache(4096)
+def _globals_of(code: types.CodeType) -> tuple[str, ...]:
+    own = (step.argval for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL"))
+    inner = (_globals_of(item) for item in code.co_consts if isinstance(item, types.CodeType))
+    return tuple(dict.fromkeys(chain(own, *inner)))
+
+
+_function_fields = attrgetter("__code__", "__name__", "__doc__", "__defaults__", "__kwdefaults__")
+
+
+def _function_parts(function: types.FunctionType) -> list[object]:
+    scope = function.__globals__
+    return [
+        *_function_fields(function),
+        function.__dict__ or None,
+        function.__annotations__ or None,
+        *(function.__closure__ or ()),
+        *[scope.get(name, _ABSENT) for name in _globals_of(function.__code__)],
+    ]
+
+
+def _cell_parts(cell: types.CellType) -> list[object]:
+    try:
+        return [cell.cell_contents]
+    except ValueError:
+        return [_ABSENT]
+
+
+def _mapping_parts(mapping: Any) -> list[object]:
+    return [*mapping, *mapping.values()]
+
+
+_PARTS: dict[type, Callable[[Any], Iterable[object]]] = {
+    **dict.fromkeys((tuple, list, set, frozenset), iter),
+    dict: _mapping_parts,
+    types.MappingProxyType: _mapping_parts,
+    types.CellType: _cell_parts,
+    types.MethodType: attrgetter("__func__", "__self__"),
+    types.BuiltinFunctionType: lambda function: (function.__self__, sys.intern(function.__name__)),
+    types.SimpleNamespace: lambda namespace: [vars(namespace)],
+    functools.partial: attrgetter("func", "args", "keywords", "__dict__"),
+    classmethod: lambda method: [method.__func__],
+    staticmethod: lambda method: [method.__func__],
+    property: attrgetter("fget", "fset", "fdel"),
+}
+_CONTAINERS = frozenset({tuple, list, set, frozenset, dict})
+
+
+def _is_plain(kind: type) -> bool:
+    """Whether the __dict__ of an instance is all of its state, and all of its pickle."""
+    return (
+        kind.__dictoffset__ != 0
+        and kind.__basicsize__ <= _Plain.__basicsize__
+        and kind.__itemsize__ == 0
+        and kind not in copyreg.dispatch_table
+        and all(getattr(kind, hook, None) is getattr(object, hook, None) for hook in _PICKLE_HOOKS)
+    )
+
+
+def _is_constant(value: Any) -> bool:
+    kind = type(value)
+    if kind is types.ModuleType:
+        return sys.modules.get(value.__name__) is value and is_module_by_name(value.__name__)
+    if numpy := sys.modules.get("numpy"):
+        if isinstance(value, (numpy.number, numpy.bool_)):
+            return True
+        if isinstance(value, numpy.dtype):
+            return value.names is None
+    return (
+        value is _ABSENT
+        or kind.__module__ in _CONSTANT_MODULES
+        or (kind.__module__, kind.__name__) in _CONSTANT_NAMES
+        or is_global_generator(value)
+    )
+
+
+def _unusual_parts(value: Any) -> Iterable[object] | None:
+    """Of an object that is not pickled by name. None if it is of no known kind."""
+    kind = type(value)
+    if issubclass(kind, type):
+        return _classes.token_of(value), kind, *value.__bases__, *_mapping_parts(vars(value))
+    if origin := typing.get_origin(value):  # list[Point] carries Point
+        return origin, *typing.get_args(value)
+    if (kind.__module__, kind.__name__) == ("dataclasses", "Field"):
+        return attrgetter(*value.__slots__)(value)
+    is_member = type(kind).__module__ == "enum"
+    if is_member and not is_by_name(kind):
+        return kind, vars(value)
+    if is_member or _is_constant(value):
+        return ()
+    return (kind, vars(value)) if _is_plain(kind) else None
+
+
+class _Walk(NamedTuple):
+    constants: list[object]  # and the shape of what holds them
+    holders: list[Any]  # the objects that could change
+
+
+def _walk(root: object) -> _Walk | None:
+    constants: list[object] = []
+    holders: list[object] = []
+    places: dict[int, int] = {}  # among the holders, by id
+    pending: list[Any] = [root]
+    for value in pending:
+        kind = type(value)
+        if kind in _CONSTANT_TYPES:
+            constants.append(value)
+            continue
+        if id(value) in places:
+            constants += _SEEN_BEFORE, places[id(value)]
+            continue
+        if kind in _CONTAINERS and len(value) > _OBJECT_LIMIT:
+            return None
+
+        parts: Iterable[object] | None
+        if kind in _PARTS:
+            parts = _PARTS[kind](value)
+        elif is_by_name(value):
+            parts = ()
+        else:
+            parts = _function_parts(value) if kind is types.FunctionType else _unusual_parts(value)
+        if parts is None:
+            return None
+        if parts == ():
+            constants.append(value)
+            continue
+        before = len(pending)
+        pending += parts
+        if len(pending) > _OBJECT_LIMIT:
+            return None
+        places[id(value)] = len(holders)
+        holders.append(value)
+        constants += _SHAPES.get(kind), _COUNTS[len(pending) - before]
+    return _Walk(constants, holders)
+
+
+# Snapshots are compared by identity, and must not keep a user's class alive. An instance of one is
+# told from another's by its parts.
+_SHAPES = {kind: kind for kind in (*_PARTS, types.FunctionType)}
+_COUNTS = tuple(range(_OBJECT_LIMIT + 1))
+
+
+def is_same(one: list[object], other: list[object]) -> bool:
+    return len(one) == len(other) and all(map(is_, one, other))
+
+
+# ---- In the client ----
+
+
+def take(function: object) -> list[object] | None:
+    """Functions whose snapshots are the same have the same pickle. None if that cannot be seen.
+
+    A snapshot refers to nothing that can change, so it keeps none of the program's objects alive.
+    """
+    walk = _walk(function)
+    return None if walk is None else walk.constants
+
+
+# ---- In the executor ----
+
+
+class Guard:
+    """Tells whether a task has changed its function, many times faster than a new walk would."""
+
+    __slots__ = ("classes", "_holders", "_dicts", "_sized", "_contents", "_sizes")
+
+    def __init__(self, holders: list[Any]) -> None:
+        self.classes = [holder for holder in holders if isinstance(holder, type)]
+        functions = [holder for holder in holders if type(holder) is types.FunctionType]
+        proxies = [holder for holder in holders if type(holder) is types.MappingProxyType]
+        # The dicts that the walk has looked through, or left out for being empty.
+        hidden = gc.get_referents(*proxies, *map(vars, self.classes))
+        for function in functions:
+            hidden += function.__globals__, function.__dict__, function.__annotations__
+        self._holders = [*holders, *{id(mapping): mapping for mapping in hidden}.values()]
+        self._sized = [holder for holder in self._holders if type(holder) in (list, set, dict)]
+        self._dicts = [holder for holder in self._sized if type(holder) is dict and holder]
+        self._sizes = list(map(len, self._sized))
+        self._contents = self._look()
+
+    def _look(self) -> list[object]:
+        contents = gc.get_referents(*self._holders)
+        for mapping in self._dicts:  # the collector passes over keys that are strings
+            contents += mapping
+        return contents
+
+    def is_intact(self) -> bool:
+        return list(map(len, self._sized)) == self._sizes and is_same(self._look(), self._contents)
+
+
+def guard(function: object) -> Guard | None:
+    """For a function that has just been unpickled. None if its changes cannot be seen."""
+    walk = _walk(function)
+    return None if walk is None else Guard(walk.holders)

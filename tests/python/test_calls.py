@@ -1,0 +1,329 @@
+"""A call gives what it would if its function and arguments were copied at submit, for it alone."""
+
+import abc
+import dataclasses
+import enum
+import functools
+import multiprocessing
+import os
+import random
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import treadle
+
+
+@pytest.fixture
+def run(client):
+    """Runs calls one after another in one executor, where each could see what the last has left."""
+    return lambda function, *args: client.submit(function, *args, workers="w0").result()
+
+
+# ---- Classes ----
+
+
+def test_a_class_is_as_it_was_at_submit(run):
+    class Config:
+        rate = 0
+
+    class Derived(Config):
+        pass
+
+    def look():
+        return Derived.rate, hasattr(Config, "extra")
+
+    for Config.rate in 1, 2, 1, True:
+        assert repr(run(look)) == repr((Config.rate, False))
+    Config.extra = None
+    assert run(look) == (True, True)
+    del Config.extra
+    Derived.rate = 5
+    assert run(look) == (5, False)
+    Derived.rate = Config.rate
+    assert run(look) == (True, False)
+
+
+def test_a_task_leaves_nothing_in_a_class(run):
+    class Counter:
+        count, seen = 0, []
+
+    def bump(_=None):
+        Counter.count += 1
+        Counter.seen.append(hasattr(Counter, "mark"))
+        Counter.mark = None
+        return Counter.count, Counter.seen
+
+    def bump_through(instance):
+        type(instance).count += 1
+        return instance.count
+
+    for _ in range(2):
+        assert run(lambda: Counter.count) == 0
+        assert run(bump) == run(bump, Counter()) == (1, [False])
+        assert run(bump_through, Counter()) == 1
+
+
+def test_a_result_changes_no_class_of_the_client(client, run):
+    subclasses = []
+
+    class Base:
+        def __init_subclass__(cls):
+            subclasses.append(cls)
+
+    class Model(Base):
+        rate = 1
+
+        def method(self):
+            pass
+
+    method, future = Model.method, client.submit(Model)
+    treadle.wait(future)
+    Model.rate = 2
+    assert type(future.result()) is Model
+    assert (Model.rate, Model.method, subclasses) == (2, method, [Model])
+
+    # The call's version of the class is newer than the input's, and they are one class.
+    assert run(lambda model: (model.rate, type(model) is Model), future) == (2, True)
+    assert run(lambda old, new: (new.rate, type(old) is type(new)), future, Model()) == (2, True)
+    assert run(lambda model: model.rate, future) == 1
+
+
+def test_a_class_keeps_its_identity_in_an_executor(run):
+    class Mode(enum.Enum):
+        FAST = 1
+
+    @dataclasses.dataclass(slots=True)
+    class Point:
+        x: int
+        tags: list[Mode] = dataclasses.field(default_factory=list)
+
+    class Shape(abc.ABC):
+        @abc.abstractmethod
+        def area(self): ...
+
+    def compare(_):
+        mode, point, kind = treadle.executor_state(Mode.FAST, lambda: (Mode.FAST, Point(1), Shape))
+        return mode is Mode.FAST, point == Point(1), kind is Shape, Point(2)
+
+    for argument in None, np.ones(1), Point(3):
+        assert run(compare, argument) == (True, True, True, Point(2))
+
+
+# ---- Functions ----
+
+
+def leaky_functions():
+    """Each would give another result if it saw what its last run has left."""
+    count, items, table, array, large = 0, [], {"old": 1}, np.zeros(3), np.zeros(100_000)
+    generator = np.random.default_rng(1)
+
+    def by_cell():
+        nonlocal count
+        count += 1
+        return count
+
+    def by_default(seen=[]):  # noqa: B006
+        seen.append(1)
+        return len(seen)
+
+    def by_attribute():
+        by_attribute.calls = getattr(by_attribute, "calls", 0) + 1
+        return by_attribute.calls
+
+    def by_new_global():
+        return globals().setdefault("made_by_a_task", []).append(1) or len(made_by_a_task)  # noqa: F821
+
+    def by_renamed_key():
+        keys = [*table]
+        table["new"] = table.pop(keys[0])
+        return keys
+
+    class Tally:
+        def __init__(self):
+            self.total = 0
+
+        def __call__(self):
+            self.total += 1
+            return self.total
+
+        @functools.cached_property
+        def first(self):
+            return self()
+
+    @functools.cache
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    return {
+        "cell": by_cell,
+        "default": by_default,
+        "attribute": by_attribute,
+        "new global": by_new_global,
+        "renamed key": by_renamed_key,
+        "list": lambda: items.append(1) or len(items),
+        "array": lambda: np.add(array, 1, out=array)[0],
+        "large array": lambda: np.add(large, 1, out=large)[0],
+        "generator": lambda: generator.random(),
+        "callable object": Tally(),
+        "bound method": Tally().__call__,
+        "built-in method": [1, 2, 3, 4].pop,
+        "partial": functools.partial(next, iter([1, 2, 3, 4])),
+        "cached property": lambda tally=Tally(): (tally.first, tally()),  # noqa: B008
+        "cached function": lambda: (fibonacci(30), tuple(fibonacci.cache_info())),
+    }
+
+
+@pytest.mark.parametrize("kind", leaky_functions())
+def test_a_task_leaves_nothing_in_its_function(client, run, kind):
+    function = leaky_functions()[kind]
+    results = [run(function) for _ in range(3)]
+    results += client.gather(client.map(lambda _: function(), range(3), workers="w0"))
+    results += client.gather(client.map(lambda f: f(), [function] * 3, workers="w0"))
+    assert results == [function()] * 9
+    globals().pop("made_by_a_task", None)
+
+
+def test_a_global_generator_gives_each_task_new_numbers(client):
+    from numpy.random import random as numpy_random
+
+    for draw in numpy_random, random.random, random.uniform:
+        args = (0, 1) if draw == random.uniform else ()
+        futures = [client.submit(draw, *args) for _ in range(5)]
+        futures += client.map(lambda _, draw=draw, args=args: draw(*args), range(5))
+        futures += client.map(lambda draw, args: draw(*args), [draw] * 5, [args] * 5)
+        assert len(set(client.gather(futures))) == 15
+
+
+def test_functions_past_the_limit_of_definitions_still_run(cluster):
+    with treadle.Client(cluster) as client:
+        client._functions._room = 0
+        for size in 10, 5000, 100_000:
+            text = "x" * size
+            futures = client.map(lambda i, text=text: len(text) + i, range(3), workers="w0")
+            futures += [client.submit(lambda x, text=text: len(text) + x, futures[0], workers="w0")]
+            assert client.gather(futures) == [size, size + 1, size + 2, 2 * size]
+
+
+# ---- Modules ----
+
+
+def test_modules_are_as_the_client_had_them_at_submit(run_script, tmp_path):
+    (tmp_path / "inner.py").write_text("def version(): return 1")
+    (tmp_path / "outer.py").write_text("import inner\ndef version(_=0): return inner.version()")
+    output, _ = run_script(
+        """
+        import importlib, os, pathlib, sys, time, treadle
+        sys.dont_write_bytecode = True
+        import inner, outer
+        client = treadle.Client()
+        source = pathlib.Path(inner.__file__)
+        gate = source.with_name("gate")
+
+        def everywhere(*args):
+            return [client.submit(outer.version, *args, workers=name) for name in ("w0", "w1")]
+
+        def wait_for_gate():
+            while not gate.exists():
+                time.sleep(0.002)
+
+        print(client.submit(outer.version, workers="w0").result())
+        source.write_text("def version(): return 22")
+        print(*client.gather(everywhere()))
+        queued = everywhere(client.submit(wait_for_gate))
+        importlib.reload(inner)
+        reloaded = everywhere()
+        gate.touch()
+        print(*client.gather(queued + reloaded))
+
+        source.write_text("def version(): return 333")
+        del sys.modules["inner"], sys.modules["outer"]
+        import outer
+        source.unlink()
+        print(*client.gather(everywhere()))
+        """
+    )
+    assert output.splitlines() == ["1", "1 1", "1 1 22 22", "333 333"]
+
+
+def test_the_executor_from_before_a_reload_is_retired(run_script, tmp_path):
+    (tmp_path / "helper.py").write_text("")
+    run_script(
+        """
+        import importlib, os, time, treadle, helper
+        client = treadle.Client()
+        old = client.submit(os.getpid, workers="w0").result()
+        importlib.reload(helper)
+        assert client.submit(os.getpid, workers="w0").result() != old
+        while os.path.exists(f"/proc/{old}"):
+            time.sleep(0.005)
+        """
+    )
+
+
+# ---- The setting ----
+
+
+def test_a_task_runs_in_the_folder_of_its_submit(client, run, tmp_path, monkeypatch, gate):
+    futures, opened = [], client.submit(gate)
+    for name in "abc":
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        futures += [client.submit(lambda _: os.getcwd(), opened, workers="w0")]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c").rmdir()
+    gate.open()
+    assert client.gather(futures[:2]) == [str(tmp_path / "a"), str(tmp_path / "b")]
+    with pytest.raises(treadle.TaskError, match=f"w0 cannot enter {tmp_path}/c, .*client's folder"):
+        futures[2].result()
+
+    run(os.chdir, "/")
+    assert run(os.getcwd) == str(tmp_path)
+    monkeypatch.chdir(tmp_path / "a")
+    (tmp_path / "a").rmdir()
+    assert run(abs, -1) == 1
+    with pytest.raises(FileNotFoundError):
+        run(os.getcwd)
+
+
+def test_executors_agree_on_hash(client, run_script):
+    assert len({client.submit(hash, "abc", workers=name).result() for name in ("w0", "w1")}) == 1
+    script = "import treadle; assert treadle.Client().submit(hash, 'abc').result() == hash('abc')"
+    run_script(script, PYTHONHASHSEED="77")
+
+
+# ---- Forks ----
+
+
+@pytest.mark.parametrize(
+    "leave, status",
+    [
+        (lambda: "child", 0),
+        (lambda: sys.exit(7), 7),
+        (lambda: os.execvp("no-such-program", ["x"]), 1),
+        (lambda: np.ones(100_000), 0),
+    ],
+)
+def test_a_forked_child_publishes_nothing(client, leave, status):
+    def fork():
+        child = os.fork()
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) if child else leave()
+
+    futures = [client.submit(fork, workers="w0"), *client.map(abs, range(20), workers="w0")]
+    assert client.gather(futures) == [status, *range(20)]
+
+
+def test_a_task_can_terminate_its_child(run):
+    def terminate():
+        context = multiprocessing.get_context("fork")
+        started = context.Event()
+        child = context.Process(target=lambda: (started.set(), time.sleep(1000)))
+        child.start()
+        started.wait()
+        child.terminate()
+        child.join()
+        return child.exitcode
+
+    assert run(terminate) == -15

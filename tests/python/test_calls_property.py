@@ -1,0 +1,193 @@
+"""Random programs that define, change, submit and mutate, against a fresh process for each call.
+
+That process is a fork at the moment of submit, so the expected value owes nothing to pickling.
+TEST_SEEDS=500 runs more programs than the usual few.
+"""
+
+import os
+import pickle
+import random
+import warnings
+
+import pytest
+
+PRELUDE = """
+import functools
+import types
+import numpy as np
+
+number, items, table, options = 1, [1, 2], {"a": [1]}, types.SimpleNamespace(rate=1)
+small, large = np.zeros(3), np.zeros(40_000)
+
+class Base:
+    level, log = 1, []
+
+class Model(Base):
+    def __init__(self):
+        self.weights = [0]
+    def __call__(self, *args):
+        self.weights.append(len(self.weights))
+        return self.weights, self.level, self.describe()
+    def describe(self):
+        return helper()
+
+def helper():
+    return number
+
+def make_counter():
+    count = 0
+    def counter(*args):
+        nonlocal count
+        count += 1
+        return count
+    return counter
+
+def touch(value):
+    "Writes to an argument of any kind, and says what was there."
+    if isinstance(value, np.ndarray):
+        value += 1
+        return float(value[0] + value[-1])
+    if isinstance(value, list):
+        value.append(0)
+        return len(value)
+    return value() if callable(value) else value
+
+model, counter, cached = Model(), make_counter(), functools.cache(helper)
+f0 = f1 = f2 = lambda *args: 0
+"""
+
+# Both the program and its tasks do these. {n} is a small number, so that old values come back.
+CHANGES = [
+    "number = {n}",
+    "number = float({n})",
+    "items.append({n})",
+    "items[0] = {n}",
+    "items = [{n}]",
+    "table['a'].append({n})",
+    "table['k{n}'] = table.pop('k0', 0)",
+    "options.rate = {n}",
+    "small[0] += {n}",
+    "large[-1] = {n}",
+    "Base.level = {n}",
+    "Model.level = {n} + 10",
+    "Base.log.append({n})",
+    "Model.extra = {n}",
+    "'extra' in vars(Model) and delattr(Model, 'extra')",
+    "Model.describe = lambda self: {n}",
+    "model.weights[0] = {n}",
+    "model.level = {n}",
+    "helper = lambda: number + {n}",
+    "helper.note = {n}",
+    "counter()",
+    "counter = make_counter()",
+]
+
+READINGS = [
+    "number",
+    "items",
+    "table",
+    "options.rate",
+    "small.tolist()",
+    "float(large[-1])",
+    "(Base.level, Model.level, Model.log)",
+    "getattr(Model, 'extra', None)",
+    "Model()()",
+    "model()",
+    "(helper(), getattr(helper, 'note', None))",
+    "counter()",
+    "cached()",
+    "[touch(arg) for arg in args]",
+]
+
+FUNCTIONS = ["f0", "f1", "f2"] * 3 + ["model", "model.__call__", "counter", "touch"]
+ARGUMENTS = ["number", "items", "small", "large", "counter"]
+
+
+def in_a_fresh_process(function, args):
+    reading, writing = os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # the child uses no other thread's lock
+        child = os.fork()
+    if child == 0:
+        try:
+            with open(writing, "wb") as pipe:
+                pickle.dump(function(*args), pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        value = pickle.load(pipe)
+    os.waitpid(child, 0)
+    return value
+
+
+class Program:
+    def __init__(self, client, seed):
+        self.client, self.chance = client, random.Random(seed)
+        self.scope = {"__name__": "__main__"}
+        self.history = []
+        self.calls = []  # each a future, and its expected value
+        self.values = []  # the same, for those that can be arguments
+        self.execute(PRELUDE)
+
+    def execute(self, source):
+        self.history.append(source)
+        exec(source, self.scope)
+
+    def change(self):
+        return self.chance.choice(CHANGES).format(n=self.chance.randrange(3))
+
+    def define(self):
+        chance = self.chance
+        body = [self.change() for _ in range(chance.randrange(3))]
+        before, after = (", ".join(chance.sample(READINGS, 2)) for _ in range(2))
+        lines = ["global number, items, helper, counter", f"seen = repr(({before}))", *body]
+        lines.append(f"return seen, {after}")
+        self.execute(f"def f{chance.randrange(3)}(*args):\n    " + "\n    ".join(lines))
+
+    def make_value(self):
+        name = self.chance.choice(["items", "small", "large"])
+        self.history.append(f"# a future of {name}")
+        value = self.scope[name]
+        future = self.client.submit(lambda x: x, value)
+        self.values.append((future, pickle.loads(pickle.dumps(value))))
+
+    def submit(self):
+        chance = self.chance
+        name = chance.choice(FUNCTIONS)
+        function = eval(name, self.scope)
+        # A call has its own copy of each argument, which nothing that the function refers to shares.
+        pairs = [(self.scope[name], self.copy_of(name)) for name in ARGUMENTS] + self.values
+        given, copies = zip(*chance.sample(pairs, 1 if name == "touch" else 2), strict=True)
+        self.history.append(f"# call {len(self.calls)}: {name}")
+        expected = in_a_fresh_process(function, copies)
+        worker = chance.choice(["w0", "w0", "w1"])
+        if chance.random() < 0.5:
+            futures = [self.client.submit(function, *given, workers=worker)]
+        else:
+            futures = self.client.map(function, *([arg] * 2 for arg in given), workers=worker)
+        self.calls += [(future, expected) for future in futures]
+
+    def copy_of(self, name):
+        value = self.scope[name]
+        if name != "counter":
+            return pickle.loads(pickle.dumps(value))
+        copy = self.scope["make_counter"]()
+        copy.__closure__[0].cell_contents = value.__closure__[0].cell_contents
+        return copy
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_SEEDS", 8))))
+def test_each_call_gives_what_a_fresh_process_would(client, seed):
+    program = Program(client, seed)
+    steps = [lambda: program.execute(program.change()), program.define, program.make_value]
+    for _ in range(3):
+        program.define()
+    for step in program.chance.choices([*steps, program.submit], [8, 2, 1, 10], k=90):
+        step()
+
+    history = "\n".join(program.history[1:])
+    for number, (future, expected) in enumerate(program.calls):
+        assert repr(future.result()) == repr(expected), f"call {number} of\n{history}"
+    for future, expected in program.values:
+        assert list(future.result()) == list(expected)
