@@ -59,8 +59,9 @@ struct io {
     struct bytes outbox;
     struct map addresses; /* of workers, owned */
     struct list errands;
-    uv_timer_t timer;    /* for the errands */
-    struct bytes report; /* the answer to an `inspect`, while it arrives */
+    uv_timer_t timer;     /* for the errands */
+    uint64_t gpu_used_at; /* by the last of them that touched GPU memory; 0 once that is unmapped */
+    struct bytes report;  /* the answer to an `inspect`, while it arrives */
     bool is_stopping;
 };
 

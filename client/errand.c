@@ -9,6 +9,9 @@ enum {
     DELIVERY_LIMIT = 2 /* that wait for one patron: it stays busy, and the stages stay in cache */
 };
 
+/* Mapping GPU memory again costs a new link, so it is left mapped for a program that goes on. */
+#define MAPPING_LIFE (30 * SECOND)
+
 /* Under the client's lock. */
 struct patron {
     size_t errand_count;  /* that are not done */
@@ -137,6 +140,19 @@ static void attend(struct errand *errand, uint64_t now)
         errand->retries = (struct retries){0};
 }
 
+/* Memory that the program has freed stays taken while a worker maps it. Returns when to look again.
+ */
+static uint64_t unmap_if_idle(struct io *io)
+{
+    if (!io->gpu_used_at || !list_is_empty(&io->errands))
+        return NEVER;
+    if (uv_hrtime() < io->gpu_used_at + MAPPING_LIFE)
+        return io->gpu_used_at + MAPPING_LIFE;
+    io->gpu_used_at = 0;
+    exchange_drop_mappings(&io->exchange);
+    return NEVER;
+}
+
 void errands_step(treadle_client *client)
 {
     struct io *io = &client->io;
@@ -147,6 +163,7 @@ void errands_step(treadle_client *client)
         look(client, errand);
         io->node.has_gpu |= errand->region.gpu != NULL;
         uint64_t now = uv_hrtime();
+        io->gpu_used_at = errand->region.gpu ? now : io->gpu_used_at;
         attend(errand, now);
         uint64_t next = errand->step(errand, now);
         if (next == ERRAND_DONE)
@@ -154,7 +171,7 @@ void errands_step(treadle_client *client)
         else
             deadline = min_u64(deadline, min_u64(next, now + COUNTDOWN_INTERVAL));
     }
-    timer_set(&io->timer, on_due, deadline);
+    timer_set(&io->timer, on_due, min_u64(deadline, unmap_if_idle(io)));
 }
 
 uint64_t errand_retry(struct errand *errand, const struct error *cause)

@@ -127,11 +127,28 @@ treadle_status treadle_publish(treadle_client *client, treadle_future *future, c
                      &err);
 }
 
+static uint64_t restart_count(treadle_client *client)
+{
+    lock(client);
+    uint64_t count = client->restarts;
+    unlock(client);
+    return count;
+}
+
+/* A request that a restart has made it repeat may find that the first has done the work. */
+static bool delete_name(treadle_client *client, const char *name, uint64_t deadline,
+                        struct error *err)
+{
+    uint64_t restarts = restart_count(client);
+    return set_name(client, name, 0, deadline, err) ||
+           (err->status == TREADLE_NOT_FOUND && restart_count(client) != restarts);
+}
+
 treadle_status treadle_unpublish(treadle_client *client, const char *name, int64_t timeout_ms)
 {
     struct error err;
     return status_of(check_name(client, name, &err) &&
-                         set_name(client, name, 0, deadline_of(timeout_ms), &err),
+                         delete_name(client, name, deadline_of(timeout_ms), &err),
                      &err);
 }
 

@@ -128,6 +128,8 @@ bool peer_arrive(struct scheduler *scheduler, const struct scheduler_event *even
         return fail(err, TREADLE_UNSUPPORTED, "only clients and workers can connect");
 
     RECORD(scheduler, arrived, event->peer, event->role, event->name, event->is_returning);
+    if (event->role == PROGRAM_CLIENT)
+        client_by_id(scheduler, event->peer)->arrival_entry = record_entry(scheduler);
     if (event->is_returning)
         recovery_expect(scheduler, map_get(&scheduler->peers, event->peer));
     else if (event->peer < SESSION_ID_LIMIT)

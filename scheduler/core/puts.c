@@ -71,6 +71,18 @@ static void await_worker(struct scheduler *scheduler, struct task *put)
     }
 }
 
+/* A restart drops the data of a client that it has not heard of, which may be the only copy by
+ * then. */
+static bool awaits_journal(struct scheduler *scheduler, const struct task *put)
+{
+    const struct recorder *recorder = &scheduler->recorder;
+    if (put->client->arrival_entry <= recorder->written || recorder->problem)
+        return false;
+    if (put->client->arrival_entry > recorder->taken)
+        record_now(scheduler);
+    return true;
+}
+
 /* Its arguments are the name of the worker that it is for, if any. */
 void put_place(struct scheduler *scheduler, struct task *put)
 {
@@ -85,7 +97,8 @@ void put_place(struct scheduler *scheduler, struct task *put)
         return;
     } else if (buffer->origin) { /* it was on its way when the scheduler restarted */
         ask_for_upload(scheduler, put, buffer->origin->worker);
-    } else if (worker || (worker = placement_keeper(scheduler, buffer))) {
+    } else if (!awaits_journal(scheduler, put) &&
+               (worker || (worker = placement_keeper(scheduler, buffer)))) {
         list_remove(&put->queue_entry);
         send_to(scheduler, put, worker);
     } else if (list_is_empty(&put->queue_entry)) {

@@ -16,8 +16,9 @@ struct homecoming {
         LISTING,
         CAUGHT_UP
     } stage;
-    struct bytes lists; /* a worker's `holding`, `awaiting` and `knowing` */
-    struct bytes news;  /* all that it has said since it caught up */
+    bool has_unrecorded_work; /* a client's: some worker has an id of its that the journal lacks */
+    struct bytes lists;       /* a worker's `holding`, `awaiting` and `knowing` */
+    struct bytes news;        /* all that it has said since it caught up */
 };
 
 /* A worker's message about an attempt of the previous scheduler's. */
@@ -113,19 +114,20 @@ struct worker *recovery_find(const struct scheduler *scheduler, const char *name
 }
 
 /*
- * A client that shows no sign of life may have died with the scheduler, and holds the rest up less.
+ * A client that shows no sign of life may have died with the scheduler, and holds the rest up less,
+ * unless going on without it would throw work of its away.
  */
 uint64_t recovery_deadline(const struct scheduler *scheduler)
 {
     uint64_t deadline = 0;
     map_each(peer, &scheduler->peers, struct peer) {
-        bool is_away = !list_is_empty(&peer->away_entry);
         if (!peer->homecoming || peer->homecoming->stage == CAUGHT_UP)
             continue;
-        deadline = max_u64(deadline, peer->role == PROGRAM_CLIENT && is_away
-                                         ? time_after(scheduler->recovery->began_at,
-                                                      scheduler->options.worker_grace)
-                                         : longest_wait(scheduler));
+        bool can_be_missed = peer->role == PROGRAM_CLIENT && !list_is_empty(&peer->away_entry) &&
+                             !peer->homecoming->has_unrecorded_work;
+        deadline = max_u64(deadline, can_be_missed ? time_after(scheduler->recovery->began_at,
+                                                                scheduler->options.worker_grace)
+                                                   : longest_wait(scheduler));
     }
     return deadline;
 }
@@ -146,6 +148,25 @@ static void testify(struct recovery *recovery, const struct peer *worker,
     must(vec_push(&recovery->testimonies, testimony));
 }
 
+static void note_if_unrecorded(const struct scheduler *scheduler, uint64_t id)
+{
+    const struct client *owner = client_by_id(scheduler, owner_of_id(id));
+    if (owner && owner->peer.homecoming && id > owner->last_id)
+        owner->peer.homecoming->has_unrecorded_work = true;
+}
+
+static void look_for_unrecorded_work(const struct scheduler *scheduler,
+                                     const struct message *message)
+{
+    if (message->type == MSG_ended)
+        note_if_unrecorded(scheduler, message->ended.task);
+    else if (message->type == MSG_running)
+        note_if_unrecorded(scheduler, message->running.task);
+    else if (message->type == MSG_holding)
+        for (size_t i = 0; i < message->holding.pairs.count; i += 2)
+            note_if_unrecorded(scheduler, message->holding.pairs.items[i]);
+}
+
 bool recovery_intercept(struct scheduler *scheduler, struct peer *peer,
                         const struct message *message)
 {
@@ -158,6 +179,7 @@ bool recovery_intercept(struct scheduler *scheduler, struct peer *peer,
     }
     if (peer->role == PROGRAM_CLIENT)
         return false;
+    look_for_unrecorded_work(scheduler, message);
     if (homecoming->stage == REPEATING) {
         if (type == MSG_printed || type == MSG_output || type == MSG_ended)
             testify(scheduler->recovery, peer, message);

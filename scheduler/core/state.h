@@ -49,6 +49,7 @@ struct link_report {
 struct client {
     struct peer peer;
     uint64_t last_id;
+    uint64_t arrival_entry; /* of the journal, from which on a restart would wait for it */
     struct list tasks, functions;
     void *kinds;        /* a tree */
     struct map aliases; /* by its ids for them */

@@ -122,7 +122,7 @@ static bool note_success(void *context, const struct message *message, struct er
     if (message->type != MSG_ended || message->ended.status != TREADLE_OK)
         return true;
     if (map_get(&world->successes, message->ended.task)) {
-        expect(world, world->may_lose_data || world->scenario->partitions > 0,
+        expect(world, world->may_lose_data || world->may_repeat || world->scenario->partitions > 0,
                "%lx has been run twice", message->ended.task);
         world->summary.repeats++;
     }

@@ -182,7 +182,8 @@ void party_come_back(struct party *party)
         party->last_delivered = mark.peer == party->id ? mark.batch : party->last_delivered;
     }
     bool is_late = world->scenario->partitions > 0 && is_unlucky(world, 100);
-    world->may_lose_data |= is_late || !is_known;
+    world->may_lose_data |= party->machine && (is_late || !is_known);
+    world->may_repeat |= !is_known;
     party->is_connected = false;
     party->arrivals[DOWN] = world->now + draw(&world->random, is_late ? 9 * SECOND : SECOND);
     party->arrivals[UP] = 0;

@@ -50,7 +50,8 @@ struct world {
 
     struct party *lock_holder; /* in its own belief */
     bool may_lose_data;        /* something has happened that can destroy a buffer */
-    struct map successes;      /* of tasks, as their workers have reported them */
+    bool may_repeat; /* a restart has not waited for a client, of which the journal had not heard */
+    struct map successes; /* of tasks, as their workers have reported them */
     struct outcome_summary summary;
 };
 
