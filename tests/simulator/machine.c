@@ -1,4 +1,5 @@
 #include "common/settings.h"
+#include "proto/code.h"
 #include "tests/simulator/world.h"
 
 #include <stdio.h>
@@ -65,7 +66,7 @@ static void perform(struct machine *machine, const struct worker_action *action)
     struct world *world = machine->party.world;
     switch (action->kind) {
     case START_EXECUTOR:
-        process_start(machine, action->id);
+        (is_command(action->function) ? shell_start : process_start)(machine, action->id);
         break;
     case KILL_EXECUTOR:
         process_kill(machine, action->id);

@@ -86,6 +86,7 @@ void process_kill(struct machine *machine, uint64_t id)
     list_each(process, &machine->processes, struct process, entry)
         if (id == 0 || process->id == id)
             later(world, draw(&world->random, DEATH_TIME), on_death, process, NO_BYTES);
+    shells_kill(machine, id);
 }
 
 /* ---- A task's work on the device ---- */
@@ -352,6 +353,7 @@ void processes_flush(struct machine *machine)
         outboxes->control.size = outboxes->work.size = 0;
         later(world, link_delay(world) / 8, on_bell, process, NO_BYTES);
     }
+    shells_flush(machine);
 }
 
 void process_start(struct machine *machine, uint64_t id)
@@ -378,4 +380,5 @@ void processes_free(struct machine *machine)
         free(process->claims);
         free(process);
     }
+    shells_free(machine);
 }

@@ -43,7 +43,8 @@ struct scenario {
     uint64_t seed;
     VEC(struct graph) graphs; /* one for each client */
 
-    size_t locker_count; /* of further clients, which contend for a lock */
+    size_t locker_count;      /* of further clients, which contend for a lock */
+    size_t followed_commands; /* in one more job, whose client reads all that they print */
 
     size_t worker_count, late_worker_count;
     uint64_t memory_limit, host_limit, disk_limit;
@@ -69,6 +70,7 @@ struct outcome_summary {
     uint64_t tasks_run, starvations, steps;
     uint64_t repeats; /* of tasks that had succeeded before */
     uint64_t restarts, snapshots, faults;
+    uint64_t stray_pieces; /* of output, that came again or after a gap */
     uint64_t first_client_done;
     uint64_t longest_wait; /* from its start to its last result, for a client with a delay */
     uint64_t most_served;  /* transfers, by one worker */

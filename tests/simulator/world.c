@@ -90,7 +90,9 @@ static void on_locker_due(void *subject, struct span data)
 static size_t populate(struct world *world)
 {
     const struct scenario *scenario = world->scenario;
-    size_t task_count = 0;
+    size_t task_count = scenario->followed_commands * COMMAND_PIECES;
+    if (scenario->followed_commands > 0)
+        later(world, 0, follower_start, world, NO_BYTES);
     for (size_t i = 0; i < scenario->worker_count; i++)
         later(world, i < scenario->late_worker_count ? some_time(world) : 0, on_machine_due, world,
               DATA(i));

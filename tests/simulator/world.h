@@ -111,6 +111,11 @@ void job_client_start(struct world *world, const struct graph *graph);
 
 void locker_start(struct world *world);
 
+/* ---- follower.c ---- */
+
+/* Its subject is the world. */
+event_handler follower_start;
+
 /* ---- client.c ---- */
 
 void client_start(struct world *world, const struct graph *graph);
@@ -151,6 +156,7 @@ struct machine {
     uint64_t pool_bytes, memory_limit;
     uint64_t running_share, served;
     struct list processes;
+    VEC(struct shell *) shells;
 };
 
 void machine_start(struct world *world, size_t index);
@@ -184,3 +190,15 @@ void process_kill(struct machine *machine, uint64_t id);
 /* Hands the core's outboxes to its executors. */
 void processes_flush(struct machine *machine);
 void processes_free(struct machine *machine);
+
+/* ---- shell.c: an executor of commands. Those above see to these too. ---- */
+
+/* That each command prints, which is more than its window. */
+enum {
+    COMMAND_PIECES = 12
+};
+
+void shell_start(struct machine *machine, uint64_t id);
+void shells_kill(struct machine *machine, uint64_t id);
+void shells_flush(struct machine *machine);
+void shells_free(struct machine *machine);
