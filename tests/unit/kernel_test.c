@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <treadle/treadle.h>
 #include <unistd.h>
+#include <utime.h>
 
 enum {
     NEWEST_NVRTC = 20
@@ -163,6 +164,36 @@ START_TEST(the_cache_gives_only_what_is_right)
     ck_assert_uint_eq(compilations_for(text), 1);
     ck_assert_int_eq(chmod("cache", 0777), 0);
     ck_assert_uint_eq(compilations_for(text), 1);
+}
+END_TEST
+
+/* It is 100 MiB long, and was last used at that time. */
+static void plant(const char *path, time_t used_at)
+{
+    write_file(path, "");
+    ck_assert_int_eq(truncate(path, 100 * MIB), 0);
+    ck_assert_int_eq(utime(path, &(struct utimbuf){used_at, used_at}), 0);
+}
+
+START_TEST(the_cache_drops_what_has_gone_unused_for_longest)
+{
+    char paths[4][80];
+    struct bytes image = {0};
+    const struct code_hash used = {0}, added = {{0xff}};
+    kernel_cache_put("cache", &used, (struct span){"cubin", 5});
+    for (int i = 0; i < 4; i++)
+        snprintf(paths[i], sizeof *paths, "cache/%064d", i);
+    ck_assert_int_eq(utime(paths[0], &(struct utimbuf){0}), 0);
+    for (int i = 1; i < 4; i++)
+        plant(paths[i], i);
+    plant("cache/notes", 0);
+    ck_assert(kernel_cache_get("cache", &used, &image));
+    bytes_free(&image);
+
+    kernel_cache_put("cache", &added, (struct span){"cubin", 5});
+    for (int i = 0; i < 4; i++)
+        ck_assert_int_eq(access(paths[i], F_OK) == 0, i != 1);
+    ck_assert_int_eq(access("cache/notes", F_OK), 0);
 }
 END_TEST
 
@@ -321,10 +352,10 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite =
-        suite_of("kernel", TESTS(the_source_gives_the_names, a_missing_nvrtc_is_explained,
-                                 the_defaults_follow_the_inputs, options_change_them,
-                                 a_mismatch_is_explained));
+    Suite *suite = suite_of(
+        "kernel", TESTS(the_source_gives_the_names, a_missing_nvrtc_is_explained,
+                        the_defaults_follow_the_inputs, options_change_them,
+                        a_mismatch_is_explained, the_cache_drops_what_has_gone_unused_for_longest));
     const TTest *const *tests =
         TESTS(the_compiler_gives_the_types, an_error_has_the_users_file_and_line,
               the_cache_gives_only_what_is_right);
