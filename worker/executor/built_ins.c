@@ -1,12 +1,14 @@
 #include "common/file.h"
 #include "worker/executor/executor.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* Its inputs are brought to its worker all the same, which is how links are measured. */
 static treadle_status nothing(treadle_call *call)
@@ -53,6 +55,23 @@ static treadle_status conclude(treadle_call *call, bool succeeded, const struct 
     return succeeded ? TREADLE_OK : call_fail(call_of(call), TREADLE_FAILED, "%s", err->message);
 }
 
+/* The scheduler gives a second run the first one's checksum, as an argument. */
+static bool output_checksum(treadle_call *call, struct span contents, const char *path,
+                            struct error *err)
+{
+    if (treadle_output_count(call) < 2)
+        return true;
+    uint64_t checksum = htole64(XXH3_64bits(contents.data, contents.size));
+    struct span earlier;
+    earlier.data = treadle_arg_bytes(call, "checksum", &earlier.size);
+    if (earlier.data && !span_equal(earlier, (struct span){&checksum, sizeof checksum}))
+        return fail(err, TREADLE_FAILED,
+                    "%s has changed since the job read it, and what it held then has been lost",
+                    path);
+    return treadle_output_value(call, 1, &checksum, sizeof checksum) == TREADLE_OK ||
+           fail_memory(err);
+}
+
 static bool read_into_output(treadle_call *call, int fd, const char *path, struct error *err)
 {
     struct stat status;
@@ -73,7 +92,7 @@ static bool read_into_output(treadle_call *call, int fd, const char *path, struc
         else if (errno != EINTR)
             return fail_errno(err, "cannot read %s", path);
     }
-    return true;
+    return output_checksum(call, (struct span){data, status.st_size}, path, err);
 }
 
 static treadle_status load(treadle_call *call)
