@@ -83,7 +83,7 @@ static bool read_sources(struct call_plan *plan)
 
 /* ---- Files ---- */
 
-static bool add_file_step(struct call_plan *plan, const char *path, struct numbers inputs)
+static bool add_file_step(struct call_plan *plan, const char *path, struct msg_step step)
 {
     struct bytes args = {0};
     struct packer packer;
@@ -94,8 +94,9 @@ static bool add_file_step(struct call_plan *plan, const char *path, struct numbe
     must(packer_end(&packer));
 
     char *label = name_from(path, STEP_NAME_LIMIT);
-    bool ok =
-        add_step(plan->reader, plan->task, &(struct msg_step){label, inputs, bytes_span(&args)});
+    step.label = label;
+    step.args = bytes_span(&args);
+    bool ok = add_step(plan->reader, plan->task, &step);
     free(label);
     bytes_free(&args);
     return ok;
@@ -105,8 +106,11 @@ static bool load_once(struct call_plan *plan, const struct yaml_node *file, stru
 {
     char *path = path_expand(plan->reader, plan->task, plan->sweep, file);
     uint64_t output = plan->reader->output_count;
-    bool ok = path &&
-              (!index_add(paths, path, &output) || add_file_step(plan, path, (struct numbers){0}));
+    bool ok = path != NULL;
+    if (ok && index_add(paths, path, &output)) {
+        path_note_load(plan->reader, path, output);
+        ok = add_file_step(plan, path, (struct msg_step){0});
+    }
     must(vec_push(&plan->loaded, output));
     free(path);
     return ok;
@@ -131,7 +135,9 @@ static bool save(struct call_plan *plan, const struct yaml_node *file, uint64_t 
 {
     char *path = path_expand(plan->reader, plan->task, plan->sweep, file);
     bool ok = path && path_claim(plan->reader, plan->task, file, path) &&
-              add_file_step(plan, path, (struct numbers){&output, 1});
+              add_file_step(plan, path,
+                            (struct msg_step){.inputs = {&output, 1},
+                                              .overwrites = path_loads(plan->reader, path)});
     free(path);
     return ok;
 }

@@ -63,6 +63,10 @@ static struct job *job_from_tree(const struct yaml *yaml, const char *default_na
     free_tasks(&reader);
     index_free(&reader.task_names);
     index_free(&reader.written_files);
+    index_free(&reader.read_files);
+    vec_each(outputs, &reader.loads)
+        vec_free(outputs);
+    vec_free(&reader.loads);
     index_free(&reader.functions);
     index_free(&reader.codes);
     if (ok)

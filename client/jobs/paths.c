@@ -127,6 +127,27 @@ static char *normalize(const struct reader *reader, const char *path)
     return whole;
 }
 
+void path_note_load(struct reader *reader, const char *path, uint64_t output)
+{
+    char *whole = normalize(reader, path);
+    uint64_t position = reader->loads.count;
+    if (index_add(&reader->read_files, whole, &position))
+        must(vec_push(&reader->loads, (number_list){0}));
+    must(vec_push(&reader->loads.items[position], output));
+    free(whole);
+}
+
+struct numbers path_loads(const struct reader *reader, const char *path)
+{
+    char *whole = normalize(reader, path);
+    uint64_t position;
+    bool is_read =
+        strcmp(whole, "/dev/null") != 0 && index_find(&reader->read_files, whole, &position);
+    free(whole);
+    const number_list *outputs = is_read ? &reader->loads.items[position] : &(number_list){0};
+    return (struct numbers){outputs->items, outputs->count};
+}
+
 bool path_equal(const struct reader *reader, const char *a, const char *b)
 {
     char *first = normalize(reader, a), *second = normalize(reader, b);

@@ -67,6 +67,9 @@ struct task {
     uint64_t first_output, step_count, output_count;
 };
 
+typedef VEC(const char *) text_list;
+typedef VEC(uint64_t) number_list;
+
 struct reader {
     const struct yaml *yaml;
     struct job *job;
@@ -76,6 +79,8 @@ struct reader {
     const struct yaml_node *defaults[KEY_COUNT];
     VEC(struct task) tasks;
     struct index task_names, written_files; /* of positions among the tasks */
+    struct index read_files;                /* of positions among `loads` */
+    VEC(number_list) loads;                 /* for each of those, the outputs that hold it */
     struct index functions, codes;          /* of positions among the job's */
 
     uint64_t step_count, input_count, output_count;
@@ -85,9 +90,6 @@ struct reader {
 #define fail_at(reader, node, ...) fail_at_node((reader)->yaml, node, (reader)->err, __VA_ARGS__)
 #define fail_within_at(reader, node) fail_within_node((reader)->yaml, node, (reader)->err)
 #define expect(reader, node, kind) yaml_expect((reader)->yaml, node, kind, (reader)->err)
-
-typedef VEC(const char *) text_list;
-typedef VEC(uint64_t) number_list;
 
 /* ---- values.c: single values ---- */
 
@@ -177,6 +179,11 @@ const char *sweep_value(const struct sweep *sweep, const char *name);
 /* Puts the current step's variables into the path at `node`. The caller frees it. */
 char *path_expand(struct reader *reader, const struct task *task, const struct sweep *sweep,
                   const struct yaml_node *node);
+
+/* Notes that an output of the job holds that file's contents. */
+void path_note_load(struct reader *reader, const char *path, uint64_t output);
+/* The outputs that have been noted so. */
+struct numbers path_loads(const struct reader *reader, const char *path);
 
 bool path_equal(const struct reader *reader, const char *a, const char *b);
 

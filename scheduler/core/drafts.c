@@ -106,6 +106,11 @@ static bool read_step(struct reader *reader, const struct msg_step *message, str
             return fail(err, TREADLE_PROTOCOL, "a step's input is not an earlier stage's");
         depend(stage, step_making(job, message->inputs.items[i])->stage, true);
     }
+    for (size_t i = 0; i < message->overwrites.count; i++) {
+        if (message->overwrites.items[i] >= stage->first_output)
+            return fail(err, TREADLE_PROTOCOL, "a step overwrites what no earlier stage has read");
+        step_making(job, message->overwrites.items[i])->overwriter = step;
+    }
     return check_name(message->label, err);
 }
 

@@ -36,8 +36,9 @@ struct step {
     enum step_state state;
     struct list entry; /* in job->changes */
     uint64_t version;
-    struct task *task; /* from its submission until it has been concluded */
-    uint32_t readers;  /* of its outputs that have yet to be submitted */
+    struct task *task;             /* from its submission until it has been concluded */
+    uint32_t readers;              /* of its outputs that have yet to be submitted */
+    const struct step *overwriter; /* of the file that it reads; or NULL */
     uint32_t tries;
     char *worker, *cause; /* either may be NULL */
     uint64_t started_at, duration;

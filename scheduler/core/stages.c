@@ -163,6 +163,13 @@ static const struct step *missing_maker(const struct scheduler *scheduler, const
     return NULL;
 }
 
+/* A rerun would take the job's own result for its input. */
+static bool would_read_result(const struct step *step)
+{
+    return step->stage->job->run > 1 && step->tries > 0 && step->overwriter &&
+           step->overwriter->state == STEP_SUCCEEDED;
+}
+
 static void launch(struct scheduler *scheduler, struct step *step, const struct step *obstacle)
 {
     struct job *job = step->stage->job;
@@ -173,6 +180,9 @@ static void launch(struct scheduler *scheduler, struct step *step, const struct 
         step_end(scheduler, step, STEP_CANCELLED, "its job was cancelled");
     else if (obstacle)
         step_skip(scheduler, step, obstacle);
+    else if (would_read_result(step))
+        step_end(scheduler, step, STEP_FAILED,
+                 "the job has saved over this file since it was read");
     else
         submit(scheduler, step, &message);
 

@@ -1,6 +1,7 @@
 /* Jobs on buffers, and kernels, from files and from C. The kernels need a GPU. */
 #include "common/file.h"
 #include "tests/support/cluster.h"
+#include "tests/support/shell.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -101,6 +102,21 @@ START_TEST(paths_and_modes_are_the_submitters)
     struct stat status;
     ck_assert_int_eq(stat("home/new", &status), 0);
     ck_assert_uint_eq(status.st_mode & 0777, 0640);
+}
+END_TEST
+
+START_TEST(a_rerun_does_not_read_what_the_job_has_saved_over_its_input)
+{
+    start_with_plugin(1);
+    run_job(0, "tasks: [{call: 'plugin.so:sum', args: {plus: 5}, save: x}]");
+    run_job(1, "tasks:\n"
+               "- {name: a, call: 'plugin.so:sum', args: {plus: 1}, inputs: {file: x}, save: ./x}\n"
+               "- {name: b, call: 'plugin.so:sum', inputs: [a, {file: late}], save: y}\n");
+    expect(0, "cp x late");
+    expect_text(1, "treadle rerun 2", "the job has saved over this file");
+    expect_text(1, "treadle rerun 2", "the job has saved over this file");
+    assert_file("x", &(int64_t){6}, sizeof(int64_t));
+    ck_assert_uint_eq(count_files("y"), 0);
 }
 END_TEST
 
@@ -249,6 +265,7 @@ Suite *test_suite(void)
                                        files_of_any_size_are_saved_and_loaded,
                                        paths_and_modes_are_the_submitters,
                                        a_file_that_fails_is_named_and_can_be_rerun,
+                                       a_rerun_does_not_read_what_the_job_has_saved_over_its_input,
                                        the_examples_run, a_kernel_waits_for_a_gpu));
     const TTest *const *tests = TESTS(the_kernel_example_finds_pi, kernels_chain_with_plugins,
                                       a_kernel_gets_its_values_grid_and_shared_memory,
