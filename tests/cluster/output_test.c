@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -122,6 +123,25 @@ START_TEST(a_stalled_reader_gets_it_all_across_a_restart)
 }
 END_TEST
 
+/* Otherwise the worker would keep all of it, for as long as the journal lacks it. */
+START_TEST(output_waits_while_the_journals_disk_is_full)
+{
+    start();
+    struct process *run;
+    int reader = start_stalled_run(&run);
+    struct rlimit limit = {0, RLIM_INFINITY};
+    ck_assert_int_eq(prlimit(scheduler->pid, RLIMIT_FSIZE, &limit, NULL), 0);
+    expect_text(1, "treadle submit -- true", "cannot write its journal");
+    struct process *comparison = start_script(FLOOD " | cmp - pipe");
+    await_log(run, "the output waits for the scheduler");
+    limit.rlim_cur = RLIM_INFINITY;
+    ck_assert_int_eq(prlimit(scheduler->pid, RLIMIT_FSIZE, &limit, NULL), 0);
+    ck_assert_int_eq(process_wait(comparison), 0);
+    ck_assert_int_eq(process_wait(run), 0);
+    close(reader);
+}
+END_TEST
+
 START_TEST(a_closed_pipe_fails_the_run_and_not_the_job)
 {
     start();
@@ -224,6 +244,7 @@ Suite *test_suite(void)
         TESTS(all_bytes_arrive_on_their_own_streams, streams_that_go_to_one_place_keep_their_order,
               a_sweeps_lines_stay_whole, output_that_cannot_be_written_fails_the_run,
               a_stalled_reader_gets_it_all_across_a_restart,
+              output_waits_while_the_journals_disk_is_full,
               a_closed_pipe_fails_the_run_and_not_the_job, a_job_runs_on_when_its_follower_dies,
               ctrl_c_cancels_while_the_reader_stalls,
               a_retry_starts_a_file_over_and_goes_on_in_a_pipe,

@@ -446,7 +446,7 @@ static void start_brood(void)
 
 START_TEST(what_a_command_leaves_behind_is_ended)
 {
-    OUTPUT_OF(SH(BROOD));
+    assert_contains(OUTPUT_OF(SH(BROOD)), "the command left processes running");
     assert_brood_has_gone();
 }
 END_TEST

@@ -49,6 +49,7 @@ void family_stop(struct family *family, uint64_t now)
         error_set(&family->failure, TREADLE_FAILED, "it was stopped");
     else if (family->state != FAMILY_LINGERING)
         return;
+    family->has_left_others = family->state == FAMILY_LINGERING;
     signal_all(family, SIGTERM);
     enter(family, FAMILY_TERMINATING, now + TERMINATE_TIME);
 }

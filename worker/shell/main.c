@@ -154,6 +154,9 @@ static uint64_t tend_processes(struct shell *shell, uint64_t now)
     shell->is_retiring |= shell->family.state == FAMILY_ABANDONED; /* to be rid of them */
     shell->stage = STAGE_DELIVERING;
     output_drain(&shell->output);
+    if (shell->family.has_left_others)
+        output_remark(&shell->output,
+                      "treadle: the command left processes running, and they have been stopped\n");
     if (!shell->family.failure.status)
         feed_seal(&shell->output.feed);
     if (!output_is_delivered(&shell->output))

@@ -31,6 +31,11 @@ static void print(struct output *output, enum stream stream, struct span text)
     feed_add(&output->feed, stream, text);
 }
 
+void output_remark(struct output *output, const char *line)
+{
+    print(output, STREAM_STDERR, (struct span){line, strlen(line)});
+}
+
 static bool open_file(struct output *output, const struct recipe *recipe, enum stream stream,
                       struct error *err)
 {
@@ -40,7 +45,7 @@ static bool open_file(struct output *output, const struct recipe *recipe, enum s
     bool ok = file_open_for_try(outlet->path, recipe->try, &outlet->file, &earlier, err);
     if (ok && earlier) {
         char *line = must_format("treadle: what was in %s is now in %s\n", outlet->path, earlier);
-        print(output, STREAM_STDERR, (struct span){line, strlen(line)});
+        output_remark(output, line);
         free(line);
     }
     free(earlier);

@@ -83,6 +83,8 @@ bool output_open(struct output *output, const struct recipe *recipe, uint64_t ti
 /* What to poll for, before output_move(). That is nothing while the command has to wait. */
 struct pollfd output_interest(const struct output *output, enum stream stream);
 void output_move(struct output *output, enum stream stream);
+/* Adds a line of our own to what the command has printed. */
+void output_remark(struct output *output, const char *line);
 /* Takes the rest of a command that has ended. */
 void output_drain(struct output *output);
 /* Whether its files and its follower have all that has been read. */
@@ -112,6 +114,7 @@ struct family {
         FAMILY_ABANDONED, /* some cannot be killed */
     } state;
     uint64_t state_ends;
+    bool has_left_others; /* the leader has exited, and they had to be stopped */
     struct error failure; /* its status stays TREADLE_OK if the leader exits with 0 */
 };
 
