@@ -6,14 +6,14 @@ import sys
 import threading
 import uuid
 import weakref
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_void_p
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from treadle import _library, _task
-from treadle._errors import Status
-from treadle._session import Session, milliseconds, raise_interrupt
+from treadle._errors import Status, UnreachableError
+from treadle._session import Session, milliseconds
 
 if TYPE_CHECKING:
     from treadle._client import Client
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _NAME_LIMIT = 255
 
 _clients: weakref.WeakKeyDictionary["Client", None] = weakref.WeakKeyDictionary()  # oldest first
-# The treadle_future of each lock that this process holds. They go with their session.
+# The locks that this process holds. Each is released when its future is dropped.
 _held: weakref.WeakKeyDictionary[Session, dict[str, int]] = weakref.WeakKeyDictionary()
 
 
@@ -33,7 +33,7 @@ def note_client(client: "Client") -> None:
 def _treadle_lock() -> Any:
     function = _library.load().treadle_lock
     function.restype = c_int
-    function.argtypes = c_void_p, c_char_p, c_int64, POINTER(c_void_p)
+    function.argtypes = c_void_p, c_char_p, c_int64, c_void_p
     return function
 
 
@@ -87,10 +87,7 @@ def _default_session() -> Session:
 
 
 def _release(session: Session, name: str) -> bool:
-    claim = _held.get(session, {}).pop(name, None)
-    if claim:
-        session.library.treadle_release(session.pointer, claim)
-    return bool(claim)
+    return _held.get(session, {}).pop(name, None) is not None
 
 
 def _label(name: str) -> bytes:
@@ -101,25 +98,23 @@ def _label(name: str) -> bytes:
     return b"sha256:" + hashlib.sha256(label).hexdigest().encode()
 
 
+def _claim(*args: object) -> int:
+    """A time-out is no error here. It leaves the future NULL."""
+    status: int = _treadle_lock()(*args)
+    return 0 if status == Status.TIMEOUT else status
+
+
 def _acquire(session: Session, name: str, timeout: float | None) -> bool:
     session.require_open()
-    held = _held.setdefault(session, {})
-    claim = c_void_p()
     try:
-        status = _treadle_lock()(session.pointer, _label(name), milliseconds(timeout), byref(claim))
-        raise_interrupt()
-        if status == Status.TIMEOUT:
-            return False
-        session.check(status)
-        held[name] = claim.value or 0
-        return True
-    except BaseException as error:
-        if claim.value and held.get(name) == claim.value:
-            del held[name]
-        session.library.treadle_release(session.pointer, claim)
-        if isinstance(error, ConnectionError) and session is _tasks.session:
+        (claim,) = session.adopt(_claim, session.pointer, _label(name), milliseconds(timeout))
+    except UnreachableError:
+        if session is _tasks.session:
             session.close()  # so that the next task connects anew
         raise
+    if claim:
+        _held.setdefault(session, {})[name] = claim
+    return bool(claim)
 
 
 def _seconds(timeout: float | str | timedelta | None) -> float | None:
