@@ -172,3 +172,15 @@ def test_a_disk_shuffle_works_on_one_host_and_is_refused_on_two(client, monkeypa
     monkeypatch.setattr(client, "workers", lambda: [first, replace(second, host="elsewhere")])
     with pytest.raises(ValueError, match="would lose rows between the hosts.*elsewhere"):
         shuffled.compute(scheduler=client)
+
+
+def test_a_disk_shuffle_does_not_repeat_rows_when_a_task_runs_again(client, tmp_path):
+    def key_of(number):
+        if number == 5 and not (tmp_path / "failed").exists():
+            (tmp_path / "failed").touch()
+            raise OSError
+        return number % 2
+
+    groups = db.range(8, npartitions=2).groupby(key_of, shuffle="disk", blocksize=1)
+    with pytest.raises(treadle.TreadleError, match="would repeat rows"):
+        groups.compute(scheduler=client, retries=1)

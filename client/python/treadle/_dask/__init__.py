@@ -1,1 +1,1 @@
-"""Dask's graphs on Treadle. Only `config`, `default` and `steps` can be imported without Dask."""
+"""Dask's graphs on Treadle. `config`, `default` and `steps` can be imported without Dask."""

@@ -1,5 +1,6 @@
 """Guards against Dask's disk shuffle, which takes a file that it cannot see for an empty one."""
 
+import hashlib
 import os
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -54,15 +55,40 @@ def _checked(result: object, *stores: object) -> object:
     return result
 
 
+def _begin(writer: str, *stores: object) -> None:
+    _checked(None, *stores)
+    for mark in map(_mark_of, stores):
+        try:
+            open(f"{mark}-{writer}", "x").close()
+        except FileExistsError:
+            raise TreadleError(
+                f"Dask's disk shuffle would repeat rows, since a task that adds to its files has "
+                f"been started again. {_ADVICE}"
+            ) from None
+
+
+def _second(first: object, second: object) -> object:
+    return second
+
+
+def _reads(node: Any) -> bool:
+    """Those that read wait for a barrier, which waits for those that write."""
+    return any("barrier-" in str(key) for key in node.dependencies)
+
+
 def guard(graph: dict[Hashable, Any], stores: set[Hashable]) -> None:
     """Marks each folder, and has each task that has used it look for the mark.
 
     That catches what hosts' names do not show: a private /tmp, a worker that joins later, and a
-    folder that has been cleaned away.
+    folder that has been cleaned away. A task that writes leaves a mark of its own.
     """
     for key, node in graph.items():
         if used := node.dependencies & stores:
-            graph[key] = Task(key, _checked, node, *map(TaskRef, used))
+            folders = list(map(TaskRef, used))
+            if not _reads(node):
+                writer = hashlib.sha256(repr(key).encode()).hexdigest()
+                node = Task(key, _second, Task(None, _begin, writer, *folders), node)
+            graph[key] = Task(key, _checked, node, *folders)
     # A bag's store empties its folder as the task that has made it ends.
     for key in stores:
         unmarked = ("unmarked", key)
