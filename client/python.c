@@ -69,10 +69,10 @@ treadle_status treadle_python_submit(treadle_client *client, const treadle_task 
     return status;
 }
 
-int treadle_python_peek(treadle_future *future, uint64_t tag, int64_t timeout_ms, char out[1024])
+static int peek(treadle_future *future, uint64_t tag, uint64_t deadline, char out[1024])
 {
     struct error err;
-    if (!future_wait(future, deadline_of(timeout_ms), &err))
+    if (!future_wait(future, deadline, &err))
         return -(int)status_of(false, &err);
     lock(future->client);
     bool is_here = future->value && future->size <= INLINE_LIMIT && future->layout &&
@@ -81,6 +81,21 @@ int treadle_python_peek(treadle_future *future, uint64_t tag, int64_t timeout_ms
         memcpy(out, future->value, future->size);
     unlock(future->client);
     return is_here ? (int)future->size : 0;
+}
+
+int treadle_python_peek(treadle_future *future, uint64_t tag, int64_t timeout_ms, char out[1024])
+{
+    return peek(future, tag, deadline_of(timeout_ms), out);
+}
+
+size_t treadle_python_peek_many(treadle_future *const *futures, size_t count, uint64_t tag,
+                                int64_t timeout_ms, char (*out)[1024])
+{
+    uint64_t deadline = deadline_of(timeout_ms);
+    size_t done = 0;
+    while (done < count && peek(futures[done], tag, deadline, out[done]) > 0)
+        done++;
+    return done;
 }
 
 const void *treadle_python_detail(treadle_future *future, size_t *size)

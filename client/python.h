@@ -42,6 +42,13 @@ treadle_status treadle_python_submit(treadle_client *client, const treadle_task 
  */
 int treadle_python_peek(treadle_future *future, uint64_t tag, int64_t timeout_ms, char out[1024]);
 
+/*
+ * Does the same for some futures in turn, and stops before the first that gives no value. Each
+ * value goes to its own 1,024 bytes of `out`. Gives how many have.
+ */
+size_t treadle_python_peek_many(treadle_future *const *futures, size_t count, uint64_t tag,
+                                int64_t timeout_ms, char (*out)[1024]);
+
 /* Of its failure. It lasts as long as the future. */
 const void *treadle_python_detail(treadle_future *future, size_t *size);
 

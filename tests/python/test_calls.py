@@ -15,6 +15,8 @@ import pytest
 
 import treadle
 
+FLAG = 1
+
 
 @pytest.fixture
 def run(client):
@@ -136,6 +138,11 @@ def leaky_functions():
     def by_new_global():
         return globals().setdefault("made_by_a_task", []).append(1) or len(made_by_a_task)  # noqa: F821
 
+    def by_global():
+        global FLAG
+        seen, FLAG = repr(FLAG), float(FLAG)  # equal to what it was, but not the same
+        return seen
+
     def by_renamed_key():
         keys = [*table]
         table["new"] = table.pop(keys[0])
@@ -162,6 +169,7 @@ def leaky_functions():
         "default": by_default,
         "attribute": by_attribute,
         "new global": by_new_global,
+        "global": by_global,
         "renamed key": by_renamed_key,
         "list": lambda: items.append(1) or len(items),
         "array": lambda: np.add(array, 1, out=array)[0],
@@ -184,6 +192,7 @@ def test_a_task_leaves_nothing_in_its_function(client, run, kind):
     results += client.gather(client.map(lambda f: f(), [function] * 3, workers="w0"))
     assert results == [function()] * 9
     globals().pop("made_by_a_task", None)
+    globals()["FLAG"] = 1
 
 
 def test_a_global_generator_gives_each_task_new_numbers(client):

@@ -72,6 +72,12 @@ class _Function:
 
 
 def _enter_folder(folder: str | None) -> None:
+    try:
+        if os.getcwd() == folder:  # which takes half the time of chdir()
+            return
+    except FileNotFoundError:
+        if folder is None:
+            return
     if folder is None:  # the client's has been deleted, so no relative path may work here either
         with tempfile.TemporaryDirectory() as doomed:
             os.chdir(doomed)
@@ -103,7 +109,8 @@ def _leave_child(error: BaseException | None) -> NoReturn:
 class _Executor:
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
-        self._process = os.getpid()
+        self._is_forked = False  # this process is only a task's child
+        os.register_at_fork(after_in_child=self._note_fork)
         self._importer = _modules.Importer()
         self._definitions: dict[int, _Function | None] = {}  # None if one rides with each task
         self._find_rider = lru_cache(_RIDERS_KEPT)(_Function)
@@ -111,6 +118,9 @@ class _Executor:
         self._buffers: Buffers | None = None  # made once the worker has named its device
         self._setup: bytes | None = None  # until it has succeeded
         self._running: _Function | None = None
+
+    def _note_fork(self) -> None:
+        self._is_forked = True
 
     # ---- Loading ----
 
@@ -179,7 +189,7 @@ class _Executor:
 
         inputs = buffers.read_inputs(input_count, sharing) if input_count else []
         result: Any = _calls.run(function, call, inputs)
-        if os.getpid() != self._process:
+        if self._is_forked:
             _leave_child(None)
         if buffers.has_gpu:
             self._library.treadle_python_wait()
@@ -192,13 +202,13 @@ class _Executor:
         for index, value in enumerate(results):
             buffers.write(index, value)
 
-    def run(self, number: int, call: int, size: int, input_count: int, output_count: int) -> None:
+    def run(self, number: int, call: Any, size: int, input_count: int, output_count: int) -> None:
         """By its end, nothing of ours refers to the task's arrays."""
         has_starved = False
         try:
-            self._attempt(number, string_at(call, size), input_count, output_count)
+            self._attempt(number, call[:size], input_count, output_count)
         except BaseException as error:
-            if os.getpid() != self._process:
+            if self._is_forked:
                 _leave_child(error)
             has_starved = not self._fail(error)
         _lock.end_task()

@@ -1,7 +1,7 @@
 """libtreadle-executor, as worker/executor/python.h declares it."""
 
 import ctypes
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 
 from treadle import _ffi
 
@@ -15,7 +15,7 @@ class Input(ctypes.Structure):
     ]
 
 
-TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, c_void_p, c_size_t, c_size_t, c_size_t)
+TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, POINTER(c_char), c_size_t, c_size_t, c_size_t)
 
 _pointer, _text, _size = c_void_p, c_char_p, c_size_t
 

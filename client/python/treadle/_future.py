@@ -1,5 +1,6 @@
 import ctypes
 import pickle
+import struct
 from collections.abc import Callable, Generator
 from ctypes import byref, c_size_t
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", covariant=True)
 
 _InlineValue = ctypes.c_char * INLINE_LIMIT
+_PEEK_BATCH = 256
 _NO_TAG = 2**64 - 1
 
 
@@ -181,3 +183,21 @@ class Future(Generic[T]):
         raise TypeError(
             "a future can be an argument of a task, but not part of a function or value"
         )
+
+
+def results_of(futures: list[Future[Any]], deadline: Deadline) -> list[Any]:
+    """As each one's result() would give. Small values that follow one another come in one call."""
+    values: list[Any] = []
+    library = _library.load()
+    memory = (_InlineValue * min(len(futures), _PEEK_BATCH))()
+    slots = memoryview(memory).cast("B")
+    while batch := futures[len(values) : len(values) + _PEEK_BATCH]:
+        for client in {future.client for future in batch}:
+            client._session.require_own_process()
+        pointers = struct.pack(f"{len(batch)}P", *[future._pointer for future in batch])
+        timeout = milliseconds(deadline.left())
+        count = library.treadle_python_peek_many(pointers, len(batch), Tag.PICKLE, timeout, memory)
+        raise_interrupt()
+        values += [pickle.loads(slots[at:]) for at in range(0, count * INLINE_LIMIT, INLINE_LIMIT)]
+        values += [future.result(deadline.left()) for future in batch[count:]]
+    return values

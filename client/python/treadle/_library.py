@@ -197,6 +197,7 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_python_define": (_status, _pointer, _pointer, _pointer),
     "treadle_python_submit": (_status, _pointer, _pointer, _pointer, _text, _size, _pointer),
     "treadle_python_peek": (c_int, _pointer, c_uint64, _timeout, _pointer),
+    "treadle_python_peek_many": (_size, _pointer, _size, c_uint64, _timeout, _pointer),
     "treadle_python_detail": (_pointer, _pointer, _pointer),
     "treadle_python_watch": (None, _pointer),
     "treadle_python_take_ended": (_size, _pointer, _pointer, _size, _timeout),

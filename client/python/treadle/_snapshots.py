@@ -16,7 +16,7 @@ import typing
 from collections.abc import Callable, Iterable
 from itertools import chain
 from operator import attrgetter, is_
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 from treadle import _classes
 from treadle._pickling import ATOMS, is_by_name, is_global_generator, is_module_by_name
@@ -158,12 +158,8 @@ def _unusual_parts(value: Any) -> Iterable[object] | None:
     return (kind, vars(value)) if _is_plain(kind) else None
 
 
-class _Walk(NamedTuple):
-    constants: list[object]  # and the shape of what holds them
-    holders: list[Any]  # the objects that could change
-
-
-def _walk(root: object) -> _Walk | None:
+def _walk(root: object) -> tuple[list[object], list[Any]] | None:
+    """Gives its constants, with the shape of what holds them, and the objects that could change."""
     constants: list[object] = []
     holders: list[object] = []
     places: dict[int, int] = {}  # among the holders, by id
@@ -198,7 +194,7 @@ def _walk(root: object) -> _Walk | None:
         places[id(value)] = len(holders)
         holders.append(value)
         constants += _SHAPES.get(kind), _COUNTS[len(pending) - before]
-    return _Walk(constants, holders)
+    return constants, holders
 
 
 # Snapshots are compared by identity, and must not keep a user's class alive. An instance of one is
@@ -220,14 +216,43 @@ def take(function: object) -> list[object] | None:
     A snapshot refers to nothing that can change, so it keeps none of the program's objects alive.
     """
     walk = _walk(function)
-    return None if walk is None else walk.constants
+    return None if walk is None else walk[0]
 
 
 # ---- In the executor ----
 
 
-class Guard:
+class Guard(Protocol):
     """Tells whether a task has changed its function, many times faster than a new walk would."""
+
+    classes: list[type]  # that the function carries
+
+    def is_intact(self) -> bool: ...
+
+
+class _ScopeGuard:
+    """For a function that carries only constants, and that assigns to none of its globals.
+
+    Its task cannot reach the function itself. All that is left to change is its globals, by some
+    library that adds to its caller's.
+    """
+
+    __slots__ = ("classes", "_scope", "_copy")
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self.classes: list[type] = []
+        self._scope = function.__globals__
+        self._copy = self._scope.copy()
+
+    def is_intact(self) -> bool:
+        try:
+            return self._scope == self._copy
+        except Exception:  # an array, say, is neither equal nor unequal
+            return False
+
+
+class _GeneralGuard:
+    """Compares all that each object refers to with what it did, by identity."""
 
     __slots__ = ("classes", "_holders", "_dicts", "_sized", "_contents", "_sizes")
 
@@ -252,10 +277,30 @@ class Guard:
         return contents
 
     def is_intact(self) -> bool:
+        if not self._holders:
+            return True
         return list(map(len, self._sized)) == self._sizes and is_same(self._look(), self._contents)
+
+
+def _may_assign_globals(code: types.CodeType) -> bool:
+    inner = (item for item in code.co_consts if isinstance(item, types.CodeType))
+    return (
+        not {"globals", "exec", "eval", "__globals__", "f_globals"}.isdisjoint(code.co_names)
+        or any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(code))
+        or any(map(_may_assign_globals, inner))
+    )
 
 
 def guard(function: object) -> Guard | None:
     """For a function that has just been unpickled. None if its changes cannot be seen."""
     walk = _walk(function)
-    return None if walk is None else Guard(walk.holders)
+    if walk is None:
+        return None
+    constants, holders = walk
+    if type(function) is types.FunctionType and holders:
+        own = function, function.__defaults__, function.__annotations__
+        is_alone = all(any(holder is part for part in own) for holder in holders)
+        refers_to_itself = any(constant is _SEEN_BEFORE for constant in constants)
+        if is_alone and not refers_to_itself and not _may_assign_globals(function.__code__):
+            return _ScopeGuard(function)
+    return _GeneralGuard(holders)

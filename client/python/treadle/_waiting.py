@@ -10,7 +10,7 @@ from ctypes import byref, c_size_t, c_void_p
 from typing import Any, NamedTuple, TextIO, cast
 
 from treadle._errors import Status
-from treadle._future import Future
+from treadle._future import Future, results_of
 from treadle._session import Deadline, milliseconds, raise_interrupt
 
 _SLICE = 0.05
@@ -57,11 +57,12 @@ def gather(item: Any, skips_failures: bool, deadline: Deadline) -> Any:
     if not isinstance(item, _COLLECTIONS):
         return item
     items = list(item)  # an iterator may be what submits them
-    values = [
-        gather(inner, skips_failures, deadline)
-        for inner in items
-        if not (skips_failures and _has_failed(inner, deadline))
-    ]
+    if skips_failures:
+        items = [inner for inner in items if not _has_failed(inner, deadline)]
+    if set(map(type, items)) == {Future}:
+        values = results_of(items, deadline)
+    else:
+        values = [gather(inner, skips_failures, deadline) for inner in items]
     if hasattr(item, "_make"):  # a named tuple
         return item._make(values)
     return type(item)(values) if isinstance(item, (tuple, set, frozenset)) else values
