@@ -355,8 +355,10 @@ const struct setting setting_table[] = {
 
     {"listen", PROGRAM_SCHEDULER, &address_type, FIELD(listen), "",
      "Where to listen. HOST is an address, a host name or a network interface such as ib0. An "
-     "IPv6 address goes in brackets, and in YAML also in quotes. By default, the previous address "
-     "in the cluster file, else a free loopback port."},
+     "IPv6 address goes in brackets, and in YAML also in quotes. Port 0 is the previous port if "
+     "that is free, else any. By default, the previous loopback address in the cluster file, else "
+     "a "
+     "free loopback port."},
     {"http", PROGRAM_SCHEDULER, &optional_address_type, FIELD(http), "",
      "Where to serve the dashboard, /metrics and /health; or none. By default, the previous "
      "loopback port, else a free one."},

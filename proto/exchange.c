@@ -184,7 +184,7 @@ static bool try_relay(struct peer *peer, const struct error *cause)
     const struct link *link = peer->traffic.link;
     const struct exchange *exchange = peer->exchange;
     if (!exchange->relay || link->is_authenticated || link->is_relayed ||
-        cause->status == TREADLE_CANCELLED)
+        cause->status == TREADLE_CANCELLED || link_has_overslept(link))
         return false;
     peer->direct_failure = *cause;
     return dial(peer, exchange->relay, true);

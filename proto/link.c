@@ -1,3 +1,4 @@
+#include "common/countdown.h"
 #include "common/transport/tcp.h"
 #include "proto/link_internal.h"
 
@@ -197,6 +198,11 @@ void link_set_deadline(struct link *link, uint64_t duration, uv_timer_cb on_expi
     link->on_expiry = on_expiry;
     if (link->state < LINK_UP)
         timer_set(&link->timer, on_deadline, link->deadline);
+}
+
+bool link_has_overslept(const struct link *link)
+{
+    return suspension_between(link->deadline, uv_hrtime()) > 0;
 }
 
 void link_on_silence(uv_timer_t *timer)

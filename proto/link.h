@@ -132,6 +132,9 @@ bool link_peer_lingers(const struct link *link);
 /* Closes a link, whether it is held or not. */
 void link_release(struct link *link, const struct error *reason);
 
+/* Of one that has failed in its handshake: this process was suspended, so the path may be sound. */
+bool link_has_overslept(const struct link *link);
+
 union address link_local_address(const struct link *link);
 
 /* "ucx", "tcp" or "relay". */
