@@ -173,7 +173,8 @@ static json_t *examine_feature(struct checkup *checkup, const struct ucx_invento
 {
     const char *title = ucx_feature_title(feature);
     if (ucx_has(ucx, feature)) {
-        tell(checkup, "  %-11s yes", title);
+        tell(checkup, "  %-11s yes%s", title,
+             feature == UCX_TCP && !is_needed ? ", but it is off unless ucx-tcp is yes" : "");
         return json_pack("{s:b, s:b, s:n, s:n}", "available", true, "needed", is_needed, "cause",
                          "cure");
     }

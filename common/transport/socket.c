@@ -6,12 +6,25 @@
 #include <linux/tcp.h> /* the C library's struct tcp_info stops short */
 #include <netinet/in.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* ---- Forks ---- */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static VEC(int) open_sockets;
+
+/* The inode guards against a descriptor that was closed behind our back, and has been reused. */
+struct open_socket {
+    int fd;
+    ino_t inode;
+};
+static VEC(struct open_socket) open_sockets;
+
+static ino_t inode_of(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
 
 static void take_lock(void)
 {
@@ -25,8 +38,9 @@ static void release_lock(void)
 
 static void close_in_child(void)
 {
-    vec_each(fd, &open_sockets)
-        close(*fd);
+    vec_each(entry, &open_sockets)
+        if (inode_of(entry->fd) == entry->inode)
+            close(entry->fd);
     open_sockets.count = 0;
     release_lock();
 }
@@ -42,7 +56,7 @@ int socket_open(int family)
     pthread_once(&once, watch_forks);
     take_lock();
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && !vec_push(&open_sockets, fd)) {
+    if (fd >= 0 && !vec_push(&open_sockets, ((struct open_socket){fd, inode_of(fd)}))) {
         close(fd);
         fd = -1;
         errno = ENOMEM;
@@ -55,7 +69,7 @@ void socket_forget(int fd)
 {
     take_lock();
     for (size_t i = 0; i < open_sockets.count; i++)
-        if (open_sockets.items[i] == fd)
+        if (open_sockets.items[i].fd == fd)
             open_sockets.items[i] = open_sockets.items[--open_sockets.count];
     if (open_sockets.count == 0)
         vec_free(&open_sockets);
