@@ -167,9 +167,10 @@ static void on_client_exit(void *context)
     report_absence(connection, &cause);
 }
 
-static void await_client(struct connection *connection)
+static void await_client(struct connection *connection, struct link *link)
 {
-    struct link *link = connection->held = detach(connection);
+    detach(connection);
+    connection->held = link;
     on_presence(link);
     if (link->peer_process)
         connection->exit_watch =
@@ -281,7 +282,7 @@ static void on_down(struct link *link, const struct error *cause)
         return;
 
     if (is_transient(cause) && connection->role == PROGRAM_CLIENT) {
-        await_client(connection);
+        await_client(connection, link);
     } else {
         drop_link(connection, cause->status, cause->message);
         report_absence(connection, cause);
