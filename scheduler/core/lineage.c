@@ -4,7 +4,7 @@
  * the task is revived, and so are those before it, back to data that still exists. Past the limit
  * the oldest are forgotten.
  */
-#include "scheduler/core/internal.h"
+#include "scheduler/core/reloads.h"
 #include "scheduler/monitor/monitor.h"
 
 typedef VEC(struct buffer *) buffer_stack;
@@ -224,6 +224,7 @@ static void reopen(struct scheduler *scheduler, struct task *task)
     monitor_on_opened(scheduler, task);
     task->footprint = task->memory;
     task->is_revived = task->was_placed = true;
+    reload_insist_on_same(task);
     for (struct buffer *output = task->outputs; output < task->outputs + task->output_count;
          output++) {
         if (output->state == BUFFER_COLLECTED)
