@@ -45,6 +45,7 @@ struct scenario {
 
     size_t locker_count;      /* of further clients, which contend for a lock */
     size_t followed_commands; /* in one more job, whose client reads all that they print */
+    bool has_namer;           /* another, which names, saves and restores values */
 
     size_t worker_count, late_worker_count;
     uint64_t memory_limit, host_limit, disk_limit;

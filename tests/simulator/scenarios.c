@@ -252,5 +252,6 @@ struct scenario scenario_random(uint64_t seed)
         if (one_in(&random, 5))
             make_job_of(graph);
     scenario.locker_count = 2 * a_few(&random, 4);
+    scenario.has_namer = one_in(&random, 4);
     return scenario;
 }

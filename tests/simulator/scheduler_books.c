@@ -54,7 +54,7 @@ static const char *task_flaw(const struct task *task)
         INSIST(buffer->state != BUFFER_READY || buffer_is_inline(buffer) ||
                !list_is_empty(&buffer->replicas) || !buffer->is_held);
         INSIST(buffer->state != BUFFER_READY || buffer->is_held ||
-               !list_is_empty(&buffer->consumers) ||
+               !list_is_empty(&buffer->consumers) || !list_is_empty(&buffer->aliases) ||
                (stays_for_lineage(buffer) && task->references > 1));
         is_wanted |= buffer->is_held || !list_is_empty(&buffer->consumers);
     }

@@ -104,6 +104,8 @@ static size_t populate(struct world *world)
     }
     for (size_t i = 0; i < scenario->locker_count; i++)
         later(world, MILLISECOND + some_time(world) / 8, on_locker_due, world, NO_BYTES);
+    if (scenario->has_namer)
+        later(world, MILLISECOND, namer_start, world, NO_BYTES);
     faults_plan(world);
     return task_count;
 }

@@ -116,6 +116,11 @@ void locker_start(struct world *world);
 /* Its subject is the world. */
 event_handler follower_start;
 
+/* ---- namer.c ---- */
+
+/* Its subject is the world. */
+event_handler namer_start;
+
 /* ---- client.c ---- */
 
 void client_start(struct world *world, const struct graph *graph);
