@@ -25,6 +25,42 @@ treadle_status status_of(bool succeeded, const struct error *err)
     return err->status;
 }
 
+/* ---- Forks. The child has no I/O thread, and may have inherited the lock as taken. ---- */
+
+static unsigned
+    forks; /* that have led to this process; it changes only while there is one thread */
+
+static void on_fork(void)
+{
+    forks++;
+}
+
+static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, on_fork);
+}
+
+unsigned fork_depth(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_for_forks);
+    return forks;
+}
+
+bool is_inherited(const treadle_client *client)
+{
+    return client->fork_depth != forks;
+}
+
+/* ---- Arguments ---- */
+
+bool check_client(const treadle_client *client, struct error *err)
+{
+    return require(client, "the client", err) &&
+           (!is_inherited(client) ||
+            fail(err, TREADLE_INVALID, "a forked process cannot use its parent's client"));
+}
+
 bool struct_check(const void *theirs, const char *name, struct error *err)
 {
     size_t size = *(const size_t *)theirs;

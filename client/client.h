@@ -97,6 +97,7 @@ struct interrupter {
 struct treadle_client {
     struct settings settings;
     struct cuda_probe *probe;
+    unsigned fork_depth; /* of the process that has connected it */
     pthread_t thread;
     uv_async_t bell;
     struct io io;
@@ -139,6 +140,14 @@ treadle_status status_of(bool succeeded, const struct error *err);
 /* Fails unless `pointer`, which the message calls `name`, is set. */
 #define require(pointer, name, err) \
     ((pointer) != NULL || fail(err, TREADLE_INVALID, "%s is NULL", name))
+
+/* Fails unless it is set, and this process has connected it. */
+bool check_client(const treadle_client *client, struct error *err);
+
+/* How many forks have led to this process, since the first call. */
+unsigned fork_depth(void);
+/* Whether it is a copy that a fork has made. */
+bool is_inherited(const treadle_client *client);
 
 /* Fails unless a struct that starts with its size, of the type `name`, has a likely one. */
 bool struct_check(const void *theirs, const char *name, struct error *err);

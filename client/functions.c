@@ -57,7 +57,7 @@ static bool load(treadle_client *client, const char *path, const char *name,
                  const treadle_load_options *given, treadle_function **out, struct error *err)
 {
     treadle_load_options options;
-    if (!require(client, "the client", err) || !require(path, "the plugin's path", err) ||
+    if (!check_client(client, err) || !require(path, "the plugin's path", err) ||
         !require(name, "the function's name", err) ||
         !require(out, "the place for the function", err) ||
         !struct_read(&options, sizeof options, given, "treadle_load_options", err))

@@ -52,8 +52,7 @@ void futures_free(treadle_client *client)
 bool check_futures(const treadle_client *client, treadle_future *const *futures, size_t count,
                    struct error *err)
 {
-    if (!require(client, "the client", err) ||
-        (count > 0 && !require(futures, "the list of futures", err)))
+    if (!check_client(client, err) || (count > 0 && !require(futures, "the list of futures", err)))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!futures[i] || futures[i]->client != client || futures[i]->is_claim)
@@ -313,7 +312,7 @@ treadle_status treadle_cancel(treadle_client *client, treadle_future *future)
 
 void treadle_release_many(treadle_client *client, treadle_future *const *futures, size_t count)
 {
-    if (!client || !futures)
+    if (!client || !futures || is_inherited(client))
         return;
     lock(client);
     for (size_t i = 0; i < count; i++) {

@@ -3,6 +3,7 @@
 
 void records_init(treadle_client *client)
 {
+    client->fork_depth = fork_depth();
     list_init(&client->new_errands);
     list_init(&client->delivered);
     copies_init(client);

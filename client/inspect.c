@@ -161,8 +161,7 @@ treadle_status treadle_inspect(treadle_client *client, size_t min_workers, int64
                                treadle_cluster **cluster)
 {
     struct error err;
-    bool ok =
-        require(client, "the client", &err) && require(cluster, "the place for the snapshot", &err);
+    bool ok = check_client(client, &err) && require(cluster, "the place for the snapshot", &err);
     if (ok) {
         *cluster = NULL;
         lock(client);

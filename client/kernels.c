@@ -18,8 +18,7 @@ static bool load(treadle_client *client, const treadle_kernel *given, treadle_fu
                  struct error *err)
 {
     treadle_kernel kernel;
-    if (!require(client, "the client", err) ||
-        !require(function, "the place for the function", err) ||
+    if (!check_client(client, err) || !require(function, "the place for the function", err) ||
         !struct_read(&kernel, sizeof kernel, given, "treadle_kernel", err))
         return false;
     *function = NULL;

@@ -50,7 +50,7 @@ treadle_status treadle_lock(treadle_client *client, const char *name, int64_t ti
     if (!require(held, "the place for the future", &err))
         return status_of(false, &err);
     *held = NULL;
-    return status_of(require(client, "the client", &err) && check_label(name, "a lock", &err) &&
+    return status_of(check_client(client, &err) && check_label(name, "a lock", &err) &&
                          (*held = acquire(client, name, timeout_ms, &err)),
                      &err);
 }

@@ -93,7 +93,7 @@ treadle_status treadle_next_notice(treadle_client *client, char *text, size_t ca
                                    int64_t timeout_ms)
 {
     struct error err;
-    if (!require(client, "the client", &err) || !require(text, "the place for the text", &err))
+    if (!check_client(client, &err) || !require(text, "the place for the text", &err))
         return status_of(false, &err);
     lock(client);
     struct notice *notice = await_notice(client, deadline_of(timeout_ms), &err);

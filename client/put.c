@@ -147,7 +147,7 @@ static bool put(treadle_client *client, const void *data, size_t size,
 {
     treadle_put_options options;
     struct region from;
-    if (!require(client, "the client", err) || !require(out, "the place for the future", err))
+    if (!check_client(client, err) || !require(out, "the place for the future", err))
         return false;
     *out = NULL;
     if (size > ALLOCATION_LIMIT)

@@ -88,8 +88,8 @@ treadle_status treadle_drain(treadle_client *client, const char *worker, int64_t
     struct error err;
     struct msg_drain message = {.worker = worker};
     treadle_future *answer = NULL;
-    bool has_left = require(client, "the client", &err) &&
-                    require(worker, "the worker's name", &err) && check_worker_name(worker, &err) &&
+    bool has_left = check_client(client, &err) && require(worker, "the worker's name", &err) &&
+                    check_worker_name(worker, &err) &&
                     (answer = client_ask(client, MSG_drain, &message, &message.request,
                                          deadline_of(timeout_ms), &err));
     if (!has_left && err.status == TREADLE_TIMEOUT)
@@ -102,7 +102,7 @@ treadle_status treadle_drain(treadle_client *client, const char *worker, int64_t
 
 static bool check_name(const treadle_client *client, const char *name, struct error *err)
 {
-    return require(client, "the client", err) && check_label(name, "a buffer", err);
+    return check_client(client, err) && check_label(name, "a buffer", err);
 }
 
 static bool set_name(treadle_client *client, const char *name, uint64_t buffer, uint64_t deadline,

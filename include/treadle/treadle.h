@@ -3,7 +3,8 @@
  *
  * Calls return TREADLE_OK, or a status that treadle_error() explains. The library never prints or
  * aborts, and keeps no pointer that it was given past the call. Any number of threads may share a
- * client. Fields left zero take their defaults, and so does a NULL options pointer.
+ * client; a forked child may not. Fields left zero take their defaults, and so does a NULL options
+ * pointer.
  */
 #ifndef TREADLE_TREADLE_H
 #define TREADLE_TREADLE_H
@@ -139,7 +140,10 @@ typedef struct treadle_resource {
     uint64_t amount;
 } treadle_resource;
 
-/* A task that no worker can run waits until one joins; treadle_next_notice() says what it lacks. */
+/*
+ * An array must be NULL if its count is 0, since a forgotten count would otherwise go unnoticed.
+ * A task that no worker can run waits until one joins; treadle_next_notice() says what it lacks.
+ */
 typedef struct treadle_task {
     size_t struct_size;
     const treadle_function *fn;

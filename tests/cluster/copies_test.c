@@ -1,5 +1,7 @@
 /* Puts that outlive a loss: by the client's copy, or by replicas that stay for the lineage. */
+#include "common/device/device.h"
 #include "tests/support/cluster.h"
+#include "tests/support/pretend.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -70,6 +72,32 @@ START_TEST(a_copy_outlives_the_scheduler)
     start_worker(0, NULL);
     start_scheduler(NULL);
     assert_pattern_on("w0", result, SIZE, 1);
+}
+END_TEST
+
+START_TEST(gpu_memory_is_copied_too)
+{
+    static char data[SIZE];
+    struct error err;
+    struct slab_memory slab = {.size = SIZE};
+    treadle_future *put;
+    if (strcmp(device_under_test(), "cpu") == 0)
+        pretend_machine_here("gpu 1024\n");
+    start_hasty_cluster(1);
+    struct device *gpu = device_open(gpu_id(), &err);
+    pattern_write(data, SIZE, 1);
+    ck_assert_msg(gpu && gpu->ops->slab_create(gpu, &slab, &err) &&
+                      device_copy_now(gpu, slab.base, data, SIZE, &err),
+                  "%s", err.message);
+    assert_ok(treadle_put_with(client, slab.base, SIZE, &TREADLE_PUT(.keep_copy = 1), &put));
+    memset(data, 0, SIZE);
+    ck_assert(device_copy_now(gpu, slab.base, data, SIZE, &err));
+
+    treadle_future *result = result_of(put);
+    replace_worker(0);
+    assert_pattern(result, SIZE, 1);
+    gpu->ops->slab_destroy(gpu, &slab);
+    device_close(gpu);
 }
 END_TEST
 
@@ -196,5 +224,10 @@ Suite *test_suite(void)
                                 with_no_room_for_a_copy_two_replicas_last_until_they_are_read,
                                 replicas_stay_for_as_long_as_a_result_depends_on_them,
                                 a_result_outlives_all_the_replicas_that_it_came_of));
+#ifdef HAVE_CUDA
+    add_tcp_cluster_tests(suite, TESTS(gpu_memory_is_copied_too));
+#else
+    skip_tests("this build has no CUDA", TESTS(gpu_memory_is_copied_too));
+#endif
     return suite;
 }

@@ -181,7 +181,7 @@ void party_come_back(struct party *party)
         is_known |= mark.peer == party->id;
         party->last_delivered = mark.peer == party->id ? mark.batch : party->last_delivered;
     }
-    bool is_late = world->scenario->partitions > 0 && is_unlucky(world, 100);
+    bool is_late = (world->scenario->partitions > 0 || !party->machine) && is_unlucky(world, 100);
     world->may_lose_data |= party->machine && (is_late || !is_known);
     world->may_repeat |= !is_known;
     party->is_connected = false;
