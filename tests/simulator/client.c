@@ -197,6 +197,7 @@ static void on_failed(struct client *client, const struct msg_failed *failed)
     const struct future *future = &client->futures[failed->buffer - client->first_id];
     bool can_be_lost = future->is_irreplaceable || scenario->lineage_limit < GIB;
     bool is_fitting =
+        (failed->status == TREADLE_LOST && world->may_repeat && !future->is_held) ||
         (failed->status == TREADLE_FAILED && (future->must_fail || future->may_fail)) ||
         (failed->status == TREADLE_CANCELLED && future->may_be_cancelled) ||
         (failed->status == TREADLE_NO_MEMORY && scenario->may_run_out) ||

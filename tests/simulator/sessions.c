@@ -183,7 +183,7 @@ void party_come_back(struct party *party)
     }
     bool is_late = (world->scenario->partitions > 0 || !party->machine) && is_unlucky(world, 100);
     world->may_lose_data |= party->machine && (is_late || !is_known);
-    world->may_repeat |= !is_known;
+    world->may_repeat |= is_late || !is_known;
     party->is_connected = false;
     party->arrivals[DOWN] = world->now + draw(&world->random, is_late ? 9 * SECOND : SECOND);
     party->arrivals[UP] = 0;

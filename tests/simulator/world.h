@@ -50,8 +50,8 @@ struct world {
 
     struct party *lock_holder; /* in its own belief */
     bool may_lose_data;        /* something has happened that can destroy a buffer */
-    bool may_repeat; /* a restart has not waited for a client, of which the journal had not heard */
-    struct map successes; /* of tasks, as their workers have reported them */
+    bool may_repeat;           /* a restart may have gone on without a client's last words */
+    struct map successes;      /* of tasks, as their workers have reported them */
     struct outcome_summary summary;
 };
 
