@@ -233,7 +233,7 @@ treadle_status treadle_submit_many(treadle_client *client, const treadle_task *t
                                    treadle_future **outputs)
 {
     struct error err;
-    bool ok = require(client, "the client", &err) &&
+    bool ok = check_client(client, &err) &&
               (count == 0 || (require(tasks, "the task", &err) &&
                               require(outputs, "the place for the outputs", &err)));
     if (ok) {

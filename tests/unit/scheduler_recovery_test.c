@@ -1,0 +1,85 @@
+/* Which clients a restart waits for, so that it drops none of their uploads. */
+#include "tests/unit/scheduler_rig.h"
+
+static struct bytes journal;
+
+static void write_journal(void)
+{
+    struct journal_entry entry = {0};
+    scheduler_fill_entry(scheduler, &entry);
+    require(bytes_append(&journal, entry.records.data, entry.records.size));
+    journal_entry_free(&entry);
+    happen(JOURNAL_WRITTEN, 0);
+    end_turn();
+}
+
+static void start_from_journal(void)
+{
+    scheduler = scheduler_create(&(struct scheduler_options){.epoch = EPOCH,
+                                                             .client_grace = CLIENT_GRACE,
+                                                             .worker_grace = WORKER_GRACE,
+                                                             .has_journal = true});
+    require(step((struct scheduler_event){.kind = JOURNAL_READ, .messages = bytes_span(&journal)}));
+    happen(JOURNAL_OPENED, 0);
+    write_journal();
+}
+
+static void start_with_a_new_client(void)
+{
+    journal.size = 0;
+    now = SECOND;
+    last_id = id_for(CLIENT, 0);
+    start_from_journal();
+    add_worker(W0, false);
+    require(arrive(CLIENT, PROGRAM_CLIENT, "client"));
+}
+
+/* The worker comes back with what it holds, and the client stays silent. */
+static uint64_t wait_after_restart(struct numbers holding)
+{
+    stop_scheduler();
+    start_from_journal();
+    uint64_t life = scheduler_inheritance(scheduler).life;
+    happen(PEER_RECONNECTED, W0);
+    SAY(W0, rejoin, life);
+    SAY(W0, join, .memory_limit = MEMORY_LIMIT);
+    SAY(W0, holding, holding);
+    SAY(W0, caught_up, life);
+    end_turn();
+    return scheduler_deadline(scheduler) - now;
+}
+
+START_TEST(a_client_uploads_nothing_until_a_restart_would_wait_for_it)
+{
+    SAY(CLIENT, put, ++last_id, MIB);
+    end_turn();
+    assert_mail(&mail[CLIENT], upload, 0);
+    ck_assert_int_eq(scheduler_journal_need(scheduler), WRITE_NOW);
+    write_journal();
+    ck_assert_uint_eq(TAKE(&mail[CLIENT], upload)->holder, W0);
+}
+END_TEST
+
+START_TEST(a_silent_client_holds_a_restart_up_only_briefly)
+{
+    write_journal();
+    ck_assert_uint_eq(wait_after_restart((struct numbers){0}), WORKER_GRACE);
+}
+END_TEST
+
+START_TEST(a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal_lacks)
+{
+    write_journal();
+    ck_assert_uint_eq(wait_after_restart(NUMBERS(last_id + 1, MIB)), CLIENT_GRACE);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("scheduler recovery");
+    add_tests(suite, "clients", start_with_a_new_client, stop_scheduler,
+              TESTS(a_client_uploads_nothing_until_a_restart_would_wait_for_it,
+                    a_silent_client_holds_a_restart_up_only_briefly,
+                    a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal_lacks));
+    return suite;
+}
