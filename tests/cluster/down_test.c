@@ -62,10 +62,20 @@ static long file_count(void)
 
 static void set_up(void)
 {
+    /* These lead to the device under test, and must outlast the cleaning of the environment. */
+    static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"};
+    char *device = strdup(device_under_test()), *values[COUNT_OF(names)];
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        values[i] = value ? strdup(value) : NULL;
+    }
     set_up_detached();
-    setenv("TREADLE_DEVICE", device_under_test(), true);
-    if (strcmp(device_under_test(), "cpu") != 0)
-        unsetenv("CUDA_VISIBLE_DEVICES");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        ck_assert_int_eq(values[i] ? setenv(names[i], values[i], true) : unsetenv(names[i]), 0);
+        free(values[i]);
+    }
+    setenv("TREADLE_DEVICE", device, true);
+    free(device);
     expect(0, "TREADLE_MEMORY_LIMIT=64MiB treadle up --workers 2 --prefix w");
 }
 
@@ -120,8 +130,8 @@ START_TEST(layouts_replicas_and_sharing_survive)
     const treadle_layout *kept = info.layout;
     ck_assert(kept->code == TREADLE_TYPE_FLOAT && kept->bits == 32 && kept->lanes == 2);
     ck_assert(kept->ndim == 2 && kept->tag == 7);
-    ck_assert_mem_eq(kept->shape, shape, sizeof shape);
-    ck_assert_mem_eq(kept->strides, strides, sizeof strides);
+    for (size_t i = 0; i < COUNT_OF(shape); i++)
+        ck_assert(kept->shape[i] == shape[i] && kept->strides[i] == strides[i]);
     look_up("the same");
     leave();
 }
@@ -286,6 +296,26 @@ START_TEST(a_kept_job_makes_again_what_its_finished_calls_had_made)
 }
 END_TEST
 
+START_TEST(a_kept_job_does_not_go_on_from_a_file_that_has_changed)
+{
+    setenv("PLUGIN", built("tests/plugin.so").text, true);
+    write_file("job.yaml",
+               "tasks:\n"
+               "- {name: same, call: ./p.so:invert, inputs: [{file: y}]}\n"
+               "- {name: once, call: ./p.so:invert, inputs: [{file: x}], save: x}\n"
+               "- {name: gate, run: 'touch waits; test -e open || exec sleep 1000', "
+               "after: [once, same]}\n"
+               "- {name: good, call: ./p.so:invert, inputs: [same], after: [gate], save: y2}\n"
+               "- {name: bad, call: ./p.so:invert, inputs: [once], after: [gate], save: x2}\n");
+    expect_text(1,
+                "cp \"$PLUGIN\" p.so && seq 10000 | tee x >y && treadle submit job.yaml && "
+                "until [ -e waits ]; do sleep 0.01; done && treadle down --keep && "
+                "touch open y && treadle up && treadle wait 1",
+                "x has changed since the job read it");
+    expect(0, "cmp y y2 && test ! -e x2");
+}
+END_TEST
+
 /* ---- Earlier releases: see tests/fixtures/README.md ---- */
 
 START_TEST(what_version_1_saved_opens_whole)
@@ -372,7 +402,8 @@ Suite *test_suite(void)
                     a_value_that_cannot_be_restored_is_reported_and_stays,
                     a_damaged_file_is_refused_and_is_replaced_if_it_can_be,
                     without_a_journal_nothing_is_promised,
-                    a_kept_job_makes_again_what_its_finished_calls_had_made));
+                    a_kept_job_makes_again_what_its_finished_calls_had_made,
+                    a_kept_job_does_not_go_on_from_a_file_that_has_changed));
     add_tests(suite, "fixtures", set_up_detached, tear_down_detached,
               TESTS(what_version_1_saved_opens_whole));
     const TTest *const *with_hosts = TESTS(the_schedulers_host_saves_those_of_all,
