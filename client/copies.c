@@ -111,7 +111,9 @@ static void on_sent(struct errand *errand)
 {
     struct copy *copy = CONTAINER_OF(errand, struct sending, put.errand)->copy;
     treadle_client *client = copy->future.client;
-    if (errand->failure.status && !copy->future.is_ready)
+    bool has_new_taker =
+        copy->sending->put.sightings != copy->future.sightings && !client->ending.status;
+    if (errand->failure.status && !copy->future.is_ready && !has_new_taker)
         give_up(client, copy, &errand->failure);
     free(copy->sending);
     copy->sending = NULL;

@@ -140,8 +140,7 @@ static void attend(struct errand *errand, uint64_t now)
         errand->retries = (struct retries){0};
 }
 
-/* Memory that the program has freed stays taken while a worker maps it. Returns when to look again.
- */
+/* Freed memory stays taken while a worker maps it. Returns when to look again. */
 static uint64_t unmap_if_idle(struct io *io)
 {
     if (!io->gpu_used_at || !list_is_empty(&io->errands))

@@ -1,5 +1,4 @@
-/* A claim to a lock is a future, which is ready once it holds the lock. Releasing it withdraws it.
- */
+/* A claim to a lock is a future, which is ready once it holds it, and is withdrawn by release. */
 #include "client/client.h"
 
 /* With the lock. A release that came earlier may be of this very lock, so it goes first. */

@@ -16,8 +16,7 @@ void put_init(struct put *put, treadle_future *future, struct region from, struc
 
 /* ---- copies.c: puts that the client can send again ---- */
 
-/* Takes room for a copy of `size` bytes, at the cost of spare ones. False if there is too little.
- */
+/* Takes room for a copy, at the cost of spare ones. False if there is too little. */
 bool copies_reserve(treadle_client *client, uint64_t size);
 
 /* Uses that room for a copy, sends the message, and leaves the upload to the I/O thread. */

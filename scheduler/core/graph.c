@@ -51,8 +51,7 @@ static bool has_wanted_output(struct task *task)
     return false;
 }
 
-/* One that is being made again goes on if it is in the lineage of others, which its failure spoils.
- */
+/* One that is being made again goes on if its failure would spoil the lineage of others. */
 static void cancel_if_unwanted(struct scheduler *scheduler, struct task *task)
 {
     bool has_retained_readers = task->references > task->output_count + 1;

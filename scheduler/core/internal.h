@@ -508,8 +508,7 @@ bool explain(struct scheduler *, struct client *client, const struct msg_explain
              struct error *err);
 /* What an unfinished task waits for, as the rest of a sentence. */
 void explain_progress(FILE *out, const struct scheduler *, const struct task *task);
-/* The same if no worker could ever run that kind of task. Otherwise it writes nothing, and is
- * false. */
+/* The same if no worker could ever run that kind. Otherwise it writes nothing, and is false. */
 bool explain_lack(FILE *out, const struct scheduler *, const struct kind *kind);
 /* A stream that writes into `text`, which always ends with a NUL. */
 FILE *text_open(char *text, size_t capacity);

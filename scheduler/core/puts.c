@@ -71,8 +71,7 @@ static void await_worker(struct scheduler *scheduler, struct task *put)
     }
 }
 
-/* A restart drops the data of a client that it has not heard of, which may be the only copy by
- * then. */
+/* A restart would drop the uploads of a client that the journal has not heard of. */
 static bool awaits_journal(struct scheduler *scheduler, const struct task *put)
 {
     const struct recorder *recorder = &scheduler->recorder;

@@ -3,6 +3,5 @@
 
 #include "scheduler/core/internal.h"
 
-/* Call it before a task is run again. If that is a job's `load`, it must then find the same bytes.
- */
+/* Call it before a task is run again. A job's `load` must then find the same bytes. */
 void reload_insist_on_same(struct task *task);

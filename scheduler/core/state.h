@@ -503,8 +503,7 @@ static inline uint64_t pool_bytes_of(const struct buffer *buffer)
     return buffer_is_inline(buffer) ? 0 : buffer->size;
 }
 
-/* A put that has asked for replicas keeps them for as long as any task in the lineage has read it.
- */
+/* A put that has asked for replicas keeps them while any of its readers is in the lineage. */
 static inline bool stays_for_lineage(const struct buffer *buffer)
 {
     return buffer->task->replicas > 1 && !buffer->task->lacks_copy && !buffer_is_inline(buffer);

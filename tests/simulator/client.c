@@ -41,8 +41,7 @@ static struct future *future_of(const struct client *client, uint64_t id)
     return &client->futures[id - client->first_id];
 }
 
-/* A put with no copy is held until its upload is over, as a real one's call does not return before.
- */
+/* A put with no copy is held until its upload is over, since a real call lasts that long. */
 static void release_if_done(struct client *client, uint32_t index)
 {
     struct future *future = &client->futures[index];
