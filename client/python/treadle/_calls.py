@@ -34,6 +34,36 @@ _WORD = struct.calcsize("P")
 _PADDING = [bytes(-size % _WORD) for size in range(_WORD)]
 
 
+def _simple(args: Sequence[Any], inputs: list[int]) -> bytes | None:
+    """None unless all the arguments are atoms and futures. Those are added to `inputs`."""
+    atoms = []
+    for arg in args:
+        if type(arg) in ATOMS:
+            atoms.append(arg)
+        elif type(arg) is Future:
+            inputs.append(arg._pointer)
+            atoms.append(...)
+        else:
+            return None
+    if len(inputs) > 1 and len(set(inputs)) < len(inputs):
+        return None  # only a pickle can say that two arguments are one object
+    return pickle.dumps(atoms, PROTOCOL)
+
+
+def _frame(call: bytes, inputs: list[int]) -> bytes:
+    header = _HEADER.pack(len(inputs), len(call))
+    if inputs:
+        header += struct.pack(f"{len(inputs)}P", *inputs)
+    return header + call + _PADDING[len(call) % _WORD]
+
+
+def pack_simple(args: Sequence[Any]) -> bytes | None:
+    """As a Packer would, but quicker, for a task with no rider. None if the call needs a Packer."""
+    inputs: list[int] = []
+    call = _simple(args, inputs)
+    return None if call is None or len(call) > _CALL_LIMIT else _frame(call, inputs)
+
+
 class _Upload(NamedTuple):
     value: object  # so that its id stays its own
     future: int
@@ -113,32 +143,20 @@ class Packer:
         return _transfer.seal(self._session, encoded)
 
     def pack(self, args: Sequence[Any], kwargs: Mapping[str, object]) -> bytes:
-        inputs = []
-        atoms = []
-        for arg in args:
-            if type(arg) in ATOMS:
-                atoms.append(arg)
-            elif type(arg) is Future:
-                inputs.append(arg._pointer)
-                atoms.append(...)
-        # Only a pickle can say that two arguments are one object.
-        if kwargs or len(atoms) < len(args) or (inputs and len(set(inputs)) < len(inputs)):
+        inputs: list[int] = []
+        call = None if kwargs else _simple(args, inputs)
+        if call is None:
             inputs = []
             call = self._general((args, kwargs), inputs)
-        else:
-            call = pickle.dumps(atoms, PROTOCOL)
-
         if len(call) > _CALL_LIMIT:
             inputs.append(self._put(call))
             call = _ELSEWHERE
         if self._tail:
             call += self._tail
             inputs += filter(None, [self._way.upload])
-        header = _HEADER.pack(len(inputs), len(call))
         if inputs:
             self._held += inputs
-            header += struct.pack(f"{len(inputs)}P", *inputs)
-        return header + call + _PADDING[len(call) % _WORD]
+        return _frame(call, inputs)
 
 
 # ---- In the executor ----

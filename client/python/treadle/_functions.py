@@ -97,13 +97,6 @@ def _name_of(function: object) -> str:
     return name if isinstance(name, str) else type(function).__name__
 
 
-def _folder() -> str | None:
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return None
-
-
 def _hash_seed() -> int:
     """The client's own, if it has one, so that tasks agree with it too."""
     seed = os.environ.get("PYTHONHASHSEED", "")
@@ -158,7 +151,7 @@ class _Family:
 
     def __init__(self) -> None:
         # The last that was defined: its snapshot, its setting and its way.
-        self.latest: tuple[list[object], object, Way] = [], None, Way(0)
+        self.latest: tuple[_snapshots.Snapshot, object, Way] | None = None
         self.variant_count = 0
         self.last_rider = 0  # its hash
 
@@ -266,33 +259,36 @@ class Functions:
         upload = self._upload(family, encoded)
         return Way(self._define_carrier(code, name), _pickle_closure(setting), upload)
 
-    def _family_of(self, function: object, flavour: Flavour) -> _Family:
-        """If its root's id is used again, two families merge, which does no harm."""
+    def _add_family(self, key: tuple[int, Flavour]) -> _Family:
+        if len(self._families) >= _FAMILY_LIMIT:
+            self._families.clear()
+        return self._families.setdefault(key, _Family())
+
+    def resolve(self, function: Callable[..., Any], flavour: Flavour, is_for_map: bool) -> Way:
+        code = self._code
+        if code.modules is not _modules.current() or code.whole_path != sys.path:
+            code = self._code = self._make_code(_modules.current())
+        try:
+            folder = os.getcwd()
+        except FileNotFoundError:
+            folder = None
+        dask_config = _dask_config.capture()
+        setting = code, folder, dask_config
+
+        # If a root's id is used again, two families merge, which does no harm.
         root = getattr(function, "__code__", None) or (
             function if _pickling.is_by_name(function) else type(function)
         )
-        family = self._families.get((id(root), flavour))
-        if family is None:
-            if len(self._families) >= _FAMILY_LIMIT:
-                self._families.clear()
-            family = self._families[id(root), flavour] = _Family()
-        return family
-
-    def resolve(self, function: Callable[..., Any], flavour: Flavour, is_for_map: bool) -> Way:
-        code, modules = self._code, _modules.current()
-        if code.modules is not modules or code.whole_path != sys.path:
-            code = self._code = self._make_code(modules)
-        folder, dask_config = _folder(), _dask_config.capture()
-        setting = code, folder, dask_config
-
-        family = self._family_of(function, flavour)
-        snapshot = _snapshots.take(function)
-        last_snapshot, last_setting, way = family.latest
-        if snapshot and setting == last_setting and _snapshots.is_same(snapshot, last_snapshot):
-            return way
+        key = id(root), flavour
+        family = self._families.get(key) or self._add_family(key)
+        if family.latest:
+            last_snapshot, last_setting, way = family.latest
+            if setting == last_setting and last_snapshot.matches(function):
+                return way
 
         if not callable(function):
             raise TypeError(f"a task needs a function, not {function!r}")
+        snapshot = _snapshots.take(function)
         closure = Closure(flavour, folder, dask_config, None)
         way = self._send(function, closure, code, family, is_for_map)
         if snapshot and not way.rider:

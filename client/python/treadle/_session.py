@@ -113,14 +113,15 @@ class Session:
     def adopt(self, function: Callable[..., int], *args: object, count: int = 1) -> list[int]:
         """Calls `function(*args, outputs)`, and gives the futures that it has stored there.
 
-        Each is released when it is dropped, even if Ctrl-C strikes as the function returns.
+        Each is released when it is dropped, even if Ctrl-C strikes as the function returns. Python
+        takes a signal only after a call, so a `finally` with just one is sure to make it.
         """
         outputs = (c_size_t * count)()
-        handles = map(self._handle, outputs)
+        handles = map(self._handle, outputs) if count > 1 else None
         try:
             status = function(*args, outputs)
         finally:
-            owned = list(handles)
+            owned = list(handles) if handles else [self._handle(outputs[0])]
         if status or _interrupts:
             self.check(status)
         return owned

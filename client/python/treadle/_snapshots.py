@@ -72,18 +72,21 @@ def _globals_of(code: types.CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(chain(own, *inner)))
 
 
-_function_fields = attrgetter("__code__", "__name__", "__doc__", "__defaults__", "__kwdefaults__")
-
-
-def _function_parts(function: types.FunctionType) -> list[object]:
-    scope = function.__globals__
-    return [
-        *_function_fields(function),
+def _function_parts(function: types.FunctionType, names: tuple[str, ...]) -> list[object]:
+    """`names` are those of its code's globals."""
+    parts = [
+        function.__code__,
+        function.__name__,
+        function.__doc__,
+        function.__defaults__,
+        function.__kwdefaults__,
         function.__dict__ or None,
-        function.__annotations__ or None,
-        *(function.__closure__ or ()),
-        *[scope.get(name, _ABSENT) for name in _globals_of(function.__code__)],
+        function.__closure__,
+        *function.__annotations__.values(),
     ]
+    for name in names:
+        parts.append(function.__globals__.get(name, _ABSENT))
+    return parts
 
 
 def _cell_parts(cell: types.CellType) -> list[object]:
@@ -180,8 +183,10 @@ def _walk(root: object) -> tuple[list[object], list[Any]] | None:
             parts = _PARTS[kind](value)
         elif is_by_name(value):
             parts = ()
+        elif kind is types.FunctionType:
+            parts = _function_parts(value, _globals_of(value.__code__))
         else:
-            parts = _function_parts(value) if kind is types.FunctionType else _unusual_parts(value)
+            parts = _unusual_parts(value)
         if parts is None:
             return None
         if parts == ():
@@ -203,20 +208,44 @@ _SHAPES = {kind: kind for kind in (*_PARTS, types.FunctionType)}
 _COUNTS = tuple(range(_OBJECT_LIMIT + 1))
 
 
-def is_same(one: list[object], other: list[object]) -> bool:
+def _is_same(one: list[object], other: list[object]) -> bool:
     return len(one) == len(other) and all(map(is_, one, other))
 
 
 # ---- In the client ----
 
 
-def take(function: object) -> list[object] | None:
-    """Functions whose snapshots are the same have the same pickle. None if that cannot be seen.
+class Snapshot:
+    """All that a function's pickle is made from.
 
-    A snapshot refers to nothing that can change, so it keeps none of the program's objects alive.
+    It refers to nothing that can change, so it keeps none of the program's objects alive.
     """
+
+    __slots__ = ("_constants", "_parts", "_names")
+
+    def __init__(self, constants: list[object], holders: list[Any]) -> None:
+        self._constants = constants
+        # A function that holds only constants is the commonest kind, and needs no walk.
+        self._parts: list[object] = []
+        self._names: tuple[str, ...] = ()
+        if len(holders) == 1 and type(function := holders[0]) is types.FunctionType:
+            self._names = _globals_of(function.__code__)
+            parts = _function_parts(function, self._names)
+            self._parts = [] if any(part is function for part in parts) else parts
+
+    def matches(self, function: object) -> bool:
+        """If so, that function has the same pickle."""
+        if self._parts and type(function) is types.FunctionType:
+            parts = _function_parts(function, self._names)
+            return len(parts) == len(self._parts) and all(map(is_, parts, self._parts))
+        walk = _walk(function)
+        return walk is not None and _is_same(walk[0], self._constants)
+
+
+def take(function: object) -> Snapshot | None:
+    """None if its changes cannot be seen."""
     walk = _walk(function)
-    return None if walk is None else walk[0]
+    return None if walk is None else Snapshot(*walk)
 
 
 # ---- In the executor ----
@@ -279,7 +308,7 @@ class _GeneralGuard:
     def is_intact(self) -> bool:
         if not self._holders:
             return True
-        return list(map(len, self._sized)) == self._sizes and is_same(self._look(), self._contents)
+        return list(map(len, self._sized)) == self._sizes and _is_same(self._look(), self._contents)
 
 
 def _may_assign_globals(code: types.CodeType) -> bool:
@@ -298,7 +327,7 @@ def guard(function: object) -> Guard | None:
         return None
     constants, holders = walk
     if type(function) is types.FunctionType and holders:
-        own = function, function.__defaults__, function.__annotations__
+        own = function, function.__defaults__
         is_alone = all(any(holder is part for part in own) for holder in holders)
         refers_to_itself = any(constant is _SEEN_BEFORE for constant in constants)
         if is_alone and not refers_to_itself and not _may_assign_globals(function.__code__):

@@ -6,11 +6,12 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from treadle import _plugins
-from treadle._calls import Packer
+from treadle._calls import Packer, pack_simple
 from treadle._functions import Flavour, Sharing
 from treadle._future import Future
 from treadle._options import Options, model_task
 from treadle._plugins import Function
+from treadle._session import Session
 
 if TYPE_CHECKING:
     from treadle._client import Client
@@ -55,9 +56,8 @@ class Template:
             return futures
         return [futures[at : at + count] for at in range(0, len(futures), count)]
 
-    def _send(self, client: "Client", definition: int, calls: bytes, count: int) -> list[Any]:
-        session = client._session
-        handles = session.adopt(
+    def _send(self, session: Session, definition: int, calls: bytes, count: int) -> list[int]:
+        return session.adopt(
             session.library.treadle_python_submit,
             session.pointer,
             self._model_address,
@@ -66,17 +66,22 @@ class Template:
             count,
             count=count * self._output_count,
         )
-        return self._wrap(client, handles)
 
     def submit(
         self, client: "Client", function: Any, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> Any:
         if type(function) is Function:
             handles = _plugins.submit(client, self._model, function, args, kwargs)
-            return self._wrap(client, handles)[0]
-        way = client._functions.resolve(function, self._flavour, False)
-        packer = Packer(client._session, way)
-        return self._send(client, way.definition, packer.pack(args, kwargs), 1)[0]
+        else:
+            way = client._functions.resolve(function, self._flavour, False)
+            call = None if kwargs or way.rider else pack_simple(args)
+            if call is None:
+                packer = Packer(client._session, way)  # which holds its uploads until they are used
+                call = packer.pack(args, kwargs)
+            handles = self._send(client._session, way.definition, call, 1)
+        if self._outputs is None:
+            return Future(client, handles[0])
+        return self._wrap(client, handles)[0]
 
     def map(
         self,
@@ -90,17 +95,17 @@ class Template:
             return [self.submit(client, function, args, kwargs) for args in calls]
         way = client._functions.resolve(function, self._flavour, True)
         packer = Packer(client._session, way, not _INERT.issuperset(map(type, iterables)))
-        results = []
+        handles = []
         batch = []
         for args in calls:  # each is packed before the next is read, which may overwrite it
             batch.append(packer.pack(args, kwargs))
             if len(batch) == _BATCH or packer.has_uploaded:
-                results += self._send(client, way.definition, b"".join(batch), len(batch))
+                handles += self._send(client._session, way.definition, b"".join(batch), len(batch))
                 batch.clear()
                 packer.let_go()
         if batch:
-            results += self._send(client, way.definition, b"".join(batch), len(batch))
-        return results
+            handles += self._send(client._session, way.definition, b"".join(batch), len(batch))
+        return self._wrap(client, handles)
 
 
 PLAIN = Template({}, None, Sharing.NONE, cancel_if_unwanted=False)
