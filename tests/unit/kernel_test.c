@@ -158,6 +158,11 @@ START_TEST(the_cache_gives_only_what_is_right)
     ck_assert_uint_eq(compilations_for(text), 1);
     ck_assert_uint_eq(compilations_for(text), 0);
 
+    write_file("header.h", "");
+    const char *includer = "#include \"/proc/self/cwd/header.h\"\n__global__ void k(int *x) {}";
+    ck_assert_uint_eq(compilations_for(includer), 1);
+    ck_assert_uint_eq(compilations_for(includer), 1);
+
     compiler.architecture = 80;
     ck_assert_uint_eq(compilations_for(text), 1);
     compiler.nvrtc.minor++;
@@ -210,6 +215,14 @@ static const void *fake_input(treadle_call *call, size_t index, size_t *size)
     return &inputs[index];
 }
 
+static const treadle_layout *input_layout;
+
+static const treadle_layout *fake_input_layout(treadle_call *call, size_t index)
+{
+    (void)call, (void)index;
+    return input_layout;
+}
+
 static void *fake_output(treadle_call *call, size_t index, size_t size)
 {
     ck_assert_uint_lt(index, call->output_count);
@@ -248,6 +261,7 @@ static bool prepare(struct trial trial)
 {
     treadle_call call = {.output_count = max_u64(trial.output_count, 1),
                          .input = fake_input,
+                         .input_layout = fake_input_layout,
                          .output = fake_output,
                          .take_input = fake_take_input};
     for (; trial.inputs[call.input_count]; call.input_count++)
@@ -307,6 +321,21 @@ START_TEST(options_change_them)
 }
 END_TEST
 
+START_TEST(an_input_of_wider_numbers_is_refused)
+{
+    input_layout = &TREADLE_LAYOUT(.code = TREADLE_TYPE_FLOAT, .bits = 64);
+    assert_prepared({IN("x", double), OUT("y", int)}, {16});
+    assert_prepared({IN("x", char), OUT("y", int)}, {16});
+    assert_prepared({IN("x", double[2]), OUT("y", int)}, {16});
+    ck_assert(!prepare((struct trial){{IN("x", float), OUT("y", int)}, {16}}));
+    ck_assert_str_eq(err.message,
+                     "'x' points at elements of 4 bytes, but its input has elements of 8");
+    input_layout = &TREADLE_LAYOUT(.code = TREADLE_TYPE_COMPLEX, .bits = 64);
+    assert_prepared({IN("x", float), OUT("y", int)}, {16});
+    input_layout = NULL;
+}
+END_TEST
+
 START_TEST(a_mismatch_is_explained)
 {
 #define COPY IN("x", int), OUT("y", int)
@@ -352,10 +381,11 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_of(
-        "kernel", TESTS(the_source_gives_the_names, a_missing_nvrtc_is_explained,
-                        the_defaults_follow_the_inputs, options_change_them,
-                        a_mismatch_is_explained, the_cache_drops_what_has_gone_unused_for_longest));
+    Suite *suite =
+        suite_of("kernel", TESTS(the_source_gives_the_names, a_missing_nvrtc_is_explained,
+                                 the_defaults_follow_the_inputs, options_change_them,
+                                 an_input_of_wider_numbers_is_refused, a_mismatch_is_explained,
+                                 the_cache_drops_what_has_gone_unused_for_longest));
     const TTest *const *tests =
         TESTS(the_compiler_gives_the_types, an_error_has_the_users_file_and_line,
               the_cache_gives_only_what_is_right);

@@ -167,9 +167,23 @@ static bool compile(const struct nvrtc *nvrtc, const struct recipe *recipe, stru
     return ok;
 }
 
+/* Such a header may be edited, unlike the toolkit's, and the cache's key does not cover it. */
+static bool includes_by_path(const char *source)
+{
+    for (const char *c = source; (c = strstr(c, "include"));) {
+        c += strlen("include");
+        c += strspn(c, " \t");
+        if ((*c == '"' || *c == '<') && (c[1] == '/' || c[1] == '.'))
+            return true;
+    }
+    return false;
+}
+
 static bool obtain_image(const struct kernel_compiler *compiler, const struct recipe *recipe,
                          struct bytes *image, struct error *err)
 {
+    if (includes_by_path(recipe->source))
+        return compile(&compiler->nvrtc, recipe, image, err);
     struct code_hash key = key_of(&compiler->nvrtc, recipe);
     if (kernel_cache_get(compiler->cache, &key, image))
         return true;

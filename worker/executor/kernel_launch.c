@@ -199,6 +199,21 @@ static bool count_elements(struct binding *b, struct buffer *buffer, uint64_t si
                   pointer->name, size, pointer->size);
 }
 
+/*
+ * NumPy's default types have 64 bits, which a `const float *` or a `const int *` would read as two
+ * numbers each. Bytes, the parts of complex numbers, and vectors such as float4 are meant.
+ */
+static bool check_element_size(struct binding *b, size_t input)
+{
+    const struct parameter *pointer = &b->parameters[b->inputs[input].parameter];
+    const treadle_layout *layout = treadle_input_layout(b->call, input);
+    if (!layout || layout->code == TREADLE_TYPE_COMPLEX || pointer->size == 1 ||
+        layout->bits <= 8 * pointer->size)
+        return true;
+    return refuse(b, "'%s' points at elements of %zu bytes, but its input has elements of %d",
+                  pointer->name, pointer->size, layout->bits / 8);
+}
+
 static bool bind_inputs(struct binding *b)
 {
     for (size_t i = 0; i < b->call->input_count; i++) {
@@ -207,7 +222,7 @@ static bool bind_inputs(struct binding *b)
         if (!data)
             return fail_memory(b->err);
         b->launch->scalars[b->inputs[i].parameter].pointer = (void *)data;
-        if (!count_elements(b, &b->inputs[i], size))
+        if (!check_element_size(b, i) || !count_elements(b, &b->inputs[i], size))
             return false;
     }
     return true;
