@@ -1,6 +1,7 @@
 """A call gives what it would if its function and arguments were copied at submit, for it alone."""
 
 import abc
+import collections
 import dataclasses
 import enum
 import functools
@@ -9,6 +10,7 @@ import os
 import random
 import sys
 import time
+import typing
 
 import numpy as np
 import pytest
@@ -112,6 +114,39 @@ def test_a_class_keeps_its_identity_in_an_executor(run):
 
     for argument in None, np.ones(1), Point(3):
         assert run(compare, argument) == (True, True, True, Point(2))
+
+
+def test_classes_of_every_make_travel_both_ways(run):
+    Item = typing.TypeVar("Item")
+
+    class Pair(typing.NamedTuple):
+        left: int
+        right: str = "r"
+
+    class Row(typing.TypedDict):
+        name: str
+
+    class Box(typing.Generic[Item]):
+        __slots__ = ("__item",)
+
+        def __init__(self, item):
+            self.__item = item
+
+        def __eq__(self, other):
+            return self.__item == other.__item
+
+    class Colour(enum.IntFlag):
+        RED, BLUE = 1, 2
+
+    @dataclasses.dataclass(frozen=True, order=True)
+    class Version:
+        major: int
+
+    Legacy = collections.namedtuple("Legacy", "a b")
+    for value in Pair(1), Legacy(1, 2), Box(3), Colour.RED | Colour.BLUE, Version(1), Row, Pair:
+        for _ in range(2):
+            results = run(lambda given, captured=value: (given, captured), value)
+            assert results == (value, value) and {*map(type, results)} == {type(value)}
 
 
 # ---- Functions ----

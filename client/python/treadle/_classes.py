@@ -78,8 +78,9 @@ def reduce(kind: type, reduction: Any) -> Any:
     if reduction is NotImplemented or len(reduction) < 6:
         return reduction
     make, fields, state, _, _, set_state = reduction
-    if "__slots__" in vars(kind) and fields[0] is type(kind):
-        # cloudpickle's copy would have a __dict__, and its instances could not come back.
+    if "__slots__" in vars(kind) and fields[0] is type(kind) and not issubclass(kind, tuple):
+        # cloudpickle's copy would have a __dict__, and its instances could not come back. A named
+        # tuple makes its own slots.
         metaclass, name, bases, namespace, *rest = fields
         fields = metaclass, name, bases, {**namespace, "__slots__": vars(kind)["__slots__"]}, *rest
     names = tuple(name for name in vars(kind) if name in state[0] or not _is_inherited(kind, name))
