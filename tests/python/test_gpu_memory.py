@@ -99,35 +99,6 @@ def test_a_nest_keeps_each_array_on_its_side(client):
         assert [ends(array) for array in make.result()["arrays"]] == expected
 
 
-def bump(array):
-    array += 1
-    return ends(array)
-
-
-@pytest.mark.parametrize("size", [3, MIB, 40 * MIB])  # the pool has no room for two of the last
-def test_inputs_are_writable_and_private(client, size):
-    shared = client.submit(full, size, 1)
-    assert client.gather(client.map(bump, [shared] * 3)) == [(2, 2)] * 3
-    changed = client.submit(lambda x: x.fill(5) or x, shared)
-    assert (ends(changed.result()), ends(shared.result())) == ((5, 5), (1, 1))
-
-
-def test_a_task_that_fits_with_no_copies_fits_with_them(client):
-    def add(x, y):
-        x += y
-        return full(len(x), int(x[0]))
-
-    x, y = client.map(full, [20 * MIB] * 2, [1, 2])
-    assert [ends(each.result()) for each in (client.submit(add, x, y), x)] == [(3, 3), (1, 1)]
-
-
-def test_a_crash_while_its_input_is_spilled_loses_nothing(client):
-    large = client.submit(full, 40 * MIB, 1)
-    crash = client.submit(lambda x: bump(x) and os.abort(), large)
-    assert "SIGABRT" in str(crash.exception())
-    assert client.submit(bump, large).result() == (2, 2)
-
-
 def test_freed_memory_serves_again(client):
     def churn(sizes):
         lasting = full(MIB, 7)
@@ -174,3 +145,33 @@ def test_a_crash_frees_what_its_executor_kept(client):
         8,
         8,
     )
+
+
+def bump(array):
+    array += 1
+    return ends(array)
+
+
+@pytest.mark.parametrize("size", [3, MIB, 40 * MIB])  # the pool has no room for two of the last
+def test_inputs_are_writable_and_private(client, size):
+    shared = client.submit(full, size, 1)
+    assert client.gather(client.map(bump, [shared] * 3)) == [(2, 2)] * 3
+    changed = client.submit(lambda x: x.fill(5) or x, shared)
+    assert (ends(changed.result()), ends(shared.result())) == ((5, 5), (1, 1))
+
+
+@pytest.mark.parametrize("sizes", [(20, 20, 20), (9, 1, 52), (30, 31, 1)])
+def test_a_task_that_fits_with_no_copies_fits_with_them(client, sizes):
+    def add(x, y):
+        x += int(y[0])
+        return full(sizes[2] * MIB, int(x[0]))
+
+    x, y = client.map(full, [size * MIB for size in sizes[:2]], [1, 2])
+    assert [ends(each.result()) for each in (client.submit(add, x, y), x)] == [(3, 3), (1, 1)]
+
+
+def test_a_crash_while_its_input_is_spilled_loses_nothing(client):
+    large = client.submit(full, 40 * MIB, 1)
+    crash = client.submit(lambda x: bump(x) and os.abort(), large)
+    assert "SIGABRT" in str(crash.exception())
+    assert client.submit(bump, large).result() == (2, 2)

@@ -87,35 +87,39 @@ static struct input_sizes measure_inputs(const struct duty *duty)
     return sizes;
 }
 
+/* What its inputs take of the pool while it runs. */
+static uint64_t room_of_inputs(const struct duty *duty)
+{
+    return duty->moves_inputs ? 0 : measure_inputs(duty).all;
+}
+
 uint64_t admission_room_for(const struct worker_core *core, const struct duty *duty)
 {
     uint64_t limit = core->options.memory_limit;
-    return limit - min_u64(limit, measure_inputs(duty).all);
+    return limit - min_u64(limit, room_of_inputs(duty));
 }
 
 /* False if the duty can never fit, which has ended it. */
 static bool choose_reservation(struct worker_core *core, struct duty *duty)
 {
     uint64_t limit = core->options.memory_limit;
-    uint64_t inputs = measure_inputs(duty).all;
     uint64_t need = block_size_for(duty->need);
-    bool fits = range_fits(inputs, need, limit);
-    if (!fits && duty->has_copied_inputs && !duty->moves_inputs) {
+    if (duty->has_copied_inputs && need > admission_room_for(core, duty))
         duty->moves_inputs = true;
-        duty->need = need = 0;
-    } else if (!fits) {
+    uint64_t inputs = room_of_inputs(duty);
+    if (!range_fits(inputs, need, limit)) {
         struct error why;
         error_set(&why, TREADLE_NO_MEMORY,
-                  "it needs %s of memory%s, but the worker has a limit of %s",
-                  format_size(saturating_add(inputs, need)).text,
-                  duty->has_copied_inputs ? ", with private copies of its inputs" : "",
-                  format_size(limit).text);
+                  "it needs %s of memory, but the worker has a limit of %s",
+                  format_size(saturating_add(inputs, need)).text, format_size(limit).text);
         duty->outgrown_by = saturating_add(inputs, need);
         duty_end(core, duty, 0, &why);
         return false;
     }
     uint64_t guess = duty->function->appetite >= SMALLEST_GUESS ? duty->function->appetite : 0;
-    duty->wanted = need || duty->moves_inputs ? need : min_u64(guess, limit - inputs);
+    duty->wanted = need ? need : min_u64(guess, limit - inputs);
+    if (duty->moves_inputs) /* its room comes as a lease, once the inputs have made way */
+        duty->wanted = 0;
     return true;
 }
 

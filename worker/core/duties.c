@@ -338,7 +338,7 @@ void duty_rerun(struct worker_core *core, struct duty *duty, bool is_starved)
         duty->has_starved = true;
         duty->need = larger_need(core, duty);
     }
-    if (duty->need > 0 || duty->moves_inputs) { /* this run has used up its reservation or pins */
+    if (duty->need > 0) { /* this run has used up its reservation */
         send_back(core, duty);
     } else {
         duty_wake(core, duty);

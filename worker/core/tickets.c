@@ -118,7 +118,9 @@ static bool on_need(struct worker_core *core, struct executor *executor,
 
     lease_end(core, executor);
     executor->needy_ticket = need->ticket;
-    executor->request.size = need->size;
+    /* Having no reservation, it asks for all at once, lest its own blocks split the pool. */
+    bool wants_all = duty->has_moved_inputs && duty->appetite == 0;
+    executor->request.size = wants_all ? max_u64(need->size, duty->need) : need->size;
     executor->request.is_lease = true;
     executor->request.granted = on_room;
     executor->request.refused = on_no_room;
@@ -271,6 +273,7 @@ bool ticket_on_report(struct worker_core *core, struct executor *executor,
             duty->has_overwritten = true;
         return duty != NULL;
     case MSG_inputs_moved:
+        lease_end(core, executor);
         return (duty = duty_of(executor, message->inputs_moved.ticket, err)) &&
                admission_on_inputs_moved(core, duty, err);
     case MSG_keep:

@@ -49,6 +49,7 @@ static bool move_inputs(struct call *call)
         input->data = moved;
         input->is_in_pool = false;
     }
+    executor->lease.size = 0;
     TELL_WORKER(executor, inputs_moved, .ticket = call->lane->last_started);
     return true;
 }
