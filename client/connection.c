@@ -179,7 +179,7 @@ treadle_status treadle_connect(const treadle_options *options, treadle_client **
 
 void treadle_disconnect(treadle_client *client)
 {
-    if (!client)
+    if (!client || is_inherited(client))
         return;
     io_stop(client);
     destroy(client);
