@@ -14,6 +14,7 @@ from dask._task_spec import Alias, DataNode, convert_legacy_graph
 from dask.core import flatten
 from dask.utils import key_split
 
+from treadle._calls import Packer
 from treadle._dask import annotations, shuffles, steps
 from treadle._dask.splitting import Call, Splitter
 from treadle._dask.translation import Graph, Literals, NeedsClient, Program, Resident, in_order
@@ -31,6 +32,24 @@ _NAME_LIMIT = 1024
 _OPTIONS = Options.__optional_keys__ | {"allow_other_workers"}
 
 
+class _Runner:
+    """Submits tasks of steps.run(), all with the folder and the configuration of the first.
+
+    Looking for changes in those would take a good part of each task's time.
+    """
+
+    def __init__(self, submitter: Submitter[Future[Any]]) -> None:
+        self._client, self._template = submitter._client, submitter._template
+        self._way = self._client._functions.resolve(steps.run, self._template._flavour, True)
+
+    def __call__(self, args: list[object]) -> Future[Any]:
+        client, way = self._client, self._way
+        packer = Packer(client._session, way)
+        future: Future[Any]
+        (future,) = self._template._send(client, way.definition, packer.pack(args, {}), 1)
+        return future
+
+
 class _Submitters:
     """Finds the options of each key: the call's, and over them its annotations."""
 
@@ -39,7 +58,7 @@ class _Submitters:
         self._options = {name: options[name] for name in options.keys() & _OPTIONS}
         self._by_key = by_key
         self._names: dict[Hashable, str] = {}  # by the first parts of keys
-        self._known: dict[Hashable, Submitter[Future[Any]]] = {}
+        self._known: dict[Hashable, _Runner] = {}
 
     def options_of(self, key: Hashable) -> dict[str, Any]:
         options = self._options | self._by_key.get(key, {})
@@ -57,7 +76,7 @@ class _Submitters:
             names.add(name)
         return name if name in names else "dask"
 
-    def find(self, key: Hashable, shares_arrays: bool, is_kept: bool) -> Submitter[Future[Any]]:
+    def find(self, key: Hashable, shares_arrays: bool, is_kept: bool) -> _Runner:
         """Unless `is_kept`, the task is cancelled once nothing wants its result."""
         prefix = key[0] if type(key) is tuple else key
         name = self._names.get(prefix) or self._names.setdefault(prefix, self._name_of(prefix))
@@ -65,13 +84,14 @@ class _Submitters:
         if kind not in self._known:
             options: Any = {"name": name, **self.options_of(key)}
             options["workers"] = names_of(options.get("workers"))
-            self._known[kind] = Submitter(
+            submitter: Submitter[Future[Any]] = Submitter(
                 self._client,
                 options,
                 None,
                 shares_arrays=shares_arrays,
                 cancel_if_unwanted=not is_kept,
             )
+            self._known[kind] = _Runner(submitter)
         return self._known[kind]
 
 
@@ -110,16 +130,18 @@ class _Submission:
         self._last = last
         self._last_keys: set[Hashable] = set()
         self._values: dict[Hashable, Any] = {}  # a future, a Call, or what a DataNode holds
-        self._literals = Literals(client, partial(submitters.find, "literal", False, False))
+        self._literals = Literals(
+            client, lambda args: submitters.find("literal", False, False)(args)
+        )
         self._splitter = Splitter(client, self._literals, last if is_awaited else ())
 
     def _send(self, key: Hashable, program: Program, result: object) -> Future[Any]:
         is_last = key in self._last_keys
         copy_inputs = self._submitters.copy_inputs_of(key)
-        submitter = self._submitters.find(
+        run = self._submitters.find(
             key, copy_inputs is None and not program.may_write, is_last and not self._is_awaited
         )
-        future = submitter.submit(steps.run, *program.arguments(result, copy_inputs is False))
+        future = run(program.arguments(result, copy_inputs is False))
         if is_last:
             self._last.append(future)
         return future

@@ -10,7 +10,6 @@ from dask._task_spec import Alias, DataNode, GraphNode, Task, TaskRef, _execute_
 from treadle import _pickling, _values
 from treadle._dask import harmless, residents, sharing, steps
 from treadle._future import Future
-from treadle._submitter import Submitter
 
 if TYPE_CHECKING:
     from treadle._client import Client
@@ -24,6 +23,7 @@ _JOURNALLED_LIMIT = 256 << 10
 
 _NUMBERS = frozenset({type(None), bool, int, float, complex})
 _SHORT = 256
+_FEW = 8
 _CALL_TASK = Task.__call__
 
 
@@ -57,8 +57,12 @@ def is_plain(value: Any) -> bool:
     if kind is slice:
         return {type(value.start), type(value.stop), type(value.step)} <= _NUMBERS
     if kind is tuple:
-        return len(value) <= 8 and all(map(is_plain, value))
+        return len(value) <= _FEW and all(map(is_plain, value))
     return kind is str and len(value) <= _SHORT
+
+
+def _pickle_program(*parts: object) -> bytes:
+    return pickle.dumps(parts, _pickling.PROTOCOL)
 
 
 class Slot(int):
@@ -95,13 +99,15 @@ class Literal(NamedTuple):
 class Literals:
     """The functions and values in one graph. Each is pickled once, however many tasks use it."""
 
-    def __init__(self, client: "Client", keeper: Callable[[], Submitter[Future[Any]]]) -> None:
-        """`keeper` gives what submits the tasks whose results are values."""
+    def __init__(self, client: "Client", run: Callable[[list[object]], Future[Any]]) -> None:
+        """`run` submits steps.run() with those arguments, for the tasks whose results are values."""
         self._client = client
-        self._keeper = keeper
+        self._run = run
         self._known: dict[int, Literal] = {}  # by id
 
     def _convert(self, value: object) -> bytes | Future[Any] | _Nested | Resident:
+        if type(value) is list and len(value) <= _FEW and all(map(is_plain, value)):
+            return pickle.dumps(value, _pickling.PROTOCOL)
         has_futures = is_bound = False
 
         def inspect(inner: object, _: object) -> int | None:
@@ -126,7 +132,7 @@ class Literals:
         pickled = _pickling.dumps(value) if arrays else pickled
         if len(pickled) <= _REPEATED_LIMIT:
             return pickled
-        return self._keeper().submit(pickle.loads, pickled)
+        return self._run([_pickle_program([pickled], {}, 0, {})])
 
     def describe(self, value: object) -> Literal:
         """As find(), but nothing is kept of it."""
@@ -293,8 +299,7 @@ class Program(Walker):
         self._last_readers[slot] = None
         if writers and has_shared_slots:
             writers = sharing.copies_for(self._steps, self._last_readers, writers)
-        program = self._steps, self._last_readers, slot, writers
-        return [pickle.dumps(program, _pickling.PROTOCOL), *self._inputs]
+        return [_pickle_program(self._steps, self._last_readers, slot, writers), *self._inputs]
 
 
 def _call_node(node: Any, keys: Iterable[Hashable], *values: object) -> object:
