@@ -14,20 +14,31 @@ MIB = 1 << 20
 
 
 @pytest.fixture(scope="module")
-def client(has_gpu, tmp_path_factory):
+def start_cluster(has_gpu, tmp_path_factory):
     stand_ins = _paths.prefix() / "tests/stand_ins"
-    with pytest.MonkeyPatch.context() as patch:
-        if not has_gpu:
-            if not (stand_ins / "libcuda.so.1").exists():
-                pytest.skip("this build has no CUDA")
-            machine = tmp_path_factory.mktemp("gpu") / "machine"
-            machine.write_text("gpu 1024 Stand-in\n")
-            patch.setenv("STAND_IN_MACHINE", str(machine))
-            patch.setenv("LD_LIBRARY_PATH", str(stand_ins))
-            patch.setenv("PYTHONPATH", str(Path(__file__).parent / "stand_ins"))
-            patch.setenv("TREADLE_TRANSPORT", "tcp")
-        cluster = treadle.LocalCluster(1, 0, memory_limit="64MiB", host_limit="64MiB")
-    with cluster, treadle.Client(cluster, device="cpu") as client:
+    if not has_gpu and not (stand_ins / "libcuda.so.1").exists():
+        pytest.skip("this build has no CUDA")
+
+    def start(**settings):
+        with pytest.MonkeyPatch.context() as patch:
+            if not has_gpu:
+                machine = tmp_path_factory.mktemp("gpu") / "machine"
+                machine.write_text("gpu 1024 Stand-in\n")
+                patch.setenv("STAND_IN_MACHINE", str(machine))
+                patch.setenv("LD_LIBRARY_PATH", str(stand_ins))
+                patch.setenv("PYTHONPATH", str(Path(__file__).parent / "stand_ins"))
+                patch.setenv("TREADLE_TRANSPORT", "tcp")
+            return treadle.LocalCluster(1, 0, memory_limit="64MiB", **settings)
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def client(start_cluster):
+    with (
+        start_cluster(host_limit="64MiB") as cluster,
+        treadle.Client(cluster, device="cpu") as client,
+    ):
         yield client
 
 
@@ -175,3 +186,12 @@ def test_a_crash_while_its_input_is_spilled_loses_nothing(client):
     crash = client.submit(lambda x: bump(x) and os.abort(), large)
     assert "SIGABRT" in str(crash.exception())
     assert client.submit(bump, large).result() == (2, 2)
+
+
+def test_a_copy_that_nothing_can_make_room_for_says_what_to_do(start_cluster):
+    cluster = start_cluster(host_limit=0, disk_limit=0, memory_timeout="100ms")
+    with cluster, treadle.Client(cluster) as client:
+        large = client.submit(full, 40 * MIB, 1)
+        with pytest.raises(treadle.OutOfMemoryError, match="cannot spill; .* copy_inputs=False"):
+            client.submit(ends, large).result()
+        assert client.options(copy_inputs=False).submit(ends, large).result() == (1, 1)

@@ -18,6 +18,8 @@ struct ticket {
     struct value outputs[MAX_OUTPUTS + 1]; /* and then the scratch */
     uint32_t allocated;                    /* how many of those have been seen to */
     uint64_t block_count;
+    bool lacks_room;
+    uint64_t copied_size; /* of its inputs, which it copies to its scratch */
 };
 
 struct process {
@@ -25,7 +27,7 @@ struct process {
     struct machine *machine;
     uint64_t id;
     struct claims *claims;
-    bool is_dead, is_busy, awaits_lease;
+    bool is_dead, is_busy, awaits_lease, awaits_reservation;
     struct bytes control, reports;
     struct list waiting;
     struct ticket *draft, *calling;
@@ -129,7 +131,8 @@ static void on_work_start(void *subject, struct span data)
     machine->running_share += share_of(ticket);
     expect(world_of(process), machine->running_share <= WHOLE_SHARE, "%s runs too much at once",
            machine->name);
-    check_inputs(process, ticket, 0);
+    if (!ticket->run.moves_inputs)
+        check_inputs(process, ticket, 0);
     for (struct value *value = ticket->outputs; value <= ticket->outputs + MAX_OUTPUTS; value++)
         if (value->where.size > 0)
             machine_write(machine, value->where, value->tag = unfinished_tag(world_of(process)));
@@ -139,7 +142,8 @@ static void finish_outputs(struct process *process, struct ticket *ticket)
 {
     static const char zeros[INLINE_LIMIT];
     const struct plan *plan = ticket->errand.plan;
-    check_inputs(process, ticket, ticket->outputs->input);
+    if (!ticket->run.moves_inputs)
+        check_inputs(process, ticket, ticket->outputs->input);
     for (size_t i = 0; i <= MAX_OUTPUTS; i++) {
         const struct value *value = &ticket->outputs[i];
         if (value->where.size > 0) {
@@ -173,8 +177,10 @@ static void on_work_end(void *subject, struct span data)
         world->summary.tasks_run++;
         world->summary.makespan = world->now - SECOND;
     }
+    treadle_status failure = ticket->lacks_room ? TREADLE_NO_MEMORY : TREADLE_FAILED;
     TELL(process, finished, ticket->outcome, has_run ? ticket->errand.plan->duration : 0,
-         ticket->outcome == OUTCOME_FAILED ? TREADLE_FAILED : 0, NULL, ticket->run.lane);
+         ticket->outcome == OUTCOME_FAILED ? failure : 0, NULL, ticket->run.lane,
+         .has_copied_inputs = ticket->copied_size > 0);
     process->started_count--;
     process->is_busy &= process->started_count > 0;
     step(process);
@@ -215,7 +221,7 @@ static bool allocate_all(struct process *process, struct ticket *ticket)
     bool takes_input = first.size > 0 && ticket->operands.items->is_last_use;
     for (; ticket->allocated <= MAX_OUTPUTS; ticket->allocated++) {
         uint32_t i = ticket->allocated;
-        uint64_t size = i < MAX_OUTPUTS ? plan->sizes[i] : plan->scratch;
+        uint64_t size = i < MAX_OUTPUTS ? plan->sizes[i] : plan->scratch + ticket->copied_size;
         if (size > INLINE_LIMIT && !(i == 0 && takes_input) &&
             !allocate(process, ticket, &ticket->outputs[i], size))
             return false;
@@ -242,6 +248,26 @@ static void enqueue(struct process *process, struct ticket *ticket)
     process->claims->executing = process->is_busy ? ticket->number : 0;
 }
 
+/* An input that it has twice is copied once. */
+static void copy_inputs(struct process *process, struct ticket *ticket)
+{
+    const uint32_t *ids = ticket->errand.plan->inputs.items;
+    for (size_t i = 0; i < ticket->operands.count; i++) {
+        bool is_repeated = false;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            is_repeated |= ids[earlier] == ids[i];
+        uint64_t size = is_repeated ? 0 : input_of(process, &ticket->operands.items[i]).size;
+        ticket->copied_size += round_up(size, TREADLE_ALIGNMENT);
+    }
+    if (ticket->run.moves_inputs) {
+        check_inputs(process, ticket, 0);
+        process->lease.size = 0;
+        process->awaits_lease = process->awaits_reservation = true;
+        TELL(process, inputs_moved, .ticket = ticket->number);
+        world_of(process)->summary.inputs_moved++;
+    }
+}
+
 static void call(struct process *process, struct ticket *ticket)
 {
     const struct plan *plan = ticket->errand.plan;
@@ -260,6 +286,8 @@ static void call(struct process *process, struct ticket *ticket)
     if (ticket->outcome == OUTCOME_DONE &&
         (plan->fails || (plan->is_flaky && is_unlucky(world_of(process), 333))))
         ticket->outcome = OUTCOME_FAILED;
+    if (ticket->outcome == OUTCOME_DONE && plan->copies_inputs)
+        copy_inputs(process, ticket);
 }
 
 /* ---- The worker's commands ---- */
@@ -271,6 +299,14 @@ static void obey(struct process *process, const struct message *message)
     } else if (message->type == MSG_unmap_slab) {
         map_remove(&process->slabs, message->unmap_slab.slab);
         TELL(process, unmap_slab, message->unmap_slab.slab);
+    } else if (message->type == MSG_lease && process->awaits_reservation) {
+        struct ticket *ticket = process->calling;
+        ticket->run.slab = message->lease.slab;
+        ticket->run.offset = message->lease.offset;
+        ticket->run.size = message->lease.size;
+        ticket->outcome = message->lease.size ? OUTCOME_DONE : OUTCOME_FAILED;
+        ticket->lacks_room = message->lease.size == 0;
+        process->awaits_lease = process->awaits_reservation = false;
     } else if (message->type == MSG_lease) {
         expect(world_of(process), process->calling, "an executor gets a lease unasked");
         process->lease = message->lease;
@@ -308,7 +344,7 @@ static void step(struct process *process)
         if (!process->calling && !list_is_empty(&process->waiting))
             call(process, list_pop(&process->waiting, struct ticket, entry));
         struct ticket *ticket = process->calling;
-        if (!ticket)
+        if (!ticket || process->awaits_lease)
             return;
         if (ticket->outcome != OUTCOME_DONE || allocate_all(process, ticket))
             enqueue(process, ticket);

@@ -16,8 +16,9 @@ struct plan {
     uint64_t sizes[MAX_OUTPUTS], scratch, duration;
     uint32_t function; /* the odd ones have a CUDA version */
     bool is_put, is_in_place, fails, crashes, is_cancelled;
-    bool is_flaky;   /* it fails one run in three */
-    bool is_endless; /* it has a time limit, and runs past it */
+    bool copies_inputs; /* into scratch, as a Python task does on a GPU */
+    bool is_flaky;      /* it fails one run in three */
+    bool is_endless;    /* it has a time limit, and runs past it */
     bool runs_once;
     bool keeps_copy; /* of a put */
     uint32_t retries, replicas;
@@ -68,7 +69,7 @@ struct outcome_summary {
     uint64_t makespan; /* until the last task ended */
     uint64_t moved_bytes, spilled_bytes, peak_bytes;
     uint64_t scheduler_time; /* if timed: real CPU time, and so the only figure that varies */
-    uint64_t tasks_run, starvations, steps;
+    uint64_t tasks_run, starvations, inputs_moved, steps;
     uint64_t repeats; /* of tasks that had succeeded before */
     uint64_t restarts, snapshots, faults;
     uint64_t stray_pieces; /* of output, that came again or after a gap */

@@ -136,6 +136,7 @@ static void add_sizes(uint64_t *random, struct plan *plan, uint64_t *sizes, uint
 {
     plan->is_in_place = plan->inputs.count > 0 && one_in(random, 3) &&
                         round_up(sizes[plan->inputs.items[0]], 256) <= room;
+    plan->copies_inputs = plan->function == 2 && !plan->is_in_place;
     for (uint32_t i = 0; i < plan->output_count; i++) {
         plan->sizes[i] = i == 0 && plan->is_in_place
                              ? sizes[plan->inputs.items[0]]

@@ -12,17 +12,20 @@ static struct outcome_summary run(struct scenario scenario)
 START_TEST(random_scenarios_end_well)
 {
     uint64_t starvations = 0;
+    uint64_t inputs_moved = 0;
     uint64_t spilled_bytes = 0;
     uint64_t repeats = 0, restarts = 0, snapshots = 0;
     for (uint64_t seed = 1; seed <= 1000; seed++) {
         struct outcome_summary summary = run(scenario_random(seed));
         starvations += summary.starvations;
+        inputs_moved += summary.inputs_moved;
         repeats += summary.repeats;
         restarts += summary.restarts;
         snapshots += summary.snapshots;
         spilled_bytes += summary.spilled_bytes;
     }
     ck_assert_uint_gt(starvations, 100); /* so they were cramped enough to mean something */
+    ck_assert_uint_gt(inputs_moved, 10);
     ck_assert_uint_gt(spilled_bytes, 100 * GIB);
     ck_assert(repeats > 100 && restarts > 100 && snapshots > 100);
 }

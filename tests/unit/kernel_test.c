@@ -159,7 +159,8 @@ START_TEST(the_cache_gives_only_what_is_right)
     ck_assert_uint_eq(compilations_for(text), 0);
 
     write_file("header.h", "");
-    const char *includer = "#include \"/proc/self/cwd/header.h\"\n__global__ void k(int *x) {}";
+    const char *includer =
+        "#include \"/proc/self/cwd/header.h\"\nextern \"C\" __global__ void k(int *x) {}";
     ck_assert_uint_eq(compilations_for(includer), 1);
     ck_assert_uint_eq(compilations_for(includer), 1);
 

@@ -8,7 +8,7 @@
  *
  * A Python task works on private copies of its GPU inputs. If the pool cannot hold those beside the
  * inputs, the duty is admitted alone, and its executor moves the inputs to the host before it makes
- * the copies. Nothing then pins the inputs, so they are spilled to make room.
+ * the copies. Nothing then pins the inputs, so they are spilled to make room for its reservation.
  */
 #include "common/units.h"
 #include "worker/core/internal.h"
@@ -41,9 +41,9 @@ void admission_withdraw(struct worker_core *core, struct duty *duty)
 {
     if (duty->stage >= DUTY_PINNING && !duty->has_moved_inputs)
         pin_inputs(core, duty, -1);
-    duty->has_moved_inputs = false;
-    if (duty->stage == DUTY_ADMITTED && duty->moves_inputs)
-        core->is_admission_closed = false;
+    duty->has_moved_inputs = duty->awaits_reservation = false;
+    if (core->lone_duty == duty)
+        core->lone_duty = NULL;
     core->admitted_count -= duty->stage == DUTY_ADMITTED;
     pool_free(&core->pool, duty->reservation);
     duty->reservation = NULL;
@@ -55,7 +55,7 @@ bool admission_on_inputs_moved(struct worker_core *core, struct duty *duty, stru
 {
     if (!duty->moves_inputs || duty->has_moved_inputs)
         return fail(err, TREADLE_PROTOCOL, "it has moved inputs that it was not asked to");
-    duty->has_moved_inputs = true;
+    duty->has_moved_inputs = duty->awaits_reservation = true;
     pin_inputs(core, duty, -1);
     return true;
 }
@@ -118,7 +118,7 @@ static bool choose_reservation(struct worker_core *core, struct duty *duty)
     }
     uint64_t guess = duty->function->appetite >= SMALLEST_GUESS ? duty->function->appetite : 0;
     duty->wanted = need ? need : min_u64(guess, limit - inputs);
-    if (duty->moves_inputs) /* its room comes as a lease, once the inputs have made way */
+    if (duty->moves_inputs) /* its reservation comes once the inputs have made way */
         duty->wanted = 0;
     return true;
 }
@@ -190,7 +190,7 @@ static void admit(struct worker_core *core, struct duty *duty)
 {
     duty->stage = DUTY_ADMITTED;
     core->admitted_count++;
-    core->is_admission_closed = duty->moves_inputs;
+    core->lone_duty = duty->moves_inputs ? duty : NULL;
     duty_wake(core, duty);
     duty_wake_followers(core, duty);
 }
@@ -237,7 +237,7 @@ static bool advance_first(struct worker_core *core, struct duty *duty)
     if (duty->wanted == NEVER && !choose_reservation(core, duty))
         return true;
 
-    if (core->is_admission_closed || (duty->moves_inputs && core->admitted_count > 0))
+    if (core->lone_duty || (duty->moves_inputs && core->admitted_count > 0))
         return false;
 
     uint64_t lacking = 0;

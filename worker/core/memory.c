@@ -78,8 +78,10 @@ bool memory_is_hopeless(struct worker_core *core, uint64_t size, struct error *w
 {
     core->stuck_since = min_u64(core->stuck_since, core->now);
     uint64_t give_up_at = time_after(core->stuck_since, core->options.memory_timeout);
-    if (core->busy_share + core->admitted_count + core->transfer_count == 0 &&
-        is_due(core, give_up_at) && !is_supplying(core)) {
+    bool runs_nothing = core->lone_duty ? core->lone_duty->awaits_reservation
+                                        : core->busy_share + core->admitted_count == 0;
+    if (runs_nothing && core->transfer_count == 0 && is_due(core, give_up_at) &&
+        !is_supplying(core)) {
         core->last_refusal = core->now;
         explain_lack(core, size, why);
         return true;

@@ -161,9 +161,10 @@ struct duty {
     bool is_unproven;     /* as in the `ended` message */
     bool has_overwritten; /* an input, so it cannot run again */
 
-    bool has_copied_inputs; /* as in the `finished` message */
-    bool moves_inputs;      /* as in the `run` message */
-    bool has_moved_inputs;  /* so it no longer pins them */
+    bool has_copied_inputs;  /* as in the `finished` message */
+    bool moves_inputs;       /* as in the `run` message */
+    bool has_moved_inputs;   /* so it no longer pins them */
+    bool awaits_reservation; /* which comes only after that */
 };
 
 /* A function with a time limit has an executor to itself, so that stopping it harms no other. */
@@ -237,7 +238,7 @@ struct worker_core {
     struct list parked; /* those of them that nothing here can make room for */
     struct list ready;  /* duties that wait for a ticket */
     size_t admitted_count;
-    bool is_admission_closed; /* a duty that moves its inputs has the pool to itself */
+    struct duty *lone_duty; /* admitted alone, since it moves its inputs; or NULL */
     struct list executors;
     uint64_t busy_share; /* of all lanes that have tickets */
 

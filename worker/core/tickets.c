@@ -118,9 +118,7 @@ static bool on_need(struct worker_core *core, struct executor *executor,
 
     lease_end(core, executor);
     executor->needy_ticket = need->ticket;
-    /* Having no reservation, it asks for all at once, lest its own blocks split the pool. */
-    bool wants_all = duty->has_moved_inputs && duty->appetite == 0;
-    executor->request.size = wants_all ? max_u64(need->size, duty->need) : need->size;
+    executor->request.size = need->size;
     executor->request.is_lease = true;
     executor->request.granted = on_room;
     executor->request.refused = on_no_room;
@@ -141,6 +139,47 @@ static bool on_allocated(struct executor *executor, const struct msg_allocated *
     *source = block_split(block, allocated->size);
     duty->appetite += block->size;
     must(vec_push(&duty->blocks, block));
+    return true;
+}
+
+/* ---- The late reservation of a duty that moves its inputs ---- */
+
+/* `block` is NULL if there is no room. */
+static void on_reserved(struct worker_core *core, struct request *request, struct block *block)
+{
+    struct executor *executor = CONTAINER_OF(request, struct executor, request);
+    struct duty *duty = duty_with_ticket(executor, executor->needy_ticket);
+    if (!duty) {
+        pool_free(&core->pool, block);
+        return;
+    }
+    duty->awaits_reservation = false;
+    duty->reservation = block;
+    struct block room = block ? *block : (struct block){0};
+    if (executor->state != EXECUTOR_KILLED)
+        COMMAND(executor, lease, .slab = room.slab, .offset = room.offset, .size = room.size);
+}
+
+static void on_not_reserved(struct worker_core *core, struct request *request,
+                            const struct error *why)
+{
+    (void)why;
+    on_reserved(core, request, NULL);
+}
+
+static bool on_inputs_moved(struct worker_core *core, struct executor *executor, uint64_t ticket,
+                            struct error *err)
+{
+    struct duty *duty = duty_of(executor, ticket, err);
+    if (!duty || !admission_on_inputs_moved(core, duty, err))
+        return false;
+    lease_end(core, executor);
+    executor->needy_ticket = ticket;
+    executor->request.size = duty->need;
+    executor->request.is_lease = false;
+    executor->request.granted = on_reserved;
+    executor->request.refused = on_not_reserved;
+    memory_request(core, &executor->request);
     return true;
 }
 
@@ -273,9 +312,7 @@ bool ticket_on_report(struct worker_core *core, struct executor *executor,
             duty->has_overwritten = true;
         return duty != NULL;
     case MSG_inputs_moved:
-        lease_end(core, executor);
-        return (duty = duty_of(executor, message->inputs_moved.ticket, err)) &&
-               admission_on_inputs_moved(core, duty, err);
+        return on_inputs_moved(core, executor, message->inputs_moved.ticket, err);
     case MSG_keep:
         return (duty = duty_of(executor, message->keep.ticket, err)) &&
                keepsake_add(core, duty, &message->keep, err);

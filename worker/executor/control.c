@@ -151,16 +151,26 @@ bool handle_control(struct executor *executor)
 
 /* ---- Allocating ---- */
 
-static void renew_lease(struct executor *executor, uint64_t ticket, uint64_t size)
+/* After a report that gives the lease up, and that the worker answers with another. */
+static void await_lease(struct executor *executor)
 {
     executor->lease.size = 0;
     executor->awaits_lease = true;
     executor->last_active = uv_hrtime();
-    TELL_WORKER(executor, need, ticket, size);
     flush_reports(executor);
     while (executor->awaits_lease)
         if (!report_finished(executor) && !handle_control(executor))
             wait_for_news(executor, 1U << CONTROL_PIPE);
+}
+
+bool reserve_in_place_of_inputs(struct call *call)
+{
+    struct executor *executor = call->executor;
+    TELL_WORKER(executor, inputs_moved, .ticket = call->lane->last_started);
+    await_lease(executor);
+    call->reservation = executor->lease;
+    executor->lease.size = 0;
+    return call->reservation.size > 0;
 }
 
 char *pool_allocate(struct call *call, uint64_t size)
@@ -171,8 +181,10 @@ char *pool_allocate(struct call *call, uint64_t size)
     size = round_up(size, TREADLE_ALIGNMENT);
     bool is_reserved = size <= call->reservation.size;
     struct room *room = is_reserved ? &call->reservation : &executor->lease;
-    if (size > room->size)
-        renew_lease(executor, call->lane->last_started, size);
+    if (size > room->size) {
+        TELL_WORKER(executor, need, .ticket = call->lane->last_started, .size = size);
+        await_lease(executor);
+    }
     if (size > room->size)
         return NULL;
     room->start += size;

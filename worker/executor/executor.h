@@ -154,6 +154,9 @@ bool handle_control(struct executor *executor);
 void wait_for_news(struct executor *executor, unsigned pipes);
 /* Takes from the reservation or the lease, or asks for another. NULL if the pool has no room. */
 char *pool_allocate(struct call *call, uint64_t size);
+/* Says that the task's inputs have left the pool, and waits for its reservation. False if it gets
+ * none. */
+bool reserve_in_place_of_inputs(struct call *call);
 /* `slab` may be 0, for no room. */
 struct room room_at(const struct executor *executor, uint64_t slab, uint64_t offset, uint64_t size);
 

@@ -49,9 +49,12 @@ static bool move_inputs(struct call *call)
         input->data = moved;
         input->is_in_pool = false;
     }
-    executor->lease.size = 0;
-    TELL_WORKER(executor, inputs_moved, .ticket = call->lane->last_started);
-    return true;
+    if (reserve_in_place_of_inputs(call))
+        return true;
+    call_fail(call, TREADLE_NO_MEMORY,
+              "the pool has no room for its own copies of its inputs, and cannot spill; "
+              "a task that does not write to them may have copy_inputs=False");
+    return false;
 }
 
 static treadle_status run_task(treadle_call *api)
