@@ -12,6 +12,7 @@
 #include "proto/uplink.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <treadle/treadle.h>
 
 /* However short a time-out is, whatever needs a round trip gets this long. */
@@ -100,6 +101,8 @@ struct treadle_client {
     unsigned fork_depth; /* of the process that has connected it */
     pthread_t thread;
     uv_async_t bell;
+    atomic_uint ringer_count; /* threads that are ringing the bell just now */
+    atomic_bool is_stopped;   /* the thread has been told to end, and the bell is not to be rung */
     struct io io;
 
     pthread_mutex_t lock; /* for all that follows */
@@ -117,6 +120,7 @@ struct treadle_client {
     VEC(uint64_t) releases;
     size_t backlog; /* bytes that have left the outbox, and that the scheduler has yet to confirm */
     struct list new_errands;
+    size_t patron_count;   /* threads that wait for errands */
     struct list delivered; /* deliveries that the program's threads have copied */
 
     uint64_t last_id; /* 0 until it has connected */
@@ -203,6 +207,12 @@ bool claim_ids(treadle_client *client, uint64_t count, uint64_t *first, struct e
 /* ---- io.c: the I/O thread ---- */
 
 bool io_start(treadle_client *client, struct error *err);
+
+/* Has the thread look at what was added. Any thread may call it, even after io_stop(). */
+void io_wake(treadle_client *client);
+
+/* Ends the thread and closes its descriptors, unless that has been done. No errand may have a
+ * patron. */
 void io_stop(treadle_client *client);
 
 static inline treadle_client *client_of(struct exchange *exchange)

@@ -10,7 +10,7 @@
 void unlock_and_send(treadle_client *client)
 {
     unlock(client);
-    uv_async_send(&client->bell);
+    io_wake(client);
 }
 
 void unlock_and_wake(treadle_client *client)

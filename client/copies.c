@@ -40,6 +40,8 @@ void copies_free(treadle_client *client)
         free(copy);
     }
     map_free(&client->copies.by_id);
+    copies_init(client);
+    client->copies.spare_size = 0;
 }
 
 static void unlist(struct copies *copies, struct copy *copy)

@@ -30,7 +30,7 @@ static void deliver(treadle_client *client, struct patron *patron)
     memcpy(delivery->to, delivery->from.data, delivery->from.size);
     lock(client);
     list_push_back(&client->delivered, &delivery->entry);
-    uv_async_send(&client->bell);
+    io_wake(client);
 }
 
 static void await_errands(treadle_client *client, struct patron *patron)
@@ -42,7 +42,7 @@ static void await_errands(treadle_client *client, struct patron *patron)
             pthread_cond_wait(&client->changed, &client->lock);
         } else if (!await_change(client, NEVER)) {
             error_set(&patron->failure, TREADLE_CANCELLED, "interrupted");
-            uv_async_send(&client->bell);
+            io_wake(client);
         }
     }
 }
@@ -53,6 +53,11 @@ bool errands_run(struct errand *const *errands, size_t count, struct error *err)
     struct patron patron = {.errand_count = count};
     list_init(&patron.deliveries);
     lock(client);
+    if (!check_session(client, err)) { /* the I/O thread may have ended too */
+        unlock(client);
+        return false;
+    }
+    client->patron_count++;
     for (size_t i = 0; i < count; i++) {
         errands[i]->patron = &patron;
         list_push_back(&client->new_errands, &errands[i]->entry);
@@ -61,6 +66,7 @@ bool errands_run(struct errand *const *errands, size_t count, struct error *err)
 
     lock(client);
     await_errands(client, &patron);
+    client->patron_count--;
     unlock(client);
     *err = patron.failure;
     return err->status == TREADLE_OK;

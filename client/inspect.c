@@ -127,7 +127,7 @@ static bool ask(treadle_client *client, uint64_t deadline, treadle_cluster **out
     uint64_t request = ++client->last_inspection;
     if (!ENCODE(&client->outbox, inspect, request))
         return fail_memory(err);
-    uv_async_send(&client->bell);
+    io_wake(client);
     deadline = max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP));
     while (client->last_reported < request) {
         if (!check_session(client, err))

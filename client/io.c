@@ -1,6 +1,7 @@
 #include "client/errand.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 
 static treadle_client *client_of_uplink(struct uplink *uplink)
@@ -167,12 +168,25 @@ bool io_start(treadle_client *client, struct error *err)
     return fail_errno(err, "cannot start the client's thread");
 }
 
+void io_wake(treadle_client *client)
+{
+    client->ringer_count++;
+    if (!client->is_stopped)
+        uv_async_send(&client->bell);
+    client->ringer_count--;
+}
+
 void io_stop(treadle_client *client)
 {
     struct io *io = &client->io;
+    if (atomic_exchange(&client->is_stopped, true))
+        return;
+    while (client->ringer_count > 0)
+        sched_yield();
     lock(client);
     client->wants_to_stop = true;
-    unlock_and_send(client);
+    unlock(client);
+    uv_async_send(&client->bell);
     pthread_join(client->thread, NULL);
 
     loop_close(&io->loop);

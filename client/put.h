@@ -32,4 +32,5 @@ void copy_on_discard(treadle_client *client, uint64_t id);
 bool copies_on_restart(treadle_client *client);
 
 void copies_init(treadle_client *client);
+/* Once the I/O thread has ended. It may be called again. */
 void copies_free(treadle_client *client);

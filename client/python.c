@@ -1,6 +1,6 @@
 #include "client/python.h"
 
-#include "client/errand.h"
+#include "client/put.h"
 
 treadle_status treadle_python_connect(const treadle_options *options, unsigned long thread,
                                       bool (*is_interrupted)(void), treadle_client **client)
@@ -14,9 +14,16 @@ void treadle_python_hang_up(treadle_client *client)
 {
     lock(client);
     client->wants_to_hang_up = true;
-    uv_async_send(&client->bell);
+    io_wake(client);
     while (!client->ending.status)
         pthread_cond_wait(&client->changed, &client->lock);
+    bool is_idle = client->patron_count == 0;
+    unlock(client);
+    if (!is_idle) /* a transfer still needs the thread, which treadle_disconnect() will end */
+        return;
+    io_stop(client);
+    lock(client);
+    copies_free(client);
     unlock(client);
 }
 

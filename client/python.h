@@ -13,7 +13,10 @@
 treadle_status treadle_python_connect(const treadle_options *options, unsigned long thread,
                                       bool (*is_interrupted)(void), treadle_client **client);
 
-/* Ends the session, and so every wait. Other threads may be using the client, and may go on. */
+/*
+ * Ends the session, and so every wait, and frees all but the records of the client's futures and
+ * functions. Other threads may be using the client, and may go on.
+ */
 void treadle_python_hang_up(treadle_client *client);
 
 /* The fields are those of the `function` message. Its code is `program`. */

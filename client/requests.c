@@ -44,7 +44,7 @@ treadle_future *client_ask(treadle_client *client, enum message_type type, void 
         treadle_release(client, answer);
         lock(client);
         answer = send_request(client, type, body, request, err);
-        uv_async_send(&client->bell);
+        io_wake(client);
         is_settled = !answer || await_answer(answer, client->restarts,
                                              max_u64(deadline, deadline_in(SHORTEST_ROUND_TRIP)));
         unlock(client);
