@@ -14,7 +14,7 @@ from dask._task_spec import Alias, DataNode, convert_legacy_graph
 from dask.core import flatten
 from dask.utils import key_split
 
-from treadle._calls import Packer
+from treadle._calls import Packer, pack_simple
 from treadle._dask import annotations, shuffles, steps
 from treadle._dask.splitting import Call, Splitter
 from treadle._dask.translation import Graph, Literals, NeedsClient, Program, Resident, in_order
@@ -43,11 +43,12 @@ class _Runner:
         self._way = self._client._functions.resolve(steps.run, self._template._flavour, True)
 
     def __call__(self, args: list[object]) -> Future[Any]:
-        client, way = self._client, self._way
-        packer = Packer(client._session, way)
-        future: Future[Any]
-        (future,) = self._template._send(client, way.definition, packer.pack(args, {}), 1)
-        return future
+        session, way = self._client._session, self._way
+        call = None if way.rider else pack_simple(args)
+        if call is None:
+            packer = Packer(session, way)  # which holds its uploads until they are used
+            call = packer.pack(args, {})
+        return Future(self._client, self._template._send(session, way.definition, call, 1)[0])
 
 
 class _Submitters:
