@@ -292,6 +292,22 @@ static void call(struct process *process, struct ticket *ticket)
 
 /* ---- The worker's commands ---- */
 
+static void take_lease(struct process *process, struct ticket *ticket, struct msg_lease lease)
+{
+    if (process->awaits_reservation) {
+        ticket->run.slab = lease.slab;
+        ticket->run.offset = lease.offset;
+        ticket->run.size = lease.size;
+        ticket->lacks_room = lease.size == 0;
+        ticket->outcome = lease.size ? OUTCOME_DONE : OUTCOME_FAILED;
+    } else {
+        process->lease = lease;
+        ticket->outcome = lease.size ? OUTCOME_DONE : OUTCOME_STARVED;
+        world_of(process)->summary.starvations += !lease.size;
+    }
+    process->awaits_lease = process->awaits_reservation = false;
+}
+
 static void obey(struct process *process, const struct message *message)
 {
     if (message->type == MSG_map_slab) {
@@ -299,20 +315,9 @@ static void obey(struct process *process, const struct message *message)
     } else if (message->type == MSG_unmap_slab) {
         map_remove(&process->slabs, message->unmap_slab.slab);
         TELL(process, unmap_slab, message->unmap_slab.slab);
-    } else if (message->type == MSG_lease && process->awaits_reservation) {
-        struct ticket *ticket = process->calling;
-        ticket->run.slab = message->lease.slab;
-        ticket->run.offset = message->lease.offset;
-        ticket->run.size = message->lease.size;
-        ticket->outcome = message->lease.size ? OUTCOME_DONE : OUTCOME_FAILED;
-        ticket->lacks_room = message->lease.size == 0;
-        process->awaits_lease = process->awaits_reservation = false;
     } else if (message->type == MSG_lease) {
         expect(world_of(process), process->calling, "an executor gets a lease unasked");
-        process->lease = message->lease;
-        process->awaits_lease = false;
-        process->calling->outcome = message->lease.size ? OUTCOME_DONE : OUTCOME_STARVED;
-        world_of(process)->summary.starvations += !message->lease.size;
+        take_lease(process, process->calling, message->lease);
     } else if (message->type == MSG_end_lease && process->lease.size > 0) {
         process->lease.size = 0;
         TELL(process, end_lease, );
