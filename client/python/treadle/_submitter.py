@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from treadle import _plugins
 from treadle._calls import Packer, pack_simple
-from treadle._functions import Flavour, Sharing
+from treadle._functions import Flavour, Sharing, Way
 from treadle._future import Future
 from treadle._options import Options, model_task
 from treadle._plugins import Function
@@ -36,7 +36,11 @@ class Template:
     """Options, as libtreadle and executors take them. It belongs to no client."""
 
     def __init__(
-        self, options: Options, outputs: int | None, sharing: Sharing, cancel_if_unwanted: bool
+        self,
+        options: Options,
+        outputs: int | None,
+        sharing: Sharing = Sharing.NONE,
+        cancel_if_unwanted: bool = False,
     ) -> None:
         """`sharing` holds unless the options have `copy_inputs`."""
         self._outputs = outputs
@@ -67,6 +71,15 @@ class Template:
             count=count * self._output_count,
         )
 
+    def _call(
+        self, session: Session, way: Way, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> list[int]:
+        call = None if kwargs or way.rider else pack_simple(args)
+        if call is None:
+            packer = Packer(session, way)  # which holds its uploads until they are used
+            call = packer.pack(args, kwargs)
+        return self._send(session, way.definition, call, 1)
+
     def submit(
         self, client: "Client", function: Any, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> Any:
@@ -74,14 +87,17 @@ class Template:
             handles = _plugins.submit(client, self._model, function, args, kwargs)
         else:
             way = client._functions.resolve(function, self._flavour, False)
-            call = None if kwargs or way.rider else pack_simple(args)
-            if call is None:
-                packer = Packer(client._session, way)  # which holds its uploads until they are used
-                call = packer.pack(args, kwargs)
-            handles = self._send(client._session, way.definition, call, 1)
+            handles = self._call(client._session, way, args, kwargs)
         if self._outputs is None:
             return Future(client, handles[0])
         return self._wrap(client, handles)[0]
+
+    def bind(
+        self, client: "Client", function: Callable[..., object]
+    ) -> Callable[[Sequence[object]], Future[Any]]:
+        """For many tasks of one output. As in a map, all have the function and setting of now."""
+        way = client._functions.resolve(function, self._flavour, True)
+        return lambda args: Future(client, self._call(client._session, way, args, {})[0])
 
     def map(
         self,
@@ -108,29 +124,17 @@ class Template:
         return self._wrap(client, handles)
 
 
-PLAIN = Template({}, None, Sharing.NONE, cancel_if_unwanted=False)
+PLAIN = Template({}, None)
 
 
 class Submitter(Generic[R]):
     """Submits tasks with some options: see Client.options(). It may be kept and used again."""
 
-    def __init__(
-        self,
-        client: "Client",
-        options: Options,
-        outputs: int | None,
-        *,
-        shares_arrays: bool = False,
-        cancel_if_unwanted: bool = False,
-    ) -> None:
-        """With `shares_arrays`, its functions are known not to write to an input that is an array."""
+    def __init__(self, client: "Client", options: Options, outputs: int | None) -> None:
         self._client = client
         self._options = options
         self._outputs = outputs
-        self._template = PLAIN
-        if options or outputs is not None or shares_arrays or cancel_if_unwanted:
-            sharing = Sharing.ARRAYS if shares_arrays else Sharing.NONE
-            self._template = Template(options, outputs, sharing, cancel_if_unwanted)
+        self._template = Template(options, outputs) if options or outputs is not None else PLAIN
 
     def _take_keywords(
         self, kwargs: dict[str, Any], reserved: frozenset[str]

@@ -3,7 +3,7 @@
 import inspect
 import traceback
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import FIRST_EXCEPTION
 from contextlib import closing, suppress
 from functools import partial
@@ -14,13 +14,13 @@ from dask._task_spec import Alias, DataNode, convert_legacy_graph
 from dask.core import flatten
 from dask.utils import key_split
 
-from treadle._calls import Packer, pack_simple
 from treadle._dask import annotations, shuffles, steps
 from treadle._dask.splitting import Call, Splitter
 from treadle._dask.translation import Graph, Literals, NeedsClient, Program, Resident, in_order
+from treadle._functions import Sharing
 from treadle._future import Future
 from treadle._options import Options, names_of
-from treadle._submitter import Submitter
+from treadle._submitter import Template
 from treadle._waiting import wait
 
 if TYPE_CHECKING:
@@ -31,24 +31,8 @@ _NAME_LIMIT = 1024
 
 _OPTIONS = Options.__optional_keys__ | {"allow_other_workers"}
 
-
-class _Runner:
-    """Submits tasks of steps.run(), all with the folder and the configuration of the first.
-
-    Looking for changes in those would take a good part of each task's time.
-    """
-
-    def __init__(self, submitter: Submitter[Future[Any]]) -> None:
-        self._client, self._template = submitter._client, submitter._template
-        self._way = self._client._functions.resolve(steps.run, self._template._flavour, True)
-
-    def __call__(self, args: list[object]) -> Future[Any]:
-        session, way = self._client._session, self._way
-        call = None if way.rider else pack_simple(args)
-        if call is None:
-            packer = Packer(session, way)  # which holds its uploads until they are used
-            call = packer.pack(args, {})
-        return Future(self._client, self._template._send(session, way.definition, call, 1)[0])
+# Submits a task of steps.run() with those arguments.
+_Runner = Callable[[list[object]], Future[Any]]
 
 
 class _Submitters:
@@ -85,14 +69,9 @@ class _Submitters:
         if kind not in self._known:
             options: Any = {"name": name, **self.options_of(key)}
             options["workers"] = names_of(options.get("workers"))
-            submitter: Submitter[Future[Any]] = Submitter(
-                self._client,
-                options,
-                None,
-                shares_arrays=shares_arrays,
-                cancel_if_unwanted=not is_kept,
-            )
-            self._known[kind] = _Runner(submitter)
+            sharing = Sharing.ARRAYS if shares_arrays else Sharing.NONE
+            template = Template(options, None, sharing, cancel_if_unwanted=not is_kept)
+            self._known[kind] = template.bind(self._client, steps.run)
         return self._known[kind]
 
 
