@@ -50,8 +50,8 @@ static bool settle_names_without_journal(const struct cli *cli, struct error *er
     treadle_cluster_free(cluster);
     if (count == 0)
         return true;
-    error_set(err, TREADLE_FAILED, "with 'state-dir: none', %zu named value%s cannot be kept", count,
-              plural(count));
+    error_set(err, TREADLE_FAILED, "with 'state-dir: none', %zu named value%s cannot be kept",
+              count, plural(count));
     if (cli_option(cli, "keep"))
         return false;
     print_line(stderr, "treadle: %s", err->message);
@@ -118,7 +118,8 @@ static bool save_from_workers(const struct cli *cli, const struct site *site, co
     return ok || fail_as_unsaved(err);
 }
 
-/* The cluster goes on, so its other workers get the values once it has noticed that these have gone. */
+/* The cluster goes on, so its other workers get the values once it has noticed that these have
+ * gone. */
 static void hand_over(const struct cli *cli, const struct site *site, const char *folder)
 {
     if (!named_values_are_saved(folder))
@@ -155,7 +156,8 @@ static void forget_settings(const struct cli *cli, const struct site *site)
     if (scheduler_runs || site_is_remote(site))
         return;
     unlink(recipe_path(cluster_file, false).text);
-    if (access(cluster_file, F_OK) == 0 || access(remembered_path(cluster_file, "").text, F_OK) == 0)
+    if (access(cluster_file, F_OK) == 0 ||
+        access(remembered_path(cluster_file, "").text, F_OK) == 0)
         scheduler_forget(cluster_file);
 }
 
@@ -204,14 +206,14 @@ const struct subcommand down_command = {
     .summary = "stop what 'treadle up' has started",
     .description = "Stops the processes that 'treadle up' has started on this machine, and their\n"
                    "tasks. While jobs are unfinished, it must be told what becomes of them. Named\n"
-"values are saved first, for the next 'treadle up'.\n",
+                   "values are saved first, for the next 'treadle up'.\n",
     .examples = "  treadle down\n"
                 "  treadle down --cancel\n",
     .options =
         (const struct cli_option[]){
             {"cancel", NULL, "cancel unfinished jobs"},
             {"keep", NULL, "keep them, and the settings, for the next 'treadle up'"},
-{"no-save", NULL, "do not save named values"},
+            {"no-save", NULL, "do not save named values"},
             {0},
         },
     .run = down,

@@ -149,10 +149,11 @@ bool launch_daemons(const struct launch *launch, struct daemons *daemons, struct
         return false;
     const char *level = launch->is_private && settings.log_level == LOG_INFO ? "warning" : NULL;
     struct plan plan = {0};
-    bool ok = (launch->workers != WORKERS_HERE || plan_workers(&plan, launch, &settings, err)) &&
-              (launch->joins || launch->has_scheduler || start_scheduler(launch, level, daemons, err)) &&
-              start_workers(launch, &plan, level, daemons, err) &&
-              (launch->workers != WORKERS_BY_SRUN || start_srun(launch, level, daemons, err));
+    bool ok =
+        (launch->workers != WORKERS_HERE || plan_workers(&plan, launch, &settings, err)) &&
+        (launch->joins || launch->has_scheduler || start_scheduler(launch, level, daemons, err)) &&
+        start_workers(launch, &plan, level, daemons, err) &&
+        (launch->workers != WORKERS_BY_SRUN || start_srun(launch, level, daemons, err));
     vec_free(&plan.workers);
     settings_free(&settings);
     return ok;

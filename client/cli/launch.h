@@ -25,8 +25,9 @@ struct launch {
     const char *prefix;    /* of the workers' names, which are then numbered; or NULL */
     const char *http;      /* or NULL */
     const setting_list *worker_settings; /* to be given as flags, as far as they are any; or NULL */
-    bool has_scheduler; /* which runs already */
-    const struct daemons *earlier; /* if set, only those of its workers that have ended are started */
+    bool has_scheduler;                  /* which runs already */
+    const struct daemons
+        *earlier; /* if set, only those of its workers that have ended are started */
 };
 
 /* Adds to `daemons`, even on failure. */

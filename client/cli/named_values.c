@@ -155,9 +155,9 @@ static bool list_and_tidy(treadle_client *client, const char *folder, struct tex
     vec_each(entry, &entries) {
         struct msg_name_status wanted = {.stamp = entry->key.stamp};
         if (ok && entry->key.epoch == listing->end.epoch &&
-            (listing->names.count == 0 || !bsearch(&wanted, listing->names.items,
-                                                   listing->names.count, sizeof wanted,
-                                                   compare_stamps)))
+            (listing->names.count == 0 ||
+             !bsearch(&wanted, listing->names.items, listing->names.count, sizeof wanted,
+                      compare_stamps)))
             value_file_remove(folder, entry);
     }
     vec_free(&entries);
@@ -243,7 +243,8 @@ static bool save(struct saving *saving, struct value_key key, const struct msg_n
     if (!ok && err->status != TREADLE_LOST)
         return fail_within(err, "cannot save '%s'", status->name);
     if (!ok)
-        print_line(stderr, "treadle: '%s' is not there to be saved: %s", status->name, err->message);
+        print_line(stderr, "treadle: '%s' is not there to be saved: %s", status->name,
+                   err->message);
     if (!has_changed)
         must(map_put(&saving->settled, key.stamp, saving));
     return true;
@@ -314,10 +315,10 @@ bool named_values_save_all(treadle_client *client, const char *folder, struct er
     if (!check_ability(client, &is_able, err))
         return false;
     struct saving saving = {.client = client, .folder = folder};
-    return !is_able || finish_saving(&saving,
-                         save_pass(&saving, err) &&
-                             tell(client, MSG_freeze_names, &(struct msg_freeze_names){}, err) &&
-                             save_until_complete(&saving, err));
+    return !is_able || finish_saving(&saving, save_pass(&saving, err) &&
+                                                  tell(client, MSG_freeze_names,
+                                                       &(struct msg_freeze_names){}, err) &&
+                                                  save_until_complete(&saving, err));
 }
 
 bool named_values_save_from(treadle_client *client, const char *folder, struct texts workers,
@@ -347,9 +348,9 @@ static bool put_on(struct restoring *restoring, const struct value_file *file,
     treadle_client *client = restoring->client;
     if (restoring->census.takers == 0)
         return fail(err, TREADLE_FAILED, "the cluster has no worker for it");
-    if (succeeded(treadle_put_with(client, file->data, file->header.size, &options,
-                                   &restoring->copy),
-                  err) &&
+    if (succeeded(
+            treadle_put_with(client, file->data, file->header.size, &options, &restoring->copy),
+            err) &&
         succeeded(treadle_wait_all(client, &restoring->copy, 1, PATIENCE_MS), err))
         return true;
     treadle_release(client, restoring->copy);

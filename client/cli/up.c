@@ -158,7 +158,8 @@ static bool up_detached(struct cli *cli, struct site *site, uint64_t timeout, st
 
 /* ---- In the foreground ---- */
 
-/* It prints the only line on standard output, so a program that has started it can wait for that. */
+/* It prints the only line on standard output, so a program that has started it can wait for that.
+ */
 static bool start_in_foreground(struct site *site, struct daemons *daemons, uint64_t timeout,
                                 struct error *err)
 {
@@ -222,7 +223,7 @@ const struct subcommand up_command = {
         "Starts a scheduler, and a worker for each visible GPU or else for the CPU's\n"
         "cores, and returns once they have joined. They run on until 'treadle down'. If\n"
         "the cluster is up already, it changes nothing. After a crash or 'down --keep',\n"
-"it keeps the settings that it is not given. It restores saved named values.\n",
+        "it keeps the settings that it is not given. It restores saved named values.\n",
     .examples = "  treadle up\n"
                 "  treadle up --devices 0,1 --config cluster.yaml\n"
                 "  treadle up --listen 0.0.0.0:7000 --cluster-file ~/lab.yaml  # on one machine\n"
