@@ -3,6 +3,7 @@
 import abc
 import collections
 import dataclasses
+import decimal
 import enum
 import functools
 import multiprocessing
@@ -149,13 +150,54 @@ def test_classes_of_every_make_travel_both_ways(run):
             assert results == (value, value) and {*map(type, results)} == {type(value)}
 
 
+def test_a_class_keeps_an_attribute_that_repeats_a_bases(run):
+    class Left:
+        _count, pick = 0, "left"
+
+    class Right:
+        pick = "right"
+
+    class Both(Left, Right):
+        _count, pick = 0, Right.pick
+
+    def bump():
+        Both._count += 1
+        return Both._count, Both.pick
+
+    assert [run(bump) for _ in range(3)] == [(1, "right")] * 3
+
+
+def test_what_the_state_and_the_set_up_put_on_a_class_stays(cluster):
+    weights = None
+
+    class Model:
+        table = None
+
+        def __init__(self):
+            nonlocal weights
+            weights, type(self).table = 5, [6]
+
+        def __call__(self):
+            return weights, self.table
+
+    def set_up():
+        Model.path = "here"
+
+    def serve():
+        return Model.table, Model.path, treadle.executor_state("model", Model)()
+
+    with treadle.Client(cluster, setup=set_up) as client:
+        results = [client.submit(serve, workers="w0").result() for _ in range(3)]
+    assert results == [(None, "here", (5, [6]))] * 3
+
+
 # ---- Functions ----
 
 
 def leaky_functions():
     """Each would give another result if it saw what its last run has left."""
     count, items, table, array, large = 0, [], {"old": 1}, np.zeros(3), np.zeros(100_000)
-    generator = np.random.default_rng(1)
+    generator, context = np.random.default_rng(1), decimal.Context(prec=3)
 
     def by_cell():
         nonlocal count
@@ -199,7 +241,21 @@ def leaky_functions():
     def fibonacci(n):
         return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
+    class Planet(enum.Enum):
+        EARTH = 6, []
+
+        def __init__(self, mass, moons):
+            self.mass, self.moons = mass, moons
+
+    @functools.singledispatch
+    def show(value):
+        return "other"
+
+    show.register(int, lambda value: show.register(str, len) and "int")
+
     return {
+        "enum": lambda: (Planet.EARTH.mass, Planet.EARTH.moons.append(1), len(Planet.EARTH.moons)),
+        "dispatcher": lambda: (show("a"), show(1)),
         "cell": by_cell,
         "default": by_default,
         "attribute": by_attribute,
@@ -209,6 +265,8 @@ def leaky_functions():
         "list": lambda: items.append(1) or len(items),
         "array": lambda: np.add(array, 1, out=array)[0],
         "large array": lambda: np.add(large, 1, out=large)[0],
+        "array's shape": lambda: (array.shape, setattr(array, "shape", (1, 3))),
+        "context": lambda: (context.prec, setattr(context, "prec", 9)),
         "generator": lambda: generator.random(),
         "callable object": Tally(),
         "bound method": Tally().__call__,
@@ -228,6 +286,57 @@ def test_a_task_leaves_nothing_in_its_function(client, run, kind):
     assert results == [function()] * 9
     globals().pop("made_by_a_task", None)
     globals()["FLAG"] = 1
+
+
+def test_closures_that_share_a_variable_still_do(run):
+    count = 0
+
+    def bump():
+        nonlocal count
+        count += 1
+
+    def read():
+        return count
+
+    assert [run(lambda: (bump(), bump(), read())[2]) for _ in range(2)] == [2, 2]
+    assert run(lambda bump, read: (bump(), read())[1], bump, read) == 1
+
+
+def test_an_argument_that_the_function_refers_to_is_one_object_with_it(client, run):
+    missing, items = object(), []
+
+    def look(first, second=None):
+        items.append(1)
+        return first is missing, second
+
+    assert run(look, missing, items) == (True, [1])
+    assert client.gather(client.map(look, [0, missing], second=items)) == [
+        (False, [1]),
+        (True, [1]),
+    ]
+
+
+def test_a_large_table_that_a_task_has_changed_is_not_used_again(client):
+    table = {f"key {i}": i for i in range(10_000)}
+
+    def look(writes):
+        seen = table["key 5"]
+        if writes:
+            table["key 5"] = float(seen)
+        return repr(seen)
+
+    assert client.gather(client.map(look, [0, 0, 1, 0, 1, 1, 0], workers="w0")) == ["5"] * 7
+
+
+def test_looking_at_a_function_runs_none_of_its_objects_code(run):
+    class Tree(dict):
+        def __getattr__(self, name):
+            if name.startswith("__") and name != "__name__":
+                raise AttributeError(name)
+            return self.setdefault(name, Tree())
+
+    tree = Tree(a=1)
+    assert run(lambda: [*tree]) == [*tree] == ["a"]
 
 
 def test_a_global_generator_gives_each_task_new_numbers(client):
@@ -290,6 +399,29 @@ def test_modules_are_as_the_client_had_them_at_submit(run_script, tmp_path):
         """
     )
     assert output.splitlines() == ["1", "1 1", "1 1 22 22", "333 333"]
+
+
+def test_an_import_that_fails_changes_nothing(run_script, tmp_path):
+    (tmp_path / "broken.py").write_text("raise ImportError")
+    (tmp_path / "helper.py").write_text(
+        "import functools, os\n"
+        "class Model:\n"
+        "    @classmethod\n"
+        "    @functools.cache\n"
+        "    def load(cls): return os.urandom(8)\n"
+    )
+    run_script(
+        """
+        import contextlib, importlib, pathlib, treadle, helper
+        pathlib.Path(helper.__file__).write_text("def oops(:")
+        client = treadle.Client()
+        loaded = client.submit(helper.Model.load, workers="w0").result()
+        for attempt in [lambda: __import__("broken"), lambda: importlib.reload(helper)] * 2:
+            with contextlib.suppress(ImportError, SyntaxError):
+                attempt()
+            assert client.submit(helper.Model.load, workers="w0").result() == loaded
+        """
+    )
 
 
 def test_the_executor_from_before_a_reload_is_retired(run_script, tmp_path):
@@ -357,6 +489,25 @@ def test_a_forked_child_publishes_nothing(client, leave, status):
 
     futures = [client.submit(fork, workers="w0"), *client.map(abs, range(20), workers="w0")]
     assert client.gather(futures) == [status, *range(20)]
+
+
+def test_a_child_that_outlives_its_task_keeps_its_input(gate, tmp_path, eventually):
+    def start(array):
+        if os.fork() == 0:
+            gate()
+            (tmp_path / "partial").write_text(str(np.unique(array)))
+            (tmp_path / "partial").rename(tmp_path / "seen")
+
+    with (
+        treadle.LocalCluster(1, "cpu", memory_limit="8MiB") as cluster,
+        treadle.Client(cluster) as client,
+    ):
+        client.submit(start, np.ones(2 << 20, "u1")).result()
+        for _ in range(3):
+            treadle.wait(client.scatter([np.full(2 << 20, 9, "u1")] * 3))
+        gate.open()
+        eventually((tmp_path / "seen").exists)
+        assert (tmp_path / "seen").read_text() == "[1]"
 
 
 def test_a_task_can_terminate_its_child(run):

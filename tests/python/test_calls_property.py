@@ -20,7 +20,7 @@ number, items, table, options = 1, [1, 2], {"a": [1]}, types.SimpleNamespace(rat
 small, large = np.zeros(3), np.zeros(40_000)
 
 class Base:
-    level, log = 1, []
+    level, log, _hidden = 1, [], 0
 
 class Model(Base):
     def __init__(self):
@@ -72,6 +72,8 @@ CHANGES = [
     "Model.level = {n} + 10",
     "Base.log.append({n})",
     "Model.extra = {n}",
+    "Model._hidden += {n}",
+    "Model._hidden = 0",
     "'extra' in vars(Model) and delattr(Model, 'extra')",
     "Model.describe = lambda self: {n}",
     "model.weights[0] = {n}",
@@ -89,7 +91,7 @@ READINGS = [
     "options.rate",
     "small.tolist()",
     "float(large[-1])",
-    "(Base.level, Model.level, Model.log)",
+    "(Base.level, Model.level, Model.log, Model._hidden)",
     "getattr(Model, 'extra', None)",
     "Model()()",
     "model()",
@@ -156,25 +158,16 @@ class Program:
         chance = self.chance
         name = chance.choice(FUNCTIONS)
         function = eval(name, self.scope)
-        # A call has its own copy of each argument, which nothing that the function refers to shares.
-        pairs = [(self.scope[name], self.copy_of(name)) for name in ARGUMENTS] + self.values
-        given, copies = zip(*chance.sample(pairs, 1 if name == "touch" else 2), strict=True)
+        pairs = [(self.scope[name],) * 2 for name in ARGUMENTS] + self.values
+        given, values = zip(*chance.sample(pairs, 1 if name == "touch" else 2), strict=True)
         self.history.append(f"# call {len(self.calls)}: {name}")
-        expected = in_a_fresh_process(function, copies)
+        expected = in_a_fresh_process(function, values)
         worker = chance.choice(["w0", "w0", "w1"])
         if chance.random() < 0.5:
             futures = [self.client.submit(function, *given, workers=worker)]
         else:
             futures = self.client.map(function, *([arg] * 2 for arg in given), workers=worker)
         self.calls += [(future, expected) for future in futures]
-
-    def copy_of(self, name):
-        value = self.scope[name]
-        if name != "counter":
-            return pickle.loads(pickle.dumps(value))
-        copy = self.scope["make_counter"]()
-        copy.__closure__[0].cell_contents = value.__closure__[0].cell_contents
-        return copy
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_SEEDS", 8))))

@@ -76,6 +76,17 @@ def test_a_closure_goes_with_its_function_and_tasks(client, until_empty):
     assert sum(len(closure) for *_, closure in client._functions._defined) < 100_000
 
 
+def test_a_class_in_a_function_keeps_no_array_in_the_pool(client, until_empty):
+    weights = np.ones(100_000)
+
+    class Model:
+        def total(self):
+            return len([[] for _ in range(5000)]) + weights.sum()
+
+    assert client.submit(lambda: Model().total()).result() == 105_000
+    until_empty()
+
+
 def test_the_client_keeps_no_function_alive(client):
     def make():
         def helper():

@@ -6,7 +6,10 @@ if it is small. On a GPU it is a copy in the pool. One that the task will not wr
 
 import ctypes
 import gc
+import os
 import pickle
+import select
+import time
 import weakref
 from ctypes import byref, string_at
 from typing import Any, NamedTuple
@@ -24,7 +27,9 @@ _Memory = ctypes.c_char * (1 << 48)
 # Below this, a copy is quicker than a mapping.
 _SMALLEST_VIEW = 256 << 10
 
-# Garbage in cycles may be what keeps an input. After so many bytes, it is worth a full collection.
+# Garbage in cycles may be what keeps an input. A full collection is slow, so it gets only this part
+# of the time, unless so many bytes have been kept since the last.
+_COLLECTING_SHARE = 0.1
 _KEPT_BYTES_PER_COLLECTION = 64 << 20
 
 
@@ -48,6 +53,41 @@ class _View:
 
     def __del__(self) -> None:
         self._library.treadle_python_drop_view(self._address, self._size)
+
+
+class _Children:
+    """Keeps inputs for the processes that tasks have forked, which see the pool's own pages.
+
+    Each child inherits the writing end of a pipe, which closes when it exits or runs a program.
+    """
+
+    def __init__(self) -> None:
+        self.mappings: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._kept: dict[int, list[Any]] = {}  # by the reading end
+        self._writing_end: int | None = None
+        os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork)
+
+    def __bool__(self) -> bool:
+        return bool(self._kept)
+
+    def _before_fork(self) -> None:
+        self.drop_ended()
+        if mappings := list(self.mappings.values()):
+            reading_end, self._writing_end = os.pipe()
+            self._kept[reading_end] = mappings
+
+    def _after_fork(self) -> None:
+        if self._writing_end is not None:
+            os.close(self._writing_end)
+        self._writing_end = None
+
+    def drop_ended(self) -> None:
+        poll = select.poll()
+        for reading_end in self._kept:
+            poll.register(reading_end)
+        for reading_end, _ in poll.poll(0):
+            del self._kept[reading_end]
+            os.close(reading_end)
 
 
 class _InputSource(_values.Source):
@@ -77,6 +117,7 @@ class _InputSource(_values.Source):
             return None
         loan = _Loan(weakref.ref(self._memory), self.size, (self._index, self._address))
         self._buffers.loans.append(loan)
+        self._buffers.children.mappings[id(self._memory)] = self._memory
         return self._memory
 
     def host(self, offset: int, size: int) -> memoryview:
@@ -111,8 +152,10 @@ class Buffers:
         self.loans: list[_Loan] = []
         # The task may use these on any stream, so none may serve again before it has ended.
         self.copies: list[Piece] = []
+        self.children = _Children()
         self._found = Input()
         self._kept_bytes = 0
+        self._next_collection = 0.0
 
     def read(self, index: int, sharing: int) -> Any:
         found = self._found
@@ -155,18 +198,27 @@ class Buffers:
         for offset, flat in encoded.pieces if address else ():
             library.treadle_python_copy(address + offset, flat.address, flat.size)
 
+    def _collect_garbage(self, loans: list[_Loan]) -> None:
+        for generation in range(3):
+            kept_bytes = sum(loan.size for loan in loans if loan.owner() is not None)
+            if kept_bytes == 0:
+                return
+            if generation < 2:
+                gc.collect(generation)
+        self._kept_bytes += kept_bytes
+        start = time.monotonic()
+        if start >= self._next_collection or self._kept_bytes > _KEPT_BYTES_PER_COLLECTION:
+            gc.collect()
+            self._kept_bytes = 0
+            self._next_collection = start + (time.monotonic() - start) / _COLLECTING_SHARE
+
     def settle_loans(self) -> None:
         """At a task's end: an input that something still refers to stays until that has gone."""
         self.copies.clear()
         loans, self.loans = self.loans, []
-        kept_bytes = sum(loan.size for loan in loans if loan.owner() is not None)
-        if kept_bytes == 0:
-            return
-        self._kept_bytes += kept_bytes
-        is_due = self._kept_bytes > _KEPT_BYTES_PER_COLLECTION
-        gc.collect(2 if is_due else 0)
-        self._kept_bytes *= not is_due
-
+        if self.children:
+            self.children.drop_ended()
+        self._collect_garbage(loans)
         for loan in loans:
             if loan.input and (owner := loan.owner()) is not None:
                 index, address = loan.input

@@ -162,6 +162,11 @@ class Packer:
 # ---- In the executor ----
 
 
+def apply(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    """Stands in for a function that travels among its own arguments."""
+    return function(*args, **kwargs)
+
+
 def split_rider(call: bytes) -> tuple[bytes, bytes]:
     """The call itself, and its rider."""
     end = len(call) - _RIDER_SIZE.size

@@ -129,7 +129,11 @@ def _take_apart(error: Any, limit: int) -> _Parts:
     args, members = error.args, None
     if _is_group(kind):
         args = args[:1]
-        members = [_take_apart(member, limit) for member in attributes.pop("exceptions")]
+        everyone = attributes.pop("exceptions")
+        members = [_take_apart(member, limit) for member in everyone[: limit // 4]]
+        if len(members) < len(everyone):
+            note = f"Only the first {len(members)} of its {len(everyone)} members could travel."
+            attributes["__notes__"] = [*attributes.get("__notes__", ()), note]
 
     base = _built_in_base(kind)
     has_own_way = kind.__reduce__ is not base.__reduce__ or base.__module__ != "builtins"

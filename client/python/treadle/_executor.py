@@ -34,41 +34,44 @@ from treadle import (
 from treadle._buffers import Buffers
 from treadle._dask import config as _dask_config
 from treadle._errors import TaskError
-from treadle._functions import Program, Sharing, python_version, unpickle_closure
+from treadle._functions import Closure, Program, Sharing, python_version, unpickle_closure
+from treadle._recent import Recent
 
 _RIDERS_KEPT = 64
 
 
 class _Function:
-    """A closure, and the function in it for as long as no task has changed that."""
+    """An unpickled function, for as long as no task has changed it."""
 
-    __slots__ = ("closure", "_unpickled", "_guard", "_is_guardable")
+    __slots__ = ("_unpickled", "_guard", "_is_guardable")
 
-    def __init__(self, pickled: bytes) -> None:
-        self.closure = unpickle_closure(pickled)
+    def __init__(self) -> None:
         self._unpickled: Any = None
         self._guard: _snapshots.Guard | None = None
         self._is_guardable = True
 
-    def get(self, sealed: bytes) -> Any:
+    def get(self) -> Any:
+        """None if it has to be unpickled."""
         guard = self._guard
-        if guard is not None:
-            if not guard.classes:
-                return self._unpickled
-            if guard.is_intact():  # other functions and values have the same classes
+        if guard is not None and guard.classes:  # other functions and values have the same ones
+            self.drop_if_changed()
+            if self._guard is not None:
                 _classes.settle(guard.classes)
-                return self._unpickled
-        self._unpickled = self._guard = None
-        function = _transfer.unseal(sealed)
-        if self._is_guardable and (guard := _snapshots.guard(function)):
+        return self._unpickled
+
+    def keep(self, function: object, is_small: bool) -> None:
+        if self._is_guardable and (guard := _snapshots.guard(function, is_small)):
             self._unpickled, self._guard = function, guard
         self._is_guardable = self._guard is not None
-        return function
 
     def drop_if_changed(self) -> None:
         """After a task, so that what it has left there is freed at once."""
         if self._guard is not None and not self._guard.is_intact():
             self._unpickled = self._guard = None
+
+
+def _load_closure(pickled: bytes) -> tuple[Closure, _Function]:
+    return unpickle_closure(pickled), _Function()
 
 
 def _enter_folder(folder: str | None) -> None:
@@ -112,12 +115,15 @@ class _Executor:
         self._is_forked = False  # this process is only a task's child
         os.register_at_fork(after_in_child=self._note_fork)
         self._importer = _modules.Importer()
-        self._definitions: dict[int, _Function | None] = {}  # None if one rides with each task
-        self._find_rider = lru_cache(_RIDERS_KEPT)(_Function)
+        # None for a definition whose closure rides with each task.
+        self._definitions: dict[int, tuple[Closure, _Function] | None] = {}
+        self._find_rider = lru_cache(_RIDERS_KEPT)(_load_closure)
+        self._uploads: Recent[_Function] = Recent()  # by their digests
         self._program = b""
         self._buffers: Buffers | None = None  # made once the worker has named its device
         self._setup: bytes | None = None  # until it has succeeded
         self._running: _Function | None = None
+        self._digest = b""  # of the running task's function, if that is an upload
 
     def _note_fork(self) -> None:
         self._is_forked = True
@@ -145,19 +151,33 @@ class _Executor:
             if self._buffers.has_gpu:
                 _allocators.switch(program.allocators, self._library)
 
-    def _load_definition(self) -> _Function | None:
+    def _load_definition(self) -> tuple[Closure, _Function] | None:
         program = self._fetch(self._library.treadle_python_program)
         if program != self._program:
             self._adopt(Program(*pickle.loads(program)))
             self._program = program
         importlib.invalidate_caches()
         closure = self._fetch(self._library.treadle_python_closure)
-        return _Function(closure) if closure else None
+        return _load_closure(closure) if closure else None
 
     def _set_up(self, hook: bytes) -> None:
-        pickle.loads(hook)()
+        function = pickle.loads(hook)
+        with _classes.keeping_additions():
+            function()
         self._setup = None
+        _task.class_watch.end()
         _classes.settled.clear()
+
+    def _find_upload(self, buffers: Buffers, index: int, digest: bytes) -> Any:
+        """A guard takes as long to make as the function, so only one that comes again gets it."""
+        known = self._uploads.take(digest)
+        function = known and known.get()
+        if function is None:
+            function = buffers.read(index, Sharing.NONE)
+            if known:
+                known.keep(function, is_small=False)
+        self._running = known or _Function()
+        return function
 
     # ---- Running ----
 
@@ -169,8 +189,7 @@ class _Executor:
         if found is None:
             call, rider = _calls.split_rider(call)
             found = self._find_rider(rider)
-        self._running = found
-        (_, sharing, splits_result), folder, dask_config, sealed = found.closure
+        ((_, sharing, splits_result), folder, dask_config, sealed, digest), kept = found
         buffers = self._buffers
         assert buffers
 
@@ -181,9 +200,11 @@ class _Executor:
         _dask_config.apply(dask_config)
         if sealed is None:
             input_count -= 1
-            function = buffers.read(input_count, Sharing.NONE)
+            function, self._digest = self._find_upload(buffers, input_count, digest), digest
         else:
-            function = found.get(sealed)
+            self._running = kept
+            if (function := kept.get()) is None:
+                kept.keep(function := _transfer.unseal(sealed), is_small=True)
         if is_first:
             self._library.treadle_python_restart_clock()
 
@@ -211,15 +232,24 @@ class _Executor:
             if self._is_forked:
                 _leave_child(error)
             has_starved = not self._fail(error)
-        _lock.end_task()
-        if self._running is not None:
-            self._running.drop_if_changed()
-        if _classes.settled:
-            _classes.settled.clear()
+        self._end_task()
         if has_starved:
             gc.collect()
-        if self._buffers and self._buffers.loans:
+        if self._buffers and (self._buffers.loans or self._buffers.children):
             self._buffers.settle_loans()
+
+    def _end_task(self) -> None:
+        _lock.end_task()
+        function, self._running = self._running, None
+        if function is not None:
+            function.drop_if_changed()
+            if self._digest:
+                self._uploads.keep(self._digest, function)
+                self._digest = b""
+        if _task.class_watch.is_on:
+            _task.class_watch.end()
+        if _classes.settled:
+            _classes.settled.clear()
 
     def _fail(self, error: BaseException) -> bool:
         try:

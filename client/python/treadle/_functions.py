@@ -13,16 +13,17 @@ import hashlib
 import os
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from ctypes import byref, c_void_p
 from enum import IntEnum
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from treadle import _library, _modules, _pickling, _snapshots, _transfer, _values
 from treadle._dask import config as _dask_config
 from treadle._modules import Modules, Sources
 from treadle._pickling import PROTOCOL
+from treadle._recent import Recent
 from treadle._session import Session
 
 _SMALL_LIMIT = 32 << 10  # bytes in a function that is defined, or rides with one task
@@ -34,9 +35,6 @@ _VARIANT_LIMIT = 16  # definitions of one family, but for those that are repeate
 _FAMILY_LIMIT = 4096
 _NAME_COUNT_LIMIT = 16384
 _NAME_LIMIT = 200
-
-# How long an upload is kept after its last use, for the next call with the same function.
-_UPLOAD_SECONDS = 0.5
 
 # For a client that has none of its own. Any would do, but for 0, which turns hashing's salt off.
 _HASH_SEED = 1
@@ -75,6 +73,7 @@ class Closure(NamedTuple):
     folder: str | None  # None if it has been deleted
     dask_config: bytes | None
     function: bytes | None  # as _transfer.seal() gives it; None if it is the task's last input
+    digest: bytes = b""  # of that input
 
 
 class Way(NamedTuple):
@@ -90,10 +89,11 @@ def python_version() -> str:
     return f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
 
 
-def _name_of(function: object) -> str:
+def name_of(function: object) -> str:
     while isinstance(function, functools.partial):
         function = function.func
-    name = getattr(function, "__name__", None)
+    # A __getattr__ of the user's might make the attribute.
+    name = None if hasattr(type(function), "__getattr__") else getattr(function, "__name__", None)
     return name if isinstance(name, str) else type(function).__name__
 
 
@@ -110,38 +110,6 @@ def _pickle_closure(closure: Closure) -> bytes:
 def unpickle_closure(pickled: bytes) -> Closure:
     flavour, *rest = pickle.loads(pickled)
     return Closure(Flavour(*flavour), *rest)
-
-
-class _RecentUploads:
-    """The latest large function of each family, until it has gone unused for a moment."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._fresh: dict[int, tuple[bytes, int]] = {}  # a digest, and its treadle_future
-        self._stale: dict[int, tuple[bytes, int]] = {}
-        self._timer: threading.Timer | None = None
-
-    def _set_timer(self) -> None:
-        timer = threading.Timer(_UPLOAD_SECONDS / 2, self._age)
-        timer.daemon = True
-        timer.start()
-        self._timer = timer
-
-    def _age(self) -> None:
-        with self._lock:
-            self._stale, self._fresh, self._timer = self._fresh, {}, None
-            if self._stale:
-                self._set_timer()
-
-    def take(self, family: int) -> tuple[bytes, int]:
-        with self._lock:
-            return self._fresh.pop(family, None) or self._stale.pop(family, (b"", 0))
-
-    def keep(self, family: int, digest: bytes, upload: int) -> None:
-        with self._lock:
-            if self._timer is None:
-                self._set_timer()
-            self._fresh[family] = digest, upload
 
 
 class _Family:
@@ -182,7 +150,8 @@ class Functions:
         self._families: dict[tuple[int, Flavour], _Family] = {}
         self._defined: dict[tuple[bytes, int, str, bytes], int] = {}
         self._room = _DEFINITIONS_LIMIT
-        self._uploads = _RecentUploads()
+        # The digest and the treadle_future of each family's latest large function.
+        self._uploads: Recent[tuple[bytes, int]] = Recent()
 
     # ---- Definitions ----
 
@@ -226,23 +195,23 @@ class Functions:
 
     # ---- Choosing the way ----
 
-    def _upload(self, family: _Family, encoded: bytes | _values.Encoded) -> int:
+    def _upload(self, family: _Family, encoded: bytes | _values.Encoded) -> tuple[bytes, int]:
         encoded = _transfer.joined(self._session, encoded)
         digest = hashlib.sha256(encoded.pieces[0][1].view()).digest()
-        last_digest, upload = self._uploads.take(id(family))
+        last_digest, upload = self._uploads.take(family) or (b"", 0)
         if digest != last_digest:
             upload = _transfer.put(self._session, encoded, keeps_copy=True)
-        self._uploads.keep(id(family), digest, upload)
-        return upload
+        self._uploads.keep(family, (digest, upload))
+        return digest, upload
 
     def _send(
         self, function: object, setting: Closure, code: _Code, family: _Family, is_for_map: bool
     ) -> Way:
-        name = setting.flavour.name or _name_of(function)
+        name = setting.flavour.name or name_of(function)
         try:
             encoded = _values.assemble(*_values.pickle_parts(function))
         except _pickling.ERRORS as error:
-            raise _pickling.refusal(f"the function {_name_of(function)}", error) from error
+            raise _pickling.refusal(f"the function {name_of(function)}", error) from error
 
         if _values.is_small(encoded, _SMALL_LIMIT):
             sealed = _transfer.seal(self._session, encoded)
@@ -256,8 +225,9 @@ class Functions:
             if not is_for_map or len(sealed) <= _MAP_RIDER_LIMIT:
                 family.last_rider = hash(closure)
                 return Way(self._define_carrier(code, name), closure)
-        upload = self._upload(family, encoded)
-        return Way(self._define_carrier(code, name), _pickle_closure(setting), upload)
+        digest, upload = self._upload(family, encoded)
+        rider = _pickle_closure(setting._replace(digest=digest))
+        return Way(self._define_carrier(code, name), rider, upload)
 
     def _add_family(self, key: tuple[int, Flavour]) -> _Family:
         if len(self._families) >= _FAMILY_LIMIT:
@@ -273,12 +243,15 @@ class Functions:
         except FileNotFoundError:
             folder = None
         dask_config = _dask_config.capture()
-        setting = code, folder, dask_config
+        # A pickle names the submodules that its function may use, of those that are imported.
+        setting = code, folder, dask_config, len(sys.modules)
 
         # If a root's id is used again, two families merge, which does no harm.
-        root = getattr(function, "__code__", None) or (
-            function if _pickling.is_by_name(function) else type(function)
-        )
+        root: object = function
+        if type(function) is FunctionType:
+            root = function.__code__
+        elif not _pickling.is_by_name(function):
+            root = type(function)
         key = id(root), flavour
         family = self._families.get(key) or self._add_family(key)
         if family.latest:

@@ -55,13 +55,36 @@ class Modules(NamedTuple):
     sources: Sources  # not to be changed
 
 
+class _Lookup(NamedTuple):
+    """A search for a module, which may or may not lead to its import."""
+
+    file: tuple[str, bytes] | None  # if it is the program's own
+    is_reload: bool
+
+
+def _own_file(name: str, spec: ModuleSpec | None) -> tuple[str, bytes] | None:
+    path = spec.origin if spec and type(spec.loader) is SourceFileLoader else None
+    if not path or not _is_own(path) or name.partition(".")[0] == __package__:
+        return None
+    source = _read(path)
+    return None if source is None else (path, source)
+
+
+def _compiles(path: str, source: bytes) -> bool:
+    try:
+        compile(source, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return False
+    return True
+
+
 class _Recorder(MetaPathFinder):
     """Is asked about every import and reload, and leaves the finding to others."""
 
     def __init__(self) -> None:
         self.modules = Modules(0, {})
+        self.lookups: dict[str, _Lookup] = {}  # since the last settle()
         self._lock = threading.RLock()
-        self._room = _SOURCE_LIMIT
         self._started = time.time()
         self._last_cell: object = None
         for name, module in sys.modules.copy().items():
@@ -69,21 +92,13 @@ class _Recorder(MetaPathFinder):
                 self._note(name, vars(module).get("__spec__"), is_reload=False)
 
     def _note(self, name: str, spec: ModuleSpec | None, is_reload: bool) -> None:
-        path = spec.origin if spec and type(spec.loader) is SourceFileLoader else None
-        is_own = path and _is_own(path) and name.partition(".")[0] != __package__
-        source = _read(path) if path and is_own else None
-        if source is None and not is_reload:
-            return
-        with self._lock:
-            generation, sources = self.modules.generation, self.modules.sources.copy()
-            earlier = sources.pop(name, None)
-            self._room += len(earlier[1]) if earlier else 0
-            if path and source is not None and len(source) <= self._room:
-                sources[name] = path, source
-                self._room -= len(source)
-            # A task may have imported a file before it was edited, and before the client did.
-            is_edited = path and source is not None and os.path.getmtime(path) > self._started
-            self.modules = Modules(generation + bool(is_reload or earlier or is_edited), sources)
+        file = _own_file(name, spec)
+        if is_reload and file and not _compiles(*file):
+            return  # the reload will fail, and leave the module as it is
+        if file or is_reload:
+            with self._lock:
+                is_reload |= name in self.lookups and self.lookups[name].is_reload
+                self.lookups[name] = _Lookup(file, is_reload)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -92,30 +107,60 @@ class _Recorder(MetaPathFinder):
         spec = PathFinder.find_spec(name, path) if may_be_own else None
         self._note(name, spec, is_reload=target is not None)
 
+    def _is_edited(self, path: str) -> bool:
+        """If so, a task may have imported an earlier version before the client imported this."""
+        with suppress(OSError):
+            return os.path.getmtime(path) > self._started
+        return True
+
+    def settle(self) -> None:
+        """Takes in the lookups that have led to an import."""
+        with self._lock:
+            lookups, self.lookups = self.lookups, {}
+            sources, is_new_generation = self.modules.sources.copy(), False
+            room = _SOURCE_LIMIT - sum(len(source) for _, source in sources.values())
+            for name, (file, is_reload) in lookups.items():
+                if name not in sys.modules:
+                    continue
+                earlier = sources.pop(name, None)
+                room += len(earlier[1]) if earlier else 0
+                is_new_generation |= bool(
+                    is_reload or earlier or (file and self._is_edited(file[0]))
+                )
+                if file and len(file[1]) <= room:
+                    sources[name] = file
+                    room -= len(file[1])
+            if is_new_generation or sources != self.modules.sources:
+                self.modules = Modules(self.modules.generation + is_new_generation, sources)
+
     def follow_autoreload(self) -> None:
         """IPython's autoreload may patch an edited module's functions, and import nothing."""
         shell: Any = sys.modules["IPython"].get_ipython()
         if shell is None or shell.execution_count == self._last_cell:
             return
         self._last_cell = shell.execution_count
+        magics = shell.magics_manager.registry.get("AutoreloadMagics")
+        reloader: Any = getattr(magics, "_reloader", None)
+        if not getattr(reloader, "enabled", False):
+            return
         for name, (path, source) in self.modules.sources.items():
-            if _read(path) != source:
+            is_followed = reloader.check_all or name in reloader.modules
+            if is_followed and name not in reloader.skip_modules and _read(path) != source:
                 self._note(name, getattr(sys.modules.get(name), "__spec__", None), is_reload=True)
 
 
-@cache
-def _recorder() -> _Recorder:
-    recorder = _Recorder()
-    sys.meta_path.insert(0, recorder)
-    return recorder
+# It starts with the package, since a file may be edited between its import and a client's start.
+_recorder = _Recorder()
+sys.meta_path.insert(0, _recorder)
 
 
 def current() -> Modules:
-    """The same object while nothing has changed. The first call starts the recording."""
-    recorder = _recorder()
+    """The same object while nothing has changed."""
     if "IPython.extensions.autoreload" in sys.modules:
-        recorder.follow_autoreload()
-    return recorder.modules
+        _recorder.follow_autoreload()
+    if _recorder.lookups:
+        _recorder.settle()
+    return _recorder.modules
 
 
 # ---- In the executor ----

@@ -6,8 +6,8 @@ import pickle
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from types import CodeType
-from typing import Any
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any, cast
 
 import cloudpickle
 
@@ -21,9 +21,24 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 # What pickle, and objects that refuse it, raise.
 ERRORS = pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError
 
-# The generators behind functions such as random.random, by the names of their types. A copy of one
-# would give every task the same numbers, so each process uses its own.
-_GLOBAL_GENERATORS = {
+# The kinds of function that are pickled by name where they can be, by the names of their types.
+_FUNCTION_TYPES = frozenset(
+    {
+        "function",
+        "builtin_function_or_method",
+        "cython_function_or_method",
+        "fused_cython_function",
+        "_ArrayFunctionDispatcher",
+        "_lru_cache_wrapper",
+    }
+)
+
+_DISPATCHER_CODE = cast(Any, functools.singledispatch(len)).__code__
+
+# Objects of which each process must use its own, by the names of their types. A copy of the generator
+# behind random.random would give every task the same numbers.
+_SINGLETONS = {
+    "_MISSING_TYPE": ("dataclasses", "MISSING"),
     "Random": ("random", "_inst"),
     "RandomState": ("numpy.random.mtrand", "_rand"),
     "Generator": ("torch", "default_generator"),
@@ -37,15 +52,21 @@ def is_module_by_name(name: str) -> bool:
 
 
 def is_by_name(value: Any) -> bool:
-    """If so, it is a global of a module that can be imported, and its pickle is just its name."""
-    module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
-    if module == "__main__" or type(module) is not str or type(name) is not str:
+    """If so, it is a function or class of a module that can be imported, and is pickled by name."""
+    kind = type(value)
+    if kind.__name__ not in _FUNCTION_TYPES and not issubclass(kind, type):
         return False
-    return getattr(sys.modules.get(module), name, None) is value and is_module_by_name(module)
+    module = getattr(value, "__module__", None)
+    if module == "__main__" or type(module) is not str:
+        return False
+    found = sys.modules.get(module)
+    for name in getattr(value, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found is value and is_module_by_name(module)
 
 
-def is_global_generator(value: object) -> bool:
-    module, name = _GLOBAL_GENERATORS.get(type(value).__name__, ("", ""))
+def is_singleton(value: object) -> bool:
+    module, name = _SINGLETONS.get(type(value).__name__, ("", ""))
     return getattr(sys.modules.get(module), name, None) is value
 
 
@@ -66,10 +87,10 @@ def _get_global(module: str, name: str) -> object:
     return getattr(import_module(module), name)
 
 
-def _reduce_generator(generator: object) -> Any:
-    if not is_global_generator(generator):
+def _reduce_singleton(value: object) -> Any:
+    if not is_singleton(value):
         return NotImplemented
-    return _get_global, _GLOBAL_GENERATORS[type(generator).__name__]
+    return _get_global, _SINGLETONS[type(value).__name__]
 
 
 def _make_cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
@@ -91,6 +112,26 @@ def _reduce_cached_property(cached: Any) -> Any:
     return functools.cached_property, (cached.func,), {"attrname": cached.attrname}
 
 
+def _register_all(dispatcher: Any, registry: dict[type, object]) -> None:
+    for kind, function in registry.items():
+        dispatcher.register(kind, function)
+
+
+def _reduce_dispatcher(dispatcher: Any) -> Any:
+    """Of functools.singledispatch, whose cache cannot be pickled."""
+    registry = dict(dispatcher.registry)
+    return functools.singledispatch, (dispatcher.__wrapped__,), registry, None, None, _register_all
+
+
+def _reduce_method(method: Any) -> Any:
+    """cloudpickle would copy an importable class's class method, and its module's globals with it."""
+    if type(method) is MethodType and is_by_name(method.__self__):
+        name = getattr(method, "__name__", "")
+        if getattr(method.__self__, name, None) == method:
+            return getattr, (method.__self__, name)
+    return NotImplemented
+
+
 def _reduce_lock(lock: object) -> Any:
     from treadle import _lock  # which needs this module
 
@@ -100,18 +141,36 @@ def _reduce_lock(lock: object) -> Any:
 # By the name of a type, so that no library has to be imported.
 _REDUCERS: dict[str, Callable[[Any], Any]] = {
     "_lru_cache_wrapper": _reduce_cached,
+    "method": _reduce_method,
     "cached_property": _reduce_cached_property,
-    **dict.fromkeys(_GLOBAL_GENERATORS, _reduce_generator),
+    **dict.fromkeys(_SINGLETONS, _reduce_singleton),
 }
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._cells: dict[int, tuple[CellType, CellType]] = {}  # each with its stand-in, by id
+
+    def _reduce_function(self, function: FunctionType) -> Any:
+        """cloudpickle gives each function cells of its own, even if two share a variable."""
+        if function.__code__ is _DISPATCHER_CODE and not is_by_name(function):
+            return _reduce_dispatcher(function)
+        reduction = super().reducer_override(function)
+        if reduction is NotImplemented or not function.__closure__:
+            return reduction
+        make, (*fields, _), *rest = reduction
+        cells = [self._cells.setdefault(id(c), (c, CellType()))[1] for c in function.__closure__]
+        return make, (*fields, tuple(cells)), *rest
+
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if kind is FunctionType:
+            return self._reduce_function(value)
         if kind is CodeType:
             return _reduce_code(value)
         if issubclass(kind, type):
-            return _classes.reduce(value, super().reducer_override(value))
+            return _classes.reduce(value, super().reducer_override(value), is_by_name)
         # Dask's and xarray's SerializableLock, and their subclasses, have `_locks`.
         reducer = _reduce_lock if hasattr(kind, "_locks") else _REDUCERS.get(kind.__name__)
         return reducer(value) if reducer else super().reducer_override(value)

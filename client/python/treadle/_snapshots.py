@@ -8,8 +8,10 @@ makes the function be pickled at each call and unpickled for each task.
 
 import copyreg
 import dis
+import enum
 import functools
 import gc
+import math
 import sys
 import types
 import typing
@@ -19,9 +21,9 @@ from operator import attrgetter, is_
 from typing import Any, Protocol
 
 from treadle import _classes
-from treadle._pickling import ATOMS, is_by_name, is_global_generator, is_module_by_name
+from treadle._pickling import ATOMS, is_by_name, is_module_by_name, is_singleton
 
-# Past this many objects, looking at each costs more than pickling them.
+# Past this many objects, a walk in the client costs more than a pickle.
 _OBJECT_LIMIT = 2048
 
 _CONSTANT_TYPES = ATOMS | {
@@ -36,11 +38,12 @@ _CONSTANT_TYPES = ATOMS | {
 
 # Other objects that never change, or that stand for one of each process: by their type's module,
 # or by that and its name.
-_CONSTANT_MODULES = frozenset({"dataclasses", "datetime", "decimal", "enum", "typing"})
+_CONSTANT_MODULES = frozenset({"dataclasses", "datetime", "enum", "typing"})
 _CONSTANT_NAMES = frozenset(
     {
         ("_collections", "_tuplegetter"),
         ("collections", "_tuplegetter"),
+        ("decimal", "Decimal"),
         ("logging", "Logger"),
         ("logging", "RootLogger"),
         ("numpy", "ufunc"),
@@ -122,6 +125,7 @@ def _is_plain(kind: type) -> bool:
         kind.__dictoffset__ != 0
         and kind.__basicsize__ <= _Plain.__basicsize__
         and kind.__itemsize__ == 0
+        and not any(vars(base).get("__slots__") for base in kind.__mro__)
         and kind not in copyreg.dispatch_table
         and all(getattr(kind, hook, None) is getattr(object, hook, None) for hook in _PICKLE_HOOKS)
     )
@@ -140,7 +144,7 @@ def _is_constant(value: Any) -> bool:
         value is _ABSENT
         or kind.__module__ in _CONSTANT_MODULES
         or (kind.__module__, kind.__name__) in _CONSTANT_NAMES
-        or is_global_generator(value)
+        or is_singleton(value)
     )
 
 
@@ -161,8 +165,25 @@ def _unusual_parts(value: Any) -> Iterable[object] | None:
     return (kind, vars(value)) if _is_plain(kind) else None
 
 
-def _walk(root: object) -> tuple[list[object], list[Any]] | None:
-    """Gives its constants, with the shape of what holds them, and the objects that could change."""
+def _parts_of(value: Any) -> Iterable[object] | None:
+    """An empty tuple for a constant, and None for an object of no known kind."""
+    if is_by_name(value):
+        return ()
+    if type(value) in _PARTS:
+        return _PARTS[type(value)](value)
+    if type(value) is types.FunctionType:
+        return _function_parts(value, _globals_of(value.__code__))
+    return _unusual_parts(value)
+
+
+def _walk(
+    root: object, limit: float = _OBJECT_LIMIT, unknown: list[Any] | None = None
+) -> tuple[list[object], list[Any]] | None:
+    """Gives its constants, with the shape of what holds them, and the objects that could change.
+
+    None if it has more objects than `limit`, or one of no known kind. If there is a list
+    `unknown`, such an object, or a container that is too long, is added to that instead.
+    """
     constants: list[object] = []
     holders: list[object] = []
     places: dict[int, int] = {}  # among the holders, by id
@@ -175,30 +196,22 @@ def _walk(root: object) -> tuple[list[object], list[Any]] | None:
         if id(value) in places:
             constants += _SEEN_BEFORE, places[id(value)]
             continue
-        if kind in _CONTAINERS and len(value) > _OBJECT_LIMIT:
-            return None
-
-        parts: Iterable[object] | None
-        if kind in _PARTS:
-            parts = _PARTS[kind](value)
-        elif is_by_name(value):
-            parts = ()
-        elif kind is types.FunctionType:
-            parts = _function_parts(value, _globals_of(value.__code__))
-        else:
-            parts = _unusual_parts(value)
+        parts = None if kind in _CONTAINERS and len(value) > limit else _parts_of(value)
         if parts is None:
-            return None
+            if unknown is None:
+                return None
+            unknown.append(value)
+            continue
         if parts == ():
             constants.append(value)
             continue
         before = len(pending)
         pending += parts
-        if len(pending) > _OBJECT_LIMIT:
+        if len(pending) > limit and unknown is None:
             return None
         places[id(value)] = len(holders)
         holders.append(value)
-        constants += _SHAPES.get(kind), _COUNTS[len(pending) - before]
+        constants += _SHAPES.get(kind), _COUNTS[min(len(pending) - before, _OBJECT_LIMIT)]
     return constants, holders
 
 
@@ -248,6 +261,14 @@ def take(function: object) -> Snapshot | None:
     return None if walk is None else Snapshot(*walk)
 
 
+def changeable_parts(function: object) -> set[int]:
+    """The ids of the objects that it carries and a task could change, or tell from their copies."""
+    unknown: list[object] = []
+    _, holders = _walk(function, unknown=unknown) or ((), ())
+    lasting = type, enum.Enum, tuple, frozenset  # the first two keep their identity anyway
+    return {id(part) for part in (*holders, *unknown) if not issubclass(type(part), lasting)}
+
+
 # ---- In the executor ----
 
 
@@ -283,7 +304,7 @@ class _ScopeGuard:
 class _GeneralGuard:
     """Compares all that each object refers to with what it did, by identity."""
 
-    __slots__ = ("classes", "_holders", "_dicts", "_sized", "_contents", "_sizes")
+    __slots__ = ("classes", "_holders", "_dicts", "_sized", "_contents", "_sizes", "_keys")
 
     def __init__(self, holders: list[Any]) -> None:
         self.classes = [holder for holder in holders if isinstance(holder, type)]
@@ -297,18 +318,19 @@ class _GeneralGuard:
         self._sized = [holder for holder in self._holders if type(holder) in (list, set, dict)]
         self._dicts = [holder for holder in self._sized if type(holder) is dict and holder]
         self._sizes = list(map(len, self._sized))
-        self._contents = self._look()
-
-    def _look(self) -> list[object]:
-        contents = gc.get_referents(*self._holders)
-        for mapping in self._dicts:  # the collector passes over keys that are strings
-            contents += mapping
-        return contents
+        self._contents = gc.get_referents(*self._holders)
+        self._keys = list(
+            map(list, self._dicts)
+        )  # the collector passes over those that are strings
 
     def is_intact(self) -> bool:
         if not self._holders:
             return True
-        return list(map(len, self._sized)) == self._sizes and _is_same(self._look(), self._contents)
+        return (
+            list(map(len, self._sized)) == self._sizes
+            and _is_same(gc.get_referents(*self._holders), self._contents)
+            and list(map(list, self._dicts)) == self._keys
+        )
 
 
 def _may_assign_globals(code: types.CodeType) -> bool:
@@ -320,16 +342,46 @@ def _may_assign_globals(code: types.CodeType) -> bool:
     )
 
 
-def guard(function: object) -> Guard | None:
+class _ArrayGuard:
+    """Adds small NumPy arrays to what another guard sees."""
+
+    __slots__ = ("classes", "_guard", "_arrays", "_states")
+
+    def __init__(self, guard: Guard, arrays: list[Any]) -> None:
+        self.classes = guard.classes
+        self._guard = guard
+        self._arrays = arrays
+        self._states = self._look()
+
+    def _look(self) -> list[object]:
+        return [(a.tobytes(), a.dtype.descr, a.shape, a.strides, a.flags.num) for a in self._arrays]
+
+    def is_intact(self) -> bool:
+        return self._guard.is_intact() and self._look() == self._states
+
+
+def _is_plain_array(value: Any) -> bool:
+    kind = type(value)
+    return (kind.__module__, kind.__name__) == ("numpy", "ndarray") and not value.dtype.hasobject
+
+
+def guard(function: object, is_small: bool) -> Guard | None:
     """For a function that has just been unpickled. None if its changes cannot be seen."""
-    walk = _walk(function)
-    if walk is None:
-        return None
-    constants, holders = walk
+    unknown: list[object] = []
+    constants, holders = _walk(function, math.inf, unknown) or ([], [])
+    if unknown:
+        is_visible = is_small and all(map(_is_plain_array, unknown))
+        return _ArrayGuard(_GeneralGuard(holders), unknown) if is_visible else None
     if type(function) is types.FunctionType and holders:
         own = function, function.__defaults__
         is_alone = all(any(holder is part for part in own) for holder in holders)
         refers_to_itself = any(constant is _SEEN_BEFORE for constant in constants)
         if is_alone and not refers_to_itself and not _may_assign_globals(function.__code__):
             return _ScopeGuard(function)
+    return _GeneralGuard(holders)
+
+
+def guard_assignments(root: object) -> Guard:
+    """The same for any object, but blind to what happens inside an array or the like."""
+    _, holders = _walk(root, unknown=[]) or ([], [])
     return _GeneralGuard(holders)

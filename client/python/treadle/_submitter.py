@@ -2,14 +2,15 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from treadle import _plugins
-from treadle._calls import Packer, pack_simple
-from treadle._functions import Flavour, Sharing, Way
+from treadle import _plugins, _snapshots
+from treadle._calls import Packer, apply, pack_simple
+from treadle._functions import Flavour, Sharing, Way, name_of
 from treadle._future import Future
 from treadle._options import Options, model_task
+from treadle._pickling import ATOMS
 from treadle._plugins import Function
 from treadle._session import Session
 
@@ -25,11 +26,19 @@ _BATCH = 512
 # Reading these runs none of the program's code, so no argument can change during a map of them.
 _INERT = frozenset({list, tuple, range, set, frozenset, dict, str, bytes, repeat})
 
+_UNSHARED = ATOMS | {Future}
+
 # The keywords that are not passed on to the function. They are Dask's, and will never be more.
 _RESERVED = frozenset(
     "key workers resources retries priority fifo_timeout allow_other_workers actor actors pure".split()
 )
 _RESERVED_BY_MAP = _RESERVED | {"batch_size"}
+
+
+def _carries_any(function: object, arguments: Iterable[object]) -> bool:
+    """If so, it has to be pickled with them, so that each is still one object in the task."""
+    parts = _snapshots.changeable_parts(function) - {id(function)}
+    return bool(parts) and not parts.isdisjoint(map(id, arguments))
 
 
 class Template:
@@ -51,6 +60,10 @@ class Template:
         if (copies := options.get("copy_inputs")) is not None:
             sharing = Sharing.NONE if copies else Sharing.ALL
         self._flavour = Flavour(options.get("name"), sharing.value, outputs is not None)
+
+    def _flavour_for(self, function: object) -> Flavour:
+        """With which another function stands in for that one."""
+        return self._flavour._replace(name=self._flavour.name or name_of(function))
 
     def _wrap(self, client: "Client", handles: list[int]) -> list[Any]:
         """One item for each task."""
@@ -86,7 +99,11 @@ class Template:
         if type(function) is Function:
             handles = _plugins.submit(client, self._model, function, args, kwargs)
         else:
-            way = client._functions.resolve(function, self._flavour, False)
+            flavour = self._flavour
+            is_plain = not kwargs and _UNSHARED.issuperset(map(type, args))
+            if not is_plain and _carries_any(function, (*args, *kwargs.values())):
+                flavour, function, args = self._flavour_for(function), apply, (function, *args)
+            way = client._functions.resolve(function, flavour, False)
             handles = self._call(client._session, way, args, kwargs)
         if self._outputs is None:
             return Future(client, handles[0])
@@ -109,8 +126,13 @@ class Template:
         calls = zip(*iterables, strict=False)
         if type(function) is Function:
             return [self.submit(client, function, args, kwargs) for args in calls]
-        way = client._functions.resolve(function, self._flavour, True)
-        packer = Packer(client._session, way, not _INERT.issuperset(map(type, iterables)))
+        flavour, is_lazy = self._flavour, not _INERT.issuperset(map(type, iterables))
+        listed = (items for items in iterables if type(items) in (list, tuple))
+        if _carries_any(function, chain(kwargs.values(), *listed)):
+            calls = zip(repeat(function), *iterables, strict=False)
+            flavour, function = self._flavour_for(function), apply
+        way = client._functions.resolve(function, flavour, True)
+        packer = Packer(client._session, way, is_lazy)
         handles = []
         batch = []
         for args in calls:  # each is packed before the next is read, which may overwrite it
