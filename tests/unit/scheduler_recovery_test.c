@@ -74,12 +74,25 @@ START_TEST(a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal
 }
 END_TEST
 
+START_TEST(a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed)
+{
+    SAY(CLIENT, put, .buffer = ++last_id, .size = MIB, .has_copy = true);
+    write_journal();
+    SAY(CLIENT, release, NUMBERS(last_id));
+    end_turn();
+    assert_mail(&mail[CLIENT], discard, 0);
+    write_journal();
+    ck_assert_uint_eq(TAKE(&mail[CLIENT], discard)->buffer, last_id);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler recovery");
     add_tests(suite, "clients", start_with_a_new_client, stop_scheduler,
               TESTS(a_client_uploads_nothing_until_a_restart_would_wait_for_it,
                     a_silent_client_holds_a_restart_up_only_briefly,
-                    a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal_lacks));
+                    a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal_lacks,
+                    a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed));
     return suite;
 }
