@@ -112,14 +112,11 @@ def test_ctrl_c_at_any_moment_leaks_nothing(client, until_empty):
 
     def interrupt(frame, event, arg):
         nonlocal countdown
-        is_signal_poll = (
-            frame.f_code.co_name == "_poll_signals"
-        )  # which no signal strikes as it yields
-        if (
-            event != "c_call"
-            and frame.f_globals.get("__package__") == "treadle"
-            and not is_signal_poll
-        ):
+        # No signal strikes as a `with` is entered, or as the poll for signals yields.
+        is_entering = event == "c_return" and arg.__name__ == "__enter__"
+        if event == "c_call" or is_entering or frame.f_code.co_name == "_poll_signals":
+            return
+        if frame.f_globals.get("__package__") == "treadle":
             countdown -= 1
             if countdown == 0:
                 raise KeyboardInterrupt
