@@ -5,6 +5,10 @@
  */
 #include "client/put.h"
 
+#include <sys/mman.h>
+
+#define HUGE_PAGE (2 * MIB)
+
 enum {
     SENDING_LIMIT = 64, /* each turn of the loop looks at them all */
     IDS_PER_MESSAGE = 4096,
@@ -220,11 +224,20 @@ bool copies_reserve(treadle_client *client, uint64_t size)
     return has_room;
 }
 
+/* With small pages, filling fresh memory takes several times as long. */
+static void ask_for_huge_pages(char *memory, size_t size)
+{
+    size_t lead = round_up((uintptr_t)memory, HUGE_PAGE) - (uintptr_t)memory;
+    if (size >= lead + HUGE_PAGE)
+        madvise(memory + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 static struct copy *copy_create(struct region from, struct span layout, struct error *err)
 {
     struct copy *copy = malloc(sizeof *copy + from.size + layout.size);
     if (!copy && !fail_memory(err))
         return NULL;
+    ask_for_huge_pages(copy->bytes, from.size);
     struct device *ferry = from.gpu && from.size > STAGE_SIZE ? from.gpu : from.ferry;
     *copy = (struct copy){.region = {.data = copy->bytes, .size = from.size, .ferry = ferry},
                           .layout = {copy->bytes + from.size, layout.size}};

@@ -1,4 +1,4 @@
-/* A client that a fork has copied. */
+/* A client or an executor that a fork has copied. */
 #include "tests/support/cluster.h"
 
 #include <unistd.h>
@@ -23,9 +23,20 @@ START_TEST(a_forked_child_is_refused_and_harms_nothing)
 }
 END_TEST
 
+START_TEST(a_tasks_child_publishes_nothing)
+{
+    start_cluster(1, NULL);
+    treadle_future *forker = submit("forks", .retries = 0);
+    treadle_future *next = submit("sum", WITH_INPUTS(forker), WITH_ARGS(TREADLE_INT("plus", 5)));
+    ck_assert_int_eq(number_of(forker), 1);
+    ck_assert_int_eq(number_of(next), 6);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("fork");
-    add_tcp_cluster_tests(suite, TESTS(a_forked_child_is_refused_and_harms_nothing));
+    add_tcp_cluster_tests(
+        suite, TESTS(a_forked_child_is_refused_and_harms_nothing, a_tasks_child_publishes_nothing));
     return suite;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <treadle/task.h>
 #include <unistd.h>
 
@@ -191,4 +192,14 @@ TREADLE_CPU(go_wrong, call)
     else
         return treadle_fail(call, "%s", treadle_arg_string(call, "how", "on purpose"));
     return TREADLE_OK;
+}
+
+/* Its child makes an output too, and returns. The parent's is the child's exit status plus 1. */
+TREADLE_CPU(forks, call)
+{
+    int status = 0;
+    pid_t child = fork();
+    if (child < 0 || (child > 0 && waitpid(child, &status, 0) < 0))
+        return treadle_fail(call, "it cannot fork");
+    return output_number(call, 0, child == 0 ? -1 : status + 1);
 }

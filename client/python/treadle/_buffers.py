@@ -63,18 +63,15 @@ class _Children:
 
     def __init__(self) -> None:
         self.mappings: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._kept: dict[int, list[Any]] = {}  # by the reading end
+        self.kept: dict[int, list[Any]] = {}  # by the reading end
         self._writing_end: int | None = None
         os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork)
-
-    def __bool__(self) -> bool:
-        return bool(self._kept)
 
     def _before_fork(self) -> None:
         self.drop_ended()
         if mappings := list(self.mappings.values()):
             reading_end, self._writing_end = os.pipe()
-            self._kept[reading_end] = mappings
+            self.kept[reading_end] = mappings
 
     def _after_fork(self) -> None:
         if self._writing_end is not None:
@@ -83,10 +80,10 @@ class _Children:
 
     def drop_ended(self) -> None:
         poll = select.poll()
-        for reading_end in self._kept:
+        for reading_end in self.kept:
             poll.register(reading_end)
         for reading_end, _ in poll.poll(0):
-            del self._kept[reading_end]
+            del self.kept[reading_end]
             os.close(reading_end)
 
 
@@ -216,7 +213,7 @@ class Buffers:
         """At a task's end: an input that something still refers to stays until that has gone."""
         self.copies.clear()
         loans, self.loans = self.loans, []
-        if self.children:
+        if self.children.kept:
             self.children.drop_ended()
         self._collect_garbage(loans)
         for loan in loans:

@@ -263,6 +263,8 @@ class Client:
         """
         if errors not in ("raise", "skip"):
             raise ValueError(f"errors is 'raise' or 'skip', not {errors!r}")
+        if type(futures) is Future:
+            return futures.result(timeout)
         return gather(futures, errors == "skip", Deadline(timeout))
 
     # ---- Named values, which outlive their clients ----

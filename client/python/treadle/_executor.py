@@ -235,8 +235,9 @@ class _Executor:
         self._end_task()
         if has_starved:
             gc.collect()
-        if self._buffers and (self._buffers.loans or self._buffers.children):
-            self._buffers.settle_loans()
+        buffers = self._buffers
+        if buffers is not None and (buffers.loans or buffers.children.kept):
+            buffers.settle_loans()
 
     def _end_task(self) -> None:
         _lock.end_task()

@@ -116,11 +116,11 @@ class Future(Generic[T]):
         """Waits for the value and fetches it, or raises what the task has raised."""
         session = self.client._session
         session.require_own_process()
-        deadline = None if timeout is None else Deadline(timeout)
+        deadline, wait = None, _library.FOREVER
+        if timeout is not None:
+            deadline, wait = Deadline(timeout), milliseconds(timeout)
         inline = _InlineValue()
-        size = session.library.treadle_python_peek(
-            self._pointer, Tag.PICKLE, milliseconds(timeout), inline
-        )
+        size = session.library.treadle_python_peek(self._pointer, Tag.PICKLE, wait, inline)
         value: T
         if size > 0:
             value = pickle.loads(inline)

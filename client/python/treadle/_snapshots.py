@@ -182,7 +182,7 @@ def _walk(
     """Gives its constants, with the shape of what holds them, and the objects that could change.
 
     None if it has more objects than `limit`, or one of no known kind. If there is a list
-    `unknown`, such an object, or a container that is too long, is added to that instead.
+    `unknown`, such an object, or one past the limit, is added to that instead.
     """
     constants: list[object] = []
     holders: list[object] = []
@@ -196,7 +196,8 @@ def _walk(
         if id(value) in places:
             constants += _SEEN_BEFORE, places[id(value)]
             continue
-        parts = None if kind in _CONTAINERS and len(value) > limit else _parts_of(value)
+        is_too_much = len(pending) > limit or (kind in _CONTAINERS and len(value) > limit)
+        parts = None if is_too_much else _parts_of(value)
         if parts is None:
             if unknown is None:
                 return None

@@ -10,7 +10,6 @@ from treadle._calls import Packer, apply, pack_simple
 from treadle._functions import Flavour, Sharing, Way, name_of
 from treadle._future import Future
 from treadle._options import Options, model_task
-from treadle._pickling import ATOMS
 from treadle._plugins import Function
 from treadle._session import Session
 
@@ -25,8 +24,6 @@ _BATCH = 512
 
 # Reading these runs none of the program's code, so no argument can change during a map of them.
 _INERT = frozenset({list, tuple, range, set, frozenset, dict, str, bytes, repeat})
-
-_UNSHARED = ATOMS | {Future}
 
 # The keywords that are not passed on to the function. They are Dask's, and will never be more.
 _RESERVED = frozenset(
@@ -85,13 +82,18 @@ class Template:
         )
 
     def _call(
-        self, session: Session, way: Way, args: Sequence[object], kwargs: Mapping[str, object]
+        self,
+        session: Session,
+        way: Way,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+        simple: bytes | None,
     ) -> list[int]:
-        call = None if kwargs or way.rider else pack_simple(args)
-        if call is None:
-            packer = Packer(session, way)  # which holds its uploads until they are used
-            call = packer.pack(args, kwargs)
-        return self._send(session, way.definition, call, 1)
+        """`simple` is the call as pack_simple() has given it."""
+        if simple is not None and not way.rider:
+            return self._send(session, way.definition, simple, 1)
+        packer = Packer(session, way)  # which holds its uploads until they are used
+        return self._send(session, way.definition, packer.pack(args, kwargs), 1)
 
     def submit(
         self, client: "Client", function: Any, args: Sequence[object], kwargs: Mapping[str, object]
@@ -99,12 +101,11 @@ class Template:
         if type(function) is Function:
             handles = _plugins.submit(client, self._model, function, args, kwargs)
         else:
-            flavour = self._flavour
-            is_plain = not kwargs and _UNSHARED.issuperset(map(type, args))
-            if not is_plain and _carries_any(function, (*args, *kwargs.values())):
+            flavour, simple = self._flavour, None if kwargs else pack_simple(args)
+            if simple is None and _carries_any(function, (*args, *kwargs.values())):
                 flavour, function, args = self._flavour_for(function), apply, (function, *args)
             way = client._functions.resolve(function, flavour, False)
-            handles = self._call(client._session, way, args, kwargs)
+            handles = self._call(client._session, way, args, kwargs, simple)
         if self._outputs is None:
             return Future(client, handles[0])
         return self._wrap(client, handles)[0]
@@ -114,7 +115,8 @@ class Template:
     ) -> Callable[[Sequence[object]], Future[Any]]:
         """For many tasks of one output. As in a map, all have the function and setting of now."""
         way = client._functions.resolve(function, self._flavour, True)
-        return lambda args: Future(client, self._call(client._session, way, args, {})[0])
+        session = client._session
+        return lambda args: Future(client, self._call(session, way, args, {}, pack_simple(args))[0])
 
     def map(
         self,
