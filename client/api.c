@@ -27,8 +27,8 @@ treadle_status status_of(bool succeeded, const struct error *err)
 
 /* ---- Forks. The child has no I/O thread, and may have inherited the lock as taken. ---- */
 
-static unsigned
-    forks; /* that have led to this process; it changes only while there is one thread */
+/* How many have led to this process. It changes only while there is one thread. */
+static unsigned forks;
 
 static void on_fork(void)
 {

@@ -4,6 +4,7 @@
  * is spare, and gives way to newer ones.
  */
 #include "client/put.h"
+#include "common/device/host.h"
 
 #include <sys/mman.h>
 
@@ -201,10 +202,8 @@ bool copies_on_restart(treadle_client *client)
 
 static uint64_t limit_of(treadle_client *client)
 {
-    if (!client->copies.memory) {
-        uint64_t constraint = uv_get_constrained_memory();
-        client->copies.memory = min_u64(uv_get_total_memory(), constraint ? constraint : NEVER);
-    }
+    if (!client->copies.memory)
+        client->copies.memory = host_memory_total();
     return amount_of(client->settings.copy_limit, client->copies.memory);
 }
 

@@ -181,7 +181,7 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_cancel": (_status, _pointer, _pointer),
     "treadle_explain": (_status, _pointer, _pointer, _text, _size, _timeout),
     "treadle_next_notice": (_status, _pointer, _text, _size, _timeout),
-    "treadle_release": (None, _pointer, _pointer),
+    "treadle_lock": (_status, _pointer, _text, _timeout, _pointer),
     "treadle_put_with": (_status, _pointer, _pointer, _size, _pointer, _pointer),
     "treadle_get_part": (_status, _pointer, _pointer, _pointer, _size, _pointer, _timeout),
     "treadle_describe": (_status, _pointer, _pointer, _pointer, _timeout),

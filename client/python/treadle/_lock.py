@@ -6,9 +6,7 @@ import sys
 import threading
 import uuid
 import weakref
-from ctypes import c_char_p, c_int, c_int64, c_void_p
 from datetime import timedelta
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from treadle import _library, _task
@@ -27,14 +25,6 @@ _held: weakref.WeakKeyDictionary[Session, dict[str, int]] = weakref.WeakKeyDicti
 
 def note_client(client: "Client") -> None:
     _clients[client] = None
-
-
-@cache
-def _treadle_lock() -> Any:
-    function = _library.load().treadle_lock
-    function.restype = c_int
-    function.argtypes = c_void_p, c_char_p, c_int64, c_void_p
-    return function
 
 
 # ---- In an executor ----
@@ -69,16 +59,8 @@ def end_task() -> None:
 # ---- In any process ----
 
 
-def _is_executor() -> bool:
-    try:
-        _task.worker_name()
-    except RuntimeError:
-        return False
-    return True
-
-
 def _default_session() -> Session:
-    if _is_executor():
+    if _task.is_executor():
         return _tasks.connect()
     for client in reversed(list(_clients)):
         if not client._session.is_closed:
@@ -100,7 +82,7 @@ def _label(name: str) -> bytes:
 
 def _claim(*args: object) -> int:
     """A time-out is no error here. It leaves the future NULL."""
-    status: int = _treadle_lock()(*args)
+    status: int = _library.load().treadle_lock(*args)
     return 0 if status == Status.TIMEOUT else status
 
 
@@ -233,7 +215,7 @@ def _library_lock(kind: type, name: str) -> object:
 def _widened(kind: Any, state: object) -> object:
     lock = kind.__new__(kind)
     lock.__setstate__(state)
-    if _is_executor():
+    if _task.is_executor():
         lock.lock = Lock(_name_of(lock))
     return lock
 

@@ -2,8 +2,8 @@
 
 Pickling or unpickling a function takes as long as several whole tasks. So a client uses a pickle
 again, and an executor the function that it has unpickled, while nothing in it has changed. That can
-be seen only of the kinds of object that are known here. One of any other kind, such as an array,
-makes the function be pickled at each call and unpickled for each task.
+be seen only of the kinds of object that are known here. One of any other kind makes the function
+be pickled at each call and, unless it is a small NumPy array, unpickled for each task.
 """
 
 import copyreg
@@ -250,8 +250,7 @@ class Snapshot:
     def matches(self, function: object) -> bool:
         """If so, that function has the same pickle."""
         if self._parts and type(function) is types.FunctionType:
-            parts = _function_parts(function, self._names)
-            return len(parts) == len(self._parts) and all(map(is_, parts, self._parts))
+            return _is_same(_function_parts(function, self._names), self._parts)
         walk = _walk(function)
         return walk is not None and _is_same(walk[0], self._constants)
 
@@ -320,9 +319,8 @@ class _GeneralGuard:
         self._dicts = [holder for holder in self._sized if type(holder) is dict and holder]
         self._sizes = list(map(len, self._sized))
         self._contents = gc.get_referents(*self._holders)
-        self._keys = list(
-            map(list, self._dicts)
-        )  # the collector passes over those that are strings
+        # The collector passes over keys that are strings.
+        self._keys = list(map(list, self._dicts))
 
     def is_intact(self) -> bool:
         if not self._holders:

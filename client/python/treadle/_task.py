@@ -16,6 +16,10 @@ def become_executor(worker: str) -> None:
     _worker = worker
 
 
+def is_executor() -> bool:
+    return _worker is not None
+
+
 def worker_name() -> str:
     """Of the worker that runs this task."""
     if _worker is None:
@@ -56,7 +60,7 @@ class_watch = _ClassWatch()
 
 def executor_state(key: Hashable, create: Callable[[], T]) -> T:
     """What this process keeps under `key`: a model, say. The first call has `create` make it."""
-    if _worker is not None:
+    if is_executor():
         class_watch.begin()
     if key not in _state:
         _state[key] = create()
