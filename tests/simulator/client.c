@@ -81,18 +81,27 @@ struct msg_submit submit_for(const struct plan *plan, struct bytes *needs)
                                .runs_once = plan->runs_once};
 }
 
+struct task_args task_args_for(const struct world *world, const struct graph *graph,
+                               const struct plan *plan, uint64_t first_id)
+{
+    return (struct task_args){.graph = graph - world->scenario->graphs.items,
+                              .plan = plan - graph->plans.items,
+                              .first_id = first_id};
+}
+
 static void submit_task(struct client *client, const struct plan *plan)
 {
     uint64_t *inputs = must_alloc(plan->inputs.count * sizeof *inputs);
     for (size_t i = 0; i < plan->inputs.count; i++)
         inputs[i] = client->first_id + plan->inputs.items[i];
-    struct errand errand = {plan, client->first_id};
+    struct task_args args =
+        task_args_for(client->party.world, client->graph, plan, client->first_id);
     struct bytes needs = {0};
     struct msg_submit submit = submit_for(plan, &needs);
     submit.task = client->first_id + plan->first_output;
     submit.function = client->first_id - FUNCTION_COUNT + plan->function;
     submit.inputs = (struct numbers){inputs, plan->inputs.count};
-    submit.args = DATA(errand);
+    submit.args = DATA(args);
     submit.cancel_if_unwanted = client->graph->stops_if_unwanted;
     must(message_encode(&client->outbox, MSG_submit, &submit));
     free(inputs);

@@ -29,12 +29,12 @@ static uint64_t maker_of(const struct graph *graph, uint32_t buffer)
 
 static void add_stage(struct job_client *client, const struct plan *plan)
 {
-    struct errand errand = {plan};
+    struct task_args args = task_args_for(client->party.world, client->graph, plan, 0);
     struct bytes needs = {0};
     struct msg_submit task = submit_for(plan, &needs);
     uint64_t after = plan->inputs.count > 1 ? maker_of(client->graph, plan->inputs.items[1]) : 0;
     SAY(client, stage, "stage", {&after, plan->inputs.count > 1},
-        id_for(client->party.id, plan->function + 1), task.output_count, DATA(errand), task.needs,
+        id_for(client->party.id, plan->function + 1), task.output_count, DATA(args), task.needs,
         task.priority, task.memory, task.retries, task.time_limit, task.runs_once);
     bytes_free(&needs);
 

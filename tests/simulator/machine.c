@@ -61,9 +61,27 @@ static void on_slab_destroyed(void *subject, struct span data)
 
 /* ---- Turns ---- */
 
+void trace_outboxes(const struct machine *machine, const struct executor_outboxes *outboxes)
+{
+    trace(&machine->party, "tells an executor", bytes_span(&outboxes->control));
+    trace(&machine->party, "gives an executor", bytes_span(&outboxes->work));
+}
+
+static void trace_action(const struct machine *machine, const struct worker_action *action)
+{
+    trace_line(&machine->party, "takes action %d: id %lu, size %lu, buffer %lu", action->kind,
+               action->id, action->size, action->buffer);
+    if (action->kind != MOVE)
+        return;
+    const struct extent *from = &action->move->from, *to = &action->move->to;
+    trace_line(&machine->party, "moves %lu bytes from %d:%lu:%lu to %d:%lu:%lu", from->size,
+               from->medium, from->slab, from->offset, to->medium, to->slab, to->offset);
+}
+
 static void perform(struct machine *machine, const struct worker_action *action)
 {
     struct world *world = machine->party.world;
+    trace_action(machine, action);
     switch (action->kind) {
     case START_EXECUTOR:
         (is_command(action->function) ? shell_start : process_start)(machine, action->id);

@@ -94,12 +94,16 @@ int main(int argc, char **argv)
         run_seeds(strtoull(argv[2], NULL, 10), strtoull(argv[3], NULL, 10), false);
     else if (argc == 3 && strcmp(argv[1], "trace") == 0)
         run_seeds(strtoull(argv[2], NULL, 10), 1, true);
+    else if (argc == 4 && strcmp(argv[1], "trace") == 0)
+        run_seeds(strtoull(argv[2], NULL, 10), strtoull(argv[3], NULL, 10), true);
     else if (argc == 2 && strcmp(argv[1], "scaling") == 0)
         run_scaling();
     else if (argc > 2 && strcmp(argv[1], "workflows") == 0)
         for (int i = 2; i < argc; i++)
             run_workflow(argv[i]);
     else
-        errx(2, "usage: simulate seeds FIRST COUNT | trace SEED | workflows FILE... | scaling");
+        errx(
+            2,
+            "usage: simulate seeds FIRST COUNT | trace SEED [COUNT] | workflows FILE... | scaling");
     return EXIT_SUCCESS;
 }

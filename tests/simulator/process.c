@@ -12,7 +12,8 @@ struct ticket {
     struct list entry;
     uint64_t number;
     struct msg_run run;
-    struct errand errand;
+    const struct plan *plan;
+    uint64_t first_id; /* of its graph's buffers */
     VEC(struct msg_operand) operands;
     enum outcome outcome;
     struct value outputs[MAX_OUTPUTS + 1]; /* and then the scratch */
@@ -110,14 +111,14 @@ static void check_inputs(const struct process *process, const struct ticket *tic
             continue;
         expect(world_of(process), map_get(&process->slabs, where.slab),
                "a task's input is not mapped");
-        machine_check(process->machine, where,
-                      ticket->errand.first_id + ticket->errand.plan->inputs.items[i], "a task");
+        machine_check(process->machine, where, ticket->first_id + ticket->plan->inputs.items[i],
+                      "a task");
     }
 }
 
 static uint64_t share_of(const struct ticket *ticket)
 {
-    return ticket->errand.plan->share ? ticket->errand.plan->share : WHOLE_SHARE;
+    return ticket->plan->share ? ticket->plan->share : WHOLE_SHARE;
 }
 
 static void on_work_start(void *subject, struct span data)
@@ -141,7 +142,7 @@ static void on_work_start(void *subject, struct span data)
 static void finish_outputs(struct process *process, struct ticket *ticket)
 {
     static const char zeros[INLINE_LIMIT];
-    const struct plan *plan = ticket->errand.plan;
+    const struct plan *plan = ticket->plan;
     if (!ticket->run.moves_inputs)
         check_inputs(process, ticket, ticket->outputs->input);
     for (size_t i = 0; i <= MAX_OUTPUTS; i++) {
@@ -149,7 +150,7 @@ static void finish_outputs(struct process *process, struct ticket *ticket)
         if (value->where.size > 0) {
             machine_check(process->machine, value->where, value->tag, "a task's output");
             machine_write(process->machine, value->where,
-                          i < MAX_OUTPUTS ? ticket->errand.first_id + plan->first_output + i : 0);
+                          i < MAX_OUTPUTS ? ticket->first_id + plan->first_output + i : 0);
         }
         if (i < plan->output_count && plan->sizes[i] > 0)
             TELL(process, result, i, plan->sizes[i],
@@ -166,7 +167,7 @@ static void on_work_end(void *subject, struct span data)
     if (process->is_dead)
         return;
     bool has_run = ticket->outcome == OUTCOME_DONE;
-    if (has_run && ticket->errand.plan->crashes) {
+    if (has_run && ticket->plan->crashes) {
         on_death(process, NO_BYTES);
         return;
     }
@@ -178,7 +179,7 @@ static void on_work_end(void *subject, struct span data)
         world->summary.makespan = world->now - SECOND;
     }
     treadle_status failure = ticket->lacks_room ? TREADLE_NO_MEMORY : TREADLE_FAILED;
-    TELL(process, finished, ticket->outcome, has_run ? ticket->errand.plan->duration : 0,
+    TELL(process, finished, ticket->outcome, has_run ? ticket->plan->duration : 0,
          ticket->outcome == OUTCOME_FAILED ? failure : 0, NULL, ticket->run.lane,
          .has_copied_inputs = ticket->copied_size > 0);
     process->started_count--;
@@ -215,7 +216,7 @@ static bool allocate(struct process *process, struct ticket *ticket, struct valu
 
 static bool allocate_all(struct process *process, struct ticket *ticket)
 {
-    const struct plan *plan = ticket->errand.plan;
+    const struct plan *plan = ticket->plan;
     struct extent first =
         plan->is_in_place ? input_of(process, ticket->operands.items) : (struct extent){0};
     bool takes_input = first.size > 0 && ticket->operands.items->is_last_use;
@@ -240,8 +241,8 @@ static void enqueue(struct process *process, struct ticket *ticket)
     *free_at = max_u64(*free_at, world->now);
     if (ticket->outcome == OUTCOME_DONE) {
         later(world, *free_at - world->now, on_work_start, process, DATA(ticket->number));
-        *free_at += ticket->errand.plan->is_endless ? 3600 * SECOND : ticket->errand.plan->duration;
-        process->is_busy = !(process->machine->is_gpu && ticket->errand.plan->function % 2);
+        *free_at += ticket->plan->is_endless ? 3600 * SECOND : ticket->plan->duration;
+        process->is_busy = !(process->machine->is_gpu && ticket->plan->function % 2);
     }
     later(world, *free_at - world->now, on_work_end, process, DATA(ticket->number));
     process->calling = NULL;
@@ -251,7 +252,7 @@ static void enqueue(struct process *process, struct ticket *ticket)
 /* An input that it has twice is copied once. */
 static void copy_inputs(struct process *process, struct ticket *ticket)
 {
-    const uint32_t *ids = ticket->errand.plan->inputs.items;
+    const uint32_t *ids = ticket->plan->inputs.items;
     for (size_t i = 0; i < ticket->operands.count; i++) {
         bool is_repeated = false;
         for (size_t earlier = 0; earlier < i; earlier++)
@@ -270,7 +271,7 @@ static void copy_inputs(struct process *process, struct ticket *ticket)
 
 static void call(struct process *process, struct ticket *ticket)
 {
-    const struct plan *plan = ticket->errand.plan;
+    const struct plan *plan = ticket->plan;
     process->started_count++;
     process->calling = ticket;
     if (!claim_ticket(process->claims, ticket->number, BY_EXECUTOR))
@@ -374,7 +375,11 @@ static bool take_work(void *context, const struct message *message, struct error
     }
     ticket->run = message->run;
     ticket->number = message->run.lane << LANE_SHIFT | ++process->last_number[message->run.lane];
-    memcpy(&ticket->errand, message->run.args.data, sizeof ticket->errand);
+    struct task_args args;
+    memcpy(&args, message->run.args.data, sizeof args);
+    const struct scenario *scenario = process->machine->party.world->scenario;
+    ticket->plan = &scenario->graphs.items[args.graph].plans.items[args.plan];
+    ticket->first_id = args.first_id;
     list_push_back(&process->waiting, &ticket->entry);
     must(map_put(&process->tickets, ticket->number, ticket));
     return true;
@@ -388,6 +393,7 @@ void processes_flush(struct machine *machine)
             process->is_dead ? NULL : worker_executor_outboxes(machine->core, process->id);
         if (!outboxes || outboxes->control.size + outboxes->work.size == 0)
             continue;
+        trace_outboxes(machine, outboxes);
         struct error err;
         must(bytes_append(&process->control, outboxes->control.data, outboxes->control.size) &&
              message_each(&world->decoder, bytes_span(&outboxes->work), take_work, process, &err));

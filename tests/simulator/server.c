@@ -40,6 +40,7 @@ static void write_entry(struct world *world)
 {
     if (world->entry.is_snapshot)
         world->journal.size = 0;
+    trace_journal(world, bytes_span(&world->entry.records));
     world->summary.snapshots += world->entry.is_snapshot;
     must(bytes_append(&world->journal, world->entry.records.data, world->entry.records.size));
 }

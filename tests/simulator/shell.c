@@ -135,6 +135,7 @@ static bool take_work(void *context, const struct message *message, struct error
 static void flush(struct shell *shell)
 {
     struct executor_outboxes *outboxes = worker_executor_outboxes(shell->machine->core, shell->id);
+    trace_outboxes(shell->machine, outboxes);
     struct error err;
     if (outboxes->control.size + outboxes->work.size > 0)
         wake(shell);

@@ -38,17 +38,44 @@ void later(struct world *world, uint64_t delay, event_handler *handle, void *sub
     must(heap_set(&world->events, &event->node, world->now + delay, ++world->event_count));
 }
 
-void trace(const struct party *party, const char *how, struct span messages)
+static void print_messages(const struct world *world, const char *prefix, struct span messages)
 {
     msgpack_unpacked message;
     msgpack_unpacked_init(&message);
-    for (size_t at = 0; party->world->scenario->is_traced &&
-                        msgpack_unpack_next(&message, messages.data, messages.size, &at) > 0;) {
-        printf("%.6f peer %lu %s ", (double)party->world->now / SECOND, party->id, how);
+    size_t offset = 0;
+    while (msgpack_unpack_next(&message, messages.data, messages.size, &offset) > 0) {
+        printf("%.6f %s ", (double)world->now / SECOND, prefix);
         msgpack_object_print(stdout, message.data);
         putchar('\n');
     }
     msgpack_unpacked_destroy(&message);
+}
+
+void trace(const struct party *party, const char *how, struct span messages)
+{
+    if (!party->world->scenario->is_traced)
+        return;
+    char prefix[64];
+    snprintf(prefix, sizeof prefix, "peer %lu %s", party->id, how);
+    print_messages(party->world, prefix, messages);
+}
+
+void trace_journal(const struct world *world, struct span records)
+{
+    if (world->scenario->is_traced)
+        print_messages(world, "the journal gets", records);
+}
+
+void trace_line(const struct party *party, const char *format, ...)
+{
+    if (!party->world->scenario->is_traced)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%.6f peer %lu ", (double)party->world->now / SECOND, party->id);
+    vprintf(format, arguments);
+    putchar('\n');
+    va_end(arguments);
 }
 
 /* Most messages are prompt, and a few are very late. */

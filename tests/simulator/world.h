@@ -67,7 +67,11 @@ void later(struct world *world, uint64_t delay, event_handler *handle, void *sub
 #define NO_BYTES ((struct span){0})
 #define DATA(value) ((struct span){&(value), sizeof(value)})
 
+/* If the scenario is traced, these print a line for each message, or the line that is given. */
 void trace(const struct party *party, const char *how, struct span messages);
+void trace_journal(const struct world *world, struct span records);
+void trace_line(const struct party *party, const char *format, ...) PRINTF_LIKE(2);
+
 uint64_t link_delay(struct world *world);
 bool is_unlucky(struct world *world, uint64_t in_a_thousand);
 
@@ -129,11 +133,14 @@ void functions_encode(struct bytes *out, uint64_t client);
 /* All but its ids, inputs and arguments. Its needs are in `needs`, which the caller frees. */
 struct msg_submit submit_for(const struct plan *plan, struct bytes *needs);
 
-/* What a task's arguments hold, in place of code. */
-struct errand {
-    const struct plan *plan;
-    uint64_t first_id; /* of the graph's buffers, which are numbered in order */
+/* A task's arguments say which plan it follows. They hold no pointer, so that traces repeat. */
+struct task_args {
+    uint32_t graph, plan; /* indexes into the scenario */
+    uint64_t first_id;    /* of the graph's buffers, which are numbered in order */
 };
+
+struct task_args task_args_for(const struct world *world, const struct graph *graph,
+                               const struct plan *plan, uint64_t first_id);
 
 /* ---- contents.c: which buffer's bytes lie where ---- */
 
@@ -168,6 +175,7 @@ void machine_start(struct world *world, size_t index);
 void machine_pause(struct machine *machine, bool is_paused);
 /* A turn follows. */
 void machine_tell(struct machine *machine, struct worker_event event);
+void trace_outboxes(const struct machine *machine, const struct executor_outboxes *outboxes);
 void machine_write(struct machine *machine, struct extent where, uint64_t tag);
 void machine_check(const struct machine *machine, struct extent where, uint64_t tag,
                    const char *who);
