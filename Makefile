@@ -9,16 +9,19 @@
 # make install    into PREFIX (/usr/local), under DESTDIR if it is set; "make uninstall" undoes it
 # make docs       bring the tables of docs/configuration.md up to date
 # make dist       a relocatable bundle, in build/dist/
-# make lint       clang-format, clang-tidy, shellcheck, Biome, ruff and mypy; "make format" rewrites
+# make layers     check that calls and includes go down the layers, and form no large circle
+# make lint       that, clang-format, clang-tidy, shellcheck, Biome, ruff and mypy; "make format" rewrites
 #
 # DEPS=conda|system   where libraries come from; conda-forge if a conda tool is on PATH
 # UCX_PREFIX=DIR      a UCX of your own
 # CUDA_HOME=DIR       the CUDA toolkit; the one that has nvcc by default
 # BUILD=DIR           where to build
+# ASSERTS=1           daemons that check their invariants as they run, as sanitized ones do
 
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
+ASSERTS ?= $(if $(SANITIZE),1)
 VERSION := $(shell sed -n 's/^.define TREADLE_VERSION "\(.*\)"/\1/p' include/treadle/types.h)
 SONAME := libtreadle.so.0
 
@@ -31,14 +34,14 @@ endif
 .SECONDEXPANSION:
 .PHONY: fuzz test-threads
 .PHONY: install uninstall docs
-.PHONY: all demo test test-gpu test-programs check bench dist lint format clean
+.PHONY: all demo test test-gpu test-programs check bench dist layers lint format clean
 
 all:
 
 # ---- Configuration: made again, and everything with it, when a choice changes ----
 
 CHOICES := DEPS='$(DEPS)' UCX_PREFIX='$(UCX_PREFIX)' CUDA_HOME='$(CUDA_HOME)' BUILD='$(BUILD)' \
-           CC='$(CC)' CFLAGS='$(CFLAGS)' SANITIZE='$(SANITIZE)' CHECKOUT='$(CURDIR)'
+           CC='$(CC)' CFLAGS='$(CFLAGS)' SANITIZE='$(SANITIZE)' ASSERTS='$(ASSERTS)' CHECKOUT='$(CURDIR)'
 
 # sudo drops the environment, yet "sudo make install" must install what "make" has built.
 ifeq ($(if $(SUDO_USER),$(MAKECMDGOALS))$(DEPS)$(UCX_PREFIX)$(CUDA_HOME),install)
@@ -74,14 +77,21 @@ CLIENT_LIBS := -L$(BUILD)/lib -ltreadle -Wl,-rpath-link,$(BUILD)/deps/lib -ldl -
 # "make V=1" shows whole commands.
 step = $(if $(V),,@echo '  $1 $@' &&) mkdir -p $(@D) &&
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $1))
+# The objects of all sources in some folders and below them, but for programs' main files.
+objects_under = $(call objects,$(sort $(shell find $1 -name '*.c' ! -name main.c)))
 
 # No sanitizer reaches what nvcc compiles, so a sanitized build takes that from the plain one.
 PLAIN_BUILD ?= $(BUILD)
 cuda_objects = $(if $(NVCC),$(patsubst %,$(PLAIN_BUILD)/obj/%.o,$(wildcard $1)))
 
+COMPILE = $(CC) $(C_OPTIONS) $(WARNINGS) $(SANITIZER) $(CFLAGS) -fPIC -fvisibility=hidden \
+          -ffunction-sections -ffile-prefix-map=$(CURDIR)=. -MMD -MP -c $< -o $@
+
 $(BUILD)/obj/%.c.o: %.c $(BUILD)/config.mk
-	$(call step,CC) $(CC) $(C_OPTIONS) $(WARNINGS) $(SANITIZER) $(CFLAGS) -fPIC -fvisibility=hidden \
-	    -ffunction-sections -ffile-prefix-map=$(CURDIR)=. -MMD -MP -c $< -o $@
+	$(call step,CC) $(COMPILE) $(if $(ASSERTS),,-DNDEBUG)
+
+$(BUILD)/obj/with-asserts/%.c.o: %.c $(BUILD)/config.mk
+	$(call step,CC) $(COMPILE)
 
 $(PLAIN_BUILD)/obj/%.cu.o: %.cu $(PLAIN_BUILD)/config.mk
 	$(call step,NVCC) $(NVCC) -O2 $(CUDA_ARCH) -I. -Iinclude -Xcompiler -fPIC,-Wall -MMD -MP -c $< -o $@
@@ -96,13 +106,14 @@ WORKER := $(BUILD)/obj/worker.a
 LIBRARY := $(BUILD)/lib/libtreadle.so
 EXECUTOR_LIBRARY := $(BUILD)/lib/libtreadle-executor.so
 COMMAND := $(BUILD)/obj/command.a
+DAEMONS_WITH_ASSERTS := $(BUILD)/obj/daemons-with-asserts.a
 PROGRAMS := $(BUILD)/bin/treadle $(addprefix $(BUILD)/bin/treadle-,scheduler worker executor shell)
 
-$(SHARED): $(call objects,common/*.c common/*/*.c proto/*.c)
-$(SCHEDULER): $(filter-out %/main.c.o,$(call objects,scheduler/*.c scheduler/*/*.c))
-$(WORKER): $(filter-out %/main.c.o,$(call objects,worker/*.c worker/*/*.c))
-$(COMMAND): $(filter-out %/main.c.o,$(call objects,client/*.c client/cli/*.c client/jobs/*.c))
-$(SHARED) $(SCHEDULER) $(WORKER) $(COMMAND):
+$(SHARED): $(call objects_under,common proto)
+$(SCHEDULER): $(call objects_under,scheduler)
+$(WORKER): $(call objects_under,worker)
+$(COMMAND): $(call objects_under,client)
+$(SHARED) $(SCHEDULER) $(WORKER) $(COMMAND) $(DAEMONS_WITH_ASSERTS):
 	$(call step,AR) rm -f $@ && $(AR) qcs $@ $^
 
 $(call objects,scheduler/web/page.c): $(wildcard scheduler/web/page/*)
@@ -115,8 +126,8 @@ $(BUILD)/bin/treadle-shell: $(call objects,worker/shell/main.c) $(WORKER) $(SHAR
 $(PROGRAMS):
 	$(call step,LINK) $(LINK) $^ $(LIBS)
 
-$(BUILD)/lib/$(SONAME): $(call objects,client/*.c) $(SHARED) client/exports.map
-	$(call step,LINK) $(LINK) -shared -Wl,-soname,$(SONAME),--version-script=client/exports.map \
+$(BUILD)/lib/$(SONAME): $(call objects_under,client/lib) $(SHARED) client/lib/exports.map
+	$(call step,LINK) $(LINK) -shared -Wl,-soname,$(SONAME),--version-script=client/lib/exports.map \
 	    -Wl,-z,defs,-z,nodelete $(filter-out %.map,$^) $(LIBS)
 
 $(EXECUTOR_LIBRARY): $(call objects,worker/executor/python.c) $(WORKER) $(SHARED)
@@ -185,26 +196,34 @@ STARPU := $(firstword $(foreach name,starpu-1.4 starpu-1.3,$(shell pkg-config --
 $(BUILD)/bench/starpu: bench/starpu/overhead.c examples/common/timing.h
 	$(call step,CC) $(CC) -I. $(CFLAGS) $< -o $@ $(shell pkg-config --cflags --libs $(STARPU))
 
+# Unit tests and the simulator get cores that assert their invariants, whatever the daemons have.
+CORES := $(call objects_under,scheduler/core worker/core)
+$(DAEMONS_WITH_ASSERTS): $(filter-out $(CORES),$(call objects_under,scheduler worker)) \
+                         $(if $(ASSERTS),$(CORES),$(CORES:$(BUILD)/obj/%=$(BUILD)/obj/with-asserts/%))
+
 # Each *_test.c is a program.
 tests_in = $(patsubst tests/$1/%.c,$(BUILD)/tests/%,$(wildcard tests/$1/*_test.c))
 UNIT_TESTS := $(call tests_in,unit)
 
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.c.o $(call objects,tests/support/main.c) \
-                                 $(SCHEDULER) $(WORKER) $(COMMAND) $(SHARED)
+                                 $(DAEMONS_WITH_ASSERTS) $(COMMAND) $(SHARED)
 	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
 
 $(BUILD)/tests/worker_shell_test: $(call objects,tests/support/process.c) | $(BUILD)/bin/treadle-shell
 
-# The simulator is a test, and a program for long runs and for measuring.
+# The simulator is a test, a program for long runs, and one with the daemons' own cores for measuring.
 SIMULATOR := $(BUILD)/tests/simulate
+BENCH_SIMULATOR := $(BUILD)/bench/simulate
 SIMULATOR_PARTS := $(filter-out %/main.c.o %_test.c.o,$(call objects,tests/simulator/*.c))
 UNIT_TESTS += $(call tests_in,simulator)
 
 $(call tests_in,simulator): $(BUILD)/tests/%: $(BUILD)/obj/tests/simulator/%.c.o \
-                            $(call objects,tests/support/main.c) $(SIMULATOR_PARTS) $(SCHEDULER) $(WORKER) $(SHARED)
+                            $(call objects,tests/support/main.c) $(SIMULATOR_PARTS) $(DAEMONS_WITH_ASSERTS) $(SHARED)
 	$(call step,LINK) $(LINK) $^ $(LIBS) $(CHECK_LIBS)
 
-$(SIMULATOR): $(call objects,tests/simulator/main.c) $(SIMULATOR_PARTS) $(SCHEDULER) $(WORKER) $(SHARED)
+$(SIMULATOR): $(call objects,tests/simulator/main.c) $(SIMULATOR_PARTS) $(DAEMONS_WITH_ASSERTS) $(SHARED)
+$(BENCH_SIMULATOR): $(call objects,tests/simulator/main.c) $(SIMULATOR_PARTS) $(SCHEDULER) $(WORKER) $(SHARED)
+$(SIMULATOR) $(BENCH_SIMULATOR):
 	$(call step,LINK) $(LINK) $^ $(LIBS)
 
 CLUSTER_TESTS := $(call tests_in,cluster)
@@ -226,7 +245,7 @@ $(CXX_TEST) $(CXX_TEST).so: tests/cluster/cxx_client.cpp $(wildcard include/trea
 $(BUILD)/tests/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.c.o $(SHARED)
 	$(call step,LINK) $(LINK) -fsanitize=fuzzer $(WRAPS) $(filter-out $(SHARED),$^) $(SHARED) $(LIBS)
 
-$(BUILD)/tests/job_fuzz: $(call objects,client/*.c client/jobs/*.c)
+$(BUILD)/tests/job_fuzz: $(call objects_under,client/lib client/jobs)
 $(BUILD)/tests/job_fuzz: WRAPS := -Wl,--wrap=file_read
 $(BUILD)/tests/handshake_fuzz: WRAPS := -Wl,--wrap=RAND_bytes
 
@@ -281,7 +300,7 @@ fuzz:
 	    $(FUZZ_PROGRAMS)
 	@tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)
 
-bench: all $(SIMULATOR) $(BENCHMARKS) $(NO_RUNTIME) $(if $(STARPU),$(BUILD)/bench/starpu)
+bench: all $(BENCH_SIMULATOR) $(BENCHMARKS) $(NO_RUNTIME) $(if $(STARPU),$(BUILD)/bench/starpu)
 	@BUILD=$(BUILD) bench/run
 
 docs: $(MANUAL)
@@ -305,7 +324,7 @@ uninstall:
 	    share/bash-completion/completions/treadle* share/fish/vendor_completions.d/treadle*
 
 BUNDLE := $(BUILD)/dist/treadle-$(VERSION)-$(shell uname -m)
-BUNDLED := $(SIMULATOR) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) $(BENCHMARKS) \
+BUNDLED := $(BENCH_SIMULATOR) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) $(BENCHMARKS) \
            $(NO_RUNTIME) $(CLUSTER_TESTS) $(STAND_INS)
 
 dist: $(INSTALLED) $(MANUAL) $(BUNDLED)
@@ -329,7 +348,10 @@ TIDY_OPTIONS = $(C_OPTIONS) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZE
 $(BUILD)/tidy/%: $(BUILD)/obj/%.o .clang-tidy
 	$(call step,TIDY) clang-tidy --quiet $* -- $(TIDY_OPTIONS) >$@ 2>&1 || { cat $@; false; }
 
-lint: $(patsubst %,$(BUILD)/tidy/%,$(filter-out bench/starpu/%,$(C_FILES))) $(MANUAL)
+layers: $(call objects,$(filter client/% common/% proto/% scheduler/% worker/%,$(C_FILES)))
+	@tools/layers/check.py docs/architecture.md $(BUILD)/obj $^
+
+lint: layers $(patsubst %,$(BUILD)/tidy/%,$(filter-out bench/starpu/%,$(C_FILES))) $(MANUAL)
 	@$(MANUAL) refresh docs/configuration.md | diff docs/configuration.md - || { echo 'Run "make docs".'; false; }
 	@clang-format --dry-run --Werror $(FORMATTED)
 	@shellcheck $(SCRIPTS)

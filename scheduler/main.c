@@ -1,10 +1,10 @@
 /* treadle-scheduler: claims the cluster file, listens, and serves until it is told to stop. */
-#include "common/command_line.h"
-#include "common/daemon.h"
-#include "common/must.h"
-#include "common/remembered.h"
+#include "common/base/must.h"
+#include "common/config/kept_settings.h"
+#include "common/daemon/command_line.h"
+#include "common/daemon/daemon.h"
 #include "common/transport/tcp.h"
-#include "scheduler/server.h"
+#include "scheduler/driver/server.h"
 #include "scheduler/web/web.h"
 
 #include <stdio.h>
@@ -137,7 +137,7 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
         return false;
     struct msg_welcome cluster = {.loopback_only = address_is_loopback(&address)};
     if (!describe_cluster(daemon, &cluster, err) || !node_start_ucx(&daemon->node, &cluster, err) ||
-        !start_web(daemon, file, err) || !scheduler_remember(&daemon->settings, err) ||
+        !start_web(daemon, file, err) || !kept_settings_save_scheduler(&daemon->settings, err) ||
         !cluster_file_write(path, file, err))
         return false;
     if (*file->http)
@@ -152,7 +152,7 @@ static bool serve(struct daemon *daemon, struct cluster_file *file, struct error
     uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
     /* A goodbye that came with the signal takes effect a turn later, and the journal needs it. */
     uv_run(&daemon->loop.uv, UV_RUN_NOWAIT);
-    scheduler_forget(path);
+    kept_settings_forget_scheduler(path);
     return true;
 }
 
@@ -195,7 +195,7 @@ static bool run(struct daemon *daemon, struct error *err)
 static bool recall_settings(struct daemon *daemon, struct error *err)
 {
     setting_list kept = {0};
-    bool ok = scheduler_recall(&daemon->settings, &kept, err);
+    bool ok = kept_settings_apply_to_scheduler(&daemon->settings, &kept, err);
     daemon->log = daemon_logger("scheduler", &daemon->settings);
     char *text = setting_list_describe(&kept);
     if (*text)

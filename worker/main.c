@@ -1,7 +1,7 @@
 /* treadle-worker: pins one device, and works for the scheduler of the cluster file. */
-#include "common/command_line.h"
+#include "common/daemon/command_line.h"
 #include "common/device/affinity.h"
-#include "worker/daemon.h"
+#include "worker/driver/daemon.h"
 
 /* ---- The device ---- */
 

@@ -1,5 +1,5 @@
 #include "bench/no_runtime/no_runtime.h"
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <dlfcn.h>
 #include <err.h>

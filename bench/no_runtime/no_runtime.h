@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "common/base/vec.h"
 #include "common/device/device.h"
-#include "common/vec.h"
 
 #include <treadle/task.h>
 #include <treadle/treadle.h>

@@ -1,7 +1,7 @@
 #include "client/cli/cli.h"
 
-#include "common/must.h"
-#include "common/spelling.h"
+#include "common/base/must.h"
+#include "common/text/spelling.h"
 
 #include <getopt.h>
 #include <unistd.h>

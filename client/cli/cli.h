@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/cli/output.h"
-#include "common/cluster_file.h"
-#include "common/settings.h"
+#include "common/config/cluster_file.h"
+#include "common/config/settings.h"
 
 #include <treadle/treadle.h>
 
@@ -19,7 +19,7 @@ enum {
 
 /* For an answer. A scheduler that has gone is noticed sooner; this is for one that hangs. */
 enum {
-    PATIENCE_MS = 60000
+    REQUEST_TIMEOUT_MS = 60000
 };
 
 struct cli_option {

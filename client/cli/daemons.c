@@ -1,8 +1,8 @@
 #include "client/cli/daemons.h"
 
-#include "common/file.h"
-#include "common/log_file.h"
-#include "common/must.h"
+#include "common/base/must.h"
+#include "common/daemon/log_file.h"
+#include "common/os/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* The processes of a cluster that this command starts: starting, remembering and stopping them. */
 #pragma once
 
-#include "common/error.h"
-#include "common/vec.h"
-#include "proto/limits.h"
+#include "common/base/error.h"
+#include "common/base/vec.h"
+#include "proto/messages/limits.h"
 
 #include <signal.h>
 #include <stdio.h>

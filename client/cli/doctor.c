@@ -1,6 +1,6 @@
 #include "client/cli/doctor.h"
 
-#include "common/settings_table.h"
+#include "common/config/settings_table.h"
 
 #include <unistd.h>
 

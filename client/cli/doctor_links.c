@@ -3,8 +3,8 @@
  * the client gets it. Each buffer crosses once, so that it can only come from where it was made.
  */
 #include "client/cli/doctor.h"
-#include "client/client.h"
-#include "common/must.h"
+#include "client/lib/client.h"
+#include "common/base/must.h"
 
 #define SMALL_SIZE (4 * KIB) /* too large to ride inline through the scheduler */
 #define FIRST_SIZE MIB

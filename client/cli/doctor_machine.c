@@ -1,8 +1,8 @@
 #include "client/cli/doctor.h"
+#include "common/base/must.h"
 #include "common/device/affinity.h"
 #include "common/device/cuda.h"
 #include "common/device/topology.h"
-#include "common/must.h"
 #include "common/transport/ucx_features.h"
 
 #include <sys/resource.h>

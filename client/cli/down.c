@@ -2,7 +2,7 @@
 #include "client/cli/named_values.h"
 #include "client/cli/report.h"
 #include "client/cli/site.h"
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <unistd.h>
 
@@ -44,7 +44,7 @@ static bool fail_as_unsaved(struct error *err)
 static bool settle_names_without_journal(const struct cli *cli, struct error *err)
 {
     treadle_cluster *cluster;
-    if (!succeeded(treadle_inspect(cli->client, 0, PATIENCE_MS, &cluster), err))
+    if (!succeeded(treadle_inspect(cli->client, 0, REQUEST_TIMEOUT_MS, &cluster), err))
         return false;
     size_t count = cluster->name_count;
     treadle_cluster_free(cluster);
@@ -157,14 +157,14 @@ static void forget_settings(const struct cli *cli, const struct site *site)
         return;
     unlink(recipe_path(cluster_file, false).text);
     if (access(cluster_file, F_OK) == 0 ||
-        access(remembered_path(cluster_file, "").text, F_OK) == 0)
-        scheduler_forget(cluster_file);
+        access(kept_settings_path(cluster_file, "").text, F_OK) == 0)
+        kept_settings_forget_scheduler(cluster_file);
 }
 
 static bool take_down(struct cli *cli, struct site *site, struct error *err)
 {
     bool was_up = access(site->logs, F_OK) == 0 ||
-                  access(remembered_path(site->launch.cluster_file, "").text, F_OK) == 0;
+                  access(kept_settings_path(site->launch.cluster_file, "").text, F_OK) == 0;
     if (was_up && !site_open_record(site, err))
         return false;
     if (daemons_count(&site->daemons, ROLE_SCHEDULER) > 0)

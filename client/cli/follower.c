@@ -1,8 +1,8 @@
 #include "client/cli/follower.h"
 
 #include "client/cli/output.h"
-#include "client/client.h"
-#include "common/must.h"
+#include "client/lib/client.h"
+#include "common/base/must.h"
 
 #include <errno.h>
 #include <unistd.h>

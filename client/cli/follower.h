@@ -6,8 +6,8 @@
 
 #include "client/cli/job_view.h"
 #include "client/cli/outlet.h"
-#include "common/map.h"
-#include "proto/streams.h"
+#include "common/base/map.h"
+#include "proto/messages/streams.h"
 
 struct follower {
     const struct job_view *view;

@@ -1,9 +1,9 @@
 #include "client/cli/job_view.h"
 
 #include "client/cli/cli.h"
-#include "client/client.h"
-#include "common/must.h"
-#include "common/spelling.h"
+#include "client/lib/client.h"
+#include "common/base/must.h"
+#include "common/text/spelling.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,7 +12,8 @@
 static treadle_future *request_answer(treadle_client *client, enum message_type type, void *body,
                                       uint64_t *request, struct error *err)
 {
-    treadle_future *answer = client_ask(client, type, body, request, deadline_of(PATIENCE_MS), err);
+    treadle_future *answer =
+        client_ask(client, type, body, request, deadline_of(REQUEST_TIMEOUT_MS), err);
     if (!answer && err->status == TREADLE_TIMEOUT)
         err->status = TREADLE_UNREACHABLE;
     return answer;
@@ -62,7 +63,7 @@ static bool add_summary(void *context, const struct message *message, struct err
 
 bool jobs_list(treadle_client *client, job_list *jobs, struct error *err)
 {
-    struct msg_list_jobs message = {0};
+    struct msg_list_jobs message = {};
     return ask_scheduler(client, MSG_list_jobs, &message, &message.request, add_summary, jobs, err);
 }
 

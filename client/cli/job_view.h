@@ -1,9 +1,9 @@
 /* What the scheduler says of jobs, and a copy of one that is kept up to date by its changes. */
 #pragma once
 
-#include "common/bytes.h"
-#include "common/error.h"
-#include "proto/message.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
+#include "proto/codec/message.h"
 
 #include <treadle/treadle.h>
 

@@ -1,6 +1,6 @@
 #include "client/cli/keeper.h"
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

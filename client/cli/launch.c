@@ -1,7 +1,7 @@
 #include "client/cli/launch.h"
 
 #include "client/cli/worker_plan.h"
-#include "common/settings_table.h"
+#include "common/config/settings_table.h"
 
 #include <libgen.h>
 #include <limits.h>

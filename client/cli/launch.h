@@ -3,7 +3,7 @@
 
 #include "client/cli/cli.h"
 #include "client/cli/daemons.h"
-#include "common/remembered.h"
+#include "common/config/kept_settings.h"
 
 #define JOIN_TIME (120 * SECOND)
 

@@ -1,6 +1,6 @@
 /* The `treadle` command: finds the subcommand, and runs it. */
 #include "client/cli/commands.h"
-#include "common/spelling.h"
+#include "common/text/spelling.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -3,9 +3,9 @@
 #include "client/cli/daemons.h"
 #include "client/cli/report.h"
 #include "client/cli/value_files.h"
-#include "client/client.h"
-#include "common/must.h"
-#include "proto/layout.h"
+#include "client/lib/client.h"
+#include "common/base/must.h"
+#include "proto/codec/layout.h"
 
 #include <unistd.h>
 
@@ -40,7 +40,7 @@ static bool add_to_listing(void *context, const struct message *message, struct 
 
 static uint64_t patience(void)
 {
-    return deadline_of(PATIENCE_MS);
+    return deadline_of(REQUEST_TIMEOUT_MS);
 }
 
 static bool list_more(treadle_client *client, struct texts leaving, struct listing *listing,
@@ -104,7 +104,7 @@ static struct value_key key_of(const struct listing *listing, const struct msg_n
 
 static bool stamp_names(treadle_client *client, struct error *err)
 {
-    struct msg_stamp_names request = {0};
+    struct msg_stamp_names request = {};
     int code = uv_random(NULL, NULL, &request.salt, sizeof request.salt, 0, NULL);
     if (code < 0)
         return fail(err, TREADLE_SYSTEM, "cannot draw a random number: %s", uv_strerror(code));
@@ -132,7 +132,7 @@ struct census {
 static bool take_census(treadle_client *client, struct census *census, struct error *err)
 {
     treadle_cluster *cluster;
-    if (!succeeded(treadle_inspect(client, 0, PATIENCE_MS, &cluster), err))
+    if (!succeeded(treadle_inspect(client, 0, REQUEST_TIMEOUT_MS, &cluster), err))
         return false;
     *census = (struct census){.names = cluster->name_count};
     for (size_t i = 0; i < cluster->worker_count; i++)
@@ -232,7 +232,8 @@ static bool save(struct saving *saving, struct value_key key, const struct msg_n
 {
     treadle_future *future = NULL;
     bool has_changed = false, ok = is_saved_already(saving, key);
-    if (!ok && succeeded(treadle_lookup(saving->client, status->name, &future, PATIENCE_MS), err)) {
+    if (!ok &&
+        succeeded(treadle_lookup(saving->client, status->name, &future, REQUEST_TIMEOUT_MS), err)) {
         has_changed = !is_value_of(future, status->buffer);
         ok = has_changed || write_value(saving, key, status, future, err);
     } else if (!ok) {
@@ -297,7 +298,7 @@ static bool save_until_complete(struct saving *saving, struct error *err)
 static bool check_ability(treadle_client *client, bool *is_able, struct error *err)
 {
     struct census census;
-    struct msg_list_names request = {0};
+    struct msg_list_names request = {};
     treadle_future *answer =
         future_request(client, MSG_list_names, &request, &request.request, err);
     bool ok = answer && take_census(client, &census, err);
@@ -351,7 +352,7 @@ static bool put_on(struct restoring *restoring, const struct value_file *file,
     if (succeeded(
             treadle_put_with(client, file->data, file->header.size, &options, &restoring->copy),
             err) &&
-        succeeded(treadle_wait_all(client, &restoring->copy, 1, PATIENCE_MS), err))
+        succeeded(treadle_wait_all(client, &restoring->copy, 1, REQUEST_TIMEOUT_MS), err))
         return true;
     treadle_release(client, restoring->copy);
     restoring->copy = NULL;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/message.h"
+#include "proto/codec/message.h"
 
 #include <stdio.h>
 #include <treadle/treadle.h>

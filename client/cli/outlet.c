@@ -1,6 +1,6 @@
 #include "client/cli/outlet.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <errno.h>
 #include <limits.h>

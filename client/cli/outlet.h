@@ -1,8 +1,8 @@
 /* Standard output or standard error, as the place where tasks' output is written. */
 #pragma once
 
-#include "common/bytes.h"
-#include "common/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 
 #include <signal.h>
 #include <sys/types.h>

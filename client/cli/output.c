@@ -1,6 +1,6 @@
 #include "client/cli/output.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <poll.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* Printing. Names and messages come from users and their tasks, so they may hold any bytes. */
 #pragma once
 
-#include "common/error.h"
-#include "common/safe_text.h"
+#include "common/base/error.h"
+#include "common/text/safe_text.h"
 
 #include <stdio.h>
 

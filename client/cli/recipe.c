@@ -1,6 +1,6 @@
 #include "client/cli/recipe.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <unistd.h>
 
@@ -10,12 +10,12 @@ enum {
     WORKER_LIMIT = 1024
 };
 
-struct remembered_path recipe_path(const char *cluster_file, bool joins)
+struct kept_settings_path recipe_path(const char *cluster_file, bool joins)
 {
     char host[HOST_NAME_MAX + 1] = "", name[sizeof "joined-" + HOST_NAME_MAX];
     gethostname(host, sizeof host);
     snprintf(name, sizeof name, "joined-%s", host);
-    return remembered_path(cluster_file, joins ? name : REMEMBERED_HEAD);
+    return kept_settings_path(cluster_file, joins ? name : KEPT_SETTINGS_HEAD);
 }
 
 static bool is_variable(const char *name)
@@ -74,9 +74,9 @@ bool recipe_follow(struct recipe *recipe, const struct cli *cli, bool has_worker
                    struct launch *launch, struct error *err)
 {
     *recipe = (struct recipe){0};
-    struct remembered_path path = recipe_path(launch->cluster_file, launch->joins);
+    struct kept_settings_path path = recipe_path(launch->cluster_file, launch->joins);
     if (!gather(&recipe->given, cli, err) ||
-        (!remembered_read(path.text, &recipe->last, err) && err->status != TREADLE_NOT_FOUND))
+        (!kept_settings_read(path.text, &recipe->last, err) && err->status != TREADLE_NOT_FOUND))
         return false;
     combine(recipe, has_workers);
 
@@ -94,8 +94,8 @@ bool recipe_follow(struct recipe *recipe, const struct cli *cli, bool has_worker
 
 bool recipe_remember(const struct recipe *recipe, const struct launch *launch, struct error *err)
 {
-    return remembered_write(recipe_path(launch->cluster_file, launch->joins).text, &recipe->whole,
-                            err);
+    return kept_settings_write(recipe_path(launch->cluster_file, launch->joins).text,
+                               &recipe->whole, err);
 }
 
 void recipe_free(struct recipe *recipe)

@@ -25,4 +25,4 @@ bool recipe_remember(const struct recipe *recipe, const struct launch *launch, s
 void recipe_free(struct recipe *recipe);
 
 /* That of a host which joins, or else that of the scheduler's. */
-struct remembered_path recipe_path(const char *cluster_file, bool joins);
+struct kept_settings_path recipe_path(const char *cluster_file, bool joins);

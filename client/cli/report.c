@@ -1,6 +1,6 @@
 #include "client/cli/report.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "client/cli/keeper.h"
 #include "client/cli/watch.h"
 #include "client/jobs/job.h"
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <inttypes.h>
 

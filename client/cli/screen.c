@@ -2,7 +2,7 @@
 #include "client/cli/screen.h"
 
 #include "client/cli/output.h"
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Frames of text that replace one another on a terminal, or else follow one another. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "client/cli/cli.h"
-#include "common/command_line.h"
-#include "common/must.h"
-#include "common/settings_table.h"
+#include "common/base/must.h"
+#include "common/config/settings_table.h"
+#include "common/daemon/command_line.h"
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
 #include "client/cli/site.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 #include "common/transport/address.h"
 
 #include <errno.h>
@@ -34,7 +34,7 @@ void site_free(struct site *site)
 
 bool site_open_record(struct site *site, struct error *err)
 {
-    struct remembered_path spare = remembered_path(site->launch.cluster_file, "");
+    struct kept_settings_path spare = kept_settings_path(site->launch.cluster_file, "");
     site->record = record_open(&site->daemons, spare.text, err);
     return site->record != NULL;
 }
@@ -62,7 +62,7 @@ struct values_folder site_values_folder(const struct site *site)
     setting_list list = {0};
     struct error ignored; /* the scheduler has read the same file */
     if (!site_is_remote(site))
-        (void)remembered_of_scheduler(cluster_file, &list, &ignored);
+        (void)kept_settings_of_scheduler(cluster_file, &list, &ignored);
     const char *state = setting_list_get(&list, "state-dir");
 
     struct values_folder folder = {.lacks_journal = state && word_equal(state, "none")};
@@ -79,10 +79,11 @@ struct values_folder site_values_folder(const struct site *site)
 bool site_start(struct site *site, struct daemons *started, uint64_t timeout, struct error *err)
 {
     const struct launch *launch = &site->launch;
-    struct remembered_path path = remembered_path(launch->cluster_file, REMEMBERED_SCHEDULER);
+    struct kept_settings_path path =
+        kept_settings_path(launch->cluster_file, KEPT_SETTINGS_SCHEDULER);
     bool starts_scheduler = !launch->joins && !launch->has_scheduler;
     setting_list before = {0};
-    if (starts_scheduler && !remembered_of_scheduler(launch->cluster_file, &before, err)) {
+    if (starts_scheduler && !kept_settings_of_scheduler(launch->cluster_file, &before, err)) {
         setting_list_free(&before);
         return false;
     }
@@ -94,7 +95,7 @@ bool site_start(struct site *site, struct daemons *started, uint64_t timeout, st
         daemons_stop(started, ROLE_SCHEDULER);
         struct error ignored; /* the first cause is the one to tell */
         if (starts_scheduler && access(path.text, F_OK) == 0)
-            (void)remembered_write(path.text, &before, &ignored);
+            (void)kept_settings_write(path.text, &before, &ignored);
     }
     setting_list_free(&before);
     return ok;
@@ -120,7 +121,7 @@ bool site_start_detached(struct site *site, uint64_t timeout, struct error *err)
 static bool agrees(const struct site *site, treadle_client *client)
 {
     treadle_cluster *cluster;
-    if (treadle_inspect(client, 0, PATIENCE_MS, &cluster) != TREADLE_OK)
+    if (treadle_inspect(client, 0, REQUEST_TIMEOUT_MS, &cluster) != TREADLE_OK)
         return true;
     size_t running = 0, ended = 0;
     for (size_t i = 0; i < cluster->worker_count; i++) {

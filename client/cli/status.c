@@ -1,6 +1,6 @@
 #include "client/cli/screen.h"
 #include "client/cli/status_tables.h"
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -18,7 +18,7 @@ struct snapshot {
 static bool snapshot_take(treadle_client *client, struct snapshot *snapshot, struct error *err)
 {
     *snapshot = (struct snapshot){.taken_at = uv_hrtime()};
-    return succeeded(treadle_inspect(client, 0, PATIENCE_MS, &snapshot->cluster), err) &&
+    return succeeded(treadle_inspect(client, 0, REQUEST_TIMEOUT_MS, &snapshot->cluster), err) &&
            jobs_list(client, &snapshot->jobs, err);
 }
 

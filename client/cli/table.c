@@ -1,7 +1,7 @@
 #include "client/cli/table.h"
 
 #include "client/cli/output.h"
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <stdarg.h>
 

@@ -1,7 +1,7 @@
 /* Aligned columns of text, made safe for a terminal. */
 #pragma once
 
-#include "common/vec.h"
+#include "common/base/vec.h"
 
 #include <stdio.h>
 

@@ -3,9 +3,9 @@
  * Its threads are lanes, as many of each kind as it takes for nothing in one to overlap.
  */
 #include "client/cli/report.h"
-#include "common/map.h"
-#include "common/must.h"
-#include "proto/activity.h"
+#include "common/base/map.h"
+#include "common/base/must.h"
+#include "proto/messages/activity.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -22,7 +22,7 @@ enum {
 };
 
 struct lanes {
-    VEC(uint64_t) ends[LANE_KIND_COUNT]; /* of the latest stint in each */
+    VEC(uint64_t) ends[LANE_KIND_COUNT]; /* of the latest interval in each */
 };
 
 struct trace {
@@ -30,7 +30,7 @@ struct trace {
     uint64_t origin; /* the date of time 0, since microseconds from 1970 leave no digits to spare */
     struct map workers; /* struct lanes */
     struct msg_timeline_page page;
-    size_t event_count, stint_count;
+    size_t event_count, interval_count;
 };
 
 /* Takes the reference. */
@@ -53,36 +53,36 @@ static void put_name(struct trace *trace, const char *of_what, uint64_t worker, 
 
 /* ---- Lanes ---- */
 
-static struct lanes *lanes_of(struct trace *trace, const struct msg_stint *stint)
+static struct lanes *lanes_of(struct trace *trace, const struct msg_interval *interval)
 {
-    struct lanes *lanes = map_get(&trace->workers, stint->worker);
+    struct lanes *lanes = map_get(&trace->workers, interval->worker);
     if (!lanes) {
-        must(map_put(&trace->workers, stint->worker, lanes = NEW(struct lanes)));
-        put_name(trace, "process_name", stint->worker, 0,
-                 *stint->worker_name ? stint->worker_name : "a worker that has left");
+        must(map_put(&trace->workers, interval->worker, lanes = NEW(struct lanes)));
+        put_name(trace, "process_name", interval->worker, 0,
+                 *interval->worker_name ? interval->worker_name : "a worker that has left");
     }
     return lanes;
 }
 
-/* Stints come as they end, so the lane that has only just become free is the one to take. */
-static uint64_t thread_for(struct trace *trace, const struct msg_stint *stint)
+/* Intervals come as they end, so the lane that has only just become free is the one to take. */
+static uint64_t thread_for(struct trace *trace, const struct msg_interval *interval)
 {
     static const char *const names[] = {"tasks", "transfers", "spills"};
-    enum lane_kind kind = is_attempt(stint->activity)            ? TASK_LANE
-                          : stint->activity == ACTIVITY_TRANSFER ? TRANSFER_LANE
-                                                                 : SPILL_LANE;
-    __auto_type ends = &lanes_of(trace, stint)->ends[kind];
+    enum lane_kind kind = is_attempt(interval->activity)            ? TASK_LANE
+                          : interval->activity == ACTIVITY_TRANSFER ? TRANSFER_LANE
+                                                                    : SPILL_LANE;
+    __auto_type ends = &lanes_of(trace, interval)->ends[kind];
     size_t lane = ends->count;
     for (size_t i = 0; i < ends->count; i++)
-        if (ends->items[i] <= stint->start &&
+        if (ends->items[i] <= interval->start &&
             (lane == ends->count || ends->items[i] > ends->items[lane]))
             lane = i;
     uint64_t thread = (kind + 1) * (uint64_t)LANES_OF_A_KIND + lane;
     if (lane == ends->count) {
         must(vec_push(ends, 0));
-        put_name(trace, "thread_name", stint->worker, thread, names[kind]);
+        put_name(trace, "thread_name", interval->worker, thread, names[kind]);
     }
-    ends->items[lane] = stint->start + stint->duration;
+    ends->items[lane] = interval->start + interval->duration;
     return thread;
 }
 
@@ -96,34 +96,34 @@ static void free_lanes(struct trace *trace)
     map_free(&trace->workers);
 }
 
-/* ---- Stints ---- */
+/* ---- Intervals ---- */
 
-static json_t *details_of(const struct msg_stint *stint)
+static json_t *details_of(const struct msg_interval *interval)
 {
-    if (is_attempt(stint->activity))
-        return json_pack("{so ss}", "task", json_text(stint->task), "outcome",
-                         activity_name(stint->activity));
-    json_t *details =
-        json_pack("{so so}", "buffer", json_text(stint->task), "bytes", json_count(stint->size));
-    if (stint->activity == ACTIVITY_TRANSFER)
+    if (is_attempt(interval->activity))
+        return json_pack("{so ss}", "task", json_text(interval->task), "outcome",
+                         activity_name(interval->activity));
+    json_t *details = json_pack("{so so}", "buffer", json_text(interval->task), "bytes",
+                                json_count(interval->size));
+    if (interval->activity == ACTIVITY_TRANSFER)
         json_object_set_new(details, "from",
-                            json_text(*stint->source ? stint->source : "a client"));
+                            json_text(*interval->source ? interval->source : "a client"));
     return details;
 }
 
-static void put_stint(struct trace *trace, const struct msg_stint *stint)
+static void put_interval(struct trace *trace, const struct msg_interval *interval)
 {
-    bool is_task = is_attempt(stint->activity);
-    const char *name = !is_task        ? activity_name(stint->activity)
-                       : *stint->group ? stint->group
-                                       : "task";
-    double start = (double)(stint->start - min_u64(stint->start, trace->origin));
+    bool is_task = is_attempt(interval->activity);
+    const char *name = !is_task              ? activity_name(interval->activity)
+                       : *interval->category ? interval->category
+                                             : "task";
+    double start = (double)(interval->start - min_u64(interval->start, trace->origin));
     put_event(trace,
               json_pack("{ss so ss so so sf sf so}", "ph", "X", "name", json_text(name), "cat",
-                        is_task ? "task" : "buffer", "pid", json_count(stint->worker), "tid",
-                        json_count(thread_for(trace, stint)), "ts", start / MICROSECOND, "dur",
-                        (double)stint->duration / MICROSECOND, "args", details_of(stint)));
-    trace->stint_count++;
+                        is_task ? "task" : "buffer", "pid", json_count(interval->worker), "tid",
+                        json_count(thread_for(trace, interval)), "ts", start / MICROSECOND, "dur",
+                        (double)interval->duration / MICROSECOND, "args", details_of(interval)));
+    trace->interval_count++;
 }
 
 static bool on_message(void *context, const struct message *message, struct error *err)
@@ -133,8 +133,8 @@ static bool on_message(void *context, const struct message *message, struct erro
     if (message->type == MSG_timeline_page) {
         trace->page = message->timeline_page;
         trace->origin = trace->origin ? trace->origin : trace->page.started_at;
-    } else if (message->type == MSG_stint && message->stint.activity < ACTIVITY_COUNT) {
-        put_stint(trace, &message->stint);
+    } else if (message->type == MSG_interval && message->interval.activity < ACTIVITY_COUNT) {
+        put_interval(trace, &message->interval);
     }
     return true;
 }
@@ -164,7 +164,7 @@ static void warn_of_gaps(const struct trace *trace, const struct job_summary *jo
               stderr);
     else if (job->id && job->submitted_at < trace->page.started_at)
         fputs("treadle: what ran before the scheduler's restart is missing\n", stderr);
-    else if (trace->stint_count == 0)
+    else if (trace->interval_count == 0)
         fputs("treadle: no task has ended yet, so the trace is empty\n", stderr);
 }
 

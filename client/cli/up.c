@@ -34,7 +34,7 @@ static bool find_idle_of_scheduler(const struct site *site, setting_list *idle, 
         return false;
     setting_list given = {0}, running = {0};
     setting_list_add_given(&given, &settings, PROGRAM_SCHEDULER);
-    bool ok = remembered_of_scheduler(site->launch.cluster_file, &running, err);
+    bool ok = kept_settings_of_scheduler(site->launch.cluster_file, &running, err);
     find_idle(&given, &running, idle);
     setting_list_free(&given);
     setting_list_free(&running);
@@ -64,7 +64,7 @@ static bool find_kept(const struct site *site, setting_list *kept, struct error 
     if (!site->launch.joins && !site->launch.has_scheduler) {
         if (!load_scheduler_settings(site, &settings, err))
             return false;
-        bool ok = scheduler_recall(&settings, kept, err);
+        bool ok = kept_settings_apply_to_scheduler(&settings, kept, err);
         settings_free(&settings);
         if (!ok)
             return false;
@@ -90,7 +90,7 @@ static bool announce(const struct cli *cli, const struct site *site, const char 
                      const setting_list *kept, struct error *err)
 {
     treadle_cluster *cluster;
-    if (!succeeded(treadle_inspect(cli->client, 0, PATIENCE_MS, &cluster), err))
+    if (!succeeded(treadle_inspect(cli->client, 0, REQUEST_TIMEOUT_MS, &cluster), err))
         return false;
     size_t gpus = 0, count = cluster->worker_count;
     for (size_t i = 0; i < count; i++)
@@ -112,7 +112,7 @@ static bool announce(const struct cli *cli, const struct site *site, const char 
     return true;
 }
 
-static bool exists(struct remembered_path path)
+static bool exists(struct kept_settings_path path)
 {
     return access(path.text, F_OK) == 0;
 }

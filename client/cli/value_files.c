@@ -1,8 +1,8 @@
 #include "client/cli/value_files.h"
 
 #include "client/cli/cli.h"
-#include "common/file.h"
-#include "common/must.h"
+#include "common/base/must.h"
+#include "common/os/file.h"
 
 #include <dirent.h>
 #include <endian.h>
@@ -69,7 +69,7 @@ static bool append_value(const struct draft *draft, treadle_client *client, trea
     for (uint64_t offset = 0; ok && offset < size; offset += PIECE_SIZE) {
         size_t length = min_u64(size - offset, PIECE_SIZE);
         ok = succeeded(treadle_get_part(client, future, piece, length,
-                                        &TREADLE_GET(.offset = offset), PATIENCE_MS),
+                                        &TREADLE_GET(.offset = offset), REQUEST_TIMEOUT_MS),
                        err) &&
              append(draft, (struct span){piece, length}, err);
     }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/message.h"
+#include "proto/codec/message.h"
 
 #include <limits.h>
 #include <treadle/treadle.h>

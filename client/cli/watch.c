@@ -3,7 +3,7 @@
 #include "client/cli/follower.h"
 #include "client/cli/progress.h"
 #include "client/cli/report.h"
-#include "client/client.h"
+#include "client/lib/client.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -105,7 +105,7 @@ static bool drain_workers(struct watch *watch, struct error *err)
     tell(watch, "Draining: the tasks that are running may finish, and no others start.");
     watch->is_draining = true;
     treadle_cluster *cluster = NULL;
-    bool ok = succeeded(treadle_inspect(watch->view.client, 0, PATIENCE_MS, &cluster), err);
+    bool ok = succeeded(treadle_inspect(watch->view.client, 0, REQUEST_TIMEOUT_MS, &cluster), err);
     for (size_t i = 0; ok && i < cluster->worker_count; i++) {
         struct msg_drain message = {.worker = cluster->workers[i]->name};
         ok = future_request(watch->view.client, MSG_drain, &message, &message.request, err);
@@ -124,7 +124,7 @@ static bool cancel(struct watch *watch, const char *notice, struct error *err)
 static bool count_workers(const struct watch *watch, size_t *count, struct error *err)
 {
     treadle_cluster *cluster;
-    if (!succeeded(treadle_inspect(watch->view.client, 0, PATIENCE_MS, &cluster), err))
+    if (!succeeded(treadle_inspect(watch->view.client, 0, REQUEST_TIMEOUT_MS, &cluster), err))
         return false;
     *count = cluster->worker_count;
     treadle_cluster_free(cluster);

@@ -1,6 +1,6 @@
 #include "client/cli/worker_plan.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <limits.h>
 #include <unistd.h>

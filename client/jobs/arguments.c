@@ -1,8 +1,8 @@
 /* The arguments of `call` and `kernel` tasks, among which go a kernel's outputs and grid. */
 #include "client/jobs/reader.h"
-#include "common/spelling.h"
-#include "common/units.h"
-#include "proto/packer.h"
+#include "common/text/spelling.h"
+#include "common/text/units.h"
+#include "proto/codec/packer.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
  * NAME:save writes its outputs. So workers handle the files, and the job needs no client.
  */
 #include "client/jobs/reader.h"
-#include "proto/packer.h"
+#include "proto/codec/packer.h"
 
 #include <inttypes.h>
 
@@ -109,7 +109,7 @@ static bool load_once(struct call_plan *plan, const struct yaml_node *file, stru
     bool ok = path != NULL;
     if (ok && index_add(paths, path, &output)) {
         path_note_load(plan->reader, path, output);
-        ok = add_file_step(plan, path, (struct msg_step){0});
+        ok = add_file_step(plan, path, (struct msg_step){});
     }
     must(vec_push(&plan->loaded, output));
     free(path);
@@ -188,8 +188,9 @@ static bool plan_runs(struct call_plan *plan)
         args.size = 0;
         pack_step_args(plan->task, plan->sweep, &args);
         ok = add_step(reader, plan->task,
-                      &(struct msg_step){
-                          plan->sweep->label, {inputs.items, inputs.count}, bytes_span(&args)});
+                      &(struct msg_step){.label = plan->sweep->label,
+                                         .inputs = {inputs.items, inputs.count},
+                                         .args = bytes_span(&args)});
     }
     vec_free(&inputs);
     bytes_free(&args);

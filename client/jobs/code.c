@@ -2,10 +2,10 @@
  * The functions of `call` and `kernel` tasks. Each file is read once, however many tasks name it.
  */
 #include "client/jobs/reader.h"
-#include "client/kernel_source.h"
-#include "client/symbols.h"
-#include "common/file.h"
-#include "common/units.h"
+#include "client/lib/code/kernel_source.h"
+#include "client/lib/code/symbols.h"
+#include "common/os/file.h"
+#include "common/text/units.h"
 
 #include <limits.h>
 #include <sys/stat.h>

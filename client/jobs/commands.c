@@ -67,7 +67,8 @@ static bool encode_command(struct reader *reader, const struct task *task, struc
               (!env || env == default_env || read_env(reader, default_env, &variables)) &&
               read_env(reader, env, &variables);
     if (ok)
-        must(ENCODE(args, command, {argv.items, argv.count}, {variables.items, variables.count}));
+        must(ENCODE(args, command, .argv = {argv.items, argv.count},
+                    .variables = {variables.items, variables.count}));
     vec_free(&argv);
     free_texts(&variables);
     return ok;
@@ -122,7 +123,8 @@ bool plan_command(struct reader *reader, struct task *task, struct sweep *sweep)
         sweep_go_to(sweep, i);
         args.size = 0;
         ok = encode_step(reader, task, sweep, &args) &&
-             add_step(reader, task, &(struct msg_step){sweep->label, .args = bytes_span(&args)});
+             add_step(reader, task,
+                      &(struct msg_step){.label = sweep->label, .args = bytes_span(&args)});
     }
     bytes_free(&args);
     return ok;

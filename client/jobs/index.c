@@ -1,6 +1,6 @@
 #include "client/jobs/index.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
 #include <search.h>
 

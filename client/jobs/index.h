@@ -1,7 +1,7 @@
 /* Numbers by text. A zeroed one is empty. It copies its keys. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 struct index {
     void *tree; /* of tsearch(), which no choice of keys can make slow */

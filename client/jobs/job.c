@@ -1,7 +1,7 @@
 /* Reads a job, from a file or from a command line. */
 #include "client/jobs/reader.h"
-#include "common/file.h"
-#include "common/units.h"
+#include "common/os/file.h"
+#include "common/text/units.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,8 +20,8 @@ static bool capture_context(struct reader *reader)
         count++;
     mode_t mask = umask(077); /* it can be read only by setting it */
     umask(mask);
-    must(ENCODE(&reader->job->context, context, reader->folder,
-                {(const char *const *)environ, count}, mask));
+    must(ENCODE(&reader->job->context, context, .folder = reader->folder,
+                .environment = {(const char *const *)environ, count}, .umask = mask));
     return true;
 }
 

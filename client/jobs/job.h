@@ -1,8 +1,8 @@
 /* Jobs as people write them: read and checked whole, and only then sent to the scheduler. */
 #pragma once
 
-#include "common/error.h"
-#include "proto/streams.h"
+#include "common/base/error.h"
+#include "proto/messages/streams.h"
 
 #include <treadle/treadle.h>
 

@@ -118,7 +118,7 @@ bool read_needs(struct reader *reader, const struct task *task, struct bytes *en
 {
     const char *workers[WORKER_LIST_LIMIT], *resources[RESOURCE_LIMIT];
     uint64_t amounts[RESOURCE_LIMIT];
-    struct msg_needs needs = {0};
+    struct msg_needs needs = {};
     if (!read_gpus(reader, task, &needs) || !read_share(reader, task->values[KEY_SHARE], &needs) ||
         !read_workers(reader, task, workers, &needs) ||
         !read_resources(reader, task->values[KEY_RESOURCES], resources, amounts, &needs))

@@ -1,6 +1,6 @@
 /* The paths of `stdout`, `stderr`, `save` and input files. Nothing here looks at the disk. */
 #include "client/jobs/reader.h"
-#include "common/spelling.h"
+#include "common/text/spelling.h"
 
 #include <limits.h>
 

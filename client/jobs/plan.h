@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/jobs/job.h"
-#include "proto/code.h"
+#include "proto/codec/code.h"
 
 struct job_function {
     struct msg_function message; /* it owns the name and the import path */

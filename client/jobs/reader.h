@@ -7,8 +7,8 @@
 
 #include "client/jobs/index.h"
 #include "client/jobs/plan.h"
-#include "common/must.h"
-#include "common/yaml.h"
+#include "common/base/must.h"
+#include "common/config/yaml.h"
 
 /* The first three say what kind of task it is. */
 enum key {

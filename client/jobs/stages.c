@@ -1,6 +1,6 @@
 /* Adds functions, stages and steps to the job, within the protocol's limits. */
 #include "client/jobs/reader.h"
-#include "common/units.h"
+#include "common/text/units.h"
 
 enum {
     STAGE_OVERHEAD = 128,    /* bytes in its message, beyond its name and lists */
@@ -93,7 +93,10 @@ static struct msg_stage *begin_stage(struct reader *reader, const struct task *t
                                      const char *name, uint64_t function)
 {
     struct job *job = reader->job;
-    struct msg_stage stage = {name, stages_before(reader, task), function, .output_count = 1};
+    struct msg_stage stage = {.name = name,
+                              .after = stages_before(reader, task),
+                              .function = function,
+                              .output_count = 1};
     must(vec_push(&job->stages, (struct job_stage){stage, job->steps.size}));
     reader->stage_bytes += STAGE_OVERHEAD + strlen(name) + stage.after.count * 5;
     return &job->stages.items[job->stages.count - 1].message;

@@ -1,7 +1,7 @@
 /* Sends a job that has been read. */
-#include "client/client.h"
 #include "client/jobs/plan.h"
-#include "common/must.h"
+#include "client/lib/client.h"
+#include "common/base/must.h"
 
 static bool register_functions(const struct job *job, treadle_client *client, uint64_t *ids,
                                struct error *err)
@@ -29,7 +29,7 @@ static bool send_draft(const struct job *job, treadle_client *client, const uint
 {
     struct bytes draft = {0};
     uint64_t own_id = owner_of_id(*function_ids);
-    must(ENCODE(&draft, draft_job, .name = job->name, .follower = following ? own_id : 0,
+    must(ENCODE(&draft, job_spec, .name = job->name, .follower = following ? own_id : 0,
                 .following = following));
     size_t start = 0;
     vec_each(stage, &job->stages) {
@@ -46,7 +46,7 @@ static bool send_draft(const struct job *job, treadle_client *client, const uint
 
 static bool start(treadle_client *client, uint64_t *id, struct error *err)
 {
-    struct msg_start_job request = {0};
+    struct msg_start_job request = {};
     treadle_future *answer =
         client_ask(client, MSG_start_job, &request, &request.request, NEVER, err);
     if (!answer)

@@ -1,6 +1,6 @@
 /* The list of tasks: which keys each has, and what it is called. */
 #include "client/jobs/reader.h"
-#include "common/spelling.h"
+#include "common/text/spelling.h"
 
 static const char *const key_names[KEY_COUNT] = {
     [KEY_RUN] = "run",

@@ -1,6 +1,6 @@
 /* Single values of a job file: numbers, names and keys. */
 #include "client/jobs/reader.h"
-#include "common/units.h"
+#include "common/text/units.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "common/device/affinity.h"
 
-#include "common/units.h"
+#include "common/text/units.h"
 
 #include <limits.h>
 #include <linux/mempolicy.h>

@@ -1,4 +1,4 @@
-#include "common/error.h"
+#include "common/base/error.h"
 
 #ifdef HAVE_CUDA
 #include "common/device/cuda_driver.h"

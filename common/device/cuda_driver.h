@@ -1,7 +1,7 @@
 /* The CUDA driver's entry points, as CUDA 12.0 has them. Only for builds with HAVE_CUDA. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <cudaTypedefs.h>
 

@@ -1,11 +1,11 @@
 #include "common/device/device.h"
 
+#include "common/device/cpu.h"
 #include "common/device/cuda.h"
-#include "common/device/host.h"
 
 struct device *device_open(const char *id, struct error *err)
 {
-    return strcmp(id, "cpu") == 0 ? host_device_open(err) : cuda_device_open(id, err);
+    return strcmp(id, "cpu") == 0 ? cpu_device_open(err) : cuda_device_open(id, err);
 }
 
 void device_close(struct device *device)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 enum {
     SLAB_HANDLE_SIZE = 64

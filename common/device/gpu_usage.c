@@ -1,6 +1,6 @@
 #include "common/device/gpu_usage.h"
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

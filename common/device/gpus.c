@@ -2,7 +2,7 @@
 
 #include "common/device/cuda.h"
 #include "common/device/nvml.h"
-#include "common/units.h"
+#include "common/text/units.h"
 
 #include <stdio.h>
 #include <strings.h>

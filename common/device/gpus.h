@@ -1,8 +1,8 @@
 /* Which GPUs this process may use. Finding out creates no CUDA context, and takes no GPU memory. */
 #pragma once
 
-#include "common/error.h"
-#include "common/vec.h"
+#include "common/base/error.h"
+#include "common/base/vec.h"
 
 enum {
     GPU_ID_SIZE = 48

@@ -1,6 +1,6 @@
 #include "common/device/nvml.h"
 
-#include "common/entry_points.h"
+#include "common/os/entry_points.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

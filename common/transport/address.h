@@ -1,7 +1,7 @@
 /* Socket addresses, and their spelling as HOST:PORT or [IPV6]:PORT. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <netinet/in.h>
 

@@ -1,6 +1,6 @@
 #include "common/transport/socket.h"
 
-#include "common/vec.h"
+#include "common/base/vec.h"
 
 #include <errno.h>
 #include <linux/tcp.h> /* the C library's struct tcp_info stops short */

@@ -1,7 +1,7 @@
 /* What a TCP socket needs of the kernel, and libuv does not offer. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 /*
  * A new socket, or -1 with errno. A forked child does not keep it, so the peer sees it close when

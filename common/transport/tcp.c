@@ -5,7 +5,7 @@
  */
 #include "common/transport/tcp.h"
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 #include "common/transport/socket.h"
 
 #include <endian.h>

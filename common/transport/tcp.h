@@ -1,7 +1,7 @@
 /* Wires over libuv TCP sockets. They carry host memory only. */
 #pragma once
 
-#include "common/loop.h"
+#include "common/os/loop.h"
 #include "common/transport/address.h"
 #include "common/transport/tls.h"
 #include "common/transport/wire.h"
@@ -31,7 +31,8 @@ bool tcp_start_tls(struct wire *wire, const struct tls_key *key, bool is_dialer,
 void tcp_stop_tls(struct wire *wire);
 bool tcp_is_encrypted(const struct wire *wire);
 
-/* Has this host give signs of life at about that interval, even while the process is suspended. */
+/* Has this host give signs of life at about that interval, even while the process is
+ * suspended. */
 void tcp_keep_probing(struct wire *wire, uint64_t interval);
 
 /* Whether the peer's host has given one since the last call. The peer itself need not have. */

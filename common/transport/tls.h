@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/bytes.h"
-#include "common/error.h"
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 
 #include <sys/types.h>
 

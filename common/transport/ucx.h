@@ -1,8 +1,8 @@
 /* Wires over UCX active messages. Everything here belongs to the loop's thread. */
 #pragma once
 
-#include "common/log.h"
-#include "common/loop.h"
+#include "common/base/log.h"
+#include "common/os/loop.h"
 #include "common/transport/wire.h"
 
 struct ucx;

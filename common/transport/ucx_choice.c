@@ -1,7 +1,7 @@
 #include "common/transport/ucx_choice.h"
 
 #include "common/device/topology.h"
-#include "common/units.h"
+#include "common/text/units.h"
 
 #include <dlfcn.h>
 #include <glob.h>

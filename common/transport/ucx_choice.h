@@ -1,7 +1,7 @@
 /* Which of the copies of UCX on a machine a process loads, and why. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* Turns Treadle's settings into UCX's, and checks that UCX has done what they demand. */
 #include "common/device/topology.h"
+#include "common/text/units.h"
 #include "common/transport/ucx_internal.h"
-#include "common/units.h"
 
 #include <stdio.h>
 

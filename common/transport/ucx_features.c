@@ -1,7 +1,7 @@
 #include "common/transport/ucx_features.h"
 
+#include "common/text/units.h"
 #include "common/transport/ucx_internal.h"
-#include "common/units.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

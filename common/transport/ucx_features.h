@@ -1,7 +1,7 @@
 /* What a UCX can do in this process, and what to do about what it cannot. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "common/transport/ucx_choice.h"
 
 enum ucx_feature {

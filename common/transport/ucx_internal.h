@@ -1,7 +1,7 @@
 /* Shared by ucx.c, which runs UCX in the loop, and the files that configure, survey and use it. */
 #pragma once
 
-#include "common/map.h"
+#include "common/base/map.h"
 #include "common/transport/ucx.h"
 #include "common/transport/ucx_features.h"
 #include "common/transport/ucx_library.h"

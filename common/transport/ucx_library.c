@@ -2,7 +2,7 @@
 
 #include "common/transport/ucx_internal.h"
 
-#include "common/entry_points.h"
+#include "common/os/entry_points.h"
 
 #include <limits.h>
 #include <pthread.h>

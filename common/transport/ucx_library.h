@@ -1,8 +1,8 @@
 /* UCX's entry points, loaded at run time so that one binary works with any UCX or with none. */
 #pragma once
 
-#include "common/error.h"
-#include "common/log.h"
+#include "common/base/error.h"
+#include "common/base/log.h"
 #include "common/transport/ucx_choice.h"
 
 #include <ucp/api/ucp.h>

@@ -1,7 +1,8 @@
 #include "scheduler/core/jobs.h"
 
 /*
- * Above these bits an attempt's id holds the scheduler's life, so that a restart never reuses one.
+ * Above these bits an attempt's id holds the scheduler's incarnation, so that a restart never
+ * reuses one.
  */
 enum {
     ATTEMPT_BITS = 48
@@ -64,10 +65,13 @@ void attempt_send(struct scheduler *scheduler, struct attempt *attempt)
             replica_provide(scheduler, buffer, attempt->worker);
     }
     function_ship(scheduler, task->function, attempt->worker);
-    SEND(scheduler, &attempt->worker->peer, assign, attempt->id, task->id,
-         task->function->definition.message.id, {inputs, task->input_count}, task->output_count,
-         command.size ? bytes_span(&command) : task->args, {last_uses, last_use_count},
-         task->memory, attempt->share % WHOLE_SHARE, task->time_limit, task->is_suspect);
+    SEND(scheduler, &attempt->worker->peer, assign, .attempt = attempt->id, .task = task->id,
+         .function = task->function->definition.message.id, .inputs = {inputs, task->input_count},
+         .output_count = task->output_count,
+         .args = command.size ? bytes_span(&command) : task->args,
+         .last_uses = {last_uses, last_use_count}, .memory = task->memory,
+         .share = attempt->share % WHOLE_SHARE, .time_limit = task->time_limit,
+         .is_suspect = task->is_suspect);
     bytes_free(&command);
 }
 
@@ -155,7 +159,7 @@ void attempt_announce(struct scheduler *scheduler, const struct attempt *attempt
 
 void attempt_start(struct scheduler *scheduler, struct task *task, struct worker *worker)
 {
-    uint64_t id = scheduler->inheritance.life << ATTEMPT_BITS | ++scheduler->attempt_count;
+    uint64_t id = scheduler->inheritance.incarnation << ATTEMPT_BITS | ++scheduler->attempt_count;
     struct attempt *attempt = attempt_create(scheduler, id, task, worker);
     if (task->kind->gpus || task->runs_once)
         gang_form(scheduler, attempt);
@@ -231,7 +235,7 @@ static void take_back(struct scheduler *scheduler, struct task *task)
 /* The record stays, and counts as load, until the worker says that the attempt has stopped. */
 void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
 {
-    SEND(scheduler, &attempt->worker->peer, revoke, attempt->id);
+    SEND(scheduler, &attempt->worker->peer, revoke, .attempt = attempt->id);
     attempt_settle(attempt);
     attempt->task->attempt = NULL;
     attempt->task = NULL;

@@ -2,7 +2,7 @@
  * A worker gets no tasks while it has paused itself, while it is benched for failing where others
  * do not, and once it is draining. What it has not started goes to the others.
  */
-#include "common/units.h"
+#include "common/text/units.h"
 #include "scheduler/core/internal.h"
 
 enum {

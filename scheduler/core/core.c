@@ -108,8 +108,8 @@ static bool is_replayed(enum message_type type)
     return type == MSG_code || type == MSG_function || type == MSG_submit || type == MSG_put ||
            type == MSG_release || type == MSG_cancel || type == MSG_publish || type == MSG_lookup ||
            type == MSG_stamp_names || type == MSG_restore_name || type == MSG_freeze_names ||
-           type == MSG_lock || type == MSG_discard || type == MSG_draft_job || type == MSG_stage ||
-           type == MSG_step;
+           type == MSG_lock || type == MSG_discard_copy || type == MSG_job_spec ||
+           type == MSG_stage || type == MSG_step;
 }
 
 static bool from_client(struct scheduler *scheduler, struct client *client,
@@ -161,11 +161,11 @@ static bool from_client(struct scheduler *scheduler, struct client *client,
     case MSG_fetched:
         put_on_given_up(scheduler, client, &message->fetched);
         return true;
-    case MSG_discard:
-        put_on_discarded(scheduler, client, message->discard.buffer);
+    case MSG_discard_copy:
+        put_on_discarded(scheduler, client, message->discard_copy.buffer);
         return true;
-    case MSG_keeping:
-        puts_review_copies(scheduler, client, message->keeping.buffers);
+    case MSG_kept_copies:
+        puts_review_copies(scheduler, client, message->kept_copies.buffers);
         return true;
     case MSG_caught_up: /* after the recovery has ended without it */
         return true;
@@ -202,8 +202,8 @@ static bool from_worker(struct scheduler *scheduler, struct worker *worker,
     case MSG_echo:
         put_on_echo(scheduler, worker, message->echo.buffer);
         return true;
-    case MSG_spoiled:
-        replica_spoiled(scheduler, worker, &message->spoiled);
+    case MSG_replica_lost:
+        replica_spoiled(scheduler, worker, &message->replica_lost);
         return true;
     case MSG_recalled:
         return steal_on_recalled(scheduler, worker, message->recalled.attempts, err);
@@ -360,7 +360,7 @@ bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action 
         return false;
     if (peer->role == PROGRAM_WORKER)
         worker_send_news(CONTAINER_OF(peer, struct worker, peer));
-    *action = (struct scheduler_action){SEND_OUTBOX, peer->id, &peer->outbox};
+    *action = (struct scheduler_action){.kind = SEND_OUTBOX, peer->id, &peer->outbox};
     return true;
 }
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/settings.h"
-#include "proto/message.h"
+#include "common/config/settings.h"
+#include "proto/codec/message.h"
 
 struct scheduler;
 
@@ -83,7 +83,7 @@ enum {
 /* What a scheduler has carried on from. */
 struct inheritance {
     uint64_t epoch; /* of the first scheduler of its journal */
-    uint64_t life;
+    uint64_t incarnation;
     uint64_t last_peer; /* with the margin, if it is not that first one */
 };
 

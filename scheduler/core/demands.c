@@ -20,9 +20,9 @@ static void tell_client(struct scheduler *scheduler, struct kind *kind, const ch
     if (strcmp(*told ? *told : "", lack) == 0)
         return;
     if (*told && kind->client)
-        SEND(scheduler, &kind->client->peer, unmet, .lack = *told, .is_over = true);
+        SEND(scheduler, &kind->client->peer, unmet_needs, .lack = *told, .is_over = true);
     if (*lack && kind->client)
-        SEND(scheduler, &kind->client->peer, unmet, .lack = lack);
+        SEND(scheduler, &kind->client->peer, unmet_needs, .lack = lack);
     free(*told);
     *told = *lack ? must_copy_text(lack) : NULL;
 }

@@ -125,10 +125,10 @@ static bool read_next(struct reader *reader, struct span *rest, struct error *er
         return read_stage(reader, &message.stage, err);
     if (message.type == MSG_step)
         return read_step(reader, &message.step, err);
-    reader->job->follower = message.draft_job.follower;
-    reader->job->following = (enum following)message.draft_job.following;
+    reader->job->follower = message.job_spec.follower;
+    reader->job->following = (enum following)message.job_spec.following;
     free(reader->job->name);
-    reader->job->name = must_copy_text(message.draft_job.name);
+    reader->job->name = must_copy_text(message.job_spec.name);
     return check_name(reader->job->name, err);
 }
 

@@ -1,4 +1,4 @@
-#include "common/units.h"
+#include "common/text/units.h"
 #include "scheduler/core/internal.h"
 
 /* How far upstream the reason for waiting is looked for. */

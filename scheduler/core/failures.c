@@ -24,8 +24,11 @@ struct failure *failure_create(const struct task *task, const struct worker *wor
                                const struct error *cause)
 {
     return create(&(struct msg_failed){
-        0, cause->status, task->id, task->function ? task->function->definition.message.name : "",
-        worker ? worker->peer.name : "", cause->message});
+        .status = cause->status,
+        .task = task->id,
+        .function = task->function ? task->function->definition.message.name : "",
+        .worker = worker ? worker->peer.name : "",
+        .message = cause->message});
 }
 
 void failure_release(struct failure *failure)
@@ -42,8 +45,10 @@ void failure_release(struct failure *failure)
 /* A failure may reach millions of buffers, so its detail goes with only one of them. */
 static void encode(struct bytes *out, uint64_t id, const struct failure *failure, bool in_detail)
 {
-    must(ENCODE(out, failed, id, failure->status, failure->task, failure->function, failure->worker,
-                failure->message, in_detail ? failure->detail : (struct span){0}));
+    must(ENCODE(out, failed, .buffer = id, .status = failure->status, .task = failure->task,
+                .function = failure->function, .worker = failure->worker,
+                .message = failure->message,
+                .detail = in_detail ? failure->detail : (struct span){0}));
 }
 
 void failure_encode(struct bytes *out, uint64_t id, const struct failure *failure)

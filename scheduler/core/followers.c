@@ -11,7 +11,7 @@
 /* A command that is stopped does not wait for its last pieces, which are outside any window. */
 #define LEFTOVER_LIMIT (64 * MIB)
 /* A window, and all that two pipes can hold when their command ends. */
-#define BYTES_PER_COMMAND (FEED_WINDOW + 3 * MIB)
+#define BYTES_PER_COMMAND (OUTPUT_WINDOW + 3 * MIB)
 
 /* Workers keep all that they say until the journal has it, which a full disk puts off. */
 #define UNRECORDED_LIMIT (16 * MIB)
@@ -19,7 +19,7 @@
 struct backlog {
     struct bytes pieces; /* encoded */
     size_t taken;        /* bytes at their front, which are yet to be removed */
-    uint64_t cursor;     /* counts the pieces that have been taken, from a base for each life */
+    uint64_t cursor; /* counts the pieces that have been taken, from a base for each incarnation */
     uint64_t unrecorded; /* bytes that have come since the journal last worked */
     struct asker waiter; /* of an `await_pieces`, or zeros */
 };
@@ -39,7 +39,7 @@ static struct backlog *backlog_of(const struct scheduler *scheduler, struct job 
 {
     if (!job->backlog) {
         job->backlog = NEW(struct backlog);
-        job->backlog->cursor = scheduler->inheritance.life << VERSION_BITS;
+        job->backlog->cursor = scheduler->inheritance.incarnation << VERSION_BITS;
     }
     return job->backlog;
 }

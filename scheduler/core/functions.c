@@ -79,7 +79,7 @@ void functions_unship(struct scheduler *scheduler, struct client *client)
         list_each(worker, &scheduler->workers, struct worker, entry) {
             worker->last_function = 0;
             if (map_remove(&worker->functions, id))
-                SEND(scheduler, &worker->peer, forget_function, id);
+                SEND(scheduler, &worker->peer, forget_function, .id = id);
         }
     }
 }

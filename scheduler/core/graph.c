@@ -187,12 +187,13 @@ void output_describe(struct scheduler *scheduler, struct buffer *buffer, uint64_
     if (size + layout.size + buffer->size + buffer->layout.size == 0)
         return;
     buffer_describe(buffer, size, layout, value);
-    RECORD(scheduler, described, buffer_id(buffer), size, layout, value);
+    RECORD(scheduler, described, .buffer = buffer_id(buffer), .size = size, .layout = layout,
+           .value = value);
 }
 
 void task_succeed(struct scheduler *scheduler, struct task *task)
 {
-    RECORD(scheduler, succeeded, task->id);
+    RECORD(scheduler, succeeded, .task = task->id);
     dequeue(scheduler, task);
     task->state = TASK_ENDED;
     for (uint32_t i = 0; i < task->output_count; i++) {

@@ -38,8 +38,9 @@ static void describe_links(struct scheduler *scheduler, struct client *client,
     map_each(report, &from->links, struct link_report) {
         const struct worker *to = worker_by_id(scheduler, report->to);
         if (to || report->to == 0)
-            SEND(scheduler, &client->peer, link_info, from->name, to ? to->peer.name : "scheduler",
-                 report->transport, report->detail, report->is_slow);
+            SEND(scheduler, &client->peer, link_info, .from = from->name,
+                 .to = to ? to->peer.name : "scheduler", .transport = report->transport,
+                 .detail = report->detail, .is_slow = report->is_slow);
     }
 }
 
@@ -85,6 +86,6 @@ void inspect(struct scheduler *scheduler, struct client *client, uint64_t reques
         if (peer->role == PROGRAM_CLIENT)
             describe_links(scheduler, client, peer);
     names_describe(scheduler, client);
-    SEND(scheduler, &client->peer, inspected, request, scheduler->unfinished_count,
-         scheduler->buffers.count);
+    SEND(scheduler, &client->peer, inspected, .request = request,
+         .task_count = scheduler->unfinished_count, .buffer_count = scheduler->buffers.count);
 }

@@ -264,7 +264,8 @@ struct replica *replica_on(const struct buffer *buffer, const struct worker *wor
 /* Makes sure that a worker has, or is getting, a buffer that is ready. */
 void replica_provide(struct scheduler *, struct buffer *buffer, struct worker *worker);
 void replica_fetched(struct scheduler *, struct worker *worker, const struct msg_fetched *fetched);
-void replica_spoiled(struct scheduler *, struct worker *worker, const struct msg_spoiled *spoiled);
+void replica_spoiled(struct scheduler *, struct worker *worker,
+                     const struct msg_replica_lost *spoiled);
 /* How many it has or is getting, on workers that are not draining. */
 size_t replicas_lasting(const struct buffer *buffer);
 /* Has one more worker fetch it. False if there is none that could. */

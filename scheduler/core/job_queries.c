@@ -25,17 +25,19 @@ static void describe_job(struct bytes *out, const struct scheduler *scheduler,
                          const struct job *job)
 {
     uint64_t until = job_has_ended(job) ? job->ended_at : date_of(scheduler);
-    must(ENCODE(out, job_info, job->number, job->name, {job->counts, STEP_STATE_COUNT},
-                job->submitted_at, until - min_u64(until, job->run_at), job->run));
+    must(ENCODE(out, job_info, .job = job->number, .name = job->name,
+                .counts = {job->counts, STEP_STATE_COUNT}, .submitted_at = job->submitted_at,
+                .elapsed = until - min_u64(until, job->run_at), .run = job->run));
 }
 
 static void describe_step(struct bytes *out, const struct scheduler *scheduler,
                           const struct step *step)
 {
-    must(ENCODE(out, step_info, step - step->stage->job->steps, step->version, step->stage->name,
-                step->label, step->state, step->worker, step->tries,
-                step->started_at ? scheduler->now - step->started_at : step->duration,
-                step_has_ended(step) ? step->cause : NULL, step->log_size));
+    must(ENCODE(out, step_info, .step = step - step->stage->job->steps, .version = step->version,
+                .stage = step->stage->name, .label = step->label, .state = step->state,
+                .worker = step->worker, .tries = step->tries,
+                .duration = step->started_at ? scheduler->now - step->started_at : step->duration,
+                .message = step_has_ended(step) ? step->cause : NULL, .log_size = step->log_size));
 }
 
 void job_answer(struct scheduler *scheduler, struct asker asker, const struct job *job)
@@ -147,7 +149,7 @@ static void read_log(struct scheduler *scheduler, struct asker asker, const stru
     offset = min_u64(max_u64(offset, first_kept), step->log_size);
     span_skip(&text, offset - first_kept);
     struct bytes out = {0};
-    must(ENCODE(&out, log, offset, text));
+    must(ENCODE(&out, log, .offset = offset, .text = text));
     answer_and_free(scheduler, asker, &out);
 }
 

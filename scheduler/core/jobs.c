@@ -35,7 +35,7 @@ struct job *job_enter(struct scheduler *scheduler, struct client *submitter, uin
     }
     job->client->job = job;
     job->submitted_at = job->run_at = date_of(scheduler);
-    job->version = scheduler->inheritance.life << VERSION_BITS;
+    job->version = scheduler->inheritance.incarnation << VERSION_BITS;
     list_init(&job->ended_entry);
     list_push_back(&history->all, &job->entry);
     must(map_put(&history->jobs, number, job));
@@ -58,7 +58,7 @@ void job_begin_run(struct scheduler *scheduler, struct job *job)
     if (job->run++ > 0) {
         job->run_at = date_of(scheduler);
         job->is_cancelled = false;
-        RECORD(scheduler, job_reran, job->number, job->run_at);
+        RECORD(scheduler, job_reran, .job = job->number, .date = job->run_at);
     }
     stages_begin(scheduler, job);
     if (job_has_ended(job))
@@ -69,7 +69,7 @@ void job_end(struct scheduler *scheduler, struct job *job)
 {
     struct history *history = &scheduler->history;
     job->ended_at = date_of(scheduler);
-    RECORD(scheduler, job_ended, job->number, job->ended_at);
+    RECORD(scheduler, job_ended, .job = job->number, .date = job->ended_at);
     list_push_back(&history->ended, &job->ended_entry);
     history->ended_count++;
     history->ended_bytes += job->size;
@@ -82,7 +82,7 @@ void job_end(struct scheduler *scheduler, struct job *job)
 void job_forget(struct scheduler *scheduler, struct job *job)
 {
     leave_the_ended(&scheduler->history, job);
-    RECORD(scheduler, job_forgotten, job->number);
+    RECORD(scheduler, job_forgotten, .job = job->number);
     job_unfollow(scheduler, job);
     list_remove(&job->entry);
     map_remove(&scheduler->history.jobs, job->number);
@@ -110,7 +110,7 @@ void history_free(struct scheduler *scheduler)
 
 static bool add_to_draft(struct client *client, const struct message *message, struct error *err)
 {
-    if (message->type == MSG_draft_job)
+    if (message->type == MSG_job_spec)
         bytes_clear(&client->draft);
     must(message_encode(&client->draft, message->type, &message->step));
     return client->draft.size <= JOB_LIMIT || fail(err, TREADLE_PROTOCOL, "a job is too large");
@@ -126,7 +126,8 @@ static bool start(struct scheduler *scheduler, struct client *client, struct ask
             number++;
         if (!job_enter(scheduler, client, number, err))
             return false;
-        RECORD(scheduler, job_began, number, date_of(scheduler), client->peer.id);
+        RECORD(scheduler, job_began, .job = number, .date = date_of(scheduler),
+               .client = client->peer.id);
     }
     promise(scheduler, asker, client->last_job);
     return client->last_job || fail(err, TREADLE_PROTOCOL, "there is no draft to start");
@@ -166,7 +167,7 @@ bool job_on_message(struct scheduler *scheduler, struct client *client,
 {
     struct asker asker = {client->peer.id, message->start_job.request};
     switch (message->type) {
-    case MSG_draft_job:
+    case MSG_job_spec:
     case MSG_stage:
     case MSG_step:
         return add_to_draft(client, message, err);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/streams.h"
+#include "proto/messages/streams.h"
 #include "scheduler/core/internal.h"
 
 /* A task's local id is the number of its job's run, above these bits, and of its first output. */
@@ -15,7 +15,8 @@ enum {
 };
 
 /*
- * Above these bits a step's version holds the scheduler's life, so that it rises across restarts.
+ * Above these bits a step's version holds the scheduler's incarnation, so that it rises across
+ * restarts.
  */
 enum {
     VERSION_BITS = 40

@@ -89,7 +89,7 @@ static int compare_kinds(const void *left, const void *right)
 
 static bool read_needs(struct scheduler *scheduler, struct kind *kind, struct error *err)
 {
-    struct message message = {.type = MSG_needs, .needs = {0}};
+    struct message message = {.type = MSG_needs, .needs = {}};
     struct span encoded = kind->key;
     if (encoded.size > 0 && !message_decode(&scheduler->needs_decoder, &encoded, &message, err))
         return false;

@@ -112,7 +112,7 @@ static void describe(const void *node, VISIT visit, void *outbox)
 {
     const struct alias *alias = *(struct alias *const *)node;
     if (visit == postorder || visit == leaf)
-        must(ENCODE(outbox, name_info, alias->name, alias->buffer->size));
+        must(ENCODE(outbox, name_info, .name = alias->name, .size = alias->buffer->size));
 }
 
 void names_describe(struct scheduler *scheduler, struct client *client)

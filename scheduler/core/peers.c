@@ -45,7 +45,8 @@ void answer(struct scheduler *scheduler, struct asker asker, struct span value)
 {
     struct client *client = client_by_id(scheduler, asker.client);
     if (client)
-        SEND(scheduler, &client->peer, ready, asker.request, value.size, .value = value);
+        SEND(scheduler, &client->peer, ready, .buffer = asker.request, .size = value.size,
+             .value = value);
 }
 
 void refuse(struct scheduler *scheduler, struct asker asker, treadle_status status,
@@ -58,7 +59,8 @@ void refuse(struct scheduler *scheduler, struct asker asker, treadle_status stat
     va_end(arguments);
     struct client *client = client_by_id(scheduler, asker.client);
     if (client)
-        SEND(scheduler, &client->peer, failed, asker.request, status, .message = why.message);
+        SEND(scheduler, &client->peer, failed, .buffer = asker.request, .status = status,
+             .message = why.message);
 }
 
 bool client_claim_ids(struct client *client, uint64_t id, uint64_t count, struct error *err)
@@ -127,7 +129,8 @@ bool peer_arrive(struct scheduler *scheduler, const struct scheduler_event *even
     else
         return fail(err, TREADLE_UNSUPPORTED, "only clients and workers can connect");
 
-    RECORD(scheduler, arrived, event->peer, event->role, event->name, event->is_returning);
+    RECORD(scheduler, arrived, .peer = event->peer, .role = event->role, .name = event->name,
+           .is_returning = event->is_returning);
     if (event->role == PROGRAM_CLIENT)
         client_by_id(scheduler, event->peer)->arrival_entry = record_entry(scheduler);
     if (event->is_returning)
@@ -264,7 +267,7 @@ void peer_remove(struct scheduler *scheduler, struct peer *peer)
     recovery_forget(peer);
     list_remove(&peer->unrecorded_entry);
     if (peer->id < SESSION_ID_LIMIT && scheduler->phase != PHASE_REPLAYING) {
-        RECORD(scheduler, left, peer->id);
+        RECORD(scheduler, left, .peer = peer->id);
         must(vec_push(&scheduler->ended_sessions, peer->id));
     }
     map_remove(&scheduler->peers, peer->id);

@@ -6,7 +6,7 @@
  * The order is depth first. A task that a result has enabled goes to the front of its queue, and
  * starting one input of a task pulls the producers of its other inputs to the front too.
  */
-#include "common/units.h"
+#include "common/text/units.h"
 #include "scheduler/core/internal.h"
 
 /* A buffer with more holders than this is about as near to one worker as to another. */

@@ -156,7 +156,7 @@ void puts_send_discards(struct scheduler *scheduler)
          count++) {
         struct client *client = client_by_id(scheduler, owner_of_id(discards[count].put));
         if (client)
-            SEND(scheduler, &client->peer, discard, .buffer = discards[count].put);
+            SEND(scheduler, &client->peer, discard_copy, .buffer = discards[count].put);
     }
     scheduler->discards.count -= count;
     if (count > 0)
@@ -175,7 +175,7 @@ void put_discard_copy(struct scheduler *scheduler, struct task *put)
 void put_spare_copy(struct scheduler *scheduler, const struct task *put)
 {
     if (put->has_copy && put->outputs->state == BUFFER_COLLECTED)
-        SEND(scheduler, &put->client->peer, spare, .buffer = put->id);
+        SEND(scheduler, &put->client->peer, demote_copy, .buffer = put->id);
 }
 
 void put_on_discarded(struct scheduler *scheduler, struct client *client, uint64_t id)

@@ -28,7 +28,7 @@ void record_batch(struct scheduler *scheduler, struct peer *peer, uint64_t batch
 {
     peer->batch = batch;
     if (peer->role == PROGRAM_CLIENT)
-        RECORD(scheduler, heard, peer->id, batch, messages);
+        RECORD(scheduler, heard, .peer = peer->id, .batch = batch, .messages = messages);
     bool is_held_back = peer->role == PROGRAM_WORKER && peer->homecoming;
     if (scheduler->recorder.is_on && !is_held_back && list_is_empty(&peer->unrecorded_entry))
         list_push_back(&scheduler->recorder.senders, &peer->unrecorded_entry);
@@ -36,7 +36,8 @@ void record_batch(struct scheduler *scheduler, struct peer *peer, uint64_t batch
 
 void record_progress(struct scheduler *scheduler, const struct task *task)
 {
-    RECORD(scheduler, progressed, task->id, task->tries, task->retries, task->sent_to);
+    RECORD(scheduler, progressed, .task = task->id, .tries = task->tries, .retries = task->retries,
+           .sent_to = task->sent_to);
 }
 
 uint64_t record_entry(const struct scheduler *scheduler)
@@ -89,7 +90,7 @@ void scheduler_fill_entry(struct scheduler *scheduler, struct journal_entry *ent
     struct recorder *recorder = &scheduler->recorder;
     for (struct peer *peer; (peer = list_pop(&recorder->senders, struct peer, unrecorded_entry));) {
         if (peer->role == PROGRAM_WORKER)
-            RECORD(scheduler, heard, peer->id, peer->batch);
+            RECORD(scheduler, heard, .peer = peer->id, .batch = peer->batch);
         must(vec_push(&entry->marks, (struct session_mark){peer->id, peer->batch}));
     }
     if (is_worth_compacting(scheduler) && is_good_moment(scheduler) &&
@@ -113,7 +114,7 @@ void recorder_on_outcome(struct scheduler *scheduler, const char *problem)
     if (!problem != !recorder->problem)
         map_each(peer, &scheduler->peers, struct peer)
             if (peer->role == PROGRAM_CLIENT)
-                SEND(scheduler, peer, problem, problem);
+                SEND(scheduler, peer, problem, .message = problem);
     free(recorder->problem);
     recorder->problem = problem ? must_copy_text(problem) : NULL;
     if (!problem)

@@ -17,8 +17,8 @@ struct homecoming {
         CAUGHT_UP
     } stage;
     bool has_unrecorded_work; /* a client's: some worker has an id of its that the journal lacks */
-    struct bytes lists;       /* a worker's `holding`, `awaiting` and `knowing` */
-    struct bytes news;        /* all that it has said since it caught up */
+    struct bytes lists; /* a worker's `held_buffers`, `awaited_buffers` and `known_functions` */
+    struct bytes news;  /* all that it has said since it caught up */
 };
 
 /* A worker's message about an attempt of the previous scheduler's. */
@@ -77,20 +77,20 @@ static uint64_t longest_wait(const struct scheduler *scheduler)
 void recovery_begin(struct scheduler *scheduler)
 {
     struct inheritance *inheritance = &scheduler->inheritance;
-    if (inheritance->life)
+    if (inheritance->incarnation)
         inheritance->last_peer = (inheritance->last_peer + PEER_ID_MARGIN) % SESSION_ID_LIMIT;
     else
         inheritance->epoch = scheduler->options.epoch;
-    inheritance->life = max_u64(inheritance->life + 1, scheduler->options.epoch);
+    inheritance->incarnation = max_u64(inheritance->incarnation + 1, scheduler->options.epoch);
     scheduler->phase = PHASE_RECOVERING;
     scheduler->recovery = NEW(struct recovery);
     scheduler->recovery->began_at = scheduler->now;
     scheduler->recorder.is_on = true;
-    RECORD(scheduler, began, inheritance->epoch, inheritance->life, inheritance->last_peer,
-           scheduler->history.last_job);
+    RECORD(scheduler, began, .epoch = inheritance->epoch, .incarnation = inheritance->incarnation,
+           .last_peer = inheritance->last_peer, .last_job = scheduler->history.last_job);
 
     list_each(job, &scheduler->history.all, struct job, entry) {
-        job->version = inheritance->life << VERSION_BITS;
+        job->version = inheritance->incarnation << VERSION_BITS;
         for (size_t i = 0; i < job->step_count; i++)
             step_set_state(&job->steps[i], job->steps[i].state);
     }
@@ -160,11 +160,11 @@ static void look_for_unrecorded_work(const struct scheduler *scheduler,
 {
     if (message->type == MSG_ended)
         note_if_unrecorded(scheduler, message->ended.task);
-    else if (message->type == MSG_running)
-        note_if_unrecorded(scheduler, message->running.task);
-    else if (message->type == MSG_holding)
-        for (size_t i = 0; i < message->holding.pairs.count; i += 2)
-            note_if_unrecorded(scheduler, message->holding.pairs.items[i]);
+    else if (message->type == MSG_running_attempt)
+        note_if_unrecorded(scheduler, message->running_attempt.task);
+    else if (message->type == MSG_held_buffers)
+        for (size_t i = 0; i < message->held_buffers.pairs.count; i += 2)
+            note_if_unrecorded(scheduler, message->held_buffers.pairs.items[i]);
 }
 
 bool recovery_intercept(struct scheduler *scheduler, struct peer *peer,
@@ -173,7 +173,7 @@ bool recovery_intercept(struct scheduler *scheduler, struct peer *peer,
     struct homecoming *homecoming = peer->homecoming;
     enum message_type type = message->type;
     if (type == MSG_rejoin || type == MSG_caught_up) {
-        if (message->rejoin.life == scheduler->inheritance.life)
+        if (message->rejoin.incarnation == scheduler->inheritance.incarnation)
             homecoming->stage = type == MSG_rejoin ? LISTING : CAUGHT_UP;
         return true;
     }
@@ -185,9 +185,10 @@ bool recovery_intercept(struct scheduler *scheduler, struct peer *peer,
             testify(scheduler->recovery, peer, message);
     } else if (homecoming->stage == CAUGHT_UP) {
         keep(&homecoming->news, message);
-    } else if (type == MSG_running) {
+    } else if (type == MSG_running_attempt) {
         testify(scheduler->recovery, peer, message);
-    } else if (type == MSG_holding || type == MSG_awaiting || type == MSG_knowing) {
+    } else if (type == MSG_held_buffers || type == MSG_awaited_buffers ||
+               type == MSG_known_functions) {
         keep(&homecoming->lists, message);
     } else {
         return false;
@@ -247,7 +248,7 @@ static bool can_go_on(const struct task *task, const struct worker *worker)
 }
 
 static void adopt_command(struct scheduler *scheduler, struct attempt *attempt,
-                          const struct msg_running *running)
+                          const struct msg_running_attempt *running)
 {
     struct decoder decoder = {0};
     struct message last = {0};
@@ -268,7 +269,7 @@ static void adopt_command(struct scheduler *scheduler, struct attempt *attempt,
 
 /* Even one that is not wanted gets a record, since its worker will say when it has stopped. */
 static struct attempt *adopt_running(struct scheduler *scheduler, struct worker *worker,
-                                     const struct msg_running *running)
+                                     const struct msg_running_attempt *running)
 {
     struct task *task = unplaced_task(scheduler, running->task, worker);
     if (task && obstacle_to(task->kind, worker, NULL) != NO_OBSTACLE)
@@ -277,7 +278,7 @@ static struct attempt *adopt_running(struct scheduler *scheduler, struct worker 
     if (!task) {
         attempt->first_output = running->task;
         attempt->output_count = min_u64(running->output_count, OUTPUT_LIMIT);
-        SEND(scheduler, &worker->peer, revoke, attempt->id);
+        SEND(scheduler, &worker->peer, revoke, .attempt = attempt->id);
     } else if (running->is_revoked || !can_go_on(task, worker)) {
         attempt_retract(scheduler, attempt);
     } else {
@@ -311,7 +312,7 @@ static void hear_testimonies(struct scheduler *scheduler, enum message_type type
             continue;
         struct message message = message_of(scheduler, last);
         if (!(type == MSG_ended ? adopt_ended(scheduler, worker, &message.ended)
-                                : adopt_running(scheduler, worker, &message.running)))
+                                : adopt_running(scheduler, worker, &message.running_attempt)))
             continue;
         for (struct error ignored; first < last + (type == MSG_ended); first++) {
             message = message_of(scheduler, first);
@@ -359,17 +360,17 @@ static void read_knowing(struct scheduler *scheduler, struct worker *worker, uin
     if (function)
         must(map_put(&worker->functions, id, function));
     else
-        SEND(scheduler, &worker->peer, forget_function, id);
+        SEND(scheduler, &worker->peer, forget_function, .id = id);
 }
 
 static void read_list(struct scheduler *scheduler, struct worker *worker,
                       const struct message *message)
 {
-    struct numbers list = message->holding.pairs; /* each of the three is one list */
+    struct numbers list = message->held_buffers.pairs; /* each of the three is one list */
     for (size_t i = 0; i < list.count; i++) {
-        if (message->type == MSG_awaiting)
+        if (message->type == MSG_awaited_buffers)
             read_awaiting(scheduler, worker, list.items[i]);
-        else if (message->type == MSG_knowing)
+        else if (message->type == MSG_known_functions)
             read_knowing(scheduler, worker, list.items[i]);
         else if (i % 2)
             read_holding(scheduler, worker, list.items[i - 1], list.items[i]);
@@ -470,11 +471,11 @@ void recovery_run(struct scheduler *scheduler)
               compare_testimonies);
     hear_testimonies(scheduler, MSG_ended);
     forget_replicas(scheduler);
-    read_lists(scheduler, MSG_holding);
-    hear_testimonies(scheduler, MSG_running);
-    read_lists(scheduler, MSG_awaiting);
+    read_lists(scheduler, MSG_held_buffers);
+    hear_testimonies(scheduler, MSG_running_attempt);
+    read_lists(scheduler, MSG_awaited_buffers);
     recover_the_lost(scheduler);
-    read_lists(scheduler, MSG_knowing);
+    read_lists(scheduler, MSG_known_functions);
 
     scheduler->phase = PHASE_RUNNING;
     struct task **tasks = tasks_in_order(scheduler);

@@ -1,6 +1,6 @@
 #include "scheduler/core/reloads.h"
 
-#include "proto/packer.h"
+#include "proto/codec/packer.h"
 
 /* How msgpack starts a map of one pair, which a `load` has until this adds the second. */
 enum {

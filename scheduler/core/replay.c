@@ -16,7 +16,8 @@ static bool makes_no_sense(struct error *err)
 
 static void on_began(struct scheduler *scheduler, const struct msg_began *record)
 {
-    scheduler->inheritance = (struct inheritance){record->epoch, record->life, record->last_peer};
+    scheduler->inheritance =
+        (struct inheritance){record->epoch, record->incarnation, record->last_peer};
     scheduler->history.last_job = record->last_job;
 }
 

@@ -132,9 +132,10 @@ void buffer_announce(struct scheduler *scheduler, const struct buffer *buffer, s
                      uint64_t id)
 {
     const struct replica *source = buffer_is_inline(buffer) ? NULL : best_source(buffer);
-    SEND(scheduler, peer, ready, id, buffer->size, buffer->layout, buffer->value,
-         source ? source->worker->peer.id : 0, source ? source->worker->address : NULL,
-         id == buffer_id(buffer) ? 0 : buffer_id(buffer));
+    SEND(scheduler, peer, ready, .buffer = id, .size = buffer->size, .layout = buffer->layout,
+         .value = buffer->value, .holder = source ? source->worker->peer.id : 0,
+         .address = source ? source->worker->address : NULL,
+         .stored_as = id == buffer_id(buffer) ? 0 : buffer_id(buffer));
 }
 
 static void tell(struct scheduler *scheduler, const struct buffer *buffer, struct client *client,
@@ -197,9 +198,9 @@ void worker_send_news(struct worker *worker)
 {
     struct bytes *outbox = &worker->peer.outbox;
     if (worker->forecasts.count > 0)
-        must(ENCODE(outbox, forecast, {worker->forecasts.items, worker->forecasts.count}));
+        must(ENCODE(outbox, forecast, .pairs = {worker->forecasts.items, worker->forecasts.count}));
     if (worker->drops.count > 0)
-        must(ENCODE(outbox, drop, {worker->drops.items, worker->drops.count}));
+        must(ENCODE(outbox, drop, .buffers = {worker->drops.items, worker->drops.count}));
     worker->forecasts.count = worker->drops.count = 0;
 }
 
@@ -348,7 +349,7 @@ static bool lose(struct scheduler *scheduler, struct replica *replica)
 }
 
 void replica_spoiled(struct scheduler *scheduler, struct worker *worker,
-                     const struct msg_spoiled *spoiled)
+                     const struct msg_replica_lost *spoiled)
 {
     struct buffer *buffer = id_map_get(&scheduler->buffers, spoiled->buffer);
     struct replica *replica = buffer ? replica_on(buffer, worker) : NULL;

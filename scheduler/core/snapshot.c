@@ -35,23 +35,26 @@ static void write_client(struct bytes *out, const struct client *client)
     const struct bytes *draft = client->job ? &client->job->definition : &client->draft;
     must(bytes_append(&said, draft->data, draft->size));
     for (struct span rest = bytes_span(&said); rest.size > 0;)
-        WRITE(out, heard, client->peer.id, 0, message_take_batch(&rest));
+        WRITE(out, heard, .peer = client->peer.id, .messages = message_take_batch(&rest));
     bytes_free(&said);
-    WRITE(out, kept_client, client->peer.id, client->last_id, client->last_job);
+    WRITE(out, kept_client, .peer = client->peer.id, .last_id = client->last_id,
+          .last_job = client->last_job);
 }
 
 static void write_job(struct bytes *out, const struct job *job)
 {
-    WRITE(out, kept_job, job->number, job->run, job->submitted_at, job->run_at, job->ended_at,
-          job->is_cancelled);
+    WRITE(out, kept_job, .job = job->number, .run = job->run, .submitted_at = job->submitted_at,
+          .run_at = job->run_at, .ended_at = job->ended_at, .is_cancelled = job->is_cancelled);
     for (size_t i = 0; i < job->step_count; i++) {
         const struct step *step = &job->steps[i];
         struct span log = step->log ? bytes_span(&step->log->text) : (struct span){0};
         if (step->worker || step->tries > 0 || step_has_ended(step))
-            WRITE(out, step_ran, job->number, i, step->worker, step->tries, step->duration,
-                  step->state, step->cause);
+            WRITE(out, step_ran, .job = job->number, .step = i, .worker = step->worker,
+                  .tries = step->tries, .duration = step->duration, .state = step->state,
+                  .cause = step->cause);
         if (step->log_size > 0)
-            WRITE(out, logged, job->number, i, log, step->log_size - log.size);
+            WRITE(out, logged, .job = job->number, .step = i, .text = log,
+                  .skipped = step->log_size - log.size);
     }
 }
 
@@ -87,23 +90,29 @@ static void write_task(struct bytes *out, const struct task *task)
     uint64_t *inputs = must_alloc(task->input_count * sizeof *inputs);
     for (uint32_t i = 0; i < task->input_count; i++)
         inputs[i] = buffer_id(task->inputs[i].buffer);
-    WRITE(out, submit, task->id, task->function ? task->function->definition.message.id : 0,
-          {inputs, task->input_count}, task->output_count, task->args,
-          task->kind ? task->kind->key : (struct span){0}, (uint32_t)task->priority, task->memory,
-          task->retries, task->time_limit, task->runs_once, task->cancel_if_unwanted);
+    WRITE(out, submit, .task = task->id,
+          .function = task->function ? task->function->definition.message.id : 0,
+          .inputs = {inputs, task->input_count}, .output_count = task->output_count,
+          .args = task->args, .needs = task->kind ? task->kind->key : (struct span){0},
+          .priority = (uint32_t)task->priority, .memory = task->memory, .retries = task->retries,
+          .time_limit = task->time_limit, .runs_once = task->runs_once,
+          .cancel_if_unwanted = task->cancel_if_unwanted);
     free(inputs);
 
     if (task->replicas > 0 || task->is_revived || task->has_copy || task->lacks_copy)
-        WRITE(out, kept_task, task->id, task->replicas, task->is_revived, task->has_copy,
-              task->lacks_copy);
+        WRITE(out, kept_task, .task = task->id, .replicas = task->replicas,
+              .is_revived = task->is_revived, .has_copy = task->has_copy,
+              .lacks_copy = task->lacks_copy);
     if (task->state != TASK_ENDED && (task->tries > 0 || task->sent_to))
-        WRITE(out, progressed, task->id, task->tries, task->retries, task->sent_to);
+        WRITE(out, progressed, .task = task->id, .tries = task->tries, .retries = task->retries,
+              .sent_to = task->sent_to);
     for (const struct buffer *output = task->outputs; output < task->outputs + task->output_count;
          output++)
         if (output->size > 0 || output->layout.size > 0)
-            WRITE(out, described, buffer_id(output), output->size, output->layout, output->value);
+            WRITE(out, described, .buffer = buffer_id(output), .size = output->size,
+                  .layout = output->layout, .value = output->value);
     if (task->state == TASK_ENDED) /* if it has failed, its outputs are lost further on */
-        WRITE(out, succeeded, task->id, !task->is_retained);
+        WRITE(out, succeeded, .task = task->id, .is_spent = !task->is_retained);
 }
 
 static void write_fates(struct bytes *out, const struct task *task)
@@ -113,7 +122,8 @@ static void write_fates(struct bytes *out, const struct task *task)
         if (output->failure)
             failure_encode(out, buffer_id(output), output->failure);
         list_each(alias, &output->aliases, struct alias, entry)
-            WRITE(out, kept_alias, buffer_id(output), alias->name, alias->id, alias->stamp);
+            WRITE(out, kept_alias, .buffer = buffer_id(output), .name = alias->name,
+                  .id = alias->id, .stamp = alias->stamp);
     }
 }
 
@@ -126,27 +136,28 @@ static void write_releases(struct bytes *out, struct task *const *tasks)
             if (!(*tasks)->outputs[i].is_held)
                 ids[count++] = (*tasks)->id + i;
             if (count == COUNT_OF(ids))
-                WRITE(out, kept_released, {ids, count});
+                WRITE(out, kept_released, .buffers = {ids, count});
             count %= COUNT_OF(ids);
         }
     }
-    WRITE(out, kept_released, {ids, count});
+    WRITE(out, kept_released, .buffers = {ids, count});
 }
 
 void snapshot_write(const struct scheduler *scheduler, struct bytes *out)
 {
     map_each(peer, &scheduler->peers, struct peer) {
-        WRITE(out, arrived, peer->id, peer->role, peer->name, true);
+        WRITE(out, arrived, .peer = peer->id, .role = peer->role, .name = peer->name,
+              .is_returning = true);
         if (peer->role == PROGRAM_CLIENT)
             write_client(out, CONTAINER_OF(peer, struct client, peer));
-        WRITE(out, heard, peer->id, peer->batch);
+        WRITE(out, heard, .peer = peer->id, .batch = peer->batch);
     }
     locks_write(scheduler, out);
     list_each(job, &scheduler->history.all, struct job, entry)
         write_job(out, job);
     const struct inheritance *inheritance = &scheduler->inheritance;
-    WRITE(out, began, inheritance->epoch, inheritance->life, inheritance->last_peer,
-          scheduler->history.last_job);
+    WRITE(out, began, .epoch = inheritance->epoch, .incarnation = inheritance->incarnation,
+          .last_peer = inheritance->last_peer, .last_job = scheduler->history.last_job);
 
     struct task **tasks = tasks_in_order(scheduler);
     for (struct task **task = tasks; *task; task++)

@@ -211,7 +211,7 @@ void stages_run(struct scheduler *scheduler, size_t budget)
 /* The steps that have not been submitted end as their stages come due. */
 void stages_cancel(struct scheduler *scheduler, struct job *job)
 {
-    RECORD(scheduler, job_cancelled, job->number);
+    RECORD(scheduler, job_cancelled, .job = job->number);
     job->is_cancelled = !job_has_ended(job);
     for (struct step *step = job->steps; step < job->steps + job->step_count; step++)
         if (step->task)

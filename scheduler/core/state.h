@@ -6,10 +6,10 @@
  */
 #pragma once
 
-#include "common/heap.h"
-#include "common/id_map.h"
-#include "common/must.h"
-#include "proto/code.h"
+#include "common/base/heap.h"
+#include "common/base/id_map.h"
+#include "common/base/must.h"
+#include "proto/codec/code.h"
 #include "scheduler/core/core.h"
 
 #include <treadle/treadle.h>

@@ -107,7 +107,8 @@ static void recall(struct scheduler *scheduler, struct worker *victim, const str
         attempt->was_recalled = true;
         must(vec_push(&scheduler->scratch, attempt->id));
     }
-    SEND(scheduler, &victim->peer, recall, {scheduler->scratch.items, scheduler->scratch.count});
+    SEND(scheduler, &victim->peer, recall,
+         .attempts = {scheduler->scratch.items, scheduler->scratch.count});
     victim->recalled_for = thief->peer.id;
 }
 

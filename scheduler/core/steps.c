@@ -57,8 +57,9 @@ static void stop_clock(const struct scheduler *scheduler, struct step *step)
 
 static void record_try(struct scheduler *scheduler, const struct step *step)
 {
-    RECORD(scheduler, step_ran, step->stage->job->number, step - step->stage->job->steps,
-           step->worker, step->tries, step->duration);
+    RECORD(scheduler, step_ran, .job = step->stage->job->number,
+           .step = step - step->stage->job->steps, .worker = step->worker, .tries = step->tries,
+           .duration = step->duration);
 }
 
 void step_end(struct scheduler *scheduler, struct step *step, enum step_state state,
@@ -112,8 +113,8 @@ void step_add_to_log(struct scheduler *scheduler, struct step *step, struct span
                      uint64_t skipped)
 {
     struct history *history = &scheduler->history;
-    RECORD(scheduler, logged, step->stage->job->number, step - step->stage->job->steps, text,
-           skipped);
+    RECORD(scheduler, logged, .job = step->stage->job->number,
+           .step = step - step->stage->job->steps, .text = text, .skipped = skipped);
     step->log_size += skipped + text.size;
     if (skipped > 0 || text.size >= LOG_LIMIT)
         step_forget_log(scheduler, step);

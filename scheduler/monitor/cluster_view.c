@@ -135,14 +135,14 @@ json_t *view_overview(const struct viewer *viewer)
 
 static json_t *streak_to_json(const struct scheduler *scheduler, const struct streak *streak)
 {
-    const struct stint *stint = streak->longest;
-    struct task_title title =
-        task_title(scheduler, stint->subject, is_attempt(stint->activity) ? stint->caption : NULL);
-    return json_pack("[ii oooo oo oi]", stint->worker, stint->activity,
+    const struct interval *interval = streak->longest;
+    struct task_title title = task_title(scheduler, interval->subject,
+                                         is_attempt(interval->activity) ? interval->caption : NULL);
+    return json_pack("[ii oooo oo oi]", interval->worker, interval->activity,
                      json_date(scheduler, streak->start), json_date(scheduler, streak->end),
                      json_real((double)streak->busy / MICROSECOND), json_count(streak->count),
                      json_text(title.group), json_text(title.text), json_count(streak->size),
-                     stint->source);
+                     interval->source);
 }
 
 static uint64_t time_of(const struct scheduler *scheduler, uint64_t date)

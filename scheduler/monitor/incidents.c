@@ -1,7 +1,7 @@
 /*
  * The latest failures. Those that are alike count as one, so that a flood does not hide the rest.
  */
-#include "common/units.h"
+#include "common/text/units.h"
 #include "scheduler/monitor/records.h"
 
 enum {

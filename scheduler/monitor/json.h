@@ -1,7 +1,7 @@
 /* What the views that give JSON share. */
 #pragma once
 
-#include "common/safe_text.h"
+#include "common/text/safe_text.h"
 #include "scheduler/monitor/records.h"
 #include "scheduler/monitor/views.h"
 

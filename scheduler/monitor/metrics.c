@@ -1,6 +1,6 @@
 /* The metrics for Prometheus. Anyone may ask for them, so they name no job, task or client. */
-#include "common/safe_text.h"
-#include "common/units.h"
+#include "common/text/safe_text.h"
+#include "common/text/units.h"
 #include "scheduler/monitor/records.h"
 #include "scheduler/monitor/views.h"
 

@@ -68,17 +68,18 @@ static uint64_t our_end_of(struct foreign_clock *clock, const struct msg_ended *
     return clock->our_last_end = end;
 }
 
-/* ---- Stints ---- */
+/* ---- Intervals ---- */
 
-static void add(struct scheduler *scheduler, struct track *track, struct stint stint, uint64_t end)
+static void add(struct scheduler *scheduler, struct track *track, struct interval interval,
+                uint64_t end)
 {
-    uint64_t amount = is_attempt(stint.activity) ? 1 : stint.size;
-    track->amounts[stint.activity] += amount;
-    scheduler->monitor->amounts[stint.activity] += amount;
-    stint.worker = track->id;
-    stint.duration = min_u64(stint.duration, end);
-    stint.start = end - stint.duration;
-    timeline_add(&scheduler->monitor->timeline, scheduler->options.timeline_limit, stint);
+    uint64_t amount = is_attempt(interval.activity) ? 1 : interval.size;
+    track->amounts[interval.activity] += amount;
+    scheduler->monitor->amounts[interval.activity] += amount;
+    interval.worker = track->id;
+    interval.duration = min_u64(interval.duration, end);
+    interval.start = end - interval.duration;
+    timeline_add(&scheduler->monitor->timeline, scheduler->options.timeline_limit, interval);
 }
 
 static void add_attempt(struct scheduler *scheduler, const struct attempt *attempt,
@@ -93,10 +94,10 @@ static void add_attempt(struct scheduler *scheduler, const struct attempt *attem
     monitor->total_duration += duration;
     attempt->worker->track->busy_time += part_of(duration, attempt->share);
     add(scheduler, attempt->worker->track,
-        (struct stint){.duration = duration,
-                       .subject = attempt->first_output,
-                       .caption = caption_of(attempt->task),
-                       .activity = activity},
+        (struct interval){.duration = duration,
+                          .subject = attempt->first_output,
+                          .caption = caption_of(attempt->task),
+                          .activity = activity},
         end);
 }
 
@@ -127,11 +128,11 @@ void monitor_on_fetched(struct scheduler *scheduler, const struct replica *repli
     struct track *track = replica->worker->track;
     uint64_t size = replica->buffer->size;
     add(scheduler, track,
-        (struct stint){.duration = fetched->duration,
-                       .subject = fetched->buffer,
-                       .size = size,
-                       .source = replica->source,
-                       .activity = ACTIVITY_TRANSFER},
+        (struct interval){.duration = fetched->duration,
+                          .subject = fetched->buffer,
+                          .size = size,
+                          .source = replica->source,
+                          .activity = ACTIVITY_TRANSFER},
         our_time(&track->clock, fetched->ended_at, scheduler->now));
 
     if (!worker_by_id(scheduler, replica->source))
@@ -147,10 +148,10 @@ void monitor_on_moved(struct scheduler *scheduler, const struct worker *worker,
 {
     if (worker->track && moved->activity > ACTIVITY_TRANSFER && moved->activity < ACTIVITY_COUNT)
         add(scheduler, worker->track,
-            (struct stint){.duration = moved->duration,
-                           .subject = moved->buffer,
-                           .size = moved->size,
-                           .activity = moved->activity},
+            (struct interval){.duration = moved->duration,
+                              .subject = moved->buffer,
+                              .size = moved->size,
+                              .activity = moved->activity},
             our_time(&worker->track->clock, moved->ended_at, scheduler->now));
 }
 

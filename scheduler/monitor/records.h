@@ -1,7 +1,7 @@
 /* The monitor's records, and what its files do for one another. */
 #pragma once
 
-#include "proto/activity.h"
+#include "proto/messages/activity.h"
 #include "scheduler/core/jobs.h"
 #include "scheduler/monitor/monitor.h"
 
@@ -14,7 +14,7 @@ struct caption {
 };
 
 /* A stretch of one worker's time. There is one for each task, so it is kept small. */
-struct stint {
+struct interval {
     uint64_t start, duration;
     uint64_t subject; /* the id of the task or the buffer */
     union {
@@ -28,23 +28,23 @@ struct stint {
 
 struct timeline {
     struct list blocks; /* oldest first */
-    uint64_t count;     /* of stints, ever */
+    uint64_t count;     /* of intervals, ever */
     uint64_t size;      /* of the blocks and all captions */
-    uint64_t forgotten; /* the latest end of any stint that is no longer kept, or 0 */
+    uint64_t forgotten; /* the latest end of any interval that is no longer kept, or 0 */
 };
 
-/* Stints of one worker and one activity that lie too close together to be told apart. */
+/* Intervals of one worker and one activity that lie too close together to be told apart. */
 struct streak {
-    const struct stint *longest; /* valid until the timeline is added to */
+    const struct interval *longest; /* valid until the timeline is added to */
     uint64_t start, end, busy, count, size;
 };
 
 /* One reading of the timeline, which goes page by page, so that it never holds the scheduler up. */
 struct reading {
-    uint64_t cursor;   /* the number of the next stint to look at */
-    uint64_t from, to; /* only stints that touch this time count */
+    uint64_t cursor;   /* the number of the next interval to look at */
+    uint64_t from, to; /* only intervals that touch this time count */
     uint64_t owner;    /* and, unless it is 0, only this client's */
-    uint64_t grain;    /* stints that fit into so long together are merged */
+    uint64_t grain;    /* intervals that fit into so long together are merged */
 };
 
 typedef VEC(struct streak) timeline_page;
@@ -138,7 +138,7 @@ struct monitor {
 struct caption *caption_create(struct timeline *timeline, const char *text);
 void caption_release(struct timeline *timeline, struct caption *caption);
 
-void timeline_add(struct timeline *timeline, uint64_t limit, struct stint stint);
+void timeline_add(struct timeline *timeline, uint64_t limit, struct interval interval);
 void timeline_free(struct timeline *timeline);
 /* Moves the cursor past the page. It has reached the end if it equals the timeline's count. */
 timeline_page timeline_read(const struct timeline *timeline, struct reading *reading);

@@ -1,12 +1,13 @@
 /*
- * Stints are kept in blocks, in the order in which they were reported. The oldest block goes first.
+ * Intervals are kept in blocks, in the order in which they were reported. The oldest block goes
+ * first.
  */
 #include "scheduler/monitor/records.h"
 
 enum {
     BLOCK_LENGTH = 1024,
     /* A page ends with the block in which it has reached either of these. */
-    PAGE_STINTS = 32768,
+    PAGE_INTERVALS = 32768,
     PAGE_STREAKS = 1024,
 };
 
@@ -14,7 +15,7 @@ struct block {
     struct list entry;
     uint64_t first, count;
     uint64_t earliest, latest;
-    struct stint stints[BLOCK_LENGTH];
+    struct interval intervals[BLOCK_LENGTH];
 };
 
 /* ---- Captions ---- */
@@ -37,9 +38,9 @@ void caption_release(struct timeline *timeline, struct caption *caption)
     free(caption);
 }
 
-static struct caption *caption_in(const struct stint *stint)
+static struct caption *caption_in(const struct interval *interval)
 {
-    return is_attempt(stint->activity) ? stint->caption : NULL;
+    return is_attempt(interval->activity) ? interval->caption : NULL;
 }
 
 /* ---- Adding and forgetting ---- */
@@ -51,8 +52,8 @@ static bool forget_oldest(struct timeline *timeline)
     if (!block)
         return false;
     for (size_t i = 0; i < block->count; i++)
-        if (caption_in(&block->stints[i]))
-            caption_release(timeline, block->stints[i].caption);
+        if (caption_in(&block->intervals[i]))
+            caption_release(timeline, block->intervals[i].caption);
     timeline->forgotten = max_u64(timeline->forgotten, block->latest);
     timeline->size -= sizeof *block;
     free(block);
@@ -79,18 +80,18 @@ static struct block *block_with_room(struct timeline *timeline, uint64_t limit)
     return last && last->count < BLOCK_LENGTH ? last : add_block(timeline, limit);
 }
 
-void timeline_add(struct timeline *timeline, uint64_t limit, struct stint stint)
+void timeline_add(struct timeline *timeline, uint64_t limit, struct interval interval)
 {
-    uint64_t end = stint.start + stint.duration;
+    uint64_t end = interval.start + interval.duration;
     struct block *block = block_with_room(timeline, limit);
     if (!block) {
         timeline->forgotten = max_u64(timeline->forgotten, end);
         return;
     }
-    if (caption_in(&stint))
-        stint.caption->references++;
-    block->stints[block->count++] = stint;
-    block->earliest = min_u64(block->earliest, stint.start);
+    if (caption_in(&interval))
+        interval.caption->references++;
+    block->intervals[block->count++] = interval;
+    block->earliest = min_u64(block->earliest, interval.start);
     block->latest = max_u64(block->latest, end);
     timeline->count++;
 }
@@ -124,25 +125,25 @@ static bool extend(struct streak *streak, const struct streak *next, uint64_t gr
     return true;
 }
 
-static void take(struct reader *reader, const struct stint *stint)
+static void take(struct reader *reader, const struct interval *interval)
 {
     const struct reading *reading = reader->reading;
-    struct streak alone = {stint,
-                           stint->start,
-                           stint->start + stint->duration,
-                           stint->duration,
+    struct streak alone = {interval,
+                           interval->start,
+                           interval->start + interval->duration,
+                           interval->duration,
                            1,
-                           is_attempt(stint->activity) ? 0 : stint->size};
+                           is_attempt(interval->activity) ? 0 : interval->size};
     if (alone.end < reading->from || alone.start > reading->to ||
-        (reading->owner && owner_of_id(stint->subject) != reading->owner))
+        (reading->owner && owner_of_id(interval->subject) != reading->owner))
         return;
-    uint64_t key = (uint64_t)stint->worker * ACTIVITY_COUNT + stint->activity;
+    uint64_t key = (uint64_t)interval->worker * ACTIVITY_COUNT + interval->activity;
     struct streak *open = map_get(&reader->open, key);
     if (open && extend(open, &alone, reading->grain))
         return;
     struct streak *added = &reader->page.items[reader->page.count++];
     *added = alone;
-    if (stint->duration < reading->grain)
+    if (interval->duration < reading->grain)
         must(map_put(&reader->open, key, added));
 }
 
@@ -156,12 +157,12 @@ timeline_page timeline_read(const struct timeline *timeline, struct reading *rea
         if (block->first + block->count <= from || block->latest < reading->from ||
             block->earliest > reading->to)
             continue;
-        if (looked_at >= PAGE_STINTS || reader.page.count >= PAGE_STREAKS) {
+        if (looked_at >= PAGE_INTERVALS || reader.page.count >= PAGE_STREAKS) {
             reading->cursor = block->first;
             break;
         }
         for (size_t i = from - min_u64(from, block->first); i < block->count; i++, looked_at++)
-            take(&reader, &block->stints[i]);
+            take(&reader, &block->intervals[i]);
     }
     map_free(&reader.open);
     return reader.page;
@@ -176,13 +177,15 @@ static const char *name_of(const struct monitor *monitor, uint64_t worker)
 }
 
 static void describe(struct bytes *out, const struct scheduler *scheduler,
-                     const struct stint *stint)
+                     const struct interval *interval)
 {
-    struct task_title title = task_title(scheduler, stint->subject, caption_in(stint));
-    must(ENCODE(
-        out, stint, stint->activity, stint->worker, name_of(scheduler->monitor, stint->worker),
-        stint->start + scheduler->options.date_offset, stint->duration, title.group, title.text,
-        is_attempt(stint->activity) ? 0 : stint->size, name_of(scheduler->monitor, stint->source)));
+    struct task_title title = task_title(scheduler, interval->subject, caption_in(interval));
+    must(ENCODE(out, interval, .activity = interval->activity, .worker = interval->worker,
+                .worker_name = name_of(scheduler->monitor, interval->worker),
+                .start = interval->start + scheduler->options.date_offset,
+                .duration = interval->duration, .category = title.group, .task = title.text,
+                .size = is_attempt(interval->activity) ? 0 : interval->size,
+                .source = name_of(scheduler->monitor, interval->source)));
 }
 
 void timeline_answer(struct scheduler *scheduler, struct client *client,
@@ -198,9 +201,9 @@ void timeline_answer(struct scheduler *scheduler, struct client *client,
 
     struct bytes out = {0};
     uint64_t date_offset = scheduler->options.date_offset;
-    must(ENCODE(&out, timeline_page, reading.cursor, timeline->count,
-                scheduler->options.started_at + date_offset,
-                timeline->forgotten ? timeline->forgotten + date_offset : 0));
+    must(ENCODE(&out, timeline_page, .cursor = reading.cursor, .count = timeline->count,
+                .started_at = scheduler->options.started_at + date_offset,
+                .forgotten_until = timeline->forgotten ? timeline->forgotten + date_offset : 0));
     vec_each(streak, &page)
         describe(&out, scheduler, streak->longest);
     answer(scheduler, asker, bytes_span(&out));

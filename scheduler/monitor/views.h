@@ -21,7 +21,8 @@ struct viewer {
 /* Workers, jobs and clients, what waits, and what has failed. */
 json_t *view_overview(const struct viewer *viewer);
 
-/* A page of the stints between two dates, from `cursor` on, merged as far as they fit `grain`. */
+/* A page of the intervals between two dates, from `cursor` on, merged as far as they fit `grain`.
+ */
 json_t *view_timeline(const struct viewer *viewer, uint64_t cursor, uint64_t from, uint64_t to,
                       uint64_t grain);
 

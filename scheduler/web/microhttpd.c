@@ -1,6 +1,6 @@
 #include "scheduler/web/microhttpd.h"
 
-#include "common/entry_points.h"
+#include "common/os/entry_points.h"
 
 bool microhttpd_load(struct microhttpd *mhd, struct error *err)
 {

@@ -1,7 +1,7 @@
 /* The files of page/, which are built into the program. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 struct page_file {
     const char *name, *type;

@@ -3,8 +3,8 @@
  */
 #include "scheduler/web/web.h"
 
-#include "common/must.h"
-#include "common/units.h"
+#include "common/base/must.h"
+#include "common/text/units.h"
 #include "scheduler/web/page.h"
 
 #include <openssl/crypto.h>

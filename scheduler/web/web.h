@@ -1,7 +1,7 @@
 /* Serves the dashboard, /metrics and /health, on the scheduler's own loop, between its turns. */
 #pragma once
 
-#include "common/cluster_file.h"
+#include "common/config/cluster_file.h"
 #include "common/transport/address.h"
 #include "scheduler/monitor/views.h"
 #include "scheduler/web/microhttpd.h"

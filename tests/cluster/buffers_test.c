@@ -36,7 +36,7 @@ START_TEST(any_part_can_be_got)
         size_t size = random_below(&random, sizes[i] - offset + 1);
         char *part = calloc(1, sizes[i] + 1);
         assert_ok(treadle_get_part(client, buffer, part, size, &TREADLE_GET(.offset = offset),
-                                   PATIENCE_MS));
+                                   TEST_TIMEOUT_MS));
         ck_assert_uint_eq(pattern_mismatch(part, size, i, offset), size);
         ck_assert_int_eq(part[size], 0);
 
@@ -72,7 +72,7 @@ START_TEST(many_parts_can_be_got_at_once)
     for (size_t i = 0, at = 0; i < COUNT_OF(parts); at += parts[i++].size)
         parts[i].out = block + at;
 
-    assert_ok(treadle_get_many(client, parts, COUNT_OF(parts), PATIENCE_MS));
+    assert_ok(treadle_get_many(client, parts, COUNT_OF(parts), TEST_TIMEOUT_MS));
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         ck_assert_uint_eq(
             pattern_mismatch(parts[i].out, parts[i].size, i % COUNT_OF(sizes), parts[i].offset),
@@ -89,9 +89,10 @@ START_TEST(a_bad_part_is_named_before_any_is_copied)
     treadle_future *buffer = put_on("w0", MIB, 1);
     struct gate gate = gate_close("w0");
     treadle_part parts[2] = {TREADLE_PART(buffer, out, 2), TREADLE_PART(buffer, out, 2, MIB - 1)};
-    assert_fails(treadle_get_many(client, parts, 2, PATIENCE_MS), TREADLE_INVALID, "part 2 of 2");
+    assert_fails(treadle_get_many(client, parts, 2, TEST_TIMEOUT_MS), TREADLE_INVALID,
+                 "part 2 of 2");
     parts[1] = TREADLE_PART(buffer, NULL, 2);
-    assert_fails(treadle_get_many(client, parts, 2, PATIENCE_MS), TREADLE_INVALID, "is NULL");
+    assert_fails(treadle_get_many(client, parts, 2, TEST_TIMEOUT_MS), TREADLE_INVALID, "is NULL");
     parts[1] = TREADLE_PART(gate.future, out, 1);
     assert_fails(treadle_get_many(client, parts, 2, 0), TREADLE_TIMEOUT, "part 2 of 2");
     ck_assert(!out[0] && !out[1]);
@@ -118,7 +119,7 @@ START_TEST(a_layout_travels_with_its_buffer)
 
         treadle_future *y = submit("transpose", WITH_INPUTS(x), .worker = "w1");
         treadle_info info = TREADLE_INFO();
-        assert_ok(treadle_describe(client, y, &info, PATIENCE_MS));
+        assert_ok(treadle_describe(client, y, &info, TEST_TIMEOUT_MS));
         ck_assert_uint_eq(info.size, size);
         ck_assert(info.layout->code == TREADLE_TYPE_FLOAT && info.layout->bits == 32);
         ck_assert(info.layout->shape[0] == 5 && info.layout->shape[1] == rows);

@@ -112,7 +112,7 @@ START_TEST(many_copies_are_sent_again_at_once)
             treadle_put_with(client, data, sizeof data, &TREADLE_PUT(.keep_copy = 1), &results[i]));
         results[i] = inverse_on(NULL, inverse_on(NULL, results[i]));
     }
-    assert_ok(treadle_wait_all(client, results, COUNT_OF(results), PATIENCE_MS));
+    assert_ok(treadle_wait_all(client, results, COUNT_OF(results), TEST_TIMEOUT_MS));
     replace_worker(0);
     for (size_t i = 0; i < COUNT_OF(results); i++)
         assert_pattern(results[i], sizeof data, i);

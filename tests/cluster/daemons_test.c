@@ -1,5 +1,5 @@
 /* The daemons as processes: starting in any order, being configured, and stopping. */
-#include "common/cluster_file.h"
+#include "common/config/cluster_file.h"
 #include "tests/support/cluster.h"
 
 #include <stdio.h>

@@ -23,13 +23,13 @@ static void leave(void)
 
 static void publish(const char *name, treadle_future *future)
 {
-    assert_ok(treadle_publish(client, future, name, PATIENCE_MS));
+    assert_ok(treadle_publish(client, future, name, TEST_TIMEOUT_MS));
 }
 
 static treadle_future *look_up(const char *name)
 {
     treadle_future *future;
-    assert_ok(treadle_lookup(client, name, &future, PATIENCE_MS));
+    assert_ok(treadle_lookup(client, name, &future, TEST_TIMEOUT_MS));
     return future;
 }
 
@@ -51,7 +51,7 @@ static void assert_lookup_fails(const char *name, treadle_status status, const c
 {
     treadle_future *future;
     connect_client(0);
-    assert_fails(treadle_lookup(client, name, &future, PATIENCE_MS), status, part);
+    assert_fails(treadle_lookup(client, name, &future, TEST_TIMEOUT_MS), status, part);
     leave();
 }
 
@@ -190,8 +190,8 @@ START_TEST(a_name_that_has_changed_never_goes_back)
         name_put(names[i], NULL, SIZE, 1);
     expect(0, "treadle down --keep && treadle up");
     connect_client(2);
-    assert_ok(treadle_unpublish(client, "deleted", PATIENCE_MS));
-    assert_ok(treadle_unpublish(client, "again", PATIENCE_MS));
+    assert_ok(treadle_unpublish(client, "deleted", TEST_TIMEOUT_MS));
+    assert_ok(treadle_unpublish(client, "again", TEST_TIMEOUT_MS));
     leave();
     name_put("replaced", NULL, SIZE, 2);
     name_put("again", NULL, SIZE, 2);
@@ -381,7 +381,7 @@ START_TEST(a_host_that_returns_brings_nothing_stale)
     expect(0, ON_ONE "treadle down --keep");
     name_put("fits only there", NULL, SIZE, 4);
     connect_client(1);
-    assert_ok(treadle_unpublish(client, "there", PATIENCE_MS));
+    assert_ok(treadle_unpublish(client, "there", TEST_TIMEOUT_MS));
     leave();
     expect(0, ON_ONE "treadle up && rmdir one/" VALUES);
     assert_named("fits only there", SIZE, 4);

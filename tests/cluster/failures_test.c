@@ -169,7 +169,7 @@ START_TEST(a_get_of_many_ends_with_the_part_that_fails)
     process_freeze(workers[1]);
     assert_fails(treadle_get_many(client, parts, 2, 0), TREADLE_TIMEOUT, "copied in time");
     process_stop(workers[1], SIGKILL);
-    assert_fails(treadle_get_many(client, parts, 2, PATIENCE_MS), TREADLE_LOST, "w1");
+    assert_fails(treadle_get_many(client, parts, 2, TEST_TIMEOUT_MS), TREADLE_LOST, "w1");
     assert_pattern(parts[0].future, sizeof large, 1);
 }
 END_TEST

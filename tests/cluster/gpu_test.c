@@ -53,16 +53,16 @@ static void move_through_gpu_memory(size_t size, uint64_t seed)
     char *to = gpu_alloc(size);
     treadle_future *buffer = put_from_gpu("w0", from, size, seed);
     assert_pattern_on("w1", buffer, size, seed);
-    assert_ok(treadle_get(client, buffer, to, size, PATIENCE_MS));
+    assert_ok(treadle_get(client, buffer, to, size, TEST_TIMEOUT_MS));
     assert_pattern_on_gpu(to, size, seed, 0);
     assert_ok(treadle_get_part(client, buffer, to, size / 2, &TREADLE_GET(.offset = size / 3),
-                               PATIENCE_MS));
+                               TEST_TIMEOUT_MS));
     assert_pattern_on_gpu(to, size / 2, seed, size / 3);
 
     char *host = malloc(size);
     treadle_part parts[] = {TREADLE_PART(buffer, to + size / 2, size - size / 2, size / 2),
                             TREADLE_PART(buffer, host, size), TREADLE_PART(buffer, to, size / 2)};
-    assert_ok(treadle_get_many(client, parts, COUNT_OF(parts), PATIENCE_MS));
+    assert_ok(treadle_get_many(client, parts, COUNT_OF(parts), TEST_TIMEOUT_MS));
     assert_pattern_on_gpu(to, size, seed, 0);
     ck_assert_uint_eq(pattern_mismatch(host, size, seed, 0), size);
     free(host);
@@ -89,8 +89,8 @@ static void move_through_host_memory(char *data, size_t size, uint64_t seed)
     pattern_write(data, size, seed);
     assert_ok(treadle_put_with(client, data, size, &TREADLE_PUT(.worker = "w0"), &buffer));
     assert_pattern_on("w0", buffer, size, seed);
-    assert_ok(
-        treadle_get_part(client, buffer, data, size - 7, &TREADLE_GET(.offset = 7), PATIENCE_MS));
+    assert_ok(treadle_get_part(client, buffer, data, size - 7, &TREADLE_GET(.offset = 7),
+                               TEST_TIMEOUT_MS));
     ck_assert_uint_eq(pattern_mismatch(data, size - 7, seed, 7), size - 7);
     treadle_release(client, buffer);
 }
@@ -172,7 +172,7 @@ START_TEST(tasks_that_share_a_gpu_overlap_on_streams_of_their_own)
         assert_ok(treadle_submit(client, &task, outputs[i]));
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         ck_assert_int_eq(number_of(outputs[i][1]), COUNT_OF(outputs));
-        assert_ok(treadle_get(client, outputs[i][0], &places[i], sizeof *places, PATIENCE_MS));
+        assert_ok(treadle_get(client, outputs[i][0], &places[i], sizeof *places, TEST_TIMEOUT_MS));
         ck_assert_int_eq(places[i].executor, places[0].executor);
         ck_assert_uint_eq(places[i].state_stream, places[i].stream);
         for (size_t j = 0; j < i; j++)

@@ -2,7 +2,7 @@
 #include "common/device/affinity.h"
 #include "common/device/gpu_usage.h"
 #include "common/device/topology.h"
-#include "common/units.h"
+#include "common/text/units.h"
 #include "tests/support/cluster.h"
 #include "tests/support/pretend.h"
 

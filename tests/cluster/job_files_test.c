@@ -1,5 +1,5 @@
 /* Jobs on buffers, and kernels, from files and from C. The kernels need a GPU. */
-#include "common/file.h"
+#include "common/os/file.h"
 #include "tests/support/cluster.h"
 #include "tests/support/shell.h"
 
@@ -231,7 +231,7 @@ START_TEST(a_kernel_gets_its_values_grid_and_shared_memory)
                                TREADLE_GRID(2, 3, 4), TREADLE_BLOCK(8, 2, 1),
                                TREADLE_SHARED_MEMORY(60004), TREADLE_OUTPUT_COUNT(0, 8))));
     double values[8];
-    assert_ok(treadle_get(client, out, values, sizeof values, PATIENCE_MS));
+    assert_ok(treadle_get(client, out, values, sizeof values, TEST_TIMEOUT_MS));
     static const double expected[COUNT_OF(values)] = {9, 1.5, 6, 0.1, 11, 4, 2, 0};
     for (size_t i = 0; i < COUNT_OF(values); i++)
         ck_assert_msg(values[i] == expected[i], "value %zu is %g", i, values[i]);

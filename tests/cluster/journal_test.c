@@ -161,9 +161,9 @@ START_TEST(what_version_1_stored_opens_whole)
 
     treadle_future *answer;
     connect_client(1);
-    assert_ok(treadle_lookup(client, "answer", &answer, PATIENCE_MS));
+    assert_ok(treadle_lookup(client, "answer", &answer, TEST_TIMEOUT_MS));
     ck_assert_int_eq(number_of(submit("sum", WITH_INPUTS(answer))), 42);
-    assert_ok(treadle_unpublish(client, "answer", PATIENCE_MS));
+    assert_ok(treadle_unpublish(client, "answer", TEST_TIMEOUT_MS));
 }
 END_TEST
 

@@ -158,7 +158,7 @@ START_TEST(a_null_is_an_error_and_no_crash)
     assert_fails(treadle_wait_any(client, NULL, 0, 0, &index), TREADLE_INVALID, "no future");
     assert_fails(treadle_inspect(client, 0, 0, NULL), TREADLE_INVALID, "is NULL");
     assert_ok(treadle_put(client, "x", 1, &future));
-    assert_fails(treadle_get(client, future, NULL, 1, PATIENCE_MS), TREADLE_INVALID, "is NULL");
+    assert_fails(treadle_get(client, future, NULL, 1, TEST_TIMEOUT_MS), TREADLE_INVALID, "is NULL");
     assert_fails(treadle_describe(client, future, NULL, 0), TREADLE_INVALID, "is NULL");
     treadle_release(client, NULL);
     treadle_cluster_free(NULL);
@@ -182,7 +182,7 @@ START_TEST(structs_of_other_releases_are_understood)
                  "sets a field that libtreadle " TREADLE_VERSION " does not have");
 
     treadle_info earlier = {offsetof(treadle_info, failed_task), .failed_task = 99};
-    assert_ok(treadle_describe(client, outputs[1], &earlier, PATIENCE_MS));
+    assert_ok(treadle_describe(client, outputs[1], &earlier, TEST_TIMEOUT_MS));
     ck_assert(earlier.size == sizeof(int64_t) && earlier.failed_task == 99);
 }
 END_TEST

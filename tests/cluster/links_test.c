@@ -1,5 +1,5 @@
 /* Finding the scheduler, being let in, choosing a transport, and losing a link. */
-#include "common/file.h"
+#include "common/os/file.h"
 #include "tests/support/cluster.h"
 #include "tests/support/sockets.h"
 

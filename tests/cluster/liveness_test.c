@@ -79,7 +79,7 @@ START_TEST(a_fetch_outlives_a_frozen_holder_which_wakes_harmlessly)
     assert_outlives_holder(SIGSTOP);
     assert_contains(process_log(scheduler), "w0 has disconnected: no sign of life for 1 s");
     treadle_future *successors[] = {fill_on("w1", SIZE, 2), fill_on("w1", SIZE, 3)};
-    assert_ok(treadle_wait_all(client, successors, 2, PATIENCE_MS));
+    assert_ok(treadle_wait_all(client, successors, 2, TEST_TIMEOUT_MS));
 
     process_thaw(workers[0]);
     eventually(cluster_now()->worker_count == 3 && worker_now("w1")->quarantined_bytes == 0);
@@ -297,7 +297,7 @@ START_TEST(a_get_goes_on_from_a_replica_when_its_holder_is_cut_off)
     pthread_t thread;
     char *out = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ck_assert_int_eq(pthread_create(&thread, NULL, cut_off_w0_once_written, out), 0);
-    assert_ok(treadle_get(client, buffer, out, SIZE, PATIENCE_MS));
+    assert_ok(treadle_get(client, buffer, out, SIZE, TEST_TIMEOUT_MS));
     pthread_join(thread, NULL);
     ck_assert_uint_eq(pattern_mismatch(out, SIZE, 1, 0), SIZE);
     await_log(workers[0], "a transfer failed: client: no sign of life");

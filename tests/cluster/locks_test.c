@@ -7,7 +7,7 @@
 static treadle_future *take(treadle_client *taker, const char *name)
 {
     treadle_future *held;
-    assert_ok(treadle_lock(taker, name, PATIENCE_MS, &held));
+    assert_ok(treadle_lock(taker, name, TEST_TIMEOUT_MS, &held));
     return held;
 }
 
@@ -76,7 +76,7 @@ static void *contend(void *unused)
 {
     for (int i = 0; i < ROUNDS; i++) {
         treadle_future *held;
-        if (treadle_lock(client, "counter", PATIENCE_MS, &held) != TREADLE_OK)
+        if (treadle_lock(client, "counter", TEST_TIMEOUT_MS, &held) != TREADLE_OK)
             break;
         overlaps += inside++;
         sched_yield();

@@ -62,13 +62,13 @@ START_TEST(a_lost_upload_fails_with_its_name_and_the_cause)
     start_hasty_cluster(2);
     treadle_future *upload = put_on("w0", SIZE, 1);
     treadle_future *derived = irreplaceable_on("w0", SIZE, 2);
-    assert_ok(treadle_publish(client, upload, "weights", PATIENCE_MS));
+    assert_ok(treadle_publish(client, upload, "weights", TEST_TIMEOUT_MS));
     kill_worker(0);
 
     assert_fails(outcome_of_reading(upload), TREADLE_LOST,
                  "on worker w0: 'weights': the worker left with the only copy");
     assert_fails(outcome_of_reading(derived), TREADLE_LOST, "which had been released");
-    assert_ok(treadle_unpublish(client, "weights", PATIENCE_MS));
+    assert_ok(treadle_unpublish(client, "weights", TEST_TIMEOUT_MS));
 }
 END_TEST
 

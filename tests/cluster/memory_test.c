@@ -100,7 +100,7 @@ START_TEST(far_more_than_the_pool_streams_through_it)
         verdicts[i] = submit("verify", WITH_INPUTS(buffer), WITH_ARGS(TREADLE_INT("seed", i)));
         treadle_release(client, buffer);
     }
-    assert_ok(treadle_wait_all(client, verdicts, COUNT_OF(verdicts), PATIENCE_MS));
+    assert_ok(treadle_wait_all(client, verdicts, COUNT_OF(verdicts), TEST_TIMEOUT_MS));
 }
 END_TEST
 

@@ -1,5 +1,5 @@
 /* HTTP, traces, `status --watch` and logs, with real daemons. tests/dashboard has the page. */
-#include "common/must.h"
+#include "common/base/must.h"
 #include "tests/support/cluster.h"
 #include "tests/support/pretend.h"
 #include "tests/support/shell.h"

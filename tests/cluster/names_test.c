@@ -3,20 +3,20 @@
 
 static void publish(treadle_future *buffer, const char *name)
 {
-    assert_ok(treadle_publish(client, buffer, name, PATIENCE_MS));
+    assert_ok(treadle_publish(client, buffer, name, TEST_TIMEOUT_MS));
     treadle_release(client, buffer);
 }
 
 static treadle_future *look_up(const char *name)
 {
     treadle_future *buffer;
-    assert_ok(treadle_lookup(client, name, &buffer, PATIENCE_MS));
+    assert_ok(treadle_lookup(client, name, &buffer, TEST_TIMEOUT_MS));
     return buffer;
 }
 
 static void unpublish(const char *name)
 {
-    assert_ok(treadle_unpublish(client, name, PATIENCE_MS));
+    assert_ok(treadle_unpublish(client, name, TEST_TIMEOUT_MS));
 }
 
 START_TEST(a_named_buffer_outlives_its_client)
@@ -64,9 +64,9 @@ START_TEST(a_lookup_lasts_when_its_name_is_replaced_or_deleted)
     unpublish("model");
 
     treadle_future *none;
-    assert_fails(treadle_lookup(client, "model", &none, PATIENCE_MS), TREADLE_NOT_FOUND,
+    assert_fails(treadle_lookup(client, "model", &none, TEST_TIMEOUT_MS), TREADLE_NOT_FOUND,
                  "no buffer is named 'model'");
-    assert_fails(treadle_unpublish(client, "model", PATIENCE_MS), TREADLE_NOT_FOUND,
+    assert_fails(treadle_unpublish(client, "model", TEST_TIMEOUT_MS), TREADLE_NOT_FOUND,
                  "no buffer is named 'model'");
     assert_pattern(old, MIB, 1);
     assert_pattern_on("w0", new, 2 * MIB, 2);
@@ -83,10 +83,10 @@ START_TEST(names_are_checked_and_listed_in_order)
     memset(longest, 'z', 256);
     start_cluster(1, NULL);
     treadle_future *buffer = put_on("w0", 3000, 1);
-    assert_fails(treadle_publish(client, buffer, longest, PATIENCE_MS), TREADLE_INVALID, "255");
-    assert_fails(treadle_publish(client, buffer, "", PATIENCE_MS), TREADLE_INVALID, "255");
-    assert_fails(treadle_publish(client, submit("go_wrong", ), "x", PATIENCE_MS), TREADLE_FAILED,
-                 "on purpose");
+    assert_fails(treadle_publish(client, buffer, longest, TEST_TIMEOUT_MS), TREADLE_INVALID, "255");
+    assert_fails(treadle_publish(client, buffer, "", TEST_TIMEOUT_MS), TREADLE_INVALID, "255");
+    assert_fails(treadle_publish(client, submit("go_wrong", ), "x", TEST_TIMEOUT_MS),
+                 TREADLE_FAILED, "on purpose");
     longest[255] = '\0';
     publish(buffer, longest);
     publish(put_on("w0", 0, 1), "B");
@@ -122,9 +122,10 @@ START_TEST(a_named_buffer_is_lost_with_its_last_holder)
     process_stop(workers[0], SIGKILL);
     char byte;
     const char *why = "the worker left with the only copy";
-    assert_fails(treadle_get_part(client, lost, &byte, 1, NULL, PATIENCE_MS), TREADLE_LOST, why);
+    assert_fails(treadle_get_part(client, lost, &byte, 1, NULL, TEST_TIMEOUT_MS), TREADLE_LOST,
+                 why);
     assert_fails(outcome_of(submit("nothing", WITH_INPUTS(lost))), TREADLE_LOST, why);
-    assert_fails(treadle_lookup(client, "lost", &lost, PATIENCE_MS), TREADLE_LOST, why);
+    assert_fails(treadle_lookup(client, "lost", &lost, TEST_TIMEOUT_MS), TREADLE_LOST, why);
     assert_pattern(copied, MIB, 2);
     unpublish("lost");
     unpublish("copied");

@@ -80,7 +80,7 @@ START_TEST(no_task_runs_twice_however_often_the_scheduler_is_killed)
             restart_scheduler();
         }
     }
-    assert_ok(treadle_wait_all(client, calls, COUNT_OF(calls), PATIENCE_MS));
+    assert_ok(treadle_wait_all(client, calls, COUNT_OF(calls), TEST_TIMEOUT_MS));
     ck_assert_int_eq(whereabouts_on("w0").calls, COUNT_OF(calls) + 1);
 }
 END_TEST
@@ -88,19 +88,20 @@ END_TEST
 START_TEST(a_name_outlives_its_client_and_the_scheduler)
 {
     start_patient_cluster(1);
-    assert_ok(treadle_publish(client, put_on("w0", SIZE, 1), "weights", PATIENCE_MS));
+    assert_ok(treadle_publish(client, put_on("w0", SIZE, 1), "weights", TEST_TIMEOUT_MS));
     restart_scheduler();
     treadle_future *weights;
-    assert_ok(treadle_lookup(client, "weights", &weights, PATIENCE_MS));
+    assert_ok(treadle_lookup(client, "weights", &weights, TEST_TIMEOUT_MS));
     treadle_disconnect(client);
     connect_client(1);
-    assert_ok(treadle_lookup(client, "weights", &weights, PATIENCE_MS));
-    assert_ok(treadle_publish(client, weights, "weights", PATIENCE_MS)); /* which syncs the rest */
+    assert_ok(treadle_lookup(client, "weights", &weights, TEST_TIMEOUT_MS));
+    assert_ok(
+        treadle_publish(client, weights, "weights", TEST_TIMEOUT_MS)); /* which syncs the rest */
     restart_scheduler();
 
-    assert_ok(treadle_lookup(client, "weights", &weights, PATIENCE_MS));
+    assert_ok(treadle_lookup(client, "weights", &weights, TEST_TIMEOUT_MS));
     assert_pattern(weights, SIZE, 1);
-    assert_ok(treadle_unpublish(client, "weights", PATIENCE_MS));
+    assert_ok(treadle_unpublish(client, "weights", TEST_TIMEOUT_MS));
 }
 END_TEST
 
@@ -109,7 +110,7 @@ START_TEST(what_dies_with_the_scheduler_is_made_again)
     start_patient_cluster(1);
     treadle_future *result = inverse_on("w0", inverse_on("w0", fill_on("w0", SIZE, 1)));
     treadle_future *upload = put_on("w0", SIZE, 2);
-    assert_ok(treadle_publish(client, result, "result", PATIENCE_MS));
+    assert_ok(treadle_publish(client, result, "result", TEST_TIMEOUT_MS));
 
     process_stop(scheduler, SIGKILL);
     process_stop(workers[0], SIGKILL);
@@ -118,7 +119,7 @@ START_TEST(what_dies_with_the_scheduler_is_made_again)
     assert_pattern_on("w0", result, SIZE, 1);
     assert_fails(outcome_of(submit("nothing", WITH_INPUTS(upload))), TREADLE_LOST,
                  "no worker had the data after the scheduler restarted");
-    assert_ok(treadle_unpublish(client, "result", PATIENCE_MS));
+    assert_ok(treadle_unpublish(client, "result", TEST_TIMEOUT_MS));
 }
 END_TEST
 

@@ -56,7 +56,7 @@ START_TEST(a_second_client_does_not_wait_behind_the_first)
 
     start_worker(0, NULL);
     ck_assert_int_eq(whereabouts_of(single).calls, 2);
-    assert_ok(treadle_wait_all(first, many, COUNT_OF(many), PATIENCE_MS));
+    assert_ok(treadle_wait_all(first, many, COUNT_OF(many), TEST_TIMEOUT_MS));
     treadle_disconnect(first);
 }
 END_TEST
@@ -306,7 +306,7 @@ START_TEST(a_task_says_what_has_gone_wrong)
     treadle_future *failed = submit("go_wrong", );
     await_explanation(failed, "it has failed: on purpose");
     char text[8];
-    assert_ok(treadle_explain(client, failed, text, sizeof text, PATIENCE_MS));
+    assert_ok(treadle_explain(client, failed, text, sizeof text, TEST_TIMEOUT_MS));
     ck_assert_str_eq(text, "it has ");
 
     struct gate gate = gate_close("w0");

@@ -1,8 +1,8 @@
 /* What a stranger can do, and what can be seen on the wire. Every party here is the test's own. */
-#include "common/file.h"
+#include "common/os/file.h"
 #include "common/transport/tcp.h"
 #include "common/transport/ucx.h"
-#include "proto/message.h"
+#include "proto/codec/message.h"
 #include "tests/support/cluster.h"
 #include "tests/support/hosts.h"
 #include "tests/support/sockets.h"

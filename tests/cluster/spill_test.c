@@ -70,7 +70,7 @@ START_TEST(four_times_the_limit_passes_through_host_memory_and_the_disk)
         buffers[i] = (i % 4 ? fill_on : put_on)("w0", MIB + i * 1001, i);
         assert_within_limits(6 * MIB);
     }
-    assert_ok(treadle_wait_all(client, buffers, COUNT_OF(buffers), PATIENCE_MS));
+    assert_ok(treadle_wait_all(client, buffers, COUNT_OF(buffers), TEST_TIMEOUT_MS));
     eventually(worker_now("w0")->host_bytes >= MIB && worker_now("w0")->disk_bytes >= 18 * MIB);
     for (size_t i = 0; i < 2 * COUNT_OF(buffers); i++) {
         size_t index = i * 7 % COUNT_OF(buffers);
@@ -89,7 +89,7 @@ static void assert_is_served_in_place(treadle_future *buffer)
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         size_t offset = parts[i][0], size = parts[i][1];
         assert_ok(treadle_get_part(client, buffer, out, size, &TREADLE_GET(.offset = offset),
-                                   PATIENCE_MS));
+                                   TEST_TIMEOUT_MS));
         ck_assert_uint_eq(pattern_mismatch(out, size, 1, offset), size);
     }
     assert_pattern_on("w1", buffer, SIZE, 1);
@@ -137,7 +137,7 @@ START_TEST(a_spilled_buffer_is_updated_in_place)
     treadle_future *inverted =
         spilled_from_w0(invert_in_place(spilled_from_w0(fill_on("w0", SIZE, 1))));
     static uint8_t out[SIZE];
-    assert_ok(treadle_get(client, inverted, out, sizeof out, PATIENCE_MS));
+    assert_ok(treadle_get(client, inverted, out, sizeof out, TEST_TIMEOUT_MS));
     for (size_t i = 0; i < SIZE; i++)
         out[i] = ~out[i];
     ck_assert_uint_eq(pattern_mismatch(out, SIZE, 1, 0), SIZE);
@@ -216,7 +216,7 @@ static treadle_status read_whole(treadle_future *buffer, const char *worker)
 {
     static char out[SIZE];
     return worker ? outcome_of(submit("nothing", WITH_INPUTS(buffer), .worker = worker))
-                  : treadle_get(client, buffer, out, sizeof out, PATIENCE_MS);
+                  : treadle_get(client, buffer, out, sizeof out, TEST_TIMEOUT_MS);
 }
 
 START_TEST(a_corrupted_upload_is_lost_whoever_reads_it)
@@ -286,7 +286,7 @@ START_TEST(a_task_gathers_more_spilled_inputs_than_can_be_mapped)
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
         inputs[i] = fill_on("w0", 1100, i);
     for (size_t i = 0; i < COUNT_OF(inputs); i += 1000)
-        assert_ok(treadle_wait_all(client, inputs + i, 1000, PATIENCE_MS));
+        assert_ok(treadle_wait_all(client, inputs + i, 1000, TEST_TIMEOUT_MS));
     treadle_future *first =
         submit("verify", .inputs = inputs, .input_count = COUNT_OF(inputs), .worker = "w1");
     ck_assert_int_eq(number_of(first), 1100);

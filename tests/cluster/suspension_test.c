@@ -100,7 +100,7 @@ static void sleep_in_a_get(void)
 {
     pthread_t thread;
     char *out = map_trap(&thread);
-    assert_ok(treadle_get(client, fill_on("w0", SIZE, 1), out, SIZE, PATIENCE_MS));
+    assert_ok(treadle_get(client, fill_on("w0", SIZE, 1), out, SIZE, TEST_TIMEOUT_MS));
     pthread_join(thread, NULL);
     ck_assert_uint_eq(pattern_mismatch(out, SIZE, 1, 0), SIZE);
 }
@@ -113,7 +113,7 @@ static void sleep_in_a_put(void)
     pattern_write(data + SIZE / 2, SIZE / 2, 1);
     assert_ok(treadle_put(client, data, SIZE, &buffer));
     pthread_join(thread, NULL);
-    assert_ok(treadle_get(client, buffer, out, SIZE, PATIENCE_MS));
+    assert_ok(treadle_get(client, buffer, out, SIZE, TEST_TIMEOUT_MS));
     ck_assert_int_eq(memcmp(out, data, SIZE), 0);
     free(out);
 }

@@ -25,7 +25,7 @@ END_TEST
 static void assert_text(treadle_future *future, const char *expected)
 {
     char text[256];
-    assert_ok(treadle_get(client, future, text, sizeof text, PATIENCE_MS));
+    assert_ok(treadle_get(client, future, text, sizeof text, TEST_TIMEOUT_MS));
     ck_assert_str_eq(text, expected);
 }
 
@@ -103,7 +103,7 @@ START_TEST(a_random_graph_keeps_every_byte)
             assert_pattern(to->buffer, to->size, to->seed);
     }
     ck_assert_uint_gt(verdict_count, 100);
-    assert_ok(treadle_wait_all(client, verdicts, verdict_count, PATIENCE_MS));
+    assert_ok(treadle_wait_all(client, verdicts, verdict_count, TEST_TIMEOUT_MS));
 }
 END_TEST
 
@@ -158,7 +158,7 @@ static void *work_alone(void *seed_pointer)
         treadle_release(client, buffer);
 
         treadle_cluster *cluster;
-        assert_ok(treadle_inspect(client, 2, PATIENCE_MS, &cluster));
+        assert_ok(treadle_inspect(client, 2, TEST_TIMEOUT_MS, &cluster));
         treadle_cluster_free(cluster);
     }
     ck_assert_str_eq(treadle_error(), ""); /* the main thread's is its own */
@@ -229,7 +229,7 @@ static struct whereabouts whereabouts_with(const char *plugin, const char *libra
                                 &TREADLE_LOAD(.library_path = library_path), &fn));
     treadle_task task =
         TREADLE_TASK(.fn = fn, .inputs = after ? &after : NULL, .input_count = after != NULL);
-    assert_ok(treadle_get(client, submit_task(task), &where, sizeof where, PATIENCE_MS));
+    assert_ok(treadle_get(client, submit_task(task), &where, sizeof where, TEST_TIMEOUT_MS));
     return where;
 }
 

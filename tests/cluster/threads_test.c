@@ -29,7 +29,7 @@ static void *use_client(void *argument)
         assert_pattern(shared, SIZE, 99);
 
         treadle_cluster *cluster;
-        assert_ok(treadle_inspect(client, 2, PATIENCE_MS, &cluster));
+        assert_ok(treadle_inspect(client, 2, TEST_TIMEOUT_MS, &cluster));
         treadle_cluster_free(cluster);
         treadle_release(client, put);
         treadle_release(client, made);
@@ -72,7 +72,7 @@ static void *use_own_client(void *argument)
     treadle_future *buffer;
     assert_ok(treadle_connect(NULL, &own));
     assert_ok(treadle_put(own, sent, sizeof sent, &buffer));
-    assert_ok(treadle_get(own, buffer, received, sizeof received, PATIENCE_MS));
+    assert_ok(treadle_get(own, buffer, received, sizeof received, TEST_TIMEOUT_MS));
     ck_assert_mem_eq(sent, received, sizeof sent);
     treadle_disconnect(own);
     return NULL;

@@ -75,7 +75,7 @@ END_TEST
 static const char *next_notice(void)
 {
     static char text[1024];
-    assert_ok(treadle_next_notice(client, text, sizeof text, PATIENCE_MS));
+    assert_ok(treadle_next_notice(client, text, sizeof text, TEST_TIMEOUT_MS));
     return text;
 }
 

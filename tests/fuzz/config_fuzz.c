@@ -1,6 +1,6 @@
 /* The input is a file, which is read as the settings of each program, and as a cluster file. */
-#include "common/cluster_file.h"
-#include "common/settings.h"
+#include "common/config/cluster_file.h"
+#include "common/config/settings.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

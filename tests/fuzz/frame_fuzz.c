@@ -2,7 +2,7 @@
  * The input is what an authenticated peer sends over TCP, after a byte that says where the stream
  * is split. It goes through the framing, a session and the codec.
  */
-#include "proto/session.h"
+#include "proto/session/session.h"
 #include "tests/fuzz/peer.h"
 
 static struct wire *wire;
@@ -113,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int fd = open_session();
     struct bytes outbox = {0};
     for (int i = 0; i < 3; i++) /* for the peer to acknowledge */
-        insist(ENCODE(&outbox, revoke, 1) && session_send(&session, &outbox));
+        insist(ENCODE(&outbox, revoke, .attempt = 1) && session_send(&session, &outbox));
     bytes_free(&outbox);
     say(fd, (struct span){data + 1, size - 1}, data[0]);
     close_session(fd);
@@ -154,6 +154,6 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     start_listening(on_connection);
 #define FIELD(tag, type, name) .name = SAMPLE_##type,
 #define MESSAGE(number, name, ...) record(MSG_##name, &(struct msg_##name){__VA_ARGS__});
-#include "proto/messages.def"
+#include "proto/messages/all.def"
     return 0;
 }

@@ -1,7 +1,7 @@
 /* What every fuzz target has, and may use. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * that says where the stream is split. Nonces are constant, so the seeds, which are recordings of
  * real links, pass; but never under another secret, nor where TLS is wanted.
  */
-#include "proto/link.h"
+#include "proto/link/link.h"
 #include "tests/fuzz/peer.h"
 
 enum mode {

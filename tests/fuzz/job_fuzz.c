@@ -1,6 +1,6 @@
 /* The input is a job file. */
 #include "client/jobs/job.h"
-#include "common/file.h"
+#include "common/os/file.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The linker puts this in file_read()'s place, so that no input can name a file of this machine. */

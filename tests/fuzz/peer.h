@@ -1,8 +1,8 @@
 /* A loop with a socket that listens on loopback, and a plain socket that plays the peer. */
 #pragma once
 
-#include "common/bytes.h"
-#include "common/file.h"
+#include "common/base/bytes.h"
+#include "common/os/file.h"
 #include "common/transport/tcp.h"
 #include "tests/fuzz/fuzz.h"
 

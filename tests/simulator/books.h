@@ -1,7 +1,7 @@
 /* The cores' own books, checked from inside. Each gives the first thing that is wrong, or NULL. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 struct scheduler;
 struct worker_core;

@@ -2,8 +2,8 @@
  * A model of a client. It releases a buffer once it has submitted its last reader, fetches those
  * that nothing reads, and knows which of them may fail, and how.
  */
-#include "common/settings.h"
-#include "proto/code.h"
+#include "common/config/settings.h"
+#include "proto/codec/code.h"
 #include "tests/simulator/world.h"
 
 #include <stdio.h>
@@ -49,7 +49,7 @@ static void release_if_done(struct client *client, uint32_t index)
                       (future->plan->is_put && !future->has_copy);
     if (future->is_held && future->readers_left == 0 && (future->has_ended || !awaits_end)) {
         future->is_held = false;
-        SAY(client, release, {&(uint64_t){client->first_id + index}, 1});
+        SAY(client, release, .buffers = {&(uint64_t){client->first_id + index}, 1});
     }
 }
 
@@ -58,7 +58,7 @@ static void release_if_done(struct client *client, uint32_t index)
 static void on_cancel_due(void *subject, struct span id)
 {
     struct client *client = subject;
-    SAY(client, cancel, *(const uint64_t *)id.data);
+    SAY(client, cancel, .buffer = *(const uint64_t *)id.data);
     if (!client->party.is_gone)
         party_send(&client->party, &client->outbox);
 }
@@ -68,9 +68,10 @@ struct msg_submit submit_for(const struct plan *plan, struct bytes *needs)
     char name[16] = "";
     snprintf(name, sizeof name, "w%u", plan->worker - 1);
     if (plan->share || plan->worker || plan->needs_licence)
-        must(ENCODE(needs, needs, 0, plan->share, {(const char *[]){name}, plan->worker > 0},
-                    {(const char *[]){"licence"}, plan->needs_licence},
-                    {(uint64_t[]){1}, plan->needs_licence}));
+        must(ENCODE(needs, needs, .share = plan->share,
+                    .workers = {(const char *[]){name}, plan->worker > 0},
+                    .resources = {(const char *[]){"licence"}, plan->needs_licence},
+                    .amounts = {(uint64_t[]){1}, plan->needs_licence}));
     uint64_t memory = plan->sizes[0] + plan->sizes[1] + plan->sizes[2] + plan->scratch;
     return (struct msg_submit){.output_count = plan->output_count,
                                .needs = bytes_span(needs),
@@ -117,7 +118,7 @@ static void submit(struct client *client, const struct plan *plan)
     bool lacks_copy = wants_copy && client->graph->drops_copies && is_unlucky(world, 300);
     future_of(client, id)->has_copy = wants_copy && !lacks_copy;
     if (plan->is_put)
-        SAY(client, put, id, *plan->sizes,
+        SAY(client, put, .buffer = id, .size = *plan->sizes,
             .value = {zeros, *plan->sizes <= INLINE_LIMIT ? *plan->sizes : 0},
             .replicas = lacks_copy ? 2 : plan->replicas,
             .has_copy = future_of(client, id)->has_copy, .lacks_copy = lacks_copy);
@@ -168,7 +169,7 @@ static void end(struct client *client, uint64_t id)
 static void on_retry_due(void *subject, struct span id)
 {
     struct client *client = subject;
-    SAY(client, locate, *(const uint64_t *)id.data);
+    SAY(client, locate, .buffer = *(const uint64_t *)id.data);
     if (!client->party.is_gone)
         party_send(&client->party, &client->outbox);
 }
@@ -225,17 +226,20 @@ static void on_offer_due(void *subject, struct span data)
     struct client *client = subject;
     const struct upload *upload = data.data;
     struct party *holder = client->party.world->parties.items[upload->holder - 1];
-    struct msg_offer offer = {upload->buffer, size_of(client, upload->buffer), NO_BYTES};
+    struct msg_offer offer = {
+        .buffer = upload->buffer, .size = size_of(client, upload->buffer), .layout = NO_BYTES};
     if (!holder->is_gone)
-        machine_tell(holder->machine, (struct worker_event){CLIENT_OFFERED, .id = client->party.id,
-                                                            .offer = &offer});
+        machine_tell(
+            holder->machine,
+            (struct worker_event){.kind = CLIENT_OFFERED, .id = client->party.id, .offer = &offer});
 }
 
 static void on_upload(struct client *client, struct upload upload)
 {
     const struct future *future = future_of(client, upload.buffer);
     if (!future->has_copy && (future->has_ended || !future->is_held))
-        SAY(client, fetched, upload.buffer, TREADLE_LOST, "it is gone");
+        SAY(client, fetched, .buffer = upload.buffer, .status = TREADLE_LOST,
+            .message = "it is gone");
     else if (upload.holder)
         later(client->party.world, link_delay(client->party.world), on_offer_due, client,
               DATA(upload));
@@ -246,7 +250,7 @@ static void on_spare(struct client *client, uint64_t id)
     struct future *future = future_of(client, id);
     if (future->has_copy && client->graph->drops_copies && is_unlucky(client->party.world, 500)) {
         future->has_copy = false;
-        SAY(client, discard, id);
+        SAY(client, discard_copy, .buffer = id);
     }
 }
 
@@ -259,12 +263,12 @@ static bool on_message(void *context, const struct message *message, struct erro
         on_failed(client, &message->failed);
     else if (message->type == MSG_upload)
         on_upload(client, (struct upload){message->upload.buffer, message->upload.holder});
-    else if (message->type == MSG_spare)
-        on_spare(client, message->spare.buffer);
-    else if (message->type == MSG_discard)
-        future_of(client, message->discard.buffer)->has_copy = false;
-    else if (message->type == MSG_unmet)
-        client->lack_count += message->unmet.is_over ? -1 : 1;
+    else if (message->type == MSG_demote_copy)
+        on_spare(client, message->demote_copy.buffer);
+    else if (message->type == MSG_discard_copy)
+        future_of(client, message->discard_copy.buffer)->has_copy = false;
+    else if (message->type == MSG_unmet_needs)
+        client->lack_count += message->unmet_needs.is_over ? -1 : 1;
     else if (message->type != MSG_problem)
         return message_unexpected(message, err);
     return true;
@@ -281,14 +285,14 @@ static void receive(struct party *party, struct span messages)
 
 /* ---- A life ---- */
 
-static void restarted(struct party *party, uint64_t life)
+static void restarted(struct party *party, uint64_t incarnation)
 {
     struct client *client = CONTAINER_OF(party, struct client, party);
     client->lack_count = 0;
-    SAY(client, caught_up, life);
+    SAY(client, caught_up, .incarnation = incarnation);
     for (uint64_t id = client->first_id; id < client->first_id + client->graph->buffer_count; id++)
         if (future_of(client, id)->has_copy)
-            SAY(client, keeping, {&id, 1});
+            SAY(client, kept_copies, .buffers = {&id, 1});
     party_send(party, &client->outbox);
 }
 
@@ -332,8 +336,9 @@ void functions_encode(struct bytes *out, uint64_t client)
     struct code_hash hash = code_hash_of(plugin);
     must(code_encode(out, &hash, plugin));
     for (int i = 0; i < FUNCTION_COUNT; i++)
-        must(ENCODE(out, function, id_for(client, i + 1), "f", code_hash_span(&hash),
-                    .language = "c", .import_path = i == 3 ? "other" : "", .has_cuda = i % 2));
+        must(ENCODE(out, function, .id = id_for(client, i + 1), .name = "f",
+                    .hash = code_hash_span(&hash), .language = "c",
+                    .import_path = i == 3 ? "other" : "", .has_cuda = i % 2));
 }
 
 void client_start(struct world *world, const struct graph *graph)

@@ -82,7 +82,7 @@ static void on_drain(void *subject, struct span data)
     if (!machine)
         return;
     machine->is_draining = true;
-    must(ENCODE(worker_outbox(machine->core), drain, 0));
+    must(ENCODE(worker_outbox(machine->core), drain, ));
     party_send(&machine->party, worker_outbox(machine->core));
     later(world, 600 * SECOND, on_drain_timeout, machine, NO_BYTES);
 

@@ -2,8 +2,8 @@
  * A model of `treadle run` with a sweep of commands. It reads their output slowly, and may die. No
  * command may succeed before it has every piece, and none may be left waiting once it has gone.
  */
-#include "proto/code.h"
-#include "proto/streams.h"
+#include "proto/codec/code.h"
+#include "proto/messages/streams.h"
 #include "tests/simulator/world.h"
 
 /* The latest try of a step. */
@@ -127,10 +127,10 @@ static void receive(struct party *party, struct span messages)
 
 /* ---- A life ---- */
 
-static void restarted(struct party *party, uint64_t life)
+static void restarted(struct party *party, uint64_t incarnation)
 {
     struct follower *follower = CONTAINER_OF(party, struct follower, party);
-    SAY(follower, caught_up, life);
+    SAY(follower, caught_up, .incarnation = incarnation);
     if (follower->question)
         ask(follower, follower->question);
     party_send(party, &follower->outbox);
@@ -160,8 +160,9 @@ void follower_start(void *subject, struct span data)
     struct code_hash hash = code_hash_of(context);
     uint64_t function = id_for(follower->party.id, 1);
     must(code_encode(&follower->outbox, &hash, context));
-    SAY(follower, function, function, "command", code_hash_span(&hash), .language = "shell");
-    SAY(follower, draft_job, .follower = follower->party.id, .following = FOLLOW_APART);
+    SAY(follower, function, .id = function, .name = "command", .hash = code_hash_span(&hash),
+        .language = "shell");
+    SAY(follower, job_spec, .follower = follower->party.id, .following = FOLLOW_APART);
     SAY(follower, stage, .name = "command", .function = function, .retries = 1);
     for (size_t i = 0; i < count; i++)
         SAY(follower, step, .label = "");

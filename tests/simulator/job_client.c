@@ -33,9 +33,10 @@ static void add_stage(struct job_client *client, const struct plan *plan)
     struct bytes needs = {0};
     struct msg_submit task = submit_for(plan, &needs);
     uint64_t after = plan->inputs.count > 1 ? maker_of(client->graph, plan->inputs.items[1]) : 0;
-    SAY(client, stage, "stage", {&after, plan->inputs.count > 1},
-        id_for(client->party.id, plan->function + 1), task.output_count, DATA(args), task.needs,
-        task.priority, task.memory, task.retries, task.time_limit, task.runs_once);
+    SAY(client, stage, .name = "stage", .after = {&after, plan->inputs.count > 1},
+        .function = id_for(client->party.id, plan->function + 1), .output_count = task.output_count,
+        .args = DATA(args), .needs = task.needs, .priority = task.priority, .memory = task.memory,
+        .retries = task.retries, .time_limit = task.time_limit, .runs_once = task.runs_once);
     bytes_free(&needs);
 
     uint64_t *inputs = must_alloc(plan->inputs.count * sizeof *inputs);
@@ -52,7 +53,9 @@ static void ask(struct job_client *client, enum message_type question)
 {
     client->question = question;
     must(message_encode(&client->outbox, question,
-                        &(struct msg_list_steps){++client->request, client->job, client->since}));
+                        &(struct msg_list_steps){.request = ++client->request,
+                                                 .job = client->job,
+                                                 .since = client->since}));
     party_send(&client->party, &client->outbox);
 }
 
@@ -160,10 +163,10 @@ static void receive(struct party *party, struct span messages)
 
 /* ---- A life ---- */
 
-static void restarted(struct party *party, uint64_t life)
+static void restarted(struct party *party, uint64_t incarnation)
 {
     struct job_client *client = CONTAINER_OF(party, struct job_client, party);
-    SAY(client, caught_up, life);
+    SAY(client, caught_up, .incarnation = incarnation);
     if (client->question)
         ask(client, client->question);
     party_send(party, &client->outbox);
@@ -188,7 +191,7 @@ void job_client_start(struct world *world, const struct graph *graph)
                             .patience = MILLISECOND};
     party_join(world, &client->party, PROGRAM_CLIENT, "treadle");
     functions_encode(&client->outbox, client->party.id);
-    SAY(client, draft_job, "job");
+    SAY(client, job_spec, .name = "job");
     vec_each(plan, &graph->plans)
         add_stage(client, plan);
     ask(client, MSG_start_job);

@@ -76,10 +76,10 @@ static void receive(struct party *party, struct span messages)
            "%s", err.message);
 }
 
-static void restarted(struct party *party, uint64_t life)
+static void restarted(struct party *party, uint64_t incarnation)
 {
     struct locker *locker = CONTAINER_OF(party, struct locker, party);
-    SAY(locker, caught_up, life);
+    SAY(locker, caught_up, .incarnation = incarnation);
     party_send(party, &locker->outbox);
 }
 

@@ -1,5 +1,5 @@
-#include "common/settings.h"
-#include "proto/code.h"
+#include "common/config/settings.h"
+#include "proto/codec/code.h"
 #include "tests/simulator/world.h"
 
 #include <stdio.h>
@@ -45,7 +45,8 @@ static void create_slab(struct machine *machine, uint64_t id, uint64_t size)
     machine->pool_bytes += size;
     expect(world, machine->pool_bytes <= machine->memory_limit, "%s exceeds its limit",
            machine->name);
-    machine_tell(machine, (struct worker_event){SLAB_CREATED, .id = id, .handle = {"handle", 6}});
+    machine_tell(machine,
+                 (struct worker_event){.kind = SLAB_CREATED, .id = id, .handle = {"handle", 6}});
 }
 
 static void on_slab_destroyed(void *subject, struct span data)
@@ -56,7 +57,7 @@ static void on_slab_destroyed(void *subject, struct span data)
     contents_write(&machine->contents, (struct extent){IN_POOL, id, 0, *size, NULL}, 0);
     machine->pool_bytes -= *size;
     free(size);
-    machine_tell(machine, (struct worker_event){SLAB_DESTROYED, .id = id});
+    machine_tell(machine, (struct worker_event){.kind = SLAB_DESTROYED, .id = id});
 }
 
 /* ---- Turns ---- */
@@ -178,25 +179,29 @@ static void on_turn(void *subject, struct span data)
 
 static void receive(struct party *party, struct span messages)
 {
-    machine_tell(party->machine, (struct worker_event){SCHEDULER_SENT, .messages = messages});
+    machine_tell(party->machine,
+                 (struct worker_event){.kind = SCHEDULER_SENT, .messages = messages});
 }
 
 static void introduce(const struct machine *machine, struct bytes *out)
 {
     bool has_licence = machine->index % 3 == 0;
-    must(ENCODE(out, join, "model", machine->is_gpu, machine->memory_limit, machine->name, 0,
-                {(const char *[]){"licence"}, has_licence}, {(uint64_t[]){1}, has_licence}));
+    must(ENCODE(out, join, .device = "model", .is_gpu = machine->is_gpu,
+                .memory_limit = machine->memory_limit, .address = machine->name,
+                .resources = {(const char *[]){"licence"}, has_licence},
+                .amounts = {(uint64_t[]){1}, has_licence}));
     if (machine->is_paused)
-        must(ENCODE(out, pause, "its GPU is full"));
+        must(ENCODE(out, pause, .reason = "its GPU is full"));
     if (machine->is_draining)
-        must(ENCODE(out, drain, 0));
+        must(ENCODE(out, drain, ));
 }
 
-static void restarted(struct party *party, uint64_t life)
+static void restarted(struct party *party, uint64_t incarnation)
 {
     struct bytes introduction = {0};
     introduce(party->machine, &introduction);
-    machine_tell(party->machine, (struct worker_event){SCHEDULER_RESTARTED, .id = life,
+    machine_tell(party->machine, (struct worker_event){.kind = SCHEDULER_RESTARTED,
+                                                       .id = incarnation,
                                                        .messages = bytes_span(&introduction)});
     bytes_free(&introduction);
 }
@@ -249,6 +254,6 @@ void machine_start(struct world *world, size_t index)
 void machine_pause(struct machine *machine, bool is_paused)
 {
     machine->is_paused = is_paused;
-    must(ENCODE(worker_outbox(machine->core), pause, is_paused ? "its GPU is full" : ""));
+    must(ENCODE(worker_outbox(machine->core), pause, .reason = is_paused ? "its GPU is full" : ""));
     plan_turn(machine, machine->party.world->now);
 }

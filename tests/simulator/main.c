@@ -1,5 +1,5 @@
 /* Runs the simulator: many random scenarios, or a measurement. */
-#include "common/must.h"
+#include "common/base/must.h"
 #include "tests/simulator/scenario.h"
 
 #include <err.h>

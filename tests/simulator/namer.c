@@ -164,8 +164,9 @@ static void on_offer_due(void *subject, struct span data)
     struct party *holder = namer->party.world->parties.items[upload->holder - 1];
     struct msg_offer offer = {.buffer = upload->buffer, .size = namer->value.size};
     if (!holder->is_gone && upload->buffer == namer->put)
-        machine_tell(holder->machine,
-                     (struct worker_event){CLIENT_OFFERED, .id = namer->party.id, .offer = &offer});
+        machine_tell(
+            holder->machine,
+            (struct worker_event){.kind = CLIENT_OFFERED, .id = namer->party.id, .offer = &offer});
 }
 
 static bool on_message(void *context, const struct message *message, struct error *err)
@@ -198,10 +199,10 @@ static void receive(struct party *party, struct span messages)
 /* ---- A life ---- */
 
 /* The scheduler takes up a put by itself. Any other answer may have gone with the last one. */
-static void restarted(struct party *party, uint64_t life)
+static void restarted(struct party *party, uint64_t incarnation)
 {
     struct namer *namer = CONTAINER_OF(party, struct namer, party);
-    SAY(namer, caught_up, .life = life);
+    SAY(namer, caught_up, .incarnation = incarnation);
     if (namer->question != MSG_unknown && namer->question != MSG_put) {
         release(namer, namer->request);
         ask(namer, namer->question);

@@ -1,8 +1,8 @@
 /* What is to be simulated: a cluster, its clients' graphs, and how often things go wrong. */
 #pragma once
 
-#include "common/error.h"
-#include "common/vec.h"
+#include "common/base/error.h"
+#include "common/base/vec.h"
 
 enum {
     MAX_OUTPUTS = 3,

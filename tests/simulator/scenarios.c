@@ -1,6 +1,6 @@
-#include "common/file.h"
-#include "common/must.h"
-#include "proto/limits.h"
+#include "common/base/must.h"
+#include "common/os/file.h"
+#include "proto/messages/limits.h"
 #include "tests/simulator/scenario.h"
 
 #include <stdio.h>

@@ -45,38 +45,39 @@ static void write_entry(struct world *world)
     must(bytes_append(&world->journal, world->entry.records.data, world->entry.records.size));
 }
 
-static void on_retry(void *subject, struct span life)
+static void on_retry(void *subject, struct span incarnation)
 {
     struct world *world = subject;
-    if (*(const uint64_t *)life.data != world->life)
+    if (*(const uint64_t *)incarnation.data != world->incarnation)
         return;
     world->is_writing = false;
     plan_turn(world, world->now);
 }
 
-static void on_written(void *subject, struct span life)
+static void on_written(void *subject, struct span incarnation)
 {
     struct world *world = subject;
-    if (*(const uint64_t *)life.data != world->life)
+    if (*(const uint64_t *)incarnation.data != world->incarnation)
         return;
     if (world->now < world->journal_full_until) {
         world->has_failed_to_write = true;
-        server_tell(world, (struct scheduler_event){JOURNAL_FAILED, .name = "the disk is full"});
-        later(world, SECOND, on_retry, world, life);
+        server_tell(world,
+                    (struct scheduler_event){.kind = JOURNAL_FAILED, .name = "the disk is full"});
+        later(world, SECOND, on_retry, world, incarnation);
         return;
     }
     write_entry(world);
     vec_each(mark, &world->entry.marks)
         party_forget_up_to(world->parties.items[mark->peer - 1], mark->batch);
     drop_entry(world);
-    server_tell(world, (struct scheduler_event){JOURNAL_WRITTEN});
+    server_tell(world, (struct scheduler_event){.kind = JOURNAL_WRITTEN});
 }
 
 static void start_writing(struct world *world)
 {
     scheduler_fill_entry(world->scheduler, &world->entry);
     world->is_writing = true;
-    later(world, some_time(world) / 64, on_written, world, DATA(world->life));
+    later(world, some_time(world) / 64, on_written, world, DATA(world->incarnation));
 }
 
 /* ---- Turns ---- */
@@ -142,15 +143,15 @@ void server_start(struct world *world)
         scheduler_destroy(world->scheduler);
     world->scheduler = create(world->scenario);
     if (world->scenario->has_journal) {
-        server_tell(
-            world, (struct scheduler_event){JOURNAL_READ, .messages = bytes_span(&world->journal)});
-        server_tell(world, (struct scheduler_event){JOURNAL_OPENED});
+        server_tell(world, (struct scheduler_event){.kind = JOURNAL_READ,
+                                                    .messages = bytes_span(&world->journal)});
+        server_tell(world, (struct scheduler_event){.kind = JOURNAL_OPENED});
         scheduler_fill_entry(world->scheduler, &world->entry);
         write_entry(world);
         drop_entry(world);
-        server_tell(world, (struct scheduler_event){JOURNAL_WRITTEN});
+        server_tell(world, (struct scheduler_event){.kind = JOURNAL_WRITTEN});
     }
-    world->life = scheduler_inheritance(world->scheduler).life;
+    world->incarnation = scheduler_inheritance(world->scheduler).incarnation;
     vec_each(party, &world->parties)
         party_come_back(*party);
 }

@@ -7,7 +7,7 @@ enum direction {
 
 /* Comes before each batch. What was on its way at a restart never arrives. */
 struct envelope {
-    uint64_t life, batch;
+    uint64_t incarnation, batch;
 };
 
 static void transmit(struct party *party, enum direction direction, event_handler *handle,
@@ -15,7 +15,8 @@ static void transmit(struct party *party, enum direction direction, event_handle
 {
     struct world *world = party->world;
     struct bytes data = {0};
-    must(bytes_append(&data, &(struct envelope){world->life, batch}, sizeof(struct envelope)) &&
+    must(bytes_append(&data, &(struct envelope){world->incarnation, batch},
+                      sizeof(struct envelope)) &&
          bytes_append(&data, messages.data, messages.size));
     uint64_t *arrival = &party->arrivals[direction];
     *arrival = max_u64(*arrival, world->now + link_delay(world));
@@ -29,7 +30,7 @@ static bool unwrap(const struct party *party, struct span *data, uint64_t *batch
     const struct envelope *envelope = data->data;
     *batch = envelope->batch;
     span_skip(data, sizeof *envelope);
-    return envelope->life == party->world->life;
+    return envelope->incarnation == party->world->incarnation;
 }
 
 /* A batch may be cut anywhere. */
@@ -70,8 +71,9 @@ static void on_sent(void *subject, struct span messages)
         return;
     trace(party, "says", messages);
     party->last_delivered = batch;
-    server_tell(party->world, (struct scheduler_event){PEER_SENT, .peer = party->id,
-                                                       .messages = messages, .batch = batch});
+    server_tell(party->world,
+                (struct scheduler_event){
+                    .kind = PEER_SENT, .peer = party->id, .messages = messages, .batch = batch});
 }
 
 void party_send(struct party *party, struct bytes *outbox)
@@ -116,9 +118,11 @@ static void on_link_event(void *subject, struct span data)
 
 static bool arrive(struct party *party, bool is_returning)
 {
-    return server_tell(
-        party->world, (struct scheduler_event){PEER_ARRIVED, .peer = party->id, .role = party->role,
-                                               .name = party->name, .is_returning = is_returning});
+    return server_tell(party->world, (struct scheduler_event){.kind = PEER_ARRIVED,
+                                                              .peer = party->id,
+                                                              .role = party->role,
+                                                              .name = party->name,
+                                                              .is_returning = is_returning});
 }
 
 void party_join(struct world *world, struct party *party, int role, const char *name)
@@ -165,10 +169,10 @@ static void on_back(void *subject, struct span data)
         return;
     }
     party->is_connected = true;
-    server_tell(world, (struct scheduler_event){PEER_RECONNECTED, .peer = party->id});
+    server_tell(world, (struct scheduler_event){.kind = PEER_RECONNECTED, .peer = party->id});
     for (size_t i = 0; i < party->undurable.count; i++)
         transmit(party, UP, on_sent, first_undurable(party) + i, party->undurable.items[i]);
-    party->restarted(party, world->life);
+    party->restarted(party, world->incarnation);
 }
 
 void party_come_back(struct party *party)

@@ -5,7 +5,7 @@
 
 struct shell {
     struct machine *machine;
-    uint64_t id, ticket, issued;
+    uint64_t id, launch, issued;
     struct claims *claims;
     struct bytes control, reports;
     struct feed feed;
@@ -23,15 +23,15 @@ static void on_death(void *subject, struct span data)
     if (shell->is_dead)
         return;
     shell->is_dead = true;
-    machine_tell(shell->machine,
-                 (struct worker_event){EXECUTOR_EXITED, .id = shell->id, .failure = &cause});
+    machine_tell(shell->machine, (struct worker_event){
+                                     .kind = EXECUTOR_EXITED, .id = shell->id, .failure = &cause});
 }
 
 static bool obey(void *context, const struct message *message, struct error *err)
 {
     (void)err;
     struct shell *shell = context;
-    shell->is_stopped |= message->type == MSG_stop && message->stop.ticket == shell->ticket;
+    shell->is_stopped |= message->type == MSG_stop && message->stop.launch == shell->launch;
     shell->is_retiring |= message->type == MSG_retire;
     feed_obey(&shell->feed, message);
     return true;
@@ -39,15 +39,15 @@ static bool obey(void *context, const struct message *message, struct error *err
 
 static void start_next(struct shell *shell)
 {
-    if (!claim_ticket(shell->claims, ++shell->ticket, BY_EXECUTOR)) {
+    if (!claim_launch(shell->claims, ++shell->launch, BY_EXECUTOR)) {
         TELL(shell, finished, .outcome = OUTCOME_SKIPPED);
         return;
     }
     shell->is_running = true;
     shell->is_stopped = false;
     shell->printed = 0;
-    feed_open(&shell->feed, shell->ticket);
-    TELL(shell, started, shell->ticket);
+    feed_open(&shell->feed, shell->launch);
+    TELL(shell, started, .attempt = shell->launch);
 }
 
 /* False if the command can do nothing until it hears from its worker. */
@@ -84,14 +84,15 @@ static void on_turn(void *subject, struct span data)
                       shell, &err));
     shell->control.size = 0;
 
-    bool starts = !shell->is_running && shell->ticket < shell->issued;
+    bool starts = !shell->is_running && shell->launch < shell->issued;
     if (starts)
         start_next(shell);
     if (starts || (shell->is_running && run(shell)))
         wake(shell);
     if (shell->reports.size > 0)
         machine_tell(shell->machine,
-                     (struct worker_event){EXECUTOR_SENT, .id = shell->id,
+                     (struct worker_event){.kind = EXECUTOR_SENT,
+                                           .id = shell->id,
                                            .messages = bytes_span(&shell->reports)});
     shell->reports.size = 0;
     if (shell->is_retiring && !shell->is_running)
@@ -113,8 +114,8 @@ void shell_start(struct machine *machine, uint64_t id)
     struct shell *shell = NEW(struct shell);
     *shell = (struct shell){.machine = machine, .id = id, .claims = NEW(struct claims)};
     must(vec_push(&machine->shells, shell));
-    machine_tell(machine,
-                 (struct worker_event){EXECUTOR_STARTED, .id = id, .claims = shell->claims});
+    machine_tell(machine, (struct worker_event){
+                              .kind = EXECUTOR_STARTED, .id = id, .claims = shell->claims});
 }
 
 void shells_kill(struct machine *machine, uint64_t id)

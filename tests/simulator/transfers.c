@@ -77,7 +77,8 @@ static void ask_holder(struct world *world, struct transfer *transfer)
         !transfer->source || is_unlucky(world, world->scenario->transfer_failures);
     if (transfer->source && transfer->source->whole.medium == ON_DISK &&
         is_unlucky(world, world->scenario->read_failures)) {
-        machine_tell(transfer->from, (struct worker_event){PIN_SPOILED, .pin = transfer->source,
+        machine_tell(transfer->from, (struct worker_event){.kind = PIN_SPOILED,
+                                                           .pin = transfer->source,
                                                            .failure = &bad_checksum});
         transfer->has_failed = true;
     }
@@ -131,7 +132,8 @@ static void on_move_end(void *subject, struct span data)
             failure = &bad_checksum;
         machine_write(machine, move->to, failure ? 0 : moving->buffer);
     }
-    machine_tell(machine, (struct worker_event){MOVE_ENDED, .move = move, .failure = failure});
+    machine_tell(machine,
+                 (struct worker_event){.kind = MOVE_ENDED, .move = move, .failure = failure});
 }
 
 /* The source may be an input that a failed task has spoiled, and nobody will read. */

@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "common/heap.h"
-#include "common/list.h"
-#include "common/map.h"
-#include "common/must.h"
-#include "proto/message.h"
+#include "common/base/heap.h"
+#include "common/base/list.h"
+#include "common/base/map.h"
+#include "common/base/must.h"
+#include "proto/codec/message.h"
 #include "scheduler/core/core.h"
 #include "tests/simulator/books.h"
 #include "tests/simulator/scenario.h"
@@ -28,7 +28,7 @@ struct party {
     uint64_t last_batch, last_delivered;
 
     void (*receive)(struct party *party, struct span messages);
-    void (*restarted)(struct party *party, uint64_t life);
+    void (*restarted)(struct party *party, uint64_t incarnation);
     void (*finish)(struct party *party); /* checks that nothing is left, and frees it */
     struct machine *machine;             /* NULL for a client */
 };
@@ -41,7 +41,7 @@ struct world {
     VEC(struct party *) parties; /* by id, less 1 */
 
     struct scheduler *scheduler;
-    uint64_t life, turn_at;
+    uint64_t incarnation, turn_at;
     VEC(struct scheduler_event) record; /* of all that it has been told, if it is to be timed */
     struct bytes journal;
     struct journal_entry entry; /* on its way there */

@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 #define STAND_IN_GPU(n) "GPU-" #n "0000000-0000-0000-0000-000000000000"
 #define STAND_IN_MIG(n, m) "MIG-" #n "1" #m "00000-0000-0000-0000-000000000000"

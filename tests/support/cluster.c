@@ -122,7 +122,7 @@ void connect_client(size_t worker_count)
     treadle_cluster *cluster;
     memset(functions, 0, sizeof functions);
     assert_ok(treadle_connect(&TREADLE_OPTIONS(.name = "client"), &client));
-    assert_ok(treadle_inspect(client, worker_count, PATIENCE_MS, &cluster));
+    assert_ok(treadle_inspect(client, worker_count, TEST_TIMEOUT_MS, &cluster));
     for (size_t i = 0; transport && i < cluster->link_count; i++)
         ck_assert_msg(strcmp(cluster->links[i]->transport, transport) == 0, "not over %s: %s",
                       transport, cluster->links[i]->detail);
@@ -160,20 +160,20 @@ treadle_future *submit_task(treadle_task task)
 
 treadle_status outcome_of(treadle_future *future)
 {
-    return treadle_wait_all(client, &future, 1, PATIENCE_MS);
+    return treadle_wait_all(client, &future, 1, TEST_TIMEOUT_MS);
 }
 
 int64_t number_of(treadle_future *future)
 {
     int64_t number = INT64_MIN;
-    assert_ok(treadle_get(client, future, &number, sizeof number, PATIENCE_MS));
+    assert_ok(treadle_get(client, future, &number, sizeof number, TEST_TIMEOUT_MS));
     return number;
 }
 
 struct whereabouts whereabouts_of(treadle_future *future)
 {
     struct whereabouts where;
-    assert_ok(treadle_get(client, future, &where, sizeof where, PATIENCE_MS));
+    assert_ok(treadle_get(client, future, &where, sizeof where, TEST_TIMEOUT_MS));
     return where;
 }
 
@@ -189,7 +189,7 @@ void await_explanation(treadle_future *future, const char *part)
 {
     char text[1024] = "";
     for (int tries = 0; tries < 10000 && !strstr(text, part); tries++) {
-        assert_ok(treadle_explain(client, future, text, sizeof text, PATIENCE_MS));
+        assert_ok(treadle_explain(client, future, text, sizeof text, TEST_TIMEOUT_MS));
         pause_between_tries();
     }
     assert_contains(text, part);
@@ -237,7 +237,7 @@ void assert_pattern_on(const char *worker, treadle_future *buffer, size_t size, 
 void assert_pattern(treadle_future *buffer, size_t size, uint64_t seed)
 {
     char *data = calloc(1, size + 1);
-    assert_ok(treadle_get(client, buffer, data, size + 1, PATIENCE_MS));
+    assert_ok(treadle_get(client, buffer, data, size + 1, TEST_TIMEOUT_MS));
     ck_assert_uint_eq(pattern_mismatch(data, size, seed, 0), size);
     ck_assert_int_eq(data[size], 0);
     free(data);
@@ -288,7 +288,7 @@ void gate_open(struct gate *gate)
 const treadle_cluster *cluster_now(void)
 {
     treadle_cluster_free(snapshot);
-    assert_ok(treadle_inspect(client, 0, PATIENCE_MS, &snapshot));
+    assert_ok(treadle_inspect(client, 0, TEST_TIMEOUT_MS, &snapshot));
     return snapshot;
 }
 

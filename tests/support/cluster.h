@@ -12,7 +12,7 @@
 
 /* Longer than anything should take, and shorter than Check's time-out. */
 enum {
-    PATIENCE_MS = 60000
+    TEST_TIMEOUT_MS = 60000
 };
 
 extern struct process *scheduler, *workers[4];

@@ -1,6 +1,6 @@
 #include "tests/support/main.h"
 
-#include "common/file.h"
+#include "common/os/file.h"
 
 #include <fcntl.h>
 #include <ftw.h>

@@ -1,6 +1,6 @@
 #include "tests/support/process.h"
 
-#include "common/vec.h"
+#include "common/base/vec.h"
 
 #include <fcntl.h>
 #include <signal.h>

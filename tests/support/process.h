@@ -1,7 +1,7 @@
 /* Real processes for a test. Each writes to NAME.log in the test's folder. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 #include "tests/support/main.h"
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* Sockets on loopback, for tests that stand in for a peer or between two. */
 #pragma once
 
-#include "common/cluster_file.h"
+#include "common/config/cluster_file.h"
 
 #include <sys/socket.h>
 

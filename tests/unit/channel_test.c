@@ -1,7 +1,7 @@
-/* The rings between a worker and an executor, and the claims on tickets. */
-#include "proto/message.h"
+/* The rings between a worker and an executor, and the claims on launches. */
+#include "proto/codec/message.h"
 #include "tests/unit/require.h"
-#include "worker/channel.h"
+#include "worker/ipc/channel.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -71,7 +71,7 @@ START_TEST(messages_of_any_size_survive_wrapping_around)
         uint64_t dice = random_below(&seed, 3);
         if (dice == 0 && sent < count) {
             sent++;
-            require(ENCODE(&outbox, put, sent, .value = value_of(sent)));
+            require(ENCODE(&outbox, put, .buffer = sent, .value = value_of(sent)));
         } else if (dice == 1) {
             channel_write(&worker, WORK_PIPE, &outbox);
         } else if (channel_read(&executor, WORK_PIPE, &inbox)) {
@@ -220,17 +220,17 @@ END_TEST
 START_TEST(a_claim_is_final_and_its_entry_serves_again)
 {
     struct claims *claims = channel_claims(&worker);
-    for (uint64_t ticket = 1; ticket <= 3 * (uint64_t)TICKET_WINDOW; ticket++) {
-        require(claim_ticket(claims, ticket, ticket % 3 ? BY_EXECUTOR : BY_WORKER));
-        require(!claim_ticket(claims, ticket, BY_EXECUTOR));
-        require(!claim_ticket(claims, ticket, BY_WORKER));
+    for (uint64_t launch = 1; launch <= 3 * (uint64_t)LAUNCH_WINDOW; launch++) {
+        require(claim_launch(claims, launch, launch % 3 ? BY_EXECUTOR : BY_WORKER));
+        require(!claim_launch(claims, launch, BY_EXECUTOR));
+        require(!claim_launch(claims, launch, BY_WORKER));
     }
-    ck_assert(!claim_ticket(claims, 1, BY_EXECUTOR));
+    ck_assert(!claim_launch(claims, 1, BY_EXECUTOR));
 }
 END_TEST
 
 enum {
-    RACE_LENGTH = 200 * TICKET_WINDOW
+    RACE_LENGTH = 200 * LAUNCH_WINDOW
 };
 
 static bool has_won[2][RACE_LENGTH + 1];
@@ -238,10 +238,10 @@ static pthread_barrier_t lap;
 
 static void race(enum claimant claimant)
 {
-    for (uint64_t ticket = 1; ticket <= RACE_LENGTH; ticket++) {
-        if (ticket % TICKET_WINDOW == 1)
+    for (uint64_t launch = 1; launch <= RACE_LENGTH; launch++) {
+        if (launch % LAUNCH_WINDOW == 1)
             pthread_barrier_wait(&lap);
-        has_won[claimant][ticket] = claim_ticket(channel_claims(&worker), ticket, claimant);
+        has_won[claimant][launch] = claim_launch(channel_claims(&worker), launch, claimant);
     }
 }
 
@@ -251,15 +251,15 @@ static void *race_as_executor(void *result)
     return result;
 }
 
-START_TEST(each_contested_ticket_has_one_winner)
+START_TEST(each_contested_launch_has_one_winner)
 {
     pthread_t thread;
     pthread_barrier_init(&lap, NULL, 2);
     ck_assert_int_eq(pthread_create(&thread, NULL, race_as_executor, NULL), 0);
     race(BY_WORKER);
     pthread_join(thread, NULL);
-    for (uint64_t ticket = 1; ticket <= RACE_LENGTH; ticket++)
-        require(has_won[BY_WORKER][ticket] != has_won[BY_EXECUTOR][ticket]);
+    for (uint64_t launch = 1; launch <= RACE_LENGTH; launch++)
+        require(has_won[BY_WORKER][launch] != has_won[BY_EXECUTOR][launch]);
 }
 END_TEST
 
@@ -273,6 +273,6 @@ Suite *test_suite(void)
                     a_reader_is_rung_once_and_only_when_asleep,
                     a_writer_is_rung_only_when_it_waits_for_room,
                     two_sleepers_never_miss_each_other, a_claim_is_final_and_its_entry_serves_again,
-                    each_contested_ticket_has_one_winner));
+                    each_contested_launch_has_one_winner));
     return suite;
 }

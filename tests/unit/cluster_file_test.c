@@ -1,4 +1,4 @@
-#include "common/cluster_file.h"
+#include "common/config/cluster_file.h"
 #include "tests/support/main.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "common/countdown.h"
+#include "common/os/countdown.h"
 #include "tests/support/main.h"
 
 /* Looks when it is told to, and returns when the countdown has ended. */

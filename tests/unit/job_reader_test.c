@@ -1,6 +1,6 @@
 /* Job files, checked by the messages that they become. */
 #include "client/jobs/plan.h"
-#include "common/must.h"
+#include "common/base/must.h"
 #include "tests/support/main.h"
 
 #include <limits.h>
@@ -210,13 +210,15 @@ static void assert_needs(const char *keys, struct msg_needs expected)
 
 START_TEST(equal_needs_are_equal_bytes)
 {
-    struct msg_needs quarter = {TREADLE_GPU_WORKER, WHOLE_SHARE / 4};
+    struct msg_needs quarter = {.device = TREADLE_GPU_WORKER, .share = WHOLE_SHARE / 4};
     assert_needs("gpus: 0.25", quarter);
     assert_needs("gpus: 1/4", quarter);
     assert_needs("gpus: 25%", quarter);
-    assert_needs("gpus: 1", (struct msg_needs){TREADLE_GPU_WORKER, WHOLE_SHARE});
-    assert_needs("gpus: 4", (struct msg_needs){TREADLE_GPU_WORKER, WHOLE_SHARE, .gpus = 4});
-    assert_needs("gpus: 0, share: .5", (struct msg_needs){TREADLE_CPU_WORKER, WHOLE_SHARE / 2});
+    assert_needs("gpus: 1", (struct msg_needs){.device = TREADLE_GPU_WORKER, .share = WHOLE_SHARE});
+    assert_needs("gpus: 4",
+                 (struct msg_needs){.device = TREADLE_GPU_WORKER, .share = WHOLE_SHARE, .gpus = 4});
+    assert_needs("gpus: 0, share: .5",
+                 (struct msg_needs){.device = TREADLE_CPU_WORKER, .share = WHOLE_SHARE / 2});
 
     struct texts sorted = {(const char *[]){"a", "b"}, 2};
     assert_needs("workers: [b, a, b], resources: {b: 2, a: 1}",

@@ -1,6 +1,6 @@
 /* Kernels up to their launch: reading the source, compiling it, and matching a task to it. */
-#include "client/kernel_source.h"
-#include "proto/packer.h"
+#include "client/lib/code/kernel_source.h"
+#include "proto/codec/packer.h"
 #include "tests/support/main.h"
 #include "worker/executor/kernel.h"
 
@@ -207,7 +207,7 @@ END_TEST
 
 static char inputs[4], outputs[4];
 static size_t input_sizes[4], output_sizes[4];
-static struct launch launch;
+static struct kernel_launch launch;
 
 static const void *fake_input(treadle_call *call, size_t index, size_t *size)
 {
@@ -274,7 +274,7 @@ static bool prepare(struct trial trial)
     msgpack_object_map args = {0, pairs};
     for (; trial.args[args.size].name; args.size++)
         pairs[args.size] = pair_of(&trial.args[args.size]);
-    return launch_prepare(&launch, &shape, &call, &args, &err);
+    return kernel_launch_prepare(&launch, &shape, &call, &args, &err);
 }
 
 /* clang-format off */

@@ -1,6 +1,6 @@
 /* When a loop gives up its core. On a busy machine, each time can cost it a whole time slice. */
-#include "common/loop.h"
-#include "common/spin.h"
+#include "common/os/loop.h"
+#include "common/os/spin.h"
 #include "tests/unit/require.h"
 
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* What a core has said to one peer, for a test to pick through. A zeroed mailbox is empty. */
 #pragma once
 
-#include "proto/message.h"
+#include "proto/codec/message.h"
 #include "tests/unit/require.h"
 
 #define ANY_MESSAGE MSG_unknown

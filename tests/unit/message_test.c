@@ -1,8 +1,8 @@
 /* The wire format: messages, their extents, layouts and plugins. */
-#include "common/must.h"
-#include "proto/code.h"
-#include "proto/layout.h"
-#include "proto/packer.h"
+#include "common/base/must.h"
+#include "proto/codec/code.h"
+#include "proto/codec/layout.h"
+#include "proto/codec/packer.h"
 #include "tests/unit/mailbox.h"
 
 #define BYTES(literal) ((struct span){literal, sizeof(literal) - 1})
@@ -73,7 +73,7 @@ static void encode_samples(void)
 {
 #define FIELD(tag, type, name) .name = SAMPLE_##type(tag),
 #define MESSAGE(number, name, ...) require(ENCODE(&wire, name, __VA_ARGS__));
-#include "proto/messages.def"
+#include "proto/messages/all.def"
 #undef MESSAGE
 #undef FIELD
 }
@@ -100,7 +100,7 @@ START_TEST(every_field_makes_the_round_trip)
         (void)body;                                                      \
         __VA_ARGS__                                                      \
     }
-#include "proto/messages.def" /* NOLINT(readability-duplicate-include) */
+#include "proto/messages/all.def" /* NOLINT(readability-duplicate-include) */
 #undef MESSAGE
 #undef FIELD
     ck_assert_uint_eq(rest.size, 0);
@@ -433,7 +433,12 @@ START_TEST(a_plugin_is_kept_once_and_while_it_is_used)
     ck_assert(code && span_equal(bytes_span(&code->contents), contents));
     ck_assert_ptr_eq(send_plugin(&hash, contents), code);
 
-    struct msg_function function = {1, "f", code_hash_span(&hash), false, "c", "", "", false};
+    struct msg_function function = {.id = 1,
+                                    .name = "f",
+                                    .hash = code_hash_span(&hash),
+                                    .language = "c",
+                                    .interpreter = "",
+                                    .import_path = ""};
     struct definition first, second;
     ck_assert(definition_init(&first, &codes, &function, &err));
     ck_assert(definition_init(&second, &codes, &function, &err));

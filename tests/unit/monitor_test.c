@@ -1,5 +1,5 @@
 /* What the scheduler's core keeps for people to see, as its views give it. */
-#include "proto/activity.h"
+#include "proto/messages/activity.h"
 #include "scheduler/monitor/views.h"
 #include "tests/support/main.h"
 #include "tests/unit/scheduler_rig.h"
@@ -84,7 +84,7 @@ static void run_on(uint64_t worker, struct msg_ended ended)
     uint64_t task = SUBMIT(.needs = only_on(worker));
     ended.attempt = assigned(worker, task);
     require(message_encode(&draft, MSG_ended, &ended) && send_draft(worker));
-    SAY(CLIENT, release, NUMBERS(task));
+    SAY(CLIENT, release, .buffers = NUMBERS(task));
     end_turn();
     mail[CLIENT].unread.size = mail[worker].unread.size = 0;
 }
@@ -176,11 +176,13 @@ END_TEST
 START_TEST(a_transfer_is_on_the_timeline_and_in_the_matrix)
 {
     uint64_t buffer = make_on(W0, 8 * MIB, MILLISECOND);
-    SAY(W1, linked, W0, "tcp", "no UCX \xff", true);
+    SAY(W1, linked, .peer = W0, .transport = "tcp", .detail = "no UCX \xff", .is_slow = true);
     (void)assigned(W1, SUBMIT(.inputs = NUMBERS(buffer), .needs = only_on(W1)));
-    SAY(W1, fetched, buffer, .duration = 8 * MILLISECOND);
-    SAY(W1, moved, buffer, ACTIVITY_SPILL_TO_DISK, 8 * MIB, MILLISECOND);
-    SAY(W1, moved, buffer, ACTIVITY_COUNT, 8 * MIB, MILLISECOND); /* from a later release */
+    SAY(W1, fetched, .buffer = buffer, .duration = 8 * MILLISECOND);
+    SAY(W1, moved, .buffer = buffer, .activity = ACTIVITY_SPILL_TO_DISK, .size = 8 * MIB,
+        .duration = MILLISECOND);
+    SAY(W1, moved, .buffer = buffer, .activity = ACTIVITY_COUNT, .size = 8 * MIB,
+        .duration = MILLISECOND); /* from a later release */
 
     ck_assert_uint_eq(json_array_size(streaks(0)), 3);
     json_t *transfer = json_array_get(seen, 1);
@@ -202,8 +204,9 @@ START_TEST(a_clients_tasks_are_counted_by_name_and_outcome)
     run_on(W0, (struct msg_ended){.duration = 1});
     uint64_t bad = SUBMIT(.needs = only_on(W0));
     SUBMIT(.inputs = NUMBERS(bad), .needs = only_on(W2));
-    SAY(W0, ended, assigned(W0, bad), 1, TREADLE_FAILED, "no luck");
-    SAY(CLIENT, cancel, SUBMIT(.function = gpu_function));
+    SAY(W0, ended, .attempt = assigned(W0, bad), .duration = 1, .status = TREADLE_FAILED,
+        .message = "no luck");
+    SAY(CLIENT, cancel, .buffer = SUBMIT(.function = gpu_function));
     (void)assigned(W1, SUBMIT(.needs = only_on(W1)));
     SUBMIT(.function = gpu_function);
     SUBMIT(.function = gpu_function);
@@ -254,9 +257,9 @@ START_TEST(a_lost_workers_task_ends_where_it_was_last_seen)
     assert_overview("departed", "'name':'w1','host':'','device':'','state':'left'");
     assert_overview("departed", "'name':'w0','host':'','device':'','state':'lost'");
     assert_overview("incidents", "'worker':'w0','message':'it had 1 task, and 0 B of buffers'");
-    json_t *stint = json_array_get(streaks(0), 0);
-    ck_assert_uint_eq(number_at(stint, ACTIVITY), ACTIVITY_STOPPED);
-    ck_assert_uint_eq(number_at(stint, END), (start + 3 * SECOND) / MICROSECOND);
+    json_t *interval = json_array_get(streaks(0), 0);
+    ck_assert_uint_eq(number_at(interval, ACTIVITY), ACTIVITY_STOPPED);
+    ck_assert_uint_eq(number_at(interval, END), (start + 3 * SECOND) / MICROSECOND);
 }
 END_TEST
 
@@ -266,7 +269,8 @@ START_TEST(the_overview_does_not_grow_with_a_clients_functions)
     for (int i = 0; i < 1000; i++) {
         char name[16];
         snprintf(name, sizeof name, "f%d", i);
-        SAY(CLIENT, function, ++last_id, name, code_hash_span(&hash), true, .language = "c");
+        SAY(CLIENT, function, .id = ++last_id, .name = name, .hash = code_hash_span(&hash),
+            .needs_gpu = true, .language = "c");
         SUBMIT(.function = last_id);
     }
     end_turn();
@@ -281,7 +285,7 @@ START_TEST(health_fails_with_the_journal)
     bool is_healthy;
     keep(view_health(VIEWER, &is_healthy));
     require(is_healthy &&
-            step((struct scheduler_event){JOURNAL_FAILED, .name = "the disk is full"}));
+            step((struct scheduler_event){.kind = JOURNAL_FAILED, .name = "the disk is full"}));
     keep(view_health(VIEWER, &is_healthy));
     require(!is_healthy);
     assert_contains(json_string_value(json_object_get(seen, "reason")), "the disk is full");

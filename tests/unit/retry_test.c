@@ -1,10 +1,10 @@
-#include "proto/retry.h"
+#include "proto/link/retry.h"
 #include "tests/support/main.h"
 
 #define START (100 * SECOND)
 
 static const struct error reset = {TREADLE_UNREACHABLE, "reset"};
-static struct retries retries;
+static struct retry_state retries;
 
 /* Each try fails at once. Returns the time of the failure that ends the run. */
 static uint64_t fail_until_given_up(uint64_t now)
@@ -39,9 +39,9 @@ END_TEST
 
 START_TEST(patience_outlasts_a_slow_detection)
 {
-    retries.patience = patience_to_outlast(60 * SECOND);
+    retries.timeout = retry_timeout_to_outlast(60 * SECOND);
     ck_assert_uint_gt(fail_until_given_up(START), START + 62 * SECOND);
-    ck_assert_uint_eq(patience_to_outlast(NEVER), NEVER);
+    ck_assert_uint_eq(retry_timeout_to_outlast(NEVER), NEVER);
 }
 END_TEST
 

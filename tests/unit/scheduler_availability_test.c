@@ -5,7 +5,7 @@
 
 static void fail_on(uint64_t worker, uint64_t attempt)
 {
-    SAY(worker, ended, attempt, .status = TREADLE_FAILED, .message = "broken");
+    SAY(worker, ended, .attempt = attempt, .status = TREADLE_FAILED, .message = "broken");
 }
 
 /* Returns whichever of the first two workers it has gone to. */
@@ -46,14 +46,14 @@ START_TEST(an_input_that_cannot_be_fetched_costs_a_retry)
     uint64_t input = make_on(W0, MIB, MILLISECOND);
     uint64_t task = SUBMIT(.inputs = NUMBERS(input), .needs = only_on(W1), .retries = 1);
     uint64_t attempt = assigned(W1, task);
-    SAY(W1, fetched, input, TREADLE_UNREACHABLE, "no route");
+    SAY(W1, fetched, .buffer = input, .status = TREADLE_UNREACHABLE, .message = "no route");
     end_turn();
     ck_assert_uint_eq(TAKE(&mail[W1], revoke)->attempt, attempt);
     assert_mail(&mail[CLIENT], failed, 0);
 
-    SAY(W1, ended, attempt, .status = TREADLE_CANCELLED);
+    SAY(W1, ended, .attempt = attempt, .status = TREADLE_CANCELLED);
     assigned(W1, task);
-    SAY(W1, fetched, input, TREADLE_UNREACHABLE, "no route");
+    SAY(W1, fetched, .buffer = input, .status = TREADLE_UNREACHABLE, .message = "no route");
     assert_contains(assert_failed(task, TREADLE_UNREACHABLE)->message, "no route");
 }
 END_TEST
@@ -70,11 +70,11 @@ static void assert_new_tasks_go_only_to(uint64_t worker)
 
 START_TEST(a_paused_worker_gets_only_what_asks_for_it)
 {
-    SAY(W0, pause, "another program is filling its GPU");
+    SAY(W0, pause, .reason = "another program is filling its GPU");
     assert_new_tasks_go_only_to(W1);
     finish(W0, assigned(W0, SUBMIT(.needs = only_on(W0))), 0, SECOND);
 
-    SAY(W0, pause, "");
+    SAY(W0, pause, .reason = "");
     assigned(W1, SUBMIT(.needs = only_on(W1)));
     assigned(W0, SUBMIT());
 }
@@ -128,7 +128,8 @@ static void add_gpu(uint64_t worker, const char *host, const char *device)
 static uint64_t submit_for_two_gpus(void)
 {
     needs_draft.size = 0;
-    require(ENCODE(&needs_draft, needs, TREADLE_GPU_WORKER, WHOLE_SHARE, .gpus = 2));
+    require(
+        ENCODE(&needs_draft, needs, .device = TREADLE_GPU_WORKER, .share = WHOLE_SHARE, .gpus = 2));
     return SUBMIT(.needs = bytes_span(&needs_draft));
 }
 

@@ -7,18 +7,18 @@ START_TEST(a_revoked_attempts_late_result_is_dropped)
 {
     uint64_t task = SUBMIT(.needs = only_on(W0));
     uint64_t attempt = assigned(W0, task);
-    SAY(CLIENT, cancel, task);
+    SAY(CLIENT, cancel, .buffer = task);
     ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, attempt);
     assert_failed(task, TREADLE_CANCELLED);
 
     finish(W0, attempt, MIB, 1);
     assert_dropped(W0, task);
-    SAY(CLIENT, locate, task);
+    SAY(CLIENT, locate, .buffer = task);
     uint64_t dependent = SUBMIT(.inputs = NUMBERS(task));
     ck_assert_uint_eq(assert_failed(dependent, TREADLE_CANCELLED)->task, task);
     assert_nothing_assigned();
     assert_mail(&mail[CLIENT], ready, 0);
-    SAY(CLIENT, release, NUMBERS(task, dependent));
+    SAY(CLIENT, release, .buffers = NUMBERS(task, dependent));
     assert_nothing_is_left();
 }
 END_TEST
@@ -29,7 +29,7 @@ START_TEST(a_failure_revokes_what_ran_ahead)
     uint64_t consumer = SUBMIT(.inputs = NUMBERS(producer));
     uint64_t first = assigned(W0, producer);
     uint64_t second = assigned(W0, consumer);
-    SAY(W0, ended, first, .status = TREADLE_DEVICE, .message = "boom");
+    SAY(W0, ended, .attempt = first, .status = TREADLE_DEVICE, .message = "boom");
     end_turn();
     ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, second);
 
@@ -45,7 +45,7 @@ START_TEST(each_attempt_has_a_new_id_with_the_epoch)
 {
     uint64_t task = SUBMIT();
     uint64_t first = assigned(W0, task);
-    SAY(W0, output, first, .size = MIB);
+    SAY(W0, output, .attempt = first, .size = MIB);
     happen(PEER_LEFT, W0);
     uint64_t second = assigned(W1, task);
     ck_assert_uint_ne(first, second);
@@ -130,7 +130,7 @@ START_TEST(a_fetched_copy_outlives_the_original)
     SAY(W1, fetched, .buffer = data);
     happen(PEER_LEFT, W0);
     assert_mail(&mail[CLIENT], failed, 0);
-    SAY(CLIENT, locate, data);
+    SAY(CLIENT, locate, .buffer = data);
     ck_assert_uint_eq(TAKE(&mail[CLIENT], ready)->holder, W1);
 }
 END_TEST
@@ -148,39 +148,46 @@ static char zeros[ARGS_LIMIT + 1];
 START_TEST(a_clients_invalid_messages_change_nothing)
 {
     uint64_t released = make_on(W0, MIB, 1);
-    SAY(CLIENT, release, NUMBERS(released));
+    SAY(CLIENT, release, .buffers = NUMBERS(released));
     uint64_t id = last_id + 1;
     uint64_t foreign = (uint64_t)(CLIENT + 1) << LOCAL_ID_BITS;
 
-    assert_refused("not the client's", CLIENT, submit, released, function, .output_count = 1);
-    assert_refused("not the client's", CLIENT, submit, foreign, function, .output_count = 1);
-    assert_refused("not the client's", CLIENT, submit, foreign - 1, function, .output_count = 2);
+    assert_refused("not the client's", CLIENT, submit, .task = released, .function = function,
+                   .output_count = 1);
+    assert_refused("not the client's", CLIENT, submit, .task = foreign, .function = function,
+                   .output_count = 1);
+    assert_refused("not the client's", CLIENT, submit, .task = foreign - 1, .function = function,
+                   .output_count = 2);
     assert_refused("not the client's", CLIENT, put, .buffer = released);
     assert_refused("not the client's", CLIENT, function, .id = function);
-    assert_refused("limit", CLIENT, submit, id, function, .output_count = 0);
-    assert_refused("limit", CLIENT, submit, id, function, .output_count = OUTPUT_LIMIT + 1);
-    assert_refused("limit", CLIENT, submit, id, function, NO_NUMBERS, 1,
-                   .args = {zeros, ARGS_LIMIT + 1});
-    assert_refused("not been defined", CLIENT, submit, id, released, .output_count = 1);
-    assert_refused("input is not", CLIENT, submit, id, function, NUMBERS(released),
+    assert_refused("limit", CLIENT, submit, .task = id, .function = function, .output_count = 0);
+    assert_refused("limit", CLIENT, submit, .task = id, .function = function,
+                   .output_count = OUTPUT_LIMIT + 1);
+    assert_refused("limit", CLIENT, submit, .task = id, .function = function, .inputs = NO_NUMBERS,
+                   .output_count = 1, .args = {zeros, ARGS_LIMIT + 1});
+    assert_refused("not been defined", CLIENT, submit, .task = id, .function = released,
                    .output_count = 1);
-    assert_refused("input is not", CLIENT, submit, id, function, NUMBERS(id), .output_count = 1);
-    assert_refused("wrong size", CLIENT, put, id, 2, .value = {zeros, 1});
-    assert_refused("wrong size", CLIENT, put, id, INLINE_LIMIT + 1,
+    assert_refused("input is not", CLIENT, submit, .task = id, .function = function,
+                   .inputs = NUMBERS(released), .output_count = 1);
+    assert_refused("input is not", CLIENT, submit, .task = id, .function = function,
+                   .inputs = NUMBERS(id), .output_count = 1);
+    assert_refused("wrong size", CLIENT, put, .buffer = id, .size = 2, .value = {zeros, 1});
+    assert_refused("wrong size", CLIENT, put, .buffer = id, .size = INLINE_LIMIT + 1,
                    .value = {zeros, INLINE_LIMIT + 1});
-    assert_refused("wrong size", CLIENT, put, id, .layout = {zeros, LAYOUT_LIMIT + 1});
-    assert_refused("has not been sent", CLIENT, function, id, .hash = {zeros, 32});
-    assert_refused("its hash", CLIENT, code, {zeros, 32}, 1, {zeros, 1});
-    assert_refused("limit", CLIENT, submit, id + 1, function, .output_count = 1,
+    assert_refused("wrong size", CLIENT, put, .buffer = id, .layout = {zeros, LAYOUT_LIMIT + 1});
+    assert_refused("has not been sent", CLIENT, function, .id = id, .hash = {zeros, 32});
+    assert_refused("its hash", CLIENT, code, .hash = {zeros, 32}, .size = 1, .piece = {zeros, 1});
+    assert_refused("limit", CLIENT, submit, .task = id + 1, .function = function, .output_count = 1,
                    .memory = ALLOCATION_LIMIT + 1);
-    assert_refused("can be explained", CLIENT, explain, id + 1, released);
-    assert_refused("can be named", CLIENT, publish, id + 1, released, "name");
+    assert_refused("can be explained", CLIENT, explain, .request = id + 1, .buffer = released);
+    assert_refused("can be named", CLIENT, publish, .request = id + 1, .buffer = released,
+                   .name = "name");
     assert_refused("unexpected 'join'", CLIENT, join, );
     assert_refused("unexpected 'assign'", CLIENT, assign, );
 
     static uint64_t inputs[INPUT_LIMIT + 1];
-    assert_refused("limit", CLIENT, submit, id + 1, function, {inputs, COUNT_OF(inputs)},
-                   .output_count = 1);
+    assert_refused("limit", CLIENT, submit, .task = id + 1, .function = function,
+                   .inputs = {inputs, COUNT_OF(inputs)}, .output_count = 1);
     assert_nothing_is_left();
 }
 END_TEST
@@ -191,13 +198,15 @@ START_TEST(a_client_cannot_touch_anothers_work)
     const uint64_t id = other << LOCAL_ID_BITS;
     ck_assert(arrive(other, PROGRAM_CLIENT, "other"));
     struct code_hash hash = code_hash_of((struct span){"plugin", 6});
-    SAY(other, function, id + 1, .hash = code_hash_span(&hash));
+    SAY(other, function, .id = id + 1, .hash = code_hash_span(&hash));
 
     uint64_t task = SUBMIT();
-    assert_refused("not been defined", other, submit, id + 2, function, .output_count = 1);
-    assert_refused("input is not", other, submit, id + 2, id + 1, NUMBERS(task), .output_count = 1);
-    SAY(other, cancel, task);
-    SAY(other, release, NUMBERS(task));
+    assert_refused("not been defined", other, submit, .task = id + 2, .function = function,
+                   .output_count = 1);
+    assert_refused("input is not", other, submit, .task = id + 2, .function = id + 1,
+                   .inputs = NUMBERS(task), .output_count = 1);
+    SAY(other, cancel, .buffer = task);
+    SAY(other, release, .buffers = NUMBERS(task));
     finish(W0, assigned(W0, task), MIB, 1);
     ck_assert_uint_eq(TAKE(&mail[CLIENT], ready)->buffer, task);
 }
@@ -213,10 +222,10 @@ START_TEST(a_workers_invalid_messages_change_nothing)
     assert_refused("not this worker's", W1, output, .attempt = first);
     assert_refused("not this worker's", W1, ended, .attempt = first);
     assert_refused("not this worker's", W0, ended, .attempt = first - ((uint64_t)1 << 48));
-    assert_refused("no output 1", W0, output, first, .index = 1);
-    assert_refused("wrong size", W0, output, first, .size = 2, .value = {zeros, 1});
+    assert_refused("no output 1", W0, output, .attempt = first, .index = 1);
+    assert_refused("wrong size", W0, output, .attempt = first, .size = 2, .value = {zeros, 1});
     assert_refused("before its inputs", W0, ended, .attempt = second);
-    assert_refused("no attempt was recalled", W0, recalled, NUMBERS(second));
+    assert_refused("no attempt was recalled", W0, recalled, .attempts = NUMBERS(second));
     assert_refused("unexpected 'submit'", W0, submit, );
     assert_refused("named 'w0' already", W0, join, );
     ck_assert(arrive(W2, PROGRAM_WORKER, "w1"));

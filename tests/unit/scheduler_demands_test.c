@@ -12,10 +12,10 @@ static void let_time_pass(void)
 
 static void assert_told(const char *lack, bool is_over)
 {
-    const struct msg_unmet *unmet = TAKE(&mail[CLIENT], unmet);
+    const struct msg_unmet_needs *unmet = TAKE(&mail[CLIENT], unmet_needs);
     assert_contains(unmet->lack, lack);
     ck_assert_int_eq(unmet->is_over, is_over);
-    assert_mail(&mail[CLIENT], unmet, 0);
+    assert_mail(&mail[CLIENT], unmet_needs, 0);
 }
 
 START_TEST(a_lack_is_told_once_after_a_while_and_taken_back_when_a_worker_meets_it)
@@ -24,13 +24,13 @@ START_TEST(a_lack_is_told_once_after_a_while_and_taken_back_when_a_worker_meets_
     SUBMIT(.function = gpu_function);
     SUBMIT(.function = gpu_function);
     end_turn();
-    assert_mail(&mail[CLIENT], unmet, 0);
+    assert_mail(&mail[CLIENT], unmet_needs, 0);
     let_time_pass();
     assert_told("waits for a GPU worker", false);
 
     add_worker(W1, false);
     let_time_pass();
-    assert_mail(&mail[CLIENT], unmet, 0);
+    assert_mail(&mail[CLIENT], unmet_needs, 0);
     add_worker(W2, true);
     assert_told("waits for a GPU worker", true);
 }
@@ -43,7 +43,7 @@ START_TEST(a_lack_is_told_while_the_task_still_waits_for_its_inputs)
     uint64_t task = SUBMIT(.inputs = NUMBERS(input), .needs = only_on(W1));
     let_time_pass();
     assert_told("a worker named 'w1'", false);
-    SAY(CLIENT, cancel, task);
+    SAY(CLIENT, cancel, .buffer = task);
     end_turn();
     assert_told("a worker named 'w1'", true);
 }
@@ -73,7 +73,7 @@ END_TEST
 
 START_TEST(a_put_with_no_worker_is_told_of_too)
 {
-    SAY(CLIENT, put, ++last_id, MIB);
+    SAY(CLIENT, put, .buffer = ++last_id, .size = MIB);
     let_time_pass();
     assert_told("a first worker", false);
 }

@@ -10,12 +10,12 @@ static void start_with_lineage(void)
 /* Makes a result from `input` on W1, where it may run but need not. */
 static uint64_t derive_on_w1(uint64_t input)
 {
-    SAY(W0, pause, "so that W1 is chosen");
+    SAY(W0, pause, .reason = "so that W1 is chosen");
     uint64_t task = SUBMIT(.inputs = NUMBERS(input));
     uint64_t attempt = assigned(W1, task);
-    SAY(W1, fetched, input);
+    SAY(W1, fetched, .buffer = input);
     finish(W1, attempt, MIB, MILLISECOND);
-    SAY(W0, pause, "");
+    SAY(W0, pause, .reason = "");
     return task;
 }
 
@@ -32,13 +32,13 @@ START_TEST(an_input_that_its_last_user_may_be_overwriting_is_made_again_first)
     uint64_t input = make_on(W0, MIB, MILLISECOND);
     derive_on_w1(input);
     uint64_t last_user = SUBMIT(.inputs = NUMBERS(input), .needs = only_on(W0));
-    SAY(CLIENT, release, NUMBERS(input));
+    SAY(CLIENT, release, .buffers = NUMBERS(input));
     uint64_t attempt = assigned(W0, last_user);
 
     happen(PEER_LEFT, W1);
     end_turn();
     ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, attempt);
-    SAY(W0, ended, attempt, .status = TREADLE_CANCELLED);
+    SAY(W0, ended, .attempt = attempt, .status = TREADLE_CANCELLED);
     assigned(W0, input);
 }
 END_TEST

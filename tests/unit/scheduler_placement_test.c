@@ -22,7 +22,7 @@ START_TEST(a_chain_runs_ahead_on_one_worker)
     for (size_t i = 1; i < COUNT_OF(chain); i++) {
         chain[i] = SUBMIT(.inputs = NUMBERS(chain[i - 1]));
         if (i > 1)
-            SAY(CLIENT, release, NUMBERS(chain[i - 1]));
+            SAY(CLIENT, release, .buffers = NUMBERS(chain[i - 1]));
     }
     end_turn();
     for (size_t i = 1; i < COUNT_OF(chain); i++) {
@@ -41,7 +41,7 @@ START_TEST(a_chain_runs_ahead_once_its_put_has_arrived)
 {
     make_on(W0, 0, MICROSECOND);
     uint64_t weights = ++last_id;
-    SAY(CLIENT, put, weights, MIB, .worker = "w0");
+    SAY(CLIENT, put, .buffer = weights, .size = MIB, .worker = "w0");
     uint64_t first = SUBMIT(.inputs = NUMBERS(weights));
     uint64_t second = SUBMIT(.inputs = NUMBERS(weights, first));
     assert_nothing_assigned();
@@ -76,7 +76,7 @@ START_TEST(a_task_moves_once_waiting_has_cost_as_much_as_moving)
     assert_numbers(TAKE(&mail[W0], recall)->attempts, NUMBERS(attempt));
     assert_nothing_assigned();
 
-    SAY(W0, recalled, NUMBERS(attempt));
+    SAY(W0, recalled, .attempts = NUMBERS(attempt));
     assigned(W1, task);
     ck_assert_uint_eq(scheduler_deadline(scheduler), NEVER);
 }
@@ -109,7 +109,7 @@ static void measure_link(uint64_t from, uint64_t to, uint64_t time_per_gib)
         SAY(to, fetched, .buffer = data, .duration = time_per_gib);
         finish(to, attempt, 0, MICROSECOND);
         ck_assert_uint_eq(TAKE(&mail[CLIENT], ready)->buffer, reader);
-        SAY(CLIENT, release, NUMBERS(data, reader));
+        SAY(CLIENT, release, .buffers = NUMBERS(data, reader));
     }
 }
 
@@ -146,11 +146,11 @@ START_TEST(clients_get_equal_time_whatever_their_priorities)
     struct code_hash hash = code_hash_of((struct span){"plugin", 6});
     happen(PEER_LEFT, W1);
     ck_assert(arrive(other, PROGRAM_CLIENT, "other"));
-    SAY(other, function, id + 1, .hash = code_hash_span(&hash));
+    SAY(other, function, .id = id + 1, .hash = code_hash_span(&hash));
     for (uint64_t i = 0; i < 100; i++)
         SUBMIT(.priority = 9);
     for (uint64_t i = 0; i < 100; i++)
-        SAY(other, submit, id + 2 + i, id + 1, .output_count = 1);
+        SAY(other, submit, .task = id + 2 + i, .function = id + 1, .output_count = 1);
 
     for (int i = 0; i < 40; i++) {
         end_turn();
@@ -178,7 +178,7 @@ START_TEST(a_recall_moves_only_what_the_worker_gives_back)
     assert_numbers(TAKE(&mail[W0], recall)->attempts, NUMBERS(attempts[4], attempts[3]));
     assert_mail(&mail[W2], assign, 0);
 
-    SAY(W0, recalled, NUMBERS(attempts[4]));
+    SAY(W0, recalled, .attempts = NUMBERS(attempts[4]));
     finish(W2, assigned(W2, tasks[4]), 0, MICROSECOND);
     for (size_t i = 0; i < 4; i++)
         finish(W0, attempts[i], 0, MICROSECOND);
@@ -197,7 +197,7 @@ START_TEST(sources_are_held_back_while_a_consumer_drains)
     uint64_t reduce = define_function(false);
     finish(W0, assigned(W0, SUBMIT(.function = reduce)), 0, MICROSECOND);
     uint64_t consumer = SUBMIT(.function = reduce, .inputs = NUMBERS(data));
-    SAY(CLIENT, release, NUMBERS(data));
+    SAY(CLIENT, release, .buffers = NUMBERS(data));
     uint64_t attempt = assigned(W0, consumer);
 
     uint64_t source = SUBMIT(.memory = MIB);

@@ -39,19 +39,19 @@ static uint64_t wait_after_restart(struct numbers holding)
 {
     stop_scheduler();
     start_from_journal();
-    uint64_t life = scheduler_inheritance(scheduler).life;
+    uint64_t incarnation = scheduler_inheritance(scheduler).incarnation;
     happen(PEER_RECONNECTED, W0);
-    SAY(W0, rejoin, life);
+    SAY(W0, rejoin, .incarnation = incarnation);
     SAY(W0, join, .memory_limit = MEMORY_LIMIT);
-    SAY(W0, holding, holding);
-    SAY(W0, caught_up, life);
+    SAY(W0, held_buffers, .pairs = holding);
+    SAY(W0, caught_up, .incarnation = incarnation);
     end_turn();
     return scheduler_deadline(scheduler) - now;
 }
 
 START_TEST(a_client_uploads_nothing_until_a_restart_would_wait_for_it)
 {
-    SAY(CLIENT, put, ++last_id, MIB);
+    SAY(CLIENT, put, .buffer = ++last_id, .size = MIB);
     end_turn();
     assert_mail(&mail[CLIENT], upload, 0);
     ck_assert_int_eq(scheduler_journal_need(scheduler), WRITE_NOW);
@@ -78,11 +78,11 @@ START_TEST(a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed
 {
     SAY(CLIENT, put, .buffer = ++last_id, .size = MIB, .has_copy = true);
     write_journal();
-    SAY(CLIENT, release, NUMBERS(last_id));
+    SAY(CLIENT, release, .buffers = NUMBERS(last_id));
     end_turn();
-    assert_mail(&mail[CLIENT], discard, 0);
+    assert_mail(&mail[CLIENT], discard_copy, 0);
     write_journal();
-    ck_assert_uint_eq(TAKE(&mail[CLIENT], discard)->buffer, last_id);
+    ck_assert_uint_eq(TAKE(&mail[CLIENT], discard_copy)->buffer, last_id);
 }
 END_TEST
 

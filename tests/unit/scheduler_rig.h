@@ -1,7 +1,7 @@
 /* A scheduler's core with one client, a clock that the test sets, and a mailbox for each peer. */
 #pragma once
 
-#include "proto/code.h"
+#include "proto/codec/code.h"
 #include "scheduler/core/core.h"
 #include "tests/unit/mailbox.h"
 
@@ -74,7 +74,8 @@ static inline const char *name_of(uint64_t worker)
 
 static inline bool arrive(uint64_t peer, enum program role, const char *name)
 {
-    return step((struct scheduler_event){PEER_ARRIVED, .peer = peer, .role = role, .name = name});
+    return step(
+        (struct scheduler_event){.kind = PEER_ARRIVED, .peer = peer, .role = role, .name = name});
 }
 
 static inline void add_worker(uint64_t worker, bool is_gpu)
@@ -88,7 +89,8 @@ static inline uint64_t define_function(bool needs_gpu)
     struct span plugin = {"plugin", 6};
     struct code_hash hash = code_hash_of(plugin);
     require(code_encode(&draft, &hash, plugin));
-    SAY(CLIENT, function, ++last_id, "f", code_hash_span(&hash), needs_gpu, .language = "c");
+    SAY(CLIENT, function, .id = ++last_id, .name = "f", .hash = code_hash_span(&hash),
+        .needs_gpu = needs_gpu, .language = "c");
     return last_id;
 }
 
@@ -140,7 +142,7 @@ static inline uint64_t submit_task(struct msg_submit task)
 
 static inline void assert_nothing_is_left(void)
 {
-    SAY(CLIENT, inspect, 1);
+    SAY(CLIENT, inspect, .request = 1);
     for (const struct message *info; (info = mail_take(&mail[CLIENT], MSG_worker_info));)
         require(info->worker_info.task_count == 0 && info->worker_info.buffer_count == 0);
     const struct msg_inspected *totals = TAKE(&mail[CLIENT], inspected);
@@ -176,8 +178,8 @@ static inline void assert_nothing_assigned(void)
 
 static inline void finish(uint64_t worker, uint64_t attempt, uint64_t size, uint64_t duration)
 {
-    SAY(worker, output, attempt, .size = size);
-    SAY(worker, ended, attempt, .duration = duration);
+    SAY(worker, output, .attempt = attempt, .size = size);
+    SAY(worker, ended, .attempt = attempt, .duration = duration);
 }
 
 /* The scheduler takes `duration` to be usual for `function` from then on. */

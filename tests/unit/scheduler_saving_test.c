@@ -31,7 +31,7 @@ static struct mailbox *list(struct msg_list_names request)
 
 static struct msg_name_status first_status(void)
 {
-    return *TAKE(list((struct msg_list_names){0}), name_status);
+    return *TAKE(list((struct msg_list_names){}), name_status);
 }
 
 START_TEST(a_stamp_lasts_as_long_as_the_value)
@@ -53,7 +53,7 @@ START_TEST(a_stamp_lasts_as_long_as_the_value)
 
     publish("x", 0);
     SAY(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = copy);
-    assert_mail(list((struct msg_list_names){0}), name_status, 0);
+    assert_mail(list((struct msg_list_names){}), name_status, 0);
     require(!ACCEPTS(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = other + 1));
 }
 END_TEST
@@ -80,7 +80,7 @@ START_TEST(a_long_listing_comes_in_parts)
         snprintf(name, sizeof name, "%04d", i);
         publish(name, buffer);
     }
-    struct mailbox *part = list((struct msg_list_names){0});
+    struct mailbox *part = list((struct msg_list_names){});
     assert_mail(part, name_status, 4096);
     require(TAKE(part, names_listed)->has_more);
     part = list((struct msg_list_names){.after = "4095"});
@@ -96,7 +96,7 @@ START_TEST(names_are_frozen_while_the_client_that_asked_stays)
     SAY(COMMAND, freeze_names, );
     publish("x", buffer);
     assert_contains(TAKE(&mail[CLIENT], failed)->message, "the cluster is being stopped");
-    assert_mail(list((struct msg_list_names){0}), name_status, 0);
+    assert_mail(list((struct msg_list_names){}), name_status, 0);
 
     happen(PEER_LEFT, COMMAND);
     publish("x", buffer);

@@ -1,4 +1,4 @@
-#include "proto/session.h"
+#include "proto/session/session.h"
 #include "tests/unit/require.h"
 
 enum {
@@ -81,7 +81,7 @@ static void send_messages(struct end *end, size_t count, size_t size)
 {
     struct bytes outbox = {0};
     while (count-- > 0)
-        require(ENCODE(&outbox, put, ++end->last_sent, .value = {padding, size}));
+        require(ENCODE(&outbox, put, .buffer = ++end->last_sent, .value = {padding, size}));
     require(session_send(&end->session, &outbox) && outbox.size == 0);
     bytes_free(&outbox);
 }
@@ -257,7 +257,7 @@ END_TEST
 static bool receive_head(uint64_t number, uint64_t acknowledged)
 {
     struct bytes frame = {0};
-    ck_assert(ENCODE(&frame, batch, number, acknowledged));
+    ck_assert(ENCODE(&frame, batch, .number = number, .acknowledged = acknowledged));
     bool accepted = session_receive(&alice->session, bytes_span(&frame), &err);
     bytes_free(&frame);
     return accepted;
@@ -283,7 +283,7 @@ START_TEST(a_bad_frame_or_a_refused_message_is_an_error)
 {
     struct bytes frame = {0};
     ck_assert(!session_receive(&alice->session, bytes_span(&frame), &err));
-    ck_assert(ENCODE(&frame, cancel, 1));
+    ck_assert(ENCODE(&frame, cancel, .buffer = 1));
     ck_assert(!session_receive(&alice->session, bytes_span(&frame), &err));
     assert_contains(err.message, "unexpected 'cancel'");
 

@@ -1,7 +1,7 @@
 /* Runs from the top of the source tree, where it finds config/ and docs/. */
-#include "common/command_line.h"
-#include "common/file.h"
-#include "common/settings_table.h"
+#include "common/config/settings_table.h"
+#include "common/daemon/command_line.h"
+#include "common/os/file.h"
 #include "tests/support/main.h"
 
 #include <stdio.h>

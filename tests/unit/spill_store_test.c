@@ -1,6 +1,6 @@
-#include "common/must.h"
+#include "common/base/must.h"
 #include "tests/unit/require.h"
-#include "worker/spill_store.h"
+#include "worker/driver/spill_store.h"
 
 /* Linux allows a process 65,530 mappings, and malloc() fails once they are used up. */
 START_TEST(mappings_for_peers_stop_short_of_the_systems_limit)

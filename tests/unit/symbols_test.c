@@ -1,6 +1,6 @@
-#include "client/symbols.c" /* NOLINT(bugprone-suspicious-include): it is in no archive */
-#include "common/file.h"
-#include "common/must.h"
+#include "client/lib/code/symbols.c" /* NOLINT(bugprone-suspicious-include): it is in no archive */
+#include "common/base/must.h"
+#include "common/os/file.h"
 #include "tests/unit/require.h"
 
 #include <dlfcn.h>

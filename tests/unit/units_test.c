@@ -1,4 +1,4 @@
-#include "common/units.h"
+#include "common/text/units.h"
 #include "tests/support/main.h"
 
 struct reading {

@@ -12,7 +12,8 @@ static void define_command(void)
     struct span context = {"context", 7};
     struct code_hash hash = code_hash_of(context);
     require(code_encode(&draft, &hash, context));
-    SCHEDULER_SAYS(function, COMMAND, "c", code_hash_span(&hash), .language = "shell");
+    SCHEDULER_SAYS(function, .id = COMMAND, .name = "c", .hash = code_hash_span(&hash),
+                   .language = "shell");
 }
 
 static void start_cpu_worker(void)
@@ -29,8 +30,8 @@ static void start_gpu_worker(void)
 
 static void assign_limited(uint64_t task, uint64_t function, uint64_t limit)
 {
-    SCHEDULER_SAYS(assign, task, task, function, .output_count = 1, .args = {&task, sizeof task},
-                   .time_limit = limit);
+    SCHEDULER_SAYS(assign, .attempt = task, .task = task, .function = function, .output_count = 1,
+                   .args = {&task, sizeof task}, .time_limit = limit);
 }
 
 /* ---- Commands ---- */
@@ -38,16 +39,17 @@ static void assign_limited(uint64_t task, uint64_t function, uint64_t limit)
 START_TEST(a_command_gets_no_memory_and_its_reports_are_passed_on)
 {
     complete_fetch(announce(DATA, MIB));
-    SCHEDULER_SAYS(assign, A, A, COMMAND, .memory = 2 * MEMORY_LIMIT);
+    SCHEDULER_SAYS(assign, .attempt = A, .task = A, .function = COMMAND,
+                   .memory = 2 * MEMORY_LIMIT);
     ck_assert_uint_eq(TAKE(&work, run)->size, 0);
     assert_mail(&control, map_slab, 0);
     claim(1);
-    EXECUTOR_SAYS(started, 1);
-    EXECUTOR_SAYS(printed, 1, {"hello", 5}, 7);
+    EXECUTOR_SAYS(started, .attempt = 1);
+    EXECUTOR_SAYS(printed, .attempt = 1, .text = {"hello", 5}, .skipped = 7);
     ck_assert_uint_eq(TAKE(&to_scheduler, started)->attempt, A);
     const struct msg_printed *printed = TAKE(&to_scheduler, printed);
     ck_assert(printed->attempt == A && printed->text.size == 5 && printed->skipped == 7);
-    ck_assert(!ACCEPTS(EXECUTOR_SENT, printed, 2));
+    ck_assert(!ACCEPTS(EXECUTOR_SENT, printed, .attempt = 2));
 }
 END_TEST
 
@@ -57,10 +59,10 @@ START_TEST(a_revoked_command_is_asked_to_stop_at_once)
     assign_limited(B, COMMAND, 0);
     assert_mail(&work, run, 2);
     claim(1);
-    SCHEDULER_SAYS(revoke, A);
-    ck_assert_uint_eq(TAKE(&control, stop)->ticket, 1);
-    pass_time(STOP_PATIENCE - 1);
-    EXECUTOR_SAYS(finished, OUTCOME_FAILED, .message = "it was stopped");
+    SCHEDULER_SAYS(revoke, .attempt = A);
+    ck_assert_uint_eq(TAKE(&control, stop)->launch, 1);
+    pass_time(STOP_TIMEOUT - 1);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_FAILED, .message = "it was stopped");
     assert_ended(A, TREADLE_CANCELLED);
     claim(2);
     pass_time(LIMIT);
@@ -75,10 +77,10 @@ START_TEST(a_command_that_has_started_never_runs_again)
     for (uint64_t task = A; task <= C; task += A)
         assign_limited(task, COMMAND, 0);
     claim(1);
-    SCHEDULER_SAYS(revoke, A);
-    pass_time(STOP_PATIENCE);
+    SCHEDULER_SAYS(revoke, .attempt = A);
+    pass_time(STOP_TIMEOUT);
     ck_assert(was_killed);
-    EXECUTOR_SAYS(finished, OUTCOME_FAILED);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_FAILED);
     claim(2);
     reap_executor();
     assert_ended(A, TREADLE_CANCELLED);
@@ -91,9 +93,9 @@ END_TEST
 START_TEST(a_command_waits_for_the_end_of_one_that_it_needs)
 {
     assign_limited(A, COMMAND, 0);
-    SCHEDULER_SAYS(assign, B, B, COMMAND, NUMBERS(A));
+    SCHEDULER_SAYS(assign, .attempt = B, .task = B, .function = COMMAND, .inputs = NUMBERS(A));
     assert_mail(&work, run, 1);
-    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     assert_mail(&work, run, 2);
 }
 END_TEST
@@ -105,13 +107,13 @@ START_TEST(the_time_of_a_commands_reader_does_not_count)
     assign_limited(A, COMMAND, LIMIT);
     claim(1);
     pass_time(LIMIT / 2);
-    EXECUTOR_SAYS(exited, 1);
+    EXECUTOR_SAYS(exited, .launch = 1);
     pass_time(LIMIT);
     assert_mail(&control, stop, 0);
     SCHEDULER_SAYS(piece_taken, .attempt = A, .number = 7);
     const struct msg_piece_taken *taken = TAKE(&control, piece_taken);
     ck_assert(taken->attempt == 1 && taken->number == 7);
-    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     assert_ended(A, TREADLE_OK);
 }
 END_TEST
@@ -122,16 +124,16 @@ START_TEST(a_commands_time_counts_from_its_start)
     assign_limited(B, COMMAND, LIMIT);
     claim(1);
     pass_time(2 * LIMIT);
-    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     assert_ended(A, TREADLE_OK);
     claim(2);
-    EXECUTOR_SAYS(started, 2);
+    EXECUTOR_SAYS(started, .attempt = 2);
     ck_assert_uint_eq(worker_deadline(core), now + LIMIT);
     pass_time(LIMIT - 1);
     assert_mail(&control, stop, 0);
     pass_time(1);
-    ck_assert_uint_eq(TAKE(&control, stop)->ticket, 2);
-    EXECUTOR_SAYS(finished, OUTCOME_FAILED, .message = "it was stopped");
+    ck_assert_uint_eq(TAKE(&control, stop)->launch, 2);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_FAILED, .message = "it was stopped");
     ck_assert_str_eq(assert_ended(B, TREADLE_FAILED), "it ran past its time limit of 10 min");
 }
 END_TEST
@@ -143,7 +145,7 @@ START_TEST(an_overdue_function_is_killed_with_no_bystander)
     assign(C, NO_NUMBERS);
     assert_issued(A);
     assert_mail(&work, run, 0);
-    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     assert_ended(A, TREADLE_OK);
     assert_issued(B);
     assert_mail(&work, run, 0);
@@ -170,7 +172,7 @@ static void leave_an_executor_and_an_empty_slab(void)
     assert_issued(A);
     claim(1);
     need(1, MIB);
-    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     assert_mail(&control, retire, 0);
     ck_assert_uint_eq(worker_held_bytes(core), NEVER);
 }
@@ -186,7 +188,7 @@ START_TEST(a_command_waits_until_the_gpu_has_been_cleared)
     assert_issued(B);
     ck_assert_uint_eq(usage.pool_bytes, 0);
     ck_assert_uint_eq(worker_held_bytes(core), NEVER);
-    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     ck_assert_uint_eq(worker_held_bytes(core), 0);
 }
 END_TEST
@@ -223,7 +225,7 @@ START_TEST(a_worker_vacates_once_for_anothers_command)
     reap_executor();
     destroy_slab();
     assign(B, NO_NUMBERS);
-    EXECUTOR_SAYS(finished, OUTCOME_DONE);
+    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     assert_mail(&control, retire, 0);
 }
 END_TEST

@@ -11,11 +11,11 @@ START_TEST(one_lease_serves_several_tasks)
     struct msg_lease lease = need(1, 1000);
     ck_assert_uint_eq(TAKE(&control, map_slab)->slab, lease.slab);
     ck_assert_uint_ge(lease.size, MIB);
-    EXECUTOR_SAYS(allocated, 1, .size = 1000);
+    EXECUTOR_SAYS(allocated, .launch = 1, .size = 1000);
     finish_with_block(1, 1000);
     claim(2);
-    EXECUTOR_SAYS(allocated, 2, .size = 1);
-    EXECUTOR_SAYS(allocated, 2, .size = 9000);
+    EXECUTOR_SAYS(allocated, .launch = 2, .size = 1);
+    EXECUTOR_SAYS(allocated, .launch = 2, .size = 9000);
     finish_with_block(2, 5000);
 
     ck_assert_uint_eq(TAKE(&to_scheduler, output)->size, 1000);
@@ -33,7 +33,7 @@ START_TEST(a_miss_gives_up_the_lease_for_a_larger_one)
     assign(A, NO_NUMBERS);
     claim(1);
     need(1, 1000);
-    EXECUTOR_SAYS(allocated, 1, .size = 1000);
+    EXECUTOR_SAYS(allocated, .launch = 1, .size = 1000);
     struct msg_lease lease = need(1, MEMORY_LIMIT - 1024);
     ck_assert_uint_eq(lease.offset, 1024);
     ck_assert_uint_eq(lease.size, MEMORY_LIMIT - 1024);
@@ -61,13 +61,13 @@ START_TEST(a_starved_task_runs_again_once_all_that_it_asked_for_fits)
     assert_mail(&work, run, 0);
     assert_mail(&to_scheduler, ended, 0);
 
-    SCHEDULER_SAYS(drop, NUMBERS(DATA));
+    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
     ck_assert_uint_eq(TAKE(&work, run)->size, 32 * MIB);
     assert_issued(B);
     ck_assert_ptr_null(announce(OTHER_DATA, 40 * MIB)); /* the room is kept for it */
     claim(3);
-    EXECUTOR_SAYS(allocated, 3, 16 * MIB, .is_reserved = true);
-    EXECUTOR_SAYS(allocated, 3, 16 * MIB, .is_reserved = true);
+    EXECUTOR_SAYS(allocated, .launch = 3, .size = 16 * MIB, .is_reserved = true);
+    EXECUTOR_SAYS(allocated, .launch = 3, .size = 16 * MIB, .is_reserved = true);
     finish_with_block(1, 16 * MIB);
     assert_ended(A, TREADLE_OK);
     complete_fetch(fetch.pin);
@@ -118,7 +118,7 @@ START_TEST(a_task_that_frees_memory_gets_past_one_that_waits_for_it)
     assert_issued(B);
     assert_mail(&work, run, 0);
     EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
-    SCHEDULER_SAYS(drop, NUMBERS(DATA));
+    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
     assert_issued(A);
 }
 END_TEST
@@ -174,7 +174,7 @@ START_TEST(an_aborted_send_keeps_a_dropped_buffers_block)
     request.offset--;
     struct pin *aborted = worker_serve(core, &request, &err);
     end_transfer(aborted, FAILURE(TREADLE_UNREACHABLE, "reset"));
-    SCHEDULER_SAYS(drop, NUMBERS(DATA));
+    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
     ck_assert_ptr_null(announce(OTHER_DATA, 40 * MIB));
     ck_assert_uint_eq(usage.quarantined_bytes, MIB);
 
@@ -195,7 +195,7 @@ static uint64_t outgrow_a_mapped_slab(void)
     EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
     ck_assert_ptr_null(announce(OTHER_DATA, 50 * MIB));
     assert_mail(&control, unmap_slab, 0);
-    SCHEDULER_SAYS(drop, NUMBERS(DATA));
+    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
     return TAKE(&control, map_slab)->slab;
 }
 
@@ -206,7 +206,7 @@ START_TEST(a_slab_is_unmapped_then_destroyed_then_uncounted)
     pass_time(SECOND);
     ck_assert_uint_eq(slab_to_destroy, 0);
 
-    EXECUTOR_SAYS(unmap_slab, slab);
+    EXECUTOR_SAYS(unmap_slab, .slab = slab);
     ck_assert_uint_eq(slab_to_destroy, slab);
     ck_assert_uint_eq(usage.pool_bytes, 40 * MIB);
     ck_assert_ptr_null(fetch.pin);

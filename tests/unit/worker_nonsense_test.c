@@ -13,10 +13,14 @@ static const char zeros[LAYOUT_LIMIT + 1];
 START_TEST(senseless_assignments_are_errors)
 {
     assign(A, NO_NUMBERS);
-    assert_refused("no sense", SCHEDULER_SENT, assign, A, B, .function = FUNCTION);
-    assert_refused("no sense", SCHEDULER_SENT, assign, B, A, FUNCTION, .output_count = 1);
-    assert_refused("no sense", SCHEDULER_SENT, assign, B, B, .function = FUNCTION + 1);
-    assert_refused("no sense", SCHEDULER_SENT, assign, B, B, FUNCTION, .last_uses = NUMBERS(0));
+    assert_refused("no sense", SCHEDULER_SENT, assign, .attempt = A, .task = B,
+                   .function = FUNCTION);
+    assert_refused("no sense", SCHEDULER_SENT, assign, .attempt = B, .task = A,
+                   .function = FUNCTION, .output_count = 1);
+    assert_refused("no sense", SCHEDULER_SENT, assign, .attempt = B, .task = B,
+                   .function = FUNCTION + 1);
+    assert_refused("no sense", SCHEDULER_SENT, assign, .attempt = B, .task = B,
+                   .function = FUNCTION, .last_uses = NUMBERS(0));
     assert_refused("defined twice", SCHEDULER_SENT, function, .id = FUNCTION);
     assert_mail(&work, run, 1);
 }
@@ -26,15 +30,15 @@ START_TEST(senseless_reports_are_errors)
 {
     assign(A, NO_NUMBERS);
     claim(1);
-    assert_refused("no ticket 0", EXECUTOR_SENT, need, 0, 1);
-    assert_refused("no ticket 2", EXECUTOR_SENT, overwriting, 2);
-    assert_refused("no ticket", EXECUTOR_SENT, allocated, 1 + TICKET_WINDOW, .size = 1);
-    assert_refused("asks for 0", EXECUTOR_SENT, need, 1, 0);
-    assert_refused("asks for", EXECUTOR_SENT, need, 1, UINT64_MAX);
-    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, 1, .size = 1);
+    assert_refused("no launch 0", EXECUTOR_SENT, need_lease, .size = 1);
+    assert_refused("no launch 2", EXECUTOR_SENT, overwriting, .launch = 2);
+    assert_refused("no launch", EXECUTOR_SENT, allocated, .launch = 1 + LAUNCH_WINDOW, .size = 1);
+    assert_refused("asks for 0", EXECUTOR_SENT, need_lease, .launch = 1);
+    assert_refused("asks for", EXECUTOR_SENT, need_lease, .launch = 1, .size = UINT64_MAX);
+    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, .launch = 1, .size = 1);
     uint64_t leased = need(1, 1).size;
-    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, 1, .size = 0);
-    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, 1, .size = leased + 1);
+    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, .launch = 1, .size = 0);
+    assert_refused("beyond its lease", EXECUTOR_SENT, allocated, .launch = 1, .size = leased + 1);
     assert_refused("limit", EXECUTOR_SENT, result, .value = {zeros, INLINE_LIMIT + 1});
     assert_refused("limit", EXECUTOR_SENT, result, .layout = {zeros, LAYOUT_LIMIT + 1});
     assert_refused("unexpected 'drop'", EXECUTOR_SENT, drop, );
@@ -59,7 +63,7 @@ START_TEST(a_senseless_result_fails_its_task_and_takes_no_input)
         assign(A + i, NUMBERS(DATA));
         claim(1);
         need(1, 256);
-        EXECUTOR_SAYS(allocated, 1, .size = 256);
+        EXECUTOR_SAYS(allocated, .launch = 1, .size = 256);
         ck_assert(message_encode(&draft, MSG_result, &results[i]));
         assert_refused("makes no sense", EXECUTOR_SENT, finished, .outcome = OUTCOME_DONE);
         reap_executor();
@@ -94,7 +98,7 @@ START_TEST(a_refused_report_leaves_no_output_behind)
 }
 END_TEST
 
-static bool report_at_random(uint64_t *seed, uint64_t ticket)
+static bool report_at_random(uint64_t *seed, uint64_t launch)
 {
     const uint64_t sizes[] = {0, 1, 1, 300, 300, MIB, 40 * MIB, 2 * MEMORY_LIMIT};
     uint64_t size = sizes[random_below(seed, COUNT_OF(sizes))];
@@ -103,18 +107,18 @@ static bool report_at_random(uint64_t *seed, uint64_t ticket)
     case 0:
         return ACCEPTS(EXECUTOR_SENT, end_lease, );
     case 1:
-        return ACCEPTS(EXECUTOR_SENT, overwriting, ticket + small / 4);
+        return ACCEPTS(EXECUTOR_SENT, overwriting, .launch = launch + small / 4);
     case 2:
-        return ACCEPTS(EXECUTOR_SENT, allocated, ticket, .size = size);
+        return ACCEPTS(EXECUTOR_SENT, allocated, .launch = launch, .size = size);
     case 3:
     case 4:
-        return ACCEPTS(EXECUTOR_SENT, result, small / 4, size, .block = small % 2,
+        return ACCEPTS(EXECUTOR_SENT, result, .index = small / 4, .size = size, .block = small % 2,
                        .input = small / 2);
     case 5:
     case 6:
     case 7:
-        return ACCEPTS(EXECUTOR_SENT, need, ticket, size) &&
-               ACCEPTS(EXECUTOR_SENT, allocated, ticket, .size = size);
+        return ACCEPTS(EXECUTOR_SENT, need_lease, .launch = launch, .size = size) &&
+               ACCEPTS(EXECUTOR_SENT, allocated, .launch = launch, .size = size);
     default:
         return ACCEPTS(EXECUTOR_SENT, finished, .outcome = random_below(seed, 2) * small);
     }
@@ -127,23 +131,24 @@ static void run_corrupt_executors(uint64_t seed)
     assign(1, NO_NUMBERS);
     for (uint64_t task = 2; task <= task_count; task++) {
         struct numbers inputs = {&(uint64_t){task - 1}, task % 3 > 0};
-        SCHEDULER_SAYS(assign, task, task, FUNCTION, inputs, 1,
+        SCHEDULER_SAYS(assign, .attempt = task, .task = task, .function = FUNCTION,
+                       .inputs = inputs, .output_count = 1,
                        .last_uses = {&(uint64_t){0}, inputs.count});
     }
     for (int i = 0; i < 60 && executor; i++) {
-        uint64_t ticket = 1 + random_below(&seed, 3);
-        claim_ticket(&claims, ticket, BY_EXECUTOR);
-        if (!report_at_random(&seed, ticket))
+        uint64_t launch = 1 + random_below(&seed, 3);
+        claim_launch(&claims, launch, BY_EXECUTOR);
+        if (!report_at_random(&seed, launch))
             reap_executor();
     }
 
     for (uint64_t task = 1; task <= task_count; task++)
-        SCHEDULER_SAYS(revoke, task);
+        SCHEDULER_SAYS(revoke, .attempt = task);
     if (executor)
         reap_executor();
     require(mail_count(&to_scheduler, MSG_ended) == task_count);
     for (uint64_t task = 1; task <= task_count; task++)
-        SCHEDULER_SAYS(drop, NUMBERS(task));
+        SCHEDULER_SAYS(drop, .buffers = NUMBERS(task));
     pass_time(IDLE_TIMEOUT);
     if (slab_to_destroy)
         destroy_slab();

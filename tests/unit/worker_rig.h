@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/code.h"
+#include "proto/codec/code.h"
 #include "tests/unit/mailbox.h"
 #include "worker/core/core.h"
 
@@ -145,13 +145,14 @@ static inline void start_spilling_worker(uint64_t host_limit, uint64_t disk_limi
                                  .disk_limit = disk_limit, .spill_dir = "/spill"});
     now = SECOND;
     device_size = MEMORY_LIMIT;
-    usage = (struct msg_usage){0};
+    usage = (struct msg_usage){};
     to_scheduler.unread.size = 0;
 
     struct span plugin = {"plugin", 6};
     struct code_hash hash = code_hash_of(plugin);
     require(code_encode(&draft, &hash, plugin));
-    SCHEDULER_SAYS(function, FUNCTION, "f", code_hash_span(&hash), .language = "c");
+    SCHEDULER_SAYS(function, .id = FUNCTION, .name = "f", .hash = code_hash_span(&hash),
+                   .language = "c");
 }
 
 static inline void start_worker(void)

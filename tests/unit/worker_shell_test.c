@@ -1,9 +1,9 @@
 /* The shell executor, with real commands. The test plays its worker. */
-#include "proto/code.h"
-#include "proto/streams.h"
+#include "proto/codec/code.h"
+#include "proto/messages/streams.h"
 #include "tests/support/process.h"
 #include "tests/unit/mailbox.h"
-#include "worker/channel.h"
+#include "worker/ipc/channel.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -23,7 +23,7 @@ static struct channel channel;
 static pid_t shell;
 static struct bytes control, work, inbox, args;
 static struct mailbox reports;
-static uint64_t function, ticket;
+static uint64_t function, launch;
 static char folder[PATH_MAX];
 
 /* Of the last command that was awaited */
@@ -33,10 +33,12 @@ static uint64_t skipped, piece_count;
 static void define(const char *in_folder, struct texts environment, mode_t mask)
 {
     struct bytes context = {0};
-    require(ENCODE(&context, context, in_folder, environment, mask));
+    require(
+        ENCODE(&context, context, .folder = in_folder, .environment = environment, .umask = mask));
     struct code_hash hash = code_hash_of(bytes_span(&context));
-    require(code_encode(&control, &hash, bytes_span(&context)) &&
-            ENCODE(&control, function, ++function, "f", code_hash_span(&hash)));
+    require(
+        code_encode(&control, &hash, bytes_span(&context)) &&
+        ENCODE(&control, function, .id = ++function, .name = "f", .hash = code_hash_span(&hash)));
     bytes_free(&context);
 }
 
@@ -55,7 +57,7 @@ static void start_shell_on(const char *device)
         execl(built("bin/treadle-shell").text, "treadle-shell", parent, NULL);
         _exit(EXIT_FAILURE);
     }
-    require(ENCODE(&control, start_executor, device, "w0"));
+    require(ENCODE(&control, start_executor, .device = device, .worker = "w0"));
     define(folder, TEXTS("PATH=/usr/bin:/bin"), 022);
 }
 
@@ -109,9 +111,9 @@ static const struct message *next_report(void)
 
 static void issue(void)
 {
-    require(ENCODE(&work, run, function, .args = bytes_span(&args)));
+    require(ENCODE(&work, run, .function = function, .args = bytes_span(&args)));
     args.size = 0;
-    ticket++;
+    launch++;
 }
 
 #define ISSUE(...) (ADD(__VA_ARGS__), issue())
@@ -237,13 +239,13 @@ START_TEST(a_failure_is_described)
 }
 END_TEST
 
-START_TEST(a_ticket_that_was_taken_back_is_skipped)
+START_TEST(a_launch_that_was_taken_back_is_skipped)
 {
     ISSUE(SH("touch ran"));
-    require(claim_ticket(channel_claims(&channel), ticket, BY_WORKER));
+    require(claim_launch(channel_claims(&channel), launch, BY_WORKER));
     ISSUE(SH(":"));
     ck_assert_uint_eq(next_report()->finished.outcome, OUTCOME_SKIPPED);
-    ck_assert_uint_eq(next_report()->started.attempt, ticket);
+    ck_assert_uint_eq(next_report()->started.attempt, launch);
     await_output();
     ck_assert_int_ne(access("ran", F_OK), 0);
 }
@@ -377,11 +379,12 @@ START_TEST(a_follower_holds_the_command_back)
 {
     ISSUE(SH("head -c 9000000 /dev/zero; touch ended"), .following = FOLLOW_APART);
     uint64_t count = 0;
-    for (size_t size = 0; size < FEED_WINDOW - PIECE_LIMIT; count++)
+    for (size_t size = 0; size < OUTPUT_WINDOW - PIECE_LIMIT; count++)
         size += await_report(MSG_piece)->piece.text.size;
 
     /* All that comes before the repeat was sent with no confirmation. */
-    require(ENCODE(&control, piece_taken, ticket, 1) && ENCODE(&control, piece_taken, ticket, 3) &&
+    require(ENCODE(&control, piece_taken, .attempt = launch, .number = 1) &&
+            ENCODE(&control, piece_taken, .attempt = launch, .number = 3) &&
             ENCODE(&control, repeat_pieces, ));
     size_t more = 0;
     const struct msg_piece *piece;
@@ -391,7 +394,7 @@ START_TEST(a_follower_holds_the_command_back)
     ck_assert_uint_le(more, 2 * PIECE_LIMIT);
     ck_assert_int_ne(access("ended", F_OK), 0);
 
-    require(ENCODE(&control, unfollowed, ticket));
+    require(ENCODE(&control, unfollowed, .attempt = launch));
     await_output();
     ck_assert_int_eq(access("ended", F_OK), 0);
 }
@@ -401,7 +404,7 @@ START_TEST(a_command_that_is_stopped_with_output_unread_fails)
 {
     ISSUE(SH("echo unread"), .following = FOLLOW_TOGETHER);
     await_report(MSG_exited);
-    require(ENCODE(&control, stop, ticket));
+    require(ENCODE(&control, stop, .launch = launch));
     ck_assert_str_eq(await_end(), "it was stopped before all of its output was read");
 }
 END_TEST
@@ -454,7 +457,7 @@ END_TEST
 START_TEST(a_stopped_command_fails_with_its_last_words)
 {
     start_brood();
-    require(ENCODE(&control, stop, ticket));
+    require(ENCODE(&control, stop, .launch = launch));
     ck_assert_str_eq(await_end(), "it was stopped");
     ck_assert_str_eq(output.data, "goodbye\n");
     assert_brood_has_gone();
@@ -462,7 +465,8 @@ START_TEST(a_stopped_command_fails_with_its_last_words)
     require(mkfifo("gate", 0600) == 0);
     ISSUE(SH("cat gate"));
     ck_assert_int_eq(next_report()->type, MSG_started);
-    require(ENCODE(&control, stop, ticket - 1)); /* too late for the one, and not for the other */
+    require(ENCODE(&control, stop,
+                   .launch = launch - 1)); /* too late for the one, and not for the other */
     exchange();
     kill(shell, SIGTERM);
     write_file("gate", "unharmed");
@@ -478,7 +482,7 @@ START_TEST(a_hangup_ends_the_command_and_starts_no_other)
     kill(shell, SIGHUP);
     await_exit();
     assert_brood_has_gone();
-    ck_assert(!is_claimed(channel_claims(&channel), ticket));
+    ck_assert(!is_claimed(channel_claims(&channel), launch));
 }
 END_TEST
 
@@ -490,7 +494,7 @@ Suite *test_suite(void)
         TESTS(arguments_are_passed_as_they_are, the_submitters_folder_path_and_umask_count,
               the_environment_is_the_submitters_but_for_what_describes_the_worker,
               a_command_sees_only_its_gpus, a_failure_is_described,
-              a_ticket_that_was_taken_back_is_skipped, output_comes_while_the_command_runs,
+              a_launch_that_was_taken_back_is_skipped, output_comes_while_the_command_runs,
               of_a_flood_only_the_end_is_kept, output_files_are_written_whole,
               a_later_try_sets_the_earlier_file_aside,
               a_try_that_is_still_writing_keeps_its_own_file,

@@ -26,7 +26,7 @@ static void settle(void)
         } else if (slab_to_destroy) {
             destroy_slab();
         } else if ((message = mail_take(&control, MSG_unmap_slab))) {
-            EXECUTOR_SAYS(unmap_slab, message->unmap_slab.slab);
+            EXECUTOR_SAYS(unmap_slab, .slab = message->unmap_slab.slab);
         } else {
             return;
         }
@@ -59,11 +59,11 @@ static void push_in(uint64_t buffer)
 START_TEST(the_copy_needed_last_is_spilled_first)
 {
     start_full(0, GIB);
-    SCHEDULER_SAYS(forecast, NUMBERS(DATA, 20, DATA + 1, 40, DATA + 3, 30));
+    SCHEDULER_SAYS(forecast, .pairs = NUMBERS(DATA, 20, DATA + 1, 40, DATA + 3, 30));
     const uint64_t order[] = {2, 1, 3, 0}; /* first, the one that no known task reads */
     for (uint64_t i = 0; i < COUNT_OF(order); i++) {
         push_in(OTHER_DATA + i);
-        SCHEDULER_SAYS(forecast, NUMBERS(OTHER_DATA + i, 1));
+        SCHEDULER_SAYS(forecast, .pairs = NUMBERS(OTHER_DATA + i, 1));
         ck_assert_int_eq(medium_of(DATA + order[i]), ON_DISK);
         ck_assert_uint_eq(usage.disk_bytes, (i + 1) * PART);
     }
@@ -90,7 +90,7 @@ START_TEST(host_memory_is_used_first_and_passes_copies_on_to_the_disk)
     ck_assert(usage.host_bytes == PART && usage.disk_bytes == PART);
     ck_assert(medium_of(DATA) == ON_DISK && medium_of(DATA + 1) == IN_HOST);
 
-    SCHEDULER_SAYS(drop, NUMBERS(DATA, DATA + 1));
+    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA, DATA + 1));
     end_move(ON_DISK, NOWHERE, NULL);
     ck_assert(usage.host_bytes == 0 && usage.disk_bytes == 0 && !has_released_host);
     pass_time(IDLE_TIMEOUT);
@@ -105,7 +105,7 @@ static void start_loading(void)
 {
     start_full(0, GIB);
     push_in(OTHER_DATA);
-    SCHEDULER_SAYS(drop, NUMBERS(OTHER_DATA));
+    SCHEDULER_SAYS(drop, .buffers = NUMBERS(OTHER_DATA));
     assign(A, NUMBERS(DATA));
     assert_mail(&work, run, 0);
 }
@@ -116,7 +116,7 @@ START_TEST(a_copy_that_was_read_back_leaves_again_with_no_write)
     end_move(ON_DISK, IN_POOL, NULL);
     assert_issued(A);
     EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
-    SCHEDULER_SAYS(forecast, NUMBERS(DATA + 1, 1, DATA + 2, 1, DATA + 3, 1));
+    SCHEDULER_SAYS(forecast, .pairs = NUMBERS(DATA + 1, 1, DATA + 2, 1, DATA + 3, 1));
     complete_fetch(announce(OTHER_DATA, PART));
     ck_assert_uint_eq(move_count, 0);
     ck_assert_int_eq(medium_of(DATA), ON_DISK);
@@ -127,7 +127,7 @@ START_TEST(a_copy_that_cannot_be_read_back_is_fetched_again)
 {
     start_loading();
     end_move(ON_DISK, IN_POOL, FAILURE(TREADLE_LOST, "wrong checksum"));
-    const struct msg_spoiled *spoiled = TAKE(&to_scheduler, spoiled);
+    const struct msg_replica_lost *spoiled = TAKE(&to_scheduler, replica_lost);
     ck_assert_uint_eq(spoiled->buffer, DATA);
     ck_assert_str_eq(spoiled->message, "wrong checksum");
     end_move(ON_DISK, NOWHERE, NULL);
@@ -159,7 +159,7 @@ END_TEST
 START_TEST(inputs_that_split_the_free_room_are_moved_out_of_the_way)
 {
     start_full(0, GIB);
-    SCHEDULER_SAYS(drop, NUMBERS(DATA, DATA + 2));
+    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA, DATA + 2));
     assign_with_memory(A, NUMBERS(DATA + 1, DATA + 3), 2 * PART);
     settle();
     ck_assert_uint_eq(TAKE(&work, run)->size, 2 * PART);

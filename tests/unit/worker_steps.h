@@ -15,8 +15,8 @@ enum {
 
 static inline void assign_with_memory(uint64_t task, struct numbers inputs, uint64_t memory)
 {
-    SCHEDULER_SAYS(assign, task, task, FUNCTION, inputs, 1, .args = {&task, sizeof task},
-                   .memory = memory);
+    SCHEDULER_SAYS(assign, .attempt = task, .task = task, .function = FUNCTION, .inputs = inputs,
+                   .output_count = 1, .args = {&task, sizeof task}, .memory = memory);
 }
 
 static inline void assign(uint64_t task, struct numbers inputs)
@@ -24,20 +24,20 @@ static inline void assign(uint64_t task, struct numbers inputs)
     assign_with_memory(task, inputs, 0);
 }
 
-/* The next ticket must be for `task`. */
+/* The next launch must be for `task`. */
 static inline void assert_issued(uint64_t task)
 {
     ck_assert(span_equal(TAKE(&work, run)->args, (struct span){&task, sizeof task}));
 }
 
-static inline void claim(uint64_t ticket)
+static inline void claim(uint64_t launch)
 {
-    ck_assert(claim_ticket(&claims, ticket, BY_EXECUTOR));
+    ck_assert(claim_launch(&claims, launch, BY_EXECUTOR));
 }
 
-static inline struct msg_lease need(uint64_t ticket, uint64_t size)
+static inline struct msg_lease need(uint64_t launch, uint64_t size)
 {
-    EXECUTOR_SAYS(need, ticket, size);
+    EXECUTOR_SAYS(need_lease, .launch = launch, .size = size);
     return *TAKE(&control, lease);
 }
 
@@ -60,7 +60,7 @@ static inline const char *assert_ended(uint64_t task, treadle_status status)
 static inline struct pin *announce(uint64_t buffer, uint64_t size)
 {
     fetch.pin = NULL;
-    SCHEDULER_SAYS(ready, buffer, size, .holder = PEER, .address = "peer");
+    SCHEDULER_SAYS(ready, .buffer = buffer, .size = size, .holder = PEER, .address = "peer");
     return fetch.pin;
 }
 
@@ -104,7 +104,7 @@ static inline void starve(void)
     assert_issued(B);
     claim(1);
     ck_assert_uint_eq(need(1, 16 * MIB).size, 16 * MIB);
-    EXECUTOR_SAYS(allocated, 1, .size = 16 * MIB);
+    EXECUTOR_SAYS(allocated, .launch = 1, .size = 16 * MIB);
     ck_assert_uint_eq(need(1, 16 * MIB).size, 0);
     EXECUTOR_SAYS(finished, .outcome = OUTCOME_STARVED);
     claim(2);
@@ -112,9 +112,9 @@ static inline void starve(void)
 
 static inline void assign_three_and_start(uint64_t started)
 {
-    for (uint64_t ticket = 1; ticket <= 3; ticket++) {
-        assign(ticket * A, NO_NUMBERS);
-        if (ticket <= started)
-            claim(ticket);
+    for (uint64_t launch = 1; launch <= 3; launch++) {
+        assign(launch * A, NO_NUMBERS);
+        if (launch <= started)
+            claim(launch);
     }
 }

@@ -1,5 +1,5 @@
-#include "common/bytes.h"
-#include "common/yaml.h"
+#include "common/base/bytes.h"
+#include "common/config/yaml.h"
 #include "tests/support/main.h"
 
 #include <stdio.h>

@@ -2,8 +2,8 @@
  * manual share FOLDER   writes the man pages and the completion there, as under PREFIX/share
  * manual refresh PAGE   prints that page with its tables of settings brought up to date
  */
-#include "common/file.h"
-#include "common/must.h"
+#include "common/base/must.h"
+#include "common/os/file.h"
 #include "tools/manual/manual.h"
 
 #include <err.h>

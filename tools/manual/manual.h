@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/settings_table.h"
+#include "common/config/settings_table.h"
 
 #include <stdio.h>
 

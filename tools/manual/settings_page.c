@@ -1,7 +1,7 @@
 /* The tables of docs/configuration.md. */
 #include "tools/manual/manual.h"
 
-#define START_MARK "<!-- \"make docs\" writes this part, from common/settings_table.c. -->\n"
+#define START_MARK "<!-- \"make docs\" writes this part, from common/config/settings_table.c. -->\n"
 #define END_MARK "<!-- End of the written part. -->\n"
 
 /* A word that would be typed, and that Markdown might take for markup, is set as code. */

@@ -1,7 +1,7 @@
 /* Puts the command's table and the daemons' into one form. */
 #include "client/cli/commands.h"
-#include "common/command_line.h"
-#include "common/must.h"
+#include "common/base/must.h"
+#include "common/daemon/command_line.h"
 #include "tools/manual/manual.h"
 
 static const struct flag help_flag = {"help", 'h', NULL, "print the help"};

@@ -10,7 +10,7 @@
  * inputs, the duty is admitted alone, and its executor moves the inputs to the host before it makes
  * the copies. Nothing then pins the inputs, so they are spilled to make room for its reservation.
  */
-#include "common/units.h"
+#include "common/text/units.h"
 #include "worker/core/internal.h"
 
 /* For less than this, a lease serves better than a reservation that is only a guess. */

@@ -92,7 +92,7 @@ void copy_unlist(struct worker_core *core, struct copy *copy)
         copy->state = COPY_ABSENT;
     if (copy->storage) {
         list_remove(&copy->storage->request.entry);
-        copy->storage->retries = (struct retries){0};
+        copy->storage->retries = (struct retry_state){0};
     }
     copy->is_listed = false;
     copy_release(core, copy);
@@ -110,7 +110,7 @@ void copy_drop(struct worker_core *core, uint64_t id)
 void copy_spoil(struct worker_core *core, struct copy *copy, const char *why)
 {
     if (copy->is_listed)
-        REPORT(core, spoiled, copy->id, why);
+        REPORT(core, replica_lost, .buffer = copy->id, .message = why);
     copy_unlist(core, copy);
 }
 

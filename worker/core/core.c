@@ -110,7 +110,7 @@ static bool from_scheduler(void *context, const struct message *message, struct 
                           message->forecast.pairs.items[i]);
         return true;
     case MSG_echo:
-        REPORT(core, echo, message->echo.buffer);
+        REPORT(core, echo, .buffer = message->echo.buffer);
         return true;
     case MSG_vacate:
         core->is_vacating = true;
@@ -138,7 +138,7 @@ struct reporter {
 static bool from_executor(void *context, const struct message *message, struct error *err)
 {
     const struct reporter *reporter = context;
-    return ticket_on_report(reporter->core, reporter->executor, message, err);
+    return launch_on_report(reporter->core, reporter->executor, message, err);
 }
 
 /* ---- Events and actions ---- */

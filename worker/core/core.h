@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/device/device.h"
-#include "proto/message.h"
-#include "worker/claims.h"
+#include "proto/codec/message.h"
+#include "worker/ipc/claims.h"
 
 struct worker_core;
 
@@ -56,7 +56,8 @@ struct pin {
 struct worker_event {
     enum {
         SCHEDULER_SENT,      /* `messages` */
-        SCHEDULER_RESTARTED, /* `id` of its life, and the driver's `messages`, `join` first */
+        SCHEDULER_RESTARTED, /* `id` of its incarnation, and the driver's `messages`, `join` first
+                              */
         CLIENT_OFFERED,      /* `id` of the client, `offer` */
         EXECUTOR_STARTED,    /* `id`, and `claims`, which last until it has exited */
         EXECUTOR_SENT,       /* `id`, `messages` */

@@ -1,9 +1,9 @@
 /*
  * A duty waits behind one input at a time: first until it is known where each will come from, and
  * then, once it has been admitted to memory, until each is usable. An input is usable if it is
- * resident, or if its producer has a ticket that the duty can follow in stream order.
+ * resident, or if its producer has a launch that the duty can follow in stream order.
  */
-#include "common/units.h"
+#include "common/text/units.h"
 #include "worker/core/internal.h"
 
 /* ---- Waiting ---- */
@@ -96,19 +96,19 @@ static bool review_woken(struct worker_core *core)
     return had_any;
 }
 
-static bool issue_tickets(struct worker_core *core)
+static bool issue_launches(struct worker_core *core)
 {
     bool has_advanced = false;
     for (struct duty *duty; (duty = list_first(&core->ready, struct duty, entry));
          has_advanced = true) {
         struct lane *lane = NULL;
-        duty->checked = 0; /* a producer may have lost its ticket since */
+        duty->checked = 0; /* a producer may have lost its launch since */
         if (!check_inputs(core, duty, &lane))
             continue;
         if (!(lane = lane_for(core, duty, lane)))
             break;
         list_remove(&duty->entry);
-        ticket_issue(core, lane, duty);
+        launch_issue(core, lane, duty);
         duty_wake_followers(core, duty);
         review_woken(core);
     }
@@ -120,7 +120,7 @@ void duties_run(struct worker_core *core)
     admission_unpark(core);
     do
         review_woken(core);
-    while (admission_run(core) || issue_tickets(core));
+    while (admission_run(core) || issue_launches(core));
 
     bool is_stuck = !list_is_empty(&core->parked) && core->admitted_count == 0;
     core->usage.stuck_count = is_stuck ? core->duties.count : 0;
@@ -244,7 +244,8 @@ static void publish(struct worker_core *core, const struct duty *duty)
         struct copy *output = duty->outputs[i];
         copy_list(output);
         if (output->size > 0 || output->layout.size > 0)
-            REPORT(core, output, duty->attempt, i, output->size, output->layout, output->value);
+            REPORT(core, output, .attempt = duty->attempt, .index = i, .size = output->size,
+                   .layout = output->layout, .value = output->value);
     }
     duty->function->appetite = duty->appetite;
 }
@@ -265,10 +266,12 @@ void duty_end(struct worker_core *core, struct duty *duty, uint64_t duration,
     } else if (!failure) {
         publish(core, duty);
     }
-    REPORT(core, ended, duty->attempt, duration, failure ? failure->status : TREADLE_OK,
-           failure ? failure->message : NULL, duty->outgrown_by, duty->is_unproven, duty->task,
-           failure == &why ? (struct span){0} : duty->detail,
-           duty->ended_at ? duty->ended_at : core->now);
+    REPORT(core, ended, .attempt = duty->attempt, .duration = duration,
+           .status = failure ? failure->status : TREADLE_OK,
+           .message = failure ? failure->message : NULL, .footprint = duty->outgrown_by,
+           .is_unproven = duty->is_unproven, .task = duty->task,
+           .detail = failure == &why ? (struct span){0} : duty->detail,
+           .ended_at = duty->ended_at ? duty->ended_at : core->now);
     if (duty->stage == DUTY_ADMITTED)
         note_movement(core);
     destroy(core, duty);
@@ -283,7 +286,7 @@ void duty_revoke(struct worker_core *core, uint64_t attempt)
     duty->is_revoked = true;
     for (uint32_t i = 0; i < duty->output_count; i++)
         copy_forget(core, duty->outputs[i]);
-    if (!duty->lane || ticket_take_back(duty))
+    if (!duty->lane || launch_take_back(duty))
         duty_end(core, duty, 0, NULL);
     else
         duty->lane->executor->revoked_count++;
@@ -302,12 +305,12 @@ void duties_recall(struct worker_core *core, struct numbers attempts)
     core->scratch.count = 0;
     for (size_t i = 0; i < attempts.count; i++) {
         struct duty *duty = id_map_get(&core->duties, attempts.items[i]);
-        if (duty && !is_followed(duty) && (!duty->lane || ticket_take_back(duty))) {
+        if (duty && !is_followed(duty) && (!duty->lane || launch_take_back(duty))) {
             must(vec_push(&core->scratch, duty->attempt));
             destroy(core, duty);
         }
     }
-    REPORT(core, recalled, {core->scratch.items, core->scratch.count});
+    REPORT(core, recalled, .attempts = {core->scratch.items, core->scratch.count});
 }
 
 /*

@@ -41,7 +41,7 @@ void executors_forget_function(struct worker_core *core, uint64_t id)
 {
     list_each(executor, &core->executors, struct executor, entry)
         if (map_remove(&executor->functions, id))
-            COMMAND(executor, forget_function, id);
+            COMMAND(executor, forget_function, .id = id);
 }
 
 /* ---- Starting and retiring ---- */
@@ -69,8 +69,9 @@ void executor_started(struct worker_core *core, struct executor *executor, struc
 {
     executor->state = EXECUTOR_RUNNING;
     executor->claims = claims;
-    COMMAND(executor, start_executor, core->options.device, core->options.name, core->options.spin,
-            core->options.nvrtc_library, core->options.kernel_cache);
+    COMMAND(executor, start_executor, .device = core->options.device, .worker = core->options.name,
+            .spin = core->options.spin, .nvrtc_library = core->options.nvrtc_library,
+            .kernel_cache = core->options.kernel_cache);
     slabs_share(core, executor);
 }
 
@@ -165,7 +166,7 @@ static size_t empty_lanes(struct worker_core *core, struct executor *executor, s
             struct duty *duty = lane_pop(core, executor->lanes[i]);
             if (!duty)
                 continue;
-            duty->was_started = !claim_ticket(executor->claims, duty->ticket, BY_WORKER);
+            duty->was_started = !claim_launch(executor->claims, duty->launch, BY_WORKER);
             started += duty->was_started;
             list_push_back(duties, &duty->entry);
         }
@@ -210,7 +211,7 @@ void executor_exited(struct worker_core *core, struct executor *executor,
     lease_end(core, executor);
     keepsakes_free(core, executor);
 
-    ticket_forget_results(executor);
+    launch_forget_results(executor);
     vec_free(&executor->results);
     vec_free(&executor->codes);
     map_free(&executor->functions);

@@ -181,7 +181,7 @@ void fetches_run(struct worker_core *core)
     list_each(storage, &core->retries, struct storage, request.entry) {
         if (is_due(core, storage->retry_at)) {
             list_remove(&storage->request.entry);
-            REPORT(core, locate, storage->copy->id);
+            REPORT(core, locate, .buffer = storage->copy->id);
         }
     }
 }

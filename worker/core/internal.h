@@ -120,13 +120,13 @@ void duty_wake_followers(struct worker_core *, const struct duty *duty);
 /* Reports its end, and frees it. `failure` is NULL if its outputs have been filled. */
 void duty_end(struct worker_core *, struct duty *duty, uint64_t duration,
               const struct error *failure);
-/* It had a ticket that came to nothing. With `is_starved`, it first waits for what it asked for. */
+/* It had a launch that came to nothing. With `is_starved`, it first waits for what it asked for. */
 void duty_rerun(struct worker_core *, struct duty *duty, bool is_starved);
 void duties_run(struct worker_core *);
 
 /* ---- rejoin.c: what a scheduler that has restarted must be told ---- */
 
-void rejoin(struct worker_core *, uint64_t life, struct span introduction);
+void rejoin(struct worker_core *, uint64_t incarnation, struct span introduction);
 
 /* ---- executors.c: their lives ---- */
 
@@ -143,7 +143,7 @@ void executors_run(struct worker_core *);
 
 /* ---- keepsakes.c: memory that an executor holds on to between tasks ---- */
 
-bool keepsake_add(struct worker_core *, struct duty *duty, const struct msg_keep *keep,
+bool keepsake_add(struct worker_core *, struct duty *duty, const struct msg_retain_block *keep,
                   struct error *err);
 bool keepsake_drop(struct worker_core *, struct executor *executor, uint64_t id, struct error *err);
 void keepsakes_free(struct worker_core *, struct executor *executor);
@@ -159,12 +159,12 @@ uint64_t stopping_run(struct worker_core *, const struct executor *executor);
  * The lane that can take a duty now, or NULL. `producers` is the one that makes its inputs, if any.
  */
 struct lane *lane_for(struct worker_core *, const struct duty *duty, struct lane *producers);
-/* Gives the duty the lane's next ticket. */
+/* Gives the duty the lane's next launch. */
 void lane_push(struct worker_core *, struct lane *lane, struct duty *duty);
-/* Ends the lane's oldest ticket. Returns its duty, unless that was taken back. */
+/* Ends the lane's oldest launch. Returns its duty, unless that was taken back. */
 struct duty *lane_pop(struct worker_core *, struct lane *lane);
-/* NULL unless the executor has that ticket, and it was not taken back. */
-struct duty *duty_with_ticket(const struct executor *executor, uint64_t ticket);
+/* NULL unless the executor has that launch, and it was not taken back. */
+struct duty *duty_with_launch(const struct executor *executor, uint64_t launch);
 
 /* ---- commands.c: what only shell executors say and hear ---- */
 
@@ -174,13 +174,13 @@ bool command_on_report(struct worker_core *, const struct executor *executor,
 void command_tell(struct worker_core *, struct message message);
 void commands_on_restart(struct worker_core *);
 
-/* ---- tickets.c: what is said of a duty to an executor, and by it ---- */
+/* ---- launches.c: what is said of a duty to an executor, and by it ---- */
 
-void ticket_issue(struct worker_core *, struct lane *lane, struct duty *duty);
+void launch_issue(struct worker_core *, struct lane *lane, struct duty *duty);
 /* False if the executor has started it. */
-bool ticket_take_back(struct duty *duty);
-bool ticket_on_report(struct worker_core *, struct executor *executor,
+bool launch_take_back(struct duty *duty);
+bool launch_on_report(struct worker_core *, struct executor *executor,
                       const struct message *message, struct error *err);
-void ticket_forget_results(struct executor *executor);
+void launch_forget_results(struct executor *executor);
 /* Frees what is left of the lease. */
 void lease_end(struct worker_core *, struct executor *executor);

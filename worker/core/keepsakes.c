@@ -10,7 +10,7 @@ struct keepsake {
     struct copy *input;
 };
 
-bool keepsake_add(struct worker_core *core, struct duty *duty, const struct msg_keep *keep,
+bool keepsake_add(struct worker_core *core, struct duty *duty, const struct msg_retain_block *keep,
                   struct error *err)
 {
     struct map *keepsakes = &duty->lane->executor->keepsakes;

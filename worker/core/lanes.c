@@ -1,5 +1,5 @@
 /*
- * A lane that has tickets takes the largest of their shares of the worker, and the lanes together
+ * A lane that has launches takes the largest of their shares of the worker, and the lanes together
  * take at most all of it. CUDA functions share an executor, on a stream each. A CPU function keeps
  * its executor's one thread busy, so each of those that runs at once needs its own, as does
  * each command.
@@ -17,7 +17,7 @@ static bool accepts(const struct executor *executor, const struct duty *duty)
            (executor->in_flight == 0 || !(runs_alone(duty) || executor->has_loner));
 }
 
-/* NULL if they all have tickets. */
+/* NULL if they all have launches. */
 static struct lane *idle_lane_of(struct executor *executor)
 {
     for (uint64_t index = 0; index < LANE_COUNT; index++) {
@@ -64,7 +64,7 @@ struct lane *lane_for(struct worker_core *core, const struct duty *duty, struct 
     struct lane *lane = producers                    ? producers
                         : duty->share == WHOLE_SHARE ? whole_lane(core)
                                                      : NULL;
-    return lane && accepts(lane->executor, duty) && in_flight(lane) < TICKET_WINDOW &&
+    return lane && accepts(lane->executor, duty) && in_flight(lane) < LAUNCH_WINDOW &&
                    core->busy_share - lane->share + duty->share <= WHOLE_SHARE
                ? lane
                : NULL;
@@ -80,8 +80,8 @@ void lane_push(struct worker_core *core, struct lane *lane, struct duty *duty)
 {
     struct executor *executor = lane->executor;
     duty->lane = lane;
-    duty->ticket = ++lane->last_issued;
-    lane->tickets[duty->ticket % TICKET_WINDOW] = duty;
+    duty->launch = ++lane->last_issued;
+    lane->launches[duty->launch % LAUNCH_WINDOW] = duty;
     set_share(core, lane, max_u64(lane->share, duty->share));
     executor->in_flight++;
     executor->is_exclusive |= !runs_on_stream(core, duty);
@@ -91,7 +91,7 @@ void lane_push(struct worker_core *core, struct lane *lane, struct duty *duty)
 struct duty *lane_pop(struct worker_core *core, struct lane *lane)
 {
     struct executor *executor = lane->executor;
-    struct duty *duty = lane->tickets[++lane->last_finished % TICKET_WINDOW];
+    struct duty *duty = lane->launches[++lane->last_finished % LAUNCH_WINDOW];
     if (in_flight(lane) == 0)
         set_share(core, lane, 0);
     if (core->busy_share == 0)
@@ -106,11 +106,11 @@ struct duty *lane_pop(struct worker_core *core, struct lane *lane)
     return duty;
 }
 
-struct duty *duty_with_ticket(const struct executor *executor, uint64_t ticket)
+struct duty *duty_with_launch(const struct executor *executor, uint64_t launch)
 {
     const struct lane *lane =
-        lane_of_ticket(ticket) < LANE_COUNT ? executor->lanes[lane_of_ticket(ticket)] : NULL;
-    return lane && ticket > lane->last_finished && ticket <= lane->last_issued
-               ? lane->tickets[ticket % TICKET_WINDOW]
+        lane_of_launch(launch) < LANE_COUNT ? executor->lanes[lane_of_launch(launch)] : NULL;
+    return lane && launch > lane->last_finished && launch <= lane->last_issued
+               ? lane->launches[launch % LAUNCH_WINDOW]
                : NULL;
 }

@@ -2,7 +2,7 @@
  * When a request does not fit, and the pool cannot grow, leases are called in, copies are spilled,
  * and empty slabs are given back, to be replaced by one of the right size.
  */
-#include "common/units.h"
+#include "common/text/units.h"
 #include "worker/core/internal.h"
 
 /* A lease is for several allocations like the one that missed. */

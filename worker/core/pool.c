@@ -1,6 +1,6 @@
 #include "worker/core/pool.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
 /* How many blocks of about the right size to try, before cutting up a larger one. */
 enum {

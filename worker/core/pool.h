@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/list.h"
+#include "common/base/list.h"
 
 #include <treadle/types.h>
 

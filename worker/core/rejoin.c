@@ -29,12 +29,12 @@ static void list_copies(struct worker_core *core)
             awaited.items[awaited.count++] = copy->id;
         }
         if (pairs.count == NUMBERS_PER_MESSAGE)
-            REPORT(core, holding, take(&pairs));
+            REPORT(core, held_buffers, .pairs = take(&pairs));
         if (awaited.count == NUMBERS_PER_MESSAGE)
-            REPORT(core, awaiting, take(&awaited));
+            REPORT(core, awaited_buffers, .buffers = take(&awaited));
     }
-    REPORT(core, holding, take(&pairs));
-    REPORT(core, awaiting, take(&awaited));
+    REPORT(core, held_buffers, .pairs = take(&pairs));
+    REPORT(core, awaited_buffers, .buffers = take(&awaited));
 }
 
 static void list_functions(struct worker_core *core)
@@ -43,27 +43,29 @@ static void list_functions(struct worker_core *core)
     map_each(function, &core->functions, struct task_function) {
         ids.items[ids.count++] = function->definition.message.id;
         if (ids.count == NUMBERS_PER_MESSAGE)
-            REPORT(core, knowing, take(&ids));
+            REPORT(core, known_functions, .functions = take(&ids));
     }
-    REPORT(core, knowing, take(&ids));
+    REPORT(core, known_functions, .functions = take(&ids));
 }
 
-void rejoin(struct worker_core *core, uint64_t life, struct span introduction)
+void rejoin(struct worker_core *core, uint64_t incarnation, struct span introduction)
 {
     bytes_free(&core->partial_code);
     list_each(code, &core->codes, struct code, node)
         if (code->users == 0)
             code_destroy(code);
 
-    REPORT(core, rejoin, life);
+    REPORT(core, rejoin, .incarnation = incarnation);
     must(bytes_append(&core->outbox, introduction.data, introduction.size));
-    REPORT(core, problem, core->spill.problem.message);
+    REPORT(core, problem, .message = core->spill.problem.message);
     must(message_encode(&core->outbox, MSG_usage, &core->reported_usage));
     list_copies(core);
     list_functions(core);
     id_map_each(duty, &core->duties, struct duty)
-        REPORT(core, running, duty->attempt, duty->task, duty->output_count, duty->is_revoked,
-               duty->has_started, duty->is_command ? duty->args : (struct span){0});
-    REPORT(core, caught_up, life);
+        REPORT(core, running_attempt, .attempt = duty->attempt, .task = duty->task,
+               .output_count = duty->output_count, .is_revoked = duty->is_revoked,
+               .has_started = duty->has_started,
+               .args = duty->is_command ? duty->args : (struct span){0});
+    REPORT(core, caught_up, .incarnation = incarnation);
     commands_on_restart(core);
 }

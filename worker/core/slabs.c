@@ -26,7 +26,8 @@ static void share(struct slab *slab, struct executor *executor)
 {
     if (executor->is_shell)
         return;
-    COMMAND(executor, map_slab, slab->id, slab->size, {slab->handle, sizeof slab->handle});
+    COMMAND(executor, map_slab, .slab = slab->id, .size = slab->size,
+            .handle = {slab->handle, sizeof slab->handle});
     must(map_put(&executor->slabs, slab->id, slab));
 }
 
@@ -113,7 +114,7 @@ static void retire(struct worker_core *core, struct slab *slab)
     slab->empty_since = core->now; /* from here on, since it began to leave */
     list_each(executor, &core->executors, struct executor, entry)
         if (map_get(&executor->slabs, slab->id))
-            COMMAND(executor, unmap_slab, slab->id);
+            COMMAND(executor, unmap_slab, .slab = slab->id);
 }
 
 static bool is_mapped(const struct worker_core *core, const struct slab *slab)

@@ -5,8 +5,8 @@
  *
  * Every move ends before its source is freed, so one that fails loses nothing.
  */
-#include "common/units.h"
-#include "proto/activity.h"
+#include "common/text/units.h"
+#include "proto/messages/activity.h"
 #include "worker/core/internal.h"
 
 /* The file is sparse, and so large that only the quota runs out. */
@@ -58,7 +58,7 @@ static void set_problem(struct worker_core *core, const struct error *why)
     if (strcmp(problem->message, why ? why->message : "") == 0)
         return;
     *problem = why ? *why : (struct error){TREADLE_OK, ""};
-    REPORT(core, problem, problem->message);
+    REPORT(core, problem, .message = problem->message);
 }
 
 /* ---- Keeping and freeing blocks ---- */
@@ -320,8 +320,9 @@ static void report_move(struct worker_core *core, const struct copy_move *record
     static const enum activity activities[] = {[IN_POOL] = ACTIVITY_RELOAD,
                                                [IN_HOST] = ACTIVITY_SPILL_TO_HOST,
                                                [ON_DISK] = ACTIVITY_SPILL_TO_DISK};
-    REPORT(core, moved, record->copy->id, activities[record->move.to.medium], record->move.to.size,
-           core->now - record->started, core->now);
+    REPORT(core, moved, .buffer = record->copy->id, .activity = activities[record->move.to.medium],
+           .size = record->move.to.size, .duration = core->now - record->started,
+           .ended_at = core->now);
 }
 
 void spill_on_moved(struct worker_core *core, struct move *base, const struct error *failure)

@@ -1,11 +1,11 @@
 /* The worker's records, shared by the files of its core. */
 #pragma once
 
-#include "common/heap.h"
-#include "common/id_map.h"
-#include "common/must.h"
-#include "proto/code.h"
-#include "proto/retry.h"
+#include "common/base/heap.h"
+#include "common/base/id_map.h"
+#include "common/base/must.h"
+#include "proto/codec/code.h"
+#include "proto/link/retry.h"
 #include "worker/core/core.h"
 #include "worker/core/pool.h"
 
@@ -78,7 +78,7 @@ struct storage {
 
     uint64_t holder;
     char *address; /* "" if the holder is a client */
-    struct retries retries;
+    struct retry_state retries;
     uint64_t retry_at;
     struct request request; /* its entry is also the place in core->retries */
 };
@@ -144,8 +144,8 @@ struct duty {
     VEC(struct block *) blocks;
     uint64_t appetite; /* what it has asked for in this run */
 
-    struct lane *lane; /* while it has a ticket */
-    uint64_t ticket;
+    struct lane *lane; /* while it has a launch */
+    uint64_t launch;
     uint64_t started_at; /* known only if it has a time limit */
     uint64_t ended_at;   /* if its executor has said */
     uint64_t kill_at;    /* once it is to be stopped, and is in the way */
@@ -176,8 +176,8 @@ static inline bool runs_alone(const struct duty *duty)
 struct lane {
     struct executor *executor;
     uint64_t last_issued, last_finished;
-    uint64_t share;                      /* of the worker, that it takes while it has tickets */
-    struct duty *tickets[TICKET_WINDOW]; /* NULL where one was taken back */
+    uint64_t share;                       /* of the worker, that it takes while it has launches */
+    struct duty *launches[LAUNCH_WINDOW]; /* NULL where one was taken back */
 };
 
 struct executor {
@@ -197,8 +197,8 @@ struct executor {
     struct lane *lanes[LANE_COUNT]; /* made when first used */
     size_t in_flight, revoked_count;
     bool has_worked;
-    bool is_exclusive; /* since it was last idle, it has had a ticket that must not share it */
-    bool has_loner;    /* a ticket that runs alone */
+    bool is_exclusive; /* since it was last idle, it has had a launch that must not share it */
+    bool has_loner;    /* a launch that runs alone */
     VEC(struct msg_result) results; /* of the next to finish, with bytes of their own */
 
     struct map functions, slabs; /* that it has */
@@ -206,7 +206,7 @@ struct executor {
     struct map keepsakes;
     struct block *lease;
     struct request request;
-    uint64_t needy_ticket;
+    uint64_t needy_launch;
     bool is_ending_lease;
 
     uint64_t idle_since, kill_at;
@@ -236,11 +236,11 @@ struct worker_core {
     struct list woken;  /* duties whose inputs have news */
     struct list queue;  /* duties that wait for memory */
     struct list parked; /* those of them that nothing here can make room for */
-    struct list ready;  /* duties that wait for a ticket */
+    struct list ready;  /* duties that wait for a launch */
     size_t admitted_count;
     struct duty *lone_duty; /* admitted alone, since it moves its inputs; or NULL */
     struct list executors;
-    uint64_t busy_share; /* of all lanes that have tickets */
+    uint64_t busy_share; /* of all lanes that have launches */
 
     bool is_vacating; /* for another worker's command */
 

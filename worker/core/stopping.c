@@ -10,16 +10,16 @@
 /* An executor does not say when it starts a function, so its claims are looked at this often. */
 #define START_POLL (10 * MILLISECOND)
 
-/* A command, or a task with a time limit, runs only as the oldest ticket of the first lane. */
+/* A command, or a task with a time limit, runs only as the oldest launch of the first lane. */
 static struct duty *foremost_duty(const struct executor *executor)
 {
     const struct lane *lane = executor->lanes[0];
-    return lane ? duty_with_ticket(executor, lane->last_finished + 1) : NULL;
+    return lane ? duty_with_launch(executor, lane->last_finished + 1) : NULL;
 }
 
 static void watch_clock(struct worker_core *core, struct duty *duty)
 {
-    if (duty->started_at == NEVER && is_claimed(duty->lane->executor->claims, duty->ticket))
+    if (duty->started_at == NEVER && is_claimed(duty->lane->executor->claims, duty->launch))
         duty->started_at = core->now;
     if (duty->started_at == NEVER)
         is_due(core, core->now + START_POLL);
@@ -30,8 +30,8 @@ static void watch_clock(struct worker_core *core, struct duty *duty)
 static uint64_t time_to_kill_shell(struct worker_core *core, struct duty *duty)
 {
     if (duty->kill_at == NEVER && (duty->is_revoked || duty->is_overdue)) {
-        COMMAND(duty->lane->executor, stop, duty->ticket);
-        duty->kill_at = core->now + STOP_PATIENCE;
+        COMMAND(duty->lane->executor, stop, .launch = duty->launch);
+        duty->kill_at = core->now + STOP_TIMEOUT;
     }
     return duty->kill_at;
 }
@@ -47,11 +47,11 @@ static uint64_t time_to_kill_for(struct worker_core *core, struct duty *duty)
 static uint64_t time_to_kill_for_revoked(struct worker_core *core, const struct executor *executor)
 {
     is_due(core, core->now + CANCEL_PATIENCE); /* it may come to be called with no word said */
-    uint64_t time = time_to_kill_for(core, duty_with_ticket(executor, executor->claims->executing));
+    uint64_t time = time_to_kill_for(core, duty_with_launch(executor, executor->claims->executing));
     for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
         time = min_u64(
             time, time_to_kill_for(
-                      core, duty_with_ticket(executor, executor->lanes[i]->last_finished + 1)));
+                      core, duty_with_launch(executor, executor->lanes[i]->last_finished + 1)));
     return time;
 }
 

@@ -55,8 +55,8 @@ static void unlist_fresh(struct allocator *allocator, struct piece *piece)
 
 static void keep(struct allocator *allocator, struct call *call, struct piece *piece)
 {
-    TELL_WORKER(call->executor, keep, call->lane->last_started, piece->block,
-                .id = (uintptr_t)piece->data);
+    TELL_WORKER(call->executor, retain_block, .launch = call->lane->last_started,
+                .block = piece->block, .id = (uintptr_t)piece->data);
     unlist_fresh(allocator, piece);
 }
 
@@ -70,7 +70,7 @@ static void return_unused(struct allocator *allocator, struct call *call, bool i
         } else {
             if (piece->block)
                 keep(allocator, call, piece);
-            TELL_WORKER(call->executor, let_go, (uintptr_t)piece->data);
+            TELL_WORKER(call->executor, release_block, .id = (uintptr_t)piece->data);
         }
         remove_piece(allocator, piece);
     }
@@ -138,8 +138,8 @@ void allocator_keep_input(struct allocator *allocator, struct call *call, size_t
     struct piece *piece = map_get(&allocator->pieces, (uintptr_t)data);
     if (!piece) {
         piece = add_piece(allocator, (struct piece){.data = data});
-        TELL_WORKER(call->executor, keep, call->lane->last_started, .input = input + 1,
-                    .id = (uintptr_t)data);
+        TELL_WORKER(call->executor, retain_block, .launch = call->lane->last_started,
+                    .input = input + 1, .id = (uintptr_t)data);
     }
     piece->users++;
 }

@@ -1,7 +1,7 @@
 /*
  * The pool as malloc() and free(), for the array libraries of Python tasks.
  *
- * A piece starts as a block of the running ticket. If it is freed it serves again in that task, or
+ * A piece starts as a block of the running launch. If it is freed it serves again in that task, or
  * goes back to the worker when room is short. If it is still in use when the task ends, the worker
  * is told to keep it.
  */
@@ -12,7 +12,7 @@
 /* A zeroed one is ready for use. */
 struct allocator {
     struct map pieces;          /* by address */
-    VEC(struct piece *) fresh;  /* those that are blocks of the running ticket */
+    VEC(struct piece *) fresh;  /* those that are blocks of the running launch */
     VEC(struct piece *) unused; /* those that have been freed */
 };
 

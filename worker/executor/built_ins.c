@@ -1,4 +1,4 @@
-#include "common/file.h"
+#include "common/os/file.h"
 #include "worker/executor/executor.h"
 
 #include <endian.h>

@@ -8,13 +8,13 @@ enum {
     LAST_PYTHON_ARRAY_TAG = 7
 };
 
-void ticket_fail(struct ticket *ticket, const struct error *cause)
+void launch_fail(struct launch *launch, const struct error *cause)
 {
-    if (ticket->outcome != OUTCOME_DONE)
+    if (launch->outcome != OUTCOME_DONE)
         return;
-    ticket->outcome = OUTCOME_FAILED;
-    ticket->status = cause->status;
-    ticket->message = must_copy_text(cause->message);
+    launch->outcome = OUTCOME_FAILED;
+    launch->status = cause->status;
+    launch->message = must_copy_text(cause->message);
 }
 
 __attribute__((format(printf, 3, 0))) static treadle_status
@@ -22,7 +22,7 @@ fail_with(struct call *call, treadle_status status, const char *format, va_list 
 {
     struct error cause;
     error_vset(&cause, status, format, arguments);
-    ticket_fail(call->ticket, &cause);
+    launch_fail(call->launch, &cause);
     return status;
 }
 
@@ -77,11 +77,11 @@ static bool check_inputs(struct call *call)
                 call, TREADLE_INVALID,
                 "its input %zu is a broadcast array, which only Python can read: copy it first", i);
     }
-    return call->ticket->outcome == OUTCOME_DONE;
+    return call->launch->outcome == OUTCOME_DONE;
 }
 
 void call_function(struct executor *executor, const struct loaded_function *function,
-                   const struct msg_run *run, struct ticket *ticket)
+                   const struct msg_run *run, struct launch *launch)
 {
     struct lane *lane = executor->lanes[run->lane];
     struct call call = {
@@ -96,7 +96,7 @@ void call_function(struct executor *executor, const struct loaded_function *func
                 .set_failure = api_fail},
         .executor = executor,
         .lane = lane,
-        .ticket = ticket,
+        .launch = launch,
         .reservation = room_at(executor, run->slab, run->offset, run->size),
         .is_cuda = function->is_cuda,
         .moves_inputs = run->moves_inputs,
@@ -105,7 +105,7 @@ void call_function(struct executor *executor, const struct loaded_function *func
     values_connect(&call.api);
     args_connect(&call.api);
     for (size_t i = 0; i < run->output_count; i++)
-        must(vec_push(&ticket->outputs, (struct value){0}));
+        must(vec_push(&launch->outputs, (struct value){0}));
 
     if (!executor->run_python && !check_inputs(&call))
         return;
@@ -116,6 +116,6 @@ void call_function(struct executor *executor, const struct loaded_function *func
         _exit(status == TREADLE_OK ? EXIT_SUCCESS : EXIT_FAILURE);
     if (status != TREADLE_OK)
         call_fail(&call, TREADLE_FAILED, "the function returned %d, with no message", status);
-    if (ticket->outcome == OUTCOME_DONE)
+    if (launch->outcome == OUTCOME_DONE)
         values_settle(&call);
 }

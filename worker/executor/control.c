@@ -1,4 +1,4 @@
-#include "common/spin.h"
+#include "common/os/spin.h"
 #include "worker/executor/executor.h"
 
 #include <poll.h>
@@ -37,7 +37,7 @@ void flush_reports(struct executor *executor)
 
 void die(struct executor *executor, const struct error *cause)
 {
-    TELL_WORKER(executor, dying, cause->status, cause->message);
+    TELL_WORKER(executor, executor_failed, .status = cause->status, .message = cause->message);
     flush_reports(executor);
     _exit(EXIT_FAILURE); /* exit handlers would call into a CUDA context that may be broken */
 }
@@ -73,7 +73,7 @@ static void unmap_slab(struct executor *executor, uint64_t id)
     struct slab_memory *slab = map_remove(&executor->slabs, id);
     executor->device->ops->slab_unmap(executor->device, slab);
     free(slab);
-    TELL_WORKER(executor, unmap_slab, id);
+    TELL_WORKER(executor, unmap_slab, .slab = id);
 }
 
 struct room room_at(const struct executor *executor, uint64_t slab, uint64_t offset, uint64_t size)
@@ -166,7 +166,7 @@ static void await_lease(struct executor *executor)
 bool reserve_in_place_of_inputs(struct call *call)
 {
     struct executor *executor = call->executor;
-    TELL_WORKER(executor, inputs_moved, .ticket = call->lane->last_started);
+    TELL_WORKER(executor, inputs_moved, .launch = call->lane->last_started);
     await_lease(executor);
     call->reservation = executor->lease;
     executor->lease.size = 0;
@@ -182,13 +182,14 @@ char *pool_allocate(struct call *call, uint64_t size)
     bool is_reserved = size <= call->reservation.size;
     struct room *room = is_reserved ? &call->reservation : &executor->lease;
     if (size > room->size) {
-        TELL_WORKER(executor, need, .ticket = call->lane->last_started, .size = size);
+        TELL_WORKER(executor, need_lease, .launch = call->lane->last_started, .size = size);
         await_lease(executor);
     }
     if (size > room->size)
         return NULL;
     room->start += size;
     room->size -= size;
-    TELL_WORKER(executor, allocated, call->lane->last_started, size, is_reserved);
+    TELL_WORKER(executor, allocated, .launch = call->lane->last_started, .size = size,
+                .is_reserved = is_reserved);
     return room->start - size;
 }

@@ -5,11 +5,11 @@
  */
 #pragma once
 
+#include "common/base/map.h"
+#include "common/base/must.h"
 #include "common/device/device.h"
-#include "common/map.h"
-#include "common/must.h"
-#include "proto/code.h"
-#include "worker/channel.h"
+#include "proto/codec/code.h"
+#include "worker/ipc/channel.h"
 
 #include <msgpack.h>
 #include <treadle/task.h>
@@ -31,7 +31,7 @@ struct value {
 };
 
 /* A task that has been enqueued. It is kept until its place is needed, for later tasks to read. */
-struct ticket {
+struct launch {
     enum outcome outcome;
     treadle_status status;
     char *message;
@@ -41,7 +41,7 @@ struct ticket {
     bool uses_stream;
     bool is_stamped; /* its work lies between its stamps */
     void *event, *stamps[2];
-    void *mark; /* one of those, which fires after its work; if NULL, a later ticket's serves */
+    void *mark; /* one of those, which fires after its work; if NULL, a later launch's serves */
     uint64_t function;
     uint64_t started, duration;
 };
@@ -49,9 +49,9 @@ struct ticket {
 struct lane {
     void *stream;
     uint64_t last_started, last_enqueued, last_reported;
-    struct ticket *unmarked; /* the last that was enqueued, if it still needs a mark */
+    struct launch *unmarked; /* the last that was enqueued, if it still needs a mark */
     uint64_t last_end;       /* when the last reported task's work ended */
-    struct ticket tickets[TICKET_WINDOW];
+    struct launch launches[LAUNCH_WINDOW];
 };
 
 /* What is left of a lease or a reservation. */
@@ -120,8 +120,8 @@ struct executor {
 struct call {
     treadle_call api;
     struct executor *executor;
-    struct lane *lane; /* whose last started ticket it is */
-    struct ticket *ticket;
+    struct lane *lane; /* whose last started launch it is */
+    struct launch *launch;
     struct room reservation;
     bool is_cuda;
     bool moves_inputs; /* as in the `run` message */
@@ -176,7 +176,7 @@ bool built_in_resolve(struct loaded_function *function, struct error *err);
 
 bool kernel_resolve(struct executor *executor, struct loaded_function *function, struct error *err);
 
-/* ---- run.c: tickets, from the work pipe to their reports ---- */
+/* ---- run.c: launches, from the work pipe to their reports ---- */
 
 /* Starts what is in the work pipe. True if there was anything. */
 bool run_work(struct executor *executor);
@@ -189,20 +189,20 @@ void *temporary(struct executor *executor, uint64_t size);
 
 /* ---- timing.c: when tasks began and ended ---- */
 
-/* What is yet to be accounted for, of some tickets of a lane that had all ended by `until`. */
+/* What is yet to be accounted for, of some launches of a lane that had all ended by `until`. */
 struct time_left {
     uint64_t until, stamped_time, unstamped_count;
 };
 
-/* Before and after the function is called. The second records what the ticket will end with. */
-/* Makes sure that an event follows all the lane's tickets. */
+/* Before and after the function is called. The second records what the launch will end with. */
+/* Makes sure that an event follows all the lane's launches. */
 void timing_mark(struct executor *executor, struct lane *lane);
-void timing_begin(struct executor *executor, struct lane *lane, struct ticket *ticket,
+void timing_begin(struct executor *executor, struct lane *lane, struct launch *launch,
                   const struct loaded_function *function);
-void timing_end(struct executor *executor, struct lane *lane, struct ticket *ticket);
-/* All those tickets are measured first. Placing each then sets its duration, and `last_end`. */
-void timing_measure(struct executor *executor, struct ticket *ticket, struct time_left *left);
-void timing_place(struct executor *executor, struct lane *lane, struct ticket *ticket,
+void timing_end(struct executor *executor, struct lane *lane, struct launch *launch);
+/* All those launches are measured first. Placing each then sets its duration, and `last_end`. */
+void timing_measure(struct executor *executor, struct launch *launch, struct time_left *left);
+void timing_place(struct executor *executor, struct lane *lane, struct launch *launch,
                   struct time_left *left);
 
 /* ---- ranges.c: NVTX ---- */
@@ -213,11 +213,11 @@ void range_pop(void);
 /* ---- call.c: what a task can ask for ---- */
 
 void call_function(struct executor *executor, const struct loaded_function *function,
-                   const struct msg_run *run, struct ticket *ticket);
+                   const struct msg_run *run, struct launch *launch);
 /* Fails the task, unless it has failed already. Returns its status. */
 treadle_status call_fail(struct call *call, treadle_status status, const char *format, ...)
     PRINTF_LIKE(3);
-void ticket_fail(struct ticket *ticket, const struct error *cause);
+void launch_fail(struct launch *launch, const struct error *cause);
 
 /* ---- values.c: its inputs, outputs and scratch ---- */
 

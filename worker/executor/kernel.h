@@ -54,7 +54,7 @@ void kernel_cache_put(const char *folder, const struct code_hash *key, struct sp
 
 /* ---- kernel_launch.c ---- */
 
-struct launch {
+struct kernel_launch {
     unsigned grid[3], block[3], shared_bytes; /* a grid of 0 has nothing to do */
     void *values[PARAMETER_LIMIT];            /* where each parameter's value is */
     union scalar {
@@ -69,5 +69,5 @@ struct launch {
 };
 
 /* Matches a task to the parameters, and makes its outputs. Bytes point into its arguments. */
-bool launch_prepare(struct launch *launch, const struct compiled_kernel *kernel, treadle_call *call,
-                    const msgpack_object_map *args, struct error *err);
+bool kernel_launch_prepare(struct kernel_launch *launch, const struct compiled_kernel *kernel,
+                           treadle_call *call, const msgpack_object_map *args, struct error *err);

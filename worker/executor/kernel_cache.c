@@ -1,5 +1,5 @@
 /* Compiled kernels on disk: a file for each key, which ends with the hash of what comes before. */
-#include "common/file.h"
+#include "common/os/file.h"
 #include "worker/executor/kernel.h"
 
 #include <dirent.h>

@@ -36,7 +36,7 @@ struct buffer {
 };
 
 struct binding {
-    struct launch *launch;
+    struct kernel_launch *launch;
     const struct parameter *parameters;
     size_t parameter_count;
     treadle_call *call;
@@ -387,7 +387,7 @@ static bool shape_grid(struct binding *b)
 static bool make_output(struct binding *b, size_t index)
 {
     const struct buffer *output = &b->outputs[index];
-    struct launch *launch = b->launch;
+    struct kernel_launch *launch = b->launch;
     void **pointer = &launch->scalars[output->parameter].pointer;
     uint64_t size;
     if (__builtin_mul_overflow(output->count, b->parameters[output->parameter].size, &size))
@@ -423,8 +423,8 @@ static bool bind_all(struct binding *b, const msgpack_object_map *args)
     return shape_grid(b) && make_outputs(b, false) && make_outputs(b, true);
 }
 
-bool launch_prepare(struct launch *launch, const struct compiled_kernel *kernel, treadle_call *call,
-                    const msgpack_object_map *args, struct error *err)
+bool kernel_launch_prepare(struct kernel_launch *launch, const struct compiled_kernel *kernel,
+                           treadle_call *call, const msgpack_object_map *args, struct error *err)
 {
     if (call->input_count > PARAMETER_LIMIT || call->output_count > PARAMETER_LIMIT)
         return fail(err, TREADLE_FAILED, "a kernel may have %d inputs and outputs",

@@ -24,7 +24,7 @@ struct kernels {
 
 /* ---- Launching ---- */
 
-static bool check_limits(const struct kernel *kernel, const struct launch *launch,
+static bool check_limits(const struct kernel *kernel, const struct kernel_launch *launch,
                          struct error *err)
 {
     if (launch->block[0] * launch->block[1] * launch->block[2] >
@@ -36,7 +36,7 @@ static bool check_limits(const struct kernel *kernel, const struct launch *launc
                 kernel->shared_limit);
 }
 
-static bool enqueue(const struct kernel *kernel, struct launch *launch, CUstream stream,
+static bool enqueue(const struct kernel *kernel, struct kernel_launch *launch, CUstream stream,
                     struct error *err)
 {
     const struct cuda_driver *cu = kernel->cu;
@@ -55,14 +55,14 @@ static treadle_status run_kernel(treadle_call *api)
     struct call *call = call_of(api);
     const struct kernel *kernel = call->closure;
     const msgpack_object_map *args = args_of(call);
-    struct launch launch;
+    struct kernel_launch launch;
     struct error err;
-    if (call->ticket->outcome != OUTCOME_DONE)
+    if (call->launch->outcome != OUTCOME_DONE)
         return TREADLE_FAILED;
-    if (launch_prepare(&launch, &kernel->compiled, api, args, &err) &&
+    if (kernel_launch_prepare(&launch, &kernel->compiled, api, args, &err) &&
         check_limits(kernel, &launch, &err) && enqueue(kernel, &launch, api->stream, &err))
         return TREADLE_OK;
-    ticket_fail(call->ticket, &err);
+    launch_fail(call->launch, &err);
     return err.status;
 }
 

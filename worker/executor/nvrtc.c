@@ -1,6 +1,6 @@
 #include "worker/executor/nvrtc.h"
 
-#include "common/entry_points.h"
+#include "common/os/entry_points.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* NVRTC, loaded at run time. Its few calls are declared here, so that building needs no headers. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 #include "worker/executor/python.h"
 
-#include "common/device/host.h"
-#include "common/units.h"
+#include "common/device/cpu.h"
+#include "common/text/units.h"
 #include "worker/executor/allocator.h"
 
 #include <dlfcn.h>
@@ -115,7 +115,7 @@ const void *treadle_python_closure(size_t *size)
 
 void treadle_python_restart_clock(void)
 {
-    python.call->ticket->started = uv_hrtime();
+    python.call->launch->started = uv_hrtime();
 }
 
 void treadle_python_wait(void)
@@ -135,14 +135,14 @@ void treadle_python_copy(void *to, const void *from, size_t size)
 bool treadle_python_fail(const char *message, const void *detail, size_t detail_size)
 {
     lock();
-    struct ticket *ticket = python.call->ticket;
+    struct launch *launch = python.call->launch;
     if (python.was_refused)
-        ticket->outcome = OUTCOME_STARVED;
-    if (ticket->outcome == OUTCOME_DONE)
-        ticket->detail = must_copy((struct span){detail, detail_size});
+        launch->outcome = OUTCOME_STARVED;
+    if (launch->outcome == OUTCOME_DONE)
+        launch->detail = must_copy((struct span){detail, detail_size});
     call_fail(python.call, TREADLE_FAILED, "%s", message);
     unlock();
-    return ticket->outcome == OUTCOME_FAILED;
+    return launch->outcome == OUTCOME_FAILED;
 }
 
 /* ---- Inputs and outputs ---- */
@@ -160,18 +160,18 @@ void *treadle_python_view_input(size_t index)
     const struct value *input = &python.executor.inputs.items[index];
     map_each(slab, &python.executor.slabs, struct slab_memory)
         if (slab->base <= input->data && input->data < slab->base + slab->size)
-            return host_view_create(slab, input->data, input->size);
+            return cpu_view_create(slab, input->data, input->size);
     return NULL;
 }
 
 void treadle_python_drop_view(void *view, size_t size)
 {
-    host_view_destroy(view, size);
+    cpu_view_destroy(view, size);
 }
 
 void *treadle_python_copy_input(const void *from, size_t size)
 {
-    python.call->ticket->has_copied_inputs = true;
+    python.call->launch->has_copied_inputs = true;
     void *copy = treadle_python_allocate(size, NULL);
     if (copy)
         treadle_python_copy(copy, from, size);
@@ -188,7 +188,7 @@ void treadle_python_keep_input(size_t index)
 void *treadle_python_output(size_t index, size_t size, const treadle_layout *layout)
 {
     struct call *call = python.call;
-    struct value *output = &call->ticket->outputs.items[index];
+    struct value *output = &call->launch->outputs.items[index];
     lock();
     if (size > INLINE_LIMIT)
         allocator_make_room(&python.allocator, call, size);
@@ -215,7 +215,7 @@ bool treadle_python_offer(size_t index, void *data, size_t size, const treadle_l
     struct call *call = python.call;
     lock();
     bool is_taken =
-        allocator_offer(&python.allocator, &call->ticket->outputs.items[index], data, size);
+        allocator_offer(&python.allocator, &call->launch->outputs.items[index], data, size);
     if (is_taken)
         treadle_output_layout(&call->api, index, layout);
     unlock();

@@ -40,7 +40,7 @@ struct treadle_python_input {
 void treadle_python_input(size_t index, struct treadle_python_input *input);
 
 /*
- * On a cpu worker: as host_view_create(), for an input that is in the pool. A view that outlasts
+ * On a cpu worker: as cpu_view_create(), for an input that is in the pool. A view that outlasts
  * the task needs treadle_python_keep_input().
  */
 void *treadle_python_view_input(size_t index);

@@ -18,9 +18,9 @@ void *temporary(struct executor *executor, uint64_t size)
     return memory;
 }
 
-static struct ticket *ticket_at(const struct executor *executor, uint64_t number)
+static struct launch *launch_at(const struct executor *executor, uint64_t number)
 {
-    return &executor->lanes[lane_of_ticket(number)]->tickets[number % TICKET_WINDOW];
+    return &executor->lanes[lane_of_launch(number)]->launches[number % LAUNCH_WINDOW];
 }
 
 static struct lane *lane_at(struct executor *executor, uint64_t index)
@@ -35,36 +35,38 @@ static struct lane *lane_at(struct executor *executor, uint64_t index)
     return executor->lanes[index];
 }
 
-static void clear_outputs(struct ticket *ticket)
+static void clear_outputs(struct launch *launch)
 {
-    vec_each(output, &ticket->outputs) {
+    vec_each(output, &launch->outputs) {
         span_free(output->layout);
         if (!output->is_in_pool)
             free(output->data);
     }
-    ticket->outputs.count = 0;
-    if (ticket->outputs.capacity > 16)
-        vec_free(&ticket->outputs);
+    launch->outputs.count = 0;
+    if (launch->outputs.capacity > 16)
+        vec_free(&launch->outputs);
 }
 
 /* ---- Reporting ---- */
 
-static void report(struct executor *executor, const struct lane *lane, struct ticket *ticket)
+static void report(struct executor *executor, const struct lane *lane, struct launch *launch)
 {
-    for (size_t i = 0; i < ticket->outputs.count; i++) {
-        const struct value *output = &ticket->outputs.items[i];
+    for (size_t i = 0; i < launch->outputs.count; i++) {
+        const struct value *output = &launch->outputs.items[i];
         struct span value = {output->data, output->is_in_pool ? 0 : output->size};
         if (output->size > 0 || output->layout.size > 0)
-            TELL_WORKER(executor, result, i, output->size, output->layout, value, output->block,
-                        output->input);
+            TELL_WORKER(executor, result, .index = i, .size = output->size,
+                        .layout = output->layout, .value = value, .block = output->block,
+                        .input = output->input);
     }
-    TELL_WORKER(executor, finished, ticket->outcome, ticket->duration, ticket->status,
-                ticket->message, lane_of_ticket(lane->last_reported), ticket->detail,
-                lane->last_end, .has_copied_inputs = ticket->has_copied_inputs);
-    free(ticket->message);
-    span_free(ticket->detail);
-    ticket->message = NULL;
-    ticket->detail = (struct span){0};
+    TELL_WORKER(executor, finished, .outcome = launch->outcome, .duration = launch->duration,
+                .status = launch->status, .message = launch->message,
+                .lane = lane_of_launch(lane->last_reported), .detail = launch->detail,
+                .ended_at = lane->last_end, .has_copied_inputs = launch->has_copied_inputs);
+    free(launch->message);
+    span_free(launch->detail);
+    launch->message = NULL;
+    launch->detail = (struct span){0};
 }
 
 static bool has_fired(struct executor *executor, void *event)
@@ -80,10 +82,10 @@ static uint64_t last_ended(struct executor *executor, const struct lane *lane)
 {
     uint64_t ended = lane->last_reported;
     for (uint64_t next = ended + 1; next <= lane->last_enqueued; next++) {
-        const struct ticket *ticket = ticket_at(executor, next);
-        if (ticket->mark && !has_fired(executor, ticket->mark))
+        const struct launch *launch = launch_at(executor, next);
+        if (launch->mark && !has_fired(executor, launch->mark))
             break;
-        if (ticket->mark || !ticket->uses_stream)
+        if (launch->mark || !launch->uses_stream)
             ended = next;
     }
     return ended;
@@ -97,11 +99,11 @@ static bool report_lane(struct executor *executor, struct lane *lane)
         return false;
     struct time_left left = {.until = executor->last_active = uv_hrtime()};
     for (uint64_t number = lane->last_reported + 1; number <= ended; number++)
-        timing_measure(executor, ticket_at(executor, number), &left);
+        timing_measure(executor, launch_at(executor, number), &left);
     for (; lane->last_reported < ended; lane->last_reported++) {
-        struct ticket *ticket = ticket_at(executor, lane->last_reported + 1);
-        timing_place(executor, lane, ticket, &left);
-        report(executor, lane, ticket);
+        struct launch *launch = launch_at(executor, lane->last_reported + 1);
+        timing_place(executor, lane, launch, &left);
+        report(executor, lane, launch);
     }
     return true;
 }
@@ -125,7 +127,7 @@ uint64_t time_to_next_poll(const struct executor *executor, uint64_t now)
     uint64_t youngest = NEVER;
     for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++) {
         const struct lane *lane = executor->lanes[i];
-        uint64_t started = ticket_at(executor, lane->last_reported + 1)->started;
+        uint64_t started = launch_at(executor, lane->last_reported + 1)->started;
         if (lane->last_reported < lane->last_enqueued)
             youngest = min_u64(youngest, now - max_u64(started, lane->last_end));
     }
@@ -159,7 +161,7 @@ static bool resolve_inputs(struct executor *executor)
         struct value input = {
             .data = (char *)operand->value.data, .size = operand->size, .layout = operand->layout};
         if (operand->producer) {
-            const struct ticket *producer = ticket_at(executor, operand->producer);
+            const struct launch *producer = launch_at(executor, operand->producer);
             if (producer->outcome != OUTCOME_DONE)
                 return false;
             input = producer->outputs.items[operand->output];
@@ -185,29 +187,29 @@ static void finish_before_cpu_work(struct executor *executor, const struct msg_r
             wait_for_news(executor, 0);
 }
 
-static void attempt(struct executor *executor, const struct msg_run *run, struct ticket *ticket)
+static void attempt(struct executor *executor, const struct msg_run *run, struct launch *launch)
 {
     struct claims *claims = channel_claims(&executor->channel);
     uint64_t number = executor->lanes[run->lane]->last_started;
     finish_before_cpu_work(executor, run);
 
-    /* The claim comes first: the function and inputs of a ticket taken back may be gone. */
-    if (!claim_ticket(claims, number, BY_EXECUTOR) || !resolve_inputs(executor)) {
-        ticket->outcome = OUTCOME_SKIPPED;
+    /* The claim comes first: the function and inputs of a launch taken back may be gone. */
+    if (!claim_launch(claims, number, BY_EXECUTOR) || !resolve_inputs(executor)) {
+        launch->outcome = OUTCOME_SKIPPED;
         return;
     }
     atomic_store_explicit(&claims->executing, number, memory_order_relaxed);
     struct loaded_function *function = map_get(&executor->functions, run->function);
     struct error err;
     if (!function_resolve(executor, function, &err)) {
-        ticket->started = uv_hrtime();
-        ticket_fail(ticket, &err);
+        launch->started = uv_hrtime();
+        launch_fail(launch, &err);
         return;
     }
-    ticket->uses_stream = function->is_cuda;
-    timing_begin(executor, executor->lanes[run->lane], ticket, function); /* after its loading */
+    launch->uses_stream = function->is_cuda;
+    timing_begin(executor, executor->lanes[run->lane], launch, function); /* after its loading */
     range_push(function->definition.message.name);
-    call_function(executor, function, run, ticket);
+    call_function(executor, function, run, launch);
     range_pop();
     atomic_store_explicit(&claims->executing, 0, memory_order_relaxed);
 }
@@ -215,26 +217,26 @@ static void attempt(struct executor *executor, const struct msg_run *run, struct
 static void start(struct executor *executor, const struct msg_run *run)
 {
     struct lane *lane = lane_at(executor, run->lane);
-    struct ticket *ticket = ticket_at(executor, ++lane->last_started);
-    clear_outputs(ticket);
-    ticket->outcome = OUTCOME_DONE;
-    ticket->status = TREADLE_OK;
-    ticket->uses_stream = ticket->is_stamped = ticket->has_copied_inputs = false;
-    attempt(executor, run, ticket);
-    if (ticket->outcome != OUTCOME_DONE)
-        clear_outputs(ticket);
+    struct launch *launch = launch_at(executor, ++lane->last_started);
+    clear_outputs(launch);
+    launch->outcome = OUTCOME_DONE;
+    launch->status = TREADLE_OK;
+    launch->uses_stream = launch->is_stamped = launch->has_copied_inputs = false;
+    attempt(executor, run, launch);
+    if (launch->outcome != OUTCOME_DONE)
+        clear_outputs(launch);
 
     /*
      * Even a task that failed may have enqueued work, which must end before its blocks are freed.
      */
-    timing_end(executor, lane, ticket);
+    timing_end(executor, lane, launch);
     lane->last_enqueued++;
 
     vec_each(memory, &executor->temporaries)
         free(*memory);
     executor->temporaries.count = executor->operands.count = 0;
 
-    uint64_t now = ticket->uses_stream && executor->device->is_gpu ? uv_hrtime() : NEVER;
+    uint64_t now = launch->uses_stream && executor->device->is_gpu ? uv_hrtime() : NEVER;
     if (now >= executor->next_query) {
         executor->next_query = now == NEVER ? 0 : now + QUERY_INTERVAL;
         report_finished(executor);

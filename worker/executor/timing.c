@@ -20,73 +20,73 @@ static void stamp(struct executor *executor, void **event, void *stream)
 
 void timing_mark(struct executor *executor, struct lane *lane)
 {
-    struct ticket *ticket = lane->unmarked;
+    struct launch *launch = lane->unmarked;
     struct error err;
-    if (!ticket)
+    if (!launch)
         return;
-    if (!executor->device->ops->event_record(executor->device, &ticket->event, lane->stream, &err))
+    if (!executor->device->ops->event_record(executor->device, &launch->event, lane->stream, &err))
         die(executor, &err);
-    ticket->mark = ticket->event;
+    launch->mark = launch->event;
     lane->unmarked = NULL;
 }
 
-void timing_begin(struct executor *executor, struct lane *lane, struct ticket *ticket,
+void timing_begin(struct executor *executor, struct lane *lane, struct launch *launch,
                   const struct loaded_function *function)
 {
-    ticket->function = function->definition.message.id;
-    ticket->is_stamped = ticket->uses_stream && executor->device->is_gpu && !function->is_brief;
-    ticket->started = executor->last_active = uv_hrtime();
-    if (ticket->is_stamped) {
+    launch->function = function->definition.message.id;
+    launch->is_stamped = launch->uses_stream && executor->device->is_gpu && !function->is_brief;
+    launch->started = executor->last_active = uv_hrtime();
+    if (launch->is_stamped) {
         timing_mark(executor, lane);
-        stamp(executor, &ticket->stamps[0], lane->stream);
+        stamp(executor, &launch->stamps[0], lane->stream);
     }
 }
 
-void timing_end(struct executor *executor, struct lane *lane, struct ticket *ticket)
+void timing_end(struct executor *executor, struct lane *lane, struct launch *launch)
 {
-    if (ticket->is_stamped)
-        stamp(executor, &ticket->stamps[1], lane->stream);
-    else if (ticket->uses_stream)
-        lane->unmarked = ticket;
+    if (launch->is_stamped)
+        stamp(executor, &launch->stamps[1], lane->stream);
+    else if (launch->uses_stream)
+        lane->unmarked = launch;
     else
         timing_mark(executor, lane);
-    ticket->mark = ticket->is_stamped ? ticket->stamps[1] : NULL;
+    launch->mark = launch->is_stamped ? launch->stamps[1] : NULL;
 }
 
-void timing_measure(struct executor *executor, struct ticket *ticket, struct time_left *left)
+void timing_measure(struct executor *executor, struct launch *launch, struct time_left *left)
 {
     struct error err;
-    if (!ticket->is_stamped)
+    if (!launch->is_stamped)
         left->unstamped_count++;
-    else if (executor->device->ops->stamp_interval(executor->device, ticket->stamps[0],
-                                                   ticket->stamps[1], &ticket->duration, &err))
-        left->stamped_time += ticket->duration;
+    else if (executor->device->ops->stamp_interval(executor->device, launch->stamps[0],
+                                                   launch->stamps[1], &launch->duration, &err))
+        left->stamped_time += launch->duration;
     else
         die(executor, &err);
 }
 
-static void judge(struct executor *executor, const struct ticket *ticket)
+static void judge(struct executor *executor, const struct launch *launch)
 {
-    bool is_brief = ticket->duration < (ticket->is_stamped ? BRIEF_ON_THE_GPU : LONG_ON_THE_HOST);
-    if (!ticket->uses_stream || is_brief != ticket->is_stamped)
+    bool is_brief = launch->duration < (launch->is_stamped ? BRIEF_ON_THE_GPU : LONG_ON_THE_HOST);
+    if (!launch->uses_stream || is_brief != launch->is_stamped)
         return;
-    struct loaded_function *function = map_get(&executor->functions, ticket->function);
+    struct loaded_function *function = map_get(&executor->functions, launch->function);
     if (function)
         function->is_brief = is_brief;
 }
 
 /* A task begins when it has been launched and the one before it has ended. */
-void timing_place(struct executor *executor, struct lane *lane, struct ticket *ticket,
+void timing_place(struct executor *executor, struct lane *lane, struct launch *launch,
                   struct time_left *left)
 {
-    uint64_t start = max_u64(ticket->started, lane->last_end);
-    if (ticket->is_stamped) {
-        left->stamped_time -= ticket->duration;
-        ticket->duration = min_u64(ticket->duration, left->until - start);
+    uint64_t start = max_u64(launch->started, lane->last_end);
+    if (launch->is_stamped) {
+        left->stamped_time -= launch->duration;
+        launch->duration = min_u64(launch->duration, left->until - start);
     } else {
         uint64_t spare = left->until - min_u64(left->until, start + left->stamped_time);
-        ticket->duration = spare / left->unstamped_count--;
+        launch->duration = spare / left->unstamped_count--;
     }
-    lane->last_end = start + ticket->duration;
-    judge(executor, ticket);
+    lane->last_end = start + launch->duration;
+    judge(executor, launch);
 }

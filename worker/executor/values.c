@@ -3,8 +3,8 @@
  * CUDA version cannot use the heap, and a CPU version cannot use a GPU's pool. Values are copied
  * across when they are first asked for.
  */
-#include "common/units.h"
-#include "proto/layout.h"
+#include "common/text/units.h"
+#include "proto/codec/layout.h"
 #include "worker/executor/executor.h"
 
 /* What an empty buffer points at. Nobody may read or write it, on either device. */
@@ -24,10 +24,10 @@ static bool copy(struct call *call, void *to, const void *from, uint64_t size)
 {
     struct executor *executor = call->executor;
     struct error err;
-    call->ticket->uses_stream = true;
+    call->launch->uses_stream = true;
     if (executor->device->ops->copy(executor->device, to, from, size, call->lane->stream, &err))
         return true;
-    ticket_fail(call->ticket, &err);
+    launch_fail(call->launch, &err);
     return false;
 }
 
@@ -37,7 +37,7 @@ static bool is_reasonable(struct call *call, uint64_t size)
 {
     if (size > ALLOCATION_LIMIT)
         call_fail(call, TREADLE_NO_MEMORY, "it asked for %lu bytes", size);
-    return call->ticket->outcome == OUTCOME_DONE;
+    return call->launch->outcome == OUTCOME_DONE;
 }
 
 static char *from_pool(struct call *call, uint64_t size)
@@ -48,7 +48,7 @@ static char *from_pool(struct call *call, uint64_t size)
     if (block)
         call->block_count++;
     else
-        call->ticket->outcome = OUTCOME_STARVED;
+        call->launch->outcome = OUTCOME_STARVED;
     return block;
 }
 
@@ -120,7 +120,7 @@ static const treadle_layout *input_layout(treadle_call *api, size_t index)
         if (layout)
             must(vec_push(&call->executor->temporaries, layout));
         else
-            ticket_fail(call->ticket, &err);
+            launch_fail(call->launch, &err);
         value->decoded_layout = layout;
     }
     return value ? value->decoded_layout : NULL;
@@ -135,7 +135,7 @@ static struct value *output_at(struct call *call, size_t index, bool must_be_mad
                   index, call->api.output_count);
         return NULL;
     }
-    struct value *value = &call->ticket->outputs.items[index];
+    struct value *value = &call->launch->outputs.items[index];
     if (value->is_made == must_be_made)
         return value;
     call_fail(call, TREADLE_INVALID, "its output %zu %s", index,
@@ -182,12 +182,12 @@ static void *take(treadle_call *api, size_t index, size_t input_index)
     size_t input_size;
     const void *from = input(api, input_index, &input_size);
     struct value *value = from ? output_at(call, index, false) : NULL;
-    if (!value || call->ticket->outcome != OUTCOME_DONE)
+    if (!value || call->launch->outcome != OUTCOME_DONE)
         return NULL;
 
     struct value *taken = input_at(call, input_index);
     if (taken->is_last_use && taken->is_in_pool && input_size > 0) {
-        TELL_WORKER(call->executor, overwriting, call->lane->last_started);
+        TELL_WORKER(call->executor, overwriting, .launch = call->lane->last_started);
         flush_reports(call->executor);
         taken->is_last_use = false;
         *value = (struct value){.data = taken->data,
@@ -210,7 +210,7 @@ static void *take_input(treadle_call *api, size_t index, size_t input_index, siz
 {
     void *data = take(api, index, input_index);
     if (size)
-        *size = data ? call_of(api)->ticket->outputs.items[index].size : 0;
+        *size = data ? call_of(api)->launch->outputs.items[index].size : 0;
     return data;
 }
 
@@ -246,7 +246,7 @@ static treadle_status output_layout(treadle_call *api, size_t index, const tread
 
 void values_settle(struct call *call)
 {
-    vec_each(value, &call->ticket->outputs) {
+    vec_each(value, &call->launch->outputs) {
         if (value->is_in_pool || value->size <= INLINE_LIMIT)
             continue;
         char *heap = value->data;

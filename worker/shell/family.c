@@ -2,8 +2,8 @@
  * This process is a subreaper, so a command's orphans become its children, even those that have
  * left the group. With no child left, then, nothing is left of the command.
  */
-#include "common/daemon.h"
-#include "worker/claims.h"
+#include "common/daemon/daemon.h"
+#include "worker/ipc/claims.h"
 #include "worker/shell/shell.h"
 
 #include <signal.h>
@@ -16,7 +16,7 @@
 #define TERMINATE_TIME SECOND
 #define KILL_TIME (500 * MILLISECOND)
 #define KILL_INTERVAL (10 * MILLISECOND)
-_Static_assert(TERMINATE_TIME + KILL_TIME < STOP_PATIENCE, "the worker would not wait for this");
+_Static_assert(TERMINATE_TIME + KILL_TIME < STOP_TIMEOUT, "the worker would not wait for this");
 
 static void signal_all(const struct family *family, int signal_number)
 {

@@ -1,10 +1,10 @@
 #include "worker/shell/feed.h"
 
-#include "common/must.h"
+#include "common/base/must.h"
 
-void feed_open(struct feed *feed, uint64_t ticket)
+void feed_open(struct feed *feed, uint64_t launch)
 {
-    *feed = (struct feed){.is_open = true, .ticket = ticket};
+    *feed = (struct feed){.is_open = true, .launch = launch};
     feed_add(feed, STREAM_STDOUT, (struct span){0});
 }
 
@@ -16,7 +16,7 @@ void feed_close(struct feed *feed)
 
 bool feed_is_full(const struct feed *feed)
 {
-    return feed->pieces.size >= FEED_WINDOW;
+    return feed->pieces.size >= OUTPUT_WINDOW;
 }
 
 bool feed_is_empty(const struct feed *feed)
@@ -27,14 +27,14 @@ bool feed_is_empty(const struct feed *feed)
 void feed_add(struct feed *feed, enum stream stream, struct span text)
 {
     if (feed->is_open)
-        must(ENCODE(&feed->pieces, piece, .attempt = feed->ticket, .number = ++feed->last_added,
+        must(ENCODE(&feed->pieces, piece, .attempt = feed->launch, .number = ++feed->last_added,
                     .stream = stream, .text = text));
 }
 
 void feed_seal(struct feed *feed)
 {
     if (feed->is_open)
-        must(ENCODE(&feed->pieces, piece, .attempt = feed->ticket, .number = ++feed->last_added,
+        must(ENCODE(&feed->pieces, piece, .attempt = feed->launch, .number = ++feed->last_added,
                     .is_last = true));
 }
 
@@ -60,8 +60,8 @@ void feed_obey(struct feed *feed, const struct message *message)
 {
     if (message->type == MSG_repeat_pieces)
         feed->sent = 0;
-    else if (message->type == MSG_unfollowed && message->unfollowed.attempt == feed->ticket)
+    else if (message->type == MSG_unfollowed && message->unfollowed.attempt == feed->launch)
         feed_close(feed);
-    else if (message->type == MSG_piece_taken && message->piece_taken.attempt == feed->ticket)
+    else if (message->type == MSG_piece_taken && message->piece_taken.attempt == feed->launch)
         confirm(feed, message->piece_taken.number);
 }

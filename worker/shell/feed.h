@@ -4,20 +4,20 @@
  */
 #pragma once
 
-#include "proto/message.h"
-#include "proto/streams.h"
+#include "proto/codec/message.h"
+#include "proto/messages/streams.h"
 
 /* A zeroed one is closed, and takes nothing. */
 struct feed {
     bool is_open;
-    uint64_t ticket;
+    uint64_t launch;
     uint64_t last_added, last_confirmed;
     struct bytes pieces; /* encoded: those between these two */
     size_t sent;         /* bytes at their front */
 };
 
 /* Adds the first piece, which is empty. */
-void feed_open(struct feed *feed, uint64_t ticket);
+void feed_open(struct feed *feed, uint64_t launch);
 /* Drops what it holds. */
 void feed_close(struct feed *feed);
 
@@ -30,5 +30,5 @@ void feed_seal(struct feed *feed);
 
 /* Appends the pieces that are yet to be sent. */
 void feed_report(struct feed *feed, struct bytes *reports);
-/* Takes a `piece_taken`, `unfollowed` or `repeat_pieces`, which may be about an earlier ticket. */
+/* Takes a `piece_taken`, `unfollowed` or `repeat_pieces`, which may be about an earlier launch. */
 void feed_obey(struct feed *feed, const struct message *message);

@@ -3,7 +3,7 @@
  * been cut off, and goes on writing, it writes there. A try holds a lock on its file, by which the
  * first try of another job can tell that the file is not merely left over.
  */
-#include "common/file.h"
+#include "common/os/file.h"
 #include "worker/shell/shell.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* treadle-shell WORKER-PID, with a channel on its descriptors from 3 on. SIGHUP ends it. */
-#include "common/map.h"
-#include "proto/code.h"
-#include "worker/channel.h"
+#include "common/base/map.h"
+#include "proto/codec/code.h"
+#include "worker/ipc/channel.h"
 #include "worker/shell/shell.h"
 
 #include <signal.h>
@@ -27,7 +27,7 @@ struct shell {
     struct bytes partial_code;
     struct map functions; /* struct definition */
 
-    uint64_t ticket; /* the latest. Only lane 0 is used. */
+    uint64_t launch; /* the latest. Only lane 0 is used. */
     enum {
         STAGE_IDLE,
         STAGE_RUNNING,
@@ -75,7 +75,7 @@ static bool obey(void *context, const struct message *message, struct error *err
         forget_function(shell, message->forget_function.id);
         return true;
     case MSG_stop:
-        shell->is_stopped |= message->stop.ticket == shell->ticket;
+        shell->is_stopped |= message->stop.launch == shell->launch;
         return true;
     case MSG_piece_taken:
     case MSG_unfollowed:
@@ -105,7 +105,7 @@ static bool read_control(struct shell *shell, struct error *err)
 static void finish(struct shell *shell, struct error failure)
 {
     feed_report(&shell->output.feed, &shell->reports);
-    tail_report(&shell->output.tail, shell->ticket, &shell->reports);
+    tail_report(&shell->output.tail, shell->launch, &shell->reports);
     if (!failure.status && !output_is_delivered(&shell->output))
         error_set(&failure, TREADLE_FAILED, "it was stopped before all of its output was read");
     output_close(&shell->output, &failure);
@@ -118,8 +118,8 @@ static void finish(struct shell *shell, struct error failure)
 static void start(struct shell *shell, const struct msg_run *run)
 {
     struct claims *claims = channel_claims(&shell->channel);
-    if (!claim_ticket(claims, ++shell->ticket, BY_EXECUTOR)) {
-        TELL_WORKER(shell, finished, OUTCOME_SKIPPED);
+    if (!claim_launch(claims, ++shell->launch, BY_EXECUTOR)) {
+        TELL_WORKER(shell, finished, .outcome = OUTCOME_SKIPPED);
         return;
     }
     shell->started = uv_hrtime();
@@ -131,10 +131,10 @@ static void start(struct shell *shell, const struct msg_run *run)
     struct error err;
     if (recipe_read(&recipe, bytes_span(&function->code->contents), run->args, &shell->place,
                     environ, &err) &&
-        launch(&recipe, shell->ticket, &shell->output, &claims->group, &err)) {
+        spawn_command(&recipe, shell->launch, &shell->output, &claims->process_group, &err)) {
         shell->stage = STAGE_RUNNING;
-        shell->family = family_of(claims->group);
-        TELL_WORKER(shell, started, shell->ticket);
+        shell->family = family_of(claims->process_group);
+        TELL_WORKER(shell, started, .attempt = shell->launch);
     } else {
         finish(shell, err);
     }
@@ -150,7 +150,7 @@ static uint64_t tend_processes(struct shell *shell, uint64_t now)
     if (family_is_alive(&shell->family))
         return due;
 
-    channel_claims(&shell->channel)->group = 0;
+    channel_claims(&shell->channel)->process_group = 0;
     shell->is_retiring |= shell->family.state == FAMILY_ABANDONED; /* to be rid of them */
     shell->stage = STAGE_DELIVERING;
     output_drain(&shell->output);
@@ -160,7 +160,7 @@ static uint64_t tend_processes(struct shell *shell, uint64_t now)
     if (!shell->family.failure.status)
         feed_seal(&shell->output.feed);
     if (!output_is_delivered(&shell->output))
-        TELL_WORKER(shell, exited, .ticket = shell->ticket);
+        TELL_WORKER(shell, exited, .launch = shell->launch);
     return now;
 }
 
@@ -170,7 +170,7 @@ static uint64_t tend_tail(struct shell *shell, uint64_t now)
         return NEVER;
     if (now < shell->print_at)
         return shell->print_at;
-    tail_report(&shell->output.tail, shell->ticket, &shell->reports);
+    tail_report(&shell->output.tail, shell->launch, &shell->reports);
     shell->print_at = now + PRINT_INTERVAL;
     return NEVER;
 }

@@ -83,11 +83,11 @@ static bool go_together(const struct output *output, const struct recipe *recipe
             is_same_file(&out, &errors));
 }
 
-bool output_open(struct output *output, const struct recipe *recipe, uint64_t ticket,
+bool output_open(struct output *output, const struct recipe *recipe, uint64_t launch,
                  int ends[static STREAM_COUNT], struct error *err)
 {
     if (recipe->following != FOLLOW_NOTHING)
-        feed_open(&output->feed, ticket);
+        feed_open(&output->feed, launch);
     if (!open_outlet(output, recipe, STREAM_STDOUT, &ends[STREAM_STDOUT], err))
         return false;
     if (!go_together(output, recipe))

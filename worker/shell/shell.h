@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/must.h"
+#include "common/base/must.h"
 #include "worker/shell/feed.h"
 
 #include <poll.h>
@@ -44,7 +44,7 @@ struct tail {
 
 void tail_add(struct tail *tail, struct span text);
 /* Appends a `printed`, if anything has been added since the last. */
-void tail_report(struct tail *tail, uint64_t ticket, struct bytes *reports);
+void tail_report(struct tail *tail, uint64_t launch, struct bytes *reports);
 
 /* ---- files.c: the files of `stdout` and `stderr` ---- */
 
@@ -78,7 +78,7 @@ struct output {
 
 void output_init(struct output *output);
 /* Even on failure, the caller closes those of the command's `ends` that have been set. */
-bool output_open(struct output *output, const struct recipe *recipe, uint64_t ticket,
+bool output_open(struct output *output, const struct recipe *recipe, uint64_t launch,
                  int ends[static STREAM_COUNT], struct error *err);
 /* What to poll for, before output_move(). That is nothing while the command has to wait. */
 struct pollfd output_interest(const struct output *output, enum stream stream);
@@ -92,14 +92,14 @@ bool output_is_delivered(const struct output *output);
 /* Makes it ready for the next command. Fails if a file has not taken all that it was given. */
 bool output_close(struct output *output, struct error *err);
 
-/* ---- launch.c: starting a command ---- */
+/* ---- spawn.c: starting a command ---- */
 
 /*
  * It leads a new process group, whose id is in `*leader` before the command runs. Even on failure,
  * the caller ends with output_close().
  */
-bool launch(const struct recipe *recipe, uint64_t ticket, struct output *output,
-            _Atomic int *leader, struct error *err);
+bool spawn_command(const struct recipe *recipe, uint64_t launch, struct output *output,
+                   _Atomic int *leader, struct error *err);
 
 /* ---- family.c: a command's processes, until the last has gone ---- */
 

@@ -14,11 +14,11 @@ void tail_add(struct tail *tail, struct span text)
     must(bytes_append(&tail->text, text.data, text.size));
 }
 
-void tail_report(struct tail *tail, uint64_t ticket, struct bytes *reports)
+void tail_report(struct tail *tail, uint64_t launch, struct bytes *reports)
 {
     keep_only_the_end(tail);
     if (tail->text.size > 0)
-        must(ENCODE(reports, printed, .attempt = ticket, .text = bytes_span(&tail->text),
+        must(ENCODE(reports, printed, .attempt = launch, .text = bytes_span(&tail->text),
                     .skipped = tail->skipped));
     tail->text.size = tail->skipped = 0;
 }

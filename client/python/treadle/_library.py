@@ -1,4 +1,4 @@
-"""libtreadle, as include/treadle/treadle.h and client/python.h declare it."""
+"""libtreadle, as include/treadle/treadle.h and client/lib/python.h declare it."""
 
 import ctypes
 from collections.abc import Sequence

@@ -2,7 +2,7 @@
 
 export const SECOND = 1e6;
 
-// Places in its lists of counts, as in proto/limits.h and proto/activity.h.
+// Places in its lists of counts, as in proto/messages/limits.h and proto/messages/activity.h.
 export const STATES = ["waiting", "running", "succeeded", "failed", "cancelled", "skipped"];
 export const [WAITING, RUNNING, SUCCEEDED, FAILED, CANCELLED, SKIPPED] = STATES.keys();
 export const Activity = {

@@ -1,0 +1,276 @@
+/*
+ * Every later release must read this format. So unknown keys are ignored, and the version rises
+ * only for a change that an older reader would get wrong.
+ */
+#include "common/config/cluster_file.h"
+
+#include "common/config/yaml.h"
+#include "common/os/file.h"
+#include "common/text/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    VERSION = 1,
+    MAX_FILE_SIZE = 1 << 20,
+    SECRET_DIGITS = 2 * SECRET_SIZE,
+};
+
+const char *encryption_name(enum encryption encryption)
+{
+    static const char *const names[] = {[ENCRYPT_NOTHING] = "false",
+                                        [ENCRYPT_BETWEEN_HOSTS] = "auto",
+                                        [ENCRYPT_EVERYTHING] = "true"};
+    return names[encryption];
+}
+
+/* Whether it fits its field, and can stand between single quotes. */
+static bool is_storable(const char *address)
+{
+    size_t length = 0;
+    for (; length < ADDRESS_SIZE && address[length]; length++)
+        if ((unsigned char)address[length] <= ' ' || (unsigned char)address[length] > '~' ||
+            address[length] == '\'')
+            return false;
+    return length > 0 && length < ADDRESS_SIZE;
+}
+
+/* ---- Reading. No value is quoted: in a damaged file any of them may hold the secret. ---- */
+
+static const struct yaml_node *require(const struct yaml *yaml, const char *key, struct error *err)
+{
+    const struct yaml_node *value = yaml_get(yaml->root, key);
+    if (!value)
+        error_set(err, TREADLE_INVALID, "%s is not a cluster file: it has no '%s'", yaml->path,
+                  key);
+    return value;
+}
+
+static bool read_number(const struct yaml *yaml, const char *key, uint64_t *number,
+                        struct error *err)
+{
+    const struct yaml_node *value = require(yaml, key, err);
+    if (!value)
+        return false;
+    if (!parse_count(value->text, number, err) || *number == 0 || *number > INT64_MAX)
+        return fail_at_node(yaml, value, err, "the %s must be a whole number, from 1", key);
+    return true;
+}
+
+static bool read_address(const struct yaml *yaml, char *address, struct error *err)
+{
+    const struct yaml_node *value = require(yaml, "address", err);
+    if (!value)
+        return false;
+    if (value->kind != YAML_SCALAR || !is_storable(value->text))
+        return fail_at_node(yaml, value, err, "the address must be HOST:PORT");
+    snprintf(address, ADDRESS_SIZE, "%s", value->text);
+    return true;
+}
+
+static bool read_secret(const struct yaml *yaml, uint8_t *secret, struct error *err)
+{
+    const struct yaml_node *value = require(yaml, "secret", err);
+    if (!value)
+        return false;
+    size_t size;
+    if (!OPENSSL_hexstr2buf_ex(secret, SECRET_SIZE, &size, value->text, '\0') ||
+        size != SECRET_SIZE)
+        return fail_at_node(yaml, value, err, "the secret must be %d hexadecimal digits",
+                            SECRET_DIGITS);
+    return true;
+}
+
+/* Anything but the words that are written could be a damaged "true". */
+static bool read_encryption(const struct yaml *yaml, enum encryption *encryption, struct error *err)
+{
+    const struct yaml_node *value = yaml_get(yaml->root, "encrypt");
+    for (*encryption = ENCRYPT_NOTHING; *encryption <= ENCRYPT_EVERYTHING; ++*encryption)
+        if (!value || strcmp(value->text, encryption_name(*encryption)) == 0)
+            return true;
+    return fail_at_node(yaml, value, err, "encrypt must be true, false or auto");
+}
+
+/* The cluster works without it, so it is passed over if it makes no sense. */
+static void read_http(const struct yaml *yaml, char *http)
+{
+    const struct yaml_node *value = yaml_get(yaml->root, "http");
+    if (value && value->kind == YAML_SCALAR && is_storable(value->text))
+        snprintf(http, ADDRESS_SIZE, "%s", value->text);
+}
+
+static bool read_fields(const struct yaml *yaml, struct cluster_file *file, struct error *err)
+{
+    uint64_t version;
+    if (!read_number(yaml, "version", &version, err))
+        return false;
+    if (version > VERSION)
+        return fail(err, TREADLE_UNSUPPORTED,
+                    "%s has version %" PRIu64 ", but Treadle " TREADLE_VERSION
+                    " reads cluster files only up to version %d; use a newer Treadle",
+                    yaml->path, version, VERSION);
+    read_http(yaml, file->http);
+    return read_address(yaml, file->address, err) && read_secret(yaml, file->secret, err) &&
+           read_number(yaml, "epoch", &file->epoch, err) &&
+           read_encryption(yaml, &file->encryption, err);
+}
+
+bool cluster_file_read(const char *path, struct cluster_file *file, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return fail_errno(err, "cannot open %s", path);
+    if (!S_ISREG(status.st_mode))
+        return fail(err, TREADLE_INVALID, "%s is not a cluster file: it is not a regular file",
+                    path);
+    /* As mktemp leaves it: no scheduler has been here yet. */
+    if (status.st_size == 0)
+        return fail(err, TREADLE_NOT_FOUND, "%s is empty", path);
+
+    struct yaml yaml;
+    if (!yaml_read(&yaml, path, MAX_FILE_SIZE, err))
+        return false;
+    *file = (struct cluster_file){0};
+    bool ok = read_fields(&yaml, file, err);
+    yaml_destroy(&yaml);
+    return ok;
+}
+
+/* ---- Claiming ---- */
+
+static bool fail_held(const char *path, struct error *err)
+{
+    struct cluster_file file;
+    bool is_written = cluster_file_read(path, &file, err);
+    return fail(err, TREADLE_INVALID,
+                "a scheduler is already running on %s, %s%s; stop it, or choose another "
+                "cluster file",
+                path, is_written ? "at " : "and has yet to write its address",
+                is_written ? file.address : "");
+}
+
+/*
+ * The cluster file itself is replaced, and so cannot carry the lock. The lock file is never
+ * removed: two schedulers could then each lock a file of that name.
+ */
+static bool take_lock(const char *path, int *lock, struct error *err)
+{
+    char lock_path[PATH_MAX];
+    if (snprintf(lock_path, sizeof lock_path, "%s.lock", path) >= PATH_MAX)
+        return fail(err, TREADLE_INVALID, "the cluster file's path is too long");
+    if (!file_make_folders(lock_path, 0700, err))
+        return false;
+    *lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (*lock < 0)
+        return fail_errno(err, "cannot open %s", lock_path);
+    if (flock(*lock, LOCK_EX | LOCK_NB) == 0)
+        return true;
+
+    if (errno == EWOULDBLOCK)
+        fail_held(path, err);
+    else
+        error_set_errno(err, "cannot lock %s", lock_path);
+    close(*lock);
+    return false;
+}
+
+/* What the scheduler that comes next on `path` starts with. */
+static bool succeed(const char *path, struct cluster_file *file, struct error *err)
+{
+    if (cluster_file_read(path, file, err)) {
+        file->epoch++;
+        return true;
+    }
+    if (err->status != TREADLE_NOT_FOUND)
+        return fail_within(err, "will not replace the cluster file");
+    *file = (struct cluster_file){.epoch = 1};
+    return RAND_bytes(file->secret, SECRET_SIZE) == 1 ||
+           fail(err, TREADLE_SYSTEM, "OpenSSL cannot make a random secret");
+}
+
+bool cluster_file_claim(const char *path, struct cluster_file *file, int *lock, struct error *err)
+{
+    /* Only the reading under the lock counts. The first keeps a lock from beside a wrong file. */
+    int fd;
+    if (!succeed(path, file, err) || !take_lock(path, &fd, err))
+        return false;
+    if (!succeed(path, file, err)) {
+        close(fd);
+        return false;
+    }
+    *lock = fd;
+    return true;
+}
+
+/* ---- Writing ---- */
+
+/* Until its folder is on disk, a power cut could undo a rename, and an epoch be used twice. */
+static bool sync_folder_of(const char *path)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool ok = fsync(fd) == 0 || errno == EINVAL; /* some network file systems cannot */
+    close(fd);
+    return ok;
+}
+
+bool cluster_file_write(const char *path, const struct cluster_file *file, struct error *err)
+{
+    if (!is_storable(file->address))
+        return fail(err, TREADLE_INVALID, "'%.64s' is not an address", file->address);
+    char secret[SECRET_DIGITS + 1];
+    if (!OPENSSL_buf2hexstr_ex(secret, sizeof secret, NULL, file->secret, SECRET_SIZE, '\0'))
+        return fail(err, TREADLE_SYSTEM, "OpenSSL cannot encode the secret");
+
+    char text[2 * ADDRESS_SIZE + SECRET_DIGITS + 256];
+    int length =
+        snprintf(text, sizeof text,
+                 "# Written by treadle-scheduler. Whoever reads this can run code on the "
+                 "cluster.\n"
+                 "version: %d\n"
+                 "address: '%s'\n"
+                 "secret: '%s'\n"
+                 "epoch: %" PRIu64 "\n"
+                 "encrypt: %s\n",
+                 VERSION, file->address, secret, file->epoch, encryption_name(file->encryption));
+    if (is_storable(file->http))
+        length += snprintf(text + length, sizeof text - length, "http: '%s'\n", file->http);
+    return file_replace(path, (struct span){text, (size_t)length}, 0600, err) &&
+           (sync_folder_of(path) || fail_errno(err, "cannot sync the folder of %s", path));
+}
+
+/* ---- The dashboard ---- */
+
+struct dashboard_token dashboard_token(const struct cluster_file *file)
+{
+    static const unsigned char purpose[] = "treadle dashboard";
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    struct dashboard_token token = {""};
+    if (HMAC(EVP_sha256(), file->secret, SECRET_SIZE, purpose, sizeof purpose, digest, NULL))
+        for (size_t i = 0; i < sizeof token.text / 2; i++)
+            sprintf(token.text + 2 * i, "%02x", digest[i]);
+    return token;
+}
+
+struct dashboard_url dashboard_url(const struct cluster_file *file)
+{
+    struct dashboard_url url = {""};
+    if (*file->http)
+        snprintf(url.text, sizeof url.text, "http://%s/%s/", file->http,
+                 dashboard_token(file).text);
+    return url;
+}
