@@ -1,6 +1,7 @@
 #include "tests/simulator/world.h"
 
 #include <msgpack.h>
+#include <signal.h>
 #include <stdio.h>
 
 /* More than any scenario needs for each task, unless something goes round in circles. */
@@ -26,6 +27,16 @@ void world_fail(const struct world *world, const char *format, ...)
     fputc('\n', stderr);
     va_end(arguments);
     _Exit(EXIT_FAILURE);
+}
+
+static const struct world *current_world;
+
+/* An assertion in a core has failed. It has said where, and this adds the seed that repeats it. */
+static void on_abort(int signal_number)
+{
+    (void)signal_number;
+    /* NOLINTNEXTLINE(bugprone-signal-handler): abort() is synchronous, so printing is safe */
+    world_fail(current_world, "a core has aborted");
 }
 
 void later(struct world *world, uint64_t delay, event_handler *handle, void *subject,
@@ -142,6 +153,8 @@ struct outcome_summary simulate(const struct scenario *scenario)
     struct world world = {
         .scenario = scenario, .now = SECOND, .random = scenario->seed, .turn_at = NEVER};
     world.may_lose_data = scenario->read_failures > 0;
+    current_world = &world;
+    sighandler_t usual_handler = signal(SIGABRT, on_abort);
     server_start(&world);
     uint64_t step_limit = (populate(&world) + scenario->worker_count) * STEPS_PER_TASK;
 
@@ -168,5 +181,7 @@ struct outcome_summary simulate(const struct scenario *scenario)
     map_free(&world.successes);
     heap_free(&world.events);
     decoder_free(&world.decoder);
+    signal(SIGABRT, usual_handler);
+    current_world = NULL;
     return world.summary;
 }
