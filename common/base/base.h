@@ -1,4 +1,4 @@
-/* The few macros and types that every file uses. */
+/* The small macros, types and functions that nearly every file uses. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,8 +7,12 @@
 #include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* The struct of type `type` whose field `member` is at `pointer`. */
 #define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* Marks a function whose parameter number `format_index`, from 1, is a printf format. */
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define MUST_USE __attribute__((warn_unused_result))
 
@@ -16,13 +20,18 @@
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)
 
-/* Times and durations are nanoseconds, on a monotonic clock. */
+/* Durations are in nanoseconds. So are times, which are read from a monotonic clock. */
 #define MICROSECOND ((uint64_t)1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
+
+/* A time that never comes, or a duration that never ends. */
 #define NEVER UINT64_MAX
 
-/* Bytes that someone else owns. */
+/* Stands for a duration that the program is to choose, as in the setting `spin: auto`. */
+#define TIME_AUTO (NEVER - 1)
+
+/* A read-only view of some bytes. A span does not own them, unless its holder says so. */
 struct span {
     const void *data;
     size_t size;
@@ -33,6 +42,7 @@ static inline bool span_equal(struct span a, struct span b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* Drops the first `count` bytes from the view, which must have at least that many. */
 static inline void span_skip(struct span *span, size_t count)
 {
     span->data = (const char *)span->data + count;
@@ -59,18 +69,18 @@ static inline uint64_t saturating_add(uint64_t a, uint64_t b)
     return b > UINT64_MAX - a ? UINT64_MAX : a + b;
 }
 
-/* The time `duration` after `now`. Either may be NEVER. */
+/* Returns the time that is `duration` after `now`, or NEVER if either argument is NEVER. */
 static inline uint64_t time_after(uint64_t now, uint64_t duration)
 {
     return saturating_add(now, duration);
 }
 
-static inline bool starts_with(const char *text, const char *start)
+static inline bool starts_with(const char *text, const char *prefix)
 {
-    return strncmp(text, start, strlen(start)) == 0;
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Whether [offset, offset + size) lies within `total`, without overflow. */
+/* Whether [offset, offset + size) lies within [0, total), even if the sum would overflow. */
 static inline bool range_fits(uint64_t offset, uint64_t size, uint64_t total)
 {
     return offset <= total && size <= total - offset;

@@ -1,3 +1,4 @@
+/* Formats errors into their fixed buffers. Nothing here allocates, so it works without memory. */
 #include "common/base/error.h"
 
 #include <errno.h>
@@ -23,15 +24,24 @@ static void append_cause(struct error *err, const char *cause)
     snprintf(err->message + length, sizeof err->message - length, ": %s", cause);
 }
 
+static treadle_status status_for_errno(int code)
+{
+    switch (code) {
+    case ENOENT:
+        return TREADLE_NOT_FOUND;
+    case ENOMEM:
+        return TREADLE_NO_MEMORY;
+    default:
+        return TREADLE_SYSTEM;
+    }
+}
+
 void error_set_errno(struct error *err, const char *format, ...)
 {
     int code = errno;
-    treadle_status status = code == ENOENT   ? TREADLE_NOT_FOUND
-                            : code == ENOMEM ? TREADLE_NO_MEMORY
-                                             : TREADLE_SYSTEM;
     va_list arguments;
     va_start(arguments, format);
-    error_vset(err, status, format, arguments);
+    error_vset(err, status_for_errno(code), format, arguments);
     va_end(arguments);
 
     char text[128];

@@ -1,43 +1,62 @@
+/* A binary heap in an array. The keys lie in the array too, so comparing them touches no item. */
 #include "common/base/heap.h"
 
-static void place(struct heap *heap, size_t at, struct heap_entry entry)
+enum {
+    MAX_EMPTY_CAPACITY = 8192 /* an empty heap with room for more entries frees its array */
+};
+
+static void store_entry(struct heap *heap, size_t index, struct heap_entry entry)
 {
-    heap->entries.items[at] = entry;
-    entry.node->position = (uint32_t)at + 1;
+    heap->entries.items[index] = entry;
+    entry.node->position = (uint32_t)index + 1;
 }
 
-/* Fills the hole at `at` with `entry`, moving the hole to where that belongs. */
-static void settle(struct heap *heap, size_t at, struct heap_entry entry)
+/* Overwrites the entry at `hole` with `entry`, and sifts it up or down to where it belongs. */
+static void sift(struct heap *heap, size_t hole, struct heap_entry entry)
 {
-    const struct heap_entry *items = heap->entries.items;
-    for (; at > 0 && heap_precedes(&entry, &items[(at - 1) / 2]); at = (at - 1) / 2)
-        place(heap, at, items[(at - 1) / 2]);
-    for (size_t child; (child = 2 * at + 1) < heap->entries.count; at = child) {
-        child += child + 1 < heap->entries.count && heap_precedes(&items[child + 1], &items[child]);
-        if (!heap_precedes(&items[child], &entry))
+    const struct heap_entry *entries = heap->entries.items;
+    size_t count = heap->entries.count;
+
+    while (hole > 0) {
+        size_t parent = (hole - 1) / 2;
+        if (!heap_precedes(&entry, &entries[parent]))
             break;
-        place(heap, at, items[child]);
+        store_entry(heap, hole, entries[parent]);
+        hole = parent;
     }
-    place(heap, at, entry);
+    while (2 * hole + 1 < count) {
+        size_t child = 2 * hole + 1;
+        if (child + 1 < count && heap_precedes(&entries[child + 1], &entries[child]))
+            child++;
+        if (!heap_precedes(&entries[child], &entry))
+            break;
+        store_entry(heap, hole, entries[child]);
+        hole = child;
+    }
+    store_entry(heap, hole, entry);
 }
 
-bool heap_set(struct heap *heap, struct heap_node *node, uint64_t key, uint64_t tie)
+bool heap_set(struct heap *heap, struct heap_node *node, uint64_t key, uint64_t tiebreak)
 {
-    struct heap_entry entry = {key, tie, node};
-    if (!node->position && !vec_push(&heap->entries, entry))
+    struct heap_entry entry = {.key = key, .tiebreak = tiebreak, .node = node};
+    if (node->position > 0) {
+        sift(heap, node->position - 1, entry);
+        return true;
+    }
+    if (!vec_push(&heap->entries, entry))
         return false;
-    settle(heap, node->position ? node->position - 1 : heap->entries.count - 1, entry);
+    sift(heap, heap->entries.count - 1, entry);
     return true;
 }
 
 void heap_remove(struct heap *heap, struct heap_node *node)
 {
-    if (!node->position)
+    if (node->position == 0)
         return;
     struct heap_entry last = heap->entries.items[--heap->entries.count];
     if (last.node != node)
-        settle(heap, node->position - 1, last);
+        sift(heap, node->position - 1, last);
     node->position = 0;
-    if (heap->entries.count == 0 && heap->entries.capacity > 8192)
+    if (heap->entries.count == 0 && heap->entries.capacity > MAX_EMPTY_CAPACITY)
         heap_free(heap);
 }

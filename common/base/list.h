@@ -1,4 +1,10 @@
-/* Intrusive, circular, doubly linked lists. The head and the nodes have the same type. */
+/*
+ * Circular, doubly linked lists whose nodes are embedded in their items. A list never allocates,
+ * and does not own its items.
+ *
+ * The head of a list and its nodes are all of type `struct list`. A zeroed head or node is not
+ * valid: call list_init() first, and do not move or copy the struct afterwards.
+ */
 #pragma once
 
 #include "common/base/base.h"
@@ -7,18 +13,19 @@ struct list {
     struct list *next, *previous;
 };
 
-/* Makes an empty list, or a node that is in none. */
+/* Initialises a head as an empty list, or a node as being in no list. */
 static inline void list_init(struct list *list)
 {
     list->next = list->previous = list;
 }
 
-/* Of a head: the list is empty. Of a node: it is in no list. */
+/* For a head, whether the list is empty. For a node, whether the node is in no list. */
 static inline bool list_is_empty(const struct list *list)
 {
     return list->next == list;
 }
 
+/* Appends `node`, which must be in no list. If `list` is a node, `node` goes just before it. */
 static inline void list_push_back(struct list *list, struct list *node)
 {
     node->next = list;
@@ -27,12 +34,13 @@ static inline void list_push_back(struct list *list, struct list *node)
     list->previous = node;
 }
 
+/* Prepends `node`, which must be in no list. If `list` is a node, `node` goes just after it. */
 static inline void list_push_front(struct list *list, struct list *node)
 {
     list_push_back(list->next, node);
 }
 
-/* Harmless for a node that is in no list. */
+/* Takes `node` out of its list. Does nothing if the node is in no list. */
 static inline void list_remove(struct list *node)
 {
     node->previous->next = node->next;
@@ -40,13 +48,14 @@ static inline void list_remove(struct list *node)
     list_init(node);
 }
 
-/* Takes a node out of whatever list it is in, and appends it to `list`. */
+/* Takes `node` out of its list, if it is in one, and appends it to `list`. */
 static inline void list_move_back(struct list *list, struct list *node)
 {
     list_remove(node);
     list_push_back(list, node);
 }
 
+/* Takes `node` out of its list, if it is in one, and prepends it to `list`. */
 static inline void list_move_front(struct list *list, struct list *node)
 {
     list_remove(node);
@@ -65,13 +74,17 @@ static inline void list_append_all(struct list *list, struct list *from)
     list_init(from);
 }
 
-/* The attribute tells the static analyzer that no link is NULL, even at the end of a list. */
+/*
+ * For the macros below: returns the item that has `node` at `offset`, or NULL if `node` is the
+ * head. The attribute tells the static analyzer that no link is NULL, even at the end of a list.
+ */
 __attribute__((nonnull)) static inline void *list_item_at(const struct list *list,
                                                           struct list *node, size_t offset)
 {
     return node == list ? NULL : (char *)node - offset;
 }
 
+/* For list_pop(), below. */
 static inline void *list_pop_at(struct list *list, size_t offset)
 {
     struct list *node = list->next;
@@ -83,7 +96,10 @@ static inline void *list_pop_at(struct list *list, size_t offset)
     return (char *)node - offset;
 }
 
-/* Each gives NULL where there is no such item. */
+/*
+ * In these macros, the items have type `type`, and `member` is the field that is their node. Each
+ * macro gives a pointer to an item, or NULL if there is no such item.
+ */
 #define list_first(list, type, member) \
     ((type *)list_item_at(list, (list)->next, offsetof(type, member)))
 #define list_last(list, type, member) \
@@ -92,9 +108,14 @@ static inline void *list_pop_at(struct list *list, size_t offset)
     ((type *)list_item_at(list, (item)->member.previous, offsetof(type, member)))
 #define list_next(list, item, type, member) \
     ((type *)list_item_at(list, (item)->member.next, offsetof(type, member)))
+
+/* Removes the first item and gives it, or gives NULL if the list is empty. */
 #define list_pop(list, type, member) ((type *)list_pop_at(list, offsetof(type, member)))
 
-/* Declares `item`. The body may remove or free that item, but no other. */
+/*
+ * Loops over the items from first to last, declaring `type *item`. The body may remove or free the
+ * current item, but no other.
+ */
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are declarations */
 #define list_each(item, list, type, member)                                \
     for (type *item = list_first(list, type, member), *item##_next = NULL; \

@@ -1,3 +1,4 @@
+/* Formats each message as a single line, and hands it to the logger's `write` function. */
 #include "common/base/log.h"
 
 #include <ctype.h>

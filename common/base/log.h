@@ -1,4 +1,7 @@
-/* Logging through a sink that the program chooses. The client library has none, and is silent. */
+/*
+ * Logging. A program chooses where its messages go by filling in a `struct logger`. The client
+ * library has no logger: it passes NULL, and so prints nothing.
+ */
 #pragma once
 
 #include "common/base/base.h"
@@ -16,12 +19,17 @@ enum log_format {
 };
 
 struct logger {
-    enum log_level level; /* the least that is written */
-    const char *name;
+    enum log_level level; /* less severe messages are dropped */
+    const char *name;     /* of the process, for `write` to put on each line */
+
+    /* Outputs one message, on the thread that logged it. `line` has no newline. */
     void (*write)(const struct logger *log, enum log_level level, const char *line);
 };
 
-/* Does nothing if `log` is NULL. Control characters become spaces, so a line stays one line. */
+/*
+ * Logs a message, unless `log` is NULL. Control characters become spaces, so that a message is
+ * always one line.
+ */
 void log_at(const struct logger *log, enum log_level level, const char *format, ...) PRINTF_LIKE(3);
 
 #define log_debug(log, ...) log_at(log, LOG_DEBUG, __VA_ARGS__)

@@ -1,10 +1,14 @@
-/* Open addressing with linear probing. Removal shifts entries back, so there are no tombstones. */
+/*
+ * The table uses open addressing with linear probing, and its capacity is a power of two. Removal
+ * shifts later entries back, so there are no tombstones.
+ */
 #include "common/base/map.h"
 
 #include <stdlib.h>
 
 enum {
-    MIN_CAPACITY = 16
+    MIN_CAPACITY = 16,
+    MAX_SPARSE_CAPACITY = 4096, /* a larger table shrinks when it is nearly empty */
 };
 
 struct map_slot {
@@ -12,16 +16,19 @@ struct map_slot {
     void *value; /* NULL in a free slot */
 };
 
-/* Ids are mostly consecutive, which multiplying by the golden ratio spreads best. */
-static size_t home_of(const struct map *map, uint64_t key)
+/*
+ * Returns the index at which the search for `key` starts. This is Fibonacci hashing, which spreads
+ * consecutive keys best, and most keys are consecutive ids.
+ */
+static size_t home_index(const struct map *map, uint64_t key)
 {
     return (key * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - __builtin_ctzll(map->capacity));
 }
 
-/* The slot that holds `key`, or the free one where it belongs. */
-static struct map_slot *find(const struct map *map, uint64_t key)
+/* Returns the slot that holds `key`, or else the free slot where `key` belongs. */
+static struct map_slot *find_slot(const struct map *map, uint64_t key)
 {
-    size_t i = home_of(map, key);
+    size_t i = home_index(map, key);
     while (map->slots[i].value && map->slots[i].key != key)
         i = (i + 1) & (map->capacity - 1);
     return &map->slots[i];
@@ -29,12 +36,16 @@ static struct map_slot *find(const struct map *map, uint64_t key)
 
 static bool resize(struct map *map, size_t capacity)
 {
-    struct map resized = {calloc(capacity, sizeof *map->slots), map->count, capacity};
+    struct map resized = {
+        .slots = calloc(capacity, sizeof *map->slots),
+        .count = map->count,
+        .capacity = capacity,
+    };
     if (!resized.slots)
         return false;
     for (size_t i = 0; i < map->capacity; i++)
         if (map->slots[i].value)
-            *find(&resized, map->slots[i].key) = map->slots[i];
+            *find_slot(&resized, map->slots[i].key) = map->slots[i];
     free(map->slots);
     *map = resized;
     return true;
@@ -42,41 +53,49 @@ static bool resize(struct map *map, size_t capacity)
 
 void *map_get(const struct map *map, uint64_t key)
 {
-    return map->count ? find(map, key)->value : NULL;
+    return map->count ? find_slot(map, key)->value : NULL;
 }
 
 bool map_put(struct map *map, uint64_t key, void *value)
 {
-    if (map->count >= map->capacity / 4 * 3 &&
-        !resize(map, max_u64(MIN_CAPACITY, map->capacity * 2)))
+    bool is_crowded = map->count >= map->capacity / 4 * 3;
+    if (is_crowded && !resize(map, max_u64(MIN_CAPACITY, map->capacity * 2)))
         return false;
-    struct map_slot *slot = find(map, key);
-    map->count += !slot->value;
+    struct map_slot *slot = find_slot(map, key);
+    if (!slot->value)
+        map->count++;
     *slot = (struct map_slot){key, value};
     return true;
 }
 
-void *map_remove(struct map *map, uint64_t key)
+/* Frees the slot at `hole`, and moves back each later entry that a search would no longer reach. */
+static void clear_slot(struct map *map, size_t hole)
 {
-    struct map_slot *slot = map->count ? find(map, key) : NULL;
-    if (!slot || !slot->value)
-        return NULL;
-    void *value = slot->value;
-
     size_t mask = map->capacity - 1;
-    size_t hole = (size_t)(slot - map->slots);
     for (size_t i = (hole + 1) & mask; map->slots[i].value; i = (i + 1) & mask) {
-        size_t displacement = (i - home_of(map, map->slots[i].key)) & mask;
-        if (displacement >= ((i - hole) & mask)) {
+        size_t distance_from_home = (i - home_index(map, map->slots[i].key)) & mask;
+        size_t distance_from_hole = (i - hole) & mask;
+        if (distance_from_home >= distance_from_hole) {
             map->slots[hole] = map->slots[i];
             hole = i;
         }
     }
     map->slots[hole].value = NULL;
+}
+
+void *map_remove(struct map *map, uint64_t key)
+{
+    if (map->count == 0)
+        return NULL;
+    struct map_slot *slot = find_slot(map, key);
+    void *value = slot->value;
+    if (!value)
+        return NULL;
+    clear_slot(map, (size_t)(slot - map->slots));
     map->count--;
 
-    /* Staying large is the only harm if this fails. */
-    if (map->capacity > 4096 && map->count < map->capacity / 16)
+    /* If there is no memory for the smaller table, the map just stays large. */
+    if (map->capacity > MAX_SPARSE_CAPACITY && map->count < map->capacity / 16)
         (void)resize(map, map->capacity / 4);
     return value;
 }
@@ -99,8 +118,11 @@ void *map_next(const struct map *map, size_t *cursor)
 
 void *map_any(const struct map *map, size_t *cursor)
 {
-    /* In slot order, the keys that are left would all collide once the table shrinks. */
-    size_t stride = home_of(map, 1) | 1;
+    /*
+     * If the slots were emptied in order, the remaining keys would all lie at one end, and would
+     * collide once the table shrinks. An odd stride reaches every slot, and thins them out evenly.
+     */
+    size_t stride = home_index(map, 1) | 1;
     while (!map->slots[*cursor % map->capacity].value)
         *cursor += stride;
     return map->slots[*cursor % map->capacity].value;

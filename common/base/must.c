@@ -1,3 +1,4 @@
+/* The allocating helpers of must.h that are too large, or too rarely run, to be inline. */
 #include "common/base/must.h"
 
 #include <stdarg.h>
@@ -21,8 +22,9 @@ char *must_format(const char *format, ...)
     char *text;
     va_list arguments;
     va_start(arguments, format);
-    must(vasprintf(&text, format, arguments) >= 0);
+    int length = vasprintf(&text, format, arguments);
     va_end(arguments);
+    must(length >= 0);
     return text;
 }
 
@@ -30,5 +32,7 @@ struct span must_copy(struct span bytes)
 {
     if (bytes.size == 0)
         return (struct span){0};
-    return (struct span){memcpy(must_alloc(bytes.size), bytes.data, bytes.size), bytes.size};
+    void *copy = must_alloc(bytes.size);
+    memcpy(copy, bytes.data, bytes.size);
+    return (struct span){copy, bytes.size};
 }

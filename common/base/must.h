@@ -1,6 +1,7 @@
 /*
- * Allocation for the daemons, which end with a message when the heap runs out. Code that is linked
- * into the client library must not use these.
+ * Allocation that cannot fail: if memory runs out, the process prints a message and aborts. This is
+ * for Treadle's own programs. The client library runs in a user's program, so code that is linked
+ * into it must return an error instead.
  */
 #pragma once
 
@@ -10,14 +11,14 @@
 
 _Noreturn void out_of_memory(void);
 
-/* For an operation that can fail only for want of memory. */
+/* Wraps an operation that can fail only for lack of memory: `must(vec_push(&vec, item))`. */
 static inline void must(bool succeeded)
 {
     if (!succeeded)
         out_of_memory();
 }
 
-/* Zeroed, and never NULL. */
+/* Returns zeroed memory, which the caller frees. The result is never NULL, even for size 0. */
 static inline void *must_alloc(size_t size)
 {
     void *memory = calloc(1, size ? size : 1);
@@ -27,10 +28,11 @@ static inline void *must_alloc(size_t size)
 
 #define NEW(type) ((type *)must_alloc(sizeof(type)))
 
+/* Like strdup() and asprintf(). The caller frees the result. */
 char *must_copy_text(const char *text);
 char *must_format(const char *format, ...) PRINTF_LIKE(1);
 
-/* A copy that the caller frees with span_free(). An empty one costs nothing. */
+/* Returns a copy, which the caller frees with span_free(). An empty copy allocates nothing. */
 struct span must_copy(struct span bytes);
 
 static inline void span_free(struct span bytes)

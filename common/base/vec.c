@@ -1,14 +1,17 @@
+/* An array at least doubles when it grows, so appending takes constant time on average. */
 #include "common/base/vec.h"
 
-bool vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+bool vec_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t item_size)
 {
-    void *array;
-    memcpy(&array, items, sizeof array);
-    size_t grown = max_u64(wanted, *capacity * 2);
-    array = reallocarray(array, grown, item_size);
-    if (!array)
+    /* The pointer may be of any type, so reading it as a `void *` would break aliasing rules. */
+    void *items;
+    memcpy(&items, items_pointer, sizeof items);
+
+    size_t new_capacity = max_u64(wanted, *capacity * 2);
+    items = reallocarray(items, new_capacity, item_size);
+    if (!items)
         return false;
-    memcpy(items, &array, sizeof array);
-    *capacity = grown;
+    memcpy(items_pointer, &items, sizeof items);
+    *capacity = new_capacity;
     return true;
 }

@@ -1,4 +1,4 @@
-/* Fills a struct of function pointers from a library that was loaded at run time. */
+/* Fills a struct of function pointers from a library that was loaded with dlopen(). */
 #pragma once
 
 #include "common/base/base.h"
@@ -6,11 +6,14 @@
 #include <dlfcn.h>
 
 struct entry_point {
-    const char *name;
-    size_t offset; /* in the struct */
+    const char *name; /* of the symbol */
+    size_t offset;    /* of its function pointer in the struct */
 };
 
-/* Returns the name of the first that `library` lacks, or NULL. */
+/*
+ * Looks up each of the `count` entry points in `library`, and stores its address in the struct at
+ * `functions`. Returns NULL on success, or else the name of the first symbol that is missing.
+ */
 static inline const char *entry_points_find(void *library, const struct entry_point *wanted,
                                             size_t count, void *functions)
 {

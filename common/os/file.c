@@ -1,3 +1,4 @@
+/* Wraps the POSIX file calls, retrying after short transfers and interruptions by signals. */
 #include "common/os/file.h"
 
 #include "common/text/units.h"
@@ -9,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define READ_SIZE (64 * KIB)
+
 bool file_read_all(int fd, const char *path, size_t limit, struct bytes *contents,
                    struct error *err)
 {
@@ -16,10 +19,11 @@ bool file_read_all(int fd, const char *path, size_t limit, struct bytes *content
     if (fstat(fd, &status) < 0)
         return fail_errno(err, "cannot read %s", path);
 
+    /* The size refuses a large file at once. A pipe has no size, so the bytes are counted too. */
     while ((size_t)status.st_size <= limit && contents->size <= limit) {
-        if (!bytes_reserve(contents, 64 * KIB))
+        if (!bytes_reserve(contents, READ_SIZE))
             return fail_memory(err);
-        ssize_t count = read(fd, contents->data + contents->size, 64 * KIB);
+        ssize_t count = read(fd, contents->data + contents->size, READ_SIZE);
         if (count == 0)
             return true;
         if (count > 0)
@@ -55,31 +59,49 @@ bool file_write_all(int fd, struct span contents)
     return true;
 }
 
+static bool make_folder_if_missing(const char *folder, mode_t mode, struct error *err)
+{
+    /* On some network file systems, mkdir() of an existing folder fails, but not with EEXIST. */
+    if (access(folder, F_OK) == 0)
+        return true;
+    if (mkdir(folder, mode) < 0 && errno != EEXIST)
+        return fail_errno(err, "cannot make the folder %s", folder);
+    return true;
+}
+
 bool file_make_folders(const char *path, mode_t mode, struct error *err)
 {
+    if (!*path)
+        return true;
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);
-    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+
+    /* The path is cut short at each slash in turn, except a leading one. */
+    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        /* Some network file systems refuse to make one that exists with another code. */
-        if (access(folder, F_OK) < 0 && mkdir(folder, mode) < 0 && errno != EEXIST)
-            return fail_errno(err, "cannot make the folder %s", folder);
+        if (!make_folder_if_missing(folder, mode, err))
+            return false;
+        *slash = '/';
     }
     return true;
 }
 
 bool file_replace(const char *path, struct span contents, mode_t mode, struct error *err)
 {
-    char draft[PATH_MAX + 32];
-    snprintf(draft, sizeof draft, "%.*s.treadle-XXXXXX", (int)(basename(path) - path), path);
-    int fd = mkostemp(draft, O_CLOEXEC);
+    /* The temporary file is in the same folder, because rename() cannot cross file systems. */
+    char temporary[PATH_MAX + 32];
+    int folder_length = (int)(basename(path) - path);
+    snprintf(temporary, sizeof temporary, "%.*s.treadle-XXXXXX", folder_length, path);
+    int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return fail_errno(err, "cannot write %s", path);
     (void)fchmod(fd, mode); /* not every file system has modes */
-    bool ok = (file_write_all(fd, contents) && fsync(fd) == 0 && rename(draft, path) == 0) ||
-              fail_errno(err, "cannot write %s", path);
+
+    bool ok = file_write_all(fd, contents) && fsync(fd) == 0 && rename(temporary, path) == 0;
+    if (!ok)
+        error_set_errno(err, "cannot write %s", path);
     close(fd);
     if (!ok)
-        unlink(draft);
+        unlink(temporary);
     return ok;
 }

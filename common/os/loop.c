@@ -1,21 +1,31 @@
+/*
+ * libuv calls a prepare handle just before it would block, and that is where the loop polls,
+ * flushes and decides whether to sleep. To stay awake, the loop starts an idle handle: libuv does
+ * not block while an idle handle is active.
+ */
 #include "common/os/loop.h"
 
 #include "common/os/spin.h"
 
-/* UCX refuses to arm for as long as a frozen peer's queue is full. Past this, nap between tries. */
-#define ARM_PATIENCE (2 * MILLISECOND)
+/*
+ * UCX cannot be armed while the queue to a frozen peer is full, which may last indefinitely. So
+ * once arming has failed for this long, the loop sleeps for ARM_RETRY_MS between tries.
+ */
+#define ARM_TIMEOUT (2 * MILLISECOND)
+#define ARM_RETRY_MS 1
 
+/* These two handles only keep the loop awake or wake it, so their callbacks have nothing to do. */
 static void on_idle(uv_idle_t *idle)
 {
     (void)idle;
 }
 
-static void on_nap_end(uv_timer_t *timer)
+static void on_retry_due(uv_timer_t *timer)
 {
     (void)timer;
 }
 
-static bool arm_all(struct loop *loop)
+static bool arm_pollers(struct loop *loop)
 {
     list_each(poller, &loop->pollers, struct poller, node)
         if (!poller->arm(poller))
@@ -23,40 +33,46 @@ static bool arm_all(struct loop *loop)
     return true;
 }
 
-/* A poller may refuse once just to clear its last wake-up, which is no reason to give up the core.
- */
-static bool may_sleep_after_refusal(struct loop *loop, uint64_t now)
+/* Handles a poller that could not be armed. Returns true if the loop should sleep anyway. */
+static bool back_off(struct loop *loop, uint64_t now)
 {
-    if (!loop->refused_since) {
-        loop->refused_since = now;
+    /* A poller may fail once just to clear its last wake-up, so the first retry does not yield. */
+    if (loop->arm_failing_since == 0) {
+        loop->arm_failing_since = now;
         return false;
     }
-    if (now - loop->refused_since > ARM_PATIENCE) {
-        uv_timer_start(&loop->nap, on_nap_end, 1, 0);
+    if (now - loop->arm_failing_since > ARM_TIMEOUT) {
+        uv_timer_start(&loop->retry_timer, on_retry_due, ARM_RETRY_MS, 0);
         return true;
     }
     spin_yield();
     return false;
 }
 
-static bool may_sleep(struct loop *loop)
+static bool should_spin(const struct loop *loop, uint64_t now)
+{
+    return now - loop->last_activity_at < loop->spin && !loop->skips_spin && spin_is_welcome(now);
+}
+
+/* Returns true if the loop is ready to sleep, or false if it should run another turn at once. */
+static bool prepare_to_sleep(struct loop *loop)
 {
     uint64_t now = uv_hrtime();
-    if (loop->active) {
-        loop->active = false;
-        loop->last_active = now;
-        loop->refused_since = 0;
+    if (loop->had_activity) {
+        loop->had_activity = false;
+        loop->last_activity_at = now;
+        loop->arm_failing_since = 0;
         return false;
     }
-    if (now - loop->last_active < loop->spin && !loop->expects_no_more && spin_is_welcome(now)) {
+    if (should_spin(loop, now)) {
         spin_yield();
         return false;
     }
 
-    loop->expects_no_more = false;
-    if (!arm_all(loop))
-        return may_sleep_after_refusal(loop, now);
-    loop->refused_since = 0;
+    loop->skips_spin = false;
+    if (!arm_pollers(loop))
+        return back_off(loop, now);
+    loop->arm_failing_since = 0;
     return true;
 }
 
@@ -68,7 +84,7 @@ static void on_before_sleep(uv_prepare_t *prepare)
             loop_touch(loop);
     loop->flush(loop);
 
-    if (may_sleep(loop))
+    if (prepare_to_sleep(loop))
         uv_idle_stop(&loop->stay_awake);
     else
         uv_idle_start(&loop->stay_awake, on_idle);
@@ -76,7 +92,7 @@ static void on_before_sleep(uv_prepare_t *prepare)
 
 bool loop_init(struct loop *loop, uint64_t spin, void (*flush)(struct loop *), struct error *err)
 {
-    *loop = (struct loop){.flush = flush, .spin = spin_time_for(spin)};
+    *loop = (struct loop){.flush = flush, .spin = spin_duration(spin)};
     int code = uv_loop_init(&loop->uv);
     if (code < 0)
         return fail(err, TREADLE_SYSTEM, "cannot start an event loop: %s", uv_strerror(code));
@@ -84,7 +100,7 @@ bool loop_init(struct loop *loop, uint64_t spin, void (*flush)(struct loop *), s
     list_init(&loop->pollers);
     uv_prepare_init(&loop->uv, &loop->before_sleep);
     uv_idle_init(&loop->uv, &loop->stay_awake);
-    uv_timer_init(&loop->uv, &loop->nap);
+    uv_timer_init(&loop->uv, &loop->retry_timer);
     uv_prepare_start(&loop->before_sleep, on_before_sleep);
     return true;
 }
@@ -110,7 +126,8 @@ void timer_set(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline)
         return;
     }
     uv_update_time(timer->loop);
-    uint64_t due = round_up(deadline, MILLISECOND) / MILLISECOND;
-    uint64_t now = uv_now(timer->loop);
-    uv_timer_start(timer, callback, due > now ? due - now : 0, 0);
+    uint64_t due_ms = round_up(deadline, MILLISECOND) / MILLISECOND;
+    uint64_t now_ms = uv_now(timer->loop);
+    uint64_t delay_ms = due_ms > now_ms ? due_ms - now_ms : 0;
+    uv_timer_start(timer, callback, delay_ms, 0);
 }

@@ -1,4 +1,9 @@
-/* Names and messages come from users and their tasks, so they may hold any bytes. */
+/*
+ * Makes arbitrary bytes safe to print or to put in JSON. Names and messages come from users and
+ * their tasks, so they may hold terminal escapes or invalid UTF-8.
+ *
+ * These functions abort if memory runs out, so the client library must not use them.
+ */
 #pragma once
 
 #include "common/base/base.h"
@@ -6,11 +11,15 @@
 #include <jansson.h>
 
 /*
- * A copy, for the caller to free, with '?' for each control character and byte that is not UTF-8.
+ * Returns a copy of `text`, which the caller frees. In the copy, a tab becomes a space. Each byte
+ * of any other control character, and each byte that is not valid UTF-8, becomes '?'.
  */
 char *printable(const char *text);
 
-/* Like json_string(), but with '?' for each byte that is not UTF-8. For json_pack()'s "o". */
+/*
+ * Like json_string(), but each byte that is not valid UTF-8 becomes '?'. The result is a new
+ * reference, as the "o" format of json_pack() expects.
+ */
 json_t *json_text(const char *text);
 json_t *json_span(struct span text);
 

@@ -1,46 +1,47 @@
-/* Sizes, durations, counts and words, as people write them, in any locale. */
+/*
+ * Parses and formats sizes, durations, counts and booleans as people write them. The results do not
+ * depend on the locale. A parser that fails sets TREADLE_INVALID, with a message that quotes the
+ * text, and leaves its output unchanged.
+ */
 #pragma once
 
 #include "common/base/error.h"
+#include "common/text/text.h"
 
-/* A number of bytes, or a share of something whose size is known only later. */
+/* Either a number of bytes, or a share of some total that is not known yet. */
 struct amount {
     uint64_t bytes;
-    double fraction; /* used instead if it is not 0 */
+    double fraction; /* from 0 to 1; if it is not 0, `bytes` is ignored */
 };
 
-static inline uint64_t amount_of(struct amount amount, uint64_t whole)
+/* Returns the amount in bytes, given the total that a share refers to. */
+static inline uint64_t amount_of(struct amount amount, uint64_t total)
 {
-    return amount.fraction > 0 ? (uint64_t)(amount.fraction * (double)whole) : amount.bytes;
+    return amount.fraction > 0 ? (uint64_t)(amount.fraction * (double)total) : amount.bytes;
 }
 
-static inline double in_seconds(uint64_t time)
+static inline double in_seconds(uint64_t nanoseconds)
 {
-    return (double)time / SECOND;
+    return (double)nanoseconds / SECOND;
 }
 
-/* Whether two words are the same but for ASCII case, and for '_' in place of '-'. */
-bool word_equal(const char *a, const char *b);
-
-/* "512", "4GB" (powers of 1000), "4 GiB" and "4g" (powers of 1024), "1.5G", or "80%". */
+/* Accepts "512" (bytes), "4GB" (powers of 1000), "4 GiB" or "1.5g" (powers of 1024), and "80%". */
 bool parse_amount(const char *text, struct amount *amount, struct error *err);
 
-/* "100us", "250ms", "10s", "1.5m", "2h", "never" (NEVER), or a bare number of seconds. */
+/* Accepts "100us", "250ms", "10s", "1.5m", "2h", "1d", "10" (seconds), and "never" (NEVER). */
 bool parse_duration(const char *text, uint64_t *duration, struct error *err);
 
-/* A whole number, in decimal. */
+/* Accepts a whole number in decimal, with no unit. */
 bool parse_count(const char *text, uint64_t *count, struct error *err);
 
-/* "true", "yes", "y", "on" or "1", and their opposites. */
+/* Accepts "true", "yes", "y", "on" and "1", and their opposites. */
 bool parse_boolean(const char *text, bool *value, struct error *err);
 
-/* Short text returned by value, for use inside a printf: format_size(n).text. */
+/* A string that is returned by value, so that `format_size(n).text` can be passed to printf(). */
 struct short_text {
     char text[32];
 };
 
-struct short_text format_size(uint64_t bytes);        /* "1.5 GiB" */
-struct short_text format_duration(uint64_t duration); /* "250 ms" */
-
-/* Adds to the text in a buffer, as much as fits. */
-void append_text(char *text, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
+/* These functions round to one decimal place, as in "1.5 GiB" and "250 ms". */
+struct short_text format_size(uint64_t bytes);
+struct short_text format_duration(uint64_t duration);

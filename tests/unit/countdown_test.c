@@ -1,8 +1,9 @@
+/* Tests the countdown with made-up times, so that nothing really waits or is suspended. */
 #include "common/os/countdown.h"
 #include "tests/support/main.h"
 
-/* Looks when it is told to, and returns when the countdown has ended. */
-static uint64_t run_out(struct countdown *countdown)
+/* Checks the countdown whenever a check is due. Returns the time at which it expired. */
+static uint64_t run_until_expired(struct countdown *countdown)
 {
     uint64_t now = countdown_next_check(countdown);
     while (!countdown_has_ended(countdown, now))
@@ -10,32 +11,37 @@ static uint64_t run_out(struct countdown *countdown)
     return now;
 }
 
-START_TEST(it_ends_at_its_deadline)
+START_TEST(expires_at_its_deadline)
 {
-    ck_assert_uint_eq(run_out(&(struct countdown){7 * SECOND + 1, SECOND}), 7 * SECOND + 1);
-    ck_assert(countdown_has_ended(&(struct countdown){SECOND, SECOND}, SECOND));
-    ck_assert_uint_eq(countdown_next_check(&(struct countdown){NEVER, SECOND}), NEVER);
+    struct countdown ordinary = {.deadline = 7 * SECOND + 1, .checked_at = SECOND};
+    ck_assert_uint_eq(run_until_expired(&ordinary), 7 * SECOND + 1);
+
+    struct countdown immediate = {.deadline = SECOND, .checked_at = SECOND};
+    ck_assert(countdown_has_ended(&immediate, SECOND));
+
+    struct countdown endless = {.deadline = NEVER, .checked_at = SECOND};
+    ck_assert_uint_eq(countdown_next_check(&endless), NEVER);
 }
 END_TEST
 
-START_TEST(it_stands_still_during_a_suspension)
+START_TEST(does_not_count_a_suspension)
 {
-    struct countdown countdown = {5 * SECOND, 0};
+    struct countdown countdown = {.deadline = 5 * SECOND};
     ck_assert(!countdown_has_ended(&countdown, COUNTDOWN_INTERVAL + 600 * SECOND));
-    ck_assert_uint_eq(run_out(&countdown), 605 * SECOND);
+    ck_assert_uint_eq(run_until_expired(&countdown), 605 * SECOND);
 }
 END_TEST
 
-START_TEST(a_suspension_does_not_revive_it)
+START_TEST(stays_expired_after_a_suspension)
 {
-    struct countdown countdown = {SECOND, 0};
-    run_out(&countdown);
+    struct countdown countdown = {.deadline = SECOND};
+    run_until_expired(&countdown);
     ck_assert(countdown_has_ended(&countdown, 600 * SECOND));
 }
 END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("countdown", TESTS(it_ends_at_its_deadline, it_stands_still_during_a_suspension,
-                                       a_suspension_does_not_revive_it));
+    return suite_of("countdown", TESTS(expires_at_its_deadline, does_not_count_a_suspension,
+                                       stays_expired_after_a_suspension));
 }

@@ -1,13 +1,14 @@
+/* Tests the id map against an array that records which ids should be in it. */
 #include "common/base/id_map.h"
 #include "tests/unit/require.h"
 
 static struct id_map map;
 static struct item {
-    bool is_in;
+    bool is_in_map;
     unsigned visits;
 } items[600];
 
-/* Runs of neighbours that cross pages, at both ends of the range and in between. */
+/* The ids form three runs of 200 that span pages: at both ends of the range, and in between. */
 static uint64_t id_of(const struct item *item)
 {
     const uint64_t starts[] = {0, ((uint64_t)1 << 40) - 100, UINT64_MAX - 199};
@@ -20,13 +21,18 @@ static void change_at_random(void)
     size_t count = 0;
     for (int step = 0; step < 50000; step++) {
         struct item *item = &items[random_below(&seed, COUNT_OF(items))];
-        void *expected = item->is_in ? item : NULL;
+        void *expected = item->is_in_map ? item : NULL;
         require(id_map_get(&map, id_of(item)) == expected);
-        count -= item->is_in;
-        item->is_in = random_below(&seed, 2);
-        count += item->is_in;
-        require(item->is_in ? id_map_put(&map, id_of(item), item)
-                            : id_map_remove(&map, id_of(item)) == expected);
+        if (item->is_in_map)
+            count--;
+
+        item->is_in_map = random_below(&seed, 2) == 1;
+        if (item->is_in_map) {
+            require(id_map_put(&map, id_of(item), item));
+            count++;
+        } else {
+            require(id_map_remove(&map, id_of(item)) == expected);
+        }
         require(map.count == count);
     }
 }
@@ -37,23 +43,23 @@ START_TEST(visits_each_value_once)
     id_map_each(item, &map, struct item)
         item->visits++;
     for (size_t i = 0; i < COUNT_OF(items); i++)
-        require(items[i].visits == items[i].is_in);
+        require(items[i].visits == (items[i].is_in_map ? 1 : 0));
     id_map_free(&map);
     ck_assert_uint_eq(map.count, 0);
     ck_assert_ptr_null(id_map_get(&map, 0));
 }
 END_TEST
 
-START_TEST(keeps_no_page_once_drained)
+START_TEST(keeps_no_page_once_emptied)
 {
     change_at_random();
     for (size_t cursor = 0; map.count > 0;) {
         struct item *item = id_map_any(&map, &cursor);
-        require(item->is_in && id_map_remove(&map, id_of(item)) == item);
-        item->is_in = false;
+        require(item->is_in_map && id_map_remove(&map, id_of(item)) == item);
+        item->is_in_map = false;
     }
     for (size_t i = 0; i < COUNT_OF(items); i++)
-        require(!items[i].is_in);
+        require(!items[i].is_in_map);
     ck_assert_uint_eq(map.pages.count, 0);
     id_map_free(&map);
 }
@@ -61,5 +67,5 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("id_map", TESTS(visits_each_value_once, keeps_no_page_once_drained));
+    return suite_of("id_map", TESTS(visits_each_value_once, keeps_no_page_once_emptied));
 }

@@ -1,4 +1,4 @@
-/* When a loop gives up its core. On a busy machine, each time can cost it a whole time slice. */
+/* Tests when the loop yields its core. On a busy machine, each yield can cost a time slice. */
 #include "common/os/loop.h"
 #include "common/os/spin.h"
 #include "tests/unit/require.h"
@@ -7,13 +7,14 @@
 
 static struct loop loop;
 static int yields, refusals_left;
-static unsigned slice_ms; /* that another process takes of each yield */
+static unsigned yield_ms; /* how long each yield takes, as if another process had the core */
 
+/* Replaces the C library's function. */
 int sched_yield(void)
 {
     yields++;
-    if (slice_ms)
-        uv_sleep(slice_ms);
+    if (yield_ms)
+        uv_sleep(yield_ms);
     return 0;
 }
 
@@ -23,6 +24,7 @@ static bool find_nothing(struct poller *poller)
     return false;
 }
 
+/* Fails `refusals_left` times. When it succeeds, it stops the loop instead of letting it sleep. */
 static bool arm(struct poller *poller)
 {
     (void)poller;
@@ -37,7 +39,7 @@ static void flush(struct loop *flushed)
     (void)flushed;
 }
 
-/* From some activity until it would sleep. */
+/* Runs the loop from one moment of activity until it is about to sleep. */
 static void run_with_spin(uint64_t spin)
 {
     struct poller poller = {.poll = find_nothing, .arm = arm};
@@ -60,7 +62,7 @@ END_TEST
 
 START_TEST(a_spin_ends_when_other_work_wants_the_core)
 {
-    slice_ms = 30;
+    yield_ms = 30;
     run_with_spin(3600 * SECOND);
     ck_assert_int_ge(yields, 1);
     require(spin_is_welcome(deadline_in(SECOND)));

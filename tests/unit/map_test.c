@@ -1,3 +1,4 @@
+/* Tests the map against a model: an array with the value that each key should have. */
 #include "common/base/map.h"
 #include "tests/unit/require.h"
 
@@ -5,10 +6,11 @@ enum {
     KEY_COUNT = 20000
 };
 
+/* Only the addresses matter. Each key has two values, so that one can replace the other. */
 static char values[KEY_COUNT][2];
 static void *model[KEY_COUNT];
 
-/* Consecutive ids, those of several clients, the largest, and scattered ones that collide. */
+/* Mixes four kinds of key: small ids, ids that differ only in high bits, huge ids, random ids. */
 static uint64_t key_at(uint64_t index)
 {
     const uint64_t keys[] = {index, index << 40, UINT64_MAX - index / 4,
@@ -16,18 +18,30 @@ static uint64_t key_at(uint64_t index)
     return keys[index % 4];
 }
 
+static size_t index_of(const char *value)
+{
+    return (size_t)(value - (char *)values) / sizeof *values;
+}
+
+static void put(struct map *map, size_t index, void *value)
+{
+    require(map_put(map, key_at(index), value));
+    model[index] = value;
+}
+
 static void assert_matches_model(const struct map *map)
 {
     size_t count = 0;
     for (size_t i = 0; i < KEY_COUNT; i++) {
         require(map_get(map, key_at(i)) == model[i]);
-        count += model[i] != NULL;
+        if (model[i])
+            count++;
     }
     ck_assert_uint_eq(map->count, count);
 
     bool seen[KEY_COUNT] = {0};
     map_each(value, map, char) {
-        size_t index = (size_t)(value - (char *)values) / sizeof *values;
+        size_t index = index_of(value);
         require(model[index] == value && !seen[index]);
         seen[index] = true;
         count--;
@@ -38,7 +52,7 @@ static void assert_matches_model(const struct map *map)
 static void fill(struct map *map)
 {
     for (size_t i = 0; i < KEY_COUNT; i++)
-        require(map_put(map, key_at(i), model[i] = values[i]));
+        put(map, i, values[i]);
 }
 
 START_TEST(a_zeroed_map_is_empty)
@@ -53,7 +67,7 @@ START_TEST(a_zeroed_map_is_empty)
 END_TEST
 
 /* In a small table, runs of collisions often wrap around its end. */
-START_TEST(it_agrees_with_an_array)
+START_TEST(agrees_with_an_array)
 {
     const size_t key_counts[] = {12, 20, 90, 1400, KEY_COUNT};
     uint64_t seed = 1;
@@ -63,7 +77,7 @@ START_TEST(it_agrees_with_an_array)
             size_t i = random_below(&seed, key_counts[round]);
             require(map_get(&map, key_at(i)) == model[i]);
             if (random_below(&seed, 2)) {
-                require(map_put(&map, key_at(i), model[i] = &values[i][step % 2]));
+                put(&map, i, &values[i][step % 2]);
             } else {
                 require(map_remove(&map, key_at(i)) == model[i]);
                 model[i] = NULL;
@@ -75,15 +89,16 @@ START_TEST(it_agrees_with_an_array)
 }
 END_TEST
 
-START_TEST(it_shrinks_as_it_is_emptied)
+START_TEST(shrinks_as_it_is_emptied)
 {
     struct map map = {0};
     fill(&map);
     size_t largest = map.capacity;
     for (size_t cursor = 0, probes = 0; map.count > 0;) {
         size_t before = cursor;
-        size_t i = (size_t)((char *)map_any(&map, &cursor) - (char *)values) / sizeof *values;
-        probes += (cursor - before) / (map.capacity / 2); /* each strides over half the table */
+        size_t i = index_of(map_any(&map, &cursor));
+        /* Each probe moves the cursor by at least half the table, so this bounds their number. */
+        probes += (cursor - before) / (map.capacity / 2);
         require(probes < 4 * largest);
         require(map_remove(&map, key_at(i)) == values[i]);
         model[i] = NULL;
@@ -98,6 +113,6 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of(
-        "map", TESTS(a_zeroed_map_is_empty, it_agrees_with_an_array, it_shrinks_as_it_is_emptied));
+    return suite_of("map",
+                    TESTS(a_zeroed_map_is_empty, agrees_with_an_array, shrinks_as_it_is_emptied));
 }

@@ -1,4 +1,4 @@
-/* An assertion for inner loops: Check's own write to a file each time that they pass. */
+/* An assertion for inner loops. Check's own assertions write to a file even if they pass. */
 #pragma once
 
 #include "tests/support/main.h"

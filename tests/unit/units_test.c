@@ -1,13 +1,16 @@
+/* Tests the parsing and formatting of sizes, durations and counts, mostly from tables of cases. */
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "tests/support/main.h"
 
-struct reading {
+struct example {
     const char *text;
     uint64_t value;
 };
 
 struct refusal {
-    const char *text, *message;
+    const char *text;
+    const char *message; /* a part of the expected error */
 };
 
 static void assert_refused(bool accepted, const struct error *err, const struct refusal *refusal)
@@ -18,7 +21,7 @@ static void assert_refused(bool accepted, const struct error *err, const struct 
     ck_assert_ptr_nonnull(strstr(err->message, "; expected "));
 }
 
-static const struct reading sizes[] = {
+static const struct example sizes[] = {
     {"0", 0},
     {"512", 512},
     {"512 bytes", 512},
@@ -83,7 +86,7 @@ START_TEST(refuses_bad_sizes)
 }
 END_TEST
 
-static const struct reading durations[] = {
+static const struct example durations[] = {
     {"0", 0},
     {"10", 10 * SECOND},
     {"0.1", 100 * MILLISECOND},
@@ -157,7 +160,7 @@ END_TEST
 
 START_TEST(formats_sizes)
 {
-    const struct reading cases[] = {
+    const struct example cases[] = {
         {"0 B", 0},
         {"1023 B", 1023},
         {"1 KiB", KIB},
@@ -175,7 +178,7 @@ END_TEST
 
 START_TEST(formats_durations)
 {
-    const struct reading cases[] = {
+    const struct example cases[] = {
         {"0 s", 0},          {"999 ns", 999},          {"250 ms", 250 * MILLISECOND},
         {"1 s", SECOND - 1}, {"1.5 min", 90 * SECOND}, {"2 h", 7200 * SECOND},
         {"never", NEVER},
