@@ -1,15 +1,15 @@
-# One server whose GPUs are joined by NVLink. Nothing listens beyond loopback.
+# One server whose GPUs are joined by NVLink. Treadle listens only on loopback.
 #
 #   export TREADLE_CONFIG=$PWD/nvlink-node.yaml
 #   treadle up
 #   treadle doctor    # every pair of workers should show cuda_ipc
 
-transport: ucx # refuse a link that would fall back to TCP
+transport: ucx # refuses a link that would fall back to TCP
 
 worker:
   memory-limit: 85% # CUDA contexts and UCX's staging buffers need the rest
-  host-limit: 5% # each worker pins this much at most, so eight take 40% of the host's memory
+  host-limit: 5% # for each worker, so eight workers may pin 40% of the host's memory
 
 ucx:
-  nvlink: yes # a worker that cannot use it exits, and says why
+  nvlink: yes # a worker that cannot use NVLink exits, and says why
   infiniband: no # no data leaves this machine

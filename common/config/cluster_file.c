@@ -1,6 +1,8 @@
 /*
- * Every later release must read this format. So unknown keys are ignored, and the version rises
- * only for a change that an older reader would get wrong.
+ * The file is YAML, and every later release must be able to read it. So unknown keys are ignored,
+ * and the version rises only for a change that an older reader would get wrong.
+ *
+ * Errors about a file never quote its values: in a damaged file, any value may hold the secret.
  */
 #include "common/config/cluster_file.h"
 
@@ -22,7 +24,7 @@
 #include <unistd.h>
 
 enum {
-    VERSION = 1,
+    FORMAT_VERSION = 1,
     MAX_FILE_SIZE = 1 << 20,
     SECRET_DIGITS = 2 * SECRET_SIZE,
 };
@@ -35,20 +37,22 @@ const char *encryption_name(enum encryption encryption)
     return names[encryption];
 }
 
-/* Whether it fits its field, and can stand between single quotes. */
+/* Whether `address` fits in a field of the struct, and can be written between single quotes. */
 static bool is_storable(const char *address)
 {
-    size_t length = 0;
-    for (; length < ADDRESS_SIZE && address[length]; length++)
-        if ((unsigned char)address[length] <= ' ' || (unsigned char)address[length] > '~' ||
-            address[length] == '\'')
+    size_t length = strnlen(address, ADDRESS_SIZE);
+    if (length == 0 || length == ADDRESS_SIZE)
+        return false;
+    for (const unsigned char *c = (const unsigned char *)address; *c; c++)
+        if (*c <= ' ' || *c > '~' || *c == '\'')
             return false;
-    return length > 0 && length < ADDRESS_SIZE;
+    return true;
 }
 
-/* ---- Reading. No value is quoted: in a damaged file any of them may hold the secret. ---- */
+/* ---- Reading ---- */
 
-static const struct yaml_node *require(const struct yaml *yaml, const char *key, struct error *err)
+static const struct yaml_node *get_required(const struct yaml *yaml, const char *key,
+                                            struct error *err)
 {
     const struct yaml_node *value = yaml_get(yaml->root, key);
     if (!value)
@@ -57,10 +61,10 @@ static const struct yaml_node *require(const struct yaml *yaml, const char *key,
     return value;
 }
 
-static bool read_number(const struct yaml *yaml, const char *key, uint64_t *number,
-                        struct error *err)
+static bool read_positive_number(const struct yaml *yaml, const char *key, uint64_t *number,
+                                 struct error *err)
 {
-    const struct yaml_node *value = require(yaml, key, err);
+    const struct yaml_node *value = get_required(yaml, key, err);
     if (!value)
         return false;
     if (!parse_count(value->text, number, err) || *number == 0 || *number > INT64_MAX)
@@ -70,7 +74,7 @@ static bool read_number(const struct yaml *yaml, const char *key, uint64_t *numb
 
 static bool read_address(const struct yaml *yaml, char *address, struct error *err)
 {
-    const struct yaml_node *value = require(yaml, "address", err);
+    const struct yaml_node *value = get_required(yaml, "address", err);
     if (!value)
         return false;
     if (value->kind != YAML_SCALAR || !is_storable(value->text))
@@ -81,28 +85,38 @@ static bool read_address(const struct yaml *yaml, char *address, struct error *e
 
 static bool read_secret(const struct yaml *yaml, uint8_t *secret, struct error *err)
 {
-    const struct yaml_node *value = require(yaml, "secret", err);
+    const struct yaml_node *value = get_required(yaml, "secret", err);
     if (!value)
         return false;
     size_t size;
-    if (!OPENSSL_hexstr2buf_ex(secret, SECRET_SIZE, &size, value->text, '\0') ||
-        size != SECRET_SIZE)
+    bool is_hexadecimal = OPENSSL_hexstr2buf_ex(secret, SECRET_SIZE, &size, value->text, '\0');
+    if (!is_hexadecimal || size != SECRET_SIZE)
         return fail_at_node(yaml, value, err, "the secret must be %d hexadecimal digits",
                             SECRET_DIGITS);
     return true;
 }
 
-/* Anything but the words that are written could be a damaged "true". */
+/*
+ * Only the exact words that a scheduler writes are accepted. Any other value might be a damaged
+ * "true", and must not turn encryption off.
+ */
 static bool read_encryption(const struct yaml *yaml, enum encryption *encryption, struct error *err)
 {
     const struct yaml_node *value = yaml_get(yaml->root, "encrypt");
-    for (*encryption = ENCRYPT_NOTHING; *encryption <= ENCRYPT_EVERYTHING; ++*encryption)
-        if (!value || strcmp(value->text, encryption_name(*encryption)) == 0)
+    if (!value) {
+        *encryption = ENCRYPT_NOTHING;
+        return true;
+    }
+    for (enum encryption choice = ENCRYPT_NOTHING; choice <= ENCRYPT_EVERYTHING; choice++) {
+        if (strcmp(value->text, encryption_name(choice)) == 0) {
+            *encryption = choice;
             return true;
+        }
+    }
     return fail_at_node(yaml, value, err, "encrypt must be true, false or auto");
 }
 
-/* The cluster works without it, so it is passed over if it makes no sense. */
+/* The cluster works without a dashboard, so an invalid address is ignored. */
 static void read_http(const struct yaml *yaml, char *http)
 {
     const struct yaml_node *value = yaml_get(yaml->root, "http");
@@ -113,16 +127,16 @@ static void read_http(const struct yaml *yaml, char *http)
 static bool read_fields(const struct yaml *yaml, struct cluster_file *file, struct error *err)
 {
     uint64_t version;
-    if (!read_number(yaml, "version", &version, err))
+    if (!read_positive_number(yaml, "version", &version, err))
         return false;
-    if (version > VERSION)
+    if (version > FORMAT_VERSION)
         return fail(err, TREADLE_UNSUPPORTED,
                     "%s has version %" PRIu64 ", but Treadle " TREADLE_VERSION
                     " reads cluster files only up to version %d; use a newer Treadle",
-                    yaml->path, version, VERSION);
+                    yaml->path, version, FORMAT_VERSION);
     read_http(yaml, file->http);
     return read_address(yaml, file->address, err) && read_secret(yaml, file->secret, err) &&
-           read_number(yaml, "epoch", &file->epoch, err) &&
+           read_positive_number(yaml, "epoch", &file->epoch, err) &&
            read_encryption(yaml, &file->encryption, err);
 }
 
@@ -134,7 +148,7 @@ bool cluster_file_read(const char *path, struct cluster_file *file, struct error
     if (!S_ISREG(status.st_mode))
         return fail(err, TREADLE_INVALID, "%s is not a cluster file: it is not a regular file",
                     path);
-    /* As mktemp leaves it: no scheduler has been here yet. */
+    /* An empty file, such as mktemp makes, means that no scheduler has used this path yet. */
     if (status.st_size == 0)
         return fail(err, TREADLE_NOT_FOUND, "%s is empty", path);
 
@@ -149,20 +163,20 @@ bool cluster_file_read(const char *path, struct cluster_file *file, struct error
 
 /* ---- Claiming ---- */
 
-static bool fail_held(const char *path, struct error *err)
+static void explain_already_running(const char *path, struct error *err)
 {
     struct cluster_file file;
-    bool is_written = cluster_file_read(path, &file, err);
-    return fail(err, TREADLE_INVALID,
-                "a scheduler is already running on %s, %s%s; stop it, or choose another "
-                "cluster file",
-                path, is_written ? "at " : "and has yet to write its address",
-                is_written ? file.address : "");
+    char where[sizeof "at " + ADDRESS_SIZE] = "and has yet to write its address";
+    if (cluster_file_read(path, &file, err))
+        snprintf(where, sizeof where, "at %s", file.address);
+    error_set(err, TREADLE_INVALID,
+              "a scheduler is already running on %s, %s; stop it, or choose another cluster file",
+              path, where);
 }
 
 /*
- * The cluster file itself is replaced, and so cannot carry the lock. The lock file is never
- * removed: two schedulers could then each lock a file of that name.
+ * The lock is on a separate file, because each write replaces the cluster file with a new one. The
+ * lock file is never removed, or two schedulers could each lock a different file of that name.
  */
 static bool take_lock(const char *path, int *lock, struct error *err)
 {
@@ -178,15 +192,15 @@ static bool take_lock(const char *path, int *lock, struct error *err)
         return true;
 
     if (errno == EWOULDBLOCK)
-        fail_held(path, err);
+        explain_already_running(path, err);
     else
         error_set_errno(err, "cannot lock %s", lock_path);
     close(*lock);
     return false;
 }
 
-/* What the scheduler that comes next on `path` starts with. */
-static bool succeed(const char *path, struct cluster_file *file, struct error *err)
+/* Fills `file` with the contents that the next scheduler on `path` starts from. */
+static bool prepare_next_epoch(const char *path, struct cluster_file *file, struct error *err)
 {
     if (cluster_file_read(path, file, err)) {
         file->epoch++;
@@ -195,17 +209,21 @@ static bool succeed(const char *path, struct cluster_file *file, struct error *e
     if (err->status != TREADLE_NOT_FOUND)
         return fail_within(err, "will not replace the cluster file");
     *file = (struct cluster_file){.epoch = 1};
-    return RAND_bytes(file->secret, SECRET_SIZE) == 1 ||
-           fail(err, TREADLE_SYSTEM, "OpenSSL cannot make a random secret");
+    if (RAND_bytes(file->secret, SECRET_SIZE) != 1)
+        return fail(err, TREADLE_SYSTEM, "OpenSSL cannot make a random secret");
+    return true;
 }
 
 bool cluster_file_claim(const char *path, struct cluster_file *file, int *lock, struct error *err)
 {
-    /* Only the reading under the lock counts. The first keeps a lock from beside a wrong file. */
+    /*
+     * The file is read twice, and only the result under the lock is used. The first read avoids
+     * leaving a lock file beside something that is not a cluster file.
+     */
     int fd;
-    if (!succeed(path, file, err) || !take_lock(path, &fd, err))
+    if (!prepare_next_epoch(path, file, err) || !take_lock(path, &fd, err))
         return false;
-    if (!succeed(path, file, err)) {
+    if (!prepare_next_epoch(path, file, err)) {
         close(fd);
         return false;
     }
@@ -215,7 +233,7 @@ bool cluster_file_claim(const char *path, struct cluster_file *file, int *lock, 
 
 /* ---- Writing ---- */
 
-/* Until its folder is on disk, a power cut could undo a rename, and an epoch be used twice. */
+/* Until the folder is synced, a power cut could undo the rename, and so repeat an epoch. */
 static bool sync_folder_of(const char *path)
 {
     char copy[PATH_MAX];
@@ -223,7 +241,7 @@ static bool sync_folder_of(const char *path)
     int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return false;
-    bool ok = fsync(fd) == 0 || errno == EINVAL; /* some network file systems cannot */
+    bool ok = fsync(fd) == 0 || errno == EINVAL; /* some network file systems cannot sync folders */
     close(fd);
     return ok;
 }
@@ -237,20 +255,24 @@ bool cluster_file_write(const char *path, const struct cluster_file *file, struc
         return fail(err, TREADLE_SYSTEM, "OpenSSL cannot encode the secret");
 
     char text[2 * ADDRESS_SIZE + SECRET_DIGITS + 256];
-    int length =
-        snprintf(text, sizeof text,
-                 "# Written by treadle-scheduler. Whoever reads this can run code on the "
-                 "cluster.\n"
-                 "version: %d\n"
-                 "address: '%s'\n"
-                 "secret: '%s'\n"
-                 "epoch: %" PRIu64 "\n"
-                 "encrypt: %s\n",
-                 VERSION, file->address, secret, file->epoch, encryption_name(file->encryption));
+    int length = snprintf(text, sizeof text,
+                          "# Written by treadle-scheduler. Whoever reads this can run code on the "
+                          "cluster.\n"
+                          "version: %d\n"
+                          "address: '%s'\n"
+                          "secret: '%s'\n"
+                          "epoch: %" PRIu64 "\n"
+                          "encrypt: %s\n",
+                          FORMAT_VERSION, file->address, secret, file->epoch,
+                          encryption_name(file->encryption));
     if (is_storable(file->http))
         length += snprintf(text + length, sizeof text - length, "http: '%s'\n", file->http);
-    return file_replace(path, (struct span){text, (size_t)length}, 0600, err) &&
-           (sync_folder_of(path) || fail_errno(err, "cannot sync the folder of %s", path));
+
+    if (!file_replace(path, (struct span){text, (size_t)length}, 0600, err))
+        return false;
+    if (!sync_folder_of(path))
+        return fail_errno(err, "cannot sync the folder of %s", path);
+    return true;
 }
 
 /* ---- The dashboard ---- */
@@ -260,9 +282,10 @@ struct dashboard_token dashboard_token(const struct cluster_file *file)
     static const unsigned char purpose[] = "treadle dashboard";
     unsigned char digest[EVP_MAX_MD_SIZE];
     struct dashboard_token token = {""};
-    if (HMAC(EVP_sha256(), file->secret, SECRET_SIZE, purpose, sizeof purpose, digest, NULL))
-        for (size_t i = 0; i < sizeof token.text / 2; i++)
-            sprintf(token.text + 2 * i, "%02x", digest[i]);
+    if (!HMAC(EVP_sha256(), file->secret, SECRET_SIZE, purpose, sizeof purpose, digest, NULL))
+        return token;
+    for (size_t i = 0; i < sizeof token.text / 2; i++)
+        sprintf(token.text + 2 * i, "%02x", digest[i]);
     return token;
 }
 

@@ -1,52 +1,64 @@
-/* The file by which everyone finds the scheduler, and from which they learn the secret. */
+/*
+ * The cluster file. The scheduler writes it, and workers and clients read it to learn the
+ * scheduler's address and the cluster's secret. docs/configuration.md describes the format.
+ */
 #pragma once
 
 #include "common/base/error.h"
 
 enum {
     SECRET_SIZE = 32,
-    ADDRESS_SIZE = 272, /* the longest HOST:PORT, with its NUL */
+    ADDRESS_SIZE = 272, /* holds the longest HOST:PORT and its NUL */
 };
 
-/* From the weakest to the strictest. These numbers are sent. */
+/* Which links are encrypted, from fewest to most. The numbers are part of the wire protocol. */
 enum encryption {
     ENCRYPT_NOTHING = 0,
-    ENCRYPT_BETWEEN_HOSTS = 1, /* over TCP: `encrypt: auto` */
-    ENCRYPT_EVERYTHING = 2,    /* which leaves no room for UCX */
+    ENCRYPT_BETWEEN_HOSTS = 1, /* TCP links between hosts; this is `encrypt: auto` */
+    ENCRYPT_EVERYTHING = 2,    /* UCX cannot encrypt, so this turns it off */
 };
 
-/* As a cluster file has it: "false", "auto" or "true". */
+/* Returns the word that a cluster file has for the value: "false", "auto" or "true". */
 const char *encryption_name(enum encryption encryption);
 
 struct cluster_file {
-    char address[ADDRESS_SIZE];
+    char address[ADDRESS_SIZE]; /* the scheduler's HOST:PORT */
     uint8_t secret[SECRET_SIZE];
     uint64_t epoch; /* how many times a scheduler has started on this file */
     enum encryption encryption;
-    char http[ADDRESS_SIZE]; /* where the dashboard is served, or "" */
+    char http[ADDRESS_SIZE]; /* the dashboard's HOST:PORT, or "" */
 };
 
-/* Fails with TREADLE_NOT_FOUND if there is no file, or an empty one. Never quotes the secret. */
+/* Fails with TREADLE_NOT_FOUND if the file is missing or empty. No error quotes the secret. */
 bool cluster_file_read(const char *path, struct cluster_file *file, struct error *err);
 
 /*
- * Makes this process the one scheduler of `path`, until it closes `*lock` or dies. `file` gets the
- * previous scheduler's address and secret and the next epoch or, if there was none, an empty
- * address, a new secret and epoch 1.
+ * Makes this process the only scheduler that uses the cluster file at `path`, until it closes the
+ * descriptor `*lock` or dies. Fails if another scheduler is running, or if the file holds something
+ * other than a cluster file.
+ *
+ * `file` gets the previous scheduler's contents with the next epoch. If there was no previous
+ * scheduler, `file` gets an empty address, a new secret and epoch 1. The cluster file itself does
+ * not change until cluster_file_write().
  */
 bool cluster_file_claim(const char *path, struct cluster_file *file, int *lock, struct error *err);
 
-/* It lets its holder look, and no more. It follows from the secret, which it does not give away. */
+/* Replaces the file atomically, and syncs it to disk. Only the file's owner may read it. */
+bool cluster_file_write(const char *path, const struct cluster_file *file, struct error *err);
+
 struct dashboard_token {
-    char text[33];
+    char text[33]; /* 32 hexadecimal digits */
 };
+
+/*
+ * Returns the token that lets a browser view the dashboard, and do nothing else. The token is
+ * derived from the secret, but does not reveal the secret.
+ */
 struct dashboard_token dashboard_token(const struct cluster_file *file);
 
-/* With the token; or "" if there is no dashboard. */
 struct dashboard_url {
     char text[ADDRESS_SIZE + sizeof(struct dashboard_token) + sizeof "http:////"];
 };
-struct dashboard_url dashboard_url(const struct cluster_file *file);
 
-/* Replaces the file atomically, readable by its owner alone. */
-bool cluster_file_write(const char *path, const struct cluster_file *file, struct error *err);
+/* Returns the dashboard's URL, which includes the token, or "" if there is no dashboard. */
+struct dashboard_url dashboard_url(const struct cluster_file *file);

@@ -1,63 +1,63 @@
 /*
- * The settings that a cluster was started with, for whoever starts it again. They are kept by value
- * in the folder CLUSTER-FILE.settings, so they need no file, variable or working folder of then.
+ * Keeps on disk the settings that a cluster was started with, so that the next start can reuse
+ * them. The files are in a folder whose path is the cluster file's with ".settings" appended. They
+ * hold the values themselves, so a restart does not need the YAML file, the environment or the
+ * working folder of the first start.
+ *
+ * These functions abort if memory runs out, so the client library must not use them.
  */
 #pragma once
 
+#include "common/config/setting_list.h"
 #include "common/config/settings.h"
 
 #include <limits.h>
 
-/* ---- Lists of names with values, which they own. A zeroed one is empty. ---- */
+/* ---- The files ---- */
 
-typedef VEC(struct setting_pair) setting_list;
-
-/* NULL if it has no such name. */
-const char *setting_list_get(const setting_list *list, const char *name);
-
-/* Whether `value` is not NULL, and the list has another or none. */
-bool setting_list_differs(const setting_list *list, const char *name, const char *value);
-
-/* Does nothing if it has that name already, or if `value` is NULL. */
-void setting_list_add(setting_list *list, const char *name, const char *value);
-
-/* Adds the program's settings that are not left to their defaults, with absolute paths. */
-void setting_list_add_given(setting_list *list, struct settings *settings, enum program program);
-
-/* As settings_load(), with `flag` and those of the list that the program has as the overrides. */
-bool setting_list_load(const setting_list *list, enum program program, struct setting_override flag,
-                       struct settings *settings, struct error *err);
-
-/* "listen 0.0.0.0:7000, encrypt yes". The caller frees it. */
-char *setting_list_describe(const setting_list *list);
-
-void setting_list_free(setting_list *list);
-
-/* ---- The folder's files ---- */
-
-/* The scheduler's own; and that of `treadle up` about the workers that it starts beside it. */
+/* The name of the file in which the scheduler keeps its own settings. */
 #define KEPT_SETTINGS_SCHEDULER "scheduler"
+
+/* The name of the file in which `treadle up` describes the workers on the scheduler's machine. */
 #define KEPT_SETTINGS_HEAD "head"
 
 struct kept_settings_path {
     char text[PATH_MAX];
 };
+
+/* Returns the path of the file `name` in the folder that belongs to `cluster_file`. */
 struct kept_settings_path kept_settings_path(const char *cluster_file, const char *name);
 
-/* Adds to `list`. Fails with TREADLE_NOT_FOUND if there is no such file. */
+/*
+ * Adds a file's settings to `list`, where names that are already in the list keep their values.
+ * Fails with TREADLE_NOT_FOUND if there is no such file.
+ */
 bool kept_settings_read(const char *path, setting_list *list, struct error *err);
+
+/* Replaces the file atomically, and creates its folder if need be. Only the owner may read it. */
 bool kept_settings_write(const char *path, const setting_list *list, struct error *err);
 
-/* ---- The scheduler's ---- */
+/* ---- The scheduler's settings ---- */
 
-/* Adds those of the scheduler that runs, or of the last one unless they have been forgotten. */
+/*
+ * Adds to `list` the settings of the scheduler that is running or that ran last, as
+ * kept_settings_read() does. If none are kept, it succeeds and adds nothing.
+ */
 bool kept_settings_of_scheduler(const char *cluster_file, setting_list *list, struct error *err);
 
-/* Takes the last scheduler's for all that `settings` leaves open, and adds those to `kept`. */
-bool kept_settings_apply_to_scheduler(struct settings *settings, setting_list *kept,
+/*
+ * Gives each of the scheduler's `settings` that the user did not give its kept value, and adds
+ * those values to `applied`. The struct may be loaded anew, which frees the strings that it held.
+ */
+bool kept_settings_apply_to_scheduler(struct settings *settings, setting_list *applied,
                                       struct error *err);
 
-bool kept_settings_save_scheduler(struct settings *settings, struct error *err);
+/* Saves the settings of a scheduler that is starting, apart from those left at their defaults. */
+bool kept_settings_save_scheduler(const struct settings *settings, struct error *err);
 
-/* Has the next one start afresh, unless this is a cluster of `treadle up`, whose `down` decides. */
+/*
+ * Discards the scheduler's kept settings, so that the next scheduler starts from the defaults. It
+ * does nothing while the folder has a head file: the cluster was then started by `treadle up`, and
+ * `treadle down` decides what is discarded.
+ */
 void kept_settings_forget_scheduler(const char *cluster_file);

@@ -1,6 +1,9 @@
 /*
- * Every setting of every program comes from one table: a flag outranks a TREADLE_* variable, which
- * outranks the YAML file, which outranks the default.
+ * The settings of the scheduler, a worker or a client, loaded into one struct.
+ *
+ * A value can come from four sources. A flag overrides a TREADLE_* environment variable, which
+ * overrides the YAML file, which overrides the default. Each field of `struct settings` has a row
+ * in settings_table.c, which gives its name, its default and its meaning.
  */
 #pragma once
 
@@ -8,113 +11,130 @@
 #include "common/base/log.h"
 #include "common/base/vec.h"
 #include "common/config/cluster_file.h"
+#include "common/config/resource_list.h"
 #include "common/text/units.h"
 
+/* These values are bits, so that a set of programs is a mask. */
 enum program {
     PROGRAM_SCHEDULER = 1,
     PROGRAM_WORKER = 2,
     PROGRAM_CLIENT = 4,
-    PROGRAM_ANY = PROGRAM_SCHEDULER | PROGRAM_WORKER | PROGRAM_CLIENT, /* only as a mask */
+    PROGRAM_ANY = PROGRAM_SCHEDULER | PROGRAM_WORKER | PROGRAM_CLIENT, /* valid only as a mask */
 };
 
 enum transport_choice {
-    TRANSPORT_AUTO, /* UCX where both ends have it, else TCP */
-    TRANSPORT_UCX,  /* UCX or an error */
+    TRANSPORT_AUTO, /* UCX if both ends of a link can use it, and otherwise TCP */
+    TRANSPORT_UCX,  /* a link that cannot use UCX is refused */
     TRANSPORT_TCP,
 };
 
-/* `spin: auto` and `drain-timeout: auto`. */
-#define TIME_AUTO (NEVER - 1)
-
-/* The bytes of `host-limit: auto` and `disk-limit: auto`. */
-#define LIMIT_AUTO UINT64_MAX
-
-/* Of one of UCX's features. */
+/* The value of a setting such as `ucx-nvlink`, which controls one feature of UCX. */
 enum demand {
     DEMAND_AUTO,
-    DEMAND_FORBID,
-    DEMAND_FORCE,
+    DEMAND_FORBID, /* "no" */
+    DEMAND_FORCE,  /* "yes" */
 };
+
+/* The value of `bytes` in the amounts of `host-limit: auto` and `disk-limit: auto`. */
+#define LIMIT_AUTO UINT64_MAX
 
 enum {
-    MAX_SETTINGS = 128 /* the table has no more rows than this */
+    MAX_SETTINGS = 128 /* an upper bound on the number of rows in the table */
 };
 
+/* Where a setting's value came from. */
 struct setting_origin {
     enum {
         ORIGIN_DEFAULT,
         ORIGIN_FILE,
         ORIGIN_VARIABLE,
         ORIGIN_FLAG,
-    } kind;
-    unsigned line; /* in the file */
+    } kind;        /* in order of precedence, lowest first */
+    unsigned line; /* in the YAML file, for ORIGIN_FILE */
 };
 
+/* A name and a value as text. The array that holds the pair owns both strings. */
 struct setting_pair {
     char *name, *value;
-    unsigned line; /* in the file; 0 if it stands for one of the table's settings */
+
+    /*
+     * Used only in settings.ucx: the line of the YAML file on which the user gave this pair, or 0
+     * if the pair is derived from one of the ucx-* settings.
+     */
+    unsigned line;
 };
 
-/* Owns its strings, none of which is NULL. Those that are "" were not set. */
+/*
+ * The struct owns its strings. None of them is NULL, and "" means that the setting was not given.
+ * The fields of settings that the program does not have are zero or "".
+ */
 struct settings {
     char *config;
-    char *cluster_file; /* never "": the default is worked out on loading */
+    char *cluster_file; /* never "", because settings_load() works out the default path */
     enum transport_choice transport;
     char *ucx_library;
-    uint64_t spin, heartbeat_timeout;
+    uint64_t spin; /* may be TIME_AUTO */
+
+    /* The scheduler and workers */
     enum log_level log_level;
     enum log_format log_format;
 
-    /* The scheduler's */
+    /* The scheduler */
     char *listen, *http;
     enum encryption encrypt;
+    uint64_t heartbeat_timeout;
     uint64_t client_grace, worker_grace;
     char *state_dir;
     struct amount lineage_limit, history_limit, timeline_limit;
     enum demand ucx_nvlink, ucx_infiniband, ucx_rdmacm, ucx_tcp;
     char *ucx_net_devices;
-    VEC(struct setting_pair) ucx; /* those and UCX's own, as struct ucx_options takes them */
 
-    /* Workers' and clients' */
+    /*
+     * The pairs that the scheduler sends to every process, to configure its UCX. They are UCX's own
+     * settings from the YAML file, named without "UCX_", and the five fields above where those are
+     * not at their defaults.
+     */
+    VEC(struct setting_pair) ucx;
+
+    /* Workers and clients */
     char *name;
+    char *interface;
     uint64_t connect_timeout, reconnect_timeout;
 
-    /* Clients' */
+    /* Clients */
     struct amount copy_limit;
 
-    /* Workers' */
+    /* Workers */
     char *device;
-    char *interface;
     bool affinity;
-    struct amount memory_limit; /* all zero if not set */
-    uint64_t memory_timeout, idle_timeout, drain_timeout;
+    struct amount memory_limit; /* all zero if it was not given */
+    uint64_t memory_timeout, idle_timeout;
+    uint64_t drain_timeout; /* may be TIME_AUTO */
     uint64_t max_executors, concurrency;
-    struct amount host_limit, disk_limit;
+    struct amount host_limit, disk_limit; /* their `bytes` may be LIMIT_AUTO */
     struct amount foreign_limit;
     char *spill_dir;
     char *nvrtc_library, *kernel_cache;
     char *python;
-    char *resources; /* to be read with resources_next() */
+    char *resources; /* already checked; resource_list.h reads its entries */
 
-    struct setting_origin origins[MAX_SETTINGS]; /* by row of the table */
+    struct setting_origin origins[MAX_SETTINGS]; /* indexed like setting_table */
 };
 
-/* A value given by a flag or a struct field, under the flag's name: {"cluster-file", "x.yaml"}. */
+/* A value from a flag, or from a field of treadle_options: {"cluster-file", "x.yaml"}. */
 struct setting_override {
-    const char *name, *value; /* a NULL value is skipped */
+    const char *name;  /* as in the table, without "--" */
+    const char *value; /* if this is NULL, the override is ignored */
 };
 
-/* Never prints or aborts. On success the caller ends with settings_free(). */
+/*
+ * Fills `settings` for one program, from the defaults, the YAML file, the environment and
+ * `overrides`. It copies what it needs from `overrides`, and it never prints or aborts. On success
+ * the caller must call settings_free(); on failure there is nothing to free.
+ */
 bool settings_load(struct settings *settings, enum program program,
                    const struct setting_override *overrides, size_t override_count,
                    struct error *err);
 
-struct resource_setting {
-    char name[65];
-    uint64_t amount;
-};
-
-/* Reads the next "name=amount" of a list, and moves `*list` past it and its comma. */
-bool resources_next(const char **list, struct resource_setting *resource, struct error *err);
-
+/* Also accepts settings that are zeroed, or that have been freed already. */
 void settings_free(struct settings *settings);

@@ -1,479 +1,463 @@
+/*
+ * The table is also the user's documentation of the settings. To add a setting, add a field to
+ * `struct settings` and a row here, and run `make docs`.
+ */
 #include "common/config/settings_table.h"
 
-#include <inttypes.h>
+#include "common/text/text.h"
+
 #include <stdio.h>
-#include <uv.h>
-
-enum {
-    MAX_NAME_LENGTH = 64
-};
-
-/* ---- Parsing values ---- */
-
-static bool parse_text(const char *text, void *field, struct error *err)
-{
-    char *copy = strdup(text);
-    if (!copy)
-        return fail_memory(err);
-    free(*(char **)field);
-    *(char **)field = copy;
-    return true;
-}
-
-/* No shell expands the tilde in a file, or in --flag=~/x. */
-static bool parse_path(const char *text, void *field, struct error *err)
-{
-    if (strncmp(text, "~/", 2) != 0)
-        return parse_text(text, field, err);
-
-    char path[PATH_MAX];
-    size_t length = sizeof path;
-    int code = uv_os_homedir(path, &length);
-    if (code < 0)
-        return fail(err, TREADLE_SYSTEM, "cannot find the home folder: %s", uv_strerror(code));
-    if ((size_t)snprintf(path + length, sizeof path - length, "%s", text + 1) >=
-        sizeof path - length)
-        return fail(err, TREADLE_INVALID, "the path is too long");
-    return parse_text(path, field, err);
-}
-
-static bool parse_name(const char *text, void *field, struct error *err)
-{
-    if (strlen(text) > MAX_NAME_LENGTH)
-        return fail(err, TREADLE_INVALID, "a name has at most %d bytes", MAX_NAME_LENGTH);
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        if (*c < ' ' || *c == 0x7f)
-            return fail(err, TREADLE_INVALID, "a name cannot contain control characters");
-    return parse_text(text, field, err);
-}
-
-static bool is_address(const char *text)
-{
-    const char *colon = strrchr(text, ':');
-    if (!colon || colon == text || strlen(text) >= ADDRESS_SIZE)
-        return false;
-    const char *port = colon + 1;
-    bool is_bracketed = text[0] == '[' && colon[-1] == ']';
-    return (is_bracketed || strchr(text, ':') == colon) && *port &&
-           !port[strspn(port, "0123456789")] && strtoul(port, NULL, 10) <= UINT16_MAX;
-}
-
-static bool parse_address(const char *text, void *field, struct error *err)
-{
-    if (!is_address(text))
-        return fail(err, TREADLE_INVALID,
-                    "'%.64s' is not an address; expected HOST:PORT, such as 0.0.0.0:7000 or "
-                    "[::1]:7000, where port 0 means any",
-                    text);
-    return parse_text(text, field, err);
-}
-
-static bool parse_optional_address(const char *text, void *field, struct error *err)
-{
-    return (word_equal(text, "none") ? parse_text : parse_address)(text, field, err);
-}
-
-static bool parse_time(const char *text, void *field, struct error *err)
-{
-    return parse_duration(text, field, err);
-}
-
-static bool parse_auto_time(const char *text, void *field, struct error *err)
-{
-    if (!word_equal(text, "auto"))
-        return parse_duration(text, field, err);
-    *(uint64_t *)field = TIME_AUTO;
-    return true;
-}
-
-static bool parse_size(const char *text, void *field, struct error *err)
-{
-    return parse_amount(text, field, err);
-}
-
-static bool parse_switch(const char *text, void *field, struct error *err)
-{
-    return parse_boolean(text, field, err);
-}
-
-static bool parse_limit(const char *text, void *field, struct error *err)
-{
-    struct amount *limit = field;
-    if (!parse_amount(text, limit, err))
-        return false;
-    return limit->bytes > 0 || limit->fraction > 0 ||
-           fail(err, TREADLE_INVALID, "must be more than 0; leave it out for the default");
-}
-
-static bool parse_spill_limit(const char *text, void *field, struct error *err)
-{
-    if (!word_equal(text, "auto"))
-        return parse_amount(text, field, err);
-    *(struct amount *)field = (struct amount){.bytes = LIMIT_AUTO};
-    return true;
-}
-
-bool resources_next(const char **list, struct resource_setting *resource, struct error *err)
-{
-    char amount[32] = "1";
-    const char *rest = *list;
-    int length = 0;
-    bool has_name = sscanf(rest, " %64[^=, \t] %n", resource->name, &length) == 1;
-    rest += length;
-    if (*rest == '=' && sscanf(rest, "= %31[^, \t] %n", amount, &length) == 1)
-        rest += length;
-    if (!has_name || (*rest && *rest != ','))
-        return fail(err, TREADLE_INVALID,
-                    "'%.80s' is not a list like 'licence=2, ssd', with names of up to 64 bytes",
-                    *list);
-    *list = rest + strspn(rest, ", \t");
-    return parse_count(amount, &resource->amount, err) || fail_within(err, "%s", resource->name);
-}
-
-static bool parse_resources(const char *text, void *field, struct error *err)
-{
-    struct resource_setting resource;
-    size_t count = 0;
-    for (const char *rest = text; *rest; count++)
-        if (!resources_next(&rest, &resource, err))
-            return false;
-    if (count > 64)
-        return fail(err, TREADLE_INVALID, "a worker may offer 64 resources, not %zu", count);
-    return parse_text(text, field, err);
-}
-
-static bool parse_positive(const char *text, void *field, struct error *err)
-{
-    if (!parse_count(text, field, err))
-        return false;
-    return *(uint64_t *)field > 0 || fail(err, TREADLE_INVALID, "must be at least 1");
-}
-
-static bool parse_concurrency(const char *text, void *field, struct error *err)
-{
-    return parse_positive(text, field, err) &&
-           (*(uint64_t *)field <= 16 || fail(err, TREADLE_INVALID, "must be at most 16"));
-}
-
-/* `choices` is "a|b|c", in the order of the field's enum. */
-static bool parse_choice(const char *text, const char *choices, unsigned *field, struct error *err)
-{
-    const char *rest = choices;
-    for (unsigned index = 0; *rest; index++) {
-        char choice[32];
-        size_t length = strcspn(rest, "|");
-        snprintf(choice, sizeof choice, "%.*s", (int)length, rest);
-        if (word_equal(text, choice)) {
-            *field = index;
-            return true;
-        }
-        rest += length + (rest[length] == '|');
-    }
-    return fail(err, TREADLE_INVALID, "'%.64s' is not one of %s", text, choices);
-}
-
-static const char transports[] = "auto|ucx|tcp";
-static const char levels[] = "debug|info|warning|error";
-static const char log_formats[] = "text|json";
-
-static bool parse_transport(const char *text, void *field, struct error *err)
-{
-    return parse_choice(text, transports, field, err);
-}
-
-static bool parse_level(const char *text, void *field, struct error *err)
-{
-    return parse_choice(text, levels, field, err);
-}
-
-static bool parse_log_format(const char *text, void *field, struct error *err)
-{
-    return parse_choice(text, log_formats, field, err);
-}
-
-static bool parse_demand(const char *text, void *field, struct error *err)
-{
-    bool is_auto = word_equal(text, "auto"), is_forced = false;
-    if (!is_auto && !parse_boolean(text, &is_forced, err))
-        return fail(err, TREADLE_INVALID, "'%.64s' is not one of auto|yes|no", text);
-    *(enum demand *)field = is_auto ? DEMAND_AUTO : is_forced ? DEMAND_FORCE : DEMAND_FORBID;
-    return true;
-}
-
-static bool parse_encryption(const char *text, void *field, struct error *err)
-{
-    static const enum encryption meanings[] = {[DEMAND_AUTO] = ENCRYPT_BETWEEN_HOSTS,
-                                               [DEMAND_FORBID] = ENCRYPT_NOTHING,
-                                               [DEMAND_FORCE] = ENCRYPT_EVERYTHING};
-    enum demand demand;
-    if (!parse_demand(text, &demand, err))
-        return false;
-    *(enum encryption *)field = meanings[demand];
-    return true;
-}
-
-/* UCX would take a space for part of a name. */
-static bool parse_net_devices(const char *text, void *field, struct error *err)
-{
-    if (!parse_text(text, field, err))
-        return false;
-    char *end = *(char **)field;
-    for (text += strspn(text, ", \t"); *text;) {
-        size_t length = strcspn(text, ", \t");
-        end = mempcpy(end, text, length);
-        text += length + strspn(text + length, ", \t");
-        if (*text)
-            *end++ = ',';
-    }
-    *end = '\0';
-    return true;
-}
-
-/* ---- Showing values. They are exact, so a round figure is used only if it is the value. ---- */
-
-static struct short_text show_number(uint64_t number, const char *unit)
-{
-    struct short_text shown;
-    snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", number, unit);
-    return shown;
-}
-
-static struct short_text show_count(const void *field)
-{
-    return show_number(*(const uint64_t *)field, "");
-}
-
-static struct short_text show_time(const void *field)
-{
-    uint64_t time = *(const uint64_t *)field, parsed;
-    if (time == TIME_AUTO)
-        return (struct short_text){"auto"};
-    struct error ignored;
-    struct short_text round = format_duration(time);
-    if (parse_duration(round.text, &parsed, &ignored) && parsed == time)
-        return round;
-    return time % MILLISECOND ? show_number(time, " ns") : show_number(time / MILLISECOND, " ms");
-}
-
-static struct short_text show_size(const void *field)
-{
-    struct amount size = *(const struct amount *)field, parsed;
-    if (size.bytes == LIMIT_AUTO)
-        return (struct short_text){"auto"};
-    struct error ignored;
-    struct short_text round = format_size(size.bytes);
-    if (size.fraction > 0)
-        snprintf(round.text, sizeof round.text, "%.9g%%", 100 * size.fraction);
-    else if (!parse_amount(round.text, &parsed, &ignored) || parsed.bytes != size.bytes)
-        return size.bytes % 1000000 ? show_number(size.bytes, " B")
-                                    : show_number(size.bytes / 1000000, " MB");
-    return round;
-}
-
-static struct short_text show_choice(const char *choices, unsigned index)
-{
-    for (; index > 0; index--)
-        choices = strchr(choices, '|') + 1;
-    struct short_text shown;
-    snprintf(shown.text, sizeof shown.text, "%.*s", (int)strcspn(choices, "|"), choices);
-    return shown;
-}
-
-static struct short_text show_switch(const void *field)
-{
-    return show_choice("no|yes", *(const bool *)field);
-}
-
-static struct short_text show_demand(const void *field)
-{
-    return show_choice("auto|no|yes", *(const enum demand *)field);
-}
-
-static struct short_text show_encryption(const void *field)
-{
-    return show_choice("no|auto|yes", *(const enum encryption *)field);
-}
-
-static struct short_text show_transport(const void *field)
-{
-    return show_choice(transports, *(const enum transport_choice *)field);
-}
-
-static struct short_text show_level(const void *field)
-{
-    return show_choice(levels, *(const enum log_level *)field);
-}
-
-static struct short_text show_log_format(const void *field)
-{
-    return show_choice(log_formats, *(const enum log_format *)field);
-}
-
-/* ---- Types ---- */
-
-static const struct setting_type demand_type = {"auto|yes|no", parse_demand, .show = show_demand};
-static const struct setting_type encryption_type = {"auto|yes|no", parse_encryption,
-                                                    .show = show_encryption};
-static const struct setting_type net_devices_type = {"NAME,...", parse_net_devices, true,
-                                                     .is_list = true};
-static const struct setting_type path_type = {"FILE", parse_path, true};
-static const struct setting_type name_type = {"NAME", parse_name, true};
-static const struct setting_type address_type = {"HOST:PORT", parse_address, true};
-static const struct setting_type optional_address_type = {"HOST:PORT|none", parse_optional_address,
-                                                          true};
-static const struct setting_type device_type = {"auto|INDEX|GPU-uuid|MIG-uuid|cpu", parse_text,
-                                                true};
-static const struct setting_type time_type = {"TIME", parse_time, .show = show_time};
-static const struct setting_type auto_time_type = {"auto|TIME", parse_auto_time, .show = show_time};
-static const struct setting_type size_type = {"SIZE", parse_size, .show = show_size};
-static const struct setting_type switch_type = {"yes|no", parse_switch, .show = show_switch};
-static const struct setting_type limit_type = {"SIZE", parse_limit, .show = show_size};
-static const struct setting_type folder_type = {"DIR", parse_path, true};
-static const struct setting_type spill_limit_type = {"auto|SIZE", parse_spill_limit,
-                                                     .show = show_size};
-static const struct setting_type resources_type = {"NAME=COUNT,...", parse_resources, true,
-                                                   .is_list = true};
-static const struct setting_type concurrency_type = {"COUNT", parse_concurrency,
-                                                     .show = show_count};
-static const struct setting_type positive_type = {"COUNT", parse_positive, .show = show_count};
-static const struct setting_type transport_type = {transports, parse_transport,
-                                                   .show = show_transport};
-static const struct setting_type level_type = {levels, parse_level, .show = show_level};
-static const struct setting_type log_format_type = {log_formats, parse_log_format,
-                                                    .show = show_log_format};
-
-/* ---- The table ---- */
 
 #define FIELD(name) offsetof(struct settings, name)
 
 const struct setting setting_table[] = {
-    {"config", PROGRAM_ANY, &path_type, FIELD(config), "",
-     "A YAML file of settings. It is not itself a key in one."},
-    {"cluster-file", PROGRAM_ANY, &path_type, FIELD(cluster_file), "",
-     "The file that holds the scheduler's address and secret. By default, "
-     "~/.treadle/cluster-job-$SLURM_JOB_ID.yaml under Slurm, else ~/.treadle/cluster-HOST.yaml."},
+    /* Files. settings_file.c relies on "config" being the first row. */
+    {
+        .name = "config",
+        .programs = PROGRAM_ANY,
+        .type = &setting_type_file,
+        .offset = FIELD(config),
+        .fallback = "",
+        .help = "A YAML file of settings. This setting can be given only as a flag or a variable, "
+                "not inside such a file.",
+    },
+    {
+        .name = "cluster-file",
+        .programs = PROGRAM_ANY,
+        .type = &setting_type_file,
+        .offset = FIELD(cluster_file),
+        .fallback = "",
+        .help = "The file that holds the scheduler's address and the cluster's secret. The "
+                "default is ~/.treadle/cluster-job-$SLURM_JOB_ID.yaml under Slurm, and otherwise "
+                "~/.treadle/cluster-HOST.yaml.",
+    },
 
-    {"listen", PROGRAM_SCHEDULER, &address_type, FIELD(listen), "",
-     "Where to listen. HOST is an address, a host name or a network interface such as ib0. An "
-     "IPv6 address goes in brackets, and in YAML also in quotes. Port 0 is the previous port if "
-     "that is free, else any. By default, the previous loopback address in the cluster file, else "
-     "a "
-     "free loopback port."},
-    {"http", PROGRAM_SCHEDULER, &optional_address_type, FIELD(http), "",
-     "Where to serve the dashboard, /metrics and /health; or none. By default, the previous "
-     "loopback port, else a free one."},
-    {"client-grace", PROGRAM_SCHEDULER, &time_type, FIELD(client_grace), "10s",
-     "How long a disconnected client's tasks and buffers are kept. One that is only suspended "
-     "keeps them, and one that is known to have died does not."},
-    {"worker-grace", PROGRAM_SCHEDULER, &time_type, FIELD(worker_grace), "2s",
-     "How long a disconnected worker's tasks and buffers are kept."},
-    {"state-dir", PROGRAM_SCHEDULER, &folder_type, FIELD(state_dir), "",
-     "The folder of the journal, by which a restarted scheduler carries on; or none, for no "
-     "journal. By default, the cluster file's path with .state added."},
-    {"lineage-limit", PROGRAM_SCHEDULER, &size_type, FIELD(lineage_limit), "256MiB",
-     "The most memory for finished tasks that are kept, so that lost results can be computed "
-     "again."},
-    {"history-limit", PROGRAM_SCHEDULER, &size_type, FIELD(history_limit), "256MiB",
-     "The most memory for tasks' logs, and the same for jobs that have ended. The oldest go "
-     "first."},
-    {"timeline-limit", PROGRAM_SCHEDULER, &size_type, FIELD(timeline_limit), "16MiB",
-     "The most memory for the timeline of tasks, transfers and spills, at 40 bytes each. The "
-     "oldest go first."},
-    {"encrypt", PROGRAM_SCHEDULER, &encryption_type, FIELD(encrypt), "auto",
-     "auto encrypts TCP between hosts with TLS 1.3, but not links within a host or over RDMA. yes "
-     "encrypts every link, and so turns UCX off."},
+    /* The scheduler */
+    {
+        .name = "listen",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_address,
+        .offset = FIELD(listen),
+        .fallback = "",
+        .help = "The address on which the scheduler listens. HOST is an IP address, a host name, "
+                "or a network interface such as ib0. An IPv6 address goes in brackets, and in "
+                "YAML also in quotes. Port 0 means the port of the previous start if that is "
+                "free, and otherwise any free port. By default, the scheduler reuses the address "
+                "in the cluster file if that is a loopback address, and otherwise takes a free "
+                "loopback port.",
+    },
+    {
+        .name = "http",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_address_or_none,
+        .offset = FIELD(http),
+        .fallback = "",
+        .help = "The address on which to serve the dashboard, /metrics and /health, or 'none' to "
+                "serve nothing. By default, the scheduler reuses the loopback port of its "
+                "previous start, or else takes a free one.",
+    },
+    {
+        .name = "client-grace",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_time,
+        .offset = FIELD(client_grace),
+        .fallback = "10s",
+        .help = "How long the scheduler keeps the tasks and buffers of a client that has "
+                "disconnected. A client that is only suspended keeps them for as long as it is "
+                "stopped, and a client that is known to have died loses them at once.",
+    },
+    {
+        .name = "worker-grace",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_time,
+        .offset = FIELD(worker_grace),
+        .fallback = "2s",
+        .help = "How long the scheduler keeps the tasks and buffers of a worker that has "
+                "disconnected.",
+    },
+    {
+        .name = "state-dir",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_folder,
+        .offset = FIELD(state_dir),
+        .fallback = "",
+        .help = "The folder for the journal, which lets a restarted scheduler carry on where it "
+                "stopped, or 'none' to keep no journal. The default is the path of the cluster "
+                "file with .state appended.",
+    },
+    {
+        .name = "lineage-limit",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_size,
+        .offset = FIELD(lineage_limit),
+        .fallback = "256MiB",
+        .help = "The most memory for the records of finished tasks, which the scheduler keeps so "
+                "that it can compute lost results again.",
+    },
+    {
+        .name = "history-limit",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_size,
+        .offset = FIELD(history_limit),
+        .fallback = "256MiB",
+        .help = "The most memory for the logs of tasks. Jobs that have ended may take as much "
+                "again. The oldest are dropped first.",
+    },
+    {
+        .name = "timeline-limit",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_size,
+        .offset = FIELD(timeline_limit),
+        .fallback = "16MiB",
+        .help = "The most memory for the timeline of tasks, transfers and spills. Each entry "
+                "takes 40 bytes, and the oldest are dropped first.",
+    },
+    {
+        .name = "encrypt",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_encryption,
+        .offset = FIELD(encrypt),
+        .fallback = "auto",
+        .help = "Which links are encrypted, with TLS 1.3. 'auto' encrypts TCP between hosts, but "
+                "not links within a host or over RDMA. 'yes' encrypts every link, which turns UCX "
+                "off.",
+    },
 
-    {"name", PROGRAM_WORKER | PROGRAM_CLIENT, &name_type, FIELD(name), "",
-     "How this process appears to others, in at most 64 bytes with no control characters. By "
-     "default, it is made from the host's name and the process id."},
-    {"connect-timeout", PROGRAM_WORKER, &time_type, FIELD(connect_timeout), "10m",
-     "How long to keep trying the scheduler, or waiting for its cluster file."},
-    {"connect-timeout", PROGRAM_CLIENT, &time_type, FIELD(connect_timeout), "5s",
-     "How long to keep trying the scheduler, or waiting for its cluster file."},
-    {"reconnect-timeout", PROGRAM_WORKER, &time_type, FIELD(reconnect_timeout), "10m",
-     "How long to wait for a scheduler that keeps a journal to come back."},
-    {"reconnect-timeout", PROGRAM_CLIENT, &time_type, FIELD(reconnect_timeout), "20s",
-     "How long to wait for a scheduler that keeps a journal to come back."},
-    {"copy-limit", PROGRAM_CLIENT, &size_type, FIELD(copy_limit), "10%",
-     "The most memory for copies of arguments, which are sent again if a worker is lost."},
+    /* Workers and clients */
+    {
+        .name = "name",
+        .programs = PROGRAM_WORKER | PROGRAM_CLIENT,
+        .type = &setting_type_name,
+        .offset = FIELD(name),
+        .fallback = "",
+        .help = "The name under which this process appears to others. It has at most 64 bytes, "
+                "and no control characters. The default is made from the host name and the "
+                "process id.",
+    },
+    {
+        .name = "connect-timeout",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_time,
+        .offset = FIELD(connect_timeout),
+        .fallback = "10m",
+        .help = "How long to keep trying to reach the scheduler at start, including the wait for "
+                "its cluster file to appear.",
+    },
+    {
+        .name = "connect-timeout",
+        .programs = PROGRAM_CLIENT,
+        .type = &setting_type_time,
+        .offset = FIELD(connect_timeout),
+        .fallback = "5s",
+        .help = "How long to keep trying to reach the scheduler at start, including the wait for "
+                "its cluster file to appear.",
+    },
+    {
+        .name = "reconnect-timeout",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_time,
+        .offset = FIELD(reconnect_timeout),
+        .fallback = "10m",
+        .help = "How long to wait for the scheduler to come back after the connection is lost, if "
+                "the scheduler keeps a journal.",
+    },
+    {
+        .name = "reconnect-timeout",
+        .programs = PROGRAM_CLIENT,
+        .type = &setting_type_time,
+        .offset = FIELD(reconnect_timeout),
+        .fallback = "20s",
+        .help = "How long to wait for the scheduler to come back after the connection is lost, if "
+                "the scheduler keeps a journal.",
+    },
+    {
+        .name = "copy-limit",
+        .programs = PROGRAM_CLIENT,
+        .type = &setting_type_size,
+        .offset = FIELD(copy_limit),
+        .fallback = "10%",
+        .help = "The most memory that the client uses for copies of the arguments that it has "
+                "uploaded, as a size or a share of the host's memory. It sends a copy again if "
+                "the worker that held the argument is lost.",
+    },
 
-    {"device", PROGRAM_WORKER, &device_type, FIELD(device), "auto",
-     "The device that runs tasks. auto is GPU 0 if there is one, else cpu."},
-    {"affinity", PROGRAM_WORKER, &switch_type, FIELD(affinity), "yes",
-     "Keeps the worker and its tasks on the CPUs and memory that are nearest to its GPU."},
-    {"interface", PROGRAM_WORKER, &name_type, FIELD(interface), "",
-     "The network interface on which peers reach it over TCP. RDMA ports stay in "
-     "use. By default, the address by which the worker reached the scheduler."},
-    {"interface", PROGRAM_CLIENT, &name_type, FIELD(interface), "",
-     "The network interface for UCX's own TCP, if ucx-tcp turns that on. By default, any."},
-    {"memory-limit", PROGRAM_WORKER, &limit_type, FIELD(memory_limit), "",
-     "The most that the pool takes, as a size (4GB, 4GiB) or a share of the device's total (50%). "
-     "By default, 80% of the GPU's free memory at start, or 25% of the host's memory for cpu."},
-    {"host-limit", PROGRAM_WORKER, &spill_limit_type, FIELD(host_limit), "auto",
-     "The most pinned host memory that buffers are spilled to, as a size or a share of the host's. "
-     "auto is 10%, or 0 for cpu."},
-    {"disk-limit", PROGRAM_WORKER, &spill_limit_type, FIELD(disk_limit), "auto",
-     "The most that is spilled to disk, as a size or a share of the file system. auto is half of "
-     "what is free at start, and 0 turns it off."},
-    {"spill-dir", PROGRAM_WORKER, &folder_type, FIELD(spill_dir), "",
-     "A folder on a local disk, for what is spilled. The file in it has no name, so it goes when "
-     "the worker does. By default, $TMPDIR, else /var/tmp."},
-    {"nvrtc-library", PROGRAM_WORKER, &path_type, FIELD(nvrtc_library), "",
-     "The libnvrtc that compiles kernels. By default, the loader's, else that of $CUDA_HOME, "
-     "$CONDA_PREFIX or /usr/local/cuda."},
-    {"kernel-cache", PROGRAM_WORKER, &folder_type, FIELD(kernel_cache), "",
-     "The folder for compiled kernels, which is used only if no one else can write to it. By "
-     "default, treadle/kernels in $XDG_CACHE_HOME, else in ~/.cache."},
-    {"python", PROGRAM_WORKER, &path_type, FIELD(python), "",
-     "The interpreter that runs Python tasks. By default, the client's, by the same path."},
-    {"memory-timeout", PROGRAM_WORKER, &time_type, FIELD(memory_timeout), "10s",
-     "How long work waits for room that spilling cannot make, with nothing moving, before it "
-     "fails."},
-    {"idle-timeout", PROGRAM_WORKER, &time_type, FIELD(idle_timeout), "60s",
-     "How long before an idle executor is retired and empty slabs are given back."},
-    {"drain-timeout", PROGRAM_WORKER, &auto_time_type, FIELD(drain_timeout), "auto",
-     "How long, after SIGTERM, it may take to finish its tasks and hand its data to other workers. "
-     "auto is 25s under Slurm, else 0."},
-    {"foreign-limit", PROGRAM_WORKER, &size_type, FIELD(foreign_limit), "50%",
-     "The worker takes no tasks while other programs hold more than this of its GPU's memory. "
-     "100% turns that off."},
-    {"max-executors", PROGRAM_WORKER, &positive_type, FIELD(max_executors), "4",
-     "The most executor processes at one time, unless concurrency is higher."},
-    {"concurrency", PROGRAM_WORKER, &concurrency_type, FIELD(concurrency), "1",
-     "How many tasks run at once, of those that do not say what share of a worker they need. "
-     "From 1 to 16."},
-    {"resources", PROGRAM_WORKER, &resources_type, FIELD(resources), "",
-     "What the worker offers to tasks that ask for it, such as licence=2,ssd. A lone name counts "
-     "1, and there may be 64."},
+    /* Workers */
+    {
+        .name = "device",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_device,
+        .offset = FIELD(device),
+        .fallback = "auto",
+        .help = "The device that runs the worker's tasks. 'auto' means GPU 0 if there is a GPU, "
+                "and otherwise 'cpu'.",
+    },
+    {
+        .name = "affinity",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_boolean,
+        .offset = FIELD(affinity),
+        .fallback = "yes",
+        .help = "Whether to keep the worker and its tasks on the CPUs and memory that are nearest "
+                "to its GPU.",
+    },
+    {
+        .name = "interface",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_name,
+        .offset = FIELD(interface),
+        .fallback = "",
+        .help = "The network interface on which peers reach the worker over TCP. This does not "
+                "restrict which RDMA ports are used. By default, the worker uses the address from "
+                "which it reached the scheduler.",
+    },
+    {
+        .name = "interface",
+        .programs = PROGRAM_CLIENT,
+        .type = &setting_type_name,
+        .offset = FIELD(interface),
+        .fallback = "",
+        .help = "The network interface for UCX's own TCP transport, if ucx-tcp turns that on. By "
+                "default, any interface may be used.",
+    },
+    {
+        .name = "memory-limit",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_positive_size,
+        .offset = FIELD(memory_limit),
+        .fallback = "",
+        .help = "The most memory for the worker's pool of buffers, as a size (4GB, 4GiB) or a "
+                "share of the device's total (50%). The default is 80% of the GPU memory that is "
+                "free at start, or 25% of the host's memory for a 'cpu' worker.",
+    },
+    {
+        .name = "host-limit",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_size_or_auto,
+        .offset = FIELD(host_limit),
+        .fallback = "auto",
+        .help = "The most pinned host memory for buffers that are spilled from the pool, as a "
+                "size or a share of the host's memory. 'auto' means 10%, or 0 for a 'cpu' worker.",
+    },
+    {
+        .name = "disk-limit",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_size_or_auto,
+        .offset = FIELD(disk_limit),
+        .fallback = "auto",
+        .help = "The most disk space for spilled buffers, as a size or a share of the file "
+                "system. 'auto' means half of the space that is free at start, and 0 turns "
+                "spilling to disk off.",
+    },
+    {
+        .name = "spill-dir",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_folder,
+        .offset = FIELD(spill_dir),
+        .fallback = "",
+        .help = "The folder for spilled buffers, which should be on a local disk. The spill file "
+                "has no name, so it disappears when the worker exits. The default is $TMPDIR, or "
+                "/var/tmp if that is not set.",
+    },
+    {
+        .name = "nvrtc-library",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_file,
+        .offset = FIELD(nvrtc_library),
+        .fallback = "",
+        .help = "The libnvrtc that compiles kernels. By default, the worker uses the one that the "
+                "dynamic loader finds, or else looks in $CUDA_HOME, $CONDA_PREFIX and "
+                "/usr/local/cuda.",
+    },
+    {
+        .name = "kernel-cache",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_folder,
+        .offset = FIELD(kernel_cache),
+        .fallback = "",
+        .help = "The folder in which compiled kernels are cached. It is used only if no other "
+                "user can write to it. The default is treadle/kernels in $XDG_CACHE_HOME, or in "
+                "~/.cache if that is not set.",
+    },
+    {
+        .name = "python",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_file,
+        .offset = FIELD(python),
+        .fallback = "",
+        .help = "The interpreter that runs Python tasks. By default, the worker uses the same "
+                "path as the client's interpreter has.",
+    },
+    {
+        .name = "memory-timeout",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_time,
+        .offset = FIELD(memory_timeout),
+        .fallback = "10s",
+        .help = "How long a task or a transfer waits for memory that spilling cannot free, before "
+                "it fails. The time counts only while nothing on the worker makes progress.",
+    },
+    {
+        .name = "idle-timeout",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_time,
+        .offset = FIELD(idle_timeout),
+        .fallback = "60s",
+        .help = "How long the worker keeps an idle executor process, or an empty slab of its "
+                "pool, before it releases them.",
+    },
+    {
+        .name = "drain-timeout",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_time_or_auto,
+        .offset = FIELD(drain_timeout),
+        .fallback = "auto",
+        .help = "How long the worker may take after SIGTERM to finish its tasks and hand its data "
+                "to other workers. 'auto' means 25s under Slurm, and otherwise 0.",
+    },
+    {
+        .name = "foreign-limit",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_size,
+        .offset = FIELD(foreign_limit),
+        .fallback = "50%",
+        .help = "The worker takes no tasks while other programs hold more than this much of its "
+                "GPU's memory. 100% turns the check off.",
+    },
+    {
+        .name = "max-executors",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_positive_count,
+        .offset = FIELD(max_executors),
+        .fallback = "4",
+        .help = "The most executor processes that the worker runs at once. If the concurrency "
+                "setting is higher, that is the limit instead.",
+    },
+    {
+        .name = "concurrency",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_concurrency,
+        .offset = FIELD(concurrency),
+        .fallback = "1",
+        .help = "How many tasks the worker runs at once, from 1 to 16. This applies to tasks that "
+                "do not state what share of a worker they need.",
+    },
+    {
+        .name = "resources",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_resources,
+        .offset = FIELD(resources),
+        .fallback = "",
+        .help = "Named resources that the worker offers to tasks that ask for them, such as "
+                "licence=2,ssd. A name without a count counts as 1. A worker may offer up to 64 "
+                "names.",
+    },
 
-    {"transport", PROGRAM_ANY, &transport_type, FIELD(transport), "auto",
-     "What carries messages and buffers. auto is UCX within a host and over RDMA, else TCP."},
-    {"ucx-library", PROGRAM_ANY, &path_type, FIELD(ucx_library), "",
-     "The libucp to load. By default, that of a libucx wheel, else the one that Treadle was built "
-     "with; 'treadle doctor' says which."},
-    {"ucx-nvlink", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_nvlink), "auto",
-     "yes turns away workers that cannot use NVLink. no forbids UCX to copy from GPU to GPU."},
-    {"ucx-infiniband", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_infiniband), "auto",
-     "yes turns away workers that cannot use InfiniBand or RoCE. no forbids them."},
-    {"ucx-rdmacm", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_rdmacm), "auto",
-     "yes turns away workers that cannot use the RDMA connection manager. no forbids it."},
-    {"ucx-tcp", PROGRAM_SCHEDULER, &demand_type, FIELD(ucx_tcp), "auto",
-     "yes lets UCX use its own TCP, which is neither authenticated nor encrypted, and turns away "
-     "workers whose UCX cannot. Otherwise it is off."},
-    {"ucx-net-devices", PROGRAM_SCHEDULER, &net_devices_type, FIELD(ucx_net_devices), "",
-     "The only network devices that UCX may use, such as mlx5_0:1,mlx5_1:1. By default, all of "
-     "them, "
-     "or loopback if the scheduler listens there."},
-    {"heartbeat-timeout", PROGRAM_SCHEDULER, &time_type, FIELD(heartbeat_timeout), "6s",
-     "How long any process of the cluster may be silent before its links count as broken. At "
-     "least 100ms. To run a daemon under a debugger, set it to never."},
-    {"spin", PROGRAM_ANY, &auto_time_type, FIELD(spin), "auto",
-     "How long a loop polls after activity before it sleeps. auto is 1ms with 8 or more cores, "
-     "else 50us. It pauses while other work wants the core."},
-    {"log-level", PROGRAM_SCHEDULER | PROGRAM_WORKER, &level_type, FIELD(log_level), "info",
-     "The least severe messages that are logged."},
-    {"log-format", PROGRAM_SCHEDULER | PROGRAM_WORKER, &log_format_type, FIELD(log_format), "text",
-     "json logs an object on each line, with time, level, name and message."},
+    /* Links between processes */
+    {
+        .name = "transport",
+        .programs = PROGRAM_ANY,
+        .type = &setting_type_transport,
+        .offset = FIELD(transport),
+        .fallback = "auto",
+        .help = "The transport that carries messages and buffers. 'auto' uses UCX within a host "
+                "and over RDMA, and TCP elsewhere.",
+    },
+    {
+        .name = "ucx-library",
+        .programs = PROGRAM_ANY,
+        .type = &setting_type_file,
+        .offset = FIELD(ucx_library),
+        .fallback = "",
+        .help = "The libucp to load. By default, Treadle loads the one in a libucx wheel if there "
+                "is one, or else the one that it was built with. 'treadle doctor' shows which was "
+                "chosen.",
+    },
+    {
+        .name = "ucx-nvlink",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_feature_choice,
+        .offset = FIELD(ucx_nvlink),
+        .fallback = "auto",
+        .help = "'yes' refuses workers that cannot use NVLink. 'no' forbids UCX to copy directly "
+                "from one GPU to another.",
+    },
+    {
+        .name = "ucx-infiniband",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_feature_choice,
+        .offset = FIELD(ucx_infiniband),
+        .fallback = "auto",
+        .help = "'yes' refuses workers that cannot use InfiniBand or RoCE. 'no' forbids UCX to "
+                "use either network.",
+    },
+    {
+        .name = "ucx-rdmacm",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_feature_choice,
+        .offset = FIELD(ucx_rdmacm),
+        .fallback = "auto",
+        .help = "'yes' refuses workers that cannot use the RDMA connection manager. 'no' forbids "
+                "UCX to use the manager.",
+    },
+    {
+        .name = "ucx-tcp",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_feature_choice,
+        .offset = FIELD(ucx_tcp),
+        .fallback = "auto",
+        .help = "'yes' lets UCX use its own TCP transport, which is neither authenticated nor "
+                "encrypted, and refuses workers whose UCX lacks that transport. 'auto' and 'no' "
+                "both leave it off.",
+    },
+    {
+        .name = "ucx-net-devices",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_net_devices,
+        .offset = FIELD(ucx_net_devices),
+        .fallback = "",
+        .help = "The only network devices that UCX may use, such as mlx5_0:1,mlx5_1:1. By "
+                "default, UCX may use every device, or only loopback if the scheduler listens on "
+                "loopback.",
+    },
+    {
+        .name = "heartbeat-timeout",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_time,
+        .offset = FIELD(heartbeat_timeout),
+        .fallback = "6s",
+        .help = "How long any process of the cluster may be silent before its links count as "
+                "broken. The minimum is 100ms. To run a daemon under a debugger, set this to "
+                "'never'.",
+    },
+    {
+        .name = "spin",
+        .programs = PROGRAM_ANY,
+        .type = &setting_type_time_or_auto,
+        .offset = FIELD(spin),
+        .fallback = "auto",
+        .help = "How long the process keeps polling after activity before it sleeps. Polling "
+                "lowers latency, and pauses while other work wants the core. 'auto' means 1ms "
+                "with 8 or more cores, and otherwise 50us.",
+    },
+
+    /* Logging */
+    {
+        .name = "log-level",
+        .programs = PROGRAM_SCHEDULER | PROGRAM_WORKER,
+        .type = &setting_type_log_level,
+        .offset = FIELD(log_level),
+        .fallback = "info",
+        .help = "The lowest severity of message that is logged.",
+    },
+    {
+        .name = "log-format",
+        .programs = PROGRAM_SCHEDULER | PROGRAM_WORKER,
+        .type = &setting_type_log_format,
+        .offset = FIELD(log_format),
+        .fallback = "text",
+        .help = "The format of the log. 'json' writes one object on each line, with the keys "
+                "time, level, name and message.",
+    },
 };
 
 const size_t setting_count = COUNT_OF(setting_table);
@@ -505,38 +489,47 @@ bool setting_assign(struct settings *settings, const struct setting *setting, co
     return setting->type->parse(text, setting_field(settings, setting), err);
 }
 
-const char *setting_show(struct settings *settings, const struct setting *setting,
-                         struct short_text *room)
+bool setting_check(const struct setting *setting, const char *text, struct error *err)
 {
-    const void *field = setting_field(settings, setting);
+    if (!*text)
+        return true;
+    union setting_value value = {.text = NULL};
+    bool ok = setting->type->parse(text, &value, err);
+    if (setting->type->is_text)
+        free(value.text);
+    return ok;
+}
+
+const char *setting_show(const struct settings *settings, const struct setting *setting,
+                         struct short_text *buffer)
+{
+    const void *field = (const char *)settings + setting->offset;
     if (setting->type->is_text)
         return *(char *const *)field;
-    if (!*setting->fallback && settings->origins[setting - setting_table].kind == ORIGIN_DEFAULT)
+
+    bool was_given = settings->origins[setting - setting_table].kind != ORIGIN_DEFAULT;
+    if (!was_given && !*setting->fallback)
         return "";
-    *room = setting->type->show(field);
-    return room->text;
+    *buffer = setting->type->show(field);
+    return buffer->text;
 }
 
 struct setting_variable setting_variable(const struct setting *setting)
 {
     struct setting_variable variable;
     snprintf(variable.text, sizeof variable.text, "TREADLE_%s", setting->name);
-    spell_as_variable(variable.text);
+    text_to_variable_name(variable.text);
     return variable;
 }
 
 const char *program_name(enum program program)
 {
-    return program == PROGRAM_SCHEDULER ? "scheduler"
-           : program == PROGRAM_WORKER  ? "worker"
-                                        : "client";
-}
-
-void spell_as_variable(char *name)
-{
-    for (char *c = name; *c; c++)
-        if (*c == '-')
-            *c = '_';
-        else if (*c >= 'a' && *c <= 'z')
-            *c = (char)(*c - 'a' + 'A');
+    switch (program) {
+    case PROGRAM_SCHEDULER:
+        return "scheduler";
+    case PROGRAM_WORKER:
+        return "worker";
+    default:
+        return "client";
+    }
 }

@@ -1,154 +1,190 @@
 /*
- * Builds the tree from libyaml's events, since its own loader allows cycles, duplicate keys and any
- * depth. An alias shares its anchor's node, but counts against the limits as if it were a copy.
+ * Builds the tree from libyaml's stream of events, by recursive descent. libyaml's own loader is
+ * not used, because it allows cycles, duplicate keys and unlimited depth.
+ *
+ * An alias shares the node of its anchor, but counts against the limits as if it were a copy. This
+ * stops a small file of nested aliases from expanding to billions of values.
  */
 #include "common/config/yaml.h"
 
 #include "common/os/file.h"
+#include "common/text/text.h"
 
 #include <search.h>
 #include <yaml.h>
 
-/* What a walk meets that follows every alias. */
-struct extent {
-    size_t nodes, text;
+#define NO_BREAK_SPACE "\xc2\xa0" /* in UTF-8 */
+
+/* The size of a tree with every alias expanded. */
+struct tree_size {
+    size_t nodes;
+    size_t text_bytes;
 };
 
-/* A node, with what only its making needs. */
+/* The allocation that holds one node, along with what is needed only to build the tree. */
 struct yaml_storage {
-    struct yaml_storage *older;
+    struct yaml_storage *next; /* in the document's list of allocations */
     struct yaml_node node;
-    struct extent extent; /* zero until the node is complete */
-    unsigned height;      /* of the lists and maps nested here, itself included */
-    bool is_merge_key;
+    struct tree_size size; /* of the node and all below it; zero until the node is complete */
+    unsigned height;       /* 0 for a scalar; for a list or a map, 1 more than its highest child */
+    bool is_merge_key;     /* an unquoted `<<` */
     char text[];
 };
 
 struct anchor {
-    const char *name;
+    const char *name; /* lies just after the struct, in the same allocation */
     struct yaml_storage *target;
 };
 
 struct builder {
     struct yaml *yaml;
-    yaml_parser_t parser;
-    yaml_event_t event; /* the latest */
     struct span input;
-    void *anchors; /* a tsearch() tree */
-    struct extent total;
+    yaml_parser_t parser;
+    yaml_event_t event;     /* the current event */
+    void *anchors;          /* a tsearch() tree of struct anchor */
+    struct tree_size total; /* of all that has been built so far */
     struct error *err;
 };
 
-#define fail_at(b, node, ...) fail_at_node((b)->yaml, node, (b)->err, __VA_ARGS__)
+/* A map that is being built. */
+struct open_map {
+    struct yaml_storage *storage;
+    void *keys; /* a tsearch() tree of the map's key nodes, for finding duplicates quickly */
+};
 
+#define fail_at(builder, node, ...) fail_at_node((builder)->yaml, node, (builder)->err, __VA_ARGS__)
+
+/* Returns an empty node at libyaml's position `mark`. Such a node can also locate an error. */
 static struct yaml_node node_at(yaml_mark_t mark)
 {
     return (struct yaml_node){.line = mark.line + 1, .column = mark.column + 1, .text = ""};
 }
 
-/* ---- Events ---- */
+/* ---- Events and syntax errors ---- */
 
-static yaml_mark_t mark_at(const struct builder *b, size_t offset)
+/* Converts a byte offset in the input to a line and a column. */
+static yaml_mark_t mark_at_offset(const struct builder *builder, size_t offset)
 {
-    const unsigned char *input = b->input.data;
-    size_t width = b->parser.encoding == YAML_UTF8_ENCODING ? 1 : 2;
-    size_t end = min_u64(offset, b->input.size);
+    const unsigned char *input = builder->input.data;
+    size_t end = min_u64(offset, builder->input.size);
+
+    /* In UTF-16, only the low byte of each two-byte unit is looked at. */
+    bool is_utf8 = builder->parser.encoding == YAML_UTF8_ENCODING;
+    size_t first = builder->parser.encoding == YAML_UTF16BE_ENCODING ? 1 : 0;
+    size_t step = is_utf8 ? 1 : 2;
+
     yaml_mark_t mark = {0};
-    for (size_t i = b->parser.encoding == YAML_UTF16BE_ENCODING; i < end; i += width) {
+    for (size_t i = first; i < end; i += step) {
+        bool is_continuation_byte = is_utf8 && (input[i] & 0xc0) == 0x80;
         if (input[i] == '\n')
             mark = (yaml_mark_t){.line = mark.line + 1};
-        else if (width == 2 || (input[i] & 0xc0) != 0x80)
+        else if (!is_continuation_byte)
             mark.column++;
     }
     return mark;
 }
 
-/* Text pasted from a web page has these, and no one can see why it does not parse. */
-static void mention_no_break_space(const struct builder *b)
+/* Finds the first occurrence of `text` in the input. Returns false if there is none. */
+static bool find_in_input(const struct builder *builder, const char *text, yaml_mark_t *mark)
 {
-    const char *start = b->input.data;
-    const char *space = memmem(start, b->input.size, "\xc2\xa0", 2);
-    if (!space)
-        return;
-    yaml_mark_t mark = mark_at(b, (size_t)(space - start));
-    struct error cause = *b->err;
-    error_set(b->err, cause.status, "%s; note the no-break space at %zu:%zu", cause.message,
-              mark.line + 1, mark.column + 1);
-}
-
-/* Some editors allow these in JSON. To YAML they are text, and the trouble shows only later. */
-static void mention_json_comment(const struct builder *b)
-{
-    const char *start = b->input.data;
-    const char *comment = *start == '{' ? memmem(start, b->input.size, " //", 3) : NULL;
-    if (!comment)
-        return;
-    struct error cause = *b->err;
-    error_set(b->err, cause.status, "%s; note that the // on line %zu is no comment, as # would be",
-              cause.message, mark_at(b, (size_t)(comment - start)).line + 1);
-}
-
-static bool fail_syntax(const struct builder *b)
-{
-    const yaml_parser_t *parser = &b->parser;
-    if (parser->error == YAML_MEMORY_ERROR)
-        return fail_memory(b->err);
-    if (parser->error == YAML_READER_ERROR) {
-        struct yaml_node place = node_at(mark_at(b, parser->problem_offset));
-        return fail_at(b, &place, "%s; the file must be text, in UTF-8", parser->problem);
-    }
-
-    struct yaml_node place = node_at(parser->problem_mark);
-    int culprit = parser->error == YAML_SCANNER_ERROR ? *parser->buffer.pointer : 0;
-    if (culprit == '\t')
-        return fail_at(b, &place, "found a tab; YAML is indented with spaces");
-    if (culprit == '`' || culprit == '@' || culprit == '%')
-        return fail_at(b, &place, "found '%c', which YAML allows here only in quotes", culprit);
-    if (parser->context)
-        error_set(b->err, TREADLE_INVALID, "%s (%s, from line %zu)", parser->problem,
-                  parser->context, parser->context_mark.line + 1);
-    else
-        error_set(b->err, TREADLE_INVALID, "%s", parser->problem);
-    mention_no_break_space(b);
-    mention_json_comment(b);
-    return fail_within_node(b->yaml, &place, b->err);
-}
-
-static bool next_event(struct builder *b)
-{
-    yaml_event_delete(&b->event);
-    return yaml_parser_parse(&b->parser, &b->event) || fail_syntax(b);
-}
-
-/* ---- Nodes and anchors ---- */
-
-static bool within_limits(struct builder *b, const struct yaml_node *place, struct extent added,
-                          unsigned depth)
-{
-    b->total.nodes += added.nodes;
-    b->total.text += added.text;
-    if (depth > YAML_MAX_DEPTH)
-        return fail_at(b, place, "nested more than %d deep", YAML_MAX_DEPTH);
-    if (b->total.nodes > YAML_MAX_NODES)
-        return fail_at(b, place, "more than %d values, with aliases expanded", YAML_MAX_NODES);
-    if (b->total.text > YAML_MAX_TEXT)
-        return fail_at(b, place, "more than %d MiB of text, with aliases expanded",
-                       YAML_MAX_TEXT >> 20);
+    const char *input = builder->input.data;
+    const char *found = memmem(input, builder->input.size, text, strlen(text));
+    if (!found)
+        return false;
+    *mark = mark_at_offset(builder, (size_t)(found - input));
     return true;
 }
 
-/* Makes the node that the latest event starts. */
-static bool new_node(struct builder *b, enum yaml_kind kind, struct span text,
-                     struct yaml_storage **made)
+/* Appends to a syntax error the likely causes that libyaml's message would not lead a user to. */
+static void append_hints(const struct builder *builder)
+{
+    struct error *err = builder->err;
+    yaml_mark_t mark;
+
+    /* Text that is pasted from a web page often has no-break spaces, which look like spaces. */
+    if (find_in_input(builder, NO_BREAK_SPACE, &mark))
+        append_text(err->message, sizeof err->message, "; note the no-break space at %zu:%zu",
+                    mark.line + 1, mark.column + 1);
+
+    /* Some editors allow such comments in JSON. YAML reads them as text, and fails further on. */
+    bool looks_like_json = *(const char *)builder->input.data == '{';
+    if (looks_like_json && find_in_input(builder, " //", &mark))
+        append_text(err->message, sizeof err->message,
+                    "; note that the // on line %zu is no comment, as # would be", mark.line + 1);
+}
+
+/* Turns libyaml's error into ours. */
+static bool fail_syntax(const struct builder *builder)
+{
+    const yaml_parser_t *parser = &builder->parser;
+    if (parser->error == YAML_MEMORY_ERROR)
+        return fail_memory(builder->err);
+    if (parser->error == YAML_READER_ERROR) {
+        struct yaml_node location = node_at(mark_at_offset(builder, parser->problem_offset));
+        return fail_at(builder, &location, "%s; the file must be text, in UTF-8", parser->problem);
+    }
+
+    struct yaml_node location = node_at(parser->problem_mark);
+    if (parser->error == YAML_SCANNER_ERROR) {
+        int found = *parser->buffer.pointer;
+        if (found == '\t')
+            return fail_at(builder, &location, "found a tab; YAML is indented with spaces");
+        if (found == '`' || found == '@' || found == '%')
+            return fail_at(builder, &location, "found '%c', which YAML allows here only in quotes",
+                           found);
+    }
+    if (parser->context)
+        error_set(builder->err, TREADLE_INVALID, "%s (%s, from line %zu)", parser->problem,
+                  parser->context, parser->context_mark.line + 1);
+    else
+        error_set(builder->err, TREADLE_INVALID, "%s", parser->problem);
+    append_hints(builder);
+    return fail_within_node(builder->yaml, &location, builder->err);
+}
+
+/* Replaces the current event with the next, which frees the strings of the current one. */
+static bool next_event(struct builder *builder)
+{
+    yaml_event_delete(&builder->event);
+    if (!yaml_parser_parse(&builder->parser, &builder->event))
+        return fail_syntax(builder);
+    return true;
+}
+
+/* ---- Nodes, anchors and tags ---- */
+
+/* Adds to the size of the tree. Fails at `location` if that size or `depth` is over a limit. */
+static bool count_against_limits(struct builder *builder, const struct yaml_node *location,
+                                 struct tree_size added, unsigned depth)
+{
+    builder->total.nodes += added.nodes;
+    builder->total.text_bytes += added.text_bytes;
+    if (depth > YAML_MAX_DEPTH)
+        return fail_at(builder, location, "nested more than %d deep", YAML_MAX_DEPTH);
+    if (builder->total.nodes > YAML_MAX_NODES)
+        return fail_at(builder, location, "more than %d values, with aliases expanded",
+                       YAML_MAX_NODES);
+    if (builder->total.text_bytes > YAML_MAX_TEXT)
+        return fail_at(builder, location, "more than %d MiB of text, with aliases expanded",
+                       (int)(YAML_MAX_TEXT / MIB));
+    return true;
+}
+
+/* Allocates a node at the position of the current event. The document owns the node at once. */
+static bool allocate_node(struct builder *builder, enum yaml_kind kind, struct span text,
+                          struct yaml_storage **result)
 {
     struct yaml_storage *storage = calloc(1, sizeof *storage + text.size + 1);
     if (!storage)
-        return fail_memory(b->err);
-    storage->older = b->yaml->storage;
-    storage->node = node_at(b->event.start_mark);
+        return fail_memory(builder->err);
+    memcpy(storage->text, text.data, text.size);
+    storage->node = node_at(builder->event.start_mark);
     storage->node.kind = kind;
-    storage->node.text = memcpy(storage->text, text.data, text.size);
-    *made = b->yaml->storage = storage;
+    storage->node.text = storage->text;
+
+    storage->next = builder->yaml->storage;
+    builder->yaml->storage = storage;
+    *result = storage;
     return true;
 }
 
@@ -157,24 +193,26 @@ static int compare_anchors(const void *a, const void *b)
     return strcmp(((const struct anchor *)a)->name, ((const struct anchor *)b)->name);
 }
 
-static bool define_anchor(struct builder *b, const char *name, struct yaml_storage *target)
+/* YAML allows a name to be defined again, and an alias then refers to the latest definition. */
+static bool define_anchor(struct builder *builder, const char *name, struct yaml_storage *target)
 {
-    size_t size = strlen(name) + 1;
-    struct anchor *anchor = malloc(sizeof *anchor + size);
+    size_t name_size = strlen(name) + 1;
+    struct anchor *anchor = malloc(sizeof *anchor + name_size);
     if (!anchor)
-        return fail_memory(b->err);
-    anchor->name = memcpy(anchor + 1, name, size);
+        return fail_memory(builder->err);
+    anchor->name = memcpy(anchor + 1, name, name_size);
 
-    struct anchor **slot = tsearch(anchor, &b->anchors, compare_anchors);
-    if (!slot || *slot != anchor)
+    struct anchor **slot = tsearch(anchor, &builder->anchors, compare_anchors);
+    if (!slot) {
         free(anchor);
-    if (!slot)
-        return fail_memory(b->err);
-    (*slot)->target = target; /* a name may be used again, and the latest holds */
+        return fail_memory(builder->err);
+    }
+    (*slot)->target = target;
+    if (*slot != anchor)
+        free(anchor); /* the tree had this name already */
     return true;
 }
 
-/* A tag such as !include or !ENV asks for something, so ignoring it would misread the file. */
 static bool is_standard_tag(const char *tag)
 {
     static const char *const tags[] = {YAML_STR_TAG,  YAML_INT_TAG, YAML_FLOAT_TAG, YAML_BOOL_TAG,
@@ -185,29 +223,41 @@ static bool is_standard_tag(const char *tag)
     return false;
 }
 
-static bool apply_properties(struct builder *b, struct yaml_storage *storage,
-                             const yaml_char_t *anchor, const yaml_char_t *tag)
+/* `anchor` and `tag` are NULL if the node has none. */
+static bool apply_anchor_and_tag(struct builder *builder, struct yaml_storage *storage,
+                                 const yaml_char_t *anchor, const yaml_char_t *tag)
 {
+    /* A tag such as !include or !ENV changes the meaning, so ignoring it would misread the file. */
     if (tag && !is_standard_tag((const char *)tag))
-        return fail_at(b, &storage->node, "unknown tag; quote a value that starts with '!'");
-    return !anchor || define_anchor(b, (const char *)anchor, storage);
+        return fail_at(builder, &storage->node, "unknown tag; quote a value that starts with '!'");
+    if (!anchor)
+        return true;
+    return define_anchor(builder, (const char *)anchor, storage);
 }
 
-/* ---- Building. Each starts at its node's first event, and stops at its last. ---- */
+/* ---- Building nodes ---- */
 
-static bool build(struct builder *b, unsigned depth, struct yaml_storage **built);
+/*
+ * Builds the node that starts at the current event, and stops at that node's last event. `depth` is
+ * the number of lists and maps around the node. The other build_*() functions work the same way.
+ */
+static bool build_node(struct builder *builder, unsigned depth, struct yaml_storage **result);
 
-static bool build_alias(struct builder *b, unsigned depth, struct yaml_storage **built)
+static bool build_alias(struct builder *builder, unsigned depth, struct yaml_storage **result)
 {
-    struct yaml_node place = node_at(b->event.start_mark);
-    struct anchor wanted = {.name = (const char *)b->event.data.alias.anchor};
-    struct anchor **slot = tfind(&wanted, &b->anchors, compare_anchors);
+    struct yaml_node location = node_at(builder->event.start_mark);
+    struct anchor wanted = {.name = (const char *)builder->event.data.alias.anchor};
+    struct anchor **slot = tfind(&wanted, &builder->anchors, compare_anchors);
     if (!slot)
-        return fail_at(b, &place, "this alias has no anchor above it");
-    *built = (*slot)->target;
-    if ((*built)->extent.nodes == 0)
-        return fail_at(b, &place, "this alias is inside its own anchor, which makes a cycle");
-    return within_limits(b, &place, (*built)->extent, depth + (*built)->height);
+        return fail_at(builder, &location, "this alias has no anchor above it");
+
+    struct yaml_storage *target = (*slot)->target;
+    bool is_complete = target->size.nodes > 0;
+    if (!is_complete)
+        return fail_at(builder, &location,
+                       "this alias is inside its own anchor, which makes a cycle");
+    *result = target;
+    return count_against_limits(builder, &location, target->size, depth + target->height);
 }
 
 static bool spells_null(const char *text)
@@ -216,47 +266,50 @@ static bool spells_null(const char *text)
            strcmp(text, "Null") == 0 || strcmp(text, "NULL") == 0;
 }
 
-static bool build_scalar(struct builder *b, unsigned depth, struct yaml_storage **built)
+static bool build_scalar(struct builder *builder, unsigned depth, struct yaml_storage **result)
 {
-    const yaml_event_t *event = &b->event;
+    const yaml_event_t *event = &builder->event;
     const char *text = (const char *)event->data.scalar.value;
     const char *tag = (const char *)event->data.scalar.tag;
     size_t length = event->data.scalar.length;
-    bool is_plain = event->data.scalar.plain_implicit;
+    bool is_plain = event->data.scalar.plain_implicit; /* not quoted, not a block, and not tagged */
     bool is_null = tag ? strcmp(tag, YAML_NULL_TAG) == 0 : is_plain && spells_null(text);
-    if (!new_node(b, is_null ? YAML_NULL : YAML_SCALAR, (struct span){text, length}, built))
+    enum yaml_kind kind = is_null ? YAML_NULL : YAML_SCALAR;
+    if (!allocate_node(builder, kind, (struct span){text, length}, result))
         return false;
 
-    struct yaml_storage *scalar = *built;
-    scalar->extent = (struct extent){1, length};
+    struct yaml_storage *scalar = *result;
+    scalar->size = (struct tree_size){.nodes = 1, .text_bytes = length};
     scalar->node.is_quoted = tag ? strcmp(tag, YAML_STR_TAG) == 0 : !is_plain;
     scalar->node.is_literal = event->data.scalar.style == YAML_LITERAL_SCALAR_STYLE;
     scalar->is_merge_key = is_plain && strcmp(text, "<<") == 0;
     if (strlen(text) != length)
-        return fail_at(b, &scalar->node, "text cannot contain a NUL character");
-    return apply_properties(b, scalar, event->data.scalar.anchor, event->data.scalar.tag) &&
-           within_limits(b, &scalar->node, scalar->extent, depth);
+        return fail_at(builder, &scalar->node, "text cannot contain a NUL character");
+    if (!apply_anchor_and_tag(builder, scalar, event->data.scalar.anchor, event->data.scalar.tag))
+        return false;
+    return count_against_limits(builder, &scalar->node, scalar->size, depth);
 }
 
-static bool build_child(struct builder *b, struct yaml_storage *parent, unsigned depth,
+/* Builds a node that is inside `parent`, and updates the parent's height. */
+static bool build_child(struct builder *builder, struct yaml_storage *parent, unsigned depth,
                         struct yaml_storage **child)
 {
-    if (!build(b, depth, child))
+    if (!build_node(builder, depth, child))
         return false;
     parent->height = max_u64(parent->height, (*child)->height + 1);
     return true;
 }
 
-static bool fill_list(struct builder *b, struct yaml_storage *list, unsigned depth)
+static bool fill_list(struct builder *builder, struct yaml_storage *list, unsigned depth)
 {
-    while (next_event(b)) {
-        if (b->event.type == YAML_SEQUENCE_END_EVENT)
+    while (next_event(builder)) {
+        if (builder->event.type == YAML_SEQUENCE_END_EVENT)
             return true;
         struct yaml_storage *item;
-        if (!build_child(b, list, depth, &item))
+        if (!build_child(builder, list, depth, &item))
             return false;
         if (!vec_push(&list->node.list, &item->node))
-            return fail_memory(b->err);
+            return fail_memory(builder->err);
     }
     return false;
 }
@@ -266,151 +319,174 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(((const struct yaml_node *)a)->text, ((const struct yaml_node *)b)->text);
 }
 
-/* Adds what `source` has and `map` lacks. `keys` is a tsearch() tree of those that `map` has. */
-static bool merge_map(struct builder *b, struct yaml_node *map, void **keys,
-                      const struct yaml_node *source)
+/* Adds to `map` each pair of `source` whose key `map` does not have yet. */
+static bool merge_map(struct builder *builder, struct open_map *map, const struct yaml_node *source)
 {
     if (source->kind != YAML_MAP)
-        return fail_at(b, source, "'<<' can merge only a map, or a list of maps");
-    for (size_t i = 0; i < source->map.count; i++) {
-        const struct yaml_pair *pair = &source->map.items[i];
-        if (!tfind(pair->key, keys, compare_keys) &&
-            !(tsearch(pair->key, keys, compare_keys) && vec_push(&map->map, *pair)))
-            return fail_memory(b->err);
+        return fail_at(builder, source, "'<<' can merge only a map, or a list of maps");
+    vec_each(pair, &source->map) {
+        if (tfind(pair->key, &map->keys, compare_keys))
+            continue;
+        if (!tsearch(pair->key, &map->keys, compare_keys))
+            return fail_memory(builder->err);
+        if (!vec_push(&map->storage->node.map, *pair))
+            return fail_memory(builder->err);
     }
     return true;
 }
 
-static bool merge(struct builder *b, struct yaml_node *map, void **keys,
-                  const struct yaml_node *sources)
+/* `value` is the value of the merge key: a map, or a list of maps of which the earlier ones win. */
+static bool apply_merge_key(struct builder *builder, struct open_map *map,
+                            const struct yaml_node *value)
 {
-    if (sources->kind != YAML_LIST)
-        return merge_map(b, map, keys, sources);
-    for (size_t i = 0; i < sources->list.count; i++)
-        if (!merge_map(b, map, keys, sources->list.items[i]))
+    if (value->kind != YAML_LIST)
+        return merge_map(builder, map, value);
+    vec_each(source, &value->list)
+        if (!merge_map(builder, map, *source))
             return false;
     return true;
 }
 
-static bool build_key(struct builder *b, struct yaml_storage *map, void **keys, unsigned depth,
-                      struct yaml_storage **built)
+static bool build_key(struct builder *builder, struct open_map *map, unsigned depth,
+                      struct yaml_storage **result)
 {
-    struct yaml_node place = node_at(b->event.start_mark);
-    if (!build_child(b, map, depth, built))
+    /* The key may be an alias, whose node has the position of its anchor. */
+    struct yaml_node location = node_at(builder->event.start_mark);
+    if (!build_child(builder, map->storage, depth, result))
         return false;
-    const struct yaml_node *key = &(*built)->node;
+
+    const struct yaml_node *key = &(*result)->node;
     if (key->kind == YAML_LIST || key->kind == YAML_MAP)
-        return fail_at(b, &place, "a key cannot be a list or a map");
-    const struct yaml_node **first = tfind(key, keys, compare_keys);
-    if (first)
-        return fail_at(b, &place, "duplicate key '%.64s', first on line %u", key->text,
-                       (*first)->line);
-    return tsearch(key, keys, compare_keys) || fail_memory(b->err);
+        return fail_at(builder, &location, "a key cannot be a list or a map");
+    const struct yaml_node **earlier = tfind(key, &map->keys, compare_keys);
+    if (earlier)
+        return fail_at(builder, &location, "duplicate key '%.64s', first on line %u", key->text,
+                       (*earlier)->line);
+    if (!tsearch(key, &map->keys, compare_keys))
+        return fail_memory(builder->err);
+    return true;
 }
 
-static bool fill_map_with(struct builder *b, struct yaml_storage *map, void **keys, unsigned depth)
+static bool add_pairs(struct builder *builder, struct open_map *map, unsigned depth)
 {
-    /* Merged last, since the map's own keys win wherever they stand. */
-    const struct yaml_node *sources = NULL;
-    while (next_event(b)) {
-        if (b->event.type == YAML_MAPPING_END_EVENT)
-            return !sources || merge(b, &map->node, keys, sources);
+    /* The merge key is applied last, because the map's own keys win wherever they stand. */
+    const struct yaml_node *to_merge = NULL;
+    while (next_event(builder)) {
+        if (builder->event.type == YAML_MAPPING_END_EVENT)
+            return to_merge ? apply_merge_key(builder, map, to_merge) : true;
+
         struct yaml_storage *key, *value;
-        if (!build_key(b, map, keys, depth, &key) || !next_event(b) ||
-            !build_child(b, map, depth, &value))
+        if (!build_key(builder, map, depth, &key))
             return false;
+        if (!next_event(builder) || !build_child(builder, map->storage, depth, &value))
+            return false;
+        struct yaml_pair pair = {&key->node, &value->node};
         if (key->is_merge_key)
-            sources = &value->node;
-        else if (!vec_push(&map->node.map, (struct yaml_pair){&key->node, &value->node}))
-            return fail_memory(b->err);
+            to_merge = pair.value;
+        else if (!vec_push(&map->storage->node.map, pair))
+            return fail_memory(builder->err);
     }
     return false;
 }
 
-static void keep(void *key)
+/* For tdestroy(). The keys are nodes, which the document owns. */
+static void free_nothing(void *key)
 {
     (void)key;
 }
 
-static bool fill_map(struct builder *b, struct yaml_storage *map, unsigned depth)
+static bool fill_map(struct builder *builder, struct yaml_storage *storage, unsigned depth)
 {
-    void *keys = NULL;
-    bool ok = fill_map_with(b, map, &keys, depth);
-    tdestroy(keys, keep);
+    struct open_map map = {.storage = storage};
+    bool ok = add_pairs(builder, &map, depth);
+    tdestroy(map.keys, free_nothing);
     return ok;
 }
 
-static bool build_collection(struct builder *b, enum yaml_kind kind, const yaml_char_t *anchor,
-                             const yaml_char_t *tag, unsigned depth, struct yaml_storage **built)
+/* Builds a list or a map. */
+static bool build_collection(struct builder *builder, enum yaml_kind kind,
+                             const yaml_char_t *anchor, const yaml_char_t *tag, unsigned depth,
+                             struct yaml_storage **result)
 {
-    struct extent before = b->total;
-    if (!new_node(b, kind, (struct span){"", 0}, built))
+    struct tree_size before = builder->total;
+    if (!allocate_node(builder, kind, (struct span){"", 0}, result))
         return false;
-    struct yaml_storage *storage = *built;
+    struct yaml_storage *storage = *result;
     storage->height = 1;
-    if (!apply_properties(b, storage, anchor, tag) ||
-        !within_limits(b, &storage->node, (struct extent){.nodes = 1}, depth + 1) ||
-        !(kind == YAML_LIST ? fill_list : fill_map)(b, storage, depth + 1))
+    if (!apply_anchor_and_tag(builder, storage, anchor, tag))
         return false;
-    storage->extent = (struct extent){b->total.nodes - before.nodes, b->total.text - before.text};
+    if (!count_against_limits(builder, &storage->node, (struct tree_size){.nodes = 1}, depth + 1))
+        return false;
+
+    bool ok = kind == YAML_LIST ? fill_list(builder, storage, depth + 1)
+                                : fill_map(builder, storage, depth + 1);
+    if (!ok)
+        return false;
+    storage->size = (struct tree_size){
+        .nodes = builder->total.nodes - before.nodes,
+        .text_bytes = builder->total.text_bytes - before.text_bytes,
+    };
     return true;
 }
 
-/* `depth` counts the lists and maps around the node. */
-static bool build(struct builder *b, unsigned depth, struct yaml_storage **built)
+static bool build_node(struct builder *builder, unsigned depth, struct yaml_storage **result)
 {
-    const yaml_event_t *event = &b->event;
+    const yaml_event_t *event = &builder->event;
     switch (event->type) {
     case YAML_ALIAS_EVENT:
-        return build_alias(b, depth, built);
+        return build_alias(builder, depth, result);
     case YAML_SEQUENCE_START_EVENT:
-        return build_collection(b, YAML_LIST, event->data.sequence_start.anchor,
-                                event->data.sequence_start.tag, depth, built);
+        return build_collection(builder, YAML_LIST, event->data.sequence_start.anchor,
+                                event->data.sequence_start.tag, depth, result);
     case YAML_MAPPING_START_EVENT:
-        return build_collection(b, YAML_MAP, event->data.mapping_start.anchor,
-                                event->data.mapping_start.tag, depth, built);
+        return build_collection(builder, YAML_MAP, event->data.mapping_start.anchor,
+                                event->data.mapping_start.tag, depth, result);
     default:
-        return build_scalar(b, depth, built);
+        return build_scalar(builder, depth, result);
     }
 }
 
-/* Empty documents are let by, since a stray "---" makes one. */
-static bool build_stream(struct builder *b)
+/* ---- Documents ---- */
+
+/* The input may hold only one document. Empty ones do not count, since a stray "---" makes one. */
+static bool read_documents(struct builder *builder)
 {
-    while (next_event(b)) {
-        if (b->event.type == YAML_STREAM_END_EVENT)
+    while (next_event(builder)) {
+        if (builder->event.type == YAML_STREAM_END_EVENT)
             return true;
-        if (b->event.type != YAML_DOCUMENT_START_EVENT)
+        if (builder->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
-        struct yaml_node place = node_at(b->event.start_mark);
+
+        struct yaml_node location = node_at(builder->event.start_mark);
         struct yaml_storage *root;
-        if (!next_event(b) || !build(b, 0, &root))
+        if (!next_event(builder) || !build_node(builder, 0, &root))
             return false;
         if (root->node.kind == YAML_NULL)
             continue;
-        if (b->yaml->root->kind != YAML_NULL)
-            return fail_at(b, &place, "a second document starts here; a file holds only one");
-        b->yaml->root = &root->node;
+        if (builder->yaml->root->kind != YAML_NULL)
+            return fail_at(builder, &location,
+                           "a second document starts here; a file holds only one");
+        builder->yaml->root = &root->node;
     }
     return false;
 }
 
 bool yaml_parse(struct yaml *yaml, const char *path, struct span text, struct error *err)
 {
-    static const struct yaml_node nothing = {.line = 1, .column = 1, .text = ""};
-    *yaml = (struct yaml){.path = path, .root = &nothing};
+    static const struct yaml_node empty = {.kind = YAML_NULL, .line = 1, .column = 1, .text = ""};
+    *yaml = (struct yaml){.path = path, .root = &empty};
     if (text.size == 0)
         return true;
 
-    struct builder b = {.yaml = yaml, .input = text, .err = err};
-    if (!yaml_parser_initialize(&b.parser))
+    struct builder builder = {.yaml = yaml, .input = text, .err = err};
+    if (!yaml_parser_initialize(&builder.parser))
         return fail_memory(err);
-    /* The encoding is left unset: only then does libyaml honour a byte order mark. */
-    yaml_parser_set_input_string(&b.parser, text.data, text.size);
-    bool ok = build_stream(&b);
-    tdestroy(b.anchors, free);
-    yaml_event_delete(&b.event);
-    yaml_parser_delete(&b.parser);
+    /* The encoding is left unset, because only then does libyaml honour a byte order mark. */
+    yaml_parser_set_input_string(&builder.parser, text.data, text.size);
+    bool ok = read_documents(&builder);
+    tdestroy(builder.anchors, free);
+    yaml_event_delete(&builder.event);
+    yaml_parser_delete(&builder.parser);
     if (!ok)
         yaml_destroy(yaml);
     return ok;
@@ -430,7 +506,7 @@ void yaml_destroy(struct yaml *yaml)
 {
     while (yaml->storage) {
         struct yaml_storage *storage = yaml->storage;
-        yaml->storage = storage->older;
+        yaml->storage = storage->next;
         free(storage->node.list.items);
         free(storage->node.map.items);
         free(storage);

@@ -1,4 +1,7 @@
-/* The input is a file, which is read as the settings of each program, and as a cluster file. */
+/*
+ * Fuzzes the readers of YAML settings and of cluster files, by giving each input to both as a file.
+ * The input's size chooses which program the settings are loaded for.
+ */
 #include "common/config/cluster_file.h"
 #include "common/config/settings.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,3 +1,4 @@
+/* Tests reading, writing and claiming cluster files, and that no other file is ever replaced. */
 #include "common/config/cluster_file.h"
 #include "tests/support/main.h"
 
@@ -31,7 +32,7 @@ START_TEST(reads_version_1)
 }
 END_TEST
 
-START_TEST(keeps_what_is_to_be_encrypted)
+START_TEST(stores_each_choice_of_encryption)
 {
     static const char *const lines[] = {[ENCRYPT_NOTHING] = "\nencrypt: false\n",
                                         [ENCRYPT_BETWEEN_HOSTS] = "\nencrypt: auto\n",
@@ -53,7 +54,7 @@ START_TEST(passes_from_one_scheduler_to_the_next)
     const char *path = "a/b/f";
     struct cluster_file first, second;
     struct error err;
-    int lock, other;
+    int lock, other_lock;
     ck_assert(!cluster_file_read(path, &first, &err));
     ck_assert_int_eq(err.status, TREADLE_NOT_FOUND);
 
@@ -62,14 +63,14 @@ START_TEST(passes_from_one_scheduler_to_the_next)
     ck_assert_uint_eq(first.epoch, 1);
     ck_assert_uint_eq(mode_of("a/b"), 0700);
     ck_assert(fcntl(lock, F_GETFD) & FD_CLOEXEC);
-    ck_assert(!cluster_file_claim(path, &second, &other, &err));
+    ck_assert(!cluster_file_claim(path, &second, &other_lock, &err));
     ck_assert_ptr_nonnull(strstr(err.message, "already running on a/b/f, and has yet to write"));
 
     ck_assert(!cluster_file_write(path, &first, &err));
     snprintf(first.address, sizeof first.address, "[::1]:7000");
     ck_assert_msg(cluster_file_write(path, &first, &err), "%s", err.message);
     ck_assert_uint_eq(mode_of(path), 0600);
-    ck_assert(!cluster_file_claim(path, &second, &other, &err));
+    ck_assert(!cluster_file_claim(path, &second, &other_lock, &err));
     ck_assert_ptr_nonnull(strstr(err.message, "already running on a/b/f, at [::1]:7000"));
 
     close(lock);
@@ -78,7 +79,7 @@ START_TEST(passes_from_one_scheduler_to_the_next)
     ck_assert_mem_eq(second.secret, first.secret, SECRET_SIZE);
     ck_assert_uint_eq(second.epoch, 2);
 
-    ck_assert(cluster_file_claim("another", &second, &other, &err));
+    ck_assert(cluster_file_claim("another", &second, &other_lock, &err));
     ck_assert_mem_ne(second.secret, first.secret, SECRET_SIZE);
 }
 END_TEST
@@ -98,9 +99,10 @@ START_TEST(takes_an_empty_file_as_absent)
 }
 END_TEST
 
+/* Files that are not valid cluster files, each with a part of the error that it must give. */
 static const struct {
     const char *text, *message;
-} strangers[] = {
+} other_files[] = {
     {"transport: tcp\n", "f is not a cluster file: it has no 'version'"},
     {"# notes\n", "f is not a cluster file"},
     {SECRET, "f is not a cluster file"},
@@ -117,14 +119,14 @@ static const struct {
 
 START_TEST(leaves_other_files_alone)
 {
-    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
-        write_file("f", strangers[i].text);
+    for (size_t i = 0; i < COUNT_OF(other_files); i++) {
+        write_file("f", other_files[i].text);
         struct cluster_file file;
         struct error err;
         int lock;
         ck_assert(!cluster_file_claim("f", &file, &lock, &err));
-        ck_assert_msg(strstr(err.message, strangers[i].message), "%s", err.message);
-        ck_assert_ptr_null(strstr(err.message, "00010203"));
+        ck_assert_msg(strstr(err.message, other_files[i].message), "%s", err.message);
+        ck_assert_ptr_null(strstr(err.message, "00010203")); /* the start of the secret */
         ck_assert_int_ne(access("f.lock", F_OK), 0);
     }
 }
@@ -144,7 +146,7 @@ END_TEST
 Suite *test_suite(void)
 {
     return suite_of("cluster_file",
-                    TESTS(reads_version_1, keeps_what_is_to_be_encrypted,
+                    TESTS(reads_version_1, stores_each_choice_of_encryption,
                           passes_from_one_scheduler_to_the_next, takes_an_empty_file_as_absent,
                           leaves_other_files_alone, leaves_special_files_alone));
 }

@@ -1,7 +1,12 @@
-/* Runs from the top of the source tree, where it finds config/ and docs/. */
+/*
+ * Tests how settings are loaded from flags, variables and YAML. Run it from the top of the source
+ * tree, because it reads config/ and docs/.
+ */
+#include "common/config/resource_list.h"
 #include "common/config/settings_table.h"
 #include "common/daemon/command_line.h"
 #include "common/os/file.h"
+#include "common/text/text.h"
 #include "tests/support/main.h"
 
 #include <stdio.h>
@@ -14,8 +19,8 @@ static void reset_environment(void)
     setenv("HOME", "/home/u", 1);
 }
 
-/* Names the file by TREADLE_CONFIG. It lives in memory, and goes with the test's process. */
-static void configure(const char *text)
+/* Puts `text` in an in-memory file that lasts as long as the test, for TREADLE_CONFIG. */
+static void use_config_file(const char *text)
 {
     int fd = memfd_create("config", 0);
     ck_assert(file_write_all(fd, (struct span){text, strlen(text)}));
@@ -24,13 +29,13 @@ static void configure(const char *text)
     setenv("TREADLE_CONFIG", path, 1);
 }
 
+/* Loads with one flag, or with none if `value` is NULL. The caller frees the result. */
 static struct settings load(enum program program, const char *name, const char *value)
 {
     struct settings settings;
     struct error err;
-    ck_assert_msg(
-        settings_load(&settings, program, &(struct setting_override){name, value}, 1, &err), "%s",
-        err.message);
+    struct setting_override flag = {name, value};
+    ck_assert_msg(settings_load(&settings, program, &flag, 1, &err), "%s", err.message);
     return settings;
 }
 
@@ -39,7 +44,8 @@ static void assert_refused(enum program program, const char *name, const char *v
 {
     struct settings settings;
     struct error err;
-    ck_assert(!settings_load(&settings, program, &(struct setting_override){name, value}, 1, &err));
+    struct setting_override flag = {name, value};
+    ck_assert(!settings_load(&settings, program, &flag, 1, &err));
     ck_assert_msg(strstr(err.message, message), "%s", err.message);
 }
 
@@ -49,33 +55,34 @@ START_TEST(has_defaults)
     ck_assert_int_eq(gethostname(host, sizeof host), 0);
     snprintf(path, sizeof path, "/home/u/.treadle/cluster-%s.yaml", host);
 
-    struct settings s = load(PROGRAM_WORKER, NULL, NULL);
-    ck_assert_str_eq(s.cluster_file, path);
-    ck_assert_str_eq(s.device, "auto");
-    ck_assert(!*s.config && !*s.name && !*s.interface && !*s.ucx_library && !*s.listen);
-    ck_assert_int_eq(s.transport, TRANSPORT_AUTO);
-    ck_assert_int_eq(s.log_level, LOG_INFO);
-    ck_assert_uint_eq(s.spin, TIME_AUTO);
-    ck_assert_uint_eq(s.connect_timeout, 600 * SECOND);
-    ck_assert_uint_eq(amount_of(s.memory_limit, GIB), 0);
-    ck_assert_uint_eq(s.memory_timeout, 10 * SECOND);
-    ck_assert_uint_eq(s.idle_timeout, 60 * SECOND);
-    ck_assert_uint_eq(s.max_executors, 4);
-    ck_assert_uint_eq(s.concurrency, 1);
-    ck_assert(s.host_limit.bytes == LIMIT_AUTO && s.disk_limit.bytes == LIMIT_AUTO);
-    ck_assert(!*s.spill_dir && !*s.resources);
-    settings_free(&s);
+    struct settings settings = load(PROGRAM_WORKER, NULL, NULL);
+    ck_assert_str_eq(settings.cluster_file, path);
+    ck_assert_str_eq(settings.device, "auto");
+    ck_assert(!*settings.config && !*settings.name && !*settings.interface &&
+              !*settings.ucx_library && !*settings.listen);
+    ck_assert_int_eq(settings.transport, TRANSPORT_AUTO);
+    ck_assert_int_eq(settings.log_level, LOG_INFO);
+    ck_assert_uint_eq(settings.spin, TIME_AUTO);
+    ck_assert_uint_eq(settings.connect_timeout, 600 * SECOND);
+    ck_assert_uint_eq(amount_of(settings.memory_limit, GIB), 0);
+    ck_assert_uint_eq(settings.memory_timeout, 10 * SECOND);
+    ck_assert_uint_eq(settings.idle_timeout, 60 * SECOND);
+    ck_assert_uint_eq(settings.max_executors, 4);
+    ck_assert_uint_eq(settings.concurrency, 1);
+    ck_assert(settings.host_limit.bytes == LIMIT_AUTO && settings.disk_limit.bytes == LIMIT_AUTO);
+    ck_assert(!*settings.spill_dir && !*settings.resources);
+    settings_free(&settings);
 
-    s = load(PROGRAM_SCHEDULER, NULL, NULL);
-    ck_assert_uint_eq(s.client_grace, 10 * SECOND);
-    ck_assert_uint_eq(s.worker_grace, 2 * SECOND);
-    settings_free(&s);
+    settings = load(PROGRAM_SCHEDULER, NULL, NULL);
+    ck_assert_uint_eq(settings.client_grace, 10 * SECOND);
+    ck_assert_uint_eq(settings.worker_grace, 2 * SECOND);
+    settings_free(&settings);
 
     setenv("SLURM_JOB_ID", "42", 1);
-    s = load(PROGRAM_CLIENT, NULL, NULL);
-    ck_assert_str_eq(s.cluster_file, "/home/u/.treadle/cluster-job-42.yaml");
-    ck_assert_uint_eq(s.connect_timeout, 5 * SECOND);
-    settings_free(&s);
+    settings = load(PROGRAM_CLIENT, NULL, NULL);
+    ck_assert_str_eq(settings.cluster_file, "/home/u/.treadle/cluster-job-42.yaml");
+    ck_assert_uint_eq(settings.connect_timeout, 5 * SECOND);
+    settings_free(&settings);
 }
 END_TEST
 
@@ -87,9 +94,9 @@ static uint64_t spin_of(enum program program, const char *flag)
     return spin;
 }
 
-START_TEST(ranks_sources)
+START_TEST(sources_override_in_order)
 {
-    configure("worker: {spin: 2}\nclient: {spin: ~}\nspin: 1\n");
+    use_config_file("worker: {spin: 2}\nclient: {spin: ~}\nspin: 1\n");
     ck_assert_uint_eq(spin_of(PROGRAM_SCHEDULER, NULL), 1 * SECOND);
     ck_assert_uint_eq(spin_of(PROGRAM_CLIENT, NULL), 1 * SECOND);
     ck_assert_uint_eq(spin_of(PROGRAM_WORKER, NULL), 2 * SECOND);
@@ -103,42 +110,43 @@ END_TEST
 
 START_TEST(reads_other_spellings)
 {
-    configure("log_level: Warning\ntransport: TCP\nlisten: '[::1]:0'\nmemory_limit: 4g\n"
-              "ucx:\n  settings: {UCX_TLS: 'tcp,sm', net-devices: lo, SEG_SIZE: }\n");
-    struct settings s = load(PROGRAM_SCHEDULER, NULL, NULL);
-    ck_assert_int_eq(s.log_level, LOG_WARNING);
-    ck_assert_int_eq(s.transport, TRANSPORT_TCP);
-    ck_assert_str_eq(s.listen, "[::1]:0");
-    ck_assert_uint_eq(s.memory_limit.bytes, 0);
-    ck_assert_uint_eq(s.ucx.count, 2);
-    ck_assert_str_eq(s.ucx.items[0].name, "TLS");
-    ck_assert_str_eq(s.ucx.items[0].value, "tcp,sm");
-    ck_assert_str_eq(s.ucx.items[1].name, "NET_DEVICES");
-    settings_free(&s);
+    use_config_file("log_level: Warning\ntransport: TCP\nlisten: '[::1]:0'\nmemory_limit: 4g\n"
+                    "ucx:\n  settings: {UCX_TLS: 'tcp,sm', net-devices: lo, SEG_SIZE: }\n");
+    struct settings settings = load(PROGRAM_SCHEDULER, NULL, NULL);
+    ck_assert_int_eq(settings.log_level, LOG_WARNING);
+    ck_assert_int_eq(settings.transport, TRANSPORT_TCP);
+    ck_assert_str_eq(settings.listen, "[::1]:0");
+    ck_assert_uint_eq(settings.memory_limit.bytes, 0);
+    ck_assert_uint_eq(settings.ucx.count, 2);
+    ck_assert_str_eq(settings.ucx.items[0].name, "TLS");
+    ck_assert_str_eq(settings.ucx.items[0].value, "tcp,sm");
+    ck_assert_str_eq(settings.ucx.items[1].name, "NET_DEVICES");
+    settings_free(&settings);
 }
 END_TEST
 
 START_TEST(reads_spill_limits)
 {
-    configure("worker: {host-limit: 0, disk-limit: 25%, spill-dir: ~/spill, concurrency: 16}");
-    struct settings s = load(PROGRAM_WORKER, NULL, NULL);
-    ck_assert_uint_eq(amount_of(s.host_limit, GIB), 0);
-    ck_assert_uint_eq(amount_of(s.disk_limit, 4 * GIB), GIB);
-    ck_assert_str_eq(s.spill_dir, "/home/u/spill");
-    ck_assert_uint_eq(s.concurrency, 16);
-    settings_free(&s);
+    use_config_file(
+        "worker: {host-limit: 0, disk-limit: 25%, spill-dir: ~/spill, concurrency: 16}");
+    struct settings settings = load(PROGRAM_WORKER, NULL, NULL);
+    ck_assert_uint_eq(amount_of(settings.host_limit, GIB), 0);
+    ck_assert_uint_eq(amount_of(settings.disk_limit, 4 * GIB), GIB);
+    ck_assert_str_eq(settings.spill_dir, "/home/u/spill");
+    ck_assert_uint_eq(settings.concurrency, 16);
+    settings_free(&settings);
 
-    s = load(PROGRAM_WORKER, "disk-limit", "Auto");
-    ck_assert(s.disk_limit.bytes == LIMIT_AUTO && s.disk_limit.fraction == 0);
-    settings_free(&s);
+    settings = load(PROGRAM_WORKER, "disk-limit", "Auto");
+    ck_assert(settings.disk_limit.bytes == LIMIT_AUTO && settings.disk_limit.fraction == 0);
+    settings_free(&settings);
 }
 END_TEST
 
 START_TEST(reads_resources)
 {
     static const struct resource_setting expected[] = {{"licence", 2}, {"ssd", 1}, {"a.b", 30}};
-    struct settings s = load(PROGRAM_WORKER, "resources", "licence=2, ssd,a.b = 30,");
-    const char *list = s.resources;
+    struct settings settings = load(PROGRAM_WORKER, "resources", "licence=2, ssd,a.b = 30,");
+    const char *list = settings.resources;
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         struct resource_setting resource;
         struct error err;
@@ -147,7 +155,7 @@ START_TEST(reads_resources)
         ck_assert_uint_eq(resource.amount, expected[i].amount);
     }
     ck_assert_str_eq(list, "");
-    settings_free(&s);
+    settings_free(&settings);
 }
 END_TEST
 
@@ -156,54 +164,54 @@ START_TEST(limits_resources)
     char text[512] = "";
     memset(text, 'x', 65);
     assert_refused(PROGRAM_WORKER, "resources", text, "names of up to 64 bytes");
-    struct settings s = load(PROGRAM_WORKER, "resources", text + 1);
-    settings_free(&s);
+    struct settings settings = load(PROGRAM_WORKER, "resources", text + 1);
+    settings_free(&settings);
 
     for (size_t i = 0; i < 65; i++)
         snprintf(text + 4 * i, 5, "r%02zu,", i);
     assert_refused(PROGRAM_WORKER, "resources", text, "may offer 64 resources, not 65");
-    s = load(PROGRAM_WORKER, "resources", text + 4);
-    settings_free(&s);
+    settings = load(PROGRAM_WORKER, "resources", text + 4);
+    settings_free(&settings);
 }
 END_TEST
 
 START_TEST(reads_the_example)
 {
-    configure("not the file to read");
-    struct settings s = load(PROGRAM_WORKER, "config", "config/cluster.yaml");
-    ck_assert_str_eq(s.cluster_file, "/home/u/.treadle/cluster.yaml");
-    ck_assert_uint_eq(amount_of(s.memory_limit, 100), 75);
-    ck_assert_uint_eq(s.idle_timeout, 300 * SECOND);
-    ck_assert_uint_eq(s.max_executors, 2);
-    ck_assert_uint_eq(s.connect_timeout, 600 * SECOND);
-    settings_free(&s);
+    use_config_file("not the file to read");
+    struct settings settings = load(PROGRAM_WORKER, "config", "config/cluster.yaml");
+    ck_assert_str_eq(settings.cluster_file, "/home/u/.treadle/cluster.yaml");
+    ck_assert_uint_eq(amount_of(settings.memory_limit, 100), 75);
+    ck_assert_uint_eq(settings.idle_timeout, 300 * SECOND);
+    ck_assert_uint_eq(settings.max_executors, 2);
+    ck_assert_uint_eq(settings.connect_timeout, 600 * SECOND);
+    settings_free(&settings);
 }
 END_TEST
 
-/* "NAME=value NAME=value", as the scheduler would hand them out. */
+/* Returns the UCX pairs that a scheduler would send out, as "NAME=value NAME=value". */
 static const char *ucx_settings_of(const char *config)
 {
     static char text[256];
-    struct settings s = load(PROGRAM_SCHEDULER, "config", config);
+    struct settings settings = load(PROGRAM_SCHEDULER, "config", config);
     *text = '\0';
-    vec_each(pair, &s.ucx)
+    vec_each(pair, &settings.ucx)
         append_text(text, sizeof text, "%s%s=%s", *text ? " " : "", pair->name, pair->value);
-    settings_free(&s);
+    settings_free(&settings);
     return text;
 }
 
 START_TEST(reads_the_ucx_section)
 {
-    configure("ucx-tcp: auto\nucx:\n  NVLink: True\n  infiniband: off\n  rdmacm: 0\n"
-              "  net_devices: [mlx5_0:1, eth0]\n  library: /opt/libucp.so.0\n"
-              "  settings: {TLS: [rc, sm], MEMTYPE_CACHE: false}\n");
+    use_config_file("ucx-tcp: auto\nucx:\n  NVLink: True\n  infiniband: off\n  rdmacm: 0\n"
+                    "  net_devices: [mlx5_0:1, eth0]\n  library: /opt/libucp.so.0\n"
+                    "  settings: {TLS: [rc, sm], MEMTYPE_CACHE: false}\n");
     ck_assert_str_eq(ucx_settings_of(NULL), "TLS=rc,sm MEMTYPE_CACHE=n nvlink=yes infiniband=no "
                                             "rdmacm=no NET_DEVICES=mlx5_0:1,eth0");
-    struct settings s = load(PROGRAM_CLIENT, NULL, NULL);
-    ck_assert_str_eq(s.ucx_library, "/opt/libucp.so.0");
-    settings_free(&s);
+    struct settings settings = load(PROGRAM_CLIENT, NULL, NULL);
+    ck_assert_str_eq(settings.ucx_library, "/opt/libucp.so.0");
+    settings_free(&settings);
 
-    configure("ucx: {nvlink: yes, net-devices: ' a , b,'}");
+    use_config_file("ucx: {nvlink: yes, net-devices: ' a , b,'}");
     setenv("TREADLE_UCX_NVLINK", "auto", 1);
     ck_assert_str_eq(ucx_settings_of(NULL), "NET_DEVICES=a,b");
 }
@@ -211,11 +219,11 @@ END_TEST
 
 START_TEST(refuses_ucx_settings_that_contradict)
 {
-    configure("ucx: {infiniband: yes}");
+    use_config_file("ucx: {infiniband: yes}");
     assert_refused(PROGRAM_SCHEDULER, "transport", "tcp",
                    "ucx-infiniband is set to yes, but 'transport: tcp' turns UCX off");
     assert_refused(PROGRAM_SCHEDULER, "encrypt", "on", "but 'encrypt: yes' turns UCX off");
-    configure("\nucx: {net-devices: a, settings: {NET_DEVICES: b}}");
+    use_config_file("\nucx: {net-devices: a, settings: {NET_DEVICES: b}}");
     assert_refused(PROGRAM_SCHEDULER, NULL, NULL, ":2: UCX_NET_DEVICES is also set by");
 }
 END_TEST
@@ -225,21 +233,21 @@ START_TEST(reads_every_example)
     ck_assert_str_eq(ucx_settings_of("config/one-machine.yaml"), "");
     ck_assert_str_eq(ucx_settings_of("config/nvlink-node.yaml"), "nvlink=yes infiniband=no");
     ck_assert_str_eq(ucx_settings_of("config/infiniband-cluster.yaml"), "infiniband=yes");
-    struct settings s = load(PROGRAM_WORKER, "config", "config/tcp-only.yaml");
-    ck_assert_int_eq(s.transport, TRANSPORT_TCP);
-    settings_free(&s);
-    s = load(PROGRAM_WORKER, "config", "config/one-machine.yaml");
-    ck_assert_uint_eq(amount_of(s.memory_limit, 100), 50);
-    settings_free(&s);
+    struct settings settings = load(PROGRAM_WORKER, "config", "config/tcp-only.yaml");
+    ck_assert_int_eq(settings.transport, TRANSPORT_TCP);
+    settings_free(&settings);
+    settings = load(PROGRAM_WORKER, "config", "config/one-machine.yaml");
+    ck_assert_uint_eq(amount_of(settings.memory_limit, 100), 50);
+    settings_free(&settings);
 }
 END_TEST
 
 START_TEST(reads_anchors_and_lists)
 {
-    configure("x-common: &common {resources: {licence: 2, ssd: 1}}\nworker: {<<: *common}");
-    struct settings s = load(PROGRAM_WORKER, NULL, NULL);
-    ck_assert_str_eq(s.resources, "licence=2,ssd=1");
-    settings_free(&s);
+    use_config_file("x-common: &common {resources: {licence: 2, ssd: 1}}\nworker: {<<: *common}");
+    struct settings settings = load(PROGRAM_WORKER, NULL, NULL);
+    ck_assert_str_eq(settings.resources, "licence=2,ssd=1");
+    settings_free(&settings);
 }
 END_TEST
 
@@ -256,14 +264,16 @@ static const struct {
 
 START_TEST(shows_values_exactly)
 {
-    struct settings s = load(PROGRAM_WORKER, spellings[_i].name, spellings[_i].typed);
-    struct short_text room;
-    ck_assert_str_eq(setting_show(&s, setting_find(spellings[_i].name, PROGRAM_WORKER), &room),
-                     spellings[_i].shown);
-    settings_free(&s);
+    struct settings settings = load(PROGRAM_WORKER, spellings[_i].name, spellings[_i].typed);
+    struct short_text buffer;
+    ck_assert_str_eq(
+        setting_show(&settings, setting_find(spellings[_i].name, PROGRAM_WORKER), &buffer),
+        spellings[_i].shown);
+    settings_free(&settings);
 }
 END_TEST
 
+/* YAML files that are wrong, each with a part of the error that it must give. */
 static const struct {
     const char *text, *message;
 } mistakes[] = {
@@ -306,14 +316,14 @@ static const struct {
 
 START_TEST(every_program_checks_the_whole_file)
 {
-    configure(mistakes[_i].text);
+    use_config_file(mistakes[_i].text);
     assert_refused(PROGRAM_SCHEDULER, NULL, NULL, mistakes[_i].message);
     assert_refused(PROGRAM_WORKER, NULL, NULL, mistakes[_i].message);
     assert_refused(PROGRAM_CLIENT, NULL, NULL, mistakes[_i].message);
 }
 END_TEST
 
-START_TEST(names_the_origin)
+START_TEST(errors_name_the_source_of_the_value)
 {
     char name[66] = "";
     memset(name, 'x', 65);
@@ -343,20 +353,21 @@ END_TEST
 START_TEST(reads_flags)
 {
     char *argv[] = {"w", "--memory-limit=4GB", "--device", "cpu", NULL};
-    struct settings s;
+    struct settings settings;
     int exit_code;
-    ck_assert(command_line_load(&s, PROGRAM_WORKER, COUNT_OF(argv) - 1, argv, &exit_code));
-    ck_assert_str_eq(s.device, "cpu");
-    ck_assert_uint_eq(s.memory_limit.bytes, 4000000000);
-    settings_free(&s);
+    ck_assert(command_line_load(&settings, PROGRAM_WORKER, COUNT_OF(argv) - 1, argv, &exit_code));
+    ck_assert_str_eq(settings.device, "cpu");
+    ck_assert_uint_eq(settings.memory_limit.bytes, 4000000000);
+    settings_free(&settings);
 }
 END_TEST
 
+/* Arguments that make a worker exit, each with the exit code and a part of what is printed. */
 static const struct {
     char *argument;
     int exit_code;
     const char *output;
-} endings[] = {
+} exits[] = {
     {"--help", 0, "  --connect-timeout TIME  (default: 10m)\n"},
     {"--version", 0, "treadle-worker " TREADLE_VERSION "\n"},
     {"--memory_limit=1G", 2, "option '--memory_limit'; the nearest valid one is '--memory-limit'"},
@@ -368,23 +379,23 @@ static const struct {
     {"cpu", 2, "treadle-worker: unexpected argument 'cpu'"},
 };
 
-START_TEST(answers_and_ends)
+START_TEST(prints_and_asks_to_exit)
 {
-    int stream = endings[_i].exit_code ? STDERR_FILENO : STDOUT_FILENO;
+    int stream = exits[_i].exit_code ? STDERR_FILENO : STDOUT_FILENO;
     int saved = dup(stream), capture = memfd_create("output", 0);
     dup2(capture, stream);
-    char *argv[] = {"w", endings[_i].argument, NULL};
-    struct settings s;
+    char *argv[] = {"w", exits[_i].argument, NULL};
+    struct settings settings;
     int exit_code;
-    bool loaded = command_line_load(&s, PROGRAM_WORKER, 2, argv, &exit_code);
+    bool loaded = command_line_load(&settings, PROGRAM_WORKER, 2, argv, &exit_code);
     fflush(stdout);
     dup2(saved, stream);
 
     char output[8192] = "";
     ck_assert(!loaded);
-    ck_assert_int_eq(exit_code, endings[_i].exit_code);
+    ck_assert_int_eq(exit_code, exits[_i].exit_code);
     ck_assert_int_gt(pread(capture, output, sizeof output - 1, 0), 0);
-    ck_assert_msg(strstr(output, endings[_i].output), "%.500s", output);
+    ck_assert_msg(strstr(output, exits[_i].output), "%.500s", output);
 }
 END_TEST
 
@@ -393,7 +404,7 @@ Suite *test_suite(void)
     TCase *tests = tcase_create("settings");
     tcase_add_checked_fixture(tests, reset_environment, NULL);
     tcase_add_test(tests, has_defaults);
-    tcase_add_test(tests, ranks_sources);
+    tcase_add_test(tests, sources_override_in_order);
     tcase_add_test(tests, reads_other_spellings);
     tcase_add_test(tests, reads_spill_limits);
     tcase_add_test(tests, reads_resources);
@@ -405,10 +416,10 @@ Suite *test_suite(void)
     tcase_add_test(tests, reads_anchors_and_lists);
     tcase_add_loop_test(tests, shows_values_exactly, 0, COUNT_OF(spellings));
     tcase_add_loop_test(tests, every_program_checks_the_whole_file, 0, COUNT_OF(mistakes));
-    tcase_add_test(tests, names_the_origin);
+    tcase_add_test(tests, errors_name_the_source_of_the_value);
     tcase_add_test(tests, documents_every_setting);
     tcase_add_test(tests, reads_flags);
-    tcase_add_loop_test(tests, answers_and_ends, 0, COUNT_OF(endings));
+    tcase_add_loop_test(tests, prints_and_asks_to_exit, 0, COUNT_OF(exits));
 
     Suite *suite = suite_create("settings");
     suite_add_tcase(suite, tests);

@@ -1,9 +1,11 @@
+/* Tests the YAML parser: the forms that it accepts, its errors, and its limits. */
 #include "common/base/bytes.h"
 #include "common/config/yaml.h"
 #include "tests/support/main.h"
 
 #include <stdio.h>
 
+/* A span for a string literal, which may contain NULs. */
 #define TEXT(literal)                \
     {                                \
         literal, sizeof(literal) - 1 \
@@ -42,6 +44,7 @@ PRINTF_LIKE(2) static void append(struct bytes *text, const char *format, ...)
         ck_abort();
 }
 
+/* One document, written in several encodings and styles. */
 static const struct span spellings[] = {
     TEXT("a: 010\nb: [x]\n"),
     TEXT("\xef\xbb\xbf"
@@ -85,7 +88,7 @@ START_TEST(tells_null_from_text)
 }
 END_TEST
 
-START_TEST(merges_in_order_of_rank)
+START_TEST(prefers_own_keys_and_then_earlier_merges)
 {
     struct yaml yaml = parse(span_of("old: &p {a: 0}\n"
                                      "p: &p {a: 1, b: 1}\n"
@@ -150,13 +153,19 @@ START_TEST(bounds_depth)
 }
 END_TEST
 
+/* The length of the one scalar that the aliases multiply decides which limit is reached first. */
+static const struct {
+    int scalar_length;
+    const char *message;
+} expansions[] = {{1, "more than 8000000 values"}, {100, "more than 256 MiB"}};
+
 START_TEST(bounds_expansion)
 {
     struct bytes text = {0};
-    append(&text, "- &a0 %0*d\n", _i ? 100 : 1, 0);
+    append(&text, "- &a0 %0*d\n", expansions[_i].scalar_length, 0);
     for (int i = 0; i < 40; i++)
         append(&text, "- &a%d [*a%d, *a%d]\n", i + 1, i, i);
-    assert_refused(bytes_span(&text), _i ? "more than 256 MiB" : "more than 8000000 values");
+    assert_refused(bytes_span(&text), expansions[_i].message);
     bytes_free(&text);
 }
 END_TEST
@@ -178,7 +187,7 @@ START_TEST(reads_large_files)
 }
 END_TEST
 
-START_TEST(explains_what_a_reader_refuses)
+START_TEST(explains_unknown_keys_and_wrong_kinds)
 {
     const char *const names[] = {"run", "name", "retries", "timeout"};
     struct yaml yaml = parse(span_of("task:\n  retry: [1]\n"));
@@ -198,12 +207,12 @@ Suite *test_suite(void)
     tcase_set_timeout(tests, 30);
     tcase_add_loop_test(tests, reads_every_spelling, 0, COUNT_OF(spellings));
     tcase_add_test(tests, tells_null_from_text);
-    tcase_add_test(tests, merges_in_order_of_rank);
+    tcase_add_test(tests, prefers_own_keys_and_then_earlier_merges);
     tcase_add_loop_test(tests, locates_mistakes, 0, COUNT_OF(mistakes));
     tcase_add_test(tests, bounds_depth);
-    tcase_add_loop_test(tests, bounds_expansion, 0, 2);
+    tcase_add_loop_test(tests, bounds_expansion, 0, COUNT_OF(expansions));
     tcase_add_test(tests, reads_large_files);
-    tcase_add_test(tests, explains_what_a_reader_refuses);
+    tcase_add_test(tests, explains_unknown_keys_and_wrong_kinds);
 
     Suite *suite = suite_create("yaml");
     suite_add_tcase(suite, tests);

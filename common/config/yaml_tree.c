@@ -1,5 +1,6 @@
-/* Looking things up in a tree, and saying what is wrong with it. */
-#include "common/config/yaml.h"
+/* A map is searched from its start, so a reader of a large map should loop over its pairs. */
+#include "common/config/yaml_tree.h"
+
 #include "common/text/spelling.h"
 
 void yaml_locate(const struct yaml *yaml, const struct yaml_node *node, struct error *err)
@@ -10,9 +11,9 @@ void yaml_locate(const struct yaml *yaml, const struct yaml_node *node, struct e
 
 const struct yaml_node *yaml_get(const struct yaml_node *map, const char *key)
 {
-    for (size_t i = 0; i < map->map.count; i++)
-        if (strcmp(map->map.items[i].key->text, key) == 0)
-            return map->map.items[i].value;
+    vec_each(pair, &map->map)
+        if (strcmp(pair->key->text, key) == 0)
+            return pair->value;
     return NULL;
 }
 
