@@ -1,3 +1,4 @@
+/* The options for getopt_long(), and the text of --help, both come from the table of settings. */
 #include "common/daemon/command_line.h"
 
 #include "common/base/must.h"
@@ -13,7 +14,7 @@ enum {
     HELP_INDENT = 6,
 };
 
-/* What getopt_long() returns. A setting gives its row in the table, plus OPTION_SETTING. */
+/* What getopt_long() returns. A setting gives OPTION_SETTING plus the index of its row. */
 enum {
     OPTION_HELP = 'h',
     OPTION_VERSION = 'V',
@@ -28,11 +29,12 @@ enum request {
 
 struct arguments {
     enum request request;
-    VEC(struct setting_override) overrides;
+    VEC(struct setting_override) overrides; /* the values point into argv */
 };
 
 /* ---- Help ---- */
 
+/* Prints `text` as an indented paragraph, broken into lines at spaces. */
 static void print_wrapped(const char *text)
 {
     while (*text) {
@@ -42,7 +44,9 @@ static void print_wrapped(const char *text)
             length = space ? (size_t)(space - text) : strcspn(text, " ");
         }
         printf("%*s%.*s\n", HELP_INDENT, "", (int)length, text);
-        text += length + (text[length] == ' ');
+        text += length;
+        if (*text == ' ')
+            text++;
     }
 }
 
@@ -50,11 +54,15 @@ struct daemon_help daemon_help(enum program program)
 {
     if (program == PROGRAM_SCHEDULER)
         return (struct daemon_help){
-            "Takes graphs of tasks from clients, and assigns them to workers.",
-            "treadle-scheduler --listen 0.0.0.0:7000 --cluster-file /shared/treadle.yaml"};
+            .summary = "Takes graphs of tasks from clients, and assigns them to workers.",
+            .example =
+                "treadle-scheduler --listen 0.0.0.0:7000 --cluster-file /shared/treadle.yaml",
+        };
     return (struct daemon_help){
-        "Runs a Treadle scheduler's tasks on one device, and holds their results.",
-        "treadle-worker --device 0 --memory-limit 50% --cluster-file /shared/treadle.yaml"};
+        .summary = "Runs a Treadle scheduler's tasks on one device, and holds their results.",
+        .example =
+            "treadle-worker --device 0 --memory-limit 50% --cluster-file /shared/treadle.yaml",
+    };
 }
 
 static void print_help(enum program program)
@@ -85,7 +93,8 @@ static void print_help(enum program program)
 
 /* ---- Arguments ---- */
 
-static bool refuse_option(const char *argument, enum program program, struct error *err)
+/* Explains an argument that getopt_long() has refused. For an unknown long option, optopt is 0. */
+static bool fail_bad_option(const char *argument, enum program program, struct error *err)
 {
     if (optopt == OPTION_HELP || optopt == OPTION_VERSION)
         return fail(err, TREADLE_INVALID, "'%s' takes no value", argument);
@@ -93,7 +102,8 @@ static bool refuse_option(const char *argument, enum program program, struct err
         return fail(err, TREADLE_INVALID, "unknown option '-%c'", optopt);
 
     char name[64];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(argument + 2, "="), argument + 2);
+    const char *after_dashes = argument + strlen("--");
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(after_dashes, "="), after_dashes);
     const char *names[MAX_SETTINGS + 2] = {"help", "version"};
     size_t count = 2 + setting_names(program, names + 2);
     return fail(err, TREADLE_INVALID, "unknown option '--%s'; the nearest valid one is '--%s'",
@@ -114,18 +124,30 @@ static bool add_flag(struct arguments *arguments, const char *name, const char *
 static bool parse_arguments(struct arguments *arguments, enum program program, int argc,
                             char **argv, struct error *err)
 {
-    struct option options[MAX_SETTINGS + 3] = {
-        {"help", no_argument, NULL, OPTION_HELP},
-        {"version", no_argument, NULL, OPTION_VERSION},
+    /* There is room for --help, --version, the settings, and the zeroed entry that ends them. */
+    struct option options[2 + MAX_SETTINGS + 1] = {
+        {.name = "help", .has_arg = no_argument, .val = OPTION_HELP},
+        {.name = "version", .has_arg = no_argument, .val = OPTION_VERSION},
     };
-    for (size_t i = 0, count = 2; i < setting_count; i++)
+    size_t count = 2;
+    for (size_t i = 0; i < setting_count; i++) {
         if (setting_table[i].programs & program)
-            options[count++] = (struct option){setting_table[i].name, required_argument, NULL,
-                                               OPTION_SETTING + (int)i};
+            options[count++] = (struct option){
+                .name = setting_table[i].name,
+                .has_arg = required_argument,
+                .val = OPTION_SETTING + (int)i,
+            };
+    }
 
-    optind = 0; /* starts afresh; the ':' below leaves the messages to us */
-    for (int option; (option = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
+    optind = 0; /* makes getopt_long() start afresh */
+    for (;;) {
+        /* The leading ':' keeps getopt_long() from printing errors of its own. */
+        int option = getopt_long(argc, argv, ":hV", options, NULL);
         switch (option) {
+        case -1:
+            if (optind < argc)
+                return fail(err, TREADLE_INVALID, "unexpected argument '%s'", argv[optind]);
+            return true;
         case OPTION_HELP:
             arguments->request = REQUEST_HELP;
             return true;
@@ -136,13 +158,12 @@ static bool parse_arguments(struct arguments *arguments, enum program program, i
             return fail(err, TREADLE_INVALID, "%s needs a value: %s", argv[optind - 1],
                         setting_table[optopt - OPTION_SETTING].type->placeholder);
         case '?':
-            return refuse_option(argv[optind - 1], program, err);
+            return fail_bad_option(argv[optind - 1], program, err);
         default:
             if (!add_flag(arguments, setting_table[option - OPTION_SETTING].name, optarg, err))
                 return false;
         }
     }
-    return optind >= argc || fail(err, TREADLE_INVALID, "unexpected argument '%s'", argv[optind]);
 }
 
 bool command_line_load(struct settings *settings, enum program program, int argc, char **argv,

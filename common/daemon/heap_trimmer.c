@@ -1,3 +1,12 @@
+/*
+ * One call of malloc_trim() would stall the loop for as long as the kernel takes to free gigabytes.
+ * So a trim first allocates the heap's free memory for itself, a few pieces in each step, and
+ * releases the pages of each piece with madvise(). Then it frees the pieces and calls
+ * malloc_trim(), which has little left to do.
+ *
+ * A trim walks the whole heap. So it waits for an interval in which the thread was nearly idle, and
+ * is skipped if the thread has hardly run since the last trim.
+ */
 #include "common/daemon/heap_trimmer.h"
 
 #include <malloc.h>
@@ -5,67 +14,80 @@
 #include <time.h>
 #include <unistd.h>
 
-#define TRIM_INTERVAL SECOND
+#define QUIET_INTERVAL SECOND
+#define NEGLIGIBLE_CPU_TIME (50 * MILLISECOND)
 #define PIECE_SIZE MIB
+
 enum {
-    PIECES_PER_STEP = 16
+    PIECES_PER_STEP = 16,
+    STEP_INTERVAL_MS = 1,
 };
 
-static uint64_t cpu_time(void)
+/* The start of an allocation of PIECE_SIZE bytes. */
+struct heap_piece {
+    struct heap_piece *next;
+};
+
+static uint64_t thread_cpu_time(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-static void return_pieces(struct heap_trimmer *trimmer)
+/* Allocates one piece, and releases the whole pages that it spans after its first. */
+static void release_piece(struct heap_trimmer *trimmer)
 {
-    for (void **piece; (piece = trimmer->pieces); free(piece))
-        trimmer->pieces = *piece;
+    struct heap_piece *piece = malloc(PIECE_SIZE);
+    if (!piece) {
+        trimmer->pieces_left = 0;
+        return;
+    }
+    size_t page_size = getpagesize();
+    char *second_page = (char *)piece + page_size - (uintptr_t)piece % page_size;
+    madvise(second_page, PIECE_SIZE - page_size, MADV_DONTNEED);
+
+    piece->next = trimmer->pieces;
+    trimmer->pieces = piece;
+    trimmer->pieces_left--;
 }
 
-/*
- * malloc_trim() would stall for as long as the kernel takes to free gigabytes. So the free memory
- * is first borrowed, a few pieces at a step, and its pages given back from there.
- */
+static void free_pieces(struct heap_trimmer *trimmer)
+{
+    while (trimmer->pieces) {
+        struct heap_piece *piece = trimmer->pieces;
+        trimmer->pieces = piece->next;
+        free(piece);
+    }
+}
+
 static void on_step_due(uv_timer_t *timer)
 {
     struct heap_trimmer *trimmer = CONTAINER_OF(timer, struct heap_trimmer, timer);
-    size_t page = getpagesize();
-    void **piece = NULL;
-    for (int i = 0; i < PIECES_PER_STEP && trimmer->pieces_left > 0 && (piece = malloc(PIECE_SIZE));
-         i++) {
-        madvise((char *)piece + page - (uintptr_t)piece % page, PIECE_SIZE - page, MADV_DONTNEED);
-        *piece = trimmer->pieces;
-        trimmer->pieces = piece;
-        trimmer->pieces_left--;
-    }
-    if (trimmer->pieces_left > 0 && piece) {
-        uv_timer_start(timer, on_step_due, 1, 0);
+    for (int i = 0; i < PIECES_PER_STEP && trimmer->pieces_left > 0; i++)
+        release_piece(trimmer);
+    if (trimmer->pieces_left > 0) {
+        uv_timer_start(timer, on_step_due, STEP_INTERVAL_MS, 0);
         return;
     }
-    return_pieces(trimmer);
+    free_pieces(trimmer);
     malloc_trim(0);
-    trimmer->trimmed_at = cpu_time();
+    trimmer->cpu_time_at_trim = thread_cpu_time();
 }
 
-/* Trimming walks the whole heap, so it waits for a lull, and for work that was worth it. */
-static void on_trim_due(uv_timer_t *timer)
+static void on_interval_end(uv_timer_t *timer)
 {
     struct heap_trimmer *trimmer = CONTAINER_OF(timer, struct heap_trimmer, timer);
-    uint64_t now = cpu_time();
-    if (now - trimmer->cpu_time > TRIM_INTERVAL / 20) {
+    uint64_t cpu_time = thread_cpu_time();
+    bool is_still_busy = cpu_time - trimmer->cpu_time_at_start > NEGLIGIBLE_CPU_TIME;
+    bool has_worked_since_trim = cpu_time - trimmer->cpu_time_at_trim > NEGLIGIBLE_CPU_TIME;
+    if (is_still_busy) {
         heap_trimmer_touch(trimmer);
-    } else if (now - trimmer->trimmed_at > TRIM_INTERVAL / 20) {
-        trimmer->pieces_left = mallinfo2().fordblks / PIECE_SIZE;
+    } else if (has_worked_since_trim) {
+        size_t free_bytes = mallinfo2().fordblks;
+        trimmer->pieces_left = free_bytes / PIECE_SIZE;
         on_step_due(timer);
     }
-}
-
-void heap_trimmer_stop(struct heap_trimmer *trimmer)
-{
-    uv_close((uv_handle_t *)&trimmer->timer, NULL);
-    return_pieces(trimmer);
 }
 
 void heap_trimmer_init(struct heap_trimmer *trimmer, uv_loop_t *loop)
@@ -74,11 +96,17 @@ void heap_trimmer_init(struct heap_trimmer *trimmer, uv_loop_t *loop)
     uv_timer_init(loop, &trimmer->timer);
 }
 
+void heap_trimmer_stop(struct heap_trimmer *trimmer)
+{
+    uv_close((uv_handle_t *)&trimmer->timer, NULL);
+    free_pieces(trimmer);
+}
+
 void heap_trimmer_touch(struct heap_trimmer *trimmer)
 {
-    if (uv_is_active((uv_handle_t *)&trimmer->timer) ||
-        uv_is_closing((uv_handle_t *)&trimmer->timer))
+    const uv_handle_t *timer = (uv_handle_t *)&trimmer->timer;
+    if (uv_is_active(timer) || uv_is_closing(timer))
         return;
-    trimmer->cpu_time = cpu_time();
-    uv_timer_start(&trimmer->timer, on_trim_due, TRIM_INTERVAL / MILLISECOND, 0);
+    trimmer->cpu_time_at_start = thread_cpu_time();
+    uv_timer_start(&trimmer->timer, on_interval_end, QUIET_INTERVAL / MILLISECOND, 0);
 }

@@ -1,3 +1,7 @@
+/*
+ * The daemon's children write to the same open file, and cannot be told to open a new one. So the
+ * log is rotated by copying and truncating it, and not by renaming it.
+ */
 #include "common/daemon/log_file.h"
 
 #include "common/base/base.h"
@@ -13,13 +17,15 @@
 
 #define LOG_FILE_LIMIT ((off_t)(64 * MIB))
 
-static char older_path[PATH_MAX];
+static char rotated_path[PATH_MAX];
 
-/* It is emptied even if no copy can be made, as when the disk is full or the folder has gone. */
+/* The log is emptied even if the copy fails, as when the disk is full or the folder has gone. */
 static void rotate(off_t size)
 {
     int from = open("/proc/self/fd/2", O_RDONLY | O_CLOEXEC);
-    int to = open(older_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int to = open(rotated_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    /* The log may grow during the copy, which takes in the new lines too, up to a bound. */
     off_t offset = size - LOG_FILE_LIMIT;
     while (offset < size + LOG_FILE_LIMIT && sendfile(to, from, &offset, MIB) > 0)
         continue;
@@ -30,12 +36,16 @@ static void rotate(off_t size)
         close(to);
 }
 
-static void *watch(void *unused)
+static void *watch_size(void *unused)
 {
-    for (struct stat status; fstat(STDERR_FILENO, &status) == 0; sleep(1))
+    (void)unused;
+    struct stat status;
+    while (fstat(STDERR_FILENO, &status) == 0) {
         if (status.st_size > LOG_FILE_LIMIT)
             rotate(status.st_size);
-    return unused;
+        sleep(1);
+    }
+    return NULL;
 }
 
 void log_file_watch(void)
@@ -43,9 +53,9 @@ void log_file_watch(void)
     const char *path = getenv(LOG_FILE_VARIABLE);
     if (!path)
         return;
-    snprintf(older_path, sizeof older_path, "%s.1", path);
+    snprintf(rotated_path, sizeof rotated_path, "%s.1", path);
     unsetenv(LOG_FILE_VARIABLE);
     pthread_t thread;
-    if (pthread_create(&thread, NULL, watch, NULL) == 0)
+    if (pthread_create(&thread, NULL, watch_size, NULL) == 0)
         pthread_detach(thread);
 }
