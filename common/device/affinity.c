@@ -1,17 +1,29 @@
+/* NVML knows what is near a GPU. The kernel is called directly, so libnuma is not needed. */
 #include "common/device/affinity.h"
 
-#include "common/text/units.h"
+#include "common/text/text.h"
 
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* NVML and the kernel both take a set, of CPUs or of nodes, as an array of longs. */
+/* A set of CPUs or of NUMA nodes. NVML and set_mempolicy() take either as an array of longs. */
 union mask {
     cpu_set_t set;
     unsigned long words[sizeof(cpu_set_t) / sizeof(long)];
 };
+
+/* Returns the only member of the set, or -1 if it has none or several. */
+static int sole_member(const cpu_set_t *set)
+{
+    if (CPU_COUNT(set) != 1)
+        return -1;
+    int member = 0;
+    while (!CPU_ISSET(member, set))
+        member++;
+    return member;
+}
 
 struct affinity affinity_of(const struct nvml *nvml, const struct gpu_info *gpu)
 {
@@ -22,14 +34,12 @@ struct affinity affinity_of(const struct nvml *nvml, const struct gpu_info *gpu)
         return affinity;
     if (nvml->cpus(board, COUNT_OF(cpus.words), cpus.words) == NVML_SUCCESS)
         affinity.cpus = cpus.set;
-    if (nvml->nodes(board, COUNT_OF(nodes.words), nodes.words, NVML_SCOPE_NODE) == NVML_SUCCESS &&
-        CPU_COUNT(&nodes.set) == 1)
-        for (affinity.node = 0; !CPU_ISSET(affinity.node, &nodes.set);)
-            affinity.node++;
+    if (nvml->nodes(board, COUNT_OF(nodes.words), nodes.words, NVML_SCOPE_NODE) == NVML_SUCCESS)
+        affinity.node = sole_member(&nodes.set);
     return affinity;
 }
 
-/* Only a preference, so that a full node is no reason to run out of memory. */
+/* The node is only preferred, so that the process does not run out of memory when it is full. */
 static bool prefer_node(int node)
 {
     union mask nodes = {0};
@@ -39,14 +49,15 @@ static bool prefer_node(int node)
 
 struct affinity affinity_apply(struct affinity wanted)
 {
-    struct affinity given = {.node = -1};
-    if (sched_getaffinity(0, sizeof given.cpus, &given.cpus) == 0)
-        CPU_AND(&given.cpus, &given.cpus, &wanted.cpus);
-    if (sched_setaffinity(0, sizeof given.cpus, &given.cpus) != 0) /* as for an empty set */
-        CPU_ZERO(&given.cpus);
+    struct affinity applied = {.node = -1};
+    if (sched_getaffinity(0, sizeof applied.cpus, &applied.cpus) == 0)
+        CPU_AND(&applied.cpus, &applied.cpus, &wanted.cpus);
+    /* If no wanted CPU is allowed, the set is empty, and this call fails and changes nothing. */
+    if (sched_setaffinity(0, sizeof applied.cpus, &applied.cpus) != 0)
+        CPU_ZERO(&applied.cpus);
     if (wanted.node >= 0 && prefer_node(wanted.node))
-        given.node = wanted.node;
-    return given;
+        applied.node = wanted.node;
+    return applied;
 }
 
 struct cpus_text format_cpus(const cpu_set_t *cpus)

@@ -1,5 +1,11 @@
+/*
+ * A slab is a memfd, mapped shared. Another process opens it as /proc/PID/fd/FD, so no descriptor
+ * has to be passed over a socket. Copies are plain memcpy(), which leaves nothing for streams and
+ * events to do.
+ */
 #include "common/device/cpu.h"
 
+#include "common/os/host_memory.h"
 #include "common/text/units.h"
 
 #include <fcntl.h>
@@ -7,22 +13,32 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <uv.h>
 
-/* Another process opens the slab through /proc, so no descriptor has to be passed. */
-struct handle {
-    pid_t owner;
-    int fd;
+/* ---- Slabs ---- */
+
+/* What this device keeps in slab_memory.handle. */
+struct memfd_handle {
+    pid_t owner; /* the process that created the slab */
+    int fd;      /* in the owner, which keeps it open until it destroys the slab */
 };
 
-static struct handle handle_of(const struct slab_memory *slab)
+static struct memfd_handle handle_of(const struct slab_memory *slab)
 {
-    struct handle handle;
+    struct memfd_handle handle;
     memcpy(&handle, slab->handle, sizeof handle);
     return handle;
 }
 
-static bool map(struct slab_memory *slab, int fd, struct error *err)
+/* Returns a new descriptor for the slab's memfd, which the caller closes, or -1. */
+static int open_slab(const struct slab_memory *slab)
+{
+    struct memfd_handle handle = handle_of(slab);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle.owner, handle.fd);
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+static bool map_memfd(struct slab_memory *slab, int fd, struct error *err)
 {
     slab->base = mmap(NULL, slab->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (slab->base == MAP_FAILED)
@@ -35,24 +51,22 @@ static bool map(struct slab_memory *slab, int fd, struct error *err)
 static bool slab_create(struct device *device, struct slab_memory *slab, struct error *err)
 {
     (void)device;
-    struct handle handle = {getpid(), memfd_create("treadle-slab", MFD_CLOEXEC)};
-    if (handle.fd < 0)
+    int fd = memfd_create("treadle-slab", MFD_CLOEXEC);
+    if (fd < 0)
         return fail_errno(err, "cannot create a slab");
+    struct memfd_handle handle = {.owner = getpid(), .fd = fd};
     memcpy(slab->handle, &handle, sizeof handle);
 
-    bool ok = ftruncate(handle.fd, (off_t)slab->size) == 0
-                  ? map(slab, handle.fd, err)
-                  : fail_errno(err, "cannot grow a slab to %s", format_size(slab->size).text);
-    if (!ok)
-        close(handle.fd);
-    return ok;
-}
-
-static int open_slab(const struct slab_memory *slab)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle_of(slab).owner, handle_of(slab).fd);
-    return open(path, O_RDWR | O_CLOEXEC);
+    if (ftruncate(fd, (off_t)slab->size) != 0) {
+        error_set_errno(err, "cannot grow a slab to %s", format_size(slab->size).text);
+        close(fd);
+        return false;
+    }
+    if (!map_memfd(slab, fd, err)) {
+        close(fd);
+        return false;
+    }
+    return true;
 }
 
 static bool slab_map(struct device *device, struct slab_memory *slab, struct error *err)
@@ -61,32 +75,9 @@ static bool slab_map(struct device *device, struct slab_memory *slab, struct err
     int fd = open_slab(slab);
     if (fd < 0)
         return fail_errno(err, "cannot open a slab of process %d", handle_of(slab).owner);
-    bool ok = map(slab, fd, err);
+    bool ok = map_memfd(slab, fd, err);
     close(fd);
     return ok;
-}
-
-static size_t place_in_page(const void *address)
-{
-    return (uintptr_t)address % (size_t)sysconf(_SC_PAGESIZE);
-}
-
-void *cpu_view_create(const struct slab_memory *slab, const char *data, size_t size)
-{
-    int fd = open_slab(slab);
-    if (fd < 0)
-        return NULL;
-    size_t lead = place_in_page(data);
-    char *pages = mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd,
-                       data - lead - slab->base);
-    close(fd);
-    return pages == MAP_FAILED ? NULL : pages + lead;
-}
-
-void cpu_view_destroy(void *view, size_t size)
-{
-    size_t lead = place_in_page(view);
-    munmap((char *)view - lead, lead + size);
 }
 
 static void slab_unmap(struct device *device, struct slab_memory *slab)
@@ -101,6 +92,36 @@ static void slab_destroy(struct device *device, struct slab_memory *slab)
     close(handle_of(slab).fd);
 }
 
+/* ---- Copy-on-write views ---- */
+
+static size_t offset_in_page(const void *address)
+{
+    return (uintptr_t)address % (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void *cpu_view_create(const struct slab_memory *slab, const char *data, size_t size)
+{
+    int fd = open_slab(slab);
+    if (fd < 0)
+        return NULL;
+
+    /* A mapping must start at a page boundary, so it includes some bytes before the view. */
+    size_t padding = offset_in_page(data);
+    off_t offset_in_slab = data - padding - slab->base;
+    char *mapping = mmap(NULL, padding + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                         fd, offset_in_slab);
+    close(fd);
+    return mapping == MAP_FAILED ? NULL : mapping + padding;
+}
+
+void cpu_view_destroy(void *view, size_t size)
+{
+    size_t padding = offset_in_page(view);
+    munmap((char *)view - padding, padding + size);
+}
+
+/* ---- The other operations, most of which have nothing to do ---- */
+
 static void *pinned_alloc(struct device *device, size_t size, struct error *err)
 {
     (void)device;
@@ -110,18 +131,18 @@ static void *pinned_alloc(struct device *device, size_t size, struct error *err)
     return memory;
 }
 
-static void free_with_device(struct device *device, void *memory)
+static void pinned_free(struct device *device, void *memory)
 {
     (void)device;
     free(memory);
 }
 
-static void pin(struct device *device, void *memory, size_t size)
+static void pin_memory(struct device *device, void *memory, size_t size)
 {
     (void)device, (void)memory, (void)size;
 }
 
-static void unpin(struct device *device, void *memory)
+static void unpin_memory(struct device *device, void *memory)
 {
     (void)device, (void)memory;
 }
@@ -134,7 +155,7 @@ static bool copy(struct device *device, void *to, const void *from, size_t size,
     return true;
 }
 
-static void *no_stream(struct device *device)
+static void *own_stream(struct device *device)
 {
     (void)device;
     return NULL;
@@ -142,8 +163,8 @@ static void *no_stream(struct device *device)
 
 static bool stream_create(struct device *device, void **stream, struct error *err)
 {
-    (void)err;
-    *stream = no_stream(device);
+    (void)device, (void)err;
+    *stream = NULL;
     return true;
 }
 
@@ -155,7 +176,8 @@ static bool stream_wait(struct device *device, void *stream, struct error *err)
 
 static bool wait_for_all(struct device *device, struct error *err)
 {
-    return stream_wait(device, NULL, err);
+    (void)device, (void)err;
+    return true;
 }
 
 static bool event_record(struct device *device, void **event, void *stream, struct error *err)
@@ -170,7 +192,12 @@ static enum event_state event_query(struct device *device, void *event, struct e
     return EVENT_DONE;
 }
 
-static void bind_nothing(struct device *device)
+static void event_destroy(struct device *device, void *event)
+{
+    (void)device, (void)event;
+}
+
+static void bind_to_thread(struct device *device)
 {
     (void)device;
 }
@@ -180,32 +207,26 @@ static void close_device(struct device *device)
     free(device);
 }
 
-static const struct device_ops host_ops = {
+static const struct device_ops cpu_ops = {
     .close = close_device,
-    .bind = bind_nothing,
+    .bind = bind_to_thread,
     .slab_create = slab_create,
     .slab_destroy = slab_destroy,
     .slab_map = slab_map,
     .slab_unmap = slab_unmap,
     .pinned_alloc = pinned_alloc,
-    .pinned_free = free_with_device,
-    .pin = pin,
-    .unpin = unpin,
+    .pinned_free = pinned_free,
+    .pin = pin_memory,
+    .unpin = unpin_memory,
     .copy = copy,
     .stream_create = stream_create,
-    .stream = no_stream,
+    .stream = own_stream,
     .stream_wait = stream_wait,
     .wait = wait_for_all,
     .event_record = event_record,
     .event_query = event_query,
-    .event_destroy = free_with_device,
+    .event_destroy = event_destroy,
 };
-
-uint64_t host_memory_total(void)
-{
-    uint64_t allowed = uv_get_constrained_memory();
-    return min_u64(uv_get_total_memory(), allowed > 0 ? allowed : UINT64_MAX);
-}
 
 struct device *cpu_device_open(struct error *err)
 {
@@ -214,13 +235,12 @@ struct device *cpu_device_open(struct error *err)
         (void)fail_memory(err);
         return NULL;
     }
-    uint64_t total = host_memory_total();
     *device = (struct device){
-        .ops = &host_ops,
+        .ops = &cpu_ops,
         .id = "cpu",
         .model = "cpu",
-        .total_bytes = total,
-        .free_bytes = min_u64(total, uv_get_free_memory()),
+        .total_bytes = host_memory_total(),
+        .free_bytes = host_memory_available(),
     };
     return device;
 }

@@ -1,16 +1,18 @@
+/* The `cpu` device, which implements device.h with ordinary host memory. */
 #pragma once
 
 #include "common/device/device.h"
+#include "common/os/host_memory.h"
 
-/* What this process may use of the machine's memory, in all. */
-uint64_t host_memory_total(void);
-
-/* The `cpu` device, whose slabs are anonymous shared memory. */
+/* The caller must close the device with device_close(). */
 struct device *cpu_device_open(struct error *err);
 
 /*
- * Maps some bytes of a host's slab again, copy-on-write: what is written to the view stays in this
- * process. The bytes themselves must not change while the view lasts. NULL if the system refuses.
+ * Maps the `size` bytes at `data`, which lie in `slab`, a second time as a copy-on-write view. What
+ * is written to the view does not reach the slab. The bytes in the slab must not change while the
+ * view exists. Returns the address of the view, or NULL if the system refuses to map it.
  */
 void *cpu_view_create(const struct slab_memory *slab, const char *data, size_t size);
+
+/* `size` is the size that the view was created with. */
 void cpu_view_destroy(void *view, size_t size);

@@ -1,25 +1,22 @@
-/* GPUs, through a CUDA driver that is loaded at run time. */
+/*
+ * The GPU implementation of device.h. The CUDA driver is loaded at run time, so one binary serves
+ * machines with and without GPUs. These functions fail with TREADLE_NOT_FOUND if there is no driver
+ * or no GPU, or if Treadle was built without CUDA.
+ */
 #pragma once
 
+#include "common/device/cuda_probe.h"
 #include "common/device/device.h"
-#include "common/device/gpus.h"
+#include "common/device/gpu_list.h"
 
-/* Adds the GPUs that CUDA sees. It starts CUDA, which fixes them for good, but makes no context. */
+/*
+ * Appends the GPUs that CUDA sees to `gpus`, in CUDA's order. This creates no context, but it does
+ * start CUDA, after which a change to CUDA_VISIBLE_DEVICES has no effect in this process.
+ */
 bool cuda_list(gpu_list *gpus, struct error *err);
 
-/* `id` is an index among those, or a UUID. TREADLE_NOT_FOUND if there is no such GPU. */
+/*
+ * Opens the GPU that has the index or UUID `id` in the list of cuda_list(). The caller must close
+ * the device with device_close().
+ */
 struct device *cuda_device_open(const char *id, struct error *err);
-
-/* Tells GPU pointers from host pointers, without starting CUDA in a process that has not. */
-struct cuda_probe;
-
-/* NULL where there is no driver, and so no GPU pointer. */
-struct cuda_probe *cuda_probe_open(void);
-
-/* The index of the GPU that `pointer` is on, or -1. All of these accept a NULL probe. */
-int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer);
-
-/* The index of the GPU that this thread is working with, or -1. */
-int cuda_probe_thread(const struct cuda_probe *probe);
-
-void cuda_probe_close(struct cuda_probe *probe);

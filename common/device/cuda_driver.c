@@ -1,3 +1,8 @@
+/*
+ * A driver exports several versions of some functions. So each function is looked up with
+ * cuGetProcAddress() for one fixed API version, which fixes its signature whatever the versions of
+ * the driver and of the headers are.
+ */
 #include "common/base/error.h"
 
 #ifdef HAVE_CUDA
@@ -5,9 +10,8 @@
 
 #include <dlfcn.h>
 
-/* Asking for a fixed version fixes the signatures, whatever the headers and the driver are. */
 enum {
-    API_VERSION = 12000
+    API_VERSION = 12000 /* CUDA 12.0 */
 };
 
 bool cuda_driver_load(struct cuda_driver *driver, struct error *err)
@@ -25,7 +29,7 @@ bool cuda_driver_load(struct cuda_driver *driver, struct error *err)
     if (!library)
         return fail(err, TREADLE_NOT_FOUND, "no CUDA driver: %s", dlerror());
     PFN_cuGetProcAddress_v12000 resolve = dlsym(library, "cuGetProcAddress_v2");
-    dlclose(library);
+    dlclose(library); /* RTLD_NODELETE keeps the functions in memory */
     if (!resolve)
         return fail(err, TREADLE_UNSUPPORTED, "the CUDA driver is older than 12.0");
 
@@ -39,6 +43,18 @@ bool cuda_driver_load(struct cuda_driver *driver, struct error *err)
     return true;
 }
 
+static treadle_status status_for(CUresult result)
+{
+    switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY:
+        return TREADLE_NO_MEMORY;
+    case CUDA_ERROR_NO_DEVICE:
+        return TREADLE_NOT_FOUND;
+    default:
+        return TREADLE_DEVICE;
+    }
+}
+
 bool cuda_check(const struct cuda_driver *driver, CUresult result, const char *action,
                 struct error *err)
 {
@@ -48,11 +64,8 @@ bool cuda_check(const struct cuda_driver *driver, CUresult result, const char *a
     const char *explanation = NULL;
     driver->error_name(result, &name);
     driver->error_string(result, &explanation);
-    treadle_status status = result == CUDA_ERROR_OUT_OF_MEMORY ? TREADLE_NO_MEMORY
-                            : result == CUDA_ERROR_NO_DEVICE   ? TREADLE_NOT_FOUND
-                                                               : TREADLE_DEVICE;
-    return fail(err, status, "%s: %s (%s)", action, explanation ? explanation : "unknown error",
-                name ? name : "no name");
+    return fail(err, status_for(result), "%s: %s (%s)", action,
+                explanation ? explanation : "unknown error", name ? name : "no name");
 }
 
 #endif

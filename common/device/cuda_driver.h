@@ -1,11 +1,14 @@
-/* The CUDA driver's entry points, as CUDA 12.0 has them. Only for builds with HAVE_CUDA. */
+/*
+ * The functions of the CUDA driver that Treadle calls, loaded at run time with the signatures that
+ * they have in CUDA 12.0. This header may be included only where HAVE_CUDA is defined.
+ */
 #pragma once
 
 #include "common/base/error.h"
 
 #include <cudaTypedefs.h>
 
-/* The name, the field that holds it, and its type. */
+/* For each function: its name, its field in struct cuda_driver, and its type. */
 #define CUDA_FUNCTIONS(X)                                                                 \
     X("cuInit", init, PFN_cuInit_v2000)                                                   \
     X("cuGetErrorName", error_name, PFN_cuGetErrorName_v6000)                             \
@@ -57,9 +60,12 @@ struct cuda_driver {
 #undef X
 };
 
-/* Does not initialise CUDA. The library stays loaded. TREADLE_NOT_FOUND if there is none. */
+/*
+ * Fills in `driver`, but does not initialise CUDA. Fails with TREADLE_NOT_FOUND if there is no
+ * driver. The library stays loaded, so there is nothing to free.
+ */
 bool cuda_driver_load(struct cuda_driver *driver, struct error *err);
 
-/* True if `result` is success; otherwise the error reads "<action>: <CUDA's explanation>". */
+/* Returns true for CUDA_SUCCESS, and otherwise fails with "<action>: <CUDA's explanation>". */
 bool cuda_check(const struct cuda_driver *driver, CUresult result, const char *action,
                 struct error *err);

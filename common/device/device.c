@@ -1,3 +1,4 @@
+/* Chooses between the implementations in cpu.c and cuda.c. */
 #include "common/device/device.h"
 
 #include "common/device/cpu.h"
@@ -5,7 +6,9 @@
 
 struct device *device_open(const char *id, struct error *err)
 {
-    return strcmp(id, "cpu") == 0 ? cpu_device_open(err) : cuda_device_open(id, err);
+    if (strcmp(id, "cpu") == 0)
+        return cpu_device_open(err);
+    return cuda_device_open(id, err);
 }
 
 void device_close(struct device *device)

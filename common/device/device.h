@@ -1,6 +1,9 @@
 /*
- * A device holds slabs of memory that another process can map, and runs work in streams. A GPU and
- * the host are the two kinds; on the host, work has ended by the time it is enqueued.
+ * One interface to the two kinds of device that tasks run on: a GPU, and the `cpu` device.
+ *
+ * A device allocates memory in large slabs, which other processes on the machine can map. It runs
+ * work in streams, as CUDA does. The `cpu` device does each piece of work at once, so its streams
+ * are always idle and its events are always done.
  */
 #pragma once
 
@@ -10,85 +13,120 @@ enum {
     SLAB_HANDLE_SIZE = 64
 };
 
-/* One allocation, or another process's view of it. */
+/* One allocation of a device's memory, or another process's mapping of that allocation. */
 struct slab_memory {
     char *base;
     uint64_t size;
-    char handle[SLAB_HANDLE_SIZE]; /* by which a process on this machine maps it */
+    char handle[SLAB_HANDLE_SIZE]; /* opaque; lets another process on this machine map the slab */
 };
 
 struct device {
     const struct device_ops *ops;
     bool is_gpu;
-    char id[48];                      /* what device_open() takes to open the same one again */
-    char model[128];                  /* for people */
-    uint64_t total_bytes, free_bytes; /* when it was opened */
+    char id[48];                      /* "cpu" or a UUID; device_open() accepts it */
+    char model[128];                  /* a name to show to users */
+    uint64_t total_bytes, free_bytes; /* as they were when the device was opened */
 };
 
 enum event_state {
     EVENT_PENDING,
     EVENT_DONE,
-    EVENT_BROKEN, /* and so is the device, for this process */
+    EVENT_BROKEN, /* the work failed, and this process can no longer use the device */
 };
 
-/* Streams and events are opaque. Any thread may call these. */
+/* The operations of a device. Any thread may call them. Streams and events are opaque pointers. */
 struct device_ops {
+    /* Frees the device. Callers use device_close(). */
     void (*close)(struct device *);
 
-    /* Makes it this thread's current device, for the sake of UCX and of plugins. */
+    /*
+     * Makes the device current on the calling thread. The operations here do not need that, but UCX
+     * and plugins do, because they call CUDA themselves.
+     */
     void (*bind)(struct device *);
 
-    /* The caller fills in the size, and for slab_map() the handle. */
+    /* Allocates a slab of the `size` that the caller has set, and fills in `base` and `handle`. */
     bool (*slab_create)(struct device *, struct slab_memory *, struct error *);
     void (*slab_destroy)(struct device *, struct slab_memory *);
+
+    /* Maps another process's slab. The caller sets `size` and `handle`; this sets `base`. */
     bool (*slab_map)(struct device *, struct slab_memory *, struct error *);
     void (*slab_unmap)(struct device *, struct slab_memory *);
 
-    /* Host memory that the device copies to and from at full speed. */
+    /* Allocates pinned memory: host memory that the device copies to and from at full speed. */
     void *(*pinned_alloc)(struct device *, size_t size, struct error *);
     void (*pinned_free)(struct device *, void *memory);
 
-    /* Makes the caller's own host memory as fast, if it can. */
+    /* Pins host memory that the caller owns. Failure is ignored, since copies are only slower. */
     void (*pin)(struct device *, void *memory, size_t size);
     void (*unpin)(struct device *, void *memory);
 
-    /* Either side may be host memory. A pageable source may be reused as soon as it returns. */
+    /*
+     * Enqueues a copy on `stream`. Either side may be host memory. If the source is host memory
+     * that is not pinned, the caller may reuse it as soon as the call returns.
+     */
     bool (*copy)(struct device *, void *to, const void *from, size_t size, void *stream,
                  struct error *);
 
-    /* Its own stream, which waits for no other. */
+    /* Returns the stream that was created with the device. It waits for no other stream. */
     void *(*stream)(struct device *);
-    /* Another such, which lasts as long as the process uses the device. */
+
+    /* Creates another independent stream, which lasts as long as the process uses the device. */
     bool (*stream_create)(struct device *, void **stream, struct error *);
+
+    /* Blocks until all the work on `stream` has ended. */
     bool (*stream_wait)(struct device *, void *stream, struct error *);
-    /* Waits for every stream that this process has on it. */
+
+    /* Blocks until the work on all of this process's streams on the device has ended. */
     bool (*wait)(struct device *, struct error *);
 
-    /* Marks the stream's present end. `*event` is created if it is NULL. */
+    /*
+     * Records an event, which becomes done when the work that is now on `stream` has ended. If
+     * `*event` is NULL, an event is created first, and the caller must destroy it.
+     */
     bool (*event_record)(struct device *, void **event, void *stream, struct error *);
+
+    /* Does not block. It fills in the error only for EVENT_BROKEN. */
     enum event_state (*event_query)(struct device *, void *event, struct error *);
+
+    /* Accepts NULL. */
     void (*event_destroy)(struct device *, void *event);
 
-    /* GPUs only. A stamp is a dearer event, which notes when it fired. Both must have. */
-    bool (*stamp_record)(struct device *, void **stamp, void *stream, struct error *);
+    /*
+     * Only a GPU has these two. The first is like event_record(), but the event also records when
+     * it became done, which costs more. The second gives the time between two such events, which
+     * must both be done.
+     */
+    bool (*stamp_record)(struct device *, void **event, void *stream, struct error *);
     bool (*stamp_interval)(struct device *, void *from, void *to, uint64_t *time, struct error *);
 };
 
-/* `id` is "cpu", or the index or UUID of a GPU that CUDA sees. */
+/*
+ * `id` is "cpu", or the index or UUID of a GPU that CUDA sees. The caller must close the device
+ * with device_close().
+ */
 struct device *device_open(const char *id, struct error *err);
 
 /* Accepts NULL. */
 void device_close(struct device *device);
 
-/* Copies on the device's own stream, and waits. NULL will do if both sides are host memory. */
+/*
+ * Copies on the device's own stream, and blocks until the copy has ended. `device` may be NULL if
+ * both sides are host memory.
+ */
 bool device_copy_now(struct device *device, void *to, const void *from, size_t size,
                      struct error *err);
 
-/* Some bytes of host or GPU memory, which someone else owns. */
+/* A range of host or GPU memory to transfer. The region owns nothing that it points to. */
 struct region {
     char *data;
     uint64_t size;
-    struct device *gpu;   /* NULL for host memory */
-    void *registration;   /* of the slab around it with UCX, or NULL */
-    struct device *ferry; /* for host memory: a GPU of this process that it may pass through */
+    struct device *gpu; /* the GPU that holds the memory, or NULL for host memory */
+    void *registration; /* UCX's registration of the slab that contains the range, or NULL */
+
+    /*
+     * For host memory only: a GPU of this process through which a transfer may ferry the bytes, so
+     * that they cross the link from GPU to GPU. NULL if there is none.
+     */
+    struct device *ferry;
 };

@@ -1,3 +1,7 @@
+/*
+ * NVML lists the processes that hold memory on a GPU. A process counts as ours if it or one of its
+ * ancestors is the calling process, or is a Treadle worker of the same user, according to /proc.
+ */
 #include "common/device/gpu_usage.h"
 
 #include "common/os/file.h"
@@ -6,59 +10,77 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* What to look for in /proc/PID/status. */
+#define WORKER_NAME_LINE "Name:\ttreadle-worker\n"
+#define PARENT_LABEL "\nPPid:"
+
 enum {
-    PROCESS_LIMIT = 512, /* on one GPU; with more, memory is not attributed */
-    ANCESTOR_LIMIT = 64,
+    MAX_PROCESSES = 512, /* if a GPU has more, its memory is not attributed */
+    MAX_ANCESTORS = 64,
 };
 
-/* Its parent, or 0 if it has gone. */
-static pid_t look_at(pid_t pid, bool *is_our_worker)
+struct process_status {
+    pid_t parent;
+    bool is_our_worker;
+};
+
+/* Returns a zeroed status if the process has gone. */
+static struct process_status read_process_status(pid_t pid)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/status", pid);
+    struct process_status status = {0};
     struct stat file;
-    struct bytes status = {0};
+    struct bytes text = {0};
     struct error ignored;
-    if (stat(path, &file) != 0 || !file_read(path, MIB, &status, &ignored))
-        return 0;
+    if (stat(path, &file) != 0 || !file_read(path, MIB, &text, &ignored))
+        return status;
 
-    const char name[] = "Name:\ttreadle-worker\n";
-    const char *parent = bytes_append(&status, "", 1) ? strstr(status.data, "\nPPid:") : NULL;
-    pid_t result = parent ? (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10) : 0;
-    *is_our_worker = parent && file.st_uid == geteuid() && starts_with(status.data, name);
-    bytes_free(&status);
-    return result;
+    const char *label = NULL;
+    if (bytes_append(&text, "", 1))
+        label = strstr(text.data, PARENT_LABEL);
+    if (label) {
+        status.parent = (pid_t)strtol(label + strlen(PARENT_LABEL), NULL, 10);
+        status.is_our_worker = file.st_uid == geteuid() && starts_with(text.data, WORKER_NAME_LINE);
+    }
+    bytes_free(&text);
+    return status;
 }
 
 static bool is_ours(pid_t pid)
 {
-    bool is_our_worker = false;
-    for (int i = 0; i < ANCESTOR_LIMIT && pid > 0 && !is_our_worker; i++) {
+    for (int i = 0; i < MAX_ANCESTORS && pid > 0; i++) {
         if (pid == getpid())
             return true;
-        pid = look_at(pid, &is_our_worker);
+        struct process_status status = read_process_status(pid);
+        if (status.is_our_worker)
+            return true;
+        pid = status.parent;
     }
-    return is_our_worker;
+    return false;
 }
 
-/* The caller has a context, so if its own pid is not listed, the pids are another namespace's. */
+/* Sums the memory that our processes hold. Returns false if NVML cannot tell who holds what. */
 static bool measure_ours(const struct nvml *nvml, nvml_device device, uint64_t *bytes)
 {
-    struct nvml_process processes[PROCESS_LIMIT];
-    unsigned count = PROCESS_LIMIT;
+    struct nvml_process processes[MAX_PROCESSES];
+    unsigned count = MAX_PROCESSES;
     if (nvml->processes(device, &count, processes) != NVML_SUCCESS)
         return false;
 
-    bool is_listed = false;
+    bool lists_this_process = false;
     *bytes = 0;
     for (unsigned i = 0; i < count; i++) {
+        pid_t pid = (pid_t)processes[i].pid;
         if (processes[i].used == NVML_UNKNOWN)
             return false;
-        is_listed |= (pid_t)processes[i].pid == getpid();
-        if (is_ours((pid_t)processes[i].pid))
+        if (pid == getpid())
+            lists_this_process = true;
+        if (is_ours(pid))
             *bytes += processes[i].used;
     }
-    return is_listed;
+    /* This process has a context. If it is not listed, the pids are from another PID namespace. */
+    return lists_this_process;
 }
 
 bool gpu_usage_read(const struct nvml *nvml, const char *id, uint64_t own_bytes,
@@ -70,14 +92,17 @@ bool gpu_usage_read(const struct nvml *nvml, const char *id, uint64_t own_bytes,
     if (!nvml_check(nvml, nvml->by_uuid(id, &device), action, err) ||
         !nvml_check(nvml, nvml->memory(device, &before), action, err))
         return false;
-    uint64_t measured;
-    bool is_attributed = measure_ours(nvml, device, &measured);
+    uint64_t our_bytes;
+    bool is_attributed = measure_ours(nvml, device, &our_bytes);
+    if (!is_attributed)
+        our_bytes = own_bytes;
     if (!nvml_check(nvml, nvml->memory(device, &after), action, err))
         return false;
 
     /*
-     * What is not ours is foreign, since other containers' processes may not be listed. The lesser
-     * of two readings leaves out what one of ours has freed or taken in between.
+     * Processes in other containers may not be listed, so foreign memory is found by subtracting
+     * ours from all that is used. Taking the lower of the two readings keeps memory that one of our
+     * processes allocated or freed in between from counting as foreign.
      */
     uint64_t used = min_u64(before.used, after.used);
     struct nvml_utilization utilization = {0};
@@ -85,7 +110,7 @@ bool gpu_usage_read(const struct nvml *nvml, const char *id, uint64_t own_bytes,
     *usage = (struct gpu_usage){
         .total_bytes = after.total,
         .used_bytes = after.used,
-        .foreign_bytes = used - min_u64(used, is_attributed ? measured : own_bytes),
+        .foreign_bytes = used - min_u64(used, our_bytes),
         .is_attributed = is_attributed,
         .has_load = has_load,
         .load = utilization.gpu,

@@ -1,18 +1,30 @@
+/*
+ * Starting CUDA fixes the set of GPUs that a process sees, and CUDA shows only one MIG instance. So
+ * the GPUs are listed with NVML, and CUDA_VISIBLE_DEVICES, which NVML ignores, is applied here.
+ * CUDA is asked only if NVML fails, or cannot tell how CUDA would number the GPUs.
+ */
 #include "common/device/gpus.h"
 
 #include "common/device/cuda.h"
 #include "common/device/nvml.h"
-#include "common/text/units.h"
+#include "common/text/text.h"
 
 #include <stdio.h>
-#include <strings.h>
 
-#define VISIBLE "CUDA_VISIBLE_DEVICES"
+enum {
+    MAX_EXPOSED_GPUS = 64
+};
 
-/* ---- What the machine has ---- */
+/* All that the machine has, whether it is visible or not. */
+struct inventory {
+    gpu_list boards; /* the physical GPUs */
+    gpu_list usable; /* the same, but with each GPU in MIG mode replaced by its instances */
+};
 
-static bool identify(const struct nvml *nvml, nvml_device device, char id[static GPU_ID_SIZE],
-                     struct error *err)
+/* ---- Taking the inventory ---- */
+
+static bool read_id(const struct nvml *nvml, nvml_device device, char id[static GPU_ID_SIZE],
+                    struct error *err)
 {
     char text[NVML_TEXT_SIZE];
     if (!nvml_check(nvml, nvml->uuid(device, text, sizeof text), "cannot identify a GPU", err))
@@ -21,165 +33,160 @@ static bool identify(const struct nvml *nvml, nvml_device device, char id[static
     return true;
 }
 
-static bool add(gpu_list *gpus, const struct nvml *nvml, nvml_device device, nvml_device board,
-                struct error *err)
+/* `device` is either `board` itself, or one of the board's MIG instances. */
+static bool add_gpu(gpu_list *gpus, const struct nvml *nvml, nvml_device device, nvml_device board,
+                    struct error *err)
 {
     struct gpu_info gpu = {0};
-    if (!identify(nvml, device, gpu.id, err) || !identify(nvml, board, gpu.board, err))
+    if (!read_id(nvml, device, gpu.id, err) || !read_id(nvml, board, gpu.board, err))
         return false;
     nvml->name(device, gpu.model, sizeof gpu.model);
     struct nvml_memory memory = {.version = NVML_MEMORY_VERSION};
     if (nvml->memory(device, &memory) == NVML_SUCCESS)
         gpu.total_bytes = memory.total;
-    return vec_push(gpus, gpu) || fail_memory(err);
+    if (!vec_push(gpus, gpu))
+        return fail_memory(err);
+    return true;
 }
 
-/* Adds a GPU to `boards`, and to `usable` either it or its instances. */
-static bool add_board(gpu_list *boards, gpu_list *usable, const struct nvml *nvml,
-                      nvml_device board, struct error *err)
+static bool is_in_mig_mode(const struct nvml *nvml, nvml_device board)
 {
-    if (!add(boards, nvml, board, board, err))
-        return false;
-    unsigned is_divided, pending, capacity = 0;
-    if (nvml->mig_mode(board, &is_divided, &pending) != NVML_SUCCESS || !is_divided)
-        return add(usable, nvml, board, board, err);
+    unsigned current_mode, pending_mode;
+    return nvml->mig_mode(board, &current_mode, &pending_mode) == NVML_SUCCESS && current_mode != 0;
+}
 
+static bool add_board(struct inventory *inventory, const struct nvml *nvml, nvml_device board,
+                      struct error *err)
+{
+    if (!add_gpu(&inventory->boards, nvml, board, board, err))
+        return false;
+    if (!is_in_mig_mode(nvml, board))
+        return add_gpu(&inventory->usable, nvml, board, board, err);
+
+    unsigned capacity = 0;
     nvml->mig_capacity(board, &capacity);
     for (unsigned i = 0; i < capacity; i++) {
         nvml_device instance;
-        if (nvml->mig_by_index(board, i, &instance) == NVML_SUCCESS &&
-            !add(usable, nvml, instance, board, err))
+        if (nvml->mig_by_index(board, i, &instance) != NVML_SUCCESS)
+            continue; /* no instance has been created at this index */
+        if (!add_gpu(&inventory->usable, nvml, instance, board, err))
             return false;
     }
     return true;
 }
 
-/* A GPU that a cgroup hides, or that has fallen off the bus, has no index in CUDA either. */
-static bool survey(gpu_list *boards, gpu_list *usable, struct error *err)
+static bool take_inventory(struct inventory *inventory, struct error *err)
 {
     struct nvml *nvml = nvml_open(err);
+    if (!nvml)
+        return false;
     unsigned count = 0;
-    bool ok = nvml && nvml_check(nvml, nvml->count(&count), "cannot count GPUs", err);
+    bool ok = nvml_check(nvml, nvml->count(&count), "cannot count GPUs", err);
     for (unsigned i = 0; ok && i < count; i++) {
+        /* This skips a GPU that a cgroup hides or that has fallen off the bus, as CUDA does. */
         nvml_device board;
         if (nvml->by_index(i, &board) == NVML_SUCCESS)
-            ok = add_board(boards, usable, nvml, board, err);
+            ok = add_board(inventory, nvml, board, err);
     }
     nvml_close(nvml);
     return ok;
 }
 
-/* ---- What is visible ---- */
+/* ---- Choosing the visible GPUs ---- */
 
-/* NULL unless exactly one fits. */
-static const struct gpu_info *with_prefix(const gpu_list *gpus, const char *prefix)
+/* Adds `named` to `visible`, or all of its instances if it is a GPU in MIG mode. Skips repeats. */
+static bool add_named(gpu_list *visible, const struct inventory *inventory,
+                      const struct gpu_info *named, struct error *err)
 {
-    const struct gpu_info *found = NULL;
-    size_t length = strlen(prefix);
-    vec_each(gpu, gpus) {
-        if (length <= strlen("GPU-") || strncasecmp(gpu->id, prefix, length) != 0)
+    vec_each(gpu, &inventory->usable) {
+        bool is_named = strcmp(named->id, gpu->id) == 0 || strcmp(named->id, gpu->board) == 0;
+        if (!is_named || gpu_list_match_uuid(visible, gpu->id))
             continue;
-        if (found)
-            return NULL;
-        found = gpu;
+        if (!vec_push(visible, *gpu))
+            return fail_memory(err);
     }
-    return found;
+    return true;
 }
 
-static const struct gpu_info *with_index_or_prefix(const gpu_list *gpus, const char *id)
+/* Adds to `visible` the GPUs that `entries`, the value of CUDA_VISIBLE_DEVICES, names. */
+static bool add_entries(gpu_list *visible, const struct inventory *inventory, const char *entries,
+                        struct error *err)
 {
-    if (!*id || id[strspn(id, "0123456789")])
-        return with_prefix(gpus, id);
-    size_t index = strtoul(id, NULL, 10);
-    return index < gpus->count ? &gpus->items[index] : NULL;
-}
+    char entry[96];
+    int length;
+    while (sscanf(entries, " %95[^, ] %n", entry, &length) == 1) {
+        entries += length;
+        if (*entries == ',')
+            entries++;
 
-/* As in CUDA, the list ends at the first entry that names nothing, such as "-1". */
-static bool filter(gpu_list *visible, const gpu_list *boards, const gpu_list *usable,
-                   const char *entries, struct error *err)
-{
-    char entry[2 * GPU_ID_SIZE];
-    for (int length; sscanf(entries, " %95[^, ] %n", entry, &length) == 1;) {
-        entries += length + (entries[length] == ',');
-        const struct gpu_info *named = with_index_or_prefix(boards, entry);
-        if (!named && !(named = with_prefix(usable, entry)))
-            break;
-        vec_each(gpu, usable) {
-            bool is_meant = strcmp(named->id, gpu->id) == 0 || strcmp(named->id, gpu->board) == 0;
-            if (is_meant && !with_prefix(visible, gpu->id) && !vec_push(visible, *gpu))
-                return fail_memory(err);
-        }
+        const struct gpu_info *named = gpu_list_match(&inventory->boards, entry);
+        if (!named)
+            named = gpu_list_match_uuid(&inventory->usable, entry);
+        if (!named)
+            break; /* as in CUDA, the first entry that names nothing, such as "-1", ends the list */
+        if (!add_named(visible, inventory, named, err))
+            return false;
     }
     return true;
 }
 
 /*
- * NVML numbers GPUs by their place on the bus, and CUDA puts the fastest first, so where models
- * differ only CUDA knows what an index means. With MIG it cannot be asked: it sees one instance.
+ * NVML numbers GPUs by their place on the bus, while CUDA puts the fastest first. So if the models
+ * differ, only CUDA knows what an index means. But CUDA is of no use if there are MIG instances,
+ * because it would show only one of them.
  */
-static bool only_cuda_knows_order(const gpu_list *usable)
+static bool needs_cuda_for_order(const gpu_list *usable)
 {
     bool models_differ = false;
     vec_each(gpu, usable) {
         if (gpu_is_mig(gpu))
             return false;
-        models_differ |= strcmp(gpu->model, usable->items[0].model) != 0;
+        if (strcmp(gpu->model, usable->items[0].model) != 0)
+            models_differ = true;
     }
     return models_differ;
+}
+
+static bool list_with_cuda(gpu_list *gpus, struct error *err)
+{
+    if (cuda_list(gpus, err))
+        return true;
+    return err->status == TREADLE_NOT_FOUND; /* there is no driver or no GPU, which is no error */
 }
 
 bool gpus_visible(gpu_list *gpus, struct error *err)
 {
     *gpus = (gpu_list){0};
-    gpu_list boards = {0}, usable = {0};
-    const char *entries = getenv(VISIBLE);
+    struct inventory inventory = {0};
+    const char *entries = getenv(GPU_VISIBILITY_VARIABLE);
     bool ok = true;
-    if (!survey(&boards, &usable, err) || only_cuda_knows_order(&usable)) {
-        ok = cuda_list(gpus, err) || err->status == TREADLE_NOT_FOUND;
+    if (!take_inventory(&inventory, err) || needs_cuda_for_order(&inventory.usable)) {
+        ok = list_with_cuda(gpus, err);
     } else if (entries) {
-        ok = filter(gpus, &boards, &usable, entries, err);
+        ok = add_entries(gpus, &inventory, entries, err);
     } else {
-        *gpus = usable;
-        usable = (gpu_list){0};
+        *gpus = inventory.usable;
+        inventory.usable = (gpu_list){0};
     }
-    vec_free(&boards);
-    vec_free(&usable);
+    vec_free(&inventory.boards);
+    vec_free(&inventory.usable);
     if (!ok)
         vec_free(gpus);
     return ok;
 }
 
-const struct gpu_info *gpus_find(const gpu_list *gpus, const char *id, struct error *err)
-{
-    const struct gpu_info *found = with_index_or_prefix(gpus, id);
-    if (found)
-        return found;
-
-    if (gpus->count == 0)
-        error_set(err, TREADLE_NOT_FOUND, "no GPU is visible");
-    else
-        error_set(err, TREADLE_NOT_FOUND,
-                  "it is not the index or UUID of one of the %zu visible GPUs, which 'treadle "
-                  "doctor' lists",
-                  gpus->count);
-    vec_each(gpu, gpus)
-        if (gpu_is_mig(gpu) && strcasecmp(gpu->board, id) == 0)
-            error_set(err, TREADLE_NOT_FOUND,
-                      "that GPU is in MIG mode: name one of its instances, such as %s", gpu->id);
-    const char *entries = getenv(VISIBLE);
-    if (entries)
-        error_add_context(err, "with " VISIBLE "='%s'", entries);
-    return NULL;
-}
-
 bool gpus_expose(const gpu_list *gpus, const struct gpu_info *chosen, struct error *err)
 {
-    char entries[64 * GPU_ID_SIZE] = "";
+    char entries[MAX_EXPOSED_GPUS * GPU_ID_SIZE] = "";
     bool has_mig = false;
     vec_each(gpu, gpus) {
-        has_mig |= gpu_is_mig(gpu);
-        if (gpu == chosen || !(gpu_is_mig(gpu) || gpu_is_mig(chosen)))
+        if (gpu_is_mig(gpu))
+            has_mig = true;
+        bool both_are_whole = !gpu_is_mig(gpu) && !gpu_is_mig(chosen);
+        if (gpu == chosen || both_are_whole)
             append_text(entries, sizeof entries, "%s%s", *entries ? "," : "", gpu->id);
     }
-    return !has_mig || setenv(VISIBLE, entries, true) == 0 || fail_memory(err);
+    if (has_mig && setenv(GPU_VISIBILITY_VARIABLE, entries, /* overwrite */ 1) != 0)
+        return fail_memory(err);
+    return true;
 }

@@ -1,7 +1,9 @@
 /*
- * NVIDIA's management library, which comes with the driver and is loaded at run time. Its header
- * is missing from many toolkits, so the little that Treadle uses of its stable ABI is declared
- * here.
+ * NVML, NVIDIA's management library, which describes GPUs without starting CUDA. It comes with the
+ * driver, and is loaded at run time.
+ *
+ * Many CUDA toolkits lack its header, so the small part of its stable ABI that Treadle uses is
+ * declared here. The names are ours, but the values and the layouts must match NVIDIA's nvml.h.
  */
 #pragma once
 
@@ -20,7 +22,7 @@ enum nvml_result {
 };
 
 struct nvml_memory {
-    unsigned version; /* NVML_MEMORY_VERSION */
+    unsigned version; /* the caller sets this to NVML_MEMORY_VERSION */
     unsigned long long total, reserved, free, used;
 };
 #define NVML_MEMORY_VERSION ((unsigned)sizeof(struct nvml_memory) | 2U << 24)
@@ -31,7 +33,7 @@ struct nvml_utilization {
 
 struct nvml_process {
     unsigned pid;
-    unsigned long long used; /* or NVML_UNKNOWN */
+    unsigned long long used; /* bytes of GPU memory, or NVML_UNKNOWN */
     unsigned gpu_instance, compute_instance;
 };
 #define NVML_UNKNOWN (~0ULL)
@@ -44,10 +46,10 @@ struct nvml_pci {
 
 enum {
     NVML_TEXT_SIZE = 96, /* holds any name, UUID or version */
-    NVML_SCOPE_NODE = 0, /* of an affinity */
-    NVML_P2P_READ = 0,   /* abilities */
-    NVML_P2P_NVLINK = 2,
-    NVML_P2P_OK = 0, /* and the answer that one is there */
+    NVML_SCOPE_NODE = 0, /* makes `nodes` look at NUMA nodes, and not at sockets */
+    NVML_P2P_READ = 0,   /* a capability for `p2p`: one GPU can read the other's memory */
+    NVML_P2P_NVLINK = 2, /* a capability for `p2p`: the GPUs are joined by NVLink */
+    NVML_P2P_OK = 0,     /* the status from `p2p` if the GPUs have the capability */
 };
 
 /* What lies between two GPUs on the PCIe tree. */
@@ -60,7 +62,7 @@ enum nvml_ancestor {
     NVML_OTHER_NODE = 50,
 };
 
-/* The symbol, the field that holds it, and its parameters. */
+/* For each function: its symbol, its field in struct nvml, and the types of its parameters. */
 #define NVML_FUNCTIONS(X)                                                                      \
     X(nvmlInit_v2, init, void)                                                                 \
     X(nvmlShutdown, shutdown, void)                                                            \
@@ -87,15 +89,18 @@ struct nvml {
 #define X(symbol, field, ...) enum nvml_result (*field)(__VA_ARGS__);
     NVML_FUNCTIONS(X)
 #undef X
-    const char *(*explain)(enum nvml_result);
+    const char *(*error_string)(enum nvml_result);
 };
 
-/* TREADLE_NOT_FOUND on a machine without the driver. The library stays loaded. */
+/*
+ * Loads and initialises NVML. Fails with TREADLE_NOT_FOUND on a machine without the driver. The
+ * caller must call nvml_close(), although the library itself stays loaded.
+ */
 struct nvml *nvml_open(struct error *err);
 
 /* Accepts NULL. */
 void nvml_close(struct nvml *nvml);
 
-/* True if `result` is success; otherwise the error reads "<action>: <NVML's explanation>". */
+/* Returns true for NVML_SUCCESS, and otherwise fails with "<action>: <NVML's explanation>". */
 bool nvml_check(const struct nvml *nvml, enum nvml_result result, const char *action,
                 struct error *err);

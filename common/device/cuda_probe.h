@@ -1,0 +1,21 @@
+/*
+ * Finds out whether a pointer or a thread of the user's program is on a GPU. A probe never starts
+ * CUDA, so it costs nothing in a program that does not use CUDA.
+ */
+#pragma once
+
+struct cuda_probe;
+
+/*
+ * Returns NULL if the CUDA driver cannot be loaded. The other functions accept a NULL probe, and
+ * then find no GPU.
+ */
+struct cuda_probe *cuda_probe_open(void);
+
+void cuda_probe_close(struct cuda_probe *probe);
+
+/* Returns the index of the GPU whose memory `pointer` points into, or -1 for host memory. */
+int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer);
+
+/* Returns the index of the GPU whose context is current on this thread, or -1 if there is none. */
+int cuda_probe_thread(const struct cuda_probe *probe);
