@@ -1,10 +1,13 @@
 /*
- * How a worker and one of its executors talk: three rings of msgpack messages in shared memory, and
- * an eventfd each, which is written only when its side has said that it is going to sleep.
+ * The connection between a worker and one of its executors: three rings of msgpack messages in
+ * shared memory, and a doorbell for each side. A doorbell is an eventfd. It is rung only when its
+ * side has announced that it is going to sleep, so two busy processes make no system calls.
  *
- * Control and work are separate, so that an executor in the middle of a task can wait for a lease
- * without reading ahead. The worker trusts nothing in the shared memory, which a task can
- * overwrite.
+ * Control messages have a ring apart from the work, so that an executor in the middle of a task can
+ * wait for a lease without reading the launches that follow. A task can overwrite the shared
+ * memory, so the worker trusts nothing in it.
+ *
+ * Only one thread at a time may use a side of a channel.
  */
 #pragma once
 
@@ -14,54 +17,88 @@
 
 #define RING_SIZE (256 * KIB)
 
-enum side {
+enum channel_side {
     WORKER_SIDE,
-    EXECUTOR_SIDE
-};
-enum pipe {
-    CONTROL_PIPE,
-    WORK_PIPE,
-    REPORT_PIPE,
-    PIPE_COUNT
+    EXECUTOR_SIDE,
+    SIDE_COUNT
 };
 
-/* An executor inherits these, in this order, from this number on. */
-struct channel_fds {
-    int memory, bells[2];
+enum channel_ring {
+    CONTROL_PIPE, /* from the worker: code, slabs, leases and the like */
+    WORK_PIPE,    /* from the worker: launches and their inputs */
+    REPORT_PIPE,  /* from the executor */
+    RING_COUNT
 };
+
+/* A set of rings is a mask in which ring `r` is the bit `1U << r`. This is the empty set. */
+#define NO_RINGS 0U
+
+/* An executor inherits these descriptors in this order, numbered from FIRST_CHANNEL_FD. */
+struct channel_fds {
+    int memory;
+    int bells[SIDE_COUNT];
+};
+
 enum {
     FIRST_CHANNEL_FD = 3,
     CHANNEL_FD_COUNT = 3
 };
 
+/* One side's view of a channel. */
 struct channel {
     struct channel_memory *memory;
     struct channel_fds fds;
-    enum side side;
-    size_t sent[PIPE_COUNT]; /* of each outbox, so that a large one is not moved again and again */
+    enum channel_side side;
+    size_t sent[RING_COUNT]; /* bytes at the front of each outbox that have been written already */
 };
 
+/* Creates a channel, and opens the worker's side of it. */
 bool channel_create(struct channel *channel, struct error *err);
+
+/* Opens the executor's side from the inherited descriptors, and makes them close-on-exec. */
 bool channel_inherit(struct channel *channel, struct error *err);
+
 void channel_close(struct channel *channel);
 
+/* Returns the table of claims in the shared memory. It is valid until the channel is closed. */
 struct claims *channel_claims(const struct channel *channel);
 
-/* Moves what fits of `outbox` into the pipe. True if it is empty afterwards. */
-bool channel_write(struct channel *channel, enum pipe pipe, struct bytes *outbox);
-
-/* Appends what the pipe holds, which may end in the middle of a message. True if it held any. */
-bool channel_read(struct channel *channel, enum pipe pipe, struct bytes *inbox);
-
-/* The whole messages at the start of an inbox. */
-struct span whole_messages(const struct bytes *inbox);
+/* ---- Messages. None of these calls blocks. ---- */
 
 /*
- * Asks for this side's bell to be rung when there is something to read in one of the pipes of the
- * mask `reading`, or room in a pipe that was full. False if that is so already.
+ * Writes as much of `outbox` as the ring has room for, and returns true if all of it has gone. A
+ * ring must always be given the same outbox. The caller may append to the outbox but must not
+ * remove anything, because bytes that have been written may stay at its front for a while.
  */
-bool channel_arm(struct channel *channel, unsigned reading);
+bool channel_write(struct channel *channel, enum channel_ring which, struct bytes *outbox);
+
+/*
+ * Appends the ring's contents to `inbox`, and returns false if the ring was empty. The contents may
+ * end in the middle of a message.
+ */
+bool channel_read(struct channel *channel, enum channel_ring which, struct bytes *inbox);
+
+/* Returns the front part of `inbox` that consists of whole messages. */
+struct span whole_messages(const struct bytes *inbox);
+
+/* ---- Sleeping ---- */
+
+/*
+ * Asks for this side's doorbell to be rung when the other side next writes, or makes room in a ring
+ * that this side has found full. Returns false if the caller must not sleep, because there is such
+ * room already, or something to read in one of the rings of the set `rings_to_read`.
+ */
+bool channel_arm(struct channel *channel, unsigned rings_to_read);
+
+/* Withdraws the request of channel_arm(), whatever that call returned. */
 void channel_disarm(struct channel *channel);
 
+/* Returns this side's doorbell. Once rung, it is readable until channel_silence_bell(). */
 int channel_bell(const struct channel *channel);
 void channel_silence_bell(const struct channel *channel);
+
+/*
+ * Arms the channel, sleeps on the doorbell and disarms the channel, for a process that has nothing
+ * else to poll. `timeout` may be NEVER. The call may return early.
+ */
+void channel_sleep(struct channel *channel, unsigned rings_to_read, uint64_t timeout);

@@ -1,59 +1,45 @@
 /*
- * Who gets a launch: the executor, to run it, or the worker, to take it back. The table lies in
- * memory that both share, and one compare-and-swap decides.
- *
- * An executor has several lanes, each with a stream, and each runs its launches in order. A
- * launch's top bits are its lane; the rest count up from 1.
+ * Settles the race for a launch that is waiting in an executor's ring. The executor claims the
+ * launch in order to run it, and the worker claims it in order to take it back. The table of claims
+ * lies in memory that the two processes share, so one compare-and-swap decides, with no round trip.
  */
 #pragma once
 
-#include "proto/messages/limits.h"
+#include "worker/ipc/launch.h"
 
 #include <stdatomic.h>
 
-enum {
-    LANE_COUNT = CONCURRENCY_LIMIT,
-    LANE_SHIFT = 56,
-    LAUNCH_WINDOW = 1024, /* the most that a lane may have been given and not reported */
-};
-
-static inline uint64_t lane_of_launch(uint64_t launch)
-{
-    return launch >> LANE_SHIFT;
-}
-
 enum claimant {
-    BY_EXECUTOR,
-    BY_WORKER
+    BY_EXECUTOR = 0,
+    BY_WORKER = 1
 };
 
 struct claims {
-    _Atomic uint64_t executing; /* the launch whose function has been called and not returned */
-    _Atomic int process_group;  /* of a shell executor's command, for the worker to kill; or 0 */
-    /* Each is twice the last launch claimed there, plus its claimant, so none is ever reset. */
+    /* The id of the launch whose function has been called and has not returned, or 0. */
+    _Atomic uint64_t executing;
+
+    /* The process group of a shell executor's command, so that the worker can kill it, or 0. */
+    _Atomic int process_group;
+
+    /*
+     * An entry holds twice the id of the last launch that was claimed there, plus the claimant. Ids
+     * only grow, so an entry can serve a later launch without being reset.
+     */
     _Atomic uint64_t entries[LANE_COUNT][LAUNCH_WINDOW];
 };
 
-/* False if the launch had been claimed already. */
-static inline bool claim_launch(struct claims *claims, uint64_t launch, enum claimant claimant)
+/* Returns false if either process has claimed the launch already. A claim cannot be undone. */
+static inline bool claim_launch(struct claims *claims, uint64_t launch_id, enum claimant claimant)
 {
-    _Atomic uint64_t *entry = &claims->entries[lane_of_launch(launch)][launch % LAUNCH_WINDOW];
+    uint64_t lane = lane_of_launch(launch_id);
+    _Atomic uint64_t *entry = &claims->entries[lane][launch_id % LAUNCH_WINDOW];
     uint64_t seen = atomic_load(entry);
-    return seen / 2 < launch && atomic_compare_exchange_strong(entry, &seen, 2 * launch + claimant);
+    if (seen / 2 >= launch_id)
+        return false;
+    return atomic_compare_exchange_strong(entry, &seen, 2 * launch_id + claimant);
 }
 
-static inline bool is_claimed(const struct claims *claims, uint64_t launch)
+static inline bool is_claimed(const struct claims *claims, uint64_t launch_id)
 {
-    return claims->entries[lane_of_launch(launch)][launch % LAUNCH_WINDOW] / 2 >= launch;
+    return claims->entries[lane_of_launch(launch_id)][launch_id % LAUNCH_WINDOW] / 2 >= launch_id;
 }
-
-/* How long a shell executor has to end a command, before it is killed itself. */
-#define STOP_TIMEOUT (1800 * MILLISECOND)
-
-/* What became of a launch, in the `finished` message. */
-enum outcome {
-    OUTCOME_DONE,
-    OUTCOME_FAILED,
-    OUTCOME_SKIPPED, /* it was taken back, or an input's producer was not done */
-    OUTCOME_STARVED, /* an allocation was refused */
-};
