@@ -1,9 +1,12 @@
-/* treadle-executor WORKER-PID, with a channel on its descriptors from 3 on. */
+/*
+ * The program treadle-executor, which runs C functions and kernels. A worker starts it with the
+ * worker's process id as its one argument, and with a channel's descriptors from number 3 on.
+ */
 #include "worker/executor/executor.h"
 
 int main(int argc, char **argv)
 {
-    /* It lasts as long as the process, since plugins' destructors may still use the device. */
     static struct executor executor;
-    return serve(&executor, argc == 2 ? argv[1] : "");
+    const char *worker_pid = argc == 2 ? argv[1] : "";
+    return executor_serve(&executor, worker_pid, NULL);
 }

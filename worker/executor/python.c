@@ -1,55 +1,68 @@
+/*
+ * The executor as a library for Python. Every function of such an executor has the same entry,
+ * run_python_task(), which calls back into the interpreter. Python then reads the inputs and makes
+ * the outputs through the exported functions. The task's other threads may allocate and free at any
+ * moment, so a lock guards everything that an allocation touches.
+ */
 #include "worker/executor/python.h"
 
+#include "common/base/must.h"
 #include "common/device/cpu.h"
 #include "common/text/units.h"
-#include "worker/executor/allocator.h"
+#include "worker/executor/array_allocator.h"
+#include "worker/executor/call/call.h"
+#include "worker/executor/call/call_buffers.h"
+#include "worker/executor/executor.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <uv.h>
 
-/* PyTorch's allocator has no place for a context, so the process's one executor is global. */
+/* This is global because PyTorch passes no context to an allocator. */
 static struct {
     struct executor executor;
-    treadle_python_task *run;
+    treadle_executor_task_fn *run_task;
     struct span program, closure; /* of the running task's function */
 
-    pthread_mutex_t lock; /* for what follows and, while a task runs, for the executor */
-    struct call *call;    /* NULL between tasks */
-    struct allocator allocator;
-    bool was_refused;
-} python = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    /* The mutex guards the fields below it and, while a task is running, the executor. */
+    pthread_mutex_t mutex;
+    struct call *call; /* NULL between tasks */
+    struct array_allocator allocator;
+    bool was_refused_memory; /* an allocation of the running task has failed */
+} python = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-static void lock(void)
+static void lock_executor(void)
 {
-    pthread_mutex_lock(&python.lock);
+    pthread_mutex_lock(&python.mutex);
 }
 
-static void unlock(void)
+static void unlock_executor(void)
 {
-    pthread_mutex_unlock(&python.lock);
+    pthread_mutex_unlock(&python.mutex);
 }
 
-/* ---- Running ---- */
+/* ---- Running a task ---- */
 
-/* Takes the inputs to the heap, so that the worker can give their room to the task's own copies. */
-static bool move_inputs(struct call *call)
+/*
+ * For a task whose inputs do not fit in the pool beside its private copies of them. Once the inputs
+ * are in the heap, the worker can spill the originals and give the task their room.
+ */
+static bool move_inputs_to_heap(struct call *call)
 {
-    struct executor *executor = call->executor;
-    vec_each(input, &executor->inputs) {
+    vec_each(input, &call->workspace->inputs) {
         if (!input->is_in_pool)
             continue;
-        char *moved = temporary(executor, input->size);
-        if (!moved) {
+        char *copy = workspace_allocate(call->workspace, input->size);
+        if (!copy) {
             call_fail(call, TREADLE_NO_MEMORY, "no host memory for an input of %s",
                       format_size(input->size).text);
             return false;
         }
-        copy_in_order(executor, moved, input->data, input->size);
-        input->data = moved;
+        checked_device_copy(&call->runtime->device, copy, input->data, input->size);
+        input->data = copy;
         input->is_in_pool = false;
     }
-    if (reserve_in_place_of_inputs(call))
+    if (call_reserve_in_place_of_inputs(call))
         return true;
     call_fail(call, TREADLE_NO_MEMORY,
               "the pool has no room for its own copies of its inputs, and cannot spill; "
@@ -57,48 +70,52 @@ static bool move_inputs(struct call *call)
     return false;
 }
 
-static treadle_status run_task(treadle_call *api)
+static treadle_status run_python_task(treadle_call *api)
 {
-    const struct loaded_function *function = call_of(api)->closure;
-    uint64_t id = function->definition.message.id;
-    size_t size;
-    const void *args = treadle_arg_bytes(api, "call", &size);
-    python.program = bytes_span(&function->definition.code->contents);
-    python.closure = function->definition.message.closure;
-    if (call_of(api)->moves_inputs && !move_inputs(call_of(api)))
+    struct call *call = call_of(api);
+    const struct definition *function = call->entry.data;
+    python.program = bytes_span(&function->code->contents);
+    python.closure = function->message.closure;
+    size_t args_size;
+    const void *args = treadle_arg_bytes(api, "call", &args_size);
+    if (call->moves_inputs && !move_inputs_to_heap(call))
         return TREADLE_NO_MEMORY;
 
-    lock();
-    python.call = call_of(api);
-    python.was_refused = false;
-    unlock();
+    lock_executor();
+    python.call = call;
+    python.was_refused_memory = false;
+    unlock_executor();
 
-    python.run(id, args, size, api->input_count, api->output_count);
+    python.run_task(call->launch->function_id, args, args_size, api->input_count,
+                    api->output_count);
 
-    lock();
-    await_device(&python.executor);
-    allocator_settle(&python.allocator, python.call);
+    lock_executor();
+    checked_device_wait(&call->runtime->device);
+    array_allocator_end_task(&python.allocator, call);
     python.call = NULL;
-    unlock();
-    return TREADLE_OK;
+    unlock_executor();
+    return TREADLE_OK; /* A failure has been recorded by treadle_python_fail(). */
 }
 
-int treadle_python_serve(const char *worker_pid, treadle_python_task *run)
+int treadle_python_serve(const char *worker_pid, treadle_executor_task_fn *run_task)
 {
-    python.run = run;
-    python.executor.run_python = run_task;
-    must(pthread_atfork(lock, unlock, unlock) == 0); /* a child's finalizers free memory too */
-    return serve(&python.executor, worker_pid);
+    python.run_task = run_task;
+
+    /* The finalizers of a forked child free memory too, so the child must find the mutex free. */
+    must(pthread_atfork(lock_executor, unlock_executor, unlock_executor) == 0);
+    return executor_serve(&python.executor, worker_pid, run_python_task);
 }
+
+/* ---- The running task ---- */
 
 const char *treadle_python_worker(void)
 {
-    return python.executor.worker_name;
+    return python.executor.runtime.control.settings.worker_name;
 }
 
 bool treadle_python_has_gpu(void)
 {
-    return python.executor.device->is_gpu;
+    return python.executor.runtime.device.is_gpu;
 }
 
 const void *treadle_python_program(size_t *size)
@@ -115,58 +132,56 @@ const void *treadle_python_closure(size_t *size)
 
 void treadle_python_restart_clock(void)
 {
-    python.call->launch->started = uv_hrtime();
+    python.call->launch->timing.started_at = uv_hrtime();
 }
 
 void treadle_python_wait(void)
 {
-    lock();
-    await_device(&python.executor);
-    unlock();
+    lock_executor();
+    checked_device_wait(&python.executor.runtime.device);
+    unlock_executor();
 }
 
 void treadle_python_copy(void *to, const void *from, size_t size)
 {
-    lock();
-    copy_in_order(&python.executor, to, from, size);
-    unlock();
+    lock_executor();
+    checked_device_copy(&python.executor.runtime.device, to, from, size);
+    unlock_executor();
 }
 
 bool treadle_python_fail(const char *message, const void *detail, size_t detail_size)
 {
-    lock();
-    struct launch *launch = python.call->launch;
-    if (python.was_refused)
+    lock_executor();
+    struct launch_record *launch = python.call->launch;
+    if (python.was_refused_memory)
         launch->outcome = OUTCOME_STARVED;
-    if (launch->outcome == OUTCOME_DONE)
+    if (launch_record_is_ok(launch)) {
         launch->detail = must_copy((struct span){detail, detail_size});
-    call_fail(python.call, TREADLE_FAILED, "%s", message);
-    unlock();
+        call_fail(python.call, TREADLE_FAILED, "%s", message);
+    }
+    unlock_executor();
     return launch->outcome == OUTCOME_FAILED;
 }
 
-/* ---- Inputs and outputs ---- */
+/* ---- Inputs ---- */
 
 void treadle_python_input(size_t index, struct treadle_python_input *input)
 {
-    const struct value *value = &python.executor.inputs.items[index];
-    *input = (struct treadle_python_input){value->data, value->size,
-                                           treadle_input_layout(&python.call->api, index),
-                                           value->is_in_pool};
+    const struct call_input *source = &python.call->workspace->inputs.items[index];
+    *input = (struct treadle_python_input){
+        .data = source->data,
+        .size = source->size,
+        .layout = treadle_input_layout(&python.call->api, index),
+        .is_in_pool = source->is_in_pool,
+    };
 }
 
 void *treadle_python_view_input(size_t index)
 {
-    const struct value *input = &python.executor.inputs.items[index];
-    map_each(slab, &python.executor.slabs, struct slab_memory)
-        if (slab->base <= input->data && input->data < slab->base + slab->size)
-            return cpu_view_create(slab, input->data, input->size);
-    return NULL;
-}
-
-void treadle_python_drop_view(void *view, size_t size)
-{
-    cpu_view_destroy(view, size);
+    const struct call_input *input = &python.call->workspace->inputs.items[index];
+    const struct slab_memory *slab =
+        mapped_pool_find_slab(&python.executor.runtime.pool, input->data);
+    return slab ? cpu_view_create(slab, input->data, input->size) : NULL;
 }
 
 void *treadle_python_copy_input(const void *from, size_t size)
@@ -180,77 +195,95 @@ void *treadle_python_copy_input(const void *from, size_t size)
 
 void treadle_python_keep_input(size_t index)
 {
-    lock();
-    allocator_keep_input(&python.allocator, python.call, index);
-    unlock();
+    lock_executor();
+    array_allocator_retain_input(&python.allocator, python.call, index);
+    unlock_executor();
 }
+
+/* ---- Outputs ---- */
 
 void *treadle_python_output(size_t index, size_t size, const treadle_layout *layout)
 {
     struct call *call = python.call;
-    struct value *output = &call->launch->outputs.items[index];
-    lock();
-    if (size > INLINE_LIMIT)
-        allocator_make_room(&python.allocator, call, size);
-    if (value_make(call, output, size, size > INLINE_LIMIT))
+    struct launch_output *output = &call->launch->outputs.items[index];
+    enum placement placement = call_buffers_final_placement(size);
+    lock_executor();
+    if (placement == IN_POOL)
+        array_allocator_make_room(&python.allocator, call, size);
+    if (call_buffers_make_output(call, output, size, placement))
         treadle_output_layout(&call->api, index, layout);
-    unlock();
+    unlock_executor();
     return output->data;
 }
 
 void treadle_python_output_value(size_t index, const void *data, size_t size, uint64_t tag)
 {
     int64_t length = (int64_t)size;
-    void *to = treadle_python_output(index, size,
-                                     &TREADLE_LAYOUT(.code = TREADLE_TYPE_UINT, .bits = 8,
-                                                     .ndim = 1, .shape = &length, .tag = tag));
-    if (to && size > INLINE_LIMIT)
-        treadle_python_copy(to, data, size);
-    else if (to)
-        memcpy(to, data, size);
+    treadle_layout layout = TREADLE_LAYOUT(.code = TREADLE_TYPE_UINT, .bits = 8, .ndim = 1,
+                                           .shape = &length, .tag = tag);
+    void *output = treadle_python_output(index, size, &layout);
+    if (!output)
+        return;
+    if (call_buffers_final_placement(size) == IN_POOL)
+        treadle_python_copy(output, data, size);
+    else
+        memcpy(output, data, size);
 }
 
 bool treadle_python_offer(size_t index, void *data, size_t size, const treadle_layout *layout)
 {
     struct call *call = python.call;
-    lock();
-    bool is_taken =
-        allocator_offer(&python.allocator, &call->launch->outputs.items[index], data, size);
-    if (is_taken)
+    struct launch_output *output = &call->launch->outputs.items[index];
+    lock_executor();
+    bool is_made = array_allocator_make_output(&python.allocator, output, data, size);
+    if (is_made)
         treadle_output_layout(&call->api, index, layout);
-    unlock();
-    return is_taken;
+    unlock_executor();
+    return is_made;
 }
 
-/* ---- Allocating ---- */
+/* ---- Memory ---- */
 
 void *treadle_python_allocate(size_t size, void *stream)
 {
-    lock();
-    void *address =
-        python.call ? allocator_take(&python.allocator, python.call, size, stream) : NULL;
-    python.was_refused |= !address;
-    unlock();
+    void *address = NULL;
+    lock_executor();
+    if (python.call)
+        address = array_allocator_allocate(&python.allocator, python.call, size, stream);
+    if (!address)
+        python.was_refused_memory = true;
+    unlock_executor();
     return address;
 }
 
 void treadle_python_free(void *address)
 {
-    lock();
-    allocator_give(&python.allocator, address);
-    unlock();
+    lock_executor();
+    array_allocator_free(&python.allocator, address);
+    unlock_executor();
 }
 
-/* PyTorch would go on to use a NULL. Only a C++ exception stops it, so its runtime throws one. */
+void treadle_python_drop_view(void *view, size_t size)
+{
+    cpu_view_destroy(view, size);
+}
+
+/* C cannot throw, so this calls std::__throw_bad_alloc() in the C++ library that PyTorch uses. */
+static void throw_bad_alloc(void)
+{
+    void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
+    void (*throw_function)(void) = dlsym(library, "_ZSt17__throw_bad_allocv");
+    throw_function();
+}
+
 void *treadle_torch_allocate(size_t size, int device, void *stream)
 {
     (void)device;
-    void *address = size > 0 ? treadle_python_allocate(size, stream) : NULL;
-    if (size > 0 && !address) {
-        void (*throw_bad_alloc)(void) =
-            dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), "_ZSt17__throw_bad_allocv");
-        throw_bad_alloc();
-    }
+    if (size == 0)
+        return NULL;
+    void *address = treadle_python_allocate(size, stream);
+    if (!address)
+        throw_bad_alloc(); /* PyTorch would go on to use a NULL. Only an exception stops it. */
     return address;
 }
 

@@ -1,9 +1,13 @@
 /*
- * libtreadle-executor.so: the executor, for a Python process to load with ctypes. Its other half is
- * client/python/treadle/_executor_library.py, and the two change together.
+ * The interface of libtreadle-executor.so, which a Python process loads with ctypes in order to
+ * become an executor. client/python/treadle/_executor_library.py mirrors these declarations, so the
+ * two files must change together.
  *
- * Array libraries put work on streams of their own choosing, so a Python task is over only when the
- * whole device has caught up, and the next one starts then.
+ * Array libraries put work on streams of their own choosing. So a Python task is over only when the
+ * whole device has finished its work, and the next task starts only then.
+ *
+ * Except in the section "Memory", these functions are only for the thread that is running a task,
+ * and the pointers that they return are valid until that task ends unless a comment says otherwise.
  */
 #pragma once
 
@@ -12,70 +16,99 @@
 
 #pragma GCC visibility push(default)
 
-/* Runs a task. The arguments last until it returns. */
-typedef void treadle_python_task(uint64_t function, const void *args, size_t args_size,
-                                 size_t input_count, size_t output_count);
+/* Runs one task. `args` is the pickled call, and is valid until the function returns. */
+typedef void treadle_executor_task_fn(uint64_t function_id, const void *args, size_t args_size,
+                                      size_t input_count, size_t output_count);
 
-/* Calls `run` for each task, until the executor is retired. Gives an exit status. */
-int treadle_python_serve(const char *worker_pid, treadle_python_task *run);
+/*
+ * Calls `run_task` on this thread for each task, until the worker retires the executor. Returns the
+ * status to exit with. `worker_pid` is the process id of the worker, which must be the parent.
+ */
+int treadle_python_serve(const char *worker_pid, treadle_executor_task_fn *run_task);
 
-/* ---- For the thread that runs a task. What they point at lasts as long as the task. ---- */
+/* ---- The running task ---- */
 
 const char *treadle_python_worker(void);
 bool treadle_python_has_gpu(void);
 
-/* The code and the closure of the task's function. They last only until it first allocates. */
+/*
+ * These return the task's code, which describes the client's program as a whole, and the task's
+ * pickled function. Copy both before the task allocates from the pool, because the function may be
+ * freed during an allocation.
+ */
 const void *treadle_python_program(size_t *size);
 const void *treadle_python_closure(size_t *size);
 
-/* Leaves the time so far, which went into loading code, out of the task's. */
+/* Starts the task's clock again, so that the time spent on loading code is not counted. */
 void treadle_python_restart_clock(void);
+
+/* Waits for the work on all the device's streams. The executor exits if that work has failed. */
+void treadle_python_wait(void);
+
+/* Waits for the device, then copies to and from host or GPU memory, and waits again. */
+void treadle_python_copy(void *to, const void *from, size_t size);
+
+/*
+ * Fails the task, and returns true. `detail`, which is copied, is the exception for the client. If
+ * the pool has refused the task memory, the task is run again instead, and this returns false.
+ */
+bool treadle_python_fail(const char *message, const void *detail, size_t detail_size);
+
+/* ---- Inputs ---- */
 
 struct treadle_python_input {
     const void *data;
     size_t size;
-    const treadle_layout *layout; /* or NULL */
-    bool is_in_pool;
+    const treadle_layout *layout; /* NULL if the input has none */
+    bool is_in_pool;              /* if false, the data is in this process's heap */
 };
+
+/* Describes an input where it lies, without copying it. */
 void treadle_python_input(size_t index, struct treadle_python_input *input);
 
 /*
- * On a cpu worker: as cpu_view_create(), for an input that is in the pool. A view that outlasts
- * the task needs treadle_python_keep_input().
+ * On a worker with no GPU, maps an input that is in the pool a second time, copy-on-write. Returns
+ * NULL if the system refuses. The view lasts until treadle_python_drop_view(). If it is to
+ * outlast the task, the caller must also retain the input.
  */
 void *treadle_python_view_input(size_t index);
 
-/* Copies some of an input to memory of treadle_python_allocate()'s. NULL if there is no room. */
+/*
+ * Copies all or part of an input to a new allocation, which the caller frees with
+ * treadle_python_free(). Returns NULL if the pool has no room.
+ */
 void *treadle_python_copy_input(const void *from, size_t size);
 
-/* Keeps an input that is in the pool beyond the task, until treadle_python_free(). */
+/* Keeps an input in place in the pool, until treadle_python_free() is given its address. */
 void treadle_python_keep_input(size_t index);
 
-/* Makes an output from a copy of host memory. */
-void treadle_python_output_value(size_t index, const void *data, size_t size, uint64_t tag);
+/* ---- Outputs ---- */
 
-/* Makes an output, to be filled. NULL if it is empty, or there is no room. */
+/* Makes an output for the caller to fill. Returns NULL if it is empty, or if there is no room. */
 void *treadle_python_output(size_t index, size_t size, const treadle_layout *layout);
 
-/* As allocator_offer(). */
+/* Makes an output from a copy of host memory. Its layout is an array of bytes, with `tag`. */
+void treadle_python_output_value(size_t index, const void *data, size_t size, uint64_t tag);
+
+/*
+ * Makes an output of memory that this task has allocated, with no copy, provided that the task
+ * frees the memory before it ends. Returns false, and makes nothing, if `data` is not the start of
+ * such an allocation or is an output already.
+ */
 bool treadle_python_offer(size_t index, void *data, size_t size, const treadle_layout *layout);
 
-/* As await_device() and copy_in_order(). */
-void treadle_python_wait(void);
-void treadle_python_copy(void *to, const void *from, size_t size);
+/* ---- Memory. Any thread may call these. ---- */
 
-/* Fails the task. If the pool has refused it memory, it runs again instead, and this is false. */
-bool treadle_python_fail(const char *message, const void *detail, size_t detail_size);
-
-/* ---- For any thread ---- */
-
-/* NULL if the pool has no room, or no task is running. */
+/* Allocates from the pool, for use on `stream`. NULL if there is no room or no task is running. */
 void *treadle_python_allocate(size_t size, void *stream);
+
+/* Frees an allocation, or a retained input. It ignores any other address. */
 void treadle_python_free(void *address);
 
+/* Unmaps a view that treadle_python_view_input() has returned. */
 void treadle_python_drop_view(void *view, size_t size);
 
-/* The same, as PyTorch calls them. The first throws std::bad_alloc. */
+/* PyTorch's pluggable allocator calls these. The first throws std::bad_alloc if it has no room. */
 void *treadle_torch_allocate(size_t size, int device, void *stream);
 void treadle_torch_free(void *address, size_t size, int device, void *stream);
 

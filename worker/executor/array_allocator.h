@@ -1,0 +1,57 @@
+/*
+ * Offers the pool to the array libraries of Python tasks, in the manner of malloc() and free().
+ *
+ * An allocation begins as a block of the running launch. If the task frees it, it can serve again
+ * within that task, and goes back to the worker when room is short. If it is still in use when the
+ * task ends, the worker is asked to retain it. It is then released in some later task, once it has
+ * been freed.
+ *
+ * The caller serialises all calls. A function that takes a `call` may wait for the device.
+ */
+#pragma once
+
+#include "common/base/map.h"
+#include "common/base/vec.h"
+#include "worker/executor/call/call.h"
+
+/* A zeroed one is ready for use. */
+struct array_allocator {
+    struct map allocations;                 /* struct allocation, by address */
+    VEC(struct allocation *) launch_blocks; /* the running launch's, not yet retained */
+    VEC(struct allocation *) freed;         /* freed, but not yet given back to the worker */
+};
+
+/*
+ * Returns NULL if the pool has no room. Freed memory is used again only for the stream that it was
+ * first allocated for, so that the new work is ordered after the old.
+ */
+void *array_allocator_allocate(struct array_allocator *allocator, struct call *call, uint64_t size,
+                               void *stream);
+
+/* Frees an allocation or a retained input, even between tasks. It ignores any other address. */
+void array_allocator_free(struct array_allocator *allocator, const void *address);
+
+/* Keeps an input that is in the pool from being moved or freed, until array_allocator_free(). */
+void array_allocator_retain_input(struct array_allocator *allocator, struct call *call,
+                                  size_t index);
+
+/*
+ * Makes an output of the first `size` bytes of the allocation at `address`, with no copy. Returns
+ * false unless the allocation is a block of the running launch, and is not an output already. If
+ * the task has not freed the allocation by its end, the output becomes a copy after all.
+ */
+bool array_allocator_make_output(struct array_allocator *allocator, struct launch_output *output,
+                                 void *address, uint64_t size);
+
+/*
+ * Prepares for a block of `size` bytes to be allocated. It gives the freed allocations back to the
+ * worker if the block would need a new lease, or if there are very many of them.
+ */
+void array_allocator_make_room(struct array_allocator *allocator, struct call *call, uint64_t size);
+
+/*
+ * Ends a task: gives back the freed allocations, and has the worker retain those still in use. The
+ * device must have finished all the task's work. It may starve the task, if it has to copy an
+ * output.
+ */
+void array_allocator_end_task(struct array_allocator *allocator, struct call *call);

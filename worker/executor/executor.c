@@ -1,0 +1,75 @@
+/* Sets the process up as an executor, and runs its main loop. */
+#include "worker/executor/executor.h"
+
+#include "common/base/must.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* This is global because a fork handler takes no argument. */
+static struct reporter *process_reporter;
+
+/*
+ * Slurm sends SIGTERM to every process of a job. The worker then drains, and needs its executors to
+ * finish their tasks. SIG_IGN will not do, because the programs that tasks start would inherit it.
+ */
+static void ignore_sigterm(int signal_number)
+{
+    (void)signal_number;
+}
+
+static void on_fork_in_child(void)
+{
+    reporter_note_fork(process_reporter);
+
+    /* A task's child is an ordinary process, which the task may want to end with SIGTERM. */
+    struct sigaction action;
+    if (sigaction(SIGTERM, NULL, &action) == 0 && action.sa_handler == ignore_sigterm)
+        signal(SIGTERM, SIG_DFL);
+}
+
+static bool set_up_process(struct runtime *runtime, const char *worker_pid, struct error *err)
+{
+    /* UCX's sockets are not close-on-exec. Held open here, they would hide the worker's death. */
+    closefrom(FIRST_CHANNEL_FD + CHANNEL_FD_COUNT);
+
+    /* The parent is checked afterwards, in case the worker has died before this call. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (strtol(worker_pid, NULL, 10) != getppid())
+        return fail(err, TREADLE_INVALID, "this program is for treadle-worker to start");
+
+    struct sigaction on_sigterm = {.sa_handler = ignore_sigterm, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &on_sigterm, NULL);
+    process_reporter = &runtime->reporter;
+    must(pthread_atfork(NULL, NULL, on_fork_in_child) == 0);
+
+    prctl(PR_SET_TIMERSLACK, MICROSECOND); /* The sleeps between polls of the GPU are very short. */
+    setvbuf(stdout, NULL, _IOLBF, 0);      /* What a task has printed should survive its crash. */
+    return true;
+}
+
+int executor_serve(struct executor *executor, const char *worker_pid, task_function *run_python)
+{
+    struct runtime *runtime = &executor->runtime;
+    struct error err;
+    if (!set_up_process(runtime, worker_pid, &err) || !runtime_init(runtime, &err)) {
+        fprintf(stderr, "treadle-executor: %s\n", err.message);
+        return EXIT_FAILURE;
+    }
+    invoker_init(&executor->invoker, runtime);
+    loader_init(&executor->loader, runtime, run_python);
+    runner_init(&executor->runner, runtime, &executor->loader, &executor->invoker);
+
+    while (!runtime->control.is_retiring) {
+        bool had_messages = runner_poll(&executor->runner);
+        bool has_reported = runtime_report_ended(runtime);
+        if (!had_messages && !has_reported)
+            runtime_wait(runtime, 1U << CONTROL_PIPE | 1U << WORK_PIPE);
+    }
+
+    task_states_destroy(&executor->invoker.states);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,82 @@
+/* Loads plugins from memory files, so that no file system is needed and nothing is left behind. */
+#include "worker/executor/functions/plugin_table.h"
+
+#include "common/base/must.h"
+#include "common/os/file.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void *write_and_open(int fd, const struct code *code, struct error *err)
+{
+    if (!file_write_all(fd, bytes_span(&code->contents))) {
+        error_set_errno(err, "cannot load the plugin");
+        return NULL;
+    }
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!handle)
+        error_set(err, TREADLE_FAILED, "cannot load the plugin: %s", dlerror());
+    return handle;
+}
+
+/*
+ * The descriptor of a loaded plugin stays open. The dynamic loader identifies a library by its
+ * path, so it would take the next plugin with the same descriptor for this one.
+ */
+static void *load_plugin(const struct code *code, struct error *err)
+{
+    int fd = memfd_create("treadle-plugin", MFD_CLOEXEC);
+    if (fd < 0) {
+        error_set_errno(err, "cannot load the plugin");
+        return NULL;
+    }
+    void *handle = write_and_open(fd, code, err);
+    if (!handle)
+        close(fd);
+    return handle;
+}
+
+static void *get_or_load_plugin(struct plugin_table *table, const struct code *code,
+                                struct error *err)
+{
+    vec_each(plugin, &table->loaded)
+        if (plugin->code == code)
+            return plugin->handle;
+    void *handle = load_plugin(code, err);
+    if (handle)
+        must(vec_push(&table->loaded, (struct loaded_plugin){code, handle}));
+    return handle;
+}
+
+static task_function *find_symbol(void *plugin, const char *prefix, const char *name)
+{
+    char *symbol = must_format("%s%s", prefix, name);
+    task_function *function = dlsym(plugin, symbol);
+    free(symbol);
+    return function;
+}
+
+bool plugin_table_find_entry(struct plugin_table *table, const struct definition *function,
+                             bool has_gpu, struct function_entry *entry, struct error *err)
+{
+    void *plugin = get_or_load_plugin(table, function->code, err);
+    if (!plugin)
+        return false;
+
+    const char *name = function->message.name;
+    task_function *cuda_version = has_gpu ? find_symbol(plugin, CUDA_SYMBOL_PREFIX, name) : NULL;
+    if (cuda_version) {
+        *entry = (struct function_entry){.run = cuda_version, .is_cuda = true};
+        return true;
+    }
+    task_function *cpu_version = find_symbol(plugin, CPU_SYMBOL_PREFIX, name);
+    if (cpu_version) {
+        *entry = (struct function_entry){.run = cpu_version};
+        return true;
+    }
+    return fail(err, TREADLE_NOT_FOUND, "the plugin has no version of '%s' for this device", name);
+}

@@ -1,0 +1,23 @@
+/* The plugins that this executor has loaded. A plugin is a shared library of task functions. */
+#pragma once
+
+#include "common/base/vec.h"
+#include "proto/codec/code.h"
+#include "worker/executor/runtime/function_table.h"
+
+struct loaded_plugin {
+    const struct code *code;
+    void *handle; /* from dlopen(); a plugin is never unloaded */
+};
+
+/* A zeroed one is empty. */
+struct plugin_table {
+    VEC(struct loaded_plugin) loaded;
+};
+
+/*
+ * Finds a function in its plugin. On first use it loads the plugin, which runs the plugin's
+ * constructors. On a GPU it prefers the function's CUDA version to its CPU version.
+ */
+bool plugin_table_find_entry(struct plugin_table *table, const struct definition *function,
+                             bool has_gpu, struct function_entry *entry, struct error *err);

@@ -1,0 +1,69 @@
+/* Resets, fails and reports the record of a launch. */
+#include "worker/executor/runtime/launch_record.h"
+
+#include "common/base/must.h"
+
+/* A record keeps its array of outputs for the next launch, unless the array is larger than this. */
+enum {
+    KEPT_OUTPUT_CAPACITY = 16
+};
+
+void launch_record_clear_outputs(struct launch_record *launch)
+{
+    vec_each(output, &launch->outputs) {
+        span_free(output->layout);
+        if (!output->is_in_pool)
+            free(output->data);
+    }
+    launch->outputs.count = 0;
+    if (launch->outputs.capacity > KEPT_OUTPUT_CAPACITY)
+        vec_free(&launch->outputs);
+}
+
+void launch_record_reset(struct launch_record *launch, uint64_t id, uint64_t function_id)
+{
+    launch_record_clear_outputs(launch);
+    launch->id = id;
+    launch->function_id = function_id;
+    launch->outcome = OUTCOME_DONE;
+    launch->status = TREADLE_OK;
+    launch->has_copied_inputs = false;
+    launch->timing.uses_stream = false;
+    launch->timing.is_stamped = false;
+}
+
+void launch_record_fail(struct launch_record *launch, const struct error *cause)
+{
+    if (!launch_record_is_ok(launch))
+        return;
+    launch->outcome = OUTCOME_FAILED;
+    launch->status = cause->status;
+    launch->message = must_copy_text(cause->message);
+}
+
+static void report_output(const struct launch_output *output, size_t index,
+                          struct reporter *reporter)
+{
+    /* The worker takes an output for which no `result` comes to be empty. */
+    if (output->size == 0 && output->layout.size == 0)
+        return;
+    struct span inline_value = {output->data, output->is_in_pool ? 0 : output->size};
+    REPORT(reporter, result, .index = index, .size = output->size, .layout = output->layout,
+           .value = inline_value, .block = output->block_number, .input = output->input_number);
+}
+
+void launch_record_report(struct launch_record *launch, uint64_t ended_at,
+                          struct reporter *reporter)
+{
+    for (size_t i = 0; i < launch->outputs.count; i++)
+        report_output(&launch->outputs.items[i], i, reporter);
+    REPORT(reporter, finished, .lane = lane_of_launch(launch->id), .outcome = launch->outcome,
+           .duration = launch->timing.duration, .ended_at = ended_at, .status = launch->status,
+           .message = launch->message, .detail = launch->detail,
+           .has_copied_inputs = launch->has_copied_inputs);
+
+    free(launch->message);
+    span_free(launch->detail);
+    launch->message = NULL;
+    launch->detail = (struct span){0};
+}

@@ -1,0 +1,58 @@
+/*
+ * What the executor remembers of a launch: its outcome, its outputs and its times. A record stays
+ * after the launch has been reported, because later launches of the lane may read the outputs. It
+ * is used again for the launch that comes LAUNCH_WINDOW places later.
+ */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/vec.h"
+#include "worker/executor/runtime/reporter.h"
+#include "worker/executor/runtime/timeline.h"
+#include "worker/ipc/launch.h"
+
+/* An output of a launch. It owns its layout, and also its data if the data is in the heap. */
+struct launch_output {
+    bool is_made;
+    bool is_in_pool; /* if false, the data is in this process's heap */
+    char *data;
+    uint64_t size;
+    struct span layout; /* encoded; empty if the output has none */
+
+    /* An output in the pool lies in one of these two places. Both count from 1, and 0 is none. */
+    uint64_t block_number; /* a block that the launch has allocated */
+    uint64_t input_number; /* an input that the launch has overwritten */
+};
+
+struct launch_record {
+    uint64_t id;
+    uint64_t function_id;
+    enum outcome outcome; /* OUTCOME_DONE until something goes wrong */
+    VEC(struct launch_output) outputs;
+    bool has_copied_inputs; /* some of the task's allocations were for copies of its inputs */
+    struct launch_timing timing;
+
+    /* These describe a failure. The record owns the message and the detail until it is reported. */
+    treadle_status status;
+    char *message;
+    struct span detail;
+};
+
+/* Prepares the record for a new launch, and frees the outputs of the launch that had it before. */
+void launch_record_reset(struct launch_record *launch, uint64_t id, uint64_t function_id);
+
+/* Frees the outputs, and leaves the launch with none. Their blocks are the worker's to free. */
+void launch_record_clear_outputs(struct launch_record *launch);
+
+/* Whether nothing has gone wrong with the launch so far. */
+static inline bool launch_record_is_ok(const struct launch_record *launch)
+{
+    return launch->outcome == OUTCOME_DONE;
+}
+
+/* Fails the launch, unless something has gone wrong with it already: the first cause stands. */
+void launch_record_fail(struct launch_record *launch, const struct error *cause);
+
+/* Adds the launch's `result` and `finished` messages to the reporter's outbox. */
+void launch_record_report(struct launch_record *launch, uint64_t ended_at,
+                          struct reporter *reporter);

@@ -1,0 +1,30 @@
+/* Writes the executor's reports to the channel's report ring. */
+#include "worker/executor/runtime/reporter.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+void reporter_init(struct reporter *reporter, struct channel *channel)
+{
+    *reporter = (struct reporter){.channel = channel};
+}
+
+void reporter_note_fork(struct reporter *reporter)
+{
+    reporter->is_forked = true;
+}
+
+void reporter_flush(struct reporter *reporter)
+{
+    if (reporter->is_forked)
+        _exit(EXIT_FAILURE);
+    while (!channel_write(reporter->channel, REPORT_PIPE, &reporter->outbox))
+        channel_sleep(reporter->channel, NO_RINGS, NEVER);
+}
+
+void reporter_fatal(struct reporter *reporter, const struct error *cause)
+{
+    REPORT(reporter, executor_failed, .status = cause->status, .message = cause->message);
+    reporter_flush(reporter);
+    _exit(EXIT_FAILURE); /* Exit handlers would call into a CUDA context that may be broken. */
+}
