@@ -1,34 +1,45 @@
 /*
- * A command's output on its way to the job's follower. Each piece is kept here until the follower
- * has it, so a scheduler that restarts loses none. It does no I/O.
+ * A command's output on its way to the job's follower, which is the client that prints it. The
+ * output travels as numbered `piece` messages. The feed keeps each piece until the follower has
+ * confirmed it, so a restart of the scheduler loses nothing. This module does no I/O.
  */
 #pragma once
 
 #include "proto/codec/message.h"
 #include "proto/messages/streams.h"
 
-/* A zeroed one is closed, and takes nothing. */
+/* A zeroed feed is closed. A closed feed ignores whatever is added to it. */
 struct feed {
     bool is_open;
-    uint64_t launch;
-    uint64_t last_added, last_confirmed;
-    struct bytes pieces; /* encoded: those between these two */
-    size_t sent;         /* bytes at their front */
+    uint64_t launch_id;
+    uint64_t last_confirmed, last_added; /* numbers of pieces */
+    struct bytes pieces;                 /* the encoded pieces that have not been confirmed */
+    size_t sent_size;                    /* bytes at the front of `pieces` that have been sent */
 };
 
-/* Adds the first piece, which is empty. */
-void feed_open(struct feed *feed, uint64_t launch);
-/* Drops what it holds. */
+/* Opens a closed feed, with a first, empty piece that announces the start of an attempt. */
+void feed_open(struct feed *feed, uint64_t launch_id);
+
+/* Closes the feed, and frees its pieces whether they have been confirmed or not. */
 void feed_close(struct feed *feed);
 
-/* The command has to wait while its feed is full. What it has left at its end is added even so. */
+/* While the feed is full, the caller should read no more output, so that the command waits. */
 bool feed_is_full(const struct feed *feed);
+
+/* Whether the follower has confirmed every piece. */
 bool feed_is_empty(const struct feed *feed);
+
+/* Adds a piece with a copy of `text`, even if the feed is full. */
 void feed_add(struct feed *feed, enum stream stream, struct span text);
-/* Adds the last piece, for a command that has succeeded. */
+
+/* Adds the last piece, which says that the command has succeeded. */
 void feed_seal(struct feed *feed);
 
-/* Appends the pieces that are yet to be sent. */
+/* Appends the pieces that have yet to be sent to `reports`. */
 void feed_report(struct feed *feed, struct bytes *reports);
-/* Takes a `piece_taken`, `unfollowed` or `repeat_pieces`, which may be about an earlier launch. */
+
+/*
+ * Handles a `piece_taken`, `unfollowed` or `repeat_pieces` message. It ignores a message that is
+ * about an earlier launch. `unfollowed` closes the feed.
+ */
 void feed_obey(struct feed *feed, const struct message *message);

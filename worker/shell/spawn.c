@@ -1,4 +1,9 @@
-#include "worker/shell/shell.h"
+/*
+ * Starts a process as posix_spawnp() does, with a child that shares this process's memory until it
+ * calls exec. posix_spawnp() itself gives the child's id only once the program is running. If the
+ * executor died at that moment, the worker would not know which process group to kill.
+ */
+#include "worker/shell/spawn.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -8,60 +13,81 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct birth {
+/* The stack is this large because execvp() may copy the arguments onto it. */
+#define CHILD_STACK_SIZE (8 * MIB)
+
+/* What the parent and the child share. */
+struct child_setup {
     char **argv;
-    int out, errors;
-    _Atomic int *leader;
-    int code; /* errno, if it has failed */
+    const int *output_fds; /* by stream */
+    _Atomic int *process_group;
+    int error_number; /* the child's errno if it has failed to run the program, or 0 */
 };
 
-/* It leaves our group only once the worker can find its own, so our death cannot strand it. */
-static int become_command(void *argument)
+/* Returns only on failure, with the cause in errno. */
+static void exec_program(const struct child_setup *setup)
 {
-    struct birth *birth = argument;
+    /* The child leaves the executor's group only once the worker can find the new group. */
+    *setup->process_group = getpid();
+    if (setpgid(0, 0) < 0)
+        return;
+    if (dup2(setup->output_fds[STREAM_STDOUT], STDOUT_FILENO) < 0 ||
+        dup2(setup->output_fds[STREAM_STDERR], STDERR_FILENO) < 0)
+        return;
+
     sigset_t none;
     sigemptyset(&none);
-    *birth->leader = getpid();
-    if (setpgid(0, 0) == 0 && dup2(birth->out, STDOUT_FILENO) >= 0 &&
-        dup2(birth->errors, STDERR_FILENO) >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execvp(birth->argv[0], birth->argv);
-    birth->code = errno;
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return;
+    execvp(setup->argv[0], setup->argv);
+}
+
+static int child_main(void *argument)
+{
+    struct child_setup *setup = argument;
+    exec_program(setup);
+    setup->error_number = errno;
     return EXIT_FAILURE;
 }
 
-/* As posix_spawnp() does it, which would tell the child's id too late. */
-static bool spawn(const struct recipe *recipe, int out, int errors, _Atomic int *leader,
-                  struct error *err)
+static bool start_child(const struct command_spec *spec, const int output_fds[static STREAM_COUNT],
+                        _Atomic int *process_group, struct error *err)
 {
-    alignas(16) static char stack[8 * MIB]; /* execvp() may copy the arguments there */
-    struct birth birth = {recipe->argv.items, out, errors, leader};
-    char **own = environ;
-    environ = recipe->environment.items; /* which is also where execvp() looks for PATH */
-    pid_t child =
-        clone(become_command, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &birth);
-    environ = own;
-    if (child > 0 && birth.code == 0)
+    alignas(16) static char stack[CHILD_STACK_SIZE];
+    struct child_setup setup = {
+        .argv = spec->argv.items,
+        .output_fds = output_fds,
+        .process_group = process_group,
+    };
+
+    /* execvp() passes `environ` on to the program, and also takes the PATH to search from it. */
+    char **own_environment = environ;
+    environ = spec->environment.items;
+    pid_t child = clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &setup);
+    environ = own_environment;
+
+    if (child > 0 && setup.error_number == 0)
         return true;
     if (child > 0) {
-        *leader = 0;
+        *process_group = 0;
         waitpid(child, NULL, 0);
-        errno = birth.code;
+        errno = setup.error_number;
     }
-    return fail_errno(err, "cannot run %s", birth.argv[0]);
+    return fail_errno(err, "cannot run %s", setup.argv[0]);
 }
 
-bool spawn_command(const struct recipe *recipe, uint64_t launch, struct output *output,
-                   _Atomic int *leader, struct error *err)
+bool spawn_command(const struct command_spec *spec, uint64_t launch_id, struct capture *capture,
+                   _Atomic int *process_group, struct error *err)
 {
-    if (chdir(recipe->folder) < 0)
-        return fail_errno(err, "cannot enter folder %s", recipe->folder);
-    umask(recipe->umask);
+    if (chdir(spec->folder) < 0)
+        return fail_errno(err, "cannot enter folder %s", spec->folder);
+    umask(spec->umask);
 
-    int ends[STREAM_COUNT] = {-1, -1};
-    bool ok = output_open(output, recipe, launch, ends, err) &&
-              spawn(recipe, ends[STREAM_STDOUT], ends[STREAM_STDERR], leader, err);
+    int output_fds[STREAM_COUNT] = {-1, -1};
+    bool ok = capture_open(capture, spec, launch_id, output_fds, err) &&
+              start_child(spec, output_fds, process_group, err);
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        if (ends[stream] >= 0)
-            close(ends[stream]);
+        if (output_fds[stream] >= 0)
+            close(output_fds[stream]);
     return ok;
 }
