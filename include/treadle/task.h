@@ -1,6 +1,6 @@
 /*
- * For writing task functions. A plugin is a shared library of them; it links against nothing of
- * Treadle's.
+ * The API for writing task functions. A plugin is a shared library of such functions. It needs only
+ * this header, and is not linked against any library of Treadle's.
  *
  *     TREADLE_CPU(twice, call)
  *     {
@@ -14,13 +14,16 @@
  *         return TREADLE_OK;
  *     }
  *
- * A function may have a CPU version, a CUDA version, or both. In the CUDA version, inputs, outputs
- * and scratch are GPU memory: it enqueues its work on treadle_stream() and returns without
- * synchronising. A GPU worker runs a function that has only a CPU version on host copies.
+ * A function may have a CPU version, a CUDA version, or both. In the CUDA version, the inputs,
+ * outputs and scratch are GPU memory. That version enqueues its work on treadle_stream(), and
+ * returns without waiting for the work to finish. If a function has only a CPU version, a GPU
+ * worker runs that version on copies of the buffers in host memory.
  *
- * A call below that goes wrong returns NULL or an error, and fails the task with its own message.
- * Call them only from the function's own thread. Pointers last until the task's work has ended. A
- * task may be run more than once.
+ * Call the functions below only from the thread that runs the task's function. If one of them goes
+ * wrong, it returns NULL or an error, and it fails the task with a message of its own. The buffers
+ * that they return stay valid until the task's work has ended, including its work on the GPU.
+ *
+ * A task may be run more than once, for example after a worker has died.
  */
 #ifndef TREADLE_TASK_H
 #define TREADLE_TASK_H
@@ -37,19 +40,25 @@
 #define TREADLE_DEFINE(symbol, call)                            \
     TREADLE_EXPORT treadle_status symbol(treadle_call *(call)); \
     TREADLE_EXPORT treadle_status symbol(treadle_call *(call))
+
+/* These begin the two versions of the function `name`. `call` names its one parameter. */
 #define TREADLE_CPU(name, call) TREADLE_DEFINE(treadle_cpu_##name, call)
 #define TREADLE_CUDA(name, call) TREADLE_DEFINE(treadle_cuda_##name, call)
 
+/* Which tasks share a state: see treadle_state(). */
 typedef enum treadle_scope {
-    TREADLE_PER_EXECUTOR = 0, /* a model, say */
-    TREADLE_PER_STREAM = 1    /* a cuBLAS handle, say */
+    TREADLE_PER_EXECUTOR = 0, /* all tasks in one executor process; for a model, for example */
+    TREADLE_PER_STREAM = 1    /* the tasks on one stream; for a cuBLAS handle, for example */
 } treadle_scope;
 
 typedef struct treadle_call treadle_call;
 typedef void *treadle_create_fn(treadle_call *call);
 typedef void treadle_destroy_fn(void *state);
 
-/* Filled in by the executor, and only ever appended to. Use the functions below instead. */
+/*
+ * One running call of a task function. The executor fills it in. Use the functions below, and not
+ * these members. Later releases only append members, so a plugin need not be built again.
+ */
 struct treadle_call {
     size_t struct_size;
     size_t input_count;
@@ -81,59 +90,75 @@ static inline size_t treadle_input_count(const treadle_call *call)
     return call->input_count;
 }
 
-/* An input, which must not be written to. Even an empty one is not NULL. `size` may be NULL. */
+/*
+ * Returns an input, which the task must not write to, and stores its size in bytes in `*size`
+ * unless `size` is NULL. Even an empty input has an address, so NULL always means that the call has
+ * failed.
+ */
 static inline const void *treadle_input(treadle_call *call, size_t index, size_t *size)
 {
     return call->input(call, index, size);
 }
 
-/* NULL if the input has none. */
+/* Returns an input's layout, which is valid until the function returns, or NULL if it has none. */
 static inline const treadle_layout *treadle_input_layout(treadle_call *call, size_t index)
 {
     return call->input_layout(call, index);
 }
 
-/* ---- Arguments: an absent one gives the fallback, one of another type fails the task ---- */
+/* ---- Arguments ---- */
+
+/*
+ * These functions return `fallback` if the task has no argument of that name. An argument of
+ * another type fails the task.
+ */
 
 static inline int64_t treadle_arg_int(treadle_call *call, const char *name, int64_t fallback)
 {
     return call->arg_int(call, name, fallback);
 }
 
-/* Accepts an integer too. */
+/* The argument may also be an integer. */
 static inline double treadle_arg_float(treadle_call *call, const char *name, double fallback)
 {
     return call->arg_float(call, name, fallback);
 }
 
-/* Host memory, valid until the function returns. */
+/* The string is in host memory, and is valid until the task's function returns. */
 static inline const char *treadle_arg_string(treadle_call *call, const char *name,
                                              const char *fallback)
 {
     return call->arg_string(call, name, fallback);
 }
 
-/* Host memory with no alignment, valid until the function returns; NULL if absent. */
+/*
+ * Returns NULL if there is no such argument. The bytes are in host memory, may have any alignment,
+ * and are valid until the task's function returns.
+ */
 static inline const void *treadle_arg_bytes(treadle_call *call, const char *name, size_t *size)
 {
     return call->arg_bytes(call, name, size);
 }
 
-/* All the arguments as one msgpack map, or no bytes if there are none. */
+/* Returns all the arguments as one encoded msgpack map. `*size` is 0 if there are none. */
 static inline const void *treadle_args(const treadle_call *call, size_t *size)
 {
     *size = call->args_size;
     return call->args;
 }
 
-/* ---- Outputs: each is made at most once, and one never made is empty ---- */
+/* ---- Outputs. Each may be made only once, and an output that is never made is empty. ---- */
 
 static inline size_t treadle_output_count(const treadle_call *call)
 {
     return call->output_count;
 }
 
-/* Allocates an output, uninitialised. After NULL, return: the task reruns when there is room. */
+/*
+ * Allocates an output, and leaves it uninitialised. If this returns NULL, the task's function
+ * should return at once. If the cause was a lack of room, the task is run again when there is
+ * enough.
+ */
 static inline void *treadle_output(treadle_call *call, size_t index, size_t size)
 {
     return call->output(call, index, size);
@@ -145,7 +170,7 @@ static inline treadle_status treadle_shrink(treadle_call *call, size_t index, si
     return call->shrink(call, index, size);
 }
 
-/* Makes an output from a copy of host memory, in either version of a function. */
+/* Makes an output by copying host memory. Both versions of a function may call it. */
 static inline treadle_status treadle_output_value(treadle_call *call, size_t index,
                                                   const void *data, size_t size)
 {
@@ -153,10 +178,15 @@ static inline treadle_status treadle_output_value(treadle_call *call, size_t ind
 }
 
 /*
- * Makes an output that starts as the contents of an input, for updates in place. Nothing is copied
- * if this task was the input's last user, and its future had been released, when the task was sent
- * to its worker. Allocate everything else first: to run the task again after this, its input has to
- * be made again too, which a put cannot be. `size` may be NULL.
+ * Makes an output that starts with the contents of an input, for an update in place. Its size is
+ * stored in `*size`, unless `size` is NULL.
+ *
+ * The output takes over the input's memory, with no copy, if two things were true when the task was
+ * sent to its worker: this task was the input's last user, and the input's future had been
+ * released.
+ *
+ * Allocate everything else first. Once the input has been taken over, the task can be run again
+ * only by making the input again, and an input that came from a put cannot be made again.
  */
 static inline void *treadle_take_input(treadle_call *call, size_t output, size_t input,
                                        size_t *size)
@@ -164,22 +194,25 @@ static inline void *treadle_take_input(treadle_call *call, size_t output, size_t
     return call->take_input(call, output, input, size);
 }
 
-/* Describes an output that has been made and will not shrink further. The layout is copied. */
+/* Gives a copy of `layout` to an output that has been made. The output cannot shrink afterwards. */
 static inline treadle_status treadle_output_layout(treadle_call *call, size_t index,
                                                    const treadle_layout *layout)
 {
     return call->output_layout(call, index, layout);
 }
 
-/* ---- The rest ---- */
+/* ---- Scratch, the stream, state and failure ---- */
 
-/* Working memory, uninitialised, freed when the task's work has ended. NULL as treadle_output. */
+/*
+ * Allocates working memory, which is uninitialised and is freed when the task's work has ended.
+ * NULL means what it does for treadle_output().
+ */
 static inline void *treadle_scratch(treadle_call *call, size_t size)
 {
     return call->scratch(call, size);
 }
 
-/* The CUstream, or cudaStream_t, for all of the task's GPU work. NULL in a CPU version. */
+/* Returns the CUstream, or cudaStream_t, for all the task's GPU work. A CPU version gets NULL. */
 static inline void *treadle_stream(const treadle_call *call)
 {
     return call->stream;
@@ -191,8 +224,9 @@ static inline const char *treadle_worker_name(const treadle_call *call)
 }
 
 /*
- * State that outlives the task: `create` runs on first use, and its result is kept unless it is
- * NULL, which fails the task. `destroy`, which may be NULL, runs when the executor retires.
+ * Returns a state that outlives the task. The first task in the scope to pass this `create` calls
+ * it, and later tasks get the same result. If `create` returns NULL, the task fails and nothing is
+ * kept. `destroy`, unless it is NULL, is called when the executor retires.
  */
 static inline void *treadle_state(treadle_call *call, treadle_scope scope,
                                   treadle_create_fn *create, treadle_destroy_fn *destroy)
@@ -200,7 +234,10 @@ static inline void *treadle_state(treadle_call *call, treadle_scope scope,
     return call->state(call, scope, create, destroy);
 }
 
-/* Fails the task, as in `return treadle_fail(call, "%zu rows", n);`. The first message stands. */
+/*
+ * Fails the task with a message, as in `return treadle_fail(call, "%zu rows", n);`. If the task has
+ * failed already, the earlier message is kept.
+ */
 __attribute__((format(printf, 2, 3))) static inline treadle_status
 treadle_fail(treadle_call *call, const char *format, ...)
 {
