@@ -1,6 +1,10 @@
+/* Code may be far larger than a frame, so it is cut into pieces, and checked once it is whole. */
 #include "proto/codec/code.h"
 
+#include "proto/messages/limits.h"
+
 #include <openssl/sha.h>
+#include <stdlib.h>
 
 #define PIECE_SIZE (128 * KIB)
 
@@ -14,14 +18,14 @@ struct code_hash code_hash_of(struct span contents)
 bool code_encode(struct bytes *out, const struct code_hash *hash, struct span contents)
 {
     size_t start = out->size;
-    for (size_t at = 0; at < contents.size; at += PIECE_SIZE) {
-        struct span piece = {(const char *)contents.data + at,
-                             min_u64(PIECE_SIZE, contents.size - at)};
+    for (struct span rest = contents; rest.size > 0;) {
+        struct span piece = {rest.data, min_u64(PIECE_SIZE, rest.size)};
         if (!ENCODE(out, code, .hash = code_hash_span(hash), .size = contents.size,
                     .piece = piece)) {
             out->size = start;
             return false;
         }
+        span_skip(&rest, piece.size);
     }
     return true;
 }
@@ -34,33 +38,50 @@ struct code *code_find(const struct list *codes, struct span hash)
     return NULL;
 }
 
-bool code_receive(struct list *codes, struct bytes *partial, const struct msg_code *piece,
+/* Returns the entry for `contents`, which it frees or takes over. NULL if memory runs out. */
+static struct code *find_or_add(struct list *codes, const struct code_hash *hash,
+                                struct bytes *contents)
+{
+    struct code *code = code_find(codes, code_hash_span(hash));
+    if (code) {
+        bytes_free(contents);
+        return code;
+    }
+    code = malloc(sizeof *code);
+    if (!code)
+        return NULL;
+    *code = (struct code){.hash = *hash, .contents = *contents};
+    *contents = (struct bytes){0};
+    list_push_back(codes, &code->node);
+    return code;
+}
+
+bool code_receive(struct list *codes, struct bytes *partial, const struct msg_code *message,
                   struct code **whole, struct error *err)
 {
     *whole = NULL;
-    if (piece->size > CODE_LIMIT || !range_fits(partial->size, piece->piece.size, piece->size))
+    struct span piece = message->piece;
+    if (message->size > CODE_LIMIT || !range_fits(partial->size, piece.size, message->size))
         return fail(err, TREADLE_PROTOCOL, "a plugin is larger than it may be");
-    if (!bytes_append(partial, piece->piece.data, piece->piece.size))
+    if (!bytes_append(partial, piece.data, piece.size))
         return fail_memory(err);
-    if (partial->size < piece->size)
+    if (partial->size < message->size)
         return true;
 
     struct code_hash hash = code_hash_of(bytes_span(partial));
-    if (!span_equal(code_hash_span(&hash), piece->hash))
+    if (!span_equal(code_hash_span(&hash), message->hash))
         return fail(err, TREADLE_PROTOCOL, "a plugin does not match its hash");
-
-    *whole = code_find(codes, piece->hash);
-    if (*whole) {
-        bytes_free(partial);
-        return true;
-    }
-    *whole = malloc(sizeof **whole);
+    *whole = find_or_add(codes, &hash, partial);
     if (!*whole)
         return fail_memory(err);
-    **whole = (struct code){.hash = hash, .contents = *partial};
-    *partial = (struct bytes){0};
-    list_push_back(codes, &(*whole)->node);
     return true;
+}
+
+void code_release(struct code *code)
+{
+    code->users--;
+    if (code->users == 0)
+        code_destroy(code);
 }
 
 void code_destroy(struct code *code)
@@ -68,44 +89,4 @@ void code_destroy(struct code *code)
     list_remove(&code->node);
     bytes_free(&code->contents);
     free(code);
-}
-
-void code_release(struct code *code)
-{
-    if (--code->users == 0)
-        code_destroy(code);
-}
-
-bool definition_init(struct definition *definition, const struct list *codes,
-                     const struct msg_function *message, struct error *err)
-{
-    struct code *code = code_find(codes, message->hash);
-    if (!code)
-        return fail(err, TREADLE_PROTOCOL, "the code of '%s' has not been sent", message->name);
-
-    struct msg_function *copy = &definition->message;
-    *definition = (struct definition){*message, code};
-    code->users++;
-    copy->hash = code_hash_span(&code->hash);
-    copy->name = strdup(message->name);
-    copy->language = strdup(message->language);
-    copy->interpreter = strdup(message->interpreter);
-    copy->import_path = strdup(message->import_path);
-    struct bytes closure = {0};
-    bool has_closure = bytes_append(&closure, message->closure.data, message->closure.size);
-    copy->closure = bytes_span(&closure);
-    if (copy->name && copy->language && copy->interpreter && copy->import_path && has_closure)
-        return true;
-    definition_free(definition);
-    return fail_memory(err);
-}
-
-void definition_free(struct definition *definition)
-{
-    free((char *)definition->message.name);
-    free((char *)definition->message.language);
-    free((char *)definition->message.interpreter);
-    free((char *)definition->message.import_path);
-    free((void *)definition->message.closure.data);
-    code_release(definition->code);
 }

@@ -1,33 +1,26 @@
-/* Plugins as they travel: named by the hash of their contents, and cut into messages. */
+/*
+ * The code behind functions, as it travels from a client through the scheduler and a worker to an
+ * executor. Code is a string of bytes: a plugin, a kernel's source, a Python program or the context
+ * of a command. It is named by the hash of those bytes, so each process keeps one copy.
+ */
 #pragma once
 
+#include "common/base/bytes.h"
 #include "common/base/list.h"
+#include "proto/codec/definition.h"
 #include "proto/codec/message.h"
 
-/* What the macros of task.h put before a function's name. */
-#define CPU_SYMBOL_PREFIX "treadle_cpu_"
-#define CUDA_SYMBOL_PREFIX "treadle_cuda_"
-
-/* What the code of a function in the language "c" is. That of a "shell" is always a `context`. */
-enum code_form {
-    FORM_PLUGIN = 0,
-    FORM_KERNEL = 1,   /* a `kernel`, with CUDA source */
-    FORM_BUILT_IN = 2, /* a `context`, for a function of the executor's own */
-};
-
-static inline bool is_command(const struct msg_function *function)
-{
-    return strcmp(function->language, "shell") == 0;
-}
-
-/* Its code is for the Python package to read. */
-static inline bool is_python(const struct msg_function *function)
-{
-    return strcmp(function->language, "python") == 0;
-}
-
+/* A SHA-256 hash. */
 struct code_hash {
     uint8_t bytes[32];
+};
+
+/* Code that has arrived whole. It is in a list that its receiver keeps, and that list owns it. */
+struct code {
+    struct list node;
+    struct code_hash hash;
+    struct bytes contents;
+    size_t users; /* counted by code_retain() and code_release() */
 };
 
 struct code_hash code_hash_of(struct span contents);
@@ -37,39 +30,30 @@ static inline struct span code_hash_span(const struct code_hash *hash)
     return (struct span){hash->bytes, sizeof hash->bytes};
 }
 
-/* Appends the `code` messages for a whole plugin, or nothing if memory runs out. */
+/*
+ * Appends the `code` messages that carry `contents`. If memory runs out, this appends nothing and
+ * returns false.
+ */
 MUST_USE bool code_encode(struct bytes *out, const struct code_hash *hash, struct span contents);
 
-/* A plugin that has arrived. The list that it is in owns it. */
-struct code {
-    struct list node;
-    struct code_hash hash;
-    struct bytes contents;
-    size_t users;
-};
-
 /*
- * Adds a piece to `partial`, which holds what one sender has sent so far. When that makes a whole
- * plugin with the right hash, `*whole` is its entry in `codes`, new or not; until then it is NULL.
+ * Handles one `code` message. `partial` gathers what one sender has sent so far, and the caller
+ * keeps it between calls. `*whole` is NULL until the last message. It is then the code's entry in
+ * `codes`, which may have been there already; a new entry has no users.
  */
-bool code_receive(struct list *codes, struct bytes *partial, const struct msg_code *piece,
+bool code_receive(struct list *codes, struct bytes *partial, const struct msg_code *message,
                   struct code **whole, struct error *err);
 
-/* NULL if absent. */
+/* Returns NULL if no code in the list has that hash. */
 struct code *code_find(const struct list *codes, struct span hash);
+
+static inline void code_retain(struct code *code)
+{
+    code->users++;
+}
 
 /* Counts one user fewer, and destroys the code if that was the last. */
 void code_release(struct code *code);
+
+/* Removes the code from its list and frees it, whatever users it has. */
 void code_destroy(struct code *code);
-
-/* A function that has been defined. It is one of its code's users. */
-struct definition {
-    struct msg_function message; /* with strings of its own */
-    struct code *code;
-};
-
-/* Fails if the function's code is not among `codes`. */
-bool definition_init(struct definition *definition, const struct list *codes,
-                     const struct msg_function *message, struct error *err);
-
-void definition_free(struct definition *definition);

@@ -1,30 +1,23 @@
+/*
+ * A layout comes from a user's program, so all of it is checked before it is encoded, with
+ * arithmetic that detects overflow. The program may also have been built with an older, shorter
+ * treadle_layout, whose `struct_size` says which fields it has.
+ */
 #include "proto/codec/layout.h"
 
-/* The elements from the first to the last, gaps included. False on overflow. */
-static bool count_elements(const treadle_layout *layout, uint64_t *count)
-{
-    for (uint32_t i = 0; i < layout->ndim; i++) {
-        if (layout->shape[i] == 0) {
-            *count = 0;
-            return true;
-        }
-    }
-    *count = 1;
-    for (uint32_t i = 0; i < layout->ndim; i++) {
-        uint64_t reach;
-        if (layout->strides
-                ? __builtin_mul_overflow(layout->shape[i] - 1, layout->strides[i], &reach) ||
-                      __builtin_add_overflow(*count, reach, count)
-                : __builtin_mul_overflow(*count, layout->shape[i], count))
-            return false;
-    }
-    return true;
-}
+#include "proto/messages/limits.h"
 
-bool layout_encode(const treadle_layout *layout, uint64_t size, struct bytes *out,
-                   struct error *err)
+#include <limits.h>
+#include <stdlib.h>
+
+#define HAS_FIELD(layout, field) \
+    ((layout)->struct_size >= offsetof(treadle_layout, field) + sizeof((layout)->field))
+
+/* ---- Encoding ---- */
+
+static bool check_fields(const treadle_layout *layout, struct error *err)
 {
-    if (layout->struct_size < offsetof(treadle_layout, strides) + sizeof layout->strides)
+    if (!HAS_FIELD(layout, strides))
         return fail(err, TREADLE_INVALID, "the layout's struct_size is not set");
     if (layout->bits == 0 || layout->ndim > DIMENSION_LIMIT || (layout->ndim && !layout->shape))
         return fail(err, TREADLE_INVALID, "a layout needs bits, and a shape of up to %d dimensions",
@@ -36,46 +29,103 @@ bool layout_encode(const treadle_layout *layout, uint64_t size, struct bytes *ou
     for (uint32_t i = 0; i < layout->ndim; i++)
         if (layout->shape[i] < 0 || (layout->strides && layout->strides[i] < 0))
             return fail(err, TREADLE_INVALID, "the layout's dimension %u is negative", i);
-
-    uint64_t lanes = max_u64(layout->lanes, 1);
-    uint64_t bits;
-    if (!count_elements(layout, &bits) ||
-        __builtin_mul_overflow(bits, lanes * layout->bits, &bits) ||
-        bits / 8 + (bits % 8 > 0) > size)
-        return fail(err, TREADLE_INVALID, "the layout reaches past the buffer's %lu bytes", size);
-
-    bool has_tag = layout->struct_size >= offsetof(treadle_layout, tag) + sizeof layout->tag;
-    return ENCODE(
-               out, layout, .code = layout->code, .bits = layout->bits, .lanes = lanes,
-               .shape = {(const uint64_t *)layout->shape, layout->ndim},
-               .strides = {(const uint64_t *)layout->strides, layout->strides ? layout->ndim : 0},
-               .tag = has_tag ? layout->tag : 0) ||
-           fail_memory(err);
+    return true;
 }
 
-static treadle_layout *from_message(const struct message *message, struct error *err)
+static bool has_no_elements(const treadle_layout *layout)
 {
-    const struct msg_layout *wire = &message->layout;
-    if (message->type != MSG_layout ||
-        (wire->strides.count && wire->strides.count != wire->shape.count)) {
-        error_set(err, TREADLE_PROTOCOL, "malformed layout");
-        return NULL;
+    for (uint32_t i = 0; i < layout->ndim; i++)
+        if (layout->shape[i] == 0)
+            return true;
+    return false;
+}
+
+/* Counts the elements from the first to the last, with any gaps. Returns false on overflow. */
+static bool count_spanned_elements(const treadle_layout *layout, uint64_t *count)
+{
+    *count = 1;
+    for (uint32_t i = 0; i < layout->ndim; i++) {
+        if (layout->strides) {
+            uint64_t last_offset;
+            if (__builtin_mul_overflow(layout->shape[i] - 1, layout->strides[i], &last_offset) ||
+                __builtin_add_overflow(*count, last_offset, count))
+                return false;
+        } else if (__builtin_mul_overflow(*count, layout->shape[i], count)) {
+            return false;
+        }
     }
-    size_t ndim = wire->shape.count;
+    return true;
+}
+
+/* A `lanes` of 0 means 1. */
+static uint64_t lanes_of(const treadle_layout *layout)
+{
+    return max_u64(layout->lanes, 1);
+}
+
+static bool fits_in(const treadle_layout *layout, uint64_t size)
+{
+    if (has_no_elements(layout))
+        return true;
+    uint64_t elements, bits;
+    if (!count_spanned_elements(layout, &elements) ||
+        __builtin_mul_overflow(elements, lanes_of(layout) * layout->bits, &bits))
+        return false;
+    uint64_t bytes = bits / CHAR_BIT;
+    if (bits % CHAR_BIT != 0)
+        bytes++;
+    return bytes <= size;
+}
+
+bool layout_encode(const treadle_layout *layout, uint64_t size, struct bytes *out,
+                   struct error *err)
+{
+    if (!check_fields(layout, err))
+        return false;
+    if (!fits_in(layout, size))
+        return fail(err, TREADLE_INVALID, "the layout reaches past the buffer's %lu bytes", size);
+
+    struct msg_layout message = {
+        .code = layout->code,
+        .bits = layout->bits,
+        .lanes = lanes_of(layout),
+        .shape = {(const uint64_t *)layout->shape, layout->ndim},
+        .strides = {(const uint64_t *)layout->strides, layout->strides ? layout->ndim : 0},
+        .tag = HAS_FIELD(layout, tag) ? layout->tag : 0,
+    };
+    if (!message_encode(out, MSG_layout, &message))
+        return fail_memory(err);
+    return true;
+}
+
+/* ---- Decoding ---- */
+
+static bool is_well_formed(const struct message *message)
+{
+    if (message->type != MSG_layout)
+        return false;
+    const struct msg_layout *layout = &message->layout;
+    return layout->strides.count == 0 || layout->strides.count == layout->shape.count;
+}
+
+/* The shape and the strides are stored after the struct. */
+static treadle_layout *create_layout(const struct msg_layout *message, struct error *err)
+{
+    size_t ndim = message->shape.count;
     treadle_layout *layout = malloc(sizeof *layout + 2 * ndim * sizeof(int64_t));
     if (!layout) {
         (void)fail_memory(err);
         return NULL;
     }
     int64_t *shape = ndim ? (int64_t *)(layout + 1) : NULL;
-    int64_t *strides = wire->strides.count ? shape + ndim : NULL;
+    int64_t *strides = message->strides.count ? shape + ndim : NULL;
     for (size_t i = 0; i < ndim; i++) {
-        shape[i] = (int64_t)wire->shape.items[i];
+        shape[i] = (int64_t)message->shape.items[i];
         if (strides)
-            strides[i] = (int64_t)wire->strides.items[i];
+            strides[i] = (int64_t)message->strides.items[i];
     }
-    *layout = TREADLE_LAYOUT(.code = wire->code, .bits = wire->bits, .lanes = wire->lanes,
-                             .ndim = ndim, .shape = shape, .strides = strides, .tag = wire->tag);
+    *layout = TREADLE_LAYOUT(.code = message->code, .bits = message->bits, .lanes = message->lanes,
+                             .ndim = ndim, .shape = shape, .strides = strides, .tag = message->tag);
     return layout;
 }
 
@@ -83,8 +133,13 @@ treadle_layout *layout_decode(struct span encoded, struct error *err)
 {
     struct decoder decoder = {0};
     struct message message;
-    treadle_layout *layout =
-        message_decode(&decoder, &encoded, &message, err) ? from_message(&message, err) : NULL;
+    treadle_layout *layout = NULL;
+    if (message_decode(&decoder, &encoded, &message, err)) {
+        if (is_well_formed(&message))
+            layout = create_layout(&message.layout, err);
+        else
+            error_set(err, TREADLE_PROTOCOL, "malformed layout");
+    }
     decoder_free(&decoder);
     return layout;
 }

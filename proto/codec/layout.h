@@ -1,11 +1,21 @@
-/* A buffer's layout, between the public struct and the msgpack that travels with the buffer. */
+/*
+ * Converts a buffer's layout, its element type and shape, between the public treadle_layout and the
+ * encoded `layout` message that travels with the buffer.
+ */
 #pragma once
 
+#include "common/base/bytes.h"
+#include "common/base/error.h"
 #include "proto/codec/message.h"
 
-/* Checks that `layout` fits a buffer of `size` bytes, and appends its encoding to `out`. */
+#include <treadle/types.h>
+
+/*
+ * Checks that `layout` is valid and fits a buffer of `size` bytes, and appends its encoding to
+ * `out`. Nothing is appended on failure.
+ */
 bool layout_encode(const treadle_layout *layout, uint64_t size, struct bytes *out,
                    struct error *err);
 
-/* One allocation, which the caller frees. */
+/* Returns a layout with its shape and strides in one allocation, which the caller must free(). */
 treadle_layout *layout_decode(struct span encoded, struct error *err);

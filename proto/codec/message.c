@@ -1,8 +1,14 @@
+/*
+ * One encoder and one decoder serve every message. They are driven by a schema for each type, made
+ * from proto/messages/all.def, which lists each field's tag, type and offset in the message's
+ * struct.
+ */
 #include "proto/codec/message.h"
 
+#include "proto/codec/extent.h"
 #include "proto/codec/packer.h"
 
-/* ---- Schemas, from proto/messages/all.def ---- */
+/* ---- Schemas ---- */
 
 enum field_type {
     TYPE_number,
@@ -14,7 +20,8 @@ enum field_type {
 };
 
 struct field {
-    uint8_t tag, type;
+    uint8_t tag;
+    uint8_t type; /* an enum field_type */
     uint16_t offset;
     const char *name;
 };
@@ -22,20 +29,25 @@ struct field {
 struct schema {
     const char *name;
     const struct field *fields;
-    size_t field_count, size;
+    size_t field_count; /* at most 64, since the encoder keeps a bit for each */
+    size_t body_size;
 };
 
-/* NULL for a type that this release does not know. */
+/* Returns NULL for a type that this release does not know. */
 static const struct schema *schema_of(uint64_t type)
 {
     switch (type) {
-#define FIELD(tag, type, name) {tag, TYPE_##type, offsetof(body, name), #name},
-#define MESSAGE(number, name, ...)                                                           \
-    case number: {                                                                           \
-        typedef struct msg_##name body;                                                      \
-        static const struct field fields[] = {__VA_ARGS__};                                  \
-        static const struct schema schema = {#name, fields, COUNT_OF(fields), sizeof(body)}; \
-        return &schema;                                                                      \
+#define FIELD(tag_, type_, name_) \
+    {.tag = (tag_), .type = TYPE_##type_, .offset = offsetof(body, name_), .name = #name_},
+#define MESSAGE(number, name_, ...)                                           \
+    case number: {                                                            \
+        typedef struct msg_##name_ body;                                      \
+        static const struct field fields[] = {__VA_ARGS__};                   \
+        static const struct schema schema = {.name = #name_,                  \
+                                             .fields = fields,                \
+                                             .field_count = COUNT_OF(fields), \
+                                             .body_size = sizeof(body)};      \
+        return &schema;                                                       \
     }
 #include "proto/messages/all.def"
 #undef MESSAGE
@@ -47,6 +59,7 @@ static const struct schema *schema_of(uint64_t type)
 
 /* ---- Encoding ---- */
 
+/* Whether the value has to be sent. A field that is zero or empty is left out. */
 static bool is_set(const struct field *field, const void *value)
 {
     switch (field->type) {
@@ -54,22 +67,41 @@ static bool is_set(const struct field *field, const void *value)
         return *(const field_number *)value != 0;
     case TYPE_flag:
         return *(const field_flag *)value;
-    case TYPE_text:
-        return *(const field_text *)value && **(const field_text *)value;
+    case TYPE_text: {
+        field_text text = *(const field_text *)value;
+        return text && *text;
+    }
     case TYPE_bytes:
         return ((const field_bytes *)value)->size > 0;
     case TYPE_numbers:
         return ((const field_numbers *)value)->count > 0;
-    default:
+    default: /* TYPE_texts */
         return ((const field_texts *)value)->count > 0;
     }
 }
 
+static void pack_bytes(msgpack_packer *pack, const field_bytes *bytes)
+{
+    msgpack_pack_bin_with_body(pack, bytes->data, bytes->size);
+}
+
+static void pack_numbers(msgpack_packer *pack, const field_numbers *numbers)
+{
+    msgpack_pack_array(pack, numbers->count);
+    for (size_t i = 0; i < numbers->count; i++)
+        msgpack_pack_uint64(pack, numbers->items[i]);
+}
+
+static void pack_texts(msgpack_packer *pack, const field_texts *texts)
+{
+    msgpack_pack_array(pack, texts->count);
+    for (size_t i = 0; i < texts->count; i++)
+        pack_text(pack, texts->items[i]);
+}
+
+/* The value must be set. */
 static void pack_value(msgpack_packer *pack, const struct field *field, const void *value)
 {
-    const field_bytes *bytes = value;
-    const field_numbers *numbers = value;
-    const field_texts *texts = value;
     switch (field->type) {
     case TYPE_number:
         msgpack_pack_uint64(pack, *(const field_number *)value);
@@ -81,42 +113,40 @@ static void pack_value(msgpack_packer *pack, const struct field *field, const vo
         pack_text(pack, *(const field_text *)value);
         break;
     case TYPE_bytes:
-        msgpack_pack_bin_with_body(pack, bytes->data, bytes->size);
+        pack_bytes(pack, value);
         break;
     case TYPE_numbers:
-        msgpack_pack_array(pack, numbers->count);
-        for (size_t i = 0; i < numbers->count; i++)
-            msgpack_pack_uint64(pack, numbers->items[i]);
+        pack_numbers(pack, value);
         break;
-    default:
-        msgpack_pack_array(pack, texts->count);
-        for (size_t i = 0; i < texts->count; i++)
-            pack_text(pack, texts->items[i]);
+    default: /* TYPE_texts */
+        pack_texts(pack, value);
     }
 }
 
 bool message_encode(struct bytes *out, enum message_type type, const void *body)
 {
+    /* A map starts with its size, so a first pass finds the fields to send, as a bit for each. */
     const struct schema *schema = schema_of(type);
-    uint64_t set = 0;
+    uint64_t to_send = 0;
     for (size_t i = 0; i < schema->field_count; i++)
         if (is_set(&schema->fields[i], (const char *)body + schema->fields[i].offset))
-            set |= (uint64_t)1 << i;
+            to_send |= (uint64_t)1 << i;
 
     struct packer packer;
     msgpack_packer *pack = packer_begin(&packer, out);
     msgpack_pack_array(pack, 2);
     msgpack_pack_uint8(pack, type);
-    msgpack_pack_map(pack, __builtin_popcountll(set));
-    for (; set; set &= set - 1) {
-        const struct field *field = &schema->fields[__builtin_ctzll(set)];
+    msgpack_pack_map(pack, __builtin_popcountll(to_send));
+    while (to_send) {
+        const struct field *field = &schema->fields[__builtin_ctzll(to_send)];
         msgpack_pack_uint8(pack, field->tag);
         pack_value(pack, field, (const char *)body + field->offset);
+        to_send &= to_send - 1; /* clears the lowest bit */
     }
     return packer_end(&packer);
 }
 
-/* ---- Decoding. Each reader is false if the object is of another type, or memory runs out. ---- */
+/* ---- Reading values. A reader fails on an object of another type, or if memory runs out. ---- */
 
 static bool read_number(const msgpack_object *object, field_number *number)
 {
@@ -124,6 +154,23 @@ static bool read_number(const msgpack_object *object, field_number *number)
     return object->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
 }
 
+static bool read_flag(const msgpack_object *object, field_flag *flag)
+{
+    if (object->type != MSGPACK_OBJECT_BOOLEAN)
+        return false;
+    *flag = object->via.boolean;
+    return true;
+}
+
+static bool read_bytes(const msgpack_object *object, field_bytes *bytes)
+{
+    if (object->type != MSGPACK_OBJECT_BIN)
+        return false;
+    *bytes = (field_bytes){object->via.bin.ptr, object->via.bin.size};
+    return true;
+}
+
+/* A string in the input has no terminator, so it is copied into the zone. */
 static bool read_text(msgpack_zone *zone, const msgpack_object *object, field_text *text)
 {
     if (object->type != MSGPACK_OBJECT_STR)
@@ -132,33 +179,40 @@ static bool read_text(msgpack_zone *zone, const msgpack_object *object, field_te
     char *copy = msgpack_zone_malloc(zone, size + 1);
     if (!copy)
         return false;
-    if (size > 0) /* an empty one points nowhere */
+    if (size > 0) /* an empty string's pointer may be NULL */
         memcpy(copy, object->via.str.ptr, size);
     copy[size] = '\0';
     *text = copy;
     return true;
 }
 
-static bool read_list(msgpack_zone *zone, const msgpack_object *object, const struct field *field,
-                      void *value)
+static bool read_numbers(msgpack_zone *zone, const msgpack_object *object, field_numbers *numbers)
 {
     if (object->type != MSGPACK_OBJECT_ARRAY)
         return false;
-    size_t count = object->via.array.size;
-    const msgpack_object *elements = object->via.array.ptr;
-    void *items = msgpack_zone_malloc(zone, count * sizeof(uint64_t));
+    msgpack_object_array array = object->via.array;
+    field_number *items = msgpack_zone_malloc(zone, array.size * sizeof *items);
     if (!items)
         return false;
-
-    bool has_numbers = field->type == TYPE_numbers;
-    for (size_t i = 0; i < count; i++)
-        if (has_numbers ? !read_number(&elements[i], (field_number *)items + i)
-                        : !read_text(zone, &elements[i], (field_text *)items + i))
+    for (size_t i = 0; i < array.size; i++)
+        if (!read_number(&array.ptr[i], &items[i]))
             return false;
-    if (has_numbers)
-        *(field_numbers *)value = (field_numbers){items, count};
-    else
-        *(field_texts *)value = (field_texts){items, count};
+    *numbers = (field_numbers){items, array.size};
+    return true;
+}
+
+static bool read_texts(msgpack_zone *zone, const msgpack_object *object, field_texts *texts)
+{
+    if (object->type != MSGPACK_OBJECT_ARRAY)
+        return false;
+    msgpack_object_array array = object->via.array;
+    field_text *items = msgpack_zone_malloc(zone, array.size * sizeof *items);
+    if (!items)
+        return false;
+    for (size_t i = 0; i < array.size; i++)
+        if (!read_text(zone, &array.ptr[i], &items[i]))
+            return false;
+    *texts = (field_texts){items, array.size};
     return true;
 }
 
@@ -169,32 +223,37 @@ static bool read_value(msgpack_zone *zone, const msgpack_object *object, const s
     case TYPE_number:
         return read_number(object, value);
     case TYPE_flag:
-        *(field_flag *)value = object->type == MSGPACK_OBJECT_BOOLEAN && object->via.boolean;
-        return object->type == MSGPACK_OBJECT_BOOLEAN;
+        return read_flag(object, value);
     case TYPE_text:
         return read_text(zone, object, value);
     case TYPE_bytes:
-        *(field_bytes *)value = (field_bytes){object->via.bin.ptr, object->via.bin.size};
-        return object->type == MSGPACK_OBJECT_BIN;
-    default:
-        return read_list(zone, object, field, value);
+        return read_bytes(object, value);
+    case TYPE_numbers:
+        return read_numbers(zone, object, value);
+    default: /* TYPE_texts */
+        return read_texts(zone, object, value);
     }
 }
 
+/* ---- Decoding ---- */
+
+/* Returns NULL if the key is not a tag that this release knows. */
 static const struct field *find_field(const struct schema *schema, const msgpack_object *key)
 {
     uint64_t tag;
-    if (read_number(key, &tag))
-        for (size_t i = 0; i < schema->field_count; i++)
-            if (schema->fields[i].tag == tag)
-                return &schema->fields[i];
+    if (!read_number(key, &tag))
+        return NULL;
+    for (size_t i = 0; i < schema->field_count; i++)
+        if (schema->fields[i].tag == tag)
+            return &schema->fields[i];
     return NULL;
 }
 
 static bool read_body(msgpack_zone *zone, const msgpack_object_map *map,
                       const struct schema *schema, char *body, struct error *err)
 {
-    memset(body, 0, schema->size);
+    /* A field that is absent is zero or empty. */
+    memset(body, 0, schema->body_size);
     for (size_t i = 0; i < schema->field_count; i++)
         if (schema->fields[i].type == TYPE_text)
             *(field_text *)(body + schema->fields[i].offset) = "";
@@ -208,31 +267,57 @@ static bool read_body(msgpack_zone *zone, const msgpack_object_map *map,
     return true;
 }
 
+/* Takes [type, fields] apart. A later release may add elements after those, which are ignored. */
+static bool split_message(const msgpack_object *root, uint64_t *type,
+                          const msgpack_object_map **fields)
+{
+    if (root->type != MSGPACK_OBJECT_ARRAY || root->via.array.size < 2)
+        return false;
+    const msgpack_object *elements = root->via.array.ptr;
+    *fields = &elements[1].via.map;
+    return read_number(&elements[0], type) && elements[1].type == MSGPACK_OBJECT_MAP;
+}
+
+/* Empties the decoder's zone, which is created on first use. Returns false if memory runs out. */
+static bool reset_zone(struct decoder *decoder)
+{
+    if (!decoder->zone)
+        decoder->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
+    if (!decoder->zone)
+        return false;
+    msgpack_zone_clear(decoder->zone);
+    return true;
+}
+
 bool message_decode(struct decoder *decoder, struct span *input, struct message *message,
                     struct error *err)
 {
+    /* Measuring the message first keeps msgpack-c from allocating more than the input justifies. */
     size_t extent = message_extent(*input);
-    if (extent == 0 || extent > MESSAGE_LIMIT)
-        return fail(err, TREADLE_PROTOCOL, "malformed frame: a message is %s",
-                    extent ? "too large" : "cut short");
-    if (!decoder->zone && !(decoder->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)))
+    if (extent == 0)
+        return fail(err, TREADLE_PROTOCOL, "malformed frame: a message is cut short");
+    if (extent > MESSAGE_LIMIT)
+        return fail(err, TREADLE_PROTOCOL, "malformed frame: a message is too large");
+    if (!reset_zone(decoder))
         return fail_memory(err);
-    msgpack_zone_clear(decoder->zone);
 
     msgpack_object root;
-    uint64_t type;
     if (msgpack_unpack(input->data, extent, NULL, decoder->zone, &root) != MSGPACK_UNPACK_SUCCESS)
         return fail(err, TREADLE_PROTOCOL, "malformed frame: not msgpack, or nested too deeply");
-    if (root.type != MSGPACK_OBJECT_ARRAY || root.via.array.size < 2 ||
-        !read_number(&root.via.array.ptr[0], &type) ||
-        root.via.array.ptr[1].type != MSGPACK_OBJECT_MAP)
+    uint64_t type;
+    const msgpack_object_map *fields;
+    if (!split_message(&root, &type, &fields))
         return fail(err, TREADLE_PROTOCOL, "malformed frame: a message is not [type, fields]");
     span_skip(input, extent);
 
     const struct schema *schema = schema_of(type);
-    message->type = schema ? (enum message_type)type : MSG_unknown;
-    char *body = (char *)&message->batch; /* all bodies start at the same place */
-    return !schema || read_body(decoder->zone, &root.via.array.ptr[1].via.map, schema, body, err);
+    if (!schema) {
+        message->type = MSG_unknown;
+        return true;
+    }
+    message->type = (enum message_type)type;
+    char *body = (char *)message + offsetof(struct message, any_body);
+    return read_body(decoder->zone, fields, schema, body, err);
 }
 
 bool message_each(struct decoder *decoder, struct span input, message_handler *handle,
@@ -240,8 +325,9 @@ bool message_each(struct decoder *decoder, struct span input, message_handler *h
 {
     while (input.size > 0) {
         struct message message;
-        if (!message_decode(decoder, &input, &message, err) ||
-            (message.type != MSG_unknown && !handle(context, &message, err)))
+        if (!message_decode(decoder, &input, &message, err))
+            return false;
+        if (message.type != MSG_unknown && !handle(context, &message, err))
             return false;
     }
     return true;
@@ -262,6 +348,6 @@ bool message_unexpected(const struct message *message, struct error *err)
 
 treadle_status failure_status(uint64_t status)
 {
-    return status > TREADLE_OK && status <= TREADLE_SYSTEM ? (treadle_status)status
-                                                           : TREADLE_FAILED;
+    bool is_known_failure = status > TREADLE_OK && status <= TREADLE_SYSTEM;
+    return is_known_failure ? (treadle_status)status : TREADLE_FAILED;
 }

@@ -1,4 +1,7 @@
-/* msgpack-c's packer, appending to a byte string. */
+/*
+ * Makes msgpack-c's packer append to a struct bytes. It remembers a failure to allocate, so the
+ * caller checks once, at packer_end(), and not after each value.
+ */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -8,25 +11,28 @@
 struct packer {
     msgpack_packer base;
     struct bytes *out;
-    size_t start;
+    size_t start; /* the size of `out` at packer_begin() */
     bool out_of_memory;
 };
 
+/* Appends bytes that are msgpack already. `context` is the struct packer. Always returns 0. */
 static inline int packer_write(void *context, const char *data, size_t size)
 {
     struct packer *packer = context;
-    packer->out_of_memory |= !bytes_append(packer->out, data, size);
+    if (!bytes_append(packer->out, data, size))
+        packer->out_of_memory = true;
     return 0;
 }
 
-/* Returns what the msgpack_pack_* calls take. Their results need no checking. */
+/* Returns the object to pass to the msgpack_pack_* functions, whose results need no checking. */
 static inline msgpack_packer *packer_begin(struct packer *packer, struct bytes *out)
 {
-    *packer = (struct packer){{packer, packer_write}, out, out->size, false};
+    *packer = (struct packer){
+        .base = {.data = packer, .callback = packer_write}, .out = out, .start = out->size};
     return &packer->base;
 }
 
-/* False, with nothing appended, if memory ran out. */
+/* Returns false if memory ran out, and then removes all that was appended since packer_begin(). */
 MUST_USE static inline bool packer_end(struct packer *packer)
 {
     if (packer->out_of_memory)

@@ -1,0 +1,42 @@
+/* A function's definition: a lasting copy of its `function` message, and its code (code.h). */
+#pragma once
+
+#include "common/base/list.h"
+#include "proto/codec/message.h"
+
+/* The prefixes that the macros of treadle/task.h give to a function's symbols in a plugin. */
+#define CPU_SYMBOL_PREFIX "treadle_cpu_"
+#define CUDA_SYMBOL_PREFIX "treadle_cuda_"
+
+/* What the code of a function in the language "c" is. These numbers are sent and stored. */
+enum code_form {
+    FORM_PLUGIN = 0,   /* a shared library */
+    FORM_KERNEL = 1,   /* an encoded `kernel` message, which holds CUDA source */
+    FORM_BUILT_IN = 2, /* an encoded `context` message; the function is part of the executor */
+};
+
+struct code;
+
+struct definition {
+    struct msg_function message; /* whose texts and closure the definition owns */
+    struct code *code;           /* of which the definition is one user */
+};
+
+/* Whether the function runs a command. Its code is then an encoded `context` message. */
+static inline bool is_command(const struct msg_function *function)
+{
+    return strcmp(function->language, "shell") == 0;
+}
+
+/* Whether the function is in Python. Only the Python package can read its code. */
+static inline bool is_python(const struct msg_function *function)
+{
+    return strcmp(function->language, "python") == 0;
+}
+
+/* Copies `message`, and retains its code. Fails if that code is not in `codes`. */
+bool definition_init(struct definition *definition, const struct list *codes,
+                     const struct msg_function *message, struct error *err);
+
+/* Frees the copy and releases the code, which is destroyed if it has no other user. */
+void definition_free(struct definition *definition);
