@@ -1,4 +1,7 @@
-/* What the messages about a command's output mean. These numbers are sent and stored. */
+/*
+ * The constants in the messages about a command's output (jobs.def). The enums' numbers are sent
+ * and stored, so they must not change.
+ */
 #pragma once
 
 #include "common/base/base.h"
@@ -9,14 +12,15 @@ enum stream {
     STREAM_COUNT
 };
 
-/* How a job's follower wants the output that goes to no file. */
+/* How a job's follower wants the output that is not redirected to a file. */
 enum following {
-    FOLLOW_NOTHING = 0,
-    FOLLOW_APART = 1,
-    FOLLOW_TOGETHER = 2, /* in the order in which it was written, on either stream */
+    FOLLOW_NOTHING = 0,  /* the job has no follower */
+    FOLLOW_APART = 1,    /* as two separate streams */
+    FOLLOW_TOGETHER = 2, /* as one stream, in the order in which it was written */
 };
 
+/* The most text in one `piece` message. */
 #define PIECE_LIMIT (64 * KIB)
 
-/* How far a command may get ahead of the follower. */
+/* How many bytes a command may print beyond what the follower has taken, before it has to wait. */
 #define OUTPUT_WINDOW (512 * KIB)
