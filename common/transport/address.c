@@ -1,3 +1,4 @@
+/* Parses, looks up, formats and classifies socket addresses. */
 #include "common/transport/address.h"
 
 #include <net/if.h>
@@ -6,10 +7,16 @@
 #include <stdlib.h>
 #include <uv.h>
 
+enum {
+    PORT_DIGIT_LIMIT = 5
+};
+
 static bool is_port(const char *text)
 {
     size_t digits = strspn(text, "0123456789");
-    return digits > 0 && digits <= 5 && !text[digits] && strtol(text, NULL, 10) <= UINT16_MAX;
+    if (digits == 0 || digits > PORT_DIGIT_LIMIT || text[digits] != '\0')
+        return false;
+    return strtol(text, NULL, 10) <= UINT16_MAX;
 }
 
 static bool is_link_local(const union address *address)
@@ -17,24 +24,36 @@ static bool is_link_local(const union address *address)
     return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
 }
 
-/* A machine's own name often has a loopback or link-local address first, of no use to others. */
-static bool look_up(const char *host, union address *address, struct error *err)
+/*
+ * A machine's own name often resolves first to a loopback or link-local address, which other
+ * machines cannot use. Such an address is taken only if the name has no other.
+ */
+static bool look_up(const char *host_name, union address *address, struct error *err)
 {
     struct addrinfo *found;
-    int code = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int code = getaddrinfo(host_name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (code != 0)
-        return fail(err, TREADLE_UNREACHABLE, "cannot resolve '%s': %s", host, gai_strerror(code));
+        return fail(err, TREADLE_UNREACHABLE, "cannot resolve '%s': %s", host_name,
+                    gai_strerror(code));
+
     for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
         union address candidate = {0};
         memcpy(&candidate, entry->ai_addr, min_u64(entry->ai_addrlen, sizeof candidate));
-        bool leads_out = !address_is_loopback(&candidate) && !is_link_local(&candidate);
-        if (entry == found || leads_out)
+        bool is_routable = !address_is_loopback(&candidate) && !is_link_local(&candidate);
+        if (entry == found || is_routable)
             *address = candidate;
-        if (leads_out)
+        if (is_routable)
             break;
     }
     freeaddrinfo(found);
     return true;
+}
+
+static bool resolve(const char *name, union address *address, struct error *err)
+{
+    if (if_nametoindex(name) != 0)
+        return address_of_interface(name, AF_INET, address, err);
+    return look_up(name, address, err);
 }
 
 bool address_parse(const char *text, union address *address, struct error *err)
@@ -43,27 +62,32 @@ bool address_parse(const char *text, union address *address, struct error *err)
     if (!colon || colon == text || !is_port(colon + 1))
         return fail(err, TREADLE_INVALID, "'%s' is not HOST:PORT, with a port up to 65535", text);
 
-    int brackets = text[0] == '[' && colon[-1] == ']';
-    char host[NI_MAXHOST];
-    snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * brackets, text + brackets);
+    const char *start = text, *end = colon;
+    if (start[0] == '[' && end[-1] == ']') {
+        start++;
+        end--;
+    }
+    char name[NI_MAXHOST];
+    snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
 
-    if (if_nametoindex(host) != 0 ? !address_of_interface(host, AF_INET, address, err)
-                                  : !look_up(host, address, err))
+    if (!resolve(name, address, err))
         return false;
     address_set_port(address, (uint16_t)strtol(colon + 1, NULL, 10));
-    return !is_link_local(address) ||
-           fail(err, TREADLE_INVALID,
-                "'%s' is link-local, so it cannot be told to other machines; use another address",
-                host);
+    if (is_link_local(address))
+        return fail(err, TREADLE_INVALID,
+                    "'%s' is link-local, so it cannot be told to other machines; use another "
+                    "address",
+                    name);
+    return true;
 }
 
 struct address_text address_format(const union address *address)
 {
-    char host[INET6_ADDRSTRLEN] = "?";
-    uv_ip_name(&address->any, host, sizeof host);
+    char ip[INET6_ADDRSTRLEN] = "?";
+    uv_ip_name(&address->any, ip, sizeof ip);
     struct address_text result;
     snprintf(result.text, sizeof result.text,
-             address->any.sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u", host, address_port(address));
+             address->any.sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u", ip, address_port(address));
     return result;
 }
 
@@ -76,18 +100,26 @@ bool address_of_interface(const char *name, int family, union address *address, 
         return fail(err, TREADLE_SYSTEM, "cannot list network interfaces: %s", uv_strerror(code));
 
     bool found = false;
-    for (int i = 0; i < count && !(found && address->any.sa_family == family); i++) {
+    for (int i = 0; i < count; i++) {
         union address candidate = {.v6 = interfaces[i].address.address6};
         bool is_wanted = name ? strcmp(interfaces[i].name, name) == 0 : !interfaces[i].is_internal;
-        if (is_wanted && !is_link_local(&candidate) &&
-            (!found || candidate.any.sa_family == family)) {
+        if (!is_wanted || is_link_local(&candidate))
+            continue;
+        bool is_preferred = candidate.any.sa_family == family;
+        if (!found || is_preferred)
             *address = candidate;
-            found = true;
-        }
+        found = true;
+        if (is_preferred)
+            break;
     }
     uv_free_interface_addresses(interfaces, count);
-    return found || fail(err, TREADLE_NOT_FOUND, "no network interface%s%s is up with an address",
-                         name ? " named " : "", name ? name : "");
+
+    if (found)
+        return true;
+    if (name)
+        return fail(err, TREADLE_NOT_FOUND, "no network interface named %s is up with an address",
+                    name);
+    return fail(err, TREADLE_NOT_FOUND, "no network interface is up with an address");
 }
 
 bool address_is_loopback(const union address *address)
@@ -122,8 +154,7 @@ union address address_unmapped(union address address)
                                   .sin_addr = {address.v6.sin6_addr.s6_addr32[3]}}};
 }
 
-/* Both families keep the port in the same place. */
-
+/* Both families keep the port at the same offset, so `v4` serves for either. */
 uint16_t address_port(const union address *address)
 {
     return ntohs(address->v4.sin_port);

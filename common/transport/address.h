@@ -1,4 +1,4 @@
-/* Socket addresses, and their spelling as HOST:PORT or [IPV6]:PORT. */
+/* IPv4 and IPv6 socket addresses, and their spelling as HOST:PORT or [IPV6]:PORT. */
 #pragma once
 
 #include "common/base/error.h"
@@ -15,24 +15,31 @@ struct address_text {
     char text[64];
 };
 
-/* HOST is an address, a network interface, or a host name, which it blocks to look up. */
+/*
+ * Parses HOST:PORT, where HOST is an address, the name of a network interface, or a host name.
+ * Looking up a host name blocks. A link-local address is refused, since it would mean nothing to
+ * other machines.
+ */
 bool address_parse(const char *text, union address *address, struct error *err);
 
 struct address_text address_format(const union address *address);
 
 /*
- * The address, with port 0, of the network interface `name`, or of the first that leads off this
- * machine if `name` is NULL. It is of `family` if the interface has one.
+ * Finds an address, with port 0, of the network interface `name`. If `name` is NULL, any interface
+ * but loopback will do. An address of `family` is preferred, and link-local ones are passed over.
  */
 bool address_of_interface(const char *name, int family, union address *address, struct error *err);
 
 bool address_is_loopback(const union address *address);
 bool address_is_wildcard(const union address *address);
 
-/* Whether they differ at most in their ports. */
+/* Whether two addresses differ at most in their ports. */
 bool address_same_host(const union address *one, const union address *other);
 
-/* A socket of both families shows an IPv4 address inside an IPv6 one. This takes it out. */
+/*
+ * A socket that accepts both families reports an IPv4 peer as an IPv4-mapped IPv6 address. This
+ * returns the plain IPv4 address in that case, and `address` unchanged in any other.
+ */
 union address address_unmapped(union address address);
 
 uint16_t address_port(const union address *address);

@@ -1,29 +1,42 @@
+/*
+ * Close-on-exec does nothing for a child that forks and never execs, as those of Python's
+ * multiprocessing do. So this file keeps a list of the sockets that it has opened, and a
+ * pthread_atfork() handler closes them in the child.
+ */
 #include "common/transport/socket.h"
 
 #include "common/base/vec.h"
 
 #include <errno.h>
-#include <linux/tcp.h> /* the C library's struct tcp_info stops short */
+#include <linux/tcp.h> /* the C library's struct tcp_info lacks tcpi_segs_in */
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* ---- Forks ---- */
+enum {
+    KEEPALIVE_PROBE_LIMIT = 90,
+    LONGEST_KEEPALIVE_SECONDS = 3600,
+};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* ---- Closing sockets in forked children ---- */
 
-/* The inode guards against a descriptor that was closed behind our back, and has been reused. */
 struct open_socket {
     int fd;
-    ino_t inode;
+    ino_t inode; /* shows whether other code has closed `fd`, and the number has been reused */
 };
+
+/* The lock guards the list. It is held across fork(), so that a child gets a complete list. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static VEC(struct open_socket) open_sockets;
 
+/* Returns 0 if `fd` is not a socket. */
 static ino_t inode_of(int fd)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+    if (fstat(fd, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return 0;
+    return status.st_ino;
 }
 
 static void take_lock(void)
@@ -45,7 +58,7 @@ static void close_in_child(void)
     release_lock();
 }
 
-static void watch_forks(void)
+static void install_fork_handlers(void)
 {
     pthread_atfork(take_lock, release_lock, close_in_child);
 }
@@ -53,7 +66,7 @@ static void watch_forks(void)
 int socket_open(int family)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, install_fork_handlers);
     take_lock();
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd >= 0 && !vec_push(&open_sockets, ((struct open_socket){fd, inode_of(fd)}))) {
@@ -76,14 +89,16 @@ void socket_forget(int fd)
     release_lock();
 }
 
-/* ---- Signs of life ---- */
+/* ---- Keepalive ---- */
 
-void socket_keep_probing(int fd, uint64_t interval)
+void socket_enable_keepalive(int fd, uint64_t interval)
 {
-    const int on = 1, count = 90, seconds = (int)max_u64(1, min_u64(interval / SECOND, 3600));
+    const int on = 1;
+    const int probes = KEEPALIVE_PROBE_LIMIT;
+    const int seconds = (int)max_u64(1, min_u64(interval / SECOND, LONGEST_KEEPALIVE_SECONDS));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &count, sizeof count);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof probes);
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
 }
 

@@ -1,20 +1,24 @@
-/* What a TCP socket needs of the kernel, and libuv does not offer. */
+/* The features of TCP sockets that libuv does not offer. Any thread may call these functions. */
 #pragma once
 
 #include "common/base/base.h"
 
 /*
- * A new socket, or -1 with errno. A forked child does not keep it, so the peer sees it close when
- * this process dies. Call socket_forget() before closing it.
+ * Returns a new non-blocking socket, or -1 with errno set. A forked child closes its copy at once,
+ * so the peer sees the connection close when this process dies. The caller owns the socket, and
+ * must call socket_forget() before closing it.
  */
 int socket_open(int family);
+
+/* Undoes the registration that socket_open() made. Harmless for any other descriptor. */
 void socket_forget(int fd);
 
 /*
- * Has the kernel probe an idle connection at that interval, and give it up after 90 probes without
- * an answer. It does so even while this process is suspended.
+ * Makes the kernel probe the connection every `interval` while it is idle, and break it after 90
+ * unanswered probes. The interval is rounded down to seconds, and kept between a second and an
+ * hour. The kernel goes on probing while this process is suspended.
  */
-void socket_keep_probing(int fd, uint64_t interval);
+void socket_enable_keepalive(int fd, uint64_t interval);
 
-/* Changes whenever the peer's host sends anything, a probe or an acknowledgement too. */
+/* Counts the segments that the peer's host has sent, including probes and acknowledgements. */
 uint32_t socket_segments_received(int fd);

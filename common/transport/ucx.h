@@ -1,74 +1,66 @@
-/* Wires over UCX active messages. Everything here belongs to the loop's thread. */
+/*
+ * One instance of UCX, running in an event loop. It creates wires (ucx_wire.h) and registers
+ * memory. Everything here belongs to the loop's thread.
+ */
 #pragma once
 
 #include "common/base/log.h"
 #include "common/os/loop.h"
+#include "common/transport/ucx_config.h"
+#include "common/transport/ucx_inventory.h"
+#include "common/transport/ucx_wire.h"
 #include "common/transport/wire.h"
 
 struct ucx;
 
-struct ucx_options {
-    const char *library; /* "" for the usual one */
-    bool loopback_only;
-    /*
-     * Name, value, name, value..., with no "UCX_" before the names. They outrank Treadle's tuning,
-     * and the environment outranks them. Those in small letters are Treadle's own switches, such
-     * as "nvlink", which "yes" forces and "no" forbids. Nothing outranks those, and "tcp" is
-     * forbidden unless it is forced.
-     */
-    const char *const *settings;
-    size_t setting_count;
-    const char *interface; /* the only one for TCP; NULL or "" for any */
-    bool has_gpu;
+/* The transports that an address lets a peer use. */
+enum ucx_address_scope {
+    UCX_ANY_TRANSPORT,
+    UCX_NETWORK_ONLY, /* no shared memory and no cuda_ipc */
+    UCX_ADDRESS_SCOPE_COUNT
 };
 
-/* Call it with the GPU's context current, if there is one, so that UCX picks the nearest NIC. */
+/*
+ * Loads and starts UCX, and adds it to the loop. If there is a GPU, its context must be current, so
+ * that UCX picks the network card nearest to it. `log` may be NULL, and must otherwise last until
+ * ucx_close(). `options` are read only during the call.
+ */
 struct ucx *ucx_open(struct loop *loop, const struct ucx_options *options, const struct logger *log,
                      struct error *err);
 
-/* Fails if it lacks what the switches force. If `ucx` is NULL, `err` already says why. */
-bool ucx_check_forced(const struct ucx *ucx, const struct ucx_options *options, struct error *err);
-
-/* Every wire should have closed. Accepts NULL. */
+/* Stops UCX. Every wire should have closed first. The loop frees `ucx` later. Accepts NULL. */
 void ucx_close(struct ucx *ucx);
 
 /*
- * Replaces UCX's queues and ports with new ones, once every wire has closed. Registrations stay
- * valid. No wire should be created meanwhile.
+ * Asks for UCX's queues and ports to be replaced with new ones, which happens once every wire has
+ * closed. Create no wire while ucx_is_renewing(). Addresses change, but registrations stay valid.
  */
 void ucx_renew(struct ucx *ucx);
 bool ucx_is_renewing(const struct ucx *ucx);
 
-/* Without this, GPU memory must be staged: UCX would take it for host memory, and crash. */
+const struct ucx_inventory *ucx_get_inventory(const struct ucx *ucx);
+
+/*
+ * Whether UCX supports CUDA. If it does not, GPU memory must be staged: UCX would take that for
+ * host memory, and crash.
+ */
 bool ucx_carries_gpu(const struct ucx *ucx);
 
-/* Whether it can leave this host, by RDMA or by its own TCP. */
+/* Whether UCX can reach other hosts, by RDMA or by its own TCP. */
 bool ucx_has_network(const struct ucx *ucx);
 
-/* What a peer needs in order to connect: by any means, or by networks alone. */
-struct span ucx_address(const struct ucx *ucx, bool network_only);
+/* What a peer passes to ucx_wire_connect(). The bytes are valid until UCX is renewed or closed. */
+struct span ucx_address(const struct ucx *ucx, enum ucx_address_scope scope);
 
-/* Prepares a slab once, rather than for each transfer. NULL, if that fails, is usable too. */
-void *ucx_register(struct ucx *ucx, struct region slab);
-void ucx_unregister(struct ucx *ucx, void *registration);
-
-/*
- * UCX does not say who sent a message, so each wire has a random token, which its owner tells the
- * peer in private. Messages that do not bear the token of an open wire are dropped.
- */
+/* Creates a wire that is not yet connected. `events` must outlive it. */
 struct wire *ucx_wire_create(struct ucx *ucx, const struct wire_events *events, void *owner,
                              struct error *err);
-uint64_t ucx_wire_token(const struct wire *wire);
-bool ucx_wire_connect(struct wire *base, struct span peer_address, uint64_t peer_token,
-                      struct error *err);
 
 /*
- * Raises `broken` once all that UCX has begun to send has arrived, or has failed. UCX's TCP
- * transport needs this before a close: one that is closed with bytes unsent goes on sending them,
- * and crashes if it then meets the peer's close.
+ * Registers a slab once, so that UCX need not do so for each transfer. The result belongs in the
+ * `registration` of every region within the slab. It is NULL on failure, and transfers still work.
  */
-void ucx_wire_drain(struct wire *base);
-bool ucx_wire_is_busy(const struct wire *base);
+void *ucx_register(struct ucx *ucx, struct region slab);
 
-/* Lists the transports that UCX may use on a wire that has carried something: "sysv, cuda_ipc". */
-void ucx_wire_describe(const struct wire *base, char *text, size_t capacity);
+/* Accepts NULL for `registration`. */
+void ucx_unregister(struct ucx *ucx, void *registration);

@@ -1,3 +1,9 @@
+/*
+ * The usual order of preference is: the copy that the ucx-library setting names, a copy that is
+ * already loaded, a libucx wheel, the copy bundled with Treadle, and the system's. Two things
+ * change that order. RAPIDS's variable puts the system's copy first. And a machine with RDMA avoids
+ * the wheel, which is built without InfiniBand.
+ */
 #include "common/transport/ucx_choice.h"
 
 #include "common/device/topology.h"
@@ -11,17 +17,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define UCX_SONAME "libucp.so.0"
 #define PREFER_SYSTEM "RAPIDS_LIBUCX_PREFER_SYSTEM_LIBRARY"
 
-/* ---- What there is ---- */
+/* ---- Finding the copies ---- */
 
-/* The folder above the bin/ or lib/ that this code is in. */
+/* Finds the folder above the bin/ or lib/ that this code was loaded from. */
 static bool find_own_prefix(char prefix[static PATH_MAX])
 {
     Dl_info info;
     struct link_map *object;
-    if (!dladdr1((void *)find_own_prefix, &info, (void **)&object, RTLD_DL_LINKMAP) ||
-        !realpath(*object->l_name ? object->l_name : "/proc/self/exe", prefix))
+    if (!dladdr1((void *)find_own_prefix, &info, (void **)&object, RTLD_DL_LINKMAP))
+        return false;
+    const char *file = *object->l_name ? object->l_name : "/proc/self/exe";
+    if (!realpath(file, prefix))
         return false;
     dirname(dirname(prefix));
     return true;
@@ -36,15 +45,19 @@ static bool find_bundled(char path[static PATH_MAX])
 }
 
 /*
- * A wheel has copies in place of links. RAPIDS loads the one without a version, and so must we, or
- * a process that imports both would get two. With "pip install --target", packages are at the top.
+ * A wheel holds separate copies of a library where an installation would have symbolic links.
+ * RAPIDS loads the copy whose name has no version, so Treadle must too, or a process that imports
+ * both would get two. "pip install --target" puts packages directly under the prefix.
  */
 static bool find_wheel_in(const char *prefix, char path[static PATH_MAX])
 {
     char pattern[2 * PATH_MAX] = "";
-    for (const char *c = prefix; *c; c++)
-        append_text(pattern, sizeof pattern, "%s%c", strchr("*?[{\\", *c) ? "\\" : "", *c);
+    for (const char *c = prefix; *c; c++) {
+        const char *escape = strchr("*?[{\\", *c) ? "\\" : "";
+        append_text(pattern, sizeof pattern, "%s%c", escape, *c);
+    }
     append_text(pattern, sizeof pattern, "/{lib{,64}/python3*/*-packages/,}libucx/lib/libucp.so");
+
     glob_t found = {0};
     bool exists = glob(pattern, GLOB_BRACE, NULL, &found) == 0;
     if (exists)
@@ -53,16 +66,17 @@ static bool find_wheel_in(const char *prefix, char path[static PATH_MAX])
     return exists;
 }
 
-/* By the file system and not by Python, so that the daemons and `doctor` find the same one. */
+/* This searches folders rather than ask Python, so that the daemons and `doctor` agree with it. */
 static bool find_wheel(char path[static PATH_MAX])
 {
     char prefix[PATH_MAX];
-    const char *active = getenv("VIRTUAL_ENV");
-    return (find_own_prefix(prefix) && find_wheel_in(prefix, path)) ||
-           (active && *active && find_wheel_in(active, path));
+    if (find_own_prefix(prefix) && find_wheel_in(prefix, path))
+        return true;
+    const char *virtual_env = getenv("VIRTUAL_ENV");
+    return virtual_env && *virtual_env && find_wheel_in(virtual_env, path);
 }
 
-static bool is_loaded(void)
+static bool is_already_loaded(void)
 {
     void *handle = dlopen(UCX_SONAME, RTLD_LAZY | RTLD_NOLOAD);
     if (handle)
@@ -70,19 +84,20 @@ static bool is_loaded(void)
     return handle != NULL;
 }
 
-static bool has_rdma(void)
+static bool machine_has_rdma(void)
 {
     nic_list nics;
     bool found = false;
     nics_list("/sys", &nics);
     vec_each(nic, &nics)
-        found |= nic->is_rdma && nic->is_up;
+        if (nic->is_rdma && nic->is_up)
+            found = true;
     vec_free(&nics);
     return found;
 }
 
-/* As RAPIDS reads it: any value but one. */
-static bool prefers_system(void)
+/* Like RAPIDS, this takes any value but "false" to mean yes. */
+static bool user_prefers_system(void)
 {
     const char *value = getenv(PREFER_SYSTEM);
     return value && strcasecmp(value, "false") != 0;
@@ -90,83 +105,99 @@ static bool prefers_system(void)
 
 /* ---- Choosing ---- */
 
-static void add(struct ucx_choice *choice, enum ucx_source source, const char *path)
+static void add_candidate(struct ucx_choice *choice, enum ucx_source source, const char *path)
 {
     struct ucx_candidate *candidate = &choice->candidates[choice->count++];
     candidate->source = source;
     snprintf(candidate->path, sizeof candidate->path, "%s", path);
 }
 
-static void choose_freely(struct ucx_choice *choice)
+static void choose_among_installed(struct ucx_choice *choice)
 {
     char wheel[PATH_MAX], bundled[PATH_MAX];
-    bool has_wheel = find_wheel(wheel), has_bundled = find_bundled(bundled);
-    if (prefers_system()) {
-        choice->motive = PREFER_SYSTEM " is set";
-        add(choice, UCX_SYSTEM, UCX_SONAME);
-    } else if (has_wheel && has_rdma()) {
-        choice->motive = "the libucx wheel lacks InfiniBand, which this machine has";
-        has_wheel = !has_bundled;
-        if (!has_bundled)
-            add(choice, UCX_SYSTEM, UCX_SONAME);
+    bool may_use_wheel = find_wheel(wheel);
+    bool has_bundled = find_bundled(bundled);
+
+    if (user_prefers_system()) {
+        choice->why_reordered = PREFER_SYSTEM " is set";
+        add_candidate(choice, UCX_SOURCE_SYSTEM, UCX_SONAME);
+    } else if (may_use_wheel && machine_has_rdma()) {
+        choice->why_reordered = "the libucx wheel lacks InfiniBand, which this machine has";
+        if (has_bundled)
+            may_use_wheel = false;
+        else
+            add_candidate(choice, UCX_SOURCE_SYSTEM, UCX_SONAME);
     }
 
-    if (has_wheel)
-        add(choice, UCX_WHEEL, wheel);
+    if (may_use_wheel)
+        add_candidate(choice, UCX_SOURCE_WHEEL, wheel);
     else if (has_bundled)
-        add(choice, UCX_BUNDLED, bundled);
+        add_candidate(choice, UCX_SOURCE_BUNDLED, bundled);
     else if (choice->count == 0)
-        add(choice, UCX_SYSTEM, UCX_SONAME);
+        add_candidate(choice, UCX_SOURCE_SYSTEM, UCX_SONAME);
 }
 
-void ucx_choose(const char *setting, struct ucx_choice *choice)
+void ucx_choice_init(struct ucx_choice *choice, const char *setting)
 {
     *choice = (struct ucx_choice){0};
     if (*setting)
-        add(choice, UCX_NAMED, setting);
-    else if (is_loaded())
-        add(choice, UCX_LOADED, UCX_SONAME);
+        add_candidate(choice, UCX_SOURCE_SETTING, setting);
+    else if (is_already_loaded())
+        add_candidate(choice, UCX_SOURCE_LOADED, UCX_SONAME);
     else
-        choose_freely(choice);
+        choose_among_installed(choice);
 }
 
 /* ---- Explaining ---- */
 
-static bool starts_with_folder(const char *path, const char *folder, size_t length)
+/* Whether `path` lies below the folder that the first `length` bytes of `folder` name. */
+static bool is_in_folder(const char *path, const char *folder, size_t length)
 {
-    length -= length > 0 && folder[length - 1] == '/';
+    if (length > 0 && folder[length - 1] == '/')
+        length--;
     return length > 0 && strncmp(path, folder, length) == 0 && path[length] == '/';
 }
 
-/* The loader reports a library under the folder by which it found it. */
+static bool is_on_library_path(const char *file)
+{
+    const char *folder = getenv("LD_LIBRARY_PATH");
+    while (folder && *folder) {
+        size_t length = strcspn(folder, ":");
+        if (is_in_folder(file, folder, length))
+            return true;
+        folder += length;
+        if (*folder == ':')
+            folder++;
+    }
+    return false;
+}
+
+/* The loader's name for a library starts with the entry of the search path that led to it. */
 static const char *how_loader_found(const char *file)
 {
     if (strstr(file, "/../deps/lib/"))
         return "Treadle was built with it";
-    for (const char *rest = getenv("LD_LIBRARY_PATH"); rest && *rest; rest += *rest == ':') {
-        size_t length = strcspn(rest, ":");
-        if (starts_with_folder(file, rest, length))
-            return "it is on LD_LIBRARY_PATH";
-        rest += length;
-    }
+    if (is_on_library_path(file))
+        return "it is on LD_LIBRARY_PATH";
     return "it is the system's, or the UCX_PREFIX that Treadle was built with";
 }
 
-struct ucx_reason ucx_reason_for(const struct ucx_choice *choice,
-                                 const struct ucx_candidate *candidate, const char *file)
+struct ucx_reason ucx_choice_explain(const struct ucx_choice *choice,
+                                     const struct ucx_candidate *loaded, const char *file)
 {
     static const char *const reasons[] = {
-        [UCX_NAMED] = "ucx-library names it",
-        [UCX_LOADED] = "this process had loaded it already",
-        [UCX_WHEEL] = "a libucx wheel is installed",
-        [UCX_BUNDLED] = "it was installed with Treadle",
+        [UCX_SOURCE_SETTING] = "ucx-library names it",
+        [UCX_SOURCE_LOADED] = "this process had loaded it already",
+        [UCX_SOURCE_WHEEL] = "a libucx wheel is installed",
+        [UCX_SOURCE_BUNDLED] = "it was installed with Treadle",
     };
     struct ucx_reason reason;
     snprintf(reason.text, sizeof reason.text, "%s",
-             candidate->source == UCX_SYSTEM ? how_loader_found(file) : reasons[candidate->source]);
-    if (candidate != choice->candidates)
+             loaded->source == UCX_SOURCE_SYSTEM ? how_loader_found(file)
+                                                 : reasons[loaded->source]);
+    if (loaded != &choice->candidates[0])
         append_text(reason.text, sizeof reason.text, ", and the system has none that loads");
-    else if (choice->motive)
-        append_text(reason.text, sizeof reason.text, ", and %s", choice->motive);
+    else if (choice->why_reordered)
+        append_text(reason.text, sizeof reason.text, ", and %s", choice->why_reordered);
     return reason;
 }

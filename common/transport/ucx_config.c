@@ -1,57 +1,56 @@
-/* Turns Treadle's settings into UCX's, and checks that UCX has done what they demand. */
+/*
+ * UCX reads the environment by itself, and ucp_config_modify() would override what it found there.
+ * So each value is given to UCX only if no source of higher rank sets the same name.
+ */
+#include "common/transport/ucx_config.h"
+
 #include "common/device/topology.h"
 #include "common/text/units.h"
-#include "common/transport/ucx_internal.h"
+#include "common/transport/ucx_library.h"
+#include "common/transport/ucx_tuning.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
-struct ucx_setting {
-    const char *name, *value;
-};
-
-static const struct ucx_setting tuning[] = {
-    /* Endpoints that report failures lose shared memory and pipelining unless these are on. */
-    {"CMA_MEMORY_INVALIDATE", "y"},
-    {"MM_ERROR_HANDLING", "y"},
-    {"RNDV_PIPELINE_ERROR_HANDLING", "y"},
-    /* GPU data would cross TCP in synchronous copies of 8 KB. */
-    {"TCP_TX_SEG_SIZE", "1M"},
-    {"TCP_RX_SEG_SIZE", "1M"},
-    /* An unreachable peer must not block the loop. */
-    {"TCP_CONN_NB", "y"},
-    /* The cache can mistake GPU memory for host memory. */
-    {"MEMTYPE_CACHE", "n"},
-    /* The nearest NIC only. */
-    {"MAX_RNDV_RAILS", "1"},
-};
-
-/* What UCX_TLS calls each. RDMACM is no transport. */
-static const char *const transports[UCX_FEATURE_COUNT] = {
+/* The name in UCX_TLS of each feature that a switch can forbid there. */
+static const char *const transport_names[UCX_FEATURE_COUNT] = {
     [UCX_NVLINK] = "cuda_ipc", [UCX_INFINIBAND] = "ib", [UCX_TCP] = "tcp"};
 
-/* ---- What was chosen ---- */
+/* ---- Reading the options ---- */
 
-/* NULL if the cluster does not set it. */
-static const char *value_of(const struct ucx_options *options, const char *name)
+static struct ucx_setting setting_at(const struct ucx_options *options, size_t index)
 {
-    for (size_t i = 0; i < options->setting_count; i++)
-        if (strcmp(options->settings[2 * i], name) == 0)
-            return options->settings[2 * i + 1];
+    return (struct ucx_setting){options->settings[2 * index], options->settings[2 * index + 1]};
+}
+
+/* Returns the cluster's value for `name`, or NULL. */
+static const char *find_value(const struct ucx_options *options, const char *name)
+{
+    for (size_t i = 0; i < options->setting_count; i++) {
+        struct ucx_setting setting = setting_at(options, i);
+        if (strcmp(setting.name, name) == 0)
+            return setting.value;
+    }
     return NULL;
 }
 
-static bool is_switched(const struct ucx_options *options, enum ucx_feature feature,
-                        const char *position)
+static bool switch_equals(const struct ucx_options *options, enum ucx_feature feature,
+                          const char *expected)
 {
-    const char *value = value_of(options, ucx_feature_name(feature));
-    return value && strcmp(value, position) == 0;
+    const char *value = find_value(options, ucx_feature_name(feature));
+    return value && strcmp(value, expected) == 0;
+}
+
+bool ucx_config_forces(const struct ucx_options *options, enum ucx_feature feature)
+{
+    return switch_equals(options, feature, "yes");
 }
 
 static bool is_forbidden(const struct ucx_options *options, enum ucx_feature feature)
 {
     if (feature == UCX_TCP)
-        return !is_switched(options, feature, "yes");
-    return transports[feature] && is_switched(options, feature, "no");
+        return !ucx_config_forces(options, feature);
+    return transport_names[feature] && switch_equals(options, feature, "no");
 }
 
 static bool is_in_environment(const char *name)
@@ -61,150 +60,134 @@ static bool is_in_environment(const char *name)
     return getenv(variable) != NULL;
 }
 
-static bool is_chosen(const struct ucx_options *options, const char *name)
+bool ucx_config_is_set(const struct ucx_options *options, const char *name)
 {
-    return value_of(options, name) || is_in_environment(name);
+    return find_value(options, name) || is_in_environment(name);
 }
 
-/* ---- Telling UCX ---- */
+/* ---- Configuring UCX ---- */
 
-static void suggest(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
-                    struct ucx_setting setting)
-{
-    if (!is_chosen(options, setting.name))
-        ucx->api.ucp_config_modify(config, setting.name, setting.value);
-}
+struct configurator {
+    const struct ucx_library *library;
+    ucp_config_t *config;
+    const struct ucx_options *options;
+};
 
-static void tune(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options)
+static void set_default(const struct configurator *to, const char *name, const char *value)
 {
-    /* UCX does not start if it sends larger segments than it receives. */
-    bool segments_chosen =
-        is_chosen(options, "TCP_RX_SEG_SIZE") || is_chosen(options, "TCP_TX_SEG_SIZE");
-    for (size_t i = 0; i < COUNT_OF(tuning); i++)
-        if (!(segments_chosen && strstr(tuning[i].name, "SEG_SIZE")))
-            suggest(ucx, config, options, tuning[i]);
-}
-
-/* An older UCX lacks some of the tuning, which is fine, and lists that as NAME=value,... */
-bool ucx_complains_only_of_tuning(const char *warning)
-{
-    const char *item = strstr(warning, "invalid configuration") ? strrchr(warning, ' ') : NULL;
-    if (!item)
-        return false;
-    for (; item; item = strchr(item + 1, ',')) {
-        size_t i = 0, length = strcspn(item + 1, "=");
-        while (i < COUNT_OF(tuning) &&
-               (strncmp(tuning[i].name, item + 1, length) != 0 || tuning[i].name[length]))
-            i++;
-        if (i == COUNT_OF(tuning))
-            return false;
-    }
-    return true;
+    if (!ucx_config_is_set(to->options, name))
+        to->library->ucp_config_modify(to->config, name, value);
 }
 
 /*
- * UCX's TCP listens on every network device, and lets whoever connects write to our memory. Its
- * System V segments are open to the user's whole group, and POSIX's do the same work.
+ * UCX does not start if it sends larger TCP segments than it receives. So if the user has set
+ * either size, neither is tuned.
  */
-static void choose_transports(const struct ucx *ucx, ucp_config_t *config,
-                              const struct ucx_options *options)
+static void apply_tuning(const struct configurator *to)
 {
-    char forbidden[64] = "^sysv";
-    for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
-        if (is_forbidden(options, i))
-            append_text(forbidden, sizeof forbidden, ",%s", transports[i]);
-    suggest(ucx, config, options, (struct ucx_setting){"TLS", forbidden});
-
-    const char *managers = is_switched(options, UCX_RDMACM, "yes") ? "rdmacm" : "tcp";
-    if (value_of(options, ucx_feature_name(UCX_RDMACM)))
-        suggest(ucx, config, options, (struct ucx_setting){"SOCKADDR_TLS_PRIORITY", managers});
-}
-
-/* An interface says where TCP goes. It leaves UCX every RDMA port, to pick the nearest from. */
-static void choose_devices(const struct ucx *ucx, ucp_config_t *config,
-                           const struct ucx_options *options)
-{
-    char devices[1024] = "lo";
-    if (!options->loopback_only) {
-        if (!options->interface || !*options->interface)
-            return;
-        snprintf(devices, sizeof devices, "%s", options->interface);
-        nic_list nics;
-        if (nics_list("/sys", &nics))
-            vec_each(nic, &nics)
-                if (nic->is_rdma && nic->is_up)
-                    append_text(devices, sizeof devices, ",%s", nic->name);
-        vec_free(&nics);
+    bool user_sizes_segments = ucx_config_is_set(to->options, "TCP_RX_SEG_SIZE") ||
+                               ucx_config_is_set(to->options, "TCP_TX_SEG_SIZE");
+    for (size_t i = 0; i < ucx_tuning_count; i++) {
+        if (user_sizes_segments && strstr(ucx_tuning[i].name, "SEG_SIZE"))
+            continue;
+        set_default(to, ucx_tuning[i].name, ucx_tuning[i].value);
     }
-    suggest(ucx, config, options, (struct ucx_setting){"NET_DEVICES", devices});
 }
 
-void ucx_configure(const struct ucx *ucx, ucp_config_t *config, const struct ucx_options *options,
-                   const struct logger *log)
+/*
+ * Two transports are excluded for safety. UCX's TCP listens on every network device, and lets
+ * anyone who connects write to this process's memory. Its System V segments are open to the user's
+ * whole Unix group, and POSIX shared memory does the same work.
+ */
+static void choose_transports(const struct configurator *to)
 {
-    tune(ucx, config, options);
-    choose_transports(ucx, config, options);
-    choose_devices(ucx, config, options);
-    for (size_t i = 0; i < options->setting_count; i++) {
-        struct ucx_setting setting = {options->settings[2 * i], options->settings[2 * i + 1]};
+    const struct ucx_options *options = to->options;
+    char excluded[64] = "^sysv";
+    for (enum ucx_feature feature = 0; feature < UCX_FEATURE_COUNT; feature++)
+        if (is_forbidden(options, feature))
+            append_text(excluded, sizeof excluded, ",%s", transport_names[feature]);
+    set_default(to, "TLS", excluded);
+
+    if (find_value(options, ucx_feature_name(UCX_RDMACM)))
+        set_default(to, "SOCKADDR_TLS_PRIORITY",
+                    ucx_config_forces(options, UCX_RDMACM) ? "rdmacm" : "tcp");
+}
+
+/* The interface only says where TCP goes. UCX keeps every RDMA port, and picks the nearest. */
+static void choose_devices(const struct configurator *to)
+{
+    const struct ucx_options *options = to->options;
+    if (options->loopback_only) {
+        set_default(to, "NET_DEVICES", "lo");
+        return;
+    }
+    if (!options->interface || !*options->interface)
+        return;
+
+    char devices[1024];
+    snprintf(devices, sizeof devices, "%s", options->interface);
+    nic_list nics;
+    if (nics_list("/sys", &nics))
+        vec_each(nic, &nics)
+            if (nic->is_rdma && nic->is_up)
+                append_text(devices, sizeof devices, ",%s", nic->name);
+    vec_free(&nics);
+    set_default(to, "NET_DEVICES", devices);
+}
+
+static void apply_cluster_settings(const struct configurator *to, const struct logger *log)
+{
+    for (size_t i = 0; i < to->options->setting_count; i++) {
+        struct ucx_setting setting = setting_at(to->options, i);
         bool is_switch = *setting.name >= 'a' && *setting.name <= 'z';
-        if (!is_switch && !is_in_environment(setting.name) &&
-            ucx->api.ucp_config_modify(config, setting.name, setting.value) != UCS_OK)
+        if (is_switch || is_in_environment(setting.name))
+            continue;
+        if (to->library->ucp_config_modify(to->config, setting.name, setting.value) != UCS_OK)
             log_warning(log, "UCX on this machine does not take %s=%s", setting.name,
                         setting.value);
     }
 }
 
-/* ---- Holding UCX to it ---- */
-
-static bool is_lane_forbidden(const struct ucx_options *options, const char *lane)
+void ucx_config_apply(const struct ucx_library *library, struct ucp_config *config,
+                      const struct ucx_options *options, const struct logger *log)
 {
-    for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
-        if (is_forbidden(options, i) && ucx_lane_serves(lane, i))
-            return true;
-    return starts_with(lane, " sysv/");
+    const struct configurator to = {.library = library, .config = config, .options = options};
+    apply_tuning(&to);
+    choose_transports(&to);
+    choose_devices(&to);
+    apply_cluster_settings(&to, log);
 }
 
-bool ucx_sift_transports(const struct ucx *ucx, const struct ucx_options *options,
-                         struct ucx_transports *allowed)
+/* ---- Checking the transports that UCX has chosen ---- */
+
+static bool is_lane_allowed(const struct ucx_options *options, const char *lane)
 {
-    bool are_all_allowed = true;
-    *allowed = (struct ucx_transports){"self,"};
-    for (const char *lane = ucx->inventory.lanes; lane && lane[1]; lane = strchr(lane + 1, ' ')) {
-        char name[64];
-        snprintf(name, sizeof name, "%.*s,", (int)strcspn(lane + 1, "/"), lane + 1);
-        if (is_lane_forbidden(options, lane))
-            are_all_allowed = false;
-        else if (!strstr(allowed->text, name))
-            append_text(allowed->text, sizeof allowed->text, "%s", name);
-    }
-    allowed->text[strlen(allowed->text) - 1] = '\0';
-    return are_all_allowed;
+    for (enum ucx_feature feature = 0; feature < UCX_FEATURE_COUNT; feature++)
+        if (is_forbidden(options, feature) && ucx_feature_has_lane(feature, lane))
+            return false;
+    return !starts_with(lane, "sysv/");
 }
 
-static bool provides(const struct ucx *ucx, const struct ucx_options *options,
-                     enum ucx_feature feature, struct error *err)
+bool ucx_config_allows_all(const struct ucx_options *options, const struct ucx_inventory *inventory)
 {
-    if (feature == UCX_NVLINK && !options->has_gpu)
-        return fail(err, TREADLE_UNSUPPORTED, "this worker has no GPU");
-    if (feature == UCX_NVLINK && !gpus_have_nvlink())
-        return fail(err, TREADLE_UNSUPPORTED, "NVLink joins no two GPUs that this worker sees");
-    if (ucx_has(&ucx->inventory, feature))
-        return true;
-    if (feature == UCX_INFINIBAND && options->loopback_only && !is_chosen(options, "NET_DEVICES"))
-        return fail(err, TREADLE_UNSUPPORTED,
-                    "the scheduler listens on loopback, which keeps UCX off InfiniBand; give it "
-                    "--listen");
-    struct ucx_lack lack = ucx_explain(&ucx->inventory, feature);
-    return fail(err, TREADLE_UNSUPPORTED, "%s; %s", lack.cause, lack.cure);
-}
-
-bool ucx_check_forced(const struct ucx *ucx, const struct ucx_options *options, struct error *err)
-{
-    for (enum ucx_feature i = 0; i < UCX_FEATURE_COUNT; i++)
-        if (is_switched(options, i, "yes") && !(ucx && provides(ucx, options, i, err))) {
-            err->status = TREADLE_UNSUPPORTED;
-            return fail_within(err, "ucx-%s is set to yes", ucx_feature_name(i));
-        }
+    for (const char *lane = ucx_inventory_next_lane(inventory, NULL); lane;
+         lane = ucx_inventory_next_lane(inventory, lane))
+        if (!is_lane_allowed(options, lane))
+            return false;
     return true;
+}
+
+struct ucx_transports ucx_config_allowed_transports(const struct ucx_options *options,
+                                                    const struct ucx_inventory *inventory)
+{
+    struct ucx_transports allowed = {"self,"};
+    for (const char *lane = ucx_inventory_next_lane(inventory, NULL); lane;
+         lane = ucx_inventory_next_lane(inventory, lane)) {
+        char item[64];
+        snprintf(item, sizeof item, "%.*s,", (int)strcspn(lane, "/"), lane);
+        if (is_lane_allowed(options, lane) && !strstr(allowed.text, item))
+            append_text(allowed.text, sizeof allowed.text, "%s", item);
+    }
+    allowed.text[strlen(allowed.text) - 1] = '\0'; /* drops the last comma */
+    return allowed;
 }

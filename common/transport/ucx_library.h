@@ -1,4 +1,7 @@
-/* UCX's entry points, loaded at run time so that one binary works with any UCX or with none. */
+/*
+ * UCX's entry points and its log. The library is loaded at run time, so that one binary works with
+ * any UCX, or with none.
+ */
 #pragma once
 
 #include "common/base/error.h"
@@ -40,20 +43,29 @@ struct ucx_library {
     UCX_FUNCTIONS(X)
 #undef X
     unsigned major, minor, release;
-    struct ucx_reason reason; /* that it was this copy */
+    struct ucx_reason reason; /* why this copy of UCX was chosen */
 };
 
-/* Loads the UCX that ucx_choose() picks, given that `setting`. It stays loaded. */
+/*
+ * Loads the copy of UCX that ucx_choice.h selects, and fills in `library`. `setting` is the value
+ * of ucx-library, which may be "". UCX is never unloaded. Any thread may call this.
+ */
 bool ucx_library_load(struct ucx_library *library, const char *setting, struct error *err);
 
-/* The library that has this function, as the loader found it. */
-const char *ucx_file_of(const void *function);
+/* Returns the loader's name for the shared library that holds `function`, or "". */
+const char *ucx_library_file_of(const void *function);
 
 /*
- * UCX prints its complaints on standard output. From now on those raised on this thread go to `log`
- * instead, or nowhere if it is NULL. A user who sets UCX_LOG_LEVEL gets UCX's own logging.
+ * Sends the messages that UCX logs on this thread to `log`, or discards them if it is NULL. UCX
+ * would otherwise print them on standard output. `log` must stay valid until this thread calls the
+ * function again. A user who sets UCX_LOG_LEVEL gets UCX's own logging instead.
  */
 void ucx_library_log_to(const struct logger *log);
 
-/* The last error that UCX logged on this thread, or "". It often says more than a status does. */
-const char *ucx_library_last_complaint(void);
+/*
+ * Returns true if `status` is success. Otherwise it fails with "<action>: <explanation>". The
+ * explanation is the last error that UCX logged on this thread, if there is one, since that often
+ * says more than the status does.
+ */
+bool ucx_library_check(const struct ucx_library *library, ucs_status_t status, const char *action,
+                       struct error *err);

@@ -1,47 +1,54 @@
 /*
- * A wire joins two processes. It carries frames, which are small and copied, and chunks of buffers,
- * which go straight from the sender's memory to the receiver's. TCP and UCX are the two kinds; only
- * TCP keeps the order of what is sent.
+ * A wire is a connection between two processes, over TCP (tcp.h) or over UCX (ucx_wire.h). It
+ * carries two things. A frame is small, and is copied. A chunk is part of a buffer, and goes
+ * straight from the sender's memory to the receiver's. Only TCP delivers them in the order in which
+ * they were sent.
  *
- * Any call may raise `broken` or finish a chunk before it returns. Only `closed` never comes early.
+ * A wire belongs to its loop's thread. Any call on it may raise the `broken` event, or call a
+ * chunk's `done`, before it returns. The `closed` event always comes later, from the loop.
  */
 #pragma once
 
+#include "common/base/error.h"
 #include "common/device/device.h"
 
-/* No frame is larger, and the size is checked before any memory is taken for one. */
+/* The size of the largest frame. A receiver checks it before it allocates memory for a frame. */
 #define FRAME_LIMIT (16 * MIB)
 
 struct chunk_header {
-    uint64_t transfer, offset, size;
-    bool is_from_gpu; /* only ever over UCX */
+    uint64_t transfer; /* the number that the receiver gave to the transfer */
+    uint64_t offset;   /* from the start of the transfer */
+    uint64_t size;
+    bool is_from_gpu; /* the sender's memory is on a GPU, which only UCX allows */
 };
 
-/* The caller's until it hands it to a wire, and again once `done` has been called. */
+/* A chunk that is handed to a wire, and its memory, belong to the wire until it calls `done`. */
 struct chunk {
     struct chunk_header header;
-    struct region region;
+    struct region region; /* the memory to send from, or to receive into */
     void (*done)(struct chunk *chunk, bool succeeded);
 };
 
 struct wire;
 
 struct wire_events {
-    /* `frame` lasts for the call. */
+    /* A frame has arrived. Its bytes are valid only during the call. */
     void (*frame)(struct wire *wire, struct span frame);
-    /* Says where an arriving chunk goes. NULL discards it. */
+
+    /* A chunk is arriving. Returns a chunk to receive it into, or NULL to discard it. */
     struct chunk *(*chunk)(struct wire *wire, const struct chunk_header *header);
-    /* May come more than once. The owner must still close the wire. */
+
+    /* The wire has failed. This may come repeatedly, and the owner must still close the wire. */
     void (*broken)(struct wire *wire, const struct error *cause);
-    /* Every chunk is done. The wire is freed when this returns. */
+
+    /* The wire has closed, and every chunk is done. The wire is freed when this returns. */
     void (*closed)(struct wire *wire);
 };
 
+/* What a transport implements. The functions at the end of this file give the contracts. */
 struct wire_ops {
-    /* Sends the two parts as one frame. */
     void (*send_frame)(struct wire *wire, struct span head, struct span body);
     void (*send_chunk)(struct wire *wire, struct chunk *chunk);
-    /* Aborts whatever is under way. Harmless if repeated before `closed`. */
     void (*close)(struct wire *wire);
 };
 
@@ -49,9 +56,22 @@ struct wire {
     const struct wire_ops *ops;
     const struct wire_events *events;
     void *owner;
-    bool has_heard; /* from the peer, since the owner last cleared this */
+    bool has_received; /* something has come from the peer since the owner last cleared this */
 };
 
+/* Copies `head` and `body`, and sends them as one frame. */
+static inline void wire_send_frame(struct wire *wire, struct span head, struct span body)
+{
+    wire->ops->send_frame(wire, head, body);
+}
+
+/* Sends the chunk's region. The chunk's `done` is called exactly once, even if sending fails. */
+static inline void wire_send_chunk(struct wire *wire, struct chunk *chunk)
+{
+    wire->ops->send_chunk(wire, chunk);
+}
+
+/* Aborts whatever is under way. The call may be repeated until the `closed` event. */
 static inline void wire_close(struct wire *wire)
 {
     wire->ops->close(wire);

@@ -1,83 +1,104 @@
 /*
- * listener: challenge (its nonce)
- * dialer:   hello     (its nonce, and an HMAC of both under the secret)
- * listener: welcome   (an HMAC of both, under another label)
+ * The handshake has three messages. A proof is an HMAC of the transcript under the secret, with a
+ * label for the end that made it.
  *
- * The dialer proves itself first, so that a stranger gets nothing to work on. Through a relay it
- * does all this twice on one socket: with the scheduler, and then with the worker.
+ *     listener:  challenge, with its nonce
+ *     dialer:    hello, with its nonce and its proof
+ *     listener:  welcome, with its proof
  *
- * Unless the cluster encrypts nothing, TLS starts after the challenge. A link within a host leaves
- * it again after the welcome. That is agreed inside TLS, where nobody on the path has a say.
+ * The dialer proves itself first, so that someone who merely connects gets no proof to attack.
+ * Through a relay, the dialer runs the handshake twice on one socket: first with the scheduler, and
+ * then with the worker.
+ *
+ * Unless the cluster encrypts nothing, TLS starts after the challenge. A link within one host
+ * leaves TLS again after the welcome. The ends agree on that inside TLS, so nobody on the path can
+ * force it.
  */
+#include "proto/link/handshake.h"
+
 #include "common/transport/tcp.h"
-#include "proto/link/link_internal.h"
+#include "proto/link/heartbeat.h"
+#include "proto/link/link_state.h"
+#include "proto/link/upgrade.h"
 
 #include <endian.h>
+#include <limits.h>
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
+#include <openssl/sha.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#define HANDSHAKE_TIME (5 * SECOND)
+#define HANDSHAKE_TIMEOUT (5 * SECOND)
 
-enum side {
-    LISTENER,
-    DIALER
+/* ---- Nonces and proofs ---- */
+
+enum proof_label {
+    LISTENER_PROOF = 'L',
+    DIALER_PROOF = 'D',
 };
 
 struct proof {
-    uint8_t bytes[32];
+    uint8_t bytes[SHA256_DIGEST_LENGTH];
 };
 
-static void note_claims(struct link *link, const struct msg_hello *hello)
+_Static_assert(sizeof(struct handshake_transcript) == 64, "the transcript must have no padding");
+
+static bool make_nonce(uint8_t nonce[static HANDSHAKE_NONCE_SIZE], struct error *err)
 {
-    const uint64_t claims[] = {htole64(hello->role), htole64(hello->id), htole64(hello->epoch),
-                               htole64(hello->target)};
-    memcpy(link->claims, claims, sizeof link->claims);
+    if (RAND_bytes(nonce, HANDSHAKE_NONCE_SIZE) != 1)
+        return fail(err, TREADLE_SYSTEM, "OpenSSL has no random numbers");
+    return true;
+}
+
+static bool copy_nonce(uint8_t nonce[static HANDSHAKE_NONCE_SIZE], struct span received,
+                       struct error *err)
+{
+    if (received.size != HANDSHAKE_NONCE_SIZE)
+        return fail(err, TREADLE_PROTOCOL, "malformed frame: a nonce of %zu bytes", received.size);
+    memcpy(nonce, received.data, HANDSHAKE_NONCE_SIZE);
+    return true;
 }
 
 /*
- * It covers who is calling whom. Otherwise a stranger that had taken a dead worker's port could
- * pass the proofs that arrive there on to the scheduler, as its own.
+ * The proofs cover who is calling whom. Otherwise an impostor that had taken a dead worker's port
+ * could pass the proofs that arrive there on to the scheduler, as its own.
  */
-static bool make_proof(const struct link *link, enum side side, struct proof *proof,
-                       struct error *err)
+static void add_hello_to_transcript(struct handshake_transcript *transcript,
+                                    const struct msg_hello *hello)
 {
-    uint8_t label = side == DIALER ? 'D' : 'L';
-    uint8_t transcript[1 + sizeof link->nonces + sizeof link->claims] = {label};
-    memcpy(mempcpy(transcript + 1, link->nonces, sizeof link->nonces), link->claims,
-           sizeof link->claims);
-    return HMAC(EVP_sha256(), link->node->secret, SECRET_SIZE, transcript, sizeof transcript,
-                proof->bytes, NULL) ||
-           fail(err, TREADLE_SYSTEM, "OpenSSL cannot compute an HMAC");
+    transcript->role = htole64(hello->role);
+    transcript->id = htole64(hello->id);
+    transcript->epoch = htole64(hello->epoch);
+    transcript->target = htole64(hello->target);
 }
 
-static bool check_proof(const struct link *link, enum side side, struct span offered,
+static bool make_proof(const struct link *link, enum proof_label label, struct proof *proof,
+                       struct error *err)
+{
+    const struct handshake_transcript *transcript = &link->handshake.transcript;
+    uint8_t input[1 + sizeof *transcript] = {label};
+    memcpy(input + 1, transcript, sizeof *transcript);
+    if (!HMAC(EVP_sha256(), link->node->secret, SECRET_SIZE, input, sizeof input, proof->bytes,
+              NULL))
+        return fail(err, TREADLE_SYSTEM, "OpenSSL cannot compute an HMAC");
+    return true;
+}
+
+static bool check_proof(const struct link *link, enum proof_label label, struct span received,
                         struct error *err)
 {
     struct proof expected;
-    if (!make_proof(link, side, &expected, err))
+    if (!make_proof(link, label, &expected, err))
         return false;
-    if (offered.size != sizeof expected ||
-        CRYPTO_memcmp(offered.data, &expected, offered.size) != 0)
+    if (received.size != sizeof expected ||
+        CRYPTO_memcmp(received.data, &expected, sizeof expected) != 0)
         return fail(err, TREADLE_DENIED, "wrong secret: the two ends have different cluster files");
     return true;
 }
 
-static bool make_nonce(struct link *link, enum side side, struct error *err)
-{
-    return RAND_bytes(link->nonces[side], NONCE_SIZE) == 1 ||
-           fail(err, TREADLE_SYSTEM, "OpenSSL has no random numbers");
-}
-
-static bool take_nonce(struct link *link, enum side side, struct span nonce, struct error *err)
-{
-    if (nonce.size != NONCE_SIZE)
-        return fail(err, TREADLE_PROTOCOL, "malformed frame: a nonce of %zu bytes", nonce.size);
-    memcpy(link->nonces[side], nonce.data, NONCE_SIZE);
-    return true;
-}
+/* ---- What both ends do ---- */
 
 static bool check_version(uint64_t newest, uint64_t oldest, struct error *err)
 {
@@ -89,129 +110,84 @@ static bool check_version(uint64_t newest, uint64_t oldest, struct error *err)
         oldest, newest, OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION);
 }
 
-static void meet(struct link *link, const char *name, const char *host, uint64_t network)
+/* Records what an authenticated peer has said about itself. */
+static void accept_peer(struct link *link, const char *name, const char *boot_id,
+                        uint64_t network_namespace)
 {
+    struct location *location = &link->peer_location;
     snprintf(link->peer_name, NAME_LIMIT + 1, "%s", name);
-    snprintf(link->peer_place.host, sizeof link->peer_place.host, "%s", host);
-    link->peer_place.network = network;
-    link_trust(link);
+    snprintf(location->boot_id, sizeof location->boot_id, "%s", boot_id);
+    location->network_namespace = network_namespace;
+    link_mark_authenticated(link);
+}
+
+/* ---- The listener ---- */
+
+static bool send_challenge(struct link *link, struct error *err)
+{
+    uint8_t *nonce = link->handshake.transcript.listener_nonce;
+    if (!make_nonce(nonce, err))
+        return false;
+    bool encrypts = link->node->encryption != ENCRYPT_NOTHING;
+    LINK_SEND_CONTROL(link, link->tcp, challenge, .version = PROTOCOL_VERSION,
+                      .oldest_version = OLDEST_PROTOCOL_VERSION,
+                      .nonce = {nonce, HANDSHAKE_NONCE_SIZE}, .encrypts = encrypts);
+    if (!encrypts)
+        return true;
+    return tcp_start_tls(link->tcp, link->node->tls_key, TLS_LISTENER, err);
 }
 
 /*
- * The addresses alone would take a tunnel or a relay for a neighbour, and the place alone a clone
- * of this virtual machine. A go-between shows in that the two ends see different sockets.
+ * Whether the connection stays inside this host. That takes three tests. The location alone would
+ * match a clone of this virtual machine, and the addresses alone would match a tunnel or a relay. A
+ * go-between also shows in that the dialer's socket is not the one that this end sees.
  */
 static bool is_within_host(const struct link *link, const struct msg_hello *hello)
 {
     union address ours = tcp_local_address(link->tcp), theirs = tcp_peer_address(link->tcp);
-    return link_is_local(link) && strcmp(hello->origin, address_format(&theirs).text) == 0 &&
-           (address_is_loopback(&theirs) || address_same_host(&ours, &theirs));
+    bool has_local_address = address_is_loopback(&theirs) || address_same_host(&ours, &theirs);
+    bool is_same_socket = strcmp(hello->origin, address_format(&theirs).text) == 0;
+    return link_is_local(link) && has_local_address && is_same_socket;
 }
 
-/* A worker that has just been silent gets little time, since its buffers may be had elsewhere. */
-static uint64_t handshake_time(const struct link *link)
+static void accept_dialer(struct link *link, const struct msg_hello *hello)
 {
-    const struct node *node = link->node;
-    if (link->target && mishap_find(&node->mishaps, link->target, PEER_WAS_SILENT))
-        return min_u64(HANDSHAKE_TIME, node->heartbeat_timeout / 4);
-    return HANDSHAKE_TIME;
+    accept_peer(link, hello->name, hello->boot_id, hello->network_namespace);
+    link->peer_location.pid_namespace = hello->pid_namespace;
+    link->peer_location.uid = hello->uid;
+    link->is_within_host = is_within_host(link, hello);
+
+    bool shares_pids =
+        hello->pid_namespace != 0 && hello->pid_namespace == link->node->location.pid_namespace;
+    if (link->is_within_host && shares_pids && hello->pid <= INT_MAX)
+        link->peer_process = (int)hello->pid;
 }
 
-static bool challenge(struct link *link, struct error *err)
+static bool check_hello(struct link *link, const struct msg_hello *hello, struct error *err)
 {
-    bool encrypts = link->node->encryption != ENCRYPT_NOTHING;
-    if (!make_nonce(link, LISTENER, err))
-        return false;
-    SAY(link, link->tcp, challenge, .version = PROTOCOL_VERSION,
-        .oldest_version = OLDEST_PROTOCOL_VERSION, .nonce = {link->nonces[LISTENER], NONCE_SIZE},
-        .encrypts = encrypts);
-    return !encrypts || tcp_start_tls(link->tcp, link->node->tls, false, err);
-}
-
-void handshake_begin(struct link *link)
-{
-    link_set_deadline(link, handshake_time(link), link_on_silence);
-    if (link->is_dialer || link->state >= LINK_FAILED)
-        return;
-
-    struct error err;
-    link->state = LINK_AWAITING_HELLO;
-    if (!challenge(link, &err))
-        link_close(link, &err);
-}
-
-/* The cluster file may be about to change, so another try is worth while. */
-static bool check_encryption(const struct node *node, bool peer_encrypts, struct error *err)
-{
-    return peer_encrypts || node->encryption == ENCRYPT_NOTHING ||
-           fail(err, TREADLE_UNREACHABLE,
-                "it does not encrypt, but the cluster file says encrypt: %s",
-                encryption_name(node->encryption));
-}
-
-static bool on_challenge(struct link *link, const struct msg_challenge *challenge,
-                         struct error *err)
-{
-    const struct node *node = link->node;
-    struct proof proof;
-    union address address = tcp_local_address(link->tcp);
-    struct address_text origin = address_format(&address);
-    struct msg_hello hello = {
-        .version = PROTOCOL_VERSION,
-        .oldest_version = OLDEST_PROTOCOL_VERSION,
-        .nonce = {link->nonces[DIALER], NONCE_SIZE},
-        .proof = {&proof, sizeof proof},
-        .role = node->role,
-        .name = node->name,
-        .id = node->id,
-        .epoch = node->epoch,
-        .target = link->target,
-        .boot_id = node->place.host,
-        .network = node->place.network,
-        .origin = origin.text,
-        .stays_in_tls = node->encryption == ENCRYPT_EVERYTHING,
-        .process = (uint64_t)getpid(),
-        .process_space = node->place.process_space,
-        .user = node->place.user,
-    };
-    note_claims(link, &hello);
-    if (!check_version(challenge->version, challenge->oldest_version, err) ||
-        !check_encryption(node, challenge->encrypts, err) ||
-        !take_nonce(link, LISTENER, challenge->nonce, err) || !make_nonce(link, DIALER, err) ||
-        !make_proof(link, DIALER, &proof, err) ||
-        (challenge->encrypts && !tcp_start_tls(link->tcp, node->tls, true, err)))
-        return false;
-
-    link->state = LINK_AWAITING_WELCOME;
-    link_say(link, link->tcp, MSG_hello, &hello);
-    return true;
+    struct handshake_transcript *transcript = &link->handshake.transcript;
+    add_hello_to_transcript(transcript, hello);
+    return check_version(hello->version, hello->oldest_version, err) &&
+           copy_nonce(transcript->dialer_nonce, hello->nonce, err) &&
+           check_proof(link, DIALER_PROOF, hello->proof, err);
 }
 
 static bool on_hello(struct link *link, const struct msg_hello *hello, struct error *err)
 {
     const struct node *node = link->node;
     struct proof proof;
-    note_claims(link, hello);
-    if (!check_version(hello->version, hello->oldest_version, err) ||
-        !take_nonce(link, DIALER, hello->nonce, err) ||
-        !check_proof(link, DIALER, hello->proof, err) || !make_proof(link, LISTENER, &proof, err))
+    if (!check_hello(link, hello, err) || !make_proof(link, LISTENER_PROOF, &proof, err))
         return false;
-    meet(link, hello->name, hello->boot_id, hello->network);
-    link->peer_place.process_space = hello->process_space;
-    link->peer_place.user = hello->user;
-    link->is_within_host = is_within_host(link, hello);
-    if (link->is_within_host && hello->process_space &&
-        hello->process_space == node->place.process_space && hello->process <= INT_MAX)
-        link->peer_process = (int)hello->process;
+    accept_dialer(link, hello);
 
+    bool must_stay_in_tls = node->encryption == ENCRYPT_EVERYTHING || hello->stays_in_tls;
     struct msg_welcome welcome = {
         .proof = {&proof, sizeof proof},
         .name = node->name,
-        .boot_id = node->place.host,
-        .network = node->place.network,
+        .boot_id = node->location.boot_id,
+        .network_namespace = node->location.network_namespace,
         .transport = node->settings->transport,
-        .leaves_tls =
-            link->is_within_host && node->encryption != ENCRYPT_EVERYTHING && !hello->stays_in_tls,
+        .leaves_tls = link->is_within_host && !must_stay_in_tls,
         .encryption = node->encryption,
         .heartbeat_timeout = node->heartbeat_timeout,
         .fetch_retry_timeout = node->fetch_retry_timeout,
@@ -219,8 +195,8 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
     if (!link->events->greet(link, hello, &welcome, err))
         return false;
     link->peer_id = welcome.your_id ? welcome.your_id : hello->id;
-    link->is_newcomers = hello->id == 0;
-    link_say(link, link->tcp, MSG_welcome, &welcome);
+    link->is_dialers_first = hello->id == 0;
+    link_send_control(link, link->tcp, MSG_welcome, &welcome);
     if (link->state >= LINK_FAILED)
         return true;
 
@@ -235,34 +211,124 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
     return true;
 }
 
-/* A copy of the cluster file may be older than the scheduler's choice to encrypt. */
-static void follow_scheduler(struct node *node, const struct msg_welcome *welcome)
+/* ---- The dialer ---- */
+
+/* The failure is transient, since a new scheduler may be about to rewrite the cluster file. */
+static bool check_encryption(const struct node *node, bool peer_encrypts, struct error *err)
 {
-    heartbeat_set_timeout(node, max_u64(welcome->heartbeat_timeout, SHORTEST_HEARTBEAT_TIMEOUT));
+    if (peer_encrypts || node->encryption == ENCRYPT_NOTHING)
+        return true;
+    return fail(err, TREADLE_UNREACHABLE,
+                "it does not encrypt, but the cluster file says encrypt: %s",
+                encryption_name(node->encryption));
+}
+
+static bool on_challenge(struct link *link, const struct msg_challenge *challenge,
+                         struct error *err)
+{
+    const struct node *node = link->node;
+    struct handshake_transcript *transcript = &link->handshake.transcript;
+    if (!check_version(challenge->version, challenge->oldest_version, err) ||
+        !check_encryption(node, challenge->encrypts, err))
+        return false;
+    if (!copy_nonce(transcript->listener_nonce, challenge->nonce, err) ||
+        !make_nonce(transcript->dialer_nonce, err))
+        return false;
+
+    struct proof proof; /* computed below, since it covers some of the hello */
+    union address address = tcp_local_address(link->tcp);
+    struct address_text origin = address_format(&address);
+    struct msg_hello hello = {
+        .version = PROTOCOL_VERSION,
+        .oldest_version = OLDEST_PROTOCOL_VERSION,
+        .nonce = {transcript->dialer_nonce, HANDSHAKE_NONCE_SIZE},
+        .proof = {&proof, sizeof proof},
+        .role = node->role,
+        .name = node->name,
+        .id = node->id,
+        .epoch = node->epoch,
+        .target = link->target,
+        .boot_id = node->location.boot_id,
+        .network_namespace = node->location.network_namespace,
+        .origin = origin.text,
+        .stays_in_tls = node->encryption == ENCRYPT_EVERYTHING,
+        .pid = (uint64_t)getpid(),
+        .pid_namespace = node->location.pid_namespace,
+        .uid = node->location.uid,
+    };
+    add_hello_to_transcript(transcript, &hello);
+    if (!make_proof(link, DIALER_PROOF, &proof, err))
+        return false;
+    if (challenge->encrypts && !tcp_start_tls(link->tcp, node->tls_key, TLS_DIALER, err))
+        return false;
+
+    link->state = LINK_AWAITING_WELCOME;
+    link_send_control(link, link->tcp, MSG_hello, &hello);
+    return true;
+}
+
+static void adopt_scheduler_settings(struct node *node, const struct msg_welcome *welcome)
+{
+    heartbeat_set_timeout(node, max_u64(welcome->heartbeat_timeout, HEARTBEAT_SHORTEST_TIMEOUT));
     node->fetch_retry_timeout = welcome->fetch_retry_timeout;
-    node->encryption = max_u64(node->encryption, min_u64(welcome->encryption, ENCRYPT_EVERYTHING));
+
+    /* This node's copy of the cluster file may be older than the scheduler's choice to encrypt. */
+    uint64_t schedulers_encryption = min_u64(welcome->encryption, ENCRYPT_EVERYTHING);
+    node->encryption = max_u64(node->encryption, schedulers_encryption);
+}
+
+/* The scheduler passes bytes on from here, so the next to speak is the worker, in plaintext. */
+static void restart_behind_relay(struct link *link)
+{
+    link->handshake.has_passed_relay = true;
+    tcp_stop_tls(link->tcp);
+    link->state = LINK_AWAITING_CHALLENGE;
 }
 
 static bool on_welcome(struct link *link, const struct msg_welcome *welcome, struct error *err)
 {
-    if (!check_proof(link, LISTENER, welcome->proof, err))
+    if (!check_proof(link, LISTENER_PROOF, welcome->proof, err))
         return false;
-    if (link->is_relayed && !link->reached_relay) {
-        link->reached_relay = true;
-        tcp_stop_tls(link->tcp);
-        link->state = LINK_AWAITING_CHALLENGE;
+    if (link->is_relayed && !link->handshake.has_passed_relay) {
+        restart_behind_relay(link);
         return true;
     }
-    meet(link, welcome->name, welcome->boot_id, welcome->network);
+
+    accept_peer(link, welcome->name, welcome->boot_id, welcome->network_namespace);
     if (welcome->leaves_tls)
         tcp_stop_tls(link->tcp);
-    if (!link->target)
-        follow_scheduler(link->node, welcome);
-    link->peer_needs_ucx = welcome->transport == TRANSPORT_UCX;
-    if (link->events->welcomed && !link->events->welcomed(link, welcome, err))
+    bool is_from_scheduler = link->target == 0;
+    if (is_from_scheduler)
+        adopt_scheduler_settings(link->node, welcome);
+    if (welcome->transport == TRANSPORT_UCX)
+        upgrade_require_ucx(link);
+    if (link->events->welcome && !link->events->welcome(link, welcome, err))
         return false;
     upgrade_begin(link);
     return true;
+}
+
+/* ---- Entry points ---- */
+
+/* A worker that has just been silent gets less time, since its buffers may be found elsewhere. */
+static uint64_t choose_timeout(const struct link *link)
+{
+    const struct node *node = link->node;
+    if (link->target && link_failures_find(&node->failures, link->target, LINK_FAILURE_SILENCE))
+        return min_u64(HANDSHAKE_TIMEOUT, node->heartbeat_timeout / 4);
+    return HANDSHAKE_TIMEOUT;
+}
+
+void handshake_begin(struct link *link)
+{
+    link_set_deadline(link, choose_timeout(link), link_on_timeout);
+    if (link->is_dialer || link->state >= LINK_FAILED)
+        return;
+
+    struct error err;
+    link->state = LINK_AWAITING_HELLO;
+    if (!send_challenge(link, &err))
+        link_close(link, &err);
 }
 
 bool handshake_receive(struct link *link, const struct message *message, struct error *err)

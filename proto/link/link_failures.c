@@ -1,3 +1,4 @@
+/* Failures are rare, so they are kept in a plain list. Adding one frees those that have expired. */
 #include "proto/link/link_failures.h"
 
 #include "common/os/loop.h"
@@ -5,45 +6,54 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MEMORY_SPAN (60 * SECOND)
+#define RETENTION (60 * SECOND)
 
-struct mishap {
+struct link_failure {
     struct list entry;
-    uint64_t peer, forgotten_at;
-    enum mishap_kind kind;
-    char account[128];
+    uint64_t peer;
+    enum link_failure_kind kind;
+    uint64_t expires_at;
+    char description[128];
 };
 
-static void forget_until(struct list *mishaps, uint64_t time)
+static void free_expired(struct link_failures *failures, uint64_t now)
 {
-    list_each(mishap, mishaps, struct mishap, entry) {
-        if (mishap->forgotten_at > time)
+    list_each(failure, &failures->records, struct link_failure, entry) {
+        if (failure->expires_at > now)
             break;
-        list_remove(&mishap->entry);
-        free(mishap);
+        list_remove(&failure->entry);
+        free(failure);
     }
 }
 
-void mishap_note(struct list *mishaps, uint64_t peer, enum mishap_kind kind, const char *account)
+void link_failures_init(struct link_failures *failures)
 {
-    forget_until(mishaps, uv_hrtime());
-    struct mishap *mishap = malloc(sizeof *mishap);
-    if (!mishap)
+    list_init(&failures->records);
+}
+
+void link_failures_free(struct link_failures *failures)
+{
+    free_expired(failures, NEVER);
+}
+
+void link_failures_add(struct link_failures *failures, uint64_t peer, enum link_failure_kind kind,
+                       const char *description)
+{
+    free_expired(failures, uv_hrtime());
+    struct link_failure *failure = malloc(sizeof *failure);
+    if (!failure)
         return;
-    *mishap = (struct mishap){.peer = peer, .forgotten_at = deadline_in(MEMORY_SPAN), .kind = kind};
-    snprintf(mishap->account, sizeof mishap->account, "%s", account);
-    list_push_back(mishaps, &mishap->entry);
+    *failure =
+        (struct link_failure){.peer = peer, .kind = kind, .expires_at = deadline_in(RETENTION)};
+    snprintf(failure->description, sizeof failure->description, "%s", description);
+    list_push_back(&failures->records, &failure->entry);
 }
 
-const char *mishap_find(const struct list *mishaps, uint64_t peer, enum mishap_kind kind)
+const char *link_failures_find(const struct link_failures *failures, uint64_t peer,
+                               enum link_failure_kind kind)
 {
-    list_each(mishap, mishaps, struct mishap, entry)
-        if (mishap->peer == peer && mishap->kind == kind && mishap->forgotten_at > uv_hrtime())
-            return mishap->account;
+    list_each(failure, &failures->records, struct link_failure, entry)
+        if (failure->peer == peer && failure->kind == kind && failure->expires_at > uv_hrtime())
+            return failure->description;
     return NULL;
-}
-
-void mishaps_free(struct list *mishaps)
-{
-    forget_until(mishaps, NEVER);
 }

@@ -1,81 +1,87 @@
+/* Sets up what a process's links share, and takes it down again. */
 #include "proto/link/node.h"
 
-#include "common/os/file.h"
-#include "proto/link/link_internal.h"
+#include "common/text/units.h"
+#include "common/transport/ucx_features.h"
+#include "proto/link/link_state.h"
+#include "proto/link/retry.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-static uint64_t namespace_at(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 ? status.st_ino : 0;
-}
+/* How much of the host's name goes into a default name, which leaves room for the process id. */
+enum {
+    HOST_NAME_PART_LIMIT = 40
+};
 
-static struct place find_place(void)
-{
-    struct place place = {.network = namespace_at("/proc/self/ns/net"),
-                          .process_space = namespace_at("/proc/self/ns/pid"),
-                          .user = geteuid()};
-    struct bytes boot_id = {0};
-    struct error ignored;
-    if (file_read("/proc/sys/kernel/random/boot_id", KIB, &boot_id, &ignored)) {
-        snprintf(place.host, sizeof place.host, "%.*s", (int)boot_id.size, boot_id.data);
-        bytes_free(&boot_id);
-    }
-    return place;
-}
+/* The length of each of the two waits of node_close_links(). */
+#define CLOSE_TIMEOUT SECOND
+
+/* ---- Starting ---- */
 
 static void choose_name(struct node *node)
 {
-    if (node->role == PROGRAM_SCHEDULER || *node->settings->name) {
-        snprintf(node->name, sizeof node->name, "%s",
-                 node->role == PROGRAM_SCHEDULER ? "scheduler" : node->settings->name);
+    if (node->role == PROGRAM_SCHEDULER) {
+        snprintf(node->name, sizeof node->name, "scheduler");
         return;
     }
-    char host[UV_MAXHOSTNAMESIZE] = "";
-    gethostname(host, sizeof host - 1);
-    snprintf(node->name, sizeof node->name, "%s%.*s-%d",
-             node->role == PROGRAM_CLIENT ? "client-" : "", (int)min_u64(strcspn(host, "."), 40),
-             host, getpid());
+    if (*node->settings->name) {
+        snprintf(node->name, sizeof node->name, "%s", node->settings->name);
+        return;
+    }
+    char host_name[UV_MAXHOSTNAMESIZE] = "";
+    gethostname(host_name, sizeof host_name - 1);
+    int length = (int)min_u64(strcspn(host_name, "."), HOST_NAME_PART_LIMIT);
+    const char *prefix = node->role == PROGRAM_CLIENT ? "client-" : "";
+    snprintf(node->name, sizeof node->name, "%s%.*s-%d", prefix, length, host_name, getpid());
 }
 
 void node_init(struct node *node, struct loop *loop, enum program role,
                const struct settings *settings, const struct logger *log)
 {
+    uint64_t detection_time = time_after(settings->heartbeat_timeout, settings->worker_grace);
     *node = (struct node){
-        .loop = loop, .log = log, .settings = settings, .role = role, .place = find_place()};
+        .loop = loop,
+        .log = log,
+        .settings = settings,
+        .role = role,
+        .location = location_of_this_process(),
+        .heartbeat_timeout = role == PROGRAM_SCHEDULER ? settings->heartbeat_timeout : NEVER,
+        .fetch_retry_timeout = retry_timeout_to_outlast(detection_time),
+    };
     list_init(&node->links);
-    list_init(&node->mishaps);
-    list_init(&node->strangers);
-    uv_timer_init(&loop->uv, &node->pulse);
-    node->heartbeat_timeout = role == PROGRAM_SCHEDULER ? settings->heartbeat_timeout : NEVER;
-    node->fetch_retry_timeout =
-        retry_timeout_to_outlast(time_after(settings->heartbeat_timeout, settings->worker_grace));
+    list_init(&node->unauthenticated);
+    link_failures_init(&node->failures);
+    heartbeat_clock_init(&node->heartbeat_clock, loop);
     choose_name(node);
+}
+
+static bool has_adopted(const struct node *node, const struct cluster_file *file)
+{
+    return node->tls_key && memcmp(node->secret, file->secret, SECRET_SIZE) == 0 &&
+           node->file_encryption == file->encryption;
 }
 
 bool node_adopt(struct node *node, const struct cluster_file *file, struct error *err)
 {
-    if (node->role == PROGRAM_SCHEDULER && node->heartbeat_timeout < SHORTEST_HEARTBEAT_TIMEOUT)
+    if (node->role == PROGRAM_SCHEDULER && node->heartbeat_timeout < HEARTBEAT_SHORTEST_TIMEOUT)
         return fail(err, TREADLE_INVALID, "heartbeat-timeout must be at least %s, or never",
-                    format_duration(SHORTEST_HEARTBEAT_TIMEOUT).text);
-    if (node->tls && memcmp(node->secret, file->secret, SECRET_SIZE) == 0 &&
-        file->encryption == node->filed_encryption)
+                    format_duration(HEARTBEAT_SHORTEST_TIMEOUT).text);
+    if (has_adopted(node, file))
         return true;
     if (node->id)
         return fail(err, TREADLE_LOST, "lost the scheduler: another has taken its place");
 
     memcpy(node->secret, file->secret, SECRET_SIZE);
-    tls_key_destroy(node->tls);
-    node->tls = tls_key_create((struct span){node->secret, SECRET_SIZE}, err);
-    node->encryption = node->filed_encryption = file->encryption;
-    return node->tls != NULL;
+    node->file_encryption = file->encryption;
+    node->encryption = file->encryption;
+    tls_key_destroy(node->tls_key);
+    node->tls_key = tls_key_create((struct span){node->secret, SECRET_SIZE}, err);
+    return node->tls_key != NULL;
 }
 
-static bool open_ucx(struct node *node, const struct msg_welcome *cluster,
-                     const struct ucx_options *options, struct error *err)
+static bool check_ucx_allowed(const struct node *node, const struct msg_welcome *cluster,
+                              struct error *err)
 {
     if (node->encryption == ENCRYPT_EVERYTHING)
         return fail(err, TREADLE_UNSUPPORTED, "encrypt is on, and UCX cannot be encrypted");
@@ -83,26 +89,29 @@ static bool open_ucx(struct node *node, const struct msg_welcome *cluster,
         return fail(err, TREADLE_UNSUPPORTED, "its transport is set to tcp");
     if (cluster->transport == TRANSPORT_TCP)
         return fail(err, TREADLE_UNSUPPORTED, "the scheduler's transport is set to tcp");
-    node->ucx = ucx_open(node->loop, options, node->log, err);
-    return node->ucx != NULL;
+    return true;
 }
 
 bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err)
 {
     struct ucx_options options = {
         .library = node->settings->ucx_library,
+        .interface = node->settings->interface,
         .loopback_only = cluster->loopback_only,
+        .has_gpu = node->has_gpu,
         .settings = cluster->ucx_settings.items,
         .setting_count = cluster->ucx_settings.count / 2,
-        .interface = node->settings->interface,
-        .has_gpu = node->has_gpu,
     };
     node->loopback_only = cluster->loopback_only;
-    bool is_open = open_ucx(node, cluster, &options, err);
-    if (node->role == PROGRAM_WORKER && !ucx_check_forced(node->ucx, &options, err))
+    if (check_ucx_allowed(node, cluster, err))
+        node->ucx = ucx_open(node->loop, &options, node->log, err);
+
+    const struct ucx_inventory *inventory = node->ucx ? ucx_get_inventory(node->ucx) : NULL;
+    if (node->role == PROGRAM_WORKER && !ucx_diagnosis_check_forced(inventory, &options, err))
         return false;
-    if (is_open)
+    if (node->ucx)
         return true;
+
     snprintf(node->why_no_ucx, sizeof node->why_no_ucx, "%s: %s", node->name, err->message);
     if (node->settings->transport == TRANSPORT_UCX)
         return fail_within(err, "the transport is set to ucx");
@@ -110,37 +119,40 @@ bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct
     return true;
 }
 
-static void on_patience_end(uv_timer_t *timer)
+/* ---- Stopping ---- */
+
+static void on_close_timeout(uv_timer_t *timer)
 {
     uv_stop(timer->loop);
 }
 
-static void await_links(struct node *node)
+static void run_until_links_are_gone(struct node *node)
 {
-    uv_timer_t *patience = &node->patience;
-    timer_set(patience, on_patience_end, deadline_in(SECOND));
-    while (!list_is_empty(&node->links) && uv_is_active((uv_handle_t *)patience))
+    uv_timer_t *timer = &node->close_timer;
+    timer_set(timer, on_close_timeout, deadline_in(CLOSE_TIMEOUT));
+    while (!list_is_empty(&node->links) && uv_is_active((uv_handle_t *)timer))
         uv_run(&node->loop->uv, UV_RUN_ONCE);
-    uv_timer_stop(patience);
+    uv_timer_stop(timer);
 }
 
 void node_close_links(struct node *node, const struct error *reason)
 {
-    uv_timer_init(&node->loop->uv, &node->patience);
+    uv_timer_init(&node->loop->uv, &node->close_timer);
     list_each(link, &node->links, struct link, node_entry)
         link_release(link, reason);
-    await_links(node);
+    run_until_links_are_gone(node);
 
+    /* The links that remain have peers that did not answer the goodbye. */
     list_each(link, &node->links, struct link, node_entry)
         link_stop_waiting(link);
-    await_links(node);
+    run_until_links_are_gone(node);
 }
 
 void node_free(struct node *node)
 {
     ucx_close(node->ucx);
-    mishaps_free(&node->mishaps);
+    link_failures_free(&node->failures);
     decoder_free(&node->decoder);
-    tls_key_destroy(node->tls);
+    tls_key_destroy(node->tls_key);
     explicit_bzero(node->secret, sizeof node->secret);
 }

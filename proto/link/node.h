@@ -1,4 +1,8 @@
-/* This process as its links see it: who it is, the secret, and its UCX. */
+/*
+ * A node is this process as a member of a cluster: a scheduler, a worker or a client. It holds what
+ * all of the process's links share, such as its identity, the secret and UCX. A node and its links
+ * belong to the loop's thread.
+ */
 #pragma once
 
 #include "common/config/cluster_file.h"
@@ -7,66 +11,70 @@
 #include "common/transport/tls.h"
 #include "common/transport/ucx.h"
 #include "proto/codec/message.h"
+#include "proto/link/heartbeat.h"
 #include "proto/link/link_failures.h"
-
-/* Where a process runs, which decides what UCX can do between two of them. */
-struct place {
-    char host[40];          /* the kernel's boot id */
-    uint64_t network;       /* its network namespace */
-    uint64_t process_space; /* its PID namespace */
-    uint64_t user;
-};
-
-#define SHORTEST_HEARTBEAT_TIMEOUT (100 * MILLISECOND)
+#include "proto/link/location.h"
+#include "proto/messages/limits.h"
 
 struct node {
     struct loop *loop;
     const struct logger *log; /* may be NULL */
     const struct settings *settings;
+
+    /* Identity */
     enum program role;
     char name[NAME_LIMIT + 1];
-    bool has_gpu, loopback_only;
-    struct place place;
+    uint64_t id;    /* 0 for the scheduler, and for any other node until its first `welcome` */
+    uint64_t epoch; /* of the scheduler that gave the id */
+    struct location location;
+    bool has_gpu; /* the owner sets this */
 
+    /* Security */
     uint8_t secret[SECRET_SIZE];
-    struct tls_key *tls;
-    enum encryption filed_encryption; /* as the cluster file has it */
-    enum encryption encryption;       /* that, or the scheduler's if it is stricter */
-    uint64_t id, epoch;               /* the scheduler's id is 0 */
-    /* The scheduler's, which the others learn from its `welcome`: */
-    uint64_t heartbeat_timeout;
-    uint64_t fetch_retry_timeout; /* for struct retry_state */
+    struct tls_key *tls_key;
+    enum encryption file_encryption; /* what the cluster file asks for */
+    enum encryption encryption;      /* the stricter of that and what the scheduler asks for */
 
-    struct ucx *ucx;
+    /* The scheduler's settings, which other nodes learn from its `welcome` */
+    uint64_t heartbeat_timeout;
+    uint64_t fetch_retry_timeout; /* for the `timeout` of a struct retry_state */
+    bool loopback_only;
+
+    struct ucx *ucx; /* or NULL, and then `why_no_ucx` says why */
     char why_no_ucx[256];
 
-    struct list links, mishaps;
-    struct list strangers; /* the links that have yet to prove themselves, oldest first */
-    size_t stranger_count;
-    uv_timer_t pulse;
-    uint64_t last_beat;
-    uv_timer_t patience;    /* with peers that do not answer a goodbye */
-    struct decoder decoder; /* for the links' own messages */
+    /* Private to proto/link */
+    struct list links;           /* every link that is not yet gone */
+    struct list unauthenticated; /* accepted links that are in their handshake, oldest first */
+    size_t unauthenticated_count;
+    struct link_failures failures;
+    struct heartbeat_clock heartbeat_clock;
+    struct decoder decoder; /* for the links' control messages */
+    uv_timer_t close_timer; /* bounds the waits of node_close_links() */
 };
 
-/* `loop`, `settings` and `log` must outlive the node. */
+/* `loop`, `settings` and `log` must outlive the node, which must last until the loop is closed. */
 void node_init(struct node *node, struct loop *loop, enum program role,
                const struct settings *settings, const struct logger *log);
 
 /*
- * Takes the secret, and what to encrypt. Once the node has an id, a file that differs in those
- * is another cluster's, and gives TREADLE_LOST.
+ * Takes the secret and the choice of encryption from a cluster file. Call it before making a link.
+ * Once the node has an id, a file that differs in either belongs to another cluster, and the call
+ * fails with TREADLE_LOST.
  */
 bool node_adopt(struct node *node, const struct cluster_file *file, struct error *err);
 
 /*
- * Starts UCX with the cluster's settings, which the scheduler's `welcome` holds. Going without it
- * is an error only where the user asked for UCX.
+ * Starts UCX with the cluster's settings, which `cluster` holds. If UCX cannot be used, the node
+ * goes on without it. The call fails only if the user has demanded UCX, or a feature that it lacks.
  */
 bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err);
 
-/* Says goodbye on every link, and runs the loop, for two seconds at most, until they are gone. */
+/*
+ * Closes every link with `reason`, and runs the loop until all are gone, for at most two seconds.
+ * The links' events come during the call. Call it once, from outside the loop.
+ */
 void node_close_links(struct node *node, const struct error *reason);
 
-/* Stops UCX. Call it after node_close_links(), once all memory has been unregistered. */
+/* Stops UCX and frees the rest. Call it after node_close_links() and every ucx_unregister(). */
 void node_free(struct node *node);

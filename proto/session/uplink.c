@@ -1,21 +1,59 @@
+/*
+ * Each try reads the cluster file, dials, and waits for the scheduler's `welcome`. After a
+ * transient failure the next try follows, with a pause that doubles, until connect-timeout or
+ * reconnect-timeout has passed. Those timeouts are countdowns, so the time for which this process
+ * is suspended does not count.
+ */
 #include "proto/session/uplink.h"
 
+#include "proto/link/retry.h"
+
 #define FIRST_BACKOFF (10 * MILLISECOND)
+
+/* A countdown would take a much longer pause for a suspension. */
 #define LONGEST_BACKOFF COUNTDOWN_INTERVAL
 
-/* A scheduler that was started at the same moment needs this long, and nothing is amiss. */
-#define QUIET_TIME (3 * SECOND)
+/* No warning comes before this, since a scheduler that started at the same moment needs as long. */
+#define WARNING_DELAY (3 * SECOND)
 
-/* However short the time-out, the first try gets this long. */
+/* However short the timeout, a try gets this long. */
 #define SHORTEST_TRY SECOND
 
-static void dial(uv_timer_t *timer);
+static void try_connecting(uv_timer_t *timer);
 
-static void release_held(struct uplink *uplink, const struct error *reason)
+static struct countdown start_countdown(uint64_t duration)
+{
+    return (struct countdown){.deadline = deadline_in(duration), .checked_at = uv_hrtime()};
+}
+
+/* ---- Holding a client's socket ---- */
+
+static void release_held_link(struct uplink *uplink, const struct error *reason)
 {
     if (uplink->held)
         link_release(uplink->held, reason);
     uplink->held = NULL;
+}
+
+/*
+ * The scheduler keeps a client's session for as long as one of the client's sockets is open. So the
+ * old socket stays open until there is a new one, in case a debugger stops the client in between.
+ */
+static void replace_held_link(struct uplink *uplink, struct link *link)
+{
+    struct error reason;
+    error_set(&reason, TREADLE_UNREACHABLE, "a newer link has replaced this one");
+    release_held_link(uplink, &reason);
+    link_hold(link);
+    uplink->held = link;
+}
+
+/* ---- Ending, or trying again ---- */
+
+void uplink_stop(struct uplink *uplink)
+{
+    uplink->has_ended = true;
+    uv_timer_stop(&uplink->timer);
 }
 
 void uplink_end(struct uplink *uplink, const struct error *cause)
@@ -23,25 +61,26 @@ void uplink_end(struct uplink *uplink, const struct error *cause)
     if (uplink->has_ended)
         return;
     uplink_stop(uplink);
-    release_held(uplink, cause);
+    release_held_link(uplink, cause);
     if (uplink->link)
         link_close(uplink->link, cause);
     uplink->events->ended(uplink, cause);
 }
 
-static void start_trying(struct uplink *uplink)
+/* Starts a new series of tries. A scheduler with a journal is given the time to restart. */
+static void reset_tries(struct uplink *uplink)
 {
     const struct settings *settings = uplink->node->settings;
-    uint64_t timeout =
-        uplink->incarnation ? settings->reconnect_timeout : settings->connect_timeout;
-    uplink->trying = (struct countdown){deadline_in(timeout), uv_hrtime()};
+    bool may_restart = uplink->incarnation != 0;
+    uplink->all_tries =
+        start_countdown(may_restart ? settings->reconnect_timeout : settings->connect_timeout);
     uplink->backoff = FIRST_BACKOFF;
-    uplink->warn_at = deadline_in(QUIET_TIME);
+    uplink->warn_at = deadline_in(WARNING_DELAY);
 }
 
 static void retry_or_end(struct uplink *uplink, const struct error *cause)
 {
-    if (!is_transient(cause) || countdown_has_ended(&uplink->trying, uv_hrtime())) {
+    if (!is_transient(cause) || countdown_has_ended(&uplink->all_tries, uv_hrtime())) {
         uplink_end(uplink, cause);
         return;
     }
@@ -49,44 +88,34 @@ static void retry_or_end(struct uplink *uplink, const struct error *cause)
         log_warning(uplink->node->log, "%s; still trying", cause->message);
         uplink->warn_at = NEVER;
     }
-    timer_set(&uplink->timer, dial, deadline_in(uplink->backoff));
+    timer_set(&uplink->timer, try_connecting, deadline_in(uplink->backoff));
     uplink->backoff = min_u64(2 * uplink->backoff, LONGEST_BACKOFF);
 }
 
-/* ---- The link ---- */
+/* ---- The link's events ---- */
 
-/*
- * The scheduler keeps a client's session for as long as one of its sockets is open. So the old one
- * stays until there is a new one: a debugger may stop the client between the two.
- */
-static void hold(struct uplink *uplink, struct link *link)
-{
-    struct error reason;
-    error_set(&reason, TREADLE_UNREACHABLE, "a newer link has replaced this one");
-    release_held(uplink, &reason);
-    link_hold(link);
-    uplink->held = link;
-}
-
-static bool on_welcomed(struct link *link, const struct msg_welcome *welcome, struct error *err)
+static bool on_welcome(struct link *link, const struct msg_welcome *welcome, struct error *err)
 {
     struct uplink *uplink = link->owner;
     struct node *node = uplink->node;
     uv_timer_stop(&uplink->timer);
     if (node->role == PROGRAM_CLIENT && !uplink->has_ended)
-        hold(uplink, link);
-    bool has_restarted = node->id && welcome->incarnation != uplink->incarnation;
+        replace_held_link(uplink, link);
+
+    bool is_first_welcome = node->id == 0;
+    bool is_new_incarnation = welcome->incarnation != uplink->incarnation;
     uplink->incarnation = welcome->incarnation;
-    if (has_restarted) {
+    if (is_first_welcome) {
+        node->id = welcome->your_id;
+        node->epoch = welcome->epoch;
+        return node_start_ucx(node, welcome, err);
+    }
+    if (is_new_incarnation) {
         log_info(node->log, "the scheduler has restarted");
         session_restart(&uplink->session);
         uplink->events->restarted(uplink);
     }
-    if (node->id)
-        return true;
-    node->id = welcome->your_id;
-    node->epoch = welcome->epoch;
-    return node_start_ucx(node, welcome, err);
+    return true;
 }
 
 static void on_up(struct link *link)
@@ -99,7 +128,17 @@ static void on_up(struct link *link)
 static bool on_frame(struct link *link, struct span frame, struct error *err)
 {
     struct uplink *uplink = link->owner;
-    return uplink->has_ended || session_receive(&uplink->session, frame, err);
+    if (uplink->has_ended)
+        return true;
+    return session_receive(&uplink->session, frame, err);
+}
+
+/* The words that go before "the scheduler" in the error. */
+static const char *verb_for(const struct error *cause)
+{
+    if (is_transient(cause))
+        return "cannot reach";
+    return cause->status == TREADLE_LOST ? "lost" : "cannot work with";
 }
 
 static void on_down(struct link *link, const struct error *cause)
@@ -108,15 +147,13 @@ static void on_down(struct link *link, const struct error *cause)
     uplink->link = NULL;
     if (uplink->has_ended)
         return;
-    if (uplink->session.is_attached)
-        start_trying(uplink);
+    bool was_up = uplink->session.is_attached;
+    if (was_up)
+        reset_tries(uplink);
     session_detach(&uplink->session);
 
     struct error described = *cause;
-    error_add_context(&described, "%s the scheduler at %s",
-                      is_transient(cause)             ? "cannot reach"
-                      : cause->status == TREADLE_LOST ? "lost"
-                                                      : "cannot work with",
+    error_add_context(&described, "%s the scheduler at %s", verb_for(cause),
                       address_format(&uplink->route.address).text);
     retry_or_end(uplink, &described);
 }
@@ -128,12 +165,16 @@ static void on_gone(struct link *link)
         uplink->held = NULL;
 }
 
+/* ---- One try ---- */
+
+/* Repeats until the `welcome` comes, and closes the link once both countdowns have ended. */
 static void await_welcome(uv_timer_t *timer)
 {
     struct uplink *uplink = CONTAINER_OF(timer, struct uplink, timer);
     uint64_t now = uv_hrtime();
-    bool is_time_up = countdown_has_ended(&uplink->trying, now);
-    if (!countdown_has_ended(&uplink->this_try, now) || !is_time_up) {
+    bool is_out_of_time = countdown_has_ended(&uplink->all_tries, now);
+    bool has_had_shortest_try = countdown_has_ended(&uplink->this_try, now);
+    if (!is_out_of_time || !has_had_shortest_try) {
         timer_set(timer, await_welcome, now + COUNTDOWN_INTERVAL);
         return;
     }
@@ -146,32 +187,48 @@ static void await_welcome(uv_timer_t *timer)
 static bool find_scheduler(struct uplink *uplink, struct error *err)
 {
     struct node *node = uplink->node;
+    const char *path = node->settings->cluster_file;
     struct cluster_file file;
-    if (!cluster_file_read(node->settings->cluster_file, &file, err)) {
+    if (!cluster_file_read(path, &file, err)) {
         if (err->status != TREADLE_NOT_FOUND)
             return false;
         return fail(err, TREADLE_UNREACHABLE,
-                    "cannot reach a scheduler: there is no cluster file at %s",
-                    node->settings->cluster_file);
+                    "cannot reach a scheduler: there is no cluster file at %s", path);
     }
     if (!node_adopt(node, &file, err))
         return false;
-    return address_parse(file.address, &uplink->route.address, err) ||
-           fail_within(err, "cannot reach the scheduler");
+    if (!address_parse(file.address, &uplink->route.address, err))
+        return fail_within(err, "cannot reach the scheduler");
+    return true;
 }
 
-static void dial(uv_timer_t *timer)
+static bool dial_scheduler(struct uplink *uplink, struct error *err)
 {
     static const struct link_events events = {
-        .welcomed = on_welcomed, .up = on_up, .frame = on_frame, .down = on_down, .gone = on_gone};
+        .welcome = on_welcome, .up = on_up, .frame = on_frame, .down = on_down, .gone = on_gone};
+
+    /*
+     * Looking up a host name may block, and that must not be taken for a suspension. So the
+     * countdown is brought up to date before the look-up, and marked as checked after it.
+     */
+    countdown_has_ended(&uplink->all_tries, uv_hrtime());
+    bool is_found = find_scheduler(uplink, err);
+    uplink->all_tries.checked_at = uv_hrtime();
+    uplink->this_try = start_countdown(SHORTEST_TRY);
+    if (!is_found)
+        return false;
+
+    uplink->link = link_dial(uplink->node, &uplink->route, &events, uplink);
+    if (!uplink->link)
+        return fail_memory(err);
+    return true;
+}
+
+static void try_connecting(uv_timer_t *timer)
+{
     struct uplink *uplink = CONTAINER_OF(timer, struct uplink, timer);
     struct error cause;
-    countdown_has_ended(&uplink->trying, uv_hrtime());
-    bool is_found = find_scheduler(uplink, &cause);
-    uplink->trying.checked_at = uv_hrtime(); /* a slow look-up is no suspension */
-    uplink->this_try = (struct countdown){deadline_in(SHORTEST_TRY), uv_hrtime()};
-    if (is_found && ((uplink->link = link_dial(uplink->node, &uplink->route, &events, uplink)) ||
-                     fail_memory(&cause)))
+    if (dial_scheduler(uplink, &cause))
         await_welcome(timer);
     else
         retry_or_end(uplink, &cause);
@@ -179,12 +236,13 @@ static void dial(uv_timer_t *timer)
 
 /* ---- The session ---- */
 
-static void transmit(struct session *session, struct span head, struct span body)
+static void transmit_frame(struct session *session, struct span head, struct span body)
 {
-    link_send(CONTAINER_OF(session, struct uplink, session)->link, head, body);
+    struct uplink *uplink = CONTAINER_OF(session, struct uplink, session);
+    link_send(uplink->link, head, body);
 }
 
-static bool deliver(struct session *session, struct span messages, struct error *err)
+static bool deliver_messages(struct session *session, struct span messages, struct error *err)
 {
     struct uplink *uplink = CONTAINER_OF(session, struct uplink, session);
     return uplink->events->messages(uplink, messages, err);
@@ -192,29 +250,26 @@ static bool deliver(struct session *session, struct span messages, struct error 
 
 void uplink_start(struct uplink *uplink, struct node *node, const struct uplink_events *events)
 {
-    static const struct session_events session_events = {transmit, deliver};
+    static const struct session_events session_events = {.transmit = transmit_frame,
+                                                         .deliver = deliver_messages};
     *uplink = (struct uplink){.node = node, .events = events};
     session_init(&uplink->session, &session_events);
-    start_trying(uplink);
+    reset_tries(uplink);
     uv_timer_init(&node->loop->uv, &uplink->timer);
-    uv_timer_start(&uplink->timer, dial, 0, 0);
+    uv_timer_start(&uplink->timer, try_connecting, 0, 0);
 }
 
 void uplink_flush(struct uplink *uplink, struct bytes *outbox)
 {
-    struct error cause;
     if (uplink->has_ended) {
         bytes_clear(outbox);
-    } else if (!session_send(&uplink->session, outbox) || !session_flush(&uplink->session)) {
+        return;
+    }
+    if (!session_send(&uplink->session, outbox) || !session_flush(&uplink->session)) {
+        struct error cause;
         (void)fail_memory(&cause);
         uplink_end(uplink, &cause);
     }
-}
-
-void uplink_stop(struct uplink *uplink)
-{
-    uplink->has_ended = true;
-    uv_timer_stop(&uplink->timer);
 }
 
 void uplink_free(struct uplink *uplink)

@@ -1,54 +1,66 @@
+/*
+ * Each link has a record, which holds its traffic and lasts until the link is gone. A peer may be
+ * linked again before that, and then has two records: the old one may still hold quarantined
+ * memory.
+ */
 #include "proto/transfer/exchange.h"
 
 #include "common/transport/tcp.h"
+#include "proto/codec/extent.h"
 
-/* One link to one peer. A peer that is linked again gets a new record. */
-struct peer {
+#include <stdlib.h>
+
+/* A link's `data` points to its record. It is NULL before `hello`, and in a replaced link. */
+struct peer_link {
     struct exchange *exchange;
-    struct list node;
-    uint64_t id;
-    uint64_t holds_up; /* the first mark that waits for this link to be gone, or 0 */
+    struct list entry; /* in the exchange's `all_links` */
+    uint64_t peer_id;
     struct traffic traffic;
-    struct error direct_failure; /* if the link is relayed */
+    uint64_t first_waiting_mark; /* of exchange_drop_mappings(), that waits for this link; or 0 */
+    struct error direct_failure; /* for a relayed link: why dialling the worker itself failed */
 };
 
 static const struct link_events link_events;
 
-static struct peer *create_peer(struct exchange *exchange, uint64_t id)
+/* ---- Records ---- */
+
+/* Creates a record with no link, and makes it the peer's current one. NULL if memory runs out. */
+static struct peer_link *create_peer_link(struct exchange *exchange, uint64_t peer_id)
 {
-    struct peer *peer = malloc(sizeof *peer);
-    if (!peer || !map_put(&exchange->current, id, peer)) {
+    struct peer_link *peer = malloc(sizeof *peer);
+    if (!peer || !map_put(&exchange->current_links, peer_id, peer)) {
         free(peer);
         return NULL;
     }
-    *peer = (struct peer){.exchange = exchange, .id = id};
+    *peer = (struct peer_link){.exchange = exchange, .peer_id = peer_id};
     traffic_init(&peer->traffic, &exchange->staging);
-    list_push_back(&exchange->peers, &peer->node);
+    list_push_back(&exchange->all_links, &peer->entry);
     return peer;
 }
 
-static void retire_peer(struct peer *peer)
+static void remove_from_current(struct peer_link *peer)
 {
-    if (map_get(&peer->exchange->current, peer->id) == peer)
-        map_remove(&peer->exchange->current, peer->id);
+    struct map *current = &peer->exchange->current_links;
+    if (map_get(current, peer->peer_id) == peer)
+        map_remove(current, peer->peer_id);
 }
 
-static void destroy_peer(struct peer *peer)
+static void destroy_peer_link(struct peer_link *peer)
 {
-    retire_peer(peer);
-    list_remove(&peer->node);
+    remove_from_current(peer);
+    list_remove(&peer->entry);
     traffic_on_gone(&peer->traffic);
     free(peer);
 }
 
-/* NULL if there is none that could still carry something. */
-static struct peer *find_peer(const struct exchange *exchange, uint64_t id)
+/* Returns the peer's current record, or NULL if it has none or its link has failed. */
+static struct peer_link *find_usable(const struct exchange *exchange, uint64_t peer_id)
 {
-    struct peer *peer = map_get(&exchange->current, id);
+    struct peer_link *peer = map_get(&exchange->current_links, peer_id);
     return peer && peer->traffic.link->state < LINK_FAILED ? peer : NULL;
 }
 
-static void attach(struct peer *peer, struct link *link)
+static void attach_link(struct peer_link *peer, struct link *link)
 {
     if (peer->traffic.link)
         peer->traffic.link->data = NULL;
@@ -56,40 +68,61 @@ static void attach(struct peer *peer, struct link *link)
     link->data = peer;
 }
 
-/* ---- Dialling and being dialled ---- */
+/* ---- Dialling ---- */
 
-static bool dial(struct peer *peer, const union address *address, bool is_relayed)
+/* Returns false if memory runs out. */
+static bool dial_route(struct peer_link *peer, const struct route *route)
 {
-    struct route route = {*address, peer->id, is_relayed};
-    struct link *link = link_dial(peer->exchange->node, &route, &link_events, peer->exchange);
-    if (link)
-        attach(peer, link);
-    return link != NULL;
+    struct link *link = link_dial(peer->exchange->node, route, &link_events, peer->exchange);
+    if (!link)
+        return false;
+    attach_link(peer, link);
+    return true;
 }
 
-static struct peer *reach(struct exchange *exchange, struct holder holder, struct error *err)
+static struct peer_link *find_or_dial(struct exchange *exchange, struct holder contact,
+                                      struct error *err)
 {
-    struct peer *peer = find_peer(exchange, holder.id);
+    struct peer_link *peer = find_usable(exchange, contact.id);
     if (peer)
         return peer;
-
-    union address address;
-    if (!*holder.address) {
+    if (!*contact.address) {
         error_set(err, TREADLE_UNREACHABLE, "the client has disconnected");
         return NULL;
     }
-    if (!address_parse(holder.address, &address, err))
+    struct route route = {.worker = contact.id};
+    if (!address_parse(contact.address, &route.address, err))
         return NULL;
-    peer = create_peer(exchange, holder.id);
-    if (peer && dial(peer, &address, false))
+
+    peer = create_peer_link(exchange, contact.id);
+    if (peer && dial_route(peer, &route))
         return peer;
     if (peer)
-        destroy_peer(peer);
+        destroy_peer_link(peer);
     (void)fail_memory(err);
     return NULL;
 }
 
-static bool on_greet(struct link *link, const struct msg_hello *hello, struct msg_welcome *welcome,
+/* After a link has gone down, dials through the relay if that may help. Returns whether it did. */
+static bool try_relay(struct peer_link *peer, const struct error *cause)
+{
+    const struct link *link = peer->traffic.link;
+    const union address *relay = peer->exchange->relay;
+    if (!relay || link->is_relayed)
+        return false;
+    bool direct_path_may_work =
+        link->is_authenticated || cause->status == TREADLE_CANCELLED || link_was_suspended(link);
+    if (direct_path_may_work)
+        return false;
+
+    peer->direct_failure = *cause;
+    struct route route = {.address = *relay, .worker = peer->peer_id, .is_relayed = true};
+    return dial_route(peer, &route);
+}
+
+/* ---- Listening ---- */
+
+static bool on_hello(struct link *link, const struct msg_hello *hello, struct msg_welcome *welcome,
                      struct error *err)
 {
     (void)welcome;
@@ -98,52 +131,52 @@ static bool on_greet(struct link *link, const struct msg_hello *hello, struct ms
     if (hello->target != node->id || hello->epoch != node->epoch)
         return fail(err, TREADLE_UNREACHABLE, "another worker has that address now");
 
-    /* When two workers dial each other at once, the lower id's link is kept. */
-    struct peer *old = find_peer(exchange, hello->id);
-    (void)fail(err, TREADLE_UNREACHABLE, "the two ends have another link");
-    if (old && old->traffic.link->is_dialer && node->id < hello->id)
-        return false;
-    if (old)
+    struct peer_link *old = find_usable(exchange, hello->id);
+    if (old) {
+        /* When two workers dial each other at once, the link that the lower id dialled is kept. */
+        error_set(err, TREADLE_UNREACHABLE, "the two ends have another link");
+        if (old->traffic.link->is_dialer && node->id < hello->id)
+            return false;
         link_close(old->traffic.link, err);
+    }
 
-    struct peer *peer = create_peer(exchange, hello->id);
+    struct peer_link *peer = create_peer_link(exchange, hello->id);
     if (!peer)
         return fail_memory(err);
-    attach(peer, link);
+    attach_link(peer, link);
     return true;
 }
 
 static void on_connection(uv_stream_t *server, int code)
 {
-    struct exchange *exchange = server->data;
+    struct exchange *exchange = CONTAINER_OF(server, struct exchange, server);
     if (code == 0)
         link_accept(exchange->node, server, &link_events, exchange);
 }
 
 bool exchange_listen(struct exchange *exchange, union address *address, struct error *err)
 {
-    bool ok = tcp_listen(exchange->node->loop, &exchange->server, address, on_connection, err);
-    exchange->server.data = exchange;
-    return ok;
+    exchange->is_listening = true; /* the handle needs closing even if listening fails */
+    return tcp_listen(exchange->node->loop, &exchange->server, address, on_connection, err);
 }
 
 void exchange_stop_listening(struct exchange *exchange)
 {
-    if (exchange->server.data)
+    if (exchange->is_listening)
         uv_close((uv_handle_t *)&exchange->server, NULL);
-    exchange->server.data = NULL;
+    exchange->is_listening = false;
 }
 
-/* ---- A link's life ---- */
+/* ---- A link's events ---- */
 
 static void on_up(struct link *link)
 {
-    struct peer *peer = link->data;
+    struct peer_link *peer = link->data;
     if (link->is_dialer)
-        peer->exchange->events->linked(peer->exchange, peer->id, link);
+        peer->exchange->events->linked(peer->exchange, peer->peer_id, link);
 }
 
-static void on_fetch(struct peer *peer, const struct msg_fetch *fetch)
+static void on_fetch(struct peer_link *peer, const struct msg_fetch *fetch)
 {
     struct error why;
     struct transfer *transfer = peer->exchange->events->serve(peer->exchange, fetch, &why);
@@ -155,14 +188,14 @@ static void on_fetch(struct peer *peer, const struct msg_fetch *fetch)
 
 static bool on_message(void *context, const struct message *message, struct error *err)
 {
-    struct peer *peer = context;
+    struct peer_link *peer = context;
     const struct exchange_events *events = peer->exchange->events;
     if (message->type == MSG_fetch && message->fetch.size > 0)
         on_fetch(peer, &message->fetch);
     else if (message->type == MSG_fetch_refused)
         traffic_on_refused(&peer->traffic, &message->fetch_refused);
     else if (message->type == MSG_offer && events->offered)
-        events->offered(peer->exchange, peer->id, &message->offer);
+        events->offered(peer->exchange, peer->peer_id, &message->offer);
     else
         return message_unexpected(message, err);
     return true;
@@ -170,63 +203,61 @@ static bool on_message(void *context, const struct message *message, struct erro
 
 static bool on_frame(struct link *link, struct span frame, struct error *err)
 {
-    struct peer *peer = link->data;
+    struct peer_link *peer = link->data;
     return message_each(&peer->exchange->decoder, frame, on_message, peer, err);
 }
 
 static struct chunk *on_chunk(struct link *link, const struct chunk_header *header)
 {
-    return traffic_on_chunk(&((struct peer *)link->data)->traffic, header);
+    struct peer_link *peer = link->data;
+    return traffic_on_chunk(&peer->traffic, header);
 }
 
-static bool try_relay(struct peer *peer, const struct error *cause)
+/* Turns the cause of a link's end into the error that its transfers get. */
+static struct error describe_failure(const struct peer_link *peer, const struct error *cause)
 {
     const struct link *link = peer->traffic.link;
-    const struct exchange *exchange = peer->exchange;
-    if (!exchange->relay || link->is_authenticated || link->is_relayed ||
-        cause->status == TREADLE_CANCELLED || link_has_overslept(link))
-        return false;
-    peer->direct_failure = *cause;
-    return dial(peer, exchange->relay, true);
+    struct error failure = *cause;
+
+    /* A peer that has left counts as unreachable, since its buffers may be found elsewhere. */
+    if (cause->status == TREADLE_CANCELLED || cause->status == TREADLE_LOST)
+        failure.status = TREADLE_UNREACHABLE;
+    if (link->is_relayed && !link->is_authenticated)
+        error_add_context(&failure, "%s, and through the scheduler", peer->direct_failure.message);
+    else
+        error_add_context(&failure, "%s", link->peer_name);
+    return failure;
 }
 
 static void on_down(struct link *link, const struct error *cause)
 {
     struct exchange *exchange = link->owner;
-    struct peer *peer = link->data;
+    struct peer_link *peer = link->data;
     if (cause->status == TREADLE_DENIED || cause->status == TREADLE_PROTOCOL)
         log_warning(exchange->node->log, "dropped %s: %s", link->peer_name, cause->message);
     if (!peer || try_relay(peer, cause))
         return;
 
-    /* A peer that leaves is out of reach like any other: its buffers may be found elsewhere. */
-    struct error described = *cause;
-    if (cause->status == TREADLE_CANCELLED || cause->status == TREADLE_LOST)
-        described.status = TREADLE_UNREACHABLE;
-    if (link->is_relayed && !link->is_authenticated)
-        error_add_context(&described, "%s, and through the scheduler",
-                          peer->direct_failure.message);
-    else
-        error_add_context(&described, "%s", link->peer_name);
-
-    retire_peer(peer);
-    traffic_on_down(&peer->traffic, &described);
+    struct error failure = describe_failure(peer, cause);
+    remove_from_current(peer);
+    traffic_on_down(&peer->traffic, &failure);
     if (exchange->events->unlinked)
-        exchange->events->unlinked(exchange, peer->id, &described);
+        exchange->events->unlinked(exchange, peer->peer_id, &failure);
 }
 
 static void on_gone(struct link *link)
 {
     struct exchange *exchange = link->owner;
-    if (!link->data)
+    struct peer_link *peer = link->data;
+    if (!peer)
         return;
-    destroy_peer(link->data);
+    destroy_peer_link(peer);
     if (exchange->events->gone)
         exchange->events->gone(exchange);
 }
 
 static const struct link_events link_events = {
-    .greet = on_greet,
+    .greet = on_hello,
     .up = on_up,
     .frame = on_frame,
     .chunk = on_chunk,
@@ -234,21 +265,28 @@ static const struct link_events link_events = {
     .gone = on_gone,
 };
 
-/* ---- What the owner asks ---- */
+/* ---- The owner's calls ---- */
 
 void exchange_init(struct exchange *exchange, struct node *node,
                    const struct exchange_events *events, const union address *relay)
 {
     *exchange = (struct exchange){.node = node, .events = events, .relay = relay};
-    list_init(&exchange->peers);
+    list_init(&exchange->all_links);
     staging_init(&exchange->staging);
+}
+
+void exchange_free(struct exchange *exchange)
+{
+    map_free(&exchange->current_links);
+    decoder_free(&exchange->decoder);
+    staging_free(&exchange->staging);
 }
 
 void exchange_fetch(struct exchange *exchange, struct holder from, uint64_t buffer, uint64_t offset,
                     struct transfer *transfer)
 {
     struct error err;
-    struct peer *peer = reach(exchange, from, &err);
+    struct peer_link *peer = find_or_dial(exchange, from, &err);
     if (peer) {
         traffic_fetch(&peer->traffic, transfer, buffer, offset);
     } else {
@@ -260,20 +298,26 @@ void exchange_fetch(struct exchange *exchange, struct holder from, uint64_t buff
 bool exchange_offer(struct exchange *exchange, struct holder to, const struct msg_offer *offer,
                     struct error *err)
 {
-    struct peer *peer = reach(exchange, to, err);
-    return peer && (message_encode(&peer->traffic.outbox, MSG_offer, offer) || fail_memory(err));
+    struct peer_link *peer = find_or_dial(exchange, to, err);
+    if (!peer)
+        return false;
+    if (!message_encode(&peer->traffic.outbox, MSG_offer, offer))
+        return fail_memory(err);
+    return true;
 }
 
 void exchange_flush(struct exchange *exchange)
 {
-    list_each(peer, &exchange->peers, struct peer, node) {
-        struct bytes *outbox = &peer->traffic.outbox;
-        if (peer->traffic.link->state != LINK_UP)
+    list_each(peer, &exchange->all_links, struct peer_link, entry) {
+        struct traffic *traffic = &peer->traffic;
+        if (traffic->link->state != LINK_UP)
             continue;
-        traffic_ask(&peer->traffic);
-        for (struct span rest = bytes_span(outbox); rest.size > 0;)
-            link_send(peer->traffic.link, message_take_batch(&rest), (struct span){0});
-        bytes_clear(outbox);
+        traffic_queue_requests(traffic);
+        for (struct span rest = bytes_span(&traffic->outbox); rest.size > 0;) {
+            struct span messages = message_take_batch(&rest);
+            link_send(traffic->link, messages, (struct span){0});
+        }
+        bytes_clear(&traffic->outbox);
     }
 }
 
@@ -281,25 +325,21 @@ uint64_t exchange_drop_mappings(struct exchange *exchange)
 {
     struct error reason;
     error_set(&reason, TREADLE_UNREACHABLE, "it is giving GPU memory back");
-    list_each(peer, &exchange->peers, struct peer, node)
-        if (peer->traffic.has_shared_gpu_memory) {
-            link_close(peer->traffic.link, &reason);
-            peer->holds_up = peer->holds_up ? peer->holds_up : exchange->last_mark + 1;
-        }
-    return ++exchange->last_mark;
+    exchange->last_mark++;
+    list_each(peer, &exchange->all_links, struct peer_link, entry) {
+        if (!peer->traffic.has_shared_gpu_memory)
+            continue;
+        link_close(peer->traffic.link, &reason);
+        if (!peer->first_waiting_mark)
+            peer->first_waiting_mark = exchange->last_mark;
+    }
+    return exchange->last_mark;
 }
 
 bool exchange_mappings_dropped(const struct exchange *exchange, uint64_t mark)
 {
-    list_each(peer, &exchange->peers, struct peer, node)
-        if (peer->holds_up && peer->holds_up <= mark)
+    list_each(peer, &exchange->all_links, struct peer_link, entry)
+        if (peer->first_waiting_mark && peer->first_waiting_mark <= mark)
             return false;
     return true;
-}
-
-void exchange_free(struct exchange *exchange)
-{
-    map_free(&exchange->current);
-    decoder_free(&exchange->decoder);
-    staging_free(&exchange->staging);
 }

@@ -1,71 +1,96 @@
 /*
- * Buffers between this process and its peers: workers and clients. It keeps one link to each peer,
- * dialled on first use, through the scheduler's relay if a client finds no other way.
+ * An exchange moves buffers between this process and its peers, which are workers and clients. It
+ * keeps one link to each peer, and dials on first use. A client that cannot reach a worker directly
+ * goes through the scheduler's relay. The exchange belongs to the loop's thread.
  */
 #pragma once
 
+#include "common/base/list.h"
+#include "common/base/map.h"
+#include "proto/link/link.h"
+#include "proto/transfer/staging.h"
 #include "proto/transfer/traffic.h"
 
 struct exchange;
 
 struct exchange_events {
-    /* A peer wants some of a buffer. Returns a transfer for just that range, or an error. */
+    /*
+     * A peer asks for a range of a buffer. Returns a transfer whose region is exactly that range,
+     * or NULL with an error to send back.
+     */
     struct transfer *(*serve)(struct exchange *exchange, const struct msg_fetch *fetch,
                               struct error *err);
-    /* We dialled `peer`, and the link is up. */
+
+    /* A link that this process dialled is up. */
     void (*linked)(struct exchange *exchange, uint64_t peer, const struct link *link);
 
-    /* The rest are optional. */
+    /* Optional: a client asks this worker to fetch a buffer from it. */
     void (*offered)(struct exchange *exchange, uint64_t peer, const struct msg_offer *offer);
-    /* Offers made to this peer so far may not have been taken up. */
+
+    /* Optional: a link is down, so the offers that were sent on it may not have arrived. */
     void (*unlinked)(struct exchange *exchange, uint64_t peer, const struct error *cause);
-    /* Some link is gone, so exchange_mappings_dropped() may have changed. */
+
+    /* Optional: a link is gone, so exchange_mappings_dropped() may have changed. */
     void (*gone)(struct exchange *exchange);
 };
 
+/* All of the fields are private. */
 struct exchange {
     struct node *node;
     const struct exchange_events *events;
-    const union address *relay; /* the scheduler's, or NULL never to use one */
+    const union address *relay;
     struct staging staging;
     struct decoder decoder;
     uv_tcp_t server;
-    struct map current; /* each peer's link */
-    struct list peers;  /* those, and the ones that are closing */
-    uint64_t last_mark;
+    bool is_listening;
+    struct map current_links; /* the newest struct peer_link to each peer, by the peer's id */
+    struct list all_links;    /* those, and the ones that are closing */
+    uint64_t last_mark;       /* that exchange_drop_mappings() returned */
 };
 
-/* Where a buffer is, or is to go. */
+/* The peer to fetch from, or to offer to. */
 struct holder {
     uint64_t id;
-    const char *address; /* "" for a client, which must have dialled us */
+    const char *address; /* HOST:PORT; or "" for a client, which must have dialled this process */
 };
 
-/* The exchange must last until its loop is closed. */
+/*
+ * `relay` points to the scheduler's address, which is read whenever a relay is needed, or is NULL
+ * never to use one. The arguments must outlive the exchange, which must last until the loop is
+ * closed.
+ */
 void exchange_init(struct exchange *exchange, struct node *node,
                    const struct exchange_events *events, const union address *relay);
 
-/* Updates `address` with the port that was chosen. */
+/* Call it after node_close_links(), while the devices are still open. */
+void exchange_free(struct exchange *exchange);
+
+/* Accepts links on `address`, and updates it with the port that was chosen. */
 bool exchange_listen(struct exchange *exchange, union address *address, struct error *err);
+
+/* Harmless if the exchange is not listening. */
 void exchange_stop_listening(struct exchange *exchange);
 
-/* Fills `transfer->region` from `buffer`, starting at `offset`. Failures come as `ended`. */
+/*
+ * Starts filling `transfer->region` from the peer's `buffer`, beginning at `offset`. Every failure
+ * comes through the transfer's `ended`, perhaps before this returns.
+ */
 void exchange_fetch(struct exchange *exchange, struct holder from, uint64_t buffer, uint64_t offset,
                     struct transfer *transfer);
 
-/* Asks a worker to fetch a buffer from us. */
+/* Asks a worker to fetch a buffer from this process. A later failure comes as `unlinked`. */
 bool exchange_offer(struct exchange *exchange, struct holder to, const struct msg_offer *offer,
                     struct error *err);
 
-/* Sends what this turn has asked for. Call it every turn. */
+/* Sends the requests, offers and refusals that have been queued. Call it in every turn. */
 void exchange_flush(struct exchange *exchange);
 
 /*
- * A peer's UCX keeps our GPU memory mapped for as long as its link lasts. This closes the links
- * that may hold a mapping, and returns a mark to ask about; they are dialled again when needed.
+ * Makes peers unmap this process's GPU memory, so that it can be freed. A peer's UCX keeps a
+ * mapping for as long as its link lasts, so this closes the links that may hold one. They are
+ * dialled again when they are needed. Returns a mark to pass to exchange_mappings_dropped().
  */
 uint64_t exchange_drop_mappings(struct exchange *exchange);
-bool exchange_mappings_dropped(const struct exchange *exchange, uint64_t mark);
 
-/* Call it after node_close_links(). */
-void exchange_free(struct exchange *exchange);
+/* Whether all the links that were closed for that mark, or an earlier one, are gone. */
+bool exchange_mappings_dropped(const struct exchange *exchange, uint64_t mark);

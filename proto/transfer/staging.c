@@ -1,3 +1,4 @@
+/* The cache hands out the buffer used last, which is the likeliest to be in a CPU cache. */
 #include "proto/transfer/staging.h"
 
 #include <stdlib.h>
@@ -6,73 +7,89 @@ enum {
     IDLE_LIMIT = 32
 };
 
-static bool allocate(struct stage *stage, struct error *err)
+static bool allocate_memory(struct staging_buffer *buffer, struct error *err)
 {
-    struct device *gpu = stage->gpu;
-    struct slab_memory *memory = &stage->memory;
-    if (stage->kind == STAGE_ON_GPU)
+    struct device *gpu = buffer->gpu;
+    struct slab_memory *memory = &buffer->memory;
+    switch (buffer->kind) {
+    case STAGING_ON_GPU:
         return gpu->ops->slab_create(gpu, memory, err);
-    if (stage->kind == STAGE_PINNED)
-        return (memory->base = gpu->ops->pinned_alloc(gpu, memory->size, err)) != NULL;
-    return (memory->base = malloc(memory->size)) || fail_memory(err);
+    case STAGING_PINNED:
+        memory->base = gpu->ops->pinned_alloc(gpu, memory->size, err);
+        return memory->base != NULL;
+    default:
+        memory->base = malloc(memory->size);
+        if (!memory->base)
+            return fail_memory(err);
+        return true;
+    }
 }
 
-static void destroy(struct stage *stage)
+static void destroy_buffer(struct staging_buffer *buffer)
 {
-    if (stage->kind == STAGE_ON_GPU)
-        stage->gpu->ops->slab_destroy(stage->gpu, &stage->memory);
-    else if (stage->kind == STAGE_PINNED)
-        stage->gpu->ops->pinned_free(stage->gpu, stage->memory.base);
-    else
-        free(stage->memory.base);
-    free(stage);
+    struct device *gpu = buffer->gpu;
+    switch (buffer->kind) {
+    case STAGING_ON_GPU:
+        gpu->ops->slab_destroy(gpu, &buffer->memory);
+        break;
+    case STAGING_PINNED:
+        gpu->ops->pinned_free(gpu, buffer->memory.base);
+        break;
+    default:
+        free(buffer->memory.base);
+    }
+    free(buffer);
 }
 
 void staging_init(struct staging *staging)
 {
     *staging = (struct staging){0};
-    for (size_t kind = 0; kind < STAGE_KIND_COUNT; kind++)
+    for (size_t kind = 0; kind < STAGING_KIND_COUNT; kind++)
         list_init(&staging->idle[kind]);
-}
-
-struct stage *staging_take(struct staging *staging, enum stage_kind kind, struct device *gpu,
-                           struct error *err)
-{
-    list_each(idle, &staging->idle[kind], struct stage, node) {
-        if (kind != STAGE_ON_GPU || idle->gpu == gpu) {
-            list_remove(&idle->node);
-            staging->idle_count--;
-            return idle;
-        }
-    }
-    struct stage *stage = malloc(sizeof *stage);
-    if (!stage) {
-        (void)fail_memory(err);
-        return NULL;
-    }
-    *stage = (struct stage){.kind = kind, .gpu = gpu, .memory.size = stage_size(kind)};
-    if (allocate(stage, err))
-        return stage;
-    staging->gpu_is_full |= kind == STAGE_ON_GPU;
-    free(stage);
-    return NULL;
-}
-
-/* One on a GPU is always kept, since peers may have mapped it. */
-void staging_give_back(struct staging *staging, struct stage *stage)
-{
-    if (staging->idle_count >= IDLE_LIMIT && stage->kind != STAGE_ON_GPU) {
-        destroy(stage);
-        return;
-    }
-    list_push_front(&staging->idle[stage->kind], &stage->node);
-    staging->idle_count++;
 }
 
 void staging_free(struct staging *staging)
 {
-    for (size_t kind = 0; kind < STAGE_KIND_COUNT; kind++)
-        list_each(stage, &staging->idle[kind], struct stage, node)
-            destroy(stage);
+    for (size_t kind = 0; kind < STAGING_KIND_COUNT; kind++)
+        list_each(buffer, &staging->idle[kind], struct staging_buffer, entry)
+            destroy_buffer(buffer);
     staging_init(staging);
+}
+
+struct staging_buffer *staging_take(struct staging *staging, enum staging_kind kind,
+                                    struct device *gpu, struct error *err)
+{
+    list_each(idle, &staging->idle[kind], struct staging_buffer, entry) {
+        if (kind != STAGING_ON_GPU || idle->gpu == gpu) {
+            list_remove(&idle->entry);
+            staging->idle_count--;
+            return idle;
+        }
+    }
+
+    struct staging_buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer) {
+        (void)fail_memory(err);
+        return NULL;
+    }
+    *buffer =
+        (struct staging_buffer){.kind = kind, .gpu = gpu, .memory.size = staging_buffer_size(kind)};
+    if (!allocate_memory(buffer, err)) {
+        if (kind == STAGING_ON_GPU)
+            staging->gpu_is_full = true;
+        free(buffer);
+        return NULL;
+    }
+    return buffer;
+}
+
+/* A buffer on a GPU is always kept, since peers may have mapped it. */
+void staging_give_back(struct staging *staging, struct staging_buffer *buffer)
+{
+    if (staging->idle_count >= IDLE_LIMIT && buffer->kind != STAGING_ON_GPU) {
+        destroy_buffer(buffer);
+        return;
+    }
+    list_push_front(&staging->idle[buffer->kind], &buffer->entry);
+    staging->idle_count++;
 }

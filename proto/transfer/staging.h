@@ -1,43 +1,54 @@
-/* Buffers through which data passes, when a link cannot or must not touch it where it lies. */
+/*
+ * Staging buffers, through which data passes when a link cannot or must not touch the data's own
+ * memory. traffic.h says when that is. Everything here belongs to the loop's thread.
+ */
 #pragma once
 
+#include "common/base/error.h"
 #include "common/base/list.h"
 #include "common/device/device.h"
 
-/* Large enough to copy at full speed, small enough that copying overlaps sending. */
+/* These are large enough to copy at full speed, and small enough that copying overlaps sending. */
 #define STAGE_SIZE (2 * MIB)
-#define GPU_STAGE_SIZE (16 * MIB)
+#define GPU_STAGING_BUFFER_SIZE (16 * MIB)
 
-enum stage_kind {
-    STAGE_PLAIN,
-    STAGE_PINNED, /* any GPU may use it */
-    STAGE_ON_GPU,
-    STAGE_KIND_COUNT
+enum staging_kind {
+    STAGING_PAGEABLE, /* ordinary host memory */
+    STAGING_PINNED,   /* pinned host memory, which any GPU may use */
+    STAGING_ON_GPU,
+    STAGING_KIND_COUNT
 };
 
-struct stage {
-    struct list node;
-    enum stage_kind kind;
-    struct device *gpu; /* that allocated it, unless it is plain */
+struct staging_buffer {
+    struct list entry; /* in the cache, while the buffer is idle */
+    enum staging_kind kind;
+    struct device *gpu; /* that allocated the buffer; NULL if it is pageable */
     struct slab_memory memory;
 };
 
-/* Keeps the stages that are not in use, since pinning or mapping one takes a millisecond. */
+/* A cache of idle staging buffers. Pinning or mapping a new one takes about a millisecond. */
 struct staging {
-    struct list idle[STAGE_KIND_COUNT];
+    struct list idle[STAGING_KIND_COUNT];
     size_t idle_count;
-    bool gpu_is_full; /* a stage on one has been refused */
+    bool gpu_is_full; /* allocating a buffer on a GPU has failed; this is never cleared */
 };
 
-static inline uint64_t stage_size(enum stage_kind kind)
+static inline uint64_t staging_buffer_size(enum staging_kind kind)
 {
-    return kind == STAGE_ON_GPU ? GPU_STAGE_SIZE : STAGE_SIZE;
+    return kind == STAGING_ON_GPU ? GPU_STAGING_BUFFER_SIZE : STAGE_SIZE;
 }
 
 void staging_init(struct staging *staging);
-struct stage *staging_take(struct staging *staging, enum stage_kind kind, struct device *gpu,
-                           struct error *err);
-void staging_give_back(struct staging *staging, struct stage *stage);
 
-/* Call it while the devices are still open. */
+/* Frees the idle buffers. Call it while their devices are still open. */
 void staging_free(struct staging *staging);
+
+/*
+ * Returns an idle buffer of that kind, or a new one. `gpu` is NULL for a pageable buffer. The
+ * caller owns the buffer until it calls staging_give_back().
+ */
+struct staging_buffer *staging_take(struct staging *staging, enum staging_kind kind,
+                                    struct device *gpu, struct error *err);
+
+/* Puts the buffer in the cache, or frees it if the cache is full. */
+void staging_give_back(struct staging *staging, struct staging_buffer *buffer);

@@ -1,24 +1,24 @@
 /*
- * The input is what an authenticated peer sends over TCP, after a byte that says where the stream
- * is split. It goes through the framing, a session and the codec.
+ * Fuzzes TCP's framing, a session and the codec. The input's first byte says where to split the
+ * stream into two writes. The rest is what an authenticated peer sends.
  */
 #include "proto/session/session.h"
 #include "tests/fuzz/peer.h"
 
 static struct wire *wire;
 static struct session session;
-static struct decoder decoders[2];
+static struct decoder input_decoder, round_trip_decoder;
 
-/* What was decoded must encode to something that decodes to the same. */
+/* A decoded message must survive another round of encoding and decoding unchanged. */
 static bool check_message(void *unused, const struct message *message, struct error *err)
 {
     (void)unused;
     struct bytes first = {0}, second = {0};
     struct message again;
-    insist(message_encode(&first, message->type, &message->challenge));
+    insist(message_encode(&first, message->type, message_body(message)));
     struct span encoded = bytes_span(&first);
-    insist(message_decode(&decoders[1], &encoded, &again, err) && encoded.size == 0);
-    insist(message_encode(&second, again.type, &again.challenge));
+    insist(message_decode(&round_trip_decoder, &encoded, &again, err) && encoded.size == 0);
+    insist(message_encode(&second, again.type, message_body(&again)));
     insist(span_equal(bytes_span(&first), bytes_span(&second)));
     bytes_free(&first);
     bytes_free(&second);
@@ -28,16 +28,16 @@ static bool check_message(void *unused, const struct message *message, struct er
 static bool deliver(struct session *unused, struct span messages, struct error *err)
 {
     (void)unused;
-    return message_each(&decoders[0], messages, check_message, NULL, err);
+    return message_each(&input_decoder, messages, check_message, NULL, err);
 }
 
 static void transmit(struct session *unused, struct span head, struct span body)
 {
     (void)unused;
-    wire->ops->send_frame(wire, head, body);
+    wire_send_frame(wire, head, body);
 }
 
-/* The frame is copied, so that reading past its end shows. */
+/* The frame is copied, so that a sanitizer sees any read past its end. */
 static void on_frame(struct wire *from, struct span frame)
 {
     struct error err = {0};
@@ -57,6 +57,7 @@ static void on_chunk_done(struct chunk *chunk, bool succeeded)
     free(chunk);
 }
 
+/* Receives the small chunks of odd-numbered transfers, and discards the rest. */
 static struct chunk *on_chunk(struct wire *from, const struct chunk_header *header)
 {
     (void)from;
@@ -64,7 +65,11 @@ static struct chunk *on_chunk(struct wire *from, const struct chunk_header *head
     if (header->transfer % 2 == 0 || header->size > 64 * KIB)
         return NULL;
     struct chunk *chunk = malloc(sizeof *chunk + header->size);
-    *chunk = (struct chunk){*header, {(char *)(chunk + 1), header->size}, on_chunk_done};
+    *chunk = (struct chunk){
+        .header = *header,
+        .region = {.data = (char *)(chunk + 1), .size = header->size},
+        .done = on_chunk_done,
+    };
     return chunk;
 }
 
@@ -82,27 +87,31 @@ static void on_closed(struct wire *from)
 
 static void on_connection(uv_stream_t *listener, int code)
 {
-    static const struct wire_events events = {on_frame, on_chunk, on_broken, on_closed};
-    insist(code == 0 && (wire = tcp_accept(&loop, listener, &events, NULL)));
+    static const struct wire_events events = {
+        .frame = on_frame, .chunk = on_chunk, .broken = on_broken, .closed = on_closed};
+    insist(code == 0);
+    wire = tcp_accept(&loop, listener, &events, NULL);
+    insist(wire);
     tcp_trust(wire);
 }
 
+/* Returns the peer's socket. */
 static int open_session(void)
 {
-    static const struct session_events events = {transmit, deliver};
+    static const struct session_events events = {.transmit = transmit, .deliver = deliver};
     session_init(&session, &events);
     session_attach(&session);
-    int fd = call_server();
+    int fd = connect_to_server();
     while (!wire)
-        settle();
+        run_loop();
     return fd;
 }
 
 static void close_session(int fd)
 {
-    hang_up(fd);
+    reset_connection(fd);
     while (wire)
-        settle();
+        run_loop();
     session_free(&session);
 }
 
@@ -111,18 +120,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     int fd = open_session();
+
+    /* These batches give the peer something to acknowledge. */
     struct bytes outbox = {0};
-    for (int i = 0; i < 3; i++) /* for the peer to acknowledge */
+    for (int i = 0; i < 3; i++)
         insist(ENCODE(&outbox, revoke, .attempt = 1) && session_send(&session, &outbox));
     bytes_free(&outbox);
-    say(fd, (struct span){data + 1, size - 1}, data[0]);
+    send_split(fd, (struct span){data + 1, size - 1}, data[0]);
     close_session(fd);
     return 0;
 }
 
 /* ---- Seeds: what a real session and wire send, for each message with all its fields ---- */
 
-static void record(enum message_type type, const void *body)
+/* Saves a seed that holds two batches of the message, and a chunk. */
+static void record_seed(enum message_type type, const void *body)
 {
     static char payload[] = "payload";
     int fd = open_session();
@@ -130,14 +142,16 @@ static void record(enum message_type type, const void *body)
     for (int i = 0; i < 2; i++)
         insist(message_encode(&bytes, type, body) && session_send(&session, &bytes));
     insist(session_flush(&session));
-    struct chunk *chunk = on_chunk(wire, &(struct chunk_header){1, 0, sizeof payload});
+    struct chunk *chunk =
+        on_chunk(wire, &(struct chunk_header){.transfer = 1, .size = sizeof payload});
     chunk->region.data = payload;
-    wire->ops->send_chunk(wire, chunk);
-    settle();
+    wire_send_chunk(wire, chunk);
+    run_loop();
 
-    insist(bytes_append(&bytes, &(uint8_t){type}, 1) && bytes_reserve(&bytes, 4 * KIB));
+    uint8_t cut = type; /* any number will do, and this one varies */
+    insist(bytes_append(&bytes, &cut, 1) && bytes_reserve(&bytes, 4 * KIB));
     bytes.size += (size_t)recv(fd, bytes.data + bytes.size, 4 * KIB, 0);
-    sow(&bytes);
+    save_seed(&bytes);
     close_session(fd);
 }
 
@@ -153,7 +167,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     (void)argc, (void)argv;
     start_listening(on_connection);
 #define FIELD(tag, type, name) .name = SAMPLE_##type,
-#define MESSAGE(number, name, ...) record(MSG_##name, &(struct msg_##name){__VA_ARGS__});
+#define MESSAGE(number, name, ...) record_seed(MSG_##name, &(struct msg_##name){__VA_ARGS__});
 #include "proto/messages/all.def"
     return 0;
 }

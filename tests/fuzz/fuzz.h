@@ -1,4 +1,4 @@
-/* What every fuzz target has, and may use. */
+/* The entry point that each fuzz target defines, and helpers that all of them may use. */
 #pragma once
 
 #include "common/base/error.h"
@@ -8,8 +8,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* libFuzzer calls this with each input. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* Aborts unless the condition holds, which makes libFuzzer save the input. */
 #define insist(condition)                                                             \
     do {                                                                              \
         if (!(condition)) {                                                           \
@@ -18,12 +20,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
         }                                                                             \
     } while (0)
 
+/* A failure must have a status and a message. */
 static inline void insist_explained(const struct error *err)
 {
     insist(err->status != TREADLE_OK && strlen(err->message) > 0);
 }
 
-/* The path of a file that holds these bytes until the next call. */
+/* Returns the path of a file in memory, which holds these bytes until the next call. */
 static inline const char *as_file(const uint8_t *data, size_t size)
 {
     static int fd;

@@ -1,4 +1,7 @@
-/* A loop with a socket that listens on loopback, and a plain socket that plays the peer. */
+/*
+ * The rig of the fuzz targets that read from the network. The code under test runs in a loop, with
+ * a server on loopback. A plain socket plays the peer, and sends the input.
+ */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -10,6 +13,7 @@
 #include <limits.h>
 #include <signal.h>
 
+/* libFuzzer calls this once, before the first input. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 
 static struct loop loop;
@@ -25,55 +29,58 @@ static inline void start_listening(uv_connection_cb on_connection)
 {
     struct error err;
     signal(SIGPIPE, SIG_IGN);
-    insist(loop_init(&loop, 0, flush_nothing, &err) &&
-           address_parse("127.0.0.1:0", &server_address, &err) &&
-           tcp_listen(&loop, &server, &server_address, on_connection, &err));
+    insist(loop_init(&loop, 0, flush_nothing, &err));
+    insist(address_parse("127.0.0.1:0", &server_address, &err));
+    insist(tcp_listen(&loop, &server, &server_address, on_connection, &err));
 }
 
-/* On loopback a write has arrived by the time that it returns. */
-static inline void settle(void)
+/* Handles all that has been sent. A write to loopback has arrived by the time that it returns. */
+static inline void run_loop(void)
 {
     for (int turn = 0; turn < 3; turn++)
         uv_run(&loop.uv, UV_RUN_NOWAIT);
 }
 
-static inline int call_server(void)
+/* Returns the peer's socket. */
+static inline int connect_to_server(void)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     while (connect(fd, &server_address.any, sizeof server_address.v4) < 0 && errno != EISCONN)
-        insist(errno == EINTR); /* libFuzzer has a timer */
-    settle();
+        insist(errno == EINTR); /* libFuzzer's timer interrupts calls */
+    run_loop();
     return fd;
 }
 
-/* In two pieces, of which the first has `cut` bytes. */
-static inline void say(int fd, struct span bytes, size_t cut)
+/* Sends the first `cut` bytes and then the rest, and runs the loop after each part. */
+static inline void send_split(int fd, struct span bytes, size_t cut)
 {
     cut = min_u64(cut, bytes.size);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     send(fd, bytes.data, cut, MSG_DONTWAIT);
-    settle();
+    run_loop();
     span_skip(&bytes, cut);
     send(fd, bytes.data, bytes.size, MSG_DONTWAIT);
-    settle();
+    run_loop();
 }
 
-/* With a reset, or the ports would run out. */
-static inline void hang_up(int fd)
+/* An ordinary close would leave the port in TIME_WAIT, and the ports would run out. */
+static inline void reset_connection(int fd)
 {
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true, .l_linger = 0},
+               sizeof(struct linger));
     close(fd);
 }
 
-/* Writes it into the folder that FUZZ_SEEDS names, if any, and leaves `seed` empty. */
-static inline void sow(struct bytes *seed)
+/* Writes the seed to a new file in the folder that FUZZ_SEEDS names, if it is set, and frees it. */
+static inline void save_seed(struct bytes *seed)
 {
     static unsigned count;
     const char *folder = getenv("FUZZ_SEEDS");
     char path[PATH_MAX];
     struct error err;
     if (folder) {
-        snprintf(path, sizeof path, "%s/seed-%u", folder, ++count);
+        count++;
+        snprintf(path, sizeof path, "%s/seed-%u", folder, count);
         insist(file_replace(path, bytes_span(seed), 0644, &err));
     }
     bytes_free(seed);

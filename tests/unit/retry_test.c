@@ -1,20 +1,24 @@
+/* The delays between retries of a failed fetch, and when they end. */
 #include "proto/link/retry.h"
 #include "tests/support/main.h"
 
 #define START (100 * SECOND)
 
-static const struct error reset = {TREADLE_UNREACHABLE, "reset"};
+static const struct error transient = {.status = TREADLE_UNREACHABLE, .message = "reset"};
 static struct retry_state retries;
 
-/* Each try fails at once. Returns the time of the failure that ends the run. */
+/* Fails each try at once, and checks the delays. Returns the time at which retrying gives up. */
 static uint64_t fail_until_given_up(uint64_t now)
 {
     uint64_t delay = 2 * MILLISECOND;
-    for (uint64_t next; (next = retry_time(&retries, now, &reset)) != NEVER; now = next) {
+    for (;;) {
+        uint64_t next = retry_time(&retries, now, &transient);
+        if (next == NEVER)
+            return now;
         ck_assert_uint_eq(next - now, delay);
         delay = min_u64(2 * delay, 500 * MILLISECOND);
+        now = next;
     }
-    return now;
 }
 
 START_TEST(backs_off_and_gives_up_after_ten_seconds)
@@ -26,18 +30,19 @@ END_TEST
 
 START_TEST(a_lasting_failure_is_not_tried_again)
 {
-    ck_assert_uint_eq(retry_time(&retries, START, &(struct error){TREADLE_DENIED, "no"}), NEVER);
+    const struct error denied = {.status = TREADLE_DENIED, .message = "no"};
+    ck_assert_uint_eq(retry_time(&retries, START, &denied), NEVER);
 }
 END_TEST
 
-START_TEST(a_failure_long_after_the_last_starts_a_new_run)
+START_TEST(a_failure_long_after_the_last_starts_a_new_series)
 {
-    uint64_t later = retry_time(&retries, START, &reset) + 10 * SECOND + 1;
+    uint64_t later = retry_time(&retries, START, &transient) + 10 * SECOND + 1;
     ck_assert_uint_gt(fail_until_given_up(later), later + 10 * SECOND);
 }
 END_TEST
 
-START_TEST(patience_outlasts_a_slow_detection)
+START_TEST(the_timeout_outlasts_a_slow_detection)
 {
     retries.timeout = retry_timeout_to_outlast(60 * SECOND);
     ck_assert_uint_gt(fail_until_given_up(START), START + 62 * SECOND);
@@ -47,8 +52,8 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("retry",
-                    TESTS(backs_off_and_gives_up_after_ten_seconds,
-                          a_lasting_failure_is_not_tried_again, patience_outlasts_a_slow_detection,
-                          a_failure_long_after_the_last_starts_a_new_run));
+    return suite_of("retry", TESTS(backs_off_and_gives_up_after_ten_seconds,
+                                   a_lasting_failure_is_not_tried_again,
+                                   the_timeout_outlasts_a_slow_detection,
+                                   a_failure_long_after_the_last_starts_a_new_series));
 }

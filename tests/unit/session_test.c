@@ -1,16 +1,22 @@
+/* The two ends of a session, joined by a mock link that reorders frames and can lose them. */
 #include "proto/session/session.h"
 #include "tests/unit/require.h"
 
+/* As in session.c. */
 enum {
     WINDOW_BATCHES = 256
 };
 
-/* One end, which sends messages that are numbered from 1 and checks those that it gets. */
-static struct end {
+/* One end. It sends `put` messages whose buffers count up from 1, and expects the same. */
+struct end {
     struct session session;
-    VEC(struct bytes) frames; /* on their way from it */
+    VEC(struct bytes) frames; /* that it has transmitted, and that have yet to arrive */
     uint64_t last_sent, last_received;
-} ends[2], *const alice = &ends[0], *const bob = &ends[1];
+};
+
+static struct end ends[2];
+static struct end *const alice = &ends[0];
+static struct end *const bob = &ends[1];
 
 static struct decoder decoder;
 static struct error err;
@@ -24,25 +30,25 @@ static void transmit(struct session *session, struct span head, struct span body
     require(vec_push(&CONTAINER_OF(session, struct end, session)->frames, frame));
 }
 
-static bool on_message(void *context, const struct message *message, struct error *refusal)
+static bool on_message(void *context, const struct message *message, struct error *failure)
 {
     struct end *end = context;
     if (message->type != MSG_put)
-        return message_unexpected(message, refusal);
+        return message_unexpected(message, failure);
     end->last_received++;
     require(message->put.buffer == end->last_received);
     return true;
 }
 
-static bool deliver(struct session *session, struct span messages, struct error *refusal)
+static bool deliver(struct session *session, struct span messages, struct error *failure)
 {
     return message_each(&decoder, messages, on_message, CONTAINER_OF(session, struct end, session),
-                        refusal);
+                        failure);
 }
 
 static void connect_ends(void)
 {
-    static const struct session_events events = {transmit, deliver};
+    static const struct session_events events = {.transmit = transmit, .deliver = deliver};
     for (struct end *end = ends; end < ends + 2; end++) {
         session_init(&end->session, &events);
         session_attach(&end->session);
@@ -76,12 +82,14 @@ static void free_ends(void)
     }
 }
 
-/* Each call makes at least one batch. */
+/* Queues `count` messages with `size` bytes of padding each. Each call starts a new batch. */
 static void send_messages(struct end *end, size_t count, size_t size)
 {
     struct bytes outbox = {0};
-    while (count-- > 0)
-        require(ENCODE(&outbox, put, .buffer = ++end->last_sent, .value = {padding, size}));
+    for (size_t i = 0; i < count; i++) {
+        end->last_sent++;
+        require(ENCODE(&outbox, put, .buffer = end->last_sent, .value = {padding, size}));
+    }
     require(session_send(&end->session, &outbox) && outbox.size == 0);
     bytes_free(&outbox);
 }
@@ -91,7 +99,7 @@ static void flush(struct end *end)
     require(session_flush(&end->session));
 }
 
-/* Hands any of the frames that are on their way to the other end. False if there is none. */
+/* Delivers one of an end's frames, chosen at random. Returns false if it has none. */
 static bool carry_one(struct end *from, uint64_t *seed)
 {
     if (from->frames.count == 0)
@@ -99,21 +107,27 @@ static bool carry_one(struct end *from, uint64_t *seed)
     struct bytes *chosen = &from->frames.items[random_below(seed, from->frames.count)];
     struct bytes frame = *chosen;
     *chosen = from->frames.items[--from->frames.count];
-    require(session_receive(&(from == alice ? bob : alice)->session, bytes_span(&frame), &err));
+    struct end *to = from == alice ? bob : alice;
+    require(session_receive(&to->session, bytes_span(&frame), &err));
     bytes_free(&frame);
     return true;
 }
 
 static void carry_all(struct end *from)
 {
-    for (uint64_t seed = 1; carry_one(from, &seed);)
+    uint64_t seed = 1;
+    while (carry_one(from, &seed))
         continue;
 }
 
+/* Carries frames until neither end has more to transmit, and checks that nothing is missing. */
 static void assert_all_arrives(void)
 {
-    for (flush(alice), flush(bob); alice->frames.count + bob->frames.count > 0;
-         flush(alice), flush(bob)) {
+    for (;;) {
+        flush(alice);
+        flush(bob);
+        if (alice->frames.count + bob->frames.count == 0)
+            break;
         carry_all(alice);
         carry_all(bob);
     }
@@ -122,20 +136,21 @@ static void assert_all_arrives(void)
     ck_assert_uint_lt(alice->session.backlog, 32 * KIB);
 }
 
+/* Sends, flushes, delivers and replaces the link, in an order that the seed chooses. */
 static void run_at_random(uint64_t seed)
 {
     size_t largest = seed % 4 == 0 ? sizeof padding : 16;
     bool is_one_way = seed % 3 == 0; /* so that acknowledgements have nothing to ride on */
     for (int step = 0; step < 3000; step++) {
         struct end *end = &ends[random_below(&seed, 2)];
-        uint64_t dice = random_below(&seed, 1000);
-        if (dice < 300)
-            send_messages(is_one_way ? alice : end, 1 + dice % 3, random_below(&seed, largest));
-        else if (dice < 450)
+        uint64_t roll = random_below(&seed, 1000);
+        if (roll < 300)
+            send_messages(is_one_way ? alice : end, 1 + roll % 3, random_below(&seed, largest));
+        else if (roll < 450)
             flush(end);
-        else if (dice < 990)
+        else if (roll < 990)
             carry_one(end, &seed);
-        else if (dice < 993)
+        else if (roll < 993)
             lose_link();
         else if (!end->session.is_attached)
             replace_link();
@@ -188,6 +203,7 @@ START_TEST(the_window_bounds_bytes)
 }
 END_TEST
 
+/* Alice's frames arrive, but the link drops with Bob's answer on its way. */
 static void lose_the_acknowledgement(void)
 {
     flush(alice);
@@ -210,7 +226,7 @@ START_TEST(a_lost_acknowledgement_does_not_stall_a_full_window)
 }
 END_TEST
 
-START_TEST(a_reply_acknowledges_and_so_spares_a_repeat)
+START_TEST(a_reply_acknowledges_so_that_nothing_is_sent_again)
 {
     send_messages(alice, 1, 0);
     assert_all_arrives();
@@ -226,7 +242,7 @@ END_TEST
 
 START_TEST(what_was_not_durable_is_sent_again_after_a_restart)
 {
-    bob->session.has_journal = true;
+    session_set_durable(&bob->session, 0);
     for (int batch = 0; batch < 3; batch++)
         send_messages(alice, 1, 0);
     assert_all_arrives();
@@ -234,11 +250,11 @@ START_TEST(what_was_not_durable_is_sent_again_after_a_restart)
     send_messages(bob, 1, 0);
     assert_all_arrives();
 
+    /* Bob restarts from a journal that has only the first of the three batches. */
     const struct session_events *events = bob->session.events;
     lose_link();
     session_free(&bob->session);
     session_init(&bob->session, events);
-    bob->session.has_journal = true;
     session_set_durable(&bob->session, 1);
     bob->last_received = 1;
     session_restart(&alice->session);
@@ -254,6 +270,7 @@ START_TEST(what_was_not_durable_is_sent_again_after_a_restart)
 }
 END_TEST
 
+/* Gives Alice a frame that has a head and no messages. Returns whether she accepts it. */
 static bool receive_head(uint64_t number, uint64_t acknowledged)
 {
     struct bytes frame = {0};
@@ -267,9 +284,14 @@ START_TEST(numbers_out_of_range_are_refused)
 {
     send_messages(alice, 1, 0);
     flush(alice);
-    const uint64_t heads[][2] = {{WINDOW_BATCHES + 1, 1}, {UINT64_MAX, 0}, {0, 2}, {1, UINT64_MAX}};
+    const struct msg_batch heads[] = {
+        {.number = WINDOW_BATCHES + 1, .acknowledged = 1},
+        {.number = UINT64_MAX, .acknowledged = 0},
+        {.number = 0, .acknowledged = 2},
+        {.number = 1, .acknowledged = UINT64_MAX},
+    };
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        ck_assert(!receive_head(heads[i][0], heads[i][1]));
+        ck_assert(!receive_head(heads[i].number, heads[i].acknowledged));
         ck_assert_int_eq(err.status, TREADLE_PROTOCOL);
         assert_contains(err.message, "out of range");
     }
@@ -287,6 +309,7 @@ START_TEST(a_bad_frame_or_a_refused_message_is_an_error)
     ck_assert(!session_receive(&alice->session, bytes_span(&frame), &err));
     assert_contains(err.message, "unexpected 'cancel'");
 
+    /* A batch that comes out of order is refused only when its turn comes. */
     frame.size = 0;
     ck_assert(ENCODE(&frame, batch, .number = 2) && ENCODE(&frame, retire, ));
     ck_assert(session_receive(&alice->session, bytes_span(&frame), &err));
@@ -303,7 +326,8 @@ Suite *test_suite(void)
               TESTS(messages_arrive_once_and_in_order_whatever_links_do,
                     nothing_is_transmitted_without_a_link, the_window_bounds_batches,
                     the_window_bounds_bytes, a_lost_acknowledgement_does_not_stall_a_full_window,
-                    a_reply_acknowledges_and_so_spares_a_repeat, numbers_out_of_range_are_refused,
+                    a_reply_acknowledges_so_that_nothing_is_sent_again,
+                    numbers_out_of_range_are_refused,
                     what_was_not_durable_is_sent_again_after_a_restart,
                     a_bad_frame_or_a_refused_message_is_an_error));
     return suite;
