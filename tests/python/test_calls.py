@@ -352,7 +352,7 @@ def test_a_global_generator_gives_each_task_new_numbers(client):
 
 def test_functions_past_the_limit_of_definitions_still_run(cluster):
     with treadle.Client(cluster) as client:
-        client._functions._room = 0
+        client._functions._bytes_left = 0
         for size in 10, 5000, 100_000:
             text = "x" * size
             futures = client.map(lambda i, text=text: len(text) + i, range(3), workers="w0")

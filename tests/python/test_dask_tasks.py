@@ -150,10 +150,10 @@ def copiers(monkeypatch):
     keys = []
     find = scheduler._Submitters.find
 
-    def spy(self, key, shares_arrays, is_kept):
+    def spy(self, key, shares_arrays, cancel_if_unwanted):
         if not shares_arrays:
             keys.append(key)
-        return find(self, key, shares_arrays, is_kept)
+        return find(self, key, shares_arrays, cancel_if_unwanted)
 
     monkeypatch.setattr(scheduler._Submitters, "find", spy)
     return keys

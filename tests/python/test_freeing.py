@@ -73,7 +73,7 @@ def test_a_closure_goes_with_its_function_and_tasks(client, until_empty):
     del weights
     assert gone() is None
     until_empty()
-    assert sum(len(closure) for *_, closure in client._functions._defined) < 100_000
+    assert sum(len(key.closure) for key in client._functions._definitions) < 100_000
 
 
 def test_a_class_in_a_function_keeps_no_array_in_the_pool(client, until_empty):

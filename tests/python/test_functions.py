@@ -56,9 +56,9 @@ def test_closures_made_in_a_loop_do_not_pile_up(client):
     def adder(k):
         return lambda x: x + k
 
-    before = len(client._functions._defined)
+    before = len(client._functions._definitions)
     assert client.gather([client.submit(adder(k), 1) for k in range(200)]) == [*range(1, 201)]
-    assert len(client._functions._defined) - before < 20
+    assert len(client._functions._definitions) - before < 20
 
 
 def test_what_cannot_be_pickled_is_named(client):

@@ -8,7 +8,7 @@ cupy = pytest.importorskip("cupy")
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
-from treadle._dask.translation import Program  # noqa: E402
+from treadle._dask.translation import TaskBuilder  # noqa: E402
 
 
 def double(block):
@@ -20,9 +20,9 @@ def test_only_what_may_write_gets_a_copy(has_gpu, monkeypatch):
     if not has_gpu:
         pytest.skip("there is no GPU")
     verdicts = []
-    may_write = Program.may_write.fget
-    spy = property(lambda program: verdicts.append(may_write(program)) or verdicts[-1])
-    monkeypatch.setattr(Program, "may_write", spy)
+    may_write = TaskBuilder.may_write.fget
+    spy = property(lambda builder: verdicts.append(may_write(builder)) or verdicts[-1])
+    monkeypatch.setattr(TaskBuilder, "may_write", spy)
     with (
         treadle.LocalCluster(workers=1, device="0", memory_limit="2GB") as cluster,
         treadle.Client(cluster),

@@ -1,9 +1,21 @@
 """Treadle runs graphs of tasks on many GPUs.
 
-with treadle.LocalCluster() as cluster, treadle.Client(cluster) as client:
-    squares = client.map(lambda x: x * x, range(10))
-    print(client.submit(sum, squares).result())
+A Client submits calls to a cluster, and gets a Future for each. A future that is passed to another
+call makes that call wait for it, and is replaced by its value:
+
+    with treadle.LocalCluster() as cluster, treadle.Client(cluster) as client:
+        squares = client.map(lambda x: x * x, range(10))
+        print(client.submit(sum, squares).result())
+
+A call gives the result that it would give if its function and arguments were copied at submit(),
+and that one task had the copy to itself. A future's value never changes.
 """
+
+# The package runs in two kinds of process: the user's program, which is the client, and the
+# executors that workers start to run its tasks. Begin reading at _client.py and _executor.py.
+#
+# A pickle refers to a class or function by its module and name, and a cluster stores pickles across
+# upgrades. So the names below must stay in the modules that they come from.
 
 from treadle._client import Client
 from treadle._cluster import LocalCluster

@@ -1,15 +1,19 @@
-"""Has array libraries allocate from the worker's pool, each from the moment that it is imported."""
+"""Makes CuPy, PyTorch and RMM allocate GPU memory from the worker's pool, in an executor.
+
+Their arrays then count against the worker's memory limit, and a result can be published with no
+copy. Each library's allocator is replaced at the moment that a task imports the library.
+"""
 
 import ctypes
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from treadle._imports import when_imported
+from treadle._import_hooks import when_imported
 
 
-class Piece:
-    """Of the pool, for as long as this lives."""
+class PoolAllocation:
+    """Owns some memory of the pool, and frees it when this object is dropped."""
 
     __slots__ = ("_address", "_free", "__weakref__")
 
@@ -28,25 +32,25 @@ def _allocate(library: ctypes.CDLL, size: int, stream: int) -> int:
     return address
 
 
-def _switch_cupy(cupy: Any, library: ctypes.CDLL) -> None:
+def _install_in_cupy(cupy: Any, library: ctypes.CDLL) -> None:
     cuda = cupy.cuda
 
     def allocate(size: int) -> Any:
         address = _allocate(library, size, cuda.get_current_stream().ptr)
-        owner = Piece(address, library.treadle_python_free)
+        owner = PoolAllocation(address, library.treadle_python_free)
         return cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, 0), 0)
 
     cuda.set_allocator(allocate)
 
 
-def _switch_torch(torch: Any, library: ctypes.CDLL) -> None:
+def _install_in_torch(torch: Any, library: ctypes.CDLL) -> None:
     memory = torch.cuda.memory
     memory.change_current_allocator(
         memory.CUDAPluggableAllocator(library._name, "treadle_torch_allocate", "treadle_torch_free")
     )
 
 
-def _switch_rmm(rmm: Any, library: ctypes.CDLL) -> None:
+def _install_in_rmm(rmm: Any, library: ctypes.CDLL) -> None:
     def allocate(size: int, stream: Any) -> int:
         return _allocate(library, size, stream.__cuda_stream__()[1])
 
@@ -56,18 +60,19 @@ def _switch_rmm(rmm: Any, library: ctypes.CDLL) -> None:
     rmm.mr.set_current_device_resource(rmm.mr.CallbackMemoryResource(allocate, free))
 
 
-_SWITCHES = {"cupy": _switch_cupy, "torch": _switch_torch, "rmm": _switch_rmm}
+_INSTALLERS = {"cupy": _install_in_cupy, "torch": _install_in_torch, "rmm": _install_in_rmm}
 
 
-def check(names: Iterable[str]) -> tuple[str, ...]:
+def parse_names(names: Iterable[str]) -> tuple[str, ...]:
+    """Checks a client's `allocators`, which is one name or several, and returns it as a tuple."""
     names = (names,) if isinstance(names, str) else tuple(names)
     for name in names:
-        if name not in _SWITCHES:
-            raise ValueError(f"allocators are among {', '.join(_SWITCHES)}, and {name!r} is not")
+        if name not in _INSTALLERS:
+            raise ValueError(f"allocators are among {', '.join(_INSTALLERS)}, and {name!r} is not")
     return names
 
 
-def switch(names: Iterable[str], library: ctypes.CDLL) -> None:
-    """Importing a library takes seconds, so that is left to the tasks that need it."""
+def install(names: Iterable[str], library: ctypes.CDLL) -> None:
+    """Arranges for the libraries with these names to use the pool, without importing them."""
     for name in names:
-        when_imported(name, partial(_SWITCHES[name], library=library))
+        when_imported(name, partial(_INSTALLERS[name], library=library))

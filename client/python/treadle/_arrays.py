@@ -1,6 +1,10 @@
-"""NumPy, CuPy and PyTorch arrays as plain memory, and back.
+"""Converts NumPy, CuPy and PyTorch arrays to plain memory, and back.
 
-None of the libraries is imported until one of its arrays arrives.
+region_of() takes an array apart into a Region: contiguous memory, with an ArraySpec that says how
+to read it. wrap_host_memory() and wrap_gpu_memory() build an array over such memory, with no copy.
+
+Arrays are recognised by the names of their types, so no library is imported until one of its arrays
+has to be built.
 """
 
 import ctypes
@@ -13,46 +17,59 @@ from treadle._ffi import Layout
 
 
 class Tag:
-    """What a buffer stands for: the `tag` of its layout. Named buffers keep these numbers."""
+    """The values of a layout's `tag`, which says what Python value a buffer stands for.
 
-    PLAIN = 0  # a C task's array
+    Saved values contain these numbers, so they must never change.
+    """
+
+    PLAIN = 0  # an array from a C task
     PICKLE = 1
     BYTES = 2
-    PARTS = 3  # a pickle, and the arrays that it refers to
+    PARTS = 3  # a pickle, together with the arrays that it refers to
     NUMPY = 4
     CUPY = 5
     TORCH_CPU = 6
     TORCH_GPU = 7
 
 
-# The element types that DLPack has, by the name that all three libraries give them.
+# DLPack's codes for the kinds of element. A layout uses the same codes.
+_INT, _UINT, _FLOAT, _BFLOAT, _COMPLEX, _BOOL = 0, 1, 2, 4, 5, 6
+
+# The code and the bits of each type that DLPack has, under the name that the libraries give it.
 _DLPACK_TYPES = {
-    **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
-    **{f"float{bits}": (2, bits) for bits in (16, 32, 64)},
-    **{f"complex{bits}": (5, bits) for bits in (64, 128)},
-    "bfloat16": (4, 16),
-    "bool": (6, 8),
+    **{f"int{bits}": (_INT, bits) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (_UINT, bits) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (_FLOAT, bits) for bits in (16, 32, 64)},
+    **{f"complex{bits}": (_COMPLEX, bits) for bits in (64, 128)},
+    "bfloat16": (_BFLOAT, 16),
+    "bool": (_BOOL, 8),
 }
-_TYPE_NAMES = {numbers: name for name, numbers in _DLPACK_TYPES.items()}
-# A broadcast array that looks larger than this travels as it is. A smaller one is filled in, so
-# that it can be written to.
-_LARGEST_FILLED = 64 << 10
+_DLPACK_NAMES = {code_and_bits: name for name, code_and_bits in _DLPACK_TYPES.items()}
+_CODES_OF_NUMPY_KINDS = {"i": _INT, "u": _UINT, "f": _FLOAT, "c": _COMPLEX, "b": _BOOL}
 
-_NUMPY_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+# A broadcast array of up to this many bytes is expanded, so that a task can write to it. A larger
+# one keeps its zero strides, and so stays small.
+_LARGEST_EXPANDED = 64 << 10
+
+# Host memory of up to this many bytes is allocated as a bytearray, even if NumPy is loaded.
+_LARGEST_BYTEARRAY = 4096
 
 
-def _repeats(shape: Sequence[int], strides: Sequence[int]) -> list[bool]:
+def _broadcast_axes(shape: Sequence[int], strides: Sequence[int]) -> list[bool]:
+    """Returns, for each axis, whether the array repeats the same memory along it."""
     return [stride == 0 and extent > 1 for extent, stride in zip(shape, strides, strict=True)]
 
 
-class Form(NamedTuple):
-    """How bytes make an array."""
+class ArraySpec(NamedTuple):
+    """How to read some bytes as an array. It is the Python form of a treadle_layout.
+
+    Saved values contain these fields as a plain tuple, so their order must never change.
+    """
 
     tag: int
-    dtype: Any  # the name of a type that DLPack has, or else the library's own dtype
+    dtype: Any  # the type's name if DLPack has the type, or else the library's own dtype object
     shape: tuple[int, ...]
-    strides: tuple[int, ...] | None  # in elements; None for row-major
+    strides: tuple[int, ...] | None  # in elements; None for row-major order
 
     @property
     def is_on_gpu(self) -> bool:
@@ -60,149 +77,165 @@ class Form(NamedTuple):
 
     @property
     def is_broadcast(self) -> bool:
-        """Whether some of its elements are the same memory."""
-        return self.strides is not None and any(_repeats(self.shape, self.strides))
+        """Whether several of the array's elements share the same memory."""
+        return self.strides is not None and any(_broadcast_axes(self.shape, self.strides))
 
     def layout(self) -> Layout:
-        extents = ctypes.c_int64 * len(self.shape)
+        """Returns the treadle_layout. The element type must be one that DLPack has."""
+        int_per_axis = ctypes.c_int64 * len(self.shape)
         code, bits = _DLPACK_TYPES[self.dtype]
         return Layout(
             code=code,
             bits=bits,
             ndim=len(self.shape),
-            shape=extents(*self.shape) if self.shape else None,
-            strides=extents(*self.strides) if self.strides else None,
+            shape=int_per_axis(*self.shape) if self.shape else None,
+            strides=int_per_axis(*self.strides) if self.strides else None,
             tag=self.tag,
         )
 
 
-def form_of_bytes(tag: int, size: int) -> Form:
-    return Form(tag, "uint8", (size,), None)
+def spec_of_bytes(tag: int, size: int) -> ArraySpec:
+    return ArraySpec(tag, "uint8", (size,), None)
 
 
-def form_of(layout: Layout) -> Form:
-    dtype = _TYPE_NAMES.get((layout.code, layout.bits))
+def spec_of_layout(layout: Layout) -> ArraySpec:
+    """Converts a treadle_layout. If its elements are vectors, their lanes become a last axis."""
+    dtype = _DLPACK_NAMES.get((layout.code, layout.bits))
     if dtype is None:
         raise TypeError(f"Python has no type for DLPack's {layout.code} of {layout.bits} bits")
     shape = tuple(layout.shape[: layout.ndim])
     strides = tuple(layout.strides[: layout.ndim]) if layout.strides else None
     if layout.lanes > 1:
         shape += (layout.lanes,)
-        strides = strides and (*(stride * layout.lanes for stride in strides), 1)
-    return Form(layout.tag, dtype, shape, strides)
+        if strides:
+            strides = (*(stride * layout.lanes for stride in strides), 1)
+    return ArraySpec(layout.tag, dtype, shape, strides)
 
 
-# ---- Taking arrays apart ----
+# ---- From arrays to memory ----
 
 
-class Flat(NamedTuple):
-    """Contiguous memory, which is valid while `owner` lives."""
+class Region(NamedTuple):
+    """Contiguous host or GPU memory, which stays valid while `owner` lives."""
 
-    form: Form | None  # None for a buffer that some object has handed to pickle
+    spec: ArraySpec | None  # None for raw bytes, such as a buffer that an object gave to pickle
     address: int
     size: int
     owner: object
-    stream: int = 0  # whose work comes first
+    stream: int = 0  # the CUDA stream whose work must end before the memory is read
 
     def view(self) -> memoryview:
-        """Of host memory. It does not keep the owner alive."""
+        """Returns a view of a region in host memory. The view does not keep `owner` alive."""
         return memoryview((ctypes.c_char * self.size).from_address(self.address))
 
     @property
     def is_on_gpu(self) -> bool:
-        return self.form is not None and self.form.is_on_gpu
+        return self.spec is not None and self.spec.is_on_gpu
 
 
-def _column_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+def _column_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     strides = [1]
     for extent in shape[:-1]:
         strides.append(strides[-1] * extent)
     return tuple(strides)
 
 
-def _without_repeats(array: Any, strides: Sequence[int]) -> tuple[Any, tuple[int, ...] | None]:
-    """Of a large broadcast array, the elements that it repeats, and the strides that will repeat
-    them once they are in row-major order. Of any other, the array and None."""
-    repeats = _repeats(array.shape, strides)
-    if not any(repeats) or array.nbytes <= _LARGEST_FILLED:
+def _undo_broadcast(array: Any, strides: Sequence[int]) -> tuple[Any, tuple[int, ...] | None]:
+    """Reduces a large broadcast array to the elements that it repeats.
+
+    Returns those elements, and the strides that will repeat them once they have been copied into
+    row-major order. For any other array, returns the array itself and None.
+    """
+    axes = _broadcast_axes(array.shape, strides)
+    if not any(axes) or array.nbytes <= _LARGEST_EXPANDED:
         return array, None
-    core = array[tuple(slice(1 if repeat else None) for repeat in repeats)]
-    row_strides = reversed(_column_strides(core.shape[::-1]))
-    return core, tuple(
-        0 if repeat else stride for repeat, stride in zip(repeats, row_strides, strict=True)
+    distinct = array[tuple(slice(1) if is_broadcast else slice(None) for is_broadcast in axes)]
+    row_major_strides = reversed(_column_major_strides(distinct.shape[::-1]))
+    return distinct, tuple(
+        0 if is_broadcast else stride
+        for is_broadcast, stride in zip(axes, row_major_strides, strict=True)
     )
 
 
-def _dense(array: Any, tag: int) -> tuple[Any, Form]:
-    """Of NumPy or CuPy. Column-major order is kept, and so are a large array's repeats."""
+def _make_contiguous(array: Any, tag: int) -> tuple[Any, ArraySpec]:
+    """Returns a NumPy or CuPy array's elements in contiguous memory, and how to read them.
+
+    The array is copied only if it is in neither row-major nor column-major order.
+    """
     shape, strides = array.shape, None
     if not array.flags.c_contiguous:
         if array.flags.f_contiguous:
-            strides = _column_strides(shape)
+            strides = _column_major_strides(shape)
         else:
-            array, strides = _without_repeats(array, array.strides)
+            array, strides = _undo_broadcast(array, array.strides)
             array = array.copy(order="C")
     dtype = array.dtype
     if dtype.isnative and dtype.metadata is None:
-        dtype = _TYPE_NAMES.get((_NUMPY_KINDS.get(dtype.kind, -1), 8 * dtype.itemsize), dtype)
-    return array, Form(tag, dtype, shape, strides)
+        code = _CODES_OF_NUMPY_KINDS.get(dtype.kind, -1)
+        dtype = _DLPACK_NAMES.get((code, 8 * dtype.itemsize), dtype)
+    return array, ArraySpec(tag, dtype, shape, strides)
 
 
-def _flatten_numpy(array: Any) -> Flat | None:
+def _region_of_numpy(array: Any) -> Region | None:
     if array.dtype.hasobject or array.dtype.itemsize == 0:
         return None
-    array, form = _dense(array, Tag.NUMPY)
-    return Flat(form, array.ctypes.data, array.nbytes, array)
+    array, spec = _make_contiguous(array, Tag.NUMPY)
+    return Region(spec, array.ctypes.data, array.nbytes, array)
 
 
-def _flatten_cupy(array: Any) -> Flat:
+def _region_of_cupy(array: Any) -> Region:
     with array.device:
-        array, form = _dense(array, Tag.CUPY)
+        array, spec = _make_contiguous(array, Tag.CUPY)
         stream = sys.modules["cupy"].cuda.get_current_stream().ptr
-    return Flat(form, array.data.ptr, array.nbytes, array, stream)
+    return Region(spec, array.data.ptr, array.nbytes, array, stream)
 
 
-def _flatten_torch(tensor: Any) -> Flat | None:
-    """PyTorch pickles unusual tensors itself."""
+def _region_of_torch(tensor: Any) -> Region | None:
     torch = sys.modules["torch"]
-    is_usual = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
-    if not is_usual or not (tensor.is_cpu or tensor.is_cuda):
+    is_dense = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
+    if not is_dense or not (tensor.is_cpu or tensor.is_cuda):
         return None
     shape = tuple(tensor.shape)
-    tensor, strides = _without_repeats(tensor.detach(), tensor.stride())
+    tensor, strides = _undo_broadcast(tensor.detach(), tensor.stride())
     tensor = tensor.resolve_conj().resolve_neg().contiguous()
-    name = str(tensor.dtype).removeprefix("torch.")
-    form = Form(
-        Tag.TORCH_GPU if tensor.is_cuda else Tag.TORCH_CPU,
-        name if name in _DLPACK_TYPES else tensor.dtype,
-        shape,
-        strides,
+    type_name = str(tensor.dtype).removeprefix("torch.")
+    spec = ArraySpec(
+        tag=Tag.TORCH_GPU if tensor.is_cuda else Tag.TORCH_CPU,
+        dtype=type_name if type_name in _DLPACK_TYPES else tensor.dtype,
+        shape=shape,
+        strides=strides,
     )
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
-    return Flat(form, tensor.data_ptr(), tensor.nbytes, tensor, stream)
+    return Region(spec, tensor.data_ptr(), tensor.nbytes, tensor, stream)
 
 
-_FLATTENERS = {
-    ("numpy", "ndarray"): _flatten_numpy,
-    ("cupy", "ndarray"): _flatten_cupy,
-    ("torch", "Tensor"): _flatten_torch,
+# How to find the region of an array, by the module and name of the array's type.
+_ARRAY_TYPES = {
+    ("numpy", "ndarray"): _region_of_numpy,
+    ("cupy", "ndarray"): _region_of_cupy,
+    ("torch", "Tensor"): _region_of_torch,
 }
 
 
-def flatten(value: object) -> Flat | None:
-    """None unless it is an array. A subclass's instance is not, though it may hold one."""
-    kind = type(value)
-    flattener = _FLATTENERS.get((kind.__module__, kind.__name__))
-    return flattener(value) if flattener else None
+def region_of(value: object) -> Region | None:
+    """Returns the memory of an array, or None for a value that has to be pickled.
+
+    Arrays of objects, sparse tensors and the like are pickled by their libraries. So is an instance
+    of a subclass, though its pickle may contain a plain array.
+    """
+    cls = type(value)
+    find_region = _ARRAY_TYPES.get((cls.__module__, cls.__name__))
+    return find_region(value) if find_region else None
 
 
-def filled_in(value: Any) -> Any:
-    """The value or, if it is a broadcast array, a copy that has each of its elements."""
-    kind = type(value)
-    if (kind.__module__, kind.__name__) not in _FLATTENERS:
+def expand_broadcast(value: Any) -> Any:
+    """Returns a full copy of a broadcast array, and any other value as it is."""
+    cls = type(value)
+    if (cls.__module__, cls.__name__) not in _ARRAY_TYPES:
         return value
-    is_tensor = kind.__module__ == "torch"
-    if not any(_repeats(value.shape, value.stride() if is_tensor else value.strides)):
+    is_tensor = cls.__module__ == "torch"
+    strides = value.stride() if is_tensor else value.strides
+    if not any(_broadcast_axes(value.shape, strides)):
         return value
     return value.contiguous() if is_tensor else value.copy()
 
@@ -211,58 +244,69 @@ def needs_gradient(array: object) -> bool:
     return bool(getattr(array, "requires_grad", False))
 
 
-# ---- Putting them together ----
+# ---- From memory to arrays ----
 
 
-def _torch_dtype(form: Form) -> Any:
-    return (
-        getattr(import_module("torch"), form.dtype) if isinstance(form.dtype, str) else form.dtype
-    )
+def _needs_torch(spec: ArraySpec) -> bool:
+    """Whether the array is to be a tensor. Of the three libraries, only PyTorch has bfloat16."""
+    if spec.tag in (Tag.TORCH_CPU, Tag.TORCH_GPU):
+        return True
+    return isinstance(spec.dtype, str) and spec.dtype == "bfloat16"
 
 
-def _byte_strides(form: Form, dtype: Any) -> tuple[int, ...] | None:
-    return form.strides and tuple(stride * dtype.itemsize for stride in form.strides)
+def _torch_dtype(spec: ArraySpec) -> Any:
+    if isinstance(spec.dtype, str):
+        return getattr(import_module("torch"), spec.dtype)
+    return spec.dtype
 
 
-def _shape_tensor(form: Form, data: Any) -> Any:
-    dtype = _torch_dtype(form)
-    if 0 in form.shape:
-        return data.new_empty(form.shape, dtype=dtype)
-    elements = data[: len(data) // dtype.itemsize * dtype.itemsize].view(dtype)
-    if form.strides:
-        return elements.as_strided(form.shape, form.strides).detach()
-    count = import_module("torch").Size(form.shape).numel()
-    return elements[:count].view(form.shape).detach()
+def _byte_strides(spec: ArraySpec, dtype: Any) -> tuple[int, ...] | None:
+    if spec.strides is None:
+        return None
+    return tuple(stride * dtype.itemsize for stride in spec.strides)
 
 
-def _is_torch(form: Form) -> bool:
-    return form.tag in (Tag.TORCH_CPU, Tag.TORCH_GPU) or (
-        isinstance(form.dtype, str) and form.dtype == "bfloat16"
-    )
+def _view_as_tensor(spec: ArraySpec, data: Any) -> Any:
+    """Returns the tensor that `spec` describes, as a view of `data`, a flat tensor of bytes."""
+    dtype = _torch_dtype(spec)
+    if 0 in spec.shape:
+        return data.new_empty(spec.shape, dtype=dtype)
+    usable_size = len(data) // dtype.itemsize * dtype.itemsize
+    elements = data[:usable_size].view(dtype)
+    if spec.strides:
+        return elements.as_strided(spec.shape, spec.strides).detach()
+    count = import_module("torch").Size(spec.shape).numel()
+    return elements[:count].view(spec.shape).detach()
 
 
-def on_host(form: Form, memory: memoryview, is_read_only: bool) -> Any:
-    """A NumPy array or a CPU tensor that uses `memory`. PyTorch has nothing read-only."""
-    if _is_torch(form):
+def _view_as_cupy(spec: ArraySpec, pointer: Any) -> Any:
+    cupy = import_module("cupy")
+    dtype = cupy.dtype(spec.dtype)
+    return cupy.ndarray(spec.shape, dtype, pointer, _byte_strides(spec, dtype))
+
+
+def wrap_host_memory(spec: ArraySpec, memory: memoryview, is_read_only: bool) -> Any:
+    """Returns a NumPy array or a CPU tensor over `memory`.
+
+    `is_read_only` has no effect on a tensor, because PyTorch has no read-only tensors.
+    """
+    if _needs_torch(spec):
         torch = import_module("torch")
         if not memory:
-            return torch.empty(form.shape, dtype=_torch_dtype(form))
-        return _shape_tensor(form, torch.frombuffer(memory, dtype=torch.uint8))
+            return torch.empty(spec.shape, dtype=_torch_dtype(spec))
+        return _view_as_tensor(spec, torch.frombuffer(memory, dtype=torch.uint8))
     numpy = import_module("numpy")
-    dtype = numpy.dtype(form.dtype)
-    is_read_only = is_read_only or form.is_broadcast  # as NumPy makes them
+    dtype = numpy.dtype(spec.dtype)
+    if is_read_only or spec.is_broadcast:  # NumPy's own broadcast arrays are read-only too
+        memory = memory.toreadonly()
     # Unlike ndarray(), frombuffer() keeps the view, so nobody can make the array writable again.
-    data = numpy.frombuffer(memory.toreadonly() if is_read_only else memory, "uint8")
-    return numpy.ndarray(form.shape, dtype, data, 0, _byte_strides(form, dtype))
+    data = numpy.frombuffer(memory, "uint8")
+    return numpy.ndarray(spec.shape, dtype, data, 0, _byte_strides(spec, dtype))
 
 
-def _shape_cupy(form: Form, pointer: Any) -> Any:
-    cupy = import_module("cupy")
-    dtype = cupy.dtype(form.dtype)
-    return cupy.ndarray(form.shape, dtype, pointer, _byte_strides(form, dtype))
+class _GpuBytes:
+    """GPU memory in a form that PyTorch can wrap. The tensor keeps this, and so `owner`, alive."""
 
-
-class _Borrowed:
     def __init__(self, address: int, size: int, owner: object) -> None:
         self.owner = owner
         self.__cuda_array_interface__ = {
@@ -273,37 +317,45 @@ class _Borrowed:
         }
 
 
-def on_gpu(form: Form, address: int, size: int, owner: object) -> Any:
-    """An array that uses memory of GPU 0, and refers to `owner` for as long as it does."""
-    if _is_torch(form):
-        torch = import_module("torch")
-        return _shape_tensor(form, torch.as_tensor(_Borrowed(address, size, owner), device="cuda"))
+def wrap_gpu_memory(spec: ArraySpec, address: int, size: int, owner: object) -> Any:
+    """Returns a CuPy array or a tensor over memory of GPU 0. The array keeps `owner` alive."""
+    if _needs_torch(spec):
+        data = import_module("torch").as_tensor(_GpuBytes(address, size, owner), device="cuda")
+        return _view_as_tensor(spec, data)
     cuda = import_module("cupy").cuda
-    return _shape_cupy(form, cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, 0), 0))
+    return _view_as_cupy(spec, cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, 0), 0))
 
 
-def new_on_gpu(form: Form, size: int, index: int | None) -> tuple[Any, int, int]:
-    """An array to be filled, its address, and its stream. `index` is None for the current GPU."""
-    if _is_torch(form):
+def allocate_on_gpu(spec: ArraySpec, size: int, gpu: int | None) -> tuple[Any, int, int]:
+    """Returns an uninitialised GPU array, its address, and the stream on which to fill it.
+
+    `gpu` is a GPU's index, or None for the library's current GPU.
+    """
+    if _needs_torch(spec):
         torch = import_module("torch")
-        data = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", index))
+        data = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", gpu))
         stream = torch.cuda.current_stream(data.device).cuda_stream
-        return _shape_tensor(form, data), data.data_ptr(), stream
+        return _view_as_tensor(spec, data), data.data_ptr(), stream
     cuda = import_module("cupy").cuda
-    with cuda.Device(index):
+    with cuda.Device(gpu):
         pointer = cuda.alloc(size)
-        return _shape_cupy(form, pointer), pointer.ptr, cuda.get_current_stream().ptr
+        return _view_as_cupy(spec, pointer), pointer.ptr, cuda.get_current_stream().ptr
 
 
-def can_use_gpu(form: Form) -> bool:
-    """Whether this process has the array's library, and that has a GPU."""
+def can_use_gpu(spec: ArraySpec) -> bool:
+    """Whether the library for such an array can be imported here, and finds a GPU."""
     try:
-        return bool(import_module("torch.cuda" if _is_torch(form) else "cupy").is_available())
-    except (ImportError, RuntimeError):  # CuPy raises the second if there is no driver
+        return bool(import_module("torch.cuda" if _needs_torch(spec) else "cupy").is_available())
+    except (ImportError, RuntimeError):  # CuPy raises RuntimeError if there is no driver
         return False
 
 
-def new_on_host(size: int) -> memoryview:
-    """NumPy's memory needs no clearing, and comes in huge pages."""
+def allocate_on_host(size: int) -> memoryview:
+    """Returns writable host memory.
+
+    NumPy allocates it if NumPy is loaded, since NumPy does not clear memory and uses huge pages.
+    """
     numpy = sys.modules.get("numpy")
-    return memoryview(numpy.empty(size, "uint8") if numpy and size > 4096 else bytearray(size))
+    if numpy and size > _LARGEST_BYTEARRAY:
+        return memoryview(numpy.empty(size, "uint8"))
+    return memoryview(bytearray(size))

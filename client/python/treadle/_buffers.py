@@ -1,7 +1,12 @@
-"""A task's inputs and outputs, in its executor.
+"""Reads a task's inputs and writes its outputs, in its executor.
 
-An input is the task's own to write to. On the host it is a copy-on-write view of the pool, or a copy
-if it is small. On a GPU it is a copy in the pool. One that the task will not write to is simply lent.
+A task may write to its inputs, and no other task must see that. So in host memory it gets a
+copy-on-write view of the worker's pool, or a copy if the input is small. On a GPU it gets a copy
+that is allocated from the pool. An input that the task is known not to write to is read in place.
+
+A task may also keep an array beyond its own end, in executor_state() for example. So the memory
+behind each such array is tracked as a *loan*. When the task ends, an input that is still in use is
+kept in the pool until the last array that uses it has been dropped.
 """
 
 import ctypes
@@ -15,34 +20,36 @@ from ctypes import byref, string_at
 from typing import Any, NamedTuple
 
 from treadle import _arrays, _classes, _pickling, _values
-from treadle._allocators import Piece
-from treadle._arrays import Form, Tag
+from treadle._allocators import PoolAllocation
+from treadle._arrays import ArraySpec, Tag
+from treadle._definitions import Sharing
 from treadle._executor_library import Input
 from treadle._ffi import INLINE_LIMIT, address_of
-from treadle._functions import Sharing
 
-# One type for all sizes, since ctypes is slow to make one.
+# Memory at some address. One huge type serves for all sizes, since ctypes is slow to make a type.
 _Memory = ctypes.c_char * (1 << 48)
 
-# Below this, a copy is quicker than a mapping.
+# An input with fewer bytes than this is copied, which is quicker than mapping it.
 _SMALLEST_VIEW = 256 << 10
 
-# Garbage in cycles may be what keeps an input. A full collection is slow, so it gets only this part
-# of the time, unless so many bytes have been kept since the last.
-_COLLECTING_SHARE = 0.1
+# A loan may seem to be in use only because garbage in a cycle refers to it. A full collection finds
+# that out, but is slow. So full collections take only this fraction of the executor's time, unless
+# this many bytes of loans have outlived their tasks since the last one.
+_COLLECTION_TIME_FRACTION = 0.1
 _KEPT_BYTES_PER_COLLECTION = 64 << 20
+_YOUNG_GENERATIONS = 0, 1  # these are cheap to collect
 
 
 class _Loan(NamedTuple):
-    """Memory that a task has been given, and that it may have stored somewhere."""
+    """Memory that a task has been given, and may still refer to after it has ended."""
 
-    owner: weakref.ref[Any]  # of all the arrays that use it
+    owner: weakref.ref[Any]  # the object that every array over the memory keeps alive
     size: int
-    input: tuple[int, int] | None  # the index and address of the input that it needs, if any
+    input: tuple[int, int] | None  # the index and address of the input it maps; None for a copy
 
 
 class _View:
-    """A copy-on-write mapping of an input, for as long as this lives."""
+    """Owns a copy-on-write mapping of an input, and unmaps it when this object is dropped."""
 
     __slots__ = ("_library", "_address", "_size")
 
@@ -55,169 +62,198 @@ class _View:
         self._library.treadle_python_drop_view(self._address, self._size)
 
 
-class _Children:
-    """Keeps inputs for the processes that tasks have forked, which see the pool's own pages.
+class _ForkedChildren:
+    """Keeps inputs alive for the processes that tasks fork, which read the pool's own pages.
 
-    Each child inherits the writing end of a pipe, which closes when it exits or runs a program.
+    Each child inherits the writing end of a pipe, which closes when the child exits or runs another
+    program. The executor holds the mappings that the child inherited until then.
     """
 
     def __init__(self) -> None:
+        # The mappings of inputs that exist at present, by id.
         self.mappings: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self.kept: dict[int, list[Any]] = {}  # by the reading end
-        self._writing_end: int | None = None
+        # The mappings that are held for each child, by the reading end of the child's pipe.
+        self.held: dict[int, list[Any]] = {}
+        self._writing_end: int | None = None  # open only during a fork
         os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork)
 
     def _before_fork(self) -> None:
-        self.drop_ended()
+        self.forget_ended()
         if mappings := list(self.mappings.values()):
             reading_end, self._writing_end = os.pipe()
-            self.kept[reading_end] = mappings
+            self.held[reading_end] = mappings
 
     def _after_fork(self) -> None:
         if self._writing_end is not None:
             os.close(self._writing_end)
         self._writing_end = None
 
-    def drop_ended(self) -> None:
+    def forget_ended(self) -> None:
+        """Drops the mappings that were held for children whose pipes have closed."""
         poll = select.poll()
-        for reading_end in self.kept:
+        for reading_end in self.held:
             poll.register(reading_end)
         for reading_end, _ in poll.poll(0):
-            del self.kept[reading_end]
+            del self.held[reading_end]
             os.close(reading_end)
 
 
-class _InputSource(_values.Source):
-    def __init__(self, buffers: "Buffers", index: int, found: Input, is_shared: bool) -> None:
-        self.size = found.size
+class _InputReader(_values.BufferReader):
+    """Reads one input of the running task. `may_share` says that the task will not write to it."""
+
+    def __init__(self, buffers: "TaskBuffers", index: int, info: Input, may_share: bool) -> None:
+        self.size = info.size
         self._buffers = buffers
         self._library = buffers.library
         self._index = index
-        self._address: int = found.data
-        self._is_in_pool: bool = found.is_in_pool
-        self._is_lent = is_shared and self._is_in_pool
-        self.is_read_only = self._is_lent and not buffers.has_gpu
-        self._memory: Any = None
+        self._address: int = info.data
+        self._is_in_pool: bool = info.is_in_pool
+        self._is_read_in_place = may_share and self._is_in_pool
+        self.is_read_only = self._is_read_in_place and not buffers.has_gpu
+        self._mapping: Any = None
 
     def _map(self) -> Any:
-        """All of the input, with no copy. None if that cannot be had, or is not worth it."""
-        if self._memory is not None:
-            return self._memory
-        if self._is_lent:
-            self._memory = _Memory.from_address(self._address)
+        """Returns the whole input with no copy, or None if it has to be copied or is small."""
+        if self._mapping is not None:
+            return self._mapping
+        if self._is_read_in_place:
+            self._mapping = _Memory.from_address(self._address)
         elif self._is_in_pool and self.size >= _SMALLEST_VIEW:
-            if not (view := self._library.treadle_python_view_input(self._index)):
+            address = self._library.treadle_python_view_input(self._index)
+            if not address:
                 return None
-            self._memory = _Memory.from_address(view)
-            self._memory.view = _View(self._library, view, self.size)
+            self._mapping = _Memory.from_address(address)
+            self._mapping.view = _View(self._library, address, self.size)
         else:
             return None
-        loan = _Loan(weakref.ref(self._memory), self.size, (self._index, self._address))
+        loan = _Loan(weakref.ref(self._mapping), self.size, (self._index, self._address))
         self._buffers.loans.append(loan)
-        self._buffers.children.mappings[id(self._memory)] = self._memory
-        return self._memory
+        self._buffers.children.mappings[id(self._mapping)] = self._mapping
+        return self._mapping
 
-    def host(self, offset: int, size: int) -> memoryview:
-        if not self._buffers.has_gpu and (whole := self._map()) is not None:
-            return memoryview(whole).cast("B")[offset : offset + size]
-        memory = _arrays.new_on_host(size)
-        self._library.treadle_python_copy(address_of(memory), self._address + offset, size)
-        if size >= _SMALLEST_VIEW and not isinstance(memory.obj, bytearray):
-            self._buffers.loans.append(_Loan(weakref.ref(memory.obj), size, None))
-        return memory
+    def read_host(self, offset: int, size: int) -> memoryview:
+        mapping = None if self._buffers.has_gpu else self._map()
+        if mapping is not None:
+            return memoryview(mapping).cast("B")[offset : offset + size]
+        copy = _arrays.allocate_on_host(size)
+        self._library.treadle_python_copy(address_of(copy), self._address + offset, size)
+        # A large copy is tracked so that it gets collected. A bytearray allows no weak reference.
+        if size >= _SMALLEST_VIEW and not isinstance(copy.obj, bytearray):
+            self._buffers.loans.append(_Loan(weakref.ref(copy.obj), size, input=None))
+        return copy
 
-    def gpu(self, form: Form, offset: int, size: int) -> Any:
-        if not self._buffers.has_gpu or (form.tag == Tag.PLAIN and not _arrays.can_use_gpu(form)):
+    def read_gpu(self, spec: ArraySpec, offset: int, size: int) -> Any:
+        if not self._buffers.has_gpu:
+            return None
+        if spec.tag == Tag.PLAIN and not _arrays.can_use_gpu(spec):
             return None
         if size == 0:
-            return _arrays.new_on_gpu(form, size, None)[0]
-        if self._is_lent:
-            return _arrays.on_gpu(form, self._address + offset, size, self._map())
+            array, _, _ = _arrays.allocate_on_gpu(spec, size, gpu=None)
+            return array
+        if self._is_read_in_place:
+            return _arrays.wrap_gpu_memory(spec, self._address + offset, size, self._map())
         address = self._library.treadle_python_copy_input(self._address + offset, size)
         if not address:
             raise MemoryError(f"the worker's pool has no {size} bytes for a copy of an input")
-        piece = Piece(address, self._library.treadle_python_free)
-        self._buffers.copies.append(piece)
-        self._buffers.loans.append(_Loan(weakref.ref(piece), size, None))
-        return _arrays.on_gpu(form, address, size, piece)
+        copy = PoolAllocation(address, self._library.treadle_python_free)
+        self._buffers.gpu_copies.append(copy)
+        self._buffers.loans.append(_Loan(weakref.ref(copy), size, input=None))
+        return _arrays.wrap_gpu_memory(spec, address, size, copy)
 
 
-class Buffers:
+class TaskBuffers:
+    """The inputs and outputs of whichever task is running. An executor has one of these."""
+
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
         self.has_gpu: bool = library.treadle_python_has_gpu()
         self.loans: list[_Loan] = []
-        # The task may use these on any stream, so none may serve again before it has ended.
-        self.copies: list[Piece] = []
-        self.children = _Children()
-        self._found = Input()
-        self._kept_bytes = 0
-        self._next_collection = 0.0
+        # The task may use its GPU copies on any stream, so none is freed before the task has ended.
+        self.gpu_copies: list[PoolAllocation] = []
+        self.children = _ForkedChildren()
+        self._input_info = Input()  # filled anew for each input
+        self._kept_bytes = 0  # of the loans that have outlived tasks since the last full collection
+        self._next_collection_time = 0.0
 
-    def read(self, index: int, sharing: int) -> Any:
-        found = self._found
-        self.library.treadle_python_input(index, byref(found))
-        layout = found.layout[0] if found.layout else None
+    def read_input(self, index: int, sharing: int) -> Any:
+        """Returns the value of one input."""
+        info = self._input_info
+        self.library.treadle_python_input(index, byref(info))
+        layout = info.layout[0] if info.layout else None
         tag = layout.tag if layout else Tag.PLAIN
-        if tag == Tag.PICKLE and found.size <= INLINE_LIMIT and not found.is_in_pool:
-            return pickle.loads(string_at(found.data, found.size))
-        # Of a plain pickle, or of bytes, the task never sees the memory.
-        is_shared = tag in (Tag.PICKLE, Tag.BYTES) or sharing >= (
-            Sharing.ALL if tag == Tag.PARTS else Sharing.ARRAYS
-        )
-        source = _InputSource(self, index, found, is_shared)
-        return _values.decode(source, layout and _arrays.form_of(layout))
+        if tag == Tag.PICKLE and info.size <= INLINE_LIMIT and not info.is_in_pool:
+            return pickle.loads(string_at(info.data, info.size))
+        if tag in (Tag.PICKLE, Tag.BYTES):
+            may_share = True  # decoding makes a copy, so the task never sees the memory
+        elif tag == Tag.PARTS:
+            may_share = sharing >= Sharing.ALL
+        else:
+            may_share = sharing >= Sharing.ARRAYS
+        reader = _InputReader(self, index, info, may_share)
+        return _values.decode(reader, _arrays.spec_of_layout(layout) if layout else None)
 
     def read_inputs(self, count: int, sharing: int) -> list[Any]:
-        _classes.source = _classes.FROM_INPUT
+        """Returns the values of the first `count` inputs."""
+        _classes.current_source = _classes.FROM_INPUT
         try:
-            return [self.read(index, sharing) for index in range(count)]
+            return [self.read_input(index, sharing) for index in range(count)]
         finally:
-            _classes.source = _classes.FROM_CALL
+            _classes.current_source = _classes.FROM_CALL
 
-    def write(self, index: int, value: object) -> None:
+    def write_output(self, index: int, value: object) -> None:
+        """Makes `value` one of the task's outputs."""
         library = self.library
         try:
             encoded = _values.encode(value)
         except _pickling.ERRORS as error:
-            raise _pickling.refusal("the task's result", error) from None
+            raise _pickling.unpicklable_error("the task's result", error) from None
         if isinstance(encoded, bytes):
             library.treadle_python_output_value(index, encoded, len(encoded), Tag.PICKLE)
             return
 
-        layout = byref(encoded.form.layout())
-        first = encoded.pieces[0][1]
-        if encoded.form.is_on_gpu and library.treadle_python_offer(
-            index, first.address, first.size, layout
-        ):
-            return
+        layout = byref(encoded.spec.layout())
+        if encoded.spec.is_on_gpu:
+            # A GPU array that the task has allocated from the pool can be the output as it is.
+            [(_, region)] = encoded.regions
+            if library.treadle_python_offer(index, region.address, region.size, layout):
+                return
         address = library.treadle_python_output(index, encoded.size, layout)
-        for offset, flat in encoded.pieces if address else ():
-            library.treadle_python_copy(address + offset, flat.address, flat.size)
+        if not address:  # the output is empty, or the library has failed the task for lack of room
+            return
+        for offset, region in encoded.regions:
+            library.treadle_python_copy(address + offset, region.address, region.size)
 
     def _collect_garbage(self, loans: list[_Loan]) -> None:
-        for generation in range(3):
-            kept_bytes = sum(loan.size for loan in loans if loan.owner() is not None)
-            if kept_bytes == 0:
-                return
-            if generation < 2:
+        """Frees the loans that only garbage refers to, as far as that is worth the time."""
+        in_use = _bytes_in_use(loans)
+        for generation in _YOUNG_GENERATIONS:
+            if in_use > 0:
                 gc.collect(generation)
-        self._kept_bytes += kept_bytes
+                in_use = _bytes_in_use(loans)
+        if in_use == 0:
+            return
+        self._kept_bytes += in_use
         start = time.monotonic()
-        if start >= self._next_collection or self._kept_bytes > _KEPT_BYTES_PER_COLLECTION:
+        if start >= self._next_collection_time or self._kept_bytes > _KEPT_BYTES_PER_COLLECTION:
             gc.collect()
+            duration = time.monotonic() - start
             self._kept_bytes = 0
-            self._next_collection = start + (time.monotonic() - start) / _COLLECTING_SHARE
+            self._next_collection_time = start + duration / _COLLECTION_TIME_FRACTION
 
-    def settle_loans(self) -> None:
-        """At a task's end: an input that something still refers to stays until that has gone."""
-        self.copies.clear()
+    def end_loans(self) -> None:
+        """Ends a task's loans. An input that is still in use stays in the pool until it is not."""
+        self.gpu_copies.clear()
         loans, self.loans = self.loans, []
-        if self.children.kept:
-            self.children.drop_ended()
+        if self.children.held:
+            self.children.forget_ended()
         self._collect_garbage(loans)
         for loan in loans:
-            if loan.input and (owner := loan.owner()) is not None:
+            owner = loan.owner()
+            if loan.input and owner is not None:
                 index, address = loan.input
                 self.library.treadle_python_keep_input(index)
                 weakref.finalize(owner, self.library.treadle_python_free, address)
+
+
+def _bytes_in_use(loans: list[_Loan]) -> int:
+    return sum(loan.size for loan in loans if loan.owner() is not None)

@@ -1,6 +1,15 @@
-"""A task's arguments, on their way from the client to the executor.
+"""Packs a task's arguments in the client, and unpacks them in the executor.
 
-Futures among them become the task's inputs, and so do large arrays. The last byte tells the form.
+The packed arguments are the task's *call*. Futures among the arguments become the task's inputs,
+and so do large arrays, which are uploaded first. A call has one of three forms, which its last byte
+tells:
+
+- Simple. If all the arguments are positional, and are atoms or futures, the call is a plain pickle
+  of their list, with `...` in the place of each future.
+- General. The call is (args, kwargs) as _transfer.embed() writes it.
+- Uploaded. A call that is too large for a message becomes an input, and only a mark is left.
+
+If the task's closure is attached (see _functions), the closure and then its size follow the call.
 """
 
 import hashlib
@@ -10,152 +19,173 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from treadle import _pickling, _transfer, _values
-from treadle._arrays import Flat
-from treadle._functions import Way
+from treadle._arrays import Region
+from treadle._functions import FunctionRef
 from treadle._future import Future
 from treadle._pickling import ATOMS, PROTOCOL
 from treadle._session import Session
 
-# Besides those of _transfer.seal(), for (args, kwargs), there are these forms.
-# A pickle of the positional arguments, all atoms, with `...` for each input in turn:
-_SIMPLE = ord(".")
-# The last input is bytes in one of the other forms:
-_ELSEWHERE = b"e"
+_SIMPLE_MARK = ord(".")  # the byte with which every pickle ends
+_UPLOADED_CALL = b"e"
+_CLOSURE_SIZE = struct.Struct("I")
 
-# After any form, a task whose definition has no closure has a rider, and then the rider's size.
-_RIDER_SIZE = struct.Struct("I")
-
-# What is larger goes straight to a worker, and not through the scheduler and its journal.
+# An array or a call with more bytes than this goes straight to a worker, so that it does not pass
+# through the scheduler and its journal.
 _ARRAY_LIMIT = 64 << 10
 _CALL_LIMIT = 512 << 10
 
-_HEADER = struct.Struct("NN")
-_WORD = struct.calcsize("P")
-_PADDING = [bytes(-size % _WORD) for size in range(_WORD)]
+_FRAME_HEADER = struct.Struct("NN")
+_WORD_SIZE = struct.calcsize("P")
+_PADDING = [bytes(-remainder % _WORD_SIZE) for remainder in range(_WORD_SIZE)]
 
 
-def _simple(args: Sequence[Any], inputs: list[int]) -> bytes | None:
-    """None unless all the arguments are atoms and futures. Those are added to `inputs`."""
+# ---- In the client ----
+
+
+def _pickle_simple(args: Sequence[Any], inputs: list[int]) -> bytes | None:
+    """Returns a simple call, and adds its futures' handles to `inputs`.
+
+    Returns None if the arguments need a general call. `inputs` is then of no use.
+    """
     atoms = []
     for arg in args:
         if type(arg) in ATOMS:
             atoms.append(arg)
         elif type(arg) is Future:
-            inputs.append(arg._pointer)
+            inputs.append(arg._handle)
             atoms.append(...)
         else:
             return None
     if len(inputs) > 1 and len(set(inputs)) < len(inputs):
-        return None  # only a pickle can say that two arguments are one object
+        return None  # only a general call can say that two arguments are one object
     return pickle.dumps(atoms, PROTOCOL)
 
 
 def _frame(call: bytes, inputs: list[int]) -> bytes:
-    header = _HEADER.pack(len(inputs), len(call))
+    """Returns one task's entry in the `calls` that treadle_python_submit() takes."""
+    header = _FRAME_HEADER.pack(len(inputs), len(call))
     if inputs:
         header += struct.pack(f"{len(inputs)}P", *inputs)
-    return header + call + _PADDING[len(call) % _WORD]
+    return header + call + _PADDING[len(call) % _WORD_SIZE]
 
 
 def pack_simple(args: Sequence[Any]) -> bytes | None:
-    """As a Packer would, but quicker, for a task with no rider. None if the call needs a Packer."""
+    """Returns the frame of a simple call, or None if the arguments need a Packer.
+
+    This is quicker than making a Packer, but is only for a task whose closure is not attached.
+    """
     inputs: list[int] = []
-    call = _simple(args, inputs)
-    return None if call is None or len(call) > _CALL_LIMIT else _frame(call, inputs)
+    call = _pickle_simple(args, inputs)
+    if call is None or len(call) > _CALL_LIMIT:
+        return None
+    return _frame(call, inputs)
 
 
 class _Upload(NamedTuple):
-    value: object  # so that its id stays its own
-    future: int
-    digest: bytes | None = None
+    """An array among the arguments that has been uploaded."""
+
+    array: object  # held so that no other object gets its id
+    handle: int
+    digest: bytes | None  # of its contents; None on a GPU, and until the array is seen again
 
 
-def _digest_of(flat: Flat) -> bytes:
-    digest = hashlib.sha256(repr(flat.form).encode())
-    digest.update(flat.view())
+def _digest_of(region: Region) -> bytes:
+    digest = hashlib.sha256(repr(region.spec).encode())
+    digest.update(region.view())
     return digest.digest()
 
 
 class Packer:
-    """Packs calls as treadle_python_submit() takes them.
+    """Packs any number of calls of one function into frames for treadle_python_submit().
 
-    An array that several calls have is uploaded once. With `is_lazy`, the program runs between the
-    calls and may refill an array, so one that comes again is compared with what was uploaded.
+    An array that several of the calls share is uploaded once. `arrays_may_change` says that the
+    program runs between the calls, as a generator does, and so may refill an array. An upload is
+    then used again only by the very next call, and only if the array's digest has not changed.
     """
 
     __slots__ = (
-        "_held",
         "has_uploaded",
         "_session",
-        "_way",
-        "_tail",
-        "_is_lazy",
-        "_now",
-        "_before",
+        "_function",
+        "_suffix",
+        "_arrays_may_change",
+        "_held_inputs",
+        "_uploads",
+        "_previous_uploads",
     )
 
-    def __init__(self, session: Session, way: Way, is_lazy: bool = False) -> None:
-        self._held: list[int] = []  # the calls' inputs, which must live until those are submitted
-        self.has_uploaded = False
+    def __init__(
+        self, session: Session, function: FunctionRef, arrays_may_change: bool = False
+    ) -> None:
+        self.has_uploaded = False  # since the last release_inputs()
         self._session = session
-        self._way = way
-        self._tail = way.rider and way.rider + _RIDER_SIZE.pack(len(way.rider))
-        self._is_lazy = is_lazy
-        # By id: the uploads that are known to be up to date, and those of the call before.
-        self._now: dict[int, _Upload] = {}
-        self._before: dict[int, _Upload] = {}
+        self._function = function
+        self._suffix = b""  # what follows each call
+        if function.attached:
+            self._suffix = function.attached + _CLOSURE_SIZE.pack(len(function.attached))
+        self._arrays_may_change = arrays_may_change
+        # A frame has only the addresses of its inputs, so these handles keep the futures alive.
+        self._held_inputs: list[int] = []
+        # By the array's id: the uploads that are known to be up to date, and the previous call's.
+        self._uploads: dict[int, _Upload] = {}
+        self._previous_uploads: dict[int, _Upload] = {}
 
-    def let_go(self) -> None:
-        """Once the calls so far have been submitted."""
-        self._held.clear()
+    def release_inputs(self) -> None:
+        """Drops the inputs of the frames packed so far. Call it once they have been submitted."""
+        self._held_inputs.clear()
         self.has_uploaded = False
 
     def _put(self, value: object) -> int:
         self.has_uploaded = True
-        return _transfer.put_value(self._session, value, keeps_copy=True)
+        return _transfer.put_value(self._session, value, keep_copy=True)
 
-    def _upload(self, array: object, flat: Flat) -> int:
-        upload = self._now.get(id(array))
+    def _upload_array(self, array: object, region: Region) -> int:
+        """Returns the handle of an up-to-date upload of the array."""
+        upload = self._uploads.get(id(array))
         if upload is None:
-            upload = self._before.get(id(array))
-            digest = _digest_of(flat) if upload and not flat.is_on_gpu else None
-            if not (upload and digest and digest == upload.digest):
+            upload = self._previous_uploads.get(id(array))
+            digest = _digest_of(region) if upload and not region.is_on_gpu else None
+            if upload is None or digest is None or digest != upload.digest:
                 upload = _Upload(array, self._put(array), digest)
-            self._now[id(array)] = upload
-        return upload.future
+            self._uploads[id(array)] = upload
+        return upload.handle
 
-    def _general(self, call: object, inputs: list[int]) -> bytes:
-        def link(value: object, flat: Flat | None) -> int | None:
-            if flat and (flat.size > _ARRAY_LIMIT or flat.is_on_gpu):
-                inputs.append(self._upload(value, flat))
+    def _pickle_general(self, args_and_kwargs: object, inputs: list[int]) -> bytes:
+        """Returns a general call, and adds the handles of its inputs to `inputs`."""
+
+        def find_input(value: object, region: Region | None) -> int | None:
+            if region and (region.size > _ARRAY_LIMIT or region.is_on_gpu):
+                inputs.append(self._upload_array(value, region))
             elif isinstance(value, Future):
-                inputs.append(value._pointer)
+                inputs.append(value._handle)
             else:
                 return None
             return len(inputs) - 1
 
-        if self._is_lazy:
-            self._before, self._now = self._now, {}
+        if self._arrays_may_change:
+            self._previous_uploads, self._uploads = self._uploads, {}
         try:
-            encoded = _values.assemble(*_values.pickle_parts(call, link))
+            encoded = _values.assemble(*_values.pickle_parts(args_and_kwargs, find_input))
         except _pickling.ERRORS as error:
-            raise _pickling.refusal("the task's arguments", error) from error
-        return _transfer.seal(self._session, encoded)
+            raise _pickling.unpicklable_error("the task's arguments", error) from error
+        return _transfer.embed(self._session, encoded)
 
     def pack(self, args: Sequence[Any], kwargs: Mapping[str, object]) -> bytes:
+        """Returns the frame of one call. The packer must live until the frame is submitted."""
         inputs: list[int] = []
-        call = None if kwargs else _simple(args, inputs)
+        call = None if kwargs else _pickle_simple(args, inputs)
         if call is None:
             inputs = []
-            call = self._general((args, kwargs), inputs)
+            call = self._pickle_general((args, kwargs), inputs)
         if len(call) > _CALL_LIMIT:
             inputs.append(self._put(call))
-            call = _ELSEWHERE
-        if self._tail:
-            call += self._tail
-            inputs += filter(None, [self._way.upload])
+            call = _UPLOADED_CALL
+        if self._suffix:
+            call += self._suffix
+            if self._function.upload:
+                inputs.append(self._function.upload)
         if inputs:
-            self._held += inputs
+            self._held_inputs += inputs
         return _frame(call, inputs)
 
 
@@ -163,25 +193,27 @@ class Packer:
 
 
 def apply(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
-    """Stands in for a function that travels among its own arguments."""
+    """The function of a task whose real function has to travel as its first argument."""
     return function(*args, **kwargs)
 
 
-def split_rider(call: bytes) -> tuple[bytes, bytes]:
-    """The call itself, and its rider."""
-    end = len(call) - _RIDER_SIZE.size
-    start = end - _RIDER_SIZE.unpack(call[end:])[0]
-    return call[:start], call[start:end]
+def split_off_closure(data: bytes) -> tuple[bytes, bytes]:
+    """Returns a task's call, and the pickled closure that is attached to it."""
+    end = len(data) - _CLOSURE_SIZE.size
+    (size,) = _CLOSURE_SIZE.unpack(data[end:])
+    start = end - size
+    return data[:start], data[start:end]
 
 
-def run(function: Callable[..., object], call: bytes, inputs: list[Any]) -> object:
-    if call == _ELSEWHERE:
+def invoke(function: Callable[..., object], call: bytes, inputs: list[Any]) -> object:
+    """Unpacks a call, with the values of the task's inputs in their places, and makes it."""
+    if call == _UPLOADED_CALL:
         call = inputs.pop()
-    if call[-1] == _SIMPLE:
+    if call[-1] == _SIMPLE_MARK:
         args = pickle.loads(call)
         if inputs:
             values = iter(inputs)
             args = [next(values) if arg is ... else arg for arg in args]
         return function(*args)
-    args, kwargs = _transfer.unseal(call, inputs)
+    args, kwargs = _transfer.load_embedded(call, inputs)
     return function(*args, **kwargs)

@@ -1,3 +1,11 @@
+"""Client: a program's connection to a cluster, and the entry to nearly all of the package.
+
+Its methods are thin. They check their arguments, and pass them to libtreadle or to the module that
+does the work: _submitter for tasks, _transfer for values, _waiting for several futures, _status for
+the state of the cluster, and _dask for Dask's graphs. Those modules use the client's private
+attributes, such as its session.
+"""
+
 import os
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_void_p
@@ -5,18 +13,19 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from treadle import _allocators, _library, _lock, _status, _transfer
+from treadle._callbacks import CallbackRunner
 from treadle._cluster import LocalCluster
 from treadle._dask import default as _dask_default
 from treadle._errors import Status
-from treadle._functions import Functions
+from treadle._functions import FunctionRegistry
 from treadle._future import Future
-from treadle._notifier import Notifier
-from treadle._options import Options, names_of
+from treadle._options import Options, worker_names
 from treadle._plugins import Function
 from treadle._pool import Executor
-from treadle._session import Deadline, Session, milliseconds
+from treadle._session import Session
 from treadle._status import LinkInfo, WorkerInfo
-from treadle._submitter import PLAIN, Submitter
+from treadle._submitter import DEFAULT_TEMPLATE, Submitter
+from treadle._timeouts import Deadline, milliseconds
 from treadle._waiting import futures_in, gather
 
 if TYPE_CHECKING:
@@ -25,11 +34,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Path = str | os.PathLike[str]
 
-_REPLICA_LIMIT = 64
+_REPLICA_LIMIT = 64  # the most replicas that a put can ask for
 
 
-def _optional(value: Path | None) -> bytes | None:
-    return None if value is None else _library.text(os.fspath(value))
+def _optional_c_string(value: Path | None) -> bytes | None:
+    return None if value is None else _library.c_string(os.fspath(value))
 
 
 def _parse_device(device: str | int) -> str | int:
@@ -41,18 +50,24 @@ def _parse_device(device: str | int) -> str | int:
 
 
 class Client:
-    """A connection to a cluster. Any number of threads may share it.
+    """A connection to a cluster, through which a program submits tasks and gets their results.
 
-    cluster: a LocalCluster or a cluster file; by default the file that `treadle up` has written.
-    device: where GPU results arrive. "auto" is the current GPU, or the host if there is none.
-    setup: a function that each executor calls once, before its first task.
-    allocators: the libraries that allocate from the worker's pool: "cupy", "torch" and "rmm".
-    set_as_default: whether it is Dask's default scheduler until it is closed.
+    Any number of threads may share a client. It can be used in a `with` statement, which closes it.
+    Every timeout is in seconds, and None means no limit.
 
-    The others are the settings of their names; `connect_timeout` is in seconds.
+    Args:
+        cluster: A LocalCluster, or the path of a cluster file. The default is the file that
+            `treadle up` has written.
+        device: Where results that are GPU arrays arrive. "auto" means the current GPU, or host
+            memory if there is none. It can also be "cpu", or the index of a GPU.
+        setup: A function that each executor calls once, before its first task.
+        allocators: The libraries that allocate GPU memory from the worker's pool in a task, among
+            "cupy", "torch" and "rmm".
+        set_as_default: Whether the client is Dask's default scheduler until it is closed.
+        name, config, transport, interface, connect_timeout: The settings that have these names.
     """
 
-    asynchronous = False  # Dask asks this of a client that is given as `scheduler`
+    asynchronous = False  # Dask reads this attribute of a client that is given as `scheduler`
 
     def __init__(
         self,
@@ -70,30 +85,30 @@ class Client:
     ) -> None:
         self.cluster = cluster if isinstance(cluster, LocalCluster) else None
         self.device = _parse_device(device)
-        libraries = _allocators.check(allocators)
+        allocators = _allocators.parse_names(allocators)
         if isinstance(cluster, LocalCluster):
             cluster = cluster.cluster_file
         timeout = None if connect_timeout is None else f"{milliseconds(connect_timeout)}ms"
         self._session = Session(
             _library.Options(
-                cluster_file=_optional(cluster),
-                config=_optional(config),
-                transport=_optional(transport),
-                connect_timeout=_optional(timeout),
-                name=_optional(name),
-                interface=_optional(interface),
+                cluster_file=_optional_c_string(cluster),
+                config=_optional_c_string(config),
+                transport=_optional_c_string(transport),
+                connect_timeout=_optional_c_string(timeout),
+                name=_optional_c_string(name),
+                interface=_optional_c_string(interface),
             )
         )
-        self._functions = Functions(self._session, libraries, setup)
-        self._notifier = Notifier(self._session)
-        self._token = os.urandom(16)  # by which Dask tells its futures from other clients'
-        self._dask_names: set[str] = set()
-        _lock.note_client(self)
+        self._functions = FunctionRegistry(self._session, allocators, setup)
+        self._callbacks = CallbackRunner(self._session)
+        self._dask_token = os.urandom(16)  # lets Dask tell this client's futures from another's
+        self._dask_task_names: set[str] = set()  # the names that Dask's tasks have had so far
+        _lock.register_client(self)
         if set_as_default:
             _dask_default.add(self)
 
     def close(self) -> None:
-        """Cancels its unfinished tasks and frees its values, but for those that have names."""
+        """Disconnects, cancels unfinished tasks, and frees the values that are not published."""
         _dask_default.remove(self)
         self._session.close()
 
@@ -116,14 +131,19 @@ class Client:
     @overload
     def submit(self, function: Function, /, *args: Any, **kwargs: Any) -> Future[Any]: ...
     def submit(self, function: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
-        """Has a worker call `function(*args, **kwargs)`, and returns at once.
+        """Starts a task that calls `function(*args, **kwargs)`, and returns its future at once.
 
-        Futures among the arguments, at any depth, are replaced by their values. The keywords `key`,
-        `workers`, `resources`, `retries` and `priority` are the task's own, as are Dask's others.
+        The task gets copies of the function and the arguments as they are now. It waits for any
+        futures among the arguments, at any depth, and gets their values in their places.
+
+        The keywords of Dask's submit() are not passed to the function. `key` sets the future's key.
+        `workers`, `resources`, `retries` and `priority` are as in options(), and
+        `allow_other_workers` cancels `workers`. `pure` and `fifo_timeout` are ignored, and `actor`
+        and `actors` are refused.
         """
         if kwargs:
             return self.options().submit(function, *args, **kwargs)
-        future: Future[Any] = PLAIN.submit(self, function, args, kwargs)
+        future: Future[Any] = DEFAULT_TEMPLATE.submit(self, function, args, kwargs)
         return future
 
     @overload
@@ -135,7 +155,11 @@ class Client:
         self, function: Function, /, *iterables: Iterable[Any], **kwargs: Any
     ) -> list[Future[Any]]: ...
     def map(self, function: Any, /, *iterables: Iterable[Any], **kwargs: Any) -> list[Future[Any]]:
-        """Submits a task for each item of the iterables, zipped. Keywords are as in submit()."""
+        """Submits a task for each item of the zipped iterables, and returns a list of futures.
+
+        Each item is copied as it is read. Keywords are treated as in submit(), and every call gets
+        them. `key` is a prefix or a list of keys, and Dask's `batch_size` is ignored.
+        """
         return self.options().map(function, *iterables, **kwargs)
 
     @overload
@@ -147,43 +171,60 @@ class Client:
     def options(
         self, *, outputs: int | None = None, **options: "Unpack[Options]"
     ) -> Submitter[Any]:
-        """Gives an object whose submit() and map() apply these to each task.
+        """Returns an object whose submit() and map() give these options to each task.
 
-        workers: the names of the only workers that may run it.
-        device: "gpu" or "cpu", for the kind of worker.
-        resources: amounts of what workers offer in their `resources` setting.
-        priority: among this client's tasks, the highest goes first.
-        retries: how often it is run again after it fails.
-        time_limit: the seconds after which it is stopped, and fails.
-        memory: the bytes that it allocates, which are then reserved before it starts.
-        share: of a worker; four tasks of 0.25 run at once.
-        outputs: it returns so many values, and gets a future for each.
-        copy_inputs: False promises that it writes to none of its inputs, which saves copying them.
-        name: for error messages and traces, in place of the function's.
+        Args:
+            workers: The names of the only workers that may run the task.
+            device: The kind of worker that may run it, "gpu" or "cpu".
+            resources: How much it needs of each thing that workers offer in their `resources`
+                setting.
+            priority: Among this client's tasks, the one with the highest priority starts first.
+            retries: How many times the task is run again after it fails.
+            time_limit: The seconds after which it is stopped, and fails.
+            memory: The bytes that it allocates, which are then reserved before it starts.
+            share: The fraction of a worker that it takes. Four tasks of 0.25 can run at once.
+            outputs: The number of values that it returns. Each gets a future of its own.
+            copy_inputs: False promises that it writes to none of its inputs, which saves copying
+                them.
+            name: Its name in messages and traces. The default is the function's name.
         """
         if "workers" in options:
-            options["workers"] = names_of(options["workers"])
+            options["workers"] = worker_names(options["workers"])
         return Submitter(self, options, outputs)
 
     def get_executor(self, **options: "Unpack[Options]") -> Executor:
-        """A concurrent.futures.Executor whose tasks have these options."""
+        """Returns a concurrent.futures.Executor whose tasks have these options. See options()."""
         return Executor(self.options(**options))
 
     def cancel(self, futures: object) -> None:
-        """Stops the futures' tasks, even running ones, and all that depends on them."""
+        """Stops some futures' tasks, even running ones, and every task that depends on them.
+
+        `futures` is a future, a persisted Dask collection, or any nesting of containers of these.
+        The call returns once they have all ended.
+        """
         session = self._session
         pending = [future for future in futures_in(futures) if not future.done()]
         for future in pending:
-            session.check(session.library.treadle_cancel(session.pointer, future._pointer))
+            session.check(session.library.treadle_cancel(session.pointer, future._handle))
         for future in pending:
             future._wait(None)
 
     def load(self, plugin: Path, name: str, *, library_path: Path | None = None) -> Function:
-        """Finds a task function in a plugin, which is shipped to the workers that need it."""
+        """Returns a C task function, for submit(). Its plugin is sent to the workers that need it.
+
+        Args:
+            plugin: The path of the plugin, which is a shared library.
+            name: The name of the task function in it.
+            library_path: Where the workers find the libraries that the plugin itself needs.
+        """
         session, pointer = self._session, c_void_p()
-        options = _library.LoadOptions(library_path=_optional(library_path))
+        options = _library.LoadOptions(library_path=_optional_c_string(library_path))
         status = session.library.treadle_load_with(
-            session.pointer, _optional(plugin), _library.text(name), byref(options), byref(pointer)
+            session.pointer,
+            _optional_c_string(plugin),
+            _library.c_string(name),
+            byref(options),
+            byref(pointer),
         )
         session.check(status)
         return Function(self, pointer.value or 0, name)
@@ -191,10 +232,18 @@ class Client:
     def load_kernel(
         self, source: str | None = None, *, path: Path | None = None, entry: str | None = None
     ) -> Function:
-        """Makes a task function of a kernel in CUDA source, or in a file of it."""
+        """Returns a task function that launches a CUDA kernel, for submit().
+
+        Args:
+            source: The CUDA source that has the kernel.
+            path: A file to read the source from. With `source`, it is only the name in errors.
+            entry: The name of the kernel, which is needed if the source has several.
+        """
         session, pointer = self._session, c_void_p()
         kernel = _library.Kernel(
-            path=_optional(path), source=_optional(source), entry=_optional(entry)
+            path=_optional_c_string(path),
+            source=_optional_c_string(source),
+            entry=_optional_c_string(entry),
         )
         status = session.library.treadle_load_kernel(session.pointer, byref(kernel), byref(pointer))
         session.check(status)
@@ -203,25 +252,33 @@ class Client:
     # ---- Dask ----
 
     def get(self, graph: Any, keys: Any, *, sync: bool = True, **options: Any) -> Any:
-        """A Dask scheduler. Gives the values of the keys or, without `sync`, their futures.
+        """Runs a Dask graph. This is the function that Dask calls as its scheduler.
 
-        Each task gets those `options` that options() has. The rest are taken to be for others.
+        It returns the values of `keys`, or their futures if `sync` is False. Each task gets those
+        `options` that options() takes. Dask passes the same keywords to other code too, so the rest
+        are ignored.
         """
         from treadle._dask import scheduler
 
         return scheduler.get(self, graph, keys, sync, options)
 
     def compute(self, collections: Any, *, sync: bool = False, **options: Any) -> Any:
-        """Starts on a Dask collection, or a list of them, and gives a future for each."""
+        """Starts computing a Dask collection, or a list of them, and returns a future for each.
+
+        With `sync`, it waits and returns their values. The `options` are as in get().
+        """
         from treadle._dask import scheduler
 
-        return scheduler.apply("compute", self, collections, sync, options)
+        return scheduler.compute(self, collections, sync, options)
 
     def persist(self, collections: Any, **options: Any) -> Any:
-        """Starts on a Dask collection, or a list of them, and gives the same made of futures."""
+        """Starts computing a Dask collection, or a list of them, and keeps the chunks on workers.
+
+        It returns equal collections whose chunks are futures. The `options` are as in get().
+        """
         from treadle._dask import scheduler
 
-        return scheduler.apply("persist", self, collections, False, options)
+        return scheduler.persist(self, collections, options)
 
     # ---- Values ----
 
@@ -230,25 +287,31 @@ class Client:
         return Future(self, _transfer.put_value(session, value, worker=worker, replicas=replicas))
 
     def _put_argument(self, value: object) -> Future[Any]:
-        """The user has uploaded nothing, so the loss of its worker must not show."""
-        return Future(self, _transfer.put_value(self._session, value, keeps_copy=True))
+        """Uploads an argument of a task, and keeps a copy to send again if its worker is lost.
+
+        The user did not ask for an upload, and so must never see that one has been lost.
+        """
+        return Future(self, _transfer.put_value(self._session, value, keep_copy=True))
 
     def scatter(
         self, data: Any, workers: str | Iterable[str] | None = None, broadcast: bool | int = False
     ) -> Any:
-        """Copies a value into the cluster, and gives its future.
+        """Copies a value into the cluster, and returns its future.
 
-        As in Dask, a list, tuple, set or dict gives one of the same kind, with a future for each
-        item; these go to `workers` in turn. `broadcast` keeps a copy on each worker, or on so many.
+        Args:
+            data: The value. As in Dask, for a list, tuple, set or dict the result is a container of
+                the same type, with a future for each item. A range or an iterator gives a list.
+            workers: The names of the workers to put the items on, which are used in turn.
+            broadcast: True to keep a copy on every worker, or the number of copies to keep.
         """
         replicas = _REPLICA_LIMIT if broadcast is True else int(broadcast)
-        holders = cycle(names_of(workers) or [None])
+        targets = cycle(worker_names(workers) or [None])
         if type(data) is dict:
-            return {key: self._put(item, next(holders), replicas) for key, item in data.items()}
+            return {key: self._put(item, next(targets), replicas) for key, item in data.items()}
         if type(data) in (list, tuple, set, frozenset, range) or isinstance(data, Iterator):
-            futures = [self._put(item, next(holders), replicas) for item in data]
+            futures = [self._put(item, next(targets), replicas) for item in data]
             return type(data)(futures) if isinstance(data, (tuple, set, frozenset)) else futures
-        return self._put(data, next(holders), replicas)
+        return self._put(data, next(targets), replicas)
 
     def gather(
         self,
@@ -257,73 +320,88 @@ class Client:
         *,
         timeout: float | None = None,
     ) -> Any:
-        """Gives the same lists, tuples, sets and dicts, with values in the place of futures.
+        """Waits for futures, and returns their values.
 
-        With errors="skip", those that have failed are left out.
+        Args:
+            futures: A future, or any nesting of lists, tuples, sets and dicts. The result has the
+                same shape, with each future replaced by its value.
+            errors: "raise" to raise the exception of a future that has failed, or "skip" to leave
+                such a future out of its container.
+            timeout: The seconds after which to raise TimeoutError.
         """
         if errors not in ("raise", "skip"):
             raise ValueError(f"errors is 'raise' or 'skip', not {errors!r}")
         if type(futures) is Future:
             return futures.result(timeout)
-        return gather(futures, errors == "skip", Deadline(timeout))
+        return gather(futures, skip_failures=errors == "skip", deadline=Deadline(timeout))
 
     # ---- Named values, which outlive their clients ----
 
     def publish(self, name: str, future: Future[Any], timeout: float | None = None) -> None:
-        """Waits for a future, and names its value. The name gives up any that it had."""
+        """Waits for a future, and gives its value a name by which any client can look it up.
+
+        The value then outlives this client. It replaces any value that had the name before.
+        """
         if not isinstance(future, Future):
             raise TypeError(f"only a future can be published, not a {type(future).__name__}")
         session = self._session
         status = session.library.treadle_publish(
-            session.pointer, future._pointer, _library.text(name), milliseconds(timeout)
+            session.pointer, future._handle, _library.c_string(name), milliseconds(timeout)
         )
         session.check(status)
 
-    def _check_name(self, name: str, status: int) -> None:
+    def _check_found(self, name: str, status: int) -> None:
+        """Raises for the status of a call about a name: KeyError if there is no such name."""
         if status == Status.NOT_FOUND:
             raise KeyError(name)
         self._session.check(status)
 
     def lookup(self, name: str) -> Future[Any]:
-        """A future for a named value. It lasts even if the name is deleted."""
+        """Returns a future for a published value, or raises KeyError.
+
+        The future stays valid even if the name is unpublished afterwards.
+        """
         session = self._session
 
-        def look_up(future: object) -> int:
+        def look_up(output: object) -> int:
             status = session.library.treadle_lookup(
-                session.pointer, _library.text(name), future, _library.FOREVER
+                session.pointer, _library.c_string(name), output, _library.FOREVER
             )
-            self._check_name(name, status)
+            self._check_found(name, status)
             return 0
 
-        return Future(self, session.adopt(look_up)[0])
+        return Future(self, session.call_for_handles(look_up)[0])
 
     def unpublish(self, name: str) -> None:
+        """Deletes a name, or raises KeyError. The value is freed once nothing else needs it."""
         session = self._session
         status = session.library.treadle_unpublish(
-            session.pointer, _library.text(name), _library.FOREVER
+            session.pointer, _library.c_string(name), _library.FOREVER
         )
-        self._check_name(name, status)
+        self._check_found(name, status)
 
     def names(self) -> list[str]:
+        """Returns the names of all the published values in the cluster."""
         return _status.inspect(self._session).names
 
     # ---- Workers ----
 
     def workers(self) -> list[WorkerInfo]:
-        """In the order in which they joined."""
+        """Describes the cluster's workers, in the order in which they joined."""
         return _status.inspect(self._session).workers
 
     def links(self) -> list[LinkInfo]:
-        """How the cluster's processes reach one another."""
+        """Describes the connections between the cluster's processes, and their transports."""
         return _status.inspect(self._session).links
 
     def wait_for_workers(self, count: int, timeout: float | None = None) -> None:
+        """Waits until the cluster has at least `count` workers."""
         _status.inspect(self._session, count, timeout)
 
     def drain(self, worker: str, timeout: float | None = None) -> None:
-        """Has a worker finish its tasks, hand its values to others, and exit."""
+        """Waits while a worker finishes its running tasks, moves its values away, and exits."""
         session = self._session
         status = session.library.treadle_drain(
-            session.pointer, _library.text(worker), milliseconds(timeout)
+            session.pointer, _library.c_string(worker), milliseconds(timeout)
         )
         session.check(status)

@@ -1,4 +1,10 @@
-"""A private cluster, which `treadle up` starts and keeps."""
+"""LocalCluster: a private cluster on this machine.
+
+The cluster is run by a child process, `treadle up --until-eof`, which is called the supervisor
+here. It starts the scheduler and the workers, and prints a line once they are ready. It stops them
+when its standard input closes, so the cluster ends even if this process is killed. Settings reach
+the daemons as TREADLE_* environment variables.
+"""
 
 import os
 import re
@@ -20,16 +26,22 @@ from treadle._errors import TreadleError
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_DEFAULTS = {
+# The environment, and LocalCluster's keywords, override these.
+_DEFAULT_SETTINGS = {
     "TREADLE_STATE_DIR": "none",
     "TREADLE_LOG_LEVEL": "warning",
     "TREADLE_DRAIN_TIMEOUT": "0",
 }
-_STOP_SECONDS = 5
+_STOP_TIMEOUT_SECONDS = 5
+_LOG_TIMEOUT_SECONDS = 1
+_LOG_LINES_IN_ERROR = 4
 
 
-def _forward(log: IO[bytes], last_lines: deque[str]) -> None:
-    """By way of sys.stderr, the daemons' warnings and the tasks' prints reach a notebook too."""
+def _forward_log(log: IO[bytes], last_lines: deque[str]) -> None:
+    """Copies the daemons' warnings and the tasks' prints to sys.stderr, until the log closes.
+
+    If the daemons simply inherited the descriptor, a notebook would not show their output.
+    """
     with log:
         for line in log:
             text = line.decode(errors="replace")
@@ -39,24 +51,29 @@ def _forward(log: IO[bytes], last_lines: deque[str]) -> None:
 
 
 def _stop(
-    keeper: subprocess.Popen[bytes], logger: threading.Thread, folder: str, owner: int
+    supervisor: subprocess.Popen[bytes], log_thread: threading.Thread, folder: str, owner_pid: int
 ) -> None:
-    if os.getpid() != owner:
+    """Stops the cluster and deletes its folder. In a forked child, it does nothing."""
+    if os.getpid() != owner_pid:
         return
-    keeper.terminate()  # which stops the workers first, so that they do not miss their scheduler
+    # SIGTERM stops the workers before the scheduler, so that they do not warn of losing it.
+    supervisor.terminate()
     with suppress(subprocess.TimeoutExpired):
-        keeper.wait(_STOP_SECONDS)
-    keeper.send_signal(signal.SIGINT)
-    keeper.wait()
-    for pipe in filter(None, (keeper.stdin, keeper.stdout)):
+        supervisor.wait(_STOP_TIMEOUT_SECONDS)
+    supervisor.send_signal(signal.SIGINT)  # stops at once any daemons that are still running
+    supervisor.wait()
+    for pipe in filter(None, (supervisor.stdin, supervisor.stdout)):
         pipe.close()
-    if logger is not threading.current_thread():
-        logger.join(1)  # a process that some task has started may hold the log open
+    if log_thread is not threading.current_thread():
+        log_thread.join(_LOG_TIMEOUT_SECONDS)  # a process that a task started may hold the log open
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _check_names(names: Iterable[str]) -> None:
-    """Settings travel as variables, where a misspelt one would go unnoticed."""
+def _check_setting_names(names: Iterable[str]) -> None:
+    """Raises for a name that neither daemon lists in its --help.
+
+    The daemons would silently ignore a misspelt environment variable.
+    """
     unknown = set(names)
     for daemon in ("treadle-worker", "treadle-scheduler"):
         if unknown:
@@ -66,7 +83,7 @@ def _check_names(names: Iterable[str]) -> None:
         raise TypeError(f"there is no setting {min(unknown)!r}; see 'treadle-worker --help'")
 
 
-def _spell(value: object) -> str:
+def _format_setting(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, dict):
@@ -75,13 +92,22 @@ def _spell(value: object) -> str:
 
 
 class LocalCluster:
-    """A scheduler and workers on this machine, which end with this object or this process.
+    """A private scheduler and workers on this machine. Pass it to Client to connect.
 
-    workers: how many, named w0, w1 and so on. By default, one for each device.
-    device: "cpu", or GPUs' indices or UUIDs, which the workers take in turn. By default, every
-        visible GPU, or else the CPU's cores.
-    config: a YAML file of settings.
-    settings: any setting of the scheduler's or the workers', such as memory_limit="4GB".
+    The cluster ends when it is closed, when this object is dropped, or when this process ends. It
+    can be used in a `with` statement. By default it keeps no journal.
+
+    Args:
+        workers: The number of workers, which are named w0, w1 and so on. The default is one for
+            each device.
+        device: "cpu", or the indices or UUIDs of GPUs, which the workers take in turn. The default
+            is every visible GPU, or the CPU if there is none.
+        config: A YAML file of settings.
+        **settings: Any settings of the scheduler or the workers, with underscores for hyphens, such
+            as memory_limit="4GB".
+
+    Attributes:
+        cluster_file: The path of the file by which other programs can connect.
     """
 
     def __init__(
@@ -94,7 +120,7 @@ class LocalCluster:
     ) -> None:
         if not isinstance(device, (str, int)) and device is not None:
             device = ",".join(map(str, device))
-        _check_names(settings)
+        _check_setting_names(settings)
         folder = tempfile.mkdtemp(prefix="treadle-")
         self.cluster_file = os.path.join(folder, "cluster.yaml")
         flags = {
@@ -105,31 +131,36 @@ class LocalCluster:
             "config": config,
         }
         variables = {
-            f"TREADLE_{name.upper()}": _spell(value)
+            f"TREADLE_{name.upper()}": _format_setting(value)
             for name, value in settings.items()
             if value is not None
         }
-        keeper = subprocess.Popen(
+        supervisor = subprocess.Popen(
             [_paths.program("treadle"), "up", "--until-eof"]
             + [f"--{name}={value}" for name, value in flags.items() if value is not None],
-            env={**_DEFAULTS, **os.environ, **variables},
+            env={**_DEFAULT_SETTINGS, **os.environ, **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is for the program
+            start_new_session=True,  # so that Ctrl-C reaches the program, and not the cluster
         )
-        last_lines: deque[str] = deque(maxlen=4)
-        logger = threading.Thread(
-            target=_forward, args=(keeper.stderr, last_lines), name="treadle-log", daemon=True
+        last_lines: deque[str] = deque(maxlen=_LOG_LINES_IN_ERROR)
+        log_thread = threading.Thread(
+            target=_forward_log,
+            args=(supervisor.stderr, last_lines),
+            name="treadle-log",
+            daemon=True,
         )
-        logger.start()
-        self._stop = weakref.finalize(self, _stop, keeper, logger, folder, os.getpid())
-        if not (keeper.stdout and keeper.stdout.readline()):
+        log_thread.start()
+        self._finalizer = weakref.finalize(self, _stop, supervisor, log_thread, folder, os.getpid())
+        is_ready = supervisor.stdout and supervisor.stdout.readline()
+        if not is_ready:
             self.close()
             raise TreadleError(f"cannot start a cluster:\n{''.join(last_lines).rstrip()}")
 
     def close(self) -> None:
-        self._stop()
+        """Stops the workers and the scheduler, and waits until they have exited."""
+        self._finalizer()
 
     def __enter__(self) -> "Self":
         return self
@@ -138,4 +169,4 @@ class LocalCluster:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<treadle.LocalCluster {self.cluster_file if self._stop.alive else 'closed'}>"
+        return f"<treadle.LocalCluster {self.cluster_file if self._finalizer.alive else 'closed'}>"

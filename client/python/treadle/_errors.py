@@ -1,4 +1,4 @@
-"""The package's exceptions."""
+"""The package's exceptions, and which exception stands for which status of the C library."""
 
 from concurrent.futures import CancelledError
 from enum import IntEnum
@@ -7,19 +7,23 @@ __all__ = ["CancelledError"]
 
 
 class TreadleError(Exception):
-    """Something has gone wrong in the cluster, or on the way to it."""
+    """A fault in the cluster or in the connection to it, and the base of Treadle's own errors."""
 
 
 class TaskError(TreadleError):
-    """A task has failed with no exception of its own to show: it crashed or timed out, say."""
+    """A task failed, and there is no exception of its own to raise.
+
+    It may have crashed, passed its time limit, faulted on the GPU, been unable to enter its folder,
+    or raised an exception whose class the client does not have.
+    """
 
 
 class DataLostError(TreadleError):
-    """A value went with its worker, and cannot be computed again."""
+    """A value was lost with the worker that held it, and cannot be computed again."""
 
 
 class OutOfMemoryError(TreadleError, MemoryError):
-    """A task or a value does not fit any worker."""
+    """A task or a value does not fit in the memory of any worker."""
 
 
 class UnreachableError(TreadleError, ConnectionError):
@@ -27,11 +31,11 @@ class UnreachableError(TreadleError, ConnectionError):
 
 
 class RemoteTraceback(Exception):
-    """The `__cause__` of a task's exception, which tells where it was raised."""
+    """The `__cause__` of a task's exception. Its text is the traceback from the worker."""
 
 
 class Status(IntEnum):
-    """The values of treadle_status that have an exception of their own."""
+    """The values of treadle_status that the package tells apart, besides 0 for success."""
 
     INVALID = 1
     NOT_FOUND = 2
@@ -57,4 +61,5 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 
 
 def exception_for(status: int, message: str) -> Exception:
+    """Returns the exception to raise for a treadle_status other than success."""
     return _EXCEPTIONS.get(status, TreadleError)(message)

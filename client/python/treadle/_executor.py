@@ -1,8 +1,10 @@
-"""A Python executor: a child of a worker, which runs one client's tasks.
+"""A Python executor: a child process of a worker, which runs one client's tasks, one at a time.
 
-The loop is the C executor's, from libtreadle-executor, which calls back here for each task. Each
-task starts from what its client had at submit, and from nothing that an earlier task has left in
-its function, its classes, its folder or Dask's configuration.
+The worker starts an interpreter that imports this module and calls main(). The loop that talks to
+the worker is in C, in libtreadle-executor, and it calls _Executor.run_task() for each task.
+
+A task starts from what its client had at submit. It sees nothing that an earlier task has left in
+its function, its classes, the current folder or Dask's configuration.
 """
 
 import ctypes
@@ -25,65 +27,90 @@ from treadle import (
     _classes,
     _exceptions,
     _executor_library,
+    _guards,
     _lock,
     _modules,
-    _snapshots,
+    _process,
     _task,
     _transfer,
 )
-from treadle._buffers import Buffers
+from treadle._buffers import TaskBuffers
 from treadle._dask import config as _dask_config
+from treadle._definitions import (
+    Closure,
+    Program,
+    Sharing,
+    python_version,
+    unpickle_closure,
+    unpickle_program,
+)
 from treadle._errors import TaskError
-from treadle._functions import Closure, Program, Sharing, python_version, unpickle_closure
-from treadle._recent import Recent
+from treadle._expiring_cache import ExpiringCache
 
-_RIDERS_KEPT = 64
+_ATTACHED_CLOSURES_KEPT = 64
 
 
-class _Function:
-    """An unpickled function, for as long as no task has changed it."""
+class _CachedFunction:
+    """Keeps the unpickled form of one function, for as long as no task has changed it."""
 
-    __slots__ = ("_unpickled", "_guard", "_is_guardable")
+    __slots__ = ("digest", "has_been_loaded", "_function", "_guard", "_can_be_guarded")
 
-    def __init__(self) -> None:
-        self._unpickled: Any = None
-        self._guard: _snapshots.Guard | None = None
-        self._is_guardable = True
+    def __init__(self, digest: bytes = b"") -> None:
+        self.digest = digest  # for an uploaded function, its key in _Executor._uploads
+        self.has_been_loaded = False  # kept up only for an uploaded function
+        self._function: Any = None
+        self._guard: _guards.Guard | None = None
+        self._can_be_guarded = True  # until an attempt has failed
 
     def get(self) -> Any:
-        """None if it has to be unpickled."""
+        """Returns the function for a new task, or None if it has to be unpickled."""
         guard = self._guard
-        if guard is not None and guard.classes:  # other functions and values have the same ones
+        if guard is not None and guard.classes:
+            # Other functions and values carry the same classes, and may have refilled them.
             self.drop_if_changed()
             if self._guard is not None:
-                _classes.settle(guard.classes)
-        return self._unpickled
+                _classes.mark_filled(guard.classes)
+        return self._function
 
     def keep(self, function: object, is_small: bool) -> None:
-        if self._is_guardable and (guard := _snapshots.guard(function, is_small)):
-            self._unpickled, self._guard = function, guard
-        self._is_guardable = self._guard is not None
+        """Keeps a newly unpickled function, provided that a guard can see any change to it."""
+        if self._can_be_guarded:
+            guard = _guards.guard_function(function, is_small)
+            if guard is not None:
+                self._function, self._guard = function, guard
+        self._can_be_guarded = self._guard is not None
 
     def drop_if_changed(self) -> None:
-        """After a task, so that what it has left there is freed at once."""
         if self._guard is not None and not self._guard.is_intact():
-            self._unpickled = self._guard = None
+            self._function = self._guard = None
 
 
-def _load_closure(pickled: bytes) -> tuple[Closure, _Function]:
-    return unpickle_closure(pickled), _Function()
+_LoadedClosure = tuple[Closure, _CachedFunction]
+
+
+def _load_closure(pickled: bytes) -> _LoadedClosure:
+    return unpickle_closure(pickled), _CachedFunction()
+
+
+def _copy_from_library(getter: Callable[[object], int]) -> bytes:
+    """Calls a C function that returns an address and stores a size, and copies those bytes."""
+    size = c_size_t()
+    address = getter(byref(size))
+    return string_at(address, size.value)
 
 
 def _enter_folder(folder: str | None) -> None:
+    """Makes the client's folder the current one. None stands for a folder that has been deleted."""
     try:
-        if os.getcwd() == folder:  # which takes half the time of chdir()
+        if os.getcwd() == folder:  # asking takes half as long as chdir() does
             return
     except FileNotFoundError:
         if folder is None:
             return
-    if folder is None:  # the client's has been deleted, so no relative path may work here either
-        with tempfile.TemporaryDirectory() as doomed:
-            os.chdir(doomed)
+    if folder is None:
+        # No relative path works in the client, so none may work here: enter a folder and delete it.
+        with tempfile.TemporaryDirectory() as temporary:
+            os.chdir(temporary)
         return
     try:
         os.chdir(folder)
@@ -94,47 +121,58 @@ def _enter_folder(folder: str | None) -> None:
         ) from None
 
 
-def _leave_child(error: BaseException | None) -> NoReturn:
-    """Ends a task's forked child, as the end of a script would."""
+def _report_exit(error: BaseException | None) -> int:
+    """Prints what Python prints when a script ends with `error`, and returns the exit status."""
+    reason = error.code if isinstance(error, SystemExit) else error
+    if reason is None:
+        return 0
+    if isinstance(reason, int):
+        return reason
+    if isinstance(reason, BaseException):
+        traceback.print_exception(reason)
+    else:
+        print(reason, file=sys.stderr)
+    return 1
+
+
+def _exit_forked_child(error: BaseException | None) -> NoReturn:
+    """Ends a process that a task has forked, once it has left the task's function.
+
+    The child must not return to the loop, where it would publish a result as if it were the
+    executor.
+    """
     status = 0
     try:
-        code = error.code if isinstance(error, SystemExit) else error
-        if isinstance(code, BaseException):
-            traceback.print_exception(code)
-        elif code is not None and not isinstance(code, int):
-            print(code, file=sys.stderr)
-        status = code if isinstance(code, int) else int(code is not None)
+        status = _report_exit(error)
         sys.stdout.flush()
     finally:
         os._exit(status & 0xFF)
 
 
 class _Executor:
+    """The state that an executor keeps from one task to the next."""
+
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
-        self._is_forked = False  # this process is only a task's child
+        self._is_forked_child = False
         os.register_at_fork(after_in_child=self._note_fork)
         self._importer = _modules.Importer()
-        # None for a definition whose closure rides with each task.
-        self._definitions: dict[int, tuple[Closure, _Function] | None] = {}
-        self._find_rider = lru_cache(_RIDERS_KEPT)(_load_closure)
-        self._uploads: Recent[_Function] = Recent()  # by their digests
-        self._program = b""
-        self._buffers: Buffers | None = None  # made once the worker has named its device
-        self._setup: bytes | None = None  # until it has succeeded
-        self._running: _Function | None = None
-        self._digest = b""  # of the running task's function, if that is an upload
+        self._pickled_program = b""  # the Program that was applied last
+        self._buffers: TaskBuffers | None = None  # made once the worker has said what its device is
+        self._pending_setup: bytes | None = None  # the pickled set-up hook, until it has succeeded
+
+        # A cache for each of the ways in which a function can travel, which _functions describes.
+        self._definitions: dict[int, _LoadedClosure | None] = {}  # by id; None for a generic one
+        self._load_attached_closure = lru_cache(_ATTACHED_CLOSURES_KEPT)(_load_closure)
+        self._uploads: ExpiringCache[_CachedFunction] = ExpiringCache()  # by digest
 
     def _note_fork(self) -> None:
-        self._is_forked = True
+        self._is_forked_child = True
 
     # ---- Loading ----
 
-    def _fetch(self, getter: Callable[[object], int]) -> bytes:
-        size = c_size_t()
-        return string_at(getter(byref(size)), size.value)
-
-    def _adopt(self, program: Program) -> None:
+    def _apply_program(self, program: Program) -> None:
+        """Adopts the client's import path and modules. The first call also sets up the executor."""
         if program.python_version != python_version():
             raise RuntimeError(
                 f"the client has {program.python_version}, but the worker runs tasks with "
@@ -145,128 +183,144 @@ class _Executor:
         self._importer.sources |= program.sources
         if self._buffers is None:
             sys.meta_path.insert(0, self._importer)
-            _task.become_executor(self._library.treadle_python_worker().decode(errors="replace"))
-            self._buffers = Buffers(self._library)
-            self._setup = program.setup
+            _process.become_executor(self._library.treadle_python_worker().decode(errors="replace"))
+            self._buffers = TaskBuffers(self._library)
+            self._pending_setup = program.setup
             if self._buffers.has_gpu:
-                _allocators.switch(program.allocators, self._library)
+                _allocators.install(program.allocators, self._library)
 
-    def _load_definition(self) -> tuple[Closure, _Function] | None:
-        program = self._fetch(self._library.treadle_python_program)
-        if program != self._program:
-            self._adopt(Program(*pickle.loads(program)))
-            self._program = program
-        importlib.invalidate_caches()
-        closure = self._fetch(self._library.treadle_python_closure)
-        return _load_closure(closure) if closure else None
+    def _load_definition(self) -> _LoadedClosure | None:
+        """Loads the running task's definition. Returns its closure, or None if it is generic."""
+        pickled_program = _copy_from_library(self._library.treadle_python_program)
+        if pickled_program != self._pickled_program:
+            self._apply_program(unpickle_program(pickled_program))
+            self._pickled_program = pickled_program
+        importlib.invalidate_caches()  # the client may have written new modules meanwhile
+        pickled_closure = _copy_from_library(self._library.treadle_python_closure)
+        return _load_closure(pickled_closure) if pickled_closure else None
 
-    def _set_up(self, hook: bytes) -> None:
-        function = pickle.loads(hook)
-        with _classes.keeping_additions():
-            function()
-        self._setup = None
-        _task.class_watch.end()
-        _classes.settled.clear()
-
-    def _find_upload(self, buffers: Buffers, index: int, digest: bytes) -> Any:
-        """A guard takes as long to make as the function, so only one that comes again gets it."""
-        known = self._uploads.take(digest)
-        function = known and known.get()
-        if function is None:
-            function = buffers.read(index, Sharing.NONE)
-            if known:
-                known.keep(function, is_small=False)
-        self._running = known or _Function()
-        return function
+    def _run_setup(self, pickled_hook: bytes) -> None:
+        hook = pickle.loads(pickled_hook)
+        with _classes.keeping_added_attributes():
+            hook()
+        self._pending_setup = None
+        _task.class_watch.finish()
+        _classes.task_classes.clear()
 
     # ---- Running ----
 
-    def _attempt(self, number: int, call: bytes, input_count: int, output_count: int) -> None:
-        is_first = number not in self._definitions
-        if is_first:
-            self._definitions[number] = self._load_definition()
-        found = self._definitions[number]
-        if found is None:
-            call, rider = _calls.split_rider(call)
-            found = self._find_rider(rider)
-        ((_, sharing, splits_result), folder, dask_config, sealed, digest), kept = found
+    def run_task(
+        self, definition_id: int, args: Any, args_size: int, input_count: int, output_count: int
+    ) -> None:
+        """Runs one task. The parameters are those of treadle_python_task."""
+        cached = None
+        will_run_again = False
+        try:
+            call = args[:args_size]
+            is_new_definition = definition_id not in self._definitions
+            if is_new_definition:
+                self._definitions[definition_id] = self._load_definition()
+            loaded = self._definitions[definition_id]
+            if loaded is None:
+                call, pickled_closure = _calls.split_off_closure(call)
+                loaded = self._load_attached_closure(pickled_closure)
+            closure, cached = loaded
+            if closure.function is None:
+                cached = self._uploads.take(closure.digest) or _CachedFunction(closure.digest)
+            self._call_function(closure, cached, call, input_count, output_count, is_new_definition)
+        except BaseException as error:
+            if self._is_forked_child:
+                _exit_forked_child(error)
+            will_run_again = not self._report_failure(error)
+
+        # The frames and the exception that referred to the task's arrays have gone by now.
+        self._reset_after_task(cached)
+        if will_run_again:
+            gc.collect()  # the task lacked memory, some of which garbage may hold
+        buffers = self._buffers
+        if buffers is not None and (buffers.loans or buffers.children.held):
+            buffers.end_loans()
+
+    def _call_function(
+        self,
+        closure: Closure,
+        cached: _CachedFunction,
+        call: bytes,
+        input_count: int,
+        output_count: int,
+        is_new_definition: bool,
+    ) -> None:
+        """Enters the task's context, calls its function, and writes its outputs."""
         buffers = self._buffers
         assert buffers
 
-        _enter_folder(folder)
-        if self._setup:
-            self._set_up(self._setup)
-            _enter_folder(folder)
-        _dask_config.apply(dask_config)
-        if sealed is None:
-            input_count -= 1
-            function, self._digest = self._find_upload(buffers, input_count, digest), digest
-        else:
-            self._running = kept
-            if (function := kept.get()) is None:
-                kept.keep(function := _transfer.unseal(sealed), is_small=True)
-        if is_first:
-            self._library.treadle_python_restart_clock()
+        _enter_folder(closure.folder)
+        if self._pending_setup:
+            self._run_setup(self._pending_setup)
+            _enter_folder(closure.folder)  # the hook may have left it
+        _dask_config.apply(closure.dask_config)
 
-        inputs = buffers.read_inputs(input_count, sharing) if input_count else []
-        result: Any = _calls.run(function, call, inputs)
-        if self._is_forked:
-            _leave_child(None)
+        function = cached.get()
+        if closure.function is None:
+            input_count -= 1  # the last input is the function
+            if function is None:
+                function = buffers.read_input(input_count, Sharing.NONE)
+                # Making a guard takes as long as unpickling, so it waits for a second use.
+                if cached.has_been_loaded:
+                    cached.keep(function, is_small=False)
+                cached.has_been_loaded = True
+        elif function is None:
+            function = _transfer.load_embedded(closure.function)
+            cached.keep(function, is_small=True)
+        if is_new_definition:
+            self._library.treadle_python_restart_clock()  # loading code is not the task's time
+
+        options = closure.options
+        inputs = buffers.read_inputs(input_count, options.sharing) if input_count else []
+        result: Any = _calls.invoke(function, call, inputs)
+        if self._is_forked_child:
+            _exit_forked_child(None)
         if buffers.has_gpu:
-            self._library.treadle_python_wait()
-        if not splits_result:
-            buffers.write(0, result)
+            self._library.treadle_python_wait()  # for the task's work on every stream
+
+        if not options.splits_result:
+            buffers.write_output(0, result)
             return
         results = list(result)
         if len(results) != output_count:
             raise ValueError(f"the task returned {len(results)} values for {output_count} outputs")
         for index, value in enumerate(results):
-            buffers.write(index, value)
+            buffers.write_output(index, value)
 
-    def run(self, number: int, call: Any, size: int, input_count: int, output_count: int) -> None:
-        """By its end, nothing of ours refers to the task's arrays."""
-        has_starved = False
+    def _report_failure(self, error: BaseException) -> bool:
+        """Fails the task. Returns False if it was refused memory, and will run again instead."""
         try:
-            self._attempt(number, call[:size], input_count, output_count)
-        except BaseException as error:
-            if self._is_forked:
-                _leave_child(error)
-            has_starved = not self._fail(error)
-        self._end_task()
-        if has_starved:
-            gc.collect()
-        buffers = self._buffers
-        if buffers is not None and (buffers.loans or buffers.children.kept):
-            buffers.settle_loans()
-
-    def _end_task(self) -> None:
-        _lock.end_task()
-        function, self._running = self._running, None
-        if function is not None:
-            function.drop_if_changed()
-            if self._digest:
-                self._uploads.keep(self._digest, function)
-                self._digest = b""
-        if _task.class_watch.is_on:
-            _task.class_watch.end()
-        if _classes.settled:
-            _classes.settled.clear()
-
-    def _fail(self, error: BaseException) -> bool:
-        try:
-            message, detail = _exceptions.describe(error)
-        except BaseException:  # if it got past, ctypes would drop it and the task would succeed
+            message, detail = _exceptions.pack(error)
+        except BaseException:  # ctypes would discard this exception, and the task would succeed
             message, detail = type(error).__name__.encode(), b""
         return bool(self._library.treadle_python_fail(message, detail, len(detail)))
 
+    def _reset_after_task(self, cached: _CachedFunction | None) -> None:
+        """Undoes what a task has left. `cached` is None if it failed before it had a closure."""
+        _lock.release_task_locks()
+        if cached is not None:
+            # Checking now, and not before the next task, frees at once what the task left there.
+            cached.drop_if_changed()
+            if cached.digest:
+                self._uploads.put(cached.digest, cached)
+        if _task.class_watch.is_watching:
+            _task.class_watch.finish()
+        if _classes.task_classes:
+            _classes.task_classes.clear()
+
 
 def main() -> None:
-    """Its arguments are libtreadle-executor's path, and the worker's process id."""
-    library_path, worker = sys.argv[1:]
+    """Runs the executor. sys.argv has libtreadle-executor's path and the worker's process id."""
+    library_path, worker_pid = sys.argv[1:]
     del sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # what a task printed should survive its crash
-    _classes.source = _classes.FROM_CALL
+    _classes.current_source = _classes.FROM_CALL
     library = _executor_library.load(library_path)
-    run = _executor_library.TaskRunner(_Executor(library).run)
-    sys.exit(library.treadle_python_serve(worker.encode(), run))
+    run_task = _executor_library.TaskRunner(_Executor(library).run_task)
+    sys.exit(library.treadle_python_serve(worker_pid.encode(), run_task))

@@ -1,4 +1,8 @@
-"""libtreadle-executor, as worker/executor/python.h declares it."""
+"""The ctypes declarations of libtreadle-executor, the C half of a Python executor.
+
+They mirror worker/executor/python.h, which documents each function. A change to that header needs
+the same change here.
+"""
 
 import ctypes
 from ctypes import POINTER, c_bool, c_char, c_char_p, c_int, c_size_t, c_uint64, c_void_p
@@ -7,6 +11,8 @@ from treadle import _ffi
 
 
 class Input(ctypes.Structure):
+    """struct treadle_python_input"""
+
     _fields_ = [
         ("data", c_size_t),
         ("size", c_size_t),
@@ -15,6 +21,7 @@ class Input(ctypes.Structure):
     ]
 
 
+# treadle_python_task: the callback that runs one task.
 TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, POINTER(c_char), c_size_t, c_size_t, c_size_t)
 
 _pointer, _text, _size = c_void_p, c_char_p, c_size_t
@@ -43,4 +50,5 @@ _SIGNATURES: _ffi.Signatures = {
 
 
 def load(path: str) -> ctypes.CDLL:
+    """Loads the library from `path`, which the worker gives on the executor's command line."""
     return _ffi.load(path, _SIGNATURES)

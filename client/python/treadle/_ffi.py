@@ -1,18 +1,19 @@
-"""What the bindings of the client's library and of the executor's share."""
+"""The ctypes helpers that the bindings of libtreadle and of libtreadle-executor both use."""
 
 import ctypes
 from collections.abc import Mapping
 from ctypes import POINTER, c_int64, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64
 from typing import Any
 
-# The result's type, and then the parameters'.
+# For each C function by name, the type of its result followed by the types of its parameters.
 Signatures = Mapping[str, tuple[Any, ...]]
 
+# A value of up to this many bytes travels inside the scheduler's messages, and needs no fetch.
 INLINE_LIMIT = 1024
 
 
 def load(path: str, signatures: Signatures) -> ctypes.CDLL:
-    """Its functions release the GIL."""
+    """Loads a C library and declares its functions. They release the GIL while they run."""
     library = ctypes.CDLL(path)
     for name, (result, *parameters) in signatures.items():
         function = getattr(library, name)
@@ -21,8 +22,8 @@ def load(path: str, signatures: Signatures) -> ctypes.CDLL:
     return library
 
 
-class Growable(ctypes.Structure):
-    """A struct of the C API that starts with its own size."""
+class SizedStruct(ctypes.Structure):
+    """A struct of the C API whose first field is its own size, so that the API can add fields."""
 
     _fields_ = [("struct_size", c_size_t)]
 
@@ -30,7 +31,9 @@ class Growable(ctypes.Structure):
         super().__init__(ctypes.sizeof(self), **fields)
 
 
-class Layout(Growable):
+class Layout(SizedStruct):
+    """treadle_layout: the element type, shape and strides of the array in a buffer."""
+
     _fields_ = [
         ("code", c_uint8),
         ("bits", c_uint8),
@@ -43,8 +46,8 @@ class Layout(Growable):
 
 
 def address_of(memory: memoryview) -> int:
-    """Of contiguous memory, even if that is read-only."""
-    view = (ctypes.c_void_p * 16)()  # a Py_buffer, which starts with the address
+    """Returns the address of contiguous memory. Unlike ctypes, it accepts read-only memory."""
+    view = (ctypes.c_void_p * 16)()  # room for a Py_buffer, whose first field is the address
     ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(memory), view, 0)
     address = view[0] or 0
     ctypes.pythonapi.PyBuffer_Release(view)

@@ -1,139 +1,120 @@
-"""How a task's function gets to its executor, as it was at submit.
+"""Gets a task's function from the client to the executor, as it was at submit.
 
-It is pickled with its setting: the client's folder, and Dask's configuration. Then it takes one of
-three ways, none of which leaves more than a bounded amount behind:
+The cluster keeps a definition (see _definitions) for as long as its client, so a client must not
+make definitions without limit. A function therefore travels in one of three ways:
 
-- A small one is defined, once, and the cluster keeps it for as long as its client.
-- One of many small ones, such as closures made in a loop, rides with its task.
-- A large one is uploaded as its tasks' last input, and is freed like any other value.
+- Defined. A small function gets a definition of its own, and is sent once for all its tasks.
+- Attached. A small function that is one of many variants, such as closures made in a loop, is
+  attached to the arguments of each of its tasks.
+- Uploaded. A large function is uploaded as its tasks' last input, and is freed like any other
+  value. The rest of its Closure is attached.
+
+A task of the last two kinds refers to a *generic* definition, which has a name but no closure.
+
+To count variants, functions are sorted into *families*. A family also keeps a snapshot of its last
+defined function, so that submitting that function again needs no pickling.
 """
 
 import functools
 import hashlib
 import os
-import pickle
 import sys
 from collections.abc import Callable
 from ctypes import byref, c_void_p
-from enum import IntEnum
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from treadle import _library, _modules, _pickling, _snapshots, _transfer, _values
 from treadle._dask import config as _dask_config
-from treadle._modules import Modules, Sources
-from treadle._pickling import PROTOCOL
-from treadle._recent import Recent
+from treadle._definitions import (
+    Closure,
+    FunctionOptions,
+    Program,
+    pickle_closure,
+    pickle_program,
+    python_version,
+)
+from treadle._expiring_cache import ExpiringCache
+from treadle._modules import Modules
 from treadle._session import Session
 
-_SMALL_LIMIT = 32 << 10  # bytes in a function that is defined, or rides with one task
-_MAP_RIDER_LIMIT = 2 << 10  # in one that rides with each task of a map
-_DEFINITIONS_LIMIT = 4 << 20  # in all that a client defines
-_DEFINITION_COST = 512  # beyond its closure
-
-_VARIANT_LIMIT = 16  # definitions of one family, but for those that are repeated
-_FAMILY_LIMIT = 4096
-_NAME_COUNT_LIMIT = 16384
+# Limits in bytes.
+_SMALL_FUNCTION_LIMIT = 32 << 10  # a larger function is uploaded
+_ATTACHED_IN_MAP_LIMIT = 2 << 10  # a larger function is not attached to every task of a map
+_DEFINITIONS_LIMIT = 4 << 20  # for all of a client's definitions together
+_DEFINITION_OVERHEAD = 512  # what a definition counts for, besides its closure
 _NAME_LIMIT = 200
 
-# For a client that has none of its own. Any would do, but for 0, which turns hashing's salt off.
-_HASH_SEED = 1
+# Limits on counts.
+_VARIANT_LIMIT = 16  # past this many definitions in a family, a new variant is attached
+_FAMILY_LIMIT = 4096  # past this many families, all are forgotten
+_NAMED_DEFINITION_LIMIT = 16384  # past this many definitions, new generic ones share one name
+
+# The executors' PYTHONHASHSEED if the client has none. Any number would do except 0, which turns
+# off the salting of hashes.
+_DEFAULT_HASH_SEED = 1
+
+_NO_CLOSURE = b""  # the closure of a generic definition
 
 
-class Sharing(IntEnum):
-    """Which of a task's inputs it may read where they lie, since it will not write to them."""
-
-    NONE = 0
-    ARRAYS = 1  # those that are just an array
-    ALL = 2
-
-
-class Flavour(NamedTuple):
-    """The options that are part of a function, for its executors."""
-
-    name: str | None = None
-    sharing: int = Sharing.NONE
-    splits_result: bool = False
-
-
-class Program(NamedTuple):
-    """What a client wants of its executors. It is the code of all its definitions."""
-
-    python_version: str
-    import_path: list[str]
-    sources: Sources
-    allocators: tuple[str, ...]
-    setup: bytes | None
-
-
-class Closure(NamedTuple):
-    """A function and its setting: the closure of a definition, or a task's rider."""
-
-    flavour: Flavour
-    folder: str | None  # None if it has been deleted
-    dask_config: bytes | None
-    function: bytes | None  # as _transfer.seal() gives it; None if it is the task's last input
-    digest: bytes = b""  # of that input
-
-
-class Way(NamedTuple):
-    """What a task needs so that it finds its function."""
+class FunctionRef(NamedTuple):
+    """What a task has to carry so that its executor can find its function."""
 
     definition: int  # a treadle_function
-    rider: bytes = b""
-    upload: int = 0  # a treadle_future
-
-
-def python_version() -> str:
-    """Pickled code loads only where this is the same."""
-    return f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
+    attached: bytes = b""  # the pickled Closure, if the definition is generic
+    upload: int = 0  # the handle of the function's future, if it was uploaded
 
 
 def name_of(function: object) -> str:
+    """Returns the name by which messages and traces show a function's tasks."""
     while isinstance(function, functools.partial):
         function = function.func
-    # A __getattr__ of the user's might make the attribute.
+    # A __getattr__ of the user's might create the attribute, and so change the function.
     name = None if hasattr(type(function), "__getattr__") else getattr(function, "__name__", None)
     return name if isinstance(name, str) else type(function).__name__
 
 
 def _hash_seed() -> int:
-    """The client's own, if it has one, so that tasks agree with it too."""
+    """Returns the executors' PYTHONHASHSEED: the client's if it has one, so that hashes agree."""
     seed = os.environ.get("PYTHONHASHSEED", "")
-    return int(seed) if seed.isdecimal() and int(seed) < 2**32 else _HASH_SEED
-
-
-def _pickle_closure(closure: Closure) -> bytes:
-    return pickle.dumps((tuple(closure.flavour), *closure[1:]), PROTOCOL)
-
-
-def unpickle_closure(pickled: bytes) -> Closure:
-    flavour, *rest = pickle.loads(pickled)
-    return Closure(Flavour(*flavour), *rest)
+    return int(seed) if seed.isdecimal() and int(seed) < 2**32 else _DEFAULT_HASH_SEED
 
 
 class _Family:
     """The functions that share their code, or the callable objects that share a class."""
 
-    __slots__ = ("latest", "variant_count", "last_rider")
+    __slots__ = ("last_defined", "definition_count", "last_attached_hash")
 
     def __init__(self) -> None:
-        # The last that was defined: its snapshot, its setting and its way.
-        self.latest: tuple[_snapshots.Snapshot, object, Way] | None = None
-        self.variant_count = 0
-        self.last_rider = 0  # its hash
+        # The snapshot, the context and the reference of the last member to use a definition.
+        self.last_defined: tuple[_snapshots.Snapshot, object, FunctionRef] | None = None
+        self.definition_count = 0
+        self.last_attached_hash = 0  # of the pickled Closure that was last attached
 
 
-class _Code(NamedTuple):
-    """A pickled Program, and what it was made from."""
+class _PickledProgram(NamedTuple):
+    """A pickled Program, and the state that it was made from."""
 
     modules: Modules
-    whole_path: list[str]
+    sys_path: list[str]
     pickled: bytes
 
 
-class Functions:
-    """A client's."""
+class _DefinitionKey(NamedTuple):
+    """All that can differ between two definitions of one client."""
+
+    program: bytes
+    generation: int
+    name: str
+    closure: bytes
+
+
+def _definition_key(program: _PickledProgram, name: str, closure: bytes) -> _DefinitionKey:
+    return _DefinitionKey(program.pickled, program.modules.generation, name, closure)
+
+
+class FunctionRegistry:
+    """Sends one client's functions to the cluster, and remembers those that it has sent."""
 
     def __init__(self, session: Session, allocators: tuple[str, ...], setup: object) -> None:
         self._session = session
@@ -141,42 +122,47 @@ class Functions:
         try:
             self._setup = None if setup is None else _pickling.dumps(setup)
         except _pickling.ERRORS as error:
-            raise _pickling.refusal("the set-up hook", error) from error
-        # An executor may need this path to import the package itself.
+            raise _pickling.unpicklable_error("the set-up hook", error) from error
+        # An executor starts with this import path, which it may need in order to import treadle.
         paths = map(os.path.abspath, _modules.own_import_path())
         self._executor_path = os.fsencode(os.pathsep.join(paths))
         self._hash_seed = _hash_seed()
-        self._code = self._make_code(_modules.current())
-        self._families: dict[tuple[int, Flavour], _Family] = {}
-        self._defined: dict[tuple[bytes, int, str, bytes], int] = {}
-        self._room = _DEFINITIONS_LIMIT
-        # The digest and the treadle_future of each family's latest large function.
-        self._uploads: Recent[tuple[bytes, int]] = Recent()
+        self._program = self._make_program(_modules.current())
+        self._families: dict[tuple[int, FunctionOptions], _Family] = {}
+        self._definitions: dict[_DefinitionKey, int] = {}  # each a treadle_function
+        self._bytes_left = _DEFINITIONS_LIMIT
+        # By family, the digest and the handle of the function that was last uploaded.
+        self._uploads: ExpiringCache[tuple[bytes, int]] = ExpiringCache()
 
     # ---- Definitions ----
 
-    def _make_code(self, modules: Modules) -> _Code:
-        whole_path = sys.path.copy()
-        path = _modules.own_import_path()
-        program = Program(python_version(), path, modules.sources, self._allocators, self._setup)
-        return _Code(modules, whole_path, pickle.dumps(tuple(program), PROTOCOL))
+    def _make_program(self, modules: Modules) -> _PickledProgram:
+        sys_path = sys.path.copy()
+        program = Program(
+            python_version=python_version(),
+            import_path=_modules.own_import_path(),
+            sources=modules.sources,
+            allocators=self._allocators,
+            setup=self._setup,
+        )
+        return _PickledProgram(modules, sys_path, pickle_program(program))
 
-    def _define(self, code: _Code, name: str, closure: bytes) -> int:
-        """With an empty closure, the function calls whichever rides with each task."""
-        key = code.pickled, code.modules.generation, name, closure
-        if key in self._defined:
-            return self._defined[key]
+    def _define(self, key: _DefinitionKey) -> int:
+        """Returns the treadle_function of a definition, and makes the definition if it is new."""
+        if key in self._definitions:
+            return self._definitions[key]
         session = self._session
         session.require_open()
         definition = _library.Definition(
-            name=_library.text(name)[:_NAME_LIMIT].decode(errors="ignore").encode(),
+            # Decoding drops any character that the limit has cut in two.
+            name=_library.c_string(key.name)[:_NAME_LIMIT].decode(errors="ignore").encode(),
             interpreter=os.fsencode(sys.executable),
             import_path=self._executor_path,
-            program=code.pickled,
-            program_size=len(code.pickled),
-            closure=closure,
-            closure_size=len(closure),
-            generation=code.modules.generation,
+            program=key.program,
+            program_size=len(key.program),
+            closure=key.closure,
+            closure_size=len(key.closure),
+            generation=key.generation,
             hash_seed=self._hash_seed,
         )
         pointer = c_void_p()
@@ -184,86 +170,107 @@ class Functions:
             session.pointer, byref(definition), byref(pointer)
         )
         session.check(status)
-        self._room -= len(closure) + _DEFINITION_COST
-        return self._defined.setdefault(key, pointer.value or 0)
+        self._bytes_left -= len(key.closure) + _DEFINITION_OVERHEAD
+        return self._definitions.setdefault(key, pointer.value or 0)
 
-    def _define_carrier(self, code: _Code, name: str) -> int:
-        """For tasks that bring their function along."""
-        is_known = (code.pickled, code.modules.generation, name, b"") in self._defined
-        has_room = len(self._defined) < _NAME_COUNT_LIMIT
-        return self._define(code, name if is_known or has_room else "task", b"")
+    def _define_generic(self, program: _PickledProgram, name: str) -> int:
+        """Returns a definition for tasks that have their closure attached."""
+        key = _definition_key(program, name, _NO_CLOSURE)
+        if key not in self._definitions and len(self._definitions) >= _NAMED_DEFINITION_LIMIT:
+            key = key._replace(name="task")
+        return self._define(key)
 
-    # ---- Choosing the way ----
+    # ---- Sending a function ----
 
     def _upload(self, family: _Family, encoded: bytes | _values.Encoded) -> tuple[bytes, int]:
-        encoded = _transfer.joined(self._session, encoded)
-        digest = hashlib.sha256(encoded.pieces[0][1].view()).digest()
-        last_digest, upload = self._uploads.take(family) or (b"", 0)
+        """Uploads a function, unless it has just been uploaded. Returns its digest and handle."""
+        encoded = _transfer.as_one_region(self._session, encoded)
+        [(_, region)] = encoded.regions
+        digest = hashlib.sha256(region.view()).digest()
+        last_digest, handle = self._uploads.take(family) or (b"", 0)
         if digest != last_digest:
-            upload = _transfer.put(self._session, encoded, keeps_copy=True)
-        self._uploads.keep(family, (digest, upload))
-        return digest, upload
+            handle = _transfer.put(self._session, encoded, keep_copy=True)
+        self._uploads.put(family, (digest, handle))
+        return digest, handle
 
     def _send(
-        self, function: object, setting: Closure, code: _Code, family: _Family, is_for_map: bool
-    ) -> Way:
-        name = setting.flavour.name or name_of(function)
+        self,
+        function: object,
+        closure: Closure,
+        program: _PickledProgram,
+        family: _Family,
+        is_for_map: bool,
+    ) -> FunctionRef:
+        """Pickles a function into `closure`, and chooses the way in which it is to travel."""
+        name = closure.options.name or name_of(function)
         try:
             encoded = _values.assemble(*_values.pickle_parts(function))
         except _pickling.ERRORS as error:
-            raise _pickling.refusal(f"the function {name_of(function)}", error) from error
+            raise _pickling.unpicklable_error(f"the function {name_of(function)}", error) from error
 
-        if _values.is_small(encoded, _SMALL_LIMIT):
-            sealed = _transfer.seal(self._session, encoded)
-            closure = _pickle_closure(setting._replace(function=sealed))
-            if known := self._defined.get((code.pickled, code.modules.generation, name, closure)):
-                return Way(known)
-            is_rare = family.variant_count < _VARIANT_LIMIT or family.last_rider == hash(closure)
-            if self._room > 0 and (is_rare or is_for_map):
-                family.variant_count += 1
-                return Way(self._define(code, name, closure))
-            if not is_for_map or len(sealed) <= _MAP_RIDER_LIMIT:
-                family.last_rider = hash(closure)
-                return Way(self._define_carrier(code, name), closure)
-        digest, upload = self._upload(family, encoded)
-        rider = _pickle_closure(setting._replace(digest=digest))
-        return Way(self._define_carrier(code, name), rider, upload)
+        if _values.fits_in_message(encoded, _SMALL_FUNCTION_LIMIT):
+            embedded = _transfer.embed(self._session, encoded)
+            pickled = pickle_closure(closure._replace(function=embedded))
+            key = _definition_key(program, name, pickled)
+            if definition := self._definitions.get(key):
+                return FunctionRef(definition)
 
-    def _add_family(self, key: tuple[int, Flavour]) -> _Family:
+            has_few_variants = family.definition_count < _VARIANT_LIMIT
+            is_used_again = is_for_map or family.last_attached_hash == hash(pickled)
+            if self._bytes_left > 0 and (has_few_variants or is_used_again):
+                family.definition_count += 1
+                return FunctionRef(self._define(key))
+            if not is_for_map or len(embedded) <= _ATTACHED_IN_MAP_LIMIT:
+                family.last_attached_hash = hash(pickled)
+                return FunctionRef(self._define_generic(program, name), pickled)
+
+        digest, handle = self._upload(family, encoded)
+        pickled = pickle_closure(closure._replace(digest=digest))
+        return FunctionRef(self._define_generic(program, name), pickled, handle)
+
+    def _add_family(self, key: tuple[int, FunctionOptions]) -> _Family:
         if len(self._families) >= _FAMILY_LIMIT:
             self._families.clear()
         return self._families.setdefault(key, _Family())
 
-    def resolve(self, function: Callable[..., Any], flavour: Flavour, is_for_map: bool) -> Way:
-        code = self._code
-        if code.modules is not _modules.current() or code.whole_path != sys.path:
-            code = self._code = self._make_code(_modules.current())
+    def resolve(
+        self, function: Callable[..., Any], options: FunctionOptions, is_for_map: bool
+    ) -> FunctionRef:
+        """Returns a reference to the function as it is now, and sends the function if need be.
+
+        `is_for_map` says that many tasks will use the reference.
+        """
+        program = self._program
+        if program.modules is not _modules.current() or program.sys_path != sys.path:
+            program = self._program = self._make_program(_modules.current())
         try:
             folder = os.getcwd()
         except FileNotFoundError:
             folder = None
         dask_config = _dask_config.capture()
-        # A pickle names the submodules that its function may use, of those that are imported.
-        setting = code, folder, dask_config, len(sys.modules)
+        # Any import can change a function's pickle, because cloudpickle lists in it the imported
+        # submodules that the function might use.
+        context = program, folder, dask_config, len(sys.modules)
 
-        # If a root's id is used again, two families merge, which does no harm.
-        root: object = function
+        # A family is known by the id of the object that its members share. If that object is freed
+        # and its id is used again, two families merge, which does no harm.
+        shared: object = function
         if type(function) is FunctionType:
-            root = function.__code__
+            shared = function.__code__
         elif not _pickling.is_by_name(function):
-            root = type(function)
-        key = id(root), flavour
+            shared = type(function)
+        key = id(shared), options
         family = self._families.get(key) or self._add_family(key)
-        if family.latest:
-            last_snapshot, last_setting, way = family.latest
-            if setting == last_setting and last_snapshot.matches(function):
-                return way
+        if family.last_defined:
+            last_snapshot, last_context, reference = family.last_defined
+            if context == last_context and last_snapshot.matches(function):
+                return reference
 
         if not callable(function):
             raise TypeError(f"a task needs a function, not {function!r}")
         snapshot = _snapshots.take(function)
-        closure = Closure(flavour, folder, dask_config, None)
-        way = self._send(function, closure, code, family, is_for_map)
-        if snapshot and not way.rider:
-            family.latest = snapshot, setting, way
-        return way
+        closure = Closure(options, folder, dask_config, function=None)
+        reference = self._send(function, closure, program, family, is_for_map)
+        if snapshot and not reference.attached:
+            family.last_defined = snapshot, context, reference
+        return reference

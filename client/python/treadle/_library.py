@@ -1,4 +1,8 @@
-"""libtreadle, as include/treadle/treadle.h and client/lib/python.h declare it."""
+"""The ctypes declarations of libtreadle, the C library that does a client's work.
+
+They mirror include/treadle/treadle.h and client/lib/python.h, which document each struct and
+function. A change to either header needs the same change here.
+"""
 
 import ctypes
 from collections.abc import Sequence
@@ -19,28 +23,36 @@ from functools import cache
 from typing import Any
 
 from treadle import _ffi, _paths
-from treadle._ffi import Growable, Layout
+from treadle._ffi import Layout, SizedStruct
 
-FOREVER = -1
+FOREVER = -1  # TREADLE_FOREVER: the timeout of a wait that has no time limit
 
 
-class Options(Growable):
+class Options(SizedStruct):
+    """treadle_options"""
+
     _fields_ = [
         (name, c_char_p)
         for name in ("config", "cluster_file", "transport", "connect_timeout", "name", "interface")
     ]
 
 
-class LoadOptions(Growable):
+class LoadOptions(SizedStruct):
+    """treadle_load_options"""
+
     _fields_ = [("library_path", c_char_p)]
 
 
-class Kernel(Growable):
+class Kernel(SizedStruct):
+    """treadle_kernel"""
+
     _fields_ = [("path", c_char_p), ("source", c_char_p), ("entry", c_char_p)]
 
 
 class Argument(ctypes.Structure):
-    INT, FLOAT, STRING, BYTES = range(1, 5)
+    """treadle_arg"""
+
+    INT, FLOAT, STRING, BYTES = range(1, 5)  # the values of `type`
     _fields_ = [
         ("name", c_char_p),
         ("type", c_int),
@@ -52,10 +64,14 @@ class Argument(ctypes.Structure):
 
 
 class Resource(ctypes.Structure):
+    """treadle_resource"""
+
     _fields_ = [("name", c_char_p), ("amount", c_uint64)]
 
 
-class Task(Growable):
+class Task(SizedStruct):
+    """treadle_task"""
+
     _fields_ = [
         ("fn", c_void_p),
         ("inputs", POINTER(c_void_p)),
@@ -78,7 +94,9 @@ class Task(Growable):
     ]
 
 
-class PutOptions(Growable):
+class PutOptions(SizedStruct):
+    """treadle_put_options"""
+
     _fields_ = [
         ("worker", c_char_p),
         ("layout", POINTER(Layout)),
@@ -88,11 +106,15 @@ class PutOptions(Growable):
     ]
 
 
-class GetOptions(Growable):
+class GetOptions(SizedStruct):
+    """treadle_get_options"""
+
     _fields_ = [("offset", c_size_t), ("stream", c_void_p)]
 
 
-class Info(Growable):
+class Info(SizedStruct):
+    """treadle_info"""
+
     _fields_ = [
         ("size", c_size_t),
         ("layout", POINTER(Layout)),
@@ -103,7 +125,9 @@ class Info(Growable):
     ]
 
 
-class Worker(Growable):
+class Worker(SizedStruct):
+    """treadle_worker_info"""
+
     _fields_ = [
         ("name", c_char_p),
         ("device", c_char_p),
@@ -125,7 +149,9 @@ class Worker(Growable):
     ]
 
 
-class Link(Growable):
+class Link(SizedStruct):
+    """treadle_link_info"""
+
     _fields_ = [
         ("source", c_char_p),
         ("target", c_char_p),
@@ -135,11 +161,15 @@ class Link(Growable):
     ]
 
 
-class Name(Growable):
+class Name(SizedStruct):
+    """treadle_name_info"""
+
     _fields_ = [("name", c_char_p), ("size", c_uint64)]
 
 
-class Cluster(Growable):
+class Cluster(SizedStruct):
+    """treadle_cluster"""
+
     _fields_ = [
         ("worker_count", c_size_t),
         ("workers", POINTER(POINTER(Worker))),
@@ -153,6 +183,8 @@ class Cluster(Growable):
 
 
 class Definition(ctypes.Structure):
+    """struct treadle_python_definition"""
+
     _fields_ = [
         ("name", c_char_p),
         ("interpreter", c_char_p),
@@ -166,6 +198,7 @@ class Definition(ctypes.Structure):
     ]
 
 
+# The library calls this now and then during a wait, and gives up the wait once it returns true.
 InterruptCheck = ctypes.CFUNCTYPE(c_bool)
 
 _status, _pointer, _text, _size, _timeout = c_int, c_void_p, c_char_p, c_size_t, c_int64
@@ -207,22 +240,23 @@ _SIGNATURES: _ffi.Signatures = {
 
 @cache
 def load() -> ctypes.CDLL:
+    """Returns the library, which the first call loads."""
     return _ffi.load(_paths.library(), _SIGNATURES)
 
 
 @cache
 def release_function() -> Any:
-    """treadle_release(), but keeping the GIL, so that no thread can disconnect meanwhile."""
+    """Returns a treadle_release() that keeps the GIL, so no thread can disconnect while it runs."""
     return ctypes.PYFUNCTYPE(None, _pointer, _pointer)(("treadle_release", load()))
 
 
-def array(kind: Any, items: Sequence[object]) -> Any:
-    """As C takes it, which is NULL if it is empty."""
-    return (kind * len(items))(*items) if items else None
+def c_array(item_type: Any, items: Sequence[object]) -> Any:
+    """Returns the items as a C array, or None, which ctypes passes as NULL, if there are none."""
+    return (item_type * len(items))(*items) if items else None
 
 
-def text(value: str) -> bytes:
-    """As C takes it, which would stop at a NUL."""
+def c_string(value: str) -> bytes:
+    """Encodes a str for C. A NUL in it is refused, because C would ignore the rest."""
     if not isinstance(value, str):
         raise TypeError(f"expected a str, not {value!r}")
     if "\0" in value:

@@ -1,4 +1,4 @@
-"""The options of tasks."""
+"""Checks a task's options, and converts them to a treadle_task."""
 
 from collections.abc import Iterable, Mapping
 from ctypes import c_char_p
@@ -6,13 +6,18 @@ from numbers import Real
 from typing import Literal, TypedDict
 
 from treadle import _library
-from treadle._session import milliseconds
+from treadle._timeouts import milliseconds
 
-_DEVICES = {None: 0, "gpu": 1, "cpu": 2}
+_DEVICES = {None: 0, "gpu": 1, "cpu": 2}  # the values of treadle_device
+_OUTPUT_LIMIT = 65536
+_RETRY_LIMIT = 1000
 
 
 class Options(TypedDict, total=False):
-    """All but `outputs`, which changes what submit() gives. None stands for the default."""
+    """The options that Client.options() documents. None stands for an option's default.
+
+    `outputs` is kept apart from these, because it changes the type that submit() returns.
+    """
 
     workers: str | Iterable[str] | None
     resources: Mapping[str, float] | None
@@ -26,21 +31,28 @@ class Options(TypedDict, total=False):
     copy_inputs: bool | None
 
 
-def _whole(name: str, value: object, lowest: int = 0, highest: int = 2**63 - 1) -> int:
-    """ctypes would wrap a number that is out of range."""
+OPTION_NAMES = Options.__optional_keys__
+
+
+def _whole_number(name: str, value: object, lowest: int = 0, highest: int = 2**63 - 1) -> int:
+    """Checks a number, since ctypes would silently wrap one that is out of range."""
     if not isinstance(value, Real) or not lowest <= float(value) <= highest or value % 1:
         raise ValueError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
     return int(float(value))
 
 
-def names_of(workers: str | Iterable[str] | None) -> list[str]:
+def worker_names(workers: str | Iterable[str] | None) -> list[str]:
+    """Converts a `workers` option, which may be one name, several or None, to a list."""
     return [workers] if isinstance(workers, str) else list(workers or ())
 
 
 def model_task(options: Options, outputs: int | None) -> _library.Task:
-    """A treadle_task that lacks only its function and arguments. libtreadle checks the rest."""
-    for name in options.keys() - Options.__optional_keys__:
-        known = ", ".join(sorted({"outputs", *Options.__optional_keys__}))
+    """Returns a treadle_task that has the options, but no function, inputs or arguments.
+
+    It checks only what the conversion could hide. libtreadle checks the rest at submit.
+    """
+    for name in options.keys() - OPTION_NAMES:
+        known = ", ".join(sorted({"outputs", *OPTION_NAMES}))
         raise TypeError(f"a task has no option {name!r}; it has {known}")
     device, time_limit = options.get("device"), options.get("time_limit")
     if device not in _DEVICES:
@@ -48,21 +60,21 @@ def model_task(options: Options, outputs: int | None) -> _library.Task:
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit is a positive number of seconds, not {time_limit!r}")
 
-    workers = [_library.text(name) for name in names_of(options.get("workers"))]
+    workers = [_library.c_string(name) for name in worker_names(options.get("workers"))]
     resources = [
-        _library.Resource(_library.text(name), _whole(f"the amount of {name}", amount))
+        _library.Resource(_library.c_string(name), _whole_number(f"the amount of {name}", amount))
         for name, amount in (options.get("resources") or {}).items()
     ]
     return _library.Task(
-        output_count=1 if outputs is None else _whole("outputs", outputs, 1, 65536),
-        workers=_library.array(c_char_p, workers),
+        output_count=1 if outputs is None else _whole_number("outputs", outputs, 1, _OUTPUT_LIMIT),
+        workers=_library.c_array(c_char_p, workers),
         worker_count=len(workers),
-        resources=_library.array(_library.Resource, resources),
+        resources=_library.c_array(_library.Resource, resources),
         resource_count=len(resources),
-        retries=_whole("retries", options.get("retries") or 0, 0, 1000),
-        priority=_whole("priority", options.get("priority") or 0, -(2**31), 2**31 - 1),
+        retries=_whole_number("retries", options.get("retries") or 0, 0, _RETRY_LIMIT),
+        priority=_whole_number("priority", options.get("priority") or 0, -(2**31), 2**31 - 1),
         device=_DEVICES[device],
-        memory=_whole("memory", options.get("memory") or 0),
+        memory=_whole_number("memory", options.get("memory") or 0),
         share=options.get("share") or 0,
-        time_limit_ms=max(milliseconds(time_limit), 0),
+        time_limit_ms=max(milliseconds(time_limit), 0),  # here 0, and not FOREVER, means no limit
     )

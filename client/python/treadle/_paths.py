@@ -1,4 +1,4 @@
-"""Where libtreadle and the programs are."""
+"""Finds libtreadle and Treadle's programs, by looking upwards from the package's own folder."""
 
 from functools import cache
 from pathlib import Path
@@ -8,7 +8,10 @@ _LIBRARY = "lib/libtreadle.so.0"
 
 @cache
 def prefix() -> Path:
-    """The nearest folder above the package that is an installation, a bundle or a built checkout."""
+    """Returns the folder that holds lib/ and bin/.
+
+    That is the nearest installation or bundle above the package, or a checkout's build/.
+    """
     package = Path(__file__).resolve().parent
     for parent in package.parents:
         for folder in (parent, parent / "build"):
@@ -18,8 +21,10 @@ def prefix() -> Path:
 
 
 def library() -> str:
+    """Returns the path of libtreadle."""
     return str(prefix() / _LIBRARY)
 
 
 def program(name: str) -> str:
+    """Returns the path of one of Treadle's programs, such as "treadle-worker"."""
     return str(prefix() / "bin" / name)

@@ -1,4 +1,12 @@
-"""cloudpickle, with what it needs for a copy to mean the same in another process."""
+"""The package's pickler: cloudpickle, corrected so that a copy behaves as its original does.
+
+A function or class is pickled *by name* if the other process can import it, and otherwise *by
+value*, with its code and whatever that refers to. cloudpickle does most of this. The reductions
+here cover what it would lose or could not pickle, such as a variable that two closures share.
+
+Stored pickles refer to _make_code, _get_global, _make_cached and _register_all, so these must keep
+their names, their parameters and their module.
+"""
 
 import functools
 import io
@@ -11,18 +19,20 @@ from typing import Any, cast
 
 import cloudpickle
 
-from treadle import _classes
+from treadle import _classes, _lock
 
 PROTOCOL = 5
 
-# The types that plain pickle is right for, and many times faster to start on.
+# Immutable types that contain no other objects. Plain pickle is right for them, and starts many
+# times faster than cloudpickle does.
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 
-# What pickle, and objects that refuse it, raise.
+# The exceptions that mean that an object cannot be pickled, whether pickle or the object raises
+# them.
 ERRORS = pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError
 
-# The kinds of function that are pickled by name where they can be, by the names of their types.
-_FUNCTION_TYPES = frozenset(
+# The types of function that can be pickled by name. Listing names avoids importing their libraries.
+_FUNCTION_TYPE_NAMES = frozenset(
     {
         "function",
         "builtin_function_or_method",
@@ -33,10 +43,12 @@ _FUNCTION_TYPES = frozenset(
     }
 )
 
+# Every function that functools.singledispatch makes has this code.
 _DISPATCHER_CODE = cast(Any, functools.singledispatch(len)).__code__
 
-# Objects of which each process must use its own, by the names of their types. A copy of the generator
-# behind random.random would give every task the same numbers.
+# Objects that must not be copied, because each process has to use its own. For example, a copy of
+# the generator behind random.random() would give every task the same numbers. Each entry maps the
+# name of the object's type to the module and the global in which the object is found.
 _SINGLETONS = {
     "_MISSING_TYPE": ("dataclasses", "MISSING"),
     "Random": ("random", "_inst"),
@@ -46,15 +58,15 @@ _SINGLETONS = {
 
 
 def is_module_by_name(name: str) -> bool:
-    """False for one that the user has asked cloudpickle to pickle by value."""
+    """True unless the user has told cloudpickle to pickle the module, or its package, by value."""
     by_value = cloudpickle.list_registry_pickle_by_value()
     return not by_value or not any(f"{name}.".startswith(f"{root}.") for root in by_value)
 
 
 def is_by_name(value: Any) -> bool:
-    """If so, it is a function or class of a module that can be imported, and is pickled by name."""
-    kind = type(value)
-    if kind.__name__ not in _FUNCTION_TYPES and not issubclass(kind, type):
+    """Whether the value is a function or class that another process can import."""
+    cls = type(value)
+    if cls.__name__ not in _FUNCTION_TYPE_NAMES and not issubclass(cls, type):
         return False
     module = getattr(value, "__module__", None)
     if module == "__main__" or type(module) is not str:
@@ -66,21 +78,22 @@ def is_by_name(value: Any) -> bool:
 
 
 def is_singleton(value: object) -> bool:
+    """Whether the value is one of those in _SINGLETONS."""
     module, name = _SINGLETONS.get(type(value).__name__, ("", ""))
     return getattr(sys.modules.get(module), name, None) is value
 
 
-# ---- Reductions. Named values keep pickles that refer to the functions here. ----
+# ---- Reductions, each after the function that loads it ----
 
 
-def _make_code(make: Callable[..., CodeType], fields: tuple[object, ...], file: str) -> CodeType:
-    return make(*fields).replace(co_filename=file)
+def _make_code(make: Callable[..., CodeType], make_args: tuple[object, ...], file: str) -> CodeType:
+    return make(*make_args).replace(co_filename=file)
 
 
 def _reduce_code(code: CodeType) -> Any:
-    """The name of its file is kept, so that remote tracebacks can show the source."""
-    make, fields = cloudpickle.Pickler.dispatch_table[CodeType](code)
-    return _make_code, (make, fields, code.co_filename)
+    """Keeps the name of the code's file, so that a task's traceback can show the source."""
+    make, make_args = cloudpickle.Pickler.dispatch_table[CodeType](code)
+    return _make_code, (make, make_args, code.co_filename)
 
 
 def _get_global(module: str, name: str) -> object:
@@ -98,7 +111,7 @@ def _make_cached(function: Callable[..., object], parameters: dict[str, Any]) ->
 
 
 def _reduce_cached(cached: Any) -> Any:
-    """Its cache starts empty."""
+    """Reduces a function under functools.lru_cache. The copy starts with an empty cache."""
     if is_by_name(cached):
         return NotImplemented
     state = {name: value for name, value in vars(cached).items() if name != "cache_parameters"}
@@ -106,25 +119,28 @@ def _reduce_cached(cached: Any) -> Any:
 
 
 def _reduce_cached_property(cached: Any) -> Any:
-    """Before Python 3.12 it has a lock."""
+    """Leaves out the lock that a functools.cached_property has before Python 3.12."""
     if type(cached) is not functools.cached_property:
         return NotImplemented
     return functools.cached_property, (cached.func,), {"attrname": cached.attrname}
 
 
 def _register_all(dispatcher: Any, registry: dict[type, object]) -> None:
-    for kind, function in registry.items():
-        dispatcher.register(kind, function)
+    for cls, function in registry.items():
+        dispatcher.register(cls, function)
 
 
 def _reduce_dispatcher(dispatcher: Any) -> Any:
-    """Of functools.singledispatch, whose cache cannot be pickled."""
+    """Rebuilds a functools.singledispatch from its registry, since its cache cannot be pickled."""
     registry = dict(dispatcher.registry)
     return functools.singledispatch, (dispatcher.__wrapped__,), registry, None, None, _register_all
 
 
 def _reduce_method(method: Any) -> Any:
-    """cloudpickle would copy an importable class's class method, and its module's globals with it."""
+    """Pickles a class method of an importable class by name.
+
+    cloudpickle would copy the method, and with it the globals of its module that it uses.
+    """
     if type(method) is MethodType and is_by_name(method.__self__):
         name = getattr(method, "__name__", "")
         if getattr(method.__self__, name, None) == method:
@@ -132,13 +148,8 @@ def _reduce_method(method: Any) -> Any:
     return NotImplemented
 
 
-def _reduce_lock(lock: object) -> Any:
-    from treadle import _lock  # which needs this module
-
-    return _lock.reduce_serializable(lock)
-
-
-# By the name of a type, so that no library has to be imported.
+# The reduction for each type, by the type's name so that no library has to be imported. Another
+# type may have the same name, and its reduction then returns NotImplemented.
 _REDUCERS: dict[str, Callable[[Any], Any]] = {
     "_lru_cache_wrapper": _reduce_cached,
     "method": _reduce_method,
@@ -148,40 +159,51 @@ _REDUCERS: dict[str, Callable[[Any], Any]] = {
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """cloudpickle's pickler, with the reductions of this module, _classes and _lock."""
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._cells: dict[int, tuple[CellType, CellType]] = {}  # each with its stand-in, by id
+        # By a closure cell's id: the cell, held so that no other object gets the id, and the empty
+        # cell that is pickled in its place.
+        self._cells: dict[int, tuple[CellType, CellType]] = {}
 
     def _reduce_function(self, function: FunctionType) -> Any:
-        """cloudpickle gives each function cells of its own, even if two share a variable."""
         if function.__code__ is _DISPATCHER_CODE and not is_by_name(function):
             return _reduce_dispatcher(function)
         reduction = super().reducer_override(function)
         if reduction is NotImplemented or not function.__closure__:
             return reduction
-        make, (*fields, _), *rest = reduction
-        cells = [self._cells.setdefault(id(c), (c, CellType()))[1] for c in function.__closure__]
-        return make, (*fields, tuple(cells)), *rest
+        # cloudpickle makes each function with new empty cells, and fills them afterwards. Functions
+        # that share a variable must get the same empty cell, or their copies would not share it.
+        make, (*make_args, _), *rest = reduction
+        cells = []
+        for cell in function.__closure__:
+            _, empty_cell = self._cells.setdefault(id(cell), (cell, CellType()))
+            cells.append(empty_cell)
+        return make, (*make_args, tuple(cells)), *rest
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is FunctionType:
+        cls = type(value)
+        if cls is FunctionType:
             return self._reduce_function(value)
-        if kind is CodeType:
+        if cls is CodeType:
             return _reduce_code(value)
-        if issubclass(kind, type):
+        if issubclass(cls, type):
             return _classes.reduce(value, super().reducer_override(value), is_by_name)
-        # Dask's and xarray's SerializableLock, and their subclasses, have `_locks`.
-        reducer = _reduce_lock if hasattr(kind, "_locks") else _REDUCERS.get(kind.__name__)
+        if hasattr(cls, "_locks"):  # a quick first test for Dask's and xarray's SerializableLock
+            return _lock.reduce_serializable_lock(value)
+        reducer = _REDUCERS.get(cls.__name__)
         return reducer(value) if reducer else super().reducer_override(value)
 
 
 def dumps(value: object) -> bytes:
+    """Returns a self-contained pickle of the value, with any arrays inside it."""
     file = io.BytesIO()
     Pickler(file, PROTOCOL).dump(value)
     return file.getvalue()
 
 
-def refusal(subject: str, error: Exception) -> TypeError:
+def unpicklable_error(subject: str, error: Exception) -> TypeError:
+    """Returns the error to show the user when pickling `subject` has raised one of ERRORS."""
     advice = "; treadle.Lock is a lock that tasks can share" if "'_thread." in str(error) else ""
     return TypeError(f"{subject} cannot be pickled: {error}{advice}")

@@ -1,136 +1,106 @@
-"""A connection's life, and what every call into libtreadle needs: errors, time-outs and Ctrl-C."""
+"""A session: one connection to the scheduler, which is a treadle_client in C.
+
+Each Client has a session, and so does an executor whose tasks use locks. A session turns the C
+library's statuses into exceptions, and wraps each treadle_future in a *handle*: an int that holds
+the pointer, and that releases the future when it is dropped.
+
+Sessions are closed when the interpreter exits. A forked child cannot use its parent's sessions.
+"""
 
 import atexit
-import math
 import os
 import sys
 import threading
-import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p, create_string_buffer
 from functools import partial
 
 from treadle import _library
 from treadle._errors import exception_for
 from treadle._library import FOREVER
+from treadle._signals import interrupt_check, pending_interrupts, raise_interrupt
 
-_LONGEST_TIMEOUT = 1e9  # seconds
 _NOTICE_SIZE = 1024
 
-# ---- Time-outs ----
 
+def _forward_notices(client: c_void_p) -> None:
+    """Turns the scheduler's notices into warnings, until the session ends.
 
-def milliseconds(timeout: float | None) -> int:
-    if timeout is None or timeout > _LONGEST_TIMEOUT:
-        return FOREVER
-    return max(math.ceil(timeout * 1000), 0)
-
-
-class Deadline:
-    """One time-out for several waits."""
-
-    def __init__(self, timeout: float | None) -> None:
-        self._end = None if timeout is None else time.monotonic() + min(timeout, _LONGEST_TIMEOUT)
-
-    def left(self) -> float | None:
-        return None if self._end is None else max(self._end - time.monotonic(), 0)
-
-
-# ---- Signals ----
-
-# What a signal's handler has raised while the main thread was waiting in the library.
-_interrupts: list[BaseException] = []
-
-
-def _poll_signals() -> Iterator[bool]:
-    """Handlers run as soon as Python code does. A generator resumes inside its `try`, whereas a
-    function would be interrupted before it had got there, and ctypes would drop the exception."""
-    while True:
-        try:
-            yield bool(_interrupts)
-            while True:
-                yield bool(_interrupts)
-        except GeneratorExit:
-            return
-        except BaseException as interrupt:
-            _interrupts.append(interrupt)
-
-
-_signals = _poll_signals()
-next(_signals)
-_is_interrupted = _library.InterruptCheck(_signals.__next__)
-
-
-def raise_interrupt() -> None:
-    """To be called after any wait that may have been cut short."""
-    if _interrupts and threading.current_thread() is threading.main_thread():
-        raise _interrupts.pop()
-
-
-# ---- Sessions ----
-
-
-def _pass_on_notices(client: c_void_p) -> None:
-    """Until the session ends. They must not wait for the program to ask, so this has a thread."""
+    A notice says, for example, that no worker can run some task. It has to appear even if the
+    program makes no further call, so this function has a thread of its own.
+    """
     text = create_string_buffer(_NOTICE_SIZE)
     while _library.load().treadle_next_notice(client, text, len(text), FOREVER) == 0:
         try:
             warnings.warn(text.value.decode(errors="replace"), RuntimeWarning, stacklevel=1)
-        except RuntimeWarning as warning:  # they are errors here, but nobody could catch this one
+        except RuntimeWarning as warning:
+            # The program has turned warnings into errors, but cannot catch one on this thread.
             print(f"treadle: {warning}", file=sys.stderr)
 
 
-def _handle_type(client: c_void_p) -> type[int]:
-    """A treadle_future that releases itself when it is dropped.
+def _make_handle_type(client: c_void_p) -> type[int]:
+    """Returns the class of one session's handles.
 
-    Ctrl-C can strike wherever Python code runs, and a finalizer that it strikes is abandoned. So
-    this one is made of callables that are written in C.
+    Ctrl-C can interrupt any Python code, and a finalizer that it interrupts is abandoned, which
+    would leak the future. So this finalizer is built only of callables that are written in C.
+    Looking up `handle.__del__` gives `partial(treadle_release, client, handle)`.
     """
-    release = partial(partial, _library.release_function(), client)
-    return type("Handle", (int,), {"__slots__": (), "__del__": property(release)})
+    bind_release = partial(partial, _library.release_function(), client)
+    return type("Handle", (int,), {"__slots__": (), "__del__": property(bind_release)})
 
 
 class Session:
-    """Owns a treadle_client. That is freed only with this object, so closing is safe at any time."""
+    """Owns a treadle_client.
+
+    close() only ends the connection. The treadle_client is freed when this object is, so any thread
+    may close a session while others are using it.
+    """
 
     def __init__(self, options: _library.Options) -> None:
-        self.pointer = c_void_p()  # NULL once it has been freed, and in a forked process
+        self.pointer = c_void_p()  # the treadle_client; NULL once freed, and in a forked child
         self.library = _library.load()
-        self.is_closed = self.is_forked = False
-        self._handle = _handle_type(self.pointer)
-        self._notices = threading.Thread(
-            target=_pass_on_notices, args=(self.pointer,), name="treadle-notices", daemon=True
+        self.is_closed = False
+        self.is_forked = False
+        self._handle_type = _make_handle_type(self.pointer)
+        self._notice_thread = threading.Thread(
+            target=_forward_notices, args=(self.pointer,), name="treadle-notices", daemon=True
         )
         status = self.library.treadle_python_connect(
-            byref(options), threading.main_thread().ident, _is_interrupted, byref(self.pointer)
+            byref(options), threading.main_thread().ident, interrupt_check, byref(self.pointer)
         )
         self.check(status)
         _sessions.add(self)
-        self._notices.start()
+        self._notice_thread.start()
 
-    def adopt(self, function: Callable[..., int], *args: object, count: int = 1) -> list[int]:
-        """Calls `function(*args, outputs)`, and gives the futures that it has stored there.
+    def call_for_handles(
+        self, function: Callable[..., int], *args: object, count: int = 1
+    ) -> list[int]:
+        """Calls `function(*args, outputs)`, and returns handles of the futures that it stores.
 
-        Each is released when it is dropped, even if Ctrl-C strikes as the function returns. Python
-        takes a signal only after a call, so a `finally` with just one is sure to make it.
+        `function` stores `count` futures in the array `outputs`, and returns a treadle_status.
         """
         outputs = (c_size_t * count)()
-        handles = map(self._handle, outputs) if count > 1 else None
+        lazy_handles = map(self._handle_type, outputs) if count > 1 else None
         try:
             status = function(*args, outputs)
         finally:
-            owned = list(handles) if handles else [self._handle(outputs[0])]
-        if status or _interrupts:
+            # The futures must get handles even if Ctrl-C comes just as `function` returns. Python
+            # runs signal handlers only after a call, so a `finally` is sure to make its first call.
+            # Each branch here is therefore a single call.
+            handles = list(lazy_handles) if lazy_handles else [self._handle_type(outputs[0])]
+        if status or pending_interrupts:
             self.check(status)
-        return owned
+        return handles
 
     def last_error(self) -> str:
+        """Returns the message of this thread's latest failed call of the library."""
         message: bytes = self.library.treadle_error()
         return message.decode(errors="replace")
 
     def check(self, status: int) -> None:
+        """Raises a pending interrupt, or else the exception for a status other than success."""
         raise_interrupt()
         if status:
             message = self.last_error()
@@ -138,6 +108,7 @@ class Session:
             raise exception_for(status, message)
 
     def require_own_process(self) -> None:
+        """Raises in a forked child of the process that made the session."""
         if self.is_forked:
             raise RuntimeError("a forked process cannot use its parent's client or futures")
 
@@ -147,15 +118,18 @@ class Session:
             raise RuntimeError("the client is closed")
 
     def close(self) -> None:
+        """Ends the connection, and with it every wait. A second call does nothing."""
         if not self.is_closed:
             self.is_closed = True
             self.library.treadle_python_hang_up(self.pointer)
-        if self._notices.is_alive() and self._notices is not threading.current_thread():
-            self._notices.join()
+        thread = self._notice_thread
+        if thread.is_alive() and thread is not threading.current_thread():
+            thread.join()
 
     def __del__(self) -> None:
         if self.pointer:
             self.close()
+        # Handles share self.pointer, so any that are dropped later will see NULL.
         pointer, self.pointer.value = self.pointer.value, None
         if pointer:
             self.library.treadle_disconnect(pointer)
@@ -170,11 +144,14 @@ def _close_all() -> None:
         session.close()
 
 
-def _disown_all() -> None:
-    """The client's thread has not come along into the child, and its lock may be held."""
+def _abandon_all_after_fork() -> None:
+    """Stops a forked child from using or freeing any session.
+
+    The library's thread does not exist in the child, and may have held the library's lock.
+    """
     for session in _sessions:
         session.pointer.value = None
         session.is_closed = session.is_forked = True
 
 
-os.register_at_fork(after_in_child=_disown_all)
+os.register_at_fork(after_in_child=_abandon_all_after_fork)

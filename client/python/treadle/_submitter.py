@@ -1,122 +1,154 @@
-"""submit() and map()."""
+"""Submits tasks: the work behind submit() and map().
+
+A TaskTemplate holds a set of options, already converted. For each call it has _functions resolve
+the function and _calls pack the arguments, and then passes both to libtreadle. A Submitter is the
+public object around a template. It also takes Dask's keywords out of a call's own.
+
+Every task passes through this module, so each Python call that is added here lowers the task rate.
+"""
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from treadle import _plugins, _snapshots
+from treadle import _object_graph, _plugins
 from treadle._calls import Packer, apply, pack_simple
-from treadle._functions import Flavour, Sharing, Way, name_of
+from treadle._definitions import FunctionOptions, Sharing
+from treadle._functions import FunctionRef, name_of
 from treadle._future import Future
-from treadle._options import Options, model_task
+from treadle._options import OPTION_NAMES, Options, model_task
 from treadle._plugins import Function
 from treadle._session import Session
 
 if TYPE_CHECKING:
     from treadle._client import Client
 
-# What a task gives: a future, or with the option `outputs` a list of them.
+# What submitting one task returns: a future, or a list of futures with the option `outputs`.
 R = TypeVar("R")
 
 # A map's tasks are sent in batches, so that the first run while the last are being pickled.
-_BATCH = 512
+_BATCH_SIZE = 512
 
-# Reading these runs none of the program's code, so no argument can change during a map of them.
-_INERT = frozenset({list, tuple, range, set, frozenset, dict, str, bytes, repeat})
+# Iterating over these runs none of the program's code, so no argument can change during the map.
+_PLAIN_ITERABLES = frozenset({list, tuple, range, set, frozenset, dict, str, bytes, repeat})
 
-# The keywords that are not passed on to the function. They are Dask's, and will never be more.
+# The keywords that are not passed on to the function. They are those that Dask's submit() and map()
+# take. Adding one would break the programs whose functions have a parameter of that name.
 _RESERVED = frozenset(
-    "key workers resources retries priority fifo_timeout allow_other_workers actor actors pure".split()
+    {"key", "workers", "allow_other_workers", "resources", "retries", "priority"}  # obeyed
+    | {"pure", "fifo_timeout"}  # ignored
+    | {"actor", "actors"}  # refused
 )
 _RESERVED_BY_MAP = _RESERVED | {"batch_size"}
 
 
-def _carries_any(function: object, arguments: Iterable[object]) -> bool:
-    """If so, it has to be pickled with them, so that each is still one object in the task."""
-    parts = _snapshots.changeable_parts(function) - {id(function)}
-    return bool(parts) and not parts.isdisjoint(map(id, arguments))
+def _refers_to_any(function: object, arguments: Iterable[object]) -> bool:
+    """Whether the function itself carries one of the arguments.
+
+    If so, they must be pickled together, or the task would get two copies of that object. The
+    function is then passed as the first argument of apply().
+    """
+    part_ids = _object_graph.ids_of_mutable_parts(function) - {id(function)}
+    return bool(part_ids) and not part_ids.isdisjoint(map(id, arguments))
 
 
-class Template:
-    """Options, as libtreadle and executors take them. It belongs to no client."""
+class TaskTemplate:
+    """Submits tasks that have one set of options. It can be used with any client."""
 
     def __init__(
         self,
         options: Options,
-        outputs: int | None,
+        outputs: int | None = None,
         sharing: Sharing = Sharing.NONE,
         cancel_if_unwanted: bool = False,
     ) -> None:
-        """`sharing` holds unless the options have `copy_inputs`."""
+        """The option `copy_inputs`, if it is given, overrides `sharing`."""
         self._outputs = outputs
         self._model = model_task(options, outputs)
         self._model.cancel_if_unwanted = cancel_if_unwanted
         self._model_address = ctypes.addressof(self._model)
         self._output_count: int = self._model.output_count
-        if (copies := options.get("copy_inputs")) is not None:
-            sharing = Sharing.NONE if copies else Sharing.ALL
-        self._flavour = Flavour(options.get("name"), sharing.value, outputs is not None)
+        copy_inputs = options.get("copy_inputs")
+        if copy_inputs is not None:
+            sharing = Sharing.NONE if copy_inputs else Sharing.ALL
+        self._function_options = FunctionOptions(
+            name=options.get("name"), sharing=sharing.value, splits_result=outputs is not None
+        )
 
-    def _flavour_for(self, function: object) -> Flavour:
-        """With which another function stands in for that one."""
-        return self._flavour._replace(name=self._flavour.name or name_of(function))
+    def _options_named_after(self, function: object) -> FunctionOptions:
+        """Returns the options with which a task of apply() is still named after `function`."""
+        options = self._function_options
+        return options._replace(name=options.name or name_of(function))
 
-    def _wrap(self, client: "Client", handles: list[int]) -> list[Any]:
-        """One item for each task."""
+    def _futures_by_task(self, client: "Client", handles: list[int]) -> list[Any]:
+        """Returns each task's future or, with the option `outputs`, its list of futures."""
         count = self._outputs
         futures: list[Future[Any]] = [Future(client, handle) for handle in handles]
         if count is None:
             return futures
-        return [futures[at : at + count] for at in range(0, len(futures), count)]
+        return [futures[start : start + count] for start in range(0, len(futures), count)]
 
-    def _send(self, session: Session, definition: int, calls: bytes, count: int) -> list[int]:
-        return session.adopt(
+    def _send(self, session: Session, definition: int, frames: bytes, task_count: int) -> list[int]:
+        """Submits a task for each frame, and returns the handles of all their outputs."""
+        return session.call_for_handles(
             session.library.treadle_python_submit,
             session.pointer,
             self._model_address,
             definition,
-            calls,
-            count,
-            count=count * self._output_count,
+            frames,
+            task_count,
+            count=task_count * self._output_count,
         )
 
-    def _call(
+    def _send_one(
         self,
         session: Session,
-        way: Way,
+        function: FunctionRef,
         args: Sequence[object],
         kwargs: Mapping[str, object],
-        simple: bytes | None,
+        simple_frame: bytes | None,
     ) -> list[int]:
-        """`simple` is the call as pack_simple() has given it."""
-        if simple is not None and not way.rider:
-            return self._send(session, way.definition, simple, 1)
-        packer = Packer(session, way)  # which holds its uploads until they are used
-        return self._send(session, way.definition, packer.pack(args, kwargs), 1)
+        """Submits one task. `simple_frame` is what pack_simple() has made of its arguments."""
+        if simple_frame is not None and not function.attached:
+            return self._send(session, function.definition, simple_frame, 1)
+        packer = Packer(session, function)  # a variable, so that its uploads outlive the send
+        return self._send(session, function.definition, packer.pack(args, kwargs), 1)
 
     def submit(
         self, client: "Client", function: Any, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> Any:
+        """Submits one task. All of `kwargs` go to the function."""
         if type(function) is Function:
             handles = _plugins.submit(client, self._model, function, args, kwargs)
         else:
-            flavour, simple = self._flavour, None if kwargs else pack_simple(args)
-            if simple is None and _carries_any(function, (*args, *kwargs.values())):
-                flavour, function, args = self._flavour_for(function), apply, (function, *args)
-            way = client._functions.resolve(function, flavour, False)
-            handles = self._call(client._session, way, args, kwargs, simple)
+            options = self._function_options
+            simple_frame = None if kwargs else pack_simple(args)
+            if simple_frame is None and _refers_to_any(function, (*args, *kwargs.values())):
+                options = self._options_named_after(function)
+                function, args = apply, (function, *args)
+            reference = client._functions.resolve(function, options, is_for_map=False)
+            handles = self._send_one(client._session, reference, args, kwargs, simple_frame)
         if self._outputs is None:
             return Future(client, handles[0])
-        return self._wrap(client, handles)[0]
+        return self._futures_by_task(client, handles)[0]
 
     def bind(
         self, client: "Client", function: Callable[..., object]
     ) -> Callable[[Sequence[object]], Future[Any]]:
-        """For many tasks of one output. As in a map, all have the function and setting of now."""
-        way = client._functions.resolve(function, self._flavour, True)
+        """Returns a callable that submits a task of `function`, given its positional arguments.
+
+        As in a map, all these tasks get the function and its context as they are now. Each task
+        must have one output.
+        """
+        reference = client._functions.resolve(function, self._function_options, is_for_map=True)
         session = client._session
-        return lambda args: Future(client, self._call(session, way, args, {}, pack_simple(args))[0])
+
+        def submit(args: Sequence[object]) -> Future[Any]:
+            handles = self._send_one(session, reference, args, {}, pack_simple(args))
+            return Future(client, handles[0])
+
+        return submit
 
     def map(
         self,
@@ -125,66 +157,79 @@ class Template:
         iterables: Sequence[Iterable[object]],
         kwargs: Mapping[str, object],
     ) -> list[Any]:
+        """Submits a task for each item of the zipped iterables. All of `kwargs` go to each call."""
         calls = zip(*iterables, strict=False)
         if type(function) is Function:
             return [self.submit(client, function, args, kwargs) for args in calls]
-        flavour, is_lazy = self._flavour, not _INERT.issuperset(map(type, iterables))
-        listed = (items for items in iterables if type(items) in (list, tuple))
-        if _carries_any(function, chain(kwargs.values(), *listed)):
+
+        options = self._function_options
+        sequences = (items for items in iterables if type(items) in (list, tuple))
+        if _refers_to_any(function, chain(kwargs.values(), *sequences)):
+            options = self._options_named_after(function)
             calls = zip(repeat(function), *iterables, strict=False)
-            flavour, function = self._flavour_for(function), apply
-        way = client._functions.resolve(function, flavour, True)
-        packer = Packer(client._session, way, is_lazy)
+            function = apply
+        reference = client._functions.resolve(function, options, is_for_map=True)
+
+        session = client._session
+        arrays_may_change = not _PLAIN_ITERABLES.issuperset(map(type, iterables))
+        packer = Packer(session, reference, arrays_may_change)
         handles = []
-        batch = []
-        for args in calls:  # each is packed before the next is read, which may overwrite it
-            batch.append(packer.pack(args, kwargs))
-            if len(batch) == _BATCH or packer.has_uploaded:
-                handles += self._send(client._session, way.definition, b"".join(batch), len(batch))
-                batch.clear()
-                packer.let_go()
-        if batch:
-            handles += self._send(client._session, way.definition, b"".join(batch), len(batch))
-        return self._wrap(client, handles)
+        frames = []
+        for args in calls:  # each item is packed before the next is read, which may overwrite it
+            frames.append(packer.pack(args, kwargs))
+            # A task that has an upload is sent at once, so that uploads do not pile up.
+            if len(frames) == _BATCH_SIZE or packer.has_uploaded:
+                handles += self._send(session, reference.definition, b"".join(frames), len(frames))
+                frames.clear()
+                packer.release_inputs()
+        if frames:
+            handles += self._send(session, reference.definition, b"".join(frames), len(frames))
+        return self._futures_by_task(client, handles)
 
 
-PLAIN = Template({}, None)
+DEFAULT_TEMPLATE = TaskTemplate({})
 
 
 class Submitter(Generic[R]):
-    """Submits tasks with some options: see Client.options(). It may be kept and used again."""
+    """Submits tasks with a set of options. It comes from Client.options(), and is reusable."""
 
     def __init__(self, client: "Client", options: Options, outputs: int | None) -> None:
         self._client = client
         self._options = options
         self._outputs = outputs
-        self._template = Template(options, outputs) if options or outputs is not None else PLAIN
+        if options or outputs is not None:
+            self._template = TaskTemplate(options, outputs)
+        else:
+            self._template = DEFAULT_TEMPLATE
 
-    def _take_keywords(
+    def _take_reserved(
         self, kwargs: dict[str, Any], reserved: frozenset[str]
     ) -> tuple["Submitter[R]", Any]:
-        """Removes the reserved ones. Gives a submitter that obeys them, and `key`."""
+        """Removes the reserved keywords. Returns a submitter that obeys them, and their `key`."""
         given = {name: kwargs.pop(name) for name in kwargs.keys() & reserved}
         if given.get("actor") or given.get("actors"):
             raise NotImplementedError("there are no actors; see treadle.executor_state")
         if given.get("allow_other_workers"):
             given["workers"] = None
-        changes = {name: given[name] for name in given.keys() & Options.__optional_keys__}
+        changes = {name: given[name] for name in given.keys() & OPTION_NAMES}
         if not changes:
             return self, given.get("key")
         options = cast(Options, {**self._options, **changes})
         return Submitter(self._client, options, self._outputs), given.get("key")
 
     def _submit(self, function: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> R:
-        """Every keyword is the function's."""
+        """Submits one task. All of `kwargs` go to the function, even the reserved ones."""
         result: R = self._template.submit(self._client, function, args, kwargs)
         return result
 
     def submit(self, function: Callable[..., Any] | Function, /, *args: Any, **kwargs: Any) -> R:
-        """As Client.submit()."""
+        """Does what Client.submit() does, with this object's options.
+
+        With the option `outputs`, it returns a list of that many futures.
+        """
         if not kwargs or _RESERVED.isdisjoint(kwargs):
             return self._submit(function, args, kwargs)
-        submitter, key = self._take_keywords(kwargs, _RESERVED)
+        submitter, key = self._take_reserved(kwargs, _RESERVED)
         result = submitter._submit(function, args, kwargs)
         if isinstance(result, Future):
             cast(Future[Any], result)._key = key
@@ -193,15 +238,17 @@ class Submitter(Generic[R]):
     def map(
         self, function: Callable[..., Any] | Function, /, *iterables: Iterable[Any], **kwargs: Any
     ) -> list[R]:
-        """As Client.map()."""
+        """Does what Client.map() does, with this object's options.
+
+        With the option `outputs`, each item of the result is a list of that many futures.
+        """
         if not iterables:
             raise TypeError("map() needs at least one iterable")
-        submitter, key = self._take_keywords(kwargs, _RESERVED_BY_MAP)
+        submitter, keys = self._take_reserved(kwargs, _RESERVED_BY_MAP)
         results = submitter._template.map(self._client, function, iterables, kwargs)
-        if key is not None and self._outputs is None:
-            keys = (
-                (f"{key}-{index}" for index in range(len(results))) if isinstance(key, str) else key
-            )
-            for future, name in zip(results, keys, strict=False):
-                cast(Future[Any], future)._key = name
+        if keys is not None and self._outputs is None:
+            if isinstance(keys, str):
+                keys = [f"{keys}-{index}" for index in range(len(results))]
+            for future, key in zip(results, keys, strict=False):
+                cast(Future[Any], future)._key = key
         return results

@@ -1,67 +1,69 @@
-"""What a task can ask of its executor."""
+"""The calls that a task can make of its executor: worker_name() and executor_state()."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from treadle import _classes, _snapshots
+from treadle import _classes, _guards, _process
 
 T = TypeVar("T")
 
 _state: dict[Hashable, Any] = {}
-_worker: str | None = None
-
-
-def become_executor(worker: str) -> None:
-    global _worker
-    _worker = worker
-
-
-def is_executor() -> bool:
-    return _worker is not None
 
 
 def worker_name() -> str:
-    """Of the worker that runs this task."""
-    if _worker is None:
+    """Returns the name of the worker that runs this task. Raises RuntimeError outside a task."""
+    name = _process.worker()
+    if name is None:
         raise RuntimeError("worker_name() is for tasks, and this process is not an executor")
-    return _worker
+    return name
 
 
 class _ClassWatch:
-    """An object in the state may keep its data on its class, or in the globals of its methods.
+    """Protects the objects in the executor's state from having their classes reset.
 
-    The next task would reset those. So a class that has changed in a task that used the state is
-    left to the state, and later tasks get a new copy of it.
+    Such an object may keep data on its class, or in the globals of its methods, and the next task
+    would reset both when it fills the class. So if a task uses the state and changes a class, that
+    class is detached: the state keeps it as it is, and later tasks get a new copy.
     """
 
     def __init__(self) -> None:
-        self.is_on = False  # for the running task
-        self._guards: dict[type, _snapshots.Guard] = {}
-        self._fill_count = 0  # when the guards were made
+        self.is_watching = False  # whether the running task has used the state
+        self._guards: dict[type, _guards.Guard] = {}
+        self._fill_count = 0  # _classes.fill_count when the guards were made
 
-    def begin(self) -> None:
-        self.is_on = True
-        kinds = self._guards.keys() | _classes.settled.keys()
+    def start(self) -> None:
+        """Guards the running task's classes, and those of earlier tasks that used the state."""
+        self.is_watching = True
+        classes = self._guards.keys() | _classes.task_classes.keys()
+        if self._fill_count != _classes.fill_count:  # a fill has put the guards out of date
+            self._fill_count = _classes.fill_count
+            self._guards = {}
+        for cls in classes - self._guards.keys():
+            self._guards[cls] = _guards.guard_references(cls)
+
+    def finish(self) -> None:
+        """Detaches the classes that the task has changed."""
+        self.is_watching = False
         if self._fill_count != _classes.fill_count:
-            self._fill_count, self._guards = _classes.fill_count, {}
-        for kind in kinds - self._guards.keys():
-            self._guards[kind] = _snapshots.guard_assignments(kind)
-
-    def end(self) -> None:
-        self.is_on = False
-        if self._fill_count == _classes.fill_count:  # or else the changes are not the task's
-            for kind in [kind for kind, guard in self._guards.items() if not guard.is_intact()]:
-                del self._guards[kind]
-                _classes.detach(kind)
+            return  # the changes may come from a fill, and not from the task
+        changed = [cls for cls, guard in self._guards.items() if not guard.is_intact()]
+        for cls in changed:
+            del self._guards[cls]
+            _classes.detach(cls)
 
 
 class_watch = _ClassWatch()
 
 
 def executor_state(key: Hashable, create: Callable[[], T]) -> T:
-    """What this process keeps under `key`: a model, say. The first call has `create` make it."""
-    if is_executor():
-        class_watch.begin()
+    """Returns an object that this process keeps between tasks, such as a loaded model.
+
+    The first call with a given `key` makes the object by calling `create()`. Later calls in the
+    same executor return that object. An executor can be replaced at any time, so use this only as a
+    cache.
+    """
+    if _process.is_executor():
+        class_watch.start()
     if key not in _state:
         _state[key] = create()
     value: T = _state[key]

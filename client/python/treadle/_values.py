@@ -1,11 +1,20 @@
-"""A Python value as one buffer, and back.
+"""Encodes a Python value as one buffer, and decodes it again.
 
-An array is its own bytes, with a layout by which a C task can read it too. Anything else is a
-pickle. If that refers to arrays, they lie around it, each aligned, so that they can be used in place:
+The tag in the buffer's layout says which encoding the buffer has:
 
-    host arrays, the pickle, a table of the arrays, the table's offset; then GPU arrays
+- An array is its own bytes. The layout describes it, so a C task can read it too.
+- A bytes object is also its own bytes.
+- Any other value that contains no arrays is a pickle.
+- A value that contains arrays is *in parts*. The arrays lie outside the pickle, each aligned, so
+  that they can be used where they are:
 
-The layout then covers what comes before the GPU arrays, which is all that the host has to read.
+      host arrays | pickle | table of the parts | trailer | GPU arrays
+
+  The trailer holds the offsets of the pickle and the table. The layout covers the buffer only up to
+  the end of the trailer, which is all that has to be read into host memory.
+
+Saved values are in this format, so it must stay readable. Their pickles refer to _supplied, which
+must keep its name, its parameters and its module.
 """
 
 import io
@@ -17,7 +26,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from treadle import _arrays
-from treadle._arrays import Flat, Form, Tag, form_of_bytes
+from treadle._arrays import ArraySpec, Region, Tag, spec_of_bytes
 from treadle._ffi import address_of
 from treadle._pickling import ATOMS, PROTOCOL, Pickler
 
@@ -25,63 +34,84 @@ _HOST_ALIGNMENT = 64
 _GPU_ALIGNMENT = 256
 _TRAILER = struct.Struct("QQ")
 
-# Stands in a pickle for an object that will be supplied to loads(), which takes any as a "buffer".
-_GAP = pickle.PickleBuffer(bytearray())
+# Marks the place of a part in a pickle. Pickle treats it as an out-of-band buffer, and on loading
+# puts the next item of `buffers` in its place, whatever kind of object that is.
+_PLACEHOLDER = pickle.PickleBuffer(bytearray())
 
 
-def _round_up(size: int, grain: int) -> int:
-    return -(-size // grain) * grain
+def _round_up(size: int, alignment: int) -> int:
+    return (size + alignment - 1) // alignment * alignment
 
 
 def _supplied(value: Any, needs_gradient: bool) -> Any:
+    """Finishes a part as it is unpickled, and returns it."""
     return value.requires_grad_() if needs_gradient else value
 
 
 # ---- Encoding ----
 
-# Is asked about an object, and its memory if it is an array. Gives its place among a task's inputs,
-# or None if it is to be pickled.
-Linker = Callable[[object, Flat | None], int | None]
+# An object that is kept out of a pickle: either its memory, or its index among a task's inputs.
+Part = Region | int
+
+# A callback that is given each object being pickled, and the object's memory if it is an array. It
+# returns the object's index among the task's inputs, or None if the object is not to be an input.
+InputFinder = Callable[[object, Region | None], int | None]
 
 
 class Encoded(NamedTuple):
-    form: Form
+    """A buffer that has yet to be written, as the regions that are to be copied into it."""
+
+    spec: ArraySpec
     size: int
-    pieces: list[tuple[int, Flat]]  # each with its offset
+    regions: list[tuple[int, Region]]  # each after its offset in the buffer
 
 
-def flat_bytes(data: bytes | memoryview, form: Form | None = None) -> Flat:
+def region_of_bytes(data: bytes | memoryview, spec: ArraySpec | None = None) -> Region:
     view = memoryview(data)
-    return Flat(form, address_of(view), view.nbytes, view)
+    return Region(spec, address_of(view), view.nbytes, view)
 
 
-class _Pickler(Pickler):
-    def __init__(self, file: io.BytesIO, link: Linker | None) -> None:
-        # Nothing here may refer to the pickler: a cycle would keep the arrays alive.
-        parts: list[Flat | int] = []
+def from_region(region: Region) -> Encoded:
+    """Returns the buffer that consists of this one region."""
+    assert region.spec
+    return Encoded(region.spec, region.size, [(0, region)])
+
+
+class _PartsPickler(Pickler):
+    """Writes a pickle that has placeholders for its parts, and lists the parts in `parts`."""
+
+    def __init__(self, file: io.BytesIO, find_input: InputFinder | None) -> None:
+        # The callback must not refer to `self`, since a cycle would keep the arrays alive.
+        parts: list[Part] = []
 
         def take_buffer(buffer: pickle.PickleBuffer) -> None:
-            if buffer is not _GAP:
-                parts.append(flat_bytes(buffer.raw()))
+            if buffer is not _PLACEHOLDER:
+                parts.append(region_of_bytes(buffer.raw()))
 
         super().__init__(file, PROTOCOL, take_buffer)
         self.parts = parts
-        self._link = link
+        self._find_input = find_input
 
     def reducer_override(self, value: object) -> Any:
-        flat = _arrays.flatten(value)
-        place = self._link(value, flat) if self._link else None
-        part = flat if place is None else place
+        region = _arrays.region_of(value)
+        input_index = self._find_input(value, region) if self._find_input else None
+        part = region if input_index is None else input_index
         if part is None:
             return super().reducer_override(value)
         self.parts.append(part)
-        return _supplied, (_GAP, flat is not None and _arrays.needs_gradient(value))
+        needs_gradient = region is not None and _arrays.needs_gradient(value)
+        return _supplied, (_PLACEHOLDER, needs_gradient)
 
 
-def _arrange(pickled: bytes, parts: list[Flat | int]) -> Encoded:
+def _lay_out(pickled: bytes, parts: list[Part]) -> Encoded:
+    """Arranges a value in parts, as the module's docstring shows.
+
+    The table has an entry for each part: an input's index, or (spec, offset, size). The offset of a
+    GPU array counts from the first GPU array.
+    """
     table: list[object] = []
-    host: list[tuple[int, Flat]] = []
-    gpu: list[tuple[int, Flat]] = []
+    host_regions: list[tuple[int, Region]] = []
+    gpu_regions: list[tuple[int, Region]] = []
     host_size = gpu_size = 0
     for part in parts:
         if isinstance(part, int):
@@ -90,127 +120,131 @@ def _arrange(pickled: bytes, parts: list[Flat | int]) -> Encoded:
         if part.is_on_gpu:
             offset = _round_up(gpu_size, _GPU_ALIGNMENT)
             gpu_size = offset + part.size
+            gpu_regions.append((offset, part))
         else:
             offset = _round_up(host_size, _HOST_ALIGNMENT)
             host_size = offset + part.size
-        (gpu if part.is_on_gpu else host).append((offset, part))
-        table.append((part.form and tuple(part.form), offset, part.size))
+            host_regions.append((offset, part))
+        table.append((tuple(part.spec) if part.spec else None, offset, part.size))
 
-    table_at = host_size + len(pickled)
-    tail = pickled + pickle.dumps(table, PROTOCOL) + _TRAILER.pack(host_size, table_at)
-    host.append((host_size, flat_bytes(tail)))
+    pickle_start = host_size
+    table_start = pickle_start + len(pickled)
+    tail = pickled + pickle.dumps(table, PROTOCOL) + _TRAILER.pack(pickle_start, table_start)
+    host_regions.append((pickle_start, region_of_bytes(tail)))
     host_size += len(tail)
-    gpu_at = _round_up(host_size, _GPU_ALIGNMENT) if gpu else host_size
-    pieces = host + [(gpu_at + offset, flat) for offset, flat in gpu]
-    return Encoded(form_of_bytes(Tag.PARTS, host_size), gpu_at + gpu_size, pieces)
+
+    gpu_start = _round_up(host_size, _GPU_ALIGNMENT) if gpu_regions else host_size
+    regions = host_regions + [(gpu_start + offset, region) for offset, region in gpu_regions]
+    return Encoded(spec_of_bytes(Tag.PARTS, host_size), gpu_start + gpu_size, regions)
 
 
-def pickle_parts(value: object, link: Linker | None = None) -> tuple[bytes, list[Flat | int]]:
+def pickle_parts(value: object, find_input: InputFinder | None = None) -> tuple[bytes, list[Part]]:
+    """Returns a pickle of the value, and the parts that were kept out of the pickle."""
     file = io.BytesIO()
-    pickler = _Pickler(file, link)
+    pickler = _PartsPickler(file, find_input)
     pickler.dump(value)
     return file.getvalue(), pickler.parts
 
 
-def assemble(pickled: bytes, parts: list[Flat | int]) -> bytes | Encoded:
-    return _arrange(pickled, parts) if parts else pickled
+def assemble(pickled: bytes, parts: list[Part]) -> bytes | Encoded:
+    """Makes a buffer from the result of pickle_parts(). With no parts, it is just the pickle."""
+    return _lay_out(pickled, parts) if parts else pickled
 
 
 def encode(value: object) -> bytes | Encoded:
-    """Bytes are a pickle that needs nothing else."""
+    """Encodes any value. If it returns bytes, they are a pickle that has no parts."""
     if type(value) is bytes:
-        return whole(flat_bytes(value, form_of_bytes(Tag.BYTES, len(value))))
+        return from_region(region_of_bytes(value, spec_of_bytes(Tag.BYTES, len(value))))
     if type(value) in ATOMS:
         return pickle.dumps(value, PROTOCOL)
-    flat = _arrays.flatten(value)
-    if (
-        flat
-        and flat.form
-        and isinstance(flat.form.dtype, str)
-        and not _arrays.needs_gradient(value)
-    ):
-        return whole(flat)
+    region = _arrays.region_of(value)
+    if region and region.spec:
+        # A layout can express only DLPack's types, and cannot say that a tensor needs a gradient.
+        has_dlpack_type = isinstance(region.spec.dtype, str)
+        if has_dlpack_type and not _arrays.needs_gradient(value):
+            return from_region(region)
     return assemble(*pickle_parts(value))
 
 
-def is_small(encoded: bytes | Encoded, limit: int) -> bool:
-    """Whether it is within the limit, and all on the host."""
+def fits_in_message(encoded: bytes | Encoded, limit: int) -> bool:
+    """Whether the buffer has at most `limit` bytes, all of them in host memory."""
     if isinstance(encoded, bytes):
         return len(encoded) <= limit
-    return encoded.size <= limit and not any(flat.is_on_gpu for _, flat in encoded.pieces)
-
-
-def whole(flat: Flat) -> Encoded:
-    assert flat.form
-    return Encoded(flat.form, flat.size, [(0, flat)])
+    return encoded.size <= limit and not any(region.is_on_gpu for _, region in encoded.regions)
 
 
 # ---- Decoding ----
 
 
-class Source(ABC):
-    """A buffer, wherever it is."""
+class BufferReader(ABC):
+    """Reads ranges of a buffer for decode(). There is a subclass for each place that one can be."""
 
     size: int
-    is_read_only = False  # whether NumPy arrays in it are to be
+    is_read_only = False  # whether the NumPy arrays that are decoded from it must be read-only
 
     @abstractmethod
-    def host(self, offset: int, size: int) -> memoryview:
-        """Those bytes, or a copy. Either is writable."""
+    def read_host(self, offset: int, size: int) -> memoryview:
+        """Returns a range as writable host memory, which is the buffer's own or a copy."""
 
-    def gpu(self, form: Form, offset: int, size: int) -> Any:
-        """Those bytes as a GPU array, or None if they are to be on the host."""
+    def read_gpu(self, spec: ArraySpec, offset: int, size: int) -> Any:
+        """Returns a range as a GPU array, or None if the array is to be in host memory instead."""
         return None
 
 
-class HostSource(Source):
+class MemoryReader(BufferReader):
+    """Reads a buffer that is already in this process's host memory."""
+
     def __init__(self, memory: memoryview) -> None:
         self.size = len(memory)
         self._memory = memory
 
-    def host(self, offset: int, size: int) -> memoryview:
+    def read_host(self, offset: int, size: int) -> memoryview:
         return self._memory[offset : offset + size]
 
 
-def _array(source: Source, form: Form, offset: int, size: int) -> Any:
-    array = source.gpu(form, offset, size) if form.is_on_gpu or form.tag == Tag.PLAIN else None
-    if array is not None:
-        return array
-    memory = source.host(offset, size)
-    if form.tag == Tag.PLAIN and not find_spec("numpy"):
-        return memory.toreadonly() if source.is_read_only else memory
-    return _arrays.on_host(form, memory, source.is_read_only)
+def _read_array(reader: BufferReader, spec: ArraySpec, offset: int, size: int) -> Any:
+    """Returns a range as an array. A C task's array becomes a memoryview if there is no NumPy."""
+    if spec.is_on_gpu or spec.tag == Tag.PLAIN:
+        array = reader.read_gpu(spec, offset, size)
+        if array is not None:
+            return array
+    memory = reader.read_host(offset, size)
+    if spec.tag == Tag.PLAIN and not find_spec("numpy"):
+        return memory.toreadonly() if reader.is_read_only else memory
+    return _arrays.wrap_host_memory(spec, memory, reader.is_read_only)
 
 
-def decode_parts(source: Source, host_size: int, inputs: Sequence[object] = ()) -> Any:
-    memory = source.host(0, host_size)
-    pickle_at, table_at = _TRAILER.unpack(memory[-_TRAILER.size :])
-    gpu_at = _round_up(host_size, _GPU_ALIGNMENT)
+def decode_parts(reader: BufferReader, host_size: int, inputs: Sequence[object] = ()) -> Any:
+    """Decodes a value in parts, whose trailer ends at `host_size`. It may refer to `inputs`."""
+    memory = reader.read_host(0, host_size)
+    pickle_start, table_start = _TRAILER.unpack(memory[-_TRAILER.size :])
+    gpu_start = _round_up(host_size, _GPU_ALIGNMENT)
 
-    supplies = []
-    for entry in pickle.loads(memory[table_at:]):
+    parts = []
+    for entry in pickle.loads(memory[table_start:]):
         if isinstance(entry, int):
-            supplies.append(inputs[entry])
+            parts.append(inputs[entry])
             continue
-        fields, offset, size = entry
-        form = fields and Form(*fields)
-        part = memory[offset : offset + size]
-        if not form:
-            supplies.append(part.toreadonly() if source.is_read_only else part)
-        elif form.is_on_gpu:
-            supplies.append(_array(source, form, gpu_at + offset, size))
+        spec_fields, offset, size = entry
+        spec = ArraySpec(*spec_fields) if spec_fields else None
+        if spec and spec.is_on_gpu:
+            parts.append(_read_array(reader, spec, gpu_start + offset, size))
+            continue
+        data = memory[offset : offset + size]
+        if spec:
+            parts.append(_arrays.wrap_host_memory(spec, data, reader.is_read_only))
         else:
-            supplies.append(_arrays.on_host(form, part, source.is_read_only))
-    return pickle.loads(memory[pickle_at:table_at], buffers=supplies)
+            parts.append(data.toreadonly() if reader.is_read_only else data)
+    return pickle.loads(memory[pickle_start:table_start], buffers=parts)
 
 
-def decode(source: Source, form: Form | None) -> Any:
-    """`form` is None for a buffer that has no layout."""
-    form = form or form_of_bytes(Tag.PLAIN, source.size)
-    if form.tag == Tag.PICKLE:
-        return pickle.loads(source.host(0, source.size))
-    if form.tag == Tag.BYTES:
-        return bytes(source.host(0, source.size))
-    if form.tag == Tag.PARTS:
-        return decode_parts(source, form.shape[0])
-    return _array(source, form, 0, source.size)
+def decode(reader: BufferReader, spec: ArraySpec | None) -> Any:
+    """Decodes any buffer. `spec` is None if it has no layout, and it is then an array of bytes."""
+    spec = spec or spec_of_bytes(Tag.PLAIN, reader.size)
+    if spec.tag == Tag.PICKLE:
+        return pickle.loads(reader.read_host(0, reader.size))
+    if spec.tag == Tag.BYTES:
+        return bytes(reader.read_host(0, reader.size))
+    if spec.tag == Tag.PARTS:
+        return decode_parts(reader, host_size=spec.shape[0])
+    return _read_array(reader, spec, 0, reader.size)

@@ -1,4 +1,8 @@
-"""Waiting for several futures."""
+"""Waits for several futures: wait(), as_completed(), progress(), and the work of Client.gather().
+
+Waiting for all of some futures, or for the first, is done by the C library. Anything that needs the
+futures in the order in which they end uses their callbacks, which put them on a queue.
+"""
 
 import queue
 import sys
@@ -11,111 +15,145 @@ from typing import Any, NamedTuple, TextIO, cast
 
 from treadle._errors import Status
 from treadle._future import Future, results_of
-from treadle._session import Deadline, milliseconds, raise_interrupt
+from treadle._signals import raise_interrupt
+from treadle._timeouts import Deadline, milliseconds
 
-_SLICE = 0.05
+# The longest single wait on a queue. Python misses a signal that comes just as a wait begins, so a
+# longer wait is made of several, to let Ctrl-C through.
+_POLL_SECONDS = 0.05
+
 _BAR_WIDTH = 40
 _REDRAW_SECONDS = 0.1
 
+# Besides mappings, these are the types that are searched for futures.
 _COLLECTIONS = list, tuple, set, frozenset, Iterator, KeysView, ValuesView
 
 
-def _collect(item: object, found: dict[Future[Any], None]) -> None:
+def _collect_futures(item: object, found: dict[Future[Any], None]) -> None:
     if isinstance(item, Future):
         found[item] = None
     elif hasattr(type(item), "__dask_graph__"):
         graph = cast(Any, item).__dask_graph__() or {}
-        found.update((part, None) for part in graph.values() if isinstance(part, Future))
+        found.update((node, None) for node in graph.values() if isinstance(node, Future))
     elif isinstance(item, Mapping):
-        _collect((*item, *item.values()), found)
+        _collect_futures((*item, *item.values()), found)
     elif isinstance(item, _COLLECTIONS):
         for inner in item:
-            _collect(inner, found)
+            _collect_futures(inner, found)
 
 
 def futures_in(value: object) -> list[Future[Any]]:
-    """Those in it, however deep in lists, tuples, sets, dicts, iterators and Dask collections."""
-    found: dict[Future[Any], None] = {}
-    _collect(value, found)
+    """Returns the distinct futures in a value, at any depth of containers and Dask collections."""
+    found: dict[Future[Any], None] = {}  # an ordered set
+    _collect_futures(value, found)
     return list(found)
 
 
-def _has_failed(item: object, deadline: Deadline) -> bool:
-    return isinstance(item, Future) and item._wait(deadline.left()) not in (0, Status.TIMEOUT)
+def _ends_in_failure(item: object, deadline: Deadline) -> bool:
+    """Waits for an item that is a future, and returns whether it has ended without a value."""
+    return isinstance(item, Future) and item._wait(deadline.remaining()) not in (0, Status.TIMEOUT)
 
 
-def gather(item: Any, skips_failures: bool, deadline: Deadline) -> Any:
-    """As Client.gather()."""
+def gather(item: Any, skip_failures: bool, deadline: Deadline) -> Any:
+    """Returns a copy of the containers in `item`, with each future replaced by its value."""
     if isinstance(item, Future):
-        return item.result(deadline.left())
+        return item.result(deadline.remaining())
     if isinstance(item, dict):
         return {
-            key: gather(inner, skips_failures, deadline)
+            key: gather(inner, skip_failures, deadline)
             for key, inner in item.items()
-            if not (skips_failures and _has_failed(inner, deadline))
+            if not (skip_failures and _ends_in_failure(inner, deadline))
         }
     if not isinstance(item, _COLLECTIONS):
         return item
-    items = list(item)  # an iterator may be what submits them
-    if skips_failures:
-        items = [inner for inner in items if not _has_failed(inner, deadline)]
+    items = list(item)  # a generator may submit the tasks, so it is exhausted before any wait
+    if skip_failures:
+        items = [inner for inner in items if not _ends_in_failure(inner, deadline)]
     if set(map(type, items)) == {Future}:
         values = results_of(items, deadline)
     else:
-        values = [gather(inner, skips_failures, deadline) for inner in items]
+        values = [gather(inner, skip_failures, deadline) for inner in items]
     if hasattr(item, "_make"):  # a named tuple
         return item._make(values)
     return type(item)(values) if isinstance(item, (tuple, set, frozenset)) else values
 
 
 class DoneAndNotDone(NamedTuple):
+    """The result of wait(): the futures that have ended, and those that have not."""
+
     done: set[Future[Any]]
     not_done: set[Future[Any]]
 
 
 def _wait_for_any(futures: list[Future[Any]], timeout: float | None) -> None:
+    """Returns once one of the futures has ended, or the timeout has passed."""
+    if not futures:
+        return
     session = futures[0].client._session
     session.require_own_process()
     if any(future.client is not futures[0].client for future in futures):
         raise ValueError("to wait for the first of some futures, they must be of one client")
-    pointers = (c_void_p * len(futures))(*(future._pointer for future in futures))
+    handles = (c_void_p * len(futures))(*(future._handle for future in futures))
     session.library.treadle_wait_any(
-        session.pointer, pointers, len(futures), milliseconds(timeout), byref(c_size_t())
+        session.pointer, handles, len(futures), milliseconds(timeout), byref(c_size_t())
     )
     raise_interrupt()
+
+
+def _wait_for_failure(futures: list[Future[Any]], timeout: float | None) -> None:
+    """Returns once one of the futures has failed, or all have ended."""
+    for future in as_completed(futures, timeout=timeout):
+        if future._wait(0) != 0:
+            return
 
 
 def wait(
     futures: object, timeout: float | None = None, return_when: str = ALL_COMPLETED
 ) -> DoneAndNotDone:
-    """Waits until the futures have ended, well or not, and fetches nothing.
+    """Waits for futures to end, with or without a value, and fetches nothing.
 
-    `return_when` is as in concurrent.futures. As in Dask, a time-out raises TimeoutError.
+    Args:
+        futures: A future, a persisted Dask collection, or any nesting of containers of these.
+        timeout: The seconds after which to raise TimeoutError, as Dask does.
+        return_when: "ALL_COMPLETED", "FIRST_COMPLETED" or "FIRST_EXCEPTION", which mean what they
+            do in concurrent.futures.
+
+    Returns:
+        A named tuple of two sets of futures, `done` and `not_done`.
     """
-    everything = futures_in(futures)
+    all_futures = futures_in(futures)
     deadline = Deadline(timeout)
     if return_when == ALL_COMPLETED:
-        for future in everything:
-            if future._wait(deadline.left()) == Status.TIMEOUT:
+        for future in all_futures:
+            if future._wait(deadline.remaining()) == Status.TIMEOUT:
                 raise TimeoutError(f"{future!r} has not finished within {timeout} s")
-        return DoneAndNotDone(set(everything), set())
+        return DoneAndNotDone(set(all_futures), set())
 
     if return_when == FIRST_EXCEPTION:
-        next((f for f in as_completed(everything, timeout=timeout) if f._wait(0)), None)
-    elif return_when != FIRST_COMPLETED:
+        _wait_for_failure(all_futures, timeout)
+    elif return_when == FIRST_COMPLETED:
+        _wait_for_any(all_futures, timeout)
+    else:
         raise ValueError(
             f"return_when is ALL_COMPLETED, FIRST_COMPLETED or FIRST_EXCEPTION, not {return_when!r}"
         )
-    elif everything:
-        _wait_for_any(everything, timeout)
-    done = {future for future in everything if future.done()}
-    if everything and not done:
-        raise TimeoutError(f"none of {len(everything)} futures has finished within {timeout} s")
-    return DoneAndNotDone(done, set(everything) - done)
+    done = {future for future in all_futures if future.done()}
+    if all_futures and not done:
+        raise TimeoutError(f"none of {len(all_futures)} futures has finished within {timeout} s")
+    return DoneAndNotDone(done, set(all_futures) - done)
 
 
 class as_completed:
-    """Iterates over futures as they end. More can be added meanwhile."""
+    """An iterator that yields futures in the order in which they end.
+
+    More futures can be added during the iteration, with add() and update().
+
+    Args:
+        futures: The futures to begin with.
+        with_results: If True, it yields pairs of a future and its value. A future that has failed
+            then raises its exception.
+        timeout: The seconds, counted from now, after which a wait raises TimeoutError.
+    """
 
     def __init__(
         self,
@@ -131,17 +169,19 @@ class as_completed:
         self.update(futures)
 
     def add(self, future: Future[Any]) -> None:
+        """Adds one future to those that will be yielded."""
         if not isinstance(future, Future):
             raise TypeError(f"as_completed takes futures, not {future!r}")
         future.add_done_callback(self._ended.put)
         self._count += 1
 
     def update(self, futures: Iterable[Future[Any]]) -> None:
+        """Adds several futures to those that will be yielded."""
         for future in futures:
             self.add(future)
 
     def count(self) -> int:
-        """How many it has yet to give."""
+        """Returns how many futures have yet to be yielded."""
         return self._count
 
     def __iter__(self) -> "as_completed":
@@ -150,50 +190,59 @@ class as_completed:
     def __next__(self) -> Any:
         if self._count == 0:
             raise StopIteration
-        future = self._next_to_end()
+        future = self._wait_for_next()
         self._count -= 1
         try:
             return (future, future.result()) if self._with_results else future
-        except StopIteration as error:  # which would end the caller's loop without a word
+        except (
+            StopIteration
+        ) as error:  # a task's StopIteration would silently end the caller's loop
             raise RuntimeError("a task has raised StopIteration") from error
 
-    def _next_to_end(self) -> Future[Any]:
-        """It waits in slices, since Python misses a signal that comes just as a wait begins."""
+    def _wait_for_next(self) -> Future[Any]:
         while True:
-            left = self._deadline.left()
+            remaining = self._deadline.remaining()
+            is_last_wait = remaining is not None and remaining <= _POLL_SECONDS
             try:
-                return self._ended.get(timeout=_SLICE if left is None else min(left, _SLICE))
+                return self._ended.get(timeout=remaining if is_last_wait else _POLL_SECONDS)
             except queue.Empty:
-                if left is not None and left <= _SLICE:
+                if is_last_wait:
                     raise TimeoutError(f"{self._count} futures have not finished in time") from None
 
 
-def _draw(file: TextIO, ended: int, failed: int, count: int, seconds: float) -> None:
-    filled = _BAR_WIDTH * ended // count if count else _BAR_WIDTH
+def _draw_bar(file: TextIO, ended: int, failed: int, total: int, seconds: float) -> None:
+    filled = _BAR_WIDTH * ended // total if total else _BAR_WIDTH
     failures = f", {failed} failed" if failed else ""
-    file.write(f"\r[{'#' * filled:{_BAR_WIDTH}}] {ended}/{count}{failures} | {seconds:.1f} s")
+    file.write(f"\r[{'#' * filled:{_BAR_WIDTH}}] {ended}/{total}{failures} | {seconds:.1f} s")
     file.flush()
 
 
 def progress(*futures: object, file: TextIO | None = None) -> None:
-    """Waits for futures, and draws a bar on `file`, by default standard output."""
+    """Waits for futures to end, and draws a progress bar meanwhile.
+
+    Args:
+        *futures: Futures, persisted Dask collections, or any nesting of containers of these.
+        file: Where to draw the bar. The default is standard output.
+    """
     file = file or sys.stdout
-    everything = futures_in(futures)
-    ends: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-    for future in everything:
-        future.add_done_callback(ends.put)
+    all_futures = futures_in(futures)
+    total = len(all_futures)
+    ended_futures: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+    for future in all_futures:
+        future.add_done_callback(ended_futures.put)
 
     start = time.monotonic()
     ended = failed = 0
     try:
         while True:
-            _draw(file, ended, failed, len(everything), time.monotonic() - start)
-            if ended == len(everything):
+            _draw_bar(file, ended, failed, total, time.monotonic() - start)
+            if ended == total:
                 return
-            redraw = Deadline(_REDRAW_SECONDS)
+            next_redraw = Deadline(_REDRAW_SECONDS)
             with suppress(queue.Empty):
-                while ended < len(everything) and (left := redraw.left()):
-                    failed += ends.get(timeout=left)._wait(0) != 0
+                while ended < total and (remaining := next_redraw.remaining()):
+                    if ended_futures.get(timeout=remaining)._wait(0) != 0:
+                        failed += 1
                     ended += 1
     finally:
         file.write("\n")

@@ -1,4 +1,8 @@
-"""Gets a graph from Dask with each task's annotations, which Dask's own optimisation would drop."""
+"""Gets a graph from Dask, together with the annotations of each of its keys.
+
+Dask's own optimisation drops annotations as it fuses layers. So if a graph has annotations that are
+task options, this module takes the graph from before that optimisation, and fuses it itself.
+"""
 
 import copy
 from collections.abc import Hashable, Mapping, Set
@@ -9,63 +13,84 @@ from dask.blockwise import optimize_blockwise
 from dask.highlevelgraph import HighLevelGraph
 
 Graph = Mapping[Hashable, Any]
-ByKey = dict[Hashable, dict[str, Any]]
+AnnotationsByKey = dict[Hashable, dict[str, Any]]
 
-_KIND = "treadle-kind"
+# The annotation that replaces a layer's own during fusion. Its value is an index into a list.
+_INDEX_ANNOTATION = "treadle-kind"
 
 
-def _layered(source: Any) -> list[HighLevelGraph]:
-    """The graphs as they were before they were optimised."""
+def _unoptimised_graphs(source: Any) -> list[HighLevelGraph]:
+    """Returns the layered graphs that `source` was made from, or none if it has other parts too."""
     if isinstance(source, HighLevelGraph):
         return [source]
     parts = source.operands if isinstance(source, _HLGExprSequence) else [source]
-    return [part.hlg for part in parts] if all(isinstance(p, HLGExpr) for p in parts) else []
+    if not all(isinstance(part, HLGExpr) for part in parts):
+        return []
+    return [part.hlg for part in parts]
 
 
-def _for_key(annotations: Mapping[str, Any], key: Hashable) -> dict[str, Any]:
-    values = {name: value(key) if callable(value) else value for name, value in annotations.items()}
-    # That is how Dask marks the keys that an annotation is not for.
-    return {n: v for n, v in values.items() if type(v).__name__ != "_AnnotationsTombstone"}
+def _evaluate(annotations: Mapping[str, Any], key: Hashable) -> dict[str, Any]:
+    """Returns a layer's annotations for one key. An annotation may be a function of the key."""
+    values = {}
+    for name, annotation in annotations.items():
+        value = annotation(key) if callable(annotation) else annotation
+        if type(value).__name__ != "_AnnotationsTombstone":  # Dask's mark for "not for this key"
+            values[name] = value
+    return values
 
 
 def _optimise(
     graph: HighLevelGraph, wanted: list[Hashable], names: Set[str]
-) -> tuple[Graph, ByKey]:
-    """Fuses only layers whose annotations are the same.
+) -> tuple[Graph, AnnotationsByKey]:
+    """Fuses and culls a graph, but fuses only layers whose annotations are the same.
 
-    Dask would merge those that it knows, so it gets one that it does not know in their place.
+    Dask merges the annotations that it knows, such as `priority`, and fuses regardless. So each
+    layer's annotations are replaced by one that Dask does not know, and therefore has to compare.
     """
-    kinds: list[dict[str, Any]] = []
+    distinct: list[dict[str, Any]] = []
     layers = dict(graph.layers)
-    for name, layer in graph.layers.items():
-        if own := {k: v for k, v in (layer.annotations or {}).items() if k in names}:
-            if own not in kinds or any(map(callable, own.values())):
-                kinds.append(own)
-            layers[name] = copy.copy(layer)
-            last = len(kinds) - 1
-            layers[name].annotations = {_KIND: last if kinds[last] is own else kinds.index(own)}
+    for layer_name, layer in graph.layers.items():
+        own = {name: value for name, value in (layer.annotations or {}).items() if name in names}
+        if not own:
+            continue
+        # A function may give different values for two layers' keys, so it never counts as the same.
+        if own in distinct and not any(map(callable, own.values())):
+            index = distinct.index(own)
+        else:
+            index = len(distinct)
+            distinct.append(own)
+        layers[layer_name] = copy.copy(layer)
+        layers[layer_name].annotations = {_INDEX_ANNOTATION: index}
     fused = optimize_blockwise(HighLevelGraph(layers, graph.dependencies), keys=wanted)
 
-    tasks: dict[Hashable, Any] = {}
-    by_key: ByKey = {}
+    nodes: dict[Hashable, Any] = {}
+    by_key: AnnotationsByKey = {}
     for layer in fused.cull(set(wanted)).layers.values():
-        tasks.update(layer)
-        if _KIND in (layer.annotations or {}):
+        nodes.update(layer)
+        if _INDEX_ANNOTATION in (layer.annotations or {}):
+            annotations = distinct[layer.annotations[_INDEX_ANNOTATION]]
             for key in layer:
-                by_key.setdefault(key, {}).update(_for_key(kinds[layer.annotations[_KIND]], key))
-    return tasks, by_key
+                by_key.setdefault(key, {}).update(_evaluate(annotations, key))
+    return nodes, by_key
 
 
-def graph_of(source: Any, wanted: list[Hashable], names: Set[str]) -> tuple[Graph, ByKey]:
-    """`source` is what Dask gives a scheduler. Only annotations with those names count."""
-    graphs = _layered(source)
+def annotated_graph(
+    source: Any, wanted: list[Hashable], names: Set[str]
+) -> tuple[Graph, AnnotationsByKey]:
+    """Returns the graph that computes the `wanted` keys, and its annotations that are in `names`.
+
+    `source` is what Dask passes to a scheduler: a mapping, or an expression.
+    """
+    graphs = _unoptimised_graphs(source)
     layers = (layer for graph in graphs for layer in graph.layers.values())
     if any(not names.isdisjoint(layer.annotations or ()) for layer in layers):
         return _optimise(HighLevelGraph.merge(*graphs), wanted, names)
     if isinstance(source, Mapping):
         return source, {}
-    by_key: ByKey = {}
-    for name, values in ({} if graphs else source.__dask_annotations__()).items():
-        for key, value in values.items() if name in names else ():
-            by_key.setdefault(key, {})[name] = value
+    by_key: AnnotationsByKey = {}
+    if not graphs:  # there were no layers to look at, so the expression itself is asked
+        for name, values in source.__dask_annotations__().items():
+            if name in names:
+                for key, value in values.items():
+                    by_key.setdefault(key, {})[name] = value
     return source.__dask_graph__(), by_key

@@ -1,4 +1,11 @@
-"""Carries Dask's configuration from a client to its tasks, and imports Dask in neither."""
+"""Carries Dask's configuration from a client to its tasks, and imports Dask in neither.
+
+The client calls capture() at every submit, and sends the pickle with the function. The executor
+calls apply() before every task, which lays the client's settings over its own. Both calls are cheap
+while nothing changes, because each side keeps a copy of the settings to compare with.
+
+Stored pickles can refer to _Missing and _thaw, so these must keep their names and their module.
+"""
 
 import operator
 import pickle
@@ -7,13 +14,14 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from treadle import _pickling
-from treadle._imports import when_imported
+from treadle._import_hooks import when_imported
 from treadle._pickling import ATOMS, PROTOCOL
 
 Settings = dict[Any, Any]
 
-# These choose where the client's own computations run, which says nothing about a task's.
-_CLIENTS_OWN = frozenset({"scheduler", "pool", "cache"})
+# These settings choose where the client's own computations run, and so are not sent to tasks,
+# unless they name a scheduler that needs no cluster.
+_CLIENT_ONLY_KEYS = frozenset({"scheduler", "pool", "cache"})
 _LOCAL_SCHEDULERS = ("sync", "synchronous", "single-threaded", "threads", "threading", "processes")
 
 _NUMBERS = frozenset({bool, int, float, complex})
@@ -25,64 +33,71 @@ def _is_constant(value: Any) -> bool:
     return type(value) in ATOMS
 
 
-def _rebuilt(value: Any, convert: Callable[[Any], object]) -> Any:
-    """A copy of the dicts and lists, with all that might change in place converted."""
+def _copy(value: Any, convert: Callable[[Any], object] = lambda leaf: leaf) -> Any:
+    """Copies nested dicts and lists. Any other value that could change is passed to `convert`."""
     if type(value) is dict:
-        return {key: _rebuilt(inner, convert) for key, inner in value.copy().items()}
+        return {key: _copy(inner, convert) for key, inner in value.copy().items()}
     if type(value) is list:
-        return [_rebuilt(inner, convert) for inner in value]
+        return [_copy(inner, convert) for inner in value]
     return value if _is_constant(value) else convert(value)
 
 
-def _is_clients_own(key: object, value: object) -> bool:
-    return key in _CLIENTS_OWN and not (isinstance(value, str) and value in _LOCAL_SCHEDULERS)
+def _is_client_only(key: object, value: object) -> bool:
+    return key in _CLIENT_ONLY_KEYS and not (isinstance(value, str) and value in _LOCAL_SCHEDULERS)
 
 
-class _LeftOut:
-    """Equals whatever is left out in its place. It keeps no client alive, as a copy would."""
+class _AnyClientOnlyValue:
+    """Compares equal to any value of its key that is not sent to tasks.
+
+    The real value may be a client, which a copy of the settings must not keep alive.
+    """
 
     def __init__(self, key: str) -> None:
         self._key = key
 
     def __eq__(self, other: object) -> bool:
-        return _is_clients_own(self._key, other)
+        return _is_client_only(self._key, other)
 
 
-class _Watch:
-    """Tells whether settings are still as they were, in a fraction of a pickle's time."""
+class _ChangeDetector:
+    """Tells whether some settings have changed, in a fraction of the time that pickling takes."""
 
     def __init__(self, settings: Settings, is_client: bool) -> None:
         self._settings = settings
-        self._copy = _rebuilt(settings, lambda _: object())
-        for key in _CLIENTS_OWN if is_client else ():
-            if type(self._copy.get(key)) is object:
-                self._copy[key] = _LeftOut(key)
-        # True equals 1, so numbers are compared by identity as well.
-        self._holders: list[Any] = []
+        # An object that could change unseen is replaced by one that is equal to nothing.
+        self._copy = _copy(settings, lambda _: object())
+        if is_client:
+            for key in _CLIENT_ONLY_KEYS:
+                if type(self._copy.get(key)) is object:
+                    self._copy[key] = _AnyClientOnlyValue(key)
+        # True equals 1 and 1.0, so each number is compared by identity as well. These three lists
+        # have, for each number, the dict or list that it is in, its key or index, and the number.
+        self._containers: list[Any] = []
         self._keys: list[object] = []
         self._numbers: list[object] = []
-        self._note_numbers(settings)
+        self._record_numbers(settings)
 
-    def _note_numbers(self, holder: Any) -> None:
-        for key, value in holder.copy().items() if type(holder) is dict else enumerate(holder):
+    def _record_numbers(self, container: Any) -> None:
+        items = container.copy().items() if type(container) is dict else enumerate(container)
+        for key, value in items:
             if type(value) in (dict, list):
-                self._note_numbers(value)
+                self._record_numbers(value)
             elif type(value) in _NUMBERS:
-                self._holders.append(holder)
+                self._containers.append(container)
                 self._keys.append(key)
                 self._numbers.append(value)
 
     def is_unchanged(self) -> bool:
-        """Never so if the settings have an object whose changes cannot be seen."""
+        """Always False if the settings contain an object whose changes cannot be seen."""
         try:
-            numbers = map(operator.getitem, self._holders, self._keys)
+            numbers = map(operator.getitem, self._containers, self._keys)
             return self._copy == self._settings and all(map(operator.is_, numbers, self._numbers))
-        except Exception:  # an array, say, is neither equal nor unequal
+        except Exception:  # comparing a value may raise, as it does for an array
             return False
 
 
 class _Missing:
-    """Stands for a value that could not travel, so that only a task that uses it fails."""
+    """Takes the place of a value that could not be sent. Only a task that uses the value fails."""
 
     def __init__(self, reason: str) -> None:
         self._reason = reason
@@ -100,14 +115,15 @@ class _Missing:
 
 
 def _thaw(pickled: bytes) -> object:
+    """Loads a value that _SeparatelyPickled has pickled."""
     try:
         return pickle.loads(pickled)
     except Exception as error:
         return _Missing(f"it cannot be unpickled: {error}")
 
 
-class _Frozen:
-    """A value that is pickled by itself, so that its failure spares the others."""
+class _SeparatelyPickled:
+    """Gives a value a pickle of its own, so that its failure does not affect the others."""
 
     def __init__(self, value: object) -> None:
         self._value = value
@@ -121,80 +137,94 @@ class _Frozen:
 
 # ---- In the client ----
 
-_latest: tuple[_Watch, bytes] | None = None
+_last_capture: tuple[_ChangeDetector, bytes] | None = None
 
 
 def capture() -> bytes | None:
-    """The configuration, as the same object while it is unchanged. None if there is no Dask."""
-    global _latest
-    latest = _latest
-    if latest and latest[0].is_unchanged():
-        return latest[1]
+    """Returns a pickle of Dask's configuration, or None if the program has not imported Dask.
+
+    It returns the same object for as long as the configuration is unchanged.
+    """
+    global _last_capture
+    last_pickle = None
+    if last := _last_capture:  # read once, since another thread may replace it
+        detector, last_pickle = last
+        if detector.is_unchanged():
+            return last_pickle
     module: Any = sys.modules.get("dask.config")
     if not hasattr(module, "config"):
         return None
 
-    watch = _Watch(module.config, is_client=True)
-    sent = {k: v for k, v in module.config.copy().items() if not _is_clients_own(k, v)}
+    detector = _ChangeDetector(module.config, is_client=True)
+    sent = {
+        key: value for key, value in module.config.copy().items() if not _is_client_only(key, value)
+    }
     if sent.get("temporary-directory", "") is None:
-        del sent["temporary-directory"]  # a worker's host may name a better one than the default
-    captured = pickle.dumps(_rebuilt(sent, _Frozen), PROTOCOL)
-    if latest and captured == latest[1]:
-        captured = latest[1]
-    _latest = watch, captured
-    return captured
+        # That is Dask's default, which must not override a folder that the worker's machine sets.
+        del sent["temporary-directory"]
+    pickled = pickle.dumps(_copy(sent, _SeparatelyPickled), PROTOCOL)
+    if pickled == last_pickle:
+        pickled = last_pickle
+    _last_capture = detector, pickled
+    return pickled
 
 
 # ---- In the executor ----
 
 
-class _Keeper:
-    """Puts an executor's configuration as each task is to find it."""
+class _ExecutorConfig:
+    """Resets an executor's Dask configuration to what each task is to see."""
 
     def __init__(self) -> None:
-        self._is_waiting = False
-        self._module: Any = None  # dask.config, once something has imported it
-        self._own: Settings = {}  # from the worker's files and variables, and the set-up hook
-        self._wanted: bytes | None = None
-        self._watch: _Watch | None = None
+        self._has_import_hook = False
+        self._module: Any = None  # dask.config, once something has imported Dask
+        # The settings from the worker's files and environment, and from the set-up hook.
+        self._own_settings: Settings = {}
+        self._client_settings: bytes | None = None  # from capture(), for the running task
+        self._detector: _ChangeDetector | None = None  # made at the last reset
 
     def _on_import(self, dask: Any) -> None:
         self._module = dask.config
-        self._own = _rebuilt(dask.config.config, lambda value: value)
-        self._restore()
+        self._own_settings = _copy(dask.config.config)
+        self._reset()
 
-    def _restore(self) -> None:
+    def _reset(self) -> None:
+        """Rebuilds the configuration: Dask's defaults, then the executor's, then the client's."""
         module = self._module
-        self._watch = None
+        self._detector = None
         settings: Settings = {}
-        for layer in *module.defaults, self._own:  # a library adds defaults when it is imported
-            module.update(settings, _rebuilt(layer, lambda value: value))
-        if self._wanted:
-            _overlay(settings, pickle.loads(self._wanted))
+        # The defaults are read each time, because a library adds to them when it is imported.
+        for layer in *module.defaults, self._own_settings:
+            module.update(settings, _copy(layer))
+        if self._client_settings:
+            _overlay(settings, pickle.loads(self._client_settings))
         module.config.update(settings)
         for key in module.config.keys() - settings.keys():
             del module.config[key]
-        self._watch = _Watch(module.config, is_client=False)
+        self._detector = _ChangeDetector(module.config, is_client=False)
 
     def apply(self, captured: bytes | None) -> None:
-        """Before each task. It takes effect once Dask is imported, and undoes earlier changes."""
-        if self._watch and captured == self._wanted and self._watch.is_unchanged():
+        """Gives the next task the client's configuration, and undoes what earlier tasks have set.
+
+        If Dask has not been imported yet, that happens when it is.
+        """
+        if self._detector and captured == self._client_settings and self._detector.is_unchanged():
             return
-        self._wanted = captured
+        self._client_settings = captured
         if self._module:
-            self._restore()
-        elif not self._is_waiting:
-            self._is_waiting = True
+            self._reset()
+        elif not self._has_import_hook:
+            self._has_import_hook = True
             when_imported("dask", self._on_import)
 
 
-def _overlay(settings: Settings, others: Settings) -> None:
-    """Dask's own update() would look into values that are not dicts."""
-    for key, value in others.items():
+def _overlay(settings: Settings, overrides: Settings) -> None:
+    """Merges nested dicts. Dask's own update() would also look into values that are not dicts."""
+    for key, value in overrides.items():
         if type(value) is dict and type(settings.get(key)) is dict:
             _overlay(settings[key], value)
         else:
             settings[key] = value
 
 
-apply = _Keeper().apply
+apply = _ExecutorConfig().apply

@@ -1,4 +1,12 @@
-"""Submits a Dask graph, as a task for each of its own."""
+"""Submits a Dask graph, with a Treadle task for each of its nodes.
+
+The nodes are submitted in depth-first order, each with the futures of its dependencies, so
+Treadle's scheduler does all the scheduling. The client drops a node's future once it has submitted
+the node's last reader, which lets the cluster free the value as soon as that reader has run.
+
+The tasks whose values were asked for are the graph's *output tasks*. Every other task is submitted
+with `cancel_if_unwanted`, so cancelling the output tasks stops the whole graph.
+"""
 
 import inspect
 import traceback
@@ -15,224 +23,275 @@ from dask.core import flatten
 from dask.utils import key_split
 
 from treadle._dask import annotations, shuffles, steps
+from treadle._dask.annotations import AnnotationsByKey
+from treadle._dask.literals import ClientOnly, Literals, NeedsClient, StepSubmitter
 from treadle._dask.splitting import Call, Splitter
-from treadle._dask.translation import Graph, Literals, NeedsClient, Program, Resident, in_order
-from treadle._functions import Sharing
+from treadle._dask.translation import Graph, TaskBuilder, in_order
+from treadle._definitions import Sharing
 from treadle._future import Future
-from treadle._options import Options, names_of
-from treadle._submitter import Template
+from treadle._options import OPTION_NAMES, worker_names
+from treadle._submitter import TaskTemplate
 from treadle._waiting import wait
 
 if TYPE_CHECKING:
     from treadle._client import Client
 
-# The scheduler learns durations and sizes for each name, and keeps each as long as its client.
+# Treadle's scheduler keeps estimates for each task name for as long as the client lives. So once a
+# client's Dask tasks have had this many names, further ones are all named "dask".
 _NAME_LIMIT = 1024
 
-_OPTIONS = Options.__optional_keys__ | {"allow_other_workers"}
-
-# Submits a task of steps.run() with those arguments.
-_Runner = Callable[[list[object]], Future[Any]]
+_OPTION_NAMES = OPTION_NAMES | {"allow_other_workers"}
 
 
 class _Submitters:
-    """Finds the options of each key: the call's, and over them its annotations."""
+    """Gives each key of a graph its options, and shares one submitter among keys with the same."""
 
-    def __init__(self, client: "Client", options: Mapping[str, Any], by_key: annotations.ByKey):
+    def __init__(
+        self, client: "Client", options: Mapping[str, Any], annotations_by_key: AnnotationsByKey
+    ) -> None:
         self._client = client
-        self._options = {name: options[name] for name in options.keys() & _OPTIONS}
-        self._by_key = by_key
-        self._names: dict[Hashable, str] = {}  # by the first parts of keys
-        self._known: dict[Hashable, _Runner] = {}
+        self._options = {name: options[name] for name in options.keys() & _OPTION_NAMES}
+        self._annotations = annotations_by_key
+        self._names: dict[Hashable, str] = {}  # the task name for each first element of a key
+        self._submitters: dict[Hashable, StepSubmitter] = {}
 
     def options_of(self, key: Hashable) -> dict[str, Any]:
-        options = self._options | self._by_key.get(key, {})
+        """Returns the options of the whole graph, overridden by the key's annotations."""
+        options = self._options | self._annotations.get(key, {})
         if options.pop("allow_other_workers", False):
             options["workers"] = None
         return options
 
     def copy_inputs_of(self, key: Hashable) -> bool | None:
-        options = self.options_of(key) if self._by_key else self._options
+        options = self.options_of(key) if self._annotations else self._options
         return options.get("copy_inputs")
 
-    def _name_of(self, prefix: Hashable) -> str:
-        name, names = key_split(prefix), self._client._dask_names
-        if len(names) < _NAME_LIMIT:
-            names.add(name)
-        return name if name in names else "dask"
+    def _choose_name(self, key_prefix: Hashable) -> str:
+        name = key_split(key_prefix)
+        used_names = self._client._dask_task_names
+        if len(used_names) < _NAME_LIMIT:
+            used_names.add(name)
+        return name if name in used_names else "dask"
 
-    def find(self, key: Hashable, shares_arrays: bool, is_kept: bool) -> _Runner:
-        """Unless `is_kept`, the task is cancelled once nothing wants its result."""
+    def find(self, key: Hashable, shares_arrays: bool, cancel_if_unwanted: bool) -> StepSubmitter:
+        """Returns the submitter for a key. With `shares_arrays`, its task reads arrays in place."""
         prefix = key[0] if type(key) is tuple else key
-        name = self._names.get(prefix) or self._names.setdefault(prefix, self._name_of(prefix))
-        kind = name, shares_arrays, is_kept, repr(self.options_of(key)) if self._by_key else ""
-        if kind not in self._known:
+        name = self._names.get(prefix)
+        if not name:
+            name = self._names[prefix] = self._choose_name(prefix)
+        own_options = repr(self.options_of(key)) if self._annotations else ""
+        variant = name, shares_arrays, cancel_if_unwanted, own_options
+        if variant not in self._submitters:
             options: Any = {"name": name, **self.options_of(key)}
-            options["workers"] = names_of(options.get("workers"))
-            sharing = Sharing.ARRAYS if shares_arrays else Sharing.NONE
-            template = Template(options, None, sharing, cancel_if_unwanted=not is_kept)
-            self._known[kind] = template.bind(self._client, steps.run)
-        return self._known[kind]
+            options["workers"] = worker_names(options.get("workers"))
+            template = TaskTemplate(
+                options,
+                sharing=Sharing.ARRAYS if shares_arrays else Sharing.NONE,
+                cancel_if_unwanted=cancel_if_unwanted,
+            )
+            self._submitters[variant] = template.bind(self._client, steps.run)
+        return self._submitters[variant]
 
 
 def _guard_shuffles(client: "Client", graph: dict[Hashable, Any], submitters: _Submitters) -> None:
-    if not (stores := shuffles.stores_in(graph)):
+    """Refuses a disk shuffle that may run on several machines, and adds checks to any other."""
+    stores = shuffles.store_keys(graph)
+    if not stores:
         return
-    users = [key for key, node in graph.items() if key in stores or node.dependencies & stores]
-    choices = {frozenset(names_of(submitters.options_of(key).get("workers"))) for key in users}
+    keys = [key for key, node in graph.items() if key in stores or node.dependencies & stores]
+    # The `workers` options of those keys. An empty set allows every worker.
+    choices = {frozenset(worker_names(submitters.options_of(key).get("workers"))) for key in keys}
     shuffles.require_one_host(
         worker
         for worker in client.workers()
         if any(worker.name in names or not names for names in choices)
     )
-    shuffles.guard(graph, stores)
+    shuffles.add_checks(graph, stores)
 
 
-def _origin(graph: Graph, key: Hashable) -> Hashable:
+def _follow_aliases(graph: Graph, key: Hashable) -> Hashable:
     while type(graph[key]) is Alias:
         key = graph[key].target
     return key
 
 
 class _Submission:
-    """One graph's.
-
-    Its tasks are cancelled once nothing wants their results, so they stop when the last ones do.
-    If nobody is to wait for those, they are kept: a future that is dropped loses no writes.
-    """
+    """The state of one graph while it is being submitted."""
 
     def __init__(
-        self, client: "Client", submitters: _Submitters, is_awaited: bool, last: list[Future[Any]]
+        self,
+        client: "Client",
+        submitters: _Submitters,
+        is_awaited: bool,
+        output_tasks: list[Future[Any]],
     ) -> None:
-        """The last tasks' futures are added to `last`, but none of a persisted collection's."""
+        """`is_awaited` says that the caller will wait for the values, as compute() does.
+
+        The futures of the output tasks are added to `output_tasks`, for the caller to cancel after
+        an error. Futures that were in the graph already, as a persisted collection's are, are not
+        added.
+        """
         self._submitters = submitters
         self._is_awaited = is_awaited
-        self._last = last
-        self._last_keys: set[Hashable] = set()
-        self._values: dict[Hashable, Any] = {}  # a future, a Call, or what a DataNode holds
-        self._literals = Literals(
-            client, lambda args: submitters.find("literal", False, False)(args)
-        )
-        self._splitter = Splitter(client, self._literals, last if is_awaited else ())
+        self._output_tasks = output_tasks
+        self._output_keys: set[Hashable] = set()
+        # What stands for the value of each key that is still needed: a future, a Call or the value.
+        self._values: dict[Hashable, Any] = {}
 
-    def _send(self, key: Hashable, program: Program, result: object) -> Future[Any]:
-        is_last = key in self._last_keys
+        def submit_literal(args: list[object]) -> Future[Any]:
+            return submitters.find("literal", shares_arrays=False, cancel_if_unwanted=True)(args)
+
+        self._literals = Literals(client, submit_literal)
+        self._splitter = Splitter(client, self._literals, output_tasks if is_awaited else ())
+
+    def _submit_task(self, key: Hashable, builder: TaskBuilder, result: object) -> Future[Any]:
+        is_output = key in self._output_keys
         copy_inputs = self._submitters.copy_inputs_of(key)
-        run = self._submitters.find(
-            key, copy_inputs is None and not program.may_write, is_last and not self._is_awaited
+        submit = self._submitters.find(
+            key,
+            shares_arrays=copy_inputs is None and not builder.may_write,
+            # An output that nobody waits for must run even if its future is dropped, since its
+            # purpose may be to write.
+            cancel_if_unwanted=self._is_awaited or not is_output,
         )
-        future = run(program.arguments(result, copy_inputs is False))
-        if is_last:
-            self._last.append(future)
+        future = submit(builder.finish(result, assume_no_writes=copy_inputs is False))
+        if is_output:
+            self._output_tasks.append(future)
         return future
 
-    def _start(self, key: Hashable, node: Any) -> object:
+    def _start_node(self, key: Hashable, node: Any) -> object:
+        """Starts computing a node, and returns what stands for its value."""
         if type(node) is DataNode:
             return node.value
         if type(node) is Alias:
             return self._values[node.target]
         try:
-            program = Program(self._literals)
-            return self._send(key, program, program.evaluate(node, self._values))
+            builder = TaskBuilder(self._literals)
+            return self._submit_task(key, builder, builder.walk(node, self._values))
         except NeedsClient:
-            pass
-        return self._splitter.split(node, self._values, partial(self._send, key))
+            pass  # split below, so that an error there does not have this one as its context
+        return self._splitter.split(node, self._values, partial(self._submit_task, key))
 
     def _outcome(self, key: Hashable) -> object:
-        """A future, or else the value if that is for the client alone."""
+        """Returns a future for a wanted key, or its value if that is to stay in the client."""
         value = self._values[key]
-        if type(value) is Call and (self._is_awaited or value.is_target):
+        if type(value) is Call and (self._is_awaited or value.returned_target):
             return value.outcome
-        literal = self._literals.find(self._splitter.for_workers(value))
-        if type(literal.form) is Resident:
+        literal = self._literals.find(self._splitter.operand_for_workers(value))
+        if type(literal.form) is ClientOnly:
             return literal.value
         if type(literal.form) is Future:
             return literal.form
-        return self._send(key, Program(self._literals), literal)
+        return self._submit_task(key, TaskBuilder(self._literals), literal)
 
     def run(self, graph: Graph, wanted: list[Hashable]) -> dict[Hashable, object]:
-        """It returns once the workers have all their tasks, and the client has made its calls."""
+        """Submits all the tasks, makes the client's own calls, and returns each key's outcome."""
         order = in_order(graph, wanted)
-        self._last_keys = {*wanted, *(_origin(graph, key) for key in wanted)}
-        readers = Counter([*wanted, *(key for at in order for key in graph[at].dependencies)])
+        self._output_keys = {*wanted, *(_follow_aliases(graph, key) for key in wanted)}
+        reader_counts = Counter(wanted)
+        reader_counts.update(dependency for key in order for dependency in graph[key].dependencies)
         values = self._values
         for key in order:
             node = graph[key]
-            values[key] = self._start(key, node)
+            values[key] = self._start_node(key, node)
             for dependency in node.dependencies:
-                readers[dependency] -= 1
-                if readers[dependency] == 0:
-                    del values[dependency]  # so that the cluster frees it after its last reader
+                reader_counts[dependency] -= 1
+                if reader_counts[dependency] == 0:
+                    del values[dependency]
         self._splitter.finish()
         return {key: self._outcome(key) for key in wanted}
 
     def close(self) -> None:
-        """It gives up its futures, since a traceback may keep it alive."""
+        """Drops all the futures, since a traceback may keep this object alive."""
         self._values.clear()
         self._literals.clear()
         self._splitter.clear()
 
 
 def _arrange(keys: Any, values: Mapping[Hashable, object]) -> Any:
+    """Returns the values in the shape of `keys`, which is a key or nested lists of keys."""
     return [_arrange(key, values) for key in keys] if isinstance(keys, list) else values[keys]
 
 
-def _results(outcomes: Mapping[Hashable, Any]) -> dict[Hashable, object]:
+def _fetch(outcomes: Mapping[Hashable, Any]) -> dict[Hashable, object]:
+    """Replaces the futures by their values. It raises as soon as any of them fails."""
     futures = [outcome for outcome in outcomes.values() if type(outcome) is Future]
     if len(futures) > 1:
         for future in wait(futures, return_when=FIRST_EXCEPTION).done:
             if error := future.exception():
                 raise error
-    return {key: each.result() if type(each) is Future else each for key, each in outcomes.items()}
+    return {
+        key: outcome.result() if type(outcome) is Future else outcome
+        for key, outcome in outcomes.items()
+    }
 
 
-def _compute(
+def _run_graph(
     client: "Client",
     source: Any,
     keys: Any,
     sync: bool,
     options: Mapping[str, Any],
-    last: list[Future[Any]],
+    output_tasks: list[Future[Any]],
 ) -> Any:
     wanted = list(dict.fromkeys(flatten([keys])))
-    nodes, by_key = annotations.graph_of(source, wanted, _OPTIONS)
+    nodes, annotations_by_key = annotations.annotated_graph(source, wanted, _OPTION_NAMES)
     graph = convert_legacy_graph(nodes)
-    submitters = _Submitters(client, {**dask.get_annotations(), **options}, by_key)
+    submitters = _Submitters(client, {**dask.get_annotations(), **options}, annotations_by_key)
     _guard_shuffles(client, graph, submitters)
-    with closing(_Submission(client, submitters, sync, last)) as submission:
+    with closing(_Submission(client, submitters, sync, output_tasks)) as submission:
         outcomes = submission.run(graph, wanted)
-    return _arrange(keys, _results(outcomes) if sync else outcomes)
+    return _arrange(keys, _fetch(outcomes) if sync else outcomes)
 
 
 def _clear_frames(error: BaseException) -> None:
-    """Our variables in its traceback would keep futures, and so their tasks and values."""
+    """Clears the variables of this package's frames in a traceback.
+
+    They would keep futures alive for as long as the exception, and with them tasks and values.
+    """
     for frame, _ in traceback.walk_tb(error.__traceback__):
         code = frame.f_code
-        # A generator that has passed an interrupt on may be needed again.
+        # Clearing a generator's frame closes it, and _signals's generator must go on running.
         may_resume = code.co_flags & inspect.CO_GENERATOR and code.co_name != "<genexpr>"
         if frame.f_globals.get("__name__", "").startswith("treadle.") and not may_resume:
-            with suppress(RuntimeError):  # it is still running
+            with suppress(RuntimeError):  # the frame is still running
                 frame.clear()
 
 
 def get(client: "Client", graph: Any, keys: Any, sync: bool, options: Mapping[str, Any]) -> Any:
-    last: list[Future[Any]] = []
+    """Does the work of Client.get(). Any error, including Ctrl-C, cancels the rest of the graph."""
+    output_tasks: list[Future[Any]] = []
     try:
-        return _compute(client, graph, keys, sync, options, last)
+        return _run_graph(client, graph, keys, sync, options, output_tasks)
     except BaseException as error:
         _clear_frames(error)
         if not client._session.is_closed:
-            client.cancel(last)
+            client.cancel(output_tasks)
         raise
     finally:
-        last.clear()
+        output_tasks.clear()
 
 
-def apply(
-    action: str, client: "Client", collections: Any, sync: bool, options: Mapping[str, Any]
+def _call_dask(
+    function: Callable[..., Any],
+    client: "Client",
+    collections: Any,
+    sync: bool,
+    options: Mapping[str, Any],
 ) -> Any:
-    """Calls dask.compute or dask.persist, with a scheduler that hides the client's own persist."""
-    call = partial(getattr(dask, action), scheduler=partial(client.get, sync=sync), **options)
+    """Calls dask.compute() or dask.persist() on one collection, or on a container of them."""
+    # Given the bound method itself, dask.persist() would find the client and call its persist().
+    call = partial(function, scheduler=partial(client.get, sync=sync), **options)
     if isinstance(collections, (list, tuple, set, frozenset)):
         return list(call(*collections))
     return call(collections)[0]
+
+
+def compute(client: "Client", collections: Any, sync: bool, options: Mapping[str, Any]) -> Any:
+    """Does the work of Client.compute()."""
+    return _call_dask(dask.compute, client, collections, sync, options)
+
+
+def persist(client: "Client", collections: Any, options: Mapping[str, Any]) -> Any:
+    """Does the work of Client.persist()."""
+    return _call_dask(dask.persist, client, collections, sync=False, options=options)

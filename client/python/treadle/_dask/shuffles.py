@@ -1,4 +1,12 @@
-"""Guards against Dask's disk shuffle, which takes a file that it cannot see for an empty one."""
+"""Makes Dask's disk shuffle fail with an error where it would silently give a wrong result.
+
+That shuffle passes rows between tasks through a *store*, which is a temporary folder of files. It
+treats a file that it cannot see as empty, so it loses rows if the workers do not share the folder.
+It also appends to the files, so it repeats rows if a task runs twice.
+
+This module refuses a shuffle across several machines, and adds checks to the graph for the other
+cases. The graph's tasks refer to _mark, _checked, _begin and _second by name.
+"""
 
 import hashlib
 import os
@@ -10,15 +18,15 @@ from dask._task_spec import Task, TaskRef
 from treadle._errors import TreadleError
 from treadle._status import WorkerInfo
 
-_MARK = "seen-by-treadle"
+_MARK_FILE = "seen-by-treadle"
 _ADVICE = (
     'Use the task-based one: shuffle_method="tasks" for a dataframe, shuffle="tasks" for a bag, '
     'or dask.config.set({"dataframe.shuffle.method": "tasks"}) for both'
 )
 
 
-def stores_in(keys: Iterable[Hashable]) -> set[Hashable]:
-    """The keys under which dataframes and bags make their folders."""
+def store_keys(keys: Iterable[Hashable]) -> set[Hashable]:
+    """Returns the keys of the nodes in which dataframes and bags create their stores."""
     return {
         key
         for key in keys
@@ -34,19 +42,21 @@ def require_one_host(workers: Iterable[WorkerInfo]) -> None:
         )
 
 
-def _mark_of(store: Any) -> str:
-    while hasattr(store, "partd"):  # an encoding, around the files
+def _mark_path(store: Any) -> str:
+    while hasattr(store, "partd"):  # a store that encodes rows wraps the one that has the files
         store = store.partd
-    return os.path.join(store.path, _MARK)
+    return os.path.join(store.path, _MARK_FILE)
 
 
 def _mark(store: object) -> object:
-    open(_mark_of(store), "w").close()
+    """Creates the mark in a new store's folder, and returns the store."""
+    open(_mark_path(store), "w").close()
     return store
 
 
 def _checked(result: object, *stores: object) -> object:
-    for mark in map(_mark_of, stores):
+    """Returns a task's result, or raises if this worker does not see the mark of each store."""
+    for mark in map(_mark_path, stores):
         if not os.path.exists(mark):
             raise TreadleError(
                 f"Dask's disk shuffle would lose rows, since this worker does not see the files in "
@@ -56,8 +66,9 @@ def _checked(result: object, *stores: object) -> object:
 
 
 def _begin(writer: str, *stores: object) -> None:
+    """Records in each store that a task has begun to write, or raises if it had begun before."""
     _checked(None, *stores)
-    for mark in map(_mark_of, stores):
+    for mark in map(_mark_path, stores):
         try:
             open(f"{mark}-{writer}", "x").close()
         except FileExistsError:
@@ -68,28 +79,31 @@ def _begin(writer: str, *stores: object) -> None:
 
 
 def _second(first: object, second: object) -> object:
+    """Lets a node run one task before another, since arguments are computed in order."""
     return second
 
 
-def _reads(node: Any) -> bool:
-    """Those that read wait for a barrier, which waits for those that write."""
+def _reads_from_store(node: Any) -> bool:
+    """Tells a store's readers from its writers: only readers depend on the shuffle's barrier."""
     return any("barrier-" in str(key) for key in node.dependencies)
 
 
-def guard(graph: dict[Hashable, Any], stores: set[Hashable]) -> None:
-    """Marks each folder, and has each task that has used it look for the mark.
+def add_checks(graph: dict[Hashable, Any], stores: set[Hashable]) -> None:
+    """Makes the graph put a mark in each store, and look for it after each use of the store.
 
-    That catches what hosts' names do not show: a private /tmp, a worker that joins later, and a
-    folder that has been cleaned away. A task that writes leaves a mark of its own.
+    That catches what the names of machines do not show: a private /tmp, a worker that joins later,
+    and a folder that has been cleaned away. A task that writes also leaves a mark of its own, so
+    that a second run of it is caught.
     """
     for key, node in graph.items():
-        if used := node.dependencies & stores:
-            folders = list(map(TaskRef, used))
-            if not _reads(node):
+        if used_keys := node.dependencies & stores:
+            used = list(map(TaskRef, used_keys))
+            if not _reads_from_store(node):
                 writer = hashlib.sha256(repr(key).encode()).hexdigest()
-                node = Task(key, _second, Task(None, _begin, writer, *folders), node)
-            graph[key] = Task(key, _checked, node, *folders)
-    # A bag's store empties its folder as the task that has made it ends.
+                node = Task(key, _second, Task(None, _begin, writer, *used), node)
+            graph[key] = Task(key, _checked, node, *used)
+    # A bag's store empties its folder when the task that created it ends, so a second task marks
+    # it.
     for key in stores:
         unmarked = ("unmarked", key)
         graph[unmarked] = graph[key]

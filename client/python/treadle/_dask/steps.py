@@ -1,7 +1,11 @@
-"""What an executor gets for a Dask task: the calls that it comes to, in order.
+"""Runs one node of a Dask graph in an executor.
 
-It has no keys and no objects of Dask's, so that it is small and plain pickle can write it. Values
-are known by their slots, which are negative for the task's inputs.
+The client flattens a node, which may be many fused tasks, into a list of *steps*. A step either
+calls a function or unpickles a value. The steps have no keys and none of Dask's objects, so they
+are small, plain pickle can write them, and an executor runs them without importing Dask.
+
+Each value has a numbered *slot*. Step N stores its result in slot N, and the task's inputs are in
+the slots -1, -2 and so on. A call has a *hole* wherever an argument is to come from a slot.
 """
 
 import copy
@@ -13,14 +17,20 @@ from typing import Any
 
 from treadle import _pickling
 
-# Where a slot's value goes: a position, of which 0 is the function's, or a keyword.
+# A place in a call, and the slot whose value goes there. The place is a keyword or a position.
 Hole = tuple[int | str, int]
-# The function and its arguments, its keyword arguments, and the holes in those.
+# The function followed by its positional arguments, its keyword arguments, and the holes in both.
 Call = tuple[list[Any], dict[str, Any], list[Hole]]
-# Each fills the next slot. Bytes are the pickle of a value.
+# A call, or the pickle of a value.
 Step = Call | bytes
 
-# Dask's ones() and the like give read-only views of one number, which may be far too large to fill.
+# For each slot, the index of the last step that reads it. The result's slot has None.
+LastReaders = dict[int, int | None]
+# For each step that may write to its arguments, the slots whose values it must get copies of.
+Writers = dict[int, list[int]]
+
+# Dask's ones() and the like return read-only views of a single number. A step that may write gets a
+# real array in place of such a view, unless that would take more than this many bytes.
 _EXPANSION_LIMIT = 256 << 20
 
 
@@ -28,49 +38,67 @@ def input_slot(index: int) -> int:
     return -1 - index
 
 
-def _private(value: Any, is_shared: bool) -> object:
-    """As a task of its own would have it, which may write to it."""
+def pickle_steps(
+    steps: list[Step], last_readers: LastReaders, result_slot: int, writers: Writers
+) -> bytes:
+    """Returns the first argument of run()."""
+    return pickle.dumps((steps, last_readers, result_slot, writers), _pickling.PROTOCOL)
+
+
+def _writable(value: Any, is_shared: bool) -> object:
+    """Returns a value for a step that may write to it. `is_shared` says that others read it too."""
     if type(value) is getattr(sys.modules.get("numpy"), "ndarray", None):
-        is_due = is_shared if value.flags.writeable else value.nbytes <= _EXPANSION_LIMIT
-        return value.copy(order="K") if is_due else value
+        needs_copy = is_shared if value.flags.writeable else value.nbytes <= _EXPANSION_LIMIT
+        return value.copy(order="K") if needs_copy else value
     if not is_shared:
         return value
     try:
-        return pickle.loads(_pickling.dumps(value)) if callable(value) else copy.deepcopy(value)
-    except _pickling.ERRORS:  # such as a generator, which no other task could have been given
+        if callable(value):  # deepcopy() would return a function as it is, with its state
+            return pickle.loads(_pickling.dumps(value))
+        return copy.deepcopy(value)
+    except (
+        _pickling.ERRORS
+    ):  # a generator, for example, which separate tasks could not share either
         return value
 
 
-def run(program: bytes, *inputs: object) -> object:
-    """`program` is a pickle of the steps, the last step that reads each slot, the result's slot,
-    and for each step that may write, the slots that it shares with others."""
-    steps, last_readers, result, writers = pickle.loads(program)
-    values: list[Any] = [None] * len(steps)
-    values += reversed(inputs)
+def run(pickled_steps: bytes, *inputs: object) -> object:
+    """Runs the steps, and returns the node's result. This is the function of every Dask task."""
+    steps, last_readers, result_slot, writers = pickle.loads(pickled_steps)
+    slots: list[Any] = [None] * len(steps)
+    slots += reversed(inputs)  # so that a negative slot number indexes them
     for index, step in enumerate(steps):
-        steps[index] = None
+        steps[index] = None  # the step will hold its arguments, which must not outlive it
         if type(step) is bytes:
-            values[index] = pickle.loads(step)
+            slots[index] = pickle.loads(step)
             continue
         args, kwargs, holes = step
-        given: Any = values
+        values: Any = slots
         if index in writers:
-            slots = {slot for _, slot in holes}
-            given = {slot: _private(values[slot], slot in writers[index]) for slot in slots}
+            read_slots = {slot for _, slot in holes}
+            values = {slot: _writable(slots[slot], slot in writers[index]) for slot in read_slots}
         for place, slot in holes:
-            (args if type(place) is int else kwargs)[place] = given[slot]
+            if type(place) is int:
+                args[place] = values[slot]
+            else:
+                kwargs[place] = values[slot]
+        # A slot is emptied before its last reader runs, so that its memory is freed early.
         for _, slot in holes:
             if last_readers[slot] == index:
-                values[slot] = None
-        values[index] = args.pop(0)(*args, **kwargs)
-    return concrete(values[result])
+                slots[slot] = None
+        slots[index] = args.pop(0)(*args, **kwargs)
+    return list_if_generator(slots[result_slot])
 
 
 def exhausted(value: object) -> object:
-    """A bag's fused steps pass on lazy iterators, whose work is for the worker that made them."""
+    """Turns an iterator into a list, and returns any other value as it is.
+
+    A bag's fused steps pass lazy iterators to one another. When one is to go to another process,
+    this step makes the worker that created the iterator do its work.
+    """
     return list(value) if isinstance(value, Iterator) else value
 
 
-def concrete(value: object) -> object:
-    """Some of a bag's tasks give generators, which cannot leave their process."""
+def list_if_generator(value: object) -> object:
+    """Turns a generator, which some of a bag's tasks return but pickle refuses, into a list."""
     return list(value) if isinstance(value, GeneratorType) else value

@@ -1,44 +1,38 @@
-"""da.store's targets: which of them a worker can write to, and how it does so."""
+"""Writes one chunk for da.store(), on a worker.
+
+store_chunk() takes the place of Dask's load_store_chunk() in a task. It refuses a write that would
+be lost, and takes a lock where two tasks could write to the same chunk of a Zarr array.
+"""
 
 import os
 from typing import Any
 
 from dask.array.core import fuse_slice, load_store_chunk
 
+from treadle._dask.client_only import ZARR_FOLDER_STORES, is_shared_target, is_zarr
 from treadle._errors import TreadleError
 from treadle._lock import Lock
 
-_FOLDER_STORES = frozenset({"LocalStore", "DirectoryStore", "NestedDirectoryStore"})
-_REMOTE_STORES = frozenset({"FsspecStore", "FSStore", "ObjectStore"})
-_METADATA = "zarr.json", ".zarray"
-
-
-def _is_zarr(value: object) -> bool:
-    return type(value).__module__.startswith("zarr.")
-
-
-def is_shared(target: Any) -> bool:
-    """Whether it is known that what is written to a copy of it is written to it."""
-    store: Any = getattr(target, "store", None) if _is_zarr(target) else None
-    if not _is_zarr(store) or type(store).__name__ not in _FOLDER_STORES | _REMOTE_STORES:
-        return False
-    return type(getattr(store, "store", None)).__name__ != "MemoryStore"  # obstore's
+_ZARR_METADATA_FILES = "zarr.json", ".zarray"
 
 
 def _is_in_memory(target: object) -> bool:
-    if _is_zarr(target):
+    if is_zarr(target):
         return type(getattr(target, "store", None)).__name__ in ("MemoryStore", "KVStore")
-    if getattr(target, "_mmap", None) is not None:
+    if getattr(target, "_mmap", None) is not None:  # a np.memmap, which writes to its file
         return False
     return hasattr(target, "__array_interface__") or hasattr(target, "__cuda_array_interface__")
 
 
 def _require_visible(array: Any) -> None:
-    """Zarr would make the folder anew, on a disk where nobody will look for it."""
+    """Raises if a Zarr array is in a folder that this worker does not see.
+
+    Zarr would otherwise create the folder, on a disk where nobody will look for the data.
+    """
     store = array.store
-    if type(store).__name__ in _FOLDER_STORES:
+    if type(store).__name__ in ZARR_FOLDER_STORES:
         folder = os.path.join(getattr(store, "root", None) or store.path, array.path)
-        if not any(os.path.exists(os.path.join(folder, name)) for name in _METADATA):
+        if not any(os.path.exists(os.path.join(folder, name)) for name in _ZARR_METADATA_FILES):
             raise TreadleError(
                 f"this worker does not see the Zarr array in {folder}, so its writes would be "
                 "lost; put the array on a file system that the client and the workers share"
@@ -46,16 +40,19 @@ def _require_visible(array: Any) -> None:
 
 
 def _covers_whole_chunks(array: Any, index: object) -> bool:
+    """Whether `index` selects only whole chunks of a Zarr array, or whole shards if it has any."""
     if not isinstance(index, tuple):
         return False
-    grains = getattr(array, "shards", None) or array.chunks
-    for part, grain, extent in zip(index, grains, array.shape, strict=False):
-        if not isinstance(part, slice):
-            if grain == 1:
-                continue
+    chunk_shape = getattr(array, "shards", None) or array.chunks
+    for selection, chunk_size, extent in zip(index, chunk_shape, array.shape, strict=False):
+        if chunk_size <= 1:
+            continue
+        if not isinstance(selection, slice):
             return False
-        start, stop, step = part.indices(extent)
-        if grain > 1 and (step != 1 or start % grain or (stop % grain and stop != extent)):
+        start, stop, step = selection.indices(extent)
+        starts_on_boundary = start % chunk_size == 0
+        stops_on_boundary = stop % chunk_size == 0 or stop == extent
+        if step != 1 or not starts_on_boundary or not stops_on_boundary:
             return False
     return True
 
@@ -69,12 +66,16 @@ def store_chunk(
     return_stored: bool,
     **others: Any,
 ) -> object:
-    """Dask's load_store_chunk(), in a task."""
-    if is_shared(target):
+    """Makes the checks, and then calls Dask's load_store_chunk(), whose parameters it has."""
+    if is_shared_target(target):
         _require_visible(target)
-        place = fuse_slice(region, index) if region and index else region or index
-        # Zarr reads a chunk to write a part of it, which would undo another task's write.
-        if not lock and not _covers_whole_chunks(target, place):
+        if region and index:
+            selection = fuse_slice(region, index)
+        else:
+            selection = region or index
+        # To write part of a chunk, Zarr reads the chunk and writes it back. Without a lock, that
+        # could undo another task's write to the rest of the chunk.
+        if not lock and not _covers_whole_chunks(target, selection):
             lock = Lock(f"zarr:{getattr(target, 'store_path', target.path)}")
     elif _is_in_memory(target) and not return_stored:
         raise TreadleError(

@@ -1,39 +1,38 @@
-"""Turns the nodes of a Dask graph into steps."""
+"""Translates a node of a Dask graph into the steps that `steps` runs.
 
-import pickle
+A node is a tree of calls, and a fused node has a whole subgraph in it. NodeWalker visits those
+calls in an order in which they can be made. TaskBuilder is the walker that turns each call into a
+step, and notes on the way which steps may write to their arguments.
+"""
+
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
 
 from dask._task_spec import Alias, DataNode, GraphNode, Task, TaskRef, _execute_subgraph
 
-from treadle import _pickling, _values
-from treadle._dask import harmless, residents, sharing, steps
+from treadle._dask import aliasing, client_only, read_only, steps
+from treadle._dask.literals import ClientOnly, HasFutures, Literal, Literals, NeedsClient, is_plain
 from treadle._future import Future
-
-if TYPE_CHECKING:
-    from treadle._client import Client
 
 Graph = Mapping[Hashable, Any]
 
-# A value up to the first size is repeated in each task that needs it. One up to the second is the
-# result of a task, so it survives its worker. A larger one goes straight to a worker.
-_REPEATED_LIMIT = 16 << 10
-_JOURNALLED_LIMIT = 256 << 10
-
-_NUMBERS = frozenset({type(None), bool, int, float, complex})
-_SHORT = 256
-_FEW = 8
-_CALL_TASK = Task.__call__
+# A node whose class has this __call__ simply calls its `func`. Dask's List and Dict do too.
+_TASK_CALL = Task.__call__
 
 
 def in_order(graph: Graph, wanted: Iterable[Hashable], given: Iterable[Hashable] = ()) -> list[Any]:
-    """The keys that the wanted ones need, depth first, each after its own dependencies."""
+    """Returns the `wanted` keys and all that they need, depth first, each after its dependencies.
+
+    The keys in `given` already have values, and are left out.
+    """
     order = []
-    is_done = dict.fromkeys(given, True)
-    path: list[tuple[Hashable, Any]] = [(None, iter(wanted))]
+    is_done = dict.fromkeys(given, True)  # False for a key that is on the path
+    # Each key that is being visited, with the dependencies that it has left. The first is a dummy.
+    path: list[tuple[Hashable, Iterator[Hashable]]] = [(None, iter(wanted))]
     while path:
-        for key in path[-1][1]:
+        _, dependencies = path[-1]
+        for key in dependencies:
             if key not in is_done:
                 if key not in graph:
                     raise KeyError(f"the Dask graph has no key {key!r}")
@@ -46,262 +45,185 @@ def in_order(graph: Graph, wanted: Iterable[Hashable], given: Iterable[Hashable]
             key, _ = path.pop()
             is_done[key] = True
             order.append(key)
-    return order[:-1]
+    return order[:-1]  # without the dummy
 
 
-def is_plain(value: Any) -> bool:
-    """Whether it is small, and plain pickle is right for it. Most indices and axes are."""
-    kind = type(value)
-    if kind in _NUMBERS:
-        return True
-    if kind is slice:
-        return {type(value.start), type(value.stop), type(value.step)} <= _NUMBERS
-    if kind is tuple:
-        return len(value) <= _FEW and all(map(is_plain, value))
-    return kind is str and len(value) <= _SHORT
+def _call_node(node: Any, keys: Iterable[Hashable], *values: object) -> object:
+    """Runs a node of a class that another library has defined, given its dependencies' values."""
+    return node(dict(zip(keys, values, strict=True)))
 
 
-def _pickle_program(*parts: object) -> bytes:
-    return pickle.dumps(parts, _pickling.PROTOCOL)
-
-
-class Slot(int):
-    """Tells a slot from a number that is an argument."""
-
-
-class _Nested(NamedTuple):
-    """A value that has futures in it. It travels as an argument, in which they are replaced."""
-
-    value: object
-
-
-class Resident(NamedTuple):
-    """A value that cannot leave the client."""
-
-    refusal: str | None  # if that is because it cannot be pickled
-
-
-class Deferred:
-    """The result of a call that the client makes."""
-
-
-class NeedsClient(Exception):
-    """Some of a node's calls cannot be made on a worker, or not yet."""
-
-
-class Literal(NamedTuple):
-    value: object  # so that its id stays its own
-    form: bytes | Future[Any] | _Nested | Resident
-    limit: int  # as harmless.limit_of() gives it
-    does_io: bool
-
-
-class Literals:
-    """The functions and values in one graph. Each is pickled once, however many tasks use it."""
-
-    def __init__(self, client: "Client", run: Callable[[list[object]], Future[Any]]) -> None:
-        """`run` submits steps.run() with those arguments, for the tasks whose results are values."""
-        self._client = client
-        self._run = run
-        self._known: dict[int, Literal] = {}  # by id
-
-    def _convert(self, value: object) -> bytes | Future[Any] | _Nested | Resident:
-        if type(value) is list and len(value) <= _FEW and all(map(is_plain, value)):
-            return pickle.dumps(value, _pickling.PROTOCOL)
-        has_futures = is_bound = False
-
-        def inspect(inner: object, _: object) -> int | None:
-            nonlocal has_futures, is_bound
-            if type(inner) is Future:
-                has_futures = True
-            elif residents.is_bound(inner):
-                is_bound = True
-            else:
-                return None
-            return 0
-
-        pickled, parts = _values.pickle_parts(value, inspect)
-        if is_bound:
-            return Resident(None)
-        if has_futures:
-            return _Nested(value)
-        arrays = [part for part in parts if not isinstance(part, int)]
-        size = len(pickled) + sum(array.size for array in arrays)
-        if size > _JOURNALLED_LIMIT or any(array.is_on_gpu for array in arrays):
-            return self._client._put_argument(value)
-        pickled = _pickling.dumps(value) if arrays else pickled
-        if len(pickled) <= _REPEATED_LIMIT:
-            return pickled
-        return self._run([_pickle_program([pickled], {}, 0, {})])
-
-    def describe(self, value: object) -> Literal:
-        """As find(), but nothing is kept of it."""
-        try:
-            form = self._convert(value)
-        except _pickling.ERRORS as error:
-            subject = f"the {type(value).__name__} in the Dask graph"
-            form = Resident(str(_pickling.refusal(subject, error)))
-        does_io = callable(value) and residents.does_io(value)
-        return Literal(value, form, harmless.limit_of(value), does_io)
-
-    def find(self, value: Any) -> Literal:
-        literal = self._known.get(id(value))
-        if literal is None:
-            if type(value) is Future:
-                return Literal(value, value, harmless.NO_LIMIT, False)
-            if type(value) is Literal:
-                return value
-            if isinstance(value, Deferred):
-                raise NeedsClient
-            literal = self._known[id(value)] = self.describe(value)
-        return literal
-
-    def clear(self) -> None:
-        self._known.clear()
-
-
-class Walker(ABC):
-    """Goes through the calls that a node comes to, each after those that give its arguments."""
+class NodeWalker(ABC):
+    """Visits the calls in a node, each after the calls that give its arguments."""
 
     @abstractmethod
-    def call(self, args: list[Any], kwargs: dict[str, Any]) -> object:
-        """`args` starts with the function. Gives what stands for the result in later calls."""
+    def visit_call(self, args: list[Any], kwargs: dict[str, Any]) -> object:
+        """Handles one call, and returns an object that stands for its result in later calls.
 
-    def _inline(self, task: Any, scope: Graph) -> object:
-        """Dask would order a fused task's subgraph each time that it ran."""
-        subgraph, result, names, *arguments = task.args
-        inner = {
-            name: self.evaluate(argument, scope)
-            for name, argument in zip(names, arguments, strict=False)
+        `args` has the function, and then its positional arguments. The method may change `args` and
+        `kwargs`.
+        """
+
+    def _walk_fused(self, task: Any, scope: Graph) -> object:
+        """Walks a fused task's subgraph here, which saves Dask from sorting it at every run."""
+        subgraph, result_key, parameter_keys, *arguments = task.args
+        inner_scope = {
+            key: self.walk(argument, scope)
+            for key, argument in zip(parameter_keys, arguments, strict=False)
         }
-        for key in in_order(subgraph, [result], inner):
-            inner[key] = self.evaluate(subgraph[key], inner)
-        return inner[result]
+        for key in in_order(subgraph, [result_key], given=inner_scope):
+            inner_scope[key] = self.walk(subgraph[key], inner_scope)
+        return inner_scope[result_key]
 
-    def evaluate(self, node: Any, scope: Graph) -> object:
-        """Gives what call() has given, or a literal. `scope` has the same for each key."""
+    def walk(self, node: Any, scope: Graph) -> object:
+        """Visits a node's calls, and returns its value, or what stands for its value.
+
+        `scope` has, for each key that the node depends on, the value or what stands for it.
+        """
         if isinstance(node, TaskRef):
             return scope[node.key]
         if not isinstance(node, GraphNode):
             return node
-        if type(node).__call__ is _CALL_TASK:
+        if type(node).__call__ is _TASK_CALL:
             if node.func is _execute_subgraph:
-                return self._inline(node, scope)
-            args = [node.func, *[self.evaluate(arg, scope) for arg in node.args]]
+                return self._walk_fused(node, scope)
+            args = [node.func, *[self.walk(arg, scope) for arg in node.args]]
             kwargs = node.kwargs.copy()
             for name, arg in kwargs.items():
                 if isinstance(arg, (TaskRef, GraphNode)):
-                    kwargs[name] = self.evaluate(arg, scope)
-            return self.call(args, kwargs)
+                    kwargs[name] = self.walk(arg, scope)
+            return self.visit_call(args, kwargs)
         if type(node) is Alias:
             return scope[node.target]
         if type(node) is DataNode:
             return node.value
         keys = tuple(node.dependencies)
-        return self.call([_call_node, node, keys, *[scope[key] for key in keys]], {})
+        return self.visit_call([_call_node, node, keys, *[scope[key] for key in keys]], {})
 
 
-class Program(Walker):
-    """One task's steps and inputs, as they are gathered. It raises NeedsClient."""
+class Slot(int):
+    """The number of a step's slot. The class tells it from an int that is an ordinary argument."""
+
+
+class TaskBuilder(NodeWalker):
+    """Gathers the steps and the inputs of one task.
+
+    Its methods raise NeedsClient on meeting a call or a value that cannot go to a worker.
+    """
 
     def __init__(self, literals: Literals) -> None:
         self._literals = literals
         self._steps: list[steps.Step] = []
         self._inputs: list[object] = []
-        self._slots: dict[int, tuple[int, int]] = {}  # by the id of a future or a literal
-        self._operands: list[object] = []  # those, so that their ids stay their own
-        self._last_readers: dict[int, int | None] = {}
-        self._read_count = 0
-        self._writers: dict[int, list[int]] = {}  # as steps.run() has them
+        # By the id of each future and literal in use: its slot, and its argument limit.
+        self._slots: dict[int, tuple[int, int]] = {}
+        self._held: list[object] = []  # those objects, held so that no others get their ids
+        self._last_readers: steps.LastReaders = {}
+        self._hole_count = 0
+        self._writers: steps.Writers = {}  # its lists stay empty; `aliasing` finds the copies
 
     @property
     def may_write(self) -> bool:
+        """Whether any of the steps may write to an argument."""
         return bool(self._writers)
 
-    def _input(self, value: object) -> int:
+    def _add_input(self, value: object) -> int:
         self._inputs.append(value)
         return steps.input_slot(len(self._inputs) - 1)
 
-    def _slot_of(self, value: object) -> tuple[int, int]:
-        """With the value's limit."""
+    def _slot_and_limit(self, value: object) -> tuple[int, int]:
+        """Returns the slot and the argument limit of a future or a literal.
+
+        The first time, the value becomes an input of the task, or a step that unpickles it.
+        """
         known = self._slots.get(id(value))
-        if known is None:
-            if type(value) is Future:
-                known = self._input(value), harmless.NO_LIMIT
+        if known is not None:
+            return known
+        if type(value) is Future:
+            slot, limit = self._add_input(value), read_only.NO_LIMIT
+        else:
+            literal = self._literals.find(value)
+            form, limit = literal.form, literal.argument_limit
+            if type(form) is bytes:
+                slot = len(self._steps)
+                self._steps.append(form)
+            elif type(form) is ClientOnly:
+                raise NeedsClient
             else:
-                _, form, limit, _ = self._literals.find(value)
-                if type(form) is bytes:
-                    known = len(self._steps), limit
-                    self._steps.append(form)
-                elif type(form) is Resident:
-                    raise NeedsClient
-                else:
-                    known = self._input(form.value if type(form) is _Nested else form), limit
-            self._slots[id(value)] = known
-            self._operands.append(value)
+                slot = self._add_input(form.value if type(form) is HasFutures else form)
+        known = self._slots[id(value)] = slot, limit
+        self._held.append(value)
         return known
 
     def _prepare_io(self, args: list[Any], kwargs: dict[str, Any]) -> None:
-        if residents.is_for_client(args, kwargs, (Slot, Future, Literal)):
+        """Checks that a worker can make a call that reads or writes, and makes a store safe."""
+        if client_only.io_needs_client(args, kwargs, result_types=(Slot, Future, Literal)):
             raise NeedsClient
         if getattr(args[0], "__name__", None) == "load_store_chunk":
-            from treadle._dask import stores
+            from treadle._dask import stores  # imported here because it needs dask.array and NumPy
 
             args[0] = stores.store_chunk
 
-    def call(self, args: list[Any], kwargs: dict[str, Any]) -> Slot:
-        count = len(args) - 1
+    def visit_call(self, args: list[Any], kwargs: dict[str, Any]) -> Slot:
+        """Adds a step for the call, with a hole for each operand that is not plain."""
+        argument_count = len(args) - 1
         if type(args[0]) in (Slot, Future):
-            may_write = True
+            may_write = True  # the function is itself a result, so nothing is known about it
         else:
-            _, _, limit, does_io = self._literals.find(args[0])
-            if does_io:
+            function = self._literals.find(args[0])
+            if function.does_io:
                 self._prepare_io(args, kwargs)
-            may_write = count > limit
+            may_write = argument_count > function.argument_limit
 
         holes: list[steps.Hole] = []
         for position, value in enumerate(args):
             if type(value) is Slot:
                 slot = int(value)
-            elif position and is_plain(value):
+            elif position > 0 and is_plain(value):
                 continue
             else:
-                slot, limit = self._slot_of(value)
-                may_write |= limit < 0
+                slot, limit = self._slot_and_limit(value)
+                if limit < 0:  # the argument is, or contains, a function that may write
+                    may_write = True
             holes.append((position, slot))
             args[position] = None
         for keyword, value in kwargs.items():
-            may_write |= keyword in harmless.WRITING_KEYWORDS and value is not None
+            if keyword in read_only.WRITING_KEYWORDS and value is not None:
+                may_write = True
             if type(value) is Slot:
                 slot = int(value)
             elif is_plain(value):
                 continue
             else:
-                slot, limit = self._slot_of(value)
-                may_write |= count > limit  # a wrapper passes its arguments on
+                slot, limit = self._slot_and_limit(value)
+                # A function that is given by keyword may be called with the call's own arguments.
+                if argument_count > limit:
+                    may_write = True
             holes.append((keyword, slot))
             kwargs[keyword] = None
 
         index = len(self._steps)
         for _, slot in holes:
             self._last_readers[slot] = index
-        self._read_count += len(holes)
+        self._hole_count += len(holes)
         if may_write:
             self._writers[index] = []
         self._steps.append((args, kwargs, holes))
         return Slot(index)
 
-    def arguments(self, result: object, is_promised: bool) -> list[object]:
-        """Of steps.run(). `is_promised` if the user has promised that nothing writes."""
-        writers = {} if is_promised else self._writers
-        has_shared_slots = self._read_count > len(self._last_readers)
-        slot = int(result) if type(result) is Slot else self._slot_of(result)[0]
-        self._last_readers[slot] = None
-        if writers and has_shared_slots:
-            writers = sharing.copies_for(self._steps, self._last_readers, writers)
-        return [_pickle_program(self._steps, self._last_readers, slot, writers), *self._inputs]
+    def finish(self, result: object, assume_no_writes: bool) -> list[object]:
+        """Returns the arguments of steps.run() for a task whose value is `result`.
 
-
-def _call_node(node: Any, keys: Iterable[Hashable], *values: object) -> object:
-    """For a kind of node that some other library has defined."""
-    return node(dict(zip(keys, values, strict=True)))
+        `assume_no_writes` says that the user has promised that no function writes to an argument.
+        """
+        writers = {} if assume_no_writes else self._writers
+        has_slot_read_twice = self._hole_count > len(self._last_readers)
+        if type(result) is Slot:
+            result_slot = int(result)
+        else:
+            result_slot, _ = self._slot_and_limit(result)
+        self._last_readers[result_slot] = None
+        if writers and has_slot_read_twice:
+            writers = aliasing.copies_needed(self._steps, self._last_readers, writers)
+        pickled = steps.pickle_steps(self._steps, self._last_readers, result_slot, writers)
+        return [pickled, *self._inputs]

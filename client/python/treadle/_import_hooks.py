@@ -1,4 +1,8 @@
-"""Acts on a library once something else has imported it."""
+"""Runs a callback on a library as soon as some other code has imported it.
+
+Treadle configures Dask, CuPy, PyTorch and RMM, but importing one can take seconds, and a program
+may never use it. So a finder on sys.meta_path waits for the import, and wraps the module's loader.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,7 +14,7 @@ from typing import Any, cast
 
 
 class _WatchedLoader:
-    """Is `loader` in all but that it tells when it has run a module."""
+    """Behaves as `loader` does, and calls `on_loaded` with a module once it has run it."""
 
     def __init__(self, loader: Any, on_loaded: Callable[[Any], None]) -> None:
         self._loader = loader
@@ -26,13 +30,17 @@ class _WatchedLoader:
 
 
 class _Hook(MetaPathFinder):
+    """Lets the other finders find one module, and gives that module a _WatchedLoader."""
+
     def __init__(self, name: str, action: Callable[[Any], None]) -> None:
         self._name = name
         self._action = action
-        self._is_finding = self._has_acted = False
+        self._is_finding = False  # find_spec() below asks every finder, including this one
+        self._has_acted = False
 
-    def _act(self, module: Any) -> None:
-        """Another hook may load it by a second import inside the first, as RAPIDS does Dask."""
+    def _act_once(self, module: Any) -> None:
+        # This can be called twice, because another library's hook may load the module by a second
+        # import inside the first. RAPIDS loads Dask in that way.
         if not self._has_acted:
             self._action(module)
             self._has_acted = True
@@ -48,11 +56,12 @@ class _Hook(MetaPathFinder):
         finally:
             self._is_finding = False
         if spec and spec.loader:
-            spec.loader = cast(Any, _WatchedLoader(spec.loader, self._act))
+            spec.loader = cast(Any, _WatchedLoader(spec.loader, self._act_once))
         return spec
 
 
 def when_imported(name: str, action: Callable[[Any], None]) -> None:
+    """Calls `action` with the module `name`: now if it is loaded, or else once it is."""
     if name in sys.modules:
         action(sys.modules[name])
     else:

@@ -1,6 +1,10 @@
-"""Knows the functions that do not write to their arguments, and so need no copies of them.
+"""Lists the functions that do not write to their arguments, and so need no copies of them.
 
-Whatever is not listed here is taken to write. That costs a copy, and is never wrong.
+Many of them do write if they are given one argument more, as np.add(x, y, out) does. So a function
+has an *argument limit*: the most positional arguments with which it is known not to write. A value
+that is not a function has no limit, unless it contains a function that may write.
+
+Any function that is not listed here is assumed to write. That costs a copy, but is never wrong.
 """
 
 import inspect
@@ -11,11 +15,13 @@ from typing import Any
 
 from treadle._pickling import ATOMS
 
-# A value's limit is the most positional arguments with which it may be called. One more would be
-# NumPy's `out`, say. Data have no limit, unless there is a function in them that may write.
 NO_LIMIT = sys.maxsize
-MAY_WRITE = -1
+MAY_WRITE = -1  # any negative limit means this
 
+# The limit of a function whose signature is not known. No listed one has `out` before third place.
+_LIMIT_WITHOUT_SIGNATURE = 2
+
+# The parameters by which a caller asks a function to write to an argument.
 WRITING_KEYWORDS = frozenset(
     "out output inplace overwrite_a overwrite_b overwrite_x overwrite_input".split()
 )
@@ -34,7 +40,8 @@ _ARRAY_FUNCTIONS = """
 _LINEAR_ALGEBRA = "cholesky inv lstsq norm qr solve svd"
 _TRANSFORMS = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 
-_FUNCTIONS = {
+# The names of the functions, by module.
+_READ_ONLY_FUNCTIONS = {
     "builtins": "abs bool complex dict float int len list max min set slice sum tuple",
     "operator": """
         abs add and_ eq floordiv ge getitem gt invert le lshift lt matmul mod mul ne neg or_ pos pow
@@ -82,11 +89,13 @@ _FUNCTIONS = {
     "dask.array.wrap": "_broadcast_trick_inner",
     "treadle._dask.steps": "exhausted",
 }
-_METHODS = frozenset({"astype", "conj", "copy", "ravel", "reshape", "squeeze", "transpose"})
+_READ_ONLY_METHODS = frozenset(
+    {"astype", "conj", "copy", "ravel", "reshape", "squeeze", "transpose"}
+)
 
-_INERT = ATOMS | {slice, range, type(...)}
+_LEAF_TYPES = ATOMS | {slice, range, type(...)}
 _CONTAINERS = frozenset({tuple, list, set, frozenset})
-_DEPTH_LIMIT = 8
+_DEPTH_LIMIT = 8  # a value that is nested more deeply is assumed to write
 
 
 def _asks_to_write(keywords: Mapping[Any, object]) -> bool:
@@ -99,17 +108,24 @@ def _limit_by_signature(function: Any) -> int:
         return int(function.nin)
     try:
         parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # one in C, of which none has `out` before its third
-        return 2
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return next((at for at, name in enumerate(names) if name in WRITING_KEYWORDS), NO_LIMIT)
+    except ValueError:  # the function is written in C
+        return _LIMIT_WITHOUT_SIGNATURE
+    for position, parameter in enumerate(parameters):
+        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+            break
+        if parameter.name in WRITING_KEYWORDS:
+            return position
+    return NO_LIMIT
 
 
 @cache
-def _listed_in(module: str) -> dict[int, object]:
-    """By id, since a user's wrapper may have taken a function's name."""
+def _listed_functions(module: str) -> dict[int, object]:
+    """Returns the listed functions of an imported module, by id.
+
+    They are not recognised by name, because a user's wrapper may have taken a function's name.
+    """
     listed = {}
-    for name in _FUNCTIONS[module].split():
+    for name in _READ_ONLY_FUNCTIONS[module].split():
         function: Any = sys.modules[module]
         for part in name.split("."):
             function = getattr(function, part, None)
@@ -119,12 +135,13 @@ def _listed_in(module: str) -> dict[int, object]:
     return listed
 
 
-_limits: dict[int, int] = {}  # of the listed functions that have been met, by id
+_limits: dict[int, int] = {}  # the limits of the listed functions that have been seen, by id
 
 
 def _limit_of_function(function: Any) -> int:
     if id(function) not in _limits:
-        if not any(id(function) in _listed_in(name) for name in _FUNCTIONS if name in sys.modules):
+        imported = (module for module in _READ_ONLY_FUNCTIONS if module in sys.modules)
+        if not any(id(function) in _listed_functions(module) for module in imported):
             return MAY_WRITE
         _limits[id(function)] = _limit_by_signature(function)
     return _limits[id(function)]
@@ -132,7 +149,7 @@ def _limit_of_function(function: Any) -> int:
 
 def _limit_of_data(items: Iterable[object], depth: int) -> int:
     for item in items:
-        if type(item) not in _INERT and limit_of(item, depth + 1) < 0:
+        if type(item) not in _LEAF_TYPES and argument_limit(item, depth + 1) < 0:
             return MAY_WRITE
     return NO_LIMIT
 
@@ -141,51 +158,56 @@ def _limit_of_partial(value: Any, depth: int) -> int:
     keywords = value.keywords or {}
     if _limit_of_data(value.args, depth) < 0 or _asks_to_write(keywords):
         return MAY_WRITE
-    functions = value.func, *keywords.values()  # a wrapper passes its arguments on
-    return min(limit_of(function, depth + 1) for function in functions) - len(value.args)
+    # A function that is given by keyword may be called with the same arguments as `func` is.
+    functions = value.func, *keywords.values()
+    return min(argument_limit(function, depth + 1) for function in functions) - len(value.args)
 
 
-def _limit_of_librarys(value: Any) -> int:
-    """Of an object whose type is NumPy's or CuPy's."""
-    kind = type(value)
-    if kind.__name__ == "ufunc":
-        # A generalised one, such as Numba makes, is handed the arrays themselves.
+def _limit_of_array_object(value: Any) -> int:
+    """Returns the limit of an object whose type belongs to NumPy or CuPy."""
+    cls = type(value)
+    if cls.__name__ == "ufunc":
+        # A generalised ufunc, such as Numba can make, gets the arrays themselves and could write.
         is_elementwise = getattr(value, "signature", None) is None
         return value.nin if is_elementwise or value.__name__ == "matmul" else MAY_WRITE
     if callable(value):
         return _limit_of_function(value)
-    return MAY_WRITE if getattr(getattr(value, "dtype", None), "hasobject", False) else NO_LIMIT
+    may_contain_functions = getattr(getattr(value, "dtype", None), "hasobject", False)
+    return MAY_WRITE if may_contain_functions else NO_LIMIT
 
 
-def _is_librarys(kind: type) -> bool:
-    module = str(kind.__module__)
+def _is_array_library_type(cls: type) -> bool:
+    module = str(cls.__module__)
     return module in ("numpy", "cupy") or module.startswith(("numpy.", "cupy."))
 
 
-def limit_of(value: Any, depth: int = 0) -> int:
-    """Negative if calling it, or a function in it, may write to an argument."""
-    kind = type(value)
-    if kind in _INERT:
+def argument_limit(value: Any, depth: int = 0) -> int:
+    """Returns a value's argument limit, which is negative if it may write in any call."""
+    cls = type(value)
+    if cls in _LEAF_TYPES:
         return NO_LIMIT
     if depth > _DEPTH_LIMIT:
         return MAY_WRITE
-    if kind in _CONTAINERS:
+    if cls in _CONTAINERS:
         return _limit_of_data(value, depth)
-    if kind is dict:
+    if cls is dict:
         return MAY_WRITE if _asks_to_write(value) else _limit_of_data(value.values(), depth)
-    if kind is partial:
+    if cls is partial:
         return _limit_of_partial(value, depth)
-    if _is_librarys(kind):
-        return _limit_of_librarys(value)
-    if isinstance(value, type) and _is_librarys(value):  # a scalar's type, or a generator's
-        return NO_LIMIT
+    if _is_array_library_type(cls):
+        return _limit_of_array_object(value)
+    if isinstance(value, type) and _is_array_library_type(value):
+        return NO_LIMIT  # it is the class of a scalar, or of a random generator
 
-    match str(kind.__module__).removeprefix("cy"), kind.__name__:
+    module = str(cls.__module__).removeprefix("cy")  # cytoolz has the same classes as toolz
+    match module, cls.__name__:
         case "toolz.functoolz", "curry":
             return _limit_of_partial(value, depth)
         case "toolz.functoolz", "Compose":
-            is_safe = all(limit_of(later, depth + 1) >= 1 for later in value.funcs)
-            return limit_of(value.first, depth + 1) if is_safe else MAY_WRITE
+            # Each function after the first is called with one argument.
+            if all(argument_limit(later, depth + 1) >= 1 for later in value.funcs):
+                return argument_limit(value.first, depth + 1)
+            return MAY_WRITE
         case "dask.utils", "methodcaller":
-            return 2 if value.method in _METHODS else MAY_WRITE
+            return _LIMIT_WITHOUT_SIGNATURE if value.method in _READ_ONLY_METHODS else MAY_WRITE
     return _limit_of_function(value) if callable(value) else MAY_WRITE
