@@ -1,7 +1,7 @@
-"""Hatchling's build hook. A wheel holds the package, and what `make install` gives.
+"""A build hook for Hatchling, which adds to the wheel everything that `make install` installs.
 
-The second goes to the environment's prefix, so the commands are the programs themselves, with no
-Python to start first, and the headers, treadle.pc and the man pages come with them.
+pip puts those files under the environment's prefix. So Treadle's commands are the C programs
+themselves, with no Python to start first, and the headers, treadle.pc and the man pages come too.
 """
 
 import subprocess

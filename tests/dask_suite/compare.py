@@ -1,7 +1,8 @@
 """Runs Dask's own installed tests on Treadle, and then on `distributed` those that have failed.
 
-Exits with 1 if any passes only on `distributed`. A second run goes on where the first has stopped.
-It needs dask[array,dataframe,distributed], scipy, jinja2, pytest, pytest-mock and pytest-timeout.
+It exits with 1 if any test passes only on `distributed`. A second run resumes where the first
+ended. It needs dask[array,dataframe,distributed], scipy, jinja2, pytest, pytest-mock and
+pytest-timeout.
 """
 
 import argparse
@@ -25,9 +26,11 @@ SUITES = {
     "arrays": ["array/tests"],
     "dataframes": ["dataframe/tests", "dataframe/dask_expr/tests"],
 }
+DEFAULT_ONE_IN = {"dataframes": 10}  # that suite is too large to run whole
 
 
 def run(suite, scheduler, outcomes, *options):
+    """Runs a suite on a scheduler, and returns all the outcomes in the file `outcomes`, by test."""
     command = [
         ROOT / "bench/isolated",
         *(sys.executable, "-m", "pytest", "-p", "redirect", "-p", "no:cacheprovider"),
@@ -39,7 +42,7 @@ def run(suite, scheduler, outcomes, *options):
     ]
     variables = {
         "PYTHONPATH": os.pathsep.join(map(str, (HERE, ROOT / "client/python"))),
-        "PYTHONHASHSEED": "0",  # some tests' names come from sets
+        "PYTHONHASHSEED": "0",  # some tests' names depend on the order of a set
     }
     log = outcomes.with_suffix(".log")
     with log.open("a") as file:
@@ -53,7 +56,7 @@ def run(suite, scheduler, outcomes, *options):
 
 
 def compare(suite, folder, one_in):
-    """Gives the tests that fail on Treadle alone."""
+    """Runs a suite on both schedulers, prints a summary, and returns what fails only on Treadle."""
     path = folder / f"{suite}-treadle.jsonl"
     ours = run(suite, "treadle", path, f"--one-in={one_in}")
     theirs = run(
@@ -78,23 +81,21 @@ def compare(suite, folder, one_in):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
     parser.add_argument(
-        "--folder", type=Path, default=ROOT / "build/dask-suite", help="for outcomes"
+        "--folder", type=Path, default=ROOT / "build/dask-suite", help="where outcomes are kept"
     )
-    parser.add_argument("--one-in", type=int, help="runs a sample; by default 10 for dataframes")
+    parser.add_argument("--one-in", type=int, help="runs one test in N; 10 for dataframes, else 1")
     options = parser.parse_args()
     for suite in set(options.suites) - SUITES.keys():
         parser.error(f"there is no suite {suite!r}")
     options.folder.mkdir(parents=True, exist_ok=True)
     print(f"Dask {dask.__version__}", flush=True)
-    failures = [
-        compare(
-            suite, options.folder.resolve(), options.one_in or (10 if suite == "dataframes" else 1)
-        )
-        for suite in options.suites or SUITES
-    ]
-    sys.exit(any(failures))
+    failures = []
+    for suite in options.suites or SUITES:
+        one_in = options.one_in or DEFAULT_ONE_IN.get(suite, 1)
+        failures += compare(suite, options.folder.resolve(), one_in)
+    sys.exit(1 if failures else 0)
 
 
 if __name__ == "__main__":

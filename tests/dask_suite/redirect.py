@@ -1,4 +1,7 @@
-"""A pytest plugin that sends every computation of Dask's own tests to a cluster of two workers."""
+"""A pytest plugin that sends every computation of Dask's own tests to a cluster of two workers.
+
+It appends each test's outcome to a file, as a line of JSON, for compare.py to read.
+"""
 
 import json
 import logging
@@ -12,9 +15,9 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--scheduler", choices=["treadle", "distributed"])
-    parser.addoption("--outcomes", type=Path, help="is added to, and its tests are not run again")
-    parser.addoption("--failures-of", type=Path, help="runs only what has failed in those outcomes")
-    parser.addoption("--one-in", type=int, default=1, help="runs a sample, chosen by name")
+    parser.addoption("--outcomes", type=Path, help="the file of outcomes; its tests are skipped")
+    parser.addoption("--failures-of", type=Path, help="runs only the failures in this file")
+    parser.addoption("--one-in", type=int, default=1, help="runs one test in N, chosen by name")
 
 
 def pytest_configure(config):
@@ -60,7 +63,11 @@ class Redirection:
 
     @pytest.fixture(scope="session", autouse=True)
     def redirect(self):
-        """Dask's assert_eq asks for its "sync" scheduler, and some tests call one directly."""
+        """Replaces all of Dask's local schedulers by the client, and counts the graphs.
+
+        A default client would not be enough. Dask's assert_eq asks for the "sync" scheduler by
+        name, and some tests call a scheduler directly.
+        """
         with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
             client = start_client(self.options.scheduler, stack)
             real_get = type(client).get
@@ -83,8 +90,10 @@ class Redirection:
         self.reports.append(report)
 
     def pytest_runtest_logfinish(self, nodeid):
-        unusual = [report for report in self.reports if not report.passed]
-        report = min(unusual or self.reports, key=lambda report: not report.failed)
+        # A test has reports for its set-up, its call and its teardown. The worst is its outcome.
+        failed = [report for report in self.reports if report.failed]
+        skipped = [report for report in self.reports if not report.passed]
+        report = (failed or skipped or self.reports)[0]
         outcome = {
             "test": nodeid,
             "outcome": report.outcome,

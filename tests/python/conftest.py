@@ -1,3 +1,5 @@
+"""The fixtures that the Python tests share: a cluster of two CPU workers, and ways to wait."""
+
 import os
 import subprocess
 import sys
@@ -21,7 +23,7 @@ def cluster():
 
 @pytest.fixture(scope="session")
 def client(cluster):
-    """Shared, since each client's executors take a while to start."""
+    """One client for all the tests, since each client's executors take a while to start."""
     with treadle.Client(cluster, device="cpu") as client:
         yield client
 
@@ -33,11 +35,14 @@ def has_gpu():
 
 @pytest.fixture(scope="session")
 def plugin():
+    """The path of the plugin that has the C tests' task functions."""
     return _paths.prefix() / "tests/plugin.so"
 
 
 @pytest.fixture
 def eventually():
+    """A function that polls a condition, and fails the test if it does not become true."""
+
     def wait_until(condition):
         deadline = time.monotonic() + 30
         while not condition():
@@ -48,7 +53,10 @@ def eventually():
 
 
 class Gate:
-    """A task that calls it waits until the test opens it."""
+    """Holds up any task that calls it, until the test opens it.
+
+    A call creates the file `reached`, waits for the file `opened`, and returns its argument.
+    """
 
     def __init__(self, folder):
         self.reached, self.opened = folder / "reached", folder / "opened"
@@ -72,7 +80,7 @@ def gate(tmp_path):
 
 @pytest.fixture
 def start_script(tmp_path, cluster):
-    """Starts a program with that source, for which Client() finds the shared cluster."""
+    """A function that starts a script, in which Client() connects to the shared cluster."""
     processes = []
 
     def start(source, **variables):
@@ -97,6 +105,8 @@ def start_script(tmp_path, cluster):
 
 @pytest.fixture
 def run_script(start_script):
+    """A function that runs a script, which must succeed, and returns its stdout and stderr."""
+
     def run(source, **variables):
         process = start_script(source, **variables)
         output, errors = process.communicate()

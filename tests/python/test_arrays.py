@@ -1,3 +1,5 @@
+"""Arrays on CPU workers: they arrive unchanged, and each task's inputs are its own."""
+
 import random
 
 import numpy as np
@@ -34,13 +36,14 @@ def assert_same(actual, expected):
 
 
 def is_in_pool(array):
+    """Whether the array's memory is a mapping of the worker's pool, and so not a copy."""
     with open("/proc/self/maps") as maps:
         spans = [line.split()[0].split("-") for line in maps if "treadle-slab" in line]
     return any(int(start, 16) <= array.ctypes.data < int(end, 16) for start, end in spans)
 
 
 @pytest.mark.parametrize("name", ARRAYS)
-def test_arrays_survive_every_way(client, name):
+def test_arrays_are_unchanged_as_arguments_results_and_scattered_values(client, name):
     array = ARRAYS[name]
     scattered = client.scatter(array)
     passed = client.submit(lambda x: x, array, workers="w0")
@@ -55,15 +58,15 @@ def test_arrays_survive_every_way(client, name):
         assert result.flags.f_contiguous or name != "column-major"
 
 
-def test_random_nests_of_arrays(client):
-    chance = random.Random(6)
+def test_arrays_in_random_containers_are_unchanged(client):
+    rng = random.Random(6)
 
     def nest(depth):
-        if depth == 0 or chance.random() < 0.3:
-            size = chance.choice([0, 1, 7, 129, 70_001])
-            return (np.arange(size) + chance.randrange(99)).astype(chance.choice("bhfdD"))
-        items = [nest(depth - 1) for _ in range(chance.randrange(4))]
-        return chance.choice([list, tuple, lambda items: dict(enumerate(items))])(items)
+        if depth == 0 or rng.random() < 0.3:
+            size = rng.choice([0, 1, 7, 129, 70_001])
+            return (np.arange(size) + rng.randrange(99)).astype(rng.choice("bhfdD"))
+        items = [nest(depth - 1) for _ in range(rng.randrange(4))]
+        return rng.choice([list, tuple, lambda items: dict(enumerate(items))])(items)
 
     values = [nest(3) for _ in range(40)]
     futures = client.map(lambda x: x, client.map(lambda x: x, values, workers="w0"), workers="w1")
@@ -81,11 +84,11 @@ def test_inputs_that_a_task_promises_not_to_write_are_read_only_views_of_the_poo
         return [is_in_pool(each) and each.ctypes.data % 64 == 0 for each in arrays]
 
     nest = client.submit(lambda: {"a": [np.ones(1001, "i1")], "b": np.ones(999)})
-    promising = client.options(copy_inputs=False)
-    assert promising.submit(look, client.scatter(GRID), nest, GRID).result() == [True] * 4
+    no_copies = client.options(copy_inputs=False)
+    assert no_copies.submit(look, client.scatter(GRID), nest, GRID).result() == [True] * 4
 
 
-@pytest.mark.parametrize("count", [3, 1000, 100_001])  # inline, copied and mapped
+@pytest.mark.parametrize("count", [3, 1000, 100_001])  # sizes that are inline, copied and mapped
 def test_inputs_are_writable_and_private(client, count):
     def bump(*values):
         arrays = [value["a"] if type(value) is dict else value for value in values]
@@ -133,13 +136,13 @@ def test_a_kept_input_keeps_what_its_task_wrote(client):
 
 
 def test_a_large_broadcast_array_stays_small(client, plugin):
-    def stretch():
+    def make_broadcast():
         return np.broadcast_to(np.arange(12.0).reshape(3, 1, 4)[:, :, ::-1], (10**6, 3, 10**4, 4))
 
-    for source in stretch(), client.scatter(stretch()), client.submit(stretch):
+    for source in make_broadcast(), client.scatter(make_broadcast()), client.submit(make_broadcast):
         result = client.submit(lambda x: {"a": x}, source).result()["a"]
         assert result.shape == (10**6, 3, 10**4, 4) and not result.flags.writeable
-        assert result[-1, :, -1].tolist() == stretch()[0, :, 0].tolist()
+        assert result[-1, :, -1].tolist() == make_broadcast()[0, :, 0].tolist()
 
     transpose, rows = client.load(plugin, "transpose"), np.broadcast_to(GRID[0], GRID.shape)
     assert_same(client.submit(transpose, rows).result(), rows.T)
@@ -161,7 +164,7 @@ def test_map_takes_each_item_as_it_was_when_it_was_read(client, count):
     assert client.gather(futures) == [(value, value) for value in values]
 
 
-def test_a_result_does_not_change_with_the_array_that_it_was(client):
+def test_a_result_does_not_change_when_the_returned_array_does(client):
     def step():
         state = treadle.executor_state("steps", lambda: np.zeros(5000))
         state += 1
@@ -193,10 +196,16 @@ def test_an_input_that_a_task_keeps_stays_valid():
 
 def test_an_array_that_map_shares_is_not_uploaded_for_each_task(client, monkeypatch):
     puts = []
-    put = _transfer.put
-    monkeypatch.setattr(_transfer, "put", lambda *a, **k: puts.append(None) or put(*a, **k))
+    real_put = _transfer.put
+
+    def counting_put(*args, **kwargs):
+        puts.append(None)
+        return real_put(*args, **kwargs)
+
+    monkeypatch.setattr(_transfer, "put", counting_put)
     assert client.gather(client.map(lambda i, x: x[0, i], range(20), x=GRID)) == [*range(20)]
     assert len(puts) == 1
+    # From a generator, the array is uploaded once more, to get a digest to compare later ones with.
     pairs = ((GRID, i) for i in range(20))
     assert client.gather(client.map(lambda pair: pair[0][0, pair[1]], pairs)) == [*range(20)]
     assert len(puts) == 3

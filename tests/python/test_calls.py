@@ -1,4 +1,8 @@
-"""A call gives what it would if its function and arguments were copied at submit, for it alone."""
+"""The rule of docs/python.md for what a call means.
+
+A call gives the result that it would give if its function and arguments were copied at submit, and
+that one task had the copy to itself.
+"""
 
 import abc
 import collections
@@ -23,7 +27,7 @@ FLAG = 1
 
 @pytest.fixture
 def run(client):
-    """Runs calls one after another in one executor, where each could see what the last has left."""
+    """A function that runs each call in the same executor, where leftovers would show."""
     return lambda function, *args: client.submit(function, *args, workers="w0").result()
 
 
@@ -117,7 +121,7 @@ def test_a_class_keeps_its_identity_in_an_executor(run):
         assert run(compare, argument) == (True, True, True, Point(2))
 
 
-def test_classes_of_every_make_travel_both_ways(run):
+def test_every_kind_of_class_travels_both_ways(run):
     Item = typing.TypeVar("Item")
 
     class Pair(typing.NamedTuple):
@@ -150,7 +154,7 @@ def test_classes_of_every_make_travel_both_ways(run):
             assert results == (value, value) and {*map(type, results)} == {type(value)}
 
 
-def test_a_class_keeps_an_attribute_that_repeats_a_bases(run):
+def test_a_class_keeps_its_own_attribute_even_if_a_base_has_the_same_value(run):
     class Left:
         _count, pick = 0, "left"
 
@@ -167,7 +171,7 @@ def test_a_class_keeps_an_attribute_that_repeats_a_bases(run):
     assert [run(bump) for _ in range(3)] == [(1, "right")] * 3
 
 
-def test_what_the_state_and_the_set_up_put_on_a_class_stays(cluster):
+def test_class_attributes_from_executor_state_and_the_set_up_hook_last(cluster):
     weights = None
 
     class Model:
@@ -194,8 +198,8 @@ def test_what_the_state_and_the_set_up_put_on_a_class_stays(cluster):
 # ---- Functions ----
 
 
-def leaky_functions():
-    """Each would give another result if it saw what its last run has left."""
+def stateful_functions():
+    """Returns functions that each change some state of their own, and return what they found."""
     count, items, table, array, large = 0, [], {"old": 1}, np.zeros(3), np.zeros(100_000)
     generator, context = np.random.default_rng(1), decimal.Context(prec=3)
 
@@ -213,11 +217,12 @@ def leaky_functions():
         return by_attribute.calls
 
     def by_new_global():
-        return globals().setdefault("made_by_a_task", []).append(1) or len(made_by_a_task)  # noqa: F821
+        globals().setdefault("made_by_a_task", []).append(1)
+        return len(made_by_a_task)  # noqa: F821
 
     def by_global():
         global FLAG
-        seen, FLAG = repr(FLAG), float(FLAG)  # equal to what it was, but not the same
+        seen, FLAG = repr(FLAG), float(FLAG)  # an equal value, but a different object
         return seen
 
     def by_renamed_key():
@@ -277,9 +282,9 @@ def leaky_functions():
     }
 
 
-@pytest.mark.parametrize("kind", leaky_functions())
+@pytest.mark.parametrize("kind", stateful_functions())
 def test_a_task_leaves_nothing_in_its_function(client, run, kind):
-    function = leaky_functions()[kind]
+    function = stateful_functions()[kind]
     results = [run(function) for _ in range(3)]
     results += client.gather(client.map(lambda _: function(), range(3), workers="w0"))
     results += client.gather(client.map(lambda f: f(), [function] * 3, workers="w0"))
@@ -288,7 +293,7 @@ def test_a_task_leaves_nothing_in_its_function(client, run, kind):
     globals()["FLAG"] = 1
 
 
-def test_closures_that_share_a_variable_still_do(run):
+def test_copies_of_closures_still_share_their_variable(run):
     count = 0
 
     def bump():
@@ -328,7 +333,7 @@ def test_a_large_table_that_a_task_has_changed_is_not_used_again(client):
     assert client.gather(client.map(look, [0, 0, 1, 0, 1, 1, 0], workers="w0")) == ["5"] * 7
 
 
-def test_looking_at_a_function_runs_none_of_its_objects_code(run):
+def test_walking_a_function_runs_no_code_of_the_objects_that_it_carries(run):
     class Tree(dict):
         def __getattr__(self, name):
             if name.startswith("__") and name != "__name__":
@@ -439,7 +444,7 @@ def test_the_executor_from_before_a_reload_is_retired(run_script, tmp_path):
     )
 
 
-# ---- The setting ----
+# ---- The folder and hashes ----
 
 
 def test_a_task_runs_in_the_folder_of_its_submit(client, run, tmp_path, monkeypatch, gate):
@@ -485,7 +490,9 @@ def test_executors_agree_on_hash(client, run_script):
 def test_a_forked_child_publishes_nothing(client, leave, status):
     def fork():
         child = os.fork()
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) if child else leave()
+        if child == 0:
+            return leave()
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
     futures = [client.submit(fork, workers="w0"), *client.map(abs, range(20), workers="w0")]
     assert client.gather(futures) == [status, *range(20)]

@@ -1,7 +1,8 @@
-"""Random programs that define, change, submit and mutate, against a fresh process for each call.
+"""Checks the meaning of a call on random programs.
 
-That process is a fork at the moment of submit, so the expected value owes nothing to pickling.
-TEST_SEEDS=500 runs more programs than the usual few.
+A program defines functions, changes its globals, and submits calls that read and change the same
+globals. The expected value of each call comes from a process that is forked at the moment of
+submit, so it does not depend on pickling. TEST_SEEDS=500 runs more programs than the usual few.
 """
 
 import os
@@ -11,6 +12,7 @@ import warnings
 
 import pytest
 
+# The source with which every program starts.
 PRELUDE = """
 import functools
 import types
@@ -56,7 +58,7 @@ model, counter, cached = Model(), make_counter(), functools.cache(helper)
 f0 = f1 = f2 = lambda *args: 0
 """
 
-# Both the program and its tasks do these. {n} is a small number, so that old values come back.
+# Statements that both the program and its tasks run. {n} is small, so that old values come back.
 CHANGES = [
     "number = {n}",
     "number = float({n})",
@@ -84,6 +86,7 @@ CHANGES = [
     "counter = make_counter()",
 ]
 
+# Expressions that a task returns, to show what it has seen.
 READINGS = [
     "number",
     "items",
@@ -105,7 +108,7 @@ FUNCTIONS = ["f0", "f1", "f2"] * 3 + ["model", "model.__call__", "counter", "tou
 ARGUMENTS = ["number", "items", "small", "large", "counter"]
 
 
-def in_a_fresh_process(function, args):
+def call_in_fresh_process(function, args):
     reading, writing = os.pipe()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # the child uses no other thread's lock
@@ -124,12 +127,14 @@ def in_a_fresh_process(function, args):
 
 
 class Program:
+    """One random program, which is generated and run a step at a time."""
+
     def __init__(self, client, seed):
-        self.client, self.chance = client, random.Random(seed)
+        self.client, self.rng = client, random.Random(seed)
         self.scope = {"__name__": "__main__"}
-        self.history = []
-        self.calls = []  # each a future, and its expected value
-        self.values = []  # the same, for those that can be arguments
+        self.history = []  # its source so far, for the message of a failure
+        self.calls = []  # each call's future and expected value
+        self.values = []  # the futures that can be arguments, each with its expected value
         self.execute(PRELUDE)
 
     def execute(self, source):
@@ -137,33 +142,33 @@ class Program:
         exec(source, self.scope)
 
     def change(self):
-        return self.chance.choice(CHANGES).format(n=self.chance.randrange(3))
+        return self.rng.choice(CHANGES).format(n=self.rng.randrange(3))
 
     def define(self):
-        chance = self.chance
-        body = [self.change() for _ in range(chance.randrange(3))]
-        before, after = (", ".join(chance.sample(READINGS, 2)) for _ in range(2))
+        rng = self.rng
+        body = [self.change() for _ in range(rng.randrange(3))]
+        before, after = (", ".join(rng.sample(READINGS, 2)) for _ in range(2))
         lines = ["global number, items, helper, counter", f"seen = repr(({before}))", *body]
         lines.append(f"return seen, {after}")
-        self.execute(f"def f{chance.randrange(3)}(*args):\n    " + "\n    ".join(lines))
+        self.execute(f"def f{rng.randrange(3)}(*args):\n    " + "\n    ".join(lines))
 
     def make_value(self):
-        name = self.chance.choice(["items", "small", "large"])
+        name = self.rng.choice(["items", "small", "large"])
         self.history.append(f"# a future of {name}")
         value = self.scope[name]
         future = self.client.submit(lambda x: x, value)
         self.values.append((future, pickle.loads(pickle.dumps(value))))
 
     def submit(self):
-        chance = self.chance
-        name = chance.choice(FUNCTIONS)
+        rng = self.rng
+        name = rng.choice(FUNCTIONS)
         function = eval(name, self.scope)
         pairs = [(self.scope[name],) * 2 for name in ARGUMENTS] + self.values
-        given, values = zip(*chance.sample(pairs, 1 if name == "touch" else 2), strict=True)
+        given, values = zip(*rng.sample(pairs, 1 if name == "touch" else 2), strict=True)
         self.history.append(f"# call {len(self.calls)}: {name}")
-        expected = in_a_fresh_process(function, values)
-        worker = chance.choice(["w0", "w0", "w1"])
-        if chance.random() < 0.5:
+        expected = call_in_fresh_process(function, values)
+        worker = rng.choice(["w0", "w0", "w1"])
+        if rng.random() < 0.5:
             futures = [self.client.submit(function, *given, workers=worker)]
         else:
             futures = self.client.map(function, *([arg] * 2 for arg in given), workers=worker)
@@ -176,7 +181,7 @@ def test_each_call_gives_what_a_fresh_process_would(client, seed):
     steps = [lambda: program.execute(program.change()), program.define, program.make_value]
     for _ in range(3):
         program.define()
-    for step in program.chance.choices([*steps, program.submit], [8, 2, 1, 10], k=90):
+    for step in program.rng.choices([*steps, program.submit], [8, 2, 1, 10], k=90):
         step()
 
     history = "\n".join(program.history[1:])

@@ -1,3 +1,5 @@
+"""Dask's collections on Treadle: their values, the default scheduler, and shuffles."""
+
 import gc
 import os
 import subprocess
@@ -17,7 +19,7 @@ dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 
 
-def test_arrays_bags_and_delayed(client):
+def test_arrays_bags_and_delayed_give_the_right_values(client):
     x = np.random.default_rng(1).random((60, 60))
     lazy = da.from_array(x, chunks=17)
     np.testing.assert_allclose(
@@ -38,7 +40,7 @@ def test_a_generator_arrives_as_a_list(client):
     assert squares.compute(scheduler=client) == [0, 1, 4]
 
 
-def test_a_plain_graph(client):
+def test_get_runs_a_graph_that_is_a_plain_dict(client):
     graph = {"a": 1, "b": (sum, ["a", 2]), "c": "b", "d": (max, "a", (abs, "c"))}
     assert client.get(graph, [["a", "c"], "d"]) == [[1, 3], 3]
     with pytest.raises(RuntimeError, match="Cycle"):
@@ -52,7 +54,7 @@ def test_an_exception_keeps_its_type(client):
         db.range(4, npartitions=2).map(lambda number: 1 // number).sum().compute(scheduler=client)
 
 
-def test_a_client_is_the_default_until_it_is_closed(run_script):
+def test_a_client_is_the_default_scheduler_until_it_is_closed(run_script):
     output, _ = run_script("""
         import os, treadle
         with treadle.Client():
@@ -98,30 +100,30 @@ def test_annotations_choose_the_worker(client):
 
 
 def test_persisted_chunks_are_made_once_and_stay_on_the_workers(tmp_path, eventually):
-    def note(block):
+    def record_run(block):
         with open(tmp_path / "runs", "a") as file:
             file.write("x")
         return block
 
-    def held():
+    def bytes_held():
         return sum(worker.buffer_bytes for worker in client.workers())
 
     with treadle.LocalCluster(2, "cpu") as cluster, treadle.Client(cluster) as client:
-        x = da.ones(1 << 20, chunks=1 << 18).map_blocks(note, meta=np.ones(0)).persist()
+        x = da.ones(1 << 20, chunks=1 << 18).map_blocks(record_run, meta=np.ones(0)).persist()
         assert len(treadle.wait(x).done) == 4
-        eventually(lambda: held() >= 8 << 20)
+        eventually(lambda: bytes_held() >= 8 << 20)
         assert (x.sum().compute(), x.mean().compute()) == (1 << 20, 1)
         assert (tmp_path / "runs").read_text() == "xxxx"
         del x
         gc.collect()
-        eventually(lambda: held() == 0)
+        eventually(lambda: bytes_held() == 0)
 
 
 # ---- Shuffles ----
 
 
 @pytest.fixture(scope="module")
-def apart(tmp_path_factory):
+def private_tmp_client(tmp_path_factory):
     """A client of two workers, each of which has a temporary folder that the other cannot see."""
     private = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
     if subprocess.run([*private, "true"], capture_output=True).returncode != 0:
@@ -149,19 +151,19 @@ def tables():
     return left, pd.DataFrame({"key": np.arange(500), "y": np.arange(500) * 2})
 
 
-def test_a_merge_loses_no_rows_between_private_folders(apart):
+def test_a_merge_loses_no_rows_between_private_folders(private_tmp_client):
     left, right = tables()
     merged = dd.from_pandas(left, 8).merge(dd.from_pandas(right, 8), on="key", broadcast=False)
     pd.testing.assert_frame_equal(
-        merged.compute(scheduler=apart).sort_values("x", ignore_index=True),
+        merged.compute(scheduler=private_tmp_client).sort_values("x", ignore_index=True),
         left.merge(right, on="key").sort_values("x", ignore_index=True),
     )
 
 
-def test_a_disk_shuffle_between_private_folders_is_refused(apart):
+def test_a_disk_shuffle_between_private_folders_is_refused(private_tmp_client):
     shuffled = dd.from_pandas(tables()[0], 32).shuffle("key", shuffle_method="disk")
     with pytest.raises(treadle.TreadleError, match="would lose rows.*shuffle_method"):
-        shuffled.compute(scheduler=apart)
+        shuffled.compute(scheduler=private_tmp_client)
 
 
 def test_a_disk_shuffle_works_on_one_host_and_is_refused_on_two(client, monkeypatch):

@@ -1,4 +1,4 @@
-"""What a graph's tasks see, and when they stop."""
+"""The tasks of a Dask graph: when they stop, and their inputs, options and configuration."""
 
 import gc
 import operator
@@ -31,26 +31,30 @@ def default_scheduler(client):
 
 
 @pytest.fixture
-def has_stopped(client, eventually):
-    """Waits until no task is left, although the gate is shut. The cycle collector is off."""
+def wait_until_idle(client, eventually):
+    """A function that waits until the workers have no tasks.
+
+    The gate is still shut then, so the tasks must have been cancelled. The cycle collector is off,
+    so that it cannot hide a future that is kept alive by mistake.
+    """
     gc.disable()
     yield lambda: eventually(lambda: not any(worker.task_count for worker in client.workers()))
     gc.enable()
 
 
-def blocked(gate):
-    """Some tasks run, some wait for a worker, and some for those."""
+def gated_graph(gate):
+    """Returns a graph that stays at the gate, with tasks running, queued and waiting for inputs."""
     with dask.annotate(workers="w0"):
         return dask.delayed(sum)([dask.delayed(abs)(dask.delayed(gate)(i)) for i in range(6)])
 
 
-def after(gate, eventually, action):
+def once_gate_is_reached(gate, eventually, action):
     eventually(gate.reached.exists)
     action()
 
 
 @pytest.mark.parametrize("is_awaited", [True, False])
-def test_a_failure_stops_the_other_branches(client, gate, has_stopped, is_awaited):
+def test_a_failure_stops_the_other_branches(client, gate, wait_until_idle, is_awaited):
     def fail():
         while not gate.reached.exists():
             os.sched_yield()
@@ -58,26 +62,29 @@ def test_a_failure_stops_the_other_branches(client, gate, has_stopped, is_awaite
 
     with dask.annotate(workers="w1"):
         failing = dask.delayed(fail)()
-    total = blocked(gate) + failing
+    total = gated_graph(gate) + failing
     with pytest.raises(KeyError) as caught:
-        total.compute() if is_awaited else client.compute(total).result()
-    has_stopped()
+        if is_awaited:
+            total.compute()
+        else:
+            client.compute(total).result()
+    wait_until_idle()
     assert caught.value.args == ("bad",)
 
 
-def test_ctrl_c_stops_a_graph(gate, has_stopped, eventually):
+def test_ctrl_c_stops_a_graph(gate, wait_until_idle, eventually):
     interrupt = partial(signal.pthread_kill, threading.get_ident(), signal.SIGINT)
-    threading.Thread(target=after, args=(gate, eventually, interrupt)).start()
+    threading.Thread(target=once_gate_is_reached, args=(gate, eventually, interrupt)).start()
     with pytest.raises(KeyboardInterrupt) as caught:
-        blocked(gate).compute()
-    has_stopped()
+        gated_graph(gate).compute()
+    wait_until_idle()
     assert caught.traceback
 
 
 @pytest.mark.parametrize("sync", [True, False])
 @pytest.mark.parametrize("kind", [KeyboardInterrupt, TypeError])
 def test_an_error_in_submission_stops_what_has_started(
-    client, gate, has_stopped, eventually, kind, sync
+    client, gate, wait_until_idle, eventually, kind, sync
 ):
     class Obstacle:
         def __reduce__(self):
@@ -87,42 +94,42 @@ def test_an_error_in_submission_stops_what_has_started(
     graph = {"a": (gate, 1), "b": (gate, 2), "c": (max, "b", Obstacle())}
     with pytest.raises(kind) as caught:
         client.get(graph, ["a", "c"], sync=sync)
-    has_stopped()
+    wait_until_idle()
     assert caught.traceback
 
 
-def test_a_failed_write_in_the_client_leaves_nothing(client, gate, has_stopped, eventually):
+def test_a_failed_write_in_the_client_leaves_nothing(client, gate, wait_until_idle, eventually):
     def make(block, block_id):
         return gate(block) if block_id == (1,) else block
 
-    def held():
+    def bytes_held():
         return sum(worker.buffer_bytes for worker in client.workers())
 
-    before = held()
+    before = bytes_held()
     x = da.random.default_rng().random(100_000, chunks=5000)
     with dask.annotate(workers=lambda key: "w1" if key[1] == 1 else "w0"):
         x = x.map_blocks(make, meta=x._meta)
     with pytest.raises(ValueError, match="could not broadcast") as caught:
         x.store(np.zeros(3))
-    has_stopped()
-    eventually(lambda: held() <= before)
+    wait_until_idle()
+    eventually(lambda: bytes_held() <= before)
     assert caught.traceback
 
 
-def test_cancel_stops_a_graph(client, gate, has_stopped, eventually):
-    future = client.compute(blocked(gate))
-    after(gate, eventually, future.cancel)
-    has_stopped()
+def test_cancel_stops_a_graph(client, gate, wait_until_idle, eventually):
+    future = client.compute(gated_graph(gate))
+    once_gate_is_reached(gate, eventually, future.cancel)
+    wait_until_idle()
 
 
-def test_cancel_stops_a_persisted_collection(client, gate, has_stopped, eventually):
+def test_cancel_stops_a_persisted_collection(client, gate, wait_until_idle, eventually):
     x = da.ones(8, chunks=2).map_blocks(gate, meta=np.ones(0))
     persisted = (x - x.mean()).persist()
-    after(gate, eventually, partial(client.cancel, persisted))
-    has_stopped()
+    once_gate_is_reached(gate, eventually, partial(client.cancel, persisted))
+    wait_until_idle()
 
 
-def test_a_failure_spares_a_persisted_collection_that_it_reads(gate):
+def test_a_failed_graph_does_not_cancel_a_persisted_collection_that_it_reads(gate):
     persisted = dask.delayed(gate)(5).persist(workers="w0")
     with pytest.raises(ZeroDivisionError):
         dask.compute(persisted, dask.delayed(divmod)(1, 0), workers="w1")
@@ -132,7 +139,7 @@ def test_a_failure_spares_a_persisted_collection_that_it_reads(gate):
 
 def test_a_graph_whose_future_is_dropped_still_runs(client, gate, tmp_path, eventually):
     client.compute(dask.delayed((tmp_path / "out").write_text)(dask.delayed(gate)("text")))
-    after(gate, eventually, gate.open)
+    once_gate_is_reached(gate, eventually, gate.open)
     eventually((tmp_path / "out").exists)
 
 
@@ -145,8 +152,8 @@ def double(block):
 
 
 @pytest.fixture
-def copiers(monkeypatch):
-    """The keys of the tasks that have been submitted with private inputs."""
+def copying_keys(monkeypatch):
+    """A list that collects the keys of the tasks that are to get copies of their inputs."""
     keys = []
     find = scheduler._Submitters.find
 
@@ -159,7 +166,7 @@ def copiers(monkeypatch):
     return keys
 
 
-def test_dasks_own_functions_need_no_copies(copiers):
+def test_dasks_own_functions_need_no_copies(copying_keys):
     for x in da.random.default_rng().random((8, 8), chunks=4), da.ones((8, 8), chunks=4):
         for y in x, x.persist():
             dask.compute(
@@ -168,11 +175,11 @@ def test_dasks_own_functions_need_no_copies(copiers):
                 y.rechunk(3)[1:, ::2].reshape(-1),
                 da.where(y > 0.5, y, 0).argmax(axis=1),
             )
-    assert copiers == []
+    assert copying_keys == []
 
 
 @wraps(np.negative)
-def impostor(block):
+def disguised_writer(block):
     return double(block)
 
 
@@ -180,7 +187,7 @@ def impostor(block):
     "write",
     [
         lambda x: x.map_blocks(double),
-        lambda x: x.map_blocks(impostor),
+        lambda x: x.map_blocks(disguised_writer),
         lambda x: da.map_blocks(np.add, x, x, x),
         lambda x: da.map_blocks(np.clip, x, 0, 1, x),
         lambda x: da.core.elemwise(np.add, x, x, x, dtype="f4"),
@@ -192,12 +199,12 @@ def impostor(block):
         lambda x: da.pad(x, 1, lambda vector, *_: double(vector)),
     ],
 )
-def test_whatever_may_write_gets_copies(copiers, write):
+def test_whatever_may_write_gets_copies(copying_keys, write):
     values = np.array([np.nan, 3, 2, 1] * 5000)
     x = (da.from_array(values, chunks=10_000) + 0).persist()
-    copiers.clear()
+    copying_keys.clear()
     write(x).compute()
-    assert copiers
+    assert copying_keys
     np.testing.assert_array_equal(x.compute(), values)
 
 
@@ -229,17 +236,17 @@ def test_fused_steps_share_neither_a_literal_nor_a_functions_state(client):
 # ---- Annotations ----
 
 
-def where(block):
+def worker_number(block):
     return np.full_like(block, int(treadle.worker_name()[1:]))
 
 
 def test_annotations_survive_optimisation(client):
     x = da.zeros(4, chunks=1)
     with dask.annotate(workers="w1"):
-        first = x.map_blocks(where, meta=x._meta)
+        first = x.map_blocks(worker_number, meta=x._meta)
         bag = db.range(4, npartitions=4).map(lambda _: treadle.worker_name())
     with dask.annotate(workers=lambda key: f"w{key[1] % 2}"):
-        second = first.map_blocks(lambda block: 10 * block + where(block), meta=x._meta)
+        second = first.map_blocks(lambda block: 10 * block + worker_number(block), meta=x._meta)
     assert (second + 0).compute().tolist() == [10, 11, 10, 11]
     assert second.persist().compute().tolist() == [10, 11, 10, 11]
     assert bag.map(str.upper).compute() == ["W1"] * 4
@@ -268,14 +275,14 @@ def test_a_task_does_not_see_what_another_has_set(client):
     assert client.submit(setting, "mine", workers="w0").result() is None
 
 
-def test_a_setting_that_cannot_travel_fails_only_its_users(client):
+def test_a_setting_that_cannot_be_pickled_fails_only_the_tasks_that_use_it(client):
     with dask.config.set(mine=threading.Lock(), other=2):
         assert client.submit(setting, "other").result() == 2
         with pytest.raises(TypeError, match="configuration.*cannot pickle"):
             client.submit(lambda: setting("mine").acquire()).result()
 
 
-def test_every_change_is_captured():
+def test_every_change_to_the_configuration_is_captured():
     number, items, array = {"n": 1}, [], np.zeros(2)
     with dask.config.set(number=number, items=items):
         seen = [config.capture()]

@@ -1,3 +1,5 @@
+"""Dask's and xarray's writers put their data in the real target, wherever that is."""
+
 import io
 import threading
 import time
@@ -27,13 +29,13 @@ def scheduler(client):
         yield
 
 
-def on_worker(block):
-    treadle.worker_name()  # which raises in the client
+def require_worker(block):
+    treadle.worker_name()  # raises in the client
     return block
 
 
 def source(rows=2):
-    return da.from_array(VALUES, chunks=(rows, 10)).map_blocks(on_worker, meta=VALUES)
+    return da.from_array(VALUES, chunks=(rows, 10)).map_blocks(require_worker, meta=VALUES)
 
 
 def dataset():
@@ -56,7 +58,7 @@ def test_store_loses_no_write_to_a_chunk_that_tasks_share(tmp_path, lock):
     np.testing.assert_array_equal(target[:], VALUES)
 
 
-def test_store_into_the_clients_memory(tmp_path):
+def test_store_writes_to_targets_that_only_the_client_has(tmp_path):
     class Rows(dict):
         def __setitem__(self, index, block):
             super().__setitem__(index[0].start, block)
@@ -69,7 +71,7 @@ def test_store_into_the_clients_memory(tmp_path):
         np.testing.assert_array_equal(target[:], VALUES)
 
 
-def test_store_later_in_a_region_and_read_back(client):
+def test_a_delayed_store_writes_to_a_region_and_can_be_read_back(client):
     target = np.zeros((30, 10))
     client.compute(source().store(target, regions=(slice(6, 30),), compute=False)).result()
     np.testing.assert_array_equal(target[6:], VALUES)
@@ -91,21 +93,23 @@ def test_a_zarr_array_that_the_worker_does_not_see_is_refused(tmp_path):
 
 
 def test_the_workers_run_ahead_of_the_clients_writes_by_a_bounded_window(tmp_path):
-    def note(block, block_id):
+    def record_chunk(block, block_id):
         (tmp_path / str(block_id)).touch()
         return block
 
     class Leads(deque):
+        """A target that records, at each write, how many chunks the workers are ahead."""
+
         def __setitem__(self, index, block):
             self.append(len(list(tmp_path.iterdir())) - len(self))
 
     leads = Leads()
-    da.arange(60, chunks=1).map_blocks(note, meta=VALUES[0]).store(leads)
+    da.arange(60, chunks=1).map_blocks(record_chunk, meta=VALUES[0]).store(leads)
     assert len(leads) == 60 and max(leads) < 20
 
 
 @pytest.mark.parametrize("place", ["folder", "memory", "fsspec"])
-def test_to_zarr(tmp_path, place):
+def test_to_zarr_writes_to_every_kind_of_store(tmp_path, place):
     store = {
         "folder": lambda: tmp_path,
         "memory": zarr.storage.MemoryStore,
@@ -119,7 +123,7 @@ def test_to_zarr(tmp_path, place):
 def test_hdf5_is_written_and_read(tmp_path):
     source().to_hdf5(tmp_path / "x.h5", "/x")
     with h5py.File(tmp_path / "x.h5", "r+") as file:
-        lazy = da.from_array(file["x"], chunks=(2, 10)).map_blocks(on_worker, meta=VALUES)
+        lazy = da.from_array(file["x"], chunks=(2, 10)).map_blocks(require_worker, meta=VALUES)
         (lazy - lazy.mean()).store(file.create_dataset("y", VALUES.shape, float))
         np.testing.assert_array_equal(file["y"], VALUES - VALUES.mean())
         np.testing.assert_array_equal(da.from_array(file["x"], 7).persist().compute(), VALUES)
@@ -144,7 +148,7 @@ def test_a_client_that_is_not_the_default_writes_everything(run_script, tmp_path
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_to_netcdf(client, tmp_path, engine):
+def test_to_netcdf_writes_with_every_engine(client, tmp_path, engine):
     dataset().to_netcdf(tmp_path / "now.nc", engine=engine)
     client.compute(dataset().to_netcdf(tmp_path / "later.nc", engine=engine, compute=False))
     xr.save_mfdataset([dataset()] * 2, [tmp_path / "a.nc", tmp_path / "b.nc"], engine=engine)
@@ -169,7 +173,7 @@ def test_a_file_object_is_written_and_read():
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_xarrays_to_zarr(tmp_path):
+def test_xarray_writes_zarr_to_a_folder_and_to_memory(tmp_path):
     for store in tmp_path, zarr.storage.MemoryStore():
         dataset().to_zarr(store, compute=False).compute()
         assert_has_dataset(store, engine="zarr", chunks={})
@@ -179,18 +183,18 @@ def test_xarrays_to_zarr(tmp_path):
 
 
 @pytest.mark.parametrize("protocol", ["file", "memory"])
-def test_dataframes_and_bags(tmp_path, protocol):
+def test_dataframes_and_bags_are_written_and_read(tmp_path, protocol):
     folder = f"{protocol}://{tmp_path}"
     frame = pd.DataFrame({"x": range(30)})
-    lazy = dd.from_pandas(frame, 6).map_partitions(on_worker, meta=frame)
+    lazy = dd.from_pandas(frame, 6).map_partitions(require_worker, meta=frame)
     lazy.to_csv(f"{folder}/one.csv", single_file=True, index=False)
     lazy.to_parquet(f"{folder}/parts", write_metadata_file=True)
-    db.range(30, npartitions=6).map(on_worker).map(str).to_textfiles(f"{folder}/*.txt")
+    db.range(30, npartitions=6).map(require_worker).map(str).to_textfiles(f"{folder}/*.txt")
 
     assert list(pd.read_csv(f"{folder}/one.csv").x) == list(range(30))
     assert list(dd.read_csv(f"{folder}/one.csv").compute().x) == list(range(30))
     assert list(dd.read_parquet(f"{folder}/parts").compute().x) == list(range(30))
-    assert db.read_text(f"{folder}/*.txt").map(on_worker).map(int).compute() == list(range(30))
+    assert db.read_text(f"{folder}/*.txt").map(require_worker).map(int).compute() == list(range(30))
 
 
 # ---- Locks in graphs ----
@@ -205,7 +209,7 @@ def test_a_serializable_lock_excludes_other_workers(client, tmp_path, kind):
     def add_one():
         with lock:
             count = int(path.read_text())
-            time.sleep(0.001)  # which gives another writer the time to get in between
+            time.sleep(0.001)  # gives another writer the time to get in between
             path.write_text(str(count + 1))
 
     path, lock = tmp_path / "count", kind()

@@ -1,3 +1,5 @@
+"""A task's exception reaches the client with its type, its attributes and its traceback."""
+
 import json
 import subprocess
 import sys
@@ -10,7 +12,9 @@ import pytest
 import treadle
 
 
-class Particular(Exception):
+class CustomInit(Exception):
+    """An exception that cannot be rebuilt by passing its `args` to its class."""
+
     def __init__(self, code, *, hint):
         super().__init__(f"code {code}")
         self.hint = hint
@@ -23,6 +27,12 @@ class Frozen(Exception):
 
 def throw(make):
     raise make()
+
+
+@pytest.fixture
+def error_of(client):
+    """A function that raises `make()` in a task, and returns what the client gets."""
+    return lambda make: client.submit(throw, make).exception()
 
 
 def test_an_exception_has_its_type_and_traceback(client):
@@ -51,12 +61,9 @@ def test_failures_that_interleave_keep_their_own_exceptions(client):
     assert [str(future.exception())[-2] for future in futures] == [*"abc" * 20]
 
 
-def test_awkward_exceptions_keep_their_types(client):
-    def error_of(make):
-        return client.submit(throw, make).exception()
-
-    error = error_of(lambda: Particular(7, hint="h"))
-    assert (type(error), str(error), error.hint) == (Particular, "code 7", "h")
+def test_awkward_exceptions_keep_their_types(error_of):
+    error = error_of(lambda: CustomInit(7, hint="h"))
+    assert (type(error), str(error), error.hint) == (CustomInit, "code 7", "h")
     assert error_of(lambda: Frozen(7)) == Frozen(7)
     assert error_of(lambda: ValueError("\0\udc80")).args == ("\0\udc80",)
     error = error_of(lambda: OverflowError(threading.Lock()))
@@ -70,11 +77,6 @@ def test_a_task_that_exits_does_not_end_the_client(client):
         client.submit(sys.exit, 3).result()
 
 
-@pytest.fixture
-def error_of(client):
-    return lambda make: client.submit(throw, make).exception()
-
-
 class Slotted(Exception):
     __slots__ = ("code", "guard")
 
@@ -86,18 +88,20 @@ class Slotted(Exception):
 
 
 class Unloadable:
+    """An object that can be pickled, but not unpickled."""
+
     def __reduce__(self):
         return int, ("not a number",)
 
 
-def test_an_attribute_that_cannot_travel_costs_only_itself(error_of):
+def test_an_attribute_that_cannot_be_sent_does_not_affect_the_others(error_of):
     def make():
-        error = Particular(7, hint=np.arange(3))
+        error = CustomInit(7, hint=np.arange(3))
         error.guard, error.huge, error.broken = threading.Lock(), np.ones(10**6), Unloadable()
         return error
 
     error = error_of(make)
-    assert (type(error), str(error), error.hint.tolist()) == (Particular, "code 7", [0, 1, 2])
+    assert (type(error), str(error), error.hint.tolist()) == (CustomInit, "code 7", [0, 1, 2])
     assert "_thread" in repr(error.guard) and "array" in error.huge and "<" in error.broken
     error = error_of(lambda: Slotted(code=3))
     assert (type(error), error.code) == (Slotted, 3)
@@ -140,7 +144,7 @@ def test_a_group_keeps_its_members(error_of):
     from builtins import ExceptionGroup
 
     def make():
-        inner = ExceptionGroup("inner", [Particular(1, hint=threading.Lock()), Slotted(code=2)])
+        inner = ExceptionGroup("inner", [CustomInit(1, hint=threading.Lock()), Slotted(code=2)])
         group = ExceptionGroup("outer", [KeyError("k" * 10**6), inner])
         group.add_note("a note")
         return group
@@ -148,11 +152,11 @@ def test_a_group_keeps_its_members(error_of):
     group = error_of(make)
     assert (type(group), group.message, group.__notes__) == (ExceptionGroup, "outer", ["a note"])
     first, inner = group.exceptions
-    assert [*map(type, (first, *inner.exceptions))] == [KeyError, Particular, Slotted]
+    assert [*map(type, (first, *inner.exceptions))] == [KeyError, CustomInit, Slotted]
     assert (str(inner.exceptions[0]), inner.exceptions[1].code) == ("code 1", 2)
 
 
-def test_a_task_cannot_end_a_loop_over_results(client):
+def test_stop_iteration_from_a_task_does_not_end_a_loop_over_results(client):
     futures = [client.submit(lambda: next(iter(())))]
     with pytest.raises(RuntimeError, match="StopIteration"):
         list(treadle.as_completed(futures, with_results=True))

@@ -1,4 +1,4 @@
-"""What nothing refers to is freed everywhere, with the cycle collector off."""
+"""A value that nothing refers to is freed in the client and the cluster, with no help from gc."""
 
 import gc
 import os
@@ -34,7 +34,7 @@ def client(cluster):
 
 
 @pytest.fixture
-def until_empty(client, eventually):
+def wait_until_pool_is_empty(client, eventually):
     return lambda: eventually(lambda: client.workers()[0].buffer_bytes == 0)
 
 
@@ -54,15 +54,15 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
-def test_values_go_with_their_futures(client, until_empty, use):
+def test_values_are_freed_with_their_futures(client, wait_until_pool_is_empty, use):
     futures = client.map(np.ones, [10_000] * 3)
     treadle.wait(futures[0])
     USES[use](client, futures)
     del futures
-    until_empty()
+    wait_until_pool_is_empty()
 
 
-def test_a_closure_goes_with_its_function_and_tasks(client, until_empty):
+def test_a_large_closure_is_freed_with_its_function_and_tasks(client, wait_until_pool_is_empty):
     def sum_over(weights):
         return lambda i: weights[i]
 
@@ -72,11 +72,11 @@ def test_a_closure_goes_with_its_function_and_tasks(client, until_empty):
     gone = weakref.ref(weights)
     del weights
     assert gone() is None
-    until_empty()
+    wait_until_pool_is_empty()
     assert sum(len(key.closure) for key in client._functions._definitions) < 100_000
 
 
-def test_a_class_in_a_function_keeps_no_array_in_the_pool(client, until_empty):
+def test_a_class_in_a_function_keeps_no_array_in_the_pool(client, wait_until_pool_is_empty):
     weights = np.ones(100_000)
 
     class Model:
@@ -84,7 +84,7 @@ def test_a_class_in_a_function_keeps_no_array_in_the_pool(client, until_empty):
             return len([[] for _ in range(5000)]) + weights.sum()
 
     assert client.submit(lambda: Model().total()).result() == 105_000
-    until_empty()
+    wait_until_pool_is_empty()
 
 
 def test_the_client_keeps_no_function_alive(client):
@@ -100,8 +100,11 @@ def test_the_client_keeps_no_function_alive(client):
     assert helper() is None
 
 
-def test_ctrl_c_at_any_moment_leaks_nothing(client, until_empty):
-    """A profiler sees each call and return, which are the moments at which Python takes a signal."""
+def test_ctrl_c_at_any_moment_leaks_nothing(client, wait_until_pool_is_empty):
+    """Raises KeyboardInterrupt at each moment of some work in turn, and then looks for leaks.
+
+    Python runs signal handlers at calls and returns, which are the events that a profiler gets.
+    """
     array = np.ones(10_000)
 
     def work():
@@ -112,7 +115,7 @@ def test_ctrl_c_at_any_moment_leaks_nothing(client, until_empty):
 
     def interrupt(frame, event, arg):
         nonlocal countdown
-        # No signal strikes as a `with` is entered, or as the poll for signals yields.
+        # No handler runs before a C call, as a `with` is entered, or as _poll_signals yields.
         is_entering = event == "c_return" and arg.__name__ == "__enter__"
         if event == "c_call" or is_entering or frame.f_code.co_name == "_poll_signals":
             return
@@ -135,10 +138,10 @@ def test_ctrl_c_at_any_moment_leaks_nothing(client, until_empty):
             sys.setprofile(None)
     assert moment > 100
     client.unpublish("interrupted")
-    until_empty()
+    wait_until_pool_is_empty()
 
 
-def test_a_signal_that_comes_as_the_library_returns_leaks_nothing(client, until_empty):
+def test_a_signal_that_comes_as_the_library_returns_leaks_nothing(client, wait_until_pool_is_empty):
     session = client._session
 
     def put_and_signal(*args):
@@ -157,7 +160,7 @@ def test_a_signal_that_comes_as_the_library_returns_leaks_nothing(client, until_
             pass
         finally:
             signal.signal(signal.SIGUSR1, before)
-    until_empty()
+    wait_until_pool_is_empty()
 
 
 def test_close_frees_threads_and_descriptors_even_if_futures_live_on(cluster, eventually):

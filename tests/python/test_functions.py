@@ -1,3 +1,5 @@
+"""How functions get to executors, and how executors start and fail."""
+
 import functools
 import os
 import signal
@@ -10,8 +12,8 @@ import pytest
 import treadle
 
 
-class Loads:
-    """Counts, in each executor, how often it has been unpickled."""
+class LoadCounter:
+    """Unpickles as the number of times that it has been unpickled in this executor."""
 
     def __reduce__(self):
         return count_load, ()
@@ -23,8 +25,8 @@ def count_load():
     return len(loads)
 
 
-def test_a_function_travels_once(client):
-    loads = Loads()
+def test_an_unchanged_function_is_unpickled_once(client):
+    loads = LoadCounter()
     futures = [client.submit(lambda: loads, workers="w0") for _ in range(5)]
     assert client.gather(futures) == [1] * 5
 
@@ -61,7 +63,7 @@ def test_closures_made_in_a_loop_do_not_pile_up(client):
     assert len(client._functions._definitions) - before < 20
 
 
-def test_what_cannot_be_pickled_is_named(client):
+def test_the_error_says_what_cannot_be_pickled(client):
     lock, future = threading.Lock(), client.submit(abs, 1)
     for attempt, message in [
         (lambda: client.submit(lambda: lock), "the function <lambda> cannot be pickled.*lock"),
@@ -76,7 +78,7 @@ def test_what_cannot_be_pickled_is_named(client):
             attempt()
 
 
-def test_a_crash_spares_other_results(client):
+def test_a_crash_does_not_affect_other_results(client):
     on_w0 = client.options(workers="w0")
     earlier = on_w0.submit(np.arange, 100_000)
     crash = on_w0.submit(lambda _: os.kill(os.getpid(), signal.SIGSEGV), earlier)
@@ -112,7 +114,7 @@ def test_a_failing_hook_fails_the_tasks(cluster):
             assert isinstance(future.exception(), ZeroDivisionError)
 
 
-def test_another_version_of_python_is_named(cluster, monkeypatch):
+def test_the_error_for_another_version_of_python_names_it(cluster, monkeypatch):
     monkeypatch.setattr("treadle._functions.python_version", lambda: "cpython 3.4")
     with pytest.raises(RuntimeError, match=r"client has cpython 3.4, but the worker .* 'python'"):
         with treadle.Client(cluster) as client:
@@ -123,7 +125,7 @@ def test_another_version_of_python_is_named(cluster, monkeypatch):
     "script, message",
     [(None, "cannot start .*python"), ('exec {} -I -S "$@"', "its Python cannot import treadle")],
 )
-def test_a_wrong_interpreter_is_named(tmp_path, script, message):
+def test_the_error_for_a_wrong_interpreter_names_the_setting(tmp_path, script, message):
     python = tmp_path / "python"
     if script:
         python.write_text("#!/bin/sh\n" + script.format(sys.executable))

@@ -1,3 +1,5 @@
+"""Submitting tasks, and every way to wait for their futures."""
+
 import asyncio
 import concurrent.futures
 import copy
@@ -41,7 +43,7 @@ def test_a_task_gives_its_result(client):
     [None, True, ..., -(2**70), 0.5, "", "é" * 5000, b"", b"x" * 5000, bytearray(b"ab"), {1: [2]}],
     ids=lambda value: type(value).__name__,
 )
-def test_values_keep_their_types_on_every_way(client, value):
+def test_values_keep_their_types_as_arguments_results_and_scattered_values(client, value):
     [scattered] = client.scatter([value])
     for future in scattered, client.submit(lambda x: x, value), client.submit(copy.copy, scattered):
         assert future.result() == value
@@ -49,7 +51,7 @@ def test_values_keep_their_types_on_every_way(client, value):
 
 
 @pytest.mark.parametrize("size", [*range(1000, 1030, 3), 600_000, 3_000_000])
-def test_sizes_around_the_limits(client, size):
+def test_values_on_both_sides_of_the_size_limits_arrive_whole(client, size):
     text = client.submit(str.upper, "a" * size)
     assert client.submit(len, text).result() == size
     assert text.result() == "A" * size
@@ -62,7 +64,7 @@ def test_futures_are_dependencies_at_any_depth(client):
     assert client.submit(echo, two, 0, one, two).result() == ((2, 0, 1, 2), {})
 
 
-def test_a_long_chain_and_a_wide_sum(client):
+def test_a_long_chain_and_a_task_with_many_inputs_run(client):
     total = 0
     for _ in range(3000):
         total = client.submit(operator.add, total, 1)
@@ -161,14 +163,14 @@ def test_cancelling_stops_a_running_task_and_its_dependents(client, gate, eventu
     dependent = client.submit(str, future)
     eventually(gate.reached.exists)
     assert future.cancel()
-    for ask in future.result, future.exception, dependent.result:
+    for call in future.result, future.exception, dependent.result:
         with pytest.raises(concurrent.futures.CancelledError):
-            ask()
+            call()
     assert dependent.status == "cancelled"
     assert client.submit(abs, -1, workers="w0").result() == 1
 
 
-def test_wait_returns_when_it_is_asked_to(client, gate):
+def test_wait_obeys_return_when(client, gate):
     slow = client.submit(gate, workers="w0")
     good = client.submit(abs, 1, workers="w1")
     assert treadle.wait([slow, good], return_when="FIRST_COMPLETED") == ({good}, {slow})
@@ -181,7 +183,7 @@ def test_wait_returns_when_it_is_asked_to(client, gate):
         treadle.wait([good], return_when="SOMETIME")
 
 
-def test_as_completed_goes_by_time_and_can_grow(client, gate):
+def test_as_completed_yields_futures_as_they_end_and_accepts_more(client, gate):
     slow = client.submit(gate, "slow", workers="w0")
     ended = treadle.as_completed([slow, client.submit(str, 1, workers="w1")], with_results=True)
     assert next(ended)[1] == "1"
@@ -194,7 +196,7 @@ def test_as_completed_goes_by_time_and_can_grow(client, gate):
     ]
 
 
-def test_a_failing_callback_spares_the_others(client, caplog):
+def test_a_failing_callback_does_not_stop_the_others(client, caplog):
     calls = queue.SimpleQueue()
     future = client.submit(abs, -1)
     future.add_done_callback(lambda _: fail())
@@ -209,7 +211,7 @@ def test_progress_counts_what_has_ended(client):
     assert screen.getvalue().split("\r")[-1].startswith(f"[{'#' * 40}] 10/10, 1 failed | ")
 
 
-def test_awaiting_leaves_the_loop_free(client, gate):
+def test_awaiting_does_not_block_the_event_loop(client, gate):
     async def main():
         slow = asyncio.ensure_future(client.submit(gate, bytes(5000), workers="w0"))
         assert await client.submit(abs, -1, workers="w1") == 1
@@ -222,7 +224,7 @@ def test_awaiting_leaves_the_loop_free(client, gate):
     assert asyncio.run(main()) == bytes(5000)
 
 
-def test_the_executor_behaves_as_the_standard_ones(client, gate):
+def test_get_executor_behaves_like_a_standard_executor(client, gate):
     with client.get_executor(workers="w0") as executor:
         assert list(executor.map(pow, [2, 3], [2, 2])) == [4, 9]
         assert executor.submit(echo, key=1, workers=2).result() == ((), {"key": 1, "workers": 2})
@@ -252,9 +254,9 @@ def test_a_name_outlives_its_client(cluster, client):
     future = client.lookup("tabelle ü")
     client.unpublish("tabelle ü")
     assert client.submit(len, future).result() == 5000
-    for ask in client.lookup, client.unpublish:
+    for call in client.lookup, client.unpublish:
         with pytest.raises(KeyError, match="tabelle"):
-            ask("tabelle ü")
+            call("tabelle ü")
 
 
 def test_closing_ends_every_wait(cluster, client):

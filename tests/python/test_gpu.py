@@ -1,4 +1,4 @@
-"""Two workers on GPU 0, with the real CuPy and PyTorch."""
+"""GPU arrays and tasks, on two workers that share GPU 0, with the real CuPy and PyTorch."""
 
 import ctypes
 import os
@@ -33,7 +33,7 @@ def client(cluster):
 
 
 def peak_host_bytes():
-    """Of the executor and its worker."""
+    """Returns the peak resident memory of this executor and its worker together."""
     statuses = (Path(f"/proc/{pid}/status").read_text() for pid in (os.getpid(), os.getppid()))
     return sum(1024 * int(re.search(r"Vm(?:HWM|RSS):\s*(\d+)", text)[1]) for text in statuses)
 
@@ -131,7 +131,7 @@ def test_a_model_is_loaded_once_for_each_executor(client):
 
 
 def late_array():
-    """It becomes ones only long after this has returned."""
+    """Returns an array that the GPU fills with ones only long after this has returned."""
     array = cupy.zeros(1000_000, "int32")
     cupy.RawKernel(SPIN, "spin")((1,), (1,), ())
     array += 1
@@ -188,8 +188,8 @@ def test_pytorch_can_allocate_from_the_pool(cluster):
     with treadle.Client(cluster, allocators=["cupy", "torch"]) as client:
         on_w1 = client.options(workers="w1")
         result, address = client.options(workers="w1", outputs=2).submit(train)
-        promising = client.options(workers="w1", copy_inputs=False)
-        assert promising.submit(lambda x, at: x.data_ptr() == at, result, address).result()
+        no_copies = client.options(workers="w1", copy_inputs=False)
+        assert no_copies.submit(lambda x, at: x.data_ptr() == at, result, address).result()
         assert (result.result() == 16).all()
         with pytest.raises(treadle.OutOfMemoryError):
             on_w1.submit(lambda: torch.empty(9 << 30, dtype=torch.uint8, device="cuda")).result()
@@ -206,10 +206,10 @@ def test_rmm_can_allocate_from_the_pool(cluster):
 
 
 def test_crashes_leave_other_results_usable(client):
-    def write_astray():
+    def write_to_bad_address():
         cupy.RawKernel('extern "C" __global__ void f() { *(int *)8 = 1; }', "f")((1,), (1,), ())
 
-    crashes = {"w0": lambda: ctypes.string_at(8), "w1": write_astray}
+    crashes = {"w0": lambda: ctypes.string_at(8), "w1": write_to_bad_address}
     arrays = {name: client.submit(cupy.ones, 1000_000, workers=name) for name in crashes}
     treadle.wait(arrays)
     failures = [client.submit(crash, workers=name) for name, crash in crashes.items()]

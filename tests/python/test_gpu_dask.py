@@ -19,10 +19,14 @@ def double(block):
 def test_only_what_may_write_gets_a_copy(has_gpu, monkeypatch):
     if not has_gpu:
         pytest.skip("there is no GPU")
-    verdicts = []
+    answers = []
     may_write = TaskBuilder.may_write.fget
-    spy = property(lambda builder: verdicts.append(may_write(builder)) or verdicts[-1])
-    monkeypatch.setattr(TaskBuilder, "may_write", spy)
+
+    def spy(builder):
+        answers.append(may_write(builder))
+        return answers[-1]
+
+    monkeypatch.setattr(TaskBuilder, "may_write", property(spy))
     with (
         treadle.LocalCluster(workers=1, device="0", memory_limit="2GB") as cluster,
         treadle.Client(cluster),
@@ -30,6 +34,6 @@ def test_only_what_may_write_gets_a_copy(has_gpu, monkeypatch):
     ):
         x = da.random.default_rng(1).random((1000, 1000), chunks=500).persist()
         total = float((x + x.T).sum().compute())
-        assert verdicts and not any(verdicts)
+        assert answers and not any(answers)
         assert float(x.map_blocks(double).sum().compute()) == pytest.approx(total)
         assert float(x.sum().compute()) == pytest.approx(total / 2)

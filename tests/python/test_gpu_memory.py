@@ -1,4 +1,7 @@
-"""CuPy and the worker's pool: on GPU 0, or else on stand-ins for the driver and for CuPy."""
+"""How CuPy arrays use the worker's pool.
+
+The tests run on GPU 0 if there is one, and otherwise on stand-ins for the CUDA driver and for CuPy.
+"""
 
 import os
 from importlib import import_module
@@ -43,6 +46,7 @@ def client(start_cluster):
 
 
 def full(size, value):
+    """Returns a GPU array of bytes. CuPy is imported here because only the tasks may have it."""
     return import_module("cupy").full(size, value, "uint8")
 
 
@@ -55,6 +59,7 @@ def recall(key):
 
 
 def ends(array):
+    """Returns the first and the last element."""
     return int(array[0]), int(array[-1])
 
 
@@ -64,8 +69,8 @@ def test_a_result_is_read_where_it_was_made(client):
         return array, array.data.ptr
 
     array, address = client.options(outputs=2).submit(make)
-    promising = client.options(copy_inputs=False)
-    assert promising.submit(lambda x, address: x.data.ptr == address, array, address).result()
+    no_copies = client.options(copy_inputs=False)
+    assert no_copies.submit(lambda x, address: x.data.ptr == address, array, address).result()
     assert client.submit(lambda x: type(x).__module__, array).result() == "cupy"
     assert type(array.result()) is np.ndarray and ends(array.result()) == (3, 3)
 
@@ -98,7 +103,7 @@ def test_results_may_share_memory_with_each_other_and_with_inputs(client):
     assert empty.shape == (0,)
 
 
-def test_a_nest_keeps_each_array_on_its_side(client):
+def test_arrays_in_a_container_stay_on_the_gpu_or_in_host_memory(client):
     def look(nest):
         kinds = [type(array).__module__ for array in nest["arrays"]]
         return kinds, [ends(array) for array in nest["arrays"]], nest["arrays"][2].data.ptr % 256
@@ -110,7 +115,7 @@ def test_a_nest_keeps_each_array_on_its_side(client):
         assert [ends(array) for array in make.result()["arrays"]] == expected
 
 
-def test_freed_memory_serves_again(client):
+def test_freed_memory_is_used_again(client):
     def churn(sizes):
         lasting = full(MIB, 7)
         for size in sizes:
@@ -121,7 +126,7 @@ def test_freed_memory_serves_again(client):
         assert ends(client.submit(churn, sizes).result()) == (7, 7)
 
 
-def test_what_a_task_keeps_stays_valid_and_counts(client):
+def test_what_a_task_keeps_stays_valid_and_counts_against_the_limit(client):
     kept_input = client.submit(full, 12 * MIB, 4)
     treadle.wait(client.submit(lambda x: remember("both", (x, full(12 * MIB, 5))), kept_input))
     del kept_input
@@ -133,29 +138,25 @@ def test_what_a_task_keeps_stays_valid_and_counts(client):
     assert client.submit(lambda: ends(full(60 * MIB, 1))).result() == (1, 1)
 
 
-def test_the_limit_holds(client):
+def test_a_task_cannot_allocate_past_the_memory_limit(client):
     with pytest.raises(treadle.OutOfMemoryError, match="limit of 64 MiB"):
         client.submit(lambda: [full(24 * MIB, i) for i in range(3)]).result()
 
-    def make_do():
+    def fall_back():
         try:
             return full(100 * MIB, 1)
         except MemoryError:
             return full(MIB, 2)
 
-    assert ends(client.submit(make_do).result()) == (2, 2)
+    assert ends(client.submit(fall_back).result()) == (2, 2)
 
 
 def test_a_crash_frees_what_its_executor_kept(client):
     survivor = client.submit(full, MIB, 8)
     treadle.wait(client.submit(lambda x: remember("doomed", (x, full(40 * MIB, 0))), survivor))
     assert isinstance(client.submit(os.abort).exception(), treadle.TaskError)
-    assert client.submit(lambda x: ends(full(60 * MIB, 1)) + ends(x), survivor).result() == (
-        1,
-        1,
-        8,
-        8,
-    )
+    both = client.submit(lambda x: ends(full(60 * MIB, 1)) + ends(x), survivor)
+    assert both.result() == (1, 1, 8, 8)
 
 
 def bump(array):
@@ -163,7 +164,7 @@ def bump(array):
     return ends(array)
 
 
-@pytest.mark.parametrize("size", [3, MIB, 40 * MIB])  # the pool has no room for two of the last
+@pytest.mark.parametrize("size", [3, MIB, 40 * MIB])  # the last does not fit in the pool twice
 def test_inputs_are_writable_and_private(client, size):
     shared = client.submit(full, size, 1)
     assert client.gather(client.map(bump, [shared] * 3)) == [(2, 2)] * 3
@@ -172,7 +173,7 @@ def test_inputs_are_writable_and_private(client, size):
 
 
 @pytest.mark.parametrize("sizes", [(20, 20, 20), (9, 1, 52), (30, 31, 1)])
-def test_a_task_that_fits_with_no_copies_fits_with_them(client, sizes):
+def test_a_task_whose_inputs_fit_runs_even_if_their_copies_would_not(client, sizes):
     def add(x, y):
         x += int(y[0])
         return full(sizes[2] * MIB, int(x[0]))

@@ -1,3 +1,5 @@
+"""treadle.Lock: it excludes tasks and clients, and is freed however its holder ends."""
+
 import os
 import pickle
 import signal
@@ -13,7 +15,7 @@ import treadle
 def add_one(lock, path):
     with lock:
         count = int(path.read_text())
-        time.sleep(0.001)  # which gives another writer the time to get in between
+        time.sleep(0.001)  # gives another writer the time to get in between
         path.write_text(str(count + 1))
 
 
@@ -32,7 +34,7 @@ def test_tasks_and_the_client_exclude_one_another(client, tmp_path):
     assert path.read_text() == "60"
 
 
-def test_it_behaves_as_threadings_does(client):
+def test_a_lock_behaves_like_a_threading_lock(client):
     lock = treadle.Lock()
     copy = pickle.loads(pickle.dumps(lock))
     assert not lock.locked()
@@ -52,7 +54,7 @@ def test_it_behaves_as_threadings_does(client):
         lock.release()
 
 
-def test_names(client):
+def test_long_names_stay_distinct_and_bad_names_are_refused(client):
     long = "/data" * 100
     with treadle.Lock(long + "a"):
         assert treadle.Lock(long + "a").locked() and not treadle.Lock(long + "b").locked()
@@ -69,7 +71,7 @@ def test_bad_time_outs_are_refused(client):
         treadle.Lock().acquire(timeout=-2)
 
 
-def test_it_is_freed_when_its_task_ends_or_fails(client):
+def test_a_lock_is_freed_when_its_task_ends_or_fails(client):
     def fail(lock):
         lock.acquire()
         raise KeyError
@@ -83,7 +85,7 @@ def test_it_is_freed_when_its_task_ends_or_fails(client):
     lock.release()
 
 
-def test_it_is_freed_when_its_task_is_cancelled(client, gate, eventually):
+def test_a_lock_is_freed_when_its_task_is_cancelled(client, gate, eventually):
     lock = treadle.Lock()
     future = client.submit(hold, lock, gate)
     eventually(gate.reached.exists)
@@ -93,18 +95,18 @@ def test_it_is_freed_when_its_task_is_cancelled(client, gate, eventually):
     lock.release()
 
 
-def test_it_is_freed_when_its_executor_dies(client):
-    def die(lock):
+def test_a_lock_is_freed_when_its_executor_dies(client):
+    def crash(lock):
         lock.acquire()
         os.kill(os.getpid(), signal.SIGKILL)
 
     lock = treadle.Lock()
-    assert isinstance(client.submit(die, lock).exception(), treadle.TaskError)
+    assert isinstance(client.submit(crash, lock).exception(), treadle.TaskError)
     assert lock.acquire(timeout=30)
     lock.release()
 
 
-def test_it_is_freed_when_its_client_closes_or_dies(client, cluster, start_script):
+def test_a_lock_is_freed_when_its_client_closes_or_dies(client, cluster, start_script):
     lock = treadle.Lock("shared", client)
     with treadle.Client(cluster, set_as_default=False):
         treadle.Lock("shared").acquire()
@@ -125,7 +127,7 @@ def test_it_is_freed_when_its_client_closes_or_dies(client, cluster, start_scrip
     lock.release()
 
 
-def test_it_needs_a_client(run_script):
+def test_a_lock_needs_a_client(run_script):
     output, _ = run_script("""
         import treadle
         try:

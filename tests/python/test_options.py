@@ -1,3 +1,5 @@
+"""Each option of a task, and the errors for wrong ones."""
+
 import os
 import time
 
@@ -13,11 +15,11 @@ def test_workers_are_chosen_by_name(client):
 
 
 @pytest.mark.parametrize(
-    "options, lack", [({"device": "gpu"}, "GPU"), ({"resources": {"licence": 2}}, "licence")]
+    "options, missing", [({"device": "gpu"}, "GPU"), ({"resources": {"licence": 2}}, "licence")]
 )
-def test_a_task_waits_for_what_it_needs(client, options, lack):
+def test_a_task_waits_for_what_it_needs(client, options, missing):
     future = client.options(**options).submit(abs, 1)
-    assert lack in future.explain()
+    assert missing in future.explain()
     assert future.cancel()
     assert client.options(device="cpu", resources={"licence": 1.0}).submit(abs, -1).result() == 1
 
@@ -56,13 +58,14 @@ def test_memory_that_no_worker_has_is_refused(client):
 
 
 def test_tasks_that_share_a_worker_run_at_once(client, tmp_path):
-    def meet(name):
+    def wait_for_other_task(name):
         (tmp_path / name).touch()
         while len(os.listdir(tmp_path)) < 2:
             time.sleep(0.002)
         return os.getpid()
 
-    assert len(set(client.gather(client.options(share=0.5, workers="w0").map(meet, "ab")))) == 2
+    futures = client.options(share=0.5, workers="w0").map(wait_for_other_task, "ab")
+    assert len(set(client.gather(futures))) == 2
 
 
 def test_each_output_has_a_future(client):
@@ -90,6 +93,6 @@ def test_each_output_has_a_future(client):
         ({"resources": {"licence": float("nan")}}, "the amount of licence"),
     ],
 )
-def test_a_wrong_option_is_named(client, options, message):
+def test_the_error_for_a_wrong_option_names_it(client, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         client.options(**options).submit(abs, 1)

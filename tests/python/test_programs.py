@@ -1,4 +1,4 @@
-"""Whole programs, and the clusters that they start."""
+"""Whole programs: the clusters that they start, their signals and forks, and lost workers."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ import pytest
 import treadle
 
 
-def test_a_script_needs_no_guard_and_imports_what_lies_beside_it(run_script, tmp_path):
+def test_a_script_needs_no_main_guard_and_its_tasks_import_its_modules(run_script, tmp_path):
     script = """
         import dataclasses, os, treadle, helper
         os.chdir(os.path.dirname(__file__))
@@ -29,7 +29,7 @@ def test_a_script_needs_no_guard_and_imports_what_lies_beside_it(run_script, tmp
             print(type(point) is Point, point.x)
         """
     (tmp_path / "offset").write_text("100")
-    for number in 1, 10:  # no executor may still have the first version
+    for number in 1, 10:  # the second run must not get the first run's module
         (tmp_path / "helper.py").write_text(f"def number(): return {number}")
         assert run_script(script) == (f"True {100 + 2 * number}\nTrue {100 + 3 * number}\n", "")
 
@@ -65,11 +65,11 @@ def test_a_local_cluster_ends_with_a_killed_program(start_script, eventually, tm
     eventually(lambda: not any(Path(f"/proc/{pid}/fd/0").exists() for pid in (executor, worker)))
 
 
-def test_every_wait_answers_ctrl_c(start_script, eventually):
+def test_ctrl_c_interrupts_every_wait(start_script, eventually):
     process = start_script(
         """
         import os, signal, treadle
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores SIGINT
         cluster = treadle.LocalCluster(1, "cpu", heartbeat_timeout="1m")
         client = treadle.Client(cluster, transport="tcp")
         stuck, large = client.submit(abs, 1, workers="absent"), client.submit(bytes, 5000)
@@ -189,7 +189,7 @@ def test_a_worker_that_dies_fails_no_call_whose_arguments_were_arrays(gate):
         assert client.gather(futures) == [100_000 * i + 1 for i in range(8)]
 
 
-def test_a_request_that_no_worker_can_meet_says_so_unasked(start_script):
+def test_a_task_that_no_worker_can_run_causes_a_warning(start_script):
     process = start_script(
         """
         import treadle

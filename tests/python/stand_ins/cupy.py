@@ -1,4 +1,7 @@
-"""As much of CuPy as Treadle uses, for the stand-in CUDA driver, whose memory is the host's."""
+"""A stand-in for the parts of CuPy that Treadle uses.
+
+It works with the stand-in CUDA driver, whose GPU memory is really host memory, so NumPy can use it.
+"""
 
 import ctypes
 from contextlib import nullcontext
