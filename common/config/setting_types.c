@@ -1,7 +1,7 @@
 /*
  * Each type is defined after its `parse` and `show` functions. What is shown must be exact, because
  * it is saved and parsed again when a cluster restarts. So a rounded figure such as "1.5 GiB" is
- * used only if it is the very value.
+ * used only if it loses nothing.
  */
 #include "common/config/setting_types.h"
 

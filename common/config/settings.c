@@ -86,7 +86,7 @@ static bool apply_all_sources(struct settings *settings, enum program program,
     if (!*settings->config)
         return true;
 
-    /* Variables and flags had to come first, to name the file. They override it, so come again. */
+    /* Variables and flags may name the file, but they also override it, so they are reapplied. */
     return settings_file_apply(settings, program, settings->config, err) &&
            apply_variables(settings, program, err) &&
            apply_overrides(settings, program, overrides, count, err);

@@ -1,6 +1,7 @@
 /*
  * The table is also the user's documentation of the settings. To add a setting, add a field to
- * `struct settings` and a row here, and run `make docs`.
+ * `struct settings` and a row here, and run `make docs`. The first sentence of `help` should make
+ * sense alone, because it is the hint that shells show when they complete the flag.
  */
 #include "common/config/settings_table.h"
 
@@ -284,8 +285,8 @@ const struct setting setting_table[] = {
         .type = &setting_type_file,
         .offset = FIELD(python),
         .fallback = "",
-        .help = "The interpreter that runs Python tasks. By default, the worker uses the same "
-                "path as the client's interpreter has.",
+        .help = "The interpreter that runs Python tasks. By default, the worker runs the client's "
+                "interpreter, at the same path.",
     },
     {
         .name = "memory-timeout",
@@ -293,8 +294,8 @@ const struct setting setting_table[] = {
         .type = &setting_type_time,
         .offset = FIELD(memory_timeout),
         .fallback = "10s",
-        .help = "How long a task or a transfer waits for memory that spilling cannot free, before "
-                "it fails. The time counts only while nothing on the worker makes progress.",
+        .help = "How long work waits for memory before it fails, if spilling cannot make room. "
+                "The time counts only while nothing on the worker makes progress.",
     },
     {
         .name = "idle-timeout",
@@ -378,8 +379,8 @@ const struct setting setting_table[] = {
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_nvlink),
         .fallback = "auto",
-        .help = "'yes' refuses workers that cannot use NVLink. 'no' forbids UCX to copy directly "
-                "from one GPU to another.",
+        .help = "Whether UCX uses NVLink. 'yes' refuses workers that cannot use NVLink. 'no' "
+                "forbids UCX to copy directly from one GPU to another.",
     },
     {
         .name = "ucx-infiniband",
@@ -387,8 +388,8 @@ const struct setting setting_table[] = {
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_infiniband),
         .fallback = "auto",
-        .help = "'yes' refuses workers that cannot use InfiniBand or RoCE. 'no' forbids UCX to "
-                "use either network.",
+        .help = "Whether UCX uses RDMA networks. 'yes' refuses workers that cannot use InfiniBand "
+                "or RoCE. 'no' forbids UCX to use either network.",
     },
     {
         .name = "ucx-rdmacm",
@@ -396,8 +397,8 @@ const struct setting setting_table[] = {
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_rdmacm),
         .fallback = "auto",
-        .help = "'yes' refuses workers that cannot use the RDMA connection manager. 'no' forbids "
-                "UCX to use the manager.",
+        .help = "Whether UCX uses the RDMA connection manager. 'yes' refuses workers that cannot "
+                "use it, and 'no' forbids it.",
     },
     {
         .name = "ucx-tcp",
@@ -405,9 +406,9 @@ const struct setting setting_table[] = {
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_tcp),
         .fallback = "auto",
-        .help = "'yes' lets UCX use its own TCP transport, which is neither authenticated nor "
-                "encrypted, and refuses workers whose UCX lacks that transport. 'auto' and 'no' "
-                "both leave it off.",
+        .help = "Whether UCX may use its own TCP transport, which is neither authenticated nor "
+                "encrypted. 'yes' turns it on, and refuses workers whose UCX lacks it. 'auto' and "
+                "'no' both leave it off.",
     },
     {
         .name = "ucx-net-devices",

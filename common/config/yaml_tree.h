@@ -23,9 +23,14 @@ struct yaml_pair {
 struct yaml_node {
     enum yaml_kind kind;
     uint32_t line, column; /* counted from 1 */
-    bool is_quoted;  /* in quotes, a block, or tagged !!str: text, even if it looks like a number */
-    bool is_literal; /* a `|` block, so its lines are the file's lines from `line` + 1 on */
-    const char *text; /* UTF-8, with numbers spelled as typed; "" for a list or a map */
+    const char *text;      /* UTF-8, with numbers spelled as typed; "" for a list or a map */
+
+    /* The scalar is in quotes, is a block, or is tagged !!str. So it is text, even if it is "1". */
+    bool is_quoted;
+
+    /* The scalar is a `|` block, so the lines of `text` are those of the file from `line` + 1. */
+    bool is_literal;
+
     VEC(const struct yaml_node *) list; /* empty unless this is a list */
     VEC(struct yaml_pair) map; /* empty unless this is a map; in file order, merged keys last */
 };

@@ -12,6 +12,7 @@ enum {
     EXIT_USAGE = 2,
     HELP_WIDTH = 80,
     HELP_INDENT = 6,
+    FIXED_OPTIONS = 2, /* --help and --version, which are not settings */
 };
 
 /* What getopt_long() returns. A setting gives OPTION_SETTING plus the index of its row. */
@@ -104,8 +105,8 @@ static bool fail_bad_option(const char *argument, enum program program, struct e
     char name[64];
     const char *after_dashes = argument + strlen("--");
     snprintf(name, sizeof name, "%.*s", (int)strcspn(after_dashes, "="), after_dashes);
-    const char *names[MAX_SETTINGS + 2] = {"help", "version"};
-    size_t count = 2 + setting_names(program, names + 2);
+    const char *names[FIXED_OPTIONS + MAX_SETTINGS] = {"help", "version"};
+    size_t count = FIXED_OPTIONS + setting_names(program, names + FIXED_OPTIONS);
     return fail(err, TREADLE_INVALID, "unknown option '--%s'; the nearest valid one is '--%s'",
                 name, nearest_name(name, names, count));
 }
@@ -124,12 +125,12 @@ static bool add_flag(struct arguments *arguments, const char *name, const char *
 static bool parse_arguments(struct arguments *arguments, enum program program, int argc,
                             char **argv, struct error *err)
 {
-    /* There is room for --help, --version, the settings, and the zeroed entry that ends them. */
-    struct option options[2 + MAX_SETTINGS + 1] = {
+    /* A zeroed entry ends the array. */
+    struct option options[FIXED_OPTIONS + MAX_SETTINGS + 1] = {
         {.name = "help", .has_arg = no_argument, .val = OPTION_HELP},
         {.name = "version", .has_arg = no_argument, .val = OPTION_VERSION},
     };
-    size_t count = 2;
+    size_t count = FIXED_OPTIONS;
     for (size_t i = 0; i < setting_count; i++) {
         if (setting_table[i].programs & program)
             options[count++] = (struct option){

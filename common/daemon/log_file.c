@@ -1,6 +1,6 @@
 /*
- * The daemon's children write to the same open file, and cannot be told to open a new one. So the
- * log is rotated by copying and truncating it, and not by renaming it.
+ * The daemon's children write to the same open file, and have no way to reopen it. So the log is
+ * rotated by copying and truncating it, and not by renaming it.
  */
 #include "common/daemon/log_file.h"
 
@@ -29,7 +29,7 @@ static void rotate(off_t size)
     off_t offset = size - LOG_FILE_LIMIT;
     while (offset < size + LOG_FILE_LIMIT && sendfile(to, from, &offset, MIB) > 0)
         continue;
-    (void)!ftruncate(STDERR_FILENO, 0);
+    (void)!ftruncate(STDERR_FILENO, 0); /* the `!` silences the warning about an unused result */
     if (from >= 0)
         close(from);
     if (to >= 0)

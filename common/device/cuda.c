@@ -318,7 +318,7 @@ bool cuda_list(gpu_list *gpus, struct error *err)
     return cuda_driver_load(&cu, err) && list_gpus(&cu, gpus, err);
 }
 
-/* Makes `gpu` stand for the element of `gpus`, the whole of CUDA's list, that `id` names. */
+/* Looks `id` up in `gpus`, which is CUDA's list, and sets the handle and the names of `gpu`. */
 static bool select_gpu(struct gpu *gpu, const gpu_list *gpus, const char *id, struct error *err)
 {
     const struct gpu_info *found = gpus_find(gpus, id, err);

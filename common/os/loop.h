@@ -57,7 +57,7 @@ bool loop_init(struct loop *loop, uint64_t spin, void (*flush)(struct loop *), s
  */
 void loop_close(struct loop *loop);
 
-/* Makes the loop run at least one more turn before it sleeps, and restarts its time of spinning. */
+/* Makes the loop run at least one more turn before it sleeps, and spin afresh after that. */
 static inline void loop_touch(struct loop *loop)
 {
     loop->had_activity = true;
