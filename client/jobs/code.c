@@ -74,7 +74,7 @@ static bool add_call(struct reader *reader, const struct task *task, const char 
     struct span plugin;
     if (!read_code(reader, node, path, CODE_LIMIT, &plugin))
         return false;
-    if (!plugin_find_versions(plugin, &function, reader->err)) {
+    if (!symbols_find_versions(plugin, &function, reader->err)) {
         error_add_context(reader->err, "plugin %s", path);
         return fail_within_at(reader, node);
     }
@@ -107,7 +107,7 @@ static bool add_kernel(struct reader *reader, const struct task *task, struct ke
     bool ok = kernel_pack(&source, &package, reader->err);
     if (ok) {
         uint64_t position =
-            add_function(reader, kernel_function(&package), bytes_span(&package.code));
+            add_function(reader, kernel_package_function(&package), bytes_span(&package.code));
         reader->job->functions.items[position].parameters =
             (struct texts){(const char *const *)package.parameters.items, package.parameters.count};
         ok = keep_code(reader, node, package.code);

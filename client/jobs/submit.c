@@ -1,6 +1,7 @@
 /* Sends a job that has been read. */
 #include "client/jobs/plan.h"
 #include "client/lib/client.h"
+#include "client/lib/code/function.h"
 #include "common/base/must.h"
 
 static bool register_functions(const struct job *job, treadle_client *client, uint64_t *ids,

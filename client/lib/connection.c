@@ -1,129 +1,45 @@
-#include "client/lib/client.h"
-#include "common/device/cuda.h"
-#include "common/os/countdown.h"
-#include "common/os/spin.h"
+/* Puts a client together from its modules, starts its I/O thread, and takes it apart again. */
+#include "client/lib/connection.h"
 
-#define INTERRUPT_INTERVAL (50 * MILLISECOND)
+#include "client/lib/base/api.h"
+#include "client/lib/base/future.h"
+#include "client/lib/base/notices.h"
+#include "client/lib/calls/inspection.h"
+#include "client/lib/code/function.h"
+#include "client/lib/io_thread.h"
+#include "client/lib/transfer/kept_copies.h"
+#include "client/lib/transfer/transfer_op.h"
+#include "client/lib/transfer/user_memory.h"
+#include "common/config/settings.h"
 
-/* ---- Under the lock ---- */
-
-void unlock_and_send(treadle_client *client)
+static bool init_modules(treadle_client *client, struct error *err)
 {
-    unlock(client);
-    io_wake(client);
+    bool ok = futures_init(client) && notices_init(client) && functions_init(client) &&
+              user_memory_init(client) && transfer_ops_init(client) && kept_copies_init(client) &&
+              inspection_init(client);
+    return ok || fail_memory(err);
 }
 
-void unlock_and_wake(treadle_client *client)
+/* This also serves after init_modules() has failed: a module that has no state frees nothing. */
+static void destroy_client(treadle_client *client)
 {
-    client->change_count++;
-    unlock(client);
-    pthread_cond_broadcast(&client->changed);
+    inspection_free(client);
+    kept_copies_free(client);
+    transfer_ops_free(client);
+    user_memory_free(client);
+    functions_free(client);
+    notices_free(client);
+    futures_free(client);
+    client_free(client);
 }
 
-static bool spin_for_change(treadle_client *client, uint64_t deadline)
-{
-    uint64_t seen = client->change_count;
-    unlock(client);
-    while (client->change_count == seen && uv_hrtime() < deadline)
-        spin_yield();
-    lock(client);
-    return client->change_count != seen;
-}
-
-static bool poll_for_interrupt(treadle_client *client)
-{
-    client->interrupter.next_poll = NEVER; /* a signal's handler may itself wait */
-    unlock(client);
-    bool is_interrupted = client->interrupter.is_interrupted();
-    lock(client);
-    client->interrupter.next_poll = is_interrupted ? 0 : deadline_in(INTERRUPT_INTERVAL);
-    return is_interrupted;
-}
-
-/*
- * The time for which the program is suspended does not count. A wait is many calls with one
- * deadline, so each thread remembers what has become of its latest.
- */
-static struct countdown *countdown_to(uint64_t deadline, uint64_t now)
-{
-    static _Thread_local uint64_t latest;
-    static _Thread_local struct countdown countdown;
-    if (deadline != latest)
-        countdown = (struct countdown){deadline, now};
-    latest = deadline;
-    return &countdown;
-}
-
-bool await_change(treadle_client *client, uint64_t deadline)
-{
-    uint64_t now = uv_hrtime();
-    uint64_t spin = client->io.loop.spin;
-    struct countdown *countdown = countdown_to(deadline, now);
-    if (countdown_has_ended(countdown, now))
-        return false;
-    deadline = countdown_next_check(countdown);
-    const struct interrupter *interrupter = &client->interrupter;
-    if (interrupter->is_interrupted && pthread_equal(interrupter->thread, pthread_self())) {
-        if (now >= interrupter->next_poll)
-            return !poll_for_interrupt(client);
-        deadline = min_u64(deadline, interrupter->next_poll);
-    }
-    if (spin > 0 && spin_is_welcome(now) &&
-        spin_for_change(client, min_u64(time_after(now, spin), deadline)))
-        return true;
-    struct timespec until = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
-    pthread_cond_clockwait(&client->changed, &client->lock, CLOCK_MONOTONIC, &until);
-    return true;
-}
-
-bool check_session(const treadle_client *client, struct error *err)
-{
-    if (client->ending.status != TREADLE_OK)
-        *err = client->ending;
-    return client->ending.status == TREADLE_OK;
-}
-
-bool await_room(treadle_client *client, struct error *err)
-{
-    while (client->outbox.size + client->backlog > BACKLOG_LIMIT && !client->ending.status) {
-        if (client->journal_problem)
-            return fail(err, TREADLE_SYSTEM, "it is refused: %s", client->journal_problem);
-        if (!await_change(client, NEVER))
-            return fail(err, TREADLE_CANCELLED, "interrupted");
-    }
-    return check_session(client, err);
-}
-
-bool claim_ids(treadle_client *client, uint64_t count, uint64_t *first, struct error *err)
-{
-    if (owner_of_id(client->last_id + count) != owner_of_id(client->last_id))
-        return fail(err, TREADLE_UNSUPPORTED, "the client has used all its ids: connect again");
-    *first = client->last_id + 1;
-    client->last_id += count;
-    return true;
-}
-
-/* ---- Connecting and disconnecting ---- */
-
-static void destroy(treadle_client *client)
-{
-    records_free(client);
-    vec_each(gpu, &client->gpus)
-        device_close(*gpu);
-    vec_free(&client->gpus);
-    bytes_free(&client->outbox);
-    cuda_probe_close(client->probe);
-    settings_free(&client->settings);
-    pthread_cond_destroy(&client->changed);
-    pthread_mutex_destroy(&client->lock);
-    free(client);
-}
+/* ---- Connecting ---- */
 
 static bool load_settings(struct settings *settings, const treadle_options *given,
                           struct error *err)
 {
     treadle_options options;
-    if (!struct_read(&options, sizeof options, given, "treadle_options", err))
+    if (!api_read_struct(&options, sizeof options, given, "treadle_options", err))
         return false;
     struct setting_override overrides[] = {
         {"config", options.config},       {"cluster-file", options.cluster_file},
@@ -133,54 +49,77 @@ static bool load_settings(struct settings *settings, const treadle_options *give
     return settings_load(settings, PROGRAM_CLIENT, overrides, COUNT_OF(overrides), err);
 }
 
+/* Waits until the I/O thread has connected or has given up. That thread keeps the timeout. */
 static bool await_session(treadle_client *client, struct error *err)
 {
-    lock(client);
-    while (!client->last_id && !client->ending.status && await_change(client, NEVER))
-        continue;
-    bool ok = check_session(client, err) &&
-              (client->last_id || fail(err, TREADLE_CANCELLED, "interrupted"));
-    unlock(client);
+    client_lock(client);
+    while (!client->last_id && !client_has_ended(client))
+        if (!client_await_change(client, NEVER))
+            break;
+    bool ok = client_check_session(client, err);
+    if (ok && !client->last_id)
+        ok = fail(err, TREADLE_CANCELLED, "interrupted");
+    client_unlock(client);
     return ok;
 }
 
-bool connect_client(const treadle_options *options, struct interrupter interrupter,
-                    treadle_client **out, struct error *err)
+bool connection_open(const treadle_options *options, struct interrupter interrupter,
+                     treadle_client **client, struct error *err)
 {
-    if (!require(out, "the place for the client", err))
+    if (!api_require(client, "the place for the client", err))
         return false;
-    *out = NULL;
-    treadle_client *client = calloc(1, sizeof *client);
-    if (!client)
+    *client = NULL;
+    treadle_client *new_client = client_new(interrupter);
+    if (!new_client)
         return fail_memory(err);
-    pthread_mutex_init(&client->lock, NULL);
-    pthread_cond_init(&client->changed, NULL);
-    records_init(client);
-    client->interrupter = interrupter;
-    client->probe = cuda_probe_open();
 
-    if (!load_settings(&client->settings, options, err) || !io_start(client, err)) {
-        destroy(client);
+    if (!init_modules(new_client, err) || !load_settings(&new_client->settings, options, err) ||
+        !io_thread_start(new_client, err)) {
+        destroy_client(new_client);
         return false;
     }
-    if (!await_session(client, err)) {
-        treadle_disconnect(client);
+    if (!await_session(new_client, err)) {
+        treadle_disconnect(new_client);
         return false;
     }
-    *out = client;
+    *client = new_client;
     return true;
 }
 
 treadle_status treadle_connect(const treadle_options *options, treadle_client **client)
 {
     struct error err;
-    return status_of(connect_client(options, (struct interrupter){0}, client, &err), &err);
+    struct interrupter no_interrupter = {0};
+    return api_finish(connection_open(options, no_interrupter, client, &err), &err);
+}
+
+/* ---- Ending ---- */
+
+void connection_hang_up(treadle_client *client)
+{
+    client_lock(client);
+    client->should_hang_up = true;
+    io_wake(&client->io);
+    while (!client_has_ended(client))
+        client_await_change_uninterruptibly(client);
+    bool has_waiters = transfer_ops_have_waiters(client);
+    client_unlock(client);
+
+    /*
+     * A waiter needs the I/O thread to abort its ops, so treadle_disconnect() must stop it later.
+     */
+    if (has_waiters)
+        return;
+    io_thread_stop(client);
+    client_lock(client);
+    kept_copies_clear(client);
+    client_unlock(client);
 }
 
 void treadle_disconnect(treadle_client *client)
 {
-    if (!client || is_inherited(client))
+    if (!client || client_is_inherited(client))
         return;
-    io_stop(client);
-    destroy(client);
+    io_thread_stop(client);
+    destroy_client(client);
 }

@@ -1,132 +1,102 @@
-/* What the scheduler says, and the records that it bears on. */
-#include "client/lib/transfer/put.h"
+/* Routes each message from the scheduler to the modules that it concerns. */
+#include "client/lib/inbox.h"
 
-void records_init(treadle_client *client)
-{
-    client->fork_depth = fork_depth();
-    list_init(&client->new_errands);
-    list_init(&client->delivered);
-    copies_init(client);
-    notices_init(client);
-}
-
-void records_free(treadle_client *client)
-{
-    futures_free(client);
-    copies_free(client);
-    notices_free(client);
-    vec_each(function, &client->functions)
-        free(*function);
-    vec_free(&client->functions);
-    vec_free(&client->releases);
-    bytes_free(&client->report);
-    free(client->journal_problem);
-}
+#include "client/lib/base/client.h"
+#include "client/lib/base/future.h"
+#include "client/lib/base/notices.h"
+#include "client/lib/calls/inspection.h"
+#include "client/lib/transfer/kept_copies.h"
 
 /* ---- Messages ---- */
 
-static bool learn_address(struct io *io, uint64_t worker, const char *address, struct error *err)
+static bool on_ready(treadle_client *client, const struct msg_ready *ready, struct error *err)
 {
-    char *known = map_get(&io->addresses, worker);
-    if (!worker || (known && strcmp(known, address) == 0))
-        return true;
-    char *copy = strdup(address);
-    if (!copy || !map_put(&io->addresses, worker, copy)) {
-        free(copy);
-        return fail_memory(err);
-    }
-    free(known);
-    return true;
+    kept_copies_on_ready(client, ready->buffer);
+    if (!io_set_address(&client->io, ready->holder, ready->address, err))
+        return false;
+    return futures_on_ready(client, ready, err);
 }
 
 static bool on_upload(treadle_client *client, const struct msg_upload *upload, struct error *err)
 {
-    if (!learn_address(&client->io, upload->holder, upload->address, err))
+    if (!io_set_address(&client->io, upload->holder, upload->address, err))
         return false;
-    if (copy_on_upload(client, upload))
+    if (kept_copies_on_upload(client, upload))
         return true;
-    treadle_future *future = id_map_get(&client->futures, upload->buffer);
-    if (!future || future->is_ready) /* a restarted scheduler is asking for it again */
-        return ENCODE(&client->outbox, fetched, .buffer = upload->buffer, .status = TREADLE_LOST,
-                      .message = "no worker had the data after the scheduler restarted") ||
-               fail_memory(err);
-    future->holder = upload->holder;
-    future->sightings++;
-    return true;
+    if (futures_on_upload(client, upload))
+        return true;
+
+    /* A restarted scheduler is asking again for a put that has returned, so the data is gone. */
+    struct msg_fetched lost = {
+        .buffer = upload->buffer,
+        .status = TREADLE_LOST,
+        .message = "no worker had the data after the scheduler restarted",
+    };
+    return message_encode(&client->outbox, MSG_fetched, &lost) || fail_memory(err);
 }
 
-/* The answer to `inspect` is kept as it came, for the thread that asked to decode. */
-static bool on_report(treadle_client *client, const struct message *message, struct error *err)
-{
-    struct bytes *arriving = &client->io.report;
-    if (!message_encode(arriving, message->type, &message->inspected))
-        return fail_memory(err);
-    if (message->type == MSG_inspected) {
-        bytes_free(&client->report);
-        client->report = *arriving;
-        client->last_reported = message->inspected.request;
-        *arriving = (struct bytes){0};
-    }
-    return true;
-}
-
-static bool on_problem(treadle_client *client, const char *problem, struct error *err)
-{
-    free(client->journal_problem);
-    client->journal_problem = *problem ? strdup(problem) : NULL;
-    return !*problem || client->journal_problem || fail_memory(err);
-}
-
-bool inbox_on_message(void *context, const struct message *message, struct error *err)
+static bool on_message(void *context, const struct message *message, struct error *err)
 {
     treadle_client *client = context;
     switch (message->type) {
     case MSG_ready:
-        copy_on_ready(client, message->ready.buffer);
-        return learn_address(&client->io, message->ready.holder, message->ready.address, err) &&
-               future_on_ready(client, &message->ready, err);
+        return on_ready(client, &message->ready, err);
     case MSG_failed:
-        return future_on_failed(client, &message->failed, err);
+        return futures_on_failed(client, &message->failed, err);
     case MSG_upload:
         return on_upload(client, &message->upload, err);
     case MSG_demote_copy:
-        copy_on_spare(client, message->demote_copy.buffer);
+        kept_copies_on_demote(client, message->demote_copy.buffer);
         return true;
     case MSG_discard_copy:
-        copy_on_discard(client, message->discard_copy.buffer);
+        kept_copies_on_discard(client, message->discard_copy.buffer);
         return true;
     case MSG_unmet_needs:
-        return notice_on_unmet(client, &message->unmet_needs, err);
+        return notices_on_unmet_needs(client, &message->unmet_needs, err);
     case MSG_problem:
-        return on_problem(client, message->problem.message, err);
+        return client_set_journal_problem(client, message->problem.message, err);
     case MSG_worker_info:
+        return inspection_on_part(client, MSG_worker_info, &message->worker_info, err);
     case MSG_link_info:
+        return inspection_on_part(client, MSG_link_info, &message->link_info, err);
     case MSG_name_info:
+        return inspection_on_part(client, MSG_name_info, &message->name_info, err);
     case MSG_inspected:
-        return on_report(client, message, err);
+        return inspection_on_end(client, &message->inspected, err);
     default:
         return message_unexpected(message, err);
     }
 }
 
-/* ---- The session ---- */
-
-/* Answers that were on their way are lost, so those who wait for one ask again. */
-bool inbox_on_restart(treadle_client *client, uint64_t incarnation)
+bool inbox_on_messages(treadle_client *client, struct span messages, struct error *err)
 {
-    struct io *io = &client->io;
-    struct error err;
-    bytes_clear(&io->report);
-    client->restarts++;
-    notices_clear(client);
-    return on_problem(client, "", &err) && copies_on_restart(client) &&
-           ENCODE(&io->outbox, caught_up, .incarnation = incarnation) &&
-           (client->last_reported == client->last_inspection ||
-            ENCODE(&io->outbox, inspect, .request = client->last_inspection));
+    return message_each(&client->io.decoder, messages, on_message, client, err);
 }
 
-void inbox_on_session_end(treadle_client *client)
+/* ---- The session ---- */
+
+bool inbox_on_restart(treadle_client *client, uint64_t incarnation, struct error *err)
 {
+    /*
+     * Answers that were on their way are lost. Threads that wait for one see this, and ask again.
+     */
+    client->restart_count++;
+    notices_on_restart(client);
+    if (!client_set_journal_problem(client, "", err))
+        return false;
+
+    if (!kept_copies_on_restart(client))
+        return fail_memory(err);
+    if (!ENCODE(&client->io.outbox, caught_up, .incarnation = incarnation))
+        return fail_memory(err);
+    if (!inspection_on_restart(client))
+        return fail_memory(err);
+    return true;
+}
+
+void inbox_on_session_end(treadle_client *client, const struct error *reason)
+{
+    client->end_reason = *reason;
     futures_on_session_end(client);
-    pthread_cond_broadcast(&client->notices.changed);
+    notices_on_session_end(client);
 }

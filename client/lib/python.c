@@ -1,38 +1,45 @@
+/*
+ * The calls for the Python package. A call through ctypes is costly, so several of these do the
+ * work of many public calls at once.
+ */
 #include "client/lib/python.h"
 
-#include "client/lib/transfer/put.h"
+#include "client/lib/base/api.h"
+#include "client/lib/base/client.h"
+#include "client/lib/base/future.h"
+#include "client/lib/code/function.h"
+#include "client/lib/connection.h"
+#include "client/lib/transfer/user_memory.h"
+
+_Static_assert((size_t)INLINE_LIMIT <= PEEK_CAPACITY,
+               "an inline value must fit where it is copied");
+
+/* ---- The session ---- */
 
 treadle_status treadle_python_connect(const treadle_options *options, unsigned long thread,
                                       bool (*is_interrupted)(void), treadle_client **client)
 {
     struct error err;
-    struct interrupter interrupter = {is_interrupted, (pthread_t)thread};
-    return status_of(connect_client(options, interrupter, client, &err), &err);
+    struct interrupter interrupter = {.is_interrupted = is_interrupted,
+                                      .thread = (pthread_t)thread};
+    return api_finish(connection_open(options, interrupter, client, &err), &err);
 }
 
 void treadle_python_hang_up(treadle_client *client)
 {
-    lock(client);
-    client->wants_to_hang_up = true;
-    io_wake(client);
-    while (!client->ending.status)
-        pthread_cond_wait(&client->changed, &client->lock);
-    bool is_idle = client->patron_count == 0;
-    unlock(client);
-    if (!is_idle) /* a transfer still needs the thread, which treadle_disconnect() will end */
-        return;
-    io_stop(client);
-    lock(client);
-    copies_free(client);
-    unlock(client);
+    connection_hang_up(client);
 }
 
-treadle_status treadle_python_define(treadle_client *client,
-                                     const struct treadle_python_definition *definition,
-                                     treadle_function **function)
+/* ---- Functions and calls ---- */
+
+static bool define_function(treadle_client *client,
+                            const struct treadle_python_definition *definition,
+                            treadle_function **function, struct error *err)
 {
-    struct error err;
     struct span program = {definition->program, definition->program_size};
+    if (program.size > CODE_LIMIT)
+        return fail(err, TREADLE_INVALID,
+                    "the set-up hook, with what it refers to, is past 256 MiB");
     struct msg_function message = {
         .name = definition->name,
         .language = "python",
@@ -42,74 +49,104 @@ treadle_status treadle_python_define(treadle_client *client,
         .generation = definition->generation,
         .hash_seed = definition->hash_seed,
     };
-    bool ok =
-        (program.size <= CODE_LIMIT ||
-         fail(&err, TREADLE_INVALID, "the set-up hook, with what it refers to, is past 256 MiB")) &&
-        function_register(client, message, program, function, &err);
-    return status_of(ok, &err);
+    return function_register(client, message, program, function, err);
+}
+
+treadle_status treadle_python_define(treadle_client *client,
+                                     const struct treadle_python_definition *definition,
+                                     treadle_function **function)
+{
+    struct error err;
+    return api_finish(define_function(client, definition, function, &err), &err);
+}
+
+/*
+ * Points the task's inputs, and its one argument `arg`, into a packed call. Returns the next call.
+ */
+static const size_t *unpack_call(const size_t *call, treadle_task *task, treadle_arg *arg)
+{
+    size_t input_count = call[0];
+    size_t pickle_size = call[1];
+    const size_t *inputs = call + 2;
+    const size_t *pickle = inputs + input_count;
+
+    *arg = (treadle_arg)TREADLE_BYTES("call", pickle, pickle_size);
+    task->inputs = input_count > 0 ? (treadle_future *const *)inputs : NULL;
+    task->input_count = input_count;
+    task->args = arg;
+    task->arg_count = 1;
+    return pickle + round_up(pickle_size, sizeof *call) / sizeof *call;
 }
 
 treadle_status treadle_python_submit(treadle_client *client, const treadle_task *model,
                                      const treadle_function *function, const size_t *calls,
                                      size_t count, treadle_future **outputs)
 {
-    struct error err;
+    /* One allocation holds the tasks, and after them an argument for each. */
     treadle_task *tasks = malloc(count * (sizeof *tasks + sizeof(treadle_arg)));
-    if (!tasks)
-        return status_of(fail_memory(&err), &err);
+    if (!tasks) {
+        struct error err;
+        return api_finish(fail_memory(&err), &err);
+    }
     treadle_arg *args = (treadle_arg *)(tasks + count);
 
     for (size_t i = 0; i < count; i++) {
-        size_t input_count = *calls++;
-        size_t size = *calls++;
-        args[i] = (treadle_arg)TREADLE_BYTES("call", calls + input_count, size);
         tasks[i] = *model;
         tasks[i].fn = function;
-        tasks[i].inputs = input_count > 0 ? (treadle_future *const *)calls : NULL;
-        tasks[i].input_count = input_count;
-        tasks[i].args = &args[i];
-        tasks[i].arg_count = 1;
-        calls += input_count + round_up(size, sizeof *calls) / sizeof *calls;
+        calls = unpack_call(calls, &tasks[i], &args[i]);
     }
     treadle_status status = treadle_submit_many(client, tasks, count, outputs);
     free(tasks);
     return status;
 }
 
-static int peek(treadle_future *future, uint64_t tag, uint64_t deadline, char out[1024])
+/* ---- Results ---- */
+
+/* Needs the lock. */
+static bool has_inline_value(const treadle_future *future, uint64_t tag)
+{
+    bool is_inline = future->value && future->size <= INLINE_LIMIT;
+    return is_inline && future->layout && future->layout->tag == tag;
+}
+
+static int peek_until(treadle_future *future, uint64_t tag, uint64_t deadline,
+                      char out[PEEK_CAPACITY])
 {
     struct error err;
     if (!future_wait(future, deadline, &err))
-        return -(int)status_of(false, &err);
-    lock(future->client);
-    bool is_here = future->value && future->size <= INLINE_LIMIT && future->layout &&
-                   future->layout->tag == tag;
-    if (is_here)
-        memcpy(out, future->value, future->size);
-    unlock(future->client);
-    return is_here ? (int)future->size : 0;
+        return -(int)api_finish(false, &err);
+
+    size_t size = 0;
+    client_lock(future->client);
+    if (has_inline_value(future, tag)) {
+        size = future->size;
+        memcpy(out, future->value, size);
+    }
+    client_unlock(future->client);
+    return (int)size;
 }
 
-int treadle_python_peek(treadle_future *future, uint64_t tag, int64_t timeout_ms, char out[1024])
+int treadle_python_peek(treadle_future *future, uint64_t tag, int64_t timeout_ms,
+                        char out[PEEK_CAPACITY])
 {
-    return peek(future, tag, deadline_of(timeout_ms), out);
+    return peek_until(future, tag, api_deadline(timeout_ms), out);
 }
 
 size_t treadle_python_peek_many(treadle_future *const *futures, size_t count, uint64_t tag,
-                                int64_t timeout_ms, char (*out)[1024])
+                                int64_t timeout_ms, char (*out)[PEEK_CAPACITY])
 {
-    uint64_t deadline = deadline_of(timeout_ms);
-    size_t done = 0;
-    while (done < count && peek(futures[done], tag, deadline, out[done]) > 0)
-        done++;
-    return done;
+    uint64_t deadline = api_deadline(timeout_ms);
+    for (size_t i = 0; i < count; i++)
+        if (peek_until(futures[i], tag, deadline, out[i]) <= 0)
+            return i;
+    return count;
 }
 
 const void *treadle_python_detail(treadle_future *future, size_t *size)
 {
-    lock(future->client);
+    client_lock(future->client);
     struct span detail = future->failure ? future->failure->detail : (struct span){0};
-    unlock(future->client);
+    client_unlock(future->client);
     *size = detail.size;
     return detail.data;
 }
@@ -117,22 +154,24 @@ const void *treadle_python_detail(treadle_future *future, size_t *size)
 void treadle_python_watch(treadle_future *future)
 {
     treadle_client *client = future->client;
-    lock(client);
+    client_lock(client);
     future_watch(future);
-    (client->ended == future ? unlock_and_wake : unlock)(client);
+    if (future_has_ended(future))
+        client_unlock_and_notify(client);
+    else
+        client_unlock(client);
 }
 
 size_t treadle_python_take_ended(treadle_client *client, treadle_future **futures, size_t capacity,
                                  int64_t timeout_ms)
 {
-    uint64_t deadline = deadline_of(timeout_ms);
-    size_t count = 0;
-    lock(client);
-    while (!client->ended && await_change(client, deadline))
-        continue;
-    for (; client->ended && count < capacity; client->ended = client->ended->next_ended)
-        futures[count++] = client->ended;
-    unlock(client);
+    uint64_t deadline = api_deadline(timeout_ms);
+    client_lock(client);
+    while (!futures_any_ended(client))
+        if (!client_await_change(client, deadline))
+            break;
+    size_t count = futures_take_ended(client, futures, capacity);
+    client_unlock(client);
     return count;
 }
 
@@ -141,7 +180,7 @@ treadle_status treadle_python_copy(treadle_client *client, void *to, const void 
 {
     struct error err;
     struct region source;
-    return status_of(region_find(client, from, size, stream, &source, &err) &&
-                         device_copy_now(source.gpu, to, from, size, &err),
-                     &err);
+    if (!user_memory_locate(client, from, size, stream, &source, &err))
+        return api_finish(false, &err);
+    return api_finish(device_copy_now(source.gpu, to, from, size, &err), &err);
 }

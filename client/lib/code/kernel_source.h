@@ -1,36 +1,43 @@
-/* CUDA source as it is shipped. Compiling waits for the worker, whose GPU it depends on. */
+/*
+ * Packages CUDA source as the code of a function. The source is not compiled here, since the result
+ * would depend on the worker's GPU. These functions need no client and no lock.
+ */
 #pragma once
 
 #include "proto/codec/code.h"
 
-enum {
-    KERNEL_SOURCE_LIMIT = 16 << 20 /* bytes */
-};
+#define KERNEL_SOURCE_LIMIT (16 * MIB)
 
 struct kernel_source {
     struct span text;
-    const char *file; /* with `first_line`, where compile errors are to say that it is */
-    uint32_t first_line;
-    const char *entry; /* such as "scale" or "ops::scale<float>"; NULL for its only kernel */
+    const char *file;    /* the file that compile errors are to name */
+    uint32_t first_line; /* the line of that file on which `text` starts */
+    const char *entry;   /* such as "scale" or "ops::scale<float>"; NULL if there is one kernel */
 };
 
-/* It owns all of this. */
+/* A package owns all that it points at. */
 struct kernel_package {
-    char *entry;
-    VEC(char *) parameters; /* their names; "" for one that has none */
-    struct bytes code;      /* an encoded `kernel` */
+    char *entry;            /* the kernel to launch */
+    VEC(char *) parameters; /* the names of its parameters; "" for one that has no name */
+    struct bytes code;      /* an encoded `kernel` message */
 };
 
-/* The caller frees the package, even after a failure. */
+/*
+ * Finds the entry in the source, and builds its package, which keeps no pointer into `source`. The
+ * caller must free the package, even after a failure.
+ */
 bool kernel_pack(const struct kernel_source *source, struct kernel_package *package,
                  struct error *err);
 void kernel_package_free(struct kernel_package *package);
 
-static inline struct msg_function kernel_function(const struct kernel_package *package)
+/* The message that defines the package's function. Its name points into the package. */
+static inline struct msg_function kernel_package_function(const struct kernel_package *package)
 {
-    return (struct msg_function){.name = package->entry,
-                                 .needs_gpu = true,
-                                 .language = "c",
-                                 .has_cuda = true,
-                                 .form = FORM_KERNEL};
+    return (struct msg_function){
+        .name = package->entry,
+        .language = "c",
+        .form = FORM_KERNEL,
+        .has_cuda = true,
+        .needs_gpu = true,
+    };
 }

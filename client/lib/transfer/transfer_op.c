@@ -1,241 +1,306 @@
+/*
+ * Passes transfer ops between the threads, and steps them.
+ *
+ * A waiter puts its ops on the `new_ops` list and sleeps. The I/O thread moves them to `running`,
+ * steps each on every turn, and wakes the waiter when the last is done. Meanwhile the waiter helps
+ * with a large get: it copies chunks out of the staging buffers, and returns those on `copied`.
+ */
 #include "client/lib/transfer/transfer_op.h"
 
-#include "common/device/cuda.h"
+#include "client/lib/base/client.h"
 #include "common/os/countdown.h"
 
-#include <stdio.h>
-
 enum {
-    DELIVERY_LIMIT = 2 /* that wait for one patron: it stays busy, and the stages stay in cache */
+    /*
+     * How many chunks may queue for one waiter. Two keep it busy, and are few enough that the
+     * staging buffers stay in the cache.
+     */
+    DELIVERY_LIMIT = 2
 };
 
-/* Mapping GPU memory again costs a new link, so it is left mapped for a program that goes on. */
-#define MAPPING_LIFE (30 * SECOND)
+/*
+ * How long workers keep this process's GPU memory mapped after its last transfer. Mapping it again
+ * costs a new link, but memory that the program has freed stays taken while a worker maps it.
+ */
+#define MAPPING_IDLE_TIMEOUT (30 * SECOND)
 
-/* Under the client's lock. */
-struct patron {
-    size_t transfer_op_count; /* that are not done */
-    struct error failure;     /* the first */
-    struct list deliveries;
+/* A program thread inside transfer_ops_run(). The lock guards its record. */
+struct waiter {
+    size_t pending_count;   /* of its ops that are not done */
+    struct error failure;   /* the first among its ops, or an interrupt */
+    struct list deliveries; /* chunks for it to copy */
     size_t delivery_count;
 };
 
-/* ---- On the patron's thread, with the lock ---- */
+struct transfer_ops {
+    /* The lock guards these. */
+    struct list new_ops; /* which the I/O thread has yet to take */
+    struct list copied;  /* deliveries that waiters have finished with */
+    size_t waiter_count;
 
-static void deliver(treadle_client *client, struct patron *patron)
+    /* Only the I/O thread uses these. */
+    struct list running;
+    struct loop *loop;
+    uv_timer_t timer;     /* causes a turn when an op or the mappings next need one */
+    uint64_t gpu_used_at; /* when an op last used GPU memory; 0 if none can still be mapped */
+};
+
+bool transfer_ops_init(treadle_client *client)
 {
-    struct delivery *delivery = list_pop(&patron->deliveries, struct delivery, entry);
-    patron->delivery_count--;
-    unlock(client);
-    memcpy(delivery->to, delivery->from.data, delivery->from.size);
-    lock(client);
-    list_push_back(&client->delivered, &delivery->entry);
-    io_wake(client);
+    struct transfer_ops *ops = calloc(1, sizeof *ops);
+    if (!ops)
+        return false;
+    list_init(&ops->new_ops);
+    list_init(&ops->copied);
+    list_init(&ops->running);
+    client->transfer_ops = ops;
+    return true;
 }
 
-static void await_errands(treadle_client *client, struct patron *patron)
+void transfer_ops_free(treadle_client *client)
 {
-    while (patron->transfer_op_count > 0) {
-        if (patron->delivery_count > 0) {
-            deliver(client, patron);
-        } else if (patron->failure.status) {
-            pthread_cond_wait(&client->changed, &client->lock);
-        } else if (!await_change(client, NEVER)) {
-            error_set(&patron->failure, TREADLE_CANCELLED, "interrupted");
-            io_wake(client);
+    free(client->transfer_ops);
+}
+
+/* ---- On the waiter's thread ---- */
+
+/* Needs the lock, but gives it up while it copies. */
+static void copy_next_delivery(treadle_client *client, struct waiter *waiter)
+{
+    struct delivery *delivery = list_pop(&waiter->deliveries, struct delivery, entry);
+    waiter->delivery_count--;
+    client_unlock(client);
+    memcpy(delivery->to, delivery->from.data, delivery->from.size);
+    client_lock(client);
+    list_push_back(&client->transfer_ops->copied, &delivery->entry);
+    io_wake(&client->io);
+}
+
+/*
+ * Needs the lock. Even after an interrupt it must wait until the ops have let go of their memory.
+ */
+static void await_ops(treadle_client *client, struct waiter *waiter)
+{
+    while (waiter->pending_count > 0) {
+        if (waiter->delivery_count > 0) {
+            copy_next_delivery(client, waiter);
+        } else if (waiter->failure.status != TREADLE_OK) {
+            client_await_change_uninterruptibly(client);
+        } else if (!client_await_change(client, NEVER)) {
+            error_set(&waiter->failure, TREADLE_CANCELLED, "interrupted");
+            io_wake(&client->io);
         }
     }
 }
 
-bool transfer_ops_run(struct transfer_op *const *errands, size_t count, struct error *err)
+bool transfer_ops_run(struct transfer_op *const *ops, size_t count, struct error *err)
 {
-    treadle_client *client = errands[0]->future->client;
-    struct patron patron = {.transfer_op_count = count};
-    list_init(&patron.deliveries);
-    lock(client);
-    if (!check_session(client, err)) { /* the I/O thread may have ended too */
-        unlock(client);
+    treadle_client *client = ops[0]->client;
+    struct waiter waiter = {.pending_count = count};
+    list_init(&waiter.deliveries);
+
+    client_lock(client);
+    /* Once the session has ended, there may be no I/O thread to run the ops. */
+    if (!client_check_session(client, err)) {
+        client_unlock(client);
         return false;
     }
-    client->patron_count++;
+    client->transfer_ops->waiter_count++;
     for (size_t i = 0; i < count; i++) {
-        errands[i]->patron = &patron;
-        list_push_back(&client->new_errands, &errands[i]->entry);
+        ops[i]->waiter = &waiter;
+        list_push_back(&client->transfer_ops->new_ops, &ops[i]->entry);
     }
-    unlock_and_send(client);
+    client_unlock_and_send(client);
 
-    lock(client);
-    await_errands(client, &patron);
-    client->patron_count--;
-    unlock(client);
-    *err = patron.failure;
+    client_lock(client);
+    await_ops(client, &waiter);
+    client->transfer_ops->waiter_count--;
+    client_unlock(client);
+    *err = waiter.failure;
     return err->status == TREADLE_OK;
 }
 
-/* ---- On the I/O thread ---- */
-
-static void end_deliveries(treadle_client *client)
+bool transfer_ops_have_waiters(const treadle_client *client)
 {
-    struct list delivered;
-    list_init(&delivered);
-    lock(client);
-    list_append_all(&delivered, &client->delivered);
-    unlock(client);
-    list_each(delivery, &delivered, struct delivery, entry)
+    return client->transfer_ops->waiter_count > 0;
+}
+
+/* ---- On the I/O thread: starting ---- */
+
+void transfer_ops_attach(treadle_client *client)
+{
+    struct transfer_ops *ops = client->transfer_ops;
+    ops->loop = &client->io.loop;
+    uv_timer_init(&ops->loop->uv, &ops->timer);
+}
+
+void transfer_op_start(struct transfer_op *op, void (*on_done)(struct transfer_op *op))
+{
+    struct transfer_ops *ops = op->client->transfer_ops;
+    op->on_done = on_done;
+    list_push_back(&ops->new_ops, &op->entry);
+    loop_touch(ops->loop);
+}
+
+void transfer_ops_take_new(treadle_client *client)
+{
+    list_append_all(&client->transfer_ops->running, &client->transfer_ops->new_ops);
+}
+
+struct list *transfer_ops_running(const treadle_client *client)
+{
+    return &client->transfer_ops->running;
+}
+
+/* ---- On the I/O thread: chunks that waiters copy ---- */
+
+/* Frees the staging buffers of the chunks that have been copied. */
+static void end_copied_deliveries(treadle_client *client)
+{
+    struct list copied;
+    list_init(&copied);
+    client_lock(client);
+    list_append_all(&copied, &client->transfer_ops->copied);
+    client_unlock(client);
+    list_each(delivery, &copied, struct delivery, entry)
         delivery_end(delivery);
 }
 
-bool transfer_op_delegate(struct transfer_op *errand, struct delivery *delivery)
+bool transfer_op_delegate(struct transfer_op *op, struct delivery *delivery)
 {
-    treadle_client *client = errand->future->client;
-    struct patron *patron = errand->patron;
-    end_deliveries(client); /* many chunks may arrive in one turn, and they want the stages */
-    lock(client);
-    bool has_room = patron->delivery_count < DELIVERY_LIMIT;
+    treadle_client *client = op->client;
+    struct waiter *waiter = op->waiter;
+    /* Many chunks may arrive in one turn, and each needs a staging buffer. */
+    end_copied_deliveries(client);
+
+    client_lock(client);
+    bool has_room = waiter->delivery_count < DELIVERY_LIMIT;
     if (has_room) {
-        list_push_back(&patron->deliveries, &delivery->entry);
-        patron->delivery_count++;
+        list_push_back(&waiter->deliveries, &delivery->entry);
+        waiter->delivery_count++;
     }
-    unlock_and_wake(client);
+    client_unlock_and_notify(client);
     return has_room;
 }
 
-static void look(treadle_client *client, struct transfer_op *errand)
+/* ---- On the I/O thread: time and retries ---- */
+
+/*
+ * Peers drop their links to a process that is suspended, as by Ctrl-Z. That says nothing about the
+ * peers, so a suspension uses up neither the op's time nor its retries.
+ */
+static void discount_suspension(struct transfer_op *op, uint64_t now)
 {
-    lock(client);
-    errand->seen = *errand->future;
-    if (errand->patron && errand->patron->failure.status)
-        errand->failure = errand->patron->failure;
-    if (!errand->failure.status && future_check(errand->future, &errand->failure))
-        check_session(client, &errand->failure);
-    unlock(client);
+    uint64_t suspension = op->last_active_at ? suspension_between(op->last_active_at, now) : 0;
+    op->last_active_at = now;
+    if (suspension > 0) {
+        op->deadline = time_after(op->deadline, suspension);
+        op->retries = (struct retry_state){0};
+    }
 }
 
-static void finish(treadle_client *client, struct transfer_op *errand)
+uint64_t transfer_op_schedule_retry(struct transfer_op *op, const struct error *cause)
 {
-    struct patron *patron = errand->patron;
-    list_remove(&errand->entry);
-    lock(client);
-    if (!patron) {
-        errand->done(errand);
-        unlock(client);
+    struct io *io = &op->client->io;
+    loop_touch(&io->loop);
+    discount_suspension(op, uv_hrtime());
+    op->retries.timeout = io->node.fetch_retry_timeout;
+    uint64_t retry_at = retry_time(&op->retries, uv_hrtime(), cause);
+    if (retry_at == NEVER && !transfer_op_has_failed(op)) {
+        op->failure = *cause;
+        error_add_context(&op->failure, "cannot transfer #%lu", local_part_of_id(op->buffer));
+    }
+    return retry_at;
+}
+
+/* ---- On the I/O thread: stepping ---- */
+
+/* Needs the lock. Fails the op if its waiter, its future or the session has failed. */
+static void inherit_failure(struct transfer_op *op)
+{
+    if (op->waiter && op->waiter->failure.status != TREADLE_OK)
+        op->failure = op->waiter->failure;
+    if (!transfer_op_has_failed(op) && op->future)
+        future_check_failure(op->future, &op->failure);
+    if (!transfer_op_has_failed(op))
+        client_check_session(op->client, &op->failure);
+}
+
+/* Hands an op back to its owner, which may free it as soon as the lock is given up. */
+static void finish_op(treadle_client *client, struct transfer_op *op)
+{
+    struct waiter *waiter = op->waiter;
+    list_remove(&op->entry);
+    client_lock(client);
+    if (!waiter) {
+        op->on_done(op);
+        client_unlock(client);
         return;
     }
-    if (errand->failure.status && !patron->failure.status) {
-        patron->failure = errand->failure;
-        loop_touch(&client->io.loop);
+
+    if (transfer_op_has_failed(op) && waiter->failure.status == TREADLE_OK) {
+        waiter->failure = op->failure;
+        loop_touch(&client->io.loop); /* the next turn aborts the waiter's other ops */
     }
-    if (--patron->transfer_op_count == 0)
-        unlock_and_wake(client);
+    waiter->pending_count--;
+    if (waiter->pending_count == 0)
+        client_unlock_and_notify(client);
     else
-        unlock(client);
+        client_unlock(client);
 }
 
-static void on_due(uv_timer_t *timer)
+/* Returns when the op next needs a turn, or NEVER if it is done. */
+static uint64_t step_op(treadle_client *client, struct transfer_op *op)
 {
-    loop_touch(&CONTAINER_OF(timer, struct io, timer)->loop);
-}
+    client_lock(client);
+    op->seen = *op->state;
+    inherit_failure(op);
+    client_unlock(client);
 
-/* Peers drop a process that is suspended. That is no fault of theirs, and uses up no time. */
-static void attend(struct transfer_op *errand, uint64_t now)
-{
-    uint64_t suspension = errand->attended_at ? suspension_between(errand->attended_at, now) : 0;
-    errand->attended_at = now;
-    errand->deadline = time_after(errand->deadline, suspension);
-    if (suspension)
-        errand->retries = (struct retry_state){0};
-}
+    uint64_t now = uv_hrtime();
+    if (op->region.gpu) {
+        client->io.node.has_gpu = true;
+        client->transfer_ops->gpu_used_at = now;
+    }
+    discount_suspension(op, now);
 
-/* Freed memory stays taken while a worker maps it. Returns when to look again. */
-static uint64_t unmap_if_idle(struct io *io)
-{
-    if (!io->gpu_used_at || !list_is_empty(&io->errands))
+    uint64_t next_step_at = op->step(op, now);
+    if (next_step_at == TRANSFER_OP_DONE) {
+        finish_op(client, op);
         return NEVER;
-    if (uv_hrtime() < io->gpu_used_at + MAPPING_LIFE)
-        return io->gpu_used_at + MAPPING_LIFE;
-    io->gpu_used_at = 0;
-    exchange_drop_mappings(&io->exchange);
+    }
+    /* Only with regular steps can a long gap between two be taken for a suspension. */
+    return min_u64(next_step_at, now + COUNTDOWN_INTERVAL);
+}
+
+/* Makes workers unmap GPU memory that has been idle for long. Returns when to call it again. */
+static uint64_t drop_idle_mappings(treadle_client *client)
+{
+    struct transfer_ops *ops = client->transfer_ops;
+    if (!ops->gpu_used_at || !list_is_empty(&ops->running))
+        return NEVER;
+    uint64_t drop_at = ops->gpu_used_at + MAPPING_IDLE_TIMEOUT;
+    if (uv_hrtime() < drop_at)
+        return drop_at;
+    ops->gpu_used_at = 0;
+    exchange_drop_mappings(&client->io.exchange);
     return NEVER;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    loop_touch(CONTAINER_OF(timer, struct transfer_ops, timer)->loop);
 }
 
 void transfer_ops_step(treadle_client *client)
 {
-    struct io *io = &client->io;
-    uint64_t deadline = NEVER;
-    if (!list_is_empty(&io->errands))
-        end_deliveries(client);
-    list_each(errand, &io->errands, struct transfer_op, entry) {
-        look(client, errand);
-        io->node.has_gpu |= errand->region.gpu != NULL;
-        uint64_t now = uv_hrtime();
-        io->gpu_used_at = errand->region.gpu ? now : io->gpu_used_at;
-        attend(errand, now);
-        uint64_t next = errand->step(errand, now);
-        if (next == ERRAND_DONE)
-            finish(client, errand);
-        else
-            deadline = min_u64(deadline, min_u64(next, now + COUNTDOWN_INTERVAL));
-    }
-    timer_set(&io->timer, on_due, min_u64(deadline, unmap_if_idle(io)));
-}
+    struct transfer_ops *ops = client->transfer_ops;
+    if (!list_is_empty(&ops->running))
+        end_copied_deliveries(client);
 
-uint64_t transfer_op_retry(struct transfer_op *errand, const struct error *cause)
-{
-    loop_touch(&errand->future->client->io.loop);
-    attend(errand, uv_hrtime());
-    errand->retries.timeout = errand->future->client->io.node.fetch_retry_timeout;
-    uint64_t when = retry_time(&errand->retries, uv_hrtime(), cause);
-    if (when == NEVER && !errand->failure.status) {
-        errand->failure = *cause;
-        error_add_context(&errand->failure, "cannot transfer #%lu", treadle_id(errand->future));
-    }
-    return when;
-}
-
-/* ---- The program's memory ---- */
-
-static struct device *open_gpu(treadle_client *client, size_t index, struct error *err)
-{
-    while (client->gpus.count <= index)
-        if (!vec_push(&client->gpus, NULL) && !fail_memory(err))
-            return NULL;
-    if (!client->gpus.items[index]) {
-        char id[24];
-        snprintf(id, sizeof id, "%zu", index);
-        client->gpus.items[index] = cuda_device_open(id, err);
-    }
-    return client->gpus.items[index];
-}
-
-/* Only a GPU on which the program has a context already, and none for what fits one stage. */
-static struct device *find_ferry(treadle_client *client, size_t size)
-{
-    int index = size > STAGE_SIZE ? cuda_probe_thread(client->probe) : -1;
-    if (index < 0)
-        return NULL;
-    struct error ignored;
-    lock(client);
-    struct device *ferry = open_gpu(client, (size_t)index, &ignored);
-    unlock(client);
-    return ferry;
-}
-
-bool region_find(treadle_client *client, const void *data, size_t size, void *stream,
-                 struct region *region, struct error *err)
-{
-    *region = (struct region){.data = (char *)data, .size = size};
-    if (size == 0)
-        return true;
-    if (!require(data, "the memory", err))
-        return false;
-    int index = cuda_probe_pointer(client->probe, data);
-    if (index < 0) {
-        region->ferry = find_ferry(client, size);
-        return true;
-    }
-
-    lock(client);
-    region->gpu = open_gpu(client, (size_t)index, err);
-    unlock(client);
-    return region->gpu && region->gpu->ops->stream_wait(region->gpu, stream, err);
+    uint64_t next_turn_at = NEVER;
+    list_each(op, &ops->running, struct transfer_op, entry)
+        next_turn_at = min_u64(next_turn_at, step_op(client, op));
+    next_turn_at = min_u64(next_turn_at, drop_idle_mappings(client));
+    timer_set(&ops->timer, on_timer, next_turn_at);
 }

@@ -1,55 +1,102 @@
 /*
- * An errand is a get or a put that the I/O thread runs for a thread that waits, its patron. It lies
- * in the patron's memory, and belongs to the I/O thread until it is done. One that has no patron
- * has `done` instead.
+ * A transfer op moves one buffer between this process and a worker, through as many tries as that
+ * takes. It is a get or a put. The I/O thread runs it, by calling its `step` on every turn.
+ *
+ * Most ops have a waiter: the program thread that started them, which is blocked until they are
+ * done. The upload of a kept copy runs in the background instead, and has no waiter. Either way,
+ * the code that starts an op owns its memory, but only the I/O thread may use the op until it is
+ * done.
  */
 #pragma once
 
-#include "client/lib/client.h"
+#include "client/lib/base/future.h"
+#include "common/base/list.h"
+#include "common/device/device.h"
+#include "proto/link/retry.h"
+#include "proto/transfer/traffic.h"
+
+/* What `step` returns, in place of a time, once nothing will touch the op or its region again. */
+enum {
+    TRANSFER_OP_DONE = 0
+};
 
 struct transfer_op {
-    /* Called on every turn. Returns when it must be called at the latest, or ERRAND_DONE. */
-    uint64_t (*step)(struct transfer_op *errand, uint64_t now);
-    treadle_future *future;
-    struct region region; /* the program's memory */
-    uint64_t deadline;    /* a get's, which a suspension of the process moves */
+    /* The code that starts the op sets these, and leaves the rest zero. */
+    treadle_client *client;
+    uint64_t buffer;
+    const struct buffer_state *state; /* which the lock guards */
+    const treadle_future *future;     /* whose failure fails the op; NULL for a kept copy */
+    struct region region;             /* the memory in this process */
+    uint64_t deadline;                /* only a get has one; a suspension of the process moves it */
+    /* Called without the lock. Returns the latest time for its next call, or TRANSFER_OP_DONE. */
+    uint64_t (*step)(struct transfer_op *op, uint64_t now);
 
-    /* Copied before each step, so that it needs no lock */
-    treadle_future seen;
-
-    struct error failure; /* its status is TREADLE_OK until the errand is to be given up */
+    /* These are for `step`. */
+    struct buffer_state seen; /* a copy of `*state`, taken before each step */
+    struct error failure;     /* once this is set, `step` must abort the op */
     struct retry_state retries;
-    uint64_t attended_at;
+
+    /* Private */
     struct list entry;
-    struct patron *patron;
-    void (*done)(struct transfer_op *errand); /* called with the lock */
+    uint64_t last_active_at;
+    struct waiter *waiter;
+    void (*on_done)(struct transfer_op *op);
 };
 
-enum {
-    ERRAND_DONE = 0
-};
+static inline bool transfer_op_has_failed(const struct transfer_op *op)
+{
+    return op->failure.status != TREADLE_OK;
+}
+
+/* Call it before the I/O thread starts. Returns false if memory runs out. */
+bool transfer_ops_init(treadle_client *client);
+
+/* Call it after io_close(), once no other thread uses the client. It frees no op. */
+void transfer_ops_free(treadle_client *client);
+
+/* ---- For program threads ---- */
 
 /*
- * Runs at least one side by side, and returns once the I/O thread is done with them all. One fails
- * if its future does, or the session; the rest are then given up.
+ * Runs one or more ops side by side, and returns once all are done. An op fails if its future fails
+ * or the session ends. The first failure, or an interrupt, aborts the other ops. The caller must
+ * not hold the lock.
  */
-bool transfer_ops_run(struct transfer_op *const *errands, size_t count, struct error *err);
+bool transfer_ops_run(struct transfer_op *const *ops, size_t count, struct error *err);
 
-/* On the I/O thread: steps them all. */
+/* Whether any thread is inside transfer_ops_run(). It needs the lock. */
+bool transfer_ops_have_waiters(const treadle_client *client);
+
+/* ---- For the I/O thread, with the lock ---- */
+
+/*
+ * Starts an op that has no waiter. When it is done, the I/O thread calls `on_done` with the lock,
+ * and `on_done` may free the op.
+ */
+void transfer_op_start(struct transfer_op *op, void (*on_done)(struct transfer_op *op));
+
+/* Adds the ops that have been started since the last call to those that are running. */
+void transfer_ops_take_new(treadle_client *client);
+
+/* ---- For the I/O thread, without the lock ---- */
+
+/* Adds the ops' timer to the loop. Call it before the first turn. */
+void transfer_ops_attach(treadle_client *client);
+
+/* Steps every running op. Those that are done are handed back to their waiters, or to `on_done`. */
 void transfer_ops_step(treadle_client *client);
 
-/* On the I/O thread: has the patron make a copy, unless it has enough to do. */
-bool transfer_op_delegate(struct transfer_op *errand, struct delivery *delivery);
+/* The running ops, linked by `entry`. The caller must not change the list. */
+struct list *transfer_ops_running(const treadle_client *client);
 
-/* Notes a failed transfer, and returns when to try again, or NEVER if it has been given up. */
-uint64_t transfer_op_retry(struct transfer_op *errand, const struct error *cause);
+/*
+ * Hands a chunk that has arrived to the op's waiter, which copies it into place while the next
+ * chunk arrives. Returns false if the waiter has enough to do, and the caller must then copy the
+ * chunk.
+ */
+bool transfer_op_delegate(struct transfer_op *op, struct delivery *delivery);
 
-/* Finds out where the program's memory is. For a GPU's, it waits for the work on `stream`. */
-bool region_find(treadle_client *client, const void *data, size_t size, void *stream,
-                 struct region *region, struct error *err);
-
-/* ---- put.c: the events of the client's exchange ---- */
-
-struct transfer *put_serve(struct exchange *exchange, const struct msg_fetch *fetch,
-                           struct error *err);
-void put_on_unlinked(struct exchange *exchange, uint64_t peer, const struct error *cause);
+/*
+ * Notes that a try has failed, and returns when to try again. If the op is not to be tried again,
+ * it sets the op's `failure` and returns NEVER.
+ */
+uint64_t transfer_op_schedule_retry(struct transfer_op *op, const struct error *cause);

@@ -1,0 +1,155 @@
+/*
+ * Builds a treadle_cluster. Its records and strings come from one arena, so they are freed
+ * together. An allocation that fails only sets a flag, which is checked after each message.
+ */
+#include "client/lib/calls/cluster_snapshot.h"
+
+#include "proto/codec/message.h"
+
+#include <msgpack.h>
+
+struct cluster_snapshot {
+    treadle_cluster cluster; /* the part that the program sees */
+    VEC(const treadle_worker_info *) workers;
+    VEC(const treadle_link_info *) links;
+    VEC(const treadle_name_info *) names;
+    msgpack_zone arena;
+    bool is_out_of_memory;
+};
+
+static const void *copy_to_arena(struct cluster_snapshot *snapshot, const void *data, size_t size)
+{
+    void *copy = msgpack_zone_malloc(&snapshot->arena, round_up(size, sizeof(uint64_t)));
+    if (!copy) {
+        snapshot->is_out_of_memory = true;
+        return NULL;
+    }
+    return memcpy(copy, data, size);
+}
+
+static const char *copy_text(struct cluster_snapshot *snapshot, const char *text)
+{
+    return copy_to_arena(snapshot, text, strlen(text) + 1);
+}
+
+static void add_worker(struct cluster_snapshot *snapshot, const struct msg_worker_info *worker)
+{
+    treadle_worker_info info = {
+        .struct_size = sizeof info,
+        .name = copy_text(snapshot, worker->name),
+        .device = copy_text(snapshot, worker->device),
+        .address = copy_text(snapshot, worker->address),
+        .is_gpu = worker->is_gpu,
+        .memory_limit = worker->memory_limit,
+        .pool_bytes = worker->pool_bytes,
+        .quarantined_bytes = worker->quarantined_bytes,
+        .buffer_count = worker->buffer_count,
+        .buffer_bytes = worker->buffer_bytes,
+        .task_count = worker->task_count,
+        .peak_bytes = worker->peak_bytes,
+        .host_bytes = worker->host_bytes,
+        .disk_bytes = worker->disk_bytes,
+        .problem = copy_text(snapshot, worker->problem),
+        .host = copy_text(snapshot, worker->host),
+        .state = copy_text(snapshot, worker->state),
+        .reason = copy_text(snapshot, worker->reason),
+        .ended_count = worker->ended_count,
+        .busy_ns = worker->busy_time,
+        .gpu_load = worker->has_gpu_load ? (int)worker->gpu_load : -1,
+    };
+    if (!vec_push(&snapshot->workers, copy_to_arena(snapshot, &info, sizeof info)))
+        snapshot->is_out_of_memory = true;
+}
+
+static void add_link(struct cluster_snapshot *snapshot, const struct msg_link_info *link)
+{
+    treadle_link_info info = {
+        .struct_size = sizeof info,
+        .from = copy_text(snapshot, link->from),
+        .to = copy_text(snapshot, link->to),
+        .transport = copy_text(snapshot, link->transport),
+        .detail = copy_text(snapshot, link->detail),
+        .is_slow = link->is_slow,
+    };
+    if (!vec_push(&snapshot->links, copy_to_arena(snapshot, &info, sizeof info)))
+        snapshot->is_out_of_memory = true;
+}
+
+static void add_name(struct cluster_snapshot *snapshot, const struct msg_name_info *name)
+{
+    treadle_name_info info = {
+        .struct_size = sizeof info,
+        .name = copy_text(snapshot, name->name),
+        .size = name->size,
+    };
+    if (!vec_push(&snapshot->names, copy_to_arena(snapshot, &info, sizeof info)))
+        snapshot->is_out_of_memory = true;
+}
+
+static void complete_cluster(struct cluster_snapshot *snapshot, const struct msg_inspected *totals)
+{
+    snapshot->cluster = (treadle_cluster){
+        .struct_size = sizeof(treadle_cluster),
+        .worker_count = snapshot->workers.count,
+        .workers = snapshot->workers.items,
+        .link_count = snapshot->links.count,
+        .links = snapshot->links.items,
+        .task_count = totals->task_count,
+        .buffer_count = totals->buffer_count,
+        .name_count = snapshot->names.count,
+        .names = snapshot->names.items,
+    };
+}
+
+static bool add_message(void *context, const struct message *message, struct error *err)
+{
+    struct cluster_snapshot *snapshot = context;
+    switch (message->type) {
+    case MSG_worker_info:
+        add_worker(snapshot, &message->worker_info);
+        break;
+    case MSG_link_info:
+        add_link(snapshot, &message->link_info);
+        break;
+    case MSG_name_info:
+        add_name(snapshot, &message->name_info);
+        break;
+    case MSG_inspected:
+        complete_cluster(snapshot, &message->inspected);
+        break;
+    default:
+        return message_unexpected(message, err);
+    }
+    return !snapshot->is_out_of_memory || fail_memory(err);
+}
+
+bool cluster_snapshot_decode(struct span answer, treadle_cluster **cluster, struct error *err)
+{
+    struct cluster_snapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot || !msgpack_zone_init(&snapshot->arena, MSGPACK_ZONE_CHUNK_SIZE)) {
+        free(snapshot);
+        return fail_memory(err);
+    }
+
+    struct decoder decoder = {0};
+    bool ok = message_each(&decoder, answer, add_message, snapshot, err);
+    decoder_free(&decoder);
+    if (!ok) {
+        treadle_cluster_free(&snapshot->cluster);
+        return false;
+    }
+    *cluster = &snapshot->cluster;
+    return true;
+}
+
+void treadle_cluster_free(treadle_cluster *cluster)
+{
+    if (!cluster)
+        return;
+    struct cluster_snapshot *snapshot = CONTAINER_OF(cluster, struct cluster_snapshot, cluster);
+    vec_free(&snapshot->workers);
+    vec_free(&snapshot->links);
+    vec_free(&snapshot->names);
+    msgpack_zone_destroy(&snapshot->arena);
+    free(snapshot);
+}

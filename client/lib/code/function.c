@@ -1,0 +1,84 @@
+/* Sends functions and their code to the scheduler. Code is identified by the hash of its bytes. */
+#include "client/lib/code/function.h"
+
+#include "client/lib/base/client.h"
+
+/* The lock guards this list. */
+struct functions {
+    VEC(treadle_function *) all;
+};
+
+bool functions_init(treadle_client *client)
+{
+    client->functions = calloc(1, sizeof *client->functions);
+    return client->functions != NULL;
+}
+
+void functions_free(treadle_client *client)
+{
+    if (!client->functions)
+        return;
+    vec_each(function, &client->functions->all)
+        free(*function);
+    vec_free(&client->functions->all);
+    free(client->functions);
+}
+
+static bool has_sent_code(const treadle_client *client, const struct code_hash *hash)
+{
+    vec_each(function, &client->functions->all)
+        if (memcmp(&(*function)->hash, hash, sizeof *hash) == 0)
+            return true;
+    return false;
+}
+
+/* Returns false if memory runs out, and may then leave some of the messages in the outbox. */
+static bool encode_definition(const treadle_function *function, struct msg_function message,
+                              struct span code)
+{
+    treadle_client *client = function->client;
+    bool is_new_code = !has_sent_code(client, &function->hash);
+    if (is_new_code && !code_encode(&client->outbox, &function->hash, code))
+        return false;
+    message.id = function->id;
+    message.hash = code_hash_span(&function->hash);
+    return message_encode(&client->outbox, MSG_function, &message);
+}
+
+/* Needs the lock. After a failure, neither the outbox nor the list has changed. */
+static bool add_function(treadle_function *function, struct msg_function message, struct span code,
+                         struct error *err)
+{
+    treadle_client *client = function->client;
+    if (!client_await_room(client, err) || !client_allocate_ids(client, 1, &function->id, err))
+        return false;
+
+    size_t outbox_size = client->outbox.size;
+    if (encode_definition(function, message, code) && vec_push(&client->functions->all, function))
+        return true;
+    client->outbox.size = outbox_size;
+    return fail_memory(err);
+}
+
+bool function_register(treadle_client *client, struct msg_function message, struct span code,
+                       treadle_function **function, struct error *err)
+{
+    treadle_function *record = malloc(sizeof *record);
+    if (!record)
+        return fail_memory(err);
+    *record = (treadle_function){
+        .client = client,
+        .hash = code_hash_of(code),
+        .needs_gpu = message.needs_gpu,
+    };
+
+    client_lock(client);
+    bool ok = add_function(record, message, code, err);
+    client_unlock_and_send(client);
+    if (!ok) {
+        free(record);
+        return false;
+    }
+    *function = record;
+    return true;
+}
