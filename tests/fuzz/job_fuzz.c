@@ -1,13 +1,16 @@
-/* The input is a job file. */
-#include "client/jobs/job.h"
+/* Reads the input as a job file, which must give a job or an error that explains itself. */
+#include "client/jobs/job_file.h"
 #include "common/os/file.h"
 #include "tests/fuzz/fuzz.h"
 
-/* The linker puts this in file_read()'s place, so that no input can name a file of this machine. */
-bool stand_in_read(const char *path, size_t limit, struct bytes *contents,
-                   struct error *err) __asm__("__wrap_file_read");
+/*
+ * The linker puts this in place of file_read(), so that no input can make the fuzzer read a real
+ * file. Any path with ".cu" in it has one small kernel, and no other file exists.
+ */
+bool fake_file_read(const char *path, size_t limit, struct bytes *contents,
+                    struct error *err) __asm__("__wrap_file_read");
 
-bool stand_in_read(const char *path, size_t limit, struct bytes *contents, struct error *err)
+bool fake_file_read(const char *path, size_t limit, struct bytes *contents, struct error *err)
 {
     const char kernel[] = "extern \"C\" __global__ void scale(float *x) {}";
     if (!strstr(path, ".cu"))
@@ -18,7 +21,7 @@ bool stand_in_read(const char *path, size_t limit, struct bytes *contents, struc
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct error err = {0};
-    struct job *job = job_parse("job.yaml", (struct span){data, size}, &err);
+    struct job *job = job_file_parse("job.yaml", (struct span){data, size}, &err);
     if (!job)
         insist_explained(&err);
     job_destroy(job);

@@ -1,23 +1,32 @@
-/* Job files, checked by the messages that they become. */
-#include "client/jobs/plan.h"
+/*
+ * Tests the reading of job files, with no cluster. Most tests print the job that a file becomes as
+ * text, and compare that. The rest check that each mistake is refused, and that its error says
+ * where.
+ */
+#include "client/jobs/job_file.h"
+#include "client/jobs/job_from_command.h"
+#include "client/jobs/plan/job.h"
 #include "common/base/must.h"
 #include "tests/support/main.h"
 
 #include <limits.h>
 #include <msgpack.h>
 #include <stdio.h>
+#include <treadle/treadle.h>
 #include <unistd.h>
 
+/* How the argv of a command that is given as one string starts, as printed. */
 #define BASH "</bin/bash> <--norc> <-e> <-o> <pipefail> <-c>"
 
 static struct error err;
 
 /* ---- A job as text: a line for each stage, and an indented one for each step ---- */
 
-static void print_numbers(FILE *out, const char *name, struct numbers numbers)
+/* Prints the prefix and the numbers, or nothing if there are none. */
+static void print_numbers(FILE *out, const char *prefix, struct numbers numbers)
 {
     for (size_t i = 0; i < numbers.count; i++)
-        fprintf(out, "%s%lu", i ? "," : name, numbers.items[i]);
+        fprintf(out, "%s%lu", i > 0 ? "," : prefix, numbers.items[i]);
 }
 
 static void print_texts(FILE *out, struct texts texts)
@@ -38,39 +47,46 @@ static bool print_command(void *out, const struct message *message, struct error
     return true;
 }
 
-static void print_args(FILE *out, bool are_commands, struct span args)
+static void print_command_args(FILE *out, struct span args)
 {
     struct decoder decoder = {0};
-    msgpack_unpacked map = {0};
-    if (are_commands) {
-        ck_assert(message_each(&decoder, args, print_command, out, &err));
-    } else if (args.size > 0) {
-        size_t end = 0;
-        ck_assert_int_eq(msgpack_unpack_next(&map, args.data, args.size, &end),
-                         MSGPACK_UNPACK_SUCCESS);
-        ck_assert_uint_eq(end, args.size);
-        fputc(' ', out);
-        msgpack_object_print(out, map.data);
-    }
-    msgpack_unpacked_destroy(&map);
+    ck_assert(message_each(&decoder, args, print_command, out, &err));
     decoder_free(&decoder);
 }
 
-static void print_step(FILE *out, bool are_commands, struct span shared,
+/* Also asserts that the arguments are exactly one msgpack value, if there are any. */
+static void print_call_args(FILE *out, struct span args)
+{
+    if (args.size == 0)
+        return;
+    msgpack_unpacked map = {0};
+    size_t end = 0;
+    ck_assert_int_eq(msgpack_unpack_next(&map, args.data, args.size, &end), MSGPACK_UNPACK_SUCCESS);
+    ck_assert_uint_eq(end, args.size);
+    fputc(' ', out);
+    msgpack_object_print(out, map.data);
+    msgpack_unpacked_destroy(&map);
+}
+
+/* Prints the arguments as the task gets them: those of the stage, and then those of the step. */
+static void print_step(FILE *out, const struct job *job, const struct msg_stage *stage,
                        const struct msg_step *step)
 {
     struct bytes args = {0};
-    must(bytes_append(&args, shared.data, shared.size) &&
-         bytes_append(&args, step->args.data, step->args.size));
+    must(bytes_append(&args, stage->args.data, stage->args.size));
+    must(bytes_append(&args, step->args.data, step->args.size));
     fprintf(out, " [%s]", step->label);
     print_numbers(out, " reads ", step->inputs);
-    print_args(out, are_commands, bytes_span(&args));
+    if (is_command(&job->functions.items[stage->function].message))
+        print_command_args(out, bytes_span(&args));
+    else
+        print_call_args(out, bytes_span(&args));
     fputc('\n', out);
     bytes_free(&args);
 }
 
-/* Destroys the job. The text lasts until the next call. */
-static const char *describe(struct job *job)
+/* Returns the job as text, which lasts until the next call. */
+static const char *print_and_destroy(struct job *job)
 {
     static char text[8192];
     ck_assert_msg(job, "%s", err.message);
@@ -81,10 +97,11 @@ static const char *describe(struct job *job)
         fputs(stage->message.name, out);
         print_numbers(out, " after ", stage->message.after);
         fputc('\n', out);
-        bool are_commands = is_command(&job->functions.items[stage->message.function].message);
-        for (struct message message; job->steps.size - rest.size < stage->steps_end;) {
+        while (job->steps.size - rest.size < stage->steps_end) {
+            struct message message;
             ck_assert(message_decode(&decoder, &rest, &message, &err));
-            print_step(out, are_commands, stage->message.args, &message.step);
+            ck_assert_int_eq(message.type, MSG_step);
+            print_step(out, job, &stage->message, &message.step);
         }
     }
     decoder_free(&decoder);
@@ -93,9 +110,11 @@ static const char *describe(struct job *job)
     return text;
 }
 
+/* ---- Helpers ---- */
+
 static struct job *try_parse(const char *text)
 {
-    return job_parse("jobs/j.yaml", (struct span){text, strlen(text)}, &err);
+    return job_file_parse("jobs/j.yaml", (struct span){text, strlen(text)}, &err);
 }
 
 static struct job *parse(const char *text)
@@ -105,22 +124,23 @@ static struct job *parse(const char *text)
     return job;
 }
 
-#define assert_plan(text, plan) ck_assert_str_eq(describe(parse(text)), plan)
+#define assert_plan(text, plan) ck_assert_str_eq(print_and_destroy(parse(text)), plan)
 
-static void assert_refused(const char *text, const char *part)
+static void assert_refused(const char *text, const char *expected_error)
 {
     ck_assert_msg(!try_parse(text), "this was accepted: %.200s", text);
-    assert_contains(err.message, part);
+    assert_contains(err.message, expected_error);
 }
 
-/* `keys` start at column 10 of the file's one line. */
-static void assert_task_refused(const char *keys, const char *part)
+/* The file is one line with one task, whose `keys` start at column 10. */
+static void assert_task_refused(const char *keys, const char *expected_error)
 {
     char *text = must_format("tasks: [{%s}]", keys);
-    assert_refused(text, part);
+    assert_refused(text, expected_error);
     free(text);
 }
 
+/* Makes the tests' plugin available as p.so, in the test's own folder. */
 static void link_plugin(void)
 {
     char program[PATH_MAX];
@@ -133,7 +153,7 @@ static void link_plugin(void)
 
 /* ---- Commands ---- */
 
-START_TEST(tasks_come_after_those_that_they_need)
+START_TEST(tasks_come_after_their_dependencies)
 {
     assert_plan("tasks:\n"
                 "- {name: c, run: [echo, 1.50, null, ''], after: [b, a, b]}\n"
@@ -163,7 +183,7 @@ END_TEST
 START_TEST(a_long_label_is_cut_and_numbered)
 {
     char *text = must_format("tasks: [{run: [x], for_each: {v: [%0300d], i: 1..2}}]", 0);
-    const char *plan = describe(parse(text));
+    const char *plan = print_and_destroy(parse(text));
     assert_contains(plan, "000...#2]");
     ck_assert_int_le(strchr(plan, ']') - strchr(plan, '[') - 1, STEP_NAME_LIMIT);
     free(text);
@@ -187,12 +207,14 @@ START_TEST(defaults_fill_what_a_task_leaves_out)
               "tasks:\n"
               "- {name: a, run: [x], Runs-Once: Yes, priority: -1}\n"
               "- {name: b, run: [x], timeout: , retries: 0, share: 50%, env: {B: 3}}");
-    const struct msg_stage *a = &job->stages.items[0].message, *b = &job->stages.items[1].message;
+    const struct msg_stage *a = &job->stages.items[0].message;
+    const struct msg_stage *b = &job->stages.items[1].message;
     ck_assert_str_eq(job->name, "j");
     ck_assert(a->retries == 2 && a->time_limit == 60 * SECOND && a->runs_once);
     ck_assert_uint_eq(a->priority, UINT32_MAX);
     ck_assert(b->retries == 0 && b->time_limit == 0 && !b->runs_once);
-    ck_assert_str_eq(describe(job), "a\n [] <x> <A=1> <B=2>\nb\n [] <x> <A=1> <B=2> <B=3>\n");
+    ck_assert_str_eq(print_and_destroy(job),
+                     "a\n [] <x> <A=1> <B=2>\nb\n [] <x> <A=1> <B=2> <B=3>\n");
 }
 END_TEST
 
@@ -227,16 +249,17 @@ START_TEST(equal_needs_are_equal_bytes)
 }
 END_TEST
 
-START_TEST(files_as_people_save_them_give_one_job)
+/* The same job as plain YAML, as a Windows editor saves it, as JSON, and with an anchor. */
+START_TEST(every_spelling_of_a_file_gives_the_same_job)
 {
     static const char *const files[] = {
         "tasks:\n- name: a\n  run: |\n    x\n    y\n  for_each: {i: [1]}\n",
-        "\xef\xbb\xbf---\r\ntasks:\r\n- name: a\r\n  run: |\r\n    x\r\n    y\r\n  for-each:\r\n   "
-        " i: 1..1\r\n",
+        "\xef\xbb\xbf---\r\ntasks:\r\n- name: a\r\n  run: |\r\n    x\r\n    y\r\n"
+        "  for-each:\r\n    i: 1..1\r\n",
         "{\n\t\"tasks\": [{\"for_each\": {\"i\": [1]}, \"run\": \"x\\ny\\n\", \"name\": \"a\", "
         "\"after\": []}]\n}",
-        "x-base: &base {run: \"x\\ny\\n\", name: b}\ntasks: [{<<: *base, name: a, for_each: {i: "
-        "['1']}}]",
+        "x-base: &base {run: \"x\\ny\\n\", name: b}\n"
+        "tasks: [{<<: *base, name: a, for_each: {i: ['1']}}]",
     };
     for (size_t i = 0; i < COUNT_OF(files); i++)
         assert_plan(files[i], "a\n [i=1] " BASH " <x\ny\n> <i=1>\n");
@@ -249,7 +272,7 @@ START_TEST(a_command_line_is_a_job)
     struct job_option options[] = {
         {"for_each", "{i: 1..2}"}, {"stdout", "#$i: x"}, {"retries", "x"}};
     ck_assert_str_eq(
-        describe(job_from_command(argv, options, 2, &err)),
+        print_and_destroy(job_from_command(argv, options, 2, &err)),
         "_\n [i=1] </usr/bin/[> <a: b> <i=1> >#1: x\n [i=2] </usr/bin/[> <a: b> <i=2> >#2: x\n");
     ck_assert_ptr_null(job_from_command(argv, options, 3, &err));
     ck_assert_str_eq(err.message, "'x' is not a count; expected a whole number such as 4");
@@ -258,7 +281,7 @@ END_TEST
 
 /* ---- Calls and kernels ---- */
 
-START_TEST(calls_read_outputs_and_files_and_save_theirs)
+START_TEST(calls_read_outputs_and_files_and_save_their_outputs)
 {
     link_plugin();
     assert_plan(
@@ -278,7 +301,7 @@ START_TEST(calls_read_outputs_and_files_and_save_theirs)
 }
 END_TEST
 
-START_TEST(a_kernel_gets_its_options_and_its_line)
+START_TEST(a_kernel_gets_its_options_and_its_line_number)
 {
     struct job *job = parse("tasks:\n"
                             "- name: k\n"
@@ -291,8 +314,9 @@ START_TEST(a_kernel_gets_its_options_and_its_line)
     const char *start = "#line 4 \"jobs/j.yaml\"\n__global__";
     ck_assert_ptr_nonnull(memmem(code.data, code.size, start, strlen(start)));
     ck_assert_uint_eq(job->stages.items[0].message.output_count, 2);
-    ck_assert_str_eq(describe(job), "k\n [used=1,unused=2] {\"@size.1\"=>1024, \"@block.0\"=>8, "
-                                    "\"@block.1\"=>4, \"used\"=>1}\n");
+    ck_assert_str_eq(print_and_destroy(job),
+                     "k\n [used=1,unused=2] {\"@size.1\"=>1024, \"@block.0\"=>8, "
+                     "\"@block.1\"=>4, \"used\"=>1}\n");
 }
 END_TEST
 
@@ -309,8 +333,10 @@ START_TEST(mistakes_in_the_graph_are_located)
                    "3:10: duplicate task name 'a', first on line 2");
     assert_refused("tasks:\n- {name: prepare, run: x}\n- {run: x, after: [prepar]}",
                    "3:20: no task is named 'prepar'; the nearest name is 'prepare'");
-    assert_refused("tasks:\n- {name: z, run: x, after: a}\n- {name: a, run: x, after: b}\n- {name: "
-                   "b, run: x, after: a}",
+    assert_refused("tasks:\n"
+                   "- {name: z, run: x, after: a}\n"
+                   "- {name: a, run: x, after: b}\n"
+                   "- {name: b, run: x, after: a}",
                    "4:28: a cycle, in which each waits for the next: a -> b -> a");
     assert_refused(
         "tasks:\n- {name: a, run: x, stdout: d/o}\n- {name: b, run: x, stderr: ./d//e/../o}",
@@ -320,7 +346,9 @@ END_TEST
 
 START_TEST(mistakes_in_a_task_are_located)
 {
-    static const char *const cases[][2] = {
+    static const struct {
+        const char *keys, *error;
+    } cases[] = {
         {"run: x, retrys: 1", "1:18: unknown key 'retrys'; the nearest valid one is 'retries'"},
         {"run: x, run: y", "1:18: duplicate key 'run'"},
         {"run: x, for_each: {}, for-each: {}", "1:32: 'for_each' is given twice"},
@@ -380,7 +408,7 @@ START_TEST(mistakes_in_a_task_are_located)
     };
     link_plugin();
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_task_refused(cases[i][0], cases[i][1]);
+        assert_task_refused(cases[i].keys, cases[i].error);
 }
 END_TEST
 
@@ -392,10 +420,13 @@ START_TEST(arguments_have_a_limit)
 }
 END_TEST
 
-/* ---- Size ---- */
+/* ---- Large jobs ---- */
 
-/* Each task comes after the next, and the last after `last_after`. */
-static char *chain(size_t length, const char *last_after)
+/*
+ * Returns a job file in which each task comes after the next, and the last after `last_after`. The
+ * caller frees it.
+ */
+static char *make_chain(size_t length, const char *last_after)
 {
     char *text;
     size_t size;
@@ -410,7 +441,7 @@ static char *chain(size_t length, const char *last_after)
 
 START_TEST(a_chain_of_100000_is_read_and_shares_a_function)
 {
-    char *text = chain(100000, "[]");
+    char *text = make_chain(100000, "[]");
     struct job *job = parse(text);
     ck_assert_uint_eq(job->stages.count, 100000);
     ck_assert_str_eq(job->stages.items[0].message.name, "t100000");
@@ -422,7 +453,7 @@ END_TEST
 
 START_TEST(a_long_cycle_is_shown_in_part)
 {
-    char *text = chain(1000, "t1");
+    char *text = make_chain(1000, "t1");
     assert_refused(text, "t7 -> t8 -> (992 more) -> t1");
     free(text);
 }
@@ -430,14 +461,14 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("job reader",
-                    TESTS(tasks_come_after_those_that_they_need,
-                          a_sweep_is_a_product_of_values_as_typed, a_long_label_is_cut_and_numbered,
-                          paths_take_variables, defaults_fill_what_a_task_leaves_out,
-                          equal_needs_are_equal_bytes, files_as_people_save_them_give_one_job,
-                          a_command_line_is_a_job, calls_read_outputs_and_files_and_save_theirs,
-                          a_kernel_gets_its_options_and_its_line, mistakes_in_the_graph_are_located,
-                          mistakes_in_a_task_are_located, arguments_have_a_limit,
-                          a_chain_of_100000_is_read_and_shares_a_function,
-                          a_long_cycle_is_shown_in_part));
+    return suite_of(
+        "job reader",
+        TESTS(tasks_come_after_their_dependencies, a_sweep_is_a_product_of_values_as_typed,
+              a_long_label_is_cut_and_numbered, paths_take_variables,
+              defaults_fill_what_a_task_leaves_out, equal_needs_are_equal_bytes,
+              every_spelling_of_a_file_gives_the_same_job, a_command_line_is_a_job,
+              calls_read_outputs_and_files_and_save_their_outputs,
+              a_kernel_gets_its_options_and_its_line_number, mistakes_in_the_graph_are_located,
+              mistakes_in_a_task_are_located, arguments_have_a_limit,
+              a_chain_of_100000_is_read_and_shares_a_function, a_long_cycle_is_shown_in_part));
 }
