@@ -1,84 +1,134 @@
-/* Completion for bash, zsh and fish. */
-#include "tools/manual/manual.h"
+/*
+ * What a shell offers for a value is worked out from the value's placeholder in --help, in the same
+ * way for each shell. Only the syntax of the scripts differs.
+ */
+#include "tools/manual/completion.h"
 
-/* What a shell should offer for a value. */
-struct offer {
+#include "common/text/units.h"
+
+/* ---- What to offer ---- */
+
+struct candidates {
     enum {
         OFFER_WORDS,
         OFFER_FILES,
         OFFER_FOLDERS,
     } kind;
-    char words[256]; /* with spaces between; there may be none */
+    char words[256]; /* separated by spaces; there may be none */
 };
 
+static void add_word(struct candidates *candidates, const char *word)
+{
+    append_text(candidates->words, sizeof candidates->words, "%s%s", *candidates->words ? " " : "",
+                word);
+}
+
+static bool is_lower_case_word(const char *word)
+{
+    return *word && strspn(word, "abcdefghijklmnopqrstuvwxyz") == strlen(word);
+}
+
 /*
- * In a placeholder, or the first of some operands, choices in small letters stand for themselves.
+ * `placeholder` is a flag's, such as "auto|TIME", or a list of operands, such as "[ID [TASK]]", of
+ * which only the first counts. It may be NULL. A choice in lower case stands for itself.
  */
-static struct offer offer_for(const char *placeholder)
+static struct candidates candidates_for(const char *placeholder)
 {
-    struct offer offer = {OFFER_WORDS};
-    char choices[128] = "";
-    if (placeholder)
-        sscanf(placeholder + (*placeholder == '['), "%127[^] ]", choices);
-    for (char *rest = choices, *choice; (choice = strsep(&rest, "|"));) {
-        const char *word = strcmp(choice, "ID") == 0 ? "last" : choice;
-        if (strcmp(word, "FILE") == 0 || strstr(word, ".yaml"))
-            offer.kind = OFFER_FILES;
-        else if (strcmp(word, "DIR") == 0)
-            offer.kind = OFFER_FOLDERS;
-        else if (*word && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz")])
-            append_text(offer.words, sizeof offer.words, "%s%s", *offer.words ? " " : "", word);
+    struct candidates candidates = {.kind = OFFER_WORDS};
+    if (!placeholder)
+        return candidates;
+    if (*placeholder == '[')
+        placeholder++;
+    char choices[128];
+    snprintf(choices, sizeof choices, "%.*s", (int)strcspn(placeholder, "] "), placeholder);
+
+    for (char *rest = choices; rest;) {
+        const char *choice = strsep(&rest, "|");
+        if (strcmp(choice, "FILE") == 0 || strstr(choice, ".yaml"))
+            candidates.kind = OFFER_FILES;
+        else if (strcmp(choice, "DIR") == 0)
+            candidates.kind = OFFER_FOLDERS;
+        else if (strcmp(choice, "ID") == 0)
+            add_word(&candidates, "last");
+        else if (is_lower_case_word(choice))
+            add_word(&candidates, choice);
     }
-    return offer;
+    return candidates;
 }
 
-static struct offer offer_for_operands(const struct usage *usage)
+static struct candidates candidates_for_operands(const struct usage *usage)
 {
-    struct offer offer = offer_for(usage->operands);
+    struct candidates candidates = candidates_for(usage->operands);
     for (size_t i = 0; i < usage->subcommand_count; i++)
-        append_text(offer.words, sizeof offer.words, "%s%s", i ? " " : "",
-                    usage->subcommands[i].subcommand);
-    return offer;
+        add_word(&candidates, usage->subcommands[i].subcommand);
+    return candidates;
 }
 
-/* Its first sentence, inside single quotes, with a backslash before each of `special`. */
-static void put_hint(FILE *out, const char *help, const char *special)
+static bool is_end_of_sentence(const char *text)
 {
-    for (const char *c = help; *c && !(c[0] == '.' && (c[1] == ' ' || c[1] == '\0')); c++) {
+    return text[0] == '.' && (text[1] == ' ' || text[1] == '\0');
+}
+
+/*
+ * Writes the first sentence of `help`, for use inside single quotes. Each character that is in
+ * `special` gets a backslash.
+ */
+static void write_hint(FILE *out, const char *help, const char *special)
+{
+    for (const char *c = help; *c && !is_end_of_sentence(c); c++) {
         if (*c == '\'')
             fputs("'\\''", out);
+        else if (strchr(special, *c))
+            fprintf(out, "\\%c", *c);
         else
-            fprintf(out, "%s%c", strchr(special, *c) ? "\\" : "", *c);
+            fputc(*c, out);
     }
 }
 
 /* ---- bash ---- */
 
-static void put_bash_offer(FILE *out, struct offer offer)
+/* Writes the body of an arm of the script's `case`. */
+static void write_bash_candidates(FILE *out, struct candidates candidates)
 {
-    if (offer.kind == OFFER_WORDS)
-        fprintf(out, "words='%s' ;;\n", offer.words);
-    else
-        fprintf(out, "compopt -o %s ;;\n", offer.kind == OFFER_FILES ? "default" : "dirnames");
+    switch (candidates.kind) {
+    case OFFER_WORDS:
+        fprintf(out, "words='%s' ;;\n", candidates.words);
+        break;
+    case OFFER_FILES:
+        fputs("compopt -o default ;;\n", out);
+        break;
+    case OFFER_FOLDERS:
+        fputs("compopt -o dirnames ;;\n", out);
+        break;
+    }
 }
 
-static void put_bash_cases(FILE *out, const struct usage *usage)
+/*
+ * The script's `case` matches three words: the subcommand, the previous word, and the first
+ * character of the word that is being completed. Its arms are for a flag's value, then for a flag,
+ * and then for an operand.
+ */
+static void write_bash_cases(FILE *out, const struct usage *usage)
 {
-    const char *name = usage->subcommand ? usage->subcommand : "";
-    for (const struct flag *flag = usage->flags; flag->name; flag++) {
+    const char *subcommand = usage->subcommand ? usage->subcommand : "";
+    for (size_t i = 0; i < usage->flag_count; i++) {
+        const struct usage_flag *flag = &usage->flags[i];
         if (flag->placeholder) {
-            fprintf(out, "    \"%s --%s \"*) ", name, flag->name);
-            put_bash_offer(out, offer_for(flag->placeholder));
+            fprintf(out, "    \"%s --%s \"*) ", subcommand, flag->name);
+            write_bash_candidates(out, candidates_for(flag->placeholder));
         }
     }
-    fprintf(out, "    \"%s \"*\" -\") words='", name);
-    for (const struct flag *flag = usage->flags; flag->name; flag++)
-        fprintf(out, "%s--%s", flag == usage->flags ? "" : " ", flag->name);
-    fprintf(out, "' ;;\n    \"%s \"*) ", name);
-    put_bash_offer(out, offer_for_operands(usage));
+
+    fprintf(out, "    \"%s \"*\" -\") words='", subcommand);
+    for (size_t i = 0; i < usage->flag_count; i++)
+        fprintf(out, "%s--%s", i > 0 ? " " : "", usage->flags[i].name);
+    fputs("' ;;\n", out);
+
+    fprintf(out, "    \"%s \"*) ", subcommand);
+    write_bash_candidates(out, candidates_for_operands(usage));
 }
 
-void write_bash_completion(FILE *out, const struct usage *usage)
+void completion_write_bash(FILE *out, const struct usage *usage)
 {
     fprintf(out,
             "# shellcheck shell=bash\n"
@@ -91,9 +141,9 @@ void write_bash_completion(FILE *out, const struct usage *usage)
     if (usage->subcommand_count > 0)
         fputs("    ((COMP_CWORD == 1)) || subcommand=${COMP_WORDS[1]}\n", out);
     fputs("    case \"$subcommand $previous ${word:0:1}\" in\n", out);
-    put_bash_cases(out, usage);
+    write_bash_cases(out, usage);
     for (size_t i = 0; i < usage->subcommand_count; i++)
-        put_bash_cases(out, &usage->subcommands[i]);
+        write_bash_cases(out, &usage->subcommands[i]);
     fprintf(out,
             "    esac\n"
             "    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$word\")\n"
@@ -104,58 +154,79 @@ void write_bash_completion(FILE *out, const struct usage *usage)
 
 /* ---- zsh ---- */
 
-static void put_zsh_offer(FILE *out, struct offer offer)
+static void write_zsh_candidates(FILE *out, struct candidates candidates)
 {
-    if (offer.kind != OFFER_WORDS)
-        fputs(offer.kind == OFFER_FILES ? ": :_files" : ": :_files -/", out);
-    else
-        fprintf(out, ": :(%s)", offer.words);
+    switch (candidates.kind) {
+    case OFFER_WORDS:
+        fprintf(out, ": :(%s)", candidates.words);
+        break;
+    case OFFER_FILES:
+        fputs(": :_files", out);
+        break;
+    case OFFER_FOLDERS:
+        fputs(": :_files -/", out);
+        break;
+    }
 }
 
-/* Leaves the call open for its operands. */
-static void put_zsh_flags(FILE *out, const struct usage *usage)
+/* Writes a call of _arguments without ending its line, so that the caller can add the operands. */
+static void write_zsh_flags(FILE *out, const struct usage *usage)
 {
     fputs("_arguments -S", out);
-    for (const struct flag *flag = usage->flags; flag->name; flag++) {
+    for (size_t i = 0; i < usage->flag_count; i++) {
+        const struct usage_flag *flag = &usage->flags[i];
         fprintf(out, " \\\n    '--%s%s[", flag->name, flag->placeholder ? "=" : "");
-        put_hint(out, flag->help, "[]\\");
+        write_hint(out, flag->help, "[]\\");
         fputc(']', out);
         if (flag->placeholder)
-            put_zsh_offer(out, offer_for(flag->placeholder));
+            write_zsh_candidates(out, candidates_for(flag->placeholder));
         fputc('\'', out);
     }
 }
 
-void write_zsh_completion(FILE *out, const struct usage *usage)
+/* Writes the part of the script that completes the first word, which is a subcommand's name. */
+static void write_zsh_subcommand_names(FILE *out, const struct usage *usage)
 {
-    fprintf(out, "#compdef %s\n", usage->program);
-    if (usage->subcommand_count == 0) {
-        put_zsh_flags(out, usage);
-        fputc('\n', out);
-        return;
-    }
     fputs("if ((CURRENT == 2)); then\n    local -a subcommands=(\n", out);
     for (size_t i = 0; i < usage->subcommand_count; i++) {
         fprintf(out, "        '%s:", usage->subcommands[i].subcommand);
-        put_hint(out, usage->subcommands[i].summary, "");
+        write_hint(out, usage->subcommands[i].summary, "");
         fputs("'\n", out);
     }
-    fputs("    )\n    _describe command subcommands\n    return\nfi\n"
-          "shift words\n((CURRENT--))\ncase $words[1] in\n",
-          out);
+    fputs("    )\n    _describe command subcommands\n    return\nfi\n", out);
+}
+
+/* Writes the part of the script that completes the words after a subcommand's name. */
+static void write_zsh_subcommand_arguments(FILE *out, const struct usage *usage)
+{
+    fputs("shift words\n((CURRENT--))\ncase $words[1] in\n", out);
     for (size_t i = 0; i < usage->subcommand_count; i++) {
-        fprintf(out, "%s) ", usage->subcommands[i].subcommand);
-        put_zsh_flags(out, &usage->subcommands[i]);
+        const struct usage *subcommand = &usage->subcommands[i];
+        fprintf(out, "%s) ", subcommand->subcommand);
+        write_zsh_flags(out, subcommand);
         fputs(" \\\n    '*", out);
-        put_zsh_offer(out, offer_for_operands(&usage->subcommands[i]));
+        write_zsh_candidates(out, candidates_for_operands(subcommand));
         fputs("' ;;\n", out);
     }
     fputs("esac\n", out);
 }
 
+void completion_write_zsh(FILE *out, const struct usage *usage)
+{
+    fprintf(out, "#compdef %s\n", usage->program);
+    if (usage->subcommand_count > 0) {
+        write_zsh_subcommand_names(out, usage);
+        write_zsh_subcommand_arguments(out, usage);
+    } else {
+        write_zsh_flags(out, usage);
+        fputc('\n', out);
+    }
+}
+
 /* ---- fish ---- */
 
-static void put_fish_start(FILE *out, const struct usage *usage)
+/* Begins a `complete` command, with the condition under which it applies. */
+static void begin_fish_rule(FILE *out, const struct usage *usage)
 {
     fprintf(out, "complete -c %s", usage->program);
     if (usage->subcommand)
@@ -164,49 +235,57 @@ static void put_fish_start(FILE *out, const struct usage *usage)
         fputs(" -n __fish_use_subcommand", out);
 }
 
-static void put_fish_offer(FILE *out, struct offer offer)
-{
-    if (offer.kind == OFFER_FILES)
-        fputs(" -F", out);
-    else
-        fprintf(out, " -f -a '%s'",
-                offer.kind == OFFER_FOLDERS ? "(__fish_complete_directories)" : offer.words);
-}
-
-static void put_fish_hint(FILE *out, const char *help)
+static void end_fish_rule_with_hint(FILE *out, const char *help)
 {
     fputs(" -d '", out);
-    put_hint(out, help, "\\");
+    write_hint(out, help, "\\");
     fputs("'\n", out);
 }
 
-static void put_fish_flags(FILE *out, const struct usage *usage)
+static void write_fish_candidates(FILE *out, struct candidates candidates)
 {
-    for (const struct flag *flag = usage->flags; flag->name; flag++) {
-        put_fish_start(out, usage);
+    switch (candidates.kind) {
+    case OFFER_WORDS:
+        fprintf(out, " -f -a '%s'", candidates.words);
+        break;
+    case OFFER_FILES:
+        fputs(" -F", out);
+        break;
+    case OFFER_FOLDERS:
+        fputs(" -f -a '(__fish_complete_directories)'", out);
+        break;
+    }
+}
+
+static void write_fish_flags(FILE *out, const struct usage *usage)
+{
+    for (size_t i = 0; i < usage->flag_count; i++) {
+        const struct usage_flag *flag = &usage->flags[i];
+        begin_fish_rule(out, usage);
         fprintf(out, " -l %s", flag->name);
         if (flag->letter)
             fprintf(out, " -s %c", flag->letter);
         if (flag->placeholder) {
             fputs(" -r", out);
-            put_fish_offer(out, offer_for(flag->placeholder));
+            write_fish_candidates(out, candidates_for(flag->placeholder));
         }
-        put_fish_hint(out, flag->help);
+        end_fish_rule_with_hint(out, flag->help);
     }
 }
 
-void write_fish_completion(FILE *out, const struct usage *usage)
+void completion_write_fish(FILE *out, const struct usage *usage)
 {
     fprintf(out, "complete -c %s -f\n", usage->program);
-    put_fish_flags(out, usage);
+    write_fish_flags(out, usage);
     for (size_t i = 0; i < usage->subcommand_count; i++) {
-        const struct usage *part = &usage->subcommands[i];
-        put_fish_start(out, usage);
-        fprintf(out, " -a %s", part->subcommand);
-        put_fish_hint(out, part->summary);
-        put_fish_flags(out, part);
-        put_fish_start(out, part);
-        put_fish_offer(out, offer_for_operands(part));
+        const struct usage *subcommand = &usage->subcommands[i];
+        begin_fish_rule(out, usage);
+        fprintf(out, " -a %s", subcommand->subcommand);
+        end_fish_rule_with_hint(out, subcommand->summary);
+
+        write_fish_flags(out, subcommand);
+        begin_fish_rule(out, subcommand);
+        write_fish_candidates(out, candidates_for_operands(subcommand));
         fputc('\n', out);
     }
 }

@@ -1,68 +1,120 @@
-/* Man pages, in roff. */
-#include "tools/manual/manual.h"
+/*
+ * The pages are roff, with the macros of man(7). Markup is written as it is, and all other text
+ * goes through write_text(), which escapes it.
+ */
+#include "tools/manual/man.h"
 
 #include <treadle/types.h>
 
-/* So that it can be copied into a shell, and so that no line of it is taken for a request. */
-static void put_text(FILE *out, const char *text)
+enum {
+    SECTION_COMMANDS = 1,
+    SECTION_FILE_FORMATS = 5,
+};
+
+/*
+ * Returns NULL for a character that needs no escape. roff would typeset the dash, the quote and the
+ * tilde as other characters, which a shell would not accept when an example is pasted.
+ */
+static const char *escape_for(char character)
 {
-    for (const char *c = text; *c; c++) {
-        if (*c == '.' && (c == text || c[-1] == '\n'))
-            fputs("\\&", out);
-        const char *escape = *c == '\\'   ? "\\e"
-                             : *c == '-'  ? "\\-"
-                             : *c == '\'' ? "\\(aq"
-                             : *c == '~'  ? "\\(ti"
-                                          : NULL;
-        escape ? fputs(escape, out) : fputc(*c, out);
+    switch (character) {
+    case '\\':
+        return "\\e";
+    case '-':
+        return "\\-";
+    case '\'':
+        return "\\(aq";
+    case '~':
+        return "\\(ti";
+    default:
+        return NULL;
     }
 }
 
-static void put_line(FILE *out, const char *before, const char *text, const char *after)
+static void write_text(FILE *out, const char *text)
 {
-    fputs(before, out);
-    put_text(out, text);
-    fprintf(out, "%s\n", after);
+    for (const char *c = text; *c; c++) {
+        bool starts_line = c == text || c[-1] == '\n';
+        if (starts_line && *c == '.')
+            fputs("\\&", out); /* or roff would take the line for a request */
+        const char *escape = escape_for(*c);
+        if (escape)
+            fputs(escape, out);
+        else
+            fputc(*c, out);
+    }
 }
 
-static void put_head(FILE *out, const char *name, int section, const char *summary)
+static void write_line(FILE *out, const char *text)
+{
+    write_text(out, text);
+    fputc('\n', out);
+}
+
+static void write_bold(FILE *out, const char *text)
+{
+    fputs("\\fB", out);
+    write_text(out, text);
+    fputs("\\fR", out);
+}
+
+/* ---- Parts of a page ---- */
+
+static void write_head(FILE *out, const char *name, int section, const char *summary)
 {
     fprintf(out, ".TH %s %d \"\" \"Treadle " TREADLE_VERSION "\" \"Treadle Manual\"\n", name,
             section);
-    put_line(out, ".nh\n.ad l\n.SH NAME\n", name, "");
-    put_line(out, "\\- ", summary, "");
+    fputs(".nh\n.ad l\n", out); /* no hyphenation, and no justified lines */
+    fputs(".SH NAME\n", out);
+    write_line(out, name);
+    fputs("\\- ", out);
+    write_line(out, summary);
 }
 
-static void put_verbatim(FILE *out, const char *heading, const char *lines)
+/* Writes a section whose lines are not refilled, unless `lines` is NULL. */
+static void write_verbatim_section(FILE *out, const char *heading, const char *lines)
 {
     if (!lines)
         return;
     fprintf(out, ".SH %s\n.nf\n", heading);
-    put_text(out, lines);
+    write_text(out, lines);
     fputs(".fi\n", out);
 }
 
-static void put_flag(FILE *out, const char *dashes, const struct flag *flag)
+/* `dashes` goes before the name: "--" for a flag, and "" for a key of the settings file. */
+static void write_flag(FILE *out, const char *dashes, const struct usage_flag *flag)
 {
-    fputs(".TP\n\\fB", out);
+    fputs(".TP\n", out);
     if (flag->letter)
-        fprintf(out, "\\-%c\\fR, \\fB", flag->letter);
-    put_text(out, dashes);
-    put_text(out, flag->name);
-    put_line(out, flag->placeholder ? "\\fR \\fI" : "", flag->placeholder ? flag->placeholder : "",
-             "\\fR");
-    put_line(out, "", flag->help, "");
-    if (flag->fallback && *flag->fallback)
-        put_line(out, "The default is \\fB", flag->fallback, "\\fR.");
+        fprintf(out, "\\fB\\-%c\\fR, ", flag->letter);
+    fputs("\\fB", out);
+    write_text(out, dashes);
+    write_text(out, flag->name);
+    if (flag->placeholder) {
+        fputs("\\fR \\fI", out);
+        write_text(out, flag->placeholder);
+    }
+    fputs("\\fR\n", out);
+
+    write_line(out, flag->help);
+    if (flag->default_value && *flag->default_value) {
+        fputs("The default is ", out);
+        write_bold(out, flag->default_value);
+        fputs(".\n", out);
+    }
 }
 
-static void put_references(FILE *out, const char *own_name)
+static void write_see_also(FILE *out, const char *own_name)
 {
     static const struct {
         const char *name;
         int section;
     } pages[] = {
-        {"treadle", 1}, {"treadle-scheduler", 1}, {"treadle-worker", 1}, {"treadle-config", 5}};
+        {"treadle", SECTION_COMMANDS},
+        {"treadle-scheduler", SECTION_COMMANDS},
+        {"treadle-worker", SECTION_COMMANDS},
+        {"treadle-config", SECTION_FILE_FORMATS},
+    };
     fputs(".SH SEE ALSO\n", out);
     for (size_t i = 0; i < COUNT_OF(pages); i++)
         if (strcmp(pages[i].name, own_name) != 0)
@@ -70,64 +122,96 @@ static void put_references(FILE *out, const char *own_name)
     fputs("and the manual in\n.IR share/doc/treadle .\n", out);
 }
 
-static void put_subcommands(FILE *out, const struct usage *usage)
+/* ---- A program's page ---- */
+
+struct full_name {
+    char text[64];
+};
+
+/* The program's name, followed by `separator` and the subcommand's name if there is one. */
+static struct full_name full_name_of(const struct usage *usage, char separator)
+{
+    struct full_name name;
+    if (usage->subcommand)
+        snprintf(name.text, sizeof name.text, "%s%c%s", usage->program, separator,
+                 usage->subcommand);
+    else
+        snprintf(name.text, sizeof name.text, "%s", usage->program);
+    return name;
+}
+
+static void write_synopsis(FILE *out, const struct usage *usage)
+{
+    fputs(".SH SYNOPSIS\n", out);
+    write_bold(out, full_name_of(usage, ' ').text);
+    if (usage->subcommand_count > 0)
+        fputs(" COMMAND", out);
+    fputs("\n[OPTION]...\n", out);
+    if (usage->operands)
+        write_line(out, usage->operands);
+}
+
+static void write_subcommands(FILE *out, const struct usage *usage)
 {
     if (usage->subcommand_count > 0)
         fputs(".SH COMMANDS\n", out);
     for (size_t i = 0; i < usage->subcommand_count; i++) {
         fprintf(out, ".TP\n.BR treadle-%s (1)\n", usage->subcommands[i].subcommand);
-        put_line(out, "", usage->subcommands[i].summary, "");
+        write_line(out, usage->subcommands[i].summary);
     }
 }
 
-void write_man_page(FILE *out, const struct usage *usage)
+void man_write_program_page(FILE *out, const struct usage *usage)
 {
-    char name[64], call[64];
-    const char *subcommand = usage->subcommand ? usage->subcommand : "";
-    snprintf(name, sizeof name, "%s%s%s", usage->program, *subcommand ? "-" : "", subcommand);
-    snprintf(call, sizeof call, "%s%s%s", usage->program, *subcommand ? " " : "", subcommand);
-
-    put_head(out, name, 1, usage->summary);
-    put_line(out, ".SH SYNOPSIS\n\\fB", call, usage->subcommand_count ? "\\fR COMMAND" : "\\fR");
-    put_line(out, "[OPTION]...", "", "");
-    if (usage->operands)
-        put_line(out, "", usage->operands, "");
+    struct full_name name = full_name_of(usage, '-');
+    write_head(out, name.text, SECTION_COMMANDS, usage->summary);
+    write_synopsis(out, usage);
     if (usage->description) {
         fputs(".SH DESCRIPTION\n", out);
-        put_text(out, usage->description);
+        write_text(out, usage->description);
     }
-    put_subcommands(out, usage);
+    write_subcommands(out, usage);
     fputs(".SH OPTIONS\n", out);
-    for (const struct flag *flag = usage->flags; flag->name; flag++)
-        put_flag(out, "--", flag);
-    put_verbatim(out, "EXIT STATUS", usage->exit_codes);
-    put_verbatim(out, "EXAMPLES", usage->examples);
-    put_references(out, name);
+    for (size_t i = 0; i < usage->flag_count; i++)
+        write_flag(out, "--", &usage->flags[i]);
+    write_verbatim_section(out, "EXIT STATUS", usage->exit_codes);
+    write_verbatim_section(out, "EXAMPLES", usage->examples);
+    write_see_also(out, name.text);
 }
 
-void write_config_man_page(FILE *out)
+/* ---- The page of settings ---- */
+
+/* Writes nothing for a section that has no settings. */
+static void write_settings_section(FILE *out, const struct usage_section *section)
 {
-    put_head(out, "treadle-config", 5, "the settings of Treadle's programs");
-    put_line(out, ".SH DESCRIPTION\n",
-             "A setting such as memory-limit is taken from the first of these that gives it: a "
+    bool has_title = false;
+    for (size_t row = 0; row < setting_count; row++) {
+        if (setting_table[row].programs != section->programs)
+            continue;
+        if (!has_title) {
+            fputs(".SS ", out);
+            write_line(out, section->title);
+            has_title = true;
+        }
+        struct usage_flag flag = usage_flag_of_setting(&setting_table[row]);
+        write_flag(out, "", &flag);
+    }
+}
+
+void man_write_config_page(FILE *out)
+{
+    write_head(out, "treadle-config", SECTION_FILE_FORMATS, "the settings of Treadle's programs");
+    fputs(".SH DESCRIPTION\n", out);
+    write_line(
+        out, "A setting such as memory-limit is taken from the first of these that gives it: a "
              "daemon's flag (--memory-limit), a variable (TREADLE_MEMORY_LIMIT), the program's "
              "section of the YAML file that --config or TREADLE_CONFIG names (scheduler, worker or "
-             "client), and the top level of that file. 'treadle settings' prints the outcome.",
-             "");
-    put_line(out, ".PP\n",
-             "A SIZE is written as 512, 4GB, 4GiB or 80%, and a TIME as 250ms, 10s, 2h or never.",
-             "\n.SH SETTINGS");
-    for (const struct section *section = sections; section < sections + section_count; section++) {
-        size_t count = 0;
-        for (const struct setting *row = setting_table; row < setting_table + setting_count;
-             row++) {
-            if (row->programs != section->programs)
-                continue;
-            if (count++ == 0)
-                put_line(out, ".SS ", section->title, "");
-            struct flag flag = flag_of(row);
-            put_flag(out, "", &flag);
-        }
-    }
-    put_references(out, "treadle-config");
+             "client), and the top level of that file. 'treadle settings' prints the outcome.");
+    fputs(".PP\n", out);
+    write_line(
+        out, "A SIZE is written as 512, 4GB, 4GiB or 80%, and a TIME as 250ms, 10s, 2h or never.");
+    fputs(".SH SETTINGS\n", out);
+    for (size_t i = 0; i < usage_section_count; i++)
+        write_settings_section(out, &usage_sections[i]);
+    write_see_also(out, "treadle-config");
 }

@@ -1,13 +1,11 @@
-/* Puts the command's table and the daemons' into one form. */
-#include "client/cli/commands.h"
+/* Converts the command's table of subcommands, and the daemons' table of settings. */
+#include "tools/manual/usage.h"
+
+#include "client/cli/commands/commands.h"
 #include "common/base/must.h"
 #include "common/daemon/command_line.h"
-#include "tools/manual/manual.h"
 
-static const struct flag help_flag = {"help", 'h', NULL, "print the help"};
-static const struct flag version_flag = {"version", 'V', NULL, "print the version"};
-
-const struct section sections[] = {
+const struct usage_section usage_sections[] = {
     {PROGRAM_ANY, "Every program"},
     {PROGRAM_SCHEDULER | PROGRAM_WORKER, "The scheduler and workers"},
     {PROGRAM_SCHEDULER, "The scheduler"},
@@ -16,7 +14,19 @@ const struct section sections[] = {
     {PROGRAM_SCHEDULER | PROGRAM_CLIENT, "The scheduler and clients"},
     {PROGRAM_CLIENT, "Clients"},
 };
-const size_t section_count = COUNT_OF(sections);
+const size_t usage_section_count = COUNT_OF(usage_sections);
+
+static void add_flag(struct usage *usage, struct usage_flag flag)
+{
+    usage->flags[usage->flag_count++] = flag;
+}
+
+static void add_help_and_version(struct usage *usage)
+{
+    add_flag(usage, (struct usage_flag){.name = "help", .letter = 'h', .help = "print the help"});
+    add_flag(usage,
+             (struct usage_flag){.name = "version", .letter = 'V', .help = "print the version"});
+}
 
 static void describe_subcommand(struct usage *usage, const struct subcommand *subcommand)
 {
@@ -26,49 +36,52 @@ static void describe_subcommand(struct usage *usage, const struct subcommand *su
                             .summary = subcommand->summary,
                             .description = subcommand->description,
                             .examples = subcommand->examples};
-    struct option_list options = cli_options_of(subcommand);
+    struct option_list options = subcommand_all_options(subcommand);
     for (size_t i = 0; i < options.count; i++) {
-        const struct cli_option *option = &options.items[i];
-        usage->flags[i] =
-            (struct flag){option->name, option->letter, option->placeholder, option->help};
+        const struct subcommand_option *option = &options.items[i];
+        add_flag(usage, (struct usage_flag){.name = option->name,
+                                            .letter = option->letter,
+                                            .placeholder = option->placeholder,
+                                            .help = option->help});
     }
 }
 
 const struct usage *usage_of_treadle(void)
 {
-    static struct usage usage, parts[MAX_SUBCOMMANDS];
-    for (size_t i = 0; i < subcommand_count; i++)
-        describe_subcommand(&parts[i], subcommands[i]);
+    static struct usage usage, subcommands[MAX_SUBCOMMANDS];
+    for (size_t i = 0; i < commands_count; i++)
+        describe_subcommand(&subcommands[i], commands_table[i]);
     usage = (struct usage){.program = "treadle",
                            .operands = "[ARGUMENT]...",
                            .summary = "run jobs and graphs of tasks on many GPUs",
-                           .description = overview.description,
-                           .examples = overview.examples,
-                           .exit_codes = overview.exit_codes,
-                           .flags = {help_flag, version_flag},
-                           .subcommands = parts,
-                           .subcommand_count = subcommand_count};
+                           .description = commands_overview.description,
+                           .examples = commands_overview.examples,
+                           .exit_codes = commands_overview.exit_codes,
+                           .subcommands = subcommands,
+                           .subcommand_count = commands_count};
+    add_help_and_version(&usage);
     return &usage;
 }
 
-struct flag flag_of(const struct setting *row)
+struct usage_flag usage_flag_of_setting(const struct setting *setting)
 {
-    return (struct flag){row->name, 0, row->type->placeholder, row->help, row->fallback};
+    return (struct usage_flag){.name = setting->name,
+                               .placeholder = setting->type->placeholder,
+                               .help = setting->help,
+                               .default_value = setting->fallback};
 }
 
 const struct usage *usage_of_daemon(enum program program)
 {
-    static struct usage usages[PROGRAM_ANY];
+    static struct usage usages[PROGRAM_ANY]; /* by program */
     struct usage *usage = &usages[program];
     struct daemon_help help = daemon_help(program);
     *usage = (struct usage){.program = must_format("treadle-%s", program_name(program)),
                             .summary = help.summary,
                             .examples = must_format("  %s\n", help.example)};
-    struct flag *flag = usage->flags;
-    for (const struct setting *row = setting_table; row < setting_table + setting_count; row++)
-        if (row->programs & program)
-            *flag++ = flag_of(row);
-    *flag++ = help_flag;
-    *flag = version_flag;
+    for (size_t row = 0; row < setting_count; row++)
+        if (setting_table[row].programs & program)
+            add_flag(usage, usage_flag_of_setting(&setting_table[row]));
+    add_help_and_version(usage);
     return usage;
 }

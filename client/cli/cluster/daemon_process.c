@@ -1,0 +1,118 @@
+/*
+ * The command that asks whether a daemon runs is often not the command that has started it. So the
+ * answer comes from /proc, and not from waitpid().
+ */
+#include "client/cli/cluster/daemon_process.h"
+
+#include "common/daemon/log_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    STAT_FIELD_STATE = 3,
+    STAT_FIELD_START_TIME = 22,
+};
+
+/* Returns 0 if there is no such process, or only a zombie. */
+static uint64_t read_start_time(pid_t pid)
+{
+    char path[32], line[1024];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    bool is_read = fgets(line, sizeof line, file) != NULL;
+    fclose(file);
+
+    /* The state follows the program's name, which is in parentheses and may hold any character. */
+    const char *name_end = is_read ? strrchr(line, ')') : NULL;
+    if (!name_end)
+        return 0;
+    const char *field = name_end + strlen(") ");
+    if (*field == 'Z')
+        return 0;
+    for (int number = STAT_FIELD_STATE; number < STAT_FIELD_START_TIME; number++) {
+        const char *space = strchr(field, ' ');
+        if (!space)
+            return 0;
+        field = space + 1;
+    }
+    return strtoull(field, NULL, 10);
+}
+
+bool daemon_process_is_running(const struct daemon_process *process)
+{
+    return process->start_time != 0 && read_start_time(process->pid) == process->start_time;
+}
+
+/* ---- In the child, between fork and exec ---- */
+
+static void stop_with_parent(enum daemon_role role, pid_t parent)
+{
+    int signal_number = role == ROLE_SRUN ? SIGTERM : SIGINT;
+    if (prctl(PR_SET_PDEATHSIG, signal_number) < 0)
+        _exit(EXIT_FAILURE);
+    if (getppid() != parent) /* the parent died before the signal was set up */
+        _exit(EXIT_FAILURE);
+}
+
+/* Signals that are blocked or ignored would stay so across exec. */
+static void reset_signals(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+}
+
+static _Noreturn void exec_daemon(const char *const *argv, enum daemon_role role, int log_fd)
+{
+    reset_signals();
+    dup2(log_fd, STDOUT_FILENO);
+    dup2(log_fd, STDERR_FILENO);
+    if (role != ROLE_SRUN)
+        dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    execvp(argv[0], (char **)argv);
+    dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+/* ---- Starting ---- */
+
+bool daemon_process_start(struct daemon_process *process, enum daemon_role role, const char *name,
+                          const char *const *argv, const char *log_path, struct error *err)
+{
+    int log_fd =
+        log_path ? open(log_path, O_WRONLY | O_CREAT | O_APPEND, 0600) : dup(STDERR_FILENO);
+    if (log_fd < 0)
+        return fail_errno(err, "cannot write to %s", log_path ? log_path : "standard error");
+
+    pid_t parent = getpid(), pid = fork();
+    if (pid == 0) {
+        setsid(); /* so that no terminal signals the daemon */
+        if (log_path)
+            setenv(LOG_FILE_VARIABLE, log_path, true);
+        else
+            stop_with_parent(role, parent);
+        exec_daemon(argv, role, log_fd);
+    }
+    if (pid < 0) {
+        error_set_errno(err, "cannot start %s", name);
+        close(log_fd);
+        return false;
+    }
+    close(log_fd);
+    *process =
+        (struct daemon_process){.role = role, .pid = pid, .start_time = read_start_time(pid)};
+    snprintf(process->name, sizeof process->name, "%s", name);
+    return true;
+}

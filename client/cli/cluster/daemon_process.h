@@ -1,0 +1,36 @@
+/* One process of a cluster that the command has started: a scheduler, a worker or srun. */
+#pragma once
+
+#include "common/base/error.h"
+#include "proto/messages/limits.h"
+
+#include <sys/types.h>
+
+/* The roles are bits, so that several make a mask. These numbers are stored in the pid file. */
+enum daemon_role {
+    ROLE_SCHEDULER = 1,
+    ROLE_WORKER = 2,
+    ROLE_SRUN = 4, /* it starts workers on other nodes, and inherits the standard input */
+    ANY_ROLE = ROLE_SCHEDULER | ROLE_WORKER | ROLE_SRUN,
+};
+
+#define SCHEDULER_NAME "scheduler"
+
+struct daemon_process {
+    enum daemon_role role;
+    char name[NAME_LIMIT + 1];
+    pid_t pid;
+    uint64_t start_time; /* from /proc; it tells the process from a later one with the same pid */
+};
+
+/*
+ * Starts `argv`, which ends with NULL, and fills in `process`. With a `log_path` the process logs
+ * to that file and outlives this process. With NULL it logs to this process's standard error, and
+ * gets a stop signal when this process dies. A program that cannot be run is not a failure here:
+ * the new process logs the cause, and exits.
+ */
+bool daemon_process_start(struct daemon_process *process, enum daemon_role role, const char *name,
+                          const char *const *argv, const char *log_path, struct error *err);
+
+/* A process that has exited is not running, whether or not it has been reaped. */
+bool daemon_process_is_running(const struct daemon_process *process);

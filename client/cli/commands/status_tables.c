@@ -1,0 +1,193 @@
+/* Chooses the rows and the cells of each table. ui/table.c lays them out. */
+#include "client/cli/commands/status_tables.h"
+
+#include "client/cli/base/control.h"
+#include "client/cli/jobs/job_text.h"
+#include "client/cli/ui/table.h"
+#include "common/text/units.h"
+
+#include <inttypes.h>
+
+/* The most rows that a short table has. */
+enum {
+    ENDED_JOB_LIMIT = 10,
+    LINK_LIMIT = 16, /* for the slow links, and again for the others */
+    STEP_ROW_LIMIT = 100,
+};
+
+/* How many of `count` rows go beyond `limit`. */
+static size_t excess(size_t count, size_t limit)
+{
+    return count > limit ? count - limit : 0;
+}
+
+/* ---- Workers ---- */
+
+/* `rates` may be NULL. */
+static void add_worker_row(struct table *table, const treadle_worker_info *worker,
+                           const struct worker_rates *rates)
+{
+    table_add(table, "%s", worker->name);
+    table_add(table, "%s", worker->host);
+    table_add(table, "%s", worker->device);
+    if (rates) {
+        table_add(table, "%.0f%%", 100 * rates->busy_fraction);
+        if (worker->gpu_load < 0)
+            table_add(table, "-");
+        else
+            table_add(table, "%d%%", worker->gpu_load);
+        table_add(table, "%.0f", rates->tasks_per_second);
+    }
+    table_add(table, "%s of %s", format_size(worker->buffer_bytes).text,
+              format_size(worker->memory_limit).text);
+    table_add(table, "%s", format_size(worker->host_bytes + worker->disk_bytes).text);
+    table_add(table, "%" PRIu64, worker->task_count);
+    table_add(table, "%s%s%s%s%s", worker->state, *worker->reason ? ": " : "", worker->reason,
+              *worker->problem ? "; " : "", worker->problem);
+}
+
+void status_tables_print_workers(FILE *out, const treadle_cluster *cluster,
+                                 const struct worker_rates *rates)
+{
+    if (cluster->worker_count == 0) {
+        fputs("No worker has joined.\n", out);
+        return;
+    }
+    struct table table =
+        table_start(rates ? "WORKER HOST DEVICE BUSY GPU TASKS/S MEMORY SPILLED TASKS STATE"
+                          : "WORKER HOST DEVICE MEMORY SPILLED TASKS STATE");
+    for (size_t i = 0; i < cluster->worker_count; i++)
+        add_worker_row(&table, cluster->workers[i], rates ? &rates[i] : NULL);
+    table_finish(&table, out);
+}
+
+/* ---- Jobs ---- */
+
+static void add_job_row(struct table *table, const struct job_summary *job)
+{
+    table_add(table, "%" PRIu64, job->id);
+    table_add(table, "%s", job->name);
+    table_add(table, "%s", job_summary_state_name(job));
+    table_add(table, "%s", format_duration(job->elapsed).text);
+    table_add(table, "%s", job_text_counts(job).text);
+}
+
+void status_tables_print_jobs(FILE *out, const job_list *jobs, enum table_length length)
+{
+    if (jobs->count == 0) {
+        fputs("No job has been submitted.\n", out);
+        return;
+    }
+    size_t ended_count = 0;
+    vec_each(job, jobs)
+        if (job_summary_has_ended(job))
+            ended_count++;
+    size_t left_out = length == TABLE_FULL ? 0 : excess(ended_count, ENDED_JOB_LIMIT);
+
+    struct table table = table_start("JOB NAME STATE TIME TASKS");
+    size_t skipped = 0;
+    vec_each(job, jobs) {
+        if (skipped < left_out && job_summary_has_ended(job))
+            skipped++;
+        else
+            add_job_row(&table, job);
+    }
+    table_finish(&table, out);
+    if (left_out > 0)
+        fprintf(out, "... and %zu older; --all lists them\n", left_out);
+}
+
+/* ---- Links ---- */
+
+bool status_tables_is_link_listed(const treadle_link_info *link)
+{
+    return !starts_with(link->from, CONTROL_NAME_PREFIX);
+}
+
+enum link_class {
+    SLOW_LINKS,
+    OTHER_LINKS,
+};
+
+/* Adds rows for up to `limit` links of one class, and returns how many it has left out. */
+static size_t add_link_rows(struct table *table, const treadle_cluster *cluster,
+                            enum link_class wanted, size_t limit)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < cluster->link_count; i++) {
+        const treadle_link_info *link = cluster->links[i];
+        enum link_class link_class = link->is_slow ? SLOW_LINKS : OTHER_LINKS;
+        if (link_class != wanted || !status_tables_is_link_listed(link))
+            continue;
+        count++;
+        if (count > limit)
+            continue;
+        table_add(table, "%s", link->from);
+        table_add(table, "%s", link->to);
+        table_add(table, "%s", link->transport);
+        table_add(table, "%s%s", link->is_slow ? "SLOW: " : "", link->detail);
+    }
+    return excess(count, limit);
+}
+
+void status_tables_print_links(FILE *out, const treadle_cluster *cluster, enum table_length length)
+{
+    size_t limit = length == TABLE_FULL ? SIZE_MAX : LINK_LIMIT;
+    struct table table = table_start("FROM TO TRANSPORT DETAIL");
+    size_t slow_left_out = add_link_rows(&table, cluster, SLOW_LINKS, limit);
+    size_t left_out = slow_left_out + add_link_rows(&table, cluster, OTHER_LINKS, limit);
+    table_finish(&table, out);
+    if (left_out > 0)
+        fprintf(out, "... and %zu more, of which %zu slow; --all lists them\n", left_out,
+                slow_left_out);
+}
+
+/* ---- Steps ---- */
+
+static void add_step_row(struct table *table, const struct step_view *step)
+{
+    table_add(table, "%s", step->name);
+    table_add(table, "%s", step_state_name(step->state));
+    table_add(table, "%s", *step->worker ? step->worker : "-");
+    table_add(table, "%" PRIu64, step->tries);
+    table_add(table, "%s", step->tries > 0 ? format_duration(step->duration).text : "-");
+    table_add(table, "%s", step->message);
+}
+
+/* Adds the rows of a short table, and returns how many steps it has left out. */
+static size_t add_most_useful_steps(struct table *table, const struct job_view *view,
+                                    const char *task)
+{
+    static const enum step_state state_order[] = {STEP_RUNNING, STEP_FAILED,    STEP_WAITING,
+                                                  STEP_SKIPPED, STEP_CANCELLED, STEP_SUCCEEDED};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(state_order); i++) {
+        vec_each(step, &view->steps) {
+            if (step->state != state_order[i] || !step_view_matches(step, task))
+                continue;
+            count++;
+            if (count <= STEP_ROW_LIMIT)
+                add_step_row(table, step);
+        }
+    }
+    return excess(count, STEP_ROW_LIMIT);
+}
+
+void status_tables_print_steps(FILE *out, const struct job_view *view, const char *task,
+                               enum table_length length)
+{
+    job_text_print_summary(out, &view->summary);
+    fputc('\n', out);
+    struct table table = table_start("TASK STATE WORKER TRIES TIME MESSAGE");
+    size_t left_out = 0;
+    if (length == TABLE_FULL) {
+        vec_each(step, &view->steps)
+            if (step_view_matches(step, task))
+                add_step_row(&table, step);
+    } else {
+        left_out = add_most_useful_steps(&table, view, task);
+    }
+    table_finish(&table, out);
+    if (left_out > 0)
+        fprintf(out, "... and %zu more; --all lists them\n", left_out);
+}
