@@ -1,11 +1,18 @@
-/* treadle-worker: pins one device, and works for the scheduler of the cluster file. */
+/* treadle-worker: opens one device, and runs tasks on it for the cluster file's scheduler. */
 #include "common/daemon/command_line.h"
+#include "common/daemon/daemon.h"
+#include "common/daemon/daemon_logger.h"
 #include "common/device/affinity.h"
-#include "worker/driver/daemon.h"
+#include "common/text/units.h"
+#include "worker/driver/driver.h"
+#include "worker/driver/spill_store.h"
+
+#include <stdlib.h>
 
 /* ---- The device ---- */
 
-static void move_near(const struct gpu_info *gpu, const struct logger *log)
+/* Binds the process to the CPUs and the NUMA node that are nearest to the GPU, as far as it may. */
+static void run_near_gpu(const struct gpu_info *gpu, const struct logger *log)
 {
     struct error err;
     struct nvml *nvml = nvml_open(&err);
@@ -22,16 +29,27 @@ static void move_near(const struct gpu_info *gpu, const struct logger *log)
         log_info(log, "preferring the memory of NUMA node %d", given.node);
 }
 
-/* All else comes before CUDA starts, which fixes what it sees and where its threads run. */
+/* Fills in `gpus`, finds the GPU `id` among them, and arranges for CUDA to see it. */
+static const struct gpu_info *select_gpu(gpu_list *gpus, const char *id, struct error *err)
+{
+    if (!gpus_visible(gpus, err))
+        return NULL;
+    const struct gpu_info *gpu = gpus_find(gpus, id, err);
+    if (!gpu || !gpus_expose(gpus, gpu, err))
+        return NULL;
+    return gpu;
+}
+
+/* CUDA starts last, because that fixes which GPUs it sees and where its threads run. */
 static struct device *open_gpu(const struct settings *settings, const char *id,
                                const struct logger *log, struct error *err)
 {
     gpu_list gpus;
-    const struct gpu_info *gpu = gpus_visible(&gpus, err) ? gpus_find(&gpus, id, err) : NULL;
     struct device *device = NULL;
-    if (gpu && gpus_expose(&gpus, gpu, err)) {
+    const struct gpu_info *gpu = select_gpu(&gpus, id, err);
+    if (gpu) {
         if (settings->affinity)
-            move_near(gpu, log);
+            run_near_gpu(gpu, log);
         device = device_open(gpu->id, err);
     } else {
         error_add_context(err, "cannot use device '%s'", id);
@@ -48,7 +66,7 @@ static struct device *open_device(const struct settings *settings, const struct 
     if (!word_equal(settings->device, "auto"))
         return open_gpu(settings, settings->device, log, err);
 
-    /* A GPU that is there but does not work is an error, not a reason to be slow in silence. */
+    /* A GPU that exists but does not work is an error. The CPU would only hide it, and be slow. */
     struct device *gpu = open_gpu(settings, "0", log, err);
     if (gpu || err->status != TREADLE_NOT_FOUND)
         return gpu;
@@ -59,54 +77,68 @@ static struct device *open_device(const struct settings *settings, const struct 
 /* ---- Working ---- */
 
 /* The default leaves headroom: executors' contexts and UCX's staging lie outside the pool. */
+static uint64_t default_memory_limit(const struct device *device)
+{
+    return device->is_gpu ? device->free_bytes / 5 * 4 : device->total_bytes / 4;
+}
+
 static bool choose_memory_limit(const struct settings *settings, const struct device *device,
                                 uint64_t *limit, struct error *err)
 {
     *limit = amount_of(settings->memory_limit, device->total_bytes);
     if (*limit == 0)
-        *limit = device->is_gpu ? device->free_bytes / 5 * 4 : device->total_bytes / 4;
-    return *limit <= device->total_bytes ||
-           fail(err, TREADLE_INVALID, "the memory limit, %s, is more than the %s that %s has",
-                format_size(*limit).text, format_size(device->total_bytes).text, device->model);
+        *limit = default_memory_limit(device);
+    if (*limit > device->total_bytes)
+        return fail(err, TREADLE_INVALID, "the memory limit, %s, is more than the %s that %s has",
+                    format_size(*limit).text, format_size(device->total_bytes).text, device->model);
+    return true;
 }
 
-/* What a lost scheduler asked for is of no use to the next, so the worker starts afresh. */
-static bool work(const struct settings *settings, struct device *device, const struct logger *log,
-                 struct error *err)
+/*
+ * Works until it is asked to stop, or fails. When the scheduler has forgotten the worker, nothing
+ * that the worker holds is of use any more, so it starts afresh.
+ */
+static bool run_worker(const struct settings *settings, struct device *device,
+                       const struct logger *log, struct error *err)
 {
     uint64_t memory_limit;
     if (!choose_memory_limit(settings, device, &memory_limit, err))
         return false;
     device->ops->bind(device);
+
     for (;;) {
         struct spill_store store;
-        struct daemon daemon = {settings, device, &store, .memory_limit = memory_limit};
-        bool has_started = spill_store_open(&store, settings, device, log, err);
-        bool was_stopped = has_started && daemon_run(&daemon, err);
+        if (!spill_store_open(&store, settings, device, log, err)) {
+            spill_store_close(&store);
+            return false;
+        }
+        bool was_stopped = worker_driver_run(settings, device, &store, memory_limit, err);
         spill_store_close(&store);
-        if (was_stopped || !has_started || err->status != TREADLE_LOST)
-            return was_stopped;
+        if (was_stopped)
+            return true;
+        if (err->status != TREADLE_LOST)
+            return false;
         log_warning(log, "%s; starting afresh", err->message);
     }
 }
 
 int main(int argc, char **argv)
 {
+    daemon_prepare();
     struct settings settings;
     int exit_code;
-    daemon_prepare();
     if (!command_line_load(&settings, PROGRAM_WORKER, argc, argv, &exit_code))
         return exit_code;
     struct logger log = daemon_logger(*settings.name ? settings.name : "worker", &settings);
 
     struct error err;
     struct device *device = open_device(&settings, &log, &err);
-    bool ok = device && work(&settings, device, &log, &err);
-    if (ok)
+    bool was_stopped = device && run_worker(&settings, device, &log, &err);
+    if (was_stopped)
         log_info(&log, "stopped");
     else
         log_error(&log, "%s", err.message);
     device_close(device);
     settings_free(&settings);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return was_stopped ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,3 +1,7 @@
+/*
+ * The simulator's driver of a worker's core. It performs the core's actions on models of executors,
+ * transfers and memory, and checks that the core uses only memory that it has.
+ */
 #include "common/config/settings.h"
 #include "proto/codec/code.h"
 #include "tests/simulator/world.h"
@@ -6,19 +10,29 @@
 
 /* ---- Memory ---- */
 
+/* No buffer's id has this bit set. */
+#define UNFINISHED_BIT ((uint64_t)1 << 63)
+
 uint64_t unfinished_tag(struct world *world)
 {
-    return ++world->event_count | (uint64_t)1 << 63;
+    return ++world->event_count | UNFINISHED_BIT;
+}
+
+/* The size of the slab or tier that `where` claims to lie in; 0 if there is no such slab. */
+static uint64_t size_around(const struct machine *machine, struct extent where)
+{
+    if (where.tier == IN_POOL) {
+        const uint64_t *slab_size = map_get(&machine->slabs, where.slab);
+        return slab_size ? *slab_size : 0;
+    }
+    if (where.tier == IN_HOST_MEMORY)
+        return machine->party.world->scenario->host_limit;
+    return UINT64_MAX;
 }
 
 static void check_bounds(const struct machine *machine, struct extent where)
 {
-    const struct world *world = machine->party.world;
-    const uint64_t *slab_size = map_get(&machine->slabs, where.slab);
-    uint64_t size = where.medium == IN_POOL   ? (slab_size ? *slab_size : 0)
-                    : where.medium == IN_HOST ? world->scenario->host_limit
-                                              : UINT64_MAX;
-    expect(world, range_fits(where.offset, where.size, size),
+    expect(machine->party.world, range_fits(where.offset, where.size, size_around(machine, where)),
            "%s uses memory that it does not have", machine->name);
 }
 
@@ -39,9 +53,9 @@ void machine_check(const struct machine *machine, struct extent where, uint64_t 
 static void create_slab(struct machine *machine, uint64_t id, uint64_t size)
 {
     struct world *world = machine->party.world;
-    uint64_t *record = NEW(uint64_t);
-    *record = size;
-    must(map_put(&machine->slabs, id, record));
+    uint64_t *slab_size = NEW(uint64_t);
+    *slab_size = size;
+    must(map_put(&machine->slabs, id, slab_size));
     machine->pool_bytes += size;
     expect(world, machine->pool_bytes <= machine->memory_limit, "%s exceeds its limit",
            machine->name);
@@ -54,7 +68,8 @@ static void on_slab_destroyed(void *subject, struct span data)
     struct machine *machine = subject;
     uint64_t id = *(const uint64_t *)data.data;
     uint64_t *size = map_remove(&machine->slabs, id);
-    contents_write(&machine->contents, (struct extent){IN_POOL, id, 0, *size, NULL}, 0);
+    contents_write(&machine->contents, (struct extent){.tier = IN_POOL, .slab = id, .size = *size},
+                   0);
     machine->pool_bytes -= *size;
     free(size);
     machine_tell(machine, (struct worker_event){.kind = SLAB_DESTROYED, .id = id});
@@ -76,16 +91,19 @@ static void trace_action(const struct machine *machine, const struct worker_acti
         return;
     const struct extent *from = &action->move->from, *to = &action->move->to;
     trace_line(&machine->party, "moves %lu bytes from %d:%lu:%lu to %d:%lu:%lu", from->size,
-               from->medium, from->slab, from->offset, to->medium, to->slab, to->offset);
+               from->tier, from->slab, from->offset, to->tier, to->slab, to->offset);
 }
 
-static void perform(struct machine *machine, const struct worker_action *action)
+static void perform_action(struct machine *machine, const struct worker_action *action)
 {
     struct world *world = machine->party.world;
     trace_action(machine, action);
     switch (action->kind) {
     case START_EXECUTOR:
-        (is_command(action->function) ? shell_start : process_start)(machine, action->id);
+        if (is_command(action->function))
+            shell_start(machine, action->id);
+        else
+            process_start(machine, action->id);
         break;
     case KILL_EXECUTOR:
         process_kill(machine, action->id);
@@ -97,20 +115,26 @@ static void perform(struct machine *machine, const struct worker_action *action)
         later(world, link_delay(world), on_slab_destroyed, machine, DATA(action->id));
         break;
     case FETCH:
-        transfer_start((struct fetch){world, action->id, action->buffer, action->pin->size, machine,
-                                      action->pin, .done = NULL});
+        transfer_start((struct fetch){.world = world,
+                                      .from = action->id,
+                                      .buffer = action->buffer,
+                                      .size = action->pin->size,
+                                      .to = machine,
+                                      .pin = action->pin});
         break;
     case MOVE:
         move_start(machine, action->move);
         break;
-    case RELEASE_HOST:
-        contents_write(&machine->contents, (struct extent){IN_HOST, .size = UINT64_MAX}, 0);
+    case RELEASE_HOST_MEMORY:
+        contents_write(&machine->contents,
+                       (struct extent){.tier = IN_HOST_MEMORY, .size = UINT64_MAX}, 0);
         break;
     }
 }
 
 static void on_turn(void *subject, struct span data);
 
+/* Has a turn end no later than `time`. on_turn() ignores the event of a turn that was overtaken. */
 static void plan_turn(struct machine *machine, uint64_t time)
 {
     struct world *world = machine->party.world;
@@ -120,7 +144,7 @@ static void plan_turn(struct machine *machine, uint64_t time)
     }
 }
 
-/* A dead machine's core still hears of what was under way, so that it can be freed. */
+/* Even a dead machine's core gets the events for what was under way, so that it can be freed. */
 void machine_tell(struct machine *machine, struct worker_event event)
 {
     struct world *world = machine->party.world;
@@ -128,26 +152,40 @@ void machine_tell(struct machine *machine, struct worker_event event)
     event.now = world->now;
     if (event.kind == EXECUTOR_SENT)
         trace(&machine->party, "has from an executor", event.messages);
-    bool accepted = worker_step(machine->core, &event, &err);
-    expect(world, accepted, "%s refused a message: %s", machine->name, err.message);
-    if (event.kind != WORKER_TURN_ENDED)
-        plan_turn(machine, world->now + draw(&world->random, world->scenario->jitter / 64 + 1));
+    bool is_accepted = worker_step(machine->core, &event, &err);
+    expect(world, is_accepted, "%s refused a message: %s", machine->name, err.message);
+    if (event.kind == WORKER_TURN_ENDED)
+        return;
+
+    /* A short delay lets several events fall into one turn. */
+    uint64_t delay = draw(&world->random, world->scenario->jitter / 64 + 1);
+    plan_turn(machine, world->now + delay);
 }
 
-/* Short of a loss, nothing that has finished is run again: not for a restart, nor for a drain. */
-static bool note_success(void *context, const struct message *message, struct error *err)
+/* A task may succeed twice only after a loss, and not because of a restart or a drain. */
+static bool check_success(void *context, const struct message *message, struct error *err)
 {
     (void)err;
     struct world *world = context;
     if (message->type != MSG_ended || message->ended.status != TREADLE_OK)
         return true;
     if (map_get(&world->successes, message->ended.task)) {
-        expect(world, world->may_lose_data || world->may_repeat || world->scenario->partitions > 0,
-               "%lx has been run twice", message->ended.task);
+        bool is_excused =
+            world->may_lose_data || world->may_repeat || world->scenario->partitions > 0;
+        expect(world, is_excused, "%lx has been run twice", message->ended.task);
         world->summary.repeats++;
     }
     must(map_put(&world->successes, message->ended.task, world));
     return true;
+}
+
+static void send_to_scheduler(struct machine *machine)
+{
+    struct world *world = machine->party.world;
+    struct bytes *outbox = worker_outbox(machine->core);
+    struct error err;
+    must(message_each(&world->decoder, bytes_span(outbox), check_success, world, &err));
+    party_send(&machine->party, outbox);
 }
 
 static void on_turn(void *subject, struct span data)
@@ -159,54 +197,54 @@ static void on_turn(void *subject, struct span data)
         return;
     machine->turn_at = NEVER;
     machine_tell(machine, (struct worker_event){.kind = WORKER_TURN_ENDED});
-    for (struct worker_action action; worker_next_action(machine->core, &action);)
-        perform(machine, &action);
+    struct worker_action action;
+    while (worker_next_action(machine->core, &action))
+        perform_action(machine, &action);
     processes_flush(machine);
-    struct error err;
-    must(message_each(&world->decoder, bytes_span(worker_outbox(machine->core)), note_success,
-                      world, &err));
-    party_send(&machine->party, worker_outbox(machine->core));
+    send_to_scheduler(machine);
     if (worker_is_dismissed(machine->core))
         machine_replace(machine, true);
 
-    const char *flaw =
-        world->scenario->checks_invariants ? worker_flaw(machine->core, false) : NULL;
-    expect(world, !flaw, "in %s, %s", machine->name, flaw);
+    if (world->scenario->checks_invariants) {
+        const char *flaw = worker_flaw(machine->core, false);
+        expect(world, !flaw, "in %s, %s", machine->name, flaw);
+    }
     plan_turn(machine, worker_deadline(machine->core));
 }
 
-/* ---- A life ---- */
+/* ---- Joining and leaving ---- */
 
-static void receive(struct party *party, struct span messages)
+static void on_scheduler_messages(struct party *party, struct span messages)
 {
     machine_tell(party->machine,
                  (struct worker_event){.kind = SCHEDULER_SENT, .messages = messages});
 }
 
-static void introduce(const struct machine *machine, struct bytes *out)
+static void encode_introduction(const struct machine *machine, struct bytes *out)
 {
-    bool has_licence = machine->index % 3 == 0;
+    /* Every third worker has a named resource, for the tasks that need one. */
+    size_t resource_count = machine->index % 3 == 0 ? 1 : 0;
     must(ENCODE(out, join, .device = "model", .is_gpu = machine->is_gpu,
                 .memory_limit = machine->memory_limit, .address = machine->name,
-                .resources = {(const char *[]){"licence"}, has_licence},
-                .amounts = {(uint64_t[]){1}, has_licence}));
+                .resources = {(const char *[]){"licence"}, resource_count},
+                .amounts = {(uint64_t[]){1}, resource_count}));
     if (machine->is_paused)
         must(ENCODE(out, pause, .reason = "its GPU is full"));
     if (machine->is_draining)
         must(ENCODE(out, drain, ));
 }
 
-static void restarted(struct party *party, uint64_t incarnation)
+static void on_scheduler_restarted(struct party *party, uint64_t incarnation)
 {
     struct bytes introduction = {0};
-    introduce(party->machine, &introduction);
+    encode_introduction(party->machine, &introduction);
     machine_tell(party->machine, (struct worker_event){.kind = SCHEDULER_RESTARTED,
                                                        .id = incarnation,
                                                        .messages = bytes_span(&introduction)});
     bytes_free(&introduction);
 }
 
-static void finish(struct party *party)
+static void finish_machine(struct party *party)
 {
     struct machine *machine = party->machine;
     const char *flaw = party->is_gone ? NULL : worker_flaw(machine->core, true);
@@ -221,33 +259,50 @@ static void finish(struct party *party)
     free(machine);
 }
 
-void machine_start(struct world *world, size_t index)
+static struct worker_core *create_core(struct world *world, const struct machine *machine)
 {
     const struct scenario *scenario = world->scenario;
-    struct machine *machine = NEW(struct machine);
-    *machine = (struct machine){
-        {.receive = receive, .restarted = restarted, .finish = finish, .machine = machine},
-        .index = index,
-        .is_gpu = scenario->checks_invariants && draw(&world->random, 2),
-        .turn_at = NEVER};
-    snprintf(machine->name, sizeof machine->name, "w%zu", index);
-    machine->memory_limit = scenario->memory_limit >> (scenario->has_small_workers && index % 2);
-    list_init(&machine->processes);
-    machine->core = worker_core_create(&(struct worker_options){
+    uint64_t idle_timeout = 60 * SECOND;
+    if (scenario->checks_invariants) /* from a millisecond to two minutes */
+        idle_timeout = MILLISECOND << draw(&world->random, 18);
+    size_t max_executors = 1 + draw(&world->random, 4);
+
+    return worker_core_create(&(struct worker_options){
         .name = machine->name,
         .device = "model",
-        .memory_limit = machine->memory_limit,
-        .memory_timeout = 10 * SECOND,
-        .idle_timeout =
-            scenario->checks_invariants ? MILLISECOND << draw(&world->random, 18) : 60 * SECOND,
-        .max_executors = 1 + draw(&world->random, 4),
         .is_gpu = machine->is_gpu,
+        .memory_limit = machine->memory_limit,
         .host_limit = scenario->host_limit,
         .disk_limit = scenario->disk_limit,
         .spill_dir = "the model",
+        .memory_timeout = 10 * SECOND,
+        .idle_timeout = idle_timeout,
+        .max_executors = max_executors,
     });
+}
+
+void machine_start(struct world *world, size_t index)
+{
+    const struct scenario *scenario = world->scenario;
+    bool is_small = scenario->has_small_workers && index % 2 == 1;
+    struct machine *machine = NEW(struct machine);
+    *machine = (struct machine){
+        .party = {.receive = on_scheduler_messages,
+                  .restarted = on_scheduler_restarted,
+                  .finish = finish_machine,
+                  .machine = machine},
+        .index = index,
+        .turn_at = NEVER,
+        .memory_limit = is_small ? scenario->memory_limit / 2 : scenario->memory_limit,
+    };
+    if (scenario->checks_invariants)
+        machine->is_gpu = draw(&world->random, 2) == 1;
+    snprintf(machine->name, sizeof machine->name, "w%zu", index);
+    list_init(&machine->processes);
+    machine->core = create_core(world, machine);
+
     party_join(world, &machine->party, PROGRAM_WORKER, machine->name);
-    introduce(machine, worker_outbox(machine->core));
+    encode_introduction(machine, worker_outbox(machine->core));
     plan_turn(machine, world->now);
 }
 

@@ -1,11 +1,15 @@
-/* Bytes take time to move. Both ends are looked at when that starts, and again when it ends. */
+/*
+ * Models transfers between peers, and moves within a worker. Both take time. The destination gets a
+ * unique tag at the start, and both ends are checked again at the end. So the simulator notices if
+ * a core has reused either range in between.
+ */
 #include "tests/simulator/world.h"
 
 struct transfer {
     struct fetch fetch;
-    struct machine *from; /* NULL for a client */
-    struct pin *source;
-    uint64_t tag; /* of the destination meanwhile */
+    struct machine *from; /* NULL if the holder is a client */
+    struct pin *source;   /* the holder's pin; NULL for a client, or if the holder has refused */
+    uint64_t tag;         /* what the destination holds until the transfer has succeeded */
     bool has_failed;
 };
 
@@ -13,22 +17,29 @@ static const struct error broken_link = {TREADLE_UNREACHABLE, "the link broke"};
 static const struct error full_disk = {TREADLE_SYSTEM, "the disk is full"};
 static const struct error bad_checksum = {TREADLE_LOST, "the checksum is wrong"};
 
-static uint64_t time_for(struct world *world, uint64_t size)
+static uint64_t duration_for(struct world *world, uint64_t size)
 {
     return link_delay(world) + (uint64_t)((double)size / world->scenario->bytes_per_nanosecond);
 }
 
 /* ---- Between peers ---- */
 
-static void tell_ends(const struct transfer *transfer, int kind)
+static const struct party *holder_of(const struct fetch *fetch)
+{
+    return fetch->world->parties.items[fetch->from - 1];
+}
+
+static void notify_ends(const struct transfer *transfer, enum worker_event_kind kind)
 {
     const struct error *failure = transfer->has_failed ? &broken_link : NULL;
     if (transfer->source)
-        machine_tell(transfer->from,
-                     (struct worker_event){kind, .pin = transfer->source, .failure = failure});
+        machine_tell(
+            transfer->from,
+            (struct worker_event){.kind = kind, .pin = transfer->source, .failure = failure});
     if (transfer->fetch.to)
-        machine_tell(transfer->fetch.to,
-                     (struct worker_event){kind, .pin = transfer->fetch.pin, .failure = failure});
+        machine_tell(
+            transfer->fetch.to,
+            (struct worker_event){.kind = kind, .pin = transfer->fetch.pin, .failure = failure});
 }
 
 static void check_ends(const struct transfer *transfer)
@@ -39,12 +50,13 @@ static void check_ends(const struct transfer *transfer)
         machine_check(transfer->fetch.to, transfer->fetch.pin->whole, transfer->tag, "a receiver");
 }
 
-/* Until now, the peer of a broken link may have gone on reading and writing. */
+/* The peer of a broken link may have gone on reading and writing up to this point. */
 static void on_quarantine_end(void *subject, struct span data)
 {
     (void)subject;
-    check_ends(data.data);
-    tell_ends(data.data, TRANSFER_RELEASED);
+    const struct transfer *transfer = data.data;
+    check_ends(transfer);
+    notify_ends(transfer, TRANSFER_RELEASED);
 }
 
 static void on_transfer_end(void *subject, struct span data)
@@ -53,97 +65,109 @@ static void on_transfer_end(void *subject, struct span data)
     struct transfer transfer = *(const struct transfer *)data.data;
     struct fetch *fetch = &transfer.fetch;
     check_ends(&transfer);
-    transfer.has_failed |= world->parties.items[fetch->from - 1]->is_gone;
+    if (holder_of(fetch)->is_gone)
+        transfer.has_failed = true;
     if (fetch->to && !transfer.has_failed) {
         machine_write(fetch->to, fetch->pin->whole, fetch->buffer);
-        world->summary.moved_bytes += transfer.from ? fetch->size : 0;
+        if (transfer.from)
+            world->summary.moved_bytes += fetch->size;
     }
-    tell_ends(&transfer, TRANSFER_ENDED);
+    notify_ends(&transfer, TRANSFER_ENDED);
     if (transfer.has_failed)
         later(world, 4 * link_delay(world), on_quarantine_end, NULL, DATA(transfer));
     else
-        tell_ends(&transfer, TRANSFER_RELEASED);
+        notify_ends(&transfer, TRANSFER_RELEASED);
     if (fetch->done)
         fetch->done(fetch->context, fetch->buffer, !transfer.has_failed);
 }
 
-static void ask_holder(struct world *world, struct transfer *transfer)
+static void start_serving(struct world *world, struct transfer *transfer)
 {
     struct error err;
     struct msg_fetch request = {.buffer = transfer->fetch.buffer, .size = transfer->fetch.size};
     transfer->source = worker_serve(transfer->from->core, &request, &err);
-    world->summary.most_served = max_u64(world->summary.most_served, ++transfer->from->served);
-    transfer->has_failed =
-        !transfer->source || is_unlucky(world, world->scenario->transfer_failures);
-    if (transfer->source && transfer->source->whole.medium == ON_DISK &&
-        is_unlucky(world, world->scenario->read_failures)) {
-        machine_tell(transfer->from, (struct worker_event){.kind = PIN_SPOILED,
+    transfer->from->served++;
+    world->summary.most_served = max_u64(world->summary.most_served, transfer->from->served);
+    if (!transfer->source) {
+        transfer->has_failed = true;
+        return;
+    }
+
+    transfer->has_failed = is_unlucky(world, world->scenario->transfer_failures);
+    bool is_on_disk = transfer->source->whole.tier == ON_DISK;
+    if (is_on_disk && is_unlucky(world, world->scenario->read_failures)) {
+        machine_tell(transfer->from, (struct worker_event){.kind = PIN_UNREADABLE,
                                                            .pin = transfer->source,
                                                            .failure = &bad_checksum});
         transfer->has_failed = true;
     }
 }
 
-static void on_asked(void *subject, struct span data)
+static void on_request_arrived(void *subject, struct span data)
 {
     struct world *world = subject;
     struct transfer transfer = *(const struct transfer *)data.data;
-    const struct party *holder = world->parties.items[transfer.fetch.from - 1];
+    const struct party *holder = holder_of(&transfer.fetch);
     transfer.from = holder->machine;
     transfer.has_failed = holder->is_gone;
     if (transfer.from && !holder->is_gone)
-        ask_holder(world, &transfer);
+        start_serving(world, &transfer);
     check_ends(&transfer);
-    later(world, time_for(world, transfer.has_failed ? 0 : transfer.fetch.size), on_transfer_end,
-          world, DATA(transfer));
+    uint64_t size = transfer.has_failed ? 0 : transfer.fetch.size;
+    later(world, duration_for(world, size), on_transfer_end, world, DATA(transfer));
 }
 
 void transfer_start(struct fetch fetch)
 {
-    struct transfer transfer = {fetch, .tag = unfinished_tag(fetch.world)};
+    struct transfer transfer = {.fetch = fetch, .tag = unfinished_tag(fetch.world)};
     expect(fetch.world, fetch.from > 0, "nobody is named as the holder of %lx", fetch.buffer);
     if (fetch.to)
         machine_write(fetch.to, fetch.pin->whole, transfer.tag);
-    later(fetch.world, link_delay(fetch.world), on_asked, fetch.world, DATA(transfer));
+    later(fetch.world, link_delay(fetch.world), on_request_arrived, fetch.world, DATA(transfer));
 }
 
 /* ---- Within a worker ---- */
 
-struct moving {
+struct running_move {
     struct move *move;
-    uint64_t buffer, tag;
+    uint64_t source_tag; /* what the source held at the start */
+    uint64_t target_tag; /* what the destination holds until the end */
 };
 
 static void on_move_end(void *subject, struct span data)
 {
     struct machine *machine = subject;
     struct world *world = machine->party.world;
-    const struct moving *moving = data.data;
-    struct move *move = moving->move;
+    const struct running_move *running = data.data;
+    struct move *move = running->move;
     const struct error *failure = NULL;
-    if (move->to.medium == NOWHERE) {
+    if (move->to.tier == NOWHERE) {
         machine_write(machine, move->from, 0);
     } else {
-        machine_check(machine, move->from, moving->buffer, "a move's source");
-        machine_check(machine, move->to, moving->tag, "a move's target");
-        if (move->to.medium == ON_DISK && is_unlucky(world, world->scenario->write_failures))
+        machine_check(machine, move->from, running->source_tag, "a move's source");
+        machine_check(machine, move->to, running->target_tag, "a move's target");
+        if (move->to.tier == ON_DISK && is_unlucky(world, world->scenario->write_failures))
             failure = &full_disk;
-        if (move->from.medium == ON_DISK && is_unlucky(world, world->scenario->read_failures))
+        if (move->from.tier == ON_DISK && is_unlucky(world, world->scenario->read_failures))
             failure = &bad_checksum;
-        machine_write(machine, move->to, failure ? 0 : moving->buffer);
+        machine_write(machine, move->to, failure ? 0 : running->source_tag);
     }
     machine_tell(machine,
                  (struct worker_event){.kind = MOVE_ENDED, .move = move, .failure = failure});
 }
 
-/* The source may be an input that a failed task has spoiled, and nobody will read. */
+/* The source may hold any tag: it can be an input that a failed task has overwritten. */
 void move_start(struct machine *machine, struct move *move)
 {
     struct world *world = machine->party.world;
-    struct moving moving = {move, contents_at(&machine->contents, move->from),
-                            unfinished_tag(world)};
-    if (move->to.medium != NOWHERE)
-        machine_write(machine, move->to, moving.tag);
-    world->summary.spilled_bytes += move->from.medium == IN_POOL ? move->from.size : 0;
-    later(world, time_for(world, move->to.size), on_move_end, machine, DATA(moving));
+    struct running_move running = {
+        .move = move,
+        .source_tag = contents_at(&machine->contents, move->from),
+        .target_tag = unfinished_tag(world),
+    };
+    if (move->to.tier != NOWHERE)
+        machine_write(machine, move->to, running.target_tag);
+    if (move->from.tier == IN_POOL)
+        world->summary.spilled_bytes += move->from.size;
+    later(world, duration_for(world, move->to.size), on_move_end, machine, DATA(running));
 }

@@ -1,4 +1,6 @@
+/* Tests the storage behind spilling. The cluster tests cover its moves. */
 #include "common/base/must.h"
+#include "common/base/vec.h"
 #include "tests/unit/require.h"
 #include "worker/driver/spill_store.h"
 
@@ -10,10 +12,14 @@ START_TEST(mappings_for_peers_stop_short_of_the_systems_limit)
     struct spill_store store;
     require(spill_store_open(&store, &settings, &(struct device){0}, NULL, &err));
 
-    struct pin pin = {.offset = 100, .size = KIB, .whole.medium = ON_DISK};
+    struct pin pin = {.offset = 100, .size = KIB, .whole.tier = ON_DISK};
     VEC(char *) mappings = {0};
-    for (char *address; (address = spill_store_map(&store, &pin, &err));)
+    for (;;) {
+        char *address = spill_store_map(&store, &pin, &err);
+        if (!address)
+            break;
         must(vec_push(&mappings, address));
+    }
     ck_assert_uint_eq(mappings.count, 32768);
     assert_contains(err.message, "cannot map what was spilled");
 

@@ -1,18 +1,19 @@
-/* The worker's core: commands, time limits, and making way on a GPU. */
-#include "tests/unit/worker_steps.h"
+/* Tests how the worker's core runs commands, enforces time limits, and vacates a GPU. */
+#include "tests/unit/worker_scenario.h"
 
+/* The id of a function that is a shell command. */
 enum {
     COMMAND = FUNCTION + 1
 };
 
-#define LIMIT (600 * SECOND)
+#define TIME_LIMIT (600 * SECOND)
 
 static void define_command(void)
 {
     struct span context = {"context", 7};
     struct code_hash hash = code_hash_of(context);
-    require(code_encode(&draft, &hash, context));
-    SCHEDULER_SAYS(function, .id = COMMAND, .name = "c", .hash = code_hash_span(&hash),
+    require(code_encode(&pending_messages, &hash, context));
+    FROM_SCHEDULER(function, .id = COMMAND, .name = "c", .hash = code_hash_span(&hash),
                    .language = "shell");
 }
 
@@ -28,9 +29,10 @@ static void start_gpu_worker(void)
     start_cpu_worker();
 }
 
-static void assign_limited(uint64_t task, uint64_t function, uint64_t limit)
+/* A `limit` of 0 means none. */
+static void assign_with_time_limit(uint64_t task, uint64_t function, uint64_t limit)
 {
-    SCHEDULER_SAYS(assign, .attempt = task, .task = task, .function = function, .output_count = 1,
+    FROM_SCHEDULER(assign, .attempt = task, .task = task, .function = function, .output_count = 1,
                    .args = {&task, sizeof task}, .time_limit = limit);
 }
 
@@ -39,49 +41,49 @@ static void assign_limited(uint64_t task, uint64_t function, uint64_t limit)
 START_TEST(a_command_gets_no_memory_and_its_reports_are_passed_on)
 {
     complete_fetch(announce(DATA, MIB));
-    SCHEDULER_SAYS(assign, .attempt = A, .task = A, .function = COMMAND,
+    FROM_SCHEDULER(assign, .attempt = A, .task = A, .function = COMMAND,
                    .memory = 2 * MEMORY_LIMIT);
     ck_assert_uint_eq(TAKE(&work, run)->size, 0);
     assert_mail(&control, map_slab, 0);
-    claim(1);
-    EXECUTOR_SAYS(started, .attempt = 1);
-    EXECUTOR_SAYS(printed, .attempt = 1, .text = {"hello", 5}, .skipped = 7);
+    start_launch(1);
+    FROM_EXECUTOR(started, .attempt = 1);
+    FROM_EXECUTOR(printed, .attempt = 1, .text = {"hello", 5}, .skipped = 7);
     ck_assert_uint_eq(TAKE(&to_scheduler, started)->attempt, A);
     const struct msg_printed *printed = TAKE(&to_scheduler, printed);
     ck_assert(printed->attempt == A && printed->text.size == 5 && printed->skipped == 7);
-    ck_assert(!ACCEPTS(EXECUTOR_SENT, printed, .attempt = 2));
+    ck_assert(!DELIVER(EXECUTOR_SENT, printed, .attempt = 2));
 }
 END_TEST
 
 START_TEST(a_revoked_command_is_asked_to_stop_at_once)
 {
-    assign_limited(A, COMMAND, 0);
-    assign_limited(B, COMMAND, 0);
+    assign_with_time_limit(A, COMMAND, 0);
+    assign_with_time_limit(B, COMMAND, 0);
     assert_mail(&work, run, 2);
-    claim(1);
-    SCHEDULER_SAYS(revoke, .attempt = A);
+    start_launch(1);
+    FROM_SCHEDULER(revoke, .attempt = A);
     ck_assert_uint_eq(TAKE(&control, stop)->launch, 1);
     pass_time(STOP_TIMEOUT - 1);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_FAILED, .message = "it was stopped");
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_FAILED, .message = "it was stopped");
     assert_ended(A, TREADLE_CANCELLED);
-    claim(2);
-    pass_time(LIMIT);
+    start_launch(2);
+    pass_time(TIME_LIMIT);
     ck_assert(!was_killed);
     assert_mail(&control, stop, 0);
 }
 END_TEST
 
-/* The executor may move on to the next just as it is being killed for the last. */
+/* An executor may start its next command just as it is being killed because of the one before. */
 START_TEST(a_command_that_has_started_never_runs_again)
 {
     for (uint64_t task = A; task <= C; task += A)
-        assign_limited(task, COMMAND, 0);
-    claim(1);
-    SCHEDULER_SAYS(revoke, .attempt = A);
+        assign_with_time_limit(task, COMMAND, 0);
+    start_launch(1);
+    FROM_SCHEDULER(revoke, .attempt = A);
     pass_time(STOP_TIMEOUT);
     ck_assert(was_killed);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_FAILED);
-    claim(2);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_FAILED);
+    start_launch(2);
     reap_executor();
     assert_ended(A, TREADLE_CANCELLED);
     ck_assert_str_eq(assert_ended(B, TREADLE_FAILED), "it died");
@@ -92,69 +94,69 @@ END_TEST
 
 START_TEST(a_command_waits_for_the_end_of_one_that_it_needs)
 {
-    assign_limited(A, COMMAND, 0);
-    SCHEDULER_SAYS(assign, .attempt = B, .task = B, .function = COMMAND, .inputs = NUMBERS(A));
+    assign_with_time_limit(A, COMMAND, 0);
+    FROM_SCHEDULER(assign, .attempt = B, .task = B, .function = COMMAND, .inputs = NUMBERS(A));
     assert_mail(&work, run, 1);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_mail(&work, run, 2);
 }
 END_TEST
 
 /* ---- Time limits ---- */
 
-START_TEST(the_time_of_a_commands_reader_does_not_count)
+START_TEST(waiting_for_a_commands_reader_does_not_count_as_its_time)
 {
-    assign_limited(A, COMMAND, LIMIT);
-    claim(1);
-    pass_time(LIMIT / 2);
-    EXECUTOR_SAYS(exited, .launch = 1);
-    pass_time(LIMIT);
+    assign_with_time_limit(A, COMMAND, TIME_LIMIT);
+    start_launch(1);
+    pass_time(TIME_LIMIT / 2);
+    FROM_EXECUTOR(exited, .launch = 1);
+    pass_time(TIME_LIMIT);
     assert_mail(&control, stop, 0);
-    SCHEDULER_SAYS(piece_taken, .attempt = A, .number = 7);
+    FROM_SCHEDULER(piece_taken, .attempt = A, .number = 7);
     const struct msg_piece_taken *taken = TAKE(&control, piece_taken);
     ck_assert(taken->attempt == 1 && taken->number == 7);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_ended(A, TREADLE_OK);
 }
 END_TEST
 
 START_TEST(a_commands_time_counts_from_its_start)
 {
-    assign_limited(A, COMMAND, 0);
-    assign_limited(B, COMMAND, LIMIT);
-    claim(1);
-    pass_time(2 * LIMIT);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    assign_with_time_limit(A, COMMAND, 0);
+    assign_with_time_limit(B, COMMAND, TIME_LIMIT);
+    start_launch(1);
+    pass_time(2 * TIME_LIMIT);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_ended(A, TREADLE_OK);
-    claim(2);
-    EXECUTOR_SAYS(started, .attempt = 2);
-    ck_assert_uint_eq(worker_deadline(core), now + LIMIT);
-    pass_time(LIMIT - 1);
+    start_launch(2);
+    FROM_EXECUTOR(started, .attempt = 2);
+    ck_assert_uint_eq(worker_deadline(core), now + TIME_LIMIT);
+    pass_time(TIME_LIMIT - 1);
     assert_mail(&control, stop, 0);
     pass_time(1);
     ck_assert_uint_eq(TAKE(&control, stop)->launch, 2);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_FAILED, .message = "it was stopped");
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_FAILED, .message = "it was stopped");
     ck_assert_str_eq(assert_ended(B, TREADLE_FAILED), "it ran past its time limit of 10 min");
 }
 END_TEST
 
-START_TEST(an_overdue_function_is_killed_with_no_bystander)
+START_TEST(an_overdue_function_is_killed_without_harming_other_tasks)
 {
     assign(A, NO_NUMBERS);
-    assign_limited(B, FUNCTION, LIMIT);
+    assign_with_time_limit(B, FUNCTION, TIME_LIMIT);
     assign(C, NO_NUMBERS);
     assert_issued(A);
     assert_mail(&work, run, 0);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_ended(A, TREADLE_OK);
     assert_issued(B);
     assert_mail(&work, run, 0);
 
-    pass_time(2 * LIMIT); /* the executor is slow to take it up */
-    claim(2);
+    pass_time(2 * TIME_LIMIT); /* the executor is slow to start B */
+    start_launch(2);
     ck_assert_uint_lt(worker_deadline(core), now + SECOND);
     pass_time(worker_deadline(core) - now);
-    pass_time(LIMIT - 1);
+    pass_time(TIME_LIMIT - 1);
     ck_assert(!was_killed);
     pass_time(1);
     ck_assert(was_killed);
@@ -164,15 +166,15 @@ START_TEST(an_overdue_function_is_killed_with_no_bystander)
 }
 END_TEST
 
-/* ---- Making way ---- */
+/* ---- Vacating a GPU ---- */
 
 static void leave_an_executor_and_an_empty_slab(void)
 {
     assign(A, NO_NUMBERS);
     assert_issued(A);
-    claim(1);
-    need(1, MIB);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    start_launch(1);
+    request_lease(1, MIB);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_mail(&control, retire, 0);
     ck_assert_uint_eq(worker_held_bytes(core), NEVER);
 }
@@ -180,7 +182,7 @@ static void leave_an_executor_and_an_empty_slab(void)
 START_TEST(a_command_waits_until_the_gpu_has_been_cleared)
 {
     leave_an_executor_and_an_empty_slab();
-    assign_limited(B, COMMAND, 0);
+    assign_with_time_limit(B, COMMAND, 0);
     assert_mail(&control, retire, 1);
     reap_executor();
     ck_assert(!executor);
@@ -188,7 +190,7 @@ START_TEST(a_command_waits_until_the_gpu_has_been_cleared)
     assert_issued(B);
     ck_assert_uint_eq(usage.pool_bytes, 0);
     ck_assert_uint_eq(worker_held_bytes(core), NEVER);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     ck_assert_uint_eq(worker_held_bytes(core), 0);
 }
 END_TEST
@@ -196,13 +198,13 @@ END_TEST
 START_TEST(a_slab_that_a_peer_keeps_mapped_delays_commands_only_once)
 {
     leave_an_executor_and_an_empty_slab();
-    assign_limited(B, COMMAND, 0);
+    assign_with_time_limit(B, COMMAND, 0);
     reap_executor();
     ck_assert(slab_to_destroy && !executor);
     ck_assert_uint_le(worker_deadline(core), now + 2 * SECOND);
     pass_time(worker_deadline(core) - now);
     assert_issued(B);
-    assign_limited(C, COMMAND, 0);
+    assign_with_time_limit(C, COMMAND, 0);
     assert_issued(C);
     destroy_slab();
 }
@@ -211,21 +213,21 @@ END_TEST
 START_TEST(a_slab_with_data_stays_and_delays_no_command)
 {
     complete_fetch(announce(DATA, MIB));
-    assign_limited(A, COMMAND, 0);
+    assign_with_time_limit(A, COMMAND, 0);
     assert_issued(A);
     ck_assert(!slab_to_destroy);
 }
 END_TEST
 
-START_TEST(a_worker_vacates_once_for_anothers_command)
+START_TEST(a_worker_vacates_once_for_another_workers_command)
 {
     leave_an_executor_and_an_empty_slab();
-    SCHEDULER_SAYS(vacate, );
+    FROM_SCHEDULER(vacate, );
     assert_mail(&control, retire, 1);
     reap_executor();
     destroy_slab();
     assign(B, NO_NUMBERS);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_mail(&control, retire, 0);
 }
 END_TEST
@@ -239,12 +241,12 @@ Suite *test_suite(void)
                     a_command_that_has_started_never_runs_again,
                     a_command_waits_for_the_end_of_one_that_it_needs,
                     a_commands_time_counts_from_its_start,
-                    the_time_of_a_commands_reader_does_not_count,
-                    an_overdue_function_is_killed_with_no_bystander));
+                    waiting_for_a_commands_reader_does_not_count_as_its_time,
+                    an_overdue_function_is_killed_without_harming_other_tasks));
     add_tests(suite, "gpu", start_gpu_worker, stop_worker,
               TESTS(a_command_waits_until_the_gpu_has_been_cleared,
                     a_slab_that_a_peer_keeps_mapped_delays_commands_only_once,
                     a_slab_with_data_stays_and_delays_no_command,
-                    a_worker_vacates_once_for_anothers_command));
+                    a_worker_vacates_once_for_another_workers_command));
     return suite;
 }

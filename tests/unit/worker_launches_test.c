@@ -1,5 +1,5 @@
-/* The worker's core: giving tasks to an executor, and taking them back. */
-#include "tests/unit/worker_steps.h"
+/* Tests how the worker's core launches tasks, takes them back, and survives executors' deaths. */
+#include "tests/unit/worker_scenario.h"
 
 /* ---- Launches ---- */
 
@@ -7,7 +7,7 @@ START_TEST(a_launch_waits_for_inputs_from_elsewhere)
 {
     assign(A, NUMBERS(DATA));
     struct pin *pin = announce(DATA, MIB);
-    ck_assert(pin && fetch.id == PEER && fetch.buffer == DATA);
+    ck_assert(pin && last_fetch.id == PEER && last_fetch.buffer == DATA);
     uint64_t slab = pin->slab;
     assert_mail(&work, run, 0);
     complete_fetch(pin);
@@ -17,7 +17,7 @@ START_TEST(a_launch_waits_for_inputs_from_elsewhere)
 }
 END_TEST
 
-START_TEST(a_failed_producers_dependents_are_skipped)
+START_TEST(a_failed_producers_consumers_are_skipped)
 {
     assign(A, NO_NUMBERS);
     assign(B, NUMBERS(A));
@@ -26,16 +26,16 @@ START_TEST(a_failed_producers_dependents_are_skipped)
     ck_assert_uint_eq(TAKE(&work, operand)->producer, 2);
     assert_mail(&work, run, 3);
 
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_FAILED, .status = TREADLE_INVALID,
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_FAILED, .status = TREADLE_INVALID,
                   .message = "boom");
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_SKIPPED);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_SKIPPED);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_SKIPPED);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_SKIPPED);
     ck_assert_str_eq(assert_ended(A, TREADLE_INVALID), "boom");
     assert_mail(&to_scheduler, ended, 0);
     assert_mail(&work, run, 3);
 
-    SCHEDULER_SAYS(revoke, .attempt = B);
-    SCHEDULER_SAYS(revoke, .attempt = C);
+    FROM_SCHEDULER(revoke, .attempt = B);
+    FROM_SCHEDULER(revoke, .attempt = C);
     assert_ended(B, TREADLE_CANCELLED);
     assert_ended(C, TREADLE_CANCELLED);
 }
@@ -45,17 +45,17 @@ START_TEST(a_revoked_launch_is_taken_back_unless_it_was_claimed)
 {
     assign(A, NO_NUMBERS);
     assign(B, NO_NUMBERS);
-    claim(1);
-    need(1, MIB);
-    SCHEDULER_SAYS(revoke, .attempt = A);
-    SCHEDULER_SAYS(revoke, .attempt = B);
+    start_launch(1);
+    request_lease(1, MIB);
+    FROM_SCHEDULER(revoke, .attempt = A);
+    FROM_SCHEDULER(revoke, .attempt = B);
     assert_ended(B, TREADLE_CANCELLED);
     ck_assert(!claim_launch(&claims, 2, BY_EXECUTOR));
     assert_mail(&to_scheduler, ended, 0);
 
-    EXECUTOR_SAYS(allocated, .launch = 1, .size = MIB);
+    FROM_EXECUTOR(allocated, .launch = 1, .size = MIB);
     finish_with_block(1, MIB);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_SKIPPED);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_SKIPPED);
     assert_ended(A, TREADLE_CANCELLED);
     assert_mail(&to_scheduler, ended, 0);
     assert_mail(&to_scheduler, output, 0);
@@ -70,64 +70,64 @@ START_TEST(launches_stay_within_their_window)
     for (uint64_t task = 1; task <= LAUNCH_WINDOW + 2; task++)
         assign(task, NO_NUMBERS);
     assert_mail(&work, run, LAUNCH_WINDOW);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_ended(1, TREADLE_OK);
     assert_mail(&work, run, LAUNCH_WINDOW + 1);
 }
 END_TEST
 
-START_TEST(an_input_that_a_peer_is_reading_is_not_given_away)
+START_TEST(an_input_that_a_peer_is_reading_is_not_donated)
 {
     complete_fetch(announce(DATA, MIB));
     struct pin *pin = worker_serve(core, &(struct msg_fetch){.buffer = DATA, .size = MIB}, &err);
-    SCHEDULER_SAYS(assign, .attempt = A, .task = A, .function = FUNCTION, .inputs = NUMBERS(DATA),
+    FROM_SCHEDULER(assign, .attempt = A, .task = A, .function = FUNCTION, .inputs = NUMBERS(DATA),
                    .output_count = 1, .last_uses = NUMBERS(0));
     ck_assert(!TAKE(&work, operand)->is_last_use);
-    SCHEDULER_SAYS(revoke, .attempt = A);
+    FROM_SCHEDULER(revoke, .attempt = A);
     end_transfer(pin, NULL);
     release_pin(pin);
-    SCHEDULER_SAYS(assign, .attempt = B, .task = B, .function = FUNCTION, .inputs = NUMBERS(DATA),
+    FROM_SCHEDULER(assign, .attempt = B, .task = B, .function = FUNCTION, .inputs = NUMBERS(DATA),
                    .output_count = 1, .last_uses = NUMBERS(0));
     ck_assert(TAKE(&work, operand)->is_last_use);
 }
 END_TEST
 
-START_TEST(a_buffer_promised_to_its_last_user_is_not_served)
+START_TEST(a_buffer_donated_to_its_last_reader_is_not_served)
 {
     const struct msg_fetch request = {.buffer = DATA, .size = MIB};
     complete_fetch(announce(DATA, MIB));
-    SCHEDULER_SAYS(assign, .attempt = A, .task = A, .function = FUNCTION, .inputs = NUMBERS(DATA),
+    FROM_SCHEDULER(assign, .attempt = A, .task = A, .function = FUNCTION, .inputs = NUMBERS(DATA),
                    .output_count = 1, .last_uses = NUMBERS(0));
     ck_assert(TAKE(&work, operand)->is_last_use);
     ck_assert_ptr_null(worker_serve(core, &request, &err));
     ck_assert_int_eq(err.status, TREADLE_UNREACHABLE);
 
-    SCHEDULER_SAYS(revoke, .attempt = A); /* before it could overwrite anything */
-    ck_assert_uint_eq(place_of(DATA).whole.size, MIB);
+    FROM_SCHEDULER(revoke, .attempt = A); /* before it could overwrite anything */
+    ck_assert_uint_eq(extent_of(DATA).size, MIB);
 }
 END_TEST
 
 START_TEST(a_recall_gives_back_only_what_has_not_started)
 {
     assign_three_and_start(1);
-    SCHEDULER_SAYS(recall, .attempts = NUMBERS(C, B, A));
+    FROM_SCHEDULER(recall, .attempts = NUMBERS(C, B, A));
     assert_numbers(TAKE(&to_scheduler, recalled)->attempts, NUMBERS(C, B));
     ck_assert(!claim_launch(&claims, 2, BY_EXECUTOR) && !claim_launch(&claims, 3, BY_EXECUTOR));
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_SKIPPED);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_SKIPPED);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_SKIPPED);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_SKIPPED);
     assert_ended(A, TREADLE_OK);
     assert_mail(&to_scheduler, ended, 0);
 }
 END_TEST
 
-START_TEST(a_task_is_recalled_only_with_its_followers)
+START_TEST(a_task_is_recalled_only_with_its_consumers)
 {
     assign(A, NO_NUMBERS);
     assign(B, NUMBERS(A));
-    SCHEDULER_SAYS(recall, .attempts = NUMBERS(A));
+    FROM_SCHEDULER(recall, .attempts = NUMBERS(A));
     assert_numbers(TAKE(&to_scheduler, recalled)->attempts, NO_NUMBERS);
-    SCHEDULER_SAYS(recall, .attempts = NUMBERS(B, A));
+    FROM_SCHEDULER(recall, .attempts = NUMBERS(B, A));
     assert_numbers(TAKE(&to_scheduler, recalled)->attempts, NUMBERS(B, A));
 }
 END_TEST
@@ -138,7 +138,7 @@ END_TEST
 START_TEST(a_revoked_function_is_killed_behind_an_unreported_launch)
 {
     assign_three_and_start(2);
-    SCHEDULER_SAYS(revoke, .attempt = B);
+    FROM_SCHEDULER(revoke, .attempt = B);
     pass_time(SECOND);
     ck_assert(!was_killed);
 
@@ -158,7 +158,7 @@ END_TEST
 START_TEST(the_only_task_started_is_blamed_for_a_crash)
 {
     assign_three_and_start(1);
-    EXECUTOR_SAYS(executor_failed, .status = TREADLE_DEVICE, .message = "illegal access");
+    FROM_EXECUTOR(executor_failed, .status = TREADLE_DEVICE, .message = "illegal access");
     reap_executor();
     ck_assert_str_eq(assert_ended(A, TREADLE_DEVICE), "illegal access");
     assert_mail(&to_scheduler, ended, 0);
@@ -174,13 +174,13 @@ START_TEST(several_tasks_started_each_run_again_alone)
     assert_mail(&to_scheduler, ended, 0);
     assert_issued(A);
     assert_mail(&work, run, 0);
-    claim(1);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    start_launch(1);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     assert_ended(A, TREADLE_OK);
 
     assert_issued(B);
     assert_mail(&work, run, 0);
-    claim(2);
+    start_launch(2);
     reap_executor();
     ck_assert_str_eq(assert_ended(B, TREADLE_FAILED), "it died");
     assert_mail(&to_scheduler, ended, 0);
@@ -191,7 +191,7 @@ END_TEST
 START_TEST(a_task_that_has_overwritten_an_input_does_not_run_again)
 {
     assign_three_and_start(2);
-    EXECUTOR_SAYS(overwriting, .launch = 1);
+    FROM_EXECUTOR(overwriting, .launch = 1);
     reap_executor();
     assert_ended(A, TREADLE_LOST);
     assert_issued(B);
@@ -213,25 +213,25 @@ END_TEST
 START_TEST(a_killed_executors_blocks_wait_until_it_is_reaped)
 {
     assign_three_and_start(2);
-    need(1, 40 * MIB);
-    EXECUTOR_SAYS(allocated, .launch = 1, .size = 20 * MIB);
-    SCHEDULER_SAYS(revoke, .attempt = A);
+    request_lease(1, 40 * MIB);
+    FROM_EXECUTOR(allocated, .launch = 1, .size = 20 * MIB);
+    FROM_SCHEDULER(revoke, .attempt = A);
     ck_assert(!was_killed);
     ck_assert_uint_le(worker_deadline(core), now + SECOND);
     pass_time(SECOND);
     ck_assert(was_killed);
 
-    /* It fits only if the block or the rest of the lease is freed. */
+    /* This buffer fits only once A's allocation or the rest of the lease has been freed. */
     ck_assert_ptr_null(announce(DATA, 30 * MIB));
     pass_time(2 * IDLE_TIMEOUT);
-    ck_assert(!fetch.pin && !slab_to_destroy);
+    ck_assert(!last_fetch.pin && !slab_to_destroy);
     assert_mail(&to_scheduler, ended, 0);
 
     reap_executor();
     assert_ended(A, TREADLE_CANCELLED);
-    ck_assert(fetch.pin && fetch.pin->offset == 0);
-    complete_fetch(fetch.pin);
-    assert_issued(B); /* neither blamed nor suspected */
+    ck_assert(last_fetch.pin && last_fetch.pin->offset == 0);
+    complete_fetch(last_fetch.pin);
+    assert_issued(B); /* B is not blamed, and need not run alone */
     assert_issued(C);
 }
 END_TEST
@@ -241,12 +241,12 @@ Suite *test_suite(void)
     Suite *suite = suite_create("worker_launches");
     add_tests(
         suite, "worker_launches", start_worker, stop_worker,
-        TESTS(a_launch_waits_for_inputs_from_elsewhere, a_failed_producers_dependents_are_skipped,
+        TESTS(a_launch_waits_for_inputs_from_elsewhere, a_failed_producers_consumers_are_skipped,
               a_revoked_launch_is_taken_back_unless_it_was_claimed,
-              launches_stay_within_their_window, an_input_that_a_peer_is_reading_is_not_given_away,
-              a_buffer_promised_to_its_last_user_is_not_served,
+              launches_stay_within_their_window, an_input_that_a_peer_is_reading_is_not_donated,
+              a_buffer_donated_to_its_last_reader_is_not_served,
               a_recall_gives_back_only_what_has_not_started,
-              a_task_is_recalled_only_with_its_followers,
+              a_task_is_recalled_only_with_its_consumers,
               a_revoked_function_is_killed_behind_an_unreported_launch,
               the_only_task_started_is_blamed_for_a_crash,
               several_tasks_started_each_run_again_alone,

@@ -1,5 +1,5 @@
-/* The worker's core: how tasks and transfers get room in the pool, with no spilling. */
-#include "tests/unit/worker_steps.h"
+/* Tests how tasks and transfers get room in the pool of a worker that cannot spill. */
+#include "tests/unit/worker_scenario.h"
 
 /* ---- Leases ---- */
 
@@ -7,15 +7,15 @@ START_TEST(one_lease_serves_several_tasks)
 {
     assign(A, NO_NUMBERS);
     assign(B, NO_NUMBERS);
-    claim(1);
-    struct msg_lease lease = need(1, 1000);
+    start_launch(1);
+    struct msg_lease lease = request_lease(1, 1000);
     ck_assert_uint_eq(TAKE(&control, map_slab)->slab, lease.slab);
     ck_assert_uint_ge(lease.size, MIB);
-    EXECUTOR_SAYS(allocated, .launch = 1, .size = 1000);
+    FROM_EXECUTOR(allocated, .launch = 1, .size = 1000);
     finish_with_block(1, 1000);
-    claim(2);
-    EXECUTOR_SAYS(allocated, .launch = 2, .size = 1);
-    EXECUTOR_SAYS(allocated, .launch = 2, .size = 9000);
+    start_launch(2);
+    FROM_EXECUTOR(allocated, .launch = 2, .size = 1);
+    FROM_EXECUTOR(allocated, .launch = 2, .size = 9000);
     finish_with_block(2, 5000);
 
     ck_assert_uint_eq(TAKE(&to_scheduler, output)->size, 1000);
@@ -23,62 +23,65 @@ START_TEST(one_lease_serves_several_tasks)
     assert_ended(A, TREADLE_OK);
     assert_ended(B, TREADLE_OK);
     ck_assert_uint_eq(usage.buffer_bytes, 6000);
-    ck_assert_uint_eq(place_of(A).offset, lease.offset);
-    ck_assert_uint_eq(place_of(B).offset, lease.offset + 1024 + 256);
+    ck_assert_uint_eq(extent_of(A).offset, lease.offset);
+    /* Before it lie the allocations of 1,000 bytes and of 1 byte, each rounded up. */
+    ck_assert_uint_eq(extent_of(B).offset, lease.offset + 1024 + 256);
 }
 END_TEST
 
 START_TEST(a_miss_gives_up_the_lease_for_a_larger_one)
 {
     assign(A, NO_NUMBERS);
-    claim(1);
-    need(1, 1000);
-    EXECUTOR_SAYS(allocated, .launch = 1, .size = 1000);
-    struct msg_lease lease = need(1, MEMORY_LIMIT - 1024);
+    start_launch(1);
+    request_lease(1, 1000);
+    FROM_EXECUTOR(allocated, .launch = 1, .size = 1000);
+    struct msg_lease lease = request_lease(1, MEMORY_LIMIT - 1024);
     ck_assert_uint_eq(lease.offset, 1024);
     ck_assert_uint_eq(lease.size, MEMORY_LIMIT - 1024);
 }
 END_TEST
 
-START_TEST(a_lease_is_called_in_when_room_is_short)
+START_TEST(a_lease_is_recalled_when_room_is_short)
 {
     complete_fetch(announce(DATA, MIB));
     assign(A, NO_NUMBERS);
-    claim(1);
-    need(1, 1000);
+    start_launch(1);
+    request_lease(1, 1000);
     ck_assert_ptr_null(announce(OTHER_DATA, MEMORY_LIMIT - MIB));
     end_turn();
     assert_mail(&control, end_lease, 1);
-    EXECUTOR_SAYS(end_lease, );
-    complete_fetch(fetch.pin);
+    FROM_EXECUTOR(end_lease, );
+    complete_fetch(last_fetch.pin);
 }
 END_TEST
+
+/* ---- Waiting for room ---- */
 
 START_TEST(a_starved_task_runs_again_once_all_that_it_asked_for_fits)
 {
-    starve();
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_SKIPPED);
+    starve_first_task();
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_SKIPPED);
     assert_mail(&work, run, 0);
     assert_mail(&to_scheduler, ended, 0);
 
-    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
+    FROM_SCHEDULER(drop, .buffers = NUMBERS(DATA));
     ck_assert_uint_eq(TAKE(&work, run)->size, 32 * MIB);
     assert_issued(B);
-    ck_assert_ptr_null(announce(OTHER_DATA, 40 * MIB)); /* the room is kept for it */
-    claim(3);
-    EXECUTOR_SAYS(allocated, .launch = 3, .size = 16 * MIB, .is_reserved = true);
-    EXECUTOR_SAYS(allocated, .launch = 3, .size = 16 * MIB, .is_reserved = true);
+    ck_assert_ptr_null(announce(OTHER_DATA, 40 * MIB)); /* the room is reserved for A */
+    start_launch(3);
+    FROM_EXECUTOR(allocated, .launch = 3, .size = 16 * MIB, .is_reserved = true);
+    FROM_EXECUTOR(allocated, .launch = 3, .size = 16 * MIB, .is_reserved = true);
     finish_with_block(1, 16 * MIB);
     assert_ended(A, TREADLE_OK);
-    complete_fetch(fetch.pin);
+    complete_fetch(last_fetch.pin);
 }
 END_TEST
 
-START_TEST(a_starved_task_fails_when_nothing_moves)
+START_TEST(a_starved_task_fails_when_nothing_frees_memory)
 {
-    starve();
+    starve_first_task();
     pass_time(2 * MEMORY_TIMEOUT); /* a running task may yet free something */
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_SKIPPED);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_SKIPPED);
     ck_assert_uint_eq(worker_deadline(core), now + MEMORY_TIMEOUT);
     pass_time(MEMORY_TIMEOUT - 1);
     assert_mail(&to_scheduler, ended, 0);
@@ -101,7 +104,7 @@ START_TEST(tasks_behind_a_refusal_do_not_each_wait_again)
     assign_with_memory(C, NO_NUMBERS, 32 * MIB);
     assert_ended(C, TREADLE_NO_MEMORY);
 
-    pass_time(MEMORY_TIMEOUT); /* one that comes much later gets its own wait */
+    pass_time(MEMORY_TIMEOUT); /* a task that comes much later gets a wait of its own */
     assign_with_memory(C + 1, NO_NUMBERS, 32 * MIB);
     pass_time(MEMORY_TIMEOUT - 1);
     assert_mail(&to_scheduler, ended, 0);
@@ -117,8 +120,8 @@ START_TEST(a_task_that_frees_memory_gets_past_one_that_waits_for_it)
     assign(B, NUMBERS(DATA));
     assert_issued(B);
     assert_mail(&work, run, 0);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
-    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
+    FROM_SCHEDULER(drop, .buffers = NUMBERS(DATA));
     assert_issued(A);
 }
 END_TEST
@@ -136,7 +139,7 @@ END_TEST
 
 START_TEST(a_device_that_refuses_a_slab_is_asked_for_less)
 {
-    device_size = 8 * MIB;
+    largest_slab = 8 * MIB;
     complete_fetch(announce(DATA, 6 * MIB));
     ck_assert_uint_eq(usage.pool_bytes, 6 * MIB);
     ck_assert_ptr_null(announce(OTHER_DATA, 9 * MIB));
@@ -161,7 +164,7 @@ START_TEST(an_aborted_fetch_stays_counted_until_it_is_released)
 
     release_pin(aborted);
     ck_assert_uint_eq(usage.quarantined_bytes, 0);
-    complete_fetch(fetch.pin);
+    complete_fetch(last_fetch.pin);
     ck_assert_uint_eq(usage.buffer_bytes, 40 * MIB);
 }
 END_TEST
@@ -174,28 +177,31 @@ START_TEST(an_aborted_send_keeps_a_dropped_buffers_block)
     request.offset--;
     struct pin *aborted = worker_serve(core, &request, &err);
     end_transfer(aborted, FAILURE(TREADLE_UNREACHABLE, "reset"));
-    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
+    FROM_SCHEDULER(drop, .buffers = NUMBERS(DATA));
     ck_assert_ptr_null(announce(OTHER_DATA, 40 * MIB));
     ck_assert_uint_eq(usage.quarantined_bytes, MIB);
 
     release_pin(aborted);
     ck_assert_uint_eq(usage.quarantined_bytes, 0);
-    complete_fetch(fetch.pin);
+    complete_fetch(last_fetch.pin);
     ck_assert_ptr_null(worker_serve(core, &request, &err));
 }
 END_TEST
 
-/* The slab is too small for what comes next, and there is no room for both. */
+/*
+ * Leaves the executor with an empty slab of 40 MiB mapped, while a fetch waits for 50 MiB. The
+ * limit has no room for both. Returns the slab's id.
+ */
 static uint64_t outgrow_a_mapped_slab(void)
 {
-    device_size = 40 * MIB;
+    largest_slab = 40 * MIB;
     complete_fetch(announce(DATA, 40 * MIB));
-    device_size = MEMORY_LIMIT;
+    largest_slab = MEMORY_LIMIT;
     assign(A, NO_NUMBERS);
-    EXECUTOR_SAYS(finished, .outcome = OUTCOME_DONE);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
     ck_assert_ptr_null(announce(OTHER_DATA, 50 * MIB));
     assert_mail(&control, unmap_slab, 0);
-    SCHEDULER_SAYS(drop, .buffers = NUMBERS(DATA));
+    FROM_SCHEDULER(drop, .buffers = NUMBERS(DATA));
     return TAKE(&control, map_slab)->slab;
 }
 
@@ -206,14 +212,14 @@ START_TEST(a_slab_is_unmapped_then_destroyed_then_uncounted)
     pass_time(SECOND);
     ck_assert_uint_eq(slab_to_destroy, 0);
 
-    EXECUTOR_SAYS(unmap_slab, .slab = slab);
+    FROM_EXECUTOR(unmap_slab, .slab = slab);
     ck_assert_uint_eq(slab_to_destroy, slab);
     ck_assert_uint_eq(usage.pool_bytes, 40 * MIB);
-    ck_assert_ptr_null(fetch.pin);
+    ck_assert_ptr_null(last_fetch.pin);
 
     destroy_slab();
-    ck_assert(fetch.pin && fetch.pin->slab != slab);
-    complete_fetch(fetch.pin);
+    ck_assert(last_fetch.pin && last_fetch.pin->slab != slab);
+    complete_fetch(last_fetch.pin);
 }
 END_TEST
 
@@ -228,17 +234,18 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("worker_memory");
-    add_tests(
-        suite, "worker_memory", start_worker, stop_worker,
-        TESTS(
-            one_lease_serves_several_tasks, a_miss_gives_up_the_lease_for_a_larger_one,
-            a_lease_is_called_in_when_room_is_short,
-            a_starved_task_runs_again_once_all_that_it_asked_for_fits,
-            a_starved_task_fails_when_nothing_moves, tasks_behind_a_refusal_do_not_each_wait_again,
-            a_task_that_frees_memory_gets_past_one_that_waits_for_it,
-            a_task_that_can_never_fit_fails_at_once, a_device_that_refuses_a_slab_is_asked_for_less,
-            an_aborted_fetch_stays_counted_until_it_is_released,
-            an_aborted_send_keeps_a_dropped_buffers_block,
-            a_slab_is_unmapped_then_destroyed_then_uncounted, an_executors_death_unmaps_its_slabs));
+    add_tests(suite, "worker_memory", start_worker, stop_worker,
+              TESTS(one_lease_serves_several_tasks, a_miss_gives_up_the_lease_for_a_larger_one,
+                    a_lease_is_recalled_when_room_is_short,
+                    a_starved_task_runs_again_once_all_that_it_asked_for_fits,
+                    a_starved_task_fails_when_nothing_frees_memory,
+                    tasks_behind_a_refusal_do_not_each_wait_again,
+                    a_task_that_frees_memory_gets_past_one_that_waits_for_it,
+                    a_task_that_can_never_fit_fails_at_once,
+                    a_device_that_refuses_a_slab_is_asked_for_less,
+                    an_aborted_fetch_stays_counted_until_it_is_released,
+                    an_aborted_send_keeps_a_dropped_buffers_block,
+                    a_slab_is_unmapped_then_destroyed_then_uncounted,
+                    an_executors_death_unmaps_its_slabs));
     return suite;
 }

@@ -1,6 +1,7 @@
 /*
- * A worker's core with a clock that the test sets. Slabs and executors, one at a time, come at
- * once; the test plays the scheduler, the executor, the transfers and the moves.
+ * A stand-in driver for tests of the worker's core, with a clock that the test sets. It creates
+ * slabs and starts an executor at once, and allows only one executor at a time. The test itself
+ * plays the scheduler and the executor, and ends transfers and moves.
  */
 #pragma once
 
@@ -12,88 +13,114 @@
 #define MEMORY_TIMEOUT (10 * SECOND)
 #define IDLE_TIMEOUT (60 * SECOND)
 
+/* The id of the function that every worker starts with. */
 enum {
     FUNCTION = 1
 };
 
-static struct worker_core *core;
-static bool is_gpu;
-static uint64_t now;
-static struct mailbox to_scheduler, control, work;
-static struct msg_usage usage;
-static struct bytes draft;
-static struct error err;
-
-static uint64_t executor; /* 0 if there is none */
+/* What a test may set. */
+static bool is_gpu;           /* before it starts the worker */
+static uint64_t largest_slab; /* that the device grants */
 static struct claims claims;
-static bool was_killed;
-static uint64_t device_size;       /* of the largest slab that it grants */
-static uint64_t slab_to_destroy;   /* until the test says that it has been */
-static struct worker_action fetch; /* the last */
-static struct move *moves[64];     /* under way, oldest first */
-static size_t move_count;
-static bool has_released_host;
+static struct bytes pending_messages; /* which go to the core with the next delivery */
 
-static inline bool step(struct worker_event event)
+static struct worker_core *core;
+static uint64_t now;
+static struct error err; /* of the last event that failed */
+
+/* What the core has sent, and what it has asked for. */
+static struct mailbox to_scheduler, control, work;
+static struct msg_usage usage; /* the latest */
+static uint64_t executor;      /* its id, or 0 if there is none */
+static bool was_killed;
+static uint64_t slab_to_destroy; /* until the test calls destroy_slab(); otherwise 0 */
+static struct worker_action last_fetch;
+static struct move *moves[64]; /* under way, oldest first */
+static size_t move_count;
+static bool has_released_host_memory;
+
+/* ---- Events and turns ---- */
+
+static inline bool deliver_event(struct worker_event event)
 {
     event.now = now;
     return worker_step(core, &event, &err);
 }
 
-#define HAPPEN(...) require(step((struct worker_event){.kind = __VA_ARGS__}))
+/* Delivers an event without ending the turn: EVENT(SLAB_DESTROYED, .id = 1). */
+#define EVENT(...) require(deliver_event((struct worker_event){.kind = __VA_ARGS__}))
 #define FAILURE(status, message) (&(const struct error){status, message})
 
-static inline void perform(const struct worker_action *action)
+static inline void perform_action(const struct worker_action *action)
 {
     switch (action->kind) {
     case START_EXECUTOR:
         require(!executor);
         executor = action->id;
         claims = (struct claims){0};
-        HAPPEN(EXECUTOR_STARTED, .id = executor, .claims = &claims);
+        EVENT(EXECUTOR_STARTED, .id = executor, .claims = &claims);
         break;
     case KILL_EXECUTOR:
         require(action->id == executor && !was_killed);
         was_killed = true;
         break;
     case CREATE_SLAB:
-        HAPPEN(SLAB_CREATED, .id = action->id, .handle = {"handle", 6},
-               .failure =
-                   action->size > device_size ? FAILURE(TREADLE_NO_MEMORY, "it is full") : NULL);
+        if (action->size > largest_slab)
+            EVENT(SLAB_CREATED, .id = action->id,
+                  .failure = FAILURE(TREADLE_NO_MEMORY, "it is full"));
+        else
+            EVENT(SLAB_CREATED, .id = action->id, .handle = {"handle", 6});
         break;
     case DESTROY_SLAB:
         require(!slab_to_destroy);
         slab_to_destroy = action->id;
         break;
     case FETCH:
-        fetch = *action;
+        last_fetch = *action;
         break;
     case MOVE:
         require(move_count < COUNT_OF(moves));
         moves[move_count++] = action->move;
         break;
-    case RELEASE_HOST:
-        has_released_host = true;
+    case RELEASE_HOST_MEMORY:
+        has_released_host_memory = true;
         break;
     }
 }
 
-static inline void end_turn(void)
+/* Returns true if there were any. */
+static inline bool perform_actions(void)
 {
-    for (bool acted = true; acted || worker_deadline(core) <= now;) {
-        HAPPEN(WORKER_TURN_ENDED);
-        acted = false;
-        for (struct worker_action action; worker_next_action(core, &action); acted = true)
-            perform(&action);
+    bool had_any = false;
+    struct worker_action action;
+    while (worker_next_action(core, &action)) {
+        perform_action(&action);
+        had_any = true;
     }
+    return had_any;
+}
+
+static inline void collect_messages(void)
+{
     mail_collect(&to_scheduler, worker_outbox(core));
-    for (const struct message *message; (message = mail_take(&to_scheduler, MSG_usage));)
-        usage = message->usage;
+    while (mail_count(&to_scheduler, MSG_usage) > 0)
+        usage = *TAKE(&to_scheduler, usage);
     require(usage.pool_bytes <= MEMORY_LIMIT && usage.peak_bytes <= MEMORY_LIMIT);
     if (executor) {
         mail_collect(&control, &worker_executor_outboxes(core, executor)->control);
         mail_collect(&work, &worker_executor_outboxes(core, executor)->work);
     }
+}
+
+/* Ends turns until the core has nothing more to do at the present time. */
+static inline void end_turn(void)
+{
+    bool had_actions;
+    do {
+        EVENT(WORKER_TURN_ENDED);
+        had_actions = perform_actions();
+    } while (had_actions || worker_deadline(core) <= now);
+    collect_messages();
 }
 
 static inline void pass_time(uint64_t duration)
@@ -102,59 +129,82 @@ static inline void pass_time(uint64_t duration)
     end_turn();
 }
 
-static inline bool send_draft(int kind)
+/* ---- Messages. Each delivery ends the turn. ---- */
+
+/* `kind` is SCHEDULER_SENT or EXECUTOR_SENT. Returns false if the core refuses a message. */
+static inline bool deliver_pending(enum worker_event_kind kind)
 {
-    struct span messages = bytes_span(&draft);
-    draft.size = 0;
-    bool accepted = step((struct worker_event){kind, .id = executor, .messages = messages});
+    struct span messages = bytes_span(&pending_messages);
+    pending_messages.size = 0;
+    bool is_accepted =
+        deliver_event((struct worker_event){.kind = kind, .id = executor, .messages = messages});
     end_turn();
-    return accepted;
+    return is_accepted;
 }
 
-#define ACCEPTS(kind, ...) (ENCODE(&draft, __VA_ARGS__) && send_draft(kind))
-#define SAY(...) (ACCEPTS(__VA_ARGS__) ? (void)0 : ck_abort_msg("%s", err.message))
-#define SCHEDULER_SAYS(...) SAY(SCHEDULER_SENT, __VA_ARGS__)
-#define EXECUTOR_SAYS(...) SAY(EXECUTOR_SENT, __VA_ARGS__)
+/* Delivers one message: DELIVER(SCHEDULER_SENT, revoke, .attempt = 7). */
+#define DELIVER(kind, ...) (ENCODE(&pending_messages, __VA_ARGS__) && deliver_pending(kind))
 
-static inline void forget_executor(void)
+/* These fail the test if the core refuses the message. */
+#define MUST_DELIVER(...) (DELIVER(__VA_ARGS__) ? (void)0 : ck_abort_msg("%s", err.message))
+#define FROM_SCHEDULER(...) MUST_DELIVER(SCHEDULER_SENT, __VA_ARGS__)
+#define FROM_EXECUTOR(...) MUST_DELIVER(EXECUTOR_SENT, __VA_ARGS__)
+
+/* ---- What the driver finishes later ---- */
+
+static inline void report_executor_exit(void)
 {
-    HAPPEN(EXECUTOR_EXITED, .id = executor, .failure = FAILURE(TREADLE_FAILED, "it died"));
-    executor = control.unread.size = work.unread.size = 0;
+    EVENT(EXECUTOR_EXITED, .id = executor, .failure = FAILURE(TREADLE_FAILED, "it died"));
+    executor = 0;
     was_killed = false;
+    control.unread.size = 0;
+    work.unread.size = 0;
 }
 
+/* If attempts are left, the core starts another executor before this returns. */
 static inline void reap_executor(void)
 {
-    forget_executor();
+    report_executor_exit();
     end_turn();
 }
 
 static inline void destroy_slab(void)
 {
     require(slab_to_destroy);
-    HAPPEN(SLAB_DESTROYED, .id = slab_to_destroy);
+    EVENT(SLAB_DESTROYED, .id = slab_to_destroy);
     slab_to_destroy = 0;
     end_turn();
 }
 
+/* ---- Fixtures ---- */
+
 static inline void start_spilling_worker(uint64_t host_limit, uint64_t disk_limit)
 {
-    core = worker_core_create(
-        &(struct worker_options){"w0", "cpu", MEMORY_LIMIT, MEMORY_TIMEOUT, IDLE_TIMEOUT,
-                                 .max_executors = 1, .is_gpu = is_gpu, .host_limit = host_limit,
-                                 .disk_limit = disk_limit, .spill_dir = "/spill"});
+    core = worker_core_create(&(struct worker_options){
+        .name = "w0",
+        .device = "cpu",
+        .is_gpu = is_gpu,
+        .memory_limit = MEMORY_LIMIT,
+        .host_limit = host_limit,
+        .disk_limit = disk_limit,
+        .spill_dir = "/spill",
+        .memory_timeout = MEMORY_TIMEOUT,
+        .idle_timeout = IDLE_TIMEOUT,
+        .max_executors = 1,
+    });
     now = SECOND;
-    device_size = MEMORY_LIMIT;
+    largest_slab = MEMORY_LIMIT;
     usage = (struct msg_usage){};
     to_scheduler.unread.size = 0;
 
     struct span plugin = {"plugin", 6};
     struct code_hash hash = code_hash_of(plugin);
-    require(code_encode(&draft, &hash, plugin));
-    SCHEDULER_SAYS(function, .id = FUNCTION, .name = "f", .hash = code_hash_span(&hash),
+    require(code_encode(&pending_messages, &hash, plugin));
+    FROM_SCHEDULER(function, .id = FUNCTION, .name = "f", .hash = code_hash_span(&hash),
                    .language = "c");
 }
 
+/* Starts a worker that cannot spill. */
 static inline void start_worker(void)
 {
     start_spilling_worker(0, 0);
@@ -163,7 +213,7 @@ static inline void start_worker(void)
 static inline void stop_worker(void)
 {
     if (executor)
-        forget_executor();
+        report_executor_exit();
     worker_core_destroy(core);
-    core = NULL; /* so that a leak is seen as one */
+    core = NULL; /* or the leak checker would take what it points to as still in use */
 }

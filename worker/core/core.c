@@ -1,234 +1,320 @@
-/* Turns events into calls on the other files of the core. */
-#include "worker/core/internal.h"
+/*
+ * Puts the core together, and passes each event and message to the module that handles it. The
+ * folders below this one are layers, each of which uses only those before it:
+ *
+ *   model/      the context, the functions' definitions, and the record of an attempt
+ *   executors/  executors, their lanes, and when they start and stop
+ *   memory/     the pool, replicas, spilling and transfers
+ *   attempts/   an attempt's way from its assignment to its end
+ */
+#include "worker/core/core.h"
+
+#include "worker/core/attempts/assignment.h"
+#include "worker/core/attempts/executor_exit.h"
+#include "worker/core/attempts/leases.h"
+#include "worker/core/attempts/pipeline.h"
+#include "worker/core/attempts/results.h"
+#include "worker/core/executors/commands.h"
+#include "worker/core/executors/lane.h"
+#include "worker/core/executors/lifecycle.h"
+#include "worker/core/memory/memory.h"
+#include "worker/core/memory/retained_blocks.h"
+#include "worker/core/rejoin.h"
+
+#include <assert.h>
+
+struct worker_core {
+    struct worker_context context;
+    struct definitions definitions;
+    struct attempt_table attempts;
+    struct executors executors;
+    struct memory memory;
+    struct pipeline pipeline;
+
+    struct decoder decoder;
+    bool is_vacating; /* it is clearing its GPU for another worker's command */
+    bool is_dismissed;
+};
 
 struct worker_core *worker_core_create(const struct worker_options *options)
 {
     struct worker_core *core = NEW(struct worker_core);
-    core->options = *options;
-    core->options.memory_limit -= options->memory_limit % TREADLE_ALIGNMENT;
-    core->deadline = NEVER;
-    list_init(&core->codes);
-    core->stuck_since = core->unpark_at = NEVER;
-    list_init(&core->woken);
-    list_init(&core->queue);
-    list_init(&core->parked);
-    list_init(&core->ready);
-    list_init(&core->retries);
-    list_init(&core->executors);
-    list_init(&core->slabs);
-    list_init(&core->requests);
-    pool_init(&core->pool);
-    spill_init(core);
+    context_init(&core->context, options);
+    definitions_init(&core->definitions);
+    attempt_table_init(&core->attempts);
+    executors_init(&core->executors, &core->context);
+    memory_init(&core->memory, &core->context, &core->attempts, &core->executors);
+    core->pipeline = (struct pipeline){
+        .context = &core->context,
+        .definitions = &core->definitions,
+        .attempts = &core->attempts,
+        .executors = &core->executors,
+        .memory = &core->memory,
+    };
+    pipeline_init(&core->pipeline);
     return core;
-}
-
-static void destroy_function(struct task_function *function)
-{
-    if (function)
-        definition_free(&function->definition);
-    free(function);
 }
 
 void worker_core_destroy(struct worker_core *core)
 {
-    for (size_t cursor = 0; core->duties.count > 0;) {
-        const struct duty *duty = id_map_any(&core->duties, &cursor);
-        duty_revoke(core, duty->attempt);
-    }
-    for (size_t cursor = 0; core->copies.count > 0;) {
-        const struct copy *copy = id_map_any(&core->copies, &cursor);
-        copy_drop(core, copy->id);
-    }
-    map_each(function, &core->functions, struct task_function)
-        destroy_function(function);
-    list_each(code, &core->codes, struct code, node)
-        code_destroy(code);
-    slabs_free(core);
-    spill_free(core);
-
-    id_map_free(&core->duties);
-    id_map_free(&core->copies);
-    map_free(&core->functions);
-    bytes_free(&core->partial_code);
-    bytes_free(&core->outbox);
-    vec_free(&core->actions);
-    vec_free(&core->scratch);
+    assignment_revoke_all(&core->pipeline);
+    memory_free(&core->memory);
+    attempt_table_free(&core->attempts);
+    definitions_free(&core->definitions);
+    context_free(&core->context);
     decoder_free(&core->decoder);
     free(core);
 }
 
-/* ---- Messages ---- */
+/* ---- The scheduler's messages ---- */
 
-static bool define_function(struct worker_core *core, const struct msg_function *message,
-                            struct error *err)
+/* The scheduler has already revoked the function's attempts. */
+static void on_forget_function(struct worker_core *core, uint64_t id)
 {
-    struct definition definition;
-    if (map_get(&core->functions, message->id))
-        return fail(err, TREADLE_PROTOCOL, "the function '%s' is defined twice", message->name);
-    if (!definition_init(&definition, &core->codes, message, err))
-        return false;
-    struct task_function *function = NEW(struct task_function);
-    function->definition = definition;
-    must(map_put(&core->functions, message->id, function));
-    return true;
+    definitions_remove(&core->definitions, id);
+    executors_forget_function(&core->executors, id);
 }
 
-/* The scheduler has revoked its attempts already. */
-static void forget_function(struct worker_core *core, uint64_t id)
+static void on_forecast(struct worker_core *core, struct numbers pairs)
 {
-    destroy_function(map_remove(&core->functions, id));
-    executors_forget_function(core, id);
+    for (size_t i = 0; i + 1 < pairs.count; i += 2)
+        replica_set_next_use(&core->memory, pairs.items[i], pairs.items[i + 1]);
 }
 
-static bool from_scheduler(void *context, const struct message *message, struct error *err)
+static void on_drop(struct worker_core *core, struct numbers buffers)
 {
-    struct worker_core *core = context;
-    struct code *whole;
+    for (size_t i = 0; i < buffers.count; i++)
+        replica_discard(&core->memory, buffers.items[i]);
+}
+
+static bool on_scheduler_message(void *receiver, const struct message *message, struct error *err)
+{
+    struct worker_core *core = receiver;
     switch (message->type) {
     case MSG_code:
-        return code_receive(&core->codes, &core->partial_code, &message->code, &whole, err);
+        return definitions_add_code(&core->definitions, &message->code, err);
     case MSG_function:
-        return define_function(core, &message->function, err);
+        return definitions_add(&core->definitions, &message->function, err);
     case MSG_forget_function:
-        forget_function(core, message->forget_function.id);
+        on_forget_function(core, message->forget_function.id);
         return true;
+
     case MSG_assign:
-        return duty_assign(core, &message->assign, err);
+        return assignment_accept(&core->pipeline, &message->assign, err);
     case MSG_revoke:
-        duty_revoke(core, message->revoke.attempt);
-        return true;
-    case MSG_piece_taken:
-    case MSG_unfollowed:
-        command_tell(core, *message);
+        assignment_revoke(&core->pipeline, message->revoke.attempt);
         return true;
     case MSG_recall:
-        duties_recall(core, message->recall.attempts);
+        assignment_recall(&core->pipeline, message->recall.attempts);
+        return true;
+
+    case MSG_ready:
+        fetch_on_ready(&core->memory, &message->ready);
         return true;
     case MSG_forecast:
-        for (size_t i = 1; i < message->forecast.pairs.count; i += 2)
-            copy_forecast(core, message->forecast.pairs.items[i - 1],
-                          message->forecast.pairs.items[i]);
+        on_forecast(core, message->forecast.pairs);
+        return true;
+    case MSG_drop:
+        on_drop(core, message->drop.buffers);
         return true;
     case MSG_echo:
-        REPORT(core, echo, .buffer = message->echo.buffer);
+        SEND_TO_SCHEDULER(&core->context, echo, .buffer = message->echo.buffer);
         return true;
+
+    case MSG_piece_taken:
+        commands_on_piece_taken(&core->attempts, &message->piece_taken);
+        return true;
+    case MSG_unfollowed:
+        commands_on_unfollowed(&core->attempts, &message->unfollowed);
+        return true;
+
     case MSG_vacate:
         core->is_vacating = true;
         return true;
     case MSG_dismiss:
         core->is_dismissed = true;
         return true;
-    case MSG_ready:
-        fetch_on_ready(core, &message->ready);
-        return true;
-    case MSG_drop:
-        for (size_t i = 0; i < message->drop.buffers.count; i++)
-            copy_drop(core, message->drop.buffers.items[i]);
-        return true;
     default:
         return message_unexpected(message, err);
     }
 }
 
-struct reporter {
+/* ---- An executor's messages ---- */
+
+struct executor_receiver {
     struct worker_core *core;
     struct executor *executor;
 };
 
-static bool from_executor(void *context, const struct message *message, struct error *err)
+static bool on_overwriting(const struct executor *executor, uint64_t launch, struct error *err)
 {
-    const struct reporter *reporter = context;
-    return launch_on_report(reporter->core, reporter->executor, message, err);
+    struct attempt *attempt = lanes_find_reported(executor, launch, err);
+    if (!attempt)
+        return false;
+    attempt->has_overwritten = true;
+    return true;
 }
 
-/* ---- Events and actions ---- */
-
-static void end_turn(struct worker_core *core)
+static bool on_executor_message(void *receiver, const struct message *message, struct error *err)
 {
-    core->deadline = NEVER;
-    fetches_run(core);
-    requests_run(core);
-    duties_run(core);
-    if (core->is_vacating)
-        core->is_vacating = !make_way_for_command(core);
-    spill_run(core);
-    slabs_run(core);
-    executors_run(core);
+    const struct executor_receiver *pair = receiver;
+    struct worker_core *core = pair->core;
+    struct executor *executor = pair->executor;
+    switch (message->type) {
+    case MSG_allocated:
+        return lease_on_allocated(executor, &message->allocated, err);
+    case MSG_need_lease:
+        return lease_on_need(&core->pipeline, executor, &message->need_lease, err);
+    case MSG_inputs_moved:
+        return lease_on_inputs_moved(&core->pipeline, executor, &message->inputs_moved, err);
+    case MSG_end_lease:
+        lease_end(&core->pipeline, executor);
+        return true;
 
-    if (memcmp(&core->usage, &core->reported_usage, sizeof core->usage) != 0)
-        must(message_encode(&core->outbox, MSG_usage, &core->usage));
-    core->reported_usage = core->usage;
+    case MSG_retain_block:
+        return retained_blocks_add(&core->memory, executor, &message->retain_block, err);
+    case MSG_release_block:
+        return retained_blocks_release(&core->memory, executor, message->release_block.id, err);
+    case MSG_unmap_slab:
+        slabs_on_unmapped(executor, message->unmap_slab.slab);
+        return true;
+
+    case MSG_overwriting:
+        return on_overwriting(executor, message->overwriting.launch, err);
+    case MSG_result:
+        return results_add(executor, &message->result, err);
+    case MSG_finished:
+        return results_on_finished(&core->pipeline, executor, &message->finished, err);
+    case MSG_executor_failed:
+        executor_on_failed(executor, &message->executor_failed);
+        return true;
+
+    default:
+        if (executor->is_shell)
+            return commands_on_report(&core->context, executor, message, err);
+        return message_unexpected(message, err);
+    }
+}
+
+/* ---- Events ---- */
+
+static void on_executor_started(struct worker_core *core, uint64_t id, struct claims *claims)
+{
+    struct executor *executor = executors_get(&core->executors, id);
+    executor_on_started(&core->executors, executor, claims);
+    slabs_map_all(&core->memory.slabs, executor);
+}
+
+static bool on_executor_sent(struct worker_core *core, uint64_t id, struct span messages,
+                             struct error *err)
+{
+    struct executor_receiver receiver = {core, executors_get(&core->executors, id)};
+    return message_each(&core->decoder, messages, on_executor_message, &receiver, err);
+}
+
+static void on_transfer_ended(struct memory *memory, struct pin *pin, const struct error *failure)
+{
+    pin_on_ended(memory, pin, failure);
+    if (pin_record_of(pin)->fetch_block)
+        fetch_on_ended(memory, pin, failure);
+}
+
+/* Each module does what has become due, and asks for another turn if it is waiting for a time. */
+static void on_turn_ended(struct worker_core *core)
+{
+    struct memory *memory = &core->memory;
+    core->context.deadline = NEVER;
+    fetches_run(memory);
+    pipeline_run(&core->pipeline);
+    if (core->is_vacating)
+        core->is_vacating = !room_vacate_gpu(memory);
+    spill_run(memory);
+    tiers_run(memory);
+    slabs_run(memory);
+    lifecycle_run(&core->executors);
+
+    bool is_stuck = admission_is_stuck(&core->pipeline.admission);
+    memory_report_usage(memory, is_stuck ? core->attempts.by_id.count : 0);
 }
 
 bool worker_step(struct worker_core *core, const struct worker_event *event, struct error *err)
 {
-    core->now = event->now;
+    struct memory *memory = &core->memory;
+    assert(event->now >= core->context.now);
+    core->context.now = event->now;
     switch (event->kind) {
     case SCHEDULER_SENT:
-        return message_each(&core->decoder, event->messages, from_scheduler, core, err);
-    case EXECUTOR_SENT:
-        return message_each(&core->decoder, event->messages, from_executor,
-                            &(struct reporter){core, executor_by_id(core, event->id)}, err);
+        return message_each(&core->decoder, event->messages, on_scheduler_message, core, err);
     case SCHEDULER_RESTARTED:
-        rejoin(core, event->id, event->messages);
+        rejoin_scheduler(&core->pipeline, event->id, event->messages);
         break;
     case CLIENT_OFFERED:
-        fetch_on_offer(core, event->id, event->offer);
+        fetch_on_offer(memory, event->id, event->offer);
         break;
     case EXECUTOR_STARTED:
-        executor_started(core, executor_by_id(core, event->id), event->claims);
+        on_executor_started(core, event->id, event->claims);
         break;
+    case EXECUTOR_SENT:
+        return on_executor_sent(core, event->id, event->messages, err);
     case EXECUTOR_EXITED:
-        executor_exited(core, executor_by_id(core, event->id), event->failure);
+        executor_exit_handle(&core->pipeline, executors_get(&core->executors, event->id),
+                             event->failure);
         break;
     case SLAB_CREATED:
-        slab_created(core, event->id, event->handle, event->failure);
+        slabs_on_created(memory, event->id, event->handle, event->failure);
         break;
     case SLAB_DESTROYED:
-        slab_destroyed(core, event->id);
+        slabs_on_destroyed(memory, event->id);
         break;
     case TRANSFER_ENDED:
-        pin_on_ended(core, event->pin, event->failure);
+        on_transfer_ended(memory, event->pin, event->failure);
         break;
     case TRANSFER_RELEASED:
-        pin_on_released(core, event->pin);
+        pin_on_released(memory, event->pin);
         break;
-    case PIN_SPOILED:
-        pin_on_spoiled(core, event->pin, event->failure);
+    case PIN_UNREADABLE:
+        spill_on_unreadable(memory, pin_record_of(event->pin)->replica, event->failure);
         break;
     case MOVE_ENDED:
-        spill_on_moved(core, event->move, event->failure);
+        spill_on_move_ended(memory, event->move, event->failure);
         break;
     case WORKER_TURN_ENDED:
-        end_turn(core);
+        on_turn_ended(core);
         break;
     }
     return true;
 }
 
+struct pin *worker_serve(struct worker_core *core, const struct msg_fetch *fetch, struct error *err)
+{
+    return pin_for_peer(&core->memory, fetch, err);
+}
+
+/* ---- What the driver reads ---- */
+
 bool worker_next_action(struct worker_core *core, struct worker_action *action)
 {
-    if (core->actions_taken == core->actions.count) {
-        core->actions_taken = core->actions.count = 0;
-        return false;
-    }
-    *action = core->actions.items[core->actions_taken++];
-    return true;
+    return context_take_action(&core->context, action);
 }
 
 struct bytes *worker_outbox(struct worker_core *core)
 {
-    return &core->outbox;
+    return &core->context.outbox;
 }
 
 struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor)
 {
-    return &executor_by_id(core, executor)->outboxes;
+    return &executors_get(&core->executors, executor)->outboxes;
+}
+
+uint64_t worker_deadline(const struct worker_core *core)
+{
+    return core->context.deadline;
 }
 
 const char *worker_problem(const struct worker_core *core)
 {
-    return core->spill.problem.message;
+    return core->memory.spill.problem.message;
 }
 
 bool worker_is_dismissed(const struct worker_core *core)
@@ -238,13 +324,12 @@ bool worker_is_dismissed(const struct worker_core *core)
 
 uint64_t worker_held_bytes(const struct worker_core *core)
 {
-    list_each(executor, &core->executors, struct executor, entry)
-        if (!executor->is_shell || executor->in_flight > 0)
-            return NEVER;
-    return core->usage.pool_bytes;
+    if (executors_may_hold_device_memory(&core->executors))
+        return HELD_BYTES_UNKNOWN;
+    return core->memory.usage.pool_bytes;
 }
 
-uint64_t worker_deadline(const struct worker_core *core)
+const struct pipeline *worker_core_pipeline(const struct worker_core *core)
 {
-    return core->deadline;
+    return &core->pipeline;
 }

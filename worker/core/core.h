@@ -1,75 +1,60 @@
 /*
- * The worker's logic. It takes events, which carry the time, and answers with actions. It does no
- * I/O and reads no clock. It knows memory only as slabs and offsets, and never touches a byte.
+ * The worker's core, which makes all of the worker's decisions. A driver gives it events, which
+ * carry the time, and gets back actions and messages to send. The core does no I/O, reads no clock
+ * and never touches a buffer's bytes, so the simulator can drive it just as the daemon does.
+ *
+ * The driver works in turns. It passes on any number of events, and then WORKER_TURN_ENDED. It then
+ * performs the actions, sends what is in the outboxes, and sets a timer for worker_deadline().
+ * All calls must come from one thread, and the core never calls the driver.
  */
 #pragma once
 
-#include "common/device/device.h"
 #include "proto/codec/message.h"
+#include "worker/core/model/action.h"
+#include "worker/core/model/extent.h"
+#include "worker/core/model/options.h"
 #include "worker/ipc/claims.h"
 
+struct pipeline;
 struct worker_core;
 
-struct worker_options {
-    const char *name, *device; /* must outlive the core */
-    uint64_t memory_limit, memory_timeout, idle_timeout, spin;
-    size_t max_executors;
-    bool is_gpu;
-    const char *nvrtc_library, *kernel_cache; /* for executors */
-    uint64_t host_limit, disk_limit;          /* for what is spilled; either may be 0 */
-    const char *spill_dir;                    /* only to be named in messages */
+/* Each comment names the fields that the event uses. */
+enum worker_event_kind {
+    /* The scheduler has sent `messages`. */
+    SCHEDULER_SENT,
+    /* The scheduler has restarted as incarnation `id`. `messages` introduce the worker to it. */
+    SCHEDULER_RESTARTED,
+    /* The client `id` has made an `offer`. */
+    CLIENT_OFFERED,
+
+    /* The executor `id` is running. Its `claims` must last until EXECUTOR_EXITED. */
+    EXECUTOR_STARTED,
+    /* The executor `id` has sent `messages`. */
+    EXECUTOR_SENT,
+    /* The executor `id` has been reaped, or could not be started. `failure` says how it ended. */
+    EXECUTOR_EXITED,
+
+    /* The slab `id` exists and has this `handle`, unless there is a `failure`. */
+    SLAB_CREATED,
+    /* The slab `id` has been freed. */
+    SLAB_DESTROYED,
+
+    /* The transfer that has `pin` is over. It has succeeded unless there is a `failure`. */
+    TRANSFER_ENDED,
+    /* After TRANSFER_ENDED: nothing will touch what `pin` holds again. The core frees the pin. */
+    TRANSFER_RELEASED,
+    /* What `pin` holds on disk cannot be read, as `failure` explains. */
+    PIN_UNREADABLE,
+    /* `move` is over, and the core frees it. It has succeeded unless there is a `failure`. */
+    MOVE_ENDED,
+
+    /* There are no more events for the moment, or the deadline has come. */
+    WORKER_TURN_ENDED,
 };
 
-enum medium {
-    IN_POOL,
-    IN_HOST,
-    ON_DISK,
-    NOWHERE
-};
-
-/* What is on disk has a checksum for each part of this size. */
-#define CHECKSUM_GRAIN (2 * MIB)
-
-static inline size_t checksum_count(uint64_t size)
-{
-    return round_up(size, CHECKSUM_GRAIN) / CHECKSUM_GRAIN;
-}
-
-/* Where all the bytes of a buffer are. Host memory and the disk are one range of offsets each. */
-struct extent {
-    enum medium medium;
-    uint64_t slab, offset, size;
-    uint64_t *checksums; /* on disk: for the driver to fill when it writes, and to check against */
-};
-
-/* Bytes to copy in the background. A move from the disk to NOWHERE gives that space back. */
-struct move {
-    struct extent from, to;
-};
-
-/* Keeps some of a buffer still while a transfer reads or writes it. The core owns it. */
-struct pin {
-    uint64_t slab, offset, size;
-    struct extent whole; /* which says in what medium */
-};
-
+/* The core copies what it needs of `messages`, `handle`, `offer` and `failure`. */
 struct worker_event {
-    enum {
-        SCHEDULER_SENT,      /* `messages` */
-        SCHEDULER_RESTARTED, /* `id` of its incarnation, and the driver's `messages`, `join` first
-                              */
-        CLIENT_OFFERED,      /* `id` of the client, `offer` */
-        EXECUTOR_STARTED,    /* `id`, and `claims`, which last until it has exited */
-        EXECUTOR_SENT,       /* `id`, `messages` */
-        EXECUTOR_EXITED,     /* `id`, `failure`: it has been reaped, or could not be started */
-        SLAB_CREATED,        /* `id`, and `handle` or `failure` */
-        SLAB_DESTROYED,      /* `id` */
-        TRANSFER_ENDED,      /* `pin`, and `failure` or NULL */
-        TRANSFER_RELEASED,   /* `pin`, which is freed */
-        PIN_SPOILED,         /* `pin`, `failure`: what it has on disk cannot be read */
-        MOVE_ENDED,          /* `move`, which is freed, and `failure` or NULL */
-        WORKER_TURN_ENDED,   /* no more events for now, or the deadline has come */
-    } kind;
+    enum worker_event_kind kind;
     uint64_t now;
     uint64_t id;
     struct span messages, handle;
@@ -80,57 +65,52 @@ struct worker_event {
     const struct error *failure;
 };
 
-struct worker_action {
-    enum {
-        START_EXECUTOR, /* `id`, for the runtime that `function` names */
-        KILL_EXECUTOR,  /* `id` */
-        CREATE_SLAB,    /* `id`, `size` */
-        DESTROY_SLAB,   /* `id`: no executor has it mapped */
-        FETCH,          /* `buffer` from the peer `id` at `address`, into `pin` */
-        MOVE,           /* `move` */
-        RELEASE_HOST,   /* nothing is in host memory any more */
-    } kind;
-    uint64_t id, size, buffer;
-    const struct msg_function *function;
-    const char *address;
-    struct pin *pin;
-    struct move *move;
-};
-
-/* What the core has to say. The driver takes from the front of these. */
-struct executor_outboxes {
-    struct bytes control, work; /* work may be sent only while control is empty */
-};
-
 struct worker_core *worker_core_create(const struct worker_options *options);
 
 /* Every executor must have exited, every move have ended, and every pin have been released. */
 void worker_core_destroy(struct worker_core *core);
 
-/* An error is the fault of whoever sent the messages. */
+/*
+ * Handles one event. Only SCHEDULER_SENT and EXECUTOR_SENT can fail, when the sender has broken the
+ * protocol; the messages before the bad one have then taken effect. Otherwise `err` may be NULL.
+ */
 bool worker_step(struct worker_core *core, const struct worker_event *event, struct error *err);
 
-/* Pins what a peer asks for, to be ended and released like a fetch; or says why not. */
+/*
+ * Pins the range of a buffer that a peer asks for, or fails if the worker cannot serve it. The
+ * driver must give the pin back with TRANSFER_ENDED and then TRANSFER_RELEASED.
+ */
 struct pin *worker_serve(struct worker_core *core, const struct msg_fetch *fetch,
                          struct error *err);
 
 /*
- * Actions come only of WORKER_TURN_ENDED, and must all be taken before any other event than their
- * own results. False when there are no more.
+ * Takes the next action, or returns false if there is none. Only WORKER_TURN_ENDED causes actions.
+ * Until the driver has taken them all, it may pass on no events but their own results.
  */
 bool worker_next_action(struct worker_core *core, struct worker_action *action);
 
+/* The encoded messages for the scheduler. The driver sends them, and may add its own. */
 struct bytes *worker_outbox(struct worker_core *core);
+
+/* The outboxes of an executor, which last until its EXECUTOR_EXITED. */
 struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor);
 
-/* Why it cannot spill, or "". */
+/* When the next turn must end even if no event comes, or NEVER. */
+uint64_t worker_deadline(const struct worker_core *core);
+
+/* Why the worker cannot spill, or "" if it can. */
 const char *worker_problem(const struct worker_core *core);
 
-/* Whether the scheduler has told it to exit. */
+/* Whether the scheduler has told the worker to exit. */
 bool worker_is_dismissed(const struct worker_core *core);
 
-/* The size of its pool, or NEVER while tasks or executors may hold more of the device than that. */
+#define HELD_BYTES_UNKNOWN UINT64_MAX
+
+/*
+ * How much of the device the worker holds, which is the size of its pool. While tasks or executors
+ * may hold more than that, it returns HELD_BYTES_UNKNOWN.
+ */
 uint64_t worker_held_bytes(const struct worker_core *core);
 
-/* When a turn must end even if nothing has happened, or NEVER. */
-uint64_t worker_deadline(const struct worker_core *core);
+/* A way in to all of the core's records, for the simulator to check them. */
+const struct pipeline *worker_core_pipeline(const struct worker_core *core);

@@ -1,71 +1,94 @@
-/* The worker carries on with all that it has. The new scheduler revokes and drops what it does not
- * want. */
-#include "worker/core/internal.h"
+/* A list can have millions of entries, so each goes out as several messages of a bounded size. */
+#include "worker/core/rejoin.h"
 
+#include "worker/core/attempts/pipeline.h"
+#include "worker/core/executors/commands.h"
+
+#include <assert.h>
+
+/* This is even, so that no pair is split between two messages. */
 enum {
-    NUMBERS_PER_MESSAGE = 4096
+    BATCH_SIZE = 4096
 };
 
-struct list_of_numbers {
-    uint64_t items[NUMBERS_PER_MESSAGE];
+/* The numbers for the next message of a list. */
+struct batch {
+    uint64_t items[BATCH_SIZE];
     size_t count;
 };
 
-static struct numbers take(struct list_of_numbers *list)
+static void batch_add(struct batch *batch, uint64_t number)
 {
-    struct numbers numbers = {list->items, list->count};
-    list->count = 0;
+    assert(batch->count < BATCH_SIZE);
+    batch->items[batch->count++] = number;
+}
+
+/* Empties the batch, and returns its numbers, which last until the next is added. */
+static struct numbers batch_take(struct batch *batch)
+{
+    struct numbers numbers = {batch->items, batch->count};
+    batch->count = 0;
     return numbers;
 }
 
-static void list_copies(struct worker_core *core)
+static void list_replicas(struct worker_context *context, const struct replicas *replicas)
 {
-    struct list_of_numbers pairs = {0}, awaited = {0};
-    id_map_each(copy, &core->copies, struct copy) {
-        if (copy->is_listed && copy->state >= COPY_SPILLED) {
-            pairs.items[pairs.count++] = copy->id;
-            pairs.items[pairs.count++] = copy->storage ? copy->size : 0;
-        } else if (copy->is_listed) {
-            awaited.items[awaited.count++] = copy->id;
+    struct batch held = {0}, awaited = {0};
+    id_map_each(replica, &replicas->by_id, struct replica) {
+        if (!replica->is_registered)
+            continue;
+        if (replica_has_bytes(replica)) {
+            batch_add(&held, replica->id);
+            batch_add(&held, replica->storage ? replica->size : 0); /* 0 means inline */
+        } else {
+            batch_add(&awaited, replica->id);
         }
-        if (pairs.count == NUMBERS_PER_MESSAGE)
-            REPORT(core, held_buffers, .pairs = take(&pairs));
-        if (awaited.count == NUMBERS_PER_MESSAGE)
-            REPORT(core, awaited_buffers, .buffers = take(&awaited));
+        if (held.count == BATCH_SIZE)
+            SEND_TO_SCHEDULER(context, held_buffers, .pairs = batch_take(&held));
+        if (awaited.count == BATCH_SIZE)
+            SEND_TO_SCHEDULER(context, awaited_buffers, .buffers = batch_take(&awaited));
     }
-    REPORT(core, held_buffers, .pairs = take(&pairs));
-    REPORT(core, awaited_buffers, .buffers = take(&awaited));
+    SEND_TO_SCHEDULER(context, held_buffers, .pairs = batch_take(&held));
+    SEND_TO_SCHEDULER(context, awaited_buffers, .buffers = batch_take(&awaited));
 }
 
-static void list_functions(struct worker_core *core)
+static void list_functions(struct worker_context *context, const struct definitions *definitions)
 {
-    struct list_of_numbers ids = {0};
-    map_each(function, &core->functions, struct task_function) {
-        ids.items[ids.count++] = function->definition.message.id;
-        if (ids.count == NUMBERS_PER_MESSAGE)
-            REPORT(core, known_functions, .functions = take(&ids));
+    struct batch ids = {0};
+    map_each(function, &definitions->functions, struct task_function) {
+        batch_add(&ids, function->definition.message.id);
+        if (ids.count == BATCH_SIZE)
+            SEND_TO_SCHEDULER(context, known_functions, .functions = batch_take(&ids));
     }
-    REPORT(core, known_functions, .functions = take(&ids));
+    SEND_TO_SCHEDULER(context, known_functions, .functions = batch_take(&ids));
 }
 
-void rejoin(struct worker_core *core, uint64_t incarnation, struct span introduction)
+static void list_attempts(struct worker_context *context, const struct attempt_table *attempts)
 {
-    bytes_free(&core->partial_code);
-    list_each(code, &core->codes, struct code, node)
-        if (code->users == 0)
-            code_destroy(code);
+    id_map_each(attempt, &attempts->by_id, struct attempt) {
+        struct span args = attempt->is_command ? attempt->args : (struct span){0};
+        SEND_TO_SCHEDULER(context, running_attempt, .attempt = attempt->id, .task = attempt->task,
+                          .output_count = attempt->output_count, .is_revoked = attempt->is_revoked,
+                          .has_started = attempt->has_started, .args = args);
+    }
+}
 
-    REPORT(core, rejoin, .incarnation = incarnation);
-    must(bytes_append(&core->outbox, introduction.data, introduction.size));
-    REPORT(core, problem, .message = core->spill.problem.message);
-    must(message_encode(&core->outbox, MSG_usage, &core->reported_usage));
-    list_copies(core);
-    list_functions(core);
-    id_map_each(duty, &core->duties, struct duty)
-        REPORT(core, running_attempt, .attempt = duty->attempt, .task = duty->task,
-               .output_count = duty->output_count, .is_revoked = duty->is_revoked,
-               .has_started = duty->has_started,
-               .args = duty->is_command ? duty->args : (struct span){0});
-    REPORT(core, caught_up, .incarnation = incarnation);
-    commands_on_restart(core);
+void rejoin_scheduler(struct pipeline *pipeline, uint64_t incarnation, struct span introduction)
+{
+    struct worker_context *context = pipeline->context;
+    const struct memory *memory = pipeline->memory;
+
+    /* The old scheduler will not finish any definition that it had begun. */
+    definitions_remove_unused_code(pipeline->definitions);
+
+    SEND_TO_SCHEDULER(context, rejoin, .incarnation = incarnation);
+    must(bytes_append(&context->outbox, introduction.data, introduction.size));
+    SEND_TO_SCHEDULER(context, problem, .message = memory->spill.problem.message);
+    must(message_encode(&context->outbox, MSG_usage, &memory->reported_usage));
+    list_replicas(context, &memory->replicas);
+    list_functions(context, pipeline->definitions);
+    list_attempts(context, pipeline->attempts);
+    SEND_TO_SCHEDULER(context, caught_up, .incarnation = incarnation);
+
+    commands_repeat_pieces(pipeline->executors);
 }

@@ -1,6 +1,8 @@
 /*
- * In a PID namespace NVML cannot say whose memory is whose, so the figure for others is only an
- * upper bound. It is believed if no task can have added to it, and no other worker has this GPU.
+ * In a PID namespace, NVML cannot say which process holds which memory. The figure for other
+ * programs is then all that is in use less the worker's own, which is only an upper bound. The
+ * monitor trusts that figure only if no task can have added to it, and no other worker has this
+ * GPU.
  */
 #include "worker/driver/gpu_monitor.h"
 
@@ -11,12 +13,18 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define LOOK_INTERVAL_MS 1000
-#define CONTEXT_SIZE (600 * MIB)
+#define SAMPLE_INTERVAL_MS 1000
 
-/* ---- Other workers. Each has a shared lock on its GPU's byte of a file that all can open. ---- */
+/* About what the worker's own CUDA context takes of the GPU's memory. */
+#define CUDA_CONTEXT_SIZE (600 * MIB)
 
-static struct flock byte_of(const struct device *gpu, short type)
+/* ---- Other workers on the same GPU ---- */
+
+/*
+ * Each worker holds a shared lock on one byte of /dev/null, a file that every process can open. The
+ * byte's offset is a hash of the GPU's id.
+ */
+static struct flock presence_lock(const struct device *gpu, short type)
 {
     struct code_hash hash = code_hash_of((struct span){gpu->id, strlen(gpu->id)});
     uint32_t offset;
@@ -24,116 +32,139 @@ static struct flock byte_of(const struct device *gpu, short type)
     return (struct flock){.l_type = type, .l_start = offset, .l_len = 1};
 }
 
-static void announce_presence(struct lookout *lookout)
+static void announce_presence(struct gpu_monitor *monitor)
 {
-    struct flock lock = byte_of(lookout->gpu, F_RDLCK);
-    lookout->presence = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    fcntl(lookout->presence, F_OFD_SETLK, &lock);
+    struct flock lock = presence_lock(monitor->gpu, F_RDLCK);
+    monitor->presence_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    fcntl(monitor->presence_fd, F_OFD_SETLK, &lock);
 }
 
-static bool has_company(const struct lookout *lookout)
+/* Asks whether an exclusive lock would be refused, without taking one. */
+static bool has_other_workers(const struct gpu_monitor *monitor)
 {
-    struct flock lock = byte_of(lookout->gpu, F_WRLCK);
-    return fcntl(lookout->presence, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    struct flock lock = presence_lock(monitor->gpu, F_WRLCK);
+    if (fcntl(monitor->presence_fd, F_OFD_GETLK, &lock) != 0)
+        return false;
+    return lock.l_type != F_UNLCK;
 }
 
-/* ---- Looking ---- */
+/* ---- One sample ---- */
 
-static void prepare(struct lookout *lookout)
+static void begin_sample(struct gpu_monitor *monitor)
 {
-    lookout->held_bytes = lookout->events->held_bytes(lookout);
-    lookout->is_disturbed = lookout->held_bytes == NEVER;
+    uint64_t held_bytes = worker_held_bytes(monitor->core);
+    monitor->are_bytes_unknown = held_bytes == HELD_BYTES_UNKNOWN;
+    monitor->held_bytes = monitor->are_bytes_unknown ? 0 : held_bytes;
 }
 
-/* A GPU that cannot be seen counts as free. */
-static void look(uv_work_t *work)
+/* This may run on another thread. A GPU that cannot be read counts as free. */
+static void take_sample(struct gpu_monitor *monitor)
 {
-    struct lookout *lookout = CONTAINER_OF(work, struct lookout, work);
-    uint64_t own = CONTEXT_SIZE + (lookout->held_bytes == NEVER ? 0 : lookout->held_bytes);
-    struct gpu_usage *reading = &lookout->reading;
+    uint64_t own_bytes = CUDA_CONTEXT_SIZE + monitor->held_bytes;
+    struct gpu_usage *sample = &monitor->sample;
     struct error err;
-    if (!gpu_usage_read(lookout->nvml, lookout->gpu->id, own, reading, &err))
-        *reading = (struct gpu_usage){0};
-    else if (!reading->is_attributed && has_company(lookout))
-        reading->foreign_bytes = 0;
+    if (!gpu_usage_read(monitor->nvml, monitor->gpu->id, own_bytes, sample, &err))
+        *sample = (struct gpu_usage){0};
+    else if (!sample->is_attributed && has_other_workers(monitor))
+        sample->foreign_bytes = 0;
 }
 
-static void publish(struct lookout *lookout)
+static void update_usage(struct gpu_monitor *monitor)
 {
-    struct gpu_usage before = lookout->usage, now = lookout->usage = lookout->reading;
-    if (now.load != before.load || now.used_bytes != before.used_bytes ||
-        now.total_bytes != before.total_bytes)
-        lookout->events->measured(lookout);
+    const struct gpu_usage *sample = &monitor->sample;
+    bool has_changed = sample->load != monitor->usage.load ||
+                       sample->used_bytes != monitor->usage.used_bytes ||
+                       sample->total_bytes != monitor->usage.total_bytes;
+    monitor->usage = *sample;
+    if (has_changed)
+        monitor->events->usage_changed(monitor);
 }
 
-static void judge(struct lookout *lookout)
+static void update_pause_reason(struct gpu_monitor *monitor)
 {
-    char reason[sizeof lookout->reason] = "";
-    publish(lookout);
-    bool is_crowded = lookout->usage.foreign_bytes > lookout->limit;
-    if (is_crowded && !lookout->usage.is_attributed && lookout->is_disturbed)
+    const struct gpu_usage *usage = &monitor->usage;
+    bool is_over_limit = usage->foreign_bytes > monitor->foreign_limit;
+    bool may_be_own_bytes = !usage->is_attributed && monitor->are_bytes_unknown;
+    if (is_over_limit && may_be_own_bytes)
         return;
-    if (is_crowded)
+
+    char reason[sizeof monitor->pause_reason] = "";
+    if (is_over_limit)
         snprintf(reason, sizeof reason,
                  "other programs hold %s of its GPU's %s, more than its foreign-limit",
-                 format_size(lookout->usage.foreign_bytes).text,
-                 format_size(lookout->gpu->total_bytes).text);
-    if (strcmp(reason, lookout->reason) == 0)
+                 format_size(usage->foreign_bytes).text,
+                 format_size(monitor->gpu->total_bytes).text);
+    if (strcmp(reason, monitor->pause_reason) == 0)
         return;
 
-    if (!is_crowded)
-        log_info(lookout->log, "taking tasks again");
-    else if (!*lookout->reason)
-        log_warning(lookout->log, "taking no tasks, since %s", reason);
-    memcpy(lookout->reason, reason, sizeof reason);
-    lookout->events->changed(lookout);
+    bool was_paused = monitor->pause_reason[0] != '\0';
+    if (!is_over_limit)
+        log_info(monitor->log, "taking tasks again");
+    else if (!was_paused)
+        log_warning(monitor->log, "taking no tasks, since %s", reason);
+    memcpy(monitor->pause_reason, reason, sizeof reason);
+    monitor->events->pause_reason_changed(monitor);
 }
 
-static void on_looked(uv_work_t *work, int status)
+static void end_sample(struct gpu_monitor *monitor)
+{
+    update_usage(monitor);
+    update_pause_reason(monitor);
+}
+
+/* ---- Sampling in the background ---- */
+
+static void sample_on_thread(uv_work_t *work)
+{
+    take_sample(CONTAINER_OF(work, struct gpu_monitor, work));
+}
+
+static void on_sampled(uv_work_t *work, int status)
 {
     (void)status;
-    struct lookout *lookout = CONTAINER_OF(work, struct lookout, work);
-    lookout->is_looking = false;
-    judge(lookout);
+    struct gpu_monitor *monitor = CONTAINER_OF(work, struct gpu_monitor, work);
+    monitor->is_sampling = false;
+    end_sample(monitor);
 }
 
-static void on_due(uv_timer_t *timer)
+static void on_sample_due(uv_timer_t *timer)
 {
-    struct lookout *lookout = CONTAINER_OF(timer, struct lookout, timer);
-    if (lookout->is_looking)
+    struct gpu_monitor *monitor = CONTAINER_OF(timer, struct gpu_monitor, timer);
+    if (monitor->is_sampling)
         return;
-    lookout->is_looking = true;
-    prepare(lookout);
-    uv_queue_work(timer->loop, &lookout->work, look, on_looked);
+    monitor->is_sampling = true;
+    begin_sample(monitor);
+    uv_queue_work(timer->loop, &monitor->work, sample_on_thread, on_sampled);
 }
 
-void lookout_start(struct lookout *lookout, uv_loop_t *loop)
+void gpu_monitor_start(struct gpu_monitor *monitor, uv_loop_t *loop)
 {
-    if (!lookout->gpu->is_gpu)
+    if (!monitor->gpu->is_gpu)
         return;
-    announce_presence(lookout);
+    announce_presence(monitor);
     struct error err;
-    lookout->nvml = nvml_open(&err);
-    if (!lookout->nvml) {
-        log_info(lookout->log, "not watching the load of the GPU, nor its other users: %s",
+    monitor->nvml = nvml_open(&err);
+    if (!monitor->nvml) {
+        log_info(monitor->log, "not watching the load of the GPU, nor its other users: %s",
                  err.message);
         return;
     }
-    prepare(lookout);
-    look(&lookout->work);
-    judge(lookout);
-    uv_timer_init(loop, &lookout->timer);
-    uv_timer_start(&lookout->timer, on_due, LOOK_INTERVAL_MS, LOOK_INTERVAL_MS);
+
+    begin_sample(monitor);
+    take_sample(monitor);
+    end_sample(monitor);
+    uv_timer_init(loop, &monitor->timer);
+    uv_timer_start(&monitor->timer, on_sample_due, SAMPLE_INTERVAL_MS, SAMPLE_INTERVAL_MS);
 }
 
-void lookout_stop(struct lookout *lookout)
+void gpu_monitor_stop(struct gpu_monitor *monitor)
 {
-    if (lookout->nvml) {
-        uv_timer_stop(&lookout->timer);
-        while (lookout->is_looking)
-            uv_run(lookout->timer.loop, UV_RUN_ONCE);
-        nvml_close(lookout->nvml);
+    if (monitor->nvml) {
+        uv_timer_stop(&monitor->timer);
+        while (monitor->is_sampling)
+            uv_run(monitor->timer.loop, UV_RUN_ONCE);
+        nvml_close(monitor->nvml);
     }
-    if (lookout->gpu->is_gpu)
-        close(lookout->presence);
+    if (monitor->gpu->is_gpu)
+        close(monitor->presence_fd);
 }

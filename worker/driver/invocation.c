@@ -1,3 +1,8 @@
+/*
+ * The executors for C and for commands are programs beside the worker's own. A Python executor is
+ * the client's interpreter, which loads the executor as a library. The last argument of each is the
+ * worker's process id.
+ */
 #include "worker/driver/invocation.h"
 
 #include "common/base/must.h"
@@ -8,7 +13,7 @@
 #include <unistd.h>
 #include <uv.h>
 
-/* "-c" puts the worker's folder first on the import path, where it has no business. */
+/* The second line undoes an effect of "-c", which puts the current folder on the import path. */
 #define PYTHON_PROGRAM                         \
     "import sys\n"                             \
     "sys.path = [p for p in sys.path if p]\n"  \
@@ -19,79 +24,95 @@
     "    sys.exit(%d)\n"                       \
     "main()"
 
-#define ADD(list, ...) must(vec_push(list, must_format(__VA_ARGS__)))
+/* Both take a format and its arguments, as printf() does. */
+#define ADD_ARGUMENT(invocation, ...) must(vec_push(&(invocation)->argv, must_format(__VA_ARGS__)))
+#define ADD_VARIABLE(invocation, ...) \
+    must(vec_push(&(invocation)->environment, must_format(__VA_ARGS__)))
 
-static void add_search_path(struct invocation *invocation, const char *name, const char *first)
+/* Sets the variable `name` to the folders in `front`, followed by the worker's own value. */
+static void add_search_path(struct invocation *invocation, const char *name, const char *front)
 {
     const char *inherited = getenv(name);
-    inherited = inherited ? inherited : "";
-    ADD(&invocation->environment, "%s=%s%s%s", name, first, *first && *inherited ? ":" : "",
-        inherited);
+    if (!inherited)
+        inherited = "";
+    const char *separator = *front && *inherited ? ":" : "";
+    ADD_VARIABLE(invocation, "%s=%s%s%s", name, front, separator, inherited);
 }
 
-/* Adds the worker's own variables, but for those that have been set. */
+/* Whether one of the invocation's first `count` variables has the name of `entry`, "NAME=value". */
+static bool has_variable(const struct invocation *invocation, size_t count, const char *entry)
+{
+    size_t name_and_sign = strcspn(entry, "=") + 1;
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(entry, invocation->environment.items[i], name_and_sign) == 0)
+            return true;
+    return false;
+}
+
+/* Adds the worker's own variables, apart from those that the invocation sets. */
 static void inherit_environment(struct invocation *invocation)
 {
     size_t set_count = invocation->environment.count;
-    for (char **entry = environ; *entry; entry++) {
-        bool is_set = false;
-        for (size_t i = 0; i < set_count; i++)
-            is_set |=
-                strncmp(*entry, invocation->environment.items[i], strcspn(*entry, "=") + 1) == 0;
-        if (!is_set)
-            ADD(&invocation->environment, "%s", *entry);
-    }
+    for (char **entry = environ; *entry; entry++)
+        if (!has_variable(invocation, set_count, *entry))
+            ADD_VARIABLE(invocation, "%s", *entry);
 }
 
-/* As a command does, it sees only its worker's GPU, so that is every library's default one. */
 static void add_python(struct invocation *invocation, const struct msg_function *runtime,
-                       const struct settings *settings, const char *folder,
+                       const struct settings *settings, const char *program_folder,
                        const struct device *device)
 {
-    ADD(&invocation->argv, "%s", *settings->python ? settings->python : runtime->interpreter);
-    ADD(&invocation->argv, "-c");
-    ADD(&invocation->argv, PYTHON_PROGRAM, NO_PACKAGE_STATUS);
-    ADD(&invocation->argv, "%s/../lib/libtreadle-executor.so", folder);
-    ADD(&invocation->environment, "CUDA_VISIBLE_DEVICES=%s", device->is_gpu ? device->id : "");
-    ADD(&invocation->environment, "PYTHONHASHSEED=%lu", runtime->hash_seed);
+    ADD_ARGUMENT(invocation, "%s", *settings->python ? settings->python : runtime->interpreter);
+    ADD_ARGUMENT(invocation, "-c");
+    ADD_ARGUMENT(invocation, PYTHON_PROGRAM, NO_PACKAGE_STATUS);
+    ADD_ARGUMENT(invocation, "%s/../lib/libtreadle-executor.so", program_folder);
 
-    /* By this a task finds its own cluster, from whichever folder it runs in. */
+    /* A task sees only its worker's GPU, which is therefore every library's default device. */
+    ADD_VARIABLE(invocation, "CUDA_VISIBLE_DEVICES=%s", device->is_gpu ? device->id : "");
+    ADD_VARIABLE(invocation, "PYTHONHASHSEED=%lu", runtime->hash_seed);
+
+    /* An absolute path lets a task connect to its own cluster from any folder. */
     char cluster_file[PATH_MAX];
     if (realpath(settings->cluster_file, cluster_file))
-        ADD(&invocation->environment, "TREADLE_CLUSTER_FILE=%s", cluster_file);
+        ADD_VARIABLE(invocation, "TREADLE_CLUSTER_FILE=%s", cluster_file);
 }
 
 bool invocation_for(struct invocation *invocation, const struct msg_function *runtime,
                     const struct settings *settings, const struct device *device, struct error *err)
 {
-    char self[PATH_MAX];
-    size_t size = sizeof self;
-    int code = uv_exepath(self, &size);
+    char program[PATH_MAX];
+    size_t size = sizeof program;
+    int code = uv_exepath(program, &size);
     if (code < 0)
         return fail(err, TREADLE_SYSTEM, "cannot find the worker's program: %s", uv_strerror(code));
-    const char *folder = dirname(self);
+    const char *program_folder = dirname(program);
 
     if (is_python(runtime))
-        add_python(invocation, runtime, settings, folder, device);
-    else if (is_command(runtime) || strcmp(runtime->language, "c") == 0)
-        ADD(&invocation->argv, "%s/treadle-%s", folder, is_command(runtime) ? "shell" : "executor");
+        add_python(invocation, runtime, settings, program_folder, device);
+    else if (is_command(runtime))
+        ADD_ARGUMENT(invocation, "%s/treadle-shell", program_folder);
+    else if (strcmp(runtime->language, "c") == 0)
+        ADD_ARGUMENT(invocation, "%s/treadle-executor", program_folder);
     else
         return fail(err, TREADLE_UNSUPPORTED, "this worker cannot run '%s' tasks",
                     runtime->language);
-    ADD(&invocation->argv, "%d", getpid());
-    add_search_path(invocation, is_python(runtime) ? "PYTHONPATH" : "LD_LIBRARY_PATH",
-                    runtime->import_path);
+    ADD_ARGUMENT(invocation, "%d", getpid());
+
+    const char *search_path = is_python(runtime) ? "PYTHONPATH" : "LD_LIBRARY_PATH";
+    add_search_path(invocation, search_path, runtime->import_path);
     inherit_environment(invocation);
-    must(vec_push(&invocation->argv, NULL) && vec_push(&invocation->environment, NULL));
+
+    must(vec_push(&invocation->argv, NULL));
+    must(vec_push(&invocation->environment, NULL));
     return true;
 }
 
 void invocation_free(struct invocation *invocation)
 {
-    vec_each(word, &invocation->argv)
-        free(*word);
-    vec_each(entry, &invocation->environment)
-        free(*entry);
+    vec_each(argument, &invocation->argv)
+        free(*argument);
+    vec_each(variable, &invocation->environment)
+        free(*variable);
     vec_free(&invocation->argv);
     vec_free(&invocation->environment);
 }

@@ -1,11 +1,12 @@
 /* The command line and the environment with which an executor is started. */
 #pragma once
 
+#include "common/base/vec.h"
 #include "common/config/settings.h"
 #include "common/device/device.h"
 #include "proto/codec/message.h"
 
-/* How a Python executor exits if it cannot import the package. */
+/* The exit status of a Python executor that cannot import the treadle package. */
 #define NO_PACKAGE_STATUS 86
 
 /* Each list owns its strings, and ends with NULL. */
@@ -13,7 +14,10 @@ struct invocation {
     VEC(char *) argv, environment;
 };
 
-/* Fills a zeroed one, to be freed even on failure. */
+/*
+ * Fills in a zeroed invocation, for an executor that can run functions like `runtime`. Fails if the
+ * language is unknown. The caller must free the invocation even then.
+ */
 bool invocation_for(struct invocation *invocation, const struct msg_function *runtime,
                     const struct settings *settings, const struct device *device,
                     struct error *err);

@@ -1,7 +1,13 @@
+/*
+ * The host memory is reserved at the start, but each segment of it is pinned only on first use. The
+ * file is read and written in parts, each with a checksum, which pass through a bounce buffer if
+ * the other end is on a GPU.
+ */
 #include "worker/driver/spill_store.h"
 
 #include "common/base/must.h"
 #include "common/device/cpu.h"
+#include "common/text/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +20,7 @@
 /* Pinning takes about a millisecond for each 2 MB, so it is done only as far as is needed. */
 #define SEGMENT_SIZE (32 * MIB)
 
-/* Half of what Linux allows a process, since malloc() and UCX must still get theirs. */
+/* Half of the mappings that Linux allows a process, since malloc() and UCX need theirs too. */
 #define MAPPING_LIMIT 32768
 
 static size_t segment_count(const struct spill_store *store)
@@ -24,12 +30,19 @@ static size_t segment_count(const struct spill_store *store)
 
 /* ---- Opening and closing ---- */
 
-static bool open_host(struct spill_store *store, struct amount limit, struct error *err)
+/* By default a GPU worker takes a tenth of host memory. A CPU worker's pool is there already. */
+static uint64_t choose_host_limit(struct amount setting, const struct device *device,
+                                  uint64_t total)
+{
+    if (setting.bytes != LIMIT_AUTO)
+        return amount_of(setting, total);
+    return device->is_gpu ? total / 10 : 0;
+}
+
+static bool open_host_memory(struct spill_store *store, struct amount setting, struct error *err)
 {
     uint64_t total = host_memory_total();
-    store->host_limit = limit.bytes != LIMIT_AUTO ? amount_of(limit, total)
-                        : store->device->is_gpu   ? total / 10
-                                                  : 0;
+    store->host_limit = choose_host_limit(setting, store->device, total);
     if (store->host_limit > total)
         return fail(err, TREADLE_INVALID,
                     "the host limit, %s, is more than the %s that the host has",
@@ -38,44 +51,65 @@ static bool open_host(struct spill_store *store, struct amount limit, struct err
         return true;
 
     size_t size = segment_count(store) * SEGMENT_SIZE;
-    char *host = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (host == MAP_FAILED)
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
         return fail_errno(err, "cannot reserve %s of host memory", format_size(size).text);
-    madvise(host, size, MADV_HUGEPAGE);
-    madvise(host, size, MADV_DONTFORK);
-    store->host = host;
-    store->is_pinned = must_alloc(segment_count(store));
+    madvise(memory, size, MADV_HUGEPAGE);
+    madvise(memory, size, MADV_DONTFORK);
+    store->host_memory = memory;
+    store->is_segment_pinned = must_alloc(segment_count(store) * sizeof(bool));
     return true;
 }
 
-static bool open_disk(struct spill_store *store, struct amount limit, struct error *err)
+static const char *choose_folder(const struct settings *settings)
 {
-    char path[PATH_MAX + 32];
-    struct statvfs disk;
-    snprintf(path, sizeof path, "%s/treadle-spill-XXXXXX", store->folder);
+    if (*settings->spill_dir)
+        return settings->spill_dir;
+    const char *temporary = getenv("TMPDIR");
+    return temporary && *temporary ? temporary : "/var/tmp";
+}
+
+/* By default a worker takes half of what is free on the file system. */
+static uint64_t choose_disk_limit(struct amount setting, const struct statvfs *disk)
+{
+    if (setting.bytes != LIMIT_AUTO)
+        return amount_of(setting, disk->f_blocks * disk->f_frsize);
+    return disk->f_bavail * disk->f_frsize / 2;
+}
+
+static bool open_file(struct spill_store *store, struct amount setting, struct error *err)
+{
+    static const char name[] = "treadle-spill-XXXXXX";
+    char path[sizeof store->folder + sizeof name];
+    snprintf(path, sizeof path, "%s/%s", store->folder, name);
     store->fd = mkostemp(path, O_CLOEXEC);
+
+    struct statvfs disk;
     if (store->fd < 0 || unlink(path) < 0 || fstatvfs(store->fd, &disk) < 0)
         return fail_errno(err, "cannot spill to %s", store->folder);
-    store->disk_limit = limit.bytes == LIMIT_AUTO ? disk.f_bavail * disk.f_frsize / 2
-                                                  : amount_of(limit, disk.f_blocks * disk.f_frsize);
+    store->disk_limit = choose_disk_limit(setting, &disk);
     return true;
 }
 
 bool spill_store_open(struct spill_store *store, const struct settings *settings,
                       struct device *device, const struct logger *log, struct error *err)
 {
-    *store = (struct spill_store){.device = device, .fd = -1, .pinning = PTHREAD_MUTEX_INITIALIZER};
-    const char *temporary = getenv("TMPDIR");
-    snprintf(store->folder, sizeof store->folder, "%s",
-             *settings->spill_dir      ? settings->spill_dir
-             : temporary && *temporary ? temporary
-                                       : "/var/tmp");
-    if (!open_host(store, settings->host_limit, err))
+    *store =
+        (struct spill_store){.device = device, .pinning_lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
+    snprintf(store->folder, sizeof store->folder, "%s", choose_folder(settings));
+    if (!open_host_memory(store, settings->host_limit, err))
         return false;
-    if (amount_of(settings->disk_limit, GIB) == 0 || open_disk(store, settings->disk_limit, err))
+
+    /* A limit of 0 bytes, or of 0%, is 0 on a disk of any size. */
+    bool is_disk_off = amount_of(settings->disk_limit, GIB) == 0;
+    if (is_disk_off)
         return true;
-    if (*settings->spill_dir || settings->disk_limit.bytes != LIMIT_AUTO)
+    if (open_file(store, settings->disk_limit, err))
+        return true;
+
+    bool is_disk_required = *settings->spill_dir || settings->disk_limit.bytes != LIMIT_AUTO;
+    if (is_disk_required)
         return false;
     log_warning(log, "%s; set spill-dir to use the disk", err->message);
     return true;
@@ -83,187 +117,249 @@ bool spill_store_open(struct spill_store *store, const struct settings *settings
 
 void spill_store_release_host(struct spill_store *store)
 {
-    for (size_t i = 0; store->host && i < segment_count(store); i++) {
-        if (store->is_pinned[i]) {
-            store->device->ops->unpin(store->device, store->host + i * SEGMENT_SIZE);
-            madvise(store->host + i * SEGMENT_SIZE, SEGMENT_SIZE, MADV_DONTNEED);
-        }
-        store->is_pinned[i] = false;
+    if (!store->host_memory)
+        return;
+    for (size_t i = 0; i < segment_count(store); i++) {
+        if (!store->is_segment_pinned[i])
+            continue;
+        char *segment = store->host_memory + i * SEGMENT_SIZE;
+        store->device->ops->unpin(store->device, segment);
+        madvise(segment, SEGMENT_SIZE, MADV_DONTNEED);
+        store->is_segment_pinned[i] = false;
     }
 }
 
 void spill_store_close(struct spill_store *store)
 {
     spill_store_release_host(store);
-    if (store->host)
-        munmap(store->host, segment_count(store) * SEGMENT_SIZE);
+    if (store->host_memory)
+        munmap(store->host_memory, segment_count(store) * SEGMENT_SIZE);
     if (store->fd >= 0)
         close(store->fd);
-    free(store->is_pinned);
+    free(store->is_segment_pinned);
 }
 
-/* ---- Tools ---- */
+/* ---- Copying with the device ---- */
 
-static bool prepare(const struct spill_store *store, struct spill_tools *tools, struct error *err)
+static bool prepare_scratch(const struct spill_store *store, struct spill_scratch *scratch,
+                            struct error *err)
 {
     struct device *device = store->device;
-    return tools->bounce ||
-           (device->ops->stream_create(device, &tools->stream, err) &&
-            (tools->bounce = device->ops->pinned_alloc(device, CHECKSUM_GRAIN, err)));
+    if (scratch->bounce_buffer)
+        return true;
+    if (!device->ops->stream_create(device, &scratch->stream, err))
+        return false;
+    scratch->bounce_buffer = device->ops->pinned_alloc(device, CHECKSUM_PART_SIZE, err);
+    return scratch->bounce_buffer != NULL;
 }
 
-void spill_tools_free(const struct spill_store *store, struct spill_tools *tools)
+void spill_scratch_free(const struct spill_store *store, struct spill_scratch *scratch)
 {
-    if (tools->bounce)
-        store->device->ops->pinned_free(store->device, tools->bounce);
+    if (scratch->bounce_buffer)
+        store->device->ops->pinned_free(store->device, scratch->bounce_buffer);
 }
 
-static bool copy_now(const struct spill_store *store, const struct spill_tools *tools, void *to,
-                     const void *from, size_t size, struct error *err)
+static bool copy_and_wait(const struct spill_store *store, const struct spill_scratch *scratch,
+                          void *to, const void *from, size_t size, struct error *err)
 {
     struct device *device = store->device;
-    return device->ops->copy(device, to, from, size, tools->stream, err) &&
-           device->ops->stream_wait(device, tools->stream, err);
+    if (!device->ops->copy(device, to, from, size, scratch->stream, err))
+        return false;
+    return device->ops->stream_wait(device, scratch->stream, err);
 }
 
-/* ---- Host memory ---- */
+/* ---- Between the pool and host memory ---- */
 
 static void pin_segment(struct spill_store *store, size_t index)
 {
-    pthread_mutex_lock(&store->pinning);
-    if (!store->is_pinned[index])
-        store->device->ops->pin(store->device, store->host + index * SEGMENT_SIZE, SEGMENT_SIZE);
-    store->is_pinned[index] = true;
-    pthread_mutex_unlock(&store->pinning);
+    pthread_mutex_lock(&store->pinning_lock);
+    if (!store->is_segment_pinned[index]) {
+        char *segment = store->host_memory + index * SEGMENT_SIZE;
+        store->device->ops->pin(store->device, segment, SEGMENT_SIZE);
+        store->is_segment_pinned[index] = true;
+    }
+    pthread_mutex_unlock(&store->pinning_lock);
 }
 
-/* CUDA refuses a copy that spans two ranges which were pinned apart. */
-static bool copy_with_host(struct spill_store *store, const struct spill_tools *tools,
-                           struct extent host, char *pool, bool is_to_host, struct error *err)
+/* It copies a segment at a time, because CUDA refuses a copy that spans two pinned ranges. */
+static bool move_with_host_memory(struct spill_store *store, const struct spill_scratch *scratch,
+                                  const struct move *move, char *pool_address, struct error *err)
 {
-    for (uint64_t done = 0, size; done < host.size; done += size) {
-        uint64_t offset = host.offset + done;
-        size = min_u64(host.size - done, SEGMENT_SIZE - offset % SEGMENT_SIZE);
+    bool is_spill = move->to.tier == IN_HOST_MEMORY;
+    const struct extent *extent = is_spill ? &move->to : &move->from;
+    uint64_t done = 0;
+    while (done < extent->size) {
+        uint64_t offset = extent->offset + done;
+        uint64_t size = min_u64(extent->size - done, SEGMENT_SIZE - offset % SEGMENT_SIZE);
         pin_segment(store, offset / SEGMENT_SIZE);
-        char *ends[] = {store->host + offset, pool + done};
-        if (!copy_now(store, tools, ends[!is_to_host], ends[is_to_host], size, err))
+
+        char *in_host_memory = store->host_memory + offset;
+        char *in_pool = pool_address + done;
+        char *to = is_spill ? in_host_memory : in_pool;
+        const char *from = is_spill ? in_pool : in_host_memory;
+        if (!copy_and_wait(store, scratch, to, from, size, err))
+            return false;
+        done += size;
+    }
+    return true;
+}
+
+/* ---- The file, one checksum's part at a time ---- */
+
+static size_t part_size(const struct extent *extent, size_t part)
+{
+    return min_u64(extent->size - part * CHECKSUM_PART_SIZE, CHECKSUM_PART_SIZE);
+}
+
+static off_t part_offset(const struct extent *extent, size_t part)
+{
+    return (off_t)(extent->offset + part * CHECKSUM_PART_SIZE);
+}
+
+static bool write_part(const struct spill_store *store, const struct extent *extent, size_t part,
+                       const char *data, struct error *err)
+{
+    size_t size = part_size(extent, part);
+    extent->checksums[part] = XXH3_64bits(data, size);
+    size_t done = 0;
+    while (done < size) {
+        off_t offset = part_offset(extent, part) + (off_t)done;
+        ssize_t count = pwrite(store->fd, data + done, size - done, offset);
+        if (count >= 0)
+            done += count;
+        else if (errno != EINTR)
+            return fail_errno(err, "cannot spill to %s", store->folder);
+    }
+    return true;
+}
+
+static bool read_part(const struct spill_store *store, const struct extent *extent, size_t part,
+                      char *data, struct error *err)
+{
+    size_t size = part_size(extent, part);
+    ssize_t count = pread(store->fd, data, size, part_offset(extent, part));
+    if (count < 0)
+        return fail_errno(err, "cannot read what was spilled to %s", store->folder);
+    if ((size_t)count != size || XXH3_64bits(data, size) != extent->checksums[part])
+        return fail(err, TREADLE_LOST, "what was spilled to %s no longer matches its checksum",
+                    store->folder);
+    return true;
+}
+
+static bool move_to_disk(const struct spill_store *store, const struct spill_scratch *scratch,
+                         const struct move *move, const char *source, struct error *err)
+{
+    bool is_on_gpu = move->from.tier == IN_POOL && store->device->is_gpu;
+    for (size_t part = 0; part < checksum_count(move->to.size); part++) {
+        const char *data = source + part * CHECKSUM_PART_SIZE;
+        if (is_on_gpu) {
+            size_t size = part_size(&move->to, part);
+            if (!copy_and_wait(store, scratch, scratch->bounce_buffer, data, size, err))
+                return false;
+            data = scratch->bounce_buffer;
+        }
+        if (!write_part(store, &move->to, part, data, err))
             return false;
     }
     return true;
 }
 
-/* ---- The disk, a checksum's part at a time ---- */
-
-static size_t part_size(struct extent disk, size_t part)
+static bool move_from_disk(const struct spill_store *store, const struct spill_scratch *scratch,
+                           const struct move *move, char *pool_address, struct error *err)
 {
-    return min_u64(disk.size - part * CHECKSUM_GRAIN, CHECKSUM_GRAIN);
-}
-
-static bool write_part(const struct spill_store *store, struct extent disk, size_t part,
-                       const char *data, struct error *err)
-{
-    size_t size = part_size(disk, part);
-    disk.checksums[part] = XXH3_64bits(data, size);
-    for (size_t done = 0; done < size;) {
-        off_t offset = (off_t)(disk.offset + part * CHECKSUM_GRAIN + done);
-        ssize_t count = pwrite(store->fd, data + done, size - done, offset);
-        if (count < 0 && errno != EINTR)
-            return fail_errno(err, "cannot spill to %s", store->folder);
-        done += count > 0 ? count : 0;
+    bool is_on_gpu = store->device->is_gpu;
+    for (size_t part = 0; part < checksum_count(move->from.size); part++) {
+        char *in_pool = pool_address + part * CHECKSUM_PART_SIZE;
+        char *data = is_on_gpu ? scratch->bounce_buffer : in_pool;
+        if (!read_part(store, &move->from, part, data, err))
+            return false;
+        if (!is_on_gpu)
+            continue;
+        if (!copy_and_wait(store, scratch, in_pool, data, part_size(&move->from, part), err))
+            return false;
     }
     return true;
 }
 
-static bool read_part(const struct spill_store *store, struct extent disk, size_t part, char *data,
-                      struct error *err)
+/* On a file system that cannot punch holes, the space stays taken, but is used again. */
+static void discard_from_disk(const struct spill_store *store, const struct extent *extent)
 {
-    size_t size = part_size(disk, part);
-    ssize_t count = pread(store->fd, data, size, (off_t)(disk.offset + part * CHECKSUM_GRAIN));
-    if (count < 0)
-        return fail_errno(err, "cannot read what was spilled to %s", store->folder);
-    return ((size_t)count == size && XXH3_64bits(data, size) == disk.checksums[part]) ||
-           fail(err, TREADLE_LOST, "what was spilled to %s no longer matches its checksum",
-                store->folder);
+    fallocate(store->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent->offset,
+              (off_t)extent->size);
 }
 
-static bool copy_with_disk(const struct spill_store *store, const struct spill_tools *tools,
-                           const struct move *move, char *memory, bool is_on_gpu, struct error *err)
+bool spill_store_move(struct spill_store *store, struct spill_scratch *scratch,
+                      const struct move *move, char *pool_address, struct error *err)
 {
-    bool is_to_disk = move->to.medium == ON_DISK;
-    struct extent disk = is_to_disk ? move->to : move->from;
-    bool ok = true;
-    for (size_t part = 0; ok && part < checksum_count(disk.size); part++) {
-        char *place = memory + part * CHECKSUM_GRAIN;
-        char *data = is_on_gpu ? tools->bounce : place;
-        size_t size = part_size(disk, part);
-        if (is_to_disk)
-            ok = (!is_on_gpu || copy_now(store, tools, data, place, size, err)) &&
-                 write_part(store, disk, part, data, err);
-        else
-            ok = read_part(store, disk, part, data, err) &&
-                 (!is_on_gpu || copy_now(store, tools, place, data, size, err));
-    }
-    return ok;
-}
-
-bool spill_store_move(struct spill_store *store, struct spill_tools *tools, const struct move *move,
-                      char *pool, struct error *err)
-{
-    if (move->to.medium == NOWHERE) { /* where this is not supported, the space is only reused */
-        fallocate(store->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)move->from.offset,
-                  (off_t)move->from.size);
+    if (move->to.tier == NOWHERE) {
+        discard_from_disk(store, &move->from);
         return true;
     }
-    if (!prepare(store, tools, err))
+    if (!prepare_scratch(store, scratch, err))
         return false;
-    if (!pool)
-        return copy_with_disk(store, tools, move, store->host + move->from.offset, false, err);
-    if (move->to.medium == ON_DISK || move->from.medium == ON_DISK)
-        return copy_with_disk(store, tools, move, pool, store->device->is_gpu, err);
-    bool is_to_host = move->to.medium == IN_HOST;
-    return copy_with_host(store, tools, is_to_host ? move->to : move->from, pool, is_to_host, err);
+
+    if (move->to.tier == ON_DISK) {
+        bool is_from_pool = move->from.tier == IN_POOL;
+        const char *source = is_from_pool ? pool_address : store->host_memory + move->from.offset;
+        return move_to_disk(store, scratch, move, source, err);
+    }
+    if (move->from.tier == ON_DISK)
+        return move_from_disk(store, scratch, move, pool_address, err);
+    return move_with_host_memory(store, scratch, move, pool_address, err);
 }
 
-bool spill_store_verify(struct spill_store *store, struct spill_tools *tools, const struct pin *pin,
-                        struct error *err)
+bool spill_store_verify(struct spill_store *store, struct spill_scratch *scratch,
+                        const struct pin *pin, struct error *err)
 {
+    if (!prepare_scratch(store, scratch, err))
+        return false;
     uint64_t start = pin->offset - pin->whole.offset;
-    bool ok = prepare(store, tools, err);
-    for (size_t part = start / CHECKSUM_GRAIN; ok && part < checksum_count(start + pin->size);
-         part++)
-        ok = read_part(store, pin->whole, part, tools->bounce, err);
-    return ok;
+    size_t end_part = checksum_count(start + pin->size);
+    for (size_t part = start / CHECKSUM_PART_SIZE; part < end_part; part++)
+        if (!read_part(store, &pin->whole, part, scratch->bounce_buffer, err))
+            return false;
+    return true;
 }
 
-/* ---- Mapping, for peers ---- */
+/* ---- Mappings for peers ---- */
 
-static uint64_t slack_of(const struct pin *pin)
+/* A mapping must start on a page boundary, which lies this far before the pinned range. */
+static uint64_t offset_in_page(const struct pin *pin)
 {
     return pin->offset % (uint64_t)getpagesize();
 }
 
-/* Private and writable, though nobody writes it, since a NIC may not register it otherwise. */
+/* Nothing writes to the mapping. It is private and writable because a NIC may refuse any other. */
+static char *map_pages(const struct spill_store *store, uint64_t offset, uint64_t size)
+{
+    if (store->mapping_count >= MAPPING_LIMIT) {
+        errno = ENOMEM;
+        return MAP_FAILED;
+    }
+    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, store->fd,
+                (off_t)offset);
+}
+
 char *spill_store_map(struct spill_store *store, const struct pin *pin, struct error *err)
 {
-    if (pin->whole.medium == IN_HOST)
-        return store->host + pin->offset;
-    char *pages = MAP_FAILED;
-    errno = ENOMEM;
-    if (store->mapping_count < MAPPING_LIMIT)
-        pages = mmap(NULL, slack_of(pin) + pin->size, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_NORESERVE, store->fd, (off_t)(pin->offset - slack_of(pin)));
+    if (pin->whole.tier == IN_HOST_MEMORY)
+        return store->host_memory + pin->offset;
+
+    uint64_t lead = offset_in_page(pin);
+    char *pages = map_pages(store, pin->offset - lead, lead + pin->size);
     if (pages == MAP_FAILED) {
         error_set_errno(err, "cannot map what was spilled to %s", store->folder);
         return NULL;
     }
     store->mapping_count++;
-    return pages + slack_of(pin);
+    return pages + lead;
 }
 
 void spill_store_unmap(struct spill_store *store, const struct pin *pin, char *address)
 {
-    if (pin->whole.medium == ON_DISK && address) {
-        munmap(address - slack_of(pin), slack_of(pin) + pin->size);
-        store->mapping_count--;
-    }
+    if (pin->whole.tier != ON_DISK || !address)
+        return;
+    uint64_t lead = offset_in_page(pin);
+    munmap(address - lead, lead + pin->size);
+    store->mapping_count--;
 }

@@ -1,48 +1,71 @@
 /*
- * Where spilled buffers lie: a range of host memory that is pinned as it comes into use, and one
- * sparse file. The file has no name, so nothing is left of it however the worker ends.
+ * The storage behind the two lower tiers: a range of host memory, and one sparse file. The file has
+ * no name, so nothing is left of it however the worker ends. Unless a comment says otherwise, these
+ * functions belong to the loop's thread.
  */
 #pragma once
 
+#include "common/base/log.h"
 #include "common/config/settings.h"
-#include "worker/core/core.h"
+#include "common/device/device.h"
+#include "worker/core/model/extent.h"
 
 #include <limits.h>
 #include <pthread.h>
 
 struct spill_store {
     struct device *device;
-    uint64_t host_limit, disk_limit;
+
+    uint64_t host_limit;
+    char *host_memory;            /* NULL if the host limit is 0 */
+    bool *is_segment_pinned;      /* for each segment of `host_memory` */
+    pthread_mutex_t pinning_lock; /* guards `is_segment_pinned` while moves are under way */
+
+    uint64_t disk_limit;
     char folder[PATH_MAX];
-    int fd; /* -1 if the disk limit is 0 */
-    char *host;
-    bool *is_pinned; /* for each segment of `host` */
-    pthread_mutex_t pinning;
-    size_t mapping_count;
+    int fd;               /* of the file; -1 if there is none */
+    size_t mapping_count; /* of ranges of the file that are mapped for peers */
 };
 
-/* What one thread needs in order to copy. A zeroed one is ready for use. */
-struct spill_tools {
+/* What one thread needs for copying. A zeroed one is ready for use, and is filled in on demand. */
+struct spill_scratch {
     void *stream;
-    char *bounce;
+    char *bounce_buffer; /* pinned memory, for one checksum's part on its way to or from a GPU */
 };
 
-/* Settles the limits. `log` hears if the default folder cannot be used. */
+/*
+ * Works out the limits from the settings, and creates the file. If the file cannot be created, that
+ * is an error only if the user has set a folder or a limit; otherwise it is a warning in `log`. The
+ * caller must close the store even after a failure.
+ */
 bool spill_store_open(struct spill_store *store, const struct settings *settings,
                       struct device *device, const struct logger *log, struct error *err);
 void spill_store_close(struct spill_store *store);
 
-/* Gives all the host memory back to the system. No move may be using it. */
+/* Gives all the host memory back to the system, until it is needed again. It must be unused. */
 void spill_store_release_host(struct spill_store *store);
 
-void spill_tools_free(const struct spill_store *store, struct spill_tools *tools);
+void spill_scratch_free(const struct spill_store *store, struct spill_scratch *scratch);
 
-/* These two block, and any thread may call them. `pool` is the move's address there, if any. */
-bool spill_store_move(struct spill_store *store, struct spill_tools *tools, const struct move *move,
-                      char *pool, struct error *err);
-bool spill_store_verify(struct spill_store *store, struct spill_tools *tools, const struct pin *pin,
-                        struct error *err);
+/*
+ * Carries out a move. `pool_address` is where its end in the pool lies, or NULL if it has none
+ * there. This blocks, and any thread may call it, with a scratch of its own.
+ */
+bool spill_store_move(struct spill_store *store, struct spill_scratch *scratch,
+                      const struct move *move, char *pool_address, struct error *err);
 
-/* The address of what a pin holds in host memory or on disk, until spill_store_unmap(). */
+/*
+ * Reads what a pin holds on disk, and fails unless it matches its checksums. This blocks, and any
+ * thread may call it, with a scratch of its own.
+ */
+bool spill_store_verify(struct spill_store *store, struct spill_scratch *scratch,
+                        const struct pin *pin, struct error *err);
+
+/*
+ * Returns the address of what a pin holds in host memory or on disk, which lasts until
+ * spill_store_unmap(). For the disk it fails if too many ranges are mapped already.
+ */
 char *spill_store_map(struct spill_store *store, const struct pin *pin, struct error *err);
+
+/* Undoes spill_store_map(). It does nothing if `address` is NULL, or the pin is not on disk. */
 void spill_store_unmap(struct spill_store *store, const struct pin *pin, char *address);

@@ -1,106 +1,155 @@
-/* Spilling, reading back and checking run on libuv's threads, a few chores at a time. */
-#include "worker/driver/daemon.h"
+/*
+ * Operations wait in a queue of our own, and only a few at a time go to libuv's thread pool. So
+ * each running one has a stream and a bounce buffer to itself, and the rest can be cancelled.
+ */
+#include "worker/driver/spill_threads.h"
 
-struct chore {
+#include "common/base/must.h"
+
+struct spill_op {
+    struct spill_threads *threads;
+    struct list entry;           /* in the queue */
+    struct spill_thread *thread; /* once it has left the queue */
     uv_work_t work;
-    struct list entry;
-    struct daemon *daemon;
-    struct mover *mover;
-    struct error failure;
+    bool has_succeeded;
+    struct error failure; /* unless it has succeeded */
 
-    /* A move, or else the check of what a paused transfer is to send */
+    /* A move has these two. */
     struct move *move;
-    char *pool;
+    char *pool_address; /* NULL if neither end is in the pool */
+
+    /* A verification has these two instead. */
     struct pin *pin;
     struct transfer *transfer;
 };
 
-static void start_chores(struct daemon *daemon);
+static void start_queued(struct spill_threads *threads);
 
-static void perform(uv_work_t *work)
+void spill_threads_init(struct spill_threads *threads)
 {
-    struct chore *chore = CONTAINER_OF(work, struct chore, work);
-    struct spill_store *store = chore->daemon->store;
-    struct spill_tools *tools = &chore->mover->tools;
-    if (chore->move ? spill_store_move(store, tools, chore->move, chore->pool, &chore->failure)
-                    : spill_store_verify(store, tools, chore->pin, &chore->failure))
-        chore->failure.status = TREADLE_OK;
+    list_init(&threads->queue);
 }
 
-static void finish(struct chore *chore)
-{
-    struct daemon *daemon = chore->daemon;
-    struct error *failure = chore->failure.status ? &chore->failure : NULL;
-    const struct move *move = chore->move;
-    if (failure && !daemon->is_stopping && (!move || move->to.medium == IN_POOL))
-        log_error(&daemon->log, "a buffer is lost: %s", failure->message);
+/* ---- Ending operations ---- */
 
-    struct worker_event event = {move ? MOVE_ENDED : PIN_SPOILED, .pin = chore->pin,
-                                 .move = chore->move, .failure = failure};
-    if (move || failure)
-        tell_core(daemon, event, NULL);
-    if (chore->transfer) {
-        chore->failure.status = TREADLE_UNREACHABLE; /* so that the peer asks the scheduler */
-        transfer_resume(chore->transfer, failure);
+static void log_loss(const struct spill_op *op)
+{
+    if (!op->threads->port->is_stopping)
+        log_error(op->threads->log, "a buffer is lost: %s", op->failure.message);
+}
+
+static void finish_move(struct spill_op *op)
+{
+    const struct error *failure = op->has_succeeded ? NULL : &op->failure;
+    if (failure && op->move->to.tier == IN_POOL)
+        log_loss(op);
+    core_port_notify(
+        op->threads->port,
+        (struct worker_event){.kind = MOVE_ENDED, .move = op->move, .failure = failure});
+}
+
+static void finish_verification(struct spill_op *op)
+{
+    if (op->has_succeeded) {
+        transfer_resume(op->transfer, NULL);
+        return;
     }
-    free(chore);
+    log_loss(op);
+    core_port_notify(
+        op->threads->port,
+        (struct worker_event){.kind = PIN_UNREADABLE, .pin = op->pin, .failure = &op->failure});
+    op->failure.status = TREADLE_UNREACHABLE; /* makes the peer ask for another holder */
+    transfer_resume(op->transfer, &op->failure);
 }
 
-static void on_performed(uv_work_t *work, int status)
+static void finish_op(struct spill_op *op)
+{
+    if (op->move)
+        finish_move(op);
+    else
+        finish_verification(op);
+    free(op);
+}
+
+/* ---- Running them ---- */
+
+/* This alone runs on a thread of the pool. */
+static void run_op(uv_work_t *work)
+{
+    struct spill_op *op = CONTAINER_OF(work, struct spill_op, work);
+    struct spill_store *store = op->threads->store;
+    struct spill_scratch *scratch = &op->thread->scratch;
+    if (op->move)
+        op->has_succeeded =
+            spill_store_move(store, scratch, op->move, op->pool_address, &op->failure);
+    else
+        op->has_succeeded = spill_store_verify(store, scratch, op->pin, &op->failure);
+}
+
+static void on_op_done(uv_work_t *work, int status)
 {
     (void)status;
-    struct chore *chore = CONTAINER_OF(work, struct chore, work);
-    struct daemon *daemon = chore->daemon;
-    chore->mover->is_busy = false;
-    finish(chore);
-    start_chores(daemon);
+    struct spill_op *op = CONTAINER_OF(work, struct spill_op, work);
+    struct spill_threads *threads = op->threads;
+    op->thread->is_busy = false;
+    finish_op(op);
+    start_queued(threads);
 }
 
-static void start_chores(struct daemon *daemon)
+static void start_queued(struct spill_threads *threads)
 {
-    for (struct mover *mover = daemon->movers; mover < daemon->movers + MOVER_COUNT; mover++) {
-        struct chore *chore =
-            mover->is_busy ? NULL : list_pop(&daemon->chores, struct chore, entry);
-        if (chore) {
-            chore->mover = mover;
-            mover->is_busy = true;
-            uv_queue_work(&daemon->loop.uv, &chore->work, perform, on_performed);
-        }
+    for (size_t i = 0; i < SPILL_THREAD_COUNT && !list_is_empty(&threads->queue); i++) {
+        struct spill_thread *thread = &threads->threads[i];
+        if (thread->is_busy)
+            continue;
+        struct spill_op *op = list_pop(&threads->queue, struct spill_op, entry);
+        op->thread = thread;
+        thread->is_busy = true;
+        uv_queue_work(threads->loop, &op->work, run_op, on_op_done);
     }
 }
 
-static void add(struct daemon *daemon, struct chore chore)
+static void enqueue_op(struct spill_threads *threads, struct spill_op *op)
 {
-    struct chore *copy = NEW(struct chore);
-    *copy = chore;
-    copy->daemon = daemon;
-    list_push_back(&daemon->chores, &copy->entry);
-    start_chores(daemon);
+    op->threads = threads;
+    list_push_back(&threads->queue, &op->entry);
+    start_queued(threads);
 }
 
-void move_start(struct daemon *daemon, struct move *move)
+static char *pool_address_of(const struct slab_store *slabs, const struct move *move)
 {
-    const struct extent *side = move->from.medium == IN_POOL ? &move->from : &move->to;
-    char *pool = side->medium == IN_POOL
-                     ? region_of(daemon, side->slab, side->offset, side->size).data
-                     : NULL;
-    add(daemon, (struct chore){.move = move, .pool = pool});
+    const struct extent *end = move->from.tier == IN_POOL ? &move->from : &move->to;
+    if (end->tier != IN_POOL)
+        return NULL;
+    return slab_store_region(slabs, end->slab, end->offset, end->size).data;
 }
 
-void verification_start(struct daemon *daemon, struct pin *pin, struct transfer *transfer)
+void spill_threads_move(struct spill_threads *threads, struct move *move)
 {
-    add(daemon, (struct chore){.pin = pin, .transfer = transfer});
+    struct spill_op *op = NEW(struct spill_op);
+    op->move = move;
+    op->pool_address = pool_address_of(threads->slabs, move);
+    enqueue_op(threads, op);
 }
 
-void movers_stop(struct daemon *daemon)
+void spill_threads_verify(struct spill_threads *threads, struct pin *pin, struct transfer *transfer)
 {
-    for (struct chore *chore; (chore = list_pop(&daemon->chores, struct chore, entry));) {
-        error_set(&chore->failure, TREADLE_CANCELLED, "the worker has stopped");
-        finish(chore);
+    struct spill_op *op = NEW(struct spill_op);
+    op->pin = pin;
+    op->transfer = transfer;
+    enqueue_op(threads, op);
+}
+
+void spill_threads_stop(struct spill_threads *threads)
+{
+    while (!list_is_empty(&threads->queue)) {
+        struct spill_op *op = list_pop(&threads->queue, struct spill_op, entry);
+        error_set(&op->failure, TREADLE_CANCELLED, "the worker has stopped");
+        finish_op(op);
     }
-    for (struct mover *mover = daemon->movers; mover < daemon->movers + MOVER_COUNT; mover++) {
-        while (mover->is_busy)
-            uv_run(&daemon->loop.uv, UV_RUN_ONCE);
-        spill_tools_free(daemon->store, &mover->tools);
+    for (size_t i = 0; i < SPILL_THREAD_COUNT; i++) {
+        while (threads->threads[i].is_busy)
+            uv_run(threads->loop, UV_RUN_ONCE);
+        spill_scratch_free(threads->store, &threads->threads[i].scratch);
     }
 }

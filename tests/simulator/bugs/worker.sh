@@ -1,19 +1,20 @@
 #!/usr/bin/env bash
 # Bugs in the worker's core, for plant-bugs: plant WHAT FILE RIGHT-TEXT WRONG-TEXT
 
-plant "a block is spilled while a task needs it" worker/core/spill.c \
-    'copy->pins == 0 && storage->lends == 1' 'storage->lends == 1'
-plant "a block is spilled while a peer reads it" worker/core/spill.c \
-    'copy->pins == 0 && storage->lends == 1' 'copy->pins == 0'
-plant "the disk limit is ignored" worker/core/spill.c \
-    'is_within_quota(core, copy) && is_due' 'is_due'
-plant "a slab may pass the memory limit" worker/core/slabs.c \
-    'min_u64(round_up(size, SLAB_GRAIN), room)' 'round_up(size, SLAB_GRAIN)'
-plant "fragmentation fails a task that fits" worker/core/admission.c \
-    'duty->is_gathering = true;' 'duty_end(core, duty, 0, &(struct error){TREADLE_NO_MEMORY, "no room"});'
-plant "a task follows producers on two streams" worker/core/duties.c \
-    '(*lane && *lane != producer->lane)' 'false'
-plant "a task that has started is taken back" worker/core/launches.c \
-    '!claim_launch(duty->lane->executor->claims, duty->launch, BY_WORKER)' 'false'
-plant "a task that fits has no room for its own copies of its inputs" worker/core/admission.c \
-    'duty->moves_inputs = true;' ';'
+plant "a block is spilled while a task needs it" worker/core/memory/spill.c \
+    'replica->pool_pins == 0 && storage->block_pins == 1' 'storage->block_pins == 1'
+plant "a block is spilled while a peer reads it" worker/core/memory/spill.c \
+    'replica->pool_pins == 0 && storage->block_pins == 1' 'replica->pool_pins == 0'
+plant "the disk limit is ignored" worker/core/memory/spill.c \
+    '!tiers_fit_on_disk(memory, replica->size)' 'false'
+plant "a slab may pass the memory limit" worker/core/memory/slabs.c \
+    'min_u64(preferred_size(memory, needed), headroom)' 'preferred_size(memory, needed)'
+plant "fragmentation fails a task that fits" worker/core/attempts/admission.c \
+    'attempt->needs_one_block = true;' \
+    '*refusal = (struct admission_refusal){{TREADLE_NO_MEMORY, "no room"}}; return ADMISSION_REFUSED;'
+plant "a task follows producers on two streams" worker/core/attempts/readiness.c \
+    '!is_second_lane' 'true'
+plant "a task that has started is taken back" worker/core/executors/lane.c \
+    '!claim_launch(lane->executor->claims, attempt->launch, BY_WORKER)' 'false'
+plant "a task that fits has no room for its own copies of its inputs" \
+    worker/core/attempts/footprint.c 'attempt->moves_inputs = true;' ';'

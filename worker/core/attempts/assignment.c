@@ -1,0 +1,122 @@
+/*
+ * An attempt refers to a replica for each of its inputs and outputs, whether or not the bytes exist
+ * yet. A consumer finds its producer through the replica that they share.
+ */
+#include "worker/core/attempts/assignment.h"
+
+#include "worker/core/attempts/ending.h"
+#include "worker/core/attempts/pipeline.h"
+#include "worker/core/executors/lane.h"
+
+#include <assert.h>
+
+/* ---- Assigning ---- */
+
+static bool is_within_limits(const struct msg_assign *assign)
+{
+    if (assign->inputs.count > INPUT_LIMIT || assign->output_count > OUTPUT_LIMIT)
+        return false;
+    if (assign->memory > ALLOCATION_LIMIT || assign->share > WHOLE_SHARE)
+        return false;
+    for (size_t i = 0; i < assign->last_uses.count; i++)
+        if (assign->last_uses.items[i] >= assign->inputs.count)
+            return false;
+    return true;
+}
+
+/* Whether an attempt here has the same id, or is making one of the same outputs. */
+static bool is_duplicate(const struct pipeline *pipeline, const struct msg_assign *assign)
+{
+    if (attempt_table_get(pipeline->attempts, assign->attempt))
+        return true;
+    for (size_t i = 0; i < assign->output_count; i++) {
+        const struct replica *output = replicas_get(&pipeline->memory->replicas, assign->task + i);
+        if (output && output->producer)
+            return true;
+    }
+    return false;
+}
+
+bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assign,
+                       struct error *err)
+{
+    struct memory *memory = pipeline->memory;
+    struct task_function *function = definitions_get(pipeline->definitions, assign->function);
+    if (!function || !is_within_limits(assign) || is_duplicate(pipeline, assign))
+        return fail(err, TREADLE_PROTOCOL, "the attempt %lu makes no sense", assign->attempt);
+
+    struct attempt *attempt = attempt_table_add(pipeline->attempts, assign, function);
+    for (uint32_t i = 0; i < attempt->input_count; i++) {
+        attempt->inputs[i] = replica_acquire(memory, assign->inputs.items[i]);
+        replica_add_reader(memory, attempt->inputs[i]);
+        fetch_reconsider(memory, attempt->inputs[i]);
+    }
+    for (uint32_t i = 0; i < attempt->output_count; i++) {
+        replica_discard(memory, assign->task + i); /* an earlier attempt may have left one */
+        attempt->outputs[i] = replica_acquire(memory, assign->task + i);
+        assert(attempt->outputs[i]->state == REPLICA_ABSENT && !attempt->outputs[i]->producer);
+        attempt->outputs[i]->producer = attempt;
+    }
+    return true;
+}
+
+/* ---- Taking away ---- */
+
+/* Makes sure that the attempt will not start. Returns false if it has already. */
+static bool prevent_start(struct attempt *attempt)
+{
+    if (!attempt->lane)
+        return true;
+    return lane_take_back(attempt);
+}
+
+void assignment_revoke(struct pipeline *pipeline, uint64_t id)
+{
+    struct attempt *attempt = attempt_table_get(pipeline->attempts, id);
+    if (!attempt || attempt->is_revoked)
+        return;
+    attempt->is_revoked = true;
+    /* The task may be assigned again before this attempt has ended. */
+    for (uint32_t i = 0; i < attempt->output_count; i++)
+        replica_detach(&pipeline->memory->replicas, attempt->outputs[i]);
+
+    if (prevent_start(attempt))
+        ending_conclude(pipeline, attempt, &(struct attempt_end){0});
+    else
+        attempt->lane->executor->revoked_count++;
+}
+
+void assignment_revoke_all(struct pipeline *pipeline)
+{
+    assert(list_is_empty(&pipeline->executors->all));
+    const struct id_map *attempts = &pipeline->attempts->by_id;
+    size_t cursor = 0;
+    while (attempts->count > 0) {
+        const struct attempt *attempt = id_map_any(attempts, &cursor);
+        assignment_revoke(pipeline, attempt->id);
+    }
+}
+
+static bool has_consumers(const struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->output_count; i++)
+        if (attempt->outputs[i]->readers > 0)
+            return true;
+    return false;
+}
+
+void assignment_recall(struct pipeline *pipeline, struct numbers ids)
+{
+    VEC(uint64_t) recalled = {0};
+    for (size_t i = 0; i < ids.count; i++) {
+        struct attempt *attempt = attempt_table_get(pipeline->attempts, ids.items[i]);
+        if (!attempt || has_consumers(attempt))
+            continue;
+        if (prevent_start(attempt)) {
+            must(vec_push(&recalled, attempt->id));
+            ending_discard(pipeline, attempt);
+        }
+    }
+    SEND_TO_SCHEDULER(pipeline->context, recalled, .attempts = {recalled.items, recalled.count});
+    vec_free(&recalled);
+}

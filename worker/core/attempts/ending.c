@@ -1,0 +1,163 @@
+/*
+ * An attempt holds two kinds of things. Its allocations, and the inputs that were donated to it,
+ * belong to one run. Its admission and its references to replicas last from run to run.
+ */
+#include "worker/core/attempts/ending.h"
+
+#include "common/text/units.h"
+#include "worker/core/attempts/admission.h"
+#include "worker/core/attempts/footprint.h"
+#include "worker/core/attempts/pipeline.h"
+#include "worker/core/attempts/readiness.h"
+
+#include <assert.h>
+
+/* ---- Freeing ---- */
+
+static void free_allocations(struct memory *memory, struct attempt *attempt)
+{
+    vec_each(block, &attempt->blocks)
+        pool_free(&memory->pool, *block);
+    vec_free(&attempt->blocks);
+}
+
+/* The attempt has not written to its donated inputs, so peers may read them again. */
+static void take_back_donations(const struct attempt *attempt)
+{
+    assert(!attempt->has_overwritten);
+    for (uint32_t i = 0; i < attempt->input_count; i++)
+        if (attempt->is_last_use[i])
+            attempt->inputs[i]->is_donated = false;
+}
+
+/*
+ * The attempt may have overwritten any input that was donated to it. The scheduler must know,
+ * because it still wants those inputs if it does not accept the attempt's result.
+ */
+static void report_overwritten_inputs(struct memory *memory, const struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->input_count; i++) {
+        struct replica *input = attempt->inputs[i];
+        if (input->producer) /* which will make the input afresh */
+            input->is_donated = false;
+        if (attempt->is_last_use[i] && input->is_donated) {
+            replica_detach(&memory->replicas, input);
+            replica_report_loss(memory, input, "it was overwritten by a task that did not finish");
+        }
+    }
+}
+
+static void release_replicas(struct memory *memory, const struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->input_count; i++) {
+        replica_remove_reader(memory, attempt->inputs[i]);
+        fetch_reconsider(memory, attempt->inputs[i]);
+        replica_release(memory, attempt->inputs[i]);
+    }
+    for (uint32_t i = 0; i < attempt->output_count; i++) {
+        assert(attempt->outputs[i]->producer == attempt);
+        attempt->outputs[i]->producer = NULL;
+        replica_release(memory, attempt->outputs[i]);
+    }
+}
+
+void ending_discard(struct pipeline *pipeline, struct attempt *attempt)
+{
+    free_allocations(pipeline->memory, attempt);
+    if (attempt->has_overwritten)
+        report_overwritten_inputs(pipeline->memory, attempt);
+    else
+        take_back_donations(attempt);
+    admission_withdraw(pipeline, attempt);
+    list_remove(&attempt->entry);
+    release_replicas(pipeline->memory, attempt);
+    attempt_table_remove(pipeline->attempts, attempt);
+}
+
+/* ---- Reporting ---- */
+
+/* Registers and reports the outputs. The scheduler takes one that is not reported to be empty. */
+static void publish_outputs(struct worker_context *context, const struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->output_count; i++) {
+        struct replica *output = attempt->outputs[i];
+        assert(output->state == REPLICA_RESIDENT);
+        replica_register(output);
+        if (output->size > 0 || output->layout.size > 0)
+            SEND_TO_SCHEDULER(context, output, .attempt = attempt->id, .index = i,
+                              .size = output->size, .layout = output->layout,
+                              .value = output->value);
+    }
+}
+
+void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
+                     const struct attempt_end *end)
+{
+    struct worker_context *context = pipeline->context;
+    struct msg_ended ended = {
+        .attempt = attempt->id,
+        .task = attempt->task,
+        .duration = end->duration,
+        .ended_at = end->ended_at ? end->ended_at : context->now,
+        .footprint = end->footprint,
+        .is_unproven = end->is_unproven,
+    };
+    struct error overdue;
+    if (attempt->is_revoked) {
+        ended.status = TREADLE_CANCELLED;
+    } else if (!end->failure) {
+        ended.status = TREADLE_OK;
+        publish_outputs(context, attempt);
+        attempt->function->allocated_bytes = attempt->allocated_bytes;
+    } else if (attempt->is_overdue) {
+        error_set(&overdue, TREADLE_FAILED, "it ran past its time limit of %s",
+                  format_duration(attempt->time_limit).text);
+        ended.status = overdue.status;
+        ended.message = overdue.message;
+        ended.duration = context->now - attempt->started_at;
+    } else {
+        ended.status = end->failure->status;
+        ended.message = end->failure->message;
+        ended.detail = end->detail;
+    }
+    must(message_encode(&context->outbox, MSG_ended, &ended));
+
+    if (attempt->state == ATTEMPT_ADMITTED)
+        stall_note_progress(&pipeline->memory->stall);
+    ending_discard(pipeline, attempt);
+}
+
+/* ---- Running again ---- */
+
+/* The reason given here is that of an overwritten input. ending_conclude() knows the other two. */
+static void refuse_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun_cause cause)
+{
+    bool has_starved = cause == RERUN_STARVED;
+    struct error why;
+    error_set(&why, has_starved ? TREADLE_NO_MEMORY : TREADLE_LOST,
+              "it cannot run again, since it had taken over an input when %s",
+              has_starved ? "memory ran out" : "its executor ended");
+    struct attempt_end end = {.failure = &why, .is_unproven = !has_starved && !attempt->is_overdue};
+    ending_conclude(pipeline, attempt, &end);
+}
+
+void ending_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun_cause cause)
+{
+    assert(attempt->state == ATTEMPT_ADMITTED && !attempt->lane);
+    if (attempt->is_revoked || attempt->is_overdue || attempt->has_overwritten) {
+        refuse_rerun(pipeline, attempt, cause);
+        return;
+    }
+
+    free_allocations(pipeline->memory, attempt);
+    take_back_donations(attempt);
+    if (cause == RERUN_STARVED) {
+        attempt->has_starved = true;
+        footprint_raise_need(attempt, pipeline->context->options.memory_limit);
+    }
+    /* The run has used up the reservation, so an attempt that needs one must be admitted again. */
+    if (attempt->needed_bytes > 0)
+        readiness_restart(pipeline, attempt);
+    else
+        attempt_table_wake(pipeline->attempts, attempt);
+}

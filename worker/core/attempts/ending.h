@@ -1,0 +1,39 @@
+/* Ends attempts, or sends them back to run again. An attempt must have no launch by then. */
+#pragma once
+
+#include "common/base/error.h"
+
+struct attempt;
+struct pipeline;
+
+/* How an attempt has ended. All but `failure` are fields of the `ended` message, and may be 0. */
+struct attempt_end {
+    const struct error *failure; /* NULL if it has succeeded, and its outputs are filled */
+    struct span detail;          /* of that failure, for the client */
+    uint64_t duration;
+    uint64_t ended_at;  /* 0 for the present */
+    uint64_t footprint; /* what it needs in all, if that is beyond the memory limit */
+    bool is_unproven;   /* it ended with its executor, but may not be to blame */
+};
+
+/*
+ * Reports an attempt's end to the scheduler, with its outputs if it has succeeded, and frees the
+ * attempt. Whatever `end` says, a revoked attempt is reported as cancelled. An overdue one that has
+ * failed is reported as having run past its time limit.
+ */
+void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
+                     const struct attempt_end *end);
+
+/* Frees an attempt and all that it holds, without reporting its end. */
+void ending_discard(struct pipeline *pipeline, struct attempt *attempt);
+
+enum rerun_cause {
+    RERUN_INTERRUPTED, /* The launch was skipped, or its executor has exited. */
+    RERUN_STARVED,     /* An allocation was refused, so the next run must reserve more. */
+};
+
+/*
+ * Makes an attempt run again, after a launch that gave no result. If it is revoked, is overdue or
+ * has overwritten an input, this concludes and frees it instead.
+ */
+void ending_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun_cause cause);

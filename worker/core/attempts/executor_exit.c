@@ -1,0 +1,88 @@
+/*
+ * A task is blamed for a crash only if it was the only one that the executor had started. If there
+ * were several, each runs again alone, so that the one at fault shows itself. A command is never
+ * started twice, so it fails whenever its executor exits under it.
+ */
+#include "worker/core/attempts/executor_exit.h"
+
+#include "worker/core/attempts/ending.h"
+#include "worker/core/attempts/launch.h"
+#include "worker/core/attempts/leases.h"
+#include "worker/core/attempts/pipeline.h"
+#include "worker/core/attempts/results.h"
+#include "worker/core/executors/lane.h"
+#include "worker/core/memory/retained_blocks.h"
+
+/* Moves the attempts of all lanes to `orphans`, each lane's in order. Counts those that started. */
+static size_t empty_lanes(struct pipeline *pipeline, struct executor *executor,
+                          struct list *orphans)
+{
+    size_t started_count = 0;
+    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++) {
+        while (lane_in_flight(executor->lanes[i]) > 0) {
+            struct attempt *attempt = launch_end_oldest(pipeline, executor->lanes[i]);
+            if (!attempt)
+                continue;
+            attempt->was_interrupted = is_claimed(executor->claims, attempt->launch);
+            if (attempt->was_interrupted)
+                started_count++;
+            list_push_back(orphans, &attempt->entry);
+        }
+    }
+    return started_count;
+}
+
+/*
+ * An executor that crashes before it starts any task would probably do so again. So that this does
+ * not go on for ever, the attempt that it was started for fails.
+ */
+static void fail_first_waiting(struct pipeline *pipeline, const struct executor *executor,
+                               const struct list *orphans, const struct error *cause)
+{
+    bool has_run = executor->claims != NULL;
+    struct attempt *attempt = has_run ? list_first(orphans, struct attempt, entry)
+                                      : readiness_first(&pipeline->readiness);
+    if (attempt)
+        ending_conclude(pipeline, attempt, &(struct attempt_end){.failure = cause});
+}
+
+static void settle_attempts(struct pipeline *pipeline, struct executor *executor,
+                            const struct error *cause)
+{
+    struct list orphans;
+    list_init(&orphans);
+    size_t started_count = empty_lanes(pipeline, executor, &orphans);
+
+    bool has_crashed = executor->state != EXECUTOR_KILLED;
+    if (has_crashed && !executor->has_finished_launch && started_count == 0)
+        fail_first_waiting(pipeline, executor, &orphans, cause);
+
+    while (!list_is_empty(&orphans)) {
+        struct attempt *attempt = list_pop(&orphans, struct attempt, entry);
+        bool is_suspect = attempt->was_interrupted && has_crashed;
+        if (is_suspect)
+            attempt->is_suspect = true;
+
+        bool is_to_blame = is_suspect && started_count == 1;
+        bool is_started_command = attempt->was_interrupted && attempt->is_command;
+        if (is_to_blame || is_started_command)
+            ending_conclude(pipeline, attempt, &(struct attempt_end){.failure = cause});
+        else
+            ending_rerun(pipeline, attempt, RERUN_INTERRUPTED);
+    }
+}
+
+void executor_exit_handle(struct pipeline *pipeline, struct executor *executor,
+                          const struct error *failure)
+{
+    bool has_own_account = executor->fatal_error.status != TREADLE_OK;
+    room_request_cancel(&executor->lease.request);
+    settle_attempts(pipeline, executor, has_own_account ? &executor->fatal_error : failure);
+
+    lanes_free(executor);
+    lease_end(pipeline, executor);
+    retained_blocks_free(pipeline->memory, executor);
+    results_free(executor);
+    slabs_on_executor_exited(executor);
+    executor_remove(executor);
+}

@@ -1,0 +1,78 @@
+/*
+ * The steps feed one another: admitting or launching an attempt can unblock the attempts that read
+ * its outputs. So the end of a turn repeats them until none makes progress.
+ */
+#include "worker/core/attempts/pipeline.h"
+
+#include "worker/core/attempts/ending.h"
+#include "worker/core/attempts/launch.h"
+#include "worker/core/attempts/requests.h"
+#include "worker/core/executors/lane_choice.h"
+
+void pipeline_init(struct pipeline *pipeline)
+{
+    admission_init(&pipeline->admission);
+    readiness_init(&pipeline->readiness);
+}
+
+/* Works through the queue for memory until its head must wait. Returns true on any progress. */
+static bool admit_queued(struct pipeline *pipeline)
+{
+    bool has_advanced = false;
+    for (;;) {
+        struct attempt *attempt = admission_first(&pipeline->admission);
+        if (!attempt)
+            return has_advanced;
+        struct admission_refusal refusal;
+        enum admission_result result = admission_advance(pipeline, attempt, &refusal);
+        if (result == ADMISSION_BLOCKED)
+            return has_advanced;
+        if (result == ADMISSION_REFUSED)
+            ending_conclude(
+                pipeline, attempt,
+                &(struct attempt_end){.failure = &refusal.why, .footprint = refusal.footprint});
+        has_advanced = true;
+    }
+}
+
+/* Launches ready attempts, in order, until one finds no lane. Returns true on any progress. */
+static bool launch_ready(struct pipeline *pipeline)
+{
+    for (bool has_advanced = false;; has_advanced = true) {
+        struct attempt *attempt = readiness_first(&pipeline->readiness);
+        if (!attempt)
+            return has_advanced;
+        struct lane *producers_lane;
+        if (!readiness_confirm(pipeline, attempt, &producers_lane))
+            continue;
+        if (attempt->is_command && !room_vacate_gpu(pipeline->memory))
+            return has_advanced;
+        struct lane *lane = lane_choose(pipeline->executors, attempt, producers_lane);
+        if (!lane)
+            return has_advanced;
+
+        launch_issue(pipeline, lane, attempt);
+        replica_wake_consumers(pipeline->attempts, attempt);
+        readiness_check_woken(pipeline);
+    }
+}
+
+void pipeline_run(struct pipeline *pipeline)
+{
+    struct memory *memory = pipeline->memory;
+    stall_expire(&memory->stall, pipeline->context->now);
+    requests_serve(pipeline);
+
+    admission_unpark_if_due(pipeline);
+    bool has_advanced = true;
+    while (has_advanced) {
+        readiness_check_woken(pipeline);
+        has_advanced = admit_queued(pipeline);
+        if (!has_advanced)
+            has_advanced = launch_ready(pipeline);
+    }
+    admission_schedule_unpark(pipeline);
+
+    bool has_requests = !list_is_empty(&memory->room.requests);
+    stall_note_waiters(&memory->stall, has_requests || admission_has_waiters(&pipeline->admission));
+}

@@ -1,0 +1,97 @@
+/*
+ * Requests do not wait for one another, as attempts do in admission. A request for a lease waits
+ * only for room that is on its way, because the task that asks holds memory meanwhile. The others
+ * wait until the memory timeout.
+ */
+#include "worker/core/attempts/requests.h"
+
+#include "worker/core/attempts/admission.h"
+#include "worker/core/attempts/leases.h"
+#include "worker/core/attempts/pipeline.h"
+
+/* A lease should serve several allocations like the one that missed, yet spare the pool. */
+#define SMALLEST_AMPLE_LEASE (4 * MIB)
+enum {
+    ALLOCATIONS_PER_LEASE = 16,
+    LEASES_PER_POOL = 16,
+    LEASE_SHRINK_FACTOR = 4, /* from one size that is tried to the next */
+};
+
+/* Returns a block that is larger than `size`, if one is free as it is, or else NULL. */
+static struct block *alloc_ample_lease(struct memory *memory, uint64_t size)
+{
+    uint64_t ample = max_u64(ALLOCATIONS_PER_LEASE * size, SMALLEST_AMPLE_LEASE);
+    ample = min_u64(ample, memory->context->options.memory_limit / LEASES_PER_POOL);
+    for (; ample > size; ample /= LEASE_SHRINK_FACTOR) {
+        struct block *block = pool_alloc(&memory->pool, ample);
+        if (block)
+            return block;
+    }
+    return NULL;
+}
+
+/* Returns false if the request must wait. Otherwise `*block` is its room, or NULL for a refusal. */
+static bool decide(struct pipeline *pipeline, const struct room_request *request,
+                   struct block **block)
+{
+    struct memory *memory = pipeline->memory;
+    bool is_lease = request->purpose == ROOM_FOR_LEASE;
+    *block = is_lease ? alloc_ample_lease(memory, request->size) : NULL;
+    if (*block || request->size > pipeline->context->options.memory_limit)
+        return true;
+
+    enum room_prospect prospect = room_find(memory, request->size, ROOM_BY_SPILLING, block);
+    if (prospect == ROOM_COMING)
+        return false;
+    if (prospect == ROOM_FOUND || is_lease)
+        return true;
+    return !room_wait(memory, admission_activity(pipeline));
+}
+
+static void answer_fetch(struct memory *memory, struct room_request *request, struct block *block)
+{
+    struct replica *replica = CONTAINER_OF(request, struct storage, fetch.request)->replica;
+    if (block) {
+        fetch_into(memory, replica, block);
+        return;
+    }
+    struct error why;
+    room_explain_lack(memory, request->size, &why);
+    fetch_give_up(memory, replica, &why);
+}
+
+static struct executor *executor_of(struct room_request *request)
+{
+    return CONTAINER_OF(request, struct executor, lease.request);
+}
+
+static void answer_request(struct pipeline *pipeline, struct room_request *request,
+                           struct block *block)
+{
+    switch (request->purpose) {
+    case ROOM_FOR_FETCH:
+        answer_fetch(pipeline->memory, request, block);
+        break;
+    case ROOM_FOR_LEASE:
+        lease_answer(executor_of(request), block);
+        break;
+    case ROOM_FOR_RESERVATION:
+        lease_answer_reservation(pipeline, executor_of(request), block);
+        break;
+    }
+}
+
+void requests_serve(struct pipeline *pipeline)
+{
+    struct room *room = &pipeline->memory->room;
+    struct list pending;
+    room_take_requests(room, &pending);
+    while (!list_is_empty(&pending)) {
+        struct room_request *request = list_pop(&pending, struct room_request, entry);
+        struct block *block;
+        if (decide(pipeline, request, &block))
+            answer_request(pipeline, request, block);
+        else
+            room_request(room, request, request->purpose, request->size);
+    }
+}

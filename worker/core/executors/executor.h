@@ -1,0 +1,118 @@
+/*
+ * The worker's record of an executor, which is a child process that runs tasks, and the list that
+ * owns these records. lifecycle.h decides when executors start and retire.
+ */
+#pragma once
+
+#include "common/base/list.h"
+#include "common/base/map.h"
+#include "worker/core/model/context.h"
+#include "worker/core/model/definitions.h"
+#include "worker/core/model/room_request.h"
+#include "worker/ipc/claims.h"
+
+enum executor_state {
+    EXECUTOR_STARTING,
+    EXECUTOR_RUNNING,
+    EXECUTOR_RETIRING, /* It has been asked to exit. */
+    EXECUTOR_KILLED,   /* The driver has been asked to kill it. */
+};
+
+/* Room in the pool from which an executor allocates without asking. See attempts/leases.h. */
+struct lease {
+    struct block *block;         /* the part that is not yet allocated, or NULL */
+    bool is_recalled;            /* the executor has been asked to give `block` back */
+    struct room_request request; /* for the room that the executor is waiting for */
+    uint64_t waiting_launch;     /* the launch that needs that room */
+};
+
+struct executor {
+    struct list entry; /* in executors.all */
+    uint64_t id;
+    enum executor_state state;
+    /* The fields of its first function that decide which others it can run. It owns the strings. */
+    struct msg_function runtime;
+    bool is_shell;         /* it runs commands */
+    struct claims *claims; /* shared with the process; NULL until that has started */
+    struct executor_outboxes outboxes;
+    uint64_t kill_at;         /* when it will be killed for being slow to retire, or NEVER */
+    struct error fatal_error; /* why it is exiting, if it has reported that */
+
+    /* What it has been sent. */
+    struct map functions; /* a set of ids */
+    VEC(struct code_hash) codes;
+
+    /* Its launches, which lane.c keeps track of. */
+    struct lane *lanes[LANE_COUNT]; /* created in order, as they are needed */
+    size_t in_flight;               /* launches that it has not reported as finished */
+    size_t revoked_count;           /* those of them that were revoked too late to be taken back */
+    uint64_t idle_since;            /* when its last launch finished, or it was created */
+    bool has_finished_launch;       /* ever */
+    bool has_cpu_launch;  /* since it was last idle: a launch that keeps its one thread busy */
+    bool has_lone_launch; /* since it was last idle: a launch that must run alone */
+
+    /* What other modules keep for each executor. */
+    struct map slabs;               /* slabs.c: the slabs that it has mapped, by id */
+    struct map retained_blocks;     /* retained_blocks.c: by the ids that the executor chose */
+    struct lease lease;             /* leases.c */
+    VEC(struct msg_result) results; /* results.c: the outputs of the next launch to finish */
+};
+
+struct executors {
+    struct worker_context *context;
+    struct list all;     /* oldest first */
+    uint64_t busy_share; /* the sum of all lanes' shares; at most WHOLE_SHARE */
+};
+
+/* Queues a control message: SEND_TO_EXECUTOR(executor, stop, .launch = 7). */
+#define SEND_TO_EXECUTOR(executor, ...) must(ENCODE(&(executor)->outboxes.control, __VA_ARGS__))
+
+void executors_init(struct executors *executors, struct worker_context *context);
+
+/* Returns the executor with this id, which must exist. */
+struct executor *executors_get(const struct executors *executors, uint64_t id);
+
+/* Adds an executor that can run `function`, and asks the driver to start it. */
+void executors_add(struct executors *executors, const struct msg_function *function);
+
+/* Marks an executor as running, and sends it the worker's settings. */
+void executor_on_started(struct executors *executors, struct executor *executor,
+                         struct claims *claims);
+
+/* Keeps the reason that an executor gives for the exit that is about to follow. */
+void executor_on_failed(struct executor *executor, const struct msg_executor_failed *failed);
+
+/* Frees an executor that has exited. The other modules must have freed what they keep in it. */
+void executor_remove(struct executor *executor);
+
+static inline bool executor_is_idle(const struct executor *executor)
+{
+    return executor->state == EXECUTOR_RUNNING && executor->in_flight == 0;
+}
+
+static inline bool executor_is_leaving(const struct executor *executor)
+{
+    return executor->state == EXECUTOR_RETIRING || executor->state == EXECUTOR_KILLED;
+}
+
+/* Whether the executor has the runtime that the function needs, and is not leaving. */
+bool executor_can_run(const struct executor *executor, const struct task_function *function);
+
+/* Whether a busy Python executor has a later generation of the same client's modules. */
+bool executor_has_busy_successor(const struct executors *executors,
+                                 const struct executor *executor);
+
+/* Sends the executor a function and its code, leaving out whatever it has already. */
+void executor_send_function(struct executor *executor, const struct definition *function);
+
+/* Makes each executor that has this function forget it. */
+void executors_forget_function(struct executors *executors, uint64_t id);
+
+/*
+ * Asks each executor for the rest of its lease. Returns true if some lease will come back soon,
+ * because its executor has no launch to finish first.
+ */
+bool executors_recall_leases(struct executors *executors);
+
+/* Whether any executor may hold device memory outside the pool. Only an idle shell cannot. */
+bool executors_may_hold_device_memory(const struct executors *executors);

@@ -1,0 +1,61 @@
+/*
+ * A busy lane takes the largest of its launches' shares of the worker, and all lanes together take
+ * at most the whole worker. CUDA functions share an executor, on a stream each. A CPU function or
+ * a command keeps its executor's one thread busy, so each that runs at once needs its own executor.
+ */
+#include "worker/core/executors/lane_choice.h"
+
+#include "worker/core/executors/lifecycle.h"
+
+static bool executor_accepts(const struct executor *executor, const struct attempt *attempt)
+{
+    if (executor->state != EXECUTOR_RUNNING || !executor_can_run(executor, attempt->function))
+        return false;
+    if (executor->in_flight == 0)
+        return true;
+    return !attempt_runs_alone(attempt) && !executor->has_lone_launch;
+}
+
+static struct lane *choose_idle_lane(struct executors *executors, const struct attempt *attempt)
+{
+    list_each(executor, &executors->all, struct executor, entry) {
+        bool can_share = lane_runs_on_stream(executors, attempt) && !executor->has_cpu_launch;
+        if (executor_accepts(executor, attempt) && (executor->in_flight == 0 || can_share))
+            return lane_open_idle(executor);
+    }
+    lifecycle_request_executor(executors, attempt->function);
+    return NULL;
+}
+
+/* Returns the lane that takes the whole worker, or NULL if none does. */
+static struct lane *lane_with_whole_share(const struct executors *executors)
+{
+    list_each(executor, &executors->all, struct executor, entry)
+        for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
+            if (executor->lanes[i]->share == WHOLE_SHARE)
+                return executor->lanes[i];
+    return NULL;
+}
+
+static bool can_queue_in(const struct executors *executors, const struct lane *lane,
+                         const struct attempt *attempt)
+{
+    uint64_t other_lanes_share = executors->busy_share - lane->share;
+    return executor_accepts(lane->executor, attempt) && lane_in_flight(lane) < LAUNCH_WINDOW &&
+           other_lanes_share + attempt->share <= WHOLE_SHARE;
+}
+
+struct lane *lane_choose(struct executors *executors, const struct attempt *attempt,
+                         struct lane *producers_lane)
+{
+    struct lane *lane = producers_lane;
+    if (!lane) {
+        if (executors->busy_share + attempt->share <= WHOLE_SHARE)
+            return choose_idle_lane(executors, attempt);
+        /* A small share does not queue behind unrelated work: another lane may be free first. */
+        if (attempt->share < WHOLE_SHARE)
+            return NULL;
+        lane = lane_with_whole_share(executors);
+    }
+    return lane && can_queue_in(executors, lane, attempt) ? lane : NULL;
+}

@@ -1,0 +1,110 @@
+/*
+ * Executors start on demand. One retires when it has been idle for long, when it is of no more use,
+ * or to make way for another. Retiring is a request to exit, with a time limit.
+ */
+#include "worker/core/executors/lifecycle.h"
+
+#include "worker/core/executors/stopping.h"
+
+#include <assert.h>
+
+#define RETIRE_TIMEOUT (5 * SECOND)
+
+/* Plugins cannot be unloaded safely, so an executor that has loaded this many is replaced. */
+enum {
+    CODE_COUNT_LIMIT = 64
+};
+
+static void retire(struct executors *executors, struct executor *executor)
+{
+    assert(executor_is_idle(executor));
+    executor->state = EXECUTOR_RETIRING;
+    executor->kill_at = executors->context->now + RETIRE_TIMEOUT;
+    SEND_TO_EXECUTOR(executor, retire, );
+}
+
+void lifecycle_request_executor(struct executors *executors, const struct task_function *function)
+{
+    /* Shell executors are cheap, so they are counted apart, and limited only by the shares. */
+    bool is_shell = is_command(&function->definition.message);
+    size_t limit = is_shell ? CONCURRENCY_LIMIT : executors->context->options.max_executors;
+
+    size_t count = 0;
+    bool one_is_leaving = false;
+    struct executor *longest_idle = NULL;
+    list_each(executor, &executors->all, struct executor, entry) {
+        if (executor->is_shell != is_shell)
+            continue;
+        if (executor->state == EXECUTOR_STARTING)
+            return;
+        count++;
+        if (executor_is_leaving(executor))
+            one_is_leaving = true;
+        if (executor_is_idle(executor) &&
+            (!longest_idle || executor->idle_since < longest_idle->idle_since))
+            longest_idle = executor;
+    }
+
+    if (count < limit)
+        executors_add(executors, &function->definition.message);
+    else if (longest_idle && !one_is_leaving)
+        retire(executors, longest_idle);
+}
+
+bool lifecycle_retire_idle(struct executors *executors)
+{
+    bool have_exited = true;
+    list_each(executor, &executors->all, struct executor, entry) {
+        if (executor->is_shell)
+            continue;
+        if (executor_is_idle(executor))
+            retire(executors, executor);
+        if (executor_is_leaving(executor))
+            have_exited = false;
+    }
+    return have_exited;
+}
+
+/* Whether an idle executor should retire without waiting for the idle timeout. */
+static bool is_obsolete(const struct executors *executors, const struct executor *executor)
+{
+    if (!is_python(&executor->runtime))
+        return executor->codes.count >= CODE_COUNT_LIMIT;
+
+    bool has_lost_client = executor->codes.count > 0 && executor->functions.count == 0;
+    if (has_lost_client)
+        return true;
+    /* Its client has reloaded a module, and the work has moved on to a newer executor. */
+    return executor->has_finished_launch && executor_has_busy_successor(executors, executor);
+}
+
+static void retire_if_due(struct executors *executors, struct executor *executor)
+{
+    struct worker_context *context = executors->context;
+    uint64_t retire_at = time_after(executor->idle_since, context->options.idle_timeout);
+    if (context->now >= retire_at || is_obsolete(executors, executor))
+        retire(executors, executor);
+    else
+        context_wake_at(context, retire_at);
+}
+
+static void kill_if_due(struct worker_context *context, struct executor *executor)
+{
+    uint64_t kill_at = min_u64(executor->kill_at, stopping_run(context, executor));
+    if (context->now < kill_at) {
+        context_wake_at(context, kill_at);
+        return;
+    }
+    executor->state = EXECUTOR_KILLED;
+    context_add_action(context, (struct worker_action){.kind = KILL_EXECUTOR, .id = executor->id});
+}
+
+void lifecycle_run(struct executors *executors)
+{
+    list_each(executor, &executors->all, struct executor, entry) {
+        if (executor_is_idle(executor))
+            retire_if_due(executors, executor);
+        if (executor->state != EXECUTOR_KILLED)
+            kill_if_due(executors->context, executor);
+    }
+}

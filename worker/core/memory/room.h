@@ -1,0 +1,65 @@
+/*
+ * Finds room in the pool, and makes some when there is none. Apart from room_request(), the
+ * functions that change anything may be called only at the end of a turn.
+ */
+#pragma once
+
+#include "common/base/error.h"
+#include "worker/core/model/room_request.h"
+
+struct block;
+struct memory;
+
+struct room {
+    struct list requests; /* each struct room_request that waits, oldest first */
+};
+
+/* How much may be done for an allocation that does not fit. */
+enum room_effort {
+    ROOM_BY_GROWING,  /* Only add a slab. */
+    ROOM_BY_SPILLING, /* If the pool cannot grow, also recall leases and spill. */
+};
+
+enum room_prospect {
+    ROOM_FOUND,
+    ROOM_COMING,  /* Something under way will make room, and its end will cause another turn. */
+    ROOM_LACKING, /* Room will come only if a task ends, or the scheduler drops a buffer. */
+};
+
+/* What the worker's attempts are doing, which decides whether a wait for room can time out. */
+enum attempt_activity {
+    ATTEMPTS_RUNNING, /* Some are admitted or running, and will free memory when they end. */
+    ATTEMPTS_PINNING, /* None is, but one is getting its room, and will soon run or let go. */
+    ATTEMPTS_IDLE,
+};
+
+void room_init(struct room *room);
+
+/*
+ * Allocates `size` bytes, which must not be 0, or starts to make room for them. `*block` is the
+ * caller's new block if the result is ROOM_FOUND, and is NULL otherwise.
+ */
+enum room_prospect room_find(struct memory *memory, uint64_t size, enum room_effort effort,
+                             struct block **block);
+
+/*
+ * Starts or continues the wait of a caller that has found room lacking. Returns false if the wait
+ * has timed out, and the caller must give up. Otherwise it arranges for a later look.
+ */
+bool room_wait(struct memory *memory, enum attempt_activity activity);
+
+/* Fills in `why` with what a user needs to know about the lack of room for `size` bytes. */
+void room_explain_lack(const struct memory *memory, uint64_t size, struct error *why);
+
+/* Puts a request at the back of the queue, even if it is waiting there already. */
+void room_request(struct room *room, struct room_request *request, enum room_purpose purpose,
+                  uint64_t size);
+
+/* Initialises `list`, and moves all requests to it, in order, to be answered or queued again. */
+void room_take_requests(struct room *room, struct list *list);
+
+/*
+ * Frees what a GPU holds for functions that are not running, so that a command can use it: the idle
+ * executors and the empty slabs. Call it in each turn until it returns true.
+ */
+bool room_vacate_gpu(struct memory *memory);

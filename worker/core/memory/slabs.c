@@ -1,0 +1,279 @@
+/*
+ * The pool grows one slab at a time, up to the memory limit. A slab is given back in three steps:
+ * the executors unmap it; the driver has peers drop their mappings, and frees it; and only then
+ * does it stop counting against the limit.
+ */
+#include "worker/core/memory/slabs.h"
+
+#include "common/device/device.h"
+#include "worker/core/memory/memory.h"
+
+#include <assert.h>
+
+/* Peers map a GPU slab once and keep the mapping, so a few large slabs make transfers fast. */
+#define SMALLEST_USUAL_SLAB (256 * MIB)
+#define LARGEST_USUAL_SLAB (4 * GIB)
+#define SLAB_GRANULARITY (2 * MIB)
+
+#define GROWTH_RETRY_DELAY (500 * MILLISECOND)
+
+/* A busy executor or a frozen peer can keep a slab mapped for any length of time. */
+#define VACATE_TIMEOUT (2 * SECOND)
+
+enum slab_state {
+    SLAB_CREATING,
+    SLAB_ACTIVE,
+    SLAB_UNMAPPING,  /* The executors have been asked to unmap it. */
+    SLAB_DESTROYING, /* The driver has been asked to free it. */
+};
+
+struct slab {
+    struct list entry; /* in slabs.all */
+    uint64_t id, size;
+    enum slab_state state;
+    struct block *first; /* NULL unless it is active */
+    char handle[SLAB_HANDLE_SIZE];
+    uint64_t empty_since;   /* while it is active; NEVER if it has a block in use */
+    uint64_t leaving_since; /* when it stopped being active */
+};
+
+static bool is_active_and_empty(const struct slab *slab)
+{
+    return slab->state == SLAB_ACTIVE && pool_slab_is_empty(slab->first);
+}
+
+static bool is_leaving(const struct slab *slab)
+{
+    return slab->state == SLAB_UNMAPPING || slab->state == SLAB_DESTROYING;
+}
+
+static struct slab *slab_by_id(const struct slabs *slabs, uint64_t id)
+{
+    list_each(slab, &slabs->all, struct slab, entry)
+        if (slab->id == id)
+            return slab;
+    return NULL;
+}
+
+static void remove_slab(struct memory *memory, struct slab *slab)
+{
+    assert(memory->usage.pool_bytes >= slab->size);
+    memory->usage.pool_bytes -= slab->size;
+    pool_remove_slab(slab->first);
+    list_remove(&slab->entry);
+    free(slab);
+}
+
+void slabs_init(struct slabs *slabs)
+{
+    *slabs = (struct slabs){0};
+    list_init(&slabs->all);
+}
+
+void slabs_free(struct memory *memory)
+{
+    list_each(slab, &memory->slabs.all, struct slab, entry)
+        remove_slab(memory, slab);
+}
+
+/* ---- Executors' mappings ---- */
+
+static void map_in_executor(struct slab *slab, struct executor *executor)
+{
+    if (executor->is_shell) /* commands do not use the pool */
+        return;
+    SEND_TO_EXECUTOR(executor, map_slab, .slab = slab->id, .size = slab->size,
+                     .handle = {slab->handle, sizeof slab->handle});
+    must(map_put(&executor->slabs, slab->id, slab));
+}
+
+void slabs_map_all(const struct slabs *slabs, struct executor *executor)
+{
+    list_each(slab, &slabs->all, struct slab, entry)
+        if (slab->state == SLAB_ACTIVE)
+            map_in_executor(slab, executor);
+}
+
+void slabs_on_unmapped(struct executor *executor, uint64_t id)
+{
+    map_remove(&executor->slabs, id);
+}
+
+void slabs_on_executor_exited(struct executor *executor)
+{
+    map_free(&executor->slabs);
+}
+
+static bool is_mapped(const struct executors *executors, const struct slab *slab)
+{
+    list_each(executor, &executors->all, struct executor, entry)
+        if (map_get(&executor->slabs, slab->id))
+            return true;
+    return false;
+}
+
+/* ---- Growing ---- */
+
+static bool is_growing(const struct slabs *slabs)
+{
+    list_each(slab, &slabs->all, struct slab, entry)
+        if (slab->state == SLAB_CREATING)
+            return true;
+    return false;
+}
+
+/* A new slab usually doubles the pool. After a refusal it is no larger than is needed. */
+static uint64_t preferred_size(const struct memory *memory, uint64_t needed)
+{
+    if (memory->slabs.growth_failure.status != TREADLE_OK)
+        return round_up(needed, SLAB_GRANULARITY);
+    uint64_t usual = max_u64(memory->usage.pool_bytes, SMALLEST_USUAL_SLAB);
+    usual = min_u64(usual, LARGEST_USUAL_SLAB);
+    return round_up(max_u64(needed, usual), SLAB_GRANULARITY);
+}
+
+bool slabs_grow(struct memory *memory, uint64_t needed)
+{
+    struct worker_context *context = memory->context;
+    struct slabs *slabs = &memory->slabs;
+    if (is_growing(slabs))
+        return true;
+    uint64_t headroom = context->options.memory_limit - memory->usage.pool_bytes;
+    if (needed > headroom)
+        return false;
+    if (context->now < slabs->grow_after) {
+        context_wake_at(context, slabs->grow_after);
+        return false;
+    }
+
+    struct slab *slab = NEW(struct slab);
+    slab->id = context_new_id(context);
+    slab->size = min_u64(preferred_size(memory, needed), headroom);
+    slab->state = SLAB_CREATING;
+    list_push_back(&slabs->all, &slab->entry);
+    memory->usage.pool_bytes += slab->size;
+    assert(memory->usage.pool_bytes <= context->options.memory_limit);
+    context_add_action(
+        context, (struct worker_action){.kind = CREATE_SLAB, .id = slab->id, .size = slab->size});
+    return true;
+}
+
+static void on_refused(struct memory *memory, struct slab *slab, const struct error *failure)
+{
+    /* The first refusal is followed at once by a try at a smaller size. */
+    struct slabs *slabs = &memory->slabs;
+    bool is_first = slabs->growth_failure.status == TREADLE_OK;
+    slabs->grow_after = is_first ? 0 : memory->context->now + GROWTH_RETRY_DELAY;
+    slabs->growth_failure = *failure;
+    remove_slab(memory, slab);
+}
+
+void slabs_on_created(struct memory *memory, uint64_t id, struct span handle,
+                      const struct error *failure)
+{
+    struct slab *slab = slab_by_id(&memory->slabs, id);
+    assert(slab && slab->state == SLAB_CREATING);
+    if (failure) {
+        on_refused(memory, slab, failure);
+        return;
+    }
+    memory->slabs.growth_failure.status = TREADLE_OK;
+    slab->state = SLAB_ACTIVE;
+    slab->empty_since = NEVER;
+    slab->first = pool_add_slab(&memory->pool, id, slab->size);
+    memcpy(slab->handle, handle.data, min_u64(handle.size, sizeof slab->handle));
+    list_each(executor, &memory->executors->all, struct executor, entry)
+        if (executor->state == EXECUTOR_RUNNING)
+            map_in_executor(slab, executor);
+}
+
+/* ---- Shrinking ---- */
+
+/* Whether the pool has a slab that is empty, or one that is on its way in or out. */
+static bool has_unused_slab(const struct slabs *slabs)
+{
+    list_each(slab, &slabs->all, struct slab, entry)
+        if (slab->state != SLAB_ACTIVE || pool_slab_is_empty(slab->first))
+            return true;
+    return false;
+}
+
+bool slabs_make_way(struct slabs *slabs)
+{
+    if (!has_unused_slab(slabs))
+        return false;
+    slabs->must_release_empty = true;
+    return true;
+}
+
+bool slabs_vacate(struct memory *memory)
+{
+    bool is_done = true;
+    list_each(slab, &memory->slabs.all, struct slab, entry) {
+        uint64_t give_up_at = slab->leaving_since + VACATE_TIMEOUT;
+        if (is_active_and_empty(slab)) {
+            memory->slabs.must_release_empty = true;
+            is_done = false;
+        } else if (is_leaving(slab) && memory->context->now < give_up_at) {
+            context_wake_at(memory->context, give_up_at);
+            is_done = false;
+        }
+    }
+    return is_done;
+}
+
+static void start_unmapping(struct memory *memory, struct slab *slab)
+{
+    assert(is_active_and_empty(slab));
+    pool_remove_slab(slab->first);
+    slab->first = NULL;
+    slab->state = SLAB_UNMAPPING;
+    slab->leaving_since = memory->context->now;
+    list_each(executor, &memory->executors->all, struct executor, entry)
+        if (map_get(&executor->slabs, slab->id))
+            SEND_TO_EXECUTOR(executor, unmap_slab, .slab = slab->id);
+}
+
+static void release_if_due(struct memory *memory, struct slab *slab)
+{
+    struct worker_context *context = memory->context;
+    if (!pool_slab_is_empty(slab->first)) {
+        slab->empty_since = NEVER;
+        return;
+    }
+    slab->empty_since = min_u64(slab->empty_since, context->now);
+    uint64_t release_at = time_after(slab->empty_since, context->options.idle_timeout);
+    if (memory->slabs.must_release_empty || context->now >= release_at)
+        start_unmapping(memory, slab);
+    else
+        context_wake_at(context, release_at);
+}
+
+void slabs_run(struct memory *memory)
+{
+    struct worker_context *context = memory->context;
+    struct slabs *slabs = &memory->slabs;
+    list_each(slab, &slabs->all, struct slab, entry) {
+        if (slab->state == SLAB_ACTIVE)
+            release_if_due(memory, slab);
+        if (slab->state == SLAB_UNMAPPING && !is_mapped(memory->executors, slab)) {
+            slab->state = SLAB_DESTROYING;
+            context_add_action(context,
+                               (struct worker_action){.kind = DESTROY_SLAB, .id = slab->id});
+        }
+    }
+
+    /* A waiter expects an empty slab to go, but that slab is in use again, so no event is due. */
+    if (slabs->must_release_empty && !has_unused_slab(slabs))
+        context_wake_at(context, context->now);
+    slabs->must_release_empty = false;
+}
+
+void slabs_on_destroyed(struct memory *memory, uint64_t id)
+{
+    struct slab *slab = slab_by_id(&memory->slabs, id);
+    assert(slab && slab->state == SLAB_DESTROYING);
+    remove_slab(memory, slab);
+    memory->slabs.grow_after = 0;
+    stall_retry_now(&memory->stall);
+}

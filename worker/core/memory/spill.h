@@ -1,0 +1,42 @@
+/*
+ * Moves replicas out of the pool, to host memory or to disk, and back again. The functions that
+ * start moves may be called only at the end of a turn.
+ */
+#pragma once
+
+#include "common/base/error.h"
+#include "worker/core/model/extent.h"
+
+struct block;
+struct memory;
+struct replica;
+
+/* A zeroed one is ready for use. */
+struct spill {
+    size_t move_count;           /* moves of any kind that are under way */
+    uint64_t leaving_pool_bytes; /* in moves out of the pool */
+    uint64_t leaving_host_bytes; /* in moves from host memory to disk */
+    uint64_t write_after;        /* after a failed spill, the earliest time for the next to disk */
+    struct error problem;        /* why the worker cannot spill; the message is "" if it can */
+};
+
+/*
+ * Starts moves until `bytes` are on their way out of the pool, or nothing more can go. A replica
+ * that is on disk already needs no move, and leaves at once. Returns true if any has done so.
+ */
+bool spill_from_pool(struct memory *memory, uint64_t bytes);
+
+/* Starts to read a spilled replica back into `block`, which this takes. */
+void spill_load(struct memory *memory, struct replica *replica, struct block *block);
+
+/* Passes replicas from host memory on to the disk, and starts discards. Call it in each turn. */
+void spill_run(struct memory *memory);
+
+/* Ends a move, and frees it. `failure` is NULL if the bytes have been copied. */
+void spill_on_move_ended(struct memory *memory, struct move *move, const struct error *failure);
+
+/*
+ * Handles a replica whose spilled bytes have proved unreadable. Unless it is in the pool or on its
+ * way there, it becomes absent and is reported as lost. The caller must hold a reference.
+ */
+void spill_on_unreadable(struct memory *memory, struct replica *replica, const struct error *why);

@@ -1,0 +1,36 @@
+/* What the core asks of its driver: actions to perform, and messages to send to executors. */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "proto/codec/message.h"
+#include "worker/core/model/extent.h"
+
+/* Each comment names the fields that the action uses. The simulator's traces show these numbers. */
+enum worker_action_kind {
+    START_EXECUTOR,      /* Start the executor `id`, for the runtime that `function` describes. */
+    KILL_EXECUTOR,       /* Kill the executor `id`. */
+    CREATE_SLAB,         /* Allocate `size` bytes on the device, as the slab `id`. */
+    DESTROY_SLAB,        /* Free the slab `id`, which no executor has mapped any more. */
+    FETCH,               /* Fetch `buffer` into `pin`, from the peer `id` at `address`. */
+    MOVE,                /* Carry out `move`. */
+    RELEASE_HOST_MEMORY, /* Give back the host memory for spilling, which is all unused. */
+};
+
+/* The core owns all that an action points to. */
+struct worker_action {
+    enum worker_action_kind kind;
+    uint64_t id, size, buffer;
+    const struct msg_function *function;
+    const char *address;
+    struct pin *pin;
+    struct move *move;
+};
+
+/*
+ * Encoded messages for one executor, which the driver removes from the front as it sends them. It
+ * may send from `work` only while `control` is empty, because a launch depends on the functions and
+ * slabs that control messages announce.
+ */
+struct executor_outboxes {
+    struct bytes control, work;
+};

@@ -1,0 +1,112 @@
+/*
+ * The worker's record of an attempt, which is one try at a task, and the table that owns these
+ * records. worker/core/attempts/pipeline.h describes an attempt's way through the worker.
+ */
+#pragma once
+
+#include "common/base/id_map.h"
+#include "common/base/list.h"
+#include "common/base/vec.h"
+#include "worker/core/model/definitions.h"
+
+enum attempt_state {
+    ATTEMPT_WAITING,  /* It is not yet known where each input will come from. */
+    ATTEMPT_QUEUED,   /* It waits for its turn to get memory, and holds none. */
+    ATTEMPT_PINNING,  /* It heads the queue, has pinned its inputs, and keeps the room it gets. */
+    ATTEMPT_ADMITTED, /* It has all its room. It waits for its inputs or a lane, or is launched. */
+};
+
+#define RESERVATION_NOT_CHOSEN UINT64_MAX
+
+struct attempt {
+    /* What the scheduler assigned. */
+    uint64_t id, task;
+    struct task_function *function; /* may have been freed once the attempt is revoked */
+    struct span args;               /* owned */
+    uint64_t share;                 /* of the worker, out of WHOLE_SHARE */
+    uint64_t time_limit;            /* 0 for none */
+    struct replica **inputs, **outputs;
+    bool *is_last_use; /* for each input: no other task will read it */
+    uint32_t input_count, output_count;
+    bool is_command;
+    bool is_suspect; /* it was running when an executor crashed, so it must run alone */
+    bool is_revoked;
+
+    /* How far it has come. */
+    enum attempt_state state;
+    uint32_t checked_inputs; /* how many inputs, from the first, are good enough for this state */
+    struct list entry;       /* in the one list where it waits; in none while it is launched */
+
+    /* Its memory for outputs and scratch. */
+    uint64_t needed_bytes;      /* what the task declared, or more if a run has starved */
+    uint64_t reservation_size;  /* what admission asks for, or RESERVATION_NOT_CHOSEN */
+    struct block *reservation;  /* the part of that room which is not yet allocated, or NULL */
+    VEC(struct block *) blocks; /* this run's allocations, in order; NULL for one that was taken */
+    uint64_t allocated_bytes;   /* what this run has allocated, and what it has been refused */
+    bool has_starved;           /* some run stopped because an allocation was refused */
+    bool needs_one_block;       /* the pool is fragmented, so it asks for all its room at once */
+
+    /* Private copies of its inputs, which a Python task makes. admission.c explains them. */
+    bool has_copied_inputs;  /* some of what a run asked for was for such copies */
+    bool moves_inputs;       /* the pool cannot hold both the inputs and the copies */
+    bool has_moved_inputs;   /* the executor has the inputs in its heap, so they are unpinned */
+    bool awaits_reservation; /* the inputs have been moved, and the reservation is still to come */
+
+    /* Its present launch. */
+    bool has_started;     /* it is a command, and its process has started */
+    bool has_overwritten; /* it has written over an input, so it cannot run again */
+    bool is_overdue;      /* it has run past its time limit */
+    bool was_interrupted; /* its executor had started it, and has died */
+    struct lane *lane;    /* NULL unless it is launched */
+    uint64_t launch;      /* the launch id */
+    uint64_t started_at;  /* NEVER until it is seen to start, which takes a time limit */
+    uint64_t kill_at;     /* when its executor will be killed to stop it, or NEVER */
+};
+
+/*
+ * Whether the attempt must have an executor to itself. A function with a time limit must, because
+ * the only way to stop it is to kill the executor.
+ */
+static inline bool attempt_runs_alone(const struct attempt *attempt)
+{
+    return attempt->is_suspect || (attempt->time_limit && !attempt->is_command);
+}
+
+struct attempt_table {
+    struct id_map by_id;
+    struct list woken; /* the attempts whose inputs will be checked at the end of this turn */
+};
+
+void attempt_table_init(struct attempt_table *table);
+
+/* The table must be empty. */
+void attempt_table_free(struct attempt_table *table);
+
+/* Returns NULL if there is no such attempt. */
+static inline struct attempt *attempt_table_get(const struct attempt_table *table, uint64_t id)
+{
+    return id_map_get(&table->by_id, id);
+}
+
+/*
+ * Creates an attempt from a valid `assign`, and wakes it. The caller must then fill in the arrays
+ * `inputs` and `outputs`.
+ */
+struct attempt *attempt_table_add(struct attempt_table *table, const struct msg_assign *assign,
+                                  struct task_function *function);
+
+/* Frees an attempt, which must hold no launch, no memory and no replica any more. */
+void attempt_table_remove(struct attempt_table *table, struct attempt *attempt);
+
+/* Takes an attempt out of the list where it waits, to have all its inputs checked again. */
+static inline void attempt_table_wake(struct attempt_table *table, struct attempt *attempt)
+{
+    attempt->checked_inputs = 0;
+    list_move_back(&table->woken, &attempt->entry);
+}
+
+/* Wakes and empties a list of attempts. The check of each resumes at the input that stopped it. */
+static inline void attempt_table_wake_all(struct attempt_table *table, struct list *waiters)
+{
+    list_append_all(&table->woken, waiters);
+}

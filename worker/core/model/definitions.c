@@ -1,0 +1,61 @@
+/* Code arrives in pieces, before the first function that uses it. Functions may share one code. */
+#include "worker/core/model/definitions.h"
+
+#include "common/base/must.h"
+
+static void free_function(struct task_function *function)
+{
+    definition_free(&function->definition);
+    free(function);
+}
+
+void definitions_init(struct definitions *definitions)
+{
+    *definitions = (struct definitions){0};
+    list_init(&definitions->codes);
+}
+
+void definitions_free(struct definitions *definitions)
+{
+    map_each(function, &definitions->functions, struct task_function)
+        free_function(function);
+    map_free(&definitions->functions);
+    definitions_remove_unused_code(definitions);
+}
+
+bool definitions_add_code(struct definitions *definitions, const struct msg_code *piece,
+                          struct error *err)
+{
+    struct code *whole;
+    return code_receive(&definitions->codes, &definitions->partial_code, piece, &whole, err);
+}
+
+bool definitions_add(struct definitions *definitions, const struct msg_function *message,
+                     struct error *err)
+{
+    if (definitions_get(definitions, message->id))
+        return fail(err, TREADLE_PROTOCOL, "the function '%s' is defined twice", message->name);
+    struct definition definition;
+    if (!definition_init(&definition, &definitions->codes, message, err))
+        return false;
+
+    struct task_function *function = NEW(struct task_function);
+    function->definition = definition;
+    must(map_put(&definitions->functions, message->id, function));
+    return true;
+}
+
+void definitions_remove(struct definitions *definitions, uint64_t id)
+{
+    struct task_function *function = map_remove(&definitions->functions, id);
+    if (function)
+        free_function(function);
+}
+
+void definitions_remove_unused_code(struct definitions *definitions)
+{
+    bytes_free(&definitions->partial_code);
+    list_each(code, &definitions->codes, struct code, node)
+        if (code->users == 0)
+            code_destroy(code);
+}

@@ -1,0 +1,40 @@
+/* The functions that the scheduler has defined on this worker, and their code. */
+#pragma once
+
+#include "common/base/map.h"
+#include "proto/codec/code.h"
+
+struct task_function {
+    struct definition definition;
+    uint64_t allocated_bytes; /* by its last successful run; a guess at what the next will need */
+};
+
+struct definitions {
+    struct map functions;      /* each struct task_function, by id */
+    struct list codes;         /* each struct code that has arrived whole */
+    struct bytes partial_code; /* the pieces so far of the code that is arriving */
+};
+
+void definitions_init(struct definitions *definitions);
+void definitions_free(struct definitions *definitions);
+
+/* Returns NULL if there is no such function. The pointer lasts until definitions_remove(). */
+static inline struct task_function *definitions_get(const struct definitions *definitions,
+                                                    uint64_t id)
+{
+    return map_get(&definitions->functions, id);
+}
+
+/* Takes in one piece of code. Fails if the piece does not fit with those before it. */
+bool definitions_add_code(struct definitions *definitions, const struct msg_code *piece,
+                          struct error *err);
+
+/* Defines a function. Fails if its id is in use, or if its code has not arrived. */
+bool definitions_add(struct definitions *definitions, const struct msg_function *message,
+                     struct error *err);
+
+/* Frees a function, if it exists, and its code too unless another function uses that. */
+void definitions_remove(struct definitions *definitions, uint64_t id);
+
+/* Frees the code that no function uses, whether it has arrived whole or only in part. */
+void definitions_remove_unused_code(struct definitions *definitions);

@@ -1,0 +1,23 @@
+/* The settings that a worker's core is created with. */
+#pragma once
+
+#include "common/base/base.h"
+
+/* The strings are not copied, so they must outlive the core. */
+struct worker_options {
+    const char *name;   /* the worker's name */
+    const char *device; /* the id of its device */
+    bool is_gpu;
+
+    uint64_t memory_limit;   /* the most bytes that the pool may hold */
+    uint64_t host_limit;     /* the most bytes that may be spilled to host memory; may be 0 */
+    uint64_t disk_limit;     /* the most bytes that may be spilled to disk; may be 0 */
+    const char *spill_dir;   /* appears in error messages, and has no other use in the core */
+    uint64_t memory_timeout; /* how long to wait for room while nothing frees any */
+    uint64_t idle_timeout;   /* how long to keep an unused executor, slab or host memory */
+    size_t max_executors;    /* not counting shell executors */
+
+    /* The core only passes these on to its executors. */
+    uint64_t spin;
+    const char *nvrtc_library, *kernel_cache;
+};

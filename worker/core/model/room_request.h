@@ -1,0 +1,30 @@
+/*
+ * A request for a block of the pool that is made outside admission. It is embedded in the record
+ * that wants the block. room_request() queues it, and requests_serve() answers it.
+ */
+#pragma once
+
+#include "common/base/list.h"
+
+enum room_purpose {
+    ROOM_FOR_FETCH,       /* a buffer that no attempt here reads; in a struct fetch_state */
+    ROOM_FOR_LEASE,       /* an executor's next lease; in a struct lease */
+    ROOM_FOR_RESERVATION, /* the reservation of an attempt that moved its inputs; in a lease too */
+};
+
+struct room_request {
+    struct list entry; /* in the queue of requests, while it has no answer */
+    enum room_purpose purpose;
+    uint64_t size;
+};
+
+static inline void room_request_init(struct room_request *request)
+{
+    list_init(&request->entry);
+}
+
+/* Withdraws the request, if it is waiting. It will get no answer. */
+static inline void room_request_cancel(struct room_request *request)
+{
+    list_remove(&request->entry);
+}

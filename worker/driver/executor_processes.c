@@ -1,0 +1,301 @@
+/*
+ * Each executor leads a process group of its own, which is killed as a whole, so that nothing that
+ * a task has started is left behind. The loop polls each channel for reports. An executor that
+ * breaks the protocol has been corrupted by a task, and is killed.
+ */
+#include "worker/driver/executor_processes.h"
+
+#include "common/base/must.h"
+#include "common/daemon/daemon.h"
+#include "proto/codec/code.h"
+#include "worker/driver/invocation.h"
+#include "worker/ipc/channel.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define PYTHON_ADVICE "; the worker's setting 'python' names another interpreter"
+
+struct executor_process {
+    struct executor_processes *owner;
+    struct list entry; /* in owner->running */
+    uint64_t id;       /* the core's */
+    bool is_shell, is_python;
+    uv_process_t handle;
+    struct channel channel;
+    uv_poll_t bell; /* wakes the loop when the executor rings */
+    struct poller poller;
+    struct bytes inbox;      /* reports that have been read, of which the last may be incomplete */
+    struct error corruption; /* set once it has broken the protocol */
+};
+
+void executor_processes_init(struct executor_processes *processes)
+{
+    list_init(&processes->running);
+    uv_timer_init(&processes->loop->uv, &processes->stop_timer);
+}
+
+/* ---- Killing ---- */
+
+static void kill_process(const struct executor_process *process)
+{
+    kill(-process->handle.pid, SIGKILL);
+
+    /* A command has a process group of its own. With 0 or 1, kill() would hit other processes. */
+    int command_process_group = channel_claims(&process->channel)->process_group;
+    if (process->is_shell && command_process_group > 1)
+        kill(-command_process_group, SIGKILL);
+}
+
+void executor_processes_kill(struct executor_processes *processes, uint64_t id)
+{
+    list_each(process, &processes->running, struct executor_process, entry)
+        if (process->id == id)
+            kill_process(process);
+}
+
+static void on_stop_timeout(uv_timer_t *timer)
+{
+    struct executor_processes *processes =
+        CONTAINER_OF(timer, struct executor_processes, stop_timer);
+    list_each(process, &processes->running, struct executor_process, entry)
+        kill_process(process);
+}
+
+void executor_processes_stop(struct executor_processes *processes)
+{
+    /* SIGHUP lets a shell executor end its command first. */
+    list_each(process, &processes->running, struct executor_process, entry)
+        kill(-process->handle.pid, process->is_shell ? SIGHUP : SIGKILL);
+    timer_set(&processes->stop_timer, on_stop_timeout, deadline_in(STOP_TIMEOUT));
+    while (!list_is_empty(&processes->running))
+        uv_run(&processes->loop->uv, UV_RUN_ONCE);
+}
+
+/* ---- Messages ---- */
+
+/* Gives the core the whole messages in the inbox, and removes them from it. */
+static bool deliver_reports(struct executor_process *process, struct error *err)
+{
+    struct span messages = whole_messages(&process->inbox);
+    struct worker_event event = {.kind = EXECUTOR_SENT, .id = process->id, .messages = messages};
+    bool is_accepted = core_port_deliver(process->owner->port, event, err);
+    bytes_consume(&process->inbox, messages.size);
+    if (!is_accepted)
+        return false;
+    if (process->inbox.size > RING_SIZE)
+        return fail(err, TREADLE_PROTOCOL, "a report has no end");
+    return true;
+}
+
+/* Returns true if the channel held anything. */
+static bool read_reports(struct executor_process *process)
+{
+    if (!channel_read(&process->channel, REPORT_PIPE, &process->inbox))
+        return false;
+
+    struct error *corruption = &process->corruption;
+    if (corruption->status != TREADLE_OK) {
+        bytes_clear(&process->inbox);
+    } else if (!deliver_reports(process, corruption)) {
+        error_add_context(corruption, "the task has corrupted its executor");
+        corruption->status = TREADLE_FAILED;
+        kill_process(process);
+    }
+    return true;
+}
+
+static bool poll_channel(struct poller *poller)
+{
+    struct executor_process *process = CONTAINER_OF(poller, struct executor_process, poller);
+    channel_disarm(&process->channel);
+    return read_reports(process);
+}
+
+static bool arm_channel(struct poller *poller)
+{
+    struct executor_process *process = CONTAINER_OF(poller, struct executor_process, poller);
+    return channel_arm(&process->channel, 1U << REPORT_PIPE);
+}
+
+/* The loop is awake by now, and will poll the channel. */
+static void on_bell(uv_poll_t *bell, int status, int events)
+{
+    (void)status, (void)events;
+    struct executor_process *process = CONTAINER_OF(bell, struct executor_process, bell);
+    channel_silence_bell(&process->channel);
+}
+
+void executor_processes_flush(struct executor_processes *processes)
+{
+    list_each(process, &processes->running, struct executor_process, entry) {
+        struct executor_outboxes *outboxes =
+            worker_executor_outboxes(processes->port->core, process->id);
+        bool has_sent_control = channel_write(&process->channel, CONTROL_PIPE, &outboxes->control);
+        if (has_sent_control)
+            channel_write(&process->channel, WORK_PIPE, &outboxes->work);
+    }
+}
+
+/* ---- Exiting ---- */
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct executor_process *process = CONTAINER_OF(handle, struct executor_process, handle);
+    channel_close(&process->channel);
+    bytes_free(&process->inbox);
+    free(process);
+}
+
+static void on_bell_closed(uv_handle_t *bell)
+{
+    struct executor_process *process = CONTAINER_OF(bell, struct executor_process, bell);
+    uv_close((uv_handle_t *)&process->handle, on_handle_closed);
+}
+
+static void report_exit(struct core_port *port, uint64_t id, const struct error *cause)
+{
+    core_port_notify(port,
+                     (struct worker_event){.kind = EXECUTOR_EXITED, .id = id, .failure = cause});
+}
+
+/* Words the exit as the failure of a task that was running. */
+static void explain_exit(const struct executor_process *process, int code, int signal_number,
+                         struct error *cause)
+{
+    if (process->is_python && code == NO_PACKAGE_STATUS) {
+        error_set(cause, TREADLE_FAILED,
+                  "its Python cannot import treadle, as the worker's log shows" PYTHON_ADVICE);
+    } else if (process->corruption.status != TREADLE_OK) {
+        *cause = process->corruption;
+    } else {
+        struct error description;
+        describe_exit(&description, code, signal_number);
+        error_set(cause, description.status, "its executor %s%s", signal_number ? "was " : "",
+                  description.message);
+    }
+}
+
+static void on_exited(uv_process_t *handle, int64_t code, int signal_number)
+{
+    struct executor_process *process = CONTAINER_OF(handle, struct executor_process, handle);
+    struct executor_processes *owner = process->owner;
+    kill_process(process); /* for what it has left in its process groups */
+    read_reports(process);
+
+    struct error cause;
+    explain_exit(process, (int)code, signal_number, &cause);
+    bool is_expected = owner->port->is_stopping || (code == 0 && signal_number == 0);
+    log_at(owner->log, is_expected ? LOG_DEBUG : LOG_WARNING, "process %d has ended: %s",
+           handle->pid, cause.message);
+
+    list_remove(&process->entry);
+    list_remove(&process->poller.node);
+    report_exit(owner->port, process->id, &cause);
+    uv_close((uv_handle_t *)&process->bell, on_bell_closed);
+}
+
+/* ---- Starting ---- */
+
+static uv_stdio_container_t inherited(int fd)
+{
+    return (uv_stdio_container_t){.flags = UV_INHERIT_FD, .data.fd = fd};
+}
+
+/* The process's handle must be closed even if this fails. */
+static bool spawn(struct executor_process *process, struct invocation *invocation,
+                  struct error *err)
+{
+    const struct channel_fds *fds = &process->channel.fds;
+    uv_stdio_container_t stdio[] = {
+        [STDIN_FILENO] = {.flags = UV_IGNORE},
+        [STDOUT_FILENO] = inherited(STDOUT_FILENO),
+        [STDERR_FILENO] = inherited(STDERR_FILENO),
+        [FIRST_CHANNEL_FD] = inherited(fds->memory),
+        [FIRST_CHANNEL_FD + 1] = inherited(fds->bells[0]),
+        [FIRST_CHANNEL_FD + 2] = inherited(fds->bells[1]),
+    };
+    uv_process_options_t options = {
+        .exit_cb = on_exited,
+        .file = invocation->argv.items[0],
+        .args = invocation->argv.items,
+        .env = invocation->environment.items,
+        .flags = UV_PROCESS_DETACHED, /* its own process group, which Ctrl-C does not reach */
+        .stdio = stdio,
+        .stdio_count = COUNT_OF(stdio),
+    };
+    int code = uv_spawn(&process->owner->loop->uv, &process->handle, &options);
+    if (code != 0)
+        return fail(err, TREADLE_SYSTEM, "cannot start %s: %s%s", options.file, uv_strerror(code),
+                    process->is_python ? PYTHON_ADVICE : "");
+    return true;
+}
+
+static struct executor_process *create_process(struct executor_processes *processes, uint64_t id,
+                                               const struct msg_function *runtime,
+                                               struct invocation *invocation, struct error *err)
+{
+    struct channel channel;
+    if (!channel_create(&channel, err))
+        return NULL;
+    struct executor_process *process = NEW(struct executor_process);
+    *process = (struct executor_process){
+        .owner = processes,
+        .id = id,
+        .is_shell = is_command(runtime),
+        .is_python = is_python(runtime),
+        .channel = channel,
+    };
+    if (!spawn(process, invocation, err)) {
+        uv_close((uv_handle_t *)&process->handle, on_handle_closed);
+        return NULL;
+    }
+    return process;
+}
+
+/*
+ * The worker has raised its limit on open files. Commands get the usual one, because a high limit
+ * breaks programs that use select(), and slows those that close every possible descriptor.
+ */
+static void restore_file_limit(const struct executor_process *process)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = min_u64(files.rlim_cur, daemon_usual_file_limit());
+    prlimit(process->handle.pid, RLIMIT_NOFILE, &files, NULL);
+}
+
+static void watch_channel(struct executor_process *process)
+{
+    struct loop *loop = process->owner->loop;
+    must(uv_poll_init(&loop->uv, &process->bell, channel_bell(&process->channel)) == 0);
+    uv_poll_start(&process->bell, UV_READABLE, on_bell);
+    process->poller = (struct poller){.poll = poll_channel, .arm = arm_channel};
+    loop_add_poller(loop, &process->poller);
+}
+
+void executor_processes_start(struct executor_processes *processes, uint64_t id,
+                              const struct msg_function *runtime)
+{
+    struct error err;
+    struct invocation invocation = {0};
+    struct executor_process *process = NULL;
+    if (invocation_for(&invocation, runtime, processes->settings, processes->device, &err))
+        process = create_process(processes, id, runtime, &invocation, &err);
+    invocation_free(&invocation);
+    if (!process) {
+        report_exit(processes->port, id, &err);
+        return;
+    }
+
+    if (process->is_shell)
+        restore_file_limit(process);
+    watch_channel(process);
+    list_push_back(&processes->running, &process->entry);
+    log_debug(processes->log, "process %d is an executor", process->handle.pid);
+    core_port_notify(processes->port,
+                     (struct worker_event){.kind = EXECUTOR_STARTED,
+                                           .id = id,
+                                           .claims = channel_claims(&process->channel)});
+}

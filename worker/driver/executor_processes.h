@@ -1,0 +1,38 @@
+/* The child processes behind the core's executors, and the channels to them. */
+#pragma once
+
+#include "common/config/settings.h"
+#include "common/device/device.h"
+#include "common/os/loop.h"
+#include "worker/driver/core_port.h"
+
+/* It must last until its loop has been closed. */
+struct executor_processes {
+    /* The owner fills in these. */
+    struct core_port *port;
+    const struct logger *log;
+    struct loop *loop;
+    const struct settings *settings;
+    const struct device *device;
+
+    struct list running;   /* the processes that have not been reaped */
+    uv_timer_t stop_timer; /* for shell executors that are slow to exit when the worker stops */
+};
+
+void executor_processes_init(struct executor_processes *processes);
+
+/*
+ * Performs START_EXECUTOR. Before this returns, the core gets EXECUTOR_STARTED, or EXECUTOR_EXITED
+ * if the process could not be started.
+ */
+void executor_processes_start(struct executor_processes *processes, uint64_t id,
+                              const struct msg_function *runtime);
+
+/* Performs KILL_EXECUTOR. The core gets EXECUTOR_EXITED once the process has been reaped. */
+void executor_processes_kill(struct executor_processes *processes, uint64_t id);
+
+/* Writes to each process as much of its outboxes as its channel has room for. */
+void executor_processes_flush(struct executor_processes *processes);
+
+/* Ends all processes, and runs the loop until they have been reaped. */
+void executor_processes_stop(struct executor_processes *processes);
