@@ -68,8 +68,10 @@ void io_wake_to_stop(struct io *io)
 
 bool io_set_address(struct io *io, uint64_t worker, const char *address, struct error *err)
 {
+    if (!worker)
+        return true;
     char *known = map_get(&io->addresses, worker);
-    if (!worker || (known && strcmp(known, address) == 0))
+    if (known && strcmp(known, address) == 0)
         return true;
     char *copy = strdup(address);
     if (!copy || !map_put(&io->addresses, worker, copy)) {

@@ -28,54 +28,68 @@ static bool await_part(treadle_client *client, const treadle_part *part, uint64_
 
 /* ---- Copying ---- */
 
-static bool fetch_remote_values(struct get_op *gets, size_t count, struct error *err)
+/* A part that is being copied. */
+struct batch_entry {
+    const treadle_part *part;
+    struct region to;
+    bool has_op; /* an op is large, so it is set up only for a value that is not inline */
+    struct get_op get;
+};
+
+static bool fetch_remote_values(struct batch_entry *batch, size_t count, uint64_t deadline,
+                                struct error *err)
 {
     struct transfer_op *ops[BATCH_LIMIT];
     size_t op_count = 0;
     for (size_t i = 0; i < count; i++) {
-        struct transfer_op *op = &gets[i].op;
-        if (op->region.size > 0 && !future_inline_value(op->future).data)
-            ops[op_count++] = op;
+        struct batch_entry *entry = &batch[i];
+        const treadle_part *part = entry->part;
+        entry->has_op = part->size > 0 && !future_inline_value(part->future).data;
+        if (entry->has_op) {
+            get_op_init(&entry->get, part->future, part->offset, entry->to, deadline);
+            ops[op_count++] = &entry->get.op;
+        }
     }
     return op_count == 0 || transfer_ops_run(ops, op_count, err);
 }
 
 /* Every part that has not been fetched has an inline value by now, or is empty. */
-static bool copy_inline_values(const struct get_op *gets, size_t count, struct error *err)
+static bool copy_inline_values(const struct batch_entry *batch, size_t count, struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
-        const struct get_op *get = &gets[i];
-        struct region to = get->op.region;
-        if (to.size == 0 || get->phase == GET_FETCHED)
+        const struct batch_entry *entry = &batch[i];
+        const treadle_part *part = entry->part;
+        bool is_fetched = entry->has_op && entry->get.phase == GET_FETCHED;
+        if (is_fetched || part->size == 0)
             continue;
-        const char *value = future_inline_value(get->op.future).data;
-        if (!device_copy_now(to.gpu, to.data, value + get->offset, to.size, err))
+        const char *value = future_inline_value(part->future).data;
+        if (!device_copy_now(entry->to.gpu, part->out, value + part->offset, part->size, err))
             return false;
     }
     return true;
 }
 
-/* `batch` has room for the ops of one batch. */
-static bool copy_in_batches(const treadle_part *parts, size_t count, struct get_op *batch,
+/* `batch` has room for the entries of one batch. */
+static bool copy_in_batches(const treadle_part *parts, size_t count, struct batch_entry *batch,
                             uint64_t deadline, struct error *err)
 {
     size_t batch_size = 0;
     for (size_t i = 0; i < count; i++) {
         const treadle_part *part = &parts[i];
-        struct region to;
-        if (!user_memory_locate(part->future->client, part->out, part->size, part->stream, &to,
-                                err))
+        treadle_client *client = part->future->client;
+        struct batch_entry *entry = &batch[batch_size++];
+        entry->part = part;
+        if (!user_memory_locate(client, part->out, part->size, part->stream, &entry->to, err))
             return false;
-        get_op_init(&batch[batch_size++], part->future, part->offset, to, deadline);
 
         /*
          * A batch has at most one part with a ferry. That part fills the PCIe link by itself, and
          * its staging buffers take GPU memory.
          */
-        bool ends_batch = to.ferry || batch_size == BATCH_LIMIT || i + 1 == count;
+        bool ends_batch = entry->to.ferry || batch_size == BATCH_LIMIT || i + 1 == count;
         if (!ends_batch)
             continue;
-        if (!fetch_remote_values(batch, batch_size, err) ||
+        if (!fetch_remote_values(batch, batch_size, deadline, err) ||
             !copy_inline_values(batch, batch_size, err))
             return false;
         batch_size = 0;
@@ -87,7 +101,7 @@ static bool copy_in_batches(const treadle_part *parts, size_t count, struct get_
 static bool copy_parts(const treadle_part *parts, size_t count, uint64_t deadline,
                        struct error *err)
 {
-    struct get_op *batch = malloc(min_u64(count, BATCH_LIMIT) * sizeof *batch);
+    struct batch_entry *batch = malloc(min_u64(count, BATCH_LIMIT) * sizeof *batch);
     if (!batch)
         return fail_memory(err);
     bool ok = copy_in_batches(parts, count, batch, api_round_trip_deadline(deadline), err);
