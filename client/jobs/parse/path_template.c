@@ -39,30 +39,28 @@ static const char *find_value(const struct expansion *expansion, const char *nam
     return value;
 }
 
-static bool fail_unknown_variable(const struct expansion *expansion, const char *name)
+static const char *nearest_variable_name(const struct sweep *sweep, const char *wanted)
 {
-    const struct sweep *sweep = expansion->sweep;
-    if (sweep->variables.count == 0)
-        return reader_fail(expansion->reader, expansion->node,
-                           "$%.64s is neither in 'for_each' nor in your environment", name);
-
     VEC(const char *) names = {0};
     vec_each(variable, &sweep->variables)
         must(vec_push(&names, variable->name));
-    const char *nearest = nearest_name(name, names.items, names.count);
+    const char *nearest = nearest_name(wanted, names.items, names.count);
     vec_free(&names);
-    return reader_fail(
-        expansion->reader, expansion->node,
-        "$%.64s is neither in 'for_each' nor in your environment; the nearest is ${%.64s}", name,
-        nearest);
+    return nearest;
 }
 
 static bool look_up_variable(const struct expansion *expansion, const char *name,
                              struct span *piece)
 {
     const char *value = find_value(expansion, name);
+    if (!value && expansion->sweep->variables.count == 0)
+        return reader_fail(expansion->reader, expansion->node,
+                           "$%.64s is neither in 'for_each' nor in your environment", name);
     if (!value)
-        return fail_unknown_variable(expansion, name);
+        return reader_fail(
+            expansion->reader, expansion->node,
+            "$%.64s is neither in 'for_each' nor in your environment; the nearest is ${%.64s}",
+            name, nearest_variable_name(expansion->sweep, name));
     *piece = (struct span){value, strlen(value)};
     return true;
 }
@@ -112,7 +110,7 @@ static bool expand_into(struct expansion *expansion, char path[PATH_MAX])
     const struct yaml_node *node = expansion->node;
     size_t length = 0;
     while (*expansion->cursor) {
-        struct span piece = {0};
+        struct span piece;
         if (!expand_piece(expansion, &piece))
             return false;
         bool is_template_too_long = expansion->cursor - node->text >= PATH_MAX;

@@ -30,7 +30,7 @@ static bool is_attribute(struct span word)
 static bool next_kernel(const char **cursor, struct kernel_definition *kernel)
 {
     bool is_global = false;
-    struct span token = {0};
+    struct span token = {"", 0};
     for (;;) {
         struct span previous = token;
         token = token_next(cursor);
@@ -65,8 +65,8 @@ static struct span unqualified_name(const char *entry)
 }
 
 /* Explains why `entry` matches no kernel or several, and lists the kernels that there are. */
-static bool fail_to_choose(const char *text, const char *entry, size_t match_count,
-                           struct error *err)
+static void explain_bad_entry(const char *text, const char *entry, size_t match_count,
+                              struct error *err)
 {
     char list[512] = "";
     size_t length = 0;
@@ -78,12 +78,13 @@ static bool fail_to_choose(const char *text, const char *entry, size_t match_cou
     }
 
     if (length == 0)
-        return fail(err, TREADLE_NOT_FOUND, "the source defines no __global__ function");
-    if (!entry)
-        return fail(err, TREADLE_INVALID, "the source has several kernels; name one of %s", list);
-    if (match_count > 1)
-        return fail(err, TREADLE_INVALID, "the source defines '%s' more than once", entry);
-    return fail(err, TREADLE_NOT_FOUND, "the source has no kernel '%s'; it has %s", entry, list);
+        error_set(err, TREADLE_NOT_FOUND, "the source defines no __global__ function");
+    else if (!entry)
+        error_set(err, TREADLE_INVALID, "the source has several kernels; name one of %s", list);
+    else if (match_count > 1)
+        error_set(err, TREADLE_INVALID, "the source defines '%s' more than once", entry);
+    else
+        error_set(err, TREADLE_NOT_FOUND, "the source has no kernel '%s'; it has %s", entry, list);
 }
 
 /* Finds the one kernel that `entry` names or, if `entry` is NULL, the source's only kernel. */
@@ -100,9 +101,10 @@ static bool find_kernel(const char *text, const char *entry, struct kernel_defin
             match_count++;
         }
     }
-    if (match_count != 1)
-        return fail_to_choose(text, entry, match_count, err);
-    return true;
+    if (match_count == 1)
+        return true;
+    explain_bad_entry(text, entry, match_count, err);
+    return false;
 }
 
 /* ---- Reading its parameters ---- */
