@@ -1,326 +1,213 @@
-/* Turns events into calls on the other files of the core. */
-#include "scheduler/core/jobs.h"
-#include "scheduler/core/saving.h"
-#include "scheduler/monitor/monitor.h"
+/*
+ * Creates the modules, turns events into calls on them, and runs them in order at the end of each
+ * turn. docs/architecture.md describes the folders below this one.
+ */
+#include "scheduler/core/core.h"
+
+#include "scheduler/core/data/client_copies.h"
+#include "scheduler/core/data/replication.h"
+#include "scheduler/core/data/spread.h"
+#include "scheduler/core/data/updates.h"
+#include "scheduler/core/graph/failing.h"
+#include "scheduler/core/graph/lineage.h"
+#include "scheduler/core/graph/names.h"
+#include "scheduler/core/handlers/locks.h"
+#include "scheduler/core/handlers/membership.h"
+#include "scheduler/core/handlers/rejoin.h"
+#include "scheduler/core/jobs/jobs.h"
+#include "scheduler/core/journal/entries.h"
+#include "scheduler/core/journal/recovery.h"
+#include "scheduler/core/journal/replay.h"
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/estimates.h"
+#include "scheduler/core/model/fair_share.h"
+#include "scheduler/core/model/function.h"
+#include "scheduler/core/model/job.h"
+#include "scheduler/core/model/journal_log.h"
+#include "scheduler/core/model/peer.h"
+#include "scheduler/core/model/prefetch.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/worker.h"
+#include "scheduler/core/monitor/monitor.h"
+#include "scheduler/core/policy/availability.h"
+#include "scheduler/core/policy/dispatch.h"
+#include "scheduler/core/requests/pending_replies.h"
+#include "scheduler/core/tasks/assign.h"
+#include "scheduler/core/tasks/consumers.h"
+#include "scheduler/core/tasks/demands.h"
+#include "scheduler/core/tasks/placement.h"
+#include "scheduler/core/tasks/uploads.h"
+#include "scheduler/core/turn/background.h"
+#include "scheduler/core/turn/router.h"
 
 enum {
-    USUAL_SLICE = 4096
+    DEFAULT_SLICE = 4096
 };
 
-struct sender {
-    struct scheduler *scheduler;
-    struct peer *peer;
-};
+/* ---- Creating and destroying ---- */
 
 struct scheduler *scheduler_create(const struct scheduler_options *options)
 {
     struct scheduler *scheduler = NEW(struct scheduler);
-    scheduler->options = *options;
-    scheduler->options.slice = options->slice ? options->slice : USUAL_SLICE;
-    list_init(&scheduler->workers);
-    list_init(&scheduler->away);
-    list_init(&scheduler->senders);
-    list_init(&scheduler->codes);
-    list_init(&scheduler->leaving);
-    list_init(&scheduler->doomed);
-    list_init(&scheduler->audiences);
-    list_init(&scheduler->put_queue);
-    list_init(&scheduler->short_puts);
-    list_init(&scheduler->put_turns);
-    list_init(&scheduler->demands.kinds);
-    list_init(&scheduler->shared);
-    list_init(&scheduler->waking);
-    list_init(&scheduler->victims);
-    list_init(&scheduler->unavailable);
-    list_init(&scheduler->gathering);
-    list_init(&scheduler->orphans);
-    list_init(&scheduler->due_locks);
-    list_init(&scheduler->lineage.retained);
-    list_init(&scheduler->lineage.forgotten);
-    list_init(&scheduler->recorder.senders);
-    history_init(&scheduler->history);
-    scheduler->monitor = monitor_create();
-    scheduler->phase = options->has_journal ? PHASE_REPLAYING : PHASE_RUNNING;
+    *scheduler = (struct scheduler){
+        .options = *options,
+        .phase = options->has_journal ? PHASE_REPLAYING : PHASE_RUNNING,
+        .peers = peer_table_create(),
+        .workers = worker_table_create(),
+        .functions = function_table_create(),
+        .tasks = task_table_create(),
+        .attempts = attempt_table_create(),
+        .jobs = job_table_create(),
+        .queues = queues_create(),
+        .estimates = estimates_create(),
+        .fair_share = fair_share_create(),
+        .journal_log = journal_log_create(),
+        .monitor = monitor_create(),
+        .spreads = spreads_create(),
+        .replication = replication_create(),
+        .client_copies = client_copies_create(),
+        .failing = failing_create(),
+        .lineage = lineage_create(),
+        .names = names_create(),
+        .demands = demands_create(),
+        .placement = placement_create(),
+        .assign = assign_create(),
+        .consumers = consumers_create(),
+        .uploads = uploads_create(),
+        .dispatch = dispatch_create(),
+        .availability = availability_create(),
+        .locks = locks_create(),
+        .membership = membership_create(),
+        .pending_replies = pending_replies_create(),
+        .router = router_create(),
+    };
+    if (options->slice == 0)
+        scheduler->options.slice = DEFAULT_SLICE;
     if (!options->has_journal)
-        scheduler->inheritance = (struct inheritance){options->epoch, options->epoch};
-    scheduler->smallest_limit = UINT64_MAX;
-    scheduler->steal_at = scheduler->demands.review_at = NEVER;
+        scheduler->identity =
+            (struct scheduler_identity){.epoch = options->epoch, .incarnation = options->epoch};
     return scheduler;
+}
+
+/*
+ * Records are freed in the usual way, by letting go of them. Each module then asserts that it has
+ * none left, so every test also looks for leaks.
+ */
+static void remove_all_records(struct scheduler *scheduler)
+{
+    scheduler->phase = PHASE_REPLAYING; /* so that nothing is sent or placed */
+    scheduler->journal_log->is_on = false;
+    scheduler->options.lineage_limit = 0;
+    jobs_forget_all(scheduler);
+    struct map *peers = &scheduler->peers->by_id;
+    for (size_t cursor = 0; peers->count > 0;)
+        membership_remove(scheduler, map_any(peers, &cursor));
+    names_remove_all(scheduler);
+    background_finish(scheduler);
+    rejoin_end(scheduler);
 }
 
 void scheduler_destroy(struct scheduler *scheduler)
 {
-    scheduler->phase = PHASE_REPLAYING; /* so that nothing comes of it */
-    scheduler->options.lineage_limit = 0;
-    recorder_free(&scheduler->recorder);
-    history_free(scheduler);
-    for (size_t cursor = 0; scheduler->peers.count > 0;)
-        peer_remove(scheduler, map_any(&scheduler->peers, &cursor));
-    names_remove(scheduler);
-    settle(scheduler);
-    recovery_free(scheduler);
+    remove_all_records(scheduler);
+    router_destroy(scheduler->router);
+    pending_replies_destroy(scheduler->pending_replies);
+    membership_destroy(scheduler->membership);
+    locks_destroy(scheduler->locks);
+    availability_destroy(scheduler->availability);
+    dispatch_destroy(scheduler->dispatch);
+    uploads_destroy(scheduler->uploads);
+    consumers_destroy(scheduler->consumers);
+    assign_destroy(scheduler->assign);
+    placement_destroy(scheduler->placement);
+    demands_destroy(scheduler->demands);
+    names_destroy(scheduler->names);
+    lineage_destroy(scheduler->lineage);
+    failing_destroy(scheduler->failing);
+    client_copies_destroy(scheduler->client_copies);
+    replication_destroy(scheduler->replication);
+    spreads_destroy(scheduler->spreads);
     monitor_destroy(scheduler->monitor);
-
-    map_free(&scheduler->peers);
-    map_free(&scheduler->functions);
-    map_free(&scheduler->audiences_by_buffer);
-    id_map_free(&scheduler->buffers);
-    id_map_free(&scheduler->attempts);
-    heap_free(&scheduler->spreads);
-    heap_free(&scheduler->awake);
-    heap_free(&scheduler->resting);
-    vec_free(&scheduler->ended_sessions);
-    vec_free(&scheduler->discards);
-    vec_free(&scheduler->scratch);
-    vec_free(&scheduler->refusers);
-    decoder_free(&scheduler->decoder);
-    decoder_free(&scheduler->needs_decoder);
-    decoder_free(&scheduler->job_decoder);
+    journal_log_destroy(scheduler->journal_log);
+    fair_share_destroy(scheduler->fair_share);
+    estimates_destroy(scheduler->estimates);
+    queues_destroy(scheduler->queues);
+    job_table_destroy(scheduler->jobs);
+    attempt_table_destroy(scheduler->attempts);
+    task_table_destroy(scheduler->tasks);
+    function_table_destroy(scheduler->functions);
+    worker_table_destroy(scheduler->workers);
+    peer_table_destroy(scheduler->peers);
     free(scheduler);
 }
 
-/* ---- Messages ---- */
-
-static void cancel(struct scheduler *scheduler, struct client *client, uint64_t id)
-{
-    struct buffer *buffer = held_buffer(scheduler, client, id);
-    if (!buffer || buffer->task->state == TASK_ENDED)
-        return;
-    const struct attempt *attempt = buffer->task->attempt;
-    task_fail(scheduler, buffer->task, attempt ? attempt->worker : NULL, TREADLE_CANCELLED,
-              "cancelled by its client");
-}
-
-static void drain(struct scheduler *scheduler, struct client *client,
-                  const struct msg_drain *request)
-{
-    struct asker asker = {client->peer.id, request->request};
-    struct worker *worker = worker_by_name(scheduler, request->worker);
-    if (worker || (worker = recovery_find(scheduler, request->worker)))
-        worker_drain(scheduler, worker, &asker);
-    else
-        refuse(scheduler, asker, TREADLE_NOT_FOUND, "no worker is named '%s'", request->worker);
-}
-
-/* The journal has the client's batches whole. Of the rest it has the effects, or there are none. */
-static bool is_replayed(enum message_type type)
-{
-    return type == MSG_code || type == MSG_function || type == MSG_submit || type == MSG_put ||
-           type == MSG_release || type == MSG_cancel || type == MSG_publish || type == MSG_lookup ||
-           type == MSG_stamp_names || type == MSG_restore_name || type == MSG_freeze_names ||
-           type == MSG_lock || type == MSG_discard_copy || type == MSG_job_spec ||
-           type == MSG_stage || type == MSG_step;
-}
-
-static bool from_client(struct scheduler *scheduler, struct client *client,
-                        const struct message *message, struct error *err)
-{
-    switch (message->type) {
-    case MSG_code:
-        return code_add(scheduler, client, &message->code, err);
-    case MSG_function:
-        return function_define(scheduler, client, &message->function, err);
-    case MSG_submit:
-        return task_submit(scheduler, client, &message->submit, err);
-    case MSG_put:
-        return put_add(scheduler, client, &message->put, err);
-    case MSG_release:
-        for (size_t i = 0; i < message->release.buffers.count; i++) {
-            buffer_release(scheduler, client, message->release.buffers.items[i]);
-            claim_release(scheduler, client, message->release.buffers.items[i]);
-        }
-        return true;
-    case MSG_cancel:
-        cancel(scheduler, client, message->cancel.buffer);
-        return true;
-    case MSG_explain:
-        return explain(scheduler, client, &message->explain, err);
-    case MSG_publish:
-        return name_publish(scheduler, client, &message->publish, err);
-    case MSG_lookup:
-        return name_lookup(scheduler, client, &message->lookup, err);
-    case MSG_lock:
-        return lock_request(scheduler, client, &message->lock, err);
-    case MSG_stamp_names:
-        names_stamp(scheduler, client, &message->stamp_names);
-        return true;
-    case MSG_list_names:
-        names_list(scheduler, client, &message->list_names);
-        return true;
-    case MSG_restore_name:
-        return name_restore(scheduler, client, &message->restore_name, err);
-    case MSG_freeze_names:
-        scheduler->freezer = client->peer.id;
-        return true;
-    case MSG_inspect:
-        inspect(scheduler, client, message->inspect.request);
-        return true;
-    case MSG_read_timeline:
-        timeline_answer(scheduler, client, &message->read_timeline);
-        return true;
-    case MSG_fetched:
-        put_on_given_up(scheduler, client, &message->fetched);
-        return true;
-    case MSG_discard_copy:
-        put_on_discarded(scheduler, client, message->discard_copy.buffer);
-        return true;
-    case MSG_kept_copies:
-        puts_review_copies(scheduler, client, message->kept_copies.buffers);
-        return true;
-    case MSG_caught_up: /* after the recovery has ended without it */
-        return true;
-    case MSG_drain:
-        drain(scheduler, client, &message->drain);
-        return true;
-    default:
-        return job_on_message(scheduler, client, message, err);
-    }
-}
-
-static bool from_worker(struct scheduler *scheduler, struct worker *worker,
-                        const struct message *message, struct error *err)
-{
-    switch (message->type) {
-    case MSG_join:
-        return worker_join(scheduler, worker, &message->join, err);
-    case MSG_started:
-    case MSG_printed:
-    case MSG_output:
-    case MSG_ended:
-        return attempt_on_report(scheduler, worker, message, err);
-    case MSG_piece:
-        return followers_on_piece(scheduler, worker, &message->piece, err);
-    case MSG_pause:
-        worker_pause(scheduler, worker, message->pause.reason);
-        return true;
-    case MSG_drain:
-        worker_drain(scheduler, worker, NULL);
-        return true;
-    case MSG_fetched:
-        replica_fetched(scheduler, worker, &message->fetched);
-        return true;
-    case MSG_echo:
-        put_on_echo(scheduler, worker, message->echo.buffer);
-        return true;
-    case MSG_replica_lost:
-        replica_spoiled(scheduler, worker, &message->replica_lost);
-        return true;
-    case MSG_recalled:
-        return steal_on_recalled(scheduler, worker, message->recalled.attempts, err);
-    case MSG_problem:
-        free(worker->problem);
-        worker->problem = must_copy_text(message->problem.message);
-        return true;
-    case MSG_moved:
-        monitor_on_moved(scheduler, worker, &message->moved);
-        return true;
-    case MSG_gpu_usage:
-        worker->gpu = message->gpu_usage;
-        return true;
-    case MSG_usage:
-        worker->usage = message->usage;
-        if (is_stuck(worker)) {
-            worker_wake(scheduler, worker);
-            victim_add(scheduler, worker);
-        }
-        return true;
-    default:
-        return message_unexpected(message, err);
-    }
-}
-
-static bool on_message(void *context, const struct message *message, struct error *err)
-{
-    struct scheduler *scheduler = ((struct sender *)context)->scheduler;
-    struct peer *peer = ((struct sender *)context)->peer;
-    if (scheduler->phase == PHASE_REPLAYING && !is_replayed(message->type))
-        return true;
-    if (peer->homecoming && recovery_intercept(scheduler, peer, message))
-        return true;
-    if (message->type == MSG_linked) {
-        link_report_add(scheduler, peer, &message->linked);
-        return true;
-    }
-    if (message->type == MSG_locate) {
-        buffer_locate(scheduler, message->locate.buffer, peer);
-        return true;
-    }
-    if (peer->role == PROGRAM_CLIENT)
-        return from_client(scheduler, CONTAINER_OF(peer, struct client, peer), message, err);
-    return from_worker(scheduler, CONTAINER_OF(peer, struct worker, peer), message, err);
-}
-
-bool peer_hear(struct scheduler *scheduler, struct peer *peer, struct span messages,
-               struct error *err)
-{
-    return message_each(&scheduler->decoder, messages, on_message,
-                        &(struct sender){scheduler, peer}, err);
-}
-
-/* ---- Events and actions ---- */
-
-bool has_slices_left(const struct scheduler *scheduler)
-{
-    return !list_is_empty(&scheduler->doomed) || !list_is_empty(&scheduler->leaving) ||
-           !list_is_empty(&scheduler->audiences) || !list_is_empty(&scheduler->history.due) ||
-           !list_is_empty(&scheduler->lineage.forgotten);
-}
-
-static void do_slices(struct scheduler *scheduler)
-{
-    size_t slice = scheduler->options.slice;
-    clients_clear_away(scheduler, slice);
-    consumers_tell_more(scheduler);
-    failures_spread(scheduler, slice);
-    stages_run(scheduler, slice);
-    lineage_clear(scheduler, slice);
-}
-
-void settle(struct scheduler *scheduler)
-{
-    while (has_slices_left(scheduler))
-        do_slices(scheduler);
-}
+/* ---- The end of a turn ---- */
 
 static void end_turn(struct scheduler *scheduler)
 {
-    list_each(peer, &scheduler->away, struct peer, away_entry)
-        if (peer->away_until <= scheduler->now)
-            peer_remove(scheduler, peer);
-    promises_keep(scheduler);
-    locks_grant(scheduler);
+    membership_remove_overdue(scheduler);
+    pending_replies_run(scheduler);
+    locks_run(scheduler);
     if (scheduler->phase == PHASE_RECOVERING)
         recovery_run(scheduler);
-    do_slices(scheduler);
-    puts_send_discards(scheduler);
+    background_run_slice(scheduler);
+    client_copies_run(scheduler);
     if (scheduler->phase != PHASE_RUNNING)
         return;
-    history_trim(scheduler);
+
+    jobs_trim(scheduler);
     availability_run(scheduler);
     spreads_run(scheduler);
-    gangs_run(scheduler);
-    puts_place_waiting(scheduler);
+    assign_run_deferred(scheduler);
+    uploads_run(scheduler);
     dispatch_run(scheduler);
     demands_run(scheduler);
 }
 
-static bool on_peer_event(struct scheduler *scheduler, const struct scheduler_event *event,
-                          struct error *err)
+uint64_t scheduler_deadline(const struct scheduler *scheduler)
 {
-    struct peer *peer = map_get(&scheduler->peers, event->peer);
+    if (background_has_work(scheduler))
+        return scheduler->now;
+    uint64_t deadline = membership_deadline(scheduler);
+    deadline = min_u64(deadline, spreads_deadline(scheduler));
+    deadline = min_u64(deadline, dispatch_deadline(scheduler));
+    if (scheduler->phase != PHASE_RUNNING)
+        return min_u64(deadline, rejoin_deadline(scheduler));
+    deadline = min_u64(deadline, availability_deadline(scheduler));
+    return min_u64(deadline, demands_deadline(scheduler));
+}
+
+/* ---- Events and actions ---- */
+
+static bool on_peer_arrived(struct scheduler *scheduler, const struct scheduler_event *event,
+                            struct error *err)
+{
+    struct msg_arrived arrival = {.peer = event->peer,
+                                  .role = event->role,
+                                  .name = event->name,
+                                  .is_returning = event->is_returning};
+    return membership_on_arrived(scheduler, &arrival, err);
+}
+
+static bool on_session_event(struct scheduler *scheduler, const struct scheduler_event *event,
+                             struct error *err)
+{
+    struct peer *peer = peer_by_id(scheduler, event->peer);
     if (!peer)
         return fail(err, TREADLE_LOST, "the session has ended");
     prefetch(peer, sizeof(struct worker));
+
     if (event->kind == PEER_SENT) {
-        record_batch(scheduler, peer, event->batch, event->messages);
-        return peer_hear(scheduler, peer, event->messages, err);
+        journal_log_batch(scheduler, peer, event->batch, event->messages);
+        return router_deliver(scheduler, peer, event->messages, err);
     }
     if (event->kind == PEER_DISCONNECTED)
         peer_disconnect(scheduler, peer);
     else if (event->kind == PEER_RECONNECTED)
-        peer_reconnect(scheduler, peer);
+        membership_on_reconnected(scheduler, peer);
     else
-        peer_remove(scheduler, peer);
+        membership_remove(scheduler, peer);
     return true;
 }
 
@@ -329,58 +216,81 @@ bool scheduler_step(struct scheduler *scheduler, const struct scheduler_event *e
 {
     scheduler->now = event->now;
     switch (event->kind) {
-    case TURN_ENDED:
-        end_turn(scheduler);
-        return true;
     case PEER_ARRIVED:
-        return peer_arrive(scheduler, event, err);
+        return on_peer_arrived(scheduler, event, err);
+    case PEER_SENT:
+    case PEER_DISCONNECTED:
+    case PEER_RECONNECTED:
+    case PEER_LEFT:
+        return on_session_event(scheduler, event, err);
     case JOURNAL_READ:
-        return replay(scheduler, event->messages, err);
+        return replay_records(scheduler, event->messages, err);
     case JOURNAL_OPENED:
         recovery_begin(scheduler);
-        return true;
+        break;
     case JOURNAL_WRITTEN:
+        journal_log_on_outcome(scheduler, NULL);
+        break;
     case JOURNAL_FAILED:
-        recorder_on_outcome(scheduler, event->kind == JOURNAL_FAILED ? event->name : NULL);
-        return true;
-    default:
-        return on_peer_event(scheduler, event, err);
+        journal_log_on_outcome(scheduler, event->name);
+        break;
+    case TURN_ENDED:
+        end_turn(scheduler);
+        break;
     }
+    return true;
 }
 
 bool scheduler_next_action(struct scheduler *scheduler, struct scheduler_action *action)
 {
-    if (scheduler->ended_sessions.count > 0) {
-        uint64_t peer = scheduler->ended_sessions.items[--scheduler->ended_sessions.count];
-        *action = (struct scheduler_action){.kind = END_SESSION, .peer = peer};
+    uint64_t ended = membership_pop_ended_session(scheduler);
+    if (ended) {
+        *action = (struct scheduler_action){.kind = END_SESSION, .peer = ended};
         return true;
     }
-    struct peer *peer = list_pop(&scheduler->senders, struct peer, outbox_entry);
+    struct peer *peer = list_pop(&scheduler->peers->senders, struct peer, outbox_entry);
     if (!peer)
         return false;
     if (peer->role == PROGRAM_WORKER)
-        worker_send_news(CONTAINER_OF(peer, struct worker, peer));
-    *action = (struct scheduler_action){.kind = SEND_OUTBOX, peer->id, &peer->outbox};
+        updates_flush(worker_of_peer(peer));
+    *action =
+        (struct scheduler_action){.kind = SEND_OUTBOX, .peer = peer->id, .outbox = &peer->outbox};
     return true;
-}
-
-uint64_t scheduler_deadline(const struct scheduler *scheduler)
-{
-    if (has_slices_left(scheduler))
-        return scheduler->now;
-    const struct heap_entry *spread = heap_top(&scheduler->spreads);
-    uint64_t deadline = min_u64(scheduler->steal_at, spread ? spread->key : NEVER);
-    deadline = min_u64(deadline,
-                       scheduler->phase == PHASE_RUNNING
-                           ? min_u64(availability_deadline(scheduler), scheduler->demands.review_at)
-                           : recovery_deadline(scheduler));
-    list_each(peer, &scheduler->away, struct peer, away_entry)
-        deadline = min_u64(deadline, peer->away_until);
-    return deadline;
 }
 
 const char *scheduler_worker_address(const struct scheduler *scheduler, uint64_t id)
 {
     const struct worker *worker = worker_by_id(scheduler, id);
     return worker ? worker->address : NULL;
+}
+
+/* ---- The journal ---- */
+
+struct scheduler_identity scheduler_identity(const struct scheduler *scheduler)
+{
+    return scheduler->identity;
+}
+
+bool scheduler_next_session(const struct scheduler *scheduler, size_t *cursor,
+                            struct session_mark *mark)
+{
+    const struct peer *peer;
+    do {
+        peer = map_next(&scheduler->peers->by_id, cursor);
+    } while (peer && !peer->has_session);
+    if (!peer)
+        return false;
+    *mark = (struct session_mark){
+        .peer = peer->id, .batch = peer->batch, .role = peer->role, .name = peer->name};
+    return true;
+}
+
+enum journal_need scheduler_journal_need(const struct scheduler *scheduler)
+{
+    return entries_need(scheduler);
+}
+
+void scheduler_fill_entry(struct scheduler *scheduler, struct journal_entry *entry)
+{
+    entries_fill(scheduler, entry);
 }

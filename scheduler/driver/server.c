@@ -206,7 +206,7 @@ static void on_relay(struct link *link, int socket, uint64_t worker)
 /* True, once, for an id that the previous scheduler may have given out just before it died. */
 static bool take_unrecorded_id(struct server *server, uint64_t id)
 {
-    uint64_t distance = server->inheritance.last_peer - id;
+    uint64_t distance = server->identity.last_peer - id;
     if (distance >= PEER_ID_MARGIN || server->has_returned[distance])
         return false;
     return server->has_returned[distance] = true;
@@ -248,7 +248,7 @@ static bool on_greet(struct link *link, const struct msg_hello *hello, struct ms
         link_hold(link);
     welcome->your_id = connection->id;
     welcome->epoch = server->node->epoch;
-    welcome->incarnation = server->scribe.core ? server->inheritance.incarnation : 0;
+    welcome->incarnation = server->scribe.core ? server->identity.incarnation : 0;
     welcome->loopback_only = server->cluster.loopback_only;
     welcome->ucx_settings = server->cluster.ucx_settings;
     return tell_core(
@@ -422,9 +422,9 @@ bool server_open(struct server *server, struct node *node, struct error *err)
     uv_timer_init(&node->loop->uv, &server->timer);
     if (has_journal && !open_journal(server, err))
         return false;
-    server->inheritance = scheduler_inheritance(server->core);
-    server->last_id = server->inheritance.last_peer;
-    node->epoch = server->inheritance.epoch;
+    server->identity = scheduler_identity(server->core);
+    server->last_id = server->identity.last_peer;
+    node->epoch = server->identity.epoch;
     return true;
 }
 

@@ -14,7 +14,7 @@ struct server {
     struct list to_flush, relays;
     uint64_t last_id;
     struct scribe scribe; /* its core is NULL if there is no journal */
-    struct inheritance inheritance;
+    struct scheduler_identity identity;
     bool has_returned[PEER_ID_MARGIN];
     bool is_serving;
     uv_timer_t timer;

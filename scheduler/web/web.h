@@ -3,7 +3,7 @@
 
 #include "common/config/cluster_file.h"
 #include "common/transport/address.h"
-#include "scheduler/monitor/views.h"
+#include "scheduler/views/views.h"
 #include "scheduler/web/microhttpd.h"
 
 #include <uv.h>

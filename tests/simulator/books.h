@@ -15,3 +15,11 @@ uint64_t worker_peak_bytes(const struct worker_core *core);
         if (!(condition))                          \
             return "it is false that " #condition; \
     } while (0)
+
+/* Returns the flaw that another check has found, if it has found one. */
+#define PASS_ON(check)               \
+    do {                             \
+        const char *found = (check); \
+        if (found)                   \
+            return found;            \
+    } while (0)

@@ -1,20 +1,35 @@
 /* Counts the scheduler's records afresh, and compares that with its running totals. */
-#include "scheduler/core/internal.h"
+#include "scheduler/core/graph/lineage.h"
+#include "scheduler/core/handlers/locks.h"
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/fair_share.h"
+#include "scheduler/core/model/replica.h"
+#include "scheduler/core/model/task_class.h"
+#include "scheduler/core/policy/admission.h"
+#include "scheduler/core/requests/pending_replies.h"
+#include "scheduler/core/tasks/placement.h"
 #include "tests/simulator/books.h"
 
+/* The only resource in the simulator is a licence, of which a task needs one. */
 static const char *attempts_flaw(const struct worker *worker)
 {
     uint64_t count = 0, time = 0, promised = 0, share = 0, movable = 0, licences = 0;
     list_each(attempt, &worker->attempts, struct attempt, entry) {
         const struct task *task = attempt->task;
-        INSIST(!task || (task->attempt == attempt && task->state == TASK_ASSIGNED));
-        INSIST(!task || (attempt->can_start == (task->missing == 0) && can_run(task, worker)));
+        if (task) {
+            INSIST(task->attempt == attempt && task->state == TASK_ASSIGNED);
+            INSIST(attempt->can_start == (task->missing_count == 0));
+            INSIST(placement_can_run(task, worker));
+        }
         count++;
         time += attempt->expected_time;
         promised += attempt->expected_growth;
-        share += attempt->can_start ? attempt->share : 0;
-        movable += !list_is_empty(&attempt->movable_entry);
-        licences += attempt->kind ? attempt->kind->resources.list.count : 0;
+        if (attempt->can_start)
+            share += attempt->share;
+        if (!list_is_empty(&attempt->movable_entry))
+            movable++;
+        if (attempt->task_class)
+            licences += attempt->task_class->needs.resources.list.count;
     }
     INSIST(count == worker->attempt_count && time == worker->queued_time);
     INSIST(promised == worker->promised_bytes && share == worker->busy_share);
@@ -31,77 +46,112 @@ static const char *replicas_flaw(const struct worker *worker)
         INSIST(replica_on(replica->buffer, worker) == replica);
         INSIST(replica->is_present || replica->buffer->spread);
         count++;
-        *(replica->is_present ? &stored : &incoming) += pool_bytes_of(replica->buffer);
+        if (replica->is_present)
+            stored += buffer_pool_bytes(replica->buffer);
+        else
+            incoming += buffer_pool_bytes(replica->buffer);
     }
     INSIST(count == worker->replica_count);
     INSIST(stored == worker->stored_bytes && incoming == worker->incoming_bytes);
     return NULL;
 }
 
-static const char *task_flaw(const struct task *task)
+/*
+ * No worker may be idle beside a task that it could take, unless it waits for memory to be freed.
+ */
+static const char *idleness_flaw(const struct scheduler *scheduler, const struct worker *worker)
 {
-    uint32_t missing = 0;
-    for (uint32_t i = 0; task->state != TASK_ENDED && i < task->input_count; i++) {
-        INSIST(task->inputs[i].is_missing || task->inputs[i].buffer->state != BUFFER_PENDING);
-        missing += task->inputs[i].is_missing;
-    }
-    INSIST(task->state == TASK_ENDED || missing == task->missing);
-    INSIST((task->state == TASK_QUEUED) == (task->queue != NULL));
-    INSIST(task->state != TASK_WAITING || task->missing > 0 || !task->function);
-    bool is_wanted = false;
-    for (uint32_t i = 0; i < task->output_count; i++) {
-        const struct buffer *buffer = &task->outputs[i];
-        INSIST(buffer->state != BUFFER_READY || buffer_is_inline(buffer) ||
-               !list_is_empty(&buffer->replicas) || !buffer->is_held);
-        INSIST(buffer->state != BUFFER_READY || buffer->is_held ||
-               !list_is_empty(&buffer->consumers) || !list_is_empty(&buffer->aliases) ||
-               (stays_for_lineage(buffer) && task->references > 1));
-        is_wanted |= buffer->is_held || !list_is_empty(&buffer->consumers);
-    }
-    INSIST(is_wanted || !task->cancel_if_unwanted || task->state == TASK_ENDED ||
-           task->references > task->output_count + 1);
+    if (worker->attempt_count > 0 || worker_is_away(worker) || worker->recalled_for ||
+        worker->freeing_bytes > 0)
+        return NULL;
+    list_each(queue, &worker->queues, struct queue, entry)
+        INSIST(!admission_allows(scheduler, queue_first(queue), worker));
+    list_each(queue, &scheduler->queues->shared, struct queue, entry)
+        INSIST(!admission_allows(scheduler, queue_first(queue), worker));
     return NULL;
 }
 
-/* No worker may be idle beside a task that it could take, unless it waits for memory to drain. */
-static const char *idleness_flaw(const struct scheduler *scheduler, const struct worker *worker)
+static const char *inputs_flaw(const struct task *task)
 {
-    if (worker->attempt_count > 0 || is_away(worker) || worker->recalled_for ||
-        worker->draining > 0)
+    if (task->state == TASK_ENDED)
         return NULL;
-    list_each(queue, &worker->queues, struct queue, entry)
-        INSIST(!is_admissible(scheduler, queue_first(queue), worker));
-    list_each(queue, &scheduler->shared, struct queue, entry)
-        INSIST(!is_admissible(scheduler, queue_first(queue), worker));
+    uint32_t missing = 0;
+    for (uint32_t i = 0; i < task->input_count; i++) {
+        INSIST(task->inputs[i].is_missing || task->inputs[i].buffer->state != BUFFER_PENDING);
+        if (task->inputs[i].is_missing)
+            missing++;
+    }
+    INSIST(missing == task->missing_count);
+    return NULL;
+}
+
+/* A ready buffer is neither lost while its client holds it, nor kept when nothing wants it. */
+static const char *outputs_flaw(const struct task *task)
+{
+    bool is_any_wanted = false;
+    task_each_output(output, task)
+    {
+        bool is_wanted = output->is_held || !list_is_empty(&output->consumers);
+        if (is_wanted)
+            is_any_wanted = true;
+        if (output->state != BUFFER_READY)
+            continue;
+        INSIST(buffer_is_inline(output) || !list_is_empty(&output->replicas) || !output->is_held);
+        INSIST(is_wanted || !list_is_empty(&output->aliases) ||
+               (buffer_stays_for_lineage(output) && task->references > 1));
+    }
+    bool has_retained_readers = task->references > task->output_count + 1;
+    if (task->cancel_if_unwanted && task->state != TASK_ENDED)
+        INSIST(is_any_wanted || has_retained_readers);
+    return NULL;
+}
+
+static const char *task_flaw(const struct task *task)
+{
+    INSIST((task->state == TASK_QUEUED) == (task->queue != NULL));
+    INSIST(task->state != TASK_WAITING || task->missing_count > 0 || task->put);
+    PASS_ON(inputs_flaw(task));
+    return outputs_flaw(task);
+}
+
+static const char *lineage_flaw(const struct scheduler *scheduler)
+{
+    uint64_t size = 0;
+    list_each(task, &scheduler->lineage->retained, struct task, entry)
+        size += task->lineage_size;
+    INSIST(size == scheduler->lineage->size && size <= scheduler->options.lineage_limit);
+    return NULL;
+}
+
+static const char *emptiness_flaw(const struct scheduler *scheduler)
+{
+    INSIST(scheduler->tasks->record_count == 0 && scheduler->tasks->open_count == 0);
+    INSIST(scheduler->tasks->buffers.count == 0 && scheduler->attempts->by_id.count == 0);
+    INSIST(scheduler->fair_share->busy_clients == 0 && pending_replies_count(scheduler) == 0);
+    list_each(worker, &scheduler->workers->joined, struct worker, entry)
+        INSIST(worker->replica_count == 0 && worker->backlog == 0 && worker->freeing_bytes == 0);
+
+    struct bytes lock_requests = {0};
+    locks_write_snapshot(scheduler, &lock_requests);
+    INSIST(lock_requests.size == 0);
     return NULL;
 }
 
 const char *scheduler_flaw(const struct scheduler *scheduler, bool should_be_empty)
 {
-    const char *flaw;
     if (scheduler->phase != PHASE_RUNNING)
         return should_be_empty ? "it has never recovered" : NULL;
-    uint64_t lineage_size = 0;
-    list_each(task, &scheduler->lineage.retained, struct task, queue_entry)
-        lineage_size += task->lineage_size;
-    INSIST(lineage_size == scheduler->lineage.size &&
-           lineage_size <= scheduler->options.lineage_limit);
-    INSIST(!should_be_empty || scheduler->record_count + scheduler->recorder.promises.count == 0);
-    INSIST(!should_be_empty || (!scheduler->locks && list_is_empty(&scheduler->demands.kinds)));
-    list_each(worker, &scheduler->workers, struct worker, entry) {
-        if ((flaw = attempts_flaw(worker)) || (flaw = replicas_flaw(worker)) ||
-            (flaw = idleness_flaw(scheduler, worker)))
-            return flaw;
-        INSIST(!should_be_empty || worker->replica_count + worker->backlog + worker->draining == 0);
+    PASS_ON(lineage_flaw(scheduler));
+    list_each(worker, &scheduler->workers->joined, struct worker, entry) {
+        PASS_ON(attempts_flaw(worker));
+        PASS_ON(replicas_flaw(worker));
+        PASS_ON(idleness_flaw(scheduler, worker));
     }
-    map_each(peer, &scheduler->peers, struct peer)
-        if (peer->role == PROGRAM_CLIENT)
-            list_each(task, &CONTAINER_OF(peer, struct client, peer)->tasks, struct task,
-                      client_entry)
-                if ((flaw = task_flaw(task)))
-                    return flaw;
-    INSIST(!should_be_empty || scheduler->buffers.count + scheduler->attempts.count +
-                                       scheduler->unfinished_count + scheduler->busy_clients ==
-                                   0);
-    return NULL;
+    map_each(peer, &scheduler->peers->by_id, struct peer) {
+        const struct client *client = client_of_peer(peer);
+        if (client)
+            list_each(task, &client->tasks, struct task, client_entry)
+                PASS_ON(task_flaw(task));
+    }
+    return should_be_empty ? emptiness_flaw(scheduler) : NULL;
 }

@@ -151,7 +151,7 @@ void server_start(struct world *world)
         drop_entry(world);
         server_tell(world, (struct scheduler_event){.kind = JOURNAL_WRITTEN});
     }
-    world->incarnation = scheduler_inheritance(world->scheduler).incarnation;
+    world->incarnation = scheduler_identity(world->scheduler).incarnation;
     vec_each(party, &world->parties)
         party_come_back(*party);
 }

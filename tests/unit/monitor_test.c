@@ -1,6 +1,6 @@
 /* What the scheduler's core keeps for people to see, as its views give it. */
 #include "proto/messages/activity.h"
-#include "scheduler/monitor/views.h"
+#include "scheduler/views/views.h"
 #include "tests/support/main.h"
 #include "tests/unit/scheduler_rig.h"
 

@@ -39,7 +39,7 @@ static uint64_t wait_after_restart(struct numbers holding)
 {
     stop_scheduler();
     start_from_journal();
-    uint64_t incarnation = scheduler_inheritance(scheduler).incarnation;
+    uint64_t incarnation = scheduler_identity(scheduler).incarnation;
     happen(PEER_RECONNECTED, W0);
     SAY(W0, rejoin, .incarnation = incarnation);
     SAY(W0, join, .memory_limit = MEMORY_LIMIT);

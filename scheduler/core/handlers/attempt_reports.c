@@ -1,0 +1,199 @@
+/*
+ * A report and a revocation may cross on the wire, so any report may be about an attempt that no
+ * longer has a task.
+ */
+#include "scheduler/core/handlers/attempt_reports.h"
+
+#include "scheduler/core/data/replicas.h"
+#include "scheduler/core/data/updates.h"
+#include "scheduler/core/graph/failing.h"
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/estimates.h"
+#include "scheduler/core/model/journal_log.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/replica.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/worker.h"
+#include "scheduler/core/monitor/worker_stats.h"
+#include "scheduler/core/policy/availability.h"
+#include "scheduler/core/steps/steps.h"
+#include "scheduler/core/tasks/attempts.h"
+#include "scheduler/core/tasks/completion.h"
+#include "scheduler/core/tasks/consumers.h"
+
+bool attempt_reports_on_started(struct scheduler *scheduler, struct worker *worker,
+                                const struct msg_started *started, struct error *err)
+{
+    struct attempt *attempt = attempt_find(scheduler, worker, started->attempt, err);
+    if (!attempt)
+        return false;
+    if (attempt->task) {
+        attempt->since = scheduler->now;
+        attempt_note_start(attempt);
+        steps_on_started(scheduler, attempt);
+    }
+    return true;
+}
+
+bool attempt_reports_on_printed(struct scheduler *scheduler, struct worker *worker,
+                                const struct msg_printed *printed, struct error *err)
+{
+    const struct attempt *attempt = attempt_find(scheduler, worker, printed->attempt, err);
+    if (!attempt)
+        return false;
+    steps_on_printed(scheduler, attempt, printed);
+    return true;
+}
+
+bool attempt_reports_on_output(struct scheduler *scheduler, struct worker *worker,
+                               const struct msg_output *output, struct error *err)
+{
+    const struct attempt *attempt = attempt_find(scheduler, worker, output->attempt, err);
+    if (!attempt || !buffer_check_description(output->size, output->layout, output->value, err))
+        return false;
+    if (output->index >= attempt->output_count)
+        return fail(err, TREADLE_PROTOCOL, "the task has no output %lu", output->index);
+    if (attempt->task)
+        journal_log_description(scheduler, &attempt->task->outputs[output->index], output->size,
+                                output->layout, output->value);
+    return true;
+}
+
+/* ---- Endings ---- */
+
+/*
+ * Whether the task ran ahead behind one that has failed since, and has not been notified of that.
+ */
+static bool follows_failure(const struct task *task)
+{
+    for (uint32_t i = 0; i < task->input_count; i++) {
+        const struct buffer *input = task->inputs[i].buffer;
+        if (input->state == BUFFER_PENDING && !input->task->attempt)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Whether the attempt's worker has since been told to fetch this output, or to make it again. The
+ * new buffer then takes the place of the attempt's there.
+ */
+static bool is_superseded(const struct scheduler *scheduler, const struct attempt *attempt,
+                          uint64_t output_id)
+{
+    const struct buffer *output = buffer_by_id(scheduler, output_id);
+    if (!output)
+        return false;
+    if (replica_on(output, attempt->worker))
+        return true;
+    const struct attempt *maker = output->task->attempt;
+    return maker && maker != attempt && maker->worker == attempt->worker && attempt_is_sent(maker);
+}
+
+static void discard_result(struct scheduler *scheduler, struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->output_count; i++) {
+        uint64_t id = attempt->first_output + i;
+        if (!is_superseded(scheduler, attempt, id))
+            updates_drop(scheduler, attempt->worker, id);
+    }
+    attempts_requeue(scheduler, attempt);
+}
+
+static void count_try(struct attempt *attempt, const struct msg_ended *ended)
+{
+    attempt_note_start(attempt);
+    steps_on_tried(attempt, ended->duration);
+}
+
+static void accept_result(struct scheduler *scheduler, struct attempt *attempt,
+                          const struct msg_ended *ended)
+{
+    struct worker *worker = attempt->worker;
+    uint64_t duration = min_u64(ended->duration, LONGEST_ESTIMATE);
+    count_try(attempt, ended);
+    struct task *task = attempts_remove(scheduler, attempt, duration);
+    availability_on_success(worker);
+    estimates_learn_from_task(task, duration);
+    task_each_output(output, task) replicas_add_present(output, worker);
+    completion_succeed(scheduler, task);
+}
+
+static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
+                          const struct msg_ended *ended)
+{
+    struct worker *worker = attempt->worker;
+    struct task *task = attempt->task;
+    count_try(attempt, ended);
+    availability_on_failure(scheduler, worker, task);
+    if (attempts_spend_retry(scheduler, attempt, ended->message)) {
+        attempts_requeue(scheduler, attempt);
+        return;
+    }
+    struct error cause;
+    error_set(&cause, failure_status(ended->status), "%s", ended->message);
+    attempts_remove(scheduler, attempt, min_u64(ended->duration, LONGEST_ESTIMATE));
+    fail_task_in_detail(scheduler, task, worker, &cause, ended->detail);
+}
+
+static bool on_success(struct scheduler *scheduler, struct attempt *attempt,
+                       const struct msg_ended *ended, struct error *err)
+{
+    if (attempt->task && attempt->can_start)
+        accept_result(scheduler, attempt, ended);
+    else if (!attempt->task || follows_failure(attempt->task))
+        discard_result(scheduler, attempt);
+    else
+        return fail(err, TREADLE_PROTOCOL, "a task has finished before its inputs");
+    return true;
+}
+
+/* A failure costs the task a retry only if the task is to blame for it. */
+static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
+                       const struct msg_ended *ended)
+{
+    const struct worker *worker = attempt->worker;
+    struct task *task = attempt->task;
+    /* The signal that stops a worker may have reached its commands too. */
+    bool may_have_been_stopped = task && worker->evacuation.is_stopping && !task->runs_once;
+    bool fits_larger_worker = ended->footprint > worker->memory_limit &&
+                              ended->footprint <= scheduler->workers->largest_limit;
+
+    if (!task || may_have_been_stopped) {
+        attempts_requeue(scheduler, attempt);
+    } else if (fits_larger_worker) {
+        task->footprint = ended->footprint;
+        attempts_requeue(scheduler, attempt);
+    } else if (ended->is_unproven) { /* its executor has died under several tasks */
+        task->is_suspect = true;
+        attempts_requeue(scheduler, attempt);
+    } else {
+        retry_or_fail(scheduler, attempt, ended);
+    }
+}
+
+/*
+ * An attempt that has run ahead may end before its task has been notified of its inputs' outcomes,
+ * since that is done in slices. This catches up, which enables or revokes the attempt.
+ */
+static void notify_of_inputs(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    struct task *task = attempt->task;
+    for (uint32_t i = 0; attempt->task && !attempt->can_start && i < task->input_count; i++)
+        consumers_notify_edge(scheduler, &task->inputs[i], QUEUE_FRONT);
+}
+
+bool attempt_reports_on_ended(struct scheduler *scheduler, struct worker *worker,
+                              const struct msg_ended *ended, struct error *err)
+{
+    struct attempt *attempt = attempt_find(scheduler, worker, ended->attempt, err);
+    if (!attempt)
+        return false;
+    worker_stats_on_ended(scheduler, attempt, ended);
+    worker->last_progress = scheduler->now;
+    notify_of_inputs(scheduler, attempt);
+    if (ended->status == TREADLE_OK)
+        return on_success(scheduler, attempt, ended, err);
+    on_failure(scheduler, attempt, ended);
+    return true;
+}

@@ -1,0 +1,215 @@
+/*
+ * Attempts are adopted in the order in which they were made, so each comes after those that it has
+ * run ahead behind. The last report of an attempt says whether it has ended or is still running.
+ */
+#include "scheduler/core/journal/adoption.h"
+
+#include "scheduler/core/data/replicas.h"
+#include "scheduler/core/handlers/rejoin.h"
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/function.h"
+#include "scheduler/core/model/needs.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/worker.h"
+#include "scheduler/core/steps/steps.h"
+#include "scheduler/core/tasks/assign.h"
+#include "scheduler/core/tasks/attempts.h"
+#include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/placement.h"
+#include "scheduler/core/turn/background.h"
+#include "scheduler/core/turn/worker_messages.h"
+
+/* The reports of one attempt, which lie next to one another once they are sorted. */
+struct reports {
+    const struct deferred_report *first, *last;
+};
+
+static int compare_reports(const void *left, const void *right)
+{
+    const struct deferred_report *a = left, *b = right;
+    if (a->attempt != b->attempt)
+        return a->attempt > b->attempt ? 1 : -1;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+void adoption_sort_reports(struct scheduler *scheduler)
+{
+    struct rejoins *rejoins = scheduler->rejoins;
+    if (rejoins->reports.count > 0)
+        qsort(rejoins->reports.items, rejoins->reports.count, sizeof *rejoins->reports.items,
+              compare_reports);
+}
+
+/* ---- Reports ---- */
+
+/* The message is valid until `decoder` is used again. */
+static struct message decode_report(struct decoder *decoder, const struct deferred_report *report)
+{
+    struct span encoded = bytes_span(&report->message);
+    struct message message;
+    struct error err;
+    must(message_decode(decoder, &encoded, &message, &err));
+    return message;
+}
+
+/*
+ * Handles an adopted attempt's reports as if they had just come. One that makes no sense is
+ * dropped.
+ */
+static void apply_reports(struct scheduler *scheduler, struct decoder *decoder,
+                          struct worker *worker, struct reports reports)
+{
+    for (const struct deferred_report *report = reports.first; report <= reports.last; report++) {
+        if (report->type == MSG_running_attempt)
+            continue;
+        struct message message = decode_report(decoder, report);
+        struct error ignored;
+        (void)worker_messages_handle(scheduler, worker, &message, &ignored);
+    }
+}
+
+/*
+ * Returns the task with that id if it waits to be placed and the worker could run it, or else NULL.
+ */
+static struct task *adoptable_task(const struct scheduler *scheduler, uint64_t id,
+                                   const struct worker *worker)
+{
+    const struct buffer *buffer = buffer_by_id(scheduler, id);
+    if (!buffer)
+        return NULL;
+    struct task *task = buffer->task;
+    if (task->id != id || task->put || task->state != TASK_WAITING)
+        return NULL;
+    return placement_can_run(task, worker) ? task : NULL;
+}
+
+/* ---- Attempts that have ended ---- */
+
+/* Returns false if the attempt's outcome is of no use. */
+static bool adopt_ended(struct scheduler *scheduler, struct worker *worker,
+                        const struct msg_ended *ended)
+{
+    struct task *task = adoptable_task(scheduler, ended->task, worker);
+    if (!task || ended->status == TREADLE_CANCELLED)
+        return false;
+    struct attempt *attempt = attempts_create(scheduler, ended->attempt, task, worker);
+    /* It has had its inputs, even if those were made by a worker that has not come back. */
+    if (!attempt->can_start)
+        attempts_enable(scheduler, attempt);
+    return true;
+}
+
+/* ---- Attempts that are running ---- */
+
+/* Whether every input that the task still lacks is being made on this worker. */
+static bool can_go_on(const struct task *task, const struct worker *worker)
+{
+    for (uint32_t i = 0; i < task->input_count; i++) {
+        const struct buffer *input = task->inputs[i].buffer;
+        const struct attempt *maker = input->task->attempt;
+        if (input->state == BUFFER_PENDING && (!maker || maker->worker != worker))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * A command's arguments end with the `command` in which the previous scheduler gave the number of
+ * the try and the GPUs of the gang.
+ */
+static void restore_try_and_gang(struct scheduler *scheduler, struct attempt *attempt,
+                                 struct span args)
+{
+    struct decoder decoder = {0};
+    struct message last = {.type = MSG_unknown};
+    struct error err;
+    while (args.size > 0)
+        if (!message_decode(&decoder, &args, &last, &err))
+            break;
+    if (last.type == MSG_command) {
+        if (last.command.try > 0)
+            attempt->task->tries = last.command.try - 1;
+        if (last.command.devices.count > 0)
+            gang_adopt(scheduler, attempt, last.command.devices);
+    }
+    decoder_free(&decoder);
+}
+
+static void resume_attempt(struct scheduler *scheduler, struct attempt *attempt,
+                           const struct msg_running_attempt *running)
+{
+    const struct task *task = attempt->task;
+    for (uint32_t i = 0; i < task->input_count; i++)
+        if (task->inputs[i].buffer->state == BUFFER_READY)
+            replicas_provide(scheduler, task->inputs[i].buffer, attempt->worker);
+    assign_place_consumers(scheduler, attempt);
+    if (!task->function->is_command)
+        return;
+
+    restore_try_and_gang(scheduler, attempt, running->args);
+    if (running->has_started) {
+        attempt_note_start(attempt);
+        steps_on_started(scheduler, attempt);
+    }
+}
+
+/* Even an attempt that is not wanted gets a record, since its worker will report its end. */
+static void adopt_running(struct scheduler *scheduler, struct worker *worker,
+                          const struct msg_running_attempt *running)
+{
+    struct task *task = adoptable_task(scheduler, running->task, worker);
+    if (!task || !needs_are_met_now(&task->task_class->needs, worker)) {
+        attempts_create_revoked(scheduler, worker, running);
+        return;
+    }
+    struct attempt *attempt = attempts_create(scheduler, running->attempt, task, worker);
+    if (running->is_revoked || !can_go_on(task, worker))
+        attempts_retract(scheduler, attempt);
+    else
+        resume_attempt(scheduler, attempt, running);
+}
+
+/* ---- All of them ---- */
+
+static void adopt_attempt(struct scheduler *scheduler, struct decoder *decoder,
+                          struct reports reports)
+{
+    struct worker *worker = worker_by_id(scheduler, reports.last->worker);
+    if (!worker || attempt_by_id(scheduler, reports.last->attempt))
+        return;
+    struct message last = decode_report(decoder, reports.last);
+    if (last.type == MSG_running_attempt)
+        adopt_running(scheduler, worker, &last.running_attempt);
+    else if (!adopt_ended(scheduler, worker, &last.ended))
+        return;
+    apply_reports(scheduler, decoder, worker, reports);
+    background_finish(scheduler); /* this may submit the steps of the attempts that follow */
+}
+
+/* Adopts each attempt whose last report is of that type. */
+static void adopt_all(struct scheduler *scheduler, enum message_type last_type)
+{
+    const struct deferred_report *all = scheduler->rejoins->reports.items;
+    size_t count = scheduler->rejoins->reports.count;
+    struct decoder decoder = {0};
+    size_t first = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_last = i + 1 == count || all[i + 1].attempt != all[i].attempt;
+        if (!is_last)
+            continue;
+        if (all[i].type == last_type)
+            adopt_attempt(scheduler, &decoder, (struct reports){&all[first], &all[i]});
+        first = i + 1;
+    }
+    decoder_free(&decoder);
+}
+
+void adoption_adopt_ended(struct scheduler *scheduler)
+{
+    adopt_all(scheduler, MSG_ended);
+}
+
+void adoption_adopt_running(struct scheduler *scheduler)
+{
+    adopt_all(scheduler, MSG_running_attempt);
+}

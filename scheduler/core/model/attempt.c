@@ -1,0 +1,93 @@
+/* The table of attempts, and those changes to an attempt that set nothing else in motion. */
+#include "scheduler/core/model/attempt.h"
+
+#include "scheduler/core/model/peer.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/worker.h"
+
+#include <assert.h>
+
+/* An attempt's id has a counter in these low bits, and the scheduler's incarnation above them. */
+enum {
+    ATTEMPT_BITS = 48
+};
+
+struct attempt_table *attempt_table_create(void)
+{
+    struct attempt_table *attempts = NEW(struct attempt_table);
+    list_init(&attempts->deferred);
+    return attempts;
+}
+
+void attempt_table_destroy(struct attempt_table *attempts)
+{
+    assert(attempts->by_id.count == 0 && list_is_empty(&attempts->deferred));
+    id_map_free(&attempts->by_id);
+    free(attempts);
+}
+
+uint64_t attempt_next_id(struct scheduler *scheduler)
+{
+    scheduler->attempts->created_count++;
+    return scheduler->identity.incarnation << ATTEMPT_BITS | scheduler->attempts->created_count;
+}
+
+struct attempt *attempt_find(const struct scheduler *scheduler, const struct worker *worker,
+                             uint64_t id, struct error *err)
+{
+    struct attempt *attempt = attempt_by_id(scheduler, id);
+    if (!attempt || attempt->worker != worker) {
+        error_set(err, TREADLE_PROTOCOL, "the attempt %lu is not this worker's", id);
+        return NULL;
+    }
+    if (attempt->task)
+        task_prefetch(attempt->task);
+    return attempt;
+}
+
+void attempt_defer_send(struct scheduler *scheduler, struct attempt *attempt)
+{
+    assert(!attempt->deferred && !attempt->worker->reserved_for);
+    attempt->deferred = NEW(struct deferred_send);
+    attempt->deferred->attempt = attempt;
+    list_push_back(&scheduler->attempts->deferred, &attempt->deferred->entry);
+    attempt->worker->reserved_for = attempt;
+}
+
+void attempt_end_deferral(struct scheduler *scheduler, struct attempt *attempt)
+{
+    assert(attempt->worker->reserved_for == attempt);
+    list_remove(&attempt->deferred->entry);
+    free(attempt->deferred);
+    attempt->deferred = NULL;
+    if (!attempt->gang) {
+        attempt->worker->reserved_for = NULL;
+        worker_wake(scheduler, attempt->worker);
+    }
+}
+
+void attempt_settle(struct attempt *attempt)
+{
+    if (list_is_empty(&attempt->movable_entry))
+        return;
+    assert(attempt->worker->movable_count > 0);
+    attempt->worker->movable_count--;
+    list_remove(&attempt->movable_entry);
+}
+
+void attempt_note_start(struct attempt *attempt)
+{
+    if (!attempt->has_started)
+        attempt->task->tries++;
+    attempt->has_started = true;
+    attempt_settle(attempt);
+}
+
+void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
+{
+    assert(attempt->task && attempt->task->attempt == attempt);
+    SEND(scheduler, &attempt->worker->peer, revoke, .attempt = attempt->id);
+    attempt_settle(attempt);
+    attempt->task->attempt = NULL;
+    attempt->task = NULL;
+}

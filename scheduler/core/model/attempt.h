@@ -1,0 +1,106 @@
+/*
+ * An attempt is one try at a task on one worker. tasks/attempts.h creates and removes attempts.
+ *
+ * An attempt that is *revoked* no longer belongs to its task, and its result will be dropped. Its
+ * record stays, and counts as load on the worker, until the worker reports that it has stopped.
+ */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/id_map.h"
+#include "common/base/list.h"
+#include "scheduler/core/model/scheduler.h"
+
+struct worker;
+
+/* Holds an attempt back from its worker, which is reserved for it meanwhile. */
+struct deferred_send {
+    struct list entry; /* in attempts->deferred */
+    struct attempt *attempt;
+    uint64_t journal_entry; /* that must have been written first; or 0 */
+};
+
+struct attempt {
+    uint64_t id;
+    struct task *task;             /* NULL once it is revoked */
+    struct task_class *task_class; /* NULL if it was revoked before the scheduler restarted */
+    struct worker *worker;
+    struct list entry, movable_entry; /* in worker->attempts, and perhaps worker->movable */
+    struct deferred_send *deferred;   /* until it has been sent, if that has to wait */
+    struct gang *gang;                /* if it takes several workers */
+
+    /* Copied from the task, since a revoked attempt may still make these outputs */
+    uint64_t first_output;
+    uint32_t output_count;
+
+    /* What it adds to its worker's totals */
+    uint64_t share, expected_time, expected_growth;
+
+    /* The memory that its end will free, since it is the last reader of some inputs */
+    uint64_t frees_on; /* the id of the worker that has that memory, or 0 */
+    uint64_t freed_bytes;
+
+    uint64_t since;    /* when it started, if that has been reported; or else when it could start */
+    bool can_start;    /* all its inputs exist */
+    bool has_started;  /* before the end, this is reported only of a command */
+    bool was_recalled; /* its worker has been asked to give it back */
+    bool is_retracted; /* it is revoked, and its task is placed again once it has stopped */
+};
+
+struct attempt_table {
+    struct id_map by_id;
+    uint64_t created_count; /* by this incarnation of the scheduler */
+    struct list deferred;   /* the deferred sends, oldest first */
+};
+
+struct attempt_table *attempt_table_create(void);
+
+/* Every attempt must have been removed. */
+void attempt_table_destroy(struct attempt_table *attempts);
+
+/* Returns an id that no attempt has had, under this incarnation or an earlier one. */
+uint64_t attempt_next_id(struct scheduler *scheduler);
+
+/* Returns NULL if there is no such attempt. */
+static inline struct attempt *attempt_by_id(const struct scheduler *scheduler, uint64_t id)
+{
+    return id_map_get(&scheduler->attempts->by_id, id);
+}
+
+/*
+ * Returns the attempt that a worker's report is about, or fails if the worker has no such attempt.
+ */
+struct attempt *attempt_find(const struct scheduler *scheduler, const struct worker *worker,
+                             uint64_t id, struct error *err);
+
+static inline bool attempt_is_sent(const struct attempt *attempt)
+{
+    return !attempt->deferred;
+}
+
+/* Reserves the attempt's worker, and lists the attempt among those that wait to be sent. */
+void attempt_defer_send(struct scheduler *scheduler, struct attempt *attempt);
+
+/* Takes the attempt off that list. Its worker is freed and woken, unless a gang still holds it. */
+void attempt_end_deferral(struct scheduler *scheduler, struct attempt *attempt);
+
+/* Makes sure that the attempt is not stolen, by taking it off its worker's list of movable ones. */
+void attempt_settle(struct attempt *attempt);
+
+/*
+ * Notes that the attempt has started. It counts as one try of its task, however often this is
+ * called.
+ */
+void attempt_note_start(struct attempt *attempt);
+
+/*
+ * Tells the worker to stop the attempt, and parts it from its task. The caller sets the task's
+ * state.
+ */
+void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt);
+
+/* The part of `time` that a task with that share of a worker is charged. */
+static inline uint64_t share_of_time(uint64_t time, uint64_t share)
+{
+    return share == WHOLE_SHARE ? time : (uint64_t)((double)time * (double)share / WHOLE_SHARE);
+}

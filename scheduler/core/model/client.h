@@ -1,0 +1,62 @@
+/*
+ * A client is a peer that submits tasks. It chooses the ids of its own functions, tasks and
+ * requests, so that submitting never waits for the scheduler.
+ */
+#pragma once
+
+#include "common/config/settings.h"
+#include "proto/codec/code.h"
+#include "scheduler/core/model/peer.h"
+
+struct client {
+    struct peer peer;
+    struct list leaving_entry; /* in membership's list, once it has left */
+    uint64_t last_id;          /* the highest that it has used */
+    uint64_t arrival_entry;    /* the journal's entry that records its arrival */
+
+    struct list tasks;  /* every task of its that still has a record */
+    void *task_classes; /* a search tree */
+    struct map aliases; /* the buffers that it has looked up by name, by its own ids for them */
+    struct map copies;  /* the puts of which it keeps a copy, by id */
+    struct map lock_requests; /* by id */
+    uint64_t last_detailed;   /* the last failed task whose details it has been sent */
+
+    /* Kept by function.h */
+    struct list functions;
+    VEC(struct code *) codes;
+    struct bytes partial_code; /* the pieces so far of the code that it is sending */
+
+    /* Kept by fair_share.h */
+    uint64_t usage;          /* the workers' time that it has been charged */
+    size_t unfinished_count; /* of its tasks */
+
+    struct bytes job_spec; /* the messages of a job that it has not started yet */
+    uint64_t last_job;     /* the number of the last job that it has started */
+    struct job *job;       /* the job whose steps it submits, if it is a job's client */
+
+    struct client_stats *stats; /* the monitor's record; NULL until it has had a task */
+};
+
+/* Creates a client and enters it in the table of peers. */
+struct client *client_create(struct scheduler *scheduler, uint64_t id, const char *name);
+
+/* Frees a client that has left. Its tasks, functions and aliases must have been removed. */
+void client_destroy(struct client *client);
+
+/* Returns NULL if `peer` is NULL or a worker. */
+static inline struct client *client_of_peer(struct peer *peer)
+{
+    return peer && peer->role == PROGRAM_CLIENT ? CONTAINER_OF(peer, struct client, peer) : NULL;
+}
+
+/* Returns NULL if there is no such client, or if it has left. */
+static inline struct client *client_by_id(const struct scheduler *scheduler, uint64_t id)
+{
+    return client_of_peer(peer_by_id(scheduler, id));
+}
+
+/*
+ * Marks `count` ids from `first` on as used. Fails unless they lie in the client's own range, above
+ * all that it has used before.
+ */
+bool client_use_ids(struct client *client, uint64_t first, uint64_t count, struct error *err);

@@ -1,0 +1,116 @@
+/* Reads needs from their message, and compares them with what workers offer. */
+#include "scheduler/core/model/needs.h"
+
+/* ---- Reading ---- */
+
+static bool is_valid(const struct msg_needs *message, bool needs_gpu)
+{
+    if (needs_gpu && message->device == TREADLE_CPU_WORKER)
+        return false;
+    return message->device <= TREADLE_CPU_WORKER && message->share <= WHOLE_SHARE &&
+           message->workers.count <= WORKER_LIST_LIMIT && message->gpus <= GANG_LIMIT;
+}
+
+static bool fail_as_invalid(struct error *err)
+{
+    return fail(err, TREADLE_PROTOCOL, "a task's needs make no sense");
+}
+
+static bool copy_needs(struct needs *needs, const struct msg_needs *message, bool lacks_cpu_version,
+                       struct error *err)
+{
+    bool needs_gpu = lacks_cpu_version || message->gpus > 0;
+    if (!is_valid(message, needs_gpu))
+        return fail_as_invalid(err);
+
+    needs->device = needs_gpu ? TREADLE_GPU_WORKER : (treadle_device)message->device;
+    if (message->gpus > 1) {
+        needs->gpus = message->gpus;
+        needs->share = WHOLE_SHARE;
+    } else if (message->share > 0) {
+        needs->share = max_u64(message->share, WHOLE_SHARE / CONCURRENCY_LIMIT);
+    }
+    for (size_t i = 0; i < message->workers.count; i++)
+        must(vec_push(&needs->workers, must_copy_text(message->workers.items[i])));
+    return resources_read(&needs->resources, message->resources, message->amounts, err);
+}
+
+bool needs_read(struct needs *needs, struct span encoded, bool lacks_cpu_version, struct error *err)
+{
+    if (encoded.size == 0)
+        return copy_needs(needs, &(struct msg_needs){}, lacks_cpu_version, err);
+
+    struct decoder decoder = {0};
+    struct message message;
+    bool ok = message_decode(&decoder, &encoded, &message, err);
+    if (ok && message.type != MSG_needs)
+        ok = fail_as_invalid(err);
+    if (ok)
+        ok = copy_needs(needs, &message.needs, lacks_cpu_version, err);
+    decoder_free(&decoder);
+    return ok;
+}
+
+void needs_free(struct needs *needs)
+{
+    vec_each(name, &needs->workers)
+        free(*name);
+    vec_free(&needs->workers);
+    resources_free(&needs->resources);
+}
+
+bool needs_check(struct span encoded, bool lacks_cpu_version, struct error *err)
+{
+    struct needs needs = {0};
+    bool ok = needs_read(&needs, encoded, lacks_cpu_version, err);
+    needs_free(&needs);
+    return ok;
+}
+
+/* ---- Comparing ---- */
+
+static bool allows_name(const struct needs *needs, const struct worker *worker)
+{
+    if (needs->workers.count == 0 || needs->bound_worker == worker->peer.id)
+        return true;
+    vec_each(name, &needs->workers)
+        if (strcmp(*name, worker->peer.name) == 0)
+            return true;
+    return false;
+}
+
+static bool allows_device(const struct needs *needs, const struct worker *worker)
+{
+    treadle_device other_device = worker->is_gpu ? TREADLE_CPU_WORKER : TREADLE_GPU_WORKER;
+    return needs->device != other_device;
+}
+
+static enum obstacle resource_obstacle(const struct resource *need, const struct worker *worker)
+{
+    const struct resource *offer = resources_find(&worker->resources, need->name);
+    if (!offer || offer->amount < need->amount)
+        return OBSTACLE_RESOURCE_LACKING;
+    if (offer->amount - offer->taken < need->amount)
+        return OBSTACLE_RESOURCE_IN_USE;
+    return OBSTACLE_NONE;
+}
+
+enum obstacle needs_obstacle(const struct needs *needs, const struct worker *worker,
+                             const struct resource **resource)
+{
+    if (!allows_name(needs, worker))
+        return OBSTACLE_NAME;
+    if (!allows_device(needs, worker))
+        return OBSTACLE_DEVICE;
+
+    enum obstacle worst = OBSTACLE_NONE;
+    vec_each(need, &needs->resources.list) {
+        enum obstacle obstacle = resource_obstacle(need, worker);
+        if (obstacle >= worst)
+            continue;
+        worst = obstacle;
+        if (resource)
+            *resource = need;
+    }
+    return worst;
+}

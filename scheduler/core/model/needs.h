@@ -1,0 +1,83 @@
+/*
+ * What a task needs of a worker, apart from memory, and whether a given worker meets that. A new
+ * kind of need is a field here, which needs_read() fills in and needs_obstacle() tests.
+ */
+#pragma once
+
+#include "scheduler/core/model/resources.h"
+#include "scheduler/core/model/worker.h"
+
+#include <treadle/treadle.h>
+
+struct needs {
+    treadle_device device;
+    uint64_t share;      /* of a worker, in parts of WHOLE_SHARE; 0 for the worker's default */
+    uint64_t gpus;       /* how many whole workers of one host it takes, if more than one; or 0 */
+    VEC(char *) workers; /* the names of the only workers that may run it; empty for any */
+    struct resources resources;
+
+    uint64_t bound_worker; /* if there is one name: the id of the worker that last had it */
+};
+
+/*
+ * Fills zeroed `needs` from an encoded `needs` message, or from no bytes for a task that has no
+ * needs. `lacks_cpu_version` says that the task's function runs only on a GPU. The caller frees
+ * `needs` even if this fails.
+ */
+bool needs_read(struct needs *needs, struct span encoded, bool lacks_cpu_version,
+                struct error *err);
+
+void needs_free(struct needs *needs);
+
+/* Fails if needs_read() would. */
+bool needs_check(struct span encoded, bool lacks_cpu_version, struct error *err);
+
+/* What keeps a worker from running a task, from the worst obstacle to the least. */
+enum obstacle {
+    OBSTACLE_NAME, /* the task names other workers */
+    OBSTACLE_DEVICE,
+    OBSTACLE_RESOURCE_LACKING,
+    OBSTACLE_RESOURCE_IN_USE, /* the only one that goes away in time */
+    OBSTACLE_NONE
+};
+
+/*
+ * Returns the worst obstacle. If that is about a resource, and `resource` is not NULL, `*resource`
+ * is set to the need that is not met.
+ */
+enum obstacle needs_obstacle(const struct needs *needs, const struct worker *worker,
+                             const struct resource **resource);
+
+static inline bool needs_are_met_now(const struct needs *needs, const struct worker *worker)
+{
+    return needs_obstacle(needs, worker, NULL) == OBSTACLE_NONE;
+}
+
+/* Whether the worker would meet the needs if it ran nothing else. */
+static inline bool needs_can_be_met(const struct needs *needs, const struct worker *worker)
+{
+    return needs_obstacle(needs, worker, NULL) >= OBSTACLE_RESOURCE_IN_USE;
+}
+
+/* Whether the task is bound to one named worker, and so has no choice of where to run. */
+static inline bool needs_are_bound(const struct needs *needs)
+{
+    return needs->workers.count == 1;
+}
+
+/*
+ * Whether the worker accepts new tasks with these needs. A worker that is paused or suspended still
+ * accepts tasks that are bound to it, since they could run nowhere else.
+ */
+static inline bool needs_are_accepted(const struct needs *needs, const struct worker *worker)
+{
+    if (worker_is_available(worker))
+        return true;
+    return needs_are_bound(needs) && !worker->availability.is_draining;
+}
+
+/* The share of that worker which the task would take. */
+static inline uint64_t needs_share_on(const struct needs *needs, const struct worker *worker)
+{
+    return needs->share ? needs->share : worker->default_share;
+}

@@ -1,0 +1,124 @@
+/* The table of workers, in which they are found by id or by name. */
+#include "scheduler/core/model/worker.h"
+
+#include <assert.h>
+#include <search.h>
+
+struct worker_table *worker_table_create(void)
+{
+    struct worker_table *workers = NEW(struct worker_table);
+    list_init(&workers->joined);
+    list_init(&workers->woken);
+    list_init(&workers->victims);
+    workers->smallest_limit = UINT64_MAX;
+    return workers;
+}
+
+void worker_table_destroy(struct worker_table *workers)
+{
+    assert(workers->count == 0 && !workers->hosts.by_name);
+    free(workers);
+}
+
+struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const char *name)
+{
+    struct worker *worker = NEW(struct worker);
+    peer_init(scheduler, &worker->peer, id, PROGRAM_WORKER, name);
+    list_init(&worker->entry);
+    list_init(&worker->queues);
+    list_init(&worker->replicas);
+    list_init(&worker->attempts);
+    list_init(&worker->movable);
+    list_init(&worker->availability.entry);
+    list_init(&worker->woken_entry);
+    list_init(&worker->victim_entry);
+    list_init(&worker->rotation_entry);
+    worker->problem = must_copy_text("");
+    return worker;
+}
+
+/* The tree holds the workers' peers, which keeps the key of a search small. */
+static int compare_names(const void *left, const void *right)
+{
+    const struct peer *a = left, *b = right;
+    return strcmp(a->name, b->name);
+}
+
+/* In a message, a share of 0 stands for the whole worker. */
+static uint64_t read_default_share(uint64_t share)
+{
+    share %= WHOLE_SHARE;
+    return share ? max_u64(share, WHOLE_SHARE / CONCURRENCY_LIMIT) : WHOLE_SHARE;
+}
+
+void worker_list(struct scheduler *scheduler, struct worker *worker, const struct msg_join *join)
+{
+    struct worker_table *workers = scheduler->workers;
+    assert(!worker_by_name(scheduler, worker->peer.name));
+    worker->host = host_add_worker(&workers->hosts, join->host);
+    worker->device = must_copy_text(join->device);
+    worker->device_id = must_copy_text(join->device_id);
+    worker->address = must_copy_text(join->address);
+    worker->is_gpu = join->is_gpu;
+    worker->memory_limit = join->memory_limit;
+    worker->default_share = read_default_share(join->default_share);
+
+    workers->smallest_limit = min_u64(workers->smallest_limit, worker->memory_limit);
+    workers->largest_limit = max_u64(workers->largest_limit, worker->memory_limit);
+    workers->count++;
+    list_push_back(&workers->joined, &worker->entry);
+    must(tsearch(&worker->peer, &workers->by_name, compare_names) != NULL);
+}
+
+void worker_unlist(struct scheduler *scheduler, struct worker *worker)
+{
+    if (worker_has_joined(worker)) {
+        tdelete(&worker->peer, &scheduler->workers->by_name, compare_names);
+        scheduler->workers->count--;
+    }
+    list_remove(&worker->entry);
+    list_remove(&worker->woken_entry);
+    list_remove(&worker->victim_entry);
+    list_remove(&worker->rotation_entry);
+}
+
+void worker_destroy(struct scheduler *scheduler, struct worker *worker)
+{
+    assert(worker->attempt_count == 0 && worker->backlog == 0 && worker->replica_count == 0);
+    assert(list_is_empty(&worker->victim_entry) && list_is_empty(&worker->woken_entry));
+    if (worker->host)
+        host_remove_worker(&scheduler->workers->hosts, worker->host);
+    map_free(&worker->functions);
+    map_free(&worker->copies);
+    resources_free(&worker->resources);
+    vec_free(&worker->drops);
+    vec_free(&worker->forecasts);
+    free(worker->device);
+    free(worker->device_id);
+    free(worker->address);
+    free(worker->problem);
+    peer_free(&worker->peer);
+    free(worker);
+}
+
+struct worker *worker_by_id(const struct scheduler *scheduler, uint64_t id)
+{
+    struct worker *worker = worker_of_peer(peer_by_id(scheduler, id));
+    return worker && worker_has_joined(worker) ? worker : NULL;
+}
+
+struct worker *worker_by_name(const struct scheduler *scheduler, const char *name)
+{
+    struct peer key = {.name = (char *)name};
+    struct peer **found = tfind(&key, &scheduler->workers->by_name, compare_names);
+    return found ? worker_of_peer(*found) : NULL;
+}
+
+const char *worker_state_name(const struct worker *worker)
+{
+    if (worker_is_away(worker))
+        return "disconnected";
+    if (worker_is_available(worker))
+        return "ready";
+    return worker->availability.is_draining ? "draining" : "paused";
+}

@@ -1,0 +1,37 @@
+/* A job's task is named after its step, and any other after its function and its number. */
+#include "scheduler/core/monitor/task_title.h"
+
+#include "scheduler/core/model/client.h"
+#include "scheduler/core/monitor/timeline.h"
+
+#include <stdio.h>
+
+/* Returns NULL unless the id is of a step of a job that is still kept. */
+static const struct step *find_step(const struct scheduler *scheduler, uint64_t id)
+{
+    const struct client *owner = client_by_id(scheduler, owner_of_id(id));
+    const struct job *job = owner ? owner->job : NULL;
+    if (!job || job->step_count == 0)
+        return NULL;
+    /* A faulty worker may report an id past the job's last output. */
+    const struct step *step = step_of_buffer_id(job, id);
+    return step < job->steps + job->step_count ? step : NULL;
+}
+
+struct task_title task_title(const struct scheduler *scheduler, uint64_t id,
+                             const struct label *label)
+{
+    struct task_title title;
+    const struct step *step = find_step(scheduler, id);
+    if (step) {
+        title.category = step->stage->name;
+        snprintf(title.text, sizeof title.text, "%s", step_name(step).text);
+    } else if (label) {
+        title.category = label->text;
+        snprintf(title.text, sizeof title.text, "%s #%lu", label->text, local_part_of_id(id));
+    } else {
+        title.category = "";
+        snprintf(title.text, sizeof title.text, "#%lu", local_part_of_id(id));
+    }
+    return title;
+}

@@ -1,0 +1,94 @@
+/*
+ * A worker is sent enough work to cover a round trip, and no more, so that decisions are made late.
+ * Tasks that add to its memory are held back once it is nearly full, so that it consumes results
+ * before it makes more.
+ */
+#include "scheduler/core/policy/admission.h"
+
+#include "scheduler/core/model/needs.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
+#include "scheduler/core/tasks/gang.h"
+
+/* ---- Memory ---- */
+
+/*
+ * Returns what the task would add to the worker's memory, if that takes the worker past three
+ * quarters of its limit. Otherwise it returns 0.
+ */
+static uint64_t excess_growth(const struct task *task, const struct worker *worker)
+{
+    int64_t growth = estimate_growth(task);
+    if (growth <= 0 || worker_committed_bytes(worker) + growth <= worker->memory_limit / 4 * 3)
+        return 0;
+    return growth;
+}
+
+/*
+ * A task that would overfill the worker waits for its own client's running tasks, if those are
+ * about to free at least an eighth of what it adds.
+ */
+static bool memory_allows(const struct task *task, const struct worker *worker)
+{
+    if (worker_is_stuck(worker))
+        return estimate_growth(task) <= 0;
+    if (worker->freeing_bytes == 0 || worker->freeing_client != task->client->peer.id)
+        return true;
+    uint64_t growth = excess_growth(task, worker);
+    return growth == 0 || worker->freeing_bytes < growth / 8;
+}
+
+bool admission_has_enough_growth(const struct task *task, const struct worker *worker)
+{
+    /* A task with inputs may wait behind one attempt, so that its inputs are fetched meanwhile. */
+    size_t always_allowed = task->input_count > 0 ? 1 : 0;
+    if (worker->attempt_count <= always_allowed)
+        return false;
+    uint64_t growth = excess_growth(task, worker);
+    return growth > 0 && worker->promised_bytes + growth > worker->memory_limit / 64;
+}
+
+bool admission_allows(const struct scheduler *scheduler, const struct task *task,
+                      const struct worker *worker)
+{
+    const struct needs *needs = &task->task_class->needs;
+    if (task->client->peer.has_left || worker->reserved_for)
+        return false;
+    if (!needs_are_accepted(needs, worker) || !needs_are_met_now(needs, worker))
+        return false;
+    if (task->footprint > worker->memory_limit || !memory_allows(task, worker))
+        return false;
+    return needs->gpus == 0 || gang_size_now(scheduler, needs, worker) == needs->gpus;
+}
+
+/* ---- Time ---- */
+
+bool admission_has_room(const struct scheduler *scheduler, const struct task *task,
+                        const struct worker *worker)
+{
+    if (worker->attempt_count == 0 || worker_is_stuck(worker))
+        return true;
+    const struct needs *needs = &task->task_class->needs;
+    if (needs->gpus || admission_has_enough_growth(task, worker))
+        return false;
+
+    uint64_t share = needs_share_on(needs, worker);
+    bool could_start_now = task->missing_count == 0 && worker->busy_share + share <= WHOLE_SHARE;
+    if (could_start_now)
+        return true;
+    if (task->runs_once) /* if the worker were lost, the task would fail without having run */
+        return false;
+
+    /* One more task may always wait there while its inputs are made, fetched or read back. */
+    bool has_inputs_to_await = task->missing_count > 0 || task->footprint > task->memory;
+    if (has_inputs_to_await && worker->attempt_count * share <= WHOLE_SHARE)
+        return true;
+    if (!admission_has_short_queue(worker))
+        return false;
+
+    /* If the worker is overdue, a task that could run elsewhere had better not wait there. */
+    bool is_overdue = estimate_wait(scheduler, worker) > 4 * QUEUE_TIME;
+    bool is_bound = task->queue && task->queue->is_bound;
+    return is_bound || !is_overdue;
+}

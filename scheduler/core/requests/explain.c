@@ -1,0 +1,248 @@
+/*
+ * The scheduler does not record why it has passed a task over. So the reason is worked out on
+ * request, by putting the same questions to every worker.
+ */
+#include "scheduler/core/requests/explain.h"
+
+#include "common/text/units.h"
+#include "scheduler/core/model/alias.h"
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/client.h"
+#include "scheduler/core/model/failure.h"
+#include "scheduler/core/model/job.h"
+#include "scheduler/core/model/needs.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/replica.h"
+#include "scheduler/core/model/reply.h"
+#include "scheduler/core/model/resources.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
+#include "scheduler/core/model/text.h"
+#include "scheduler/core/model/worker.h"
+#include "scheduler/core/policy/admission.h"
+#include "scheduler/core/policy/availability.h"
+#include "scheduler/core/tasks/demands.h"
+#include "scheduler/core/tasks/gang.h"
+
+#include <assert.h>
+
+/* How far upstream the first cause of waiting is looked for. */
+enum {
+    UPSTREAM_LIMIT = 100000
+};
+
+/* ---- Tasks ---- */
+
+/* What all the workers together have to offer a queued task. */
+struct survey {
+    const struct worker *nearest;           /* the one with the least obstacle */
+    const struct resource *resource_in_use; /* that obstacle, or NULL */
+    bool is_accepted;                       /* some worker meets the needs, and takes tasks */
+    bool has_memory;
+    size_t gang_size;
+};
+
+static struct survey survey_workers(const struct scheduler *scheduler, const struct task *task)
+{
+    const struct needs *needs = &task->task_class->needs;
+    struct survey survey = {0};
+    enum obstacle least = OBSTACLE_NAME;
+    list_each(worker, &scheduler->workers->joined, struct worker, entry) {
+        const struct resource *resource = NULL;
+        enum obstacle obstacle = needs_obstacle(needs, worker, &resource);
+        if (!survey.nearest || obstacle > least) {
+            survey.nearest = worker;
+            survey.resource_in_use = resource;
+            least = obstacle;
+        }
+        if (worker->reserved_for || admission_allows(scheduler, task, worker))
+            survey.has_memory = true;
+        if (obstacle != OBSTACLE_NONE)
+            continue;
+        if (needs_are_accepted(needs, worker))
+            survey.is_accepted = true;
+        if (needs->gpus)
+            survey.gang_size = max_u64(survey.gang_size, gang_size_now(scheduler, needs, worker));
+    }
+    return survey;
+}
+
+static void explain_queued(FILE *out, const struct scheduler *scheduler, const struct task *task)
+{
+    const struct needs *needs = &task->task_class->needs;
+    if (demands_explain_lack(out, scheduler, needs))
+        return;
+
+    struct survey survey = survey_workers(scheduler, task);
+    const struct worker *nearest = survey.nearest;
+    assert(nearest);
+    if (survey.resource_in_use) {
+        fprintf(out, "waits for %lu of the resource '%s', which other tasks hold",
+                survey.resource_in_use->amount, survey.resource_in_use->name);
+    } else if (!survey.is_accepted) {
+        fprintf(out, "waits for a worker that takes tasks; %s is %s: ", nearest->peer.name,
+                nearest->availability.is_draining ? "draining" : "paused");
+        availability_explain(out, nearest);
+    } else if (survey.gang_size < needs->gpus) {
+        demands_explain_gang(out, needs, survey.gang_size);
+    } else if (!survey.has_memory) {
+        fprintf(out, "waits for memory: worker %s holds %s, and has a limit of %s",
+                nearest->peer.name, format_size(nearest->stored_bytes).text,
+                format_size(nearest->memory_limit).text);
+    } else if (task->queue->worker) {
+        fprintf(out, "waits its turn on worker %s", task->queue->worker->peer.name);
+    } else {
+        fprintf(out, "waits its turn: the workers that could run it are busy");
+    }
+}
+
+static void explain_attempt(FILE *out, const struct attempt *attempt)
+{
+    const struct worker *worker = attempt->worker;
+    const char *name = worker->peer.name;
+    if (worker_is_away(worker))
+        fprintf(out, "is on worker %s, which has disconnected", name);
+    else if (worker_is_stuck(worker))
+        fprintf(out, "waits for memory on worker %s%s%s", name, *worker->problem ? ": " : "",
+                worker->problem);
+    else if (attempt->gang && !attempt_is_sent(attempt))
+        fprintf(out, "waits for the %lu GPUs that it holds on %s to finish other tasks",
+                attempt->task_class->needs.gpus, worker->host->name);
+    else if (!attempt->task->function->is_command)
+        fprintf(out, "is running or about to run on worker %s", name);
+    else if (attempt->has_started)
+        fprintf(out, "is running on worker %s", name);
+    else
+        fprintf(out, "is next in line on worker %s", name);
+}
+
+void explain_task(FILE *out, const struct scheduler *scheduler, const struct task *task)
+{
+    if (task->outputs->failure)
+        fprintf(out, "has failed: %s", task->outputs->failure->message);
+    else if (scheduler->phase != PHASE_RUNNING)
+        fprintf(out, "waits for the workers to come back, since the scheduler has restarted");
+    else if (task->put)
+        fputs(task->outputs->origin ? "is being uploaded" : "waits for a first worker", out);
+    else if (task->missing_count > 0)
+        fprintf(out, "waits for %u of its inputs", task->missing_count);
+    else if (task->attempt)
+        explain_attempt(out, task->attempt);
+    else if (task->queue)
+        explain_queued(out, scheduler, task);
+    else
+        fprintf(out, "is being taken back from a worker");
+}
+
+/* ---- Buffers ---- */
+
+static void name_and_explain_task(FILE *out, const struct scheduler *scheduler,
+                                  const struct task *task)
+{
+    uint64_t number = local_part_of_id(task->id);
+    if (task->function)
+        fprintf(out, "task \"%s\" (#%lu) ", task->function->definition.message.name, number);
+    else
+        fprintf(out, "#%lu ", number);
+    explain_task(out, scheduler, task);
+}
+
+/* Returns the producer of the first input that an unfinished task still waits for, or NULL. */
+static const struct task *awaited_task(const struct task *task)
+{
+    if (task->state == TASK_ENDED)
+        return NULL;
+    for (uint32_t i = 0; i < task->input_count; i++)
+        if (task->inputs[i].buffer->state == BUFFER_PENDING)
+            return task->inputs[i].buffer->task;
+    return NULL;
+}
+
+static void explain_pending(FILE *out, const struct scheduler *scheduler, const struct task *task)
+{
+    const struct task *cause = task;
+    for (size_t steps = 0; steps < UPSTREAM_LIMIT && awaited_task(cause); steps++)
+        cause = awaited_task(cause);
+
+    if (task->is_revived)
+        fprintf(out, "it was lost, and is being made again: ");
+    name_and_explain_task(out, scheduler, task);
+    if (cause != task) {
+        fprintf(out, "; upstream, ");
+        name_and_explain_task(out, scheduler, cause);
+    }
+}
+
+static void explain_ready(FILE *out, const struct buffer *buffer)
+{
+    fprintf(out, "it is ready: %s", format_size(buffer->size).text);
+    const struct replica *replica = buffer_is_inline(buffer) ? NULL : replica_best_source(buffer);
+    if (replica)
+        fprintf(out, " on worker %s", replica->worker->peer.name);
+}
+
+bool explain_on_explain(struct scheduler *scheduler, const struct client *client,
+                        const struct msg_explain *request, struct error *err)
+{
+    const struct buffer *buffer = alias_resolve(scheduler, client, request->buffer);
+    if (!buffer)
+        return fail(err, TREADLE_PROTOCOL, "only a buffer of the client's can be explained");
+
+    char text[INLINE_LIMIT];
+    FILE *out = text_open(text, sizeof text);
+    if (buffer->state == BUFFER_READY)
+        explain_ready(out, buffer);
+    else if (buffer->failure)
+        fprintf(out, "it has failed: %s", buffer->failure->message);
+    else
+        explain_pending(out, scheduler, buffer->task);
+    fclose(out);
+    reply_text(scheduler, reply_to(client, request->request), text);
+    return true;
+}
+
+/* ---- Steps ---- */
+
+static const struct step *first_unfinished_step(const struct stage *stage)
+{
+    const struct step *step = stage->steps + stage->first_unfinished;
+    while (step_has_ended(step))
+        step++;
+    return step;
+}
+
+/* Returns a step that an unfinished step waits for, or NULL if it waits only for workers. */
+static const struct step *awaited_step(const struct step *step)
+{
+    const struct task *task = step->task;
+    if (!task) {
+        vec_each(prerequisite, &step->stage->prerequisites)
+            if (dependency_is_blocking(prerequisite))
+                return first_unfinished_step(prerequisite->stage);
+        return NULL;
+    }
+    for (uint32_t i = 0; i < task->input_count; i++) {
+        const struct buffer *input = task->inputs[i].buffer;
+        const struct step *maker = step_of_buffer_id(step->stage->job, buffer_id(input));
+        if (input->state == BUFFER_PENDING && !step_has_ended(maker))
+            return maker;
+    }
+    return NULL;
+}
+
+void explain_step(FILE *out, const struct scheduler *scheduler, const struct step *step)
+{
+    const struct step *next = awaited_step(step);
+    const struct step *cause = step;
+    for (const struct step *further = next; further; further = awaited_step(further))
+        cause = further;
+
+    if (next && next == cause)
+        fprintf(out, "waits for %s, which ", step_name(next).text);
+    else if (next)
+        fprintf(out, "waits for %s; upstream, %s ", step_name(next).text, step_name(cause).text);
+    if (cause->task)
+        explain_task(out, scheduler, cause->task);
+    else
+        fprintf(out, "is about to be submitted");
+}

@@ -1,0 +1,15 @@
+/*
+ * Handles clients' requests to publish, delete and look up names, in the messages of the same
+ * names.
+ */
+#pragma once
+
+#include "proto/codec/message.h"
+
+struct client;
+struct scheduler;
+
+bool name_requests_on_publish(struct scheduler *scheduler, struct client *client,
+                              const struct msg_publish *request, struct error *err);
+bool name_requests_on_lookup(struct scheduler *scheduler, struct client *client,
+                             const struct msg_lookup *request, struct error *err);

@@ -1,0 +1,31 @@
+/* Gives tasks to workers. */
+#pragma once
+
+#include "common/base/base.h"
+
+struct assign;
+struct attempt;
+struct scheduler;
+struct task;
+struct worker;
+
+struct assign *assign_create(void);
+void assign_destroy(struct assign *assign);
+
+/*
+ * Creates an attempt at a queued task, and sends it to the worker, now or once it may be sent. The
+ * tasks that read its outputs may be queued as a result.
+ */
+void assign_task(struct scheduler *scheduler, struct task *task, struct worker *worker);
+
+/*
+ * Lets the consumers of an attempt's outputs run ahead, now that they know where those are being
+ * made.
+ */
+void assign_place_consumers(struct scheduler *scheduler, const struct attempt *attempt);
+
+/*
+ * Sends the deferred attempts that may now be sent, and withdraws those that never will be. It runs
+ * at the end of a turn.
+ */
+void assign_run_deferred(struct scheduler *scheduler);

@@ -1,0 +1,270 @@
+/*
+ * Whatever attempts_create() and attempts_enable() add to a worker's totals is noted in the
+ * attempt, so that attempts_remove() can take off exactly as much.
+ */
+#include "scheduler/core/tasks/attempts.h"
+
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/estimates.h"
+#include "scheduler/core/model/fair_share.h"
+#include "scheduler/core/model/journal_log.h"
+#include "scheduler/core/model/needs.h"
+#include "scheduler/core/model/peer.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/replica.h"
+#include "scheduler/core/model/resources.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
+#include "scheduler/core/model/worker.h"
+#include "scheduler/core/monitor/incidents.h"
+#include "scheduler/core/steps/steps.h"
+#include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/placement.h"
+
+#include <assert.h>
+
+/* ---- Creating ---- */
+
+static struct attempt *create_record(struct scheduler *scheduler, uint64_t id,
+                                     struct worker *worker)
+{
+    struct attempt *attempt = NEW(struct attempt);
+    *attempt = (struct attempt){.id = id, .worker = worker, .share = WHOLE_SHARE};
+    list_init(&attempt->movable_entry);
+    must(id_map_put(&scheduler->attempts->by_id, id, attempt));
+    list_push_back(&worker->attempts, &attempt->entry);
+    if (worker->attempt_count == 0)
+        worker->last_progress = scheduler->now;
+    worker->attempt_count++;
+    worker_wake(scheduler, worker);
+    return attempt;
+}
+
+struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct task *task,
+                                struct worker *worker)
+{
+    assert(task->state == TASK_WAITING || task->state == TASK_QUEUED);
+    assert(!task->attempt && !attempt_by_id(scheduler, id) && placement_can_run(task, worker));
+    const struct needs *needs = &task->task_class->needs;
+    int64_t growth = estimate_growth(task);
+
+    struct attempt *attempt = create_record(scheduler, id, worker);
+    attempt->task = task;
+    attempt->task_class = task->task_class;
+    attempt->task_class->references++;
+    attempt->first_output = task->id;
+    attempt->output_count = task->output_count;
+    attempt->share = needs_share_on(needs, worker);
+    attempt->expected_time = share_of_time(estimate_duration(task->function), attempt->share);
+    attempt->expected_growth = growth > 0 ? growth : 0;
+
+    resources_take(&worker->resources, &needs->resources);
+    fair_share_charge(scheduler, task->client, attempt->expected_time);
+    worker->queued_time += attempt->expected_time;
+    worker->promised_bytes += attempt->expected_growth;
+
+    queue_remove(scheduler, task);
+    task->state = TASK_ASSIGNED;
+    task->attempt = attempt;
+    if (task->missing_count == 0)
+        attempts_enable(scheduler, attempt);
+    return attempt;
+}
+
+void attempts_create_revoked(struct scheduler *scheduler, struct worker *worker,
+                             const struct msg_running_attempt *running)
+{
+    struct attempt *attempt = create_record(scheduler, running->attempt, worker);
+    attempt->first_output = running->task;
+    attempt->output_count = min_u64(running->output_count, OUTPUT_LIMIT);
+    SEND(scheduler, &worker->peer, revoke, .attempt = attempt->id);
+}
+
+/* ---- Enabling ---- */
+
+/*
+ * Notes that the attempt's end will free an input. Only one worker's memory is noted for each
+ * attempt: that of the first such input.
+ */
+static void note_freed_input(struct attempt *attempt, const struct buffer *input)
+{
+    if (!input->origin || buffer_is_inline(input))
+        return;
+    struct worker *holder = input->origin->worker;
+    if (attempt->frees_on && attempt->frees_on != holder->peer.id)
+        return;
+    attempt->frees_on = holder->peer.id;
+    attempt->freed_bytes += input->size;
+    holder->freeing_bytes += input->size;
+    holder->freeing_client = attempt->task->client->peer.id;
+}
+
+static bool is_movable(const struct attempt *attempt)
+{
+    const struct needs *needs = &attempt->task_class->needs;
+    return !needs_are_bound(needs) && !needs->gpus && attempt->task->recall_count < RECALL_LIMIT;
+}
+
+void attempts_enable(struct scheduler *scheduler, struct attempt *attempt)
+{
+    assert(attempt->task && !attempt->can_start);
+    const struct task *task = attempt->task;
+    struct worker *worker = attempt->worker;
+    attempt->can_start = true;
+    attempt->since = scheduler->now;
+    worker->busy_share += attempt->share;
+
+    /*
+     * Tasks that would add to a worker's memory wait for these bytes to be freed. They are counted
+     * only now, because until now this attempt could have been waiting for such a task.
+     */
+    for (uint32_t i = 0; i < task->input_count; i++)
+        if (edge_is_last_use(&task->inputs[i]))
+            note_freed_input(attempt, task->inputs[i].buffer);
+
+    if (!task->function->is_command) /* only a command's start is reported */
+        steps_on_started(scheduler, attempt);
+    if (is_movable(attempt)) {
+        list_push_back(&worker->movable, &attempt->movable_entry);
+        worker->movable_count++;
+        worker_mark_as_victim(scheduler, worker);
+    }
+}
+
+/* ---- Removing ---- */
+
+static void remove_load(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    struct worker *worker = attempt->worker;
+    assert(worker->attempt_count > 0 && worker->queued_time >= attempt->expected_time);
+    assert(worker->promised_bytes >= attempt->expected_growth);
+    worker->attempt_count--;
+    worker->queued_time -= attempt->expected_time;
+    worker->promised_bytes -= attempt->expected_growth;
+    if (attempt->can_start)
+        worker->busy_share -= attempt->share;
+    if (attempt->task_class)
+        resources_give_back(&worker->resources, &attempt->task_class->needs.resources);
+    worker_wake(scheduler, worker); /* it may have room for another task */
+}
+
+static void remove_freed_bytes(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    struct worker *holder = attempt->frees_on ? worker_by_id(scheduler, attempt->frees_on) : NULL;
+    if (!holder)
+        return;
+    assert(holder->freeing_bytes >= attempt->freed_bytes);
+    holder->freeing_bytes -= attempt->freed_bytes;
+    if (holder->dispatch.has_refused)
+        worker_wake(scheduler, holder);
+}
+
+struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attempt,
+                             uint64_t duration)
+{
+    remove_load(scheduler, attempt);
+    remove_freed_bytes(scheduler, attempt);
+    fair_share_correct(scheduler, attempt, duration);
+    if (attempt->deferred)
+        attempt_end_deferral(scheduler, attempt);
+    if (attempt->gang)
+        gang_disband(scheduler, attempt);
+
+    struct task *task = attempt->task;
+    if (task) {
+        assert(task->attempt == attempt && task->state == TASK_ASSIGNED);
+        task->attempt = NULL;
+    }
+    task_class_release(attempt->task_class);
+    attempt_settle(attempt);
+    id_map_remove(&scheduler->attempts->by_id, attempt->id);
+    list_remove(&attempt->entry);
+    free(attempt);
+    return task;
+}
+
+/* ---- Taking tasks back ---- */
+
+/*
+ * A consumer that had run ahead would otherwise keep its place on the worker, which the buffer's
+ * producer may need.
+ */
+void attempts_hold_back_consumers(struct scheduler *scheduler, struct buffer *buffer)
+{
+    list_each(edge, &buffer->consumers, struct edge, entry) {
+        struct task *consumer = edge->consumer;
+        if (!edge->is_missing)
+            consumer->missing_count++;
+        if (!edge->is_unplaced)
+            consumer->unplaced_count++;
+        edge->is_missing = true;
+        edge->is_unplaced = true;
+        if (consumer->queue)
+            queue_remove(scheduler, consumer);
+        if (consumer->attempt)
+            attempts_retract(scheduler, consumer->attempt);
+    }
+}
+
+/* Undoes what a task's attempt has done to the task and to its consumers. */
+static void take_back(struct scheduler *scheduler, struct task *task)
+{
+    task->was_placed = true;
+    task->sent_to = 0;
+    if (task->tries > 0 || task->runs_once)
+        journal_log_progress(scheduler, task);
+    steps_on_taken_back(scheduler, task);
+    task_each_output(output, task)
+    {
+        journal_log_description(scheduler, output, 0, (struct span){0}, (struct span){0});
+        attempts_hold_back_consumers(scheduler, output);
+    }
+}
+
+void attempts_retract(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct task *task = attempt->task;
+    attempt_revoke(scheduler, attempt);
+    attempt->is_retracted = true;
+    task->state = TASK_RETRACTED;
+    take_back(scheduler, task);
+}
+
+/* Returns the task that waits for a retracted attempt to stop, or NULL if that has failed since. */
+static struct task *retracted_task(const struct scheduler *scheduler, const struct attempt *attempt)
+{
+    const struct buffer *output = buffer_by_id(scheduler, attempt->first_output);
+    return output && output->task->state == TASK_RETRACTED ? output->task : NULL;
+}
+
+struct task *attempts_withdraw(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct task *retracted = attempt->is_retracted ? retracted_task(scheduler, attempt) : NULL;
+    struct task *task = attempts_remove(scheduler, attempt, 0);
+    if (task)
+        take_back(scheduler, task);
+    else
+        task = retracted;
+    if (task)
+        task->state = TASK_WAITING;
+    return task;
+}
+
+void attempts_requeue(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct task *task = attempts_withdraw(scheduler, attempt);
+    if (task)
+        placement_consider(scheduler, task, QUEUE_FRONT);
+}
+
+bool attempts_spend_retry(struct scheduler *scheduler, struct attempt *attempt, const char *cause)
+{
+    struct task *task = attempt->task;
+    if (task->retries_left == 0)
+        return false;
+    task->retries_left--;
+    task->failed_on = attempt->worker->peer.id;
+    incidents_add_retry(scheduler, task, attempt->worker, cause);
+    steps_on_retry(scheduler, attempt, cause);
+    return true;
+}

@@ -1,0 +1,46 @@
+/*
+ * A gang is the workers of one host that a task with several GPUs takes. The task runs on the
+ * gang's *leader*, and the other members stand idle so that it can use their GPUs.
+ */
+#pragma once
+
+#include "proto/codec/message.h"
+
+struct attempt;
+struct needs;
+struct scheduler;
+struct worker;
+
+struct gang {
+    VEC(uint64_t) members; /* workers' ids; a gang that is formed here has its leader first */
+};
+
+/* How many workers, `leader` included, a gang could take now. It counts up to `needs->gpus`. */
+size_t gang_size_now(const struct scheduler *scheduler, const struct needs *needs,
+                     const struct worker *leader);
+
+/* How many it could take if no worker were reserved, paused or disconnected. */
+size_t gang_size_ever(const struct scheduler *scheduler, const struct needs *needs,
+                      const struct worker *leader);
+
+/* Whether a worker could ever run tasks with these needs, with others of its host if need be. */
+bool gang_is_possible(const struct scheduler *scheduler, const struct needs *needs,
+                      const struct worker *leader);
+
+/* Chooses the members of an attempt's gang, and reserves them. */
+void gang_form(struct scheduler *scheduler, struct attempt *attempt);
+
+/* Gives a gang to an attempt that was running before a restart, on the GPUs with these ids. */
+void gang_adopt(struct scheduler *scheduler, struct attempt *attempt, struct texts device_ids);
+
+/* Whether every member is still there, and still accepts the attempt. */
+bool gang_is_whole(const struct scheduler *scheduler, const struct attempt *attempt);
+
+/* Whether the members of a whole gang have no attempts but this one. */
+bool gang_is_idle(const struct scheduler *scheduler, const struct attempt *attempt);
+
+/* Tells all members but the leader to give back what they can of their GPUs' memory. */
+void gang_vacate(struct scheduler *scheduler, const struct attempt *attempt);
+
+/* Frees an attempt's gang, and wakes the members. */
+void gang_disband(struct scheduler *scheduler, struct attempt *attempt);

@@ -1,0 +1,49 @@
+/* Chooses the queue in which a task waits. policy/dispatch.h later takes tasks from the queues. */
+#pragma once
+
+#include "scheduler/core/model/needs.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
+
+struct placement;
+
+struct placement *placement_create(void);
+void placement_destroy(struct placement *placement);
+
+/* Whether the worker could run the task if it had nothing else to do. */
+static inline bool placement_can_run(const struct task *task, const struct worker *worker)
+{
+    return task->footprint <= worker->memory_limit &&
+           needs_can_be_met(&task->task_class->needs, worker);
+}
+
+/* Whether the task may be put in one of the worker's queues. */
+static inline bool placement_can_wait_at(const struct task *task, const struct worker *worker)
+{
+    return placement_can_run(task, worker) && needs_are_accepted(&task->task_class->needs, worker);
+}
+
+/* Whether the task has failed on the worker, and nothing has succeeded there since. */
+static inline bool placement_should_avoid(const struct task *task, const struct worker *worker)
+{
+    return task->failed_on == worker->peer.id && worker->availability.failure_streak > 0;
+}
+
+/*
+ * Fails the task, and returns false, if it is too large for every worker that could otherwise run
+ * it.
+ */
+bool placement_check_size(struct scheduler *scheduler, struct task *task);
+
+/*
+ * Puts a waiting or queued task at one end of the queue that suits it now, if its inputs allow
+ * that. It does nothing for any other task, or during a restart. The task may fail for its size.
+ */
+void placement_consider(struct scheduler *scheduler, struct task *task, enum queue_end end);
+
+/* Moves every task in the worker's queues to the front of `tasks`, in reverse order. */
+void placement_empty_queues(struct scheduler *scheduler, struct worker *worker, struct list *tasks);
+
+/* Empties `tasks`, and considers each for the front of a queue, so that the last ends up first. */
+void placement_consider_all(struct scheduler *scheduler, struct list *tasks);

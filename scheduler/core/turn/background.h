@@ -1,0 +1,16 @@
+/* Work that may touch millions of tasks is done a slice at a time, so that no turn takes long. */
+#pragma once
+
+#include "common/base/base.h"
+
+struct scheduler;
+
+bool background_has_work(const struct scheduler *scheduler);
+
+/*
+ * Does one slice of each sort of work. It may free any task, buffer or client that is due for that.
+ */
+void background_run_slice(struct scheduler *scheduler);
+
+/* Does slices until no work is left. */
+void background_finish(struct scheduler *scheduler);
