@@ -84,12 +84,12 @@ struct link {
     enum link_state state;
     bool is_dialer, is_authenticated, is_relayed;
     char peer_name[ADDRESS_SIZE]; /* the peer's address, until it has authenticated */
-    int peer_process;             /* for a listener: the peer's pid if it is visible, or 0 */
+    int peer_process;             /* for a listener: the peer's pid if it is visible here, or 0 */
     uint64_t heard_at;            /* when the last frame arrived, by uv_now() */
 
     /* For the owner to read once the link is up */
     bool is_ucx;
-    bool is_slow;     /* a faster path exists, and `detail` says why it is not used */
+    bool is_slow;     /* the link lacks a faster path, and `detail` says why */
     char detail[256]; /* UCX's transports, or why the link does without UCX */
 
     /* Once the link has failed: why. A later `goodbye` from the peer replaces a transient cause. */

@@ -24,10 +24,10 @@ struct node {
     /* Identity */
     enum program role;
     char name[NAME_LIMIT + 1];
+    bool has_gpu;   /* the owner sets this */
     uint64_t id;    /* 0 for the scheduler, and for any other node until its first `welcome` */
     uint64_t epoch; /* of the scheduler that gave the id */
     struct location location;
-    bool has_gpu; /* the owner sets this */
 
     /* Security */
     uint8_t secret[SECRET_SIZE];

@@ -154,6 +154,18 @@ static void record_seeds(unsigned flags)
     save_seed(&to_dialer);
 }
 
+/* No recording has a `goodbye` that gives no reason, so this seed is written out. */
+static void save_goodbye_seed(void)
+{
+    const uint8_t mode_and_cut[] = {0, 0};
+    const uint8_t frame_header[] = {'T', 'R', 'D', 'F', 3, 0, 0, 0};
+    struct bytes seed = {0};
+    insist(bytes_append(&seed, mode_and_cut, sizeof mode_and_cut));
+    insist(bytes_append(&seed, frame_header, sizeof frame_header));
+    insist(ENCODE(&seed, goodbye, .reason = NULL));
+    save_seed(&seed);
+}
+
 static void start_peer_listener(void)
 {
     route.address = server_address;
@@ -189,14 +201,6 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     record_seeds(0);
     record_seeds(THROUGH_RELAY);
     record_seeds(ENCRYPTED);
-
-    static const uint8_t goodbye_with_no_reason[] = {
-        0,    0,                                  /* the mode and the cut */
-        'T',  'R',         'D',  'F', 3, 0, 0, 0, /* a frame of three bytes */
-        0x92, MSG_goodbye, 0x80,                  /* [goodbye, {}] */
-    };
-    struct bytes seed = {0};
-    insist(bytes_append(&seed, goodbye_with_no_reason, sizeof goodbye_with_no_reason));
-    save_seed(&seed);
+    save_goodbye_seed();
     return 0;
 }
