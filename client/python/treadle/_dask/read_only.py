@@ -89,6 +89,7 @@ _READ_ONLY_FUNCTIONS = {
     "dask.array.wrap": "_broadcast_trick_inner",
     "treadle._dask.steps": "exhausted",
 }
+# The methods of arrays that Dask calls through its methodcaller.
 _READ_ONLY_METHODS = frozenset(
     {"astype", "conj", "copy", "ravel", "reshape", "squeeze", "transpose"}
 )
@@ -104,6 +105,7 @@ def _asks_to_write(keywords: Mapping[Any, object]) -> bool:
 
 
 def _limit_by_signature(function: Any) -> int:
+    """Returns how many positional parameters a listed function has before one such as `out`."""
     if type(function).__name__ == "ufunc":
         return int(function.nin)
     try:
@@ -148,6 +150,7 @@ def _limit_of_function(function: Any) -> int:
 
 
 def _limit_of_data(items: Iterable[object], depth: int) -> int:
+    """Returns the limit of a container, which matters only if an item is a function."""
     for item in items:
         if type(item) not in _LEAF_TYPES and argument_limit(item, depth + 1) < 0:
             return MAY_WRITE
@@ -155,6 +158,7 @@ def _limit_of_data(items: Iterable[object], depth: int) -> int:
 
 
 def _limit_of_partial(value: Any, depth: int) -> int:
+    """Returns the limit of a functools.partial or a toolz.curry."""
     keywords = value.keywords or {}
     if _limit_of_data(value.args, depth) < 0 or _asks_to_write(keywords):
         return MAY_WRITE
