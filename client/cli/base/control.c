@@ -5,7 +5,10 @@
 #include "client/cli/base/control.h"
 
 #include "client/cli/base/cli_error.h"
-#include "client/lib/client.h"
+#include "client/lib/base/api.h"
+#include "client/lib/base/client.h"
+#include "client/lib/base/future.h"
+#include "client/lib/base/request.h"
 #include "common/base/must.h"
 #include "common/config/settings.h"
 
@@ -44,8 +47,8 @@ treadle_cluster *control_inspect(treadle_client *client, struct error *err)
 treadle_future *control_request(treadle_client *client, enum message_type type, void *body,
                                 uint64_t *request_id, struct error *err)
 {
-    uint64_t deadline = deadline_of(REQUEST_TIMEOUT_MS);
-    treadle_future *answer = client_ask(client, type, body, request_id, deadline, err);
+    uint64_t deadline = api_deadline(REQUEST_TIMEOUT_MS);
+    treadle_future *answer = request_send_and_wait(client, type, body, request_id, deadline, err);
     if (!answer && err->status == TREADLE_TIMEOUT)
         err->status = TREADLE_UNREACHABLE;
     return answer;
@@ -58,8 +61,7 @@ bool control_query(treadle_client *client, enum message_type type, void *body, u
     if (!answer)
         return false;
     struct decoder decoder = {0};
-    struct span messages = {answer->value, answer->size};
-    bool ok = message_each(&decoder, messages, handle, context, err);
+    bool ok = message_each(&decoder, future_inline_value(answer), handle, context, err);
     decoder_free(&decoder);
     treadle_release(client, answer);
     return ok;

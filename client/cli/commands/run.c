@@ -9,7 +9,10 @@
 #include "client/cli/follow/follower.h"
 #include "client/cli/follow/watch.h"
 #include "client/cli/jobs/job_summary.h"
-#include "client/jobs/job.h"
+#include "client/jobs/job_file.h"
+#include "client/jobs/job_from_command.h"
+#include "client/jobs/job_submit.h"
+#include "client/jobs/plan/job.h"
 #include "common/base/must.h"
 
 #include <inttypes.h>
@@ -79,7 +82,7 @@ static struct job *read_file_job(const struct cli *cli, const char *path, struct
             return NULL;
         }
     }
-    return job_read_file(path, err);
+    return job_file_read(path, err);
 }
 
 /* Returns the job that the command line gives, to be freed with job_destroy(); or NULL. */

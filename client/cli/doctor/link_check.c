@@ -7,7 +7,7 @@
 #include "client/cli/base/cli_error.h"
 #include "client/cli/doctor/link_meter.h"
 #include "client/cli/ui/print.h"
-#include "client/lib/client.h"
+#include "client/lib/base/future.h"
 #include "common/base/must.h"
 #include "common/os/loop.h"
 #include "common/text/safe_text.h"

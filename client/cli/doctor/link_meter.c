@@ -9,7 +9,9 @@
 #include "client/cli/doctor/link_meter.h"
 
 #include "client/cli/base/cli_error.h"
-#include "client/lib/client.h"
+#include "client/lib/base/client.h"
+#include "client/lib/base/future.h"
+#include "client/lib/code/function.h"
 #include "common/base/must.h"
 #include "common/os/loop.h"
 #include "proto/codec/code.h"
@@ -43,7 +45,7 @@ struct link_end link_meter_worker_end(const treadle_worker_info *worker)
 struct link_end link_meter_client_end(const treadle_client *client)
 {
     return (struct link_end){
-        .name = client->io.node.name, .is_client = true, .size_limit = LARGEST_SIZE};
+        .name = client_name(client), .is_client = true, .size_limit = LARGEST_SIZE};
 }
 
 bool link_meter_has_room(const struct link_end *end)

@@ -12,7 +12,7 @@
 #include "client/cli/follow/sink.h"
 #include "client/cli/ui/console.h"
 #include "client/cli/ui/print.h"
-#include "client/lib/client.h"
+#include "client/lib/base/request.h"
 #include "common/base/map.h"
 #include "common/base/must.h"
 #include "common/text/safe_text.h"
@@ -323,7 +323,7 @@ void follower_wait(const struct follower *follower, uint64_t timeout)
     struct msg_await_pieces query = {.job = follower->view->summary.id};
     struct error ignored; /* the next read fails for the same reason, and reports it */
     treadle_future *answer =
-        future_request(client, MSG_await_pieces, &query, &query.request, &ignored);
+        request_send(client, MSG_await_pieces, &query, &query.request, &ignored);
     if (answer)
         treadle_wait_all(client, &answer, 1, (int64_t)(timeout / MILLISECOND));
     treadle_release(client, answer);

@@ -14,7 +14,7 @@
 #include "client/cli/jobs/job_view.h"
 #include "client/cli/ui/console.h"
 #include "client/cli/ui/print.h"
-#include "client/lib/client.h"
+#include "client/lib/base/request.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -100,7 +100,7 @@ static bool drain_workers(struct watch *watch, struct error *err)
     bool ok = true;
     for (size_t i = 0; ok && i < cluster->worker_count; i++) {
         struct msg_drain drain = {.worker = cluster->workers[i]->name};
-        ok = future_request(watch->view.client, MSG_drain, &drain, &drain.request, err) != NULL;
+        ok = request_send(watch->view.client, MSG_drain, &drain, &drain.request, err) != NULL;
     }
     treadle_cluster_free(cluster);
     return ok;

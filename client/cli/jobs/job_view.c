@@ -5,7 +5,7 @@
 #include "client/cli/jobs/job_view.h"
 
 #include "client/cli/base/control.h"
-#include "client/lib/client.h"
+#include "client/lib/base/future.h"
 #include "common/base/must.h"
 #include "common/text/spelling.h"
 
@@ -123,7 +123,8 @@ char *job_view_explain(const struct job_view *view, const struct step_view *step
         control_request(view->client, MSG_explain_step, &query, &query.request, err);
     if (!answer)
         return NULL;
-    char *sentence = strndup(answer->value ? answer->value : "", answer->size);
+    struct span text = future_inline_value(answer);
+    char *sentence = strndup(text.size > 0 ? text.data : "", text.size);
     must(sentence != NULL);
     treadle_release(view->client, answer);
     return sentence;

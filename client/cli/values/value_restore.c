@@ -10,7 +10,7 @@
 #include "client/cli/ui/print.h"
 #include "client/cli/values/name_list.h"
 #include "client/cli/values/value_file.h"
-#include "client/lib/client.h"
+#include "client/lib/base/future.h"
 #include "proto/codec/layout.h"
 
 #include <inttypes.h>

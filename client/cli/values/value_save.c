@@ -10,7 +10,8 @@
 #include "client/cli/ui/print.h"
 #include "client/cli/values/name_list.h"
 #include "client/cli/values/value_file.h"
-#include "client/lib/client.h"
+#include "client/lib/base/future.h"
+#include "client/lib/base/request.h"
 #include "common/base/map.h"
 #include "common/base/must.h"
 #include "common/text/units.h"
@@ -77,14 +78,6 @@ static bool write_file(struct saver *saver, const struct named_value *value, tre
     return ok;
 }
 
-static uint64_t buffer_of(const treadle_future *future)
-{
-    lock(future->client);
-    uint64_t buffer = future->stored_as;
-    unlock(future->client);
-    return buffer;
-}
-
 static enum save_outcome download_value(struct saver *saver, const struct named_value *value,
                                         struct error *err)
 {
@@ -93,7 +86,7 @@ static enum save_outcome download_value(struct saver *saver, const struct named_
     enum save_outcome outcome;
     if (!cli_error_check(status, err))
         outcome = status == TREADLE_NOT_FOUND ? SAVE_NAME_CHANGED : SAVE_FAILED;
-    else if (buffer_of(future) != value->buffer)
+    else if (future_stored_as(future) != value->buffer)
         outcome = SAVE_NAME_CHANGED;
     else
         outcome = write_file(saver, value, future, err) ? SAVE_DONE : SAVE_FAILED;
@@ -209,7 +202,7 @@ static bool save_until_complete(struct saver *saver, struct error *err)
 static bool check_scheduler_support(treadle_client *client, bool *is_supported, struct error *err)
 {
     struct msg_list_names probe = {};
-    treadle_future *answer = future_request(client, MSG_list_names, &probe, &probe.request, err);
+    treadle_future *answer = request_send(client, MSG_list_names, &probe, &probe.request, err);
     if (!answer)
         return false;
     size_t name_count;
