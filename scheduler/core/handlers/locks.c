@@ -80,19 +80,19 @@ static struct lock *find_or_create(struct locks *locks, const char *name)
     return lock;
 }
 
-void locks_restore(struct scheduler *scheduler, struct client *client,
-                   const struct msg_lock *record)
+void locks_add_request(struct scheduler *scheduler, struct client *client,
+                       const struct msg_lock *message)
 {
-    assert(!map_get(&client->lock_requests, record->request));
+    assert(!map_get(&client->lock_requests, message->request));
     struct lock_request *request = NEW(struct lock_request);
-    request->id = record->request;
-    request->lock = find_or_create(scheduler->locks, record->name);
+    request->id = message->request;
+    request->lock = find_or_create(scheduler->locks, message->name);
     list_push_back(&request->lock->requests, &request->entry);
     must(map_put(&client->lock_requests, request->id, request));
 
-    if (record->is_try && request != first_request(request->lock))
+    if (message->is_try && request != first_request(request->lock))
         reply_error(scheduler, reply_to_request(request), TREADLE_TIMEOUT, "the lock '%s' is taken",
-                    record->name);
+                    message->name);
     else
         request->journal_entry = journal_log_hurry(scheduler);
 }
@@ -104,7 +104,7 @@ bool locks_on_lock(struct scheduler *scheduler, struct client *client,
         return fail(err, TREADLE_PROTOCOL, "a lock's name is too long");
     if (!client_use_ids(client, message->request, 1, err))
         return false;
-    locks_restore(scheduler, client, message);
+    locks_add_request(scheduler, client, message);
     return true;
 }
 

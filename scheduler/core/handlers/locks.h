@@ -19,9 +19,9 @@ void locks_destroy(struct locks *locks);
 bool locks_on_lock(struct scheduler *scheduler, struct client *client,
                    const struct msg_lock *message, struct error *err);
 
-/* Adds a request from a snapshot. The client must have no request with that id. */
-void locks_restore(struct scheduler *scheduler, struct client *client,
-                   const struct msg_lock *record);
+/* Adds a request that is known to be valid. The client must have no request with that id. */
+void locks_add_request(struct scheduler *scheduler, struct client *client,
+                       const struct msg_lock *message);
 
 /* Withdraws the client's request with that id, if it has one. */
 void locks_release(struct scheduler *scheduler, struct client *client, uint64_t id);

@@ -111,7 +111,7 @@ bool membership_on_join(struct scheduler *scheduler, struct worker *worker,
     if (namesake) /* it has been restarted, so there is no use in waiting for it */
         membership_remove(scheduler, &namesake->peer);
 
-    worker_list(scheduler, worker, join);
+    worker_mark_joined(scheduler, worker, join);
     worker_stats_on_joined(scheduler, worker);
     replication_add_worker(scheduler, worker);
     worker_wake(scheduler, worker);

@@ -88,7 +88,7 @@ static bool on_lock(struct scheduler *scheduler, const struct msg_lock *record, 
     struct client *client = client_by_id(scheduler, owner_of_id(record->request));
     if (!client || map_get(&client->lock_requests, record->request))
         return fail_as_unknown(err);
-    locks_restore(scheduler, client, record);
+    locks_add_request(scheduler, client, record);
     return true;
 }
 

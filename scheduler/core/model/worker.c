@@ -51,7 +51,8 @@ static uint64_t read_default_share(uint64_t share)
     return share ? max_u64(share, WHOLE_SHARE / CONCURRENCY_LIMIT) : WHOLE_SHARE;
 }
 
-void worker_list(struct scheduler *scheduler, struct worker *worker, const struct msg_join *join)
+void worker_mark_joined(struct scheduler *scheduler, struct worker *worker,
+                        const struct msg_join *join)
 {
     struct worker_table *workers = scheduler->workers;
     assert(!worker_by_name(scheduler, worker->peer.name));

@@ -134,7 +134,8 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
  * Copies what `join` says of the worker, apart from its resources, and lists the worker as joined.
  * No joined worker may have the same name.
  */
-void worker_list(struct scheduler *scheduler, struct worker *worker, const struct msg_join *join);
+void worker_mark_joined(struct scheduler *scheduler, struct worker *worker,
+                        const struct msg_join *join);
 
 /*
  * Takes a worker out of the table's lists, so that lookups no longer find it and nothing wakes it.

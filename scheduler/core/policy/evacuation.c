@@ -23,6 +23,11 @@ void evacuation_add_waiter(struct worker *worker, struct reply_to to)
     must(vec_push(&worker->evacuation.waiters, to));
 }
 
+void evacuation_note_stopping(struct worker *worker)
+{
+    worker->evacuation.is_stopping = true;
+}
+
 /* Returns false if the buffer would be lost with the draining workers, and no other can take it. */
 static bool replicate_elsewhere(struct scheduler *scheduler, struct buffer *buffer)
 {

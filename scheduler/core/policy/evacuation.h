@@ -12,6 +12,9 @@ struct worker;
 /* Notes that a client waits for the worker to be drained. */
 void evacuation_add_waiter(struct worker *worker, struct reply_to to);
 
+/* Notes that the worker itself has asked to be drained, because it has been told to stop. */
+void evacuation_note_stopping(struct worker *worker);
+
 /*
  * Moves one slice of the worker's replicas, and dismisses the worker if it is empty. Call it when
  * `worker->evacuation.next_at` has come.

@@ -11,6 +11,7 @@
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/worker_stats.h"
 #include "scheduler/core/policy/availability.h"
+#include "scheduler/core/policy/evacuation.h"
 #include "scheduler/core/policy/steal.h"
 #include "scheduler/core/steps/followers.h"
 #include "scheduler/core/tasks/uploads.h"
@@ -30,13 +31,6 @@ static void on_problem(struct worker *worker, const struct msg_problem *problem)
 {
     free(worker->problem);
     worker->problem = must_copy_text(problem->message);
-}
-
-/* A worker asks to be drained when it has been told to stop. */
-static void on_drain(struct scheduler *scheduler, struct worker *worker)
-{
-    worker->evacuation.is_stopping = true;
-    availability_drain(scheduler, worker);
 }
 
 bool worker_messages_handle(struct scheduler *scheduler, struct worker *worker,
@@ -81,7 +75,8 @@ bool worker_messages_handle(struct scheduler *scheduler, struct worker *worker,
         availability_set_pause(scheduler, worker, message->pause.reason);
         return true;
     case MSG_drain:
-        on_drain(scheduler, worker);
+        evacuation_note_stopping(worker);
+        availability_drain(scheduler, worker);
         return true;
     case MSG_usage:
         on_usage(scheduler, worker, &message->usage);
