@@ -140,6 +140,19 @@ START_TEST(a_commands_time_counts_from_its_start)
 }
 END_TEST
 
+START_TEST(an_overdue_command_with_a_slow_reader_names_its_time_limit)
+{
+    assign_with_time_limit(A, COMMAND, TIME_LIMIT);
+    start_launch(1);
+    FROM_EXECUTOR(started, .attempt = 1);
+    pass_time(TIME_LIMIT);
+    assert_mail(&control, stop, 1);
+    FROM_EXECUTOR(exited, .launch = 1);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_FAILED, .message = "it was stopped");
+    ck_assert_str_eq(assert_ended(A, TREADLE_FAILED), "it ran past its time limit of 10 min");
+}
+END_TEST
+
 START_TEST(an_overdue_function_is_killed_without_harming_other_tasks)
 {
     assign(A, NO_NUMBERS);
@@ -242,6 +255,7 @@ Suite *test_suite(void)
                     a_command_waits_for_the_end_of_one_that_it_needs,
                     a_commands_time_counts_from_its_start,
                     waiting_for_a_commands_reader_does_not_count_as_its_time,
+                    an_overdue_command_with_a_slow_reader_names_its_time_limit,
                     an_overdue_function_is_killed_without_harming_other_tasks));
     add_tests(suite, "gpu", start_gpu_worker, stop_worker,
               TESTS(a_command_waits_until_the_gpu_has_been_cleared,

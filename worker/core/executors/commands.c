@@ -42,13 +42,12 @@ static bool on_piece(struct worker_context *context, const struct executor *exec
     return true;
 }
 
-/* The launch goes on until its follower has read the output, and that time is not the command's. */
 static bool on_exited(const struct executor *executor, struct msg_exited exited, struct error *err)
 {
     struct attempt *attempt = lanes_find_reported(executor, exited.launch, err);
     if (!attempt)
         return false;
-    attempt->time_limit = 0;
+    attempt->has_exited = true;
     return true;
 }
 

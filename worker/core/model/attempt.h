@@ -54,6 +54,7 @@ struct attempt {
 
     /* Its present launch. */
     bool has_started;     /* it is a command, and its process has started */
+    bool has_exited;      /* it is a command that has ended, and only its output is left to read */
     bool has_overwritten; /* it has written over an input, so it cannot run again */
     bool is_overdue;      /* it has run past its time limit */
     bool was_interrupted; /* its executor had started it, and has died */
