@@ -99,6 +99,35 @@ START_TEST(a_refused_report_leaves_no_output_behind)
 }
 END_TEST
 
+static void offer(uint64_t buffer, uint64_t size)
+{
+    last_fetch.pin = NULL;
+    EVENT(CLIENT_OFFERED, .id = PEER, .offer = &(struct msg_offer){.buffer = buffer, .size = size});
+    end_turn();
+}
+
+START_TEST(an_offer_of_an_absurd_size_is_ignored)
+{
+    assign(A, NUMBERS(DATA));
+    offer(DATA, UINT64_MAX);
+    ck_assert_ptr_null(last_fetch.pin);
+    offer(DATA, MIB);
+    complete_fetch(last_fetch.pin);
+    assert_issued(A);
+}
+END_TEST
+
+START_TEST(an_offer_of_a_running_tasks_output_is_ignored)
+{
+    assign(A, NO_NUMBERS);
+    offer(A, MIB);
+    ck_assert_ptr_null(last_fetch.pin);
+    FROM_EXECUTOR(result, .size = 1, .value = {zeros, 1});
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
+    assert_ended(A, TREADLE_OK);
+}
+END_TEST
+
 /* Delivers a random report, which may or may not be valid. Returns false if it was refused. */
 static bool report_at_random(uint64_t *seed, uint64_t launch)
 {
@@ -178,6 +207,7 @@ Suite *test_suite(void)
               TESTS(invalid_assignments_are_errors, invalid_reports_are_errors,
                     an_invalid_result_fails_its_task_and_takes_no_input,
                     success_without_an_input_is_an_error, a_refused_report_leaves_no_output_behind,
-                    random_reports_leak_nothing));
+                    an_offer_of_an_absurd_size_is_ignored,
+                    an_offer_of_a_running_tasks_output_is_ignored, random_reports_leak_nothing));
     return suite;
 }

@@ -77,6 +77,10 @@ void fetch_on_ready(struct memory *memory, const struct msg_ready *ready)
 /* If the scheduler no longer wants the buffer, it will drop it when the fetch is reported. */
 void fetch_on_offer(struct memory *memory, uint64_t client, const struct msg_offer *offer)
 {
+    const struct replica *replica = replicas_get(&memory->replicas, offer->buffer);
+    bool is_output_of_task = replica && replica->producer;
+    if (is_output_of_task || offer->size > ALLOCATION_LIMIT)
+        return;
     fetch_on_ready(memory, &(struct msg_ready){.buffer = offer->buffer,
                                                .size = offer->size,
                                                .layout = offer->layout,

@@ -19,7 +19,10 @@ void fetches_init(struct fetches *fetches);
 /* Handles the scheduler's word on where a buffer is. It registers the replica. */
 void fetch_on_ready(struct memory *memory, const struct msg_ready *ready);
 
-/* Handles a client's offer of a put, which names that client as the buffer's holder. */
+/*
+ * Handles a client's offer of a put, which names that client as the buffer's holder. It ignores an
+ * offer that cannot be true: of a buffer that an attempt here makes, or of an impossible size.
+ */
 void fetch_on_offer(struct memory *memory, uint64_t client, const struct msg_offer *offer);
 
 /*
