@@ -188,6 +188,36 @@ START_TEST(an_aborted_send_keeps_a_dropped_buffers_block)
 }
 END_TEST
 
+/* DATA could not be fetched. Task A, which reads it, keeps its record, with the size of 1 MiB. */
+static void give_up_an_input(void)
+{
+    assign(A, NUMBERS(DATA));
+    struct pin *pin = announce(DATA, MIB);
+    end_transfer(pin, FAILURE(TREADLE_INVALID, "refused"));
+    release_pin(pin);
+    ck_assert_uint_eq(TAKE(&to_scheduler, fetched)->status, TREADLE_INVALID);
+}
+
+START_TEST(a_buffer_that_is_made_again_as_inline_is_not_served)
+{
+    give_up_an_input();
+    FROM_SCHEDULER(ready, .buffer = DATA, .size = 1, .value = {"x", 1});
+    assert_issued(A);
+    ck_assert_ptr_null(worker_serve(core, &(struct msg_fetch){.buffer = DATA, .size = 1}, &err));
+    ck_assert_int_eq(err.status, TREADLE_UNREACHABLE);
+}
+END_TEST
+
+START_TEST(a_buffer_that_is_made_again_as_empty_loses_its_old_size)
+{
+    give_up_an_input();
+    assign(DATA, NO_NUMBERS);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
+    assert_ended(DATA, TREADLE_OK);
+    assert_mail(&to_scheduler, output, 0);
+}
+END_TEST
+
 /*
  * Leaves the executor with an empty slab of 40 MiB mapped, while a fetch waits for 50 MiB. The
  * limit has no room for both. Returns the slab's id.
@@ -245,6 +275,8 @@ Suite *test_suite(void)
                     a_device_that_refuses_a_slab_is_asked_for_less,
                     an_aborted_fetch_stays_counted_until_it_is_released,
                     an_aborted_send_keeps_a_dropped_buffers_block,
+                    a_buffer_that_is_made_again_as_inline_is_not_served,
+                    a_buffer_that_is_made_again_as_empty_loses_its_old_size,
                     a_slab_is_unmapped_then_destroyed_then_uncounted,
                     an_executors_death_unmaps_its_slabs));
     return suite;

@@ -39,7 +39,7 @@ static void list_replicas(struct worker_context *context, const struct replicas 
             continue;
         if (replica_has_bytes(replica)) {
             batch_add(&held, replica->id);
-            batch_add(&held, replica->storage ? replica->size : 0); /* 0 means inline */
+            batch_add(&held, replica_is_inline(replica) ? 0 : replica->size);
         } else {
             batch_add(&awaited, replica->id);
         }

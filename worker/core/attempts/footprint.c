@@ -22,7 +22,7 @@ static struct input_sizes measure_inputs(const struct attempt *attempt)
     struct input_sizes sizes = {0};
     for (uint32_t i = 0; i < attempt->input_count; i++) {
         struct replica *input = attempt->inputs[i];
-        if (!input->storage || input->is_counted)
+        if (replica_is_inline(input) || input->is_counted)
             continue;
         input->is_counted = true;
         uint64_t size = block_size_for(input->size);

@@ -89,6 +89,14 @@ static bool fill_output(struct memory *memory, struct attempt *attempt,
     return true;
 }
 
+static void fill_as_empty(struct memory *memory, struct replica *output)
+{
+    /* The record may still describe an earlier result, which could not be fetched. */
+    if (output->size > 0 || output->layout.size > 0)
+        replica_describe(output, 0, (struct span){0}, (struct span){0});
+    replica_fill(memory, output, NULL);
+}
+
 /* Makes the outputs absent again. The attempt keeps their blocks until its executor has exited. */
 static void unfill_outputs(struct memory *memory, struct attempt *attempt)
 {
@@ -118,10 +126,9 @@ static bool fill_outputs(struct memory *memory, struct attempt *attempt, struct 
             return false;
         }
     }
-    /* An output that has no result is empty. */
     for (uint32_t i = 0; i < attempt->output_count; i++)
-        if (attempt->outputs[i]->state == REPLICA_ABSENT)
-            replica_fill(memory, attempt->outputs[i], NULL);
+        if (attempt->outputs[i]->state == REPLICA_ABSENT) /* so it had no result */
+            fill_as_empty(memory, attempt->outputs[i]);
     return true;
 }
 

@@ -31,7 +31,7 @@ struct pin *pin_for_fetch(struct memory *memory, struct replica *replica, struct
 
 static bool can_be_served(const struct replica *replica)
 {
-    return replica->storage && replica_has_bytes(replica) && !replica->is_donated;
+    return replica_has_bytes(replica) && !replica_is_inline(replica) && !replica->is_donated;
 }
 
 struct pin *pin_for_peer(struct memory *memory, const struct msg_fetch *request, struct error *err)

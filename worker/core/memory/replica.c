@@ -130,7 +130,7 @@ void replica_describe(struct replica *replica, uint64_t size, struct span layout
     replica->size = size;
     replica->layout = must_copy(layout);
     replica->value = must_copy(value);
-    if (value.size < size && !replica->storage)
+    if (!replica_is_inline(replica) && !replica->storage)
         replica->storage = create_storage(replica);
 }
 

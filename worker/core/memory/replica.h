@@ -63,7 +63,7 @@ struct replica {
     uint64_t size;
     struct span layout;      /* owned */
     struct span value;       /* owned; the bytes of an inline replica */
-    struct storage *storage; /* NULL if it is inline, or its size is not yet known */
+    struct storage *storage; /* NULL until it is first described as too large to be inline */
 
     struct attempt *producer; /* the attempt here that makes it, until that ends; or NULL */
     struct list waiters;      /* the attempts that are held up by this input */
@@ -84,6 +84,12 @@ struct replicas {
 static inline struct replica *replicas_get(const struct replicas *replicas, uint64_t id)
 {
     return id_map_get(&replicas->by_id, id);
+}
+
+/* Whether `value` holds all the bytes. That is also true while the size is not yet known. */
+static inline bool replica_is_inline(const struct replica *replica)
+{
+    return replica->value.size >= replica->size;
 }
 
 /* Returns NULL unless the replica's bytes are in the pool. */
@@ -162,7 +168,7 @@ void replica_report_loss(struct memory *memory, struct replica *replica, const c
 
 /* ---- Contents ---- */
 
-/* Sets the size, and copies the two spans. The replica is inline if `value` has all its bytes. */
+/* Sets the size, and copies the two spans. A buffer that is made again may change its size. */
 void replica_describe(struct replica *replica, uint64_t size, struct span layout,
                       struct span value);
 
