@@ -1,4 +1,4 @@
-/* What the examples' CUDA tasks share. */
+/* Helpers for the examples' CUDA tasks: sizing a kernel launch, checking it, and reading back. */
 #ifndef COMMON_CUDA_H
 #define COMMON_CUDA_H
 
@@ -14,14 +14,20 @@ static inline cudaStream_t stream_of(treadle_call *call)
     return (cudaStream_t)treadle_stream(call);
 }
 
-/* The CUDA runtime remembers an error, so one look covers all the calls before it. */
+/*
+ * Fails the task if a CUDA call has failed. The CUDA runtime remembers an error, so one check
+ * covers all the calls before it.
+ */
 static inline treadle_status cuda_status(treadle_call *call)
 {
     cudaError_t error = cudaGetLastError();
     return error == cudaSuccess ? TREADLE_OK : treadle_fail(call, "%s", cudaGetErrorString(error));
 }
 
-/* Waits for the task's work so far, and copies `size` bytes of what that has made to the host. */
+/*
+ * Copies `size` bytes from the GPU to host memory. The call waits for the copy, and so for all the
+ * work that the task has enqueued before it.
+ */
 static inline treadle_status read_back(treadle_call *call, void *to, const void *from, size_t size)
 {
     cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToHost, stream_of(call));
@@ -29,20 +35,22 @@ static inline treadle_status read_back(treadle_call *call, void *to, const void 
     return cuda_status(call);
 }
 
-/* Never 0, which CUDA refuses. */
+/* Returns a number of blocks that is enough for `threads`. It is never 0, which CUDA refuses. */
 static inline unsigned blocks_for(size_t threads)
 {
     return (unsigned)(threads / BLOCK_SIZE + 1);
 }
 
+/* Returns the calling thread's number in a kernel whose blocks have BLOCK_SIZE threads. */
 static inline __device__ size_t thread_index()
 {
     return (size_t)blockIdx.x * BLOCK_SIZE + threadIdx.x;
 }
 
 /*
- * Claims `count` places in an array and returns the first. All of a block's threads call it
- * together, so that only one of them contends for the cursor.
+ * Claims `count` consecutive places at the end of an array, whose length is `*cursor`, and returns
+ * the index of the first. All of a block's threads must call this together. They add up their
+ * counts in shared memory, so that only one of them contends for the cursor.
  */
 static inline __device__ uint32_t claim(uint32_t *cursor, uint32_t count)
 {

@@ -1,4 +1,6 @@
-/* An example has nothing to do after an error but say so, and exit with status 1. */
+/*
+ * Error handling for the examples. After any error, an example prints it and exits with status 1.
+ */
 #ifndef COMMON_MUST_H
 #define COMMON_MUST_H
 
@@ -6,13 +8,14 @@
 #include <stdlib.h>
 #include <treadle/treadle.h>
 
+/* Exits with Treadle's error message unless a call has succeeded. */
 static inline void must(treadle_status status)
 {
     if (status != TREADLE_OK)
         errx(EXIT_FAILURE, "%s", treadle_error());
 }
 
-/* Zeroed, and not NULL even when empty. */
+/* Allocates a zeroed array, which the caller frees. Even an empty array is not NULL. */
 static inline void *must_allocate(size_t count, size_t size)
 {
     void *array = calloc(count ? count : 1, size);
@@ -21,6 +24,7 @@ static inline void *must_allocate(size_t count, size_t size)
     return array;
 }
 
+/* Changes the length of an array, as realloc() does. New elements are not zeroed. */
 static inline void *must_resize(void *array, size_t count, size_t size)
 {
     array = reallocarray(array, count ? count : 1, size);

@@ -1,9 +1,11 @@
+/* The parts of a client program that all the larger examples have in common. */
 #include "program.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 enum {
@@ -14,7 +16,8 @@ uint64_t parse_number(const char *option, const char *text, uint64_t max)
 {
     char *end;
     uint64_t number = strtoull(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || number < 1 || number > max)
+    bool is_all_digits = isdigit((unsigned char)*text) && *end == '\0';
+    if (!is_all_digits || number < 1 || number > max)
         errx(EXIT_USAGE, "--%s takes a number from 1 to %" PRIu64 ", not \"%s\"", option, max,
              text);
     return number;
@@ -35,18 +38,22 @@ static void print_help(const char *program, const char *summary,
 
 void parse_options(int argc, char **argv, const char *summary, const struct number_option *options)
 {
+    /* For each of the options, getopt_long() will return its index in `options`. */
     struct option known[1 + MAX_OPTIONS] = {{"help", no_argument, NULL, 'h'}};
     for (int i = 0; options[i].name; i++)
-        known[1 + i] = (struct option){options[i].name, required_argument, NULL, i};
+        known[1 + i] =
+            (struct option){.name = options[i].name, .has_arg = required_argument, .val = i};
 
-    for (int i; (i = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        if (i == '?')
+    int found;
+    while ((found = getopt_long(argc, argv, "h", known, NULL)) != -1) {
+        if (found == '?')
             errx(EXIT_USAGE, "--help lists the options");
-        if (i == 'h') {
+        if (found == 'h') {
             print_help(argv[0], summary, options);
             exit(EXIT_SUCCESS);
         }
-        *options[i].value = parse_number(options[i].name, optarg, options[i].max);
+        const struct number_option *option = &options[found];
+        *option->value = parse_number(option->name, optarg, option->max);
     }
     if (optind < argc)
         errx(EXIT_USAGE, "\"%s\" is not an option; --help lists them", argv[optind]);

@@ -1,3 +1,4 @@
+/* GPU memory comes from the CUDA runtime. A build without nvcc always uses host memory. */
 #include "memory.h"
 
 #include "../common/must.h"
@@ -30,7 +31,7 @@ struct memory memory_allocate(size_t size, bool wants_gpu)
     return memory;
 }
 
-void memory_take(struct memory memory, void *to, size_t size)
+void memory_read_and_clear(struct memory memory, void *to, size_t size)
 {
 #ifdef HAVE_NVCC
     if (memory.is_gpu) {

@@ -1,4 +1,4 @@
-/* The client's own memory: on GPU 0 if that is wanted and there is one, else on the host. */
+/* The array that the client fetches into, which is in either GPU memory or host memory. */
 #ifndef FETCH_MEMORY_H
 #define FETCH_MEMORY_H
 
@@ -10,10 +10,13 @@ struct memory {
     bool is_gpu;
 };
 
+/* Allocates on GPU 0 if `wants_gpu` is set and there is a GPU, and otherwise in host memory. */
 struct memory memory_allocate(size_t size, bool wants_gpu);
 void memory_free(struct memory memory);
 
-/* Copies the first `size` bytes to host memory, and zeroes them. */
-void memory_take(struct memory memory, void *to, size_t size);
+/*
+ * Copies the first `size` bytes of `memory` to `to`, in host memory, and then zeroes the originals.
+ */
+void memory_read_and_clear(struct memory memory, void *to, size_t size);
 
 #endif

@@ -1,4 +1,4 @@
-/* The task for cpu workers. */
+/* The CPU version of the task function that rows.h describes. */
 #include "rows.h"
 
 #include <treadle/task.h>

@@ -1,4 +1,4 @@
-/* The task for GPU workers. */
+/* The CUDA version of the task function that rows.h describes. A thread makes one value. */
 #include "../common/cuda.h"
 #include "rows.h"
 

@@ -1,4 +1,7 @@
-# Passes a buffer through a plugin's function, twice. From the folder that has hello.so:
+# Calls a plugin's function from a job file. The job writes three numbers to a file, doubles them
+# twice with the hello example's plugin, and prints them. Run it in the folder that has hello.so:
+#
+#   cd build/examples && treadle run --local --logs ../../examples/jobs/call.yaml
 #
 #   cd build/examples && treadle run --local --logs ../../examples/jobs/call.yaml
 name: call

@@ -1,4 +1,8 @@
-# Estimates pi on a GPU, with no compiler on this side. The worker needs NVRTC.
+# Estimates pi with two CUDA kernels: one computes the heights of a quarter circle, and the other
+# adds up the area under them. The worker compiles the kernels, so it needs NVRTC, and the client
+# needs no compiler.
+#
+#   treadle run --local --logs kernel.yaml
 #
 #   treadle run --local --logs kernel.yaml
 name: pi
@@ -15,7 +19,7 @@ tasks:
       }
 
   - name: area
-    inputs: [heights] # which stay on the GPU
+    inputs: [heights] # the heights stay on the GPU
     args: {quadrants: 4}
     outputs: [{count: 1}]
     save: pi.bin

@@ -1,8 +1,9 @@
-# Twenty runs, of which one fails the first time. From any folder:
+# A parameter sweep: twenty runs of one command, and then a report. One run fails the first time,
+# to show how to rerun it. Run these commands in any folder:
 #
 #   treadle up
-#   treadle run sweep.yaml    # says which run has failed, and the job's id
-#   treadle rerun ID          # only that run, and the report that waits for it
+#   treadle run sweep.yaml    # prints the job's id, and which run has failed
+#   treadle rerun ID          # repeats only that run, and then runs the report
 #   treadle down
 name: sweep
 tasks:

@@ -1,11 +1,16 @@
 /*
- * An inner join of two tables, each with a chunk on every worker. With two workers:
+ * An inner hash join of two tables, each of which has one chunk on every worker.
+ *
+ * A hash of each key chooses the worker that owns the key. A `split` task cuts a chunk into one
+ * piece for each owner. Each owner's `join` task then takes its pieces of both tables, and matches
+ * their rows. With two workers, A and B, the graph is:
  *
  *     left and right chunks on A --> split --. .--> join on A
  *                                             X
  *     left and right chunks on B --> split --' '--> join on B
  *
- * The pieces go straight from worker to worker, and the matches stay there.
+ * The pieces go straight from worker to worker. The matches stay on the workers until the client
+ * fetches them for the check, which is not timed. tables.h describes the tables and the tasks.
  */
 #include "../common/program.h"
 #include "../common/timing.h"
@@ -15,7 +20,7 @@
 struct tables {
     treadle_client *client;
     treadle_cluster *cluster;
-    size_t chunk_count;
+    size_t chunk_count; /* in each table; chunk i is on worker i */
     treadle_future *chunks[SIDE_COUNT][MAX_CHUNKS];
     treadle_function *split, *join;
 };
@@ -27,7 +32,8 @@ static void submit_on(const struct tables *tables, size_t worker, treadle_task t
     must(treadle_submit(tables->client, &task, outputs));
 }
 
-static void generate(struct tables *tables, enum side side, size_t row_count)
+/* Makes the chunks of one table, and waits for them. */
+static void generate_table(struct tables *tables, enum side side, size_t row_count)
 {
     treadle_function *fn = load_function(tables->client, "generate");
     for (size_t i = 0; i < tables->chunk_count; i++) {
@@ -42,6 +48,7 @@ static void generate(struct tables *tables, enum side side, size_t row_count)
                           TREADLE_FOREVER));
 }
 
+/* Submits the whole join, and stores a future for each worker's matches in `results`. */
 static void submit_join(const struct tables *tables, treadle_future **results)
 {
     size_t count = tables->chunk_count;
@@ -52,13 +59,15 @@ static void submit_join(const struct tables *tables, treadle_future **results)
         return;
     }
 
+    /* A source is a chunk of either table, the left ones first. Each has a piece for each owner. */
     size_t source_count = SIDE_COUNT * count;
     treadle_future **pieces = must_allocate(source_count * count, sizeof(treadle_future *));
     for (size_t source = 0; source < source_count; source++) {
-        treadle_task task = TREADLE_TASK(.fn = tables->split,
-                                         .inputs = &tables->chunks[source / count][source % count],
-                                         .input_count = 1, .output_count = count);
-        submit_on(tables, source % count, task, &pieces[source * count]);
+        size_t side = source / count, worker = source % count;
+        treadle_task task =
+            TREADLE_TASK(.fn = tables->split, .inputs = &tables->chunks[side][worker],
+                         .input_count = 1, .output_count = count);
+        submit_on(tables, worker, task, &pieces[source * count]);
     }
     for (size_t owner = 0; owner < count; owner++) {
         treadle_future *owned[SIDE_COUNT * MAX_CHUNKS];
@@ -68,6 +77,7 @@ static void submit_join(const struct tables *tables, treadle_future **results)
             TREADLE_TASK(.fn = tables->join, .inputs = owned, .input_count = source_count);
         submit_on(tables, owner, task, &results[owner]);
     }
+    /* Once released, a piece is freed as soon as the task that reads it has finished. */
     treadle_release_many(tables->client, pieces, source_count * count);
     free(pieces);
 }
@@ -88,18 +98,21 @@ int main(int argc, char **argv)
         options);
 
     struct tables tables;
-    treadle_client *client = tables.client = connect_to_cluster(worker_count, &tables.cluster);
-    size_t count = tables.chunk_count =
-        tables.cluster->worker_count < MAX_CHUNKS ? tables.cluster->worker_count : MAX_CHUNKS;
+    treadle_client *client = connect_to_cluster(worker_count, &tables.cluster);
+    size_t count = tables.cluster->worker_count;
+    if (count > MAX_CHUNKS)
+        count = MAX_CHUNKS;
+    tables.client = client;
+    tables.chunk_count = count;
     tables.split = load_function(client, "split");
     tables.join = load_function(client, "join");
-    generate(&tables, LEFT, row_count);
-    generate(&tables, RIGHT, row_count);
+    generate_table(&tables, LEFT, row_count);
+    generate_table(&tables, RIGHT, row_count);
 
     double seconds[1 + MAX_REPEATS];
     treadle_future *results[MAX_CHUNKS] = {0};
     for (size_t i = 0; i <= repeats; i++) {
-        treadle_release_many(client, results, count);
+        treadle_release_many(client, results, count); /* the previous run's, if there was one */
         double start = seconds_now();
         submit_join(&tables, results);
         must(treadle_wait_all(client, results, count, TREADLE_FOREVER));

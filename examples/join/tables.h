@@ -1,10 +1,12 @@
 /*
- * Two tables of equally many rows. A chunk of one is an array of rows. The tasks are:
+ * The tables that the client and the plugin agree on. The left and the right table have the same
+ * number of rows, and a chunk of a table is an array of `struct row`. The task functions are:
  *
- *   generate   makes the `count` rows from number `first` on, of the table on that `side`, which
- *              has `rows` in all
- *   split      deals its input's rows to its outputs, by the owners of their keys
- *   join       joins the left rows, in the first half of its inputs, with the right in the second
+ *   generate   makes `count` rows, starting at row `first`, of the table on the given `side`;
+ *              `rows` is the length of the whole table
+ *   split      copies each row of its input to the output of the owner of the row's key
+ *   join       makes an array of `struct match`; the first half of its inputs hold left rows,
+ *              and the second half hold right rows
  */
 #ifndef JOIN_TABLES_H
 #define JOIN_TABLES_H
@@ -25,6 +27,14 @@ enum {
     MATCHING_PERCENT = 30
 };
 
+/* Each use of random numbers draws from a series of its own. */
+enum {
+    SERIES_HAS_PARTNER = 1,
+    SERIES_PARTNER,
+    SERIES_OWNER,
+    SERIES_SLOT
+};
+
 /* Keys are not negative. A payload is its row's number. */
 struct row {
     int64_t key, payload;
@@ -34,29 +44,33 @@ struct match {
     int64_t key, payloads[SIDE_COUNT];
 };
 
-/* No two numbers have the same key. */
+/* Returns the key of the left row with this number. No two numbers have the same key. */
 static inline HOST_DEVICE int64_t key_number(uint64_t number)
 {
     return (int64_t)(number * 0x9e3779b97f4a7c15 & INT64_MAX);
 }
 
-/* The left row whose key this right row has, or a number past the last. */
+/*
+ * Returns the number of the left row that matches the right row `number`. If no row matches, the
+ * result is `row_count` or more.
+ */
 static inline HOST_DEVICE uint64_t partner_of(uint64_t number, uint32_t row_count)
 {
-    bool has_partner = random_below(1, number, 100) < MATCHING_PERCENT;
-    return has_partner ? random_below(2, number, row_count) : row_count + number;
+    bool has_partner = random_below(SERIES_HAS_PARTNER, number, 100) < MATCHING_PERCENT;
+    return has_partner ? random_below(SERIES_PARTNER, number, row_count) : row_count + number;
 }
 
 static inline HOST_DEVICE struct row row_at(enum side side, uint64_t number, uint32_t row_count)
 {
-    struct row row = {key_number(side == LEFT ? number : partner_of(number, row_count)),
-                      (int64_t)number};
+    uint64_t left_number = side == LEFT ? number : partner_of(number, row_count);
+    struct row row = {key_number(left_number), (int64_t)number};
     return row;
 }
 
+/* Returns the index of the worker that joins the rows with this key. */
 static inline HOST_DEVICE uint32_t owner_of(int64_t key, uint32_t owner_count)
 {
-    return random_below(3, (uint64_t)key, owner_count);
+    return random_below(SERIES_OWNER, (uint64_t)key, owner_count);
 }
 
 #endif

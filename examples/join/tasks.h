@@ -1,4 +1,7 @@
-/* What the CPU and CUDA versions of the tasks share: how they allocate, and the hash table. */
+/*
+ * The code that the CPU and CUDA versions of the tasks share: reading arguments, allocating, and
+ * the hash table. It is compiled as both C and C++.
+ */
 #ifndef JOIN_TASKS_H
 #define JOIN_TASKS_H
 
@@ -6,6 +9,7 @@
 
 #include <treadle/task.h>
 
+/* An input of a task: a chunk of a table, or a piece of a chunk. */
 struct chunk {
     const struct row *rows;
     size_t count;
@@ -21,13 +25,15 @@ static inline struct chunk input_chunk(treadle_call *call, size_t index)
 
 /* ---- generate ---- */
 
+/* The arguments and the output of one call. */
 struct generation {
     enum side side;
-    uint32_t row_count;
+    uint32_t row_count; /* in the whole table */
     size_t first, count;
     struct row *rows;
 };
 
+/* Reads the arguments and allocates the output. Returns false if that fails. */
 static inline bool generation_prepare(treadle_call *call, struct generation *work)
 {
     work->side = (enum side)treadle_arg_int(call, "side", LEFT);
@@ -40,11 +46,12 @@ static inline bool generation_prepare(treadle_call *call, struct generation *wor
 
 /* ---- split ---- */
 
+/* The outputs of one call: an array of rows for each owner. */
 struct pieces {
     struct row *rows[MAX_CHUNKS];
 };
 
-/* 0 if there are too many, which fails the task. */
+/* Returns the number of outputs. If there are too many, it fails the task and returns 0. */
 static inline uint32_t count_owners(treadle_call *call)
 {
     if (treadle_output_count(call) <= MAX_CHUNKS)
@@ -53,6 +60,7 @@ static inline uint32_t count_owners(treadle_call *call)
     return 0;
 }
 
+/* Allocates each output, with room for as many rows as `counts` gives it. */
 static inline bool allocate_pieces(treadle_call *call, const uint32_t *counts,
                                    struct pieces *pieces)
 {
@@ -67,17 +75,21 @@ static inline bool allocate_pieces(treadle_call *call, const uint32_t *counts,
 /* ---- join ---- */
 
 enum {
-    NO_KEY = -1 /* all ones, so that memset() empties the slots */
+    NO_KEY = -1 /* the key of an empty slot; all ones, so that memset() can empty the table */
 };
 
-/* The left rows go into a hash table with linear probing, which is never more than half full. */
+/*
+ * The state of one call. The left rows go into a hash table with linear probing, which is never
+ * more than half full, and the right rows are then looked up in it.
+ */
 struct join {
-    size_t piece_count; /* of each side */
-    struct row *slots;  /* not yet emptied */
+    size_t piece_count; /* how many inputs each table has */
+    struct row *slots;  /* the hash table, in scratch memory */
     uint32_t slot_count;
     struct match *matches; /* the output, sized for the worst case */
 };
 
+/* Allocates the hash table and the output, or returns false. The caller must empty the table. */
 static inline bool join_prepare(treadle_call *call, struct join *work)
 {
     size_t counts[SIDE_COUNT] = {0};
@@ -94,7 +106,7 @@ static inline bool join_prepare(treadle_call *call, struct join *work)
 
 static inline HOST_DEVICE struct row *first_slot(const struct join *work, int64_t key)
 {
-    return &work->slots[random_below(4, (uint64_t)key, work->slot_count)];
+    return &work->slots[random_below(SERIES_SLOT, (uint64_t)key, work->slot_count)];
 }
 
 static inline HOST_DEVICE struct row *next_slot(const struct join *work, struct row *slot)
@@ -102,7 +114,7 @@ static inline HOST_DEVICE struct row *next_slot(const struct join *work, struct 
     return slot + 1 < work->slots + work->slot_count ? slot + 1 : work->slots;
 }
 
-/* The slot that has this key, or else the empty one where it would go. */
+/* Returns the slot that has this key, or else the empty slot where the key would go. */
 static inline HOST_DEVICE struct row *find_slot(const struct join *work, int64_t key)
 {
     struct row *slot = first_slot(work, key);

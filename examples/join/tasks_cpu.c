@@ -1,4 +1,4 @@
-/* The tasks for cpu workers. */
+/* The CPU versions of the task functions that tables.h describes. */
 #include "tasks.h"
 
 #include <string.h>
@@ -22,11 +22,14 @@ TREADLE_CPU(split, call)
     for (size_t i = 0; i < chunk.count; i++)
         counts[owner_of(chunk.rows[i].key, owner_count)]++;
 
+    /* Each of these pointers advances as its piece is filled. */
     struct pieces ends;
     if (!allocate_pieces(call, counts, &ends))
         return TREADLE_FAILED;
-    for (size_t i = 0; i < chunk.count; i++)
-        *ends.rows[owner_of(chunk.rows[i].key, owner_count)]++ = chunk.rows[i];
+    for (size_t i = 0; i < chunk.count; i++) {
+        uint32_t owner = owner_of(chunk.rows[i].key, owner_count);
+        *ends.rows[owner]++ = chunk.rows[i];
+    }
     return TREADLE_OK;
 }
 

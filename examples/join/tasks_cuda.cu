@@ -1,6 +1,6 @@
 /*
- * The tasks for GPU workers. Each kernel has a thread for each row. split and join wait for the GPU
- * once, to learn the sizes of their outputs.
+ * The CUDA versions of the task functions that tables.h describes. Each kernel has a thread for
+ * each row. `split` and `join` each wait for the GPU once, to learn the sizes of their outputs.
  */
 #include "../common/cuda.h"
 #include "tasks.h"
@@ -13,8 +13,9 @@ static __global__ void generate_rows(generation work)
 }
 
 /*
- * Advances each owner's cursor past its rows, a block's at a time. The rows are copied to the
- * places that it passes, unless there are no pieces yet.
+ * Adds the number of each owner's rows to that owner's cursor, with one atomic addition for each
+ * block. If the pieces in `to` have been allocated, it also copies the rows into them. So a first
+ * kernel launch counts the rows, and a second one moves them.
  */
 static __global__ void deal_rows(chunk from, uint32_t owner_count, uint32_t *cursors, pieces to)
 {
@@ -33,6 +34,9 @@ static __global__ void deal_rows(chunk from, uint32_t owner_count, uint32_t *cur
         to.rows[owner][starts[owner] + place] = from.rows[i];
 }
 
+/*
+ * Puts each left row in the first empty slot that its thread can claim. The left keys are unique.
+ */
 static __global__ void insert_rows(join work, chunk left)
 {
     size_t i = thread_index();
@@ -44,6 +48,7 @@ static __global__ void insert_rows(join work, chunk left)
     slot->payload = left.rows[i].payload;
 }
 
+/* Looks up each right row, and appends the matches to the output. */
 static __global__ void probe_rows(join work, chunk right, uint32_t *match_count)
 {
     size_t i = thread_index();

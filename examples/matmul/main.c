@@ -1,6 +1,13 @@
 /*
- * C = A B in blocks, for matrices that do not fit in the workers' memory. Nothing here deals with
- * that: the program keeps all three, and the workers spill them and read them back.
+ * Multiplies matrices that do not fit in the workers' memory: C = A B.
+ *
+ * Each matrix is a grid of blocks, and each block is one buffer. Tasks generate the blocks of A and
+ * B. A block of C is then made by a chain of tasks, each of which adds the product of one block of
+ * A and one block of B.
+ *
+ * Nothing in this program deals with the lack of memory. It keeps the futures of all three
+ * matrices, and the workers spill the blocks and read them back as needed. matrix.h describes the
+ * blocks, and tasks.h the tasks.
  */
 #include "../out_of_core/job.h"
 #include "check.h"
@@ -11,7 +18,10 @@
 
 enum {
     SMALLEST_GRID = 8,
-    BLOCKS_IN_WORKER = 16 /* at least, so that some can move while others are in use */
+    /*
+     * A worker must have room for this many blocks, so that some can move while others are in use.
+     */
+    BLOCKS_IN_WORKER = 16
 };
 
 struct shape {
@@ -19,17 +29,22 @@ struct shape {
     size_t edge; /* elements along a block's side */
 };
 
-/* The three matrices together have at least the job's size. */
+/*
+ * Chooses the coarsest grid whose blocks are small enough for every worker. The three matrices
+ * together have at least the job's size.
+ */
 static struct shape choose_shape(const struct job *job)
 {
     double order = sqrt((double)job->size / 3 / sizeof(float));
     for (size_t grid = SMALLEST_GRID;; grid++) {
         size_t edge = TILE * (size_t)ceil(order / (double)grid / TILE);
-        if (edge == TILE || edge * edge * sizeof(float) <= job->smallest_limit / BLOCKS_IN_WORKER)
+        size_t block_size = edge * edge * sizeof(float);
+        if (edge == TILE || block_size <= job->smallest_limit / BLOCKS_IN_WORKER)
             return (struct shape){grid, edge};
     }
 }
 
+/* Submits a task for each block. Returns their futures row by row, in an array to be freed. */
 static treadle_future **submit_matrix(const struct job *job, struct shape shape, uint64_t seed)
 {
     treadle_function *generate = load_function(job->client, "generate");
@@ -46,7 +61,10 @@ static treadle_future **submit_matrix(const struct job *job, struct shape shape,
     return blocks;
 }
 
-/* Each block of C is a chain of tasks. Releasing a partial sum lets the next update it in place. */
+/*
+ * Submits a chain of tasks for each block of C, and returns the futures as submit_matrix() does.
+ * Each partial sum is released at once, which lets the next task update it in place.
+ */
 static treadle_future **submit_product(const struct job *job, struct shape shape,
                                        treadle_future *const *a, treadle_future *const *b)
 {
@@ -57,7 +75,7 @@ static treadle_future **submit_product(const struct job *job, struct shape shape
     for (size_t i = 0; i < grid; i++) {
         for (size_t j = 0; j < grid; j++) {
             for (size_t k = 0; k < grid; k++) {
-                treadle_future *partial_sum = c[i * grid + j];
+                treadle_future *partial_sum = c[i * grid + j]; /* NULL for the chain's first task */
                 treadle_future *inputs[] = {a[i * grid + k], b[k * grid + j], partial_sum};
                 treadle_task task =
                     TREADLE_TASK(.fn = multiply, .inputs = inputs,

@@ -1,4 +1,8 @@
-/* How the CPU and CUDA versions of the tasks begin: they read arguments and allocate. */
+/*
+ * The start of each task function, which its CPU and CUDA versions share. A function named
+ * *_prepare reads the call's arguments and inputs, and allocates the output. It returns false if
+ * the task cannot go on. This file is compiled as both C and C++.
+ */
 #ifndef MATMUL_TASKS_H
 #define MATMUL_TASKS_H
 
@@ -7,7 +11,10 @@
 #include <stdbool.h>
 #include <treadle/task.h>
 
-/* generate: makes the block of the matrix `seed` whose first element is at `row` and `column`. */
+/*
+ * One call of `generate`, which makes a block of the matrix `seed`. The block has `edge` elements
+ * along each side, and its first element is at `row` and `column` of the matrix.
+ */
 struct generation {
     size_t edge;
     uint64_t seed, row, column;
@@ -24,12 +31,15 @@ static inline bool generation_prepare(treadle_call *call, struct generation *wor
     return work->block != NULL;
 }
 
-/* multiply: of the inputs a and b makes a b, or, given a third, c + a b in the place of c. */
+/*
+ * One call of `multiply`. Given the blocks a and b as inputs, it makes their product. Given a third
+ * block c, it adds the product to c, in place.
+ */
 struct product {
     size_t edge;
     const float *a, *b;
     float *c;
-    bool is_first; /* c is uninitialised */
+    bool is_first; /* there is no third input, so c is new and uninitialised */
 };
 
 static inline bool product_prepare(treadle_call *call, struct product *work)
@@ -41,8 +51,10 @@ static inline bool product_prepare(treadle_call *call, struct product *work)
     work->b = (const float *)treadle_input(call, 1, NULL);
     if (!work->a || !work->b)
         return false;
-    work->c = (float *)(work->is_first ? treadle_output(call, 0, size)
-                                       : treadle_take_input(call, 0, 2, NULL));
+    if (work->is_first)
+        work->c = (float *)treadle_output(call, 0, size);
+    else
+        work->c = (float *)treadle_take_input(call, 0, 2, NULL); /* output 0, from input 2 */
     return work->c != NULL;
 }
 

@@ -1,4 +1,4 @@
-/* The tasks for cpu workers. */
+/* The CPU versions of the task functions that tasks.h describes. */
 #include "tasks.h"
 
 #include <string.h>
@@ -15,7 +15,10 @@ TREADLE_CPU(generate, call)
     return TREADLE_OK;
 }
 
-/* Adds to TILE elements of a row of c. Unrolled, the sums stay in vector registers. */
+/*
+ * Adds the product's share to TILE elements of one row of c, starting at `column`. The inner loop
+ * is unrolled so that the sums stay in vector registers.
+ */
 static void multiply_strip(const struct product *work, size_t row, size_t column)
 {
     float sums[TILE] = {0};

@@ -1,4 +1,7 @@
-/* The tasks for GPU workers. Each kernel has a thread for each element of the block it makes. */
+/*
+ * The CUDA versions of the task functions that tasks.h describes. Each kernel has a thread for each
+ * element of the matrix block that it makes.
+ */
 #include "../common/cuda.h"
 #include "tasks.h"
 
@@ -9,6 +12,7 @@ static __global__ void __launch_bounds__(TILE *TILE) generate_block(generation w
         (float)element_of(work.seed, work.row + row, work.column + column);
 }
 
+/* The threads load a and b into shared memory together, one square of TILE by TILE at a time. */
 static __global__ void __launch_bounds__(TILE *TILE) multiply_blocks(product work)
 {
     __shared__ float a[TILE][TILE], b[TILE][TILE];

@@ -1,10 +1,14 @@
+/*
+ * Sizes a job from the workers' memory limits, and watches it run. A snapshot of the cluster shows
+ * only what is spilled at that moment, so job_wait() takes snapshots as it waits.
+ */
 #include "job.h"
 
 #include "../common/timing.h"
 
 enum {
     WATCH_INTERVAL_MS = 20,
-    OVERSUBSCRIPTION = 4,
+    OVERSUBSCRIPTION = 4, /* by default, the data is this many times the workers' memory */
     MAX_MIB = 1 << 20
 };
 
@@ -25,7 +29,8 @@ struct job job_start(int argc, char **argv, const char *summary)
     for (size_t i = 0; i < cluster->worker_count; i++) {
         uint64_t limit = cluster->workers[i]->memory_limit;
         total_limit += limit;
-        job.smallest_limit = limit < job.smallest_limit ? limit : job.smallest_limit;
+        if (limit < job.smallest_limit)
+            job.smallest_limit = limit;
     }
     treadle_cluster_free(cluster);
 
@@ -34,22 +39,30 @@ struct job job_start(int argc, char **argv, const char *summary)
     return job;
 }
 
-/* Raises `most_host` and `most_disk` to what all the workers have spilled now. */
-static void watch_spills(treadle_client *client, uint64_t *most_host, uint64_t *most_disk)
+/* The bytes that all the workers together have spilled. */
+struct spilled {
+    uint64_t host_bytes;
+    uint64_t disk_bytes;
+};
+
+/* Raises each figure in `most` to its present value, if that is higher. */
+static void record_spills(treadle_client *client, struct spilled *most)
 {
     treadle_cluster *cluster;
     must(treadle_inspect(client, 0, TREADLE_FOREVER, &cluster));
-    uint64_t host = 0, disk = 0;
+    struct spilled now = {0};
     for (size_t i = 0; i < cluster->worker_count; i++) {
-        host += cluster->workers[i]->host_bytes;
-        disk += cluster->workers[i]->disk_bytes;
+        now.host_bytes += cluster->workers[i]->host_bytes;
+        now.disk_bytes += cluster->workers[i]->disk_bytes;
     }
-    *most_host = host > *most_host ? host : *most_host;
-    *most_disk = disk > *most_disk ? disk : *most_disk;
+    if (now.host_bytes > most->host_bytes)
+        most->host_bytes = now.host_bytes;
+    if (now.disk_bytes > most->disk_bytes)
+        most->disk_bytes = now.disk_bytes;
     treadle_cluster_free(cluster);
 }
 
-static void print_peaks(treadle_client *client)
+static void print_and_check_peaks(treadle_client *client)
 {
     treadle_cluster *cluster;
     must(treadle_inspect(client, 0, TREADLE_FOREVER, &cluster));
@@ -66,17 +79,17 @@ static void print_peaks(treadle_client *client)
 
 void job_wait(const struct job *job, treadle_future *const *results, size_t count)
 {
-    uint64_t most_host = 0, most_disk = 0;
+    struct spilled most = {0};
     treadle_status status;
     do {
-        watch_spills(job->client, &most_host, &most_disk);
+        record_spills(job->client, &most);
         status = treadle_wait_all(job->client, results, count, WATCH_INTERVAL_MS);
     } while (status == TREADLE_TIMEOUT);
     must(status);
     printf("time: %.2f s\n", seconds_now() - job->start);
 
-    watch_spills(job->client, &most_host, &most_disk);
-    print_peaks(job->client);
+    record_spills(job->client, &most);
+    print_and_check_peaks(job->client);
     printf("most seen spilled: %.1f MiB to host memory, %.1f MiB to disk\n",
-           (double)most_host / MIB, (double)most_disk / MIB);
+           (double)most.host_bytes / MIB, (double)most.disk_bytes / MIB);
 }

@@ -9,24 +9,25 @@
 #define MISMATCH(hop, format, ...) \
     errx(EXIT_FAILURE, "wrong sample: hop %u: " format, hop, __VA_ARGS__)
 
-/* What is known of one vertex of the frontier. */
+/* What the check has counted for one vertex of the frontier. */
 struct tally {
     uint32_t vertex;
-    uint32_t degree;
-    uint32_t drawn;
+    uint32_t degree; /* its edges in the graph, so far */
+    uint32_t drawn;  /* its edges in the sample */
     uint32_t unmatched_count;
-    uint32_t unmatched[MAX_FAN_OUT]; /* sampled targets that the graph has yet to account for */
+    uint32_t unmatched[MAX_FAN_OUT]; /* targets of sampled edges not yet found in the graph */
 };
 
+/* The check of one hop. */
 struct audit {
     uint32_t hop;
-    struct tally *tallies;
+    struct tally *tallies; /* one for each distinct vertex of the frontier */
     size_t tally_count;
     uint32_t *places; /* for each vertex, one more than its tally's index, or 0 */
     size_t vertex_count;
 };
 
-/* NULL unless the vertex is in the frontier. */
+/* Returns a vertex's tally, or NULL if the vertex is not in the frontier. */
 static struct tally *tally_of(const struct audit *audit, uint32_t vertex)
 {
     if (vertex >= audit->vertex_count || audit->places[vertex] == 0)
@@ -47,7 +48,8 @@ static void note_sampled_edge(struct audit *audit, struct edge edge)
     struct tally *tally = tally_of(audit, edge.source);
     if (!tally)
         MISMATCH(audit->hop, "vertex %u has an edge, but is not in the frontier", edge.source);
-    if (++tally->drawn > fan_out_of(audit->hop))
+    tally->drawn++;
+    if (tally->drawn > fan_out_of(audit->hop))
         MISMATCH(audit->hop, "vertex %u has more edges than the fan-out", edge.source);
     tally->unmatched[tally->unmatched_count++] = edge.target;
 }
@@ -67,7 +69,10 @@ static void note_graph_edge(struct audit *audit, struct edge edge)
     }
 }
 
-/* Each edge leads to two places that are far apart in memory, so ask for them well ahead. */
+/*
+ * Notes every edge of the graph. An edge leads to an entry of `places`, and that to a tally. Both
+ * are likely to miss the cache, so the loop prefetches them for edges that are still to come.
+ */
 static void note_graph(struct audit *audit, const struct edge_list *edges)
 {
     enum {
@@ -88,35 +93,38 @@ static void note_graph(struct audit *audit, const struct edge_list *edges)
     }
 }
 
-static void judge(const struct tally *tally, uint32_t hop)
+/* Exits unless the vertex has the right number of sampled edges, and all are in the graph. */
+static void check_tally(const struct tally *tally, uint32_t hop)
 {
     if (tally->unmatched_count > 0)
         MISMATCH(hop, "edge %u -> %u is sampled more often than the graph has it", tally->vertex,
                  tally->unmatched[0]);
-    uint32_t due = tally->degree < fan_out_of(hop) ? tally->degree : fan_out_of(hop);
-    if (tally->drawn != due)
-        MISMATCH(hop, "vertex %u has %u edges instead of %u", tally->vertex, tally->drawn, due);
+    uint32_t expected = tally->degree < fan_out_of(hop) ? tally->degree : fan_out_of(hop);
+    if (tally->drawn != expected)
+        MISMATCH(hop, "vertex %u has %u edges instead of %u", tally->vertex, tally->drawn,
+                 expected);
 }
 
 static void check_hop(const struct sample *sample, const struct graph *graph,
                       const struct vertex_list *seeds, uint32_t hop)
 {
+    /* The first hop's frontier is the seeds. A later hop's is the targets of the hop before it. */
     const struct edge_list *previous = hop > 0 ? &sample->hops[hop - 1] : NULL;
-    size_t arrival_count = previous ? previous->count : seeds->count;
+    size_t frontier_length = previous ? previous->count : seeds->count;
     struct audit audit = {
         .hop = hop,
-        .tallies = must_allocate(arrival_count, sizeof *audit.tallies),
+        .tallies = must_allocate(frontier_length, sizeof *audit.tallies),
         .places = must_allocate(graph->vertex_count, sizeof *audit.places),
         .vertex_count = graph->vertex_count,
     };
 
-    for (size_t i = 0; i < arrival_count; i++)
+    for (size_t i = 0; i < frontier_length; i++)
         note_frontier_vertex(&audit, previous ? previous->items[i].target : seeds->items[i]);
     for (size_t i = 0; i < sample->hops[hop].count; i++)
         note_sampled_edge(&audit, sample->hops[hop].items[i]);
     note_graph(&audit, &graph->edges);
     for (size_t i = 0; i < audit.tally_count; i++)
-        judge(&audit.tallies[i], hop);
+        check_tally(&audit.tallies[i], hop);
 
     free(audit.places);
     free(audit.tallies);

@@ -1,3 +1,4 @@
+/* Builds edge lists and vertex lists. Vertices are renumbered by sorting their ids. */
 #include "graph.h"
 
 #include "../common/must.h"
@@ -19,6 +20,7 @@ static int compare_vertices(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Sorts the list, and removes duplicates. */
 static void sort_distinct(struct vertex_list *list)
 {
     qsort(list->items, list->count, sizeof *list->items, compare_vertices);
@@ -29,6 +31,7 @@ static void sort_distinct(struct vertex_list *list)
     list->count = kept;
 }
 
+/* Returns the position of `id` in the sorted list `ids`, which must contain it. */
 static uint32_t rank_of(uint32_t id, const struct vertex_list *ids)
 {
     const uint32_t *found = bsearch(&id, ids->items, ids->count, sizeof id, compare_vertices);

@@ -21,17 +21,20 @@ struct vertex_list {
 };
 
 struct graph {
-    size_t vertex_count; /* they are numbered from 0 */
+    size_t vertex_count; /* vertices are numbered from 0 */
     struct edge_list edges;
 };
 
-/* Makes room for `extra` more edges, and returns where they go. */
+/* Lengthens the list by `extra` edges, and returns the first of them for the caller to fill in. */
 struct edge *edge_list_extend(struct edge_list *list, size_t extra);
 
-/* Takes over the edges, and numbers their vertices by rank, so that sparse ids cost no memory. */
+/*
+ * Makes a graph that takes over `edges`. The vertices are renumbered from 0 in the order of their
+ * ids, so that gaps between ids cost no memory.
+ */
 struct graph graph_from_edges(struct edge_list edges);
 
-/* The distinct vertices among the sources of the first `edge_count` edges. */
+/* Returns the distinct sources of the first `edge_count` edges. The caller frees its `items`. */
 struct vertex_list graph_first_sources(const struct graph *graph, size_t edge_count);
 
 #endif

@@ -1,6 +1,14 @@
 /*
  * Two-hop neighbour sampling, as in training a graph neural network, on a Treadle cluster.
  *
+ * The job starts from some seed vertices. The first hop draws up to 10 random edges out of each
+ * seed, and the second draws up to 25 out of each vertex that the first has reached. The vertices
+ * that a hop starts from are its frontier, and the limit on edges is its fan-out.
+ *
+ * Each worker holds one partition of the graph, and runs one task for each hop. That task draws the
+ * edges of the vertices that its partition owns, and passes their targets on to the partitions that
+ * own those. The client fetches the edges, and checks them against the graph.
+ *
  * To learn Treadle, read on in this order:
  *
  *   protocol.h      the task's inputs and outputs
@@ -17,9 +25,12 @@
 
 #include <inttypes.h>
 
-/* Times each run from seeds in the client's memory to edges in it. */
-static void run(const struct sampler *sampler, const struct graph *graph,
-                const struct vertex_list *seeds, size_t repeat_count)
+/*
+ * Draws the same sample 1 + `repeat_count` times, prints the times, and checks the sample. A run's
+ * time starts with the seeds in the client's memory, and ends with the edges there.
+ */
+static void time_and_check(const struct sampler *sampler, const struct graph *graph,
+                           const struct vertex_list *seeds, size_t repeat_count)
 {
     struct sample sample = {0};
     double *times = must_allocate(1 + repeat_count, sizeof *times);
@@ -45,7 +56,8 @@ static void run(const struct sampler *sampler, const struct graph *graph,
 int main(int argc, char **argv)
 {
     struct options options = options_parse(argc, argv);
-    setvbuf(stdout, NULL, _IOLBF, 0); /* a large graph takes a while: show each step in a log too */
+    /* A large graph takes a while, so print each line at once, even into a file. */
+    setvbuf(stdout, NULL, _IOLBF, 0);
 
     struct graph graph = options.path ? edge_file_read(options.path)
                                       : rmat_generate(options.scale, options.edge_factor);
@@ -58,7 +70,7 @@ int main(int argc, char **argv)
     struct sampler sampler = {.client = client, .sample_hop = load_function(client, "sample_hop")};
     sampler.partitions = partitions_upload(client, cluster, &graph);
     sampler.partition_count = (uint32_t)cluster->worker_count;
-    run(&sampler, &graph, &seeds, options.repeat);
+    time_and_check(&sampler, &graph, &seeds, options.repeat);
     print_links(client);
 
     partitions_release(client, sampler.partitions, sampler.partition_count);

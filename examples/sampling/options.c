@@ -1,3 +1,4 @@
+/* Parses the command line with getopt_long(), and holds the text of --help. */
 #include "options.h"
 
 #include "../common/program.h"
@@ -6,6 +7,10 @@
 #include <getopt.h>
 #include <stdbool.h>
 #include <stdio.h>
+
+enum {
+    MAX_SCALE = 31
+};
 
 static const char help[] =
     "Usage: sampling [EDGE-LIST] [OPTION]...\n"
@@ -38,10 +43,11 @@ struct options options_parse(int argc, char **argv)
         .scale = 16, .edge_factor = 8, .seeds = 1000, .workers = 1, .repeat = 5};
     bool wants_rmat = false;
 
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+    int option;
+    while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
         switch (option) {
         case 's':
-            options.scale = (unsigned)parse_number("scale", optarg, 31);
+            options.scale = (unsigned)parse_number("scale", optarg, MAX_SCALE);
             wants_rmat = true;
             break;
         case 'e':

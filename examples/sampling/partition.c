@@ -1,14 +1,20 @@
+/*
+ * Builds every partition's CSR in the client's memory, and puts each on its worker. protocol.h
+ * describes a CSR. Treadle's part is in upload().
+ */
 #include "partition.h"
 
 #include "../common/must.h"
 
-/* An edge leads to places far apart in memory, so they are prefetched this many edges early. */
+/* Placing an edge touches scattered memory, which is prefetched this many edges early. */
 #define AHEAD 16UL
 
-/* Every partition's CSR, end to end. The offsets count from the start of the first. */
+/*
+ * All the partitions' CSRs, end to end. Until upload(), offsets count from the start of `targets`.
+ */
 struct csrs {
     uint32_t partition_count;
-    size_t stride; /* offsets for each partition: one for each row, and one for the end */
+    size_t stride; /* how many offsets a partition has: one for each row, and one for the end */
     uint32_t *offsets;
     uint32_t *targets;
 };
@@ -19,7 +25,10 @@ static uint32_t *offset_of(const struct csrs *csrs, uint32_t vertex)
     return &csrs->offsets[owner * csrs->stride + row_of(vertex, csrs->partition_count)];
 }
 
-/* A counting sort, so a vertex's neighbours keep their order however many partitions there are. */
+/*
+ * Groups the edges by their source with a counting sort. That sort is stable, so a vertex's
+ * neighbours have the same order, and give the same sample, however many partitions there are.
+ */
 static struct csrs build_csrs(const struct graph *graph, uint32_t partition_count)
 {
     const struct edge *edges = graph->edges.items;
@@ -43,11 +52,14 @@ static struct csrs build_csrs(const struct graph *graph, uint32_t partition_coun
             __builtin_prefetch(offset_of(&csrs, edges[i - 2 * AHEAD].source));
             __builtin_prefetch(&csrs.targets[*offset_of(&csrs, edges[i - AHEAD].source) - 1]);
         }
-        csrs.targets[--*offset_of(&csrs, edges[i].source)] = edges[i].target;
+        uint32_t *offset = offset_of(&csrs, edges[i].source);
+        *offset -= 1;
+        csrs.targets[*offset] = edges[i].target;
     }
     return csrs;
 }
 
+/* Makes partition `p`'s offsets count from its own first target, and puts its CSR on `worker`. */
 static struct partition upload(treadle_client *client, const char *worker, struct csrs *csrs,
                                uint32_t p)
 {
@@ -60,9 +72,9 @@ static struct partition upload(treadle_client *client, const char *worker, struc
     size_t targets_size = offsets[csrs->stride - 1] * sizeof *targets;
 
     struct partition partition = {.worker = worker};
-    treadle_put_options there = TREADLE_PUT(.worker = worker);
-    must(treadle_put_with(client, offsets, offsets_size, &there, &partition.offsets));
-    must(treadle_put_with(client, targets, targets_size, &there, &partition.targets));
+    treadle_put_options on_worker = TREADLE_PUT(.worker = worker);
+    must(treadle_put_with(client, offsets, offsets_size, &on_worker, &partition.offsets));
+    must(treadle_put_with(client, targets, targets_size, &on_worker, &partition.targets));
 
     /* Tasks could be submitted at once, but then the first run's time would include the upload. */
     treadle_future *both[] = {partition.offsets, partition.targets};

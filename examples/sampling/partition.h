@@ -1,4 +1,4 @@
-/* The part of the graph that one worker holds: the edges out of the vertices that it owns. */
+/* Divides the graph among the workers. A partition has the edges out of the vertices it owns. */
 #ifndef SAMPLING_PARTITION_H
 #define SAMPLING_PARTITION_H
 
@@ -12,10 +12,14 @@ struct partition {
     treadle_future *targets;
 };
 
-/* Puts a CSR on each worker. The result borrows the workers' names from `cluster`. */
+/*
+ * Puts one partition on each of the cluster's workers, and waits until they have arrived. Returns
+ * an array of the partitions, which borrows the workers' names from `cluster`.
+ */
 struct partition *partitions_upload(treadle_client *client, const treadle_cluster *cluster,
                                     const struct graph *graph);
 
+/* Releases the partitions' buffers, and frees the array. */
 void partitions_release(treadle_client *client, struct partition *partitions, size_t count);
 
 #endif

@@ -1,11 +1,17 @@
 /*
- * What the client and the plugin agree on: where vertices live, and how a task is called.
+ * What the client and the plugin agree on: where vertices live, and how the task is called.
  *
- * There is one task function, sample_hop, which takes one hop in one partition.
+ * A partition is stored as compressed sparse rows (a CSR), in two buffers. `targets` lists the
+ * neighbours of one vertex after another, and `offsets` says where each vertex's row of them
+ * starts.
  *
- *   arguments   "hop", counted from 0, and "partitions"
- *   inputs      the partition's CSR, then the pieces of its frontier, where vertices may repeat
- *   outputs     the sampled edges, then, if asked for, their targets: a piece for each partition
+ * There is one task function, sample_hop, which takes one hop in one partition:
+ *
+ *   arguments   "hop", counted from 0, and "partitions", the number of partitions
+ *   inputs      the CSR, and then the pieces of the partition's frontier, which are arrays of
+ *               vertices and may have duplicates
+ *   outputs     the sampled edges; and then, but for the last hop, their targets, as one piece
+ *               of the next frontier for each partition
  */
 #ifndef SAMPLING_PROTOCOL_H
 #define SAMPLING_PROTOCOL_H
@@ -33,20 +39,22 @@ struct edge {
     uint32_t target;
 };
 
+/* Returns the most edges that a hop draws from one vertex. */
 static inline HOST_DEVICE uint32_t fan_out_of(uint32_t hop)
 {
     return hop == 0 ? 10 : MAX_FAN_OUT;
 }
 
-/* A vertex's row in its owner's CSR. */
+/* Returns a vertex's row in its owner's CSR. */
 static inline HOST_DEVICE uint32_t row_of(uint32_t vertex, uint32_t partition_count)
 {
     return vertex / partition_count;
 }
 
 /*
- * The vertices that share a row are dealt one to each partition, starting from a random one. A
- * plain remainder would not do: three in four of R-MAT's edges leave an even vertex.
+ * Returns the partition that owns a vertex. The vertices that share a row number go one to each
+ * partition, starting from a random partition. A plain remainder would be unbalanced, because three
+ * in four of R-MAT's edges leave an even vertex.
  */
 static inline HOST_DEVICE uint32_t owner_of(uint32_t vertex, uint32_t partition_count)
 {

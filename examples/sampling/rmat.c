@@ -1,11 +1,14 @@
-/* R-MAT places an edge by narrowing the adjacency matrix down, a random quadrant at a time. */
+/*
+ * R-MAT places an edge by choosing a random quadrant of the adjacency matrix, then a quadrant of
+ * that quadrant, and so on. Each choice gives one bit of the source and one bit of the target.
+ */
 #include "rmat.h"
 
 /* The quadrants' chances are .57, .19, .19 and .05. These are their running sums, out of 2^16. */
 enum {
-    A = 65536 * 57 / 100,
-    AB = 65536 * 76 / 100,
-    ABC = 65536 * 95 / 100
+    FIRST_QUADRANT_END = 65536 * 57 / 100,
+    SECOND_QUADRANT_END = 65536 * 76 / 100,
+    THIRD_QUADRANT_END = 65536 * 95 / 100
 };
 
 static struct edge place_edge(uint64_t number, unsigned scale)
@@ -13,10 +16,15 @@ static struct edge place_edge(uint64_t number, unsigned scale)
     struct edge edge = {0, 0};
     uint64_t bits = 0;
     for (unsigned level = 0; level < scale; level++) {
-        /* The top bit keeps these keys apart from the sampler's. */
-        bits = level % 4 == 0 ? random_bits(1ULL << 63 | number, level) : bits >> 16;
+        /* One draw serves four levels. The top bit keeps its key apart from the sampler's keys. */
+        if (level % 4 == 0)
+            bits = random_bits(1ULL << 63 | number, level);
+        else
+            bits >>= 16;
         uint16_t roll = (uint16_t)bits;
-        uint32_t quadrant = (roll >= A) + (roll >= AB) + (roll >= ABC);
+        /* Counting the ends that the roll has passed avoids branches that cannot be predicted. */
+        uint32_t quadrant = (roll >= FIRST_QUADRANT_END) + (roll >= SECOND_QUADRANT_END) +
+                            (roll >= THIRD_QUADRANT_END);
         edge.source = edge.source << 1 | quadrant >> 1;
         edge.target = edge.target << 1 | (quadrant & 1);
     }

@@ -1,5 +1,5 @@
 /*
- * The task graph. With two partitions, it is:
+ * Submits the graph of tasks, and fetches its results. With two partitions, the graph is:
  *
  *     seeds --> hop 0 on worker A --. .--> hop 1 on worker A
  *                                    X                          every task's edges --> client
@@ -12,7 +12,12 @@
 
 #include "../common/must.h"
 
-/* What a hop samples from: for each partition, a piece from each sender. */
+#include <stdbool.h>
+
+/*
+ * The vertices that a hop starts from. Each partition gets one piece from each sender, which is the
+ * client for the first hop, and a task of the previous hop otherwise.
+ */
 struct frontier {
     treadle_future **pieces;
     size_t sender_count;
@@ -24,12 +29,12 @@ static struct frontier frontier_create(const struct sampler *sampler, size_t sen
     return (struct frontier){must_allocate(piece_count, sizeof(treadle_future *)), sender_count};
 }
 
-static treadle_future **piece(struct frontier frontier, size_t sender, size_t owner)
+static treadle_future **piece_at(struct frontier frontier, size_t sender, size_t owner)
 {
     return &frontier.pieces[owner * frontier.sender_count + sender];
 }
 
-/* Safe while tasks still need the pieces: each is freed when its reader has finished. */
+/* This is safe while tasks still need the pieces: a piece is freed once its reader has finished. */
 static void frontier_release(const struct sampler *sampler, struct frontier frontier)
 {
     size_t piece_count = sampler->partition_count * frontier.sender_count;
@@ -37,7 +42,7 @@ static void frontier_release(const struct sampler *sampler, struct frontier fron
     free(frontier.pieces);
 }
 
-/* The first frontier has one sender, the client. */
+/* Makes the first frontier, by putting on each worker the seeds that its partition owns. */
 static struct frontier put_seeds(const struct sampler *sampler, const struct vertex_list *seeds)
 {
     struct frontier frontier = frontier_create(sampler, 1);
@@ -45,18 +50,22 @@ static struct frontier put_seeds(const struct sampler *sampler, const struct ver
     for (uint32_t p = 0; p < sampler->partition_count; p++) {
         size_t count = 0;
         for (size_t i = 0; i < seeds->count; i++) {
+            /* Every seed is written, but only an owned one is kept. This needs no branch. */
             owned[count] = seeds->items[i];
             count += owner_of(seeds->items[i], sampler->partition_count) == p;
         }
-        treadle_put_options there = TREADLE_PUT(.worker = sampler->partitions[p].worker);
-        must(treadle_put_with(sampler->client, owned, count * sizeof *owned, &there,
-                              piece(frontier, 0, p)));
+        treadle_put_options on_worker = TREADLE_PUT(.worker = sampler->partitions[p].worker);
+        must(treadle_put_with(sampler->client, owned, count * sizeof *owned, &on_worker,
+                              piece_at(frontier, 0, p)));
     }
     free(owned);
     return frontier;
 }
 
-/* Submits partition p's task, fills in its pieces of `next`, and returns its edges. */
+/*
+ * Submits partition `p`'s task for one hop. Stores the futures of the pieces that the task sends in
+ * `next`, and returns the future of its edges. After the last hop, `next` has no senders.
+ */
 static treadle_future *submit_hop(const struct sampler *sampler, uint32_t hop, uint32_t p,
                                   struct frontier frontier, struct frontier next)
 {
@@ -67,7 +76,7 @@ static treadle_future *submit_hop(const struct sampler *sampler, uint32_t hop, u
     inputs[INPUT_OFFSETS] = partition->offsets;
     inputs[INPUT_TARGETS] = partition->targets;
     for (size_t sender = 0; sender < frontier.sender_count; sender++)
-        inputs[INPUT_PIECES + sender] = *piece(frontier, sender, p);
+        inputs[INPUT_PIECES + sender] = *piece_at(frontier, sender, p);
 
     treadle_arg args[] = {
         TREADLE_INT("hop", hop),
@@ -87,11 +96,14 @@ static treadle_future *submit_hop(const struct sampler *sampler, uint32_t hop, u
     must(treadle_submit(sampler->client, &task, outputs));
 
     for (size_t owner = 0; owner < receiver_count; owner++)
-        *piece(next, p, owner) = outputs[OUTPUT_PIECES + owner];
+        *piece_at(next, p, owner) = outputs[OUTPUT_PIECES + owner];
     return outputs[OUTPUT_EDGES];
 }
 
-/* Only the tasks knew how many edges there would be, so ask before making room for them. */
+/*
+ * Replaces the contents of `list` with one hop's edges from all the partitions, and releases their
+ * futures. Only the tasks knew how many edges there would be, so this asks for the sizes first.
+ */
 static void fetch_edges(const struct sampler *sampler, treadle_future **futures,
                         struct edge_list *list)
 {
@@ -106,8 +118,10 @@ static void fetch_edges(const struct sampler *sampler, treadle_future **futures,
 
     list->count = 0;
     char *room = (char *)edge_list_extend(list, size / sizeof(struct edge));
-    for (size_t p = 0; p < count; room += parts[p++].size)
+    for (size_t p = 0; p < count; p++) {
         parts[p].out = room;
+        room += parts[p].size;
+    }
     must(treadle_get_many(sampler->client, parts, count, TREADLE_FOREVER));
     treadle_release_many(sampler->client, futures, count);
 }
@@ -120,7 +134,8 @@ void sample_draw(const struct sampler *sampler, const struct vertex_list *seeds,
 
     struct frontier frontier = put_seeds(sampler, seeds);
     for (uint32_t hop = 0; hop < HOP_COUNT; hop++) {
-        struct frontier next = frontier_create(sampler, hop + 1 < HOP_COUNT ? count : 0);
+        bool is_last = hop + 1 == HOP_COUNT;
+        struct frontier next = frontier_create(sampler, is_last ? 0 : count);
         for (uint32_t p = 0; p < count; p++)
             edges[hop][p] = submit_hop(sampler, hop, p, frontier, next);
         frontier_release(sampler, frontier);

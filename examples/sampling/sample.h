@@ -1,3 +1,4 @@
+/* Draws samples from a graph whose partitions are already on the workers. */
 #ifndef SAMPLING_SAMPLE_H
 #define SAMPLING_SAMPLE_H
 
@@ -10,11 +11,15 @@ struct sampler {
     uint32_t partition_count;
 };
 
+/* The edges that each hop has drawn. */
 struct sample {
     struct edge_list hops[HOP_COUNT];
 };
 
-/* Draws a sample on the cluster. `sample` is zeroed, or an earlier one, whose memory is reused. */
+/*
+ * Draws a sample on the cluster, and waits for it. `sample` must be zeroed, or hold an earlier
+ * sample, whose memory is then reused. The caller frees it with sample_free().
+ */
 void sample_draw(const struct sampler *sampler, const struct vertex_list *seeds,
                  struct sample *sample);
 

@@ -1,7 +1,11 @@
-/* The start of sample_hop. It touches no buffer's contents, so it serves any device. */
+/*
+ * The start of sample_hop, which both of its versions call. This code never reads or writes a
+ * buffer's contents, so it works whether the buffers are in GPU memory or host memory.
+ */
 #include "tasks.h"
 
-static size_t count_arrivals(treadle_call *call)
+/* Returns the number of vertices in all the frontier's pieces, counting duplicates. */
+static size_t frontier_length(treadle_call *call)
 {
     size_t count = 0;
     for (size_t input = INPUT_PIECES; input < treadle_input_count(call); input++) {
@@ -29,7 +33,7 @@ treadle_status hop_prepare(treadle_call *call, struct hop *hop)
     if (!hop->offsets || !hop->targets)
         return TREADLE_FAILED;
 
-    size_t wanted = count_arrivals(call) * fan_out_of(hop->number);
+    size_t wanted = frontier_length(call) * fan_out_of(hop->number);
     size_t available = targets_size / sizeof *hop->targets;
     hop->max_edges = wanted < available ? wanted : available;
     if (hop->max_edges == 0)

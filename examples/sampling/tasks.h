@@ -7,14 +7,14 @@
 #include <stdbool.h>
 #include <treadle/task.h>
 
-/* One call's work. In the CUDA version, the pointers are to GPU memory. */
+/* The state of one call. In the CUDA version, the pointers are to GPU memory. */
 struct hop {
-    uint32_t number;
+    uint32_t number; /* counted from 0 */
     uint32_t partition_count;
     bool is_last;
     const uint32_t *offsets; /* row r's neighbours are targets[offsets[r]] up to offsets[r + 1] */
     const uint32_t *targets;
-    uint32_t *visited; /* a bit for each row, not yet cleared */
+    uint32_t *visited; /* scratch memory: a bit for each row, to skip duplicates in the frontier */
     size_t visited_size;
     struct edge *edges; /* the output, sized for the worst case; NULL if there is nothing to draw */
     size_t max_edges;
@@ -24,13 +24,17 @@ struct hop {
 extern "C" {
 #endif
 
-/* Reads the call's arguments and inputs, and allocates `visited` and `edges`. */
+/*
+ * Reads the call's arguments and inputs, and allocates `visited` and `edges` unless there is
+ * nothing to draw. The caller must clear `visited`.
+ */
 treadle_status hop_prepare(treadle_call *call, struct hop *hop);
 
 #ifdef __cplusplus
 }
 #endif
 
+/* Returns how many edges the hop draws from a row: the fan-out, or all if there are fewer. */
 static inline HOST_DEVICE uint32_t count_draws(const struct hop *hop, uint32_t row)
 {
     uint32_t degree = hop->offsets[row + 1] - hop->offsets[row];
@@ -38,7 +42,9 @@ static inline HOST_DEVICE uint32_t count_draws(const struct hop *hop, uint32_t r
     return degree < fan_out ? degree : fan_out;
 }
 
-/* Floyd's algorithm: `count` distinct numbers below `bound`, with every set equally likely. */
+/*
+ * Chooses `count` distinct numbers below `bound` by Floyd's algorithm. Every set is equally likely.
+ */
 static inline HOST_DEVICE void choose(uint64_t key, uint32_t count, uint32_t bound,
                                       uint32_t *chosen)
 {
@@ -52,7 +58,7 @@ static inline HOST_DEVICE void choose(uint64_t key, uint32_t count, uint32_t bou
     }
 }
 
-/* Stores a vertex's sample, and returns its size, which count_draws() foretells. */
+/* Draws a vertex's edges into `edges`, and returns their number, which equals count_draws(). */
 static inline HOST_DEVICE uint32_t draw_edges(const struct hop *hop, uint32_t vertex,
                                               struct edge *edges)
 {

@@ -1,9 +1,9 @@
-/* sample_hop for cpu workers. */
+/* The CPU version of sample_hop, which protocol.h describes. */
 #include "tasks.h"
 
 #include <string.h>
 
-/* True only the first time for each row. */
+/* Marks a row as visited. Returns true if it had not been visited before. */
 static bool visit(uint32_t *visited, uint32_t row)
 {
     uint32_t bit = 1U << row % 32;
@@ -12,6 +12,7 @@ static bool visit(uint32_t *visited, uint32_t row)
     return is_first;
 }
 
+/* Draws the edges of each distinct vertex in the frontier, and returns their total. */
 static size_t sample_frontier(treadle_call *call, const struct hop *hop)
 {
     size_t edge_count = 0;
@@ -26,7 +27,7 @@ static size_t sample_frontier(treadle_call *call, const struct hop *hop)
     return edge_count;
 }
 
-/* Puts each sampled edge's target in the output that goes to its owner. */
+/* Copies each sampled edge's target into the output for the partition that owns the target. */
 static treadle_status forward_targets(treadle_call *call, const struct hop *hop, size_t edge_count)
 {
     size_t counts[MAX_PARTITIONS] = {0};

@@ -1,26 +1,28 @@
 /*
- * sample_hop for GPU workers. It waits for the GPU once, to learn the sizes of its outputs. They
- * hold the same elements as the CPU version's, in no particular order.
+ * The CUDA version of sample_hop, which protocol.h describes. It waits for the GPU once, to learn
+ * the sizes of its outputs. The outputs hold the same elements as the CPU version's, in no
+ * particular order.
  */
 #include "../common/cuda.h"
 #include "tasks.h"
 
+/* Counters in GPU memory, which the kernels advance. */
 struct counts {
-    uint32_t edges;
-    uint32_t owned[MAX_PARTITIONS];     /* of their targets, by each partition */
-    uint32_t forwarded[MAX_PARTITIONS]; /* of those, so far */
+    uint32_t edges;                     /* how many edges have been drawn */
+    uint32_t owned[MAX_PARTITIONS];     /* how many of their targets each partition owns */
+    uint32_t forwarded[MAX_PARTITIONS]; /* how many have been copied to each partition's piece */
 };
 
 /* ---- On the GPU ---- */
 
-/* True for only one of the threads that bring the same row. */
+/* Marks a row as visited. Of all the threads that visit a row, exactly one gets true. */
 static __device__ bool visit(uint32_t *visited, uint32_t row)
 {
     uint32_t bit = 1U << row % 32;
     return !(atomicOr(&visited[row / 32], bit) & bit);
 }
 
-/* A thread for each vertex. */
+/* Draws the edges for one piece of the frontier, with a thread for each vertex. */
 static __global__ void sample_piece(struct hop hop, const uint32_t *piece, size_t length,
                                     struct counts *counts)
 {
@@ -36,7 +38,10 @@ static __global__ void sample_piece(struct hop hop, const uint32_t *piece, size_
         draw_edges(&hop, piece[i], hop.edges + place);
 }
 
-/* A thread for each edge that there may be, and a row of blocks for each owner. */
+/*
+ * Counts the targets that each partition owns. The grid has a row of blocks for each partition, and
+ * the row has a thread for each edge that could have been drawn.
+ */
 static __global__ void count_owned(struct hop hop, struct counts *counts)
 {
     size_t i = thread_index();
@@ -46,7 +51,7 @@ static __global__ void count_owned(struct hop hop, struct counts *counts)
     claim(&counts->owned[owner], is_owned);
 }
 
-/* A thread for each edge. */
+/* Copies the targets that `owner` owns into its piece, with a thread for each edge. */
 static __global__ void forward_owned(struct hop hop, uint32_t owner, uint32_t *piece,
                                      struct counts *counts)
 {
@@ -78,7 +83,10 @@ static void sample_frontier(treadle_call *call, const struct hop &hop, struct co
     }
 }
 
-/* Returns with its kernels still running: Treadle sends the pieces on when they have ended. */
+/*
+ * Makes the next frontier's pieces. The kernels are still running when this returns, and Treadle
+ * sends the pieces on once they have ended.
+ */
 static treadle_status forward_targets(treadle_call *call, const struct hop &hop,
                                       struct counts *counts, const struct counts &host_counts)
 {

@@ -1,4 +1,7 @@
-/* The checksum is a sum of hashes, so the order of the keys does not matter. */
+/*
+ * The check compares the count and a checksum of the keys with those of the keys that were
+ * generated. The checksum is a sum of hashes, so the order of the keys does not matter.
+ */
 #include "check.h"
 
 #include "../common/must.h"

@@ -1,6 +1,12 @@
 /*
- * An all-to-all hash shuffle of keys that do not fit in the workers' memory. Nothing here deals
- * with that: the program keeps its input and its output, and the workers spill them.
+ * An all-to-all hash shuffle of keys that do not fit in the workers' memory.
+ *
+ * Tasks generate N partitions of random keys. A hash of each key chooses its owner, which is one of
+ * N output partitions. A `split` task cuts each input partition into a piece for each owner, and a
+ * `join` task concatenates each owner's N pieces.
+ *
+ * Nothing in this program deals with the lack of memory. It keeps the futures of its input and its
+ * output, and the workers spill the buffers as needed. keys.h describes the data and the tasks.
  */
 #include "../out_of_core/job.h"
 #include "check.h"
@@ -10,9 +16,11 @@
 
 enum {
     FEWEST_PARTITIONS = 64,
-    PARTITIONS_IN_WORKER = 8 /* at least, so that some can move while others are in use */
+    /* A worker must have room for this many, so that some can move while others are in use. */
+    PARTITIONS_IN_WORKER = 8
 };
 
+/* Chooses enough partitions to make each of them small enough for every worker. */
 static uint32_t count_partitions(const struct job *job)
 {
     uint64_t count = (job->size * PARTITIONS_IN_WORKER - 1) / job->smallest_limit + 1;
@@ -34,12 +42,14 @@ static void submit_input(const struct job *job, uint32_t count, uint64_t keys_in
     }
 }
 
-/* Every input partition is split into a piece for each owner, and every owner joins its pieces. */
+/*
+ * Submits the splits and the joins, and stores the futures of the `count` partitions in `output`.
+ */
 static void submit_shuffle(const struct job *job, size_t count, treadle_future *const *input,
                            treadle_future **output)
 {
-    treadle_function *split = load_function(job->client, "split"),
-                     *join = load_function(job->client, "join");
+    treadle_function *split = load_function(job->client, "split");
+    treadle_function *join = load_function(job->client, "join");
     treadle_future **pieces = must_allocate(count * count, sizeof(treadle_future *));
     for (size_t source = 0; source < count; source++) {
         treadle_task task = TREADLE_TASK(.fn = split, .inputs = &input[source], .input_count = 1,
@@ -52,6 +62,7 @@ static void submit_shuffle(const struct job *job, size_t count, treadle_future *
             owned[source] = pieces[source * count + owner];
         treadle_task task = TREADLE_TASK(.fn = join, .inputs = owned, .input_count = count);
         must(treadle_submit(job->client, &task, &output[owner]));
+        /* Once released, the pieces are freed as soon as this task has finished. */
         treadle_release_many(job->client, owned, count);
     }
     free(pieces);

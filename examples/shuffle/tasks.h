@@ -1,4 +1,7 @@
-/* How the CPU and CUDA versions of the tasks allocate their outputs. */
+/*
+ * The code that allocates the tasks' outputs, which their CPU and CUDA versions share. It is
+ * compiled as both C and C++.
+ */
 #ifndef SHUFFLE_TASKS_H
 #define SHUFFLE_TASKS_H
 
@@ -7,13 +10,17 @@
 #include <stdbool.h>
 #include <treadle/task.h>
 
-/* The state of a split. In the CUDA version, it is copied to and from the GPU. */
+/*
+ * The state of one call of `split`, which goes over its keys twice. The first pass counts each
+ * owner's keys. The second pass fills the pieces, and uses the counts as cursors. The CUDA version
+ * copies this struct to and from the GPU.
+ */
 struct deal {
     unsigned long long counts[MAX_PARTITIONS]; /* the type that CUDA's atomicAdd() takes */
     uint64_t *pieces[MAX_PARTITIONS];
 };
 
-/* 0 if there are too many, which fails the task. */
+/* Returns the number of outputs. If there are too many, it fails the task and returns 0. */
 static inline uint32_t count_owners(treadle_call *call)
 {
     if (treadle_output_count(call) <= MAX_PARTITIONS)
@@ -22,7 +29,7 @@ static inline uint32_t count_owners(treadle_call *call)
     return 0;
 }
 
-/* Makes a piece for each count, and starts the counts again from 0. */
+/* Allocates each owner's output to fit its count, and resets the counts for the second pass. */
 static inline bool allocate_pieces(treadle_call *call, struct deal *deal)
 {
     for (size_t i = 0; i < treadle_output_count(call); i++) {
@@ -34,6 +41,9 @@ static inline bool allocate_pieces(treadle_call *call, struct deal *deal)
     return true;
 }
 
+/*
+ * Allocates the output of `join`, which is as large as all its inputs. Returns NULL if that fails.
+ */
 static inline char *allocate_joined(treadle_call *call)
 {
     size_t total = 0;

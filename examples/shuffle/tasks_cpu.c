@@ -1,4 +1,4 @@
-/* The tasks for cpu workers. */
+/* The CPU versions of the task functions that keys.h describes. */
 #include "tasks.h"
 
 #include <string.h>

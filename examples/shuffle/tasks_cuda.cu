@@ -1,4 +1,4 @@
-/* The tasks for GPU workers. Each kernel has a thread for each key. */
+/* The CUDA versions of the task functions that keys.h describes. A thread handles one key. */
 #include "../common/cuda.h"
 #include "tasks.h"
 
@@ -38,7 +38,7 @@ TREADLE_CUDA(generate, call)
     return cuda_status(call);
 }
 
-/* Waits for the GPU once, to learn the sizes of its outputs. */
+/* This function waits for the GPU once, to learn the sizes of its outputs. */
 TREADLE_CUDA(split, call)
 {
     size_t size;
@@ -56,7 +56,7 @@ TREADLE_CUDA(split, call)
         !allocate_pieces(call, &on_host))
         return TREADLE_FAILED;
 
-    /* A copy from pageable memory has read its source by the time it returns. */
+    /* `on_host` may go out of scope: this call has read pageable memory by the time it returns. */
     cudaMemcpyAsync(on_gpu, &on_host, sizeof on_host, cudaMemcpyHostToDevice, stream);
     deal_keys<<<blocks_for(count), BLOCK_SIZE, 0, stream>>>(keys, count, owner_count, on_gpu);
     return cuda_status(call);

@@ -1,6 +1,10 @@
 /*
- * The sum of all of x + x^T, for a matrix in tiles that already lie on the workers. No task names a
- * worker: the scheduler places each near its tiles, and moves those that are elsewhere.
+ * Adds up all the elements of x + x^T, for a matrix x whose tiles already lie on the workers.
+ *
+ * One task for each tile adds that tile to the transpose of its mirror image across the diagonal,
+ * and sums the result. A last task adds up those sums. No task names a worker: the scheduler places
+ * each task near its inputs, and moves any input that is elsewhere. tiles.h describes the matrix
+ * and the tasks.
  */
 #include "../common/program.h"
 #include "../common/timing.h"
@@ -12,13 +16,14 @@ enum {
 
 struct matrix {
     treadle_client *client;
-    size_t grid; /* tiles along its side */
-    size_t edge; /* elements along a tile's side */
-    treadle_future **tiles;
+    size_t grid;            /* tiles along the matrix's side */
+    size_t edge;            /* elements along a tile's side */
+    treadle_future **tiles; /* row by row */
     treadle_function *add_transposed, *total;
 };
 
-static void generate(struct matrix *x)
+/* Makes all the tiles, and waits for them. */
+static void generate_tiles(struct matrix *x)
 {
     treadle_function *fn = load_function(x->client, "generate");
     x->tiles = must_allocate(x->grid * x->grid, sizeof(treadle_future *));
@@ -33,11 +38,12 @@ static void generate(struct matrix *x)
     must(treadle_wait_all(x->client, x->tiles, x->grid * x->grid, TREADLE_FOREVER));
 }
 
+/* Runs the job once, and returns the sum. */
 static double transpose_sum(const struct matrix *x)
 {
     size_t count = x->grid * x->grid;
     treadle_arg edge = TREADLE_INT("edge", x->edge);
-    treadle_future **terms = must_allocate(count, sizeof(treadle_future *)), *total;
+    treadle_future **terms = must_allocate(count, sizeof(treadle_future *));
     for (size_t i = 0; i < x->grid; i++) {
         for (size_t j = 0; j < x->grid; j++) {
             treadle_future *pair[] = {x->tiles[i * x->grid + j], x->tiles[j * x->grid + i]};
@@ -46,6 +52,7 @@ static double transpose_sum(const struct matrix *x)
             must(treadle_submit(x->client, &task, &terms[i * x->grid + j]));
         }
     }
+    treadle_future *total;
     must(treadle_submit(
         x->client, &TREADLE_TASK(.fn = x->total, .inputs = terms, .input_count = count), &total));
     treadle_release_many(x->client, terms, count);
@@ -57,6 +64,7 @@ static double transpose_sum(const struct matrix *x)
     return sum;
 }
 
+/* Computes the answer on the client, for the check. */
 static double expected_sum(size_t order)
 {
     double sum = 0;
@@ -82,15 +90,19 @@ int main(int argc, char **argv)
         options);
     if (order % grid != 0)
         errx(EXIT_USAGE, "--order must be a multiple of --tiles");
-    double expected = expected_sum(order), seconds[1 + MAX_REPEATS];
+    double expected = expected_sum(order);
 
     treadle_cluster *cluster;
-    struct matrix x = {connect_to_cluster(worker_count, &cluster), grid, order / grid};
+    struct matrix x = {
+        .client = connect_to_cluster(worker_count, &cluster), .grid = grid, .edge = order / grid};
     x.add_transposed = load_function(x.client, "add_transposed");
     x.total = load_function(x.client, "total");
-    generate(&x);
+    generate_tiles(&x);
+
+    double seconds[1 + MAX_REPEATS];
     for (size_t i = 0; i <= repeats; i++) {
-        double start = seconds_now(), sum = transpose_sum(&x);
+        double start = seconds_now();
+        double sum = transpose_sum(&x);
         seconds[i] = seconds_now() - start;
         if (sum != expected)
             errx(EXIT_FAILURE, "the sum is %.17g, not %.17g", sum, expected);

@@ -1,10 +1,13 @@
-/* The tasks for cpu workers. */
+/* The CPU versions of the task functions that tiles.h describes. */
 #include "tiles.h"
 
 #include <treadle/task.h>
 
 enum {
-    STRIP = 32 /* columns of a, and so rows of b, that are in the cache together */
+    /*
+     * add_transposed takes this many columns of a, and rows of b, at a time, to stay in the cache.
+     */
+    STRIP = 32
 };
 
 TREADLE_CPU(generate, call)

@@ -1,13 +1,16 @@
-/* The tasks for GPU workers. None waits for the GPU. */
+/*
+ * The CUDA versions of the task functions that tiles.h describes. None of them waits for the GPU.
+ */
 #include "../common/cuda.h"
 #include "tiles.h"
 
 enum {
     WARP = 32,
     WARPS = BLOCK_SIZE / WARP,
-    SQUARES_IN_BLOCK = 4 /* so that fewer contend for the sum */
+    SQUARES_IN_BLOCK = 4 /* each block takes several, so that fewer blocks contend for the sum */
 };
 
+/* A batch of the inputs of `total`, which is passed to a kernel by value. */
 struct terms {
     const double *values[BLOCK_SIZE];
     size_t count;
@@ -20,7 +23,7 @@ static __global__ void generate_tile(double *tile, size_t edge, uint64_t row, ui
         tile[i] = element_at(row + i / edge, column + i % edge);
 }
 
-/* All of a block's threads call it together. */
+/* Adds every thread's `term` to `*sum`. All of a block's threads must call this together. */
 static __device__ void add_up(double term, double *sum)
 {
     __shared__ double warp_sums[WARPS];
@@ -41,7 +44,10 @@ static __device__ double read_or_zero(const double *tile, size_t edge, size_t ro
     return row < edge && column < edge ? tile[row * edge + column] : 0;
 }
 
-/* Each square of b is turned over in shared memory, so that warps read both tiles along rows. */
+/*
+ * Adds all the elements of a + b^T to `*sum`, in squares of WARP by WARP elements. Each square of b
+ * is transposed in shared memory, so that warps read both tiles along their rows.
+ */
 static __global__ void add_squares(const double *a, const double *b, size_t edge, double *sum)
 {
     __shared__ double square[WARP][WARP + 1];
@@ -65,6 +71,7 @@ static __global__ void add_terms(terms batch, double *sum)
     add_up(threadIdx.x < batch.count ? *batch.values[threadIdx.x] : 0, sum);
 }
 
+/* Allocates the output, a single double, and sets it to 0. Returns NULL if that fails. */
 static double *output_zero(treadle_call *call)
 {
     double *sum = (double *)treadle_output(call, 0, sizeof *sum);
