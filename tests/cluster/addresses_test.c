@@ -1,4 +1,4 @@
-/* Host names, IPv6 and interface names. */
+/* Tests the ways to give an address: host names, IPv6, and the names of network interfaces. */
 #include "common/transport/address.h"
 #include "tests/support/cluster.h"
 #include "tests/support/hosts.h"
@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Parses an address, and returns it formatted again, or else the error message. */
 static const char *parsed(const char *text)
 {
     static struct error err;
@@ -28,7 +29,7 @@ END_TEST
 
 /* ---- Between hosts ---- */
 
-/* Runs `script` for each host, with $host and $number. */
+/* Runs `script` once for each host, with $host set to its name and $number to 1, 2, 3 or 4. */
 static void on_every_host(const char *script)
 {
     char loop[1024];
@@ -38,7 +39,7 @@ static void on_every_host(const char *script)
     output_of(ARGS("sh", "-ec", loop));
 }
 
-/* Moves a buffer from one worker to the other, and to the client. */
+/* Starts a cluster across the hosts, and moves a buffer from w0 to w1 and to the client. */
 static void run_cluster(const char *listen, const char *const *flags, const char *w1_address)
 {
     scheduler = process_start("scheduler", ON_HOST("head", "bin/treadle-scheduler"),
@@ -72,7 +73,8 @@ START_TEST(a_host_name_means_its_address_on_the_network)
 {
     make_hosts();
     write_file("hosts", "127.0.1.1 head\n192.0.2.1 head\n");
-    output_of(ARGS("mount", "--bind", "hosts", "/etc/hosts")); /* in this test's own namespace */
+    /* only this test's mount namespace sees it */
+    output_of(ARGS("mount", "--bind", "hosts", "/etc/hosts"));
     run_cluster("head:7000", NULL, "192.0.2.3:");
 }
 END_TEST

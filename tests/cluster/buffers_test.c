@@ -1,11 +1,11 @@
-/* Bytes on their way between clients and workers, and their end. */
+/* Tests moving buffers between clients and workers, and freeing them. */
 #include "tests/support/cluster.h"
 
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Around the limits of inline values, of UCX's protocols and of staged chunks. */
+/* These sizes lie around the limits of inline values, of UCX's protocols and of staged chunks. */
 static const size_t sizes[] = {0, 1, 1024, 1025, 8193, 70000, 2 * MIB, 2 * MIB + 1, 23 * MIB + 7};
 
 START_TEST(buffers_of_every_size_go_every_way)
@@ -52,7 +52,10 @@ START_TEST(any_part_can_be_got)
 }
 END_TEST
 
-/* More than one batch, from two workers and from inline values, and end to end in one block. */
+/*
+ * The parts fill more than one batch, and come from two workers and from inline values. They are
+ * fetched end to end into one block of memory.
+ */
 START_TEST(many_parts_can_be_got_at_once)
 {
     start_cluster(2, NULL);
@@ -69,8 +72,10 @@ START_TEST(many_parts_can_be_got_at_once)
         total += parts[i].size;
     }
     char *block = calloc(1, total + 1);
-    for (size_t i = 0, at = 0; i < COUNT_OF(parts); at += parts[i++].size)
+    for (size_t i = 0, at = 0; i < COUNT_OF(parts); i++) {
         parts[i].out = block + at;
+        at += parts[i].size;
+    }
 
     assert_ok(treadle_get_many(client, parts, COUNT_OF(parts), TEST_TIMEOUT_MS));
     for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -87,7 +92,7 @@ START_TEST(a_bad_part_is_named_before_any_is_copied)
     start_cluster(1, NULL);
     char out[2] = {0};
     treadle_future *buffer = put_on("w0", MIB, 1);
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     treadle_part parts[2] = {TREADLE_PART(buffer, out, 2), TREADLE_PART(buffer, out, 2, MIB - 1)};
     assert_fails(treadle_get_many(client, parts, 2, TEST_TIMEOUT_MS), TREADLE_INVALID,
                  "part 2 of 2");
@@ -106,7 +111,7 @@ START_TEST(a_layout_travels_with_its_buffer)
 {
     static float matrix[300 * 5];
     start_cluster(2, NULL);
-    for (int64_t rows = 3; rows <= 300; rows *= 100) { /* inline, and not */
+    for (int64_t rows = 3; rows <= 300; rows *= 100) { /* an inline value, then a larger one */
         size_t size = rows * 5 * sizeof(float);
         treadle_layout layout = TREADLE_LAYOUT(.code = TREADLE_TYPE_FLOAT, .bits = 32, .ndim = 2,
                                                .shape = (int64_t[]){rows, 5});
@@ -143,16 +148,25 @@ START_TEST(an_output_shrinks_to_what_was_used)
 }
 END_TEST
 
-/* Returns whether it was done in place. The gate holds the task back until `x` is released. */
-static bool invert(treadle_future **x, bool releases_input)
+enum input_fate {
+    KEEP_INPUT,
+    RELEASE_INPUT
+};
+
+/*
+ * Replaces `*x` with its inverse, and returns whether the task worked in place. A gate holds the
+ * task back until the scheduler has seen any release of its input.
+ */
+static bool invert(treadle_future **x, enum input_fate fate)
 {
     treadle_future *outputs[2];
-    struct gate gate = gate_close("w1");
-    assert_ok(treadle_submit(client,
-                             &TREADLE_TASK(.fn = function("invert"), WITH_INPUTS(*x, gate.future),
-                                           .output_count = 2, .worker = "w0"),
-                             outputs));
-    if (releases_input)
+    struct gate gate = gate_start("w1");
+    assert_ok(
+        treadle_submit(client,
+                       &TREADLE_TASK(.fn = plugin_function("invert"), WITH_INPUTS(*x, gate.future),
+                                     .output_count = 2, .worker = "w0"),
+                       outputs));
+    if (fate == RELEASE_INPUT)
         treadle_release(client, *x);
     cluster_now();
     gate_open(&gate);
@@ -165,8 +179,8 @@ START_TEST(only_the_last_user_updates_in_place)
     start_cluster(2, NULL);
     treadle_future *original = put_on("w0", MIB, 1);
     treadle_future *x = original;
-    ck_assert(!invert(&x, false));
-    ck_assert(invert(&x, true));
+    ck_assert(!invert(&x, KEEP_INPUT));
+    ck_assert(invert(&x, RELEASE_INPUT));
     assert_pattern(x, MIB, 1);
     assert_pattern(original, MIB, 1);
 }
@@ -176,7 +190,7 @@ START_TEST(a_buffer_lasts_while_a_task_needs_it)
 {
     start_cluster(2, NULL);
     treadle_future *buffer = put_on("w0", MIB, 1);
-    struct gate gate = gate_close("w1");
+    struct gate gate = gate_start("w1");
     treadle_future *reader = submit("verify", WITH_INPUTS(buffer, gate.future),
                                     WITH_ARGS(TREADLE_INT("seed", 1)), .worker = "w1");
     treadle_release(client, buffer);
@@ -197,7 +211,7 @@ START_TEST(a_dead_clients_work_is_freed)
     if (victim == 0) {
         connect_client(1);
         submit("sum", WITH_INPUTS(put_on("w0", MIB, 1)), .worker = "w0");
-        gate_close("w0");
+        gate_start("w0");
         raise(SIGKILL);
     }
     int status;

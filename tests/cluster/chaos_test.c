@@ -1,6 +1,6 @@
 /*
- * Random kills, freezes and partitions among four hosts, while a client and a job keep working.
- * TEST_FAULTS says how many, and TEST_SEED which.
+ * Kills, freezes and cuts off random peers on four hosts, while a client and a job keep working.
+ * TEST_FAULTS sets the number of faults, and TEST_SEED chooses them.
  */
 #include "tests/support/cluster.h"
 #include "tests/support/hosts.h"
@@ -14,8 +14,8 @@ enum {
     WORKER_COUNT = 3,
     CHAINS_PER_FAULT = 6,
     LIVE_CHAINS = 5 * CHAINS_PER_FAULT,
-    LONGEST_FAULT_MS = 1500, /* half of them are noticed, and the rest only disturb */
-    RETRIES = 1000,          /* a task is charged when its executor is killed */
+    LONGEST_FAULT_MS = 1500, /* a short fault only disturbs, and a long one is noticed */
+    RETRIES = 1000,          /* a task uses up a retry when its executor is killed */
 };
 
 static const char *const hosts[] = {"one", "two", "head", "laptop"};
@@ -35,7 +35,7 @@ static uint64_t number_from(const char *variable, uint64_t otherwise)
 
 /* ---- Faults ---- */
 
-/* The victims are the workers, then the scheduler, and then, for a partition, the client. */
+/* The faults in progress. A victim is a worker's index, or one of the two numbers below. */
 static struct fault {
     enum fault_kind {
         HEALED,
@@ -46,6 +46,11 @@ static struct fault {
     } kind;
     size_t victim;
 } faults[2];
+
+enum {
+    SCHEDULER_VICTIM = WORKER_COUNT,
+    CLIENT_VICTIM
+};
 
 static struct process **process_of(size_t victim)
 {
@@ -63,11 +68,12 @@ static void start_daemon(size_t victim)
                                   ARGS("--listen", "192.0.2.1:7000"));
 }
 
-static void plug(size_t victim, const char *how)
+/* Cuts the victim's host off with "nomaster", or joins it again with "master switch". */
+static void set_port(size_t victim, const char *how)
 {
+    const char *host = victim < WORKER_COUNT ? hosts[victim % 2] : hosts[victim - 1];
     char script[128];
-    snprintf(script, sizeof script, "ip -n switch link set to-%s %s",
-             hosts[victim < WORKER_COUNT ? victim % 2 : victim - 1], how);
+    snprintf(script, sizeof script, "ip -n switch link set to-%s %s", host, how);
     expect(0, script);
 }
 
@@ -79,21 +85,36 @@ static void kill_executors(const struct process *worker)
     expect(0, script);
 }
 
-static struct fault inflict(void)
+/* Only workers have executors, and the client, which is this process, can only be cut off. */
+static size_t count_possible_victims(enum fault_kind kind)
 {
-    struct fault fault = {KILLED + any_below(4)};
+    if (kind == EXECUTORS_KILLED)
+        return WORKER_COUNT;
+    return kind == CUT_OFF ? CLIENT_VICTIM + 1 : SCHEDULER_VICTIM + 1;
+}
+
+static bool has_fault(size_t victim)
+{
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        if (faults[i].kind != HEALED && faults[i].victim == victim)
+            return true;
+    return false;
+}
+
+/* Starts a random fault, on a victim that does not have one already. */
+static struct fault start_fault(void)
+{
+    struct fault fault = {.kind = KILLED + any_below(4)};
     do
-        fault.victim =
-            any_below(WORKER_COUNT + (fault.kind != EXECUTORS_KILLED) + (fault.kind == CUT_OFF));
-    while ((faults[0].kind && faults[0].victim == fault.victim) ||
-           (faults[1].kind && faults[1].victim == fault.victim));
+        fault.victim = any_below(count_possible_victims(fault.kind));
+    while (has_fault(fault.victim));
 
     if (fault.kind == KILLED)
         ck_assert_int_eq(process_stop(*process_of(fault.victim), SIGKILL), 128 + SIGKILL);
     else if (fault.kind == FROZEN)
         process_freeze(*process_of(fault.victim));
     else if (fault.kind == CUT_OFF)
-        plug(fault.victim, "nomaster");
+        set_port(fault.victim, "nomaster");
     else
         kill_executors(workers[fault.victim]);
     return fault;
@@ -106,13 +127,13 @@ static void heal(struct fault *fault)
     else if (fault->kind == FROZEN)
         process_thaw(*process_of(fault->victim));
     else if (fault->kind == CUT_OFF)
-        plug(fault->victim, "master switch");
+        set_port(fault->victim, "master switch");
     fault->kind = HEALED;
 }
 
 /* ---- Work ---- */
 
-/* A pattern that is inverted again and again, from worker to worker, with only the end kept. */
+/* A chain of tasks that invert a pattern an even number of times. Only its last future is kept. */
 static struct chain {
     treadle_future *end;
     uint64_t size, seed;
@@ -140,6 +161,7 @@ static void extend(struct chain *chain)
     }
 }
 
+/* Checks the end of every chain, and drops about half of the chains. */
 static void check_chains(void)
 {
     for (struct chain *chain = chains; chain < chains + LIVE_CHAINS; chain++) {
@@ -182,9 +204,9 @@ START_TEST(results_are_right_and_nothing_leaks)
     for (uint64_t i = 1; i <= fault_count; i++) {
         for (int j = 0; j < CHAINS_PER_FAULT; j++)
             extend(&chains[any_below(LIVE_CHAINS)]);
-        usleep(any_below(20000)); /* so that it strikes at any stage of that work */
+        usleep(any_below(20000)); /* so that the fault may come at any point in that work */
         heal(&faults[i % 2]);
-        faults[i % 2] = inflict();
+        faults[i % 2] = start_fault();
         usleep(any_below(LONGEST_FAULT_MS) * 1000);
         if (i % 10 == 0 || i == fault_count) {
             heal(&faults[0]);

@@ -1,4 +1,4 @@
-/* The `treadle` command, as people and their scripts use it. */
+/* Tests the `treadle` command, as people and their scripts use it. */
 #include "tests/stand_ins/machine.h"
 #include "tests/support/cluster.h"
 #include "tests/support/detached.h"
@@ -15,7 +15,7 @@
 
 /* ---- Running shell commands ---- */
 
-/* The caller gives up the reference. */
+/* Runs a script as expect() does, and parses its output. The caller calls json_decref(). */
 static json_t *expect_json(int exit_code, const char *script)
 {
     json_error_t error;
@@ -24,6 +24,7 @@ static json_t *expect_json(int exit_code, const char *script)
     return document;
 }
 
+/* Waits until an ENDLESS command is running, and returns its pid. */
 static pid_t await_endless_task(void)
 {
     eventually(access("pid", F_OK) == 0);
@@ -142,12 +143,12 @@ END_TEST
 
 START_TEST(down_spares_what_up_did_not_start)
 {
-    expect(0, "treadle up --devices cpu && cp " RECORD " record && treadle down");
+    expect(0, "treadle up --devices cpu && cp " PID_FILE " record && treadle down");
     start_scheduler(NULL);
 
-    /* As if the pids had been used again. */
+    /* Make the listed pids name another process, as if the system had used them again. */
     char script[128];
-    snprintf(script, sizeof script, "awk '{ $3 = %d; print }' record | tee " RECORD,
+    snprintf(script, sizeof script, "awk '{ $3 = %d; print }' record | tee " PID_FILE,
              scheduler->pid);
     expect(0, script);
     expect_text(1, "treadle down --keep", "was not started by 'treadle up'");
@@ -279,9 +280,9 @@ START_TEST(a_local_run_shows_failures_and_leaves_nothing)
     expect_text(0, "treadle status --cluster-file tmp/*/cluster.yaml", "1 running");
     char script[32];
     snprintf(script, sizeof script, "pgrep -P %d", run->pid);
-    pid_t keeper = pid_from(script);
+    pid_t supervisor = pid_from(script);
     ck_assert_int_eq(process_stop(run, SIGKILL), 128 + SIGKILL);
-    eventually(has_ended(keeper));
+    eventually(has_ended(supervisor));
     ck_assert(has_ended(task));
     ck_assert_str_eq(expect(0, "ls -A tmp"), "");
 }

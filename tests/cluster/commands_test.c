@@ -1,4 +1,6 @@
-/* What a worker does about commands, other users of its GPU, and being told to leave. */
+/*
+ * Tests how a worker runs shell commands, how it drains, and how it treats other users of its GPU.
+ */
 #include "tests/stand_ins/machine.h"
 #include "tests/support/cluster.h"
 
@@ -9,7 +11,7 @@
 #include <unistd.h>
 #include <uv.h>
 
-/* `keys` are further lines of the job's one task. */
+/* Starts `treadle run` on a job whose one task runs `script`. `keys` are more YAML lines for it. */
 static struct process *start_job(const char *script, const char *keys)
 {
     static int count;
@@ -42,7 +44,7 @@ static void assert_file(const char *path, const char *expected)
     free(text);
 }
 
-/* Waits for a command to write it. */
+/* Waits until a command has written a pid to the file `path`, and returns that pid. */
 static pid_t pid_in(const char *path)
 {
     struct stat file;
@@ -53,12 +55,14 @@ static pid_t pid_in(const char *path)
     return pid;
 }
 
+/* A script that counts its runs, writes its executor's and its child's pids, and never ends. */
 #define ENDLESS "echo >>runs; echo $PPID >executor; sleep 600 & echo $! >child; wait"
+/* A script that writes its pid to "leader", and ends once the file "open" exists. */
 #define GATED "echo $$ >leader; until [ -e open ]; do sleep 0.01; done"
 
 /* ---- Commands ---- */
 
-START_TEST(a_command_inherits_none_of_the_daemons_habits)
+START_TEST(a_command_inherits_no_limit_descriptor_or_ignored_signal)
 {
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
@@ -78,7 +82,7 @@ START_TEST(commands_and_functions_do_not_compete_for_executors)
 {
     start_cluster(1, ARGS("--max-executors", "1"));
     struct gate gate = gate_submit(TREADLE_TASK(.share = 0.25));
-    gate_await(&gate);
+    gate_await_running(&gate);
     assert_succeeds(start_job("touch $i; until [ -e 1 -a -e 2 -a -e 3 ]; do sleep 0.01; done",
                               "share: 0.25\n  for_each: {i: [1, 2, 3]}"));
     gate_open(&gate);
@@ -143,6 +147,7 @@ static bool is_in_state(const char *worker, const char *state)
     return strcmp(worker_now(worker)->state, state) == 0;
 }
 
+/* Starts a GATED job, and sends its worker SIGTERM. Returns the job's `treadle run`. */
 static struct process *start_draining(const char *const *flags)
 {
     start_cluster(1, flags);
@@ -179,7 +184,7 @@ START_TEST(draining_ends_when_its_time_is_up)
 }
 END_TEST
 
-START_TEST(draining_ends_on_a_second_signal_but_not_on_an_echo)
+START_TEST(draining_ends_on_a_second_signal_unless_it_comes_at_once)
 {
     uint64_t start = uv_hrtime();
     struct process *run = start_draining(ARGS("--drain-timeout", "never"));
@@ -201,27 +206,27 @@ END_TEST
 START_TEST(sigint_does_not_drain)
 {
     start_cluster(1, ARGS("--drain-timeout", "never"));
-    gate_close("w0");
+    gate_start("w0");
     ck_assert_int_eq(process_stop(workers[0], SIGINT), 0);
 }
 END_TEST
 
 /* ---- A GPU ---- */
 
-/* This process stands for another program. */
-static void set_machine(const char *kind, int foreign_mib)
+/* Describes a GPU of which another program, played by this process, holds `foreign_mib`. */
+static void set_machine(const char *extra_line, int foreign_mib)
 {
     char text[128];
-    snprintf(text, sizeof text, "gpu 16384 Pretend\n%s\nprocess %d %d\n", kind, getpid(),
+    snprintf(text, sizeof text, "gpu 16384 Pretend\n%s\nprocess %d %d\n", extra_line, getpid(),
              foreign_mib);
     write_file("machine.new", text);
     ck_assert_int_eq(rename("machine.new", "machine"), 0);
 }
 
-static void use_stand_in(const char *kind, int foreign_mib)
+static void use_stand_in(const char *extra_line, int foreign_mib)
 {
     char path[PATH_MAX];
-    set_machine(kind, foreign_mib);
+    set_machine(extra_line, foreign_mib);
     setenv("STAND_IN_MACHINE", realpath("machine", path), true);
     setenv("LD_LIBRARY_PATH", built("tests/stand_ins").text, true);
     setenv("TREADLE_DEVICE", "0", true);
@@ -270,8 +275,8 @@ START_TEST(tasks_keep_off_a_gpu_that_others_fill)
 }
 END_TEST
 
-/* A worker looks before it joins, so a new one shows at once what it makes of the GPU. */
-START_TEST(another_workers_command_is_no_stranger)
+/* A worker checks its GPU before it joins, so the state of a new worker is right at once. */
+START_TEST(another_workers_command_is_not_foreign)
 {
     use_stand_in("", 0);
     start_cluster(1, NULL);
@@ -300,18 +305,18 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("commands");
-    add_tcp_cluster_tests(suite, TESTS(a_command_inherits_none_of_the_daemons_habits,
+    add_tcp_cluster_tests(suite, TESTS(a_command_inherits_no_limit_descriptor_or_ignored_signal,
                                        commands_and_functions_do_not_compete_for_executors,
                                        an_overdue_command_is_ended, a_cancelled_command_is_ended,
                                        a_command_ends_with_its_worker,
                                        a_command_whose_executor_is_killed_ends_and_is_not_run_again,
                                        under_slurm_sigterm_lets_a_command_finish,
                                        draining_ends_when_its_time_is_up,
-                                       draining_ends_on_a_second_signal_but_not_on_an_echo,
+                                       draining_ends_on_a_second_signal_unless_it_comes_at_once,
                                        draining_ends_with_the_scheduler, sigint_does_not_drain));
     const TTest *const *on_gpu =
         TESTS(a_command_has_the_gpu_to_itself, tasks_keep_off_a_gpu_that_others_fill,
-              another_workers_command_is_no_stranger,
+              another_workers_command_is_not_foreign,
               in_a_container_memory_is_foreign_only_to_a_lone_worker);
 #ifdef HAVE_CUDA
     add_tcp_cluster_tests(suite, on_gpu);

@@ -1,6 +1,7 @@
-/* Puts that outlive a loss: by the client's copy, or by replicas that stay for the lineage. */
+/* Tests how an upload survives a lost worker: by the client's copy, or by its replicas. */
 #include "common/device/device.h"
 #include "tests/support/cluster.h"
+#include "tests/support/gpu.h"
 #include "tests/support/pretend.h"
 
 #include <malloc.h>
@@ -9,13 +10,16 @@
 
 #define SIZE (3 * MIB)
 
-static void start_hasty_cluster(size_t worker_count)
+static void start_cluster_without_grace(size_t worker_count)
 {
     setenv("TREADLE_WORKER_GRACE", "10ms", true);
     setenv("TREADLE_RECONNECT_TIMEOUT", "1m", true);
     start_cluster(worker_count, NULL);
 }
 
+/*
+ * Kills a worker, waits until the scheduler has given it up, and starts another of the same name.
+ */
 static void replace_worker(size_t index)
 {
     size_t count = cluster_now()->worker_count;
@@ -34,7 +38,7 @@ static treadle_future *put_with(uint64_t seed, treadle_put_options options)
     return future;
 }
 
-/* It has the put's pattern, and the put has been released. */
+/* Returns a finished result that was made from `put` and has the same bytes. Releases `put`. */
 static treadle_future *result_of(treadle_future *put)
 {
     treadle_future *result = inverse_on("w0", inverse_on("w0", put));
@@ -52,7 +56,7 @@ static size_t heap_size(void)
 
 START_TEST(a_copy_is_sent_to_whichever_worker_comes_next)
 {
-    start_hasty_cluster(0);
+    start_cluster_without_grace(0);
     treadle_future *result = inverse_on(NULL, put_with(1, TREADLE_PUT(.keep_copy = 1)));
     start_worker(0, NULL);
     result = result_of(inverse_on(NULL, result));
@@ -65,7 +69,7 @@ END_TEST
 
 START_TEST(a_copy_outlives_the_scheduler)
 {
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     treadle_future *result = result_of(put_with(1, TREADLE_PUT(.keep_copy = 1)));
     process_stop(scheduler, SIGKILL);
     process_stop(workers[0], SIGKILL);
@@ -83,7 +87,7 @@ START_TEST(gpu_memory_is_copied_too)
     treadle_future *put;
     if (strcmp(device_under_test(), "cpu") == 0)
         pretend_machine_here("gpu 1024\n");
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     struct device *gpu = device_open(gpu_id(), &err);
     pattern_write(data, SIZE, 1);
     ck_assert_msg(gpu && gpu->ops->slab_create(gpu, &slab, &err) &&
@@ -105,7 +109,7 @@ START_TEST(many_copies_are_sent_again_at_once)
 {
     treadle_future *results[300];
     char data[2000];
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     for (size_t i = 0; i < COUNT_OF(results); i++) {
         pattern_write(data, sizeof data, i);
         assert_ok(
@@ -122,7 +126,7 @@ END_TEST
 START_TEST(copies_are_freed_with_the_last_result_that_came_of_them)
 {
     treadle_future *results[10];
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     size_t before = heap_size();
     for (size_t i = 0; i < COUNT_OF(results); i++)
         results[i] = result_of(put_with(i, TREADLE_PUT(.keep_copy = 1)));
@@ -135,9 +139,9 @@ END_TEST
 START_TEST(the_oldest_spare_copy_gives_way)
 {
     setenv("TREADLE_COPY_LIMIT", "4MiB", true);
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     treadle_future *old = result_of(put_with(1, TREADLE_PUT(.keep_copy = 1)));
-    cluster_now(); /* so that the release has been answered */
+    cluster_now(); /* two round trips, by which the release has been answered */
     cluster_now();
     treadle_future *recent = result_of(put_with(2, TREADLE_PUT(.keep_copy = 1)));
     replace_worker(0);
@@ -149,7 +153,7 @@ END_TEST
 START_TEST(with_no_room_for_a_copy_two_replicas_last_until_they_are_read)
 {
     setenv("TREADLE_COPY_LIMIT", "1MiB", true);
-    start_hasty_cluster(2);
+    start_cluster_without_grace(2);
     treadle_future *put = put_with(1, TREADLE_PUT(.keep_copy = 1));
     replace_worker(0);
     assert_pattern(result_of(put), SIZE, 1);
@@ -168,7 +172,7 @@ static void *put_plainly(void *future)
 START_TEST(a_put_goes_elsewhere_if_its_worker_dies_meanwhile)
 {
     setenv("TREADLE_HEARTBEAT_TIMEOUT", "1m", true);
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     process_freeze(workers[0]);
     treadle_future *put = NULL;
     pthread_t thread;
@@ -184,7 +188,7 @@ END_TEST
 
 START_TEST(replicas_stay_for_as_long_as_a_result_depends_on_them)
 {
-    start_hasty_cluster(2);
+    start_cluster_without_grace(2);
     treadle_future *result = result_of(put_with(1, TREADLE_PUT(.replicas = 2)));
     replace_worker(0);
     assert_pattern(result, SIZE, 1);
@@ -197,7 +201,7 @@ END_TEST
 
 START_TEST(a_result_outlives_all_the_replicas_that_it_came_of)
 {
-    start_hasty_cluster(2);
+    start_cluster_without_grace(2);
     treadle_future *put = put_with(1, TREADLE_PUT(.replicas = 2));
     start_worker(2, NULL);
     treadle_future *result = inverse_on("w2", inverse_on("w0", put));

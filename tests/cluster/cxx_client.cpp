@@ -1,4 +1,7 @@
-// Both public headers as strict C++. The program is its own plugin too: cxx_client PLUGIN.
+// cxx_client PLUGIN
+//
+// Shows that the public headers work as strict C++. This file is built twice, as the program and as
+// its plugin, and library_test.c runs it.
 #include <treadle/task.h>
 #include <treadle/treadle.h>
 

@@ -1,4 +1,4 @@
-/* Starting and stopping, over and over. */
+/* Starts and stops a cluster many times, to show that nothing is left behind. */
 #include "tests/support/cluster.h"
 #include "tests/support/sockets.h"
 
@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-/* The sanitizers find in a few cycles what they would in all, and double the time of each. */
+/* Sanitizers double the time of a cycle, and find as much in a few cycles as they would in many. */
 #ifdef __SANITIZE_ADDRESS__
 #define CYCLES 20
 #else
@@ -27,7 +27,7 @@ static void run_cycle(const char *address, int signal_number)
                               ARGS("--listen", address));
     start_worker(0, NULL);
     connect_client(1);
-    whereabouts_on("w0"); /* so there is an executor to leave behind */
+    whereabouts_on("w0"); /* starts an executor, which could be left behind */
     treadle_disconnect(client);
     client = NULL;
     assert_stops_quietly(workers[0], signal_number);
@@ -43,7 +43,7 @@ START_TEST(many_cycles_on_one_port_leave_nothing_and_say_nothing)
 
     setenv("TREADLE_LOG_LEVEL", "warning", true);
     for (int cycle = 0; cycle < CYCLES; cycle++) {
-        setenv("TREADLE_TRANSPORT", cycle % 9 ? "tcp" : "ucx", true); /* which is slow to start */
+        setenv("TREADLE_TRANSPORT", cycle % 9 ? "tcp" : "ucx", true); /* UCX is slow to start */
         run_cycle(first.address, cycle % 2 ? SIGINT : SIGTERM);
         ck_assert_msg(waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD, "there is an orphan");
     }

@@ -1,4 +1,4 @@
-/* The daemons as processes: starting in any order, being configured, and stopping. */
+/* Tests the daemons as processes: starting in any order, reading their settings, and stopping. */
 #include "common/config/cluster_file.h"
 #include "tests/support/cluster.h"
 
@@ -11,7 +11,7 @@ static void assert_stops_cleanly(int signal_number)
     start_cluster(1, NULL);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
     pid_t grandchild = (pid_t)number_of(submit("leave_child", ));
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     ck_assert_int_eq(process_stop(workers[0], signal_number), 0);
     ck_assert(has_ended(executor));
     eventually(has_ended(grandchild));
@@ -25,7 +25,7 @@ static void assert_stops_cleanly(int signal_number)
     struct cluster_file file;
     struct error err;
     ck_assert(cluster_file_read("cluster.yaml", &file, &err));
-    start_scheduler(ARGS("--listen", file.address)); /* so the port was free at once */
+    start_scheduler(ARGS("--listen", file.address)); /* shows that the port is free at once */
 }
 
 START_TEST(sigterm_leaves_nothing_behind)
@@ -47,7 +47,7 @@ START_TEST(workers_start_first_and_outlast_a_scheduler_with_no_journal)
     start_cluster(0, NULL);
     treadle_future *old = fill_on(NULL, MIB, 1);
     assert_pattern(old, MIB, 1);
-    struct gate gate = gate_close(NULL);
+    struct gate gate = gate_start(NULL);
 
     process_stop(scheduler, SIGKILL);
     start_scheduler(NULL);
@@ -109,16 +109,16 @@ START_TEST(a_daemon_that_cannot_start_says_why)
 }
 END_TEST
 
-/* Counts the times that a process has gone to sleep, which an idle one has no cause to do again. */
+/* Returns how many times a process has gone to sleep, or -1 if it is not asleep now. */
 static long sleeps_of(pid_t pid)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/status", pid);
     char *status = read_file(path);
     const char *field = "\nvoluntary_ctxt_switches:";
-    long sleeps = strstr(status, "\nState:\tS")
-                      ? strtol(strstr(status, field) + strlen(field), NULL, 10)
-                      : -1;
+    long sleeps = -1;
+    if (strstr(status, "\nState:\tS"))
+        sleeps = strtol(strstr(status, field) + strlen(field), NULL, 10);
     free(status);
     return sleeps;
 }

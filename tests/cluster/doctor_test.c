@@ -1,4 +1,4 @@
-/* `treadle doctor` and `treadle settings`. */
+/* Tests `treadle doctor` and `treadle settings`. */
 #include "tests/support/cluster.h"
 #include "tests/support/pretend.h"
 
@@ -8,8 +8,9 @@
 
 #define DEBIAN_UCX "/usr/lib/x86_64-linux-gnu/libucp.so.0"
 
-static json_t *report;
+static json_t *report; /* the latest from take_report() */
 
+/* Runs `treadle`, asserts its exit code, and returns its output. */
 static const char *treadle(int exit_code, const char *const *arguments)
 {
     struct process *process = process_start("treadle", ARGS(built("bin/treadle").text), arguments);
@@ -17,7 +18,10 @@ static const char *treadle(int exit_code, const char *const *arguments)
     return process_log(process);
 }
 
-/* Whatever this machine's own hardware has to say. An error may follow the document. */
+/*
+ * Runs `treadle`, and parses its JSON into `report`. Returns the exit code, which may depend on
+ * this machine's hardware. An error message may follow the JSON.
+ */
 static int take_report(const char *const *arguments)
 {
     struct process *process = process_start("treadle", ARGS(built("bin/treadle").text), arguments);
@@ -28,7 +32,7 @@ static int take_report(const char *const *arguments)
     return exit_code;
 }
 
-/* "cluster/links/0/from" */
+/* Returns the part of `report` at a path such as "cluster/links/0/from", or NULL. */
 static json_t *at(const char *path)
 {
     json_t *value = report;
@@ -36,7 +40,9 @@ static json_t *at(const char *path)
     for (int length; sscanf(path, "%63[^/]%n", key, &length) == 1;) {
         value = json_is_array(value) ? json_array_get(value, strtoul(key, NULL, 10))
                                      : json_object_get(value, key);
-        path += length + (path[length] == '/');
+        path += length;
+        if (*path == '/')
+            path++;
     }
     return value;
 }
@@ -54,7 +60,7 @@ static bool has_problem(const char *part)
 
 /* ---- The machine ---- */
 
-START_TEST(it_shows_gpus_and_their_links)
+START_TEST(doctor_shows_gpus_and_their_links)
 {
     pretend_machine("gpu 1024 Big\nnvlink\nnodes 1\ncpus 0xf\ngpu 1024 Big\nnvlink\nnodes 1\n"
                     "gpu 1024 Big\nnodes 1\ngpu 1024 Big\nnodes 2\n");
@@ -96,8 +102,11 @@ START_TEST(what_the_settings_force_is_needed)
 }
 END_TEST
 
-/* It also has no path to its own lower layers, which must not be taken from another UCX. */
-START_TEST(it_names_a_ucx_built_without_cuda)
+/*
+ * Debian's libucp also has no search path for UCX's lower libraries, which must not be taken from
+ * another UCX.
+ */
+START_TEST(doctor_names_a_ucx_built_without_cuda)
 {
     pretend_machine("gpu 1024\n");
     setenv("TREADLE_UCX_LIBRARY", DEBIAN_UCX, true);
@@ -110,6 +119,7 @@ END_TEST
 
 /* ---- The cluster ---- */
 
+/* Checks every measured link in `report`, and returns how many of them join these two peers. */
 static size_t count_links(const char *one, const char *other)
 {
     size_t count = 0;
@@ -125,15 +135,16 @@ static size_t count_links(const char *one, const char *other)
         ck_assert(speed > 0 && latency > 0 && size > 0 && size <= (json_int_t)MIB);
         ck_assert_str_eq(transport, transport_under_test());
         to = to_client ? "client" : to;
-        count += (strcmp(from, one) == 0 && strcmp(to, other) == 0) ||
-                 (strcmp(from, other) == 0 && strcmp(to, one) == 0);
+        if ((strcmp(from, one) == 0 && strcmp(to, other) == 0) ||
+            (strcmp(from, other) == 0 && strcmp(to, one) == 0))
+            count++;
     }
     return count;
 }
 
 #define SMALL_POOLS ARGS("--memory-limit", "4MiB", NO_SPILLING)
 
-START_TEST(it_measures_every_pair_within_their_memory)
+START_TEST(doctor_measures_every_pair_within_their_memory)
 {
     static const char *const ends[] = {"w0", "w1", "w2", "w3", "client"};
     start_cluster(4, SMALL_POOLS);
@@ -163,10 +174,10 @@ START_TEST(a_slow_path_is_a_problem)
 }
 END_TEST
 
-START_TEST(it_does_not_wait_for_a_busy_worker)
+START_TEST(doctor_does_not_wait_for_a_busy_worker)
 {
     start_cluster(2, SMALL_POOLS);
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     take_report(ARGS("doctor", "--json"));
     assert_text("cluster/skipped/0/worker", "w0");
     assert_text("cluster/skipped/0/reason", "busy");
@@ -175,7 +186,7 @@ START_TEST(it_does_not_wait_for_a_busy_worker)
 }
 END_TEST
 
-START_TEST(nor_for_one_that_is_frozen)
+START_TEST(doctor_does_not_wait_for_a_frozen_worker)
 {
     start_cluster(1, SMALL_POOLS);
     process_freeze(workers[0]);
@@ -231,17 +242,18 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("doctor");
-    add_cluster_tests(suite, TESTS(it_measures_every_pair_within_their_memory));
-    add_tcp_cluster_tests(suite, TESTS(it_does_not_wait_for_a_busy_worker,
-                                       nor_for_one_that_is_frozen, settings_come_with_their_origins,
+    add_cluster_tests(suite, TESTS(doctor_measures_every_pair_within_their_memory));
+    add_tcp_cluster_tests(suite, TESTS(doctor_does_not_wait_for_a_busy_worker,
+                                       doctor_does_not_wait_for_a_frozen_worker,
+                                       settings_come_with_their_origins,
                                        only_a_cluster_that_was_named_has_to_answer));
     add_mixed_cluster_tests(suite,
-                            TESTS(it_shows_gpus_and_their_links,
+                            TESTS(doctor_shows_gpus_and_their_links,
                                   a_missing_ucx_is_a_problem_unless_it_is_turned_off,
                                   what_the_settings_force_is_needed, a_slow_path_is_a_problem));
     if (access(DEBIAN_UCX, F_OK) == 0)
-        add_mixed_cluster_tests(suite, TESTS(it_names_a_ucx_built_without_cuda));
+        add_mixed_cluster_tests(suite, TESTS(doctor_names_a_ucx_built_without_cuda));
     else
-        skip_tests("it needs Debian's libucx0", TESTS(it_names_a_ucx_built_without_cuda));
+        skip_tests("it needs Debian's libucx0", TESTS(doctor_names_a_ucx_built_without_cuda));
     return suite;
 }

@@ -1,4 +1,6 @@
-/* Named values, and the results inside jobs, across `down` and the next `up`. */
+/*
+ * Tests that named values, and the results inside jobs, survive `treadle down` and the next `up`.
+ */
 #include "tests/support/cluster.h"
 #include "tests/support/detached.h"
 #include "tests/support/hosts.h"
@@ -10,12 +12,12 @@
 
 enum {
     SIZE = 100000,
-    LARGE = 40 * MIB + 1, /* of several pieces */
+    LARGE = 40 * MIB + 1, /* large enough to be saved in several pieces */
 };
 
-/* ---- Short ways. No client is connected between them, as after a program has ended. ---- */
+/* ---- Helpers. Between them no client is connected, as after a program has ended. ---- */
 
-static void leave(void)
+static void disconnect(void)
 {
     treadle_disconnect(client);
     client = NULL;
@@ -33,18 +35,18 @@ static treadle_future *look_up(const char *name)
     return future;
 }
 
-static void name_put(const char *name, const char *worker, size_t size, uint64_t seed)
+static void publish_upload(const char *name, const char *worker, size_t size, uint64_t seed)
 {
     connect_client(0);
     publish(name, put_on(worker, size, seed));
-    leave();
+    disconnect();
 }
 
 static void assert_named(const char *name, size_t size, uint64_t seed)
 {
     connect_client(0);
     assert_pattern(look_up(name), size, seed);
-    leave();
+    disconnect();
 }
 
 static void assert_lookup_fails(const char *name, treadle_status status, const char *part)
@@ -52,7 +54,7 @@ static void assert_lookup_fails(const char *name, treadle_status status, const c
     treadle_future *future;
     connect_client(0);
     assert_fails(treadle_lookup(client, name, &future, TEST_TIMEOUT_MS), status, part);
-    leave();
+    disconnect();
 }
 
 static long file_count(void)
@@ -62,7 +64,7 @@ static long file_count(void)
 
 static void set_up(void)
 {
-    /* These lead to the device under test, and must outlast the cleaning of the environment. */
+    /* The device under test needs these variables, so they are kept in the clean environment. */
     static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"};
     char *device = strdup(device_under_test()), *values[COUNT_OF(names)];
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -91,7 +93,7 @@ START_TEST(values_of_every_kind_survive)
     publish("a/result\n", irreplaceable_on("w0", SIZE, 4));
     publish("large", fill_on("w0", LARGE, 5));
     eventually(worker_now("w0")->host_bytes + worker_now("w0")->disk_bytes > 0);
-    leave();
+    disconnect();
 
     expect_text(0, "treadle down --keep", "Saved");
     ck_assert_str_eq(expect(0, "stat -c %a " VALUES " " VALUES "/* | uniq"), "700\n600\n");
@@ -118,7 +120,7 @@ START_TEST(layouts_replicas_and_sharing_survive)
     publish("array", array);
     publish("the same", array);
     publish("second's", put_on("w1", SIZE, 1));
-    leave();
+    disconnect();
 
     expect(0, "treadle down --keep && treadle up");
     ck_assert_int_eq(file_count(), 2);
@@ -133,15 +135,15 @@ START_TEST(layouts_replicas_and_sharing_survive)
     for (size_t i = 0; i < COUNT_OF(shape); i++)
         ck_assert(kept->shape[i] == shape[i] && kept->strides[i] == strides[i]);
     look_up("the same");
-    leave();
+    disconnect();
 }
 END_TEST
 
-START_TEST(a_plain_down_saves_them_unless_told_not_to)
+START_TEST(a_plain_down_saves_values_unless_told_not_to)
 {
-    name_put("saved", NULL, SIZE, 1);
+    publish_upload("saved", NULL, SIZE, 1);
     expect(0, "treadle down && treadle up --workers 2 --prefix w");
-    name_put("not saved", NULL, SIZE, 2);
+    publish_upload("not saved", NULL, SIZE, 2);
     expect_text(0, "treadle down --no-save && treadle up --workers 2 --prefix w", "Restored 1 ");
     assert_named("saved", SIZE, 1);
     assert_lookup_fails("not saved", TREADLE_LOST, "no worker had the data");
@@ -149,18 +151,18 @@ START_TEST(a_plain_down_saves_them_unless_told_not_to)
 }
 END_TEST
 
-START_TEST(down_starts_a_dead_scheduler_to_save_them)
+START_TEST(down_starts_a_dead_scheduler_to_save_values)
 {
-    name_put("x", NULL, SIZE, 1);
-    crash(PID_OF("scheduler"));
+    publish_upload("x", NULL, SIZE, 1);
+    crash_daemon(PID_OF("scheduler"));
     expect_text(0, "treadle down --keep && treadle up", "Restored 1 ");
     assert_named("x", SIZE, 1);
 }
 END_TEST
 
-START_TEST(up_in_the_foreground_restores_them)
+START_TEST(up_in_the_foreground_restores_values)
 {
-    name_put("x", NULL, SIZE, 1);
+    publish_upload("x", NULL, SIZE, 1);
     expect(0, "treadle down --keep");
     struct process *up = start_script("exec treadle up --foreground");
     await_log(up, "The cluster is up, with 2 workers");
@@ -168,7 +170,7 @@ START_TEST(up_in_the_foreground_restores_them)
 }
 END_TEST
 
-/* Its task is run again for the future, but the name gets the bytes that were saved. */
+/* The task is run again for the future, but the name gets the bytes that were saved. */
 START_TEST(a_name_keeps_its_bytes_though_its_task_could_run_again)
 {
     connect_client(2);
@@ -177,27 +179,27 @@ START_TEST(a_name_keeps_its_bytes_though_its_task_could_run_again)
     expect_text(0, "treadle down --keep && treadle up", "Restored 1 ");
     assert_pattern(look_up("x"), SIZE, 1);
     assert_pattern(future, SIZE, 1);
-    leave();
+    disconnect();
 }
 END_TEST
 
-/* ---- What must not ---- */
+/* ---- What must not come back ---- */
 
 START_TEST(a_name_that_has_changed_never_goes_back)
 {
     static const char *const names[] = {"same", "deleted", "replaced", "shrunk", "again"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        name_put(names[i], NULL, SIZE, 1);
+        publish_upload(names[i], NULL, SIZE, 1);
     expect(0, "treadle down --keep && treadle up");
     connect_client(2);
     assert_ok(treadle_unpublish(client, "deleted", TEST_TIMEOUT_MS));
     assert_ok(treadle_unpublish(client, "again", TEST_TIMEOUT_MS));
-    leave();
-    name_put("replaced", NULL, SIZE, 2);
-    name_put("again", NULL, SIZE, 2);
-    name_put("shrunk", NULL, 10, 2);
+    disconnect();
+    publish_upload("replaced", NULL, SIZE, 2);
+    publish_upload("again", NULL, SIZE, 2);
+    publish_upload("shrunk", NULL, 10, 2);
 
-    crash_all();
+    crash_all_daemons();
     expect_text(0, "treadle up", "Restored 1 ");
     ck_assert_int_eq(file_count(), 1);
     assert_named("same", SIZE, 1);
@@ -208,12 +210,12 @@ START_TEST(a_name_that_has_changed_never_goes_back)
 }
 END_TEST
 
-START_TEST(another_journal_neither_takes_them_nor_removes_them)
+START_TEST(another_journal_neither_takes_nor_removes_saved_values)
 {
-    name_put("x", NULL, SIZE, 1);
+    publish_upload("x", NULL, SIZE, 1);
     expect(0, "treadle down --keep && mkdir old && mv cluster.yaml.state/{head,journal.db*} old");
     expect_text(0, "treadle up", "1 value of another journal");
-    name_put("x", NULL, SIZE, 2);
+    publish_upload("x", NULL, SIZE, 2);
     expect(0, "treadle down --keep && treadle up");
     assert_named("x", SIZE, 2);
     expect(0, "treadle down --keep && mv old/* cluster.yaml.state && treadle up");
@@ -221,16 +223,16 @@ START_TEST(another_journal_neither_takes_them_nor_removes_them)
 }
 END_TEST
 
-/* ---- When it cannot be done ---- */
+/* ---- When saving or restoring fails ---- */
 
 START_TEST(a_full_disk_stops_nothing)
 {
-    name_put("x", NULL, MIB, 1);
+    publish_upload("x", NULL, MIB, 1);
     const char *output = expect(1, "ulimit -f 100; treadle down --keep");
     assert_contains(output, "cannot save 'x'");
     assert_contains(output, "Nothing has been stopped");
     ck_assert_int_eq(file_count(), 0);
-    name_put("y", NULL, SIZE, 2);
+    publish_upload("y", NULL, SIZE, 2);
     expect(0, "treadle down --keep && treadle up");
     assert_named("x", MIB, 1);
     assert_named("y", SIZE, 2);
@@ -239,7 +241,7 @@ END_TEST
 
 START_TEST(a_value_that_cannot_be_restored_is_reported_and_stays)
 {
-    name_put("x", NULL, LARGE, 1);
+    publish_upload("x", NULL, LARGE, 1);
     expect_text(0, "treadle down --keep && TREADLE_MEMORY_LIMIT=8MiB treadle up",
                 "cannot restore 'x'");
     assert_lookup_fails("x", TREADLE_LOST, "'treadle up' on that machine restores it");
@@ -251,7 +253,7 @@ END_TEST
 START_TEST(a_damaged_file_is_refused_and_is_replaced_if_it_can_be)
 {
 #define DAMAGE "printf wrong | dd conv=notrunc bs=1 seek=5000 status=none of=$(echo " VALUES "/*)"
-    name_put("x", NULL, SIZE, 1);
+    publish_upload("x", NULL, SIZE, 1);
     expect(0, "treadle down --keep && treadle up && " DAMAGE);
     expect_text(0, "treadle down --keep && cp -r " VALUES " whole && " DAMAGE " && treadle up",
                 "fails its checksum");
@@ -265,7 +267,7 @@ END_TEST
 START_TEST(without_a_journal_nothing_is_promised)
 {
     expect(0, "treadle down && TREADLE_STATE_DIR=none treadle up --workers 1");
-    name_put("x", NULL, SIZE, 1);
+    publish_upload("x", NULL, SIZE, 1);
     expect_text(1, "treadle down --keep", "1 named value cannot be kept");
     expect_text(1, "treadle submit --workers '[absent]' -- true && treadle down --keep",
                 "they cannot be kept");
@@ -331,7 +333,7 @@ START_TEST(what_version_1_saved_opens_whole)
     treadle_info info = TREADLE_INFO();
     assert_ok(treadle_describe(client, look_up("matrix"), &info, 0));
     ck_assert(info.layout->ndim == 2 && info.layout->shape[0] == 40 && info.layout->bits == 8);
-    leave();
+    disconnect();
     assert_named("matrix", 2000, 1);
     assert_named("later", 3000, 2);
 }
@@ -343,10 +345,10 @@ static void set_up_hosts(void)
 {
     set_up_detached_hosts();
     expect(0, "TREADLE_MEMORY_LIMIT=8MiB treadle up --listen 0.0.0.0:7000 --devices cpu && "
-              "cp cluster.yaml one && " ON_ONE "treadle up --join --devices cpu");
-    name_put("here", "cpu0", SIZE, 1);
-    name_put("there", "one-cpu0", SIZE, 2);
-    name_put("fits only there", "one-cpu0", LARGE, 3);
+              "cp cluster.yaml one && " ON_HOST_ONE "treadle up --join --devices cpu");
+    publish_upload("here", "cpu0", SIZE, 1);
+    publish_upload("there", "one-cpu0", SIZE, 2);
+    publish_upload("fits only there", "one-cpu0", LARGE, 3);
 }
 
 static void assert_all_are_there(void)
@@ -356,34 +358,35 @@ static void assert_all_are_there(void)
     assert_named("fits only there", LARGE, 3);
 }
 
-START_TEST(the_schedulers_host_saves_those_of_all)
+START_TEST(the_schedulers_host_saves_the_values_of_all_hosts)
 {
-    expect_text(0, "treadle down --keep && " ON_ONE "treadle down --keep", "Saved 3 ");
+    expect_text(0, "treadle down --keep && " ON_HOST_ONE "treadle down --keep", "Saved 3 ");
     expect_text(0, "treadle up", "cannot restore 'fits only there'");
-    expect_text(0, ON_ONE "treadle up && treadle up", "Restored 1 ");
+    expect_text(0, ON_HOST_ONE "treadle up && treadle up", "Restored 1 ");
     assert_all_are_there();
 }
 END_TEST
 
 START_TEST(a_host_that_leaves_first_hands_over_or_keeps_its_own)
 {
-    const char *output = expect(0, ON_ONE "treadle down");
+    const char *output = expect(0, ON_HOST_ONE "treadle down");
     assert_contains(output, "Saved 2 ");
     assert_contains(output, "cannot restore 'fits only there'");
     assert_named("there", SIZE, 2);
-    expect(0, "treadle down --keep && treadle up && " ON_ONE "treadle up --join --devices cpu");
+    expect(0,
+           "treadle down --keep && treadle up && " ON_HOST_ONE "treadle up --join --devices cpu");
     assert_all_are_there();
 }
 END_TEST
 
 START_TEST(a_host_that_returns_brings_nothing_stale)
 {
-    expect(0, ON_ONE "treadle down --keep");
-    name_put("fits only there", NULL, SIZE, 4);
+    expect(0, ON_HOST_ONE "treadle down --keep");
+    publish_upload("fits only there", NULL, SIZE, 4);
     connect_client(1);
     assert_ok(treadle_unpublish(client, "there", TEST_TIMEOUT_MS));
-    leave();
-    expect(0, ON_ONE "treadle up && rmdir one/" VALUES);
+    disconnect();
+    expect(0, ON_HOST_ONE "treadle up && rmdir one/" VALUES);
     assert_named("fits only there", SIZE, 4);
     assert_lookup_fails("there", TREADLE_NOT_FOUND, "no buffer is named");
 }
@@ -392,21 +395,22 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("down");
-    add_tests(suite, "one host", set_up, tear_down_detached,
-              TESTS(values_of_every_kind_survive, layouts_replicas_and_sharing_survive,
-                    a_plain_down_saves_them_unless_told_not_to,
-                    down_starts_a_dead_scheduler_to_save_them, up_in_the_foreground_restores_them,
-                    a_name_keeps_its_bytes_though_its_task_could_run_again,
-                    a_name_that_has_changed_never_goes_back,
-                    another_journal_neither_takes_them_nor_removes_them, a_full_disk_stops_nothing,
-                    a_value_that_cannot_be_restored_is_reported_and_stays,
-                    a_damaged_file_is_refused_and_is_replaced_if_it_can_be,
-                    without_a_journal_nothing_is_promised,
-                    a_kept_job_makes_again_what_its_finished_calls_had_made,
-                    a_kept_job_does_not_go_on_from_a_file_that_has_changed));
+    add_tests(
+        suite, "one host", set_up, tear_down_detached,
+        TESTS(values_of_every_kind_survive, layouts_replicas_and_sharing_survive,
+              a_plain_down_saves_values_unless_told_not_to,
+              down_starts_a_dead_scheduler_to_save_values, up_in_the_foreground_restores_values,
+              a_name_keeps_its_bytes_though_its_task_could_run_again,
+              a_name_that_has_changed_never_goes_back,
+              another_journal_neither_takes_nor_removes_saved_values, a_full_disk_stops_nothing,
+              a_value_that_cannot_be_restored_is_reported_and_stays,
+              a_damaged_file_is_refused_and_is_replaced_if_it_can_be,
+              without_a_journal_nothing_is_promised,
+              a_kept_job_makes_again_what_its_finished_calls_had_made,
+              a_kept_job_does_not_go_on_from_a_file_that_has_changed));
     add_tests(suite, "fixtures", set_up_detached, tear_down_detached,
               TESTS(what_version_1_saved_opens_whole));
-    const TTest *const *with_hosts = TESTS(the_schedulers_host_saves_those_of_all,
+    const TTest *const *with_hosts = TESTS(the_schedulers_host_saves_the_values_of_all_hosts,
                                            a_host_that_leaves_first_hands_over_or_keeps_its_own,
                                            a_host_that_returns_brings_nothing_stale);
     if (can_make_hosts())

@@ -1,4 +1,4 @@
-/* Tasks that fail, crash or are cancelled, and workers that die. */
+/* Tests tasks that fail, crash or are cancelled, and workers that die. */
 #include "tests/support/cluster.h"
 
 #include <stdio.h>
@@ -8,11 +8,12 @@
 START_TEST(dependents_fail_with_the_first_cause)
 {
     start_cluster(2, NULL);
-    struct gate gate = gate_close("w1");
+    struct gate gate = gate_start("w1");
     treadle_future *cause = go_wrong("100%s wrong", WITH_INPUTS(gate.future), .worker = "w1");
     treadle_future *last = submit("sum", WITH_INPUTS(submit("nothing", ), cause), .worker = "w0");
     for (int i = 0; i < 5000; i++)
-        last = submit_task(TREADLE_TASK(.fn = function("sum"), .inputs = &last, .input_count = 1));
+        last = submit_task(
+            TREADLE_TASK(.fn = plugin_function("sum"), .inputs = &last, .input_count = 1));
     gate_open(&gate);
 
     char expected[128];
@@ -52,9 +53,11 @@ START_TEST(a_mistake_in_a_task_is_named)
         assert_fails(outcome_of(go_wrong(mistakes[i].how, )), mistakes[i].status,
                      mistakes[i].message);
     treadle_future *put;
-    assert_fails(treadle_put_with(client, mistakes, 0, &TREADLE_PUT(.worker = "w9"), &put)
-                     ?: outcome_of(put),
-                 TREADLE_NOT_FOUND, "no worker is named 'w9'");
+    treadle_status status =
+        treadle_put_with(client, mistakes, 0, &TREADLE_PUT(.worker = "w9"), &put);
+    if (status == TREADLE_OK) /* the error may come only with the future */
+        status = outcome_of(put);
+    assert_fails(status, TREADLE_NOT_FOUND, "no worker is named 'w9'");
     assert_ok(outcome_of(submit("nothing", )));
 }
 END_TEST
@@ -82,7 +85,7 @@ START_TEST(cancelling_a_running_task_ends_its_executor)
     start_cluster(1, NULL);
     treadle_future *kept = fill_on("w0", MIB, 1);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     treadle_future *dependent = submit("sum", WITH_INPUTS(gate.future));
     treadle_future *bystander = submit("sum", WITH_ARGS(TREADLE_INT("plus", 5)), .worker = "w0");
 
@@ -99,8 +102,9 @@ START_TEST(a_cancelled_task_that_was_queued_never_runs)
 {
     start_cluster(1, NULL);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
-    treadle_future *input = put_on("w0", 2000, 1); /* a task with one is sent to a busy worker */
-    struct gate gate = gate_close("w0");
+    /* A task that has an input on a worker is sent there even while the worker is busy. */
+    treadle_future *input = put_on("w0", 2000, 1);
+    struct gate gate = gate_start("w0");
     treadle_future *queued = submit("whereabouts", WITH_INPUTS(input), .worker = "w0");
     eventually(worker_now("w0")->task_count == 2);
     assert_ok(treadle_cancel(client, queued));
@@ -123,7 +127,7 @@ START_TEST(a_dead_workers_tasks_run_elsewhere)
     treadle_future *lost = fill_on(NULL, MIB, 1);
     treadle_future *shared = fill_on(NULL, MIB, 2);
     assert_ok(outcome_of(shared));
-    struct gate gate = gate_close(NULL);
+    struct gate gate = gate_start(NULL);
     treadle_future *follower =
         submit("sum", WITH_INPUTS(gate.future), WITH_ARGS(TREADLE_INT("plus", 8)));
     start_worker(1, NULL);
@@ -132,10 +136,10 @@ START_TEST(a_dead_workers_tasks_run_elsewhere)
 
     process_stop(workers[0], SIGKILL);
     eventually(has_ended(executor));
-    gate_await(&gate);
+    gate_await_running(&gate);
     gate_open(&gate);
     ck_assert_int_eq(number_of(follower), 8);
-    assert_pattern(shared, MIB, 2); /* though the client was told that w0 has it */
+    assert_pattern(shared, MIB, 2); /* although the client still believes that w0 has it */
     assert_pattern(lost, MIB, 1);
 }
 END_TEST
@@ -155,7 +159,7 @@ START_TEST(a_get_from_a_frozen_worker_times_out)
 }
 END_TEST
 
-/* The part that is sound may be anywhere on its way when the other gives out. */
+/* The transfer of the good part may be at any point when the other part fails. */
 START_TEST(a_get_of_many_ends_with_the_part_that_fails)
 {
     start_scheduler(ARGS("--worker-grace", "10ms"));
@@ -187,7 +191,8 @@ START_TEST(a_receiver_dies_in_mid_transfer)
 
     process_freeze(workers[0]);
     treadle_future *reader = submit("nothing", WITH_INPUTS(buffer), .worker = "w1");
-    eventually(worker_now("w1")->pool_bytes > 300 * MIB); /* so it has asked */
+    /* w1 has made room, and so has sent its request */
+    eventually(worker_now("w1")->pool_bytes > 300 * MIB);
     process_freeze(workers[1]);
     process_thaw(workers[0]);
     assert_pattern(fill_on("w0", 2000, 3), 2000, 3);

@@ -1,4 +1,4 @@
-/* A client or an executor that a fork has copied. */
+/* Tests what happens when a client, or a task in an executor, calls fork(). */
 #include "tests/support/cluster.h"
 
 #include <unistd.h>
@@ -7,7 +7,7 @@ START_TEST(a_forked_child_is_refused_and_harms_nothing)
 {
     start_cluster(1, NULL);
     treadle_future *future = put_on(NULL, MIB, 1), *output;
-    treadle_task task = TREADLE_TASK(.fn = function("nothing"));
+    treadle_task task = TREADLE_TASK(.fn = plugin_function("nothing"));
     pid_t child = fork();
     if (child == 0) {
         bool is_refused = treadle_submit(client, &task, &output) == TREADLE_INVALID &&
@@ -16,7 +16,7 @@ START_TEST(a_forked_child_is_refused_and_harms_nothing)
                           strstr(treadle_error(), "a forked process");
         treadle_release(client, future);
         treadle_disconnect(client);
-        _exit(!is_refused);
+        _exit(is_refused ? 0 : 1);
     }
     ck_assert_int_eq(process_wait(&(struct process){.pid = child}), 0);
     assert_pattern(future, MIB, 1);

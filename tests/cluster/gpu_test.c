@@ -1,6 +1,7 @@
-/* What only a GPU can show. `make test-gpu` also runs the other cluster tests on it. */
+/* Tests that need a real GPU. `make test-gpu` also runs the other cluster tests on the GPU. */
 #include "common/device/device.h"
 #include "tests/support/cluster.h"
+#include "tests/support/gpu.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +33,9 @@ static void assert_pattern_on_gpu(const char *data, size_t size, uint64_t seed, 
     free(host);
 }
 
-/* The copy to the GPU is still in flight when put is called: the stream has to be waited for. */
+/*
+ * The copy to the GPU is still in flight when the put begins, so the put must wait for the stream.
+ */
 static treadle_future *put_from_gpu(const char *worker, char *data, size_t size, uint64_t seed)
 {
     void *stream = gpu->ops->stream(gpu);
@@ -165,9 +168,9 @@ START_TEST(tasks_that_share_a_gpu_overlap_on_streams_of_their_own)
     start_cluster(1, NULL);
     treadle_future *outputs[4][2];
     struct meeting_place places[COUNT_OF(outputs)];
-    treadle_task task =
-        TREADLE_TASK(.fn = function("meet"), WITH_ARGS(TREADLE_INT("count", COUNT_OF(outputs))),
-                     .output_count = 2, .share = 0.25);
+    treadle_task task = TREADLE_TASK(.fn = plugin_function("meet"),
+                                     WITH_ARGS(TREADLE_INT("count", COUNT_OF(outputs))),
+                                     .output_count = 2, .share = 0.25);
     for (size_t i = 0; i < COUNT_OF(outputs); i++)
         assert_ok(treadle_submit(client, &task, outputs[i]));
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
@@ -196,16 +199,16 @@ START_TEST(gpu_and_cpu_workers_share_a_cluster)
     where = whereabouts_of(submit("whereabouts", .device = TREADLE_GPU_WORKER));
     ck_assert_str_eq(where.worker, "w1");
     treadle_future *refused;
-    assert_fails(treadle_submit(
-                     client,
-                     &TREADLE_TASK(.fn = function("illegal_access"), .device = TREADLE_CPU_WORKER),
-                     &refused),
+    assert_fails(treadle_submit(client,
+                                &TREADLE_TASK(.fn = plugin_function("illegal_access"),
+                                              .device = TREADLE_CPU_WORKER),
+                                &refused),
                  TREADLE_INVALID, "has only a CUDA version");
     assert_fails(outcome_of(submit("illegal_access", )), TREADLE_DEVICE, "on worker w1");
 }
 END_TEST
 
-/* Leaving the CUDA transports out makes the same UCX that a build without them is. */
+/* With its CUDA transports left out, UCX behaves as a build without CUDA does. */
 START_TEST(a_ucx_without_cuda_means_staging)
 {
     use_gpu();
@@ -222,7 +225,7 @@ START_TEST(a_ucx_without_cuda_means_staging)
 }
 END_TEST
 
-/* As between two machines that have only Ethernet, with UCX's TCP on. */
+/* This is the path between two machines that have only Ethernet, with UCX's TCP turned on. */
 START_TEST(ucx_moves_gpu_memory_without_cuda_ipc)
 {
     setenv("UCX_TLS", "tcp,cuda_copy", true);
@@ -235,7 +238,6 @@ START_TEST(ucx_moves_gpu_memory_without_cuda_ipc)
 }
 END_TEST
 
-/* In a child, since CUDA does not survive the fork that starts each test. */
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("gpu");

@@ -1,4 +1,7 @@
-/* Finding GPUs, and what is near them. The GPUs are pretended: see tests/stand_ins/machine.h. */
+/*
+ * Tests finding GPUs, and the CPUs and network cards near them. The GPUs are pretended: see
+ * tests/stand_ins/machine.h.
+ */
 #include "common/device/affinity.h"
 #include "common/device/gpu_usage.h"
 #include "common/device/topology.h"
@@ -17,9 +20,11 @@
 
 static struct error err;
 
-/* ---- Which are visible ---- */
+/* ---- Which GPUs are visible ---- */
 
-/* With CUDA_VISIBLE_DEVICES set so, the starts of their UUIDs. */
+/*
+ * Sets CUDA_VISIBLE_DEVICES, unless `entries` is NULL, and lists the starts of the visible UUIDs.
+ */
 static const char *visible_with(const char *entries)
 {
     static char text[256];
@@ -65,7 +70,7 @@ START_TEST(a_gpu_in_mig_mode_stands_for_its_instances)
     assert_done(gpus_visible(&gpus, &err));
     ck_assert_uint_eq(gpus_find(&gpus, "2", &err)->total_bytes, 512 * MIB);
     ck_assert_ptr_eq(gpus_find(&gpus, STAND_IN_MIG(1, 0), &err), &gpus.items[1]);
-    ck_assert_ptr_null(gpus_find(&gpus, "MIG-11", &err)); /* either */
+    ck_assert_ptr_null(gpus_find(&gpus, "MIG-11", &err)); /* it matches two */
     ck_assert_ptr_null(gpus_find(&gpus, STAND_IN_GPU(1), &err));
     assert_contains(err.message, "in MIG mode: name one of its instances, such as MIG-11");
     vec_free(&gpus);
@@ -75,7 +80,7 @@ START_TEST(a_gpu_in_mig_mode_stands_for_its_instances)
 }
 END_TEST
 
-START_TEST(a_machine_without_a_driver_has_none)
+START_TEST(a_machine_without_a_driver_has_no_gpu)
 {
     pretend_machine_here("");
     ck_assert_str_eq(visible_with(NULL), "");
@@ -89,14 +94,18 @@ START_TEST(unlike_gpus_have_the_indices_that_cuda_gives_them)
 }
 END_TEST
 
-/* ---- Whose memory ---- */
+/* ---- Who holds a GPU's memory ---- */
 
-static struct gpu_usage usage_with(const char *kind, pid_t command, pid_t other_worker)
+/*
+ * Reads the usage of a GPU on which four processes hold memory: the caller, a command, another
+ * worker, and a foreign program. With an `extra_line`, the caller's memory is under another pid.
+ */
+static struct gpu_usage usage_with(const char *extra_line, pid_t command, pid_t other_worker)
 {
     char machine[128];
     snprintf(machine, sizeof machine,
-             "gpu 1024\n%s\nprocess %d 10\nprocess %d 20\nprocess %d 40\nprocess 1 300\n", kind,
-             *kind ? 2 : getpid(), command, other_worker);
+             "gpu 1024\n%s\nprocess %d 10\nprocess %d 20\nprocess %d 40\nprocess 1 300\n",
+             extra_line, *extra_line ? 2 : getpid(), command, other_worker);
     pretend_machine_here(machine);
     struct gpu_usage usage;
     struct nvml *nvml = nvml_open(&err);
@@ -109,10 +118,10 @@ static struct gpu_usage usage_with(const char *kind, pid_t command, pid_t other_
 START_TEST(memory_is_foreign_unless_a_worker_or_its_child_holds_it)
 {
     struct process *command = process_start("command", ARGS("sleep", "600"), NULL);
-    /* Our parent stands for another worker, under the name that the kernel would give it. */
+    /* This process plays another worker, under the name that the kernel would show for one. */
     prctl(PR_SET_NAME, "treadle-worker");
-    pid_t other_worker = getpid(), looker = fork();
-    if (looker == 0) {
+    pid_t other_worker = getpid(), observer = fork();
+    if (observer == 0) {
         prctl(PR_SET_NAME, "looker");
         struct gpu_usage usage = usage_with("", command->pid, other_worker);
         ck_assert(usage.is_attributed && usage.foreign_bytes == 300 * MIB);
@@ -120,12 +129,12 @@ START_TEST(memory_is_foreign_unless_a_worker_or_its_child_holds_it)
         ck_assert(!usage.is_attributed && usage.foreign_bytes == 360 * MIB);
         _exit(0);
     }
-    ck_assert_int_eq(process_wait(&(struct process){.pid = looker}), 0);
+    ck_assert_int_eq(process_wait(&(struct process){.pid = observer}), 0);
     process_stop(command, SIGKILL);
 }
 END_TEST
 
-/* ---- What is near ---- */
+/* ---- What is near a GPU ---- */
 
 START_TEST(the_nearest_card_is_found)
 {
@@ -182,7 +191,7 @@ static void start_on(size_t index, const char *device, const char *affinity)
     await_log(start_worker(index, ARGS("--device", device, "--affinity", affinity)), "serving");
 }
 
-/* Commands get the GPU by the UUID that the worker has opened. */
+/* Starts a worker on `device`, and asserts that its commands are given the GPU with this UUID. */
 static void assert_runs_on(const char *device, const char *uuid)
 {
     start_on(0, device, "yes");
@@ -284,7 +293,7 @@ END_TEST
 
 /* ---- Forcing and forbidding ---- */
 
-static void assert_turned_away(const char *flag, const char *cause)
+static void assert_worker_is_refused(const char *flag, const char *cause)
 {
     start_scheduler(ARGS(flag, "yes"));
     ck_assert_int_eq(process_wait(start_worker(0, NULL)), 1);
@@ -296,12 +305,12 @@ static void assert_turned_away(const char *flag, const char *cause)
 START_TEST(forcing_what_is_absent_fails_with_the_reason)
 {
     setenv("TREADLE_DEVICE", "cpu", true);
-    assert_turned_away("--ucx-nvlink", "is set to yes: this worker has no GPU");
-    assert_turned_away("--ucx-infiniband", "the scheduler listens on loopback");
+    assert_worker_is_refused("--ucx-nvlink", "is set to yes: this worker has no GPU");
+    assert_worker_is_refused("--ucx-infiniband", "the scheduler listens on loopback");
     setenv("UCX_NET_DEVICES", "lo", true);
-    assert_turned_away("--ucx-infiniband", "InfiniBand");
+    assert_worker_is_refused("--ucx-infiniband", "InfiniBand");
     setenv("TREADLE_UCX_LIBRARY", "./missing.so", true);
-    assert_turned_away("--ucx-tcp", "is set to yes: cannot load UCX: ./missing.so");
+    assert_worker_is_refused("--ucx-tcp", "is set to yes: cannot load UCX: ./missing.so");
 }
 END_TEST
 
@@ -310,9 +319,9 @@ START_TEST(forcing_nvlink_needs_the_link_and_ucx_to_use_it)
     setenv("TREADLE_DEVICE", "0", true);
     setenv("UCX_MODULES", "^cuda", true);
     pretend_machine(THREE_GPUS);
-    assert_turned_away("--ucx-nvlink", "NVLink joins no two GPUs");
+    assert_worker_is_refused("--ucx-nvlink", "NVLink joins no two GPUs");
     pretend_machine("gpu 1024\nnvlink\ngpu 1024\nnvlink\n");
-    assert_turned_away("--ucx-nvlink", "cuda");
+    assert_worker_is_refused("--ucx-nvlink", "cuda");
 }
 END_TEST
 
@@ -322,7 +331,8 @@ START_TEST(what_is_forced_and_there_is_used)
     start_worker(0, NULL);
     connect_client(1);
     ck_assert_str_eq(link_now("w0", "scheduler")->transport, "ucx");
-    ck_assert_ptr_null(strstr(process_log(workers[0]), "nvlink")); /* which UCX is not told */
+    /* The NVLink setting is not passed on to UCX, so the log must not mention it. */
+    ck_assert_ptr_null(strstr(process_log(workers[0]), "nvlink"));
 }
 END_TEST
 
@@ -347,7 +357,7 @@ Suite *test_suite(void)
     add_tcp_cluster_tests(
         suite,
         TESTS(cuda_visible_devices_is_honoured, a_gpu_that_a_cgroup_hides_has_no_index,
-              a_gpu_in_mig_mode_stands_for_its_instances, a_machine_without_a_driver_has_none,
+              a_gpu_in_mig_mode_stands_for_its_instances, a_machine_without_a_driver_has_no_gpu,
               memory_is_foreign_unless_a_worker_or_its_child_holds_it, the_nearest_card_is_found,
               cpus_are_written_as_ranges, peers_stay_visible_to_a_worker,
               a_worker_keeps_off_gpus_that_are_not_visible));

@@ -1,6 +1,9 @@
-/* Jobs on buffers, and kernels, from files and from C. The kernels need a GPU. */
+/*
+ * Tests jobs that work on buffers, and CUDA kernels from job files and from C. Kernels need a GPU.
+ */
 #include "common/os/file.h"
 #include "tests/support/cluster.h"
+#include "tests/support/gpu.h"
 #include "tests/support/shell.h"
 
 #include <glob.h>
@@ -8,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What `treadle` has printed. */
+/* Runs `treadle`, asserts its exit status, and returns its output. */
 static const char *treadle(int exit_status, const char *const *arguments)
 {
     struct process *command = process_start("treadle", ARGS(built("bin/treadle").text), arguments);
@@ -98,7 +101,7 @@ START_TEST(paths_and_modes_are_the_submitters)
              built("bin/treadle").text));
 
     assert_file("target", &(int64_t){0}, sizeof(int64_t));
-    assert_file("reader", "old", 3); /* so the file was replaced, not written over */
+    assert_file("reader", "old", 3); /* the file was replaced, and not written over */
     struct stat status;
     ck_assert_int_eq(stat("home/new", &status), 0);
     ck_assert_uint_eq(status.st_mode & 0777, 0640);
@@ -196,7 +199,7 @@ START_TEST(kernels_chain_with_plugins)
                "}\n",
                "add<unsigned char>");
     treadle_future *x = fill_on(NULL, 1000001, 3);
-    for (int i = 0; i < 64; i++) { /* which adds 256 */
+    for (int i = 0; i < 64; i++) { /* 64 times 4 is 256, which leaves each byte as it was */
         treadle_future *next = submit_task(
             TREADLE_TASK(.fn = add, WITH_INPUTS(x),
                          WITH_ARGS(TREADLE_INT("amount", 4), TREADLE_OUTPUT_FROM(0, 0))));

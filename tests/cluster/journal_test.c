@@ -1,4 +1,7 @@
-/* The state folder: who may use it, and a disk that is full, damaged or from another release. */
+/*
+ * Tests the scheduler's state folder: who may use it, a full disk, and a journal that is damaged or
+ * comes from another release.
+ */
 #include "tests/support/cluster.h"
 #include "tests/support/shell.h"
 
@@ -21,7 +24,7 @@ static void assert_will_not_start(const char *const *flags, const char *cause)
     ck_assert_int_eq(process_wait(refused), 1);
 }
 
-START_TEST(only_its_owner_can_read_it)
+START_TEST(only_its_owner_can_read_the_state_folder)
 {
     umask(0);
     start_scheduler(NULL);
@@ -29,7 +32,7 @@ START_TEST(only_its_owner_can_read_it)
 }
 END_TEST
 
-START_TEST(two_schedulers_cannot_share_it)
+START_TEST(two_schedulers_cannot_share_a_state_folder)
 {
     start_scheduler(NULL);
     assert_will_not_start(ARGS("--cluster-file", "other.yaml", "--state-dir", STATE),
@@ -38,7 +41,7 @@ START_TEST(two_schedulers_cannot_share_it)
 }
 END_TEST
 
-START_TEST(it_can_be_done_without)
+START_TEST(a_scheduler_runs_without_a_state_folder)
 {
     start_scheduler(ARGS("--state-dir", "none"));
     start_worker(0, NULL);
@@ -96,7 +99,10 @@ START_TEST(a_journal_that_cannot_be_trusted_is_refused_and_left_alone)
         {SIGTERM, "truncate -s 0 " DATABASE, "is damaged: it ends at row 0"},
         {SIGTERM, "seq 10000 >" DATABASE, "is damaged: file is not a database"},
         {SIGKILL, SCRIBBLE_ON(LOG), "is damaged: it ends at row"},
-        /* Not just the end, which may be a commit that nobody was told of, and so is no loss. */
+        /*
+         * This cuts off more than the last commit. Losing only that one may be harmless, since it
+         * may not have been reported to anyone.
+         */
         {SIGKILL, "truncate -s $(($(<size-before-hay) + 1)) " LOG, "is damaged: it ends at row"},
         {SIGKILL, "rm " LOG, "is damaged: it ends at row 0"},
         {SIGTERM, "printf c | dd of=" DATABASE " conv=notrunc status=none bs=1 seek=63",
@@ -118,7 +124,7 @@ END_TEST
 
 /* ---- Compaction ---- */
 
-START_TEST(it_grows_with_the_state_and_not_with_the_past)
+START_TEST(the_journal_grows_with_the_state_and_not_with_the_past)
 {
     static char ballast[MIB - KIB];
     start_cluster(1, NULL);
@@ -170,11 +176,12 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("journal");
-    add_tcp_cluster_tests(suite, TESTS(only_its_owner_can_read_it, two_schedulers_cannot_share_it,
-                                       it_can_be_done_without,
+    add_tcp_cluster_tests(suite, TESTS(only_its_owner_can_read_the_state_folder,
+                                       two_schedulers_cannot_share_a_state_folder,
+                                       a_scheduler_runs_without_a_state_folder,
                                        a_full_disk_refuses_submissions_and_loses_nothing,
                                        a_journal_that_cannot_be_trusted_is_refused_and_left_alone,
-                                       it_grows_with_the_state_and_not_with_the_past,
+                                       the_journal_grows_with_the_state_and_not_with_the_past,
                                        what_version_1_stored_opens_whole));
     return suite;
 }

@@ -1,11 +1,11 @@
-/* libtreadle as a library: what it exports and needs, and how it takes a caller's mistakes. */
+/* Tests libtreadle as a library: its exports and imports, and how it treats mistakes. */
 #include "tests/support/cluster.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-START_TEST(it_exports_only_its_own_names)
+START_TEST(the_library_exports_only_its_own_names)
 {
     struct path library = built("lib/libtreadle.so");
     assert_contains(output_of(ARGS("readelf", "--dynamic", library.text)),
@@ -18,7 +18,7 @@ START_TEST(it_exports_only_its_own_names)
 }
 END_TEST
 
-START_TEST(it_has_no_way_to_abort_or_print)
+START_TEST(the_library_has_no_way_to_abort_or_print)
 {
     static const char *const forbidden[] = {"\nabort@",         "\nexit@",   "\n_exit@",
                                             "\n__assert_fail@", "\nstdout@", "\nstderr@",
@@ -31,7 +31,7 @@ START_TEST(it_has_no_way_to_abort_or_print)
 }
 END_TEST
 
-START_TEST(it_works_from_cxx)
+START_TEST(the_library_works_from_cxx)
 {
     start_cluster(1, NULL);
     const char *output =
@@ -40,7 +40,7 @@ START_TEST(it_works_from_cxx)
 }
 END_TEST
 
-START_TEST(it_leaves_signal_handlers_alone)
+START_TEST(the_library_leaves_signal_handlers_alone)
 {
     struct sigaction before[NSIG] = {0};
     for (int number = 1; number < SIGRTMIN; number++)
@@ -83,7 +83,10 @@ START_TEST(a_missing_function_or_plugin_is_named)
     assert_fails(treadle_load(client, "ops.c", "twice", &fn), TREADLE_INVALID,
                  "plugin ops.c: it is not a 64-bit shared library");
 
-    /* One for another processor can be read here, but not loaded there. */
+    /*
+     * The client can read a plugin for another processor, but the worker cannot load it. Byte 18 of
+     * an ELF file names the processor.
+     */
     output_of(ARGS("cp", hello.text, "foreign.so"));
     FILE *file = fopen("foreign.so", "r+");
     ck_assert(fseek(file, 18, SEEK_SET) == 0 && fputc(2, file) == 2 && fclose(file) == 0);
@@ -103,7 +106,7 @@ START_TEST(an_invalid_task_submits_nothing)
     assert_ok(treadle_connect(NULL, &other));
     assert_ok(treadle_put(other, "", 0, &foreign));
 
-    const treadle_function *fn = function("whereabouts");
+    const treadle_function *fn = plugin_function("whereabouts");
     const struct {
         treadle_task task;
         const char *message;
@@ -171,13 +174,13 @@ START_TEST(structs_of_other_releases_are_understood)
     start_cluster(1, NULL);
     struct later_task {
         treadle_task task;
-        int novelty;
+        int new_field;
     } tasks[2] = {0};
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
-        tasks[i].task = (treadle_task){sizeof *tasks, .fn = function("sum")};
+        tasks[i].task = (treadle_task){sizeof *tasks, .fn = plugin_function("sum")};
     treadle_future *outputs[2];
     assert_ok(treadle_submit_many(client, &tasks->task, 2, outputs));
-    tasks->novelty = 1;
+    tasks->new_field = 1;
     assert_fails(treadle_submit(client, &tasks->task, &outputs[0]), TREADLE_UNSUPPORTED,
                  "sets a field that libtreadle " TREADLE_VERSION " does not have");
 
@@ -189,11 +192,11 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite =
-        suite_of("library", TESTS(it_exports_only_its_own_names, it_has_no_way_to_abort_or_print,
-                                  the_readme_shows_the_example_as_it_is));
+    Suite *suite = suite_of("library", TESTS(the_library_exports_only_its_own_names,
+                                             the_library_has_no_way_to_abort_or_print,
+                                             the_readme_shows_the_example_as_it_is));
     add_mixed_cluster_tests(
-        suite, TESTS(it_works_from_cxx, it_leaves_signal_handlers_alone,
+        suite, TESTS(the_library_works_from_cxx, the_library_leaves_signal_handlers_alone,
                      a_missing_function_or_plugin_is_named, an_invalid_task_submits_nothing,
                      a_null_is_an_error_and_no_crash, structs_of_other_releases_are_understood));
     return suite;

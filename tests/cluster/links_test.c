@@ -1,4 +1,4 @@
-/* Finding the scheduler, being let in, choosing a transport, and losing a link. */
+/* Tests finding the scheduler, being let in, choosing a transport, and losing a link. */
 #include "common/os/file.h"
 #include "tests/support/cluster.h"
 #include "tests/support/sockets.h"
@@ -31,14 +31,14 @@ START_TEST(a_wrong_secret_is_refused)
     start_cluster(1, NULL);
     struct cluster_file file = read_cluster_file();
     file.secret[SECRET_SIZE - 1] ^= 1;
-    write_other_file(&file);
+    write_other_cluster_file(&file);
     assert_fails(try_connecting(TREADLE_OPTIONS(.cluster_file = "other.yaml")), TREADLE_DENIED,
                  "wrong secret");
     assert_worker_fails(ARGS("--cluster-file", "other.yaml"), "wrong secret");
     await_log(scheduler, "wrong secret");
 
     snprintf(file.address, sizeof file.address, "%s", worker_now("w0")->address);
-    write_other_file(&file);
+    write_other_cluster_file(&file);
     assert_fails(try_connecting(TREADLE_OPTIONS(.cluster_file = "other.yaml")), TREADLE_DENIED,
                  "wrong secret");
     await_log(workers[0], "wrong secret");
@@ -53,7 +53,7 @@ START_TEST(an_unreachable_scheduler_is_named)
     assert_fails(try_connecting(options), TREADLE_UNREACHABLE,
                  "there is no cluster file at other.yaml");
 
-    int fd = bind_stand_in((struct cluster_file){.epoch = 1});
+    int fd = bind_fake_scheduler((struct cluster_file){.epoch = 1});
     assert_fails(try_connecting(options), TREADLE_UNREACHABLE,
                  "cannot reach the scheduler at 127.0.0.1:");
     assert_contains(treadle_error(), "connection refused");
@@ -65,10 +65,10 @@ START_TEST(an_unreachable_scheduler_is_named)
 }
 END_TEST
 
-/* Sends bytes, and expects to be told what is wrong with them before the connection ends. */
+/* Sends `bytes`, and asserts that the peer answers with `complaint` and then disconnects. */
 static void assert_refused(const char *address, struct span bytes, const char *complaint)
 {
-    int fd = dial(address);
+    int fd = dial_address(address);
     ck_assert(file_write_all(fd, bytes));
     char answer[1024];
     size_t size = 0;
@@ -101,7 +101,7 @@ START_TEST(a_malformed_frame_costs_only_its_connection)
     start_worker(0, NULL);
     connect_client(1);
     struct cluster_file file = read_cluster_file();
-    int silent = dial(file.address);
+    int silent = dial_address(file.address);
     for (size_t i = 0; i < COUNT_OF(frames); i++) {
         assert_refused(file.address, frames[i].bytes, frames[i].complaint);
         assert_refused(worker_now("w0")->address, frames[i].bytes, frames[i].complaint);
@@ -156,7 +156,7 @@ END_TEST
 START_TEST(the_schedulers_ucx_settings_reach_everyone)
 {
     write_file("config.yaml", "ucx: {settings: {TLS: no_such_transport}}");
-    setenv("UCX_TLS", "sm", true); /* which outranks them */
+    setenv("UCX_TLS", "sm", true); /* the environment outranks the scheduler's settings */
     start_scheduler(ARGS("--config", "config.yaml"));
     start_worker(0, NULL);
     unsetenv("UCX_TLS");
@@ -170,24 +170,27 @@ END_TEST
 
 /* ---- Losing a link ---- */
 
-/* Stands between one peer and the scheduler, and cuts the connection when told to. */
+/* A proxy between one peer and the scheduler. It cuts the connection when `cuts_wanted` rises. */
 static struct {
     int listener;
     struct cluster_file target;
     _Atomic int cuts_wanted, cuts_made;
 } proxy;
 
+/* Passes on any bytes that poll() has found. Returns false if the connection has ended. */
 static bool forward(const struct pollfd *from, int to)
 {
+    if (!from->revents)
+        return true;
     char data[4096];
-    ssize_t count = from->revents ? read(from->fd, data, sizeof data) : 0;
-    return !from->revents || (count > 0 && send(to, data, count, MSG_NOSIGNAL) == count);
+    ssize_t count = read(from->fd, data, sizeof data);
+    return count > 0 && send(to, data, count, MSG_NOSIGNAL) == count;
 }
 
 static void *run_proxy(void *unused)
 {
     for (int peer; (peer = accept(proxy.listener, NULL, NULL)) >= 0; proxy.cuts_made++) {
-        struct pollfd ends[] = {{peer, POLLIN, 0}, {dial(proxy.target.address), POLLIN, 0}};
+        struct pollfd ends[] = {{peer, POLLIN, 0}, {dial_address(proxy.target.address), POLLIN, 0}};
         while (proxy.cuts_made >= proxy.cuts_wanted && poll(ends, 2, 1) >= 0 &&
                forward(&ends[0], ends[1].fd) && forward(&ends[1], ends[0].fd))
             continue;
@@ -202,13 +205,15 @@ static void start_proxy(void)
     pthread_t thread;
     start_scheduler(ARGS("--worker-grace", "1m", "--client-grace", "1m"));
     proxy.target = read_cluster_file();
-    proxy.listener = bind_stand_in(proxy.target);
+    proxy.listener = bind_fake_scheduler(proxy.target);
     ck_assert(listen(proxy.listener, 8) == 0 &&
               pthread_create(&thread, NULL, run_proxy, NULL) == 0);
     pthread_detach(thread);
 }
 
-/* Each task counts its executor's calls, so one that was lost or run twice would show. */
+/*
+ * Each task adds to its executor's count of calls, so a task that was lost or run twice would show.
+ */
 static void count_through_cuts(void)
 {
     enum {

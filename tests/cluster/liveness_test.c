@@ -1,4 +1,4 @@
-/* Peers that are killed, frozen or cut off, and ones that only seem so. */
+/* Tests peers that are killed, frozen or cut off, and healthy peers that only seem to be. */
 #include "tests/support/cluster.h"
 #include "tests/support/hosts.h"
 
@@ -11,7 +11,7 @@
 
 #define SIZE (24 * MIB)
 
-static void be_watchful(const char *grace)
+static void set_short_timeouts(const char *grace)
 {
     setenv("TREADLE_HEARTBEAT_TIMEOUT", "1s", true);
     setenv("TREADLE_WORKER_GRACE", grace, true);
@@ -33,7 +33,9 @@ static void link_workers(void)
 
 /* ---- On one host ---- */
 
-/* Leaves w0 sending `buffer` to w1, which is frozen. Returns the task that wants it there. */
+/*
+ * Leaves w0 in the middle of sending `buffer` to w1, which is frozen. Returns w1's `verify` task.
+ */
 static treadle_future *stop_in_mid_transfer(treadle_future *buffer)
 {
     link_workers();
@@ -41,7 +43,7 @@ static treadle_future *stop_in_mid_transfer(treadle_future *buffer)
     process_freeze(workers[0]);
     treadle_future *verdict =
         submit("verify", WITH_INPUTS(buffer), WITH_ARGS(TREADLE_INT("seed", 1)), .worker = "w1");
-    treadle_release(client, put_on("w1", 4 * KIB, 9)); /* after which it has asked */
+    treadle_release(client, put_on("w1", 4 * KIB, 9)); /* by now w1 has asked for the buffer */
     process_freeze(workers[1]);
     process_thaw(workers[0]);
     whereabouts_on("w0");
@@ -50,7 +52,7 @@ static treadle_future *stop_in_mid_transfer(treadle_future *buffer)
 
 static void assert_outlives_holder(int signal_number)
 {
-    be_watchful("100ms");
+    set_short_timeouts("100ms");
     start_cluster(3, NULL);
     whereabouts_on("w2");
     treadle_future *buffer = put_on("w0", SIZE, 1);
@@ -90,7 +92,7 @@ END_TEST
 
 START_TEST(what_a_frozen_worker_may_touch_is_kept_until_it_wakes)
 {
-    be_watchful("1m");
+    set_short_timeouts("1m");
     start_cluster(2, NULL);
     treadle_future *verdict = stop_in_mid_transfer(fill_on("w0", SIZE, 1));
     await_log(workers[0], "a transfer failed: w1: no sign of life");
@@ -105,8 +107,8 @@ START_TEST(what_a_frozen_worker_may_touch_is_kept_until_it_wakes)
 }
 END_TEST
 
-/* Returns the wait status of a client, in a process of its own, that stops or dies in `act`. */
-static int run_doomed_client(void (*act)(void), pid_t *pid)
+/* Runs `act` as a client in a child process, and returns its wait status once it stops or dies. */
+static int run_forked_client(void (*act)(void), pid_t *pid)
 {
     int status;
     *pid = fork();
@@ -121,7 +123,7 @@ static int run_doomed_client(void (*act)(void), pid_t *pid)
 
 START_TEST(a_machine_that_is_paused_blames_nobody)
 {
-    be_watchful("1m");
+    set_short_timeouts("1m");
     start_scheduler(NULL);
     await_log(start_worker(0, NULL), "serving");
     process_freeze(scheduler);
@@ -140,7 +142,7 @@ START_TEST(never_means_that_a_debugger_may_take_its_time)
     start_scheduler(ARGS("--heartbeat-timeout", "never"));
     await_log(start_worker(0, NULL), "serving");
     process_freeze(workers[0]);
-    usleep(300000); /* thrice the shortest time-out, which an overflow would give */
+    usleep(300000); /* three times the shortest timeout, which an overflow of "never" would give */
     process_thaw(workers[0]);
     connect_client(1);
     whereabouts_on("w0");
@@ -150,14 +152,14 @@ END_TEST
 
 /* ---- A death or a stop in the middle of a write to shared memory ---- */
 
-static void die(int signal_number)
+static void kill_self(int signal_number)
 {
     (void)signal_number;
     raise(SIGKILL);
 }
 
-/* The scheduler's shared memory has no name, so it is known by the files that it has open. */
-static bool is_schedulers(const char *inode)
+/* The scheduler's shared memory has no name, so this looks for `inode` among its open files. */
+static bool is_open_in_scheduler(const char *inode)
 {
     char script[128];
     snprintf(script, sizeof script, "stat -Lc '<%%i>' $(find /proc/%d/fd -lname '/dev/shm/*')",
@@ -167,7 +169,10 @@ static bool is_schedulers(const char *inode)
     return strstr(output_of(ARGS("sh", "-ec", script)), part);
 }
 
-/* A writer claims a place in UCX's queue on its first page, and then fills it on a later one. */
+/*
+ * Makes this process fault in the middle of a write to the scheduler's UCX queue. A writer claims a
+ * place on the queue's first page, and then fills it on a later page, which this makes read-only.
+ */
 static void protect_schedulers_queue(void)
 {
     size_t page = (size_t)getpagesize();
@@ -177,7 +182,7 @@ static void protect_schedulers_queue(void)
         char inode[24];
         if (strstr(line, "/dev/shm/") &&
             sscanf(line, "%p-%p %*s %*s %*s %23s", &start, &end, inode) == 3 &&
-            is_schedulers(inode))
+            is_open_in_scheduler(inode))
             mprotect((char *)start + page, (char *)end - (char *)start - page, PROT_READ);
     }
     free(maps);
@@ -185,7 +190,7 @@ static void protect_schedulers_queue(void)
 
 static void die_while_writing(void)
 {
-    signal(SIGSEGV, die);
+    signal(SIGSEGV, kill_self);
     protect_schedulers_queue();
     for (;;)
         cluster_now();
@@ -193,11 +198,11 @@ static void die_while_writing(void)
 
 START_TEST(a_writers_death_does_not_block_shared_memory_for_good)
 {
-    be_watchful("1m");
+    set_short_timeouts("1m");
     start_scheduler(ARGS("--client-grace", "10ms"));
     start_worker(0, NULL);
     pid_t doomed;
-    ck_assert(WIFSIGNALED(run_doomed_client(die_while_writing, &doomed)));
+    ck_assert(WIFSIGNALED(run_forked_client(die_while_writing, &doomed)));
     await_log(scheduler, "scheduler is restarting its UCX");
     connect_client(1);
     whereabouts_on("w0");
@@ -207,6 +212,9 @@ END_TEST
 
 static _Atomic bool has_woken;
 
+/*
+ * Handles SIGSEGV by making the page writable again. The first time, it also suspends the process.
+ */
 static void suspend_once(int signal_number, siginfo_t *fault, void *context)
 {
     (void)signal_number, (void)context;
@@ -230,11 +238,11 @@ static void suspend_while_writing(void)
 
 START_TEST(a_writer_that_is_suspended_goes_on_and_so_do_the_rest)
 {
-    be_watchful("1m");
+    set_short_timeouts("1m");
     start_scheduler(ARGS("--client-grace", "10ms"));
     start_worker(0, NULL);
     struct process writer;
-    ck_assert(WIFSTOPPED(run_doomed_client(suspend_while_writing, &writer.pid)));
+    ck_assert(WIFSTOPPED(run_forked_client(suspend_while_writing, &writer.pid)));
     await_log(scheduler, "scheduler is restarting its UCX");
     connect_client(1);
     whereabouts_on("w0");
@@ -247,7 +255,7 @@ END_TEST
 
 static void start_on_hosts(const char *grace)
 {
-    be_watchful(grace);
+    set_short_timeouts(grace);
     if (!transport_under_test()) /* a test of UCX alone */
         setenv("TREADLE_UCX_TCP", "yes", true);
     setenv("UCX_TCP_PORT_RANGE", "7100-7199", true);
@@ -269,7 +277,7 @@ static void slow_down_w0(void)
 START_TEST(a_long_task_and_a_slow_transfer_are_not_silence)
 {
     start_on_hosts("1m");
-    struct gate gate = gate_close("w1");
+    struct gate gate = gate_start("w1");
     slow_down_w0();
     assert_pattern(fill_on("w0", SIZE, 1), SIZE, 1);
     gate_open(&gate);
@@ -310,7 +318,7 @@ START_TEST(a_get_goes_on_from_a_replica_when_its_holder_is_cut_off)
 }
 END_TEST
 
-/* As a firewall would that allows only Treadle's own ports. */
+/* Acts as a firewall that allows only Treadle's own ports. */
 static void block_ucx_between_workers(void)
 {
     output_of(ARGS("sh", "-ec",

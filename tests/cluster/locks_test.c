@@ -1,4 +1,4 @@
-/* Cluster-wide locks. */
+/* Tests cluster-wide locks. */
 #include "tests/support/cluster.h"
 
 #include <pthread.h>
@@ -78,7 +78,8 @@ static void *contend(void *unused)
         treadle_future *held;
         if (treadle_lock(client, "counter", TEST_TIMEOUT_MS, &held) != TREADLE_OK)
             break;
-        overlaps += inside++;
+        int others_inside = inside++;
+        overlaps += others_inside;
         sched_yield();
         inside--;
         rounds++;
@@ -110,7 +111,8 @@ START_TEST(misuse_is_refused)
     treadle_future *held, *output;
     assert_fails(treadle_lock(client, "", 0, &held), TREADLE_INVALID, "1 to 255 bytes");
     assert_fails(treadle_lock(client, NULL, 0, &held), TREADLE_INVALID, "the name is NULL");
-    treadle_task task = TREADLE_TASK(.fn = function("sum"), WITH_INPUTS(take(client, "file")));
+    treadle_task task =
+        TREADLE_TASK(.fn = plugin_function("sum"), WITH_INPUTS(take(client, "file")));
     assert_fails(treadle_submit(client, &task, &output), TREADLE_INVALID, "is a lock's");
 }
 END_TEST

@@ -1,4 +1,4 @@
-/* What becomes of the data and the tasks of a worker that dies, freezes or is drained. */
+/* Tests what becomes of the data and the tasks of a worker that dies, freezes or is drained. */
 #include "tests/support/cluster.h"
 #include "tests/support/shell.h"
 
@@ -8,7 +8,7 @@
 
 #define SIZE (3 * MIB)
 
-static void start_hasty_cluster(size_t worker_count)
+static void start_cluster_without_grace(size_t worker_count)
 {
     setenv("TREADLE_WORKER_GRACE", "10ms", true);
     start_cluster(worker_count, NULL);
@@ -30,7 +30,7 @@ static treadle_status outcome_of_reading(treadle_future *buffer)
 
 START_TEST(a_lost_result_is_made_again_from_what_has_been_released)
 {
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     treadle_future *result = fill_on(NULL, SIZE, 1);
     for (int i = 0; i < 10; i++)
         result = inverse_on(NULL, result);
@@ -39,14 +39,14 @@ START_TEST(a_lost_result_is_made_again_from_what_has_been_released)
     eventually(cluster_now()->worker_count == 2);
 
     process_stop(workers[0], SIGKILL);
-    assert_pattern(result, SIZE, 1); /* though the client was told that w0 has it */
+    assert_pattern(result, SIZE, 1); /* although the client still believes that w0 has it */
     eventually(worker_now("w1")->buffer_count == 1);
 }
 END_TEST
 
 START_TEST(only_what_is_lost_is_made_again)
 {
-    start_hasty_cluster(2);
+    start_cluster_without_grace(2);
     treadle_future *kept = irreplaceable_on("w1", SIZE, 1);
     treadle_future *result = inverse_on("w0", submit("invert", WITH_INPUTS(kept), .worker = "w0"));
     assert_ok(outcome_of(result));
@@ -59,7 +59,7 @@ END_TEST
 
 START_TEST(a_lost_upload_fails_with_its_name_and_the_cause)
 {
-    start_hasty_cluster(2);
+    start_cluster_without_grace(2);
     treadle_future *upload = put_on("w0", SIZE, 1);
     treadle_future *derived = irreplaceable_on("w0", SIZE, 2);
     assert_ok(treadle_publish(client, upload, "weights", TEST_TIMEOUT_MS));
@@ -75,7 +75,7 @@ END_TEST
 START_TEST(lineage_is_bounded)
 {
     setenv("TREADLE_LINEAGE_LIMIT", "16KiB", true);
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     treadle_future *old = fill_on(NULL, 2000, 1);
     for (int i = 0; i < 200; i++)
         old = inverse_on(NULL, old);
@@ -96,7 +96,7 @@ START_TEST(replicas_of_a_put_are_kept_up)
 {
     static char data[SIZE];
     treadle_future *upload;
-    start_hasty_cluster(4);
+    start_cluster_without_grace(4);
     pattern_write(data, SIZE, 1);
     assert_ok(treadle_put_with(client, data, SIZE, &TREADLE_PUT(.replicas = 2), &upload));
     for (int death = 0; death < 3; death++) {
@@ -107,10 +107,12 @@ START_TEST(replicas_of_a_put_are_kept_up)
             cluster = cluster_now();
             copies = 0;
             for (size_t i = 0; i < cluster->worker_count; i++)
-                if (cluster->workers[i]->buffer_count == 1 && ++copies)
+                if (cluster->workers[i]->buffer_count == 1) {
+                    copies++;
                     holder = cluster->workers[i]->name;
+                }
         }
-        assert_pattern_on(holder, upload, SIZE, 1); /* so that copy is whole */
+        assert_pattern_on(holder, upload, SIZE, 1); /* waits until that replica is whole */
         kill_worker(holder[1] - '0');
     }
     assert_pattern(upload, SIZE, 1);
@@ -124,7 +126,7 @@ START_TEST(a_drained_worker_finishes_its_task_and_hands_over_its_data)
     start_cluster(2, NULL);
     treadle_future *upload = put_on("w0", SIZE, 1);
     treadle_future *result = irreplaceable_on("w0", SIZE, 2);
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     assert_fails(treadle_drain(client, "w0", 0), TREADLE_TIMEOUT, "w0");
     ck_assert_str_eq(worker_now("w0")->state, "draining");
 
@@ -149,23 +151,23 @@ START_TEST(the_last_worker_is_drained_once_another_has_joined)
 }
 END_TEST
 
-/* ---- Suspicion ---- */
+/* ---- Workers that are given up while they are only frozen ---- */
 
 START_TEST(a_worker_that_wakes_cannot_publish_a_stale_result)
 {
     setenv("TREADLE_HEARTBEAT_TIMEOUT", "1s", true);
-    start_hasty_cluster(1);
-    struct gate stale = gate_close(NULL);
+    start_cluster_without_grace(1);
+    struct gate stale = gate_start(NULL);
     treadle_future *result = submit("whereabouts", WITH_INPUTS(stale.future));
     eventually(worker_now("w0")->task_count == 2);
     process_freeze(workers[0]);
-    gate_open(&stale); /* its executor is awake, and finishes both */
+    gate_open(&stale); /* the executor is not frozen, and finishes both tasks */
     await_log(scheduler, "w0 has left");
 
     start_worker(1, NULL);
     struct gate fresh = stale;
     fresh.fd = -1;
-    gate_await(&fresh);
+    gate_await_running(&fresh);
     process_thaw(workers[0]);
     whereabouts_on("w0");
     ck_assert_int_eq(treadle_wait_all(client, &stale.future, 1, 0), TREADLE_TIMEOUT);
@@ -177,7 +179,7 @@ END_TEST
 START_TEST(a_command_that_runs_once_is_not_rerun_on_suspicion)
 {
     setenv("TREADLE_HEARTBEAT_TIMEOUT", "1s", true);
-    start_hasty_cluster(1);
+    start_cluster_without_grace(1);
     write_file("job.yaml",
                "tasks:\n"
                "- {name: once, share: 0.5, runs_once: true, retries: 3, run: sh script once}\n"

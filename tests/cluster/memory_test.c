@@ -1,10 +1,10 @@
-/* A worker's pool: it grows up to its limit, makes work wait for room, and is given back. */
+/* Tests a worker's pool: it grows up to its limit, makes tasks wait for room, and is given back. */
 #include "tests/support/cluster.h"
 
 #include <stdlib.h>
 
-/* Memory that is allocated and never written costs a test nothing. */
-static treadle_future *borrow(size_t size)
+/* Submits a task that takes `size` bytes of scratch, which cost nothing while unwritten. */
+static treadle_future *use_scratch(size_t size)
 {
     return submit("fill", WITH_ARGS(TREADLE_INT("scratch", size)), .worker = "w0");
 }
@@ -16,14 +16,14 @@ START_TEST(the_pool_grows_by_slabs_up_to_its_limit)
     ck_assert_uint_eq(worker_now("w0")->pool_bytes, 0);
     treadle_future *small = put_on("w0", 2000, 1);
     eventually(worker_now("w0")->pool_bytes == 256 * MIB);
-    assert_ok(outcome_of(borrow(300 * MIB)));
+    assert_ok(outcome_of(use_scratch(300 * MIB)));
     eventually(worker_now("w0")->pool_bytes == 556 * MIB);
 
     /* This fits only once both slabs have been traded for one. */
     treadle_release(client, small);
-    assert_ok(outcome_of(borrow(590 * MIB)));
+    assert_ok(outcome_of(use_scratch(590 * MIB)));
     eventually(worker_now("w0")->pool_bytes == 590 * MIB);
-    assert_fails(outcome_of(borrow(601 * MIB)), TREADLE_NO_MEMORY,
+    assert_fails(outcome_of(use_scratch(601 * MIB)), TREADLE_NO_MEMORY,
                  "it needs 601 MiB of memory, but the worker has a limit of 600 MiB");
 }
 END_TEST
@@ -75,14 +75,17 @@ START_TEST(a_task_that_frees_memory_gets_past_one_that_waits_for_it)
 }
 END_TEST
 
-/* A small input draws it to the full worker. Only the second says beforehand what it needs. */
+/*
+ * A small input draws the task to the full worker. Only in the second round does the task declare
+ * how much memory it needs.
+ */
 START_TEST(a_task_leaves_a_full_worker_for_an_empty_one)
 {
     start_cluster(2, ARGS(NO_SPILLING, "--memory-limit", "8MiB"));
     put_on("w0", 5 * MIB, 1);
     for (size_t declared = 0; declared <= 6 * MIB; declared += 6 * MIB) {
-        treadle_future *lure = put_on("w0", 2000, 2);
-        treadle_future *made = submit("fill", WITH_INPUTS(lure),
+        treadle_future *small_input = put_on("w0", 2000, 2);
+        treadle_future *made = submit("fill", WITH_INPUTS(small_input),
                                       WITH_ARGS(TREADLE_INT("size", 5 * MIB)), .memory = declared);
         assert_pattern(made, 5 * MIB, 0);
         await_explanation(made, "it is ready: 5 MiB on worker w1");

@@ -1,6 +1,10 @@
-/* HTTP, traces, `status --watch` and logs, with real daemons. tests/dashboard has the page. */
+/*
+ * Tests the HTTP server, traces, `treadle status --watch` and logs, with real daemons. The tests of
+ * the dashboard's page are in tests/dashboard.
+ */
 #include "common/base/must.h"
 #include "tests/support/cluster.h"
+#include "tests/support/gpu.h"
 #include "tests/support/pretend.h"
 #include "tests/support/shell.h"
 #include "tests/support/sockets.h"
@@ -13,14 +17,21 @@
 
 /* ---- HTTP ---- */
 
-/* The whole response, which lasts until the next call. '@' in the path stands for the token. */
+/*
+ * Makes a request, and returns the whole response, which is valid until the next call. An '@' in
+ * the path stands for the dashboard's token.
+ */
 static const char *request(const char *method, const char *path)
 {
     static char response[1 << 18];
     struct cluster_file file = read_cluster_file();
-    int fd = dial(file.http), before = (int)strcspn(path, "@");
-    dprintf(fd, "%s %.*s%s%s HTTP/1.0\r\n\r\n", method, before, path,
-            path[before] ? dashboard_token(&file).text : "", path + before + !!path[before]);
+    int fd = dial_address(file.http);
+    const char *at = strchr(path, '@');
+    if (at)
+        dprintf(fd, "%s %.*s%s%s HTTP/1.0\r\n\r\n", method, (int)(at - path), path,
+                dashboard_token(&file).text, at + 1);
+    else
+        dprintf(fd, "%s %s HTTP/1.0\r\n\r\n", method, path);
     ssize_t size = recv(fd, response, sizeof response - 1, MSG_WAITALL);
     ck_assert_int_gt(size, 0);
     response[size] = '\0';
@@ -70,10 +81,11 @@ END_TEST
 START_TEST(a_client_that_stalls_holds_nothing_up)
 {
     start_cluster(1, NULL);
-    int stalled = dial(read_cluster_file().http), deaf = dial(read_cluster_file().http);
+    int stalled = dial_address(read_cluster_file().http),
+        never_read = dial_address(read_cluster_file().http);
     dprintf(stalled, "GET /met");
     for (int i = 0; i < 1000; i++)
-        dprintf(deaf, "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n");
+        dprintf(never_read, "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n");
     assert_ok(outcome_of(submit("nothing", )));
     assert_response("/metrics", "\ntreadle_tasks_total{outcome=\"succeeded\"} 1\n");
 }
@@ -130,7 +142,7 @@ END_TEST
 
 /* ---- Traces ---- */
 
-static json_t *trace; /* its events */
+static json_t *trace; /* the events that read_trace() has loaded */
 
 static void read_trace(const char *command)
 {
@@ -153,7 +165,7 @@ static const char *detail_of(const json_t *event, const char *key)
     return json_string_value(json_object_get(json_object_get(event, "args"), key));
 }
 
-/* The nth of that name, or NULL. */
+/* Returns the trace's `nth` event with this name, counting from 0, or NULL. */
 static const json_t *event_named(const char *name, size_t nth)
 {
     for (size_t i = 0; i < json_array_size(trace); i++) {
@@ -164,7 +176,7 @@ static const json_t *event_named(const char *name, size_t nth)
     return NULL;
 }
 
-/* Perfetto drops a slice that overlaps another of its thread. Gives how many there are. */
+/* Returns the number of slices. No two of one thread may overlap, since Perfetto would drop one. */
 static size_t count_slices(void)
 {
     json_t *ends = json_object();
@@ -244,7 +256,8 @@ START_TEST(a_trace_says_when_its_start_is_gone)
 END_TEST
 
 /*
- * The functions return at once. All are launched before the first ends, so none is seen to start.
+ * The tasks' functions return at once, and all their kernels are launched before the first ends. So
+ * only the GPU can tell when each kernel started.
  */
 START_TEST(a_kernels_time_comes_from_the_gpu)
 {
@@ -254,7 +267,7 @@ START_TEST(a_kernels_time_comes_from_the_gpu)
     for (size_t i = 0; i < COUNT_OF(delays); i++) {
         last = submit("fill", .inputs = i ? &last : NULL, .input_count = i > 0,
                       WITH_ARGS(TREADLE_INT("size", 4096), TREADLE_INT("delay_ms", delays[i])));
-        if (i == 0) /* which loads the kernels */
+        if (i == 0) /* the first task loads the kernels */
             assert_ok(outcome_of(last));
     }
     assert_ok(outcome_of(last));
@@ -292,7 +305,7 @@ END_TEST
 START_TEST(on_a_terminal_each_frame_replaces_the_last_and_fits)
 {
     start_cluster(2, NULL);
-    gate_close("w0");
+    gate_start("w0");
     int ours, theirs;
     char name[PATH_MAX], shown[8192] = "";
     ck_assert_int_eq(openpty(&ours, &theirs, name, NULL, &(struct winsize){7, 200}), 0);
@@ -305,7 +318,8 @@ START_TEST(on_a_terminal_each_frame_replaces_the_last_and_fits)
 
     size_t lines = 0;
     for (const char *c = shown; *c; c++)
-        lines += *c == '\n';
+        if (*c == '\n')
+            lines++;
     ck_assert_uint_eq(lines, 6);
     assert_contains(shown, "2 workers, 1 unfinished task");
     assert_contains(shown, "BUSY");

@@ -1,4 +1,4 @@
-/* Named buffers. */
+/* Tests buffers that are published under a name. */
 #include "tests/support/cluster.h"
 
 static void publish(treadle_future *buffer, const char *name)
@@ -42,7 +42,7 @@ START_TEST(a_last_reader_does_not_overwrite_a_named_buffer)
 {
     start_cluster(1, NULL);
     publish(fill_on("w0", MIB, 1), "weights");
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     treadle_future *weights = look_up("weights");
     treadle_future *inverted = submit("invert", WITH_INPUTS(weights, gate.future), .worker = "w1");
     treadle_release(client, weights);

@@ -1,4 +1,4 @@
-/* A scheduler, two workers and a client, each on a host of its own. */
+/* Tests a scheduler, two workers and a client that are each on a host of their own. */
 #include "tests/support/cluster.h"
 #include "tests/support/hosts.h"
 
@@ -33,6 +33,7 @@ static size_t count_of(const char *text, const char *part)
     return count;
 }
 
+/* Counts the links in the example's output that use the transport under test. */
 static size_t links_under_test(const char *output)
 {
     char part[16];
@@ -43,7 +44,7 @@ static size_t links_under_test(const char *output)
 START_TEST(every_process_has_its_own_address)
 {
     start_hosts();
-    ck_assert_uint_eq(links_under_test(run_client()), 6); /* every pair */
+    ck_assert_uint_eq(links_under_test(run_client()), 6); /* one for each pair of the four peers */
     ck_assert_ptr_null(strstr(process_log(scheduler), "relaying"));
 }
 END_TEST

@@ -1,4 +1,4 @@
-/* All of a command's output reaches `treadle run`, or its file, or else the run fails. */
+/* Tests that all of a command's output reaches `treadle run` or its file, or the run fails. */
 #include "tests/support/cluster.h"
 #include "tests/support/shell.h"
 
@@ -11,10 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Far more than all the pipes and windows hold. */
+/* A command that prints far more than all the pipes and flow-control windows can hold. */
 #define FLOOD "seq 3000000"
 
-/* The first try prints, and then runs until it is stopped. */
+/* A command that prints the number of its try. The first try then runs until it is stopped. */
 #define CUT_OFF_ONCE \
     "sh -c 'echo try $TREADLE_ATTEMPT; test $TREADLE_ATTEMPT = 2 || exec sleep 1000'"
 
@@ -40,7 +40,7 @@ static bool has_text(const char *path)
     return stat(path, &file) == 0 && file.st_size > 0;
 }
 
-/* Starts a flood whose reader has stalled, and gives that reader's end. */
+/* Runs FLOOD into the named pipe "pipe", and returns the reading end, which nobody is reading. */
 static int start_stalled_run(struct process **run)
 {
     ck_assert_int_eq(mkfifo("pipe", 0600), 0);
@@ -123,7 +123,7 @@ START_TEST(a_stalled_reader_gets_it_all_across_a_restart)
 }
 END_TEST
 
-/* Otherwise the worker would keep all of it, for as long as the journal lacks it. */
+/* If the output did not wait, the worker would have to keep all that the journal lacks. */
 START_TEST(output_waits_while_the_journals_disk_is_full)
 {
     start();

@@ -1,4 +1,4 @@
-/* A scheduler that is killed, and started again. */
+/* Tests a scheduler that is killed and started again. */
 #include "tests/support/cluster.h"
 #include "tests/support/shell.h"
 
@@ -7,7 +7,9 @@
 
 #define SIZE (3 * MIB)
 
-/* Nobody is given up for being slow to return, so a client that has just left is awaited too. */
+/*
+ * Starts a cluster that waits a long time for any peer to return, even a client that has just left.
+ */
 static void start_patient_cluster(size_t worker_count)
 {
     setenv("TREADLE_WORKER_GRACE", "1m", true);
@@ -32,7 +34,7 @@ START_TEST(workers_rejoin_with_their_data_and_running_tasks)
     treadle_future *failed = submit("go_wrong", );
     ck_assert_int_eq(outcome_of(failed), TREADLE_FAILED);
     struct whereabouts before = whereabouts_on("w0");
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     treadle_future *follower =
         submit("sum", WITH_INPUTS(gate.future), WITH_ARGS(TREADLE_INT("plus", 8)), .worker = "w1");
 
@@ -44,7 +46,7 @@ START_TEST(workers_rejoin_with_their_data_and_running_tasks)
     assert_pattern_on("w1", small, 100, 3);
     assert_fails(outcome_of(submit("sum", WITH_INPUTS(failed))), TREADLE_FAILED, "on purpose");
 
-    gate_open(&gate); /* for good, so a second run would never end */
+    gate_open(&gate); /* the gate opens only once, so a second run would never end */
     ck_assert_int_eq(number_of(meanwhile), 16);
     struct whereabouts after = whereabouts_on("w0");
     ck_assert_int_eq(after.executor, before.executor);
@@ -55,13 +57,13 @@ END_TEST
 START_TEST(what_ends_while_the_scheduler_is_down_counts)
 {
     start_patient_cluster(1);
-    struct gate first = gate_close("w0");
+    struct gate first = gate_start("w0");
     struct gate second = gate_submit(TREADLE_TASK(WITH_INPUTS(first.future)));
     eventually(worker_now("w0")->task_count == 2);
 
     process_stop(scheduler, SIGKILL);
     gate_open(&first);
-    gate_await(&second);
+    gate_await_running(&second);
     start_scheduler(NULL);
     assert_ok(outcome_of(first.future));
     gate_open(&second);
@@ -95,8 +97,8 @@ START_TEST(a_name_outlives_its_client_and_the_scheduler)
     treadle_disconnect(client);
     connect_client(1);
     assert_ok(treadle_lookup(client, "weights", &weights, TEST_TIMEOUT_MS));
-    assert_ok(
-        treadle_publish(client, weights, "weights", TEST_TIMEOUT_MS)); /* which syncs the rest */
+    /* Publishing waits until the journal has all that came before. */
+    assert_ok(treadle_publish(client, weights, "weights", TEST_TIMEOUT_MS));
     restart_scheduler();
 
     assert_ok(treadle_lookup(client, "weights", &weights, TEST_TIMEOUT_MS));

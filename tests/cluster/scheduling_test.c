@@ -1,4 +1,4 @@
-/* Which task runs where and when: priorities, needs, shares, and the reasons for waiting. */
+/* Tests which task runs where and when: priorities, needs, shares, and the reasons for waiting. */
 #include "tests/support/cluster.h"
 
 #include <math.h>
@@ -14,7 +14,7 @@
         ck_assert_str_eq(where_.worker, name);              \
     } while (0)
 
-/* ---- Order. The worker comes last, so that the scheduler has every task to choose from. ---- */
+/* ---- Order. The worker joins last, so that the scheduler has every task to choose from. ---- */
 
 START_TEST(higher_priorities_run_first)
 {
@@ -32,7 +32,7 @@ START_TEST(higher_priorities_run_first)
         ck_assert_int_eq(whereabouts_of(futures[0][i]).calls, tasks[i].turn);
 
     /* These wait in the worker's own queue. */
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
         futures[1][i] = submit("whereabouts", .priority = tasks[i].priority, .worker = "w0");
     ck_assert_uint_eq(cluster_now()->task_count, COUNT_OF(tasks) + 1);
@@ -66,9 +66,9 @@ END_TEST
 START_TEST(a_task_runs_on_any_of_the_workers_that_it_names)
 {
     start_cluster(3, NULL);
-    struct gate on_w1 = gate_close("w1");
+    struct gate on_w1 = gate_start("w1");
     assert_ran_on(submit("whereabouts", ON_ANY_OF("w1", "w2", "absent")), "w2");
-    struct gate on_w2 = gate_close("w2");
+    struct gate on_w2 = gate_start("w2");
     treadle_future *waiting = submit("whereabouts", .worker = "w1", ON_ANY_OF("w2"));
     await_explanation(waiting, "waits its turn: the workers that could run it are busy");
     gate_open(&on_w1);
@@ -154,11 +154,12 @@ START_TEST(invalid_needs_are_refused)
     start_cluster(0, NULL);
     for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
         treadle_task task = mistakes[i].task;
-        task.fn = function("nothing");
+        task.fn = plugin_function("nothing");
         assert_fails(treadle_submit(client, &task, &future), TREADLE_INVALID, mistakes[i].message);
     }
-    assert_fails(treadle_submit(
-                     client, &TREADLE_TASK(.fn = function("nothing"), .memory = SIZE_MAX), &future),
+    assert_fails(treadle_submit(client,
+                                &TREADLE_TASK(.fn = plugin_function("nothing"), .memory = SIZE_MAX),
+                                &future),
                  TREADLE_NO_MEMORY, "no worker can hold");
     ck_assert_uint_eq(cluster_now()->task_count, 0);
 }
@@ -166,7 +167,7 @@ END_TEST
 
 /* ---- Shares ---- */
 
-/* CPU functions that overlap need one each. */
+/* Counts the executors that w0 has started. CPU tasks that run at the same time need one each. */
 static size_t executors_started(void)
 {
     size_t count = 0;
@@ -175,6 +176,7 @@ static size_t executors_started(void)
     return count;
 }
 
+/* Asserts that exactly `count` tasks with this share run at the same time. */
 static void assert_runs_at_once(size_t count, double share)
 {
     struct gate gates[5];
@@ -182,8 +184,8 @@ static void assert_runs_at_once(size_t count, double share)
         gates[i] = gate_submit(TREADLE_TASK(.share = share));
     for (size_t i = 0; i < count; i++)
         eventually(gate_is_running(&gates[i]));
-    assert_pattern(put_on("w0", 2000, 1), 2000,
-                   1); /* so the worker has seen all that it was sent */
+    /* After this round trip, the worker has seen all that was sent to it. */
+    assert_pattern(put_on("w0", 2000, 1), 2000, 1);
     ck_assert(!gate_is_running(&gates[count]));
 
     gate_open(&gates[count - 1]);
@@ -220,10 +222,10 @@ START_TEST(a_whole_share_runs_alone)
     for (size_t i = 0; i < COUNT_OF(futures); i++)
         ck_assert_int_eq(whereabouts_of(futures[i]).calls, i + 1);
 
-    struct gate part = gate_close(NULL);
+    struct gate part = gate_start(NULL);
     struct gate whole = gate_submit(TREADLE_TASK(.share = 1, WITH_INPUTS(put_on("w0", 2000, 1))));
     eventually(worker_now("w0")->task_count == 2);
-    assert_pattern(put_on("w0", 2000, 2), 2000, 2); /* so the worker has seen it */
+    assert_pattern(put_on("w0", 2000, 2), 2000, 2); /* by now the worker has seen the task */
     ck_assert(!gate_is_running(&whole));
     gate_open(&part);
     eventually(gate_is_running(&whole));
@@ -239,7 +241,7 @@ START_TEST(waiting_work_moves_to_a_worker_that_joins)
     treadle_future *futures[20];
     start_cluster(1, NULL);
     treadle_future *input = put_on("w0", 2000, 1);
-    struct gate gate = gate_close(NULL);
+    struct gate gate = gate_start(NULL);
     for (size_t i = 0; i < COUNT_OF(futures); i++)
         futures[i] = i < 10 ? submit("whereabouts", WITH_INPUTS(input)) : submit("whereabouts", );
     await_explanation(futures[0], "is running or about to run on worker w0");
@@ -255,7 +257,7 @@ START_TEST(waiting_work_moves_to_a_worker_that_joins)
 }
 END_TEST
 
-/* ---- Reasons that the tests above do not meet ---- */
+/* ---- Other reasons for waiting ---- */
 
 START_TEST(a_task_says_what_worker_it_lacks)
 {
@@ -309,7 +311,7 @@ START_TEST(a_task_says_what_has_gone_wrong)
     assert_ok(treadle_explain(client, failed, text, sizeof text, TEST_TIMEOUT_MS));
     ck_assert_str_eq(text, "it has ");
 
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     process_stop(workers[0], SIGKILL);
     await_explanation(gate.future, "is on worker w0, which has disconnected");
 }

@@ -1,4 +1,4 @@
-/* What a job's scripts and the programs' flags mean. */
+/* Tests how a job's shell scripts are run, and what a flag means when it is given twice. */
 #include "tests/support/shell.h"
 
 #include <stdio.h>

@@ -1,4 +1,7 @@
-/* What a stranger can do, and what can be seen on the wire. Every party here is the test's own. */
+/*
+ * Tests what a peer without the secret can do, and what can be read on the wire. Every party here
+ * belongs to the test.
+ */
 #include "common/os/file.h"
 #include "common/transport/tcp.h"
 #include "common/transport/ucx.h"
@@ -31,7 +34,7 @@ static void send_message(int fd, enum message_type type, const void *body)
     bytes_free(&frame);
 }
 
-/* It lasts until the next. */
+/* Receives a message, which must have the type `expected`. It is valid until the next call. */
 static struct message receive_message(int fd, enum message_type expected)
 {
     static struct decoder decoder;
@@ -55,16 +58,16 @@ static void assert_turned_away(int fd, const char *why)
     close(fd);
 }
 
-/* Returns the connection of a real worker, which takes us for its scheduler. */
+/* Starts a real worker that takes this process for its scheduler, and returns its connection. */
 static int lure_worker(void)
 {
-    int listener = bind_stand_in(read_cluster_file());
+    int listener = bind_fake_scheduler(read_cluster_file());
     ck_assert_int_eq(listen(listener, 8), 0);
     start_worker(3, ARGS("--cluster-file", "other.yaml"));
     return accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 }
 
-/* Returns the worker's true answer to the challenge on `real`. */
+/* Passes the scheduler's challenge from `real` to the worker on `lured`, and returns its answer. */
 static struct msg_hello borrow_hello(int lured, int real)
 {
     struct msg_challenge challenge = receive_message(real, MSG_challenge).challenge;
@@ -77,8 +80,8 @@ static struct msg_hello borrow_hello(int lured, int real)
 START_TEST(a_proof_serves_only_the_connection_that_it_was_made_for)
 {
     start_scheduler(IN_THE_CLEAR);
-    int first = dial(read_cluster_file().address);
-    int second = dial(read_cluster_file().address);
+    int first = dial_address(read_cluster_file().address);
+    int second = dial_address(read_cluster_file().address);
     receive_message(second, MSG_challenge);
     struct msg_hello hello = borrow_hello(lure_worker(), first);
     send_message(second, MSG_hello, &hello);
@@ -92,9 +95,10 @@ START_TEST(a_proof_serves_only_the_caller_and_callee_that_it_names)
 {
     start_scheduler(IN_THE_CLEAR);
     for (int claim = 0; claim < 4; claim++) {
-        int real = dial(read_cluster_file().address);
+        int real = dial_address(read_cluster_file().address);
         struct msg_hello hello = borrow_hello(lure_worker(), real);
-        *(uint64_t *[]){&hello.role, &hello.id, &hello.epoch, &hello.target}[claim] += 2;
+        uint64_t *claims[] = {&hello.role, &hello.id, &hello.epoch, &hello.target};
+        *claims[claim] += 2;
         send_message(real, MSG_hello, &hello);
         assert_turned_away(real, "wrong secret");
         process_stop(workers[3], SIGKILL);
@@ -106,7 +110,7 @@ START_TEST(a_listener_cannot_pass_by_echoing_the_dialers_proof)
 {
     start_scheduler(IN_THE_CLEAR);
     int lured = lure_worker();
-    struct msg_hello hello = borrow_hello(lured, dial(read_cluster_file().address));
+    struct msg_hello hello = borrow_hello(lured, dial_address(read_cluster_file().address));
     send_message(lured, MSG_welcome, &(struct msg_welcome){.proof = hello.proof, .your_id = 1});
     assert_turned_away(lured, "wrong secret");
     ck_assert_int_eq(process_wait(workers[3]), 1);
@@ -120,10 +124,11 @@ START_TEST(a_stranger_gets_a_few_kilobytes_and_a_few_seconds)
     connect_client(1);
     struct cluster_file file = read_cluster_file();
     const char *addresses[] = {file.address, worker_now("w0")->address};
-    int silent[] = {dial(addresses[0]), dial(addresses[1])};
+    int silent[] = {dial_address(addresses[0]), dial_address(addresses[1])};
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
-        const char unknown[] = "TRDF\3\0\0\0\x92\x0f\x80"; /* which is skipped, not refused */
-        int talker = dial(addresses[i]);
+        /* A message of an unknown type is skipped, and not refused. */
+        const char unknown[] = "TRDF\3\0\0\0\x92\x0f\x80";
+        int talker = dial_address(addresses[i]);
         receive_message(talker, MSG_challenge);
         for (size_t sent = 0; sent <= STRANGER_TOTAL_LIMIT; sent += sizeof unknown - 1)
             ck_assert(file_write_all(talker, (struct span){unknown, sizeof unknown - 1}));
@@ -142,7 +147,7 @@ START_TEST(strangers_cannot_use_up_the_descriptors)
     await_log(scheduler, "listening on");
     int idlers[200];
     for (size_t i = 0; i < COUNT_OF(idlers); i++) {
-        idlers[i] = dial(read_cluster_file().address);
+        idlers[i] = dial_address(read_cluster_file().address);
         receive_message(idlers[i], MSG_challenge);
         if (i == 128 / 4)
             assert_turned_away(idlers[0], "too many connections");
@@ -155,12 +160,16 @@ END_TEST
 
 /* ---- Wires ---- */
 
-static size_t frames_heard[2];
+/* A frame that bears the right token starts with 'y'. */
+static size_t frames_with_token, frames_without_token;
 
 static void count_frame(struct wire *wire, struct span frame)
 {
     (void)wire;
-    frames_heard[*(const char *)frame.data == 'y']++;
+    if (*(const char *)frame.data == 'y')
+        frames_with_token++;
+    else
+        frames_without_token++;
 }
 
 static struct error last_failure;
@@ -173,7 +182,8 @@ static void note_failure(struct wire *wire, const struct error *cause)
 
 static void forget_wire(struct wire *wire)
 {
-    --*(int *)wire->owner;
+    int *open_count = wire->owner;
+    *open_count -= 1;
 }
 
 static void keep_turning(struct loop *loop)
@@ -186,12 +196,12 @@ static const struct wire_events events = {count_frame, NULL, note_failure, forge
 START_TEST(a_peer_that_stops_reading_costs_bounded_memory)
 {
     static char frame[MIB];
-    int deaf = bind_stand_in((struct cluster_file){.epoch = 1});
+    int never_read = bind_fake_scheduler((struct cluster_file){.epoch = 1});
     union address address;
     struct loop loop;
     struct error err;
-    ck_assert(listen(deaf, 1) == 0 &&
-              getsockname(deaf, &address.any, &(socklen_t){sizeof address}) == 0 &&
+    ck_assert(listen(never_read, 1) == 0 &&
+              getsockname(never_read, &address.any, &(socklen_t){sizeof address}) == 0 &&
               loop_init(&loop, 0, keep_turning, &err));
     int open_count = 1;
     struct wire *wire = tcp_dial(&loop, &address, &events, &open_count);
@@ -221,12 +231,12 @@ START_TEST(ucx_drops_what_does_not_bear_a_links_token)
     uint64_t token = ucx_wire_token(wires[0]);
     ck_assert(ucx_wire_connect(wires[1], ucx_address(ucx, false), token ^ 1, &err) &&
               ucx_wire_connect(wires[2], ucx_address(ucx, false), token, &err));
-    while (frames_heard[true] < 100) {
+    while (frames_with_token < 100) {
         wires[1]->ops->send_frame(wires[1], (struct span){"n", 1}, (struct span){0});
         wires[2]->ops->send_frame(wires[2], (struct span){"y", 1}, (struct span){0});
         uv_run(&loop.uv, UV_RUN_NOWAIT);
     }
-    ck_assert_uint_eq(frames_heard[false], 0);
+    ck_assert_uint_eq(frames_without_token, 0);
 
     for (size_t i = 0; i < COUNT_OF(wires); i++)
         wire_close(wires[i]);
@@ -340,7 +350,7 @@ START_TEST(a_cluster_file_that_does_not_match_is_named)
         TREADLE_OPTIONS(.cluster_file = "other.yaml", .connect_timeout = "1ms");
     struct cluster_file file = read_cluster_file();
     file.secret[0] ^= 1;
-    write_other_file(&file);
+    write_other_cluster_file(&file);
     assert_fails(treadle_connect(&options, &refused), TREADLE_DENIED, "wrong secret");
     await_log(scheduler, "wrong secret");
 }
@@ -353,7 +363,7 @@ START_TEST(the_stricter_of_the_scheduler_and_the_cluster_file_holds)
         start_scheduler(ARGS("--encrypt", choices[filed], "--state-dir", "none"));
         struct cluster_file file = read_cluster_file();
         file.encryption = filed;
-        write_other_file(&file);
+        write_other_cluster_file(&file);
         await_log(start_worker(0, ARGS("--cluster-file", "other.yaml")),
                   "linked to scheduler over tcp (encrypted with TLS 1.3; encrypt is on");
         ck_assert_int_eq(process_stop(workers[0], SIGTERM), 0);
@@ -378,7 +388,7 @@ START_TEST(encryption_cannot_be_stripped_on_the_way)
     start_scheduler(NULL);
     int lured = lure_worker();
     struct msg_challenge challenge =
-        receive_message(dial(read_cluster_file().address), MSG_challenge).challenge;
+        receive_message(dial_address(read_cluster_file().address), MSG_challenge).challenge;
     challenge.encrypts = false;
     send_message(lured, MSG_challenge, &challenge);
     assert_turned_away(lured, "it does not encrypt, but the cluster file says encrypt: auto");
@@ -390,7 +400,7 @@ START_TEST(a_certificate_is_no_substitute_for_the_secret)
     start_scheduler(NULL);
     int lured = lure_worker();
     struct msg_challenge challenge =
-        receive_message(dial(read_cluster_file().address), MSG_challenge).challenge;
+        receive_message(dial_address(read_cluster_file().address), MSG_challenge).challenge;
     send_message(lured, MSG_challenge, &challenge);
 
     EVP_PKEY *key = EVP_EC_gen("P-256");
@@ -403,8 +413,8 @@ START_TEST(a_certificate_is_no_substitute_for_the_secret)
               SSL_use_certificate(ssl, certificate) && SSL_use_PrivateKey(ssl, key) &&
               SSL_set_fd(ssl, lured));
     ck_assert_int_le(SSL_accept(ssl), 0);
-    ck_assert_int_gt(ERR_GET_REASON(ERR_get_error()),
-                     SSL_AD_REASON_OFFSET); /* the worker's alert */
+    /* A reason in this range is an alert that the worker has sent. */
+    ck_assert_int_gt(ERR_GET_REASON(ERR_get_error()), SSL_AD_REASON_OFFSET);
     SSL_free(ssl);
     SSL_CTX_free(context);
     X509_free(certificate);
@@ -412,50 +422,50 @@ START_TEST(a_certificate_is_no_substitute_for_the_secret)
 }
 END_TEST
 
-/* ---- A recording of all that a client says and hears, its relayed buffers too ---- */
+/* ---- A recording of all that a client sends and receives, including relayed buffers ---- */
 
 static struct {
     pthread_mutex_t lock;
-    struct bytes streams[16]; /* two to a connection */
+    struct bytes streams[16]; /* one for each direction of each connection */
     int listener;
     struct cluster_file target;
-} tape = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} recording = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static bool record(const struct pollfd *from, int to, struct bytes *stream)
 {
     char data[16 * KIB];
     ssize_t count = read(from->fd, data, sizeof data);
-    pthread_mutex_lock(&tape.lock);
+    pthread_mutex_lock(&recording.lock);
     bool ok = count > 0 && bytes_append(stream, data, count);
-    pthread_mutex_unlock(&tape.lock);
+    pthread_mutex_unlock(&recording.lock);
     return ok && send(to, data, count, MSG_NOSIGNAL) == count;
 }
 
 static void *run_recorder(void *unused)
 {
-    struct pollfd ends[1 + COUNT_OF(tape.streams)] = {{tape.listener, POLLIN, 0}};
+    struct pollfd ends[1 + COUNT_OF(recording.streams)] = {{recording.listener, POLLIN, 0}};
     struct pollfd *pairs = ends + 1;
     for (size_t count = 0; poll(ends, 1 + count, -1) > 0;) {
         for (size_t i = 0; i < count; i++) {
-            if (pairs[i].revents && !record(&pairs[i], pairs[i ^ 1].fd, &tape.streams[i])) {
+            if (pairs[i].revents && !record(&pairs[i], pairs[i ^ 1].fd, &recording.streams[i])) {
                 shutdown(pairs[i ^ 1].fd, SHUT_WR);
                 pairs[i].fd = -1;
             }
         }
-        if (ends[0].revents && count < COUNT_OF(tape.streams)) {
-            pairs[count++] = (struct pollfd){accept(tape.listener, NULL, NULL), POLLIN, 0};
-            pairs[count++] = (struct pollfd){dial(tape.target.address), POLLIN, 0};
+        if (ends[0].revents && count < COUNT_OF(recording.streams)) {
+            pairs[count++] = (struct pollfd){accept(recording.listener, NULL, NULL), POLLIN, 0};
+            pairs[count++] = (struct pollfd){dial_address(recording.target.address), POLLIN, 0};
         }
     }
     return unused;
 }
 
-/* Connects the client through the recorder, and has it say and hear all its telltales. */
+/* Connects the client through the recorder, and makes it send the three markers below. */
 static void record_client(void)
 {
     pthread_t thread;
-    tape.listener = bind_stand_in(tape.target);
-    ck_assert(listen(tape.listener, 8) == 0 &&
+    recording.listener = bind_fake_scheduler(recording.target);
+    ck_assert(listen(recording.listener, 8) == 0 &&
               pthread_create(&thread, NULL, run_recorder, NULL) == 0);
     pthread_detach(thread);
 
@@ -465,25 +475,32 @@ static void record_client(void)
     whereabouts_on("w0");
 }
 
-/* Of three. */
-static int telltales_recorded(void)
+/*
+ * Returns how many of three markers can be read in the recording: the client's name, a function's
+ * name, and a buffer's bytes. It also asserts that the secret is not there.
+ */
+static int count_markers_recorded(void)
 {
     char data[64];
     pattern_write(data, sizeof data, 1);
-    struct span telltales[] = {{"client", 6}, {"whereabouts", 11}, {data, sizeof data}};
+    struct span markers[] = {{"client", 6}, {"whereabouts", 11}, {data, sizeof data}};
     unsigned seen = 0;
-    pthread_mutex_lock(&tape.lock);
-    for (const struct bytes *stream = tape.streams; stream->size > 0; stream++) {
+    pthread_mutex_lock(&recording.lock);
+    for (const struct bytes *stream = recording.streams; stream->size > 0; stream++) {
         assert_no_secret(bytes_span(stream), "the recording");
-        for (size_t i = 0; i < COUNT_OF(telltales); i++)
-            if (memmem(stream->data, stream->size, telltales[i].data, telltales[i].size))
+        for (size_t i = 0; i < COUNT_OF(markers); i++)
+            if (memmem(stream->data, stream->size, markers[i].data, markers[i].size))
                 seen |= 1U << i;
     }
-    pthread_mutex_unlock(&tape.lock);
+    pthread_mutex_unlock(&recording.lock);
     return __builtin_popcount(seen);
 }
 
-/* The worker sees only a neighbour, the scheduler; and the client only its own loopback. */
+/*
+ * Records a client on another host, and returns count_markers_recorded(). The client cannot reach
+ * the worker, so its buffers are relayed. The worker's only peer is the scheduler beside it, and
+ * the client's is the recorder on its own loopback.
+ */
 static int eavesdrop(const char *const *flags, enum encryption in_clients_file)
 {
     make_hosts();
@@ -494,11 +511,11 @@ static int eavesdrop(const char *const *flags, enum encryption in_clients_file)
     output_of(ARGS("ip", "-n", "laptop", "rule", "add", "to", "192.0.2.1", "dport", "7001-65534",
                    "prohibit"));
     enter_host("laptop");
-    tape.target = read_cluster_file();
-    tape.target.encryption = in_clients_file;
+    recording.target = read_cluster_file();
+    recording.target.encryption = in_clients_file;
     record_client();
     ck_assert_str_eq(link_now("client", "w0")->transport, "relay");
-    return telltales_recorded();
+    return count_markers_recorded();
 }
 
 START_TEST(without_encryption_all_but_the_secret_can_be_read)
@@ -529,9 +546,9 @@ START_TEST(a_go_between_on_the_same_host_can_read_nothing)
 {
     start_scheduler(NULL);
     start_worker(0, NULL);
-    tape.target = read_cluster_file();
+    recording.target = read_cluster_file();
     record_client();
-    ck_assert_int_eq(telltales_recorded(), 0);
+    ck_assert_int_eq(count_markers_recorded(), 0);
 }
 END_TEST
 
@@ -542,7 +559,9 @@ static int count_by(const char *script)
     return (int)strtol(output_of(ARGS("sh", "-ec", script)), NULL, 10);
 }
 
-/* In namespaces of its own, so that all there is the cluster's. */
+/*
+ * Starts a cluster in namespaces of its own, so that every port and segment there is the cluster's.
+ */
 static void start_alone(const char *const *flags)
 {
     make_hosts();
@@ -561,7 +580,7 @@ static void start_alone(const char *const *flags)
 #define PORTS "ss -ltunH | wc -l"
 
 enum {
-    OWN_PORTS = 4 /* the scheduler's, its page's, and one for each worker */
+    OWN_PORTS = 4 /* the scheduler's, the dashboard's, and one for each worker */
 };
 
 static void assert_closed(void)

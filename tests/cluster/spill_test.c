@@ -1,4 +1,6 @@
-/* Buffers that leave a worker's pool for host memory and the disk, and what can go wrong there. */
+/*
+ * Tests spilling buffers from a worker's pool to host memory and the disk, and what can go wrong.
+ */
 #include "tests/support/cluster.h"
 
 #include <fcntl.h>
@@ -14,7 +16,9 @@
 #define SMALL_POOL "--memory-limit", "8MiB", "--spill-dir", FOLDER
 #define DISK_ONLY SMALL_POOL, "--host-limit", "0"
 
-/* Three parts of a checksum each, the last of them ragged. Two such buffers do not fit together. */
+/*
+ * This size spans three checksums, the last only in part. Two such buffers do not fit in the pool.
+ */
 #define SIZE (4 * MIB + 5001)
 
 static void start_spilling(size_t worker_count, const char *const *flags)
@@ -23,7 +27,7 @@ static void start_spilling(size_t worker_count, const char *const *flags)
     start_cluster(worker_count, flags);
 }
 
-/* A task that needs all of the pool pushes it out. */
+/* Makes w0 spill `buffer`, by running a task that needs the whole pool. Returns `buffer`. */
 static treadle_future *spilled_from_w0(treadle_future *buffer)
 {
     assert_ok(outcome_of(buffer));
@@ -67,7 +71,8 @@ START_TEST(four_times_the_limit_passes_through_host_memory_and_the_disk)
     treadle_future *buffers[32];
     start_spilling(1, ARGS(SMALL_POOL, "--host-limit", "6MiB"));
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
-        buffers[i] = (i % 4 ? fill_on : put_on)("w0", MIB + i * 1001, i);
+        size_t size = MIB + i * 1001;
+        buffers[i] = i % 4 == 0 ? put_on("w0", size, i) : fill_on("w0", size, i);
         assert_within_limits(6 * MIB);
     }
     assert_ok(treadle_wait_all(client, buffers, COUNT_OF(buffers), TEST_TIMEOUT_MS));
@@ -113,16 +118,16 @@ START_TEST(a_buffer_is_served_from_the_disk)
 }
 END_TEST
 
-/* The input is released before the task can be sent, since that waits for a gate elsewhere. */
+/* The task waits for a gate on w1, so its input is released before the task is sent to w0. */
 static treadle_future *invert_in_place(treadle_future *input)
 {
     treadle_future *outputs[2];
-    struct gate gate = gate_close("w1");
-    assert_ok(
-        treadle_submit(client,
-                       &TREADLE_TASK(.fn = function("invert"), WITH_INPUTS(input, gate.future),
-                                     .output_count = 2, .worker = "w0"),
-                       outputs));
+    struct gate gate = gate_start("w1");
+    assert_ok(treadle_submit(client,
+                             &TREADLE_TASK(.fn = plugin_function("invert"),
+                                           WITH_INPUTS(input, gate.future), .output_count = 2,
+                                           .worker = "w0"),
+                             outputs));
     treadle_release(client, input);
     await_explanation(outputs[0], "waits for 1 of its inputs");
     gate_open(&gate);
@@ -130,7 +135,7 @@ static treadle_future *invert_in_place(treadle_future *input)
     return outputs[0];
 }
 
-/* What the disk still has of the input must not be taken for the output. */
+/* The disk still has the input's bytes, which must not be mistaken for the output's. */
 START_TEST(a_spilled_buffer_is_updated_in_place)
 {
     start_spilling(2, ARGS(DISK_ONLY));
@@ -198,7 +203,10 @@ END_TEST
 
 /* ---- A disk that changes what it was given ---- */
 
-/* It must be all that the worker has ever spilled, or all since its disk was last empty. */
+/*
+ * Spills `buffer`, flips a bit of it on the disk, and returns it. The buffer must be the first that
+ * w0 has spilled since its disk was last empty, so that it lies at the start of the file.
+ */
 static treadle_future *corrupted(treadle_future *buffer)
 {
     uint8_t byte;
@@ -247,7 +255,7 @@ START_TEST(another_replica_stands_in_for_a_corrupted_one)
     assert_pattern_on("w0", corrupted(buffer), SIZE, 1);
     await_log(workers[0], "no longer matches its checksum");
     eventually(worker_now("w0")->disk_bytes == 0);
-    assert_pattern(corrupted(buffer), SIZE, 1); /* the client was told that w0 has it */
+    assert_pattern(corrupted(buffer), SIZE, 1); /* the client still believes that w0 has it */
     eventually(worker_now("w0")->disk_bytes == 0);
 }
 END_TEST
@@ -275,7 +283,7 @@ START_TEST(a_worker_stops_cleanly_while_it_spills)
 }
 END_TEST
 
-/* Each is mapped while it is served, and a process may have only 65,530 mappings. */
+/* A spilled buffer is mapped while it is served, and a process may have only 65,530 mappings. */
 START_TEST(a_task_gathers_more_spilled_inputs_than_can_be_mapped)
 {
     static treadle_future *inputs[70000];

@@ -1,4 +1,4 @@
-/* Functions that crash, are cancelled or run too long. On a GPU, they do so inside a kernel. */
+/* Tests tasks that crash, are cancelled or run too long. On a GPU, they do so inside a kernel. */
 #include "tests/support/cluster.h"
 
 #include <stdio.h>
@@ -6,12 +6,12 @@
 
 #define SMALL_POOL "--memory-limit", "64MiB", NO_SPILLING
 
-/* It holds most of a small pool, and creates the file "running". */
+/* Submits a task that holds most of a small pool, creates the file "running", and never ends. */
 static treadle_future *submit_endless(treadle_task task)
 {
     char folder[PATH_MAX], path[PATH_MAX + 16];
     snprintf(path, sizeof path, "%s/running", getcwd(folder, sizeof folder));
-    task.fn = function("endless");
+    task.fn = plugin_function("endless");
     task.args = (treadle_arg[]){TREADLE_STRING("path", path), TREADLE_INT("scratch", 40 * MIB)};
     task.arg_count = 2;
     return submit_task(task);
@@ -56,7 +56,7 @@ START_TEST(an_overdue_task_disturbs_no_neighbour)
     start_cluster(1, NULL);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
     struct gate neighbour = gate_submit(TREADLE_TASK(.share = 0.5));
-    gate_await(&neighbour);
+    gate_await_running(&neighbour);
     assert_fails(outcome_of(submit_endless(TREADLE_TASK(.share = 0.5, .time_limit_ms = 300))),
                  TREADLE_FAILED, "it ran past its time limit of 300 ms");
     gate_open(&neighbour);
@@ -65,7 +65,7 @@ START_TEST(an_overdue_task_disturbs_no_neighbour)
 }
 END_TEST
 
-/* On a GPU the first is still in its kernel when the second has been launched. */
+/* On a GPU, the kernel of `before` is still running when that of `guilty` is launched. */
 START_TEST(only_the_guilty_task_is_charged_with_a_crash)
 {
     bool is_gpu = strcmp(device_under_test(), "cpu") != 0;

@@ -1,4 +1,6 @@
-/* Clients that are suspended, as by Ctrl-Z or a debugger, and ones that only seem so. */
+/*
+ * Tests clients that are suspended, as by Ctrl-Z or a debugger, and telling those from dead ones.
+ */
 #include "tests/support/cluster.h"
 #include "tests/support/hosts.h"
 
@@ -12,9 +14,9 @@
 
 #define SIZE (24 * MIB)
 
-static struct process sleeper;
+static struct process sleeper; /* the client that is suspended */
 
-/* With no grace to speak of, a session ends as soon as its client is taken for absent. */
+/* With a short `client_grace`, a session ends as soon as its client is thought to be gone. */
 static void start_daemons(const char *client_grace)
 {
     start_scheduler(
@@ -37,7 +39,7 @@ static void start_sleeper(void (*act)(void))
     await_log(scheduler, "waiting for client, whose host still answers");
 }
 
-/* Others must be served meanwhile. */
+/* Asserts that another client is served meanwhile. Then resumes the sleeper, which must succeed. */
 static void assert_sleeper_goes_on(void)
 {
     connect_client(1);
@@ -50,7 +52,7 @@ static void await_sleepers_release(void)
 {
     connect_client(1);
     eventually(cluster_now()->task_count == 0 && worker_now("w0")->buffer_bytes == 0);
-    whereabouts_on("w0"); /* so the gate's task has been stopped */
+    whereabouts_on("w0"); /* this can run only once the gate's task has been stopped */
 }
 
 /* ---- What a sleeper does ---- */
@@ -58,7 +60,7 @@ static void await_sleepers_release(void)
 static void sleep_with_work(void)
 {
     treadle_future *buffer = put_on("w0", MIB, 1);
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     raise(SIGSTOP);
     gate_open(&gate);
     assert_ok(outcome_of(gate.future));
@@ -66,11 +68,11 @@ static void sleep_with_work(void)
     assert_pattern(put_on("w0", MIB, 2), MIB, 2);
 }
 
-/* Their results are more than a socket holds. */
+/* The results that arrive during the suspension are more than a socket holds. */
 static void sleep_under_results(void)
 {
     static treadle_future *results[4000];
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     for (size_t i = 0; i < COUNT_OF(results); i++)
         results[i] = fill_on("w0", KIB, i);
     cluster_now();
@@ -88,7 +90,9 @@ static void *sleep_once_touched(void *page)
     return NULL;
 }
 
-/* Zeros, whose first use suspends the process. */
+/*
+ * Returns zeroed memory, and starts a thread that suspends the process once the memory is touched.
+ */
 static char *map_trap(pthread_t *thread)
 {
     char *memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -120,7 +124,7 @@ static void sleep_in_a_put(void)
 
 static int orphans_pipe[2];
 
-/* Its child lives on until the test closes the pipe. */
+/* The forked child lives on until the test closes the pipe. */
 static void sleep_with_work_and_a_child(void)
 {
     put_on("w0", MIB, 1);
@@ -211,7 +215,10 @@ static void start_for_laptop(void)
     enter_host("laptop");
 }
 
-/* Had the sleeper been taken for a vanished host too, it would have been given up first. */
+/*
+ * Suspends a second client, cuts its host off, and waits until the scheduler gives it up. If the
+ * scheduler had also thought the sleeper's host gone, it would have given the sleeper up first.
+ */
 static void outwait_a_vanished_host(void)
 {
     struct process *witness =

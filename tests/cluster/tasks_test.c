@@ -1,4 +1,4 @@
-/* Graphs of tasks that succeed, and the executors that run them. */
+/* Tests graphs of tasks that succeed, and the executors that run them. */
 #include "tests/support/cluster.h"
 
 #include <pthread.h>
@@ -10,10 +10,10 @@ START_TEST(a_diamond_spans_two_workers)
 {
     start_cluster(2, NULL);
     treadle_future *top[2];
-    assert_ok(treadle_submit(
-        client,
-        &TREADLE_TASK(.fn = function("sum"), WITH_ARGS(TREADLE_INT("plus", 10)), .output_count = 2),
-        top));
+    assert_ok(treadle_submit(client,
+                             &TREADLE_TASK(.fn = plugin_function("sum"),
+                                           WITH_ARGS(TREADLE_INT("plus", 10)), .output_count = 2),
+                             top));
     treadle_future *left = submit("sum", WITH_INPUTS(top[0], top[0]), .worker = "w0");
     treadle_future *right = submit("sum", WITH_INPUTS(top[1]), .worker = "w1");
     ck_assert_int_eq(number_of(submit("sum", WITH_INPUTS(left, right))), 10 + 10 + 11);
@@ -56,7 +56,7 @@ START_TEST(a_bulk_chain_feeds_a_wide_task)
     start_cluster(2, NULL);
     treadle_arg one = TREADLE_INT("plus", 1);
     for (size_t i = 0; i < COUNT; i++)
-        tasks[i] = TREADLE_TASK(.fn = function("sum"), .inputs = i ? &outputs[i - 1] : NULL,
+        tasks[i] = TREADLE_TASK(.fn = plugin_function("sum"), .inputs = i ? &outputs[i - 1] : NULL,
                                 .input_count = i > 0, .args = &one, .arg_count = 1);
     assert_ok(treadle_submit_many(client, tasks, COUNT, outputs));
     treadle_future *total = submit("sum", .inputs = outputs, .input_count = COUNT);
@@ -86,8 +86,8 @@ START_TEST(a_random_graph_keeps_every_byte)
         const char *worker = places[random_below(&random, COUNT_OF(places))];
         if (!next.buffer || random_below(&random, 5) == 0) {
             uint64_t size = random_below(&random, (uint64_t)1 << random_below(&random, 21));
-            next =
-                (struct slot){(step % 3 ? fill_on : put_on)(worker, size, step), size, step, false};
+            next = (struct slot){.size = size, .seed = step};
+            next.buffer = step % 3 == 0 ? put_on(worker, size, step) : fill_on(worker, size, step);
         } else if (!next.is_inverted && random_below(&random, 2)) {
             verdicts[verdict_count++] =
                 submit("verify", WITH_INPUTS(next.buffer),
@@ -110,8 +110,9 @@ END_TEST
 START_TEST(waits_time_out_and_cancel_nothing)
 {
     start_cluster(2, NULL);
-    struct gate gate = gate_close("w0");
-    treadle_future *both[] = {gate.future, submit("nothing", )}; /* which finds the idle worker */
+    struct gate gate = gate_start("w0");
+    /* The second task goes to the idle worker. */
+    treadle_future *both[] = {gate.future, submit("nothing", )};
     size_t index;
     assert_ok(treadle_wait_any(client, both, 2, TREADLE_FOREVER, &index));
     ck_assert_uint_eq(index, 1);
@@ -129,7 +130,7 @@ END_TEST
 START_TEST(a_released_task_still_runs)
 {
     start_cluster(1, NULL);
-    struct gate gate = gate_close("w0");
+    struct gate gate = gate_start("w0");
     treadle_release(client, submit("whereabouts", .worker = "w0"));
     gate_open(&gate);
     ck_assert_int_eq(whereabouts_on("w0").calls, 2);
@@ -161,14 +162,14 @@ static void *work_alone(void *seed_pointer)
         assert_ok(treadle_inspect(client, 2, TEST_TIMEOUT_MS, &cluster));
         treadle_cluster_free(cluster);
     }
-    ck_assert_str_eq(treadle_error(), ""); /* the main thread's is its own */
+    ck_assert_str_eq(treadle_error(), ""); /* the main thread's error is not seen here */
     return NULL;
 }
 
 START_TEST(threads_share_a_client)
 {
     start_cluster(2, NULL);
-    function("verify");
+    plugin_function("verify"); /* loads it before the threads need it */
     assert_fails(treadle_cancel(client, NULL), TREADLE_INVALID, "NULL");
     pthread_t threads[8];
     uint64_t seeds[COUNT_OF(threads)];
@@ -254,7 +255,10 @@ START_TEST(executors_are_keyed_and_bounded)
     ck_assert_ptr_eq(strstr(a.library_path, "/a"), a.library_path);
     ck_assert_int_eq(whereabouts_with(plugin.text, "/b", NULL).executor, b.executor);
 
-    /* A third makes the longest idle retire, and its output then crosses to another executor. */
+    /*
+     * A third executor makes the one that has been idle longest retire. The third's output then
+     * crosses to another executor.
+     */
     ck_assert_int_eq(whereabouts_with(plugin.text, "/b", fill_on("w0", MIB, 1)).calls, 3);
     ck_assert(has_ended((pid_t)a.executor));
     assert_contains(process_log(workers[0]), "the counter ended at 1");

@@ -1,4 +1,4 @@
-/* The parts that have threads, worked hard. `make test-threads` runs this under TSan. */
+/* Stresses the parts of Treadle that have threads. `make test-threads` runs this under TSan. */
 #include "tests/support/cluster.h"
 
 #include <fcntl.h>
@@ -54,7 +54,8 @@ START_TEST(threads_share_a_client_while_workers_spill)
 {
     start_cluster(2, ARGS("--memory-limit", "8MiB", "--host-limit", "6MiB"));
     shared = fill_on("w0", SIZE, 99);
-    assert_pattern_on("w0", shared, SIZE, 99); /* function() is not for threads to call first */
+    /* This also loads both of the functions, which the threads must not be the first to do. */
+    assert_pattern_on("w0", shared, SIZE, 99);
     treadle_future *ballast[5];
     for (size_t i = 0; i < COUNT_OF(ballast); i++)
         ballast[i] = fill_on("w0", SIZE, i);
@@ -85,7 +86,7 @@ START_TEST(threads_have_a_client_each)
 }
 END_TEST
 
-/* Relaxed, since TSan would otherwise know that the close came first. */
+/* The store is relaxed, since TSan would otherwise know that the close came before the reuse. */
 static void *close_by_libuv(void *closed)
 {
     uv_fs_t request;
@@ -95,7 +96,9 @@ static void *close_by_libuv(void *closed)
     return NULL;
 }
 
-/* Without tests/tsan, this fails every time, and the tests above now and then. */
+/*
+ * Without tests/tsan/visible_close.c, TSan fails this test every time, and those above sometimes.
+ */
 START_TEST(a_descriptor_that_libuv_closed_may_be_reused)
 {
     atomic_int closed = 0;

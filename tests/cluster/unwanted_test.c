@@ -1,15 +1,17 @@
-/* Work that nobody wants any more, and work that no worker can do. */
+/* Tests tasks whose results nobody wants any more, and tasks that no worker can run. */
 #include "tests/support/cluster.h"
 
 #include <stdlib.h>
 
 /* ---- cancel_if_unwanted ---- */
 
-/* A running gate and many tasks behind it, of which only the last has a future. */
+/*
+ * Submits a running gate and a long chain behind it. Returns the only future left, the last task's.
+ */
 static treadle_future *submit_chain(void)
 {
     struct gate gate = gate_submit(TREADLE_TASK(.cancel_if_unwanted = 1));
-    gate_await(&gate);
+    gate_await_running(&gate);
     treadle_future *last = gate.future;
     for (int i = 0; i < 10000; i++) {
         treadle_future *input = last;
@@ -61,7 +63,7 @@ START_TEST(a_task_goes_on_while_any_output_is_wanted)
     start_cluster(0, NULL);
     treadle_future *outputs[3];
     treadle_task task =
-        TREADLE_TASK(.fn = function("nothing"), .output_count = 3, .cancel_if_unwanted = 1);
+        TREADLE_TASK(.fn = plugin_function("nothing"), .output_count = 3, .cancel_if_unwanted = 1);
     assert_ok(treadle_submit(client, &task, outputs));
     treadle_release(client, outputs[0]);
     treadle_release(client, outputs[2]);
@@ -93,7 +95,7 @@ START_TEST(what_no_worker_has_is_said_once_and_ends_a_time_out)
 
     start_worker(1, (const char *[]){"--resources", "licence=1", NULL});
     assert_ok(outcome_of(waiting));
-    struct gate gate = gate_close(NULL);
+    struct gate gate = gate_start(NULL);
     ck_assert_int_eq(treadle_wait_all(client, &gate.future, 1, 0), TREADLE_TIMEOUT);
     ck_assert_ptr_null(strstr(treadle_error(), "licence"));
 }

@@ -1,8 +1,9 @@
-/* The CPU versions. Numbers are single int64_t values. */
+/* The CPU versions of the task functions that tasks.h describes. */
 #include "tests/plugin/tasks.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +16,7 @@ static treadle_status output_number(treadle_call *call, size_t index, int64_t nu
     return treadle_output_value(call, index, &number, sizeof number);
 }
 
-static int is(treadle_call *call, const char *how)
+static bool is_how(treadle_call *call, const char *how)
 {
     return strcmp(treadle_arg_string(call, "how", ""), how) == 0;
 }
@@ -26,7 +27,6 @@ TREADLE_CPU(nothing, call)
     return TREADLE_OK;
 }
 
-/* Output i is the sum of the inputs, `plus`, and i. */
 TREADLE_CPU(sum, call)
 {
     int64_t total = treadle_arg_int(call, "plus", 0);
@@ -43,7 +43,6 @@ TREADLE_CPU(sum, call)
 
 /* ---- Buffers ---- */
 
-/* Takes `scratch` bytes, and makes `size` of the pattern `seed`, cut to `keep`. */
 TREADLE_CPU(fill, call)
 {
     int64_t size = treadle_arg_int(call, "size", 0);
@@ -57,7 +56,6 @@ TREADLE_CPU(fill, call)
     return treadle_shrink(call, 0, treadle_arg_int(call, "keep", size));
 }
 
-/* Gives the size of its input, if that is the pattern `seed`. */
 TREADLE_CPU(verify, call)
 {
     size_t size;
@@ -68,7 +66,6 @@ TREADLE_CPU(verify, call)
     return output_number(call, 0, (int64_t)size);
 }
 
-/* Inverts its input's bits. The second output says whether that was done in place. */
 TREADLE_CPU(invert, call)
 {
     size_t size;
@@ -76,10 +73,12 @@ TREADLE_CPU(invert, call)
     uint8_t *data = treadle_take_input(call, 0, 0, &size);
     for (size_t i = 0; i < size; i++)
         data[i] = ~data[i];
-    return treadle_output_count(call) > 1 ? output_number(call, 1, data == input) : TREADLE_OK;
+    if (treadle_output_count(call) == 1)
+        return TREADLE_OK;
+    bool is_in_place = data == input;
+    return output_number(call, 1, is_in_place ? 1 : 0);
 }
 
-/* A copy of a row-major matrix, described as its transpose. It has no CUDA version. */
 TREADLE_CPU(transpose, call)
 {
     size_t size;
@@ -98,7 +97,7 @@ TREADLE_CPU(transpose, call)
     return treadle_output_layout(call, 0, &layout);
 }
 
-/* ---- Looking around ---- */
+/* ---- Arguments and processes ---- */
 
 TREADLE_CPU(format_args, call)
 {
@@ -135,7 +134,6 @@ TREADLE_CPU(whereabouts, call)
     return treadle_output_value(call, 0, &here, sizeof here);
 }
 
-/* Runs until the named pipe `path` has been opened and closed again by a writer. */
 TREADLE_CPU(gate, call)
 {
     int fd = open(treadle_arg_string(call, "path", ""), O_RDONLY);
@@ -146,7 +144,6 @@ TREADLE_CPU(gate, call)
     return TREADLE_OK;
 }
 
-/* Gives the process id of a child that never ends. */
 TREADLE_CPU(leave_child, call)
 {
     pid_t child = fork();
@@ -157,7 +154,6 @@ TREADLE_CPU(leave_child, call)
 
 /* ---- Going wrong ---- */
 
-/* Takes `scratch` bytes, creates the file `path`, and never ends. */
 TREADLE_CPU(endless, call)
 {
     if (!treadle_scratch(call, treadle_arg_int(call, "scratch", 0)) ||
@@ -167,34 +163,38 @@ TREADLE_CPU(endless, call)
         pause();
 }
 
+/* After a misuse of the task API, this returns TREADLE_OK, and the executor must fail the task. */
 TREADLE_CPU(go_wrong, call)
 {
-    if (is(call, "segfault")) {
-        signal(SIGSEGV, SIG_DFL); /* and not a sanitizer's */
+    if (is_how(call, "segfault")) {
+        signal(SIGSEGV, SIG_DFL); /* removes any handler that a sanitizer has installed */
         raise(SIGSEGV);
     }
-    if (is(call, "exit"))
+    if (is_how(call, "exit"))
         _exit(3);
-    if (is(call, "silently"))
+    if (is_how(call, "silently"))
         return TREADLE_FAILED;
-    if (is(call, "absent input"))
+    if (is_how(call, "absent input"))
         treadle_input(call, 5, NULL);
-    else if (is(call, "absent output"))
+    else if (is_how(call, "absent output"))
         treadle_output(call, 5, 1);
-    else if (is(call, "output twice") && treadle_output(call, 0, 1))
+    else if (is_how(call, "output twice") && treadle_output(call, 0, 1))
         treadle_output(call, 0, 1);
-    else if (is(call, "grow") && treadle_output(call, 0, 1))
+    else if (is_how(call, "grow") && treadle_output(call, 0, 1))
         treadle_shrink(call, 0, 2);
-    else if (is(call, "argument type"))
+    else if (is_how(call, "argument type"))
         treadle_arg_int(call, "how", 0);
-    else if (is(call, "huge"))
+    else if (is_how(call, "huge"))
         treadle_output(call, 0, SIZE_MAX);
     else
         return treadle_fail(call, "%s", treadle_arg_string(call, "how", "on purpose"));
     return TREADLE_OK;
 }
 
-/* Its child makes an output too, and returns. The parent's is the child's exit status plus 1. */
+/*
+ * The child outputs -1 and returns from the function, as the parent does, but its output must never
+ * be published. The parent outputs the child's wait status plus 1.
+ */
 TREADLE_CPU(forks, call)
 {
     int status = 0;

@@ -1,4 +1,26 @@
-/* What the task functions for tests and benchmarks share with the programs that submit them. */
+/*
+ * The plugin that tests and benchmarks run, and what they share with it. Its task functions are
+ * listed here with their arguments, all of which are optional but for `path`. A number is one
+ * int64_t. A function marked * has a CUDA version too, and one marked ** has no CPU version.
+ *
+ *   nothing            does nothing, and its outputs are empty
+ *   sum                output i is i + `plus` + the sum of those inputs that are numbers
+ *   fill *             allocates `scratch` bytes, makes `size` bytes of the pattern `seed`, and
+ *                      shrinks them to `keep`; on a GPU it writes them only after `delay_ms`
+ *   verify *           fails unless its input is the pattern `seed`, and outputs the input's size
+ *   invert *           inverts its input's bits; a second output is 1 if that was done in place
+ *   transpose          copies a row-major matrix, and gives the copy the layout of its transpose
+ *   format_args        outputs its arguments `int`, `float`, `string` and `bytes` as text
+ *   whereabouts        outputs a struct whereabouts
+ *   gate               runs until a writer has opened and closed the named pipe `path`
+ *   leave_child        forks a child that never ends, and outputs the child's process id
+ *   forks              forks a child that also returns from the function; see tasks.c
+ *   endless *          allocates `scratch` bytes, creates the file `path`, and never ends
+ *   go_wrong           makes the mistake that `how` names, or else fails with `how` as its message
+ *   meet **            waits until `count` such kernels run in its executor; outputs a struct
+ *                      meeting_place, and the number of kernels that it saw
+ *   illegal_access **  returns at once, and then its kernel writes to an invalid address
+ */
 #pragma once
 
 #include <stdint.h>
@@ -9,14 +31,17 @@
 #define ON_EITHER_DEVICE
 #endif
 
-/* What `fill` writes and `verify` expects. It does not repeat, so a misplaced chunk shows. */
+/* Returns one byte of the pattern `seed`. A pattern does not repeat, so a misplaced chunk shows. */
 static inline ON_EITHER_DEVICE uint8_t pattern_byte(uint64_t seed, uint64_t index)
 {
     uint64_t mixed = (index + (seed << 40)) * 0x9e3779b97f4a7c15;
     return (uint8_t)((mixed ^ mixed >> 29) * 0xbf58476d1ce4e5b9 >> 56);
 }
 
-/* The first of `size` bytes that is not the pattern's from `offset` on, or `size`. */
+/*
+ * Compares `size` bytes with the part of the pattern that starts at `offset`. Returns the index of
+ * the first byte that differs, or `size` if none does.
+ */
 static inline uint64_t pattern_mismatch(const void *data, uint64_t size, uint64_t seed,
                                         uint64_t offset)
 {
@@ -34,13 +59,14 @@ static inline void pattern_write(void *data, uint64_t size, uint64_t seed)
 
 /* The first output of `meet`. */
 struct meeting_place {
-    int64_t executor;
-    uintptr_t stream, state_stream; /* its own, and the one that its per-stream state was made on */
+    int64_t executor;       /* the executor's process id */
+    uintptr_t stream;       /* the task's own */
+    uintptr_t state_stream; /* the stream on which the task's per-stream state was made */
 };
 
-/* The output of `whereabouts`. */
+/* The output of `whereabouts`: where the task has run. */
 struct whereabouts {
-    int64_t executor; /* its process id */
-    int64_t calls;    /* of this function in that process */
-    char worker[72], library_path[256];
+    int64_t executor; /* the executor's process id */
+    int64_t calls;    /* how many times that process has run `whereabouts`, including this */
+    char worker[72], library_path[256]; /* the worker's name, and LD_LIBRARY_PATH */
 };

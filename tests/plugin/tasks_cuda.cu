@@ -1,4 +1,4 @@
-/* The CUDA versions of functions in tasks.c, and some that have no other. */
+/* The CUDA versions of the task functions that tasks.h describes. */
 #include "tests/plugin/tasks.h"
 
 #include <cuda_runtime.h>
@@ -31,13 +31,14 @@ static __global__ void invert_bits(uint8_t *data, size_t size)
     for_each_index(i, size) data[i] = ~data[i];
 }
 
+/* Sleeps on the GPU, which delays whatever follows it on the stream. */
 static __global__ void dawdle(int64_t milliseconds)
 {
     for (int64_t i = 0; i < milliseconds; i++)
         __nanosleep(1000000);
 }
 
-/* The bound, of some 20 s, is only there to end a test that has failed. */
+/* Waits until `count` kernels have arrived. The limit of some 20 s only ends a failed test. */
 static __global__ void await_others(unsigned *arrivals, unsigned count, int64_t *seen)
 {
     atomicAdd(arrivals, 1);
@@ -51,13 +52,14 @@ static cudaStream_t stream_of(treadle_call *call)
     return (cudaStream_t)treadle_stream(call);
 }
 
+/* Fails the task if any CUDA call so far has failed. */
 static treadle_status launched(treadle_call *call)
 {
     cudaError_t error = cudaGetLastError();
     return error == cudaSuccess ? TREADLE_OK : treadle_fail(call, "%s", cudaGetErrorString(error));
 }
 
-/* With `delay_ms`, the bytes are written long after the function has returned. */
+/* With `delay_ms`, the bytes are written long after this function has returned. */
 TREADLE_CUDA(fill, call)
 {
     int64_t size = treadle_arg_int(call, "size", 0);
@@ -104,7 +106,9 @@ TREADLE_CUDA(invert, call)
     return launched(call);
 }
 
-/* Creates the file `path` once its kernel has been launched. */
+/*
+ * It is the kernel that never ends. The file `path` is created once the kernel has been launched.
+ */
 TREADLE_CUDA(endless, call)
 {
     if (!treadle_scratch(call, treadle_arg_int(call, "scratch", 0)))
@@ -134,7 +138,6 @@ static void *remember_stream(treadle_call *call)
     return stream;
 }
 
-/* Its kernel waits until `count` have started in this executor. Output 1 is how many had. */
 TREADLE_CUDA(meet, call)
 {
     void *arrivals = treadle_state(call, TREADLE_PER_EXECUTOR, create_arrivals, NULL);
@@ -149,7 +152,7 @@ TREADLE_CUDA(meet, call)
     return launched(call);
 }
 
-/* Returns at once. The error surfaces when the kernel runs, and poisons the context. */
+/* The error appears only when the kernel runs, and it leaves the CUDA context unusable. */
 TREADLE_CUDA(illegal_access, call)
 {
     dawdle<<<1, 1, 0, stream_of(call)>>>(20);

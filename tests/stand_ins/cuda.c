@@ -1,8 +1,10 @@
 /*
- * A stand-in for the CUDA driver, on the machine of machine.h: enough for a worker to start on a
- * GPU, run commands and move buffers. Its memory is the host's, and it runs no kernel. Like the
- * driver, it reads CUDA_VISIBLE_DEVICES once, numbers the largest GPUs first, and sees one
- * instance.
+ * A stand-in for the CUDA driver, with the GPUs that machine.h describes. It has enough for a
+ * worker to start on a GPU, run commands and move buffers. Its GPU memory is shared host memory,
+ * and it runs no kernels.
+ *
+ * Like the real driver, it reads CUDA_VISIBLE_DEVICES only once, numbers the largest GPUs first,
+ * and shows a process at most one MIG instance.
  */
 #include "tests/stand_ins/machine.h"
 
@@ -18,6 +20,7 @@ static struct stand_in_machine visible;
 static bool has_started;
 static CUdevice current;
 
+/* An allocation is a memfd, so that another process can map it. A free entry has no base. */
 static struct mapping {
     void *base;
     size_t size;
@@ -26,43 +29,65 @@ static struct mapping {
 
 /* ---- Devices ---- */
 
+/* The first MIG instance to be added hides all other devices. A GPU in MIG mode means its first. */
 static void add_visible(const struct stand_in_device *device)
 {
-    device += device->instance_count > 0;
-    if (*visible.devices[0].id == 'M')
+    if (device->instance_count > 0)
+        device++;
+    if (stand_in_is_instance(&visible.devices[0]))
         return;
-    if (*device->id == 'M')
+    if (stand_in_is_instance(device))
         visible.count = 0;
     visible.devices[visible.count++] = *device;
 }
 
-static CUresult init(void)
+/* Stores the whole GPUs that are not hidden, largest first, and returns their number. */
+static size_t sort_gpus(const struct stand_in_machine *machine, const struct stand_in_device **gpus)
 {
-    struct stand_in_machine machine = stand_in_machine();
-    const struct stand_in_device *boards[COUNT_OF(machine.devices)];
     size_t count = 0;
-    for (size_t i = 0; i < machine.count && !has_started; i++) {
-        if (machine.devices[i].board != i || machine.devices[i].is_hidden)
+    for (size_t i = 0; i < machine->count; i++) {
+        const struct stand_in_device *device = &machine->devices[i];
+        if (stand_in_is_instance(device) || device->is_hidden)
             continue;
         size_t place = count++;
-        for (; place > 0 && boards[place - 1]->total_bytes < machine.devices[i].total_bytes;
-             place--)
-            boards[place] = boards[place - 1];
-        boards[place] = &machine.devices[i];
+        for (; place > 0 && gpus[place - 1]->total_bytes < device->total_bytes; place--)
+            gpus[place] = gpus[place - 1];
+        gpus[place] = device;
     }
+    return count;
+}
+
+/* An entry of CUDA_VISIBLE_DEVICES is a GPU's index, of one digit, or the start of a UUID. */
+static void find_visible(void)
+{
+    struct stand_in_machine machine = stand_in_machine();
+    const struct stand_in_device *gpus[COUNT_OF(machine.devices)];
+    size_t count = sort_gpus(&machine, gpus);
 
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
-    for (size_t i = 0; i < count && !entry; i++)
-        add_visible(boards[i]);
-    for (; entry && *entry && !has_started; entry += *entry == ',') {
+    if (!entry) {
+        for (size_t i = 0; i < count; i++)
+            add_visible(gpus[i]);
+        return;
+    }
+    while (*entry) {
         size_t length = strcspn(entry, ",");
-        if (length == 1 && (size_t)(*entry - '0') < count)
-            add_visible(boards[*entry - '0']);
+        size_t index = (size_t)(*entry - '0');
+        if (length == 1 && index < count)
+            add_visible(gpus[index]);
         for (size_t i = 0; i < machine.count; i++)
-            if (length > 4 && strncmp(machine.devices[i].id, entry, length) == 0)
+            if (length > strlen("GPU-") && strncmp(machine.devices[i].id, entry, length) == 0)
                 add_visible(&machine.devices[i]);
         entry += length;
+        if (*entry == ',')
+            entry++;
     }
+}
+
+static CUresult init(void)
+{
+    if (!has_started)
+        find_visible();
     has_started = true;
     return visible.count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
@@ -98,8 +123,8 @@ static CUresult device_memory(size_t *total, CUdevice device)
     return CUDA_SUCCESS;
 }
 
-/* Of a context, a stream or an event. */
-static CUresult create(void **handle)
+/* Makes the handle of a context, a stream or an event. It only has to differ from NULL. */
+static CUresult create_handle(void **handle)
 {
     *handle = &visible;
     return CUDA_SUCCESS;
@@ -108,7 +133,7 @@ static CUresult create(void **handle)
 static CUresult context_retain(void **context, CUdevice device)
 {
     current = device;
-    return create(context);
+    return create_handle(context);
 }
 
 /* ---- Memory ---- */
@@ -169,9 +194,9 @@ static CUresult copy(void *to, const void *from, size_t size)
     return CUDA_SUCCESS;
 }
 
-/* ---- Finding them ---- */
+/* ---- Looking functions up ---- */
 
-static CUresult explain(CUresult result, const char **text)
+static CUresult describe_error(CUresult result, const char **text)
 {
     *text = result == CUDA_ERROR_NO_DEVICE ? "no device" : "not in the stand-in";
     return CUDA_SUCCESS;
@@ -182,7 +207,7 @@ static CUresult succeed(void)
     return CUDA_SUCCESS;
 }
 
-static CUresult refuse(void)
+static CUresult not_supported(void)
 {
     return CUDA_ERROR_NOT_SUPPORTED;
 }
@@ -191,17 +216,20 @@ __attribute__((visibility("default"))) CUresult
 cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cuuint64_t flags,
                     CUdriverProcAddressQueryResult *symbolStatus)
 {
-    /* The first whose name starts so. They leave out the last parameters if they have no use. */
+    /*
+     * A symbol gets the function of the first prefix that it starts with. The functions leave out
+     * any trailing parameters that they do not use.
+     */
     static const struct {
         const char *prefix;
         void *function;
     } functions[] = {
         {"cuInit", init},
-        {"cuGetError", explain},
+        {"cuGetError", describe_error},
         {"cuDeviceGetCount", device_count},
         {"cuDeviceGetName", device_name},
         {"cuDeviceGetUuid", device_uuid},
-        {"cuDeviceGetAttribute", refuse},
+        {"cuDeviceGetAttribute", not_supported},
         {"cuDeviceGet", device_get},
         {"cuDeviceTotalMem", device_memory},
         {"cuDevicePrimaryCtxRetain", context_retain},
@@ -216,11 +244,11 @@ cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cuuint64_t 
         {"cuIpcGetMemHandle", ipc_export},
         {"cuIpcOpenMemHandle", ipc_open},
         {"cuIpcCloseMemHandle", unmap},
-        {"cuStreamCreate", create},
-        {"cuEventCreate", create},
+        {"cuStreamCreate", create_handle},
+        {"cuEventCreate", create_handle},
         {"cuStream", succeed},
         {"cuEvent", succeed},
-        {"", refuse},
+        {"", not_supported},
     };
     (void)cudaVersion, (void)flags, (void)symbolStatus;
     size_t i = 0;

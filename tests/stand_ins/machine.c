@@ -1,3 +1,4 @@
+/* Parses the description of a machine. Tests write it, so nothing in it is checked. */
 #include "tests/stand_ins/machine.h"
 
 #include <stdio.h>
@@ -9,9 +10,10 @@ static void add_gpu(struct stand_in_machine *machine, char *fields)
 {
     size_t number = 0;
     for (size_t i = 0; i < machine->count; i++)
-        number += machine->devices[i].board == i;
+        if (!stand_in_is_instance(&machine->devices[i]))
+            number++;
     struct stand_in_device *gpu = &machine->devices[machine->count];
-    gpu->board = machine->count++;
+    gpu->gpu_index = machine->count++;
     gpu->total_bytes = strtoul(fields, &fields, 0) * MIB;
     snprintf(gpu->id, sizeof gpu->id, "GPU-%zx00" REST_OF_UUID, number);
     snprintf(gpu->model, sizeof gpu->model, "%s", *fields ? fields + 1 : "Stand-in");
@@ -20,11 +22,13 @@ static void add_gpu(struct stand_in_machine *machine, char *fields)
 static void add_instance(struct stand_in_machine *machine, const char *fields)
 {
     struct stand_in_device *instance = &machine->devices[machine->count++];
-    instance->board = instance[-1].board;
+    instance->gpu_index = instance[-1].gpu_index;
     instance->total_bytes = strtoul(fields, NULL, 0) * MIB;
-    struct stand_in_device *gpu = &machine->devices[instance->board];
-    snprintf(instance->id, sizeof instance->id, "MIG-%c1%zx" REST_OF_UUID, gpu->id[4],
-             gpu->instance_count++);
+    struct stand_in_device *gpu = &machine->devices[instance->gpu_index];
+    char gpu_digit = gpu->id[strlen("GPU-")];
+    snprintf(instance->id, sizeof instance->id, "MIG-%c1%zx" REST_OF_UUID, gpu_digit,
+             gpu->instance_count);
+    gpu->instance_count++;
     snprintf(instance->model, sizeof instance->model, "Stand-in MIG 1g");
 }
 
@@ -40,10 +44,13 @@ static void add_detail(struct stand_in_device *device, const char *word, char *f
         device->load = number;
     } else if (strcmp(word, "nodes") == 0) {
         device->nodes = number;
+    } else if (strcmp(word, "nvlink") == 0) {
+        device->has_nvlink = true;
+    } else if (strcmp(word, "hidden") == 0) {
+        device->is_hidden = true;
+    } else if (strcmp(word, "namespace") == 0) {
+        device->is_in_namespace = true;
     }
-    device->has_nvlink |= strcmp(word, "nvlink") == 0;
-    device->is_hidden |= strcmp(word, "hidden") == 0;
-    device->is_in_namespace |= strcmp(word, "namespace") == 0;
 }
 
 struct stand_in_machine stand_in_machine(void)

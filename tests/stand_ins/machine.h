@@ -1,28 +1,38 @@
 /*
- * The pretended machine behind the stand-ins for NVML and the CUDA driver. A process gets them by
- * LD_LIBRARY_PATH=built("tests/stand_ins"). They read the file that STAND_IN_MACHINE names at each
- * call, so a test may replace it at any time. Each line is a GPU, or adds to the one before:
+ * A description of a machine's GPUs, which the stand-ins for NVML and the CUDA driver pretend to
+ * have. The stand-ins are libraries with the real ones' names, so they let a test run Treadle's GPU
+ * code on a machine with no GPU. tests/support/pretend.h sets them up.
  *
- * - "gpu 16384 Model name": its memory, in MiB. The Nth has the UUID STAND_IN_GPU(N).
- * - "mig 4096": an instance, which puts its GPU in MIG mode: STAND_IN_MIG(N, M).
- * - "process 1234 512": a pid, and the MiB that it holds. The caller is listed too, with none.
- * - "namespace": then the caller is not.
- * - "cpus 0x3" and "nodes 0x1": masks of what is near.
- * - "nvlink": to every other GPU that has this line.
- * - "hidden": as by a cgroup.
- * - "load 75": in percent.
+ * The description is the file that STAND_IN_MACHINE names. NVML's stand-in reads it at every call,
+ * so a test may replace the file at any time; the driver's reads it once. The lines "gpu" and "mig"
+ * each add a device, and the other lines describe the latest device:
+ *
+ *   gpu 16384 Model name   a GPU with this many MiB; the Nth has the UUID STAND_IN_GPU(N)
+ *   mig 4096               a MIG instance of the latest GPU, which is then in MIG mode; instance
+ *                          M of GPU N has the UUID STAND_IN_MIG(N, M)
+ *   process 1234 512       a process with this pid holds this many MiB of the device
+ *   namespace              NVML does not list the calling process, as in a container; otherwise
+ *                          it lists the caller, with no memory
+ *   cpus 0x3               a mask of the CPUs that are near the device
+ *   nodes 0x1              a mask of the NUMA nodes that are near the device
+ *   nvlink                 NVLink joins the GPU to every other GPU that has this line
+ *   hidden                 the GPU may not be used, as if a cgroup hid it
+ *   load 75                the GPU's utilisation, in percent
  */
 #pragma once
 
 #include "common/base/base.h"
 
+#include <string.h>
+
 #define STAND_IN_GPU(n) "GPU-" #n "0000000-0000-0000-0000-000000000000"
 #define STAND_IN_MIG(n, m) "MIG-" #n "1" #m "00000-0000-0000-0000-000000000000"
 
+/* A GPU, or a MIG instance. */
 struct stand_in_device {
     char id[48], model[96];
     uint64_t total_bytes;
-    size_t board; /* its own index, unless it is an instance */
+    size_t gpu_index; /* in `devices`: a GPU's own index, or that of an instance's GPU */
     size_t instance_count;
     unsigned long cpus, nodes, load;
     bool has_nvlink, is_hidden, is_in_namespace;
@@ -38,5 +48,10 @@ struct stand_in_machine {
     size_t count;
 };
 
-/* Empty if there is no such file. */
+static inline bool stand_in_is_instance(const struct stand_in_device *device)
+{
+    return strncmp(device->id, "MIG-", strlen("MIG-")) == 0;
+}
+
+/* Reads the description. The machine has no devices if the variable or its file is missing. */
 struct stand_in_machine stand_in_machine(void);

@@ -1,4 +1,4 @@
-/* A stand-in for NVML, which answers for the machine of machine.h. */
+/* A stand-in for the NVML functions that Treadle calls, with the GPUs that machine.h describes. */
 #include "common/device/nvml.h"
 #include "tests/stand_ins/machine.h"
 
@@ -12,7 +12,7 @@ NVML_FUNCTIONS(X)
 const char *nvmlErrorString(enum nvml_result result);
 #pragma GCC visibility pop
 
-/* A handle is a place in here, which gives the index of its device. */
+/* A device's handle points to the element of this array that has the device's index. */
 static struct nvml_device {
     char unused;
 } handles[COUNT_OF(stand_in_machine().devices)];
@@ -22,12 +22,12 @@ static struct stand_in_device device_of(nvml_device handle)
     return stand_in_machine().devices[handle - handles];
 }
 
-static enum nvml_result give_text(char *out, unsigned size, const char *text)
+static enum nvml_result return_text(char *out, unsigned size, const char *text)
 {
     return snprintf(out, size, "%s", text) < (int)size ? NVML_SUCCESS : NVML_INSUFFICIENT_SIZE;
 }
 
-static enum nvml_result give_mask(unsigned long *out, unsigned words, unsigned long mask)
+static enum nvml_result return_mask(unsigned long *out, unsigned words, unsigned long mask)
 {
     memset(out, 0, words * sizeof *out);
     *out = mask;
@@ -51,7 +51,7 @@ enum nvml_result nvmlShutdown(void)
 
 enum nvml_result nvmlSystemGetDriverVersion(char *version, unsigned size)
 {
-    return give_text(version, size, "999.0");
+    return return_text(version, size, "999.0");
 }
 
 enum nvml_result nvmlDeviceGetCount_v2(unsigned *count)
@@ -59,7 +59,8 @@ enum nvml_result nvmlDeviceGetCount_v2(unsigned *count)
     struct stand_in_machine machine = stand_in_machine();
     *count = 0;
     for (size_t i = 0; i < machine.count; i++)
-        *count += machine.devices[i].board == i;
+        if (!stand_in_is_instance(&machine.devices[i]))
+            *count += 1;
     return NVML_SUCCESS;
 }
 
@@ -68,8 +69,11 @@ enum nvml_result nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *hand
     struct stand_in_machine machine = stand_in_machine();
     for (size_t i = 0; i < machine.count; i++) {
         *handle = &handles[i];
-        if (machine.devices[i].board == i && index-- == 0)
+        if (stand_in_is_instance(&machine.devices[i]))
+            continue;
+        if (index == 0)
             return machine.devices[i].is_hidden ? NVML_NO_PERMISSION : NVML_SUCCESS;
+        index--;
     }
     return NVML_INVALID_ARGUMENT;
 }
@@ -87,17 +91,17 @@ enum nvml_result nvmlDeviceGetHandleByUUID(const char *id, nvml_device *handle)
 
 enum nvml_result nvmlDeviceGetUUID(nvml_device handle, char *id, unsigned size)
 {
-    return give_text(id, size, device_of(handle).id);
+    return return_text(id, size, device_of(handle).id);
 }
 
 enum nvml_result nvmlDeviceGetName(nvml_device handle, char *name, unsigned size)
 {
-    return give_text(name, size, device_of(handle).model);
+    return return_text(name, size, device_of(handle).model);
 }
 
 enum nvml_result nvmlDeviceGetPciInfo_v3(nvml_device handle, struct nvml_pci *pci)
 {
-    *pci = (struct nvml_pci){.bus = 0xa0 + device_of(handle).board};
+    *pci = (struct nvml_pci){.bus = 0xa0 + device_of(handle).gpu_index};
     return NVML_SUCCESS;
 }
 
@@ -118,11 +122,13 @@ enum nvml_result nvmlDeviceGetComputeRunningProcesses_v3(nvml_device handle, uns
     struct stand_in_device device = device_of(handle);
     if (*count <= device.process_count)
         return NVML_INSUFFICIENT_SIZE;
-    for (*count = 0; *count < device.process_count; ++*count)
-        processes[*count] =
-            (struct nvml_process){device.processes[*count].pid, device.processes[*count].bytes};
+    unsigned listed = 0;
+    for (; listed < device.process_count; listed++)
+        processes[listed] =
+            (struct nvml_process){device.processes[listed].pid, device.processes[listed].bytes};
     if (!device.is_in_namespace)
-        processes[(*count)++] = (struct nvml_process){.pid = getpid()};
+        processes[listed++] = (struct nvml_process){.pid = getpid()};
+    *count = listed;
     return NVML_SUCCESS;
 }
 
@@ -130,7 +136,7 @@ enum nvml_result nvmlDeviceGetUtilizationRates(nvml_device handle, struct nvml_u
 {
     struct stand_in_device device = device_of(handle);
     *rates = (struct nvml_utilization){.gpu = device.load};
-    return *device.id == 'M' ? NVML_NOT_SUPPORTED : NVML_SUCCESS;
+    return stand_in_is_instance(&device) ? NVML_NOT_SUPPORTED : NVML_SUCCESS;
 }
 
 enum nvml_result nvmlDeviceGetMigMode(nvml_device handle, unsigned *current, unsigned *pending)
@@ -142,7 +148,7 @@ enum nvml_result nvmlDeviceGetMigMode(nvml_device handle, unsigned *current, uns
 enum nvml_result nvmlDeviceGetMaxMigDeviceCount(nvml_device handle, unsigned *count)
 {
     (void)handle;
-    *count = 7;
+    *count = 7; /* as on an A100 or an H100 */
     return NVML_SUCCESS;
 }
 
@@ -157,14 +163,14 @@ enum nvml_result nvmlDeviceGetMigDeviceHandleByIndex(nvml_device handle, unsigne
 
 enum nvml_result nvmlDeviceGetCpuAffinity(nvml_device handle, unsigned words, unsigned long *mask)
 {
-    return give_mask(mask, words, device_of(handle).cpus);
+    return return_mask(mask, words, device_of(handle).cpus);
 }
 
 enum nvml_result nvmlDeviceGetMemoryAffinity(nvml_device handle, unsigned words,
                                              unsigned long *mask, unsigned scope)
 {
     (void)scope;
-    return give_mask(mask, words, device_of(handle).nodes);
+    return return_mask(mask, words, device_of(handle).nodes);
 }
 
 enum nvml_result nvmlDeviceGetP2PStatus(nvml_device one, nvml_device other, unsigned ability,
@@ -172,7 +178,8 @@ enum nvml_result nvmlDeviceGetP2PStatus(nvml_device one, nvml_device other, unsi
 {
     bool is_linked = device_of(one).has_nvlink && device_of(other).has_nvlink;
     bool is_near = device_of(one).nodes == device_of(other).nodes;
-    *status = is_linked || (is_near && ability == NVML_P2P_READ) ? NVML_P2P_OK : NVML_P2P_OK + 1;
+    bool is_able = is_linked || (is_near && ability == NVML_P2P_READ);
+    *status = is_able ? NVML_P2P_OK : NVML_P2P_OK + 1; /* any other status means no */
     return NVML_SUCCESS;
 }
 

@@ -1,4 +1,7 @@
-/* Stands in for a profiler: NVTX loads it by NVTX_INJECTION64_PATH, and it prints each range. */
+/*
+ * A stand-in for a profiler. NVTX loads the library that NVTX_INJECTION64_PATH names, and this one
+ * prints the start and the end of each range.
+ */
 #ifdef HAVE_CUDA
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>

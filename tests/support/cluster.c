@@ -1,3 +1,7 @@
+/*
+ * The daemons are child processes, and get their settings from the test's environment. Check runs
+ * each test in a process of its own, so the variables here are fresh for every test.
+ */
 #include "tests/support/cluster.h"
 
 #include <fcntl.h>
@@ -9,8 +13,9 @@
 struct process *scheduler, *workers[4];
 treadle_client *client;
 
-static const char *transport;
+static const char *transport; /* NULL if the test chooses */
 static treadle_cluster *snapshot;
+/* The functions that `client` has loaded. The first entry with no name is free. */
 static struct loaded {
     const char *name;
     treadle_function *function;
@@ -18,7 +23,7 @@ static struct loaded {
 
 /* ---- Fixtures ---- */
 
-/* The developer's own settings must not reach the cluster. */
+/* Removes the developer's own settings, which must not reach the cluster, and sets the test's. */
 static void set_up(void)
 {
     for (char **entry = environ; *entry;) {
@@ -42,7 +47,9 @@ static void set_up_tcp(void)
     setenv("TREADLE_TRANSPORT", "tcp", true);
 }
 
-/* By default, as users get it. connect_client() checks that this did give UCX. */
+/*
+ * This leaves the transport at its default, as users do. connect_client() checks that UCX is used.
+ */
 static void set_up_ucx(void)
 {
     set_up();
@@ -112,9 +119,10 @@ struct process *start_worker(size_t index, const char *const *flags)
     char name[16];
     snprintf(name, sizeof name, "w%zu", index);
     bool is_named = flags && flags[0] && strcmp(flags[0], "--name") == 0;
-    return workers[index] = process_start(
-               name, ARGS(built("bin/treadle-worker").text, is_named ? NULL : "--name", name),
-               flags);
+    /* A NULL ends the arguments early, and so leaves out the usual name. */
+    workers[index] = process_start(
+        name, ARGS(built("bin/treadle-worker").text, is_named ? NULL : "--name", name), flags);
+    return workers[index];
 }
 
 void connect_client(size_t worker_count)
@@ -137,9 +145,9 @@ void start_cluster(size_t worker_count, const char *const *flags)
     connect_client(worker_count);
 }
 
-/* ---- Calls ---- */
+/* ---- Tasks ---- */
 
-treadle_function *function(const char *name)
+treadle_function *plugin_function(const char *name)
 {
     struct loaded *loaded = functions;
     while (loaded->name && strcmp(loaded->name, name) != 0)
@@ -195,6 +203,8 @@ void await_explanation(treadle_future *future, const char *part)
     assert_contains(text, part);
 }
 
+/* ---- Buffers ---- */
+
 treadle_future *fill_on(const char *worker, size_t size, uint64_t seed)
 {
     return submit("fill", WITH_ARGS(TREADLE_INT("size", size), TREADLE_INT("seed", seed)),
@@ -207,7 +217,7 @@ treadle_future *put_on(const char *worker, size_t size, uint64_t seed)
     void *data = malloc(size + 1);
     pattern_write(data, size, seed);
     assert_ok(treadle_put_with(client, data, size, &TREADLE_PUT(.worker = worker), &buffer));
-    memset(data, 0, size); /* as the caller may, at once */
+    memset(data, 0, size); /* a caller may reuse its memory as soon as the put returns */
     free(data);
     return buffer;
 }
@@ -236,12 +246,14 @@ void assert_pattern_on(const char *worker, treadle_future *buffer, size_t size, 
 
 void assert_pattern(treadle_future *buffer, size_t size, uint64_t seed)
 {
-    char *data = calloc(1, size + 1);
+    char *data = calloc(1, size + 1); /* the extra byte shows an overrun */
     assert_ok(treadle_get(client, buffer, data, size + 1, TEST_TIMEOUT_MS));
     ck_assert_uint_eq(pattern_mismatch(data, size, seed, 0), size);
     ck_assert_int_eq(data[size], 0);
     free(data);
 }
+
+/* ---- Gates ---- */
 
 struct gate gate_submit(treadle_task task)
 {
@@ -251,29 +263,37 @@ struct gate gate_submit(treadle_task task)
     snprintf(name, sizeof name, "gate-%d", ++count);
     ck_assert_int_eq(mkfifo(name, 0600), 0);
     ck_assert_ptr_nonnull(realpath(name, gate.path));
-    task.fn = function("gate");
+    task.fn = plugin_function("gate");
     task.args = (treadle_arg[]){TREADLE_STRING("path", gate.path)};
     task.arg_count = 1;
     gate.future = submit_task(task);
     return gate;
 }
 
-bool gate_is_running(struct gate *gate)
+/* Opens the pipe's writing end. This fails for as long as no task has the reading end open. */
+static bool open_pipe(struct gate *gate)
 {
-    return gate->fd >= 0 || (gate->fd = open(gate->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) >= 0;
+    gate->fd = open(gate->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return gate->fd >= 0;
 }
 
-struct gate gate_close(const char *worker)
+bool gate_is_running(struct gate *gate)
+{
+    return gate->fd >= 0 || open_pipe(gate);
+}
+
+struct gate gate_start(const char *worker)
 {
     struct gate gate = gate_submit(TREADLE_TASK(.worker = worker));
-    gate_await(&gate);
+    gate_await_running(&gate);
     return gate;
 }
 
-void gate_await(struct gate *gate)
+void gate_await_running(struct gate *gate)
 {
+    /* The old descriptor is closed last, since a pipe with no writer would open the gate. */
     int previous = gate->fd;
-    eventually((gate->fd = open(gate->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) >= 0);
+    eventually(open_pipe(gate));
     if (previous >= 0)
         close(previous);
 }
@@ -283,7 +303,7 @@ void gate_open(struct gate *gate)
     ck_assert_int_eq(close(gate->fd), 0);
 }
 
-/* ---- Looking ---- */
+/* ---- Snapshots ---- */
 
 const treadle_cluster *cluster_now(void)
 {

@@ -1,3 +1,7 @@
+/*
+ * A test that fails ends at once, without its tear-down, and yet must leave no daemon behind. So a
+ * cleanup process waits on a pipe from the test, and runs `treadle down` when the pipe closes.
+ */
 #include "tests/support/detached.h"
 
 #include "tests/support/hosts.h"
@@ -10,25 +14,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static pid_t janitor;
-static int janitors_cue;
+static pid_t cleanup_pid;
+static int cleanup_pipe; /* the writing end */
 
-/* A test that fails just ends, and must not leave detached daemons behind. */
-static void start_janitor(void)
+/* Up to three clusters may be running: the test's, the default one, and one on another host. */
+static void start_cleanup_process(void)
 {
     int ends[2];
     ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
-    if ((janitor = fork()) == 0) {
+    cleanup_pid = fork();
+    if (cleanup_pid == 0) {
         setsid();
         dup2(ends[0], STDIN_FILENO);
         execlp("sh", "sh", "-c",
                "read -r _; exec >/dev/null 2>&1; set -- treadle down --keep --no-save; "
-               "[ -d one ] && " ON_ONE "\"$@\"; \"$@\"; TREADLE_CLUSTER_FILE= \"$@\"",
+               "[ -d one ] && " ON_HOST_ONE "\"$@\"; \"$@\"; TREADLE_CLUSTER_FILE= \"$@\"",
                NULL);
         _exit(EXIT_FAILURE);
     }
     close(ends[0]);
-    janitors_cue = ends[1];
+    cleanup_pipe = ends[1];
 }
 
 void set_up_detached(void)
@@ -45,7 +50,7 @@ void set_up_detached(void)
     setenv("TREADLE_CLUSTER_FILE", "cluster.yaml", true);
     setenv("TREADLE_TRANSPORT", "tcp", true);
     ck_assert_int_eq(mkdir("tmp", 0700), 0);
-    start_janitor();
+    start_cleanup_process();
 }
 
 void set_up_detached_hosts(void)
@@ -58,8 +63,8 @@ void set_up_detached_hosts(void)
 
 void tear_down_detached(void)
 {
-    close(janitors_cue);
-    ck_assert_int_eq(waitpid(janitor, NULL, 0), janitor);
+    close(cleanup_pipe);
+    ck_assert_int_eq(waitpid(cleanup_pid, NULL, 0), cleanup_pid);
     expect(1, "grep -rq --include='*.log' -e Sanitizer -e 'runtime error' .");
     processes_stop();
 }
@@ -77,16 +82,22 @@ static void kill_and_await(pid_t pid)
     eventually(has_ended(pid));
 }
 
-void crash(const char *script)
+void crash_daemon(const char *script)
 {
     kill_and_await(pid_from(script));
 }
 
-/* The record has the scheduler first, which so hears of no worker's end. */
-void crash_all(void)
+/*
+ * The file lists the scheduler first, so the scheduler dies before it can notice a worker's death.
+ */
+void crash_all_daemons(void)
 {
-    char *rest = (char *)expect(0, "awk '{ print $3 }' " RECORD);
-    for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10)) > 1;)
+    char *rest = (char *)expect(0, "awk '{ print $3 }' " PID_FILE);
+    for (;;) {
+        pid_t pid = (pid_t)strtol(rest, &rest, 10);
+        if (pid <= 1)
+            return;
         if (!has_ended(pid))
             kill_and_await(pid);
+    }
 }

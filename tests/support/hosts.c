@@ -1,3 +1,7 @@
+/*
+ * Builds the hosts with iproute2. The test gets a /run of its own, where `ip netns` keeps its
+ * names, so that tests which run at the same time do not see one another's hosts.
+ */
 #include "tests/support/hosts.h"
 
 #include "tests/support/cluster.h"
@@ -16,16 +20,21 @@ static bool write_line(const char *path, const char *line)
     return file && fputs(line, file) >= 0 && fclose(file) == 0;
 }
 
-/* Anyone but root first becomes root of a user namespace. */
+/* Enters a new user namespace, in which the caller is root. */
+static bool become_root(void)
+{
+    char uid_map[32];
+    char gid_map[32];
+    snprintf(uid_map, sizeof uid_map, "0 %u 1", geteuid());
+    snprintf(gid_map, sizeof gid_map, "0 %u 1", getegid());
+    return unshare(CLONE_NEWUSER) == 0 && write_line("/proc/self/setgroups", "deny") &&
+           write_line("/proc/self/uid_map", uid_map) && write_line("/proc/self/gid_map", gid_map);
+}
+
+/* Enters an empty network namespace, and a mount namespace with an empty /run. */
 static bool leave_the_network(void)
 {
-    char user[32];
-    char group[32];
-    snprintf(user, sizeof user, "0 %u 1", geteuid());
-    snprintf(group, sizeof group, "0 %u 1", getegid());
-    if (geteuid() != 0 &&
-        !(unshare(CLONE_NEWUSER) == 0 && write_line("/proc/self/setgroups", "deny") &&
-          write_line("/proc/self/uid_map", user) && write_line("/proc/self/gid_map", group)))
+    if (geteuid() != 0 && !become_root())
         return false;
     return unshare(CLONE_NEWNET | CLONE_NEWNS) == 0 &&
            mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) == 0 &&
@@ -36,8 +45,11 @@ bool can_make_hosts(void)
 {
     int status;
     pid_t child = fork();
-    if (child == 0)
-        _exit(leave_the_network() ? execlp("sh", "sh", "-c", "ip link add type bridge", NULL) : 1);
+    if (child == 0) {
+        if (leave_the_network())
+            execlp("sh", "sh", "-c", "ip link add type bridge", NULL);
+        _exit(EXIT_FAILURE);
+    }
     return waitpid(child, &status, 0) == child && status == 0;
 }
 

@@ -1,3 +1,7 @@
+/*
+ * The main() of every test program. It runs the suite, prints each failure and the logs that failed
+ * tests have left, and ends with the line "N passed, N failed, N skipped", which tests/run reads.
+ */
 #include "tests/support/main.h"
 
 #include "common/os/file.h"
@@ -9,17 +13,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Only for a test that hangs. Nothing is timed. */
+/* This limit is only there to end a test that hangs. No test depends on how long it takes. */
 enum {
     TIMEOUT_SECONDS = 240
 };
 
-static char start[PATH_MAX];
-static char root[] = P_tmpdir "/treadle-test-XXXXXX";
-static char folder[PATH_MAX];
+static char start_folder[PATH_MAX];
+static char root_folder[] = P_tmpdir "/treadle-test-XXXXXX"; /* holds the tests' folders */
+static char test_folder[PATH_MAX];
 static int skipped;
 
-/* ---- Folders: a test's own is removed when it passes, so only failures leave logs ---- */
+/* ---- Folders. A test that passes removes its own, so only failed tests leave logs. ---- */
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
@@ -27,31 +31,32 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static int show_and_remove(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int print_log_and_remove(const char *path, const struct stat *status, int type,
+                                struct FTW *walk)
 {
     struct bytes log = {0};
     struct error err;
     if (strstr(path, ".log") && file_read(path, MIB, &log, &err))
-        printf("---- %s\n%.*s", path + sizeof root, (int)log.size, log.size ? log.data : "");
+        printf("---- %s\n%.*s", path + sizeof root_folder, (int)log.size, log.size ? log.data : "");
     bytes_free(&log);
     return remove_entry(path, status, type, walk);
 }
 
 static void enter_new_folder(void)
 {
-    snprintf(folder, sizeof folder, "%s/XXXXXX", root);
-    ck_assert_ptr_nonnull(mkdtemp(folder));
-    ck_assert_int_eq(chdir(folder), 0);
+    snprintf(test_folder, sizeof test_folder, "%s/XXXXXX", root_folder);
+    ck_assert_ptr_nonnull(mkdtemp(test_folder));
+    ck_assert_int_eq(chdir(test_folder), 0);
 }
 
 static void remove_folder(void)
 {
-    ck_assert_int_eq(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    ck_assert_int_eq(nftw(test_folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
 const char *starting_folder(void)
 {
-    return start;
+    return start_folder;
 }
 
 void write_file(const char *path, const char *text)
@@ -78,7 +83,8 @@ void add_tests(Suite *suite, const char *name, SFun setup, SFun teardown, const 
     tcase_set_timeout(tcase, TIMEOUT_SECONDS);
     tcase_add_checked_fixture(tcase, enter_new_folder, remove_folder);
     tcase_add_checked_fixture(tcase, setup, teardown);
-    for (const char *only = getenv("TEST_ONLY"); *tests; tests++)
+    const char *only = getenv("TEST_ONLY");
+    for (; *tests; tests++)
         if (!only || strstr((*tests)->name, only))
             tcase_add_test(tcase, *tests);
     suite_add_tcase(suite, tcase);
@@ -100,8 +106,8 @@ void skip_tests(const char *reason, const TTest *const *tests)
 int main(void)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (!getcwd(start, sizeof start) || !mkdtemp(root)) {
-        perror(root);
+    if (!getcwd(start_folder, sizeof start_folder) || !mkdtemp(root_folder)) {
+        perror(root_folder);
         return EXIT_FAILURE;
     }
     SRunner *runner = srunner_create(test_suite());
@@ -112,7 +118,7 @@ int main(void)
     for (int i = 0; i < failed; i++)
         printf("FAILED %s:%d (%s): %s\n", tr_lfile(failures[i]), tr_lno(failures[i]),
                tr_tcname(failures[i]), tr_msg(failures[i]));
-    nftw(root, show_and_remove, 8, FTW_DEPTH | FTW_PHYS);
+    nftw(root_folder, print_log_and_remove, 8, FTW_DEPTH | FTW_PHYS);
     printf("%d passed, %d failed, %d skipped\n", srunner_ntests_run(runner) - failed, failed,
            skipped);
     free(failures);

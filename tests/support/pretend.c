@@ -1,3 +1,7 @@
+/*
+ * A new process finds the stand-ins through LD_LIBRARY_PATH. A running process no longer reads that
+ * variable, so it loads them by their paths; a later dlopen() of the same name then finds them.
+ */
 #include "tests/support/pretend.h"
 
 #include "tests/support/process.h"
@@ -14,7 +18,6 @@ void pretend_machine(const char *machine)
     unsetenv("CUDA_VISIBLE_DEVICES");
 }
 
-/* A library that is loaded already answers to its name. */
 void pretend_machine_here(const char *machine)
 {
     pretend_machine(machine);

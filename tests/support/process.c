@@ -1,3 +1,4 @@
+/* Starts processes with posix_spawn(), and keeps them in a table for processes_stop(). */
 #include "tests/support/process.h"
 
 #include "common/base/vec.h"
@@ -34,7 +35,9 @@ static struct path log_of(const struct process *process)
     return path;
 }
 
-/* Under nohup, or in a script's background, children would otherwise ignore these signals. */
+/*
+ * Under nohup, or in the background of a script, children would inherit these signals as ignored.
+ */
 static void restore_terminal_signals(posix_spawnattr_t *attributes)
 {
     sigset_t signals;
@@ -111,7 +114,8 @@ const char *process_log(const struct process *process)
 {
     static char *text;
     free(text);
-    return text = read_file(log_of(process).text);
+    text = read_file(log_of(process).text);
+    return text;
 }
 
 void await_log(const struct process *process, const char *part)
@@ -132,7 +136,7 @@ const char *output_of(const char *const *command)
 bool has_ended(pid_t pid)
 {
     char path[32];
-    char state = 'Z';
+    char state = 'Z'; /* a process that is gone counts as a zombie */
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     FILE *stat = fopen(path, "r");
     if (stat) {
@@ -144,7 +148,8 @@ bool has_ended(pid_t pid)
 
 void processes_stop(void)
 {
-    for (struct process *process = processes + process_count; process-- > processes;) {
+    for (size_t i = process_count; i > 0; i--) {
+        struct process *process = &processes[i - 1];
         int status = process->pid ? process_stop(process, SIGTERM) : 0;
         ck_assert_msg(status == 0, "%s ended with %d", process->name, status);
         const char *log = process_log(process);

@@ -1,3 +1,4 @@
+/* Runs each script as a process of process.h, with the build's bin/ at the front of PATH. */
 #include "tests/support/shell.h"
 
 #include <stdio.h>

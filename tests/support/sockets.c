@@ -1,3 +1,4 @@
+/* The sockets here block, and bypass Treadle's transports, so a test can send any bytes at all. */
 #include "tests/support/sockets.h"
 
 #include "common/transport/address.h"
@@ -13,13 +14,13 @@ struct cluster_file read_cluster_file(void)
     return file;
 }
 
-void write_other_file(const struct cluster_file *file)
+void write_other_cluster_file(const struct cluster_file *file)
 {
     struct error err;
     ck_assert_msg(cluster_file_write("other.yaml", file, &err), "%s", err.message);
 }
 
-int dial(const char *text)
+int dial_address(const char *text)
 {
     union address address;
     struct error err;
@@ -29,13 +30,13 @@ int dial(const char *text)
     return fd;
 }
 
-int bind_stand_in(struct cluster_file file)
+int bind_fake_scheduler(struct cluster_file file)
 {
     union address address = {.v4 = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address.v4;
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     ck_assert(bind(fd, &address.any, size) == 0 && getsockname(fd, &address.any, &size) == 0);
     snprintf(file.address, sizeof file.address, "%s", address_format(&address).text);
-    write_other_file(&file);
+    write_other_cluster_file(&file);
     return fd;
 }
