@@ -1,8 +1,8 @@
 """arrays.py dask-cuda|dask|treadle DEVICE WORKERS ORDER
 
-Times Dask's side of the transfers, client fetch and transpose-sum, or the same dask.array program
-on Treadle. All the workers are on DEVICE: "cpu" for NumPy, or a GPU's index for CuPy. dask-cuda
-is over UCX, with RMM pools; dask is over TCP. ORDER is that of the matrix, in 8 x 8 tiles.
+Runs the transfers, fetch and transpose-sum benchmarks on Dask, or the same dask.array program
+on Treadle. All the workers use DEVICE: "cpu" for NumPy, or a GPU's index for CuPy. dask-cuda runs
+over UCX, with RMM pools, and dask runs over TCP. The matrix is ORDER by ORDER, in 8 x 8 tiles.
 """
 
 import copy
@@ -28,7 +28,7 @@ def make_rows(library: str, first: int, end: int) -> Any:
 
 
 def time_fetch(client: Any, library: str, rows: int) -> None:
-    """The rows have been cut from their table beforehand, which is Dask's best case."""
+    """Time a fetch of rows that were cut from their table beforehand, which is Dask's best case."""
     workers = list(client.nthreads())
     in_part = math.ceil(ROWS / len(workers))
     parts = [
@@ -36,7 +36,7 @@ def time_fetch(client: Any, library: str, rows: int) -> None:
         for worker, first in zip(workers, range(0, rows, in_part), strict=False)
     ]
     for part in parts:
-        part.exception()  # waits
+        part.exception()  # waits without fetching the result
     seconds = time_rounds(lambda: client.gather(parts, direct=True), REPEATS)
     fetched = importlib.import_module(library).concatenate(client.gather(parts, direct=True))
     if not (fetched == make_rows(library, 0, rows)).all():
@@ -49,7 +49,7 @@ def time_between_workers(client: Any, library: str) -> None:
 
     def time_round() -> float:
         rows = client.submit(make_rows, library, 0, ROWS, workers=[sender], pure=False)
-        rows.exception()  # waits
+        rows.exception()  # waits without fetching the result
         return seconds_for(lambda: client.submit(len, rows, workers=[receiver]).result())
 
     size = ROWS * COLUMNS * 4
@@ -67,7 +67,8 @@ def time_transpose_sum(order: int, client: Any, wait: Callable[[Any], object]) -
 
     x = dask.array.random.default_rng(1).random((order, order), chunks=order // 8)
     time_sum("transpose-sum, generating the matrix", x)
-    wait(x := client.persist(x))
+    x = client.persist(x)
+    wait(x)
     time_sum("transpose-sum", x)
 
 
@@ -96,7 +97,7 @@ def time_dask_cuda(library: str, workers: int, order: int) -> None:
     import rmm.allocators.cupy
 
     class SharedGpu(dask_cuda.LocalCUDACluster):  # type: ignore[misc]
-        """Its later workers are twins of the first, and need no GPUs of their own."""
+        """A cluster whose later workers are copies of the first, so that all share one GPU."""
 
         def new_worker_spec(self) -> Any:
             for first in self.worker_spec.values():

@@ -1,4 +1,7 @@
-/* What the benchmark programs share. Each takes the path of a plugin first. */
+/*
+ * Helpers for the benchmark programs, which bench/run runs. Each helper exits after an error. A
+ * program that needs task functions takes the path of a plugin as its first argument.
+ */
 #pragma once
 
 #include "examples/common/timing.h"
@@ -9,7 +12,9 @@
 #include <treadle/treadle.h>
 
 enum {
-    MOST_REPEATS = 1001
+    EXIT_USAGE = 2,
+    MOST_REPEATS = 1001, /* of any one measurement */
+    TIMEOUT_MS = 60000   /* for a wait that only a fault would make this long */
 };
 
 static inline void check(treadle_status status)
@@ -18,7 +23,7 @@ static inline void check(treadle_status status)
         errx(EXIT_FAILURE, "%s", treadle_error());
 }
 
-/* Zeroed, and not NULL even when empty. */
+/* Allocates a zeroed array, which the caller frees. Even an empty array is not NULL. */
 static inline void *allocate_array(size_t count, size_t size)
 {
     void *array = calloc(count ? count : 1, size);
@@ -33,25 +38,33 @@ static inline void sleep_for(double seconds)
     nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
 }
 
+/* Reads a positive number from the command line. */
 static inline size_t parse_count(const char *text)
 {
     char *end;
     long long count = strtoll(text, &end, 10);
     if (count < 1 || *end)
-        errx(2, "\"%s\" is not a positive number", text);
+        errx(EXIT_USAGE, "\"%s\" is not a positive number", text);
     return (size_t)count;
 }
 
-/* How often to repeat a transfer of this size. */
+/* Returns how many times to repeat a transfer of this size. */
 static inline size_t repeats_for(size_t bytes)
 {
-    return bytes <= 1000000 ? 101 : bytes < 100000000 ? 21 : bytes < 1000000000 ? 7 : 3;
+    if (bytes <= 1000000)
+        return 101;
+    if (bytes < 100000000)
+        return 21;
+    if (bytes < 1000000000)
+        return 7;
+    return 3;
 }
 
 struct name {
     char text[96];
 };
 
+/* Returns a label for a line of output, such as "spill, 1000 bytes". */
 static inline struct name sized_name(const char *route, size_t bytes)
 {
     struct name name;
@@ -65,7 +78,7 @@ static inline treadle_client *connect_to_workers(size_t worker_count)
     treadle_client *client;
     treadle_cluster *cluster;
     check(treadle_connect(NULL, &client));
-    check(treadle_inspect(client, worker_count, 60000, &cluster));
+    check(treadle_inspect(client, worker_count, TIMEOUT_MS, &cluster));
     treadle_cluster_free(cluster);
     return client;
 }
@@ -86,7 +99,7 @@ static inline void start_executors(treadle_client *client, const treadle_functio
         treadle_future *done;
         check(treadle_submit(client, &TREADLE_TASK(.fn = fn, .worker = cluster->workers[i]->name),
                              &done));
-        check(treadle_wait_all(client, &done, 1, 60000));
+        check(treadle_wait_all(client, &done, 1, TIMEOUT_MS));
         treadle_release(client, done);
     }
     treadle_cluster_free(cluster);

@@ -1,7 +1,8 @@
 """copies.py DEVICE
 
-Times what it costs that a Python task has copies of its own: of a large input, of a large argument,
-and of a function that refers to a large table. DEVICE is "cpu" for NumPy, or a GPU's index for CuPy.
+A Python task gets its own copies of its inputs, its arguments and its function. This times that
+for a large input, a large argument, and a function that refers to a large table. DEVICE is "cpu"
+for NumPy, or a GPU's index for CuPy.
 """
 
 import sys
@@ -25,10 +26,11 @@ def main(device: str) -> None:
     array = import_module("numpy" if device == "cpu" else "cupy").ones(SIZE // 8)
     total = type(array).sum
     with treadle.LocalCluster(1, device) as cluster, treadle.Client(cluster) as client:
-        scattered, promising = client.scatter(array), client.options(copy_inputs=False)
+        scattered = client.scatter(array)
+        no_copies = client.options(copy_inputs=False)
         for name, action in {
             "the sum of an input": lambda: client.submit(total, scattered).result(),
-            "with copy_inputs=False": lambda: promising.submit(total, scattered).result(),
+            "with copy_inputs=False": lambda: no_copies.submit(total, scattered).result(),
             "the sum of an argument": lambda: client.submit(total, array).result(),
             "with scatter": lambda: client.submit(total, client.scatter(array)).result(),
             "look-ups in a table": lambda: client.gather(client.map(look_up, range(LOOKUPS))),

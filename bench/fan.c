@@ -1,15 +1,16 @@
 /*
  * fan PLUGIN WIDTH
  *
- * Times WIDTH tasks that read one buffer, then one task that reads all of theirs, on two workers.
- * The floor is as many tasks with no inputs.
+ * Times a fan-out and a fan-in on two workers. In the fan-out, WIDTH tasks read one buffer. In the
+ * fan-in, one task reads all their outputs. The floor is the time of WIDTH tasks with no inputs.
  */
 #include "bench/tree.h"
 
 #include <stdio.h>
 
 enum {
-    SOURCE_VALUE = 7
+    SOURCE_VALUE = 7,
+    LARGE_VALUE_SIZE = 2048 /* too large to travel inside a message */
 };
 
 static treadle_future *submit_add(treadle_client *client, const treadle_function *add,
@@ -24,12 +25,15 @@ static treadle_future *submit_add(treadle_client *client, const treadle_function
     return sum;
 }
 
+/*
+ * Times `width` tasks, each of which reads `source` unless that is NULL. Their futures go in `row`.
+ */
 static double time_row(treadle_client *client, const treadle_function *add, treadle_future *source,
                        treadle_future **row, size_t width, size_t size)
 {
     double start = seconds_now();
     for (size_t i = 0; i < width; i++)
-        row[i] = submit_add(client, add, source ? &source : NULL, source != NULL, i, size);
+        row[i] = submit_add(client, add, source ? &source : NULL, source ? 1 : 0, i, size);
     check(treadle_wait_all(client, row, width, TREADLE_FOREVER));
     return seconds_now() - start;
 }
@@ -60,12 +64,12 @@ int main(int argc, char **argv)
 {
     size_t width = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
     if (width == 0)
-        errx(2, "usage: fan PLUGIN WIDTH");
+        errx(EXIT_USAGE, "usage: fan PLUGIN WIDTH");
     treadle_client *client = connect_to_workers(2);
     treadle_function *add = load(client, argv[1], "add");
     start_executors(client, add);
     measure(client, add, width, sizeof(int64_t));
-    measure(client, add, width, 2048); /* too large to ride in messages */
+    measure(client, add, width, LARGE_VALUE_SIZE);
     treadle_disconnect(client);
     return EXIT_SUCCESS;
 }

@@ -1,7 +1,8 @@
 /*
  * faults TEST-PLUGIN
  *
- * Times how soon work goes on after each kind of fault, with two workers.
+ * Times how soon work goes on after each kind of fault, on two workers. The faults are a task that
+ * must be cancelled, a task that crashes, a frozen worker, and a killed worker.
  */
 #include "bench/processes.h"
 #include "tests/plugin/tasks.h"
@@ -20,6 +21,7 @@ static treadle_future *submit(const char *name, treadle_task task)
     return future;
 }
 
+/* Waits for `result`, prints the time since `start`, and releases `result`. */
 static void report(const char *what, double start, treadle_future *result)
 {
     check(treadle_wait_all(client, &result, 1, TREADLE_FOREVER));
@@ -27,7 +29,7 @@ static void report(const char *what, double start, treadle_future *result)
     treadle_release(client, result);
 }
 
-/* On a GPU, this is a kernel that never ends. Returns once it is running. */
+/* Starts a task on w0 that never ends, and waits until it is running. On a GPU, it is a kernel. */
 static treadle_future *start_endless_task(void)
 {
     char path[PATH_MAX];
@@ -40,6 +42,7 @@ static treadle_future *start_endless_task(void)
     return endless;
 }
 
+/* Submits a task that makes 1 MiB, with the other fields of `task`. */
 static treadle_future *make_buffer(treadle_task task)
 {
     treadle_arg size = TREADLE_INT("size", 1 << 20);
@@ -67,7 +70,10 @@ static void time_task_faults(void)
     report("a task segfaults", start, make_buffer(on_w0));
 }
 
-/* Strikes the worker that holds a result, which another then has to make again. */
+/*
+ * Sends the signal to the worker that holds a result, and times a task that reads the result. The
+ * other worker has to make the result again first.
+ */
 static void time_loss(const char *what, int signal_number)
 {
     struct whereabouts where;
@@ -91,7 +97,7 @@ static void time_loss(const char *what, int signal_number)
 int main(int argc, char **argv)
 {
     if (argc != 2)
-        errx(2, "usage: faults TEST-PLUGIN");
+        errx(EXIT_USAGE, "usage: faults TEST-PLUGIN");
     plugin = argv[1];
     client = connect_to_workers(2);
     time_task_faults();

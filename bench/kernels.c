@@ -1,9 +1,12 @@
 /*
  * kernels PLUGIN
  *
- * On one GPU worker: times a chain of tiny kernel tasks, from the first submit until the client has
- * the result, against a bare loop of the same launches. Then times one such task at a time, and
- * long kernels that share the GPU.
+ * Times CUDA tasks on one GPU worker, in three ways:
+ *
+ * - A chain of tasks with tiny kernels, from the first submit until the client has the result. The
+ *   floor is a bare loop of the same kernel launches.
+ * - One such task at a time.
+ * - Long kernels, first with the whole GPU each, and then sharing it.
  */
 #include "bench/bench.h"
 #include "bench/plugin/tasks.h"
@@ -14,8 +17,7 @@ enum {
     STEPS = 10000,
     ROUNDS = 7, /* after one that warms up */
     SPINNERS = 4,
-    SPIN_NANOSECONDS = 100000000,
-    TIMEOUT_MS = 60000
+    SPIN_NANOSECONDS = 100000000
 };
 
 static void fetch(treadle_client *client, treadle_future *future, void *out, size_t size)
@@ -30,6 +32,7 @@ static void check_steps(const struct counter *counter)
         errx(EXIT_FAILURE, "the counter is %lu, not %d", counter->steps, STEPS);
 }
 
+/* Returns the seconds that one step of a bare loop takes. */
 static double time_bare_loop(treadle_client *client, const treadle_function *bare_loop,
                              enum bookkeeping bookkeeping)
 {
@@ -43,6 +46,9 @@ static double time_bare_loop(treadle_client *client, const treadle_function *bar
     return result.seconds / STEPS;
 }
 
+/*
+ * Returns the seconds that one step of a chain takes, and stores the chain's result in `counter`.
+ */
 static double time_chain(treadle_client *client, const treadle_function *new_counter,
                          const treadle_function *step, struct counter *counter)
 {
@@ -63,29 +69,32 @@ static double time_chain(treadle_client *client, const treadle_function *new_cou
     return elapsed / STEPS;
 }
 
-/* The floors and the chains take turns, so that all see the same clock speeds. */
+/* The floors and the chains take turns, so that they all run at the same GPU clock speeds. */
 static void measure_chains(treadle_client *client, const char *plugin)
 {
     treadle_function *bare_loop = load(client, plugin, "bare_loop");
     treadle_function *new_counter = load(client, plugin, "new_counter");
     treadle_function *step = load(client, plugin, "step");
     treadle_function *step_in_place = load(client, plugin, "step_in_place");
-    double bare[1 + ROUNDS], marked[1 + ROUNDS], fresh[1 + ROUNDS], in_place[1 + ROUNDS];
+    double bare[1 + ROUNDS], with_event[1 + ROUNDS], fresh[1 + ROUNDS], in_place[1 + ROUNDS];
     struct counter counter = {0};
     for (int i = 0; i <= ROUNDS; i++) {
         bare[i] = time_bare_loop(client, bare_loop, NO_EVENTS);
-        marked[i] = time_bare_loop(client, bare_loop, RECORD_EVENT);
+        with_event[i] = time_bare_loop(client, bare_loop, RECORD_EVENT);
         fresh[i] = time_chain(client, new_counter, step, &counter);
         in_place[i] = time_chain(client, new_counter, step_in_place, &counter);
     }
     print_times("floor, a launch in a bare loop", bare, ROUNDS);
-    print_times("floor, a launch and an event in a bare loop", marked, ROUNDS);
+    print_times("floor, a launch and an event in a bare loop", with_event, ROUNDS);
     print_times("a step in a chain", fresh, ROUNDS);
     print_times("a step in a chain, in place", in_place, ROUNDS);
     printf("steps that were in place: %lu of %d\n", counter.steps_in_place, STEPS);
 }
 
-/* Until the client knows that the kernel has ended, and until it has the output as well. */
+/*
+ * Times a single task twice over: until the client knows that the kernel has ended, and until the
+ * client has the output as well.
+ */
 static void measure_round_trips(treadle_client *client, const char *plugin)
 {
     treadle_function *bare_loop = load(client, plugin, "bare_loop");
@@ -119,19 +128,22 @@ static void measure_round_trips(treadle_client *client, const char *plugin)
     print_times("submit to output in host memory", fetched, MOST_REPEATS);
 }
 
+/* Returns the largest number of the spinners' intervals that overlap. */
 static int most_at_once(const struct interval *intervals)
 {
     int most = 0;
     for (int i = 0; i < SPINNERS; i++) {
         int running = 0;
         for (int j = 0; j < SPINNERS; j++)
-            running +=
-                intervals[j].start <= intervals[i].start && intervals[i].start < intervals[j].end;
-        most = running > most ? running : most;
+            if (intervals[j].start <= intervals[i].start && intervals[i].start < intervals[j].end)
+                running++;
+        if (running > most)
+            most = running;
     }
     return most;
 }
 
+/* Times SPINNERS kernels that each have this `share` of the GPU, and stores when each ran. */
 static double time_spinners(treadle_client *client, const treadle_function *spin, double share,
                             struct interval *intervals)
 {
@@ -167,7 +179,7 @@ static void measure_sharing(treadle_client *client, const treadle_function *spin
 int main(int argc, char **argv)
 {
     if (argc != 2)
-        errx(2, "usage: kernels PLUGIN");
+        errx(EXIT_USAGE, "usage: kernels PLUGIN");
     treadle_client *client = connect_to_workers(1);
     measure_chains(client, argv[1]);
     measure_round_trips(client, argv[1]);

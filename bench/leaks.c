@@ -1,36 +1,40 @@
 /*
  * leaks PLUGIN ROUNDS
  *
- * Compares the resident memory of the daemons and executors after a warm-up and after ROUNDS more
- * of the same. In a round, a lasting client runs 10,000 tasks, and another connects, runs one and
- * leaves.
+ * Looks for leaks, by comparing the resident memory of the daemons and executors after a warm-up
+ * with that after ROUNDS more rounds. In a round, one client that stays connected runs 10,000
+ * tasks, and a new client connects, runs one task and leaves.
  */
 #include "bench/processes.h"
 #include "bench/tree.h"
 
+#include <stdbool.h>
+
 enum {
     WARM_UP_ROUNDS = 40,
     TASKS_IN_ROUND = 10000,
-    UCX_PERIOD = 20,    /* in rounds, since UCX is slow to start */
-    POOLED_PERIOD = 10, /* of rounds whose values are too large to ride in messages */
+    UCX_PERIOD = 20,    /* one new client in this many uses UCX, which is slow to start */
+    POOLED_PERIOD = 10, /* one round in this many has values too large for messages */
     POOLED_SIZE = 2048,
     UPLOAD_WORDS = 8192,
     PROCESS_LIMIT = 32,
-    TRIM_SECONDS = 4 /* by then quiet daemons have trimmed their heaps */
+    TRIM_SECONDS = 4 /* after this long, idle daemons have trimmed their heaps */
 };
 
+/* The memory of each of the cluster's processes at one moment. */
 struct census {
     size_t count;
     struct process {
         const char *role;
         pid_t pid;
-        double resident, anonymous;
+        double resident, anonymous; /* in bytes */
     } processes[PROCESS_LIMIT];
 };
 
 /* ---- The work ---- */
 
-static void visit(const char *plugin, const char *transport, int64_t number)
+/* Connects, uploads a buffer, runs one task on it, and disconnects. */
+static void run_brief_client(const char *plugin, const char *transport, int64_t number)
 {
     static int64_t words[UPLOAD_WORDS];
     for (size_t i = 0; i < UPLOAD_WORDS; i++)
@@ -45,11 +49,12 @@ static void visit(const char *plugin, const char *transport, int64_t number)
                                        .input_count = 1, .args = &plus, .arg_count = 1),
                          &sum));
     expect_words(client, sum, sizeof words, number + 1);
-    treadle_disconnect(client); /* with the upload unreleased, for the cluster to clean up */
+    /* The upload has not been released, so the cluster has to clean it up. */
+    treadle_disconnect(client);
 }
 
 static void run_rounds(treadle_client *client, const char *plugin, const treadle_function *add,
-                       size_t rounds, const char *caption)
+                       size_t rounds, const char *label)
 {
     size_t ucx_count = 0;
     double start = seconds_now();
@@ -58,11 +63,13 @@ static void run_rounds(treadle_client *client, const char *plugin, const treadle
                             .leaf_count = TASKS_IN_ROUND / 2,
                             .value_size = round % POOLED_PERIOD ? sizeof(int64_t) : POOLED_SIZE};
         treadle_future *root = tree_submit(client, tree);
-        ucx_count += round % UCX_PERIOD == 0;
-        visit(plugin, round % UCX_PERIOD == 0 ? "ucx" : "tcp", (int64_t)round);
+        bool uses_ucx = round % UCX_PERIOD == 0;
+        if (uses_ucx)
+            ucx_count++;
+        run_brief_client(plugin, uses_ucx ? "ucx" : "tcp", (int64_t)round);
         expect_words(client, root, tree.value_size, sum_below(tree.leaf_count));
     }
-    printf("%s: %zu tasks and %zu connections (%zu over TCP, %zu over UCX) in %.0f s\n", caption,
+    printf("%s: %zu tasks and %zu connections (%zu over TCP, %zu over UCX) in %.0f s\n", label,
            rounds * TASKS_IN_ROUND, rounds, rounds - ucx_count, ucx_count, seconds_now() - start);
     fflush(stdout);
 }
@@ -81,12 +88,15 @@ static void expect_empty(treadle_client *client)
     treadle_cluster_free(cluster);
 }
 
-static void enrol(struct census *census, const char *role, pid_t pid)
+static void census_add(struct census *census, const char *role, pid_t pid)
 {
     if (census->count == PROCESS_LIMIT)
         errx(EXIT_FAILURE, "the cluster has over %d processes", PROCESS_LIMIT);
     census->processes[census->count++] =
-        (struct process){role, pid, status_bytes(pid, "VmRSS:"), status_bytes(pid, "RssAnon:")};
+        (struct process){.role = role,
+                         .pid = pid,
+                         .resident = status_bytes(pid, "VmRSS:"),
+                         .anonymous = status_bytes(pid, "RssAnon:")};
 }
 
 static struct census take_census(treadle_client *client)
@@ -94,20 +104,20 @@ static struct census take_census(treadle_client *client)
     sleep_for(TRIM_SECONDS);
     struct census census = {0};
     pid_t workers[PROCESS_LIMIT], executors[PROCESS_LIMIT];
-    enrol(&census, "scheduler", find_scheduler());
+    census_add(&census, "scheduler", find_scheduler());
     size_t worker_count = find_children(getppid(), "treadle-worker", workers, PROCESS_LIMIT);
     for (size_t i = 0; i < worker_count; i++) {
-        enrol(&census, "worker", workers[i]);
+        census_add(&census, "worker", workers[i]);
         size_t executor_count = find_children(workers[i], "treadle-exec", executors, PROCESS_LIMIT);
         for (size_t j = 0; j < executor_count; j++)
-            enrol(&census, "executor", executors[j]);
+            census_add(&census, "executor", executors[j]);
     }
     expect_empty(client);
     return census;
 }
 
-/* A process that started after the warm-up is compared with nothing. */
-static void compare(const struct census *before, const struct census *after)
+/* A process that started after the warm-up shows zeros in the "warm" columns. */
+static void print_comparison(const struct census *before, const struct census *after)
 {
     printf("%-10s %28s %28s\n", "MB", "resident: warm, at the end", "anonymous: warm, at the end");
     for (size_t i = 0; i < after->count; i++) {
@@ -124,7 +134,7 @@ int main(int argc, char **argv)
 {
     size_t rounds = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
     if (rounds == 0)
-        errx(2, "usage: leaks PLUGIN ROUNDS");
+        errx(EXIT_USAGE, "usage: leaks PLUGIN ROUNDS");
     treadle_client *client = connect_to_workers(2);
     treadle_function *add = load(client, argv[1], "add");
 
@@ -132,7 +142,7 @@ int main(int argc, char **argv)
     struct census before = take_census(client);
     run_rounds(client, argv[1], add, rounds, "then");
     struct census after = take_census(client);
-    compare(&before, &after);
+    print_comparison(&before, &after);
     treadle_disconnect(client);
     return EXIT_SUCCESS;
 }

@@ -1,8 +1,8 @@
 /*
  * map_reduce PLUGIN WIDTH
  *
- * Reports the peak memory of two fresh workers that reduce WIDTH maps of 1 MiB in pairs. The graph
- * is submitted breadth first, which is the worst order in which to run it.
+ * Reports the peak memory of two new workers that make WIDTH buffers of 1 MiB, and add them up in
+ * pairs. The graph is submitted breadth first, which is the worst order in which to run it.
  */
 #include "bench/tree.h"
 
@@ -17,7 +17,7 @@ int main(int argc, char **argv)
 {
     size_t width = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
     if (width == 0)
-        errx(2, "usage: map_reduce PLUGIN WIDTH");
+        errx(EXIT_USAGE, "usage: map_reduce PLUGIN WIDTH");
     treadle_client *client = connect_to_workers(2);
     struct tree tree = {
         .add = load(client, argv[1], "add"), .leaf_count = width, .value_size = MAP_SIZE};

@@ -2,19 +2,25 @@
  * overhead PLUGIN TASKS [linger]
  *
  * Times empty tasks on two workers, from the first submit until the client knows that all have
- * ended. With `linger`, it then stays connected until its standard input ends.
+ * ended. It measures TASKS independent tasks, a chain of TASKS, and a single task. With `linger`,
+ * the client then stays connected until its standard input ends.
  */
 #include "bench/bench.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 enum {
-    REPEATS = 5
+    REPEATS = 5,
+    WARM_UP_TASKS = 1000
+};
+
+enum shape {
+    INDEPENDENT,
+    CHAIN /* each task reads the output of the one before */
 };
 
 static double time_tasks(treadle_client *client, const treadle_function *nothing, size_t count,
-                         bool is_chain)
+                         enum shape shape)
 {
     treadle_future **futures = calloc(count, sizeof(treadle_future *));
     if (!futures)
@@ -22,7 +28,7 @@ static double time_tasks(treadle_client *client, const treadle_function *nothing
     double start = seconds_now();
     for (size_t i = 0; i < count; i++) {
         treadle_task task = TREADLE_TASK(.fn = nothing);
-        if (is_chain && i > 0) {
+        if (shape == CHAIN && i > 0) {
             task.inputs = &futures[i - 1];
             task.input_count = 1;
         }
@@ -36,12 +42,12 @@ static double time_tasks(treadle_client *client, const treadle_function *nothing
 }
 
 static void measure(const char *name, treadle_client *client, const treadle_function *nothing,
-                    size_t count, bool is_chain)
+                    size_t count, enum shape shape)
 {
     double seconds[1 + MOST_REPEATS];
     size_t repeats = count == 1 ? MOST_REPEATS : REPEATS;
     for (size_t i = 0; i <= repeats; i++)
-        seconds[i] = time_tasks(client, nothing, count, is_chain);
+        seconds[i] = time_tasks(client, nothing, count, shape);
     print_rate(name, seconds, repeats, (double)count, count == 1 ? NULL : "tasks");
 }
 
@@ -49,15 +55,15 @@ int main(int argc, char **argv)
 {
     size_t count = argc >= 3 ? strtoul(argv[2], NULL, 10) : 0;
     if (count == 0)
-        errx(2, "usage: overhead PLUGIN TASKS [linger]");
+        errx(EXIT_USAGE, "usage: overhead PLUGIN TASKS [linger]");
     treadle_client *client = connect_to_workers(2);
     treadle_function *nothing;
     check(treadle_load(client, argv[1], "nothing", &nothing));
 
-    time_tasks(client, nothing, 1000, false); /* starts the executors */
-    measure("independent", client, nothing, count, false);
-    measure("chain", client, nothing, count, true);
-    measure("round trip", client, nothing, 1, false);
+    time_tasks(client, nothing, WARM_UP_TASKS, INDEPENDENT); /* starts the executors */
+    measure("independent", client, nothing, count, INDEPENDENT);
+    measure("chain", client, nothing, count, CHAIN);
+    measure("round trip", client, nothing, 1, INDEPENDENT);
 
     while (argc > 3 && getchar() != EOF)
         continue;

@@ -1,8 +1,8 @@
 """peers.py dask|ray|hyperqueue TASKS
 peers.py dask-stencil|ray-stencil WORKERS
 
-Times empty tasks on Dask or Ray, with two workers, or `true` commands on HyperQueue; or the
-stencil of bench/stencil.c.
+Runs benchmarks on other systems, for comparison. The first form times empty tasks on two workers
+of Dask or Ray, or `true` commands on HyperQueue. The second times the stencil of bench/stencil.c.
 """
 
 import importlib.metadata
@@ -25,7 +25,7 @@ ROUND_TRIPS = 201
 STEPS = 50
 MODULUS = 1000003
 
-# Calls a function, at once or as a task, with arguments that may be what earlier calls gave.
+# Calls a function, either at once or as a task. Its arguments may be the results of earlier calls.
 Submit = Callable[..., Any]
 
 
@@ -41,8 +41,8 @@ def busy_sum(microseconds: int, *inputs: int) -> int:
 
 
 def report_tasks(run: Callable[[int], object], count: int) -> None:
-    """`run` submits that many independent tasks, and waits until all have ended."""
-    run(1000)
+    """Print a rate and a round trip. `run(n)` submits n independent tasks, and waits for them."""
+    run(1000)  # warms up
     round_trips = time_rounds(partial(run, 1), ROUND_TRIPS)
     print_times("independent", time_rounds(partial(run, count), REPEATS), count, "tasks")
     print_times("round trip", round_trips)
@@ -56,7 +56,7 @@ def last_row(submit: Submit, width: int, microseconds: int) -> list[Any]:
 
 
 def report_stencil(run: Callable[[int], list[int]], width: int) -> None:
-    """`run` gives the last row, for tasks of that many microseconds."""
+    """Time longer and longer tasks. `run(n)` returns the last row, for tasks of n microseconds."""
     if run(0) != last_row(busy_sum, width, 0):
         sys.exit("the result is wrong")
     for microseconds in (256 << doublings for doublings in range(9)):
@@ -71,7 +71,7 @@ def start_dask(workers: int) -> Any:
     import distributed
 
     print(f"version: {distributed.__version__}")
-    dask.config.set({"distributed.scheduler.worker-saturation": "inf"})  # its fastest for this
+    dask.config.set({"distributed.scheduler.worker-saturation": "inf"})  # fastest for Dask
     return distributed.Client(
         n_workers=workers,
         threads_per_worker=1,
@@ -89,11 +89,12 @@ def time_dask(count: int) -> None:
 
 def time_dask_stencil(width: int) -> None:
     def run(microseconds: int) -> Any:
-        graph: dict[tuple[str, int], Any] = {}  # sent whole, which is its fastest
+        graph: dict[tuple[str, int], Any] = {}  # Dask is fastest when given a whole graph
         name = uuid.uuid4().hex
 
         def add(*arguments: Any) -> object:
-            graph[key := (name, len(graph))] = (busy_sum, *arguments)
+            key = (name, len(graph))
+            graph[key] = (busy_sum, *arguments)
             return key
 
         return list(client.get(graph, last_row(add, width, microseconds)))
@@ -137,10 +138,10 @@ def time_hyperqueue(count: int) -> None:
         def seconds_for_commands(tasks: int) -> float:
             job = Job()  # building it is not timed
             for _ in range(tasks):
-                job.program(command, stdout=None, stderr=None)  # its fastest: no output files
+                job.program(command, stdout=None, stderr=None)  # fastest with no output files
             return seconds_for(lambda: client.wait_for_jobs([client.submit(job)]))
 
-        seconds_for_commands(1)  # by which the worker has joined
+        seconds_for_commands(1)  # waits for the worker to join
         seconds = seconds_for_commands(count)
     version = importlib.metadata.version("hyperqueue")
     print(f"HyperQueue {version}: {seconds:.2f} s, {count / seconds:.0f} commands a second")

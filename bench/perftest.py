@@ -25,6 +25,7 @@ SETTINGS = {
 
 
 def is_listening() -> bool:
+    """Tell whether a socket is bound to PORT and in the state LISTEN, which is 0A."""
     return f":{PORT:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text()
 
 
@@ -35,6 +36,7 @@ def main(program: str, memory: str, *sizes: str) -> None:
             batch.write(f"size{size} -s {size} -n {count} -w 2\n" * (1 + REPEATS))
         batch.flush()
         command = [program, "-p", str(PORT), "-b", batch.name, "-t", "ucp_am_bw", "-m", memory]
+        # One message at a time, with error handling; print only the final figures, as CSV.
         command += ["-O", "1", "-e", "-f", "-v"]
         environment = SETTINGS | os.environ
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
@@ -47,7 +49,8 @@ def main(program: str, memory: str, *sizes: str) -> None:
 
     rows = [line.split(",") for line in table.splitlines()]
     for size in sizes:
-        seconds = [float(row[4]) / 1e6 for row in rows if row[0] == f"size{size}"]  # overall
+        # Column 4 is the overall time for one message, in microseconds.
+        seconds = [float(row[4]) / 1e6 for row in rows if row[0] == f"size{size}"]
         print_times(f"floor, ucx_perftest, {size} bytes", seconds, int(size) / 1e9, "GB")
 
 

@@ -1,6 +1,7 @@
 """plot.py FOLDER < OUTPUT
 
-Draws what "bench/run tasks python stencil transfers" has printed. It needs Matplotlib.
+Reads the output of "bench/run tasks python stencil transfers", and draws it as pictures in FOLDER.
+It needs Matplotlib.
 """
 
 import re
@@ -15,6 +16,8 @@ TIME = re.compile(r"(?P<name>.+?): (?P<median>[\d.]+) (?P<unit>[um]s) \(.*\)(, (
 
 
 class Figure(NamedTuple):
+    """One timed line of the output, with the two headings that it comes under."""
+
     benchmark: str
     system: str
     name: str
@@ -23,6 +26,7 @@ class Figure(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The first number in the name: a task's microseconds, or a transfer's bytes."""
         return int(re.findall(r"\d+", self.name)[0])
 
 

@@ -1,4 +1,7 @@
-/* The cluster's processes, as seen by a program that scripts/with-cluster runs: its siblings. */
+/*
+ * Finds and measures the cluster's processes through /proc. The program must be run by
+ * scripts/with-cluster, which makes the daemons its siblings.
+ */
 #pragma once
 
 #include "bench/bench.h"
@@ -12,7 +15,10 @@ enum {
     STATUS_LINE_SIZE = 256
 };
 
-/* What follows `key` in the process's status, within `line`. Empty if either is missing. */
+/*
+ * Returns the text that follows `key` in /proc/PID/status, or "" if there is no such process or
+ * key. The text is stored in `line`.
+ */
 static inline const char *status_text(pid_t pid, const char *key, char line[STATUS_LINE_SIZE])
 {
     snprintf(line, STATUS_LINE_SIZE, "/proc/%d/status", pid);
@@ -27,7 +33,7 @@ static inline const char *status_text(pid_t pid, const char *key, char line[STAT
     return text;
 }
 
-/* Of a key such as "VmRSS:". */
+/* Returns the size in bytes that a key such as "VmRSS:" has in /proc/PID/status. */
 static inline double status_bytes(pid_t pid, const char *key)
 {
     char line[STATUS_LINE_SIZE];
@@ -37,18 +43,25 @@ static inline double status_bytes(pid_t pid, const char *key)
     return 1024 * strtod(text, NULL);
 }
 
-/* Finds the children whose names have `name`. The kernel keeps only 15 bytes of a name. */
+/*
+ * Stores the ids of up to `capacity` children of `parent` whose names contain `name`, and returns
+ * their number. The kernel keeps only the first 15 bytes of a name.
+ */
 static inline size_t find_children(pid_t parent, const char *name, pid_t *pids, size_t capacity)
 {
     DIR *folder = opendir("/proc");
     if (!folder)
         err(EXIT_FAILURE, "/proc");
     size_t count = 0;
-    for (struct dirent *entry; count < capacity && (entry = readdir(folder));) {
+    while (count < capacity) {
+        const struct dirent *entry = readdir(folder);
+        if (!entry)
+            break;
         char line[STATUS_LINE_SIZE];
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && strtol(status_text(pid, "PPid:", line), NULL, 10) == parent &&
-            strstr(status_text(pid, "Name:", line), name))
+        if (pid <= 0 || strtol(status_text(pid, "PPid:", line), NULL, 10) != parent)
+            continue;
+        if (strstr(status_text(pid, "Name:", line), name))
             pids[count++] = pid;
     }
     closedir(folder);
@@ -57,12 +70,13 @@ static inline size_t find_children(pid_t parent, const char *name, pid_t *pids, 
 
 static inline pid_t find_scheduler(void)
 {
-    pid_t pid;
+    pid_t pid = 0;
     if (find_children(getppid(), "treadle-sched", &pid, 1) == 0)
         errx(EXIT_FAILURE, "run this under scripts/with-cluster");
     return pid;
 }
 
+/* Returns the CPU time that all the threads of a process have used. */
 static inline double cpu_seconds(pid_t pid)
 {
     clockid_t clock;

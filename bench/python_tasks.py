@@ -1,7 +1,7 @@
 """python_tasks.py TASKS [DEVICE]
 
-Times Python tasks on Treadle, and then on Dask and Ray if they are there, with two workers each.
-Every result reaches the client. The peers get a tenth of the tasks, as they take far longer.
+Times Python tasks on Treadle, and then on Dask and Ray where installed, with two workers each.
+Every result reaches the client. Dask and Ray get a tenth of the tasks, as they take far longer.
 With a GPU as DEVICE, it times a chain of tiny CuPy tasks instead, against a loop in one process.
 """
 
@@ -20,7 +20,7 @@ import treadle
 
 ROUND_TRIPS = 1001
 
-# The median seconds for one task, by the name of the measure.
+# Maps the name of a measurement to the median seconds that one task took.
 Figures = dict[str, float]
 
 
@@ -84,7 +84,9 @@ def compare(count: int) -> None:
             peers.append(time_peer(count // 10))
         else:
             print(f"not run, since {sys.executable} does not have {module}")
-    for name in ours if peers else ():
+    if not peers:
+        return
+    for name in ours:
         print(f"{name}, the better peer's time against ours: ", end="")
         print(f"{min(peer[name] for peer in peers) / ours[name]:.1f}")
 

@@ -1,9 +1,10 @@
 /*
  * scale TEST-PLUGIN TASKS
  *
- * Runs a tree of tasks on the workers w0 and w1. A gate on w0 holds it back until the scheduler has
- * all of it, so the peak of memory is that of the whole graph. Meanwhile a second client, in a
- * process of its own, times single tasks on w1.
+ * Measures the scheduler's memory and time for a very large graph: a tree of TASKS tasks, on the
+ * workers w0 and w1. A gate on w0 holds the tree back until the scheduler has all of it, so the
+ * peak of memory is that of the whole graph. Meanwhile a second client, in a process of its own,
+ * times single tasks on w1, to show whether the large graph stalls other work.
  */
 #include "bench/processes.h"
 #include "bench/tree.h"
@@ -14,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+/* What the first client is doing. The two processes share one of these in memory. */
 enum phase {
     STARTING,
     IDLE,
@@ -24,10 +26,11 @@ enum phase {
 };
 
 enum {
-    PROBE_LIMIT = 1 << 20 /* in one phase */
+    PROBE_LIMIT = 1 << 20 /* the most single tasks that one line of output covers */
 };
-#define PROBE_PAUSE 0.002
-#define TRIM_SECONDS 3 /* by then the daemons have trimmed their heaps, which may stall them */
+#define PROBE_PAUSE 0.002 /* seconds between single tasks */
+/* The second client goes on for this long, to cover the daemons' trimming of their heaps. */
+#define TRIM_SECONDS 3
 
 /* ---- The second client ---- */
 
@@ -42,7 +45,10 @@ static double time_single_task(treadle_client *client, const treadle_function *s
     return seconds_now() - start;
 }
 
-/* How late its own pauses end shows how much of the worst time may be the machine's. */
+/*
+ * Times single tasks until the phase changes, and prints the result. It also prints the most by
+ * which a pause overran, which shows how much of the worst time may be the machine's fault.
+ */
 static void probe_phase(treadle_client *client, const treadle_function *sum, atomic_int *phase)
 {
     static const char *const names[] = {[IDLE] = "floor, on an idle cluster",
@@ -52,19 +58,21 @@ static void probe_phase(treadle_client *client, const treadle_function *sum, ato
     static double times[PROBE_LIMIT];
     int current = *phase;
     size_t count = 0;
-    double latest_wake = 0;
+    double worst_overrun = 0;
     if (current == FINISHED)
         return;
     do {
         times[count] = time_single_task(client, sum, (int64_t)count);
         double due = seconds_now() + PROBE_PAUSE;
         sleep_for(PROBE_PAUSE);
-        double lateness = seconds_now() - due;
-        latest_wake = lateness > latest_wake ? lateness : latest_wake;
-    } while (++count < PROBE_LIMIT && *phase == current);
+        double overrun = seconds_now() - due;
+        if (overrun > worst_overrun)
+            worst_overrun = overrun;
+        count++;
+    } while (count < PROBE_LIMIT && *phase == current);
     double typical = median(times, count);
     printf("second client, %s: median %.2f ms, worst %.1f ms of %zu (a sleep overran by %.1f ms)\n",
-           names[current], typical * 1e3, times[count - 1] * 1e3, count, latest_wake * 1e3);
+           names[current], typical * 1e3, times[count - 1] * 1e3, count, worst_overrun * 1e3);
     fflush(stdout);
 }
 
@@ -88,6 +96,7 @@ static pid_t start_second_client(const char *plugin, atomic_int *phase)
 
 /* ---- The graph ---- */
 
+/* Returns a snapshot in which only the counts of tasks and buffers are filled in. */
 static treadle_cluster totals_of(treadle_client *client)
 {
     treadle_cluster *cluster;
@@ -100,10 +109,10 @@ static treadle_cluster totals_of(treadle_client *client)
 
 static void run_graph(treadle_client *client, const char *plugin, size_t count, atomic_int *phase)
 {
-    int latch;
+    int gate_fd;
     struct tree tree = {.add = load(client, plugin, "sum"),
                         .leaf_count = count / 2,
-                        .gate = submit_gate(client, plugin, &latch)};
+                        .gate = submit_gate(client, plugin, &gate_fd)};
     *phase = SUBMITTING;
     treadle_future *root = tree_submit(client, tree);
     treadle_release(client, tree.gate);
@@ -111,11 +120,11 @@ static void run_graph(treadle_client *client, const char *plugin, size_t count, 
         sleep_for(0.001);
 
     *phase = RUNNING;
-    close(latch);
+    close(gate_fd);
     expect_words(client, root, sizeof(int64_t), sum_below(tree.leaf_count));
 
     *phase = CLEANING_UP;
-    while (totals_of(client).buffer_count > 1) /* the second client may have one */
+    while (totals_of(client).buffer_count > 1) /* the second client may hold one buffer */
         sleep_for(0.001);
 }
 
@@ -123,7 +132,7 @@ int main(int argc, char **argv)
 {
     size_t count = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
     if (count == 0 || count % 2)
-        errx(2, "usage: scale TEST-PLUGIN EVEN-NUMBER-OF-TASKS");
+        errx(EXIT_USAGE, "usage: scale TEST-PLUGIN EVEN-NUMBER-OF-TASKS");
     atomic_int *phase =
         mmap(NULL, sizeof *phase, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (phase == MAP_FAILED)

@@ -1,8 +1,8 @@
 /*
  * sockets [BYTES]...
  *
- * The floors of TCP, between two processes that sleep in read(): a round trip of one byte, or
- * asking for so many bytes and getting them.
+ * Measures the floors of TCP, between two processes that sleep in read(). With no arguments, it
+ * times a round trip of one byte. Otherwise it times asking for BYTES bytes and receiving them.
  */
 #include "bench/bench.h"
 
@@ -13,22 +13,33 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* To itself, on loopback. */
+/* The two ends of a connection. */
+enum {
+    CLIENT,
+    SERVER
+};
+
+/* Makes a TCP connection on loopback, and stores its two ends. */
 static void connect_pair(int ends[2])
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
     int server = socket(AF_INET, SOCK_STREAM, 0);
     if (bind(server, &address, size) < 0 || listen(server, 1) < 0 ||
-        getsockname(server, &address, &size) < 0 ||
-        connect(ends[0] = socket(AF_INET, SOCK_STREAM, 0), &address, size) < 0 ||
-        (ends[1] = accept(server, NULL, NULL)) < 0)
+        getsockname(server, &address, &size) < 0)
+        err(EXIT_FAILURE, "cannot connect");
+    ends[CLIENT] = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(ends[CLIENT], &address, size) < 0)
+        err(EXIT_FAILURE, "cannot connect");
+    ends[SERVER] = accept(server, NULL, NULL);
+    if (ends[SERVER] < 0)
         err(EXIT_FAILURE, "cannot connect");
     close(server);
     for (int i = 0; i < 2; i++)
         setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
+/* Answers each byte that arrives with `size` bytes, and exits when the connection closes. */
 static void serve(int end, char *data, size_t size)
 {
     memset(data, 1, size);
@@ -44,19 +55,22 @@ static void measure(const char *name, size_t size, size_t repeats)
     connect_pair(ends);
     char *data = allocate_array(size, 1);
     pid_t server = fork();
-    close(ends[server != 0]);
-    if (server == 0)
-        serve(ends[1], data, size);
+    if (server == 0) {
+        close(ends[CLIENT]);
+        serve(ends[SERVER], data, size);
+    }
+    close(ends[SERVER]);
 
     double seconds[1 + MOST_REPEATS];
     for (size_t i = 0; i <= repeats; i++) {
         double start = seconds_now();
-        if (write(ends[0], "?", 1) != 1 || recv(ends[0], data, size, MSG_WAITALL) != (ssize_t)size)
+        if (write(ends[CLIENT], "?", 1) != 1 ||
+            recv(ends[CLIENT], data, size, MSG_WAITALL) != (ssize_t)size)
             err(EXIT_FAILURE, "cannot receive");
         seconds[i] = seconds_now() - start;
     }
     print_rate(name, seconds, repeats, (double)size / 1e9, size > 1 ? "GB" : NULL);
-    close(ends[0]);
+    close(ends[CLIENT]);
     waitpid(server, NULL, 0);
     free(data);
 }

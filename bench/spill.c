@@ -1,30 +1,33 @@
 /*
  * spill PLUGIN BYTES
  *
- * On one worker whose pool has room for one buffer of this size, but not two: times a task that
- * needs the room, for which the buffer is spilled, and then one that needs the buffer back.
+ * Times spilling and unspilling, on one worker whose pool has room for one buffer of BYTES bytes
+ * but not for two. The first timed task needs the room, so the buffer is spilled. The second reads
+ * the buffer, so it is brought back.
  */
 #include "bench/bench.h"
 
 enum {
-    REPEATS = 7
+    REPEATS = 7,
+    SPILL_TIMEOUT_SECONDS = 10
 };
 
-/* Gives the task's output, and its time if `seconds` is not NULL. */
+/* Runs a task and returns its output. Stores its time in `*seconds`, unless that is NULL. */
 static treadle_future *run(treadle_client *client, treadle_task task, double *seconds)
 {
     treadle_future *output;
     double start = seconds_now();
     check(treadle_submit(client, &task, &output));
-    check(treadle_wait_all(client, &output, 1, 60000));
+    check(treadle_wait_all(client, &output, 1, TIMEOUT_MS));
     if (seconds)
         *seconds = seconds_now() - start;
     return output;
 }
 
+/* Waits until the worker reports that it has spilled `size` bytes. */
 static void await_spill(treadle_client *client, size_t size)
 {
-    double deadline = seconds_now() + 10;
+    double deadline = seconds_now() + SPILL_TIMEOUT_SECONDS;
     for (uint64_t spilled = 0; spilled < size; sleep_for(0.001)) {
         treadle_cluster *cluster;
         check(treadle_inspect(client, 0, TREADLE_FOREVER, &cluster));
@@ -38,11 +41,11 @@ static void await_spill(treadle_client *client, size_t size)
 int main(int argc, char **argv)
 {
     if (argc != 3)
-        errx(2, "usage: spill PLUGIN BYTES");
+        errx(EXIT_USAGE, "usage: spill PLUGIN BYTES");
     size_t size = parse_count(argv[2]);
     treadle_client *client = connect_to_workers(1);
-    treadle_function *fill = load(client, argv[1], "fill"),
-                     *verify = load(client, argv[1], "verify");
+    treadle_function *fill = load(client, argv[1], "fill");
+    treadle_function *verify = load(client, argv[1], "verify");
     treadle_function *nothing = load(client, argv[1], "nothing");
 
     double out[1 + REPEATS], back[1 + REPEATS];

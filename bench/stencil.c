@@ -1,8 +1,10 @@
 /*
  * stencil PLUGIN WORKERS
  *
- * A 1-D stencil with a column for each worker: a task needs the one above it and that one's
- * neighbours, and keeps a core busy for a set time. That time doubles until most of a step is work.
+ * Finds how short a task may be before overhead dominates, with a one-dimensional stencil. The
+ * graph has a row of tasks for each step, and a column for each worker. A task reads the task above
+ * it and that task's two neighbours, and keeps a core busy for a set time. The time is doubled
+ * until most of a step is work.
  */
 #include "bench/bench.h"
 #include "bench/plugin/tasks.h"
@@ -10,8 +12,10 @@
 enum {
     MAX_WIDTH = 64,
     STEPS = 1000,
-    REPEATS = 5
+    REPEATS = 5,
+    LONGEST_TASK_US = 1024
 };
+#define ENOUGH_EFFICIENCY 0.6
 
 struct stencil {
     treadle_client *client;
@@ -25,11 +29,14 @@ static size_t first_neighbour(size_t column)
     return column > 0 ? column - 1 : 0;
 }
 
+/* Returns how many tasks of the row above a task reads: three, or fewer at the edges. */
 static size_t count_neighbours(const struct stencil *stencil, size_t column)
 {
-    return 1 + (column > 0) + (column + 1 < stencil->width);
+    size_t last = column + 1 < stencil->width ? column + 1 : column;
+    return last - first_neighbour(column) + 1;
 }
 
+/* Computes the output of the last row's first task, for the check. */
 static int64_t expected_corner(const struct stencil *stencil)
 {
     int64_t rows[2][MAX_WIDTH] = {0};
@@ -44,6 +51,7 @@ static int64_t expected_corner(const struct stencil *stencil)
     return rows[STEPS % 2][0];
 }
 
+/* Runs the whole stencil with tasks of this length, and returns the seconds that one step takes. */
 static double time_step(const struct stencil *stencil, int64_t microseconds)
 {
     treadle_arg length = TREADLE_INT("nanoseconds", microseconds * 1000);
@@ -77,14 +85,15 @@ static double time_step(const struct stencil *stencil, int64_t microseconds)
 int main(int argc, char **argv)
 {
     if (argc != 3 || parse_count(argv[2]) > MAX_WIDTH)
-        errx(2, "usage: stencil PLUGIN WORKERS");
+        errx(EXIT_USAGE, "usage: stencil PLUGIN WORKERS");
     struct stencil stencil = {.width = parse_count(argv[2])};
     stencil.client = connect_to_workers(stencil.width);
     stencil.busy_sum = load(stencil.client, argv[1], "busy_sum");
     check(treadle_inspect(stencil.client, 0, TREADLE_FOREVER, &stencil.cluster));
 
     double efficiency = 0;
-    for (int64_t microseconds = 1; efficiency < 0.6 && microseconds <= 1024; microseconds *= 2) {
+    for (int64_t microseconds = 1;
+         efficiency < ENOUGH_EFFICIENCY && microseconds <= LONGEST_TASK_US; microseconds *= 2) {
         double seconds[1 + REPEATS];
         for (size_t i = 0; i <= REPEATS; i++)
             seconds[i] = time_step(&stencil, microseconds);

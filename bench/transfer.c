@@ -1,10 +1,12 @@
 /*
  * transfer PLUGIN DEVICE BYTES...
  *
- * Times a buffer's way between the workers w0 and w1 and this client, as a program sees it: with
- * any round trips to the scheduler. DEVICE is the workers' and the client's. The first and the last
- * round of each route carry new bytes, all of which are checked, outside the timing. Those between
- * follow one another at once. The floors are single copies within this process.
+ * Times a buffer's transfer on each route between the workers w0 and w1 and this client. A time is
+ * what a program would see, so it includes any round trips to the scheduler. The workers and the
+ * client all use DEVICE. The floors are single copies within this process.
+ *
+ * The first and the last round of each route carry new bytes, which are all checked outside the
+ * timing. The rounds in between follow one another at once.
  */
 #include "bench/bench.h"
 #include "common/device/device.h"
@@ -16,11 +18,11 @@ struct bench {
     treadle_client *client;
     treadle_function *nothing, *fill, *verify;
     struct device *device;
-    size_t size;
+    size_t size; /* of the buffer being measured */
     char *host, *pinned, *on_device, *also_on_device;
-    treadle_future *source; /* on w0 */
-    bool is_checked;        /* this round */
-    uint64_t seed;          /* new for each such round, so that stale bytes are wrong */
+    treadle_future *source; /* the buffer on w0 that gets read */
+    bool is_checked;        /* whether this round's bytes are new, and are checked */
+    uint64_t seed;          /* changes for each checked round, so that stale bytes are wrong */
 };
 
 static void copy(struct bench *bench, void *to, const void *from)
@@ -30,6 +32,7 @@ static void copy(struct bench *bench, void *to, const void *from)
         errx(EXIT_FAILURE, "%s", err.message);
 }
 
+/* Runs `fn` on a worker, waits for it, and returns its output. `input` may be NULL. */
 static treadle_future *run_on(struct bench *bench, const char *worker, const treadle_function *fn,
                               treadle_future *input)
 {
@@ -37,21 +40,22 @@ static treadle_future *run_on(struct bench *bench, const char *worker, const tre
     treadle_future *output;
     check(treadle_submit(bench->client,
                          &TREADLE_TASK(.fn = fn, .inputs = input ? &input : NULL,
-                                       .input_count = input != NULL, .args = args, .arg_count = 2,
+                                       .input_count = input ? 1 : 0, .args = args, .arg_count = 2,
                                        .worker = worker),
                          &output));
-    check(treadle_wait_all(bench->client, &output, 1, 60000));
+    check(treadle_wait_all(bench->client, &output, 1, TIMEOUT_MS));
     return output;
 }
 
-static void finish_with(struct bench *bench, const char *worker, treadle_future *buffer)
+/* Releases `buffer`. In a checked round, `worker` verifies its bytes first. */
+static void verify_and_release(struct bench *bench, const char *worker, treadle_future *buffer)
 {
     if (bench->is_checked)
         treadle_release(bench->client, run_on(bench, worker, bench->verify, buffer));
     treadle_release(bench->client, buffer);
 }
 
-/* ---- One round of each route. They return its time. ---- */
+/* ---- The routes. Each function runs one round, and returns its time in seconds. ---- */
 
 static double time_copy(struct bench *bench, char *to)
 {
@@ -68,7 +72,7 @@ static double time_between_workers(struct bench *bench, char *unused)
     treadle_future *arrival = run_on(bench, "w1", bench->nothing, buffer);
     double elapsed = seconds_now() - start;
     treadle_release(bench->client, arrival);
-    finish_with(bench, "w1", buffer);
+    verify_and_release(bench, "w1", buffer);
     return elapsed;
 }
 
@@ -79,7 +83,7 @@ static double time_get(struct bench *bench, char *to)
         bench->source = run_on(bench, "w0", bench->fill, NULL);
     }
     double start = seconds_now();
-    check(treadle_get(bench->client, bench->source, to, bench->size, 60000));
+    check(treadle_get(bench->client, bench->source, to, bench->size, TIMEOUT_MS));
     double elapsed = seconds_now() - start;
     if (!bench->is_checked)
         return elapsed;
@@ -103,7 +107,7 @@ static double time_put(struct bench *bench, char *from)
     check(
         treadle_put_with(bench->client, from, bench->size, &TREADLE_PUT(.worker = "w0"), &buffer));
     double elapsed = seconds_now() - start;
-    finish_with(bench, "w0", buffer);
+    verify_and_release(bench, "w0", buffer);
     return elapsed;
 }
 
@@ -114,7 +118,8 @@ static void measure(struct bench *bench, const char *route,
     size_t repeats = repeats_for(bench->size);
     for (size_t i = 0; i <= repeats; i++) {
         bench->is_checked = i == 0 || i == repeats;
-        bench->seed += bench->is_checked;
+        if (bench->is_checked)
+            bench->seed++;
         seconds[i] = time_round(bench, memory);
     }
     print_rate(sized_name(route, bench->size).text, seconds, repeats, (double)bench->size / 1e9,
@@ -151,11 +156,18 @@ static char *allocate_on(struct device *device, size_t size)
 static void allocate(struct bench *bench, const char *device_id)
 {
     struct error err;
-    struct device *device = bench->device = device_open(device_id, &err);
-    if (!device || !(bench->pinned = device->ops->pinned_alloc(device, bench->size, &err)) ||
-        (!(bench->host = malloc(bench->size)) && !fail_memory(&err)))
+    struct device *device = device_open(device_id, &err);
+    if (!device)
         errx(EXIT_FAILURE, "%s", err.message);
-    device->ops->bind(device); /* as any program that uses CUDA has */
+    bench->device = device;
+    bench->pinned = device->ops->pinned_alloc(device, bench->size, &err);
+    if (!bench->pinned)
+        errx(EXIT_FAILURE, "%s", err.message);
+    bench->host = malloc(bench->size);
+    if (!bench->host)
+        errx(EXIT_FAILURE, "out of memory");
+    /* Any program that uses CUDA has a current context, so this one has one too. */
+    device->ops->bind(device);
     bench->on_device = allocate_on(device, bench->size);
     bench->also_on_device = allocate_on(device, bench->size);
 }
@@ -176,7 +188,7 @@ int main(int argc, char **argv)
 {
     static struct bench bench;
     if (argc < 4)
-        errx(2, "usage: transfer PLUGIN DEVICE BYTES...");
+        errx(EXIT_USAGE, "usage: transfer PLUGIN DEVICE BYTES...");
     for (int i = 3; i < argc; i++)
         bench.size = max_u64(bench.size, parse_count(argv[i]));
     allocate(&bench, argv[2]);

@@ -1,4 +1,4 @@
-/* A binary tree of tasks that adds up the numbers from 0, and the check of its result. */
+/* A graph for the benchmarks: a binary tree of tasks that adds up the numbers 0, 1, 2 and so on. */
 #pragma once
 
 #include "bench/bench.h"
@@ -8,19 +8,22 @@
 #include <unistd.h>
 
 struct tree {
-    const treadle_function *add; /* of its inputs and the argument `plus` */
+    const treadle_function *add; /* outputs the sum of its inputs and its argument `plus` */
     size_t leaf_count;           /* the tree has twice as many tasks, less one */
     size_t value_size;           /* the leaves' argument `size`, unless it is 0 */
     treadle_future *gate;        /* an input of every leaf, unless it is NULL */
 };
 
-/* The gate reads a pipe of this process, and so ends when the writing end is closed. */
-static inline treadle_future *submit_gate(treadle_client *client, const char *plugin, int *latch)
+/*
+ * Submits a gate: a task on w0 that runs until the caller closes `*gate_fd`. That descriptor is the
+ * writing end of a pipe, which the task reads through /proc.
+ */
+static inline treadle_future *submit_gate(treadle_client *client, const char *plugin, int *gate_fd)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         err(EXIT_FAILURE, "pipe");
-    *latch = ends[1];
+    *gate_fd = ends[1];
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), ends[0]);
     treadle_arg arg = TREADLE_STRING("path", path);
@@ -32,14 +35,17 @@ static inline treadle_future *submit_gate(treadle_client *client, const char *pl
     return gate;
 }
 
-/* Submits level by level, releasing each future once its reader is submitted. Returns the root. */
+/*
+ * Submits the tree level by level, and returns the future of its root. Every other future is
+ * released as soon as the task that reads it has been submitted.
+ */
 static inline treadle_future *tree_submit(treadle_client *client, struct tree tree)
 {
     treadle_future **level = allocate_array(tree.leaf_count, sizeof(treadle_future *));
     for (size_t i = 0; i < tree.leaf_count; i++) {
         treadle_arg args[] = {TREADLE_INT("plus", i), TREADLE_INT("size", tree.value_size)};
         treadle_task leaf = TREADLE_TASK(.fn = tree.add, .inputs = tree.gate ? &tree.gate : NULL,
-                                         .input_count = tree.gate != NULL, .args = args,
+                                         .input_count = tree.gate ? 1 : 0, .args = args,
                                          .arg_count = tree.value_size ? 2 : 1);
         check(treadle_submit(client, &leaf, &level[i]));
     }
@@ -59,12 +65,15 @@ static inline treadle_future *tree_submit(treadle_client *client, struct tree tr
     return root;
 }
 
+/* Returns the sum that a tree with `count` leaves must give. */
 static inline int64_t sum_below(size_t count)
 {
     return (int64_t)(count * (count - 1) / 2);
 }
 
-/* Waits for `size` bytes, checks that every 64-bit word is `expected`, and releases them. */
+/*
+ * Fetches a result of `size` bytes, exits unless every 64-bit word is `expected`, and releases it.
+ */
 static inline void expect_words(treadle_client *client, treadle_future *future, size_t size,
                                 int64_t expected)
 {

@@ -1,4 +1,8 @@
-"""watcher.py URL: asks the scheduler for all that an open dashboard and Prometheus do, for ever."""
+"""watcher.py URL
+
+Loads the scheduler as an open dashboard and Prometheus would, by making their requests once a
+second until it is killed. URL is the dashboard's.
+"""
 
 import json
 import sys
@@ -6,7 +10,8 @@ import time
 import urllib.request
 from typing import Any
 
-WINDOW, COLUMNS = 60_000_000, 700  # the timeline's microseconds, and half its pixels
+WINDOW = 60_000_000  # the microseconds that the timeline shows
+COLUMNS = 700  # half the timeline's width in pixels
 
 
 def main(url: str) -> None:

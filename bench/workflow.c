@@ -1,9 +1,12 @@
 /*
  * workflow PLUGIN FILE.tsv
  *
- * Replays a recorded workflow as sleeping tasks, with time scaled so that a first-come list
- * schedule with no overhead takes 20 s. After a heading, each line of the file has a task's name,
- * seconds, output bytes and parents. The parents are on earlier lines, and separated by commas.
+ * Replays a recorded workflow as sleeping tasks, and compares its time with that of a list
+ * schedule: one that starts each task, first come first served, with no overhead. The tasks' times
+ * are scaled so that the list schedule takes 20 s.
+ *
+ * After a heading, each line of the file has a task's name, seconds, output bytes and parents. The
+ * parents are on earlier lines, and are separated by commas.
  */
 #include "bench/bench.h"
 
@@ -15,7 +18,7 @@
 enum {
     WORKERS = 8,
     LIST_SCHEDULE_SECONDS = 20,
-    SIZE_DIVISOR = 1000, /* so that bytes move, but do not dominate */
+    SIZE_DIVISOR = 1000, /* outputs are this much smaller, so that transfers do not dominate */
     TASK_LIMIT = 1 << 16
 };
 
@@ -41,7 +44,9 @@ static size_t find_step(const struct workflow *workflow, const char *name)
 
 static void add_step(struct workflow *workflow, char *line)
 {
-    char *name = strsep(&line, "\t"), *seconds = strsep(&line, "\t"), *size = strsep(&line, "\t");
+    char *name = strsep(&line, "\t");
+    char *seconds = strsep(&line, "\t");
+    char *size = strsep(&line, "\t");
     if (!line)
         errx(EXIT_FAILURE, "line %zu does not have four columns", workflow->count + 2);
     if (workflow->count == TASK_LIMIT)
@@ -53,9 +58,11 @@ static void add_step(struct workflow *workflow, char *line)
                           .parents = allocate_array(strlen(line), sizeof(size_t))};
     if (!step->name)
         err(EXIT_FAILURE, "%s", name);
-    for (char *parent; (parent = strsep(&line, ",\r\n"));)
+    while (line) {
+        const char *parent = strsep(&line, ",\r\n");
         if (*parent)
             step->parents[step->parent_count++] = find_step(workflow, parent);
+    }
     workflow->count++;
 }
 
@@ -75,6 +82,7 @@ static void read_workflow(const char *path, struct workflow *workflow)
 
 /* ---- Schedules with no overhead ---- */
 
+/* Returns when the last of a step's parents ends, given the time at which each step ends. */
 static double ready_time(const struct step *step, const double *ends)
 {
     double ready = 0;
@@ -83,13 +91,16 @@ static double ready_time(const struct step *step, const double *ends)
     return ready;
 }
 
-/* Tasks start in the order in which they became ready, then in the file's, on the first worker. */
+/*
+ * Returns the length of the list schedule. Tasks start in the order in which they became ready,
+ * with ties in the file's order. Each takes the worker that is free first.
+ */
 static double list_schedule_seconds(const struct workflow *workflow)
 {
     static double ends[TASK_LIMIT];
     double free_at[WORKERS] = {0}, makespan = 0;
     for (size_t i = 0; i < workflow->count; i++)
-        ends[i] = INFINITY;
+        ends[i] = INFINITY; /* until the task has been started */
     for (size_t started = 0; started < workflow->count; started++) {
         size_t next = 0;
         double earliest = INFINITY;
@@ -101,13 +112,14 @@ static double list_schedule_seconds(const struct workflow *workflow)
             }
         }
         qsort(free_at, WORKERS, sizeof *free_at, compare_doubles);
-        free_at[0] = ends[next] = fmax(free_at[0], earliest) + workflow->steps[next].seconds;
+        ends[next] = fmax(free_at[0], earliest) + workflow->steps[next].seconds;
+        free_at[0] = ends[next];
         makespan = fmax(makespan, ends[next]);
     }
     return makespan;
 }
 
-/* No schedule beats the longest path, or an even split of the work. */
+/* No schedule is shorter than the longest path, or than an even split of the work. */
 static double lower_bound_seconds(const struct workflow *workflow)
 {
     static double ends[TASK_LIMIT];
@@ -122,6 +134,7 @@ static double lower_bound_seconds(const struct workflow *workflow)
 
 /* ---- Replaying ---- */
 
+/* Returns the value of every byte in a task's output. It is never 0. */
 static size_t fill_of(size_t index)
 {
     return 1 + index % 255;
@@ -156,7 +169,7 @@ int main(int argc, char **argv)
 {
     static struct workflow workflow;
     if (argc != 3)
-        errx(2, "usage: workflow PLUGIN FILE.tsv");
+        errx(EXIT_USAGE, "usage: workflow PLUGIN FILE.tsv");
     read_workflow(argv[2], &workflow);
     double recorded_seconds = list_schedule_seconds(&workflow);
     if (!(recorded_seconds > 0))
@@ -165,7 +178,10 @@ int main(int argc, char **argv)
     double bound = lower_bound_seconds(&workflow) * time_scale;
 
     treadle_client *client = connect_to_workers(WORKERS);
-    start_executors(client, load(client, argv[1], "add")); /* teaches nothing about `replay` */
+    /*
+     * Warming up with another function keeps the scheduler from learning how long `replay` takes.
+     */
+    start_executors(client, load(client, argv[1], "add"));
     double makespan = time_replay(client, load(client, argv[1], "replay"), &workflow, time_scale);
     treadle_disconnect(client);
     if (makespan < bound)

@@ -1,14 +1,19 @@
+/*
+ * treadle_submit() for no_runtime.h: it calls the task's function on the spot. The functions here
+ * fill in those members of `treadle_call` that the examples' tasks use.
+ */
 #include "bench/no_runtime/no_runtime.h"
 #include "common/base/must.h"
 
 #include <err.h>
 
+/* One running task. Its function sees only `api`. */
 struct call {
     treadle_call api;
     treadle_client *client;
     const treadle_task *task;
     treadle_future **outputs;
-    VEC(treadle_future *) scratch;
+    VEC(treadle_future *) scratch; /* released when the function returns */
 };
 
 static struct call *call_of(treadle_call *api)
@@ -88,6 +93,7 @@ treadle_status treadle_submit(treadle_client *client, const treadle_task *task,
     if (task->fn->run(&call.api) != TREADLE_OK)
         errx(EXIT_FAILURE, "a task failed");
     for (size_t i = 0; i < call.api.output_count; i++)
+        /* An output that the function has not made is empty. */
         if (!outputs[i])
             output(&call.api, i, 0);
     treadle_release_many(client, call.scratch.items, call.scratch.count);

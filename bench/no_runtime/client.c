@@ -1,3 +1,7 @@
+/*
+ * The functions of libtreadle that the examples use, as no_runtime.h describes them.
+ * treadle_submit() is in call.c.
+ */
 #include "bench/no_runtime/no_runtime.h"
 #include "common/base/must.h"
 
@@ -5,7 +9,7 @@
 #include <err.h>
 #include <stdio.h>
 
-static void succeed(bool ok, const struct error *failure)
+static void exit_unless(bool ok, const struct error *failure)
 {
     if (!ok)
         errx(EXIT_FAILURE, "%s", failure->message);
@@ -16,21 +20,23 @@ static void succeed(bool ok, const struct error *failure)
 treadle_status treadle_connect(const treadle_options *options, treadle_client **client)
 {
     (void)options;
-    static struct device *device; /* is never closed, since the program may have memory there */
+    /* The device is never closed, since the program may have memory of its own there. */
+    static struct device *device;
     struct error failure;
     const char *id = getenv("TREADLE_DEVICE");
     if (!device)
         device = device_open(id ? id : "cpu", &failure);
-    succeed(device, &failure);
+    exit_unless(device, &failure);
     device->ops->bind(device);
 
-    treadle_client *alone = *client = NEW(treadle_client);
-    *alone = (treadle_client){
+    treadle_client *created = NEW(treadle_client);
+    *created = (treadle_client){
         .device = device,
         .worker = {.name = "no runtime", .device = device->model, .is_gpu = device->is_gpu},
-        .workers = {&alone->worker},
-        .cluster = {.worker_count = 1, .workers = alone->workers},
+        .workers = {&created->worker},
+        .cluster = {.worker_count = 1, .workers = created->workers},
     };
+    *client = created;
     return TREADLE_OK;
 }
 
@@ -68,26 +74,29 @@ treadle_status treadle_load(treadle_client *client, const char *path, const char
     void *plugin = dlopen(path, RTLD_NOW);
     *function = NEW(treadle_function);
     must(vec_push(&client->functions, *function));
-    if (!plugin || !((*function)->run = dlsym(plugin, symbol)))
+    (*function)->run = plugin ? dlsym(plugin, symbol) : NULL;
+    if (!(*function)->run)
         errx(EXIT_FAILURE, "%s", dlerror());
     return TREADLE_OK;
 }
 
-/* ---- Buffers. There is one stream, so one that is free can be used again at once. ---- */
+/* ---- Buffers. There is only one stream, so a released buffer can be used again at once. ---- */
 
 treadle_future *buffer_create(treadle_client *client, size_t size)
 {
     uint64_t room = round_up(max_u64(size, 1), TREADLE_ALIGNMENT);
     vec_each(kept, &client->buffers) {
         if (!(*kept)->is_used && (*kept)->memory.size == room) {
-            **kept = (treadle_future){(*kept)->memory, size, true};
+            (*kept)->size = size;
+            (*kept)->is_used = true;
             return *kept;
         }
     }
     struct error failure;
     treadle_future *buffer = NEW(treadle_future);
-    *buffer = (treadle_future){{.size = room}, size, true};
-    succeed(client->device->ops->slab_create(client->device, &buffer->memory, &failure), &failure);
+    *buffer = (treadle_future){.memory = {.size = room}, .size = size, .is_used = true};
+    exit_unless(client->device->ops->slab_create(client->device, &buffer->memory, &failure),
+                &failure);
     must(vec_push(&client->buffers, buffer));
     return buffer;
 }
@@ -95,7 +104,8 @@ treadle_future *buffer_create(treadle_client *client, size_t size)
 void buffer_copy(treadle_client *client, void *to, const void *from, size_t size)
 {
     struct error failure;
-    succeed(size == 0 || device_copy_now(client->device, to, from, size, &failure), &failure);
+    if (size > 0)
+        exit_unless(device_copy_now(client->device, to, from, size, &failure), &failure);
 }
 
 void treadle_release(treadle_client *client, treadle_future *future)
@@ -140,9 +150,9 @@ treadle_status treadle_get_many(treadle_client *client, const treadle_part *part
     struct error failure;
     struct device *device = client->device;
     for (const treadle_part *part = parts; part < parts + count; part++)
-        succeed(device->ops->copy(device, part->out, part->future->memory.base + part->offset,
-                                  part->size, device->ops->stream(device), &failure),
-                &failure);
+        exit_unless(device->ops->copy(device, part->out, part->future->memory.base + part->offset,
+                                      part->size, device->ops->stream(device), &failure),
+                    &failure);
     return treadle_wait_all(client, NULL, 0, timeout_ms);
 }
 
@@ -160,6 +170,6 @@ treadle_status treadle_wait_all(treadle_client *client, treadle_future *const *f
     (void)futures, (void)count, (void)timeout_ms;
     struct error failure;
     struct device *device = client->device;
-    succeed(device->ops->stream_wait(device, device->ops->stream(device), &failure), &failure);
+    exit_unless(device->ops->stream_wait(device, device->ops->stream(device), &failure), &failure);
     return TREADLE_OK;
 }

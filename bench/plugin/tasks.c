@@ -6,7 +6,14 @@
 #include <time.h>
 #include <treadle/task.h>
 
-/* Each 64-bit word of its output is `plus` and the inputs' words. It has their size, or `size`. */
+enum {
+    NANOSECONDS_PER_SECOND = 1000000000
+};
+
+/*
+ * Adds up its inputs as arrays of 64-bit words, and adds `plus` to each word. The output has the
+ * size of the inputs, or `size` bytes if there are none.
+ */
 TREADLE_CPU(add, call)
 {
     size_t size = (size_t)treadle_arg_int(call, "size", sizeof(int64_t));
@@ -31,16 +38,16 @@ TREADLE_CPU(add, call)
 }
 
 /*
- * Stands in for a recorded task. It checks that its inputs' bytes add up to `input_sum`, makes
- * `size` bytes of `fill`, and returns `nanoseconds` after it began.
+ * Stands in for a task of a recorded workflow. It makes `size` bytes with the value `fill`, checks
+ * that its inputs' bytes add up to `input_sum`, and sleeps until `nanoseconds` after it began.
  */
 TREADLE_CPU(replay, call)
 {
     struct timespec end;
     clock_gettime(CLOCK_MONOTONIC, &end);
     int64_t nanoseconds = end.tv_nsec + treadle_arg_int(call, "nanoseconds", 0);
-    end.tv_sec += nanoseconds / 1000000000;
-    end.tv_nsec = nanoseconds % 1000000000;
+    end.tv_sec += nanoseconds / NANOSECONDS_PER_SECOND;
+    end.tv_nsec = nanoseconds % NANOSECONDS_PER_SECOND;
 
     size_t size = (size_t)treadle_arg_int(call, "size", 0);
     void *output = treadle_output(call, 0, size);
@@ -66,13 +73,14 @@ static int64_t thread_nanoseconds(void)
 {
     struct timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000 + used.tv_nsec;
+    return used.tv_sec * NANOSECONDS_PER_SECOND + used.tv_nsec;
 }
 
-/* Uses `nanoseconds` of a core, and gives 1 more than the sum of its inputs, modulo a prime. */
+/* Keeps a core busy for `nanoseconds`. Outputs 1 plus the sum of its inputs, modulo a prime. */
 TREADLE_CPU(busy_sum, call)
 {
-    int64_t end = thread_nanoseconds() + treadle_arg_int(call, "nanoseconds", 0), sum = 1;
+    int64_t end = thread_nanoseconds() + treadle_arg_int(call, "nanoseconds", 0);
+    int64_t sum = 1;
     for (size_t input = 0; input < treadle_input_count(call); input++)
         sum += *(const int64_t *)treadle_input(call, input, NULL);
     sum %= STENCIL_MODULUS;

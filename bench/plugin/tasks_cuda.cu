@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-/* `to` may be `from`. */
+/* Writes the counter `from`, advanced by one step, to `to`. The two may be the same. */
 static __global__ void count_step(counter *to, const counter *from)
 {
     counter old = *from;
@@ -64,7 +64,10 @@ static void *create_event(treadle_call *)
     return event;
 }
 
-/* Times `steps` launches, until the last has ended. `bookkeeping` says what follows each. */
+/*
+ * The floor for a chain of tasks: times `steps` kernel launches in one task, until the last kernel
+ * has ended. The argument `bookkeeping` says what follows each kernel launch.
+ */
 TREADLE_CUDA(bare_loop, call)
 {
     int64_t steps = treadle_arg_int(call, "steps", 0);

@@ -18,11 +18,11 @@ static void nothing(void *buffers[], void *argument)
     (void)buffers, (void)argument;
 }
 
-/* With a `link`, each task writes to it, and so waits for the one before. */
+/* If `link` is not NULL, every task writes to it, and so each waits for the task before it. */
 static void measure(const char *name, size_t count, starpu_data_handle_t link)
 {
     struct starpu_codelet codelet = {.cpu_funcs = {nothing},
-                                     .nbuffers = link != NULL,
+                                     .nbuffers = link ? 1 : 0,
                                      .modes = {link ? STARPU_RW : STARPU_NONE}};
     double seconds[1 + REPEATS];
     for (size_t round = 0; round <= REPEATS; round++) {
