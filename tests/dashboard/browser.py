@@ -1,4 +1,4 @@
-"""Headless Chromium, driven by the DevTools protocol over a pair of pipes."""
+"""Drives headless Chromium by the DevTools protocol, over a pair of pipes."""
 
 import base64
 import itertools
@@ -15,7 +15,7 @@ FLAGS = [
     "--disable-gpu",
     "--hide-scrollbars",
     "--remote-debugging-pipe",
-    # It may reach loopback, and nothing else.
+    # Chromium may reach loopback, and nothing else.
     "--disable-background-networking",
     "--disable-component-update",
     "--no-proxy-server",
@@ -24,17 +24,20 @@ FLAGS = [
 
 
 class Browser:
-    """One page. `requests` has every URL that it has asked for, and `errors` all that it logged."""
+    """One page. Since open(), it has asked for the URLs in `requests`, and logged `errors`."""
 
     def __init__(self, width=1440, height=1000):
         self.profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        # Chromium reads commands from descriptor 3, and answers on descriptor 4.
         self.process = subprocess.Popen(
             ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "-", PROGRAM, *FLAGS]
             + [f"--user-data-dir={self.profile.name}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        self.unread, self.numbers, self.session = b"", itertools.count(), {}
+        self.unread = b""
+        self.numbers = itertools.count()
+        self.session = {}
         self.requests, self.errors = [], []
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
@@ -46,7 +49,7 @@ class Browser:
         return self
 
     def __exit__(self, *exception):
-        self.process.stdin.close()  # which ends it
+        self.process.stdin.close()  # this makes Chromium exit
         self.process.wait(30)
         self.process.stdout.close()
         self.profile.cleanup()
@@ -59,7 +62,7 @@ class Browser:
         message, self.unread = self.unread.split(b"\0", 1)
         return json.loads(message)
 
-    def note(self, method, details):
+    def record_event(self, method, details):
         if method == "Network.requestWillBeSent":
             self.requests.append(details["request"]["url"])
         elif method == "Runtime.exceptionThrown":
@@ -68,12 +71,13 @@ class Browser:
             self.errors.append(details["entry"])
 
     def call(self, method, **params):
+        """Send a command and return its result, recording any events that come first."""
         number = next(self.numbers)
         request = {"id": number, "method": method, "params": params, **self.session}
         self.process.stdin.write(json.dumps(request).encode() + b"\0")
         self.process.stdin.flush()
         while (message := self.receive()).get("id") != number:
-            self.note(message.get("method"), message.get("params"))
+            self.record_event(message.get("method"), message.get("params"))
         assert "error" not in message, message
         return message["result"]
 
@@ -99,7 +103,7 @@ class Browser:
         return answer["result"].get("value")
 
     def texts(self, selector):
-        """Of each element, with single spaces between its parts."""
+        """Return the text of each matching element, with its white space made single spaces."""
         found = self.evaluate(
             f"[...document.querySelectorAll({json.dumps(selector)})].map((one) => one.innerText)"
         )
@@ -109,7 +113,7 @@ class Browser:
         return " ".join(self.texts(selector))
 
     def box(self, selector):
-        """Scrolls to an element, and says where it is."""
+        """Scroll to an element, and return its bounding rectangle."""
         element = f"document.querySelector({json.dumps(selector)})"
         self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
         return self.evaluate(f"{element}.getBoundingClientRect().toJSON()")

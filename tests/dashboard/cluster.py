@@ -1,4 +1,4 @@
-"""Real daemons in a folder of their own, and the `treadle` command for them."""
+"""Runs real daemons in a temporary folder, for the dashboard's tests and screenshots."""
 
 import json
 import os
@@ -13,12 +13,12 @@ from treadle import _paths
 
 BUILD = _paths.prefix()
 PLUGIN = BUILD / "tests/plugin.so"
-PATIENCE = 45
+TIMEOUT_SECONDS = 45
 
 
 def eventually(look, is_right=bool):
-    """Gives what `look` sees, once that is right."""
-    deadline = time.monotonic() + PATIENCE
+    """Call `look` until `is_right` accepts its result, and return that result."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not is_right(seen := look()):
         assert time.monotonic() < deadline, f"it stayed at {seen!r}"
         time.sleep(0.03)
@@ -27,18 +27,20 @@ def eventually(look, is_right=bool):
 
 def get(url):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(url, timeout=PATIENCE) as response:
+    with direct.open(url, timeout=TIMEOUT_SECONDS) as response:
         return response.read().decode()
 
 
 class Cluster:
+    """A scheduler with these flags and environment variables. add_worker() gives it workers."""
+
     def __init__(self, *flags, **variables):
         self.temporary = tempfile.TemporaryDirectory()
         self.folder = Path(self.temporary.name)
         self.environment = {
             "PATH": os.environ["PATH"],
             "TREADLE_CLUSTER_FILE": str(self.folder / "cluster.yaml"),
-            "TREADLE_CONNECT_TIMEOUT": f"{PATIENCE}s",
+            "TREADLE_CONNECT_TIMEOUT": f"{TIMEOUT_SECONDS}s",
             "TREADLE_DEVICE": "cpu",
             "TREADLE_SPILL_DIR": str(self.folder),
             "TREADLE_TRANSPORT": "tcp",
@@ -89,7 +91,7 @@ class Cluster:
             input=input,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT_SECONDS,
         )
         assert outcome.returncode == 0, outcome
         return outcome.stdout

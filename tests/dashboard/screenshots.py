@@ -1,4 +1,7 @@
-"""screenshots.py FOLDER: pictures of the page idle, busy, and after a worker's death."""
+"""screenshots.py FOLDER
+
+Saves pictures of the dashboard in FOLDER: idle, busy, and after a worker's death.
+"""
 
 import sys
 import time
@@ -53,7 +56,7 @@ def main(folder):
             eventually(lambda: sum(future.done() for future in scores) > 60)
             cluster.submit("sweep", *SWEEP)
             eventually(lambda: "train" in browser.text("#incidents"))
-            time.sleep(12)  # to fill the picture
+            time.sleep(12)  # lets the timeline fill up
             browser.screenshot(folder / "busy.png")
 
             workers[2].kill()

@@ -1,4 +1,4 @@
-"""The page in headless Chromium, and /metrics in promtool, against a live cluster."""
+"""Tests a live cluster's dashboard in headless Chromium, and its /metrics with promtool."""
 
 import shutil
 import subprocess
@@ -32,22 +32,23 @@ def cluster():
 @pytest.fixture
 def page(browser, cluster):
     browser.open(cluster.url)
-    shows(browser, "#health", "Live")
+    await_text(browser, "#health", "Live")
     return browser
 
 
-def shows(page, selector, *parts):
+def await_text(page, selector, *parts):
     eventually(lambda: page.text(selector), lambda text: all(part in text for part in parts))
 
 
 def tip_at(page, x, y):
+    """Move the mouse to a point, and return the text of the tooltip there."""
     page.mouse("Moved", x, y)
     return page.text("#tip:not([hidden])")
 
 
 def test_an_idle_cluster_needs_nothing_from_outside(page, cluster):
-    shows(page, "#workers", "w0 cpu ready", "w1 cpu ready")
-    shows(page, "#progress", "Nothing has been submitted")
+    await_text(page, "#workers", "w0 cpu ready", "w1 cpu ready")
+    await_text(page, "#progress", "Nothing has been submitted")
     home = cluster.url
     assert page.requests and [url for url in page.requests if not url.startswith(home)] == []
     assert page.errors == []
@@ -59,8 +60,8 @@ def test_a_job_is_followed_from_waiting_to_failure(page, cluster):
         {"name": "train", "for_each": {"seed": "1..3"}, "run": f"{UNTIL_OPEN}; [ $seed != 2 ]"},
         {"name": "report", "after": ["train"], "run": "true"},
     )
-    shows(page, "#progress", "Job 1 · sweep running", "train 0 / 3")
-    shows(page, "#waiting", "report", "waits for train[seed=")
+    await_text(page, "#progress", "Job 1 · sweep running", "train 0 / 3")
+    await_text(page, "#waiting", "report", "waits for train[seed=")
     box = page.box("#timeline canvas")
     eventually(
         lambda: tip_at(page, box["right"] - 2, box["top"] + 8),
@@ -68,9 +69,9 @@ def test_a_job_is_followed_from_waiting_to_failure(page, cluster):
     )
 
     (cluster.folder / "open").touch()
-    shows(page, "#progress", "Job 1 · sweep failed", "train 2 / 3 1 failed", "1 skipped")
-    shows(page, "#incidents", "train[seed=2] failed", "exited with status 1")
-    shows(page, "#timeline .legend", "train", "failed")
+    await_text(page, "#progress", "Job 1 · sweep failed", "train 2 / 3 1 failed", "1 skipped")
+    await_text(page, "#incidents", "train[seed=2] failed", "exited with status 1")
+    await_text(page, "#timeline .legend", "train", "failed")
     assert page.errors == []
 
 
@@ -78,7 +79,7 @@ def test_a_transfer_is_in_the_matrix(page, cluster):
     with cluster.connect("mover") as client:
         data = client.scatter(bytes(3 << 20), workers="w0")
         assert client.submit(len, data, workers="w1").result() == 3 << 20
-        shows(page, "#links", "tcp 1 link")
+        await_text(page, "#links", "tcp 1 link")
         box = page.box("#links canvas")
         eventually(
             lambda: tip_at(page, box["left"] + 95, box["top"] + 40),
@@ -88,14 +89,14 @@ def test_a_transfer_is_in_the_matrix(page, cluster):
 
 def test_deaths_are_shown(page, cluster):
     cluster.workers[1].kill()
-    shows(page, "#workers", "w1 cpu lost", "w0 cpu ready")
-    shows(page, "#incidents", "Worker w1 lost")
+    await_text(page, "#workers", "w1 cpu lost", "w0 cpu ready")
+    await_text(page, "#incidents", "Worker w1 lost")
     page.type("#filter", "lost")
     assert "w0" not in page.text("#workers tbody")
     assert page.errors == []
 
     cluster.scheduler.kill()
-    shows(page, "#health", "The scheduler does not answer")
+    await_text(page, "#health", "The scheduler does not answer")
 
 
 def test_names_and_messages_stay_text(page, cluster):
@@ -105,8 +106,8 @@ def test_names_and_messages_stay_text(page, cluster):
     cluster.submit(MARKUP, {"name": "echo", "for_each": {"word": [MARKUP]}, "run": "false"})
     with cluster.connect(MARKUP) as client:
         assert client.options(name=MARKUP).submit(fail).exception()
-        shows(page, "#progress", f"Job 1 · {MARKUP}", f"Client {MARKUP}")
-        shows(page, "#incidents", f"ValueError: {MARKUP}", f"echo[word={MARKUP}]")
+        await_text(page, "#progress", f"Job 1 · {MARKUP}", f"Client {MARKUP}")
+        await_text(page, "#incidents", f"ValueError: {MARKUP}", f"echo[word={MARKUP}]")
     assert page.evaluate("[document.title, document.querySelectorAll('main img').length]") == [
         "Treadle",
         0,
@@ -118,7 +119,7 @@ def test_the_page_does_not_grow_with_the_tasks(page, cluster):
     with cluster.connect("many") as client:
         nothing = client.load(PLUGIN, "nothing")
         treadle.wait([client.submit(nothing) for _ in range(20000)])
-        shows(page, "#progress", "nothing 20,000 / 20,000")
+        await_text(page, "#progress", "nothing 20,000 / 20,000")
     assert page.evaluate("document.querySelectorAll('*').length") < 400
     assert page.errors == []
 

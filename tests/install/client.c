@@ -1,5 +1,8 @@
 /*
- * client PLUGIN VERSION: scales an array, too large to ride in a message, with the manual's plugin.
+ * client PLUGIN VERSION
+ *
+ * A client that test_make_install.py builds against an installed Treadle. It scales an array with
+ * the manual's plugin. The array is too large to travel in a message, so it takes a real transfer.
  */
 #include <err.h>
 #include <stdio.h>
@@ -35,7 +38,8 @@ int main(int argc, char **argv)
 
     int scaled = 0;
     for (int i = 0; i < COUNT; i++)
-        scaled += data[i] == 3 * (float)i;
+        if (data[i] == 3 * (float)i)
+            scaled++;
     printf("%d of %d were scaled\n", scaled, COUNT);
     return 0;
 }

@@ -1,3 +1,5 @@
+"""The fixture that all the tests of installing share."""
+
 import pytest
 from shell import Shell
 

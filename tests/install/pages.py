@@ -1,10 +1,12 @@
 """Reads a page of the manual as steps that can be run.
 
-- A `sh` block is commands. Each must succeed, unless its comment says "exits with N". A part of the
-  comment in double quotes must be among what it prints.
-- A `console` block is the same after "$ ", with lines that must be printed, in that order.
-- Any other block is the file that the paragraph before it names last. Python with no name is run.
-- In what must be printed, "..." stands for any text, and one space for several.
+- A `sh` block holds commands. Each must succeed, unless its comment says "exits with N". Any text
+  in double quotes in the comment must appear in the command's output.
+- In a `console` block, commands follow "$ ". The lines after a command must appear in its output,
+  in that order.
+- A block of source code is a file, whose name is the last that the paragraph before it mentions. A
+  block of Python with no name is run.
+- In expected output, "..." matches any text, and one space matches several.
 """
 
 import re
@@ -27,7 +29,7 @@ class Command:
     prints: list[str] = field(default_factory=list)
 
     def missing_from(self, output):
-        """The first line that should have been printed and was not, or None."""
+        """Return the first expected line that `output` lacks, or None."""
         lines = iter(" ".join(line.split()) for line in output.splitlines())
         for wanted in self.prints:
             pattern = ".*".join(map(re.escape, " ".join(wanted.split()).split("...")))
@@ -54,6 +56,7 @@ def commands_in(block, prompt):
 
 
 def steps_of(page):
+    """Yield each File and Command of a page, in order."""
     text, end = page.read_text(), 0
     for block in BLOCK.finditer(text):
         language, body = block.groups()

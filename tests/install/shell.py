@@ -11,14 +11,14 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 
-# In these, a script can hide folders, and whatever it leaves running ends with it.
+# In these namespaces a script can hide folders, and whatever it leaves running ends with it.
 NAMESPACES = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
 if os.geteuid() != 0:
     NAMESPACES.append("--map-root-user")
 
 
 def run(*command, **options):
-    """Gives the output of a command that must succeed."""
+    """Run a command, which must succeed, and return its output."""
     result = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
     )
@@ -35,6 +35,12 @@ def pip_install(prefix, *arguments):
 
 
 class Shell:
+    """Call one with a bash script, which must succeed, to get the script's output.
+
+    The script runs in `home`, and cannot see the checkout unless `sees_checkout` is true. Any other
+    keyword argument is an environment variable.
+    """
+
     def __init__(self, home):
         if subprocess.run([*NAMESPACES, "true"], capture_output=True).returncode != 0:
             pytest.skip("it needs root, or user namespaces")
@@ -45,13 +51,13 @@ class Shell:
         self.env["PIP_COMPILE"] = "0"
 
     def use(self, prefix):
-        """What a user of the installation in `prefix` would set."""
+        """Set the variables that a user of the installation in `prefix` would set."""
         self.env["PATH"] = f"{prefix}/bin:{self.env['PATH']}"
         self.env["PKG_CONFIG_PATH"] = f"{prefix}/lib/pkgconfig"
 
     def __call__(self, script, *, sees_checkout=False, **variables):
         if not sees_checkout:
             script = f"mount -t tmpfs gone {shlex.quote(str(ROOT))}\n{script}"
-        # The first process of a namespace gets no signals, so it is left only to reap.
+        # The first process of a PID namespace ignores signals, so that is a shell which only waits.
         init = ["sh", "-c", 'bash -eo pipefail -c "$0"; exit $?']
         return run(*NAMESPACES, *init, script, cwd=self.home, env=self.env | variables)

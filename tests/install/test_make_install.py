@@ -1,4 +1,4 @@
-"""`make install` and the bundle, used with the checkout gone."""
+"""Tests `make install` and the bundle, by using them with the checkout hidden."""
 
 import json
 import os
@@ -35,17 +35,18 @@ def flags_of(prefix, program, *arguments):
 
 
 def calls(prefix):
+    """Return the words that start each subcommand and each daemon."""
     assert {"up", "run", "settings"} <= set(subcommands(prefix))
     return [["treadle", name] for name in subcommands(prefix)] + [[name] for name in PROGRAMS[1:]]
 
 
-def test_it_keeps_to_its_prefix_and_to_its_own_names(prefix):
+def test_an_installation_keeps_to_its_prefix_and_to_its_own_names(prefix):
     files = files_under(prefix.parents[1])
     assert files == files_under(prefix)
     assert [file for file in files if "treadle" not in str(file.relative_to(prefix))] == []
 
 
-def test_everyone_can_read_it_whatever_the_umask(prefix):
+def test_everyone_can_read_an_installation_whatever_the_umask(prefix):
     assert [path for path in prefix.rglob("*") if not path.stat().st_mode & stat.S_IROTH] == []
 
 
@@ -78,6 +79,7 @@ def test_man_pages_have_every_flag(prefix):
 
 
 def complete(prefix, *words):
+    """Return what bash's completion offers for the last of these words."""
     script = f"""
         compopt() {{ echo "$2"; }}
         source "$0"

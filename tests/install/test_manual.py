@@ -1,4 +1,4 @@
-"""What the manual prints can be run, and what it refers to is there."""
+"""Tests that the manual's commands work as shown, and that its links lead somewhere."""
 
 import re
 import shlex
@@ -10,8 +10,9 @@ from shell import BUILD, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
-# The reader is in the checkout, and we are in an imitation of it. `make test` runs these tests, and
-# CI runs the other long targets itself, so those need only exist.
+# A reader runs the commands in the checkout, but the test runs them in an imitation, so pip and
+# make are sent to the real one. The long make targets are only checked to exist: `make test` is
+# what runs these tests, and CI runs the others itself.
 PRELUDE = """
 root={root}
 pip() {{ (cd "$root" && command pip "$@"); }}
@@ -31,6 +32,7 @@ def imitate_checkout(folder):
 
 
 def follow(shell, page):
+    """Run all the steps of a page in one shell, and check each command's status and output."""
     steps = list(steps_of(page))
     assert steps
     imitate_checkout(shell.home / "checkout")
@@ -73,7 +75,7 @@ def test_the_tutorial_can_be_followed(shell):
         '```sh\nid  # "z!"\n```',
     ],
 )
-def test_a_wrong_page_cannot(shell, block):
+def test_a_wrong_page_cannot_be_followed(shell, block):
     page = shell.home / "page.md"
     page.write_text(block)
     with pytest.raises(AssertionError, match=r"\$ "):

@@ -1,4 +1,4 @@
-"""A wheel, used with the checkout gone, and its choice among the copies of UCX."""
+"""Tests a wheel, with the checkout hidden, and how it chooses among several copies of UCX."""
 
 import json
 import shutil
@@ -20,6 +20,7 @@ PRINT_UCX = """
 print(*sorted({line.split(None, 5)[5] for line in open("/proc/self/maps") if "/libucp." in line}))
 """
 
+# A script that makes the machine seem to have an InfiniBand port in this state.
 INFINIBAND = """
     mount -t tmpfs pretend /sys/class
     port=/sys/class/infiniband/mlx5_0/ports/1
@@ -38,14 +39,14 @@ def wheel_environment(tmp_path_factory):
     return prefix
 
 
-def test_it_has_the_commands(shell, wheel_environment):
+def test_the_wheel_has_the_commands(shell, wheel_environment):
     shell.use(wheel_environment)
     for name in "treadle", "treadle-scheduler", "treadle-worker":
         assert shell(f"command -v {name}") == f"{wheel_environment}/bin/{name}\n"
     assert "hello\n" in shell("treadle run --local -- echo hello")
 
 
-def test_it_has_the_package(shell, wheel_environment):
+def test_the_wheel_has_the_package(shell, wheel_environment):
     shell.use(wheel_environment)
     assert shell('python -c "$PROGRAM"', PROGRAM=PROGRAM, TREADLE_TRANSPORT="ucx") == "1048577\n"
     version = "import treadle, importlib.metadata as m; print('treadle', m.version('treadle'))"
@@ -66,6 +67,8 @@ def libucx(wheel_environment):
 
 @pytest.fixture
 def doctor(shell, wheel_environment, libucx):
+    """A function that returns the folder of the UCX that `treadle doctor` loads, and its reason."""
+
     def loaded_ucx(before="", **variables):
         report = shell(f"{before}\ntreadle doctor --local --json 2>/dev/null || true", **variables)
         ucx = json.loads(report)["ucx"]
@@ -95,19 +98,19 @@ def test_a_libucx_wheel_comes_first(doctor, libucx, sites_ucx):
     assert doctor(LD_LIBRARY_PATH=str(sites_ucx), **{PREFER_SYSTEM: "False"}) == expected
 
 
-def test_but_after_the_setting(doctor, bundled):
+def test_the_setting_outranks_a_libucx_wheel(doctor, bundled):
     path = str(bundled / "libucp.so.0")
     assert doctor(TREADLE_UCX_LIBRARY=path) == (bundled, "ucx-library names it")
 
 
-def test_and_not_with_infiniband(doctor, libucx, bundled):
+def test_a_libucx_wheel_is_passed_over_with_infiniband(doctor, libucx, bundled):
     folder, reason = doctor(INFINIBAND.format(state="4: ACTIVE"))
     assert folder == bundled
     assert "the libucx wheel lacks InfiniBand" in reason
     assert doctor(INFINIBAND.format(state="1: DOWN"))[0] == libucx
 
 
-def test_the_systems_can_be_preferred(doctor, sites_ucx):
+def test_the_systems_ucx_can_be_preferred(doctor, sites_ucx):
     assert doctor(LD_LIBRARY_PATH=str(sites_ucx), **{PREFER_SYSTEM: "true"}) == (
         sites_ucx,
         f"it is on LD_LIBRARY_PATH, and {PREFER_SYSTEM} is set",
@@ -137,7 +140,7 @@ def test_data_moves_over_the_wheels_ucx_and_rapids_shares_it(shell, wheel_enviro
     assert output.strip() == f"1048577\n{libucx}/libucp.so"
 
 
-def test_one_that_is_loaded_already_is_kept(shell, wheel_environment, libucx, sites_ucx):
+def test_a_ucx_that_is_loaded_already_is_kept(shell, wheel_environment, libucx, sites_ucx):
     shell.use(wheel_environment)
     program = f"import ctypes; ctypes.CDLL('{sites_ucx}/libucp.so.0'){PROGRAM}{PRINT_UCX}"
     output = shell('python -c "$PROGRAM"', PROGRAM=program, TREADLE_TRANSPORT="ucx")
