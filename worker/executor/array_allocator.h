@@ -14,10 +14,10 @@
 #include "common/base/vec.h"
 #include "worker/executor/call/call.h"
 
-/* A zeroed one is ready for use. */
+/* A zeroed allocator is ready for use. */
 struct array_allocator {
     struct map allocations;                 /* struct allocation, by address */
-    VEC(struct allocation *) launch_blocks; /* the running launch's, not yet retained */
+    VEC(struct allocation *) launch_blocks; /* allocations that have not been retained */
     VEC(struct allocation *) freed;         /* freed, but not yet given back to the worker */
 };
 
@@ -37,8 +37,9 @@ void array_allocator_retain_input(struct array_allocator *allocator, struct call
 
 /*
  * Makes an output of the first `size` bytes of the allocation at `address`, with no copy. Returns
- * false unless the allocation is a block of the running launch, and is not an output already. If
- * the task has not freed the allocation by its end, the output becomes a copy after all.
+ * false if the allocation is not a block of the running launch or is an output already, or if
+ * `size` is 0. If the task has not freed the allocation by its end, the output becomes a copy after
+ * all.
  */
 bool array_allocator_make_output(struct array_allocator *allocator, struct launch_output *output,
                                  void *address, uint64_t size);
@@ -51,7 +52,7 @@ void array_allocator_make_room(struct array_allocator *allocator, struct call *c
 
 /*
  * Ends a task: gives back the freed allocations, and has the worker retain those still in use. The
- * device must have finished all the task's work. It may starve the task, if it has to copy an
- * output.
+ * device must have finished all the task's work. If an output has to be copied and the pool has no
+ * room, the task is starved.
  */
 void array_allocator_end_task(struct array_allocator *allocator, struct call *call);

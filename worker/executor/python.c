@@ -16,7 +16,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <uv.h>
 
 /* This is global because PyTorch passes no context to an allocator. */
 static struct {
@@ -132,7 +131,7 @@ const void *treadle_python_closure(size_t *size)
 
 void treadle_python_restart_clock(void)
 {
-    python.call->launch->timing.started_at = uv_hrtime();
+    timeline_start_clock(&python.call->launch->timing);
 }
 
 void treadle_python_wait(void)
@@ -154,9 +153,9 @@ bool treadle_python_fail(const char *message, const void *detail, size_t detail_
     lock_executor();
     struct launch_record *launch = python.call->launch;
     if (python.was_refused_memory)
-        launch->outcome = OUTCOME_STARVED;
+        launch_record_starve(launch);
     if (launch_record_is_ok(launch)) {
-        launch->detail = must_copy((struct span){detail, detail_size});
+        launch_record_set_detail(launch, (struct span){detail, detail_size});
         call_fail(python.call, TREADLE_FAILED, "%s", message);
     }
     unlock_executor();
@@ -186,7 +185,7 @@ void *treadle_python_view_input(size_t index)
 
 void *treadle_python_copy_input(const void *from, size_t size)
 {
-    python.call->launch->has_copied_inputs = true;
+    launch_record_note_copied_inputs(python.call->launch);
     void *copy = treadle_python_allocate(size, NULL);
     if (copy)
         treadle_python_copy(copy, from, size);

@@ -45,7 +45,7 @@ void treadle_python_restart_clock(void);
 /* Waits for the work on all the device's streams. The executor exits if that work has failed. */
 void treadle_python_wait(void);
 
-/* Waits for the device, then copies to and from host or GPU memory, and waits again. */
+/* Waits for the device, copies, and waits for the copy. Each side may be host or GPU memory. */
 void treadle_python_copy(void *to, const void *from, size_t size);
 
 /*
@@ -99,7 +99,7 @@ bool treadle_python_offer(size_t index, void *data, size_t size, const treadle_l
 
 /* ---- Memory. Any thread may call these. ---- */
 
-/* Allocates from the pool, for use on `stream`. NULL if there is no room or no task is running. */
+/* Allocates from the pool for `stream`. Returns NULL if there is no room or no running task. */
 void *treadle_python_allocate(size_t size, void *stream);
 
 /* Frees an allocation, or a retained input. It ignores any other address. */

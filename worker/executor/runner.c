@@ -34,7 +34,7 @@ static void claim_and_call(struct runner *runner, const struct msg_run *run, str
     struct claims *claims = channel_claims(&runtime->channel);
     if (!claim_launch(claims, launch->id, BY_EXECUTOR) ||
         !workspace_resolve_inputs(&runner->invoker->workspace, runtime)) {
-        launch->outcome = OUTCOME_SKIPPED;
+        launch_record_skip(launch);
         return;
     }
     assert(function);
@@ -42,7 +42,7 @@ static void claim_and_call(struct runner *runner, const struct msg_run *run, str
 
     struct error err;
     if (!loader_load(runner->loader, function, &err)) {
-        launch->timing.started_at = uv_hrtime();
+        timeline_start_clock(&launch->timing);
         launch_record_fail(launch, &err);
         return;
     }

@@ -6,7 +6,7 @@
 
 #include "common/base/bytes.h"
 
-/* A zeroed one is empty. */
+/* A zeroed tail is empty. */
 struct log_tail {
     struct bytes text; /* the end of what has been printed since the last report */
     uint64_t skipped;  /* bytes that came before `text`, and have been dropped */

@@ -12,6 +12,8 @@
 #include <stdarg.h>
 #include <treadle/task.h>
 
+struct task_states;
+
 struct call {
     treadle_call api;
     struct runtime *runtime;
@@ -20,7 +22,7 @@ struct call {
     struct lane *lane;
     struct launch_record *launch;
 
-    /* A copy, because the function may be freed while the call waits for memory. */
+    /* This is a copy, because the function may be freed while the call waits for memory. */
     struct function_entry entry;
 
     struct extent reservation; /* what is left of the room that is set aside for this launch */

@@ -31,7 +31,7 @@ static bool enqueue_copy(struct call *call, void *to, const void *from, uint64_t
 {
     struct device *device = call->runtime->device.raw;
     struct error err;
-    call->launch->timing.uses_stream = true;
+    timeline_note_copy(&call->launch->timing);
     if (device->ops->copy(device, to, from, size, call->lane->timeline.stream, &err))
         return true;
     launch_record_fail(call->launch, &err);
@@ -54,7 +54,7 @@ static char *allocate_in_pool(struct call *call, uint64_t size)
         return NULL;
     char *block = call_allocate_block(call, size);
     if (!block)
-        call->launch->outcome = OUTCOME_STARVED;
+        launch_record_starve(call->launch);
     return block;
 }
 

@@ -1,11 +1,11 @@
 /* Assembles a call from the parts of the task API, runs the function, and checks its result. */
 #include "worker/executor/call/invoker.h"
 
-#include "common/base/must.h"
 #include "worker/executor/call/call.h"
 #include "worker/executor/call/call_args.h"
 #include "worker/executor/call/call_buffers.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 /* The Python package gives these layout tags to NumPy's, CuPy's and PyTorch's arrays. */
@@ -80,8 +80,7 @@ void invoker_call(struct invoker *invoker, const struct function_entry *entry,
     call_buffers_install(&call.api);
     call_args_install(&call.api);
     task_states_install(&call.api);
-    for (size_t i = 0; i < run->output_count; i++)
-        must(vec_push(&launch->outputs, (struct launch_output){0}));
+    launch_record_add_outputs(launch, run->output_count);
 
     if (!call.entry.is_python && !check_no_broadcast_inputs(&call))
         return;

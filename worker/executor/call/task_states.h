@@ -8,6 +8,8 @@
 
 #include <treadle/task.h>
 
+struct lane;
+
 /* A state is identified by the function that creates it, together with its lane. */
 struct task_state {
     treadle_create_fn *create;
@@ -16,7 +18,7 @@ struct task_state {
     void *value;
 };
 
-/* A zeroed one is empty. */
+/* A zeroed set of states is empty. */
 struct task_states {
     VEC(struct task_state) created; /* oldest first */
 };

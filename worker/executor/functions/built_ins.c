@@ -39,17 +39,14 @@ struct target_file {
     mode_t umask;
 };
 
-static bool resolve_target(const struct message *message, const char *path,
-                           struct target_file *target, struct error *err)
+static void resolve_target(const struct msg_context *context, const char *path,
+                           struct target_file *target)
 {
-    if (message->type != MSG_context)
-        return message_unexpected(message, err);
     if (*path == '/')
         snprintf(target->path, sizeof target->path, "%s", path);
     else
-        snprintf(target->path, sizeof target->path, "%s/%s", message->context.folder, path);
-    target->umask = (mode_t)message->context.umask;
-    return true;
+        snprintf(target->path, sizeof target->path, "%s/%s", context->folder, path);
+    target->umask = (mode_t)context->umask;
 }
 
 /* Reads the argument "path", which may be relative to the submitter's folder. */
@@ -60,8 +57,11 @@ static bool find_target(treadle_call *call, struct target_file *target, struct e
     struct span encoded = bytes_span(&code->contents);
     struct decoder decoder = {0};
     struct message message;
-    bool ok = message_decode(&decoder, &encoded, &message, err) &&
-              resolve_target(&message, path, target, err);
+    bool ok = message_decode(&decoder, &encoded, &message, err);
+    if (ok && message.type != MSG_context)
+        ok = message_unexpected(&message, err);
+    if (ok)
+        resolve_target(&message.context, path, target);
     decoder_free(&decoder);
     return ok;
 }

@@ -8,6 +8,8 @@
 #include "worker/executor/runtime/function_table.h"
 #include "worker/executor/runtime/runtime.h"
 
+struct kernel_table;
+
 struct loader {
     struct runtime *runtime;
     task_function *run_python; /* runs every function of a Python executor; otherwise NULL */

@@ -10,7 +10,7 @@ struct loaded_plugin {
     void *handle; /* from dlopen(); a plugin is never unloaded */
 };
 
-/* A zeroed one is empty. */
+/* A zeroed table is empty. */
 struct plugin_table {
     VEC(struct loaded_plugin) loaded;
 };

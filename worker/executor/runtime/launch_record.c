@@ -8,6 +8,12 @@ enum {
     KEPT_OUTPUT_CAPACITY = 16
 };
 
+void launch_record_add_outputs(struct launch_record *launch, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        must(vec_push(&launch->outputs, (struct launch_output){0}));
+}
+
 void launch_record_clear_outputs(struct launch_record *launch)
 {
     vec_each(output, &launch->outputs) {
@@ -28,8 +34,7 @@ void launch_record_reset(struct launch_record *launch, uint64_t id, uint64_t fun
     launch->outcome = OUTCOME_DONE;
     launch->status = TREADLE_OK;
     launch->has_copied_inputs = false;
-    launch->timing.uses_stream = false;
-    launch->timing.is_stamped = false;
+    timeline_reset(&launch->timing);
 }
 
 void launch_record_fail(struct launch_record *launch, const struct error *cause)
@@ -39,6 +44,11 @@ void launch_record_fail(struct launch_record *launch, const struct error *cause)
     launch->outcome = OUTCOME_FAILED;
     launch->status = cause->status;
     launch->message = must_copy_text(cause->message);
+}
+
+void launch_record_set_detail(struct launch_record *launch, struct span detail)
+{
+    launch->detail = must_copy(detail);
 }
 
 static void report_output(const struct launch_output *output, size_t index,

@@ -19,7 +19,7 @@ struct launch_output {
     uint64_t size;
     struct span layout; /* encoded; empty if the output has none */
 
-    /* An output in the pool lies in one of these two places. Both count from 1, and 0 is none. */
+    /* An output in the pool has one of these two numbers, which count from 1. The other is 0. */
     uint64_t block_number; /* a block that the launch has allocated */
     uint64_t input_number; /* an input that the launch has overwritten */
 };
@@ -41,6 +41,9 @@ struct launch_record {
 /* Prepares the record for a new launch, and frees the outputs of the launch that had it before. */
 void launch_record_reset(struct launch_record *launch, uint64_t id, uint64_t function_id);
 
+/* Gives the launch its outputs, none of which has been made yet. */
+void launch_record_add_outputs(struct launch_record *launch, size_t count);
+
 /* Frees the outputs, and leaves the launch with none. Their blocks are the worker's to free. */
 void launch_record_clear_outputs(struct launch_record *launch);
 
@@ -52,6 +55,26 @@ static inline bool launch_record_is_ok(const struct launch_record *launch)
 
 /* Fails the launch, unless something has gone wrong with it already: the first cause stands. */
 void launch_record_fail(struct launch_record *launch, const struct error *cause);
+
+/* Attaches a copy of `detail`, which is for the client, to a launch that is about to be failed. */
+void launch_record_set_detail(struct launch_record *launch, struct span detail);
+
+/* Notes that the launch's function will not be called. */
+static inline void launch_record_skip(struct launch_record *launch)
+{
+    launch->outcome = OUTCOME_SKIPPED;
+}
+
+/* Notes that the pool has refused an allocation. This overrides a failure: the task runs again. */
+static inline void launch_record_starve(struct launch_record *launch)
+{
+    launch->outcome = OUTCOME_STARVED;
+}
+
+static inline void launch_record_note_copied_inputs(struct launch_record *launch)
+{
+    launch->has_copied_inputs = true;
+}
 
 /* Adds the launch's `result` and `finished` messages to the reporter's outbox. */
 void launch_record_report(struct launch_record *launch, uint64_t ended_at,

@@ -9,7 +9,7 @@
 #include "worker/executor/runtime/checked_device.h"
 #include "worker/executor/runtime/reporter.h"
 
-/* The unused part of a lease or a reservation. Blocks are taken from its front. */
+/* The unused part of a lease or a reservation. Its users take blocks from its front. */
 struct extent {
     char *start;
     uint64_t size;

@@ -35,7 +35,7 @@ static inline void runtime_note_activity(struct runtime *runtime, uint64_t now)
     runtime->last_active = now;
 }
 
-/* Reports the launches whose work has ended, and flushes all reports. True if any had ended. */
+/* Reports the launches that have ended, and flushes all reports. Returns true if any had ended. */
 bool runtime_report_ended(struct runtime *runtime);
 
 /*

@@ -28,12 +28,17 @@ void timeline_mark(struct timeline *timeline)
     timeline->unmarked = NULL;
 }
 
+void timeline_start_clock(struct launch_timing *timing)
+{
+    timing->started_at = uv_hrtime();
+}
+
 void timeline_begin(struct timeline *timeline, struct launch_timing *timing, bool is_cuda,
                     bool is_brief)
 {
     timing->uses_stream = is_cuda;
     timing->is_stamped = is_cuda && timeline->device->is_gpu && !is_brief;
-    timing->started_at = uv_hrtime();
+    timeline_start_clock(timing);
     if (timing->is_stamped) {
         timeline_mark(timeline); /* Earlier launches must not have to wait for this one's end. */
         checked_device_record_stamp(timeline->device, &timing->start_stamp, timeline->stream);
@@ -54,7 +59,7 @@ void timeline_end(struct timeline *timeline, struct launch_timing *timing)
     }
 }
 
-/* ---- Timing the launches that have ended ---- */
+/* ---- Placing the launches that have ended ---- */
 
 void timeline_measure(struct timeline *timeline, struct launch_timing *timing,
                       struct timeline_batch *batch)

@@ -13,7 +13,7 @@
 
 /* One launch's entry in a timeline. Its events are created on first use, and then used again. */
 struct launch_timing {
-    bool uses_stream; /* the launch may have enqueued work, if only a copy */
+    bool uses_stream; /* the launch may have enqueued GPU work or a copy */
     bool is_stamped;  /* that work lies between `start_stamp` and `end_stamp` */
     void *event, *start_stamp, *end_stamp;
 
@@ -31,7 +31,7 @@ struct timeline {
     struct checked_device *device;
     void *stream;
     struct launch_timing *unmarked; /* the last launch on the stream, if no event follows it yet */
-    uint64_t last_end;              /* when the last launch that has been placed ended */
+    uint64_t last_end;              /* the end of the last launch that has been placed */
 };
 
 /* Starts a timeline on a new stream. */
@@ -39,9 +39,25 @@ void timeline_init(struct timeline *timeline, struct checked_device *device);
 
 /* ---- Running a launch ---- */
 
+/* Prepares an entry for a new launch, and keeps the entry's events. */
+static inline void timeline_reset(struct launch_timing *timing)
+{
+    timing->uses_stream = false;
+    timing->is_stamped = false;
+}
+
 /* Notes that the launch's function, which the two flags describe, is about to be called. */
 void timeline_begin(struct timeline *timeline, struct launch_timing *timing, bool is_cuda,
                     bool is_brief);
+
+/* Makes the launch's time on the host's clock count from this moment. */
+void timeline_start_clock(struct launch_timing *timing);
+
+/* Notes that a copy is being enqueued for the launch, which can happen for a CPU function too. */
+static inline void timeline_note_copy(struct launch_timing *timing)
+{
+    timing->uses_stream = true;
+}
 
 /* Notes that the launch will enqueue nothing more. Call it even if the launch never began. */
 void timeline_end(struct timeline *timeline, struct launch_timing *timing);
@@ -49,7 +65,7 @@ void timeline_end(struct timeline *timeline, struct launch_timing *timing);
 /* Makes sure that an event follows all the launches so far, so that their end can be detected. */
 void timeline_mark(struct timeline *timeline);
 
-/* ---- Timing the launches that have ended ---- */
+/* ---- Placing the launches that have ended, which means giving each a start and an end ---- */
 
 /*
  * Consecutive launches that are known to have ended. The caller sets `ended_by`, passes every
@@ -61,6 +77,7 @@ struct timeline_batch {
     uint64_t unstamped_count; /* the number of other launches not yet placed */
 };
 
+/* Reads the duration of a stamped launch from its stamps, and counts the launch in the batch. */
 void timeline_measure(struct timeline *timeline, struct launch_timing *timing,
                       struct timeline_batch *batch);
 
