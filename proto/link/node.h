@@ -21,10 +21,15 @@ struct node {
     const struct logger *log; /* may be NULL */
     const struct settings *settings;
 
+    /* The scheduler's settings, which other nodes learn from its `welcome` */
+    uint64_t heartbeat_timeout;
+    uint64_t fetch_retry_timeout; /* for the `timeout` of a struct retry_state */
+    bool loopback_only;
+
     /* Identity */
-    enum program role;
     char name[NAME_LIMIT + 1];
-    bool has_gpu;   /* the owner sets this */
+    bool has_gpu; /* the owner sets this */
+    enum program role;
     uint64_t id;    /* 0 for the scheduler, and for any other node until its first `welcome` */
     uint64_t epoch; /* of the scheduler that gave the id */
     struct location location;
@@ -34,11 +39,6 @@ struct node {
     struct tls_key *tls_key;
     enum encryption file_encryption; /* what the cluster file asks for */
     enum encryption encryption;      /* the stricter of that and what the scheduler asks for */
-
-    /* The scheduler's settings, which other nodes learn from its `welcome` */
-    uint64_t heartbeat_timeout;
-    uint64_t fetch_retry_timeout; /* for the `timeout` of a struct retry_state */
-    bool loopback_only;
 
     struct ucx *ucx; /* or NULL, and then `why_no_ucx` says why */
     char why_no_ucx[256];
