@@ -131,7 +131,7 @@ const void *treadle_python_closure(size_t *size)
 
 void treadle_python_restart_clock(void)
 {
-    timeline_start_clock(&python.call->launch->timing);
+    stream_tracker_start_clock(&python.call->launch->timing);
 }
 
 void treadle_python_wait(void)

@@ -42,13 +42,14 @@ static void claim_and_call(struct runner *runner, const struct msg_run *run, str
 
     struct error err;
     if (!loader_load(runner->loader, function, &err)) {
-        timeline_start_clock(&launch->timing);
+        stream_tracker_start_clock(&launch->timing);
         launch_record_fail(launch, &err);
         return;
     }
 
     /* The task's time begins only here, so that it does not include the loading. */
-    timeline_begin(&lane->timeline, &launch->timing, function->entry.is_cuda, function->is_brief);
+    stream_tracker_begin(&lane->tracker, &launch->timing, function->entry.is_cuda,
+                         function->is_brief);
     runtime_note_activity(runtime, launch->timing.started_at);
     profiler_range_push(function->definition.message.name);
     invoker_call(runner->invoker, &function->entry, run, lane, launch);

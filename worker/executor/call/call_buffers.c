@@ -31,8 +31,8 @@ static bool enqueue_copy(struct call *call, void *to, const void *from, uint64_t
 {
     struct device *device = call->runtime->device.raw;
     struct error err;
-    timeline_note_copy(&call->launch->timing);
-    if (device->ops->copy(device, to, from, size, call->lane->timeline.stream, &err))
+    stream_tracker_note_copy(&call->launch->timing);
+    if (device->ops->copy(device, to, from, size, call->lane->tracker.stream, &err))
         return true;
     launch_record_fail(call->launch, &err);
     return false;
@@ -110,7 +110,7 @@ static bool make_usable(struct call *call, struct call_input *input)
     if (!copy || !enqueue_copy(call, copy, input->data, input->size))
         return false;
     if (!call->entry.is_cuda) /* A CPU function reads the copy at once, not in stream order. */
-        checked_device_wait_stream(&call->runtime->device, call->lane->timeline.stream);
+        checked_device_wait_stream(&call->runtime->device, call->lane->tracker.stream);
     input->data = copy;
     input->is_in_pool = call->entry.is_cuda;
     input->is_last_use = false; /* The copy is scratch, so no output can take it over. */

@@ -22,7 +22,7 @@ struct function_entry {
 struct defined_function {
     struct definition definition;
     struct function_entry entry; /* zeroed until the loader fills it in */
-    bool is_brief;               /* too brief on the GPU to be worth timing (timeline.h) */
+    bool is_brief;               /* too brief on the GPU to be worth timing (stream_tracker.h) */
 };
 
 struct function_table {

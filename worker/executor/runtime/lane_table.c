@@ -26,7 +26,7 @@ struct lane *lane_table_get_or_create(struct lane_table *table, uint64_t index)
         return table->lanes[index];
     struct lane *lane = NEW(struct lane);
     lane->last_enqueued = lane->last_reported = index << LANE_SHIFT;
-    timeline_init(&lane->timeline, table->device);
+    stream_tracker_init(&lane->tracker, table->device);
     table->lanes[index] = lane;
     return lane;
 }
@@ -48,24 +48,24 @@ static uint64_t poll_last_ended(struct lane_table *table, struct lane *lane)
 
 static void update_is_brief(struct lane_table *table, const struct launch_record *launch)
 {
-    bool is_brief = timeline_proves_brief(&launch->timing);
-    if (is_brief || timeline_proves_long(&launch->timing))
+    bool is_brief = stream_tracker_proves_brief(&launch->timing);
+    if (is_brief || stream_tracker_proves_long(&launch->timing))
         function_table_set_brief(table->functions, launch->function_id, is_brief);
 }
 
 static void report_launches(struct lane_table *table, struct lane *lane, uint64_t last_ended,
                             uint64_t now)
 {
-    struct timeline *timeline = &lane->timeline;
-    struct timeline_batch batch = {.ended_by = now};
+    struct stream_tracker *tracker = &lane->tracker;
+    struct ended_batch batch = {.ended_by = now};
     for (uint64_t id = lane->last_reported + 1; id <= last_ended; id++)
-        timeline_measure(timeline, &lane_record(lane, id)->timing, &batch);
+        stream_tracker_measure(tracker, &lane_record(lane, id)->timing, &batch);
 
     for (uint64_t id = lane->last_reported + 1; id <= last_ended; id++) {
         struct launch_record *launch = lane_record(lane, id);
-        timeline_place(timeline, &launch->timing, &batch);
+        stream_tracker_place(tracker, &launch->timing, &batch);
         update_is_brief(table, launch);
-        launch_record_report(launch, timeline->last_end, table->reporter);
+        launch_record_report(launch, tracker->last_end, table->reporter);
     }
     lane->last_reported = last_ended;
 }
@@ -77,7 +77,7 @@ bool lane_table_report_ended(struct lane_table *table, uint64_t *reported_at)
         struct lane *lane = table->lanes[i];
         if (!lane_has_launches_in_flight(lane))
             continue;
-        timeline_mark(&lane->timeline);
+        stream_tracker_mark(&lane->tracker);
         uint64_t last_ended = poll_last_ended(table, lane);
         if (last_ended == lane->last_reported)
             continue;
@@ -96,7 +96,7 @@ uint64_t lane_table_poll_delay(const struct lane_table *table, uint64_t now)
         if (!lane_has_launches_in_flight(lane))
             continue;
         const struct launch_record *oldest = lane_record(lane, lane->last_reported + 1);
-        uint64_t running_since = max_u64(oldest->timing.started_at, lane->timeline.last_end);
+        uint64_t running_since = max_u64(oldest->timing.started_at, lane->tracker.last_end);
         shortest_run = min_u64(shortest_run, now - running_since);
     }
     if (shortest_run == NEVER)

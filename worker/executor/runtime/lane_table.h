@@ -10,14 +10,14 @@
 #include "worker/executor/runtime/function_table.h"
 #include "worker/executor/runtime/launch_record.h"
 #include "worker/executor/runtime/reporter.h"
-#include "worker/executor/runtime/timeline.h"
+#include "worker/executor/runtime/stream_tracker.h"
 #include "worker/ipc/launch.h"
 
 /* A launch is open while its function runs, and then in flight until it has been reported. */
 struct lane {
-    struct timeline timeline; /* includes the lane's stream */
-    uint64_t last_enqueued;   /* the id of the last launch that has been put in flight */
-    uint64_t last_reported;   /* the id of the last launch that has been reported */
+    struct stream_tracker tracker; /* includes the lane's stream */
+    uint64_t last_enqueued;        /* the id of the last launch that has been put in flight */
+    uint64_t last_reported;        /* the id of the last launch that has been reported */
     struct launch_record launches[LAUNCH_WINDOW]; /* by id, modulo the window */
 };
 
@@ -48,7 +48,7 @@ static inline void lane_close_launch(struct lane *lane, struct launch_record *la
         launch_record_clear_outputs(launch);
 
     /* Even a failed launch may have enqueued work, which must end before its blocks are freed. */
-    timeline_end(&lane->timeline, &launch->timing);
+    stream_tracker_end(&lane->tracker, &launch->timing);
     lane->last_enqueued++;
 }
 

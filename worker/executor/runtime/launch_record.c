@@ -34,7 +34,7 @@ void launch_record_reset(struct launch_record *launch, uint64_t id, uint64_t fun
     launch->outcome = OUTCOME_DONE;
     launch->status = TREADLE_OK;
     launch->has_copied_inputs = false;
-    timeline_reset(&launch->timing);
+    stream_tracker_reset(&launch->timing);
 }
 
 void launch_record_fail(struct launch_record *launch, const struct error *cause)

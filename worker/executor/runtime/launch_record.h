@@ -8,7 +8,7 @@
 #include "common/base/error.h"
 #include "common/base/vec.h"
 #include "worker/executor/runtime/reporter.h"
-#include "worker/executor/runtime/timeline.h"
+#include "worker/executor/runtime/stream_tracker.h"
 #include "worker/ipc/launch.h"
 
 /* An output of a launch. It owns its layout, and also its data if the data is in the heap. */
