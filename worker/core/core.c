@@ -223,7 +223,7 @@ static void on_transfer_ended(struct memory *memory, struct pin *pin, const stru
 static void on_turn_ended(struct worker_core *core)
 {
     struct memory *memory = &core->memory;
-    core->context.deadline = NEVER;
+    context_clear_deadline(&core->context);
     fetches_run(memory);
     pipeline_run(&core->pipeline);
     if (core->is_vacating)

@@ -160,7 +160,7 @@ static void report_exit(struct core_port *port, uint64_t id, const struct error 
                      (struct worker_event){.kind = EXECUTOR_EXITED, .id = id, .failure = cause});
 }
 
-/* Words the exit as the failure of a task that was running. */
+/* Describes the exit as the failure of a task that was running. */
 static void explain_exit(const struct executor_process *process, int code, int signal_number,
                          struct error *cause)
 {

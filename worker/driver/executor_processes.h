@@ -6,7 +6,7 @@
 #include "common/os/loop.h"
 #include "worker/driver/core_port.h"
 
-/* It must last until its loop has been closed. */
+/* This record must last until its loop has been closed. */
 struct executor_processes {
     /* The owner fills in these. */
     struct core_port *port;

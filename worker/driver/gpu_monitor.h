@@ -19,7 +19,7 @@ struct gpu_monitor_events {
     void (*usage_changed)(struct gpu_monitor *monitor);
 };
 
-/* It must last until its loop has been closed. */
+/* A monitor must last until its loop has been closed. */
 struct gpu_monitor {
     /* The owner fills in these, and leaves the rest zeroed. */
     const struct gpu_monitor_events *events;

@@ -30,7 +30,7 @@ static size_t segment_count(const struct spill_store *store)
 
 /* ---- Opening and closing ---- */
 
-/* By default a GPU worker takes a tenth of host memory. A CPU worker's pool is there already. */
+/* By default a GPU worker takes a tenth of host memory. A CPU worker's pool is host memory. */
 static uint64_t choose_host_limit(struct amount setting, const struct device *device,
                                   uint64_t total)
 {
@@ -181,7 +181,7 @@ static void pin_segment(struct spill_store *store, size_t index)
     pthread_mutex_unlock(&store->pinning_lock);
 }
 
-/* It copies a segment at a time, because CUDA refuses a copy that spans two pinned ranges. */
+/* Copies a segment at a time, because CUDA refuses a copy that spans two pinned ranges. */
 static bool move_with_host_memory(struct spill_store *store, const struct spill_scratch *scratch,
                                   const struct move *move, char *pool_address, struct error *err)
 {

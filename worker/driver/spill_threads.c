@@ -73,7 +73,7 @@ static void finish_op(struct spill_op *op)
 
 /* ---- Running them ---- */
 
-/* This alone runs on a thread of the pool. */
+/* This is the only function here that runs outside the loop's thread. */
 static void run_op(uv_work_t *work)
 {
     struct spill_op *op = CONTAINER_OF(work, struct spill_op, work);

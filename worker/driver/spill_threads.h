@@ -14,7 +14,7 @@ enum {
     SPILL_THREAD_COUNT = 4
 };
 
-/* The right to run one operation on libuv's thread pool, with what that operation needs. */
+/* A slot for one running operation. Any thread of libuv's pool may be the one that runs it. */
 struct spill_thread {
     bool is_busy;
     struct spill_scratch scratch;

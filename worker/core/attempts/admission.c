@@ -252,7 +252,7 @@ enum admission_result admission_advance(struct pipeline *pipeline, struct attemp
                                         struct admission_refusal *refusal)
 {
     struct admission *admission = &pipeline->admission;
-    assert(attempt == admission_first(admission));
+    assert(attempt && attempt == admission_first(admission));
     assert(attempt->state == ATTEMPT_QUEUED || attempt->state == ATTEMPT_PINNING);
 
     /* A starved attempt may have overtaken one that was pinning. Only the head may hold memory. */

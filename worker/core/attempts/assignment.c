@@ -62,7 +62,7 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
 
 /* ---- Taking away ---- */
 
-/* Makes sure that the attempt will not start. Returns false if it has already. */
+/* Makes sure that the attempt will not start. Returns false if it has already started. */
 static bool prevent_start(struct attempt *attempt)
 {
     if (!attempt->lane)
@@ -83,7 +83,7 @@ void assignment_revoke(struct pipeline *pipeline, uint64_t id)
     if (prevent_start(attempt))
         ending_conclude(pipeline, attempt, &(struct attempt_end){0});
     else
-        attempt->lane->executor->revoked_count++;
+        lane_note_revoked(attempt);
 }
 
 void assignment_revoke_all(struct pipeline *pipeline)

@@ -38,7 +38,7 @@ static void report_overwritten_inputs(struct memory *memory, const struct attemp
 {
     for (uint32_t i = 0; i < attempt->input_count; i++) {
         struct replica *input = attempt->inputs[i];
-        if (input->producer) /* which will make the input afresh */
+        if (input->producer) /* its producer is running again, and will make it afresh */
             input->is_donated = false;
         if (attempt->is_last_use[i] && input->is_donated) {
             replica_detach(&memory->replicas, input);
@@ -129,7 +129,7 @@ void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
 
 /* ---- Running again ---- */
 
-/* The reason given here is that of an overwritten input. ending_conclude() knows the other two. */
+/* For an attempt that is revoked or overdue, ending_conclude() replaces the reason given here. */
 static void refuse_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun_cause cause)
 {
     bool has_starved = cause == RERUN_STARVED;

@@ -39,9 +39,9 @@ static size_t empty_lanes(struct pipeline *pipeline, struct executor *executor,
 static void fail_first_waiting(struct pipeline *pipeline, const struct executor *executor,
                                const struct list *orphans, const struct error *cause)
 {
-    bool has_run = executor->claims != NULL;
-    struct attempt *attempt = has_run ? list_first(orphans, struct attempt, entry)
-                                      : readiness_first(&pipeline->readiness);
+    bool process_has_started = executor->claims != NULL;
+    struct attempt *attempt = process_has_started ? list_first(orphans, struct attempt, entry)
+                                                  : readiness_first(&pipeline->readiness);
     if (attempt)
         ending_conclude(pipeline, attempt, &(struct attempt_end){.failure = cause});
 }
@@ -75,9 +75,9 @@ static void settle_attempts(struct pipeline *pipeline, struct executor *executor
 void executor_exit_handle(struct pipeline *pipeline, struct executor *executor,
                           const struct error *failure)
 {
-    bool has_own_account = executor->fatal_error.status != TREADLE_OK;
+    bool has_given_reason = executor->fatal_error.status != TREADLE_OK;
     room_request_cancel(&executor->lease.request);
-    settle_attempts(pipeline, executor, has_own_account ? &executor->fatal_error : failure);
+    settle_attempts(pipeline, executor, has_given_reason ? &executor->fatal_error : failure);
 
     lanes_free(executor);
     lease_end(pipeline, executor);

@@ -9,7 +9,7 @@ struct pipeline;
 /*
  * Ends each of the executor's attempts or has it run again, frees the executor's memory, and then
  * frees `executor`. The process must have been reaped, because until then it may write to that
- * memory. `failure` is the driver's account of the exit; the executor's own, if any, is preferred.
+ * memory. `failure` is the reason for the exit, unless the executor has reported one itself.
  */
 void executor_exit_handle(struct pipeline *pipeline, struct executor *executor,
                           const struct error *failure);

@@ -57,6 +57,11 @@ static uint64_t room_beside_inputs(const struct attempt *attempt, uint64_t limit
     return inputs < limit ? limit - inputs : 0;
 }
 
+static uint64_t guess_need(const struct task_function *function)
+{
+    return function->allocated_bytes >= SMALLEST_GUESS ? function->allocated_bytes : 0;
+}
+
 bool footprint_choose_reservation(struct attempt *attempt, uint64_t limit)
 {
     uint64_t need = block_size_for(attempt->needed_bytes);
@@ -66,15 +71,12 @@ bool footprint_choose_reservation(struct attempt *attempt, uint64_t limit)
     if (!range_fits(inputs, need, limit))
         return false;
 
-    uint64_t guess = attempt->function->allocated_bytes;
     if (attempt->moves_inputs) /* it gets its reservation later, once the inputs have left */
         attempt->reservation_size = 0;
     else if (need > 0)
         attempt->reservation_size = need;
-    else if (guess >= SMALLEST_GUESS)
-        attempt->reservation_size = min_u64(guess, limit - inputs);
     else
-        attempt->reservation_size = 0;
+        attempt->reservation_size = min_u64(guess_need(attempt->function), limit - inputs);
     return true;
 }
 

@@ -98,6 +98,13 @@ bool lane_take_back(struct attempt *attempt)
     return true;
 }
 
+void lane_note_revoked(const struct attempt *attempt)
+{
+    struct executor *executor = attempt->lane->executor;
+    assert(attempt->is_revoked);
+    executor->revoked_count++;
+}
+
 struct attempt *lanes_find(const struct executor *executor, uint64_t launch)
 {
     uint64_t index = lane_of_launch(launch);

@@ -48,6 +48,9 @@ struct attempt *lane_pop(struct executors *executors, struct lane *lane);
  */
 bool lane_take_back(struct attempt *attempt);
 
+/* Counts an attempt that has been revoked and could not be taken back. Call it once for each. */
+void lane_note_revoked(const struct attempt *attempt);
+
 /* Returns the attempt of the lane's oldest launch; NULL if there is none, or it was taken back. */
 static inline struct attempt *lane_oldest_attempt(const struct lane *lane)
 {

@@ -70,7 +70,7 @@ uint64_t stopping_run(struct worker_context *context, struct executor *executor)
 {
     /* A command, or a function with a time limit, runs only as the first lane's oldest launch. */
     struct attempt *first = executor->lanes[0] ? lane_oldest_attempt(executor->lanes[0]) : NULL;
-    if (first && first->time_limit && !first->has_exited) /* a slow reader is not its fault */
+    if (first && first->time_limit && !first->has_exited) /* reading its output does not count */
         check_time_limit(context, first);
 
     if (executor->is_shell)

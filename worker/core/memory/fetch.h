@@ -16,7 +16,7 @@ struct fetches {
 
 void fetches_init(struct fetches *fetches);
 
-/* Handles the scheduler's word on where a buffer is. It registers the replica. */
+/* Handles `ready`, which has a buffer's value or names its holder. It registers the replica. */
 void fetch_on_ready(struct memory *memory, const struct msg_ready *ready);
 
 /*

@@ -19,7 +19,7 @@
 
 struct memory {
     struct worker_context *context;
-    struct attempt_table *attempts; /* for waking those that wait for a replica */
+    struct attempt_table *attempts; /* for waking the attempts that wait for a replica */
     struct executors *executors;    /* which map the slabs, and hold leases */
 
     /* Lowest first: a module calls only those before it. */
@@ -37,7 +37,7 @@ struct memory {
     struct msg_usage reported_usage; /* what the scheduler was last sent */
 };
 
-/* The three parts that it is given must outlive `memory`. */
+/* `context`, `attempts` and `executors` must outlive `memory`. */
 void memory_init(struct memory *memory, struct worker_context *context,
                  struct attempt_table *attempts, struct executors *executors);
 

@@ -16,7 +16,7 @@
 
 struct memory;
 
-/* fetch.c takes a replica through the three states of a fetch, and spill.c through its two. */
+/* Outside this module, only fetch.c and spill.c change a replica's state. */
 enum replica_state {
     REPLICA_ABSENT,   /* Nobody has said where the bytes are, or an attempt here will make them. */
     REPLICA_RETRYING, /* A fetch has failed, and the scheduler has not named a holder since. */
@@ -37,7 +37,7 @@ struct fetch_state {
     struct list retry_entry; /* in fetches.retries, until `retry_at` */
 };
 
-/* The part of a replica that an inline one does without. */
+/* The fields that only a replica too large to be inline needs. */
 struct storage {
     struct replica *replica;
     struct block *pool_block, *host_block, *disk_block; /* any of them may be NULL */
@@ -56,8 +56,8 @@ struct replica {
     bool is_detached;   /* it cannot be found by id, so that a new replica can have the id */
     bool is_counted;    /* a mark that footprint.c sets and clears within one call */
     uint32_t references;
-    uint32_t readers;   /* how many inputs of attempts it is */
-    uint32_t pool_pins; /* how many of those keep it from being spilled */
+    uint32_t readers;   /* how often it appears among the inputs of attempts */
+    uint32_t pool_pins; /* how many of those readers keep it from being spilled */
     uint64_t next_use;  /* its next reader's place in the order of submission; 0 if none is known */
 
     uint64_t size;

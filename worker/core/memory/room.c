@@ -108,7 +108,7 @@ bool room_wait(struct memory *memory, enum attempt_activity activity)
     if (!is_busy) {
         if (context->now < give_up_at) {
             context_wake_at(context, give_up_at);
-        } else if (activity == ATTEMPTS_PINNING) { /* it may let go without causing a turn */
+        } else if (activity == ATTEMPTS_PINNING) { /* no event comes if that attempt lets go */
             context_wake_at(context, context->now + PINNING_POLL_INTERVAL);
         } else {
             stall_note_refusal(&memory->stall, context->now);

@@ -28,8 +28,8 @@ enum room_prospect {
 
 /* What the worker's attempts are doing, which decides whether a wait for room can time out. */
 enum attempt_activity {
-    ATTEMPTS_RUNNING, /* Some are admitted or running, and will free memory when they end. */
-    ATTEMPTS_PINNING, /* None is, but one is getting its room, and will soon run or let go. */
+    ATTEMPTS_RUNNING, /* Some attempt is admitted or running, and will free memory. */
+    ATTEMPTS_PINNING, /* None runs, but one is getting its room, and will soon run or let go. */
     ATTEMPTS_IDLE,
 };
 

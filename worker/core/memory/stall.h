@@ -71,7 +71,7 @@ static inline void stall_note_waiters(struct stall *stall, bool has_waiters)
     stall->had_waiters = has_waiters;
 }
 
-/* Ends a stall whose waiters have all gone. Call it in each turn, before any looks for room. */
+/* Ends a stall whose waiters have all gone. Call it before a turn's first search for room. */
 static inline void stall_expire(struct stall *stall, uint64_t now)
 {
     if (!stall->had_waiters && now > stall->last_refusal + STALL_LINGER_TIME)

@@ -60,7 +60,7 @@ struct attempt {
     bool was_interrupted; /* its executor had started it, and has died */
     struct lane *lane;    /* NULL unless it is launched */
     uint64_t launch;      /* the launch id */
-    uint64_t started_at;  /* NEVER until it is seen to start, which takes a time limit */
+    uint64_t started_at;  /* NEVER until it starts; noted only if it has a time limit */
     uint64_t kill_at;     /* when its executor will be killed to stop it, or NEVER */
 };
 

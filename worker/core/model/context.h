@@ -40,6 +40,12 @@ static inline uint64_t context_new_id(struct worker_context *context)
     return ++context->last_id;
 }
 
+/* Forgets the last turn's deadline. Call it when the end of a turn begins. */
+static inline void context_clear_deadline(struct worker_context *context)
+{
+    context->deadline = NEVER;
+}
+
 /*
  * Asks for another turn no later than `time`, which may be the present or NEVER. The end of each
  * turn starts without a deadline, so a module that is still waiting must ask again in each turn.

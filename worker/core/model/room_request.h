@@ -7,9 +7,12 @@
 #include "common/base/list.h"
 
 enum room_purpose {
-    ROOM_FOR_FETCH,       /* a buffer that no attempt here reads; in a struct fetch_state */
-    ROOM_FOR_LEASE,       /* an executor's next lease; in a struct lease */
-    ROOM_FOR_RESERVATION, /* the reservation of an attempt that moved its inputs; in a lease too */
+    /* This request lies in a struct fetch_state. */
+    ROOM_FOR_FETCH, /* for a buffer that no attempt here reads */
+
+    /* These two lie in a struct lease. */
+    ROOM_FOR_LEASE,       /* for an executor's next lease */
+    ROOM_FOR_RESERVATION, /* for the reservation of an attempt that has moved its inputs */
 };
 
 struct room_request {
