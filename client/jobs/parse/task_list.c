@@ -1,7 +1,4 @@
-/*
- * Reads the list of tasks. The names of the keys, and the rules on which task may have which, are
- * here.
- */
+/* Reads the list of tasks. This file names the keys, and says which kinds of task may have each. */
 #include "client/jobs/parse/task_list.h"
 
 #include "common/base/must.h"

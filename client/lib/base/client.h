@@ -18,7 +18,7 @@
 #include <stdatomic.h>
 #include <treadle/treadle.h>
 
-/* A program thread waits before it adds to more than this many bytes of unconfirmed messages. */
+/* While more bytes of messages than this are unconfirmed, program threads wait to add more. */
 #define BACKLOG_LIMIT (8 * MIB)
 
 /* Lets Ctrl-C end the waits of one thread. Only the Python package sets one up. */
@@ -51,7 +51,7 @@ struct treadle_client {
     struct interrupter interrupter;
 
     struct bytes outbox; /* whole messages, which the I/O thread takes at its next turn */
-    size_t backlog;      /* bytes that it has taken, and that the scheduler has yet to confirm */
+    size_t backlog;      /* bytes that have left the outbox, and are not yet confirmed */
     uint64_t last_id;    /* the latest id to be given out; 0 until the client has connected */
 
     uint64_t restart_count;  /* how often the scheduler has restarted during this session */

@@ -37,7 +37,7 @@ struct treadle_future {
 
 /* ---- The table of a client's futures ---- */
 
-/* Call it before the I/O thread starts. Returns false if memory runs out. */
+/* Creates the table, before the I/O thread starts. Returns false if memory runs out. */
 bool futures_init(treadle_client *client);
 
 /* Frees the table with every future in it, once no other thread uses the client. */

@@ -9,10 +9,10 @@
 
 #include <treadle/treadle.h>
 
-/* Call it before the I/O thread starts. Returns false if memory runs out. */
+/* Creates the list of notices, before the I/O thread starts. Returns false if memory runs out. */
 bool notices_init(treadle_client *client);
 
-/* Call it once no other thread uses the client. */
+/* Frees the list of notices, once no other thread uses the client. */
 void notices_free(treadle_client *client);
 
 /* ---- These need the lock ---- */

@@ -9,10 +9,10 @@
 
 #include <treadle/treadle.h>
 
-/* Call it before the I/O thread starts. Returns false if memory runs out. */
+/* Creates the module's state, before the I/O thread starts. Returns false if memory runs out. */
 bool inspection_init(treadle_client *client);
 
-/* Call it once no other thread uses the client. */
+/* Frees the module's state, once no other thread uses the client. */
 void inspection_free(treadle_client *client);
 
 /* ---- These are for the I/O thread, and need the lock ---- */

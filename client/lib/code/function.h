@@ -15,7 +15,7 @@ struct treadle_function {
     bool needs_gpu; /* it has no CPU version */
 };
 
-/* Call it before the I/O thread starts. Returns false if memory runs out. */
+/* Creates the list of functions, before the I/O thread starts. Returns false if memory runs out. */
 bool functions_init(treadle_client *client);
 
 /* Frees every function, once no other thread uses the client. */

@@ -13,10 +13,10 @@
 
 #include <treadle/treadle.h>
 
-/* Call it before the I/O thread starts. Returns false if memory runs out. */
+/* Creates the table of copies, before the I/O thread starts. Returns false if memory runs out. */
 bool kept_copies_init(treadle_client *client);
 
-/* Call it once the I/O thread has ended, and no other thread uses the client. */
+/* Frees the table and every copy, once no other thread uses the client. */
 void kept_copies_free(treadle_client *client);
 
 /* Frees every copy, but leaves the module usable. It needs the lock, and no I/O thread may run. */

@@ -48,10 +48,10 @@ static inline bool transfer_op_has_failed(const struct transfer_op *op)
     return op->failure.status != TREADLE_OK;
 }
 
-/* Call it before the I/O thread starts. Returns false if memory runs out. */
+/* Creates the lists of ops, before the I/O thread starts. Returns false if memory runs out. */
 bool transfer_ops_init(treadle_client *client);
 
-/* Call it after io_close(), once no other thread uses the client. It frees no op. */
+/* Frees the lists, but no op. Call it after io_close(), once no other thread uses the client. */
 void transfer_ops_free(treadle_client *client);
 
 /* ---- For program threads ---- */

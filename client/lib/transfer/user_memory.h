@@ -8,10 +8,10 @@
 
 #include <treadle/treadle.h>
 
-/* Call it before the I/O thread starts. Returns false if memory runs out. */
+/* Creates the module's state, before the I/O thread starts. Returns false if memory runs out. */
 bool user_memory_init(treadle_client *client);
 
-/* Closes the GPUs. Call it once the I/O thread has ended, and no other thread uses the client. */
+/* Closes the GPUs, once the I/O thread has ended and no other thread uses the client. */
 void user_memory_free(treadle_client *client);
 
 /*
