@@ -1,3 +1,4 @@
+/* Uploads three numbers, doubles them twice on the cluster, and fetches the result. */
 #include <err.h>
 #include <stdio.h>
 #include <treadle/treadle.h>

@@ -1,3 +1,4 @@
+/* The plugin. Its one task function doubles an array of floats, in place. */
 #include <treadle/task.h>
 
 TREADLE_CPU(twice, call)
