@@ -52,7 +52,9 @@ static void claim_and_call(struct runner *runner, const struct msg_run *run, str
                          function->is_brief);
     runtime_note_activity(runtime, launch->timing.started_at);
     profiler_range_push(function->definition.message.name);
+    function_table_hold(&runtime->functions, function);
     invoker_call(runner->invoker, &function->entry, run, lane, launch);
+    function_table_release(&runtime->functions);
     profiler_range_pop();
     atomic_store_explicit(&claims->executing, 0, memory_order_relaxed);
 }

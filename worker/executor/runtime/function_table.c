@@ -30,11 +30,27 @@ bool function_table_add(struct function_table *table, const struct msg_function 
     return definition_init(&function->definition, &table->codes, message, err);
 }
 
+static void free_function(struct defined_function *function)
+{
+    definition_free(&function->definition);
+    free(function);
+}
+
 void function_table_remove(struct function_table *table, uint64_t id)
 {
     struct defined_function *function = map_remove(&table->functions, id);
-    definition_free(&function->definition);
-    free(function);
+    if (function == table->held)
+        table->is_held_removed = true;
+    else
+        free_function(function);
+}
+
+void function_table_release(struct function_table *table)
+{
+    if (table->is_held_removed)
+        free_function(table->held);
+    table->held = NULL;
+    table->is_held_removed = false;
 }
 
 void function_table_set_brief(struct function_table *table, uint64_t id, bool is_brief)

@@ -29,6 +29,9 @@ struct function_table {
     struct list codes;         /* struct code; each lasts as long as the executor */
     struct bytes partial_code; /* the pieces so far of the code that is arriving */
     struct map functions;      /* struct defined_function, by id */
+
+    struct defined_function *held; /* the function that is being called, or NULL */
+    bool is_held_removed;          /* it has left the map, and is freed when the call ends */
 };
 
 void function_table_init(struct function_table *table);
@@ -41,18 +44,32 @@ bool function_table_add_code(struct function_table *table, const struct msg_code
 bool function_table_add(struct function_table *table, const struct msg_function *message,
                         struct error *err);
 
-/* Frees a function, which must be in the table. Its code stays. */
+/* Removes a function, which must be in the table, and frees it unless it is held. Its code stays.
+ */
 void function_table_remove(struct function_table *table, uint64_t id);
 
 /*
  * Returns the function, or NULL if it has been removed. The pointer is valid until control messages
- * are next handled, which happens even within a task when the task waits for a lease.
+ * are next handled, unless the function is held.
  */
 static inline struct defined_function *function_table_get(const struct function_table *table,
                                                           uint64_t id)
 {
     return map_get(&table->functions, id);
 }
+
+/*
+ * Keeps a function in memory until function_table_release(). A task that waits for a lease handles
+ * control messages, and one of those may remove the very function that is running.
+ */
+static inline void function_table_hold(struct function_table *table,
+                                       struct defined_function *function)
+{
+    table->held = function;
+}
+
+/* Ends the hold, and frees the function if it has been removed meanwhile. */
+void function_table_release(struct function_table *table);
 
 /* Sets a function's `is_brief`, unless the function has been removed. */
 void function_table_set_brief(struct function_table *table, uint64_t id, bool is_brief);
