@@ -1,127 +1,167 @@
-/* What befalls whole workers, and the scheduler, at times that the seed chooses. */
+/*
+ * Each fault is the handler of an event. A fault of a worker picks a peer at random when its time
+ * comes, and does nothing unless that peer is a living worker.
+ *
+ * Nothing is checked here. A fault that can destroy a buffer even though the cores do everything
+ * right must set `may_lose_data` in the world, or the clients will count the loss as a bug.
+ */
+#include "tests/simulator/faults.h"
+
+#include "common/base/must.h"
+#include "tests/simulator/machine.h"
+#include "tests/simulator/server.h"
+#include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
 
-static void on_replacement_due(void *subject, struct span index)
+/* Faults come only after the first clients have started. */
+#define EARLIEST_FAULT (MILLISECOND + 1)
+
+#define DRAIN_TIMEOUT (600 * SECOND)
+
+/* BEGIN: this belongs at the end of machine.c. */
+static void on_replacement_due(void *world, struct span index)
 {
-    struct world *world = subject;
-    machine_start(world, *(const size_t *)index.data);
+    machine_start(world, event_number(index));
 }
 
-static void start_another(const struct machine *machine)
+void machine_replace(struct machine *machine, enum departure departure)
 {
-    struct world *world = machine->party.world;
-    uint64_t known_at = max_u64(machine->party.arrivals[0], world->now);
-    later(world, known_at - world->now + 1 + draw(&world->random, 4 * SECOND), on_replacement_due,
-          world, DATA(machine->index));
-}
+    struct world *world = machine->peer.world;
+    if (departure == DEPARTURE_ABRUPT)
+        world->may_lose_data = true;
+    sim_peer_leave(&machine->peer, departure);
+    task_executor_kill(machine, ALL_EXECUTORS);
+    shell_executor_kill(machine, ALL_EXECUTORS);
 
-void machine_replace(struct machine *machine, bool says_goodbye)
-{
-    machine->party.world->may_lose_data |= !says_goodbye;
-    party_leave(&machine->party, says_goodbye);
-    process_kill(machine, 0);
-    start_another(machine);
+    /* The replacement has the same name, so it starts only after the scheduler has seen this go. */
+    uint64_t noticed_at = max_u64(machine->peer.last_arrival[TO_SCHEDULER], world->now);
+    uint64_t delay = noticed_at - world->now + 1 + world_draw(world, 4 * SECOND);
+    uint64_t index = machine->index;
+    world_schedule(world, delay, on_replacement_due, world, BYTES_OF(index));
 }
+/* END */
 
-/* NULL if the draw falls on a client, or on one that has gone. */
-static struct machine *victim(struct world *world)
+/* ---- Faults of a worker ---- */
+
+/* Returns a worker, and counts the fault, unless the draw falls on a client or a departed peer. */
+static struct machine *draw_victim(struct world *world)
 {
-    if (world->parties.count == 0)
+    if (world->peers.count == 0)
         return NULL;
-    struct party *party = world->parties.items[draw(&world->random, world->parties.count)];
-    world->summary.faults += party->machine && !party->is_gone;
-    return party->is_gone ? NULL : party->machine;
+    struct sim_peer *peer = world->peers.items[world_draw(world, world->peers.count)];
+    if (!peer->machine || peer->is_gone)
+        return NULL;
+    world->summary.faults++;
+    return peer->machine;
 }
 
-static void on_death(void *subject, struct span data)
+static void kill_worker(void *world, struct span data)
 {
     (void)data;
-    struct machine *machine = victim(subject);
+    struct machine *machine = draw_victim(world);
     if (machine)
-        machine_replace(machine, false);
+        machine_replace(machine, DEPARTURE_ABRUPT);
 }
 
-/* It works on meanwhile, so this stands for a freeze too: its results come late, or not at all. */
-static void on_partition(void *subject, struct span data)
+/*
+ * The worker goes on working while it is cut off, and its results come late or never. So a
+ * partition also stands for a worker that freezes.
+ */
+static void partition_worker(void *world, struct span data)
 {
     (void)data;
-    struct machine *machine = victim(subject);
+    struct machine *machine = draw_victim(world);
     if (machine)
-        party_cut_off(&machine->party, some_time(subject));
+        sim_peer_partition(&machine->peer, world_draw_duration(world));
 }
 
-static void on_resume(void *subject, struct span data)
+static void on_pause_ended(void *machine, struct span data)
 {
     (void)data;
-    machine_pause(subject, false);
+    machine_pause(machine, /* is_paused */ false);
 }
 
-static void on_pause(void *subject, struct span data)
+static void pause_worker(void *world, struct span data)
 {
-    struct machine *machine = victim(subject);
-    if (machine) {
-        machine_pause(machine, true);
-        later(subject, some_time(subject), on_resume, machine, data);
-    }
+    (void)data;
+    struct machine *machine = draw_victim(world);
+    if (!machine)
+        return;
+    machine_pause(machine, /* is_paused */ true);
+    world_schedule(world, world_draw_duration(world), on_pause_ended, machine, NO_BYTES);
 }
 
-/* The others may be too full to take its data. */
+/* A drain may never end, because the other workers may be too full to take the data. */
 static void on_drain_timeout(void *subject, struct span data)
 {
     (void)data;
     struct machine *machine = subject;
-    if (!machine->party.is_gone)
-        machine_replace(machine, false);
+    if (!machine->peer.is_gone)
+        machine_replace(machine, DEPARTURE_ABRUPT);
 }
 
-static void on_drain(void *subject, struct span data)
+static size_t count_staying_workers(const struct world *world)
+{
+    size_t count = 0;
+    vec_each(peer, &world->peers) {
+        const struct machine *machine = (*peer)->machine;
+        if (machine && !machine->peer.is_gone && !machine->is_draining)
+            count++;
+    }
+    return count;
+}
+
+/* The worker asks to be drained, as on SIGTERM. It then leaves even if none can take its data. */
+static void drain_worker(void *subject, struct span data)
 {
     (void)data;
     struct world *world = subject;
-    struct machine *machine = victim(world);
+    struct machine *machine = draw_victim(world);
     if (!machine)
         return;
     machine->is_draining = true;
-    must(ENCODE(worker_outbox(machine->core), drain, ));
-    party_send(&machine->party, worker_outbox(machine->core));
-    later(world, 600 * SECOND, on_drain_timeout, machine, NO_BYTES);
+    struct bytes *outbox = worker_outbox(machine->core);
+    must(ENCODE(outbox, drain, ));
+    sim_peer_send(&machine->peer, outbox);
+    world_schedule(world, DRAIN_TIMEOUT, on_drain_timeout, machine, NO_BYTES);
 
-    /* It asks as SIGTERM would make it, and so goes even if nobody can take its data. */
-    size_t keepers = 0;
-    vec_each(party, &world->parties)
-        keepers += (*party)->machine && !(*party)->is_gone && !(*party)->machine->is_draining;
-    world->may_lose_data |= keepers < 2 || world->scenario->late_worker_count > 0;
+    if (count_staying_workers(world) < 2 || world->scenario->late_worker_count > 0)
+        world->may_lose_data = true;
 }
 
-static void on_restart(void *subject, struct span data)
+/* ---- Faults of the scheduler ---- */
+
+static void restart_scheduler(void *subject, struct span data)
 {
     (void)data;
     struct world *world = subject;
     world->summary.restarts++;
-    server_start(world);
+    server_restart(world->server);
 }
 
-static void on_journal_outage(void *subject, struct span data)
+static void block_journal(void *subject, struct span data)
 {
     (void)data;
     struct world *world = subject;
     world->summary.faults++;
-    world->journal_full_until = world->now + some_time(world);
+    server_block_journal(world->server, world_draw_duration(world));
 }
 
-static void plan(struct world *world, event_handler *fault, size_t count)
+/* ---- Scheduling them ---- */
+
+static void schedule_fault(struct world *world, event_handler *fault, size_t count)
 {
-    while (count-- > 0)
-        later(world, MILLISECOND + 1 + some_time(world), fault, world, NO_BYTES);
+    for (size_t i = 0; i < count; i++)
+        world_schedule(world, EARLIEST_FAULT + world_draw_duration(world), fault, world, NO_BYTES);
 }
 
-void faults_plan(struct world *world)
+void faults_schedule(struct world *world)
 {
     const struct scenario *scenario = world->scenario;
-    plan(world, on_death, scenario->worker_deaths);
-    plan(world, on_partition, scenario->partitions);
-    plan(world, on_pause, scenario->pauses);
-    plan(world, on_drain, scenario->drains);
-    plan(world, on_restart, scenario->restarts);
-    plan(world, on_journal_outage, scenario->journal_outages);
+    schedule_fault(world, kill_worker, scenario->worker_deaths);
+    schedule_fault(world, partition_worker, scenario->partitions);
+    schedule_fault(world, pause_worker, scenario->pauses);
+    schedule_fault(world, drain_worker, scenario->drains);
+    schedule_fault(world, restart_scheduler, scenario->restarts);
+    schedule_fault(world, block_journal, scenario->journal_outages);
 }

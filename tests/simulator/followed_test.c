@@ -1,5 +1,9 @@
-/* A followed sweep of commands, among the other clients and the faults of the random scenarios. */
-#include "tests/simulator/scenario.h"
+/*
+ * Adds a followed sweep of commands to the random scenarios, among their other clients and their
+ * faults. The checks are in follower.c.
+ */
+#include "tests/simulator/scenario_random.h"
+#include "tests/simulator/simulate.h"
 #include "tests/support/main.h"
 
 START_TEST(no_output_is_lost_and_no_command_is_left_waiting)
@@ -11,7 +15,9 @@ START_TEST(no_output_is_lost_and_no_command_is_left_waiting)
         stray_pieces += simulate(&scenario).stray_pieces;
         scenario_free(&scenario);
     }
-    ck_assert_uint_gt(stray_pieces, 20); /* so restarts came while pieces were on their way */
+
+    /* Stray pieces show that some restarts came while output was on its way. */
+    ck_assert_uint_gt(stray_pieces, 20);
 }
 END_TEST
 

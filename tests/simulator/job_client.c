@@ -1,198 +1,287 @@
 /*
- * A model of the treadle command. It submits its graph as a job, watches it to its end, perhaps
- * cancels it, and runs its failures again once. Of each task's inputs, the second is one that it
- * only comes after.
+ * Stands for the `treadle` command. It submits its graph as a job, with a stage of one step for
+ * each plan. It polls the job until the job ends, and may cancel it on the way. It then reruns the
+ * job once, polls it to its end again, and leaves.
+ *
+ * Whenever the job ends, it checks each step's state against the step's plan. It also checks that
+ * no request is refused without cause, and that the scheduler never forgets a job that it accepted.
  */
+#include "tests/simulator/job_client.h"
+
+#include "common/base/must.h"
+#include "proto/messages/step_state.h"
+#include "tests/simulator/planned_task.h"
+#include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
 
-struct job_client {
-    struct party party;
-    const struct graph *graph;
-    struct bytes outbox;
-    uint64_t request, job, since;
-    enum message_type question; /* that is waiting for an answer */
-    enum step_state *states;
-    bool is_cancelled, has_rerun, is_done;
-    uint64_t patience;
+/* A step does not read this one of its plan's inputs. It only comes `after` the input's stage. */
+enum {
+    ORDERING_INPUT = 1
 };
 
-#define SAY(client, ...) must(ENCODE(&(client)->outbox, __VA_ARGS__))
+struct job_client {
+    struct sim_peer peer;
+    const struct graph *graph;
+    uint64_t job; /* 0 until the scheduler has accepted it */
+    bool has_cancelled, has_rerun, is_done;
 
-static uint64_t maker_of(const struct graph *graph, uint32_t buffer)
+    uint64_t request;               /* the id of the latest request */
+    enum message_type request_type; /* MSG_unknown while the client waits for its next poll */
+    uint64_t poll_interval;         /* grows with each poll */
+
+    enum step_state *step_states; /* by step, which is also by plan */
+    uint64_t last_version;        /* of the steps that have been listed */
+    bool has_job_ended;           /* according to the latest reply */
+};
+
+/* Returns the index of the plan that makes a buffer, which is also that of its stage and step. */
+static uint64_t producer_of(const struct graph *graph, uint32_t buffer)
 {
-    uint64_t index = 0;
-    while (graph->plans.items[index].first_output + graph->plans.items[index].output_count <=
-           buffer)
-        index++;
-    return index;
+    const struct plan *plan = graph->plans.items;
+    while (plan->first_output + plan->output_count <= buffer)
+        plan++;
+    return plan - graph->plans.items;
 }
 
-static void add_stage(struct job_client *client, const struct plan *plan)
-{
-    struct task_args args = task_args_for(client->party.world, client->graph, plan, 0);
-    struct bytes needs = {0};
-    struct msg_submit task = submit_for(plan, &needs);
-    uint64_t after = plan->inputs.count > 1 ? maker_of(client->graph, plan->inputs.items[1]) : 0;
-    SAY(client, stage, .name = "stage", .after = {&after, plan->inputs.count > 1},
-        .function = id_for(client->party.id, plan->function + 1), .output_count = task.output_count,
-        .args = DATA(args), .needs = task.needs, .priority = task.priority, .memory = task.memory,
-        .retries = task.retries, .time_limit = task.time_limit, .runs_once = task.runs_once);
-    bytes_free(&needs);
+/* ---- The job spec ---- */
 
+static void queue_stage(struct job_client *client, const struct plan *plan)
+{
+    uint64_t earlier_stage = 0;
+    struct numbers after = {&earlier_stage, 0};
+    if (plan->inputs.count > ORDERING_INPUT) {
+        earlier_stage = producer_of(client->graph, plan->inputs.items[ORDERING_INPUT]);
+        after.count = 1;
+    }
+
+    struct planned_task_args args =
+        planned_task_args_for(client->peer.world->scenario, client->graph, plan, 0);
+    struct bytes needs = {0};
+    struct msg_submit task = planned_task_submit(plan, &needs);
+    QUEUE(&client->peer, stage, .name = "stage", .after = after,
+          .function = planned_task_function_id(client->peer.id, plan->function),
+          .output_count = task.output_count, .args = BYTES_OF(args), .needs = task.needs,
+          .priority = task.priority, .memory = task.memory, .retries = task.retries,
+          .time_limit = task.time_limit, .runs_once = task.runs_once);
+    bytes_free(&needs);
+}
+
+static void queue_step(struct job_client *client, const struct plan *plan)
+{
     uint64_t *inputs = must_alloc(plan->inputs.count * sizeof *inputs);
     size_t count = 0;
     for (size_t i = 0; i < plan->inputs.count; i++)
-        if (i != 1)
+        if (i != ORDERING_INPUT)
             inputs[count++] = plan->inputs.items[i];
-    SAY(client, step, .inputs = {inputs, count});
+    QUEUE(&client->peer, step, .inputs = {inputs, count});
     free(inputs);
 }
 
-/* They all have the fields of `list_steps`, as far as they go. */
-static void ask(struct job_client *client, enum message_type question)
+/* ---- Requests, of which there is one at a time ---- */
+
+static void send_request(struct job_client *client, enum message_type type)
 {
-    client->question = question;
-    must(message_encode(&client->outbox, question,
-                        &(struct msg_list_steps){.request = ++client->request,
-                                                 .job = client->job,
-                                                 .since = client->since}));
-    party_send(&client->party, &client->outbox);
+    struct sim_peer *peer = &client->peer;
+    client->request++;
+    client->request_type = type;
+    switch (type) {
+    case MSG_start_job:
+        QUEUE(peer, start_job, .request = client->request);
+        break;
+    case MSG_cancel_job:
+        QUEUE(peer, cancel_job, .request = client->request, .job = client->job);
+        break;
+    case MSG_rerun_job:
+        QUEUE(peer, rerun_job, .request = client->request, .job = client->job);
+        break;
+    case MSG_list_steps:
+        QUEUE(peer, list_steps, .request = client->request, .job = client->job,
+              .since = client->last_version);
+        break;
+    default:
+        world_fail(peer->world, "a job's client has no request of type %d", type);
+    }
+    sim_peer_flush(peer);
 }
 
 static void on_poll_due(void *subject, struct span data)
 {
     (void)data;
     struct job_client *client = subject;
-    bool cancels = !client->is_cancelled && client->graph->leaves_after &&
-                   is_unlucky(client->party.world, 300);
-    client->is_cancelled |= cancels;
-    ask(client, cancels ? MSG_cancel_job : MSG_list_steps);
+    bool may_cancel = client->graph->leaves_after > 0 && !client->has_cancelled;
+    if (may_cancel && world_draw_chance(client->peer.world, 300)) {
+        client->has_cancelled = true;
+        send_request(client, MSG_cancel_job);
+    } else {
+        send_request(client, MSG_list_steps);
+    }
 }
 
-/* ---- Answers ---- */
+static void leave_cluster(struct job_client *client)
+{
+    client->is_done = true;
+    sim_peer_leave(&client->peer, DEPARTURE_GRACEFUL);
+}
 
-static void check_step(const struct job_client *client, const struct plan *plan,
+/* ---- Checking a job that has ended ---- */
+
+static bool have_producers_succeeded(const struct job_client *client, const struct plan *plan)
+{
+    vec_each(input, &plan->inputs)
+        if (client->step_states[producer_of(client->graph, *input)] != STEP_SUCCEEDED)
+            return false;
+    return true;
+}
+
+static bool may_end_as(const struct job_client *client, const struct plan *plan,
                        enum step_state state)
 {
-    const struct world *world = client->party.world;
-    bool must_fail = plan->fails || plan->crashes || plan->is_endless;
-    bool may_fail = must_fail || plan->is_flaky || world->scenario->may_run_out ||
-                    (plan->runs_once && world->may_lose_data);
-    bool has_inputs = true;
-    vec_each(input, &plan->inputs)
-        has_inputs &= client->states[maker_of(client->graph, *input)] == STEP_SUCCEEDED;
-    bool is_fitting =
-        (state == STEP_SUCCEEDED && !must_fail && (has_inputs || client->has_rerun)) ||
-        (state == STEP_FAILED && may_fail) || (state == STEP_SKIPPED && !has_inputs) ||
-        (state == STEP_CANCELLED && client->is_cancelled);
-    expect(world, is_fitting, "step %td of job %lu has ended as %d",
-           plan - client->graph->plans.items, client->job, state);
+    const struct world *world = client->peer.world;
+    switch (state) {
+    case STEP_SUCCEEDED:
+        /* A rerun may run a producer again, which can then fail after this step has succeeded. */
+        if (plan_must_fail(plan))
+            return false;
+        return have_producers_succeeded(client, plan) || client->has_rerun;
+    case STEP_FAILED:
+        if (plan_must_fail(plan) || plan->is_flaky || world->scenario->may_run_out)
+            return true;
+        return plan->runs_once && world->may_lose_data;
+    case STEP_SKIPPED:
+        return !have_producers_succeeded(client, plan);
+    case STEP_CANCELLED:
+        return client->has_cancelled;
+    default:
+        return false;
+    }
 }
 
 static void on_job_ended(struct job_client *client)
 {
-    vec_each(plan, &client->graph->plans)
-        check_step(client, plan, client->states[plan - client->graph->plans.items]);
-    client->is_done = client->has_rerun;
-    client->has_rerun = true;
-    if (client->is_done)
-        party_leave(&client->party, true);
-    else
-        ask(client, MSG_rerun_job);
+    for (size_t step = 0; step < client->graph->plans.count; step++) {
+        enum step_state state = client->step_states[step];
+        EXPECT(client->peer.world, may_end_as(client, &client->graph->plans.items[step], state),
+               "step %zu of job %lu has ended as %d", step, client->job, state);
+    }
+    if (client->has_rerun) {
+        leave_cluster(client);
+    } else {
+        client->has_rerun = true;
+        send_request(client, MSG_rerun_job);
+    }
 }
 
-static void on_answer(struct job_client *client, struct span answer)
+/* ---- Replies ---- */
+
+static bool handle_reply_part(void *context, const struct message *message, struct error *err)
 {
-    struct world *world = client->party.world;
-    struct decoder decoder = {0};
-    struct error err;
-    bool has_ended = false;
-    for (struct message message;
-         answer.size > 0 && message_decode(&decoder, &answer, &message, &err);) {
-        if (message.type == MSG_job_info) {
-            client->job = message.job_info.job;
-            has_ended = message.job_info.counts.items[STEP_WAITING] +
-                            message.job_info.counts.items[STEP_RUNNING] ==
-                        0;
-        } else {
-            client->states[message.step_info.step] = message.step_info.state;
-            client->since = message.step_info.version;
-        }
-    }
-    decoder_free(&decoder);
-    if (has_ended && client->question == MSG_list_steps) {
-        on_job_ended(client);
+    struct job_client *client = context;
+    if (message->type == MSG_job_info) {
+        const uint64_t *counts = message->job_info.counts.items;
+        client->job = message->job_info.job;
+        client->has_job_ended = counts[STEP_WAITING] + counts[STEP_RUNNING] == 0;
+    } else if (message->type == MSG_step_info) {
+        client->step_states[message->step_info.step] = message->step_info.state;
+        client->last_version = message->step_info.version;
     } else {
-        client->question = MSG_unknown;
-        later(world, client->patience += client->patience / 2, on_poll_due, client, NO_BYTES);
+        return message_unexpected(message, err);
     }
+    return true;
+}
+
+static void on_reply(struct job_client *client, struct span reply)
+{
+    struct world *world = client->peer.world;
+    struct decoder decoder = {0}; /* the world's decoder holds the message around this reply */
+    struct error err;
+    client->has_job_ended = false;
+    if (!message_each(&decoder, reply, handle_reply_part, client, &err))
+        world_fail(world, "%s", err.message);
+    decoder_free(&decoder);
+
+    /* Only a listing brings the steps' states up to date. */
+    if (client->has_job_ended && client->request_type == MSG_list_steps) {
+        on_job_ended(client);
+        return;
+    }
+    client->request_type = MSG_unknown;
+    client->poll_interval += client->poll_interval / 2;
+    world_schedule(world, client->poll_interval, on_poll_due, client, NO_BYTES);
 }
 
 static void on_refusal(struct job_client *client, const struct msg_failed *failed)
 {
-    struct world *world = client->party.world;
-    bool is_repeat = client->question == MSG_rerun_job && world->summary.restarts > 0;
-    expect(world, is_repeat || world->scenario->journal_outages > 0,
+    const struct world *world = client->peer.world;
+
+    /* A rerun that is asked for again after a restart may find the job already running. */
+    bool may_be_repeat = client->request_type == MSG_rerun_job && world->summary.restarts > 0;
+    EXPECT(world, may_be_repeat || world->scenario->journal_outages > 0,
            "a job's request has failed: %s", failed->message);
-    expect(world, !client->job || failed->status != TREADLE_NOT_FOUND, "job %lu has been lost",
-           client->job);
-    client->is_done = !client->job;
-    if (client->is_done)
-        party_leave(&client->party, true);
-    else
-        ask(client, MSG_list_steps);
+    if (!client->job) {
+        leave_cluster(client);
+        return;
+    }
+    EXPECT(world, failed->status != TREADLE_NOT_FOUND, "job %lu has been lost", client->job);
+    send_request(client, MSG_list_steps);
 }
 
-static bool on_message(void *context, const struct message *message, struct error *err)
+/* ---- The session ---- */
+
+static bool handle_message(void *context, const struct message *message, struct error *err)
 {
     (void)err;
     struct job_client *client = context;
     if (message->type == MSG_ready && message->ready.buffer == client->request)
-        on_answer(client, message->ready.value);
+        on_reply(client, message->ready.value);
     else if (message->type == MSG_failed && message->failed.buffer == client->request)
         on_refusal(client, &message->failed);
     return true;
 }
 
-static void receive(struct party *party, struct span messages)
+static void on_messages(struct sim_peer *peer, struct span messages)
 {
+    struct job_client *client = CONTAINER_OF(peer, struct job_client, peer);
     struct error err;
-    must(message_each(&party->world->decoder, messages, on_message,
-                      CONTAINER_OF(party, struct job_client, party), &err));
+    if (!message_each(&peer->world->decoder, messages, handle_message, client, &err))
+        world_fail(peer->world, "%s", err.message);
 }
 
-/* ---- A life ---- */
-
-static void restarted(struct party *party, uint64_t incarnation)
+/* The reply to the latest request may have been lost, so the client asks again. */
+static void on_scheduler_restart(struct sim_peer *peer, uint64_t incarnation)
 {
-    struct job_client *client = CONTAINER_OF(party, struct job_client, party);
-    SAY(client, caught_up, .incarnation = incarnation);
-    if (client->question)
-        ask(client, client->question);
-    party_send(party, &client->outbox);
+    struct job_client *client = CONTAINER_OF(peer, struct job_client, peer);
+    QUEUE(peer, caught_up, .incarnation = incarnation);
+    if (client->request_type != MSG_unknown)
+        send_request(client, client->request_type);
+    sim_peer_flush(peer);
 }
 
-static void finish(struct party *party)
+static void finish_client(struct sim_peer *peer)
 {
-    struct job_client *client = CONTAINER_OF(party, struct job_client, party);
-    expect(party->world, client->is_done, "job %lu has never ended", client->job);
-    bytes_free(&client->outbox);
-    free(client->states);
+    struct job_client *client = CONTAINER_OF(peer, struct job_client, peer);
+    EXPECT(peer->world, client->is_done, "job %lu has never ended", client->job);
+    free(client->step_states);
     free(client);
 }
 
 void job_client_start(struct world *world, const struct graph *graph)
 {
     struct job_client *client = NEW(struct job_client);
-    *client =
-        (struct job_client){{.receive = receive, .restarted = restarted, .finish = finish},
-                            graph,
-                            .states = must_alloc(graph->plans.count * sizeof(enum step_state)),
-                            .patience = MILLISECOND};
-    party_join(world, &client->party, PROGRAM_CLIENT, "treadle");
-    functions_encode(&client->outbox, client->party.id);
-    SAY(client, job_spec, .name = "job");
-    vec_each(plan, &graph->plans)
-        add_stage(client, plan);
-    ask(client, MSG_start_job);
+    *client = (struct job_client){
+        .peer = {.on_messages = on_messages,
+                 .on_scheduler_restart = on_scheduler_restart,
+                 .finish = finish_client},
+        .graph = graph,
+        .poll_interval = MILLISECOND,
+        .step_states = must_alloc(graph->plans.count * sizeof(enum step_state)),
+    };
+    sim_peer_join(world, &client->peer, PROGRAM_CLIENT, "treadle");
+
+    planned_task_define_functions(&client->peer.outbox, client->peer.id);
+    QUEUE(&client->peer, job_spec, .name = "job");
+    vec_each(plan, &graph->plans) {
+        queue_stage(client, plan);
+        queue_step(client, plan);
+    }
+    send_request(client, MSG_start_job);
 }

@@ -1,30 +1,45 @@
-/* Runs the simulator: many random scenarios, or a measurement. */
+/*
+ * The `simulate` program, which runs the simulator outside the tests.
+ *
+ *   simulate seeds FIRST COUNT    runs random scenarios, and stops at the first that fails
+ *   simulate trace SEED [COUNT]   does the same, and prints every message
+ *   simulate workflows FILE...    compares the bytes that are moved with those of random placement
+ *   simulate scaling              measures the scheduler's time for a task, on few workers and many
+ */
 #include "common/base/must.h"
-#include "tests/simulator/scenario.h"
+#include "tests/simulator/random.h"
+#include "tests/simulator/scenario_random.h"
+#include "tests/simulator/simulate.h"
 
 #include <err.h>
 #include <stdio.h>
 
 enum {
-    WORKFLOW_WORKERS = 8,
-    RANDOM_PLACEMENTS = 20
+    WORKFLOW_WORKERS = 8,   /* a set of them fits in a uint8_t */
+    RANDOM_PLACEMENTS = 20, /* that are averaged for each workflow */
+    SCALING_WIDTH = 200000, /* of the map-reduce */
+    FEW_WORKERS = 16,
+    MANY_WORKERS = 4096,
+    EXIT_BAD_USAGE = 2,
 };
+
+/* ---- Random scenarios ---- */
 
 static void run_seeds(uint64_t first, uint64_t count, bool is_traced)
 {
-    struct outcome_summary total = {0};
+    struct summary total = {0};
     for (uint64_t seed = first; seed < first + count; seed++) {
         struct scenario scenario = scenario_random(seed);
         scenario.is_traced = is_traced;
-        struct outcome_summary one = simulate(&scenario);
+        struct summary summary = simulate(&scenario);
         scenario_free(&scenario);
-        total.tasks_run += one.tasks_run;
-        total.starvations += one.starvations;
-        total.spilled_bytes += one.spilled_bytes;
-        total.steps += one.steps;
-        total.faults += one.faults;
-        total.restarts += one.restarts;
-        total.repeats += one.repeats;
+        total.steps += summary.steps;
+        total.tasks_run += summary.tasks_run;
+        total.starvations += summary.starvations;
+        total.spilled_bytes += summary.spilled_bytes;
+        total.faults += summary.faults;
+        total.restarts += summary.restarts;
+        total.repeats += summary.repeats;
     }
     printf("%lu seeds passed: %lu steps, %lu tasks run, %lu starved, %lu GiB spilled, %lu faults, "
            "%lu restarts, %lu results made again\n",
@@ -32,18 +47,26 @@ static void run_seeds(uint64_t first, uint64_t count, bool is_traced)
            total.faults, total.restarts, total.repeats);
 }
 
-/* A buffer moves once to each other worker that reads it. Every task has one output here. */
-static double bytes_of_random_placement(const struct graph *graph)
+/* ---- Workflows ---- */
+
+/*
+ * Returns the mean of the bytes that would be moved if each task ran on a random worker. A buffer
+ * moves once to each other worker that reads it. Every task of a workflow has one output, so a
+ * buffer has the same index as its plan.
+ */
+static double bytes_moved_by_random_placement(const struct graph *graph)
 {
-    uint8_t *holders = must_alloc(graph->buffer_count);
+    uint8_t *holders = must_alloc(graph->buffer_count); /* by buffer: a bit for each worker */
     uint64_t random = 1;
     uint64_t bytes = 0;
     for (int round = 0; round < RANDOM_PLACEMENTS; round++) {
         vec_each(plan, &graph->plans) {
-            uint8_t here = holders[plan->first_output] = 1 << draw(&random, WORKFLOW_WORKERS);
+            uint8_t worker_bit = 1 << random_below(&random, WORKFLOW_WORKERS);
+            holders[plan->first_output] = worker_bit;
             vec_each(input, &plan->inputs) {
-                bytes += holders[*input] & here ? 0 : *graph->plans.items[*input].sizes;
-                holders[*input] |= here;
+                if (!(holders[*input] & worker_bit))
+                    bytes += graph->plans.items[*input].sizes[0];
+                holders[*input] |= worker_bit;
             }
         }
     }
@@ -54,56 +77,75 @@ static double bytes_of_random_placement(const struct graph *graph)
 static void run_workflow(const char *path)
 {
     struct scenario scenario = scenario_calm(WORKFLOW_WORKERS);
+    struct graph *graph = &scenario.graphs.items[0];
     struct error error;
-    if (!graph_read_workflow(scenario.graphs.items, path, &error))
+    if (!graph_read_workflow(graph, path, &error))
         errx(EXIT_FAILURE, "%s", error.message);
-    struct outcome_summary summary = simulate(&scenario);
-    double random = bytes_of_random_placement(scenario.graphs.items);
+
+    struct summary summary = simulate(&scenario);
+    double moved = (double)summary.moved_bytes;
+    double moved_at_random = bytes_moved_by_random_placement(graph);
     printf("%s: moved %.1f MB, and random placement %.1f MB: %.2f of it; in %.0f s\n",
-           basename(path), (double)summary.moved_bytes / 1e6, random / 1e6,
-           (double)summary.moved_bytes / random, (double)summary.makespan / SECOND);
+           basename(path), moved / 1e6, moved_at_random / 1e6, moved / moved_at_random,
+           (double)summary.makespan / SECOND);
     scenario_free(&scenario);
 }
 
-/* The scheduler ends a turn after every message, so that many workers get no help from batching. */
-static double time_per_task(size_t worker_count, uint64_t size)
+/* ---- Scaling ---- */
+
+/*
+ * Prints and returns the scheduler's CPU time for each task. A calm scenario has no jitter, so the
+ * scheduler ends a turn after every message, and many workers get no help from batching.
+ */
+static double measure_time_per_task(size_t worker_count, uint64_t output_size)
 {
     struct scenario scenario = scenario_calm(worker_count);
     scenario.is_timed = true;
-    graph_map_reduce(scenario.graphs.items, 200000, false, size, 2 * MILLISECOND);
-    struct outcome_summary summary = simulate(&scenario);
-    double time = (double)summary.scheduler_time / (double)summary.tasks_run;
+    graph_add_map_reduce(&scenario.graphs.items[0], SCALING_WIDTH, PAIR_NEIGHBOURS, output_size,
+                         2 * MILLISECOND);
+    struct summary summary = simulate(&scenario);
+    scenario_free(&scenario);
+
+    double time_per_task = (double)summary.scheduler_time / (double)summary.tasks_run;
     printf(
         "%4zu workers, outputs of %5lu bytes: %.0f ns of the scheduler's time a task, in %.3f s\n",
-        worker_count, size, time, (double)summary.makespan / SECOND);
-    scenario_free(&scenario);
-    return time;
+        worker_count, output_size, time_per_task, (double)summary.makespan / SECOND);
+    return time_per_task;
 }
 
 static void run_scaling(void)
 {
-    for (uint64_t size = 8; size <= 64 * KIB; size *= 8 * KIB) {
-        double few = time_per_task(16, size);
-        printf("ratio: %.2f\n", time_per_task(4096, size) / few);
+    static const uint64_t output_sizes[] = {8, 64 * KIB}; /* inline, and in the pool */
+    for (size_t i = 0; i < COUNT_OF(output_sizes); i++) {
+        double with_few = measure_time_per_task(FEW_WORKERS, output_sizes[i]);
+        double with_many = measure_time_per_task(MANY_WORKERS, output_sizes[i]);
+        printf("ratio: %.2f\n", with_many / with_few);
     }
+}
+
+/* ---- The command line ---- */
+
+static uint64_t number_from(const char *argument)
+{
+    return strtoull(argument, NULL, 10);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc == 4 && strcmp(argv[1], "seeds") == 0)
-        run_seeds(strtoull(argv[2], NULL, 10), strtoull(argv[3], NULL, 10), false);
-    else if (argc == 3 && strcmp(argv[1], "trace") == 0)
-        run_seeds(strtoull(argv[2], NULL, 10), 1, true);
-    else if (argc == 4 && strcmp(argv[1], "trace") == 0)
-        run_seeds(strtoull(argv[2], NULL, 10), strtoull(argv[3], NULL, 10), true);
-    else if (argc == 2 && strcmp(argv[1], "scaling") == 0)
-        run_scaling();
-    else if (argc > 2 && strcmp(argv[1], "workflows") == 0)
+    const char *command = argc > 1 ? argv[1] : "";
+    if (strcmp(command, "seeds") == 0 && argc == 4) {
+        run_seeds(number_from(argv[2]), number_from(argv[3]), /* is_traced */ false);
+    } else if (strcmp(command, "trace") == 0 && (argc == 3 || argc == 4)) {
+        uint64_t count = argc == 4 ? number_from(argv[3]) : 1;
+        run_seeds(number_from(argv[2]), count, /* is_traced */ true);
+    } else if (strcmp(command, "workflows") == 0 && argc > 2) {
         for (int i = 2; i < argc; i++)
             run_workflow(argv[i]);
-    else
-        errx(
-            2,
-            "usage: simulate seeds FIRST COUNT | trace SEED [COUNT] | workflows FILE... | scaling");
+    } else if (strcmp(command, "scaling") == 0 && argc == 2) {
+        run_scaling();
+    } else {
+        errx(EXIT_BAD_USAGE, "usage: simulate seeds FIRST COUNT | trace SEED [COUNT] | "
+                             "workflows FILE... | scaling");
+    }
     return EXIT_SUCCESS;
 }

@@ -1,106 +1,140 @@
-/* What is to be simulated: a cluster, its clients' graphs, and how often things go wrong. */
+/*
+ * A scenario describes what is to be simulated: a cluster, its clients and their graphs, and how
+ * often things go wrong. It is plain data, which a test may adjust before it calls simulate().
+ * Times are in nanoseconds, and sizes in bytes.
+ */
 #pragma once
 
 #include "common/base/error.h"
 #include "common/base/vec.h"
 
 enum {
-    MAX_OUTPUTS = 3,
-    FUNCTION_COUNT = 4
+    MAX_OUTPUTS = 3,    /* of one task */
+    FUNCTION_COUNT = 4, /* that each client defines; planned_task.c says how they differ */
 };
 
-/* Its outputs are the buffers from `first_output` up, counted within its graph. */
+/*
+ * One task or put: what its client asks for, and how it behaves when it runs. Buffers are named by
+ * their indexes within the graph, which count from 0.
+ */
 struct plan {
     VEC(uint32_t) inputs;
-    uint32_t first_output, output_count;
-    uint64_t sizes[MAX_OUTPUTS], scratch, duration;
-    uint32_t function; /* the odd ones have a CUDA version */
-    bool is_put, is_in_place, fails, crashes, is_cancelled;
-    bool copies_inputs; /* into scratch, as a Python task does on a GPU */
-    bool is_flaky;      /* it fails one run in three */
-    bool is_endless;    /* it has a time limit, and runs past it */
-    bool runs_once;
-    bool keeps_copy; /* of a put */
-    uint32_t retries, replicas;
+    uint32_t first_output, output_count; /* the outputs have consecutive indexes */
+    uint64_t sizes[MAX_OUTPUTS];         /* of the outputs */
+    bool is_cancelled;                   /* the client cancels it some time after submitting it */
 
+    /* A put has one output and no inputs. */
+    bool is_put;
+    bool keeps_copy;   /* the client keeps a copy, which it can upload again */
+    uint32_t replicas; /* how many workers should hold the buffer */
+
+    /* How a task behaves. */
+    uint32_t function; /* below FUNCTION_COUNT */
+    uint64_t duration;
+    uint64_t scratch;   /* memory that it uses besides its inputs and outputs */
+    bool is_in_place;   /* its first output overwrites its first input, if the worker allows that */
+    bool copies_inputs; /* into scratch memory, as a Python task does on a GPU */
+    bool fails;         /* in every attempt */
+    bool is_flaky;      /* it fails in one attempt out of three */
+    bool crashes;       /* it kills its executor */
+    bool is_endless;    /* it has a time limit, and runs past that */
+
+    /* What a task is submitted with. */
+    uint32_t retries;
+    bool runs_once;
     int32_t priority;
-    uint64_t share;
-    bool declares_memory, needs_licence;
-    uint32_t worker; /* counted from 1; 0 for any */
+    uint64_t share;       /* of a worker, out of WHOLE_SHARE; 0 also means all of the worker */
+    bool declares_memory; /* the client states how much the outputs and the scratch memory take */
+    bool needs_licence;   /* a named resource, which every third worker has one of */
+    uint32_t worker;      /* the only worker that may run it, counted from 1; 0 for any */
 };
 
+/* The work of one client, and how that client behaves. */
 struct graph {
-    VEC(struct plan) plans; /* producers first */
+    VEC(struct plan) plans; /* each comes after the plans that make its inputs */
     uint32_t buffer_count;
-    uint64_t delay;         /* before its client starts */
-    size_t burst;           /* tasks that are submitted at once; 0 for all */
-    bool is_job;            /* with a stage for each task, and only inline outputs */
-    bool stops_if_unwanted; /* each of its tasks does */
-    bool drops_copies;      /* its client gives up spare ones, and lacks room for some */
-    size_t leaves_after;    /* its client goes once it has submitted this many; 0 for never */
+    uint64_t delay;         /* before the client starts */
+    size_t burst;           /* how many plans the client submits at a time; 0 for all */
+    bool is_job;            /* it is submitted as a job, so it has no puts and no large outputs */
+    bool stops_if_unwanted; /* its tasks are cancelled once nothing wants their outputs */
+    bool drops_copies;      /* the client is short of room for its copies of puts */
+
+    /*
+     * The client dies once it has submitted this many plans, or never if this is 0. For a job, any
+     * value but 0 means instead that the client may cancel the job.
+     */
+    size_t leaves_after;
 };
 
 struct scenario {
-    uint64_t seed;
-    VEC(struct graph) graphs; /* one for each client */
+    uint64_t seed; /* decides every delay and fault */
 
-    size_t locker_count;      /* of further clients, which contend for a lock */
+    /* Clients. */
+    VEC(struct graph) graphs; /* each has a client of its own */
+    size_t lock_client_count; /* further clients, which contend for a lock */
+    bool has_name_client;     /* one more, which names, saves and restores values */
     size_t followed_commands; /* in one more job, whose client reads all that they print */
-    bool has_namer;           /* another, which names, saves and restores values */
 
-    size_t worker_count, late_worker_count;
-    uint64_t memory_limit, host_limit, disk_limit;
-    bool has_small_workers;   /* with half that limit: the odd ones */
-    uint64_t latency, jitter; /* of a message */
+    /* Workers. */
+    size_t worker_count;
+    size_t late_worker_count;                      /* how many of them start after a random delay */
+    uint64_t memory_limit, host_limit, disk_limit; /* of each worker's three tiers */
+    bool has_small_workers; /* those with odd indexes have half of `memory_limit` */
+
+    /* The network. */
+    uint64_t latency; /* the least time that a message takes */
+    uint64_t jitter;  /* the most that is added to the latency */
     double bytes_per_nanosecond;
 
-    size_t slice; /* small enough for small graphs to be dealt with over several turns */
+    /* The scheduler's options. A small `slice` spreads even a small graph over several turns. */
+    size_t slice;
     uint64_t lineage_limit;
     bool has_journal;
+
+    /* How many times faults.c tries to inject each fault. */
     size_t worker_deaths, partitions, drains, pauses, restarts, journal_outages;
-    uint64_t transfer_failures, write_failures, read_failures; /* in a thousand */
-    bool may_run_out; /* of memory and disk, so that tasks fail */
+
+    /* How many in a thousand fail: transfers, and writes to and reads from a spill disk. */
+    uint64_t transfer_failures, write_failures, read_failures;
+    bool may_run_out; /* a task may rightly fail for lack of memory and disk */
+
+    /* The cores' records are checked after every turn, and the seed varies workers' options. */
     bool checks_invariants;
-    bool is_timed;
-    bool is_traced; /* so every message is printed as it arrives */
+    bool is_timed;  /* the scheduler's CPU time is measured */
+    bool is_traced; /* every message is printed as it arrives */
 };
 
-struct outcome_summary {
-    uint64_t makespan; /* until the last task ended */
-    uint64_t moved_bytes, spilled_bytes, peak_bytes;
-    uint64_t scheduler_time; /* if timed: real CPU time, and so the only figure that varies */
-    uint64_t tasks_run, starvations, inputs_moved, steps;
-    uint64_t repeats; /* of tasks that had succeeded before */
-    uint64_t restarts, snapshots, faults;
-    uint64_t stray_pieces; /* of output, that came again or after a gap */
-    uint64_t first_client_done;
-    uint64_t longest_wait; /* from its start to its last result, for a client with a delay */
-    uint64_t most_served;  /* transfers, by one worker */
-};
-
-/* Runs it to its end. If anything is wrong, it says what, with the seed, and exits with 1. */
-struct outcome_summary simulate(const struct scenario *scenario);
-
-/* ---- scenarios.c ---- */
-
-/* Small, cramped and unlucky. Everything about it comes from the seed. */
-struct scenario scenario_random(uint64_t seed);
-
-/* A roomy cluster on which nothing goes wrong, with one empty graph. */
+/* Returns a roomy cluster on which nothing goes wrong, with one empty graph. */
 struct scenario scenario_calm(size_t worker_count);
 
-/* Appends a task with one output, and returns that buffer. */
+/* Frees the scenario's graphs. */
+void scenario_free(struct scenario *scenario);
+
+/* Appends a task with one output of `size` bytes, and returns the index of that output. */
 uint32_t graph_add(struct graph *graph, const uint32_t *inputs, size_t input_count, uint64_t size,
                    uint64_t duration);
 
-/* Maps, then each level of a binary reduction. Its first pairs are neighbours, or far apart. */
-void graph_map_reduce(struct graph *graph, uint32_t width, bool pairs_are_far, uint64_t size,
-                      uint64_t duration);
+/* Which two results of one level a task of the next level of a reduction reads. */
+enum pairing {
+    PAIR_NEIGHBOURS,
+    PAIR_FAR_APART, /* half of the level apart */
+};
 
-/* Reads a table of task, seconds, output bytes and parents. */
+/*
+ * Appends `width` tasks with no inputs, and then a binary reduction of their results, level by
+ * level. Every output has `size` bytes, and the tasks take `mean_duration` on average.
+ */
+void graph_add_map_reduce(struct graph *graph, uint32_t width, enum pairing pairing, uint64_t size,
+                          uint64_t mean_duration);
+
+/*
+ * Fills an empty graph from a file of tab-separated values. After a line of headings, each line has
+ * a task's name, its seconds, its output's bytes, and its parents' names with commas between them.
+ */
 bool graph_read_workflow(struct graph *graph, const char *path, struct error *err);
 
-void scenario_free(struct scenario *scenario);
-
-/* The next of a repeatable series, below `limit`. */
-uint64_t draw(uint64_t *state, uint64_t limit);
+/* Whether no attempt of the task can succeed. */
+static inline bool plan_must_fail(const struct plan *plan)
+{
+    return plan->fails || plan->crashes || plan->is_endless;
+}

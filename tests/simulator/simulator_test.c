@@ -1,75 +1,88 @@
-/* A quick share of the random scenarios, and what a good schedule looks like in virtual time. */
-#include "tests/simulator/scenario.h"
+/*
+ * Runs a quick sample of the random scenarios, in which the simulator's own checks are the test.
+ * The other tests measure, in virtual time, how good the schedule is for graphs of known shapes.
+ */
+#include "tests/simulator/scenario_random.h"
+#include "tests/simulator/simulate.h"
 #include "tests/support/main.h"
 
-static struct outcome_summary run(struct scenario scenario)
+static struct summary run_and_free(struct scenario scenario)
 {
-    struct outcome_summary summary = simulate(&scenario);
+    struct summary summary = simulate(&scenario);
     scenario_free(&scenario);
     return summary;
 }
 
+/* ---- Random scenarios ---- */
+
 START_TEST(random_scenarios_end_well)
 {
-    uint64_t starvations = 0;
-    uint64_t inputs_moved = 0;
-    uint64_t spilled_bytes = 0;
-    uint64_t repeats = 0, restarts = 0, snapshots = 0;
+    struct summary total = {0};
     for (uint64_t seed = 1; seed <= 1000; seed++) {
-        struct outcome_summary summary = run(scenario_random(seed));
-        starvations += summary.starvations;
-        inputs_moved += summary.inputs_moved;
-        repeats += summary.repeats;
-        restarts += summary.restarts;
-        snapshots += summary.snapshots;
-        spilled_bytes += summary.spilled_bytes;
+        struct summary summary = run_and_free(scenario_random(seed));
+        total.starvations += summary.starvations;
+        total.inputs_moved += summary.inputs_moved;
+        total.spilled_bytes += summary.spilled_bytes;
+        total.repeats += summary.repeats;
+        total.restarts += summary.restarts;
+        total.snapshots += summary.snapshots;
     }
-    ck_assert_uint_gt(starvations, 100); /* so they were cramped enough to mean something */
-    ck_assert_uint_gt(inputs_moved, 10);
-    ck_assert_uint_gt(spilled_bytes, 100 * GIB);
-    ck_assert(repeats > 100 && restarts > 100 && snapshots > 100);
+
+    /* Passing means something only if the scenarios were short of memory, and had faults. */
+    ck_assert_uint_gt(total.starvations, 100);
+    ck_assert_uint_gt(total.inputs_moved, 10);
+    ck_assert_uint_gt(total.spilled_bytes, 100 * GIB);
+    ck_assert_uint_gt(total.repeats, 100);
+    ck_assert_uint_gt(total.restarts, 100);
+    ck_assert_uint_gt(total.snapshots, 100);
 }
 END_TEST
 
 START_TEST(rare_scenarios_end_well)
 {
     static const uint64_t seeds[] = {
-        2221,  /* an upload waits for memory that a duty is about to free */
+        2221,  /* an upload waits for memory that an attempt is about to free */
         11901, /* a draining worker's data fits nowhere */
         19843, /* a task that needs the whole pool loses its executor */
         29483, /* two restarts, after an upload was released */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
-        ck_assert_uint_gt(run(scenario_random(seeds[i])).tasks_run, 0);
+        ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);
 }
 END_TEST
 
 START_TEST(a_seed_decides_everything)
 {
     for (uint64_t seed = 1; seed <= 20; seed++) {
-        struct outcome_summary first = run(scenario_random(seed));
-        struct outcome_summary second = run(scenario_random(seed));
-        ck_assert(first.steps == second.steps && first.makespan == second.makespan);
+        struct summary first = run_and_free(scenario_random(seed));
+        struct summary second = run_and_free(scenario_random(seed));
+        ck_assert_uint_eq(first.steps, second.steps);
+        ck_assert_uint_eq(first.makespan, second.makespan);
     }
 }
 END_TEST
 
-static struct outcome_summary map_reduce(uint32_t width, bool pairs_are_far)
+/* ---- Memory and transfers ---- */
+
+static struct summary run_map_reduce(uint32_t width, enum pairing pairing)
 {
     struct scenario scenario = scenario_calm(4);
-    graph_map_reduce(scenario.graphs.items, width, pairs_are_far, MIB, 10 * MILLISECOND);
-    return run(scenario);
+    graph_add_map_reduce(scenario.graphs.items, width, pairing, MIB, 10 * MILLISECOND);
+    return run_and_free(scenario);
 }
 
 START_TEST(a_wider_reduction_needs_little_more_memory)
 {
-    for (int pairs_are_far = 0; pairs_are_far < 2; pairs_are_far++) {
-        struct outcome_summary narrow = map_reduce(300, pairs_are_far);
-        struct outcome_summary wide = map_reduce(3000, pairs_are_far);
+    for (enum pairing pairing = PAIR_NEIGHBOURS; pairing <= PAIR_FAR_APART; pairing++) {
+        struct summary narrow = run_map_reduce(300, pairing);
+        struct summary wide = run_map_reduce(3000, pairing);
         ck_assert_uint_le(wide.peak_bytes, narrow.peak_bytes * 8 / 5);
         ck_assert_uint_le(wide.peak_bytes, 64 * MIB);
-        ck_assert_uint_le(wide.moved_bytes, 6000 * MIB / 6); /* by chance, three in four would */
-        ck_assert_uint_le(wide.makespan, 10 * MILLISECOND * 6000 / 4 * 21 / 20);
+
+        /* Random placement would move three in four of the 6,000 outputs. */
+        ck_assert_uint_le(wide.moved_bytes, 6000 * MIB / 6);
+        uint64_t ideal_makespan = 6000 * (10 * MILLISECOND) / 4;
+        ck_assert_uint_le(wide.makespan, ideal_makespan * 105 / 100);
     }
 }
 END_TEST
@@ -88,10 +101,12 @@ START_TEST(sources_do_not_outrun_a_slow_consumer)
         consumer->worker = 2;
         consumer->function = 2;
     }
-    struct outcome_summary summary = run(scenario);
+    struct summary summary = run_and_free(scenario);
     ck_assert_uint_eq(summary.spilled_bytes, 0);
-    ck_assert_uint_le(summary.makespan,
-                      20 * MILLISECOND * 500 * 102 / 100); /* fetches are hidden */
+
+    /* The consumer hardly ever waits, because its fetches overlap with its work. */
+    uint64_t consumer_time = 500 * (20 * MILLISECOND);
+    ck_assert_uint_le(summary.makespan, consumer_time * 102 / 100);
 }
 END_TEST
 
@@ -103,19 +118,24 @@ START_TEST(a_buffer_for_everyone_spreads_as_a_tree)
         uint32_t reader = graph_add(scenario.graphs.items, &shared, 1, 8, MILLISECOND);
         scenario.graphs.items->plans.items[reader].worker = worker;
     }
-    struct outcome_summary summary = run(scenario);
+    struct summary summary = run_and_free(scenario);
     ck_assert_uint_le(summary.most_served, 12);
-    ck_assert_uint_le(summary.makespan, 7 * SECOND); /* six rounds, of a little over a second */
+    ck_assert_uint_le(summary.makespan, 7 * SECOND); /* six rounds, each of just over a second */
 }
 END_TEST
 
-/* How long a second client waits for one task, which it submits after `delay`. */
-static uint64_t wait_beside(struct scenario scenario, uint64_t delay, uint64_t size)
+/* ---- Fairness between clients ---- */
+
+/*
+ * Runs the scenario with a second client, which after `delay` submits one short task with an output
+ * of `size` bytes. Returns how long that client waits for its result.
+ */
+static uint64_t second_client_wait(struct scenario scenario, uint64_t delay, uint64_t size)
 {
     ck_assert(vec_push(&scenario.graphs, (struct graph){.delay = delay}));
     graph_add(&scenario.graphs.items[1], NULL, 0, size, MICROSECOND);
     scenario.graphs.items[1].plans.items->declares_memory = true;
-    return run(scenario).longest_wait;
+    return run_and_free(scenario).delayed_client_wait;
 }
 
 START_TEST(a_function_that_turns_slow_does_not_hold_up_others)
@@ -123,7 +143,7 @@ START_TEST(a_function_that_turns_slow_does_not_hold_up_others)
     struct scenario scenario = scenario_calm(2);
     for (int i = 0; i < 5000; i++)
         graph_add(scenario.graphs.items, NULL, 0, 0, i < 3000 ? MICROSECOND : 10 * MILLISECOND);
-    ck_assert_uint_le(wait_beside(scenario, 100 * MILLISECOND, 0), 25 * MILLISECOND);
+    ck_assert_uint_le(second_client_wait(scenario, 100 * MILLISECOND, 0), 25 * MILLISECOND);
 }
 END_TEST
 
@@ -133,7 +153,7 @@ START_TEST(small_tasks_do_not_starve_a_large_one)
     scenario.memory_limit = 64 * MIB;
     for (int i = 0; i < 5000; i++)
         graph_add(scenario.graphs.items, NULL, 0, 0, 100 * MICROSECOND);
-    ck_assert_uint_le(wait_beside(scenario, 100 * MILLISECOND, 50 * MIB), 50 * MILLISECOND);
+    ck_assert_uint_le(second_client_wait(scenario, 100 * MILLISECOND, 50 * MIB), 50 * MILLISECOND);
 }
 END_TEST
 
@@ -146,12 +166,15 @@ START_TEST(a_long_consumer_holds_back_only_its_own_clients_sources)
     graph_add(graph, &data, 1, 0, 100 * SECOND);
     graph->plans.items[0].worker = 1;
     graph->plans.items[1].worker = 2;
-    ck_assert_uint_le(wait_beside(scenario, SECOND, MIB), 5 * MILLISECOND);
+    ck_assert_uint_le(second_client_wait(scenario, SECOND, MIB), 5 * MILLISECOND);
 }
 END_TEST
 
-/* The first client's second task comes due when the other has just started a flood of 10 s. */
-START_TEST(time_that_nobody_else_wanted_is_no_debt)
+/*
+ * The first client has the worker to itself for 5 s. Just before its second task can start, another
+ * client submits 10 s of tasks. The first client must not have to wait until the other catches up.
+ */
+START_TEST(time_that_nobody_else_wanted_does_not_count_against_a_client)
 {
     struct scenario scenario = scenario_calm(1);
     graph_add(scenario.graphs.items, NULL, 0, 0, 5 * SECOND);
@@ -159,25 +182,35 @@ START_TEST(time_that_nobody_else_wanted_is_no_debt)
     ck_assert(vec_push(&scenario.graphs, (struct graph){.delay = 4990 * MILLISECOND}));
     for (int i = 0; i < 10000; i++)
         graph_add(&scenario.graphs.items[1], NULL, 0, 0, MILLISECOND);
-    ck_assert_uint_le(run(scenario).first_client_done, 5100 * MILLISECOND);
+    ck_assert_uint_le(run_and_free(scenario).first_client_done, 5100 * MILLISECOND);
 }
 END_TEST
+
+/* ---- Workers of different sizes ---- */
 
 START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
 {
     for (uint64_t seed = 1; seed <= 300; seed++) {
         struct scenario scenario = scenario_random(seed);
         scenario.has_small_workers = true;
-        scenario.late_worker_count = scenario.worker_deaths = scenario.drains =
-            scenario.partitions = scenario.restarts = 0;
+
+        /* A large worker must always be there to move to. */
+        scenario.late_worker_count = 0;
+        scenario.worker_deaths = 0;
+        scenario.drains = 0;
+        scenario.partitions = 0;
+        scenario.restarts = 0;
         vec_each(graph, &scenario.graphs) {
             graph->delay = SECOND; /* so that the large workers have joined */
             vec_each(plan, &graph->plans) {
                 plan->worker = 0;
-                plan->is_put &= *plan->sizes <= scenario.memory_limit / 2;
+                if (plan->sizes[0] > scenario.memory_limit / 2)
+                    plan->is_put = false; /* too large for a small worker, so it becomes a task */
             }
         }
-        ck_assert_uint_gt(run(scenario).steps, 0); /* a task that failed would have ended the run */
+
+        /* The simulation itself fails if a task runs out of memory without cause. */
+        ck_assert_uint_gt(run_and_free(scenario).steps, 0);
     }
 }
 END_TEST
@@ -192,6 +225,6 @@ Suite *test_suite(void)
                           a_function_that_turns_slow_does_not_hold_up_others,
                           small_tasks_do_not_starve_a_large_one,
                           a_long_consumer_holds_back_only_its_own_clients_sources,
-                          time_that_nobody_else_wanted_is_no_debt,
+                          time_that_nobody_else_wanted_does_not_count_against_a_client,
                           a_task_that_outgrows_its_worker_moves_to_a_larger_one));
 }

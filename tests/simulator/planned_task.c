@@ -1,0 +1,94 @@
+/*
+ * Encodes plans as the messages that a real client would send. A client's functions all have the
+ * same dummy code, but they differ in the ways that matter to the cores:
+ *
+ *   0 and 2   run only on the CPU
+ *   1         has a CUDA version
+ *   3         has a CUDA version, and an import path of its own, so it needs a separate executor
+ */
+#include "tests/simulator/planned_task.h"
+
+#include "common/base/must.h"
+#include "proto/codec/code.h"
+#include "proto/messages/ids.h"
+
+#include <stdio.h>
+
+enum {
+    SEPARATE_FUNCTION = 3
+};
+
+struct planned_task_args planned_task_args_for(const struct scenario *scenario,
+                                               const struct graph *graph, const struct plan *plan,
+                                               uint64_t first_id)
+{
+    return (struct planned_task_args){.graph_index = graph - scenario->graphs.items,
+                                      .plan_index = plan - graph->plans.items,
+                                      .first_id = first_id};
+}
+
+/* Appends nothing if the plan has no needs. */
+static void encode_needs(struct bytes *out, const struct plan *plan)
+{
+    static const char *const licence = "licence";
+    static const uint64_t licence_count = 1;
+    if (!plan->share && !plan->worker && !plan->needs_licence)
+        return;
+
+    struct msg_needs needs = {.share = plan->share};
+    char name[16];
+    const char *names[] = {name};
+    if (plan->worker) {
+        snprintf(name, sizeof name, "w%u", plan->worker - 1);
+        needs.workers = (struct texts){names, 1};
+    }
+    if (plan->needs_licence) {
+        needs.resources = (struct texts){&licence, 1};
+        needs.amounts = (struct numbers){&licence_count, 1};
+    }
+    must(message_encode(out, MSG_needs, &needs));
+}
+
+static uint64_t memory_used_by(const struct plan *plan)
+{
+    uint64_t total = plan->scratch;
+    for (size_t i = 0; i < MAX_OUTPUTS; i++)
+        total += plan->sizes[i];
+    return total;
+}
+
+struct msg_submit planned_task_submit(const struct plan *plan, struct bytes *needs)
+{
+    encode_needs(needs, plan);
+    return (struct msg_submit){
+        .output_count = plan->output_count,
+        .needs = bytes_span(needs),
+        .priority = (uint32_t)plan->priority,
+        .memory = plan->declares_memory ? memory_used_by(plan) : 0,
+        .retries = plan->retries,
+        .time_limit = plan->is_endless ? plan->duration + 1 : 0, /* since 0 would mean no limit */
+        .runs_once = plan->runs_once,
+    };
+}
+
+void planned_task_define_functions(struct bytes *out, uint64_t client_id)
+{
+    struct span code = {"plugin", strlen("plugin")};
+    struct code_hash hash = code_hash_of(code);
+    must(code_encode(out, &hash, code));
+    for (uint32_t function = 0; function < FUNCTION_COUNT; function++)
+        must(ENCODE(out, function, .id = planned_task_function_id(client_id, function), .name = "f",
+                    .hash = code_hash_span(&hash), .language = "c",
+                    .import_path = function == SEPARATE_FUNCTION ? "other" : "",
+                    .has_cuda = planned_task_has_cuda(function)));
+}
+
+uint64_t planned_task_function_id(uint64_t client_id, uint32_t function)
+{
+    return id_for(client_id, function + 1);
+}
+
+bool planned_task_has_cuda(uint32_t function)
+{
+    return function % 2 == 1;
+}

@@ -1,0 +1,243 @@
+/*
+ * Stands for a shell executor and the commands that it runs, one at a time. A command prints a
+ * piece in each of the executor's turns, through the real executor's feed (worker/shell/feed.h), so
+ * it has to wait whenever the follower falls behind. It ends once the follower has confirmed every
+ * piece, or when the worker stops it. One command in five fails at its end.
+ *
+ * This model checks nothing. The follower checks what arrives.
+ */
+#include "tests/simulator/shell_executor.h"
+
+#include "common/base/must.h"
+#include "tests/simulator/machine.h"
+#include "tests/simulator/world.h"
+#include "worker/ipc/claims.h"
+#include "worker/shell/feed.h"
+
+/* How long an executor takes to exit, once it has been killed. */
+#define EXIT_TIME MILLISECOND
+
+struct shell_executor {
+    struct machine *machine;
+    struct world *world;
+    uint64_t id;
+    struct claims *claims;
+    bool is_dead;
+    bool is_retiring; /* it exits as soon as no command is running */
+    bool is_turn_scheduled;
+
+    struct bytes control; /* messages from the worker that have yet to be handled */
+    struct bytes reports; /* messages for the worker, from the present turn */
+
+    /* There is only one lane, so the ids of launches simply count from 1. */
+    uint64_t received_count; /* of launches */
+    uint64_t launch_id;      /* of the latest launch that has been started or skipped */
+
+    /* The command of that launch. */
+    bool is_running;
+    bool must_stop;
+    uint64_t printed_count; /* of pieces */
+    struct feed feed;
+};
+
+#define REPORT(executor, ...) must(ENCODE(&(executor)->reports, __VA_ARGS__))
+
+/* ---- Commands ---- */
+
+static void start_next_command(struct shell_executor *executor)
+{
+    executor->launch_id++;
+    if (!claim_launch(executor->claims, executor->launch_id, BY_EXECUTOR)) {
+        REPORT(executor, finished, .outcome = OUTCOME_SKIPPED);
+        return;
+    }
+    executor->is_running = true;
+    executor->must_stop = false;
+    executor->printed_count = 0;
+    feed_open(&executor->feed, executor->launch_id);
+    REPORT(executor, started, .attempt = executor->launch_id);
+}
+
+/* The pieces alternate between standard error and standard output. */
+static void print_piece(struct shell_executor *executor)
+{
+    static const char text[PIECE_LIMIT];
+    executor->printed_count++;
+    enum stream stream = executor->printed_count % STREAM_COUNT;
+    feed_add(&executor->feed, stream, BYTES_OF(text));
+    if (executor->printed_count == COMMAND_PIECES)
+        feed_seal(&executor->feed);
+}
+
+static void end_command(struct shell_executor *executor)
+{
+    if (executor->must_stop || world_draw_chance(executor->world, 200))
+        REPORT(executor, finished, .outcome = OUTCOME_FAILED, .status = TREADLE_FAILED);
+    else
+        REPORT(executor, finished, .outcome = OUTCOME_DONE);
+    feed_close(&executor->feed);
+    executor->is_running = false;
+}
+
+/* Returns false if the command can do nothing until a message comes from the worker. */
+static bool continue_command(struct shell_executor *executor)
+{
+    bool can_print = executor->printed_count < COMMAND_PIECES && !feed_is_full(&executor->feed);
+    if (can_print)
+        print_piece(executor);
+    feed_report(&executor->feed, &executor->reports);
+
+    bool is_done = executor->printed_count == COMMAND_PIECES && feed_is_empty(&executor->feed);
+    if (is_done || executor->must_stop) {
+        end_command(executor);
+        return true;
+    }
+    return can_print;
+}
+
+/* ---- Turns ---- */
+
+static void exit_executor(struct shell_executor *executor)
+{
+    static const struct error cause = {.status = TREADLE_FAILED, .message = "its executor died"};
+    if (executor->is_dead)
+        return;
+    executor->is_dead = true;
+    struct worker_event event = {.kind = EXECUTOR_EXITED, .id = executor->id, .failure = &cause};
+    machine_tell(executor->machine, event);
+}
+
+static void on_exit_due(void *executor, struct span data)
+{
+    (void)data;
+    exit_executor(executor);
+}
+
+static bool handle_control_message(void *context, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct shell_executor *executor = context;
+    if (message->type == MSG_stop && message->stop.launch == executor->launch_id)
+        executor->must_stop = true;
+    if (message->type == MSG_retire)
+        executor->is_retiring = true;
+    feed_obey(&executor->feed, message);
+    return true;
+}
+
+static void read_control_ring(struct shell_executor *executor)
+{
+    struct span messages = bytes_span(&executor->control);
+    struct error err;
+    if (!message_each(&executor->world->decoder, messages, handle_control_message, executor, &err))
+        world_fail(executor->world, "%s", err.message);
+    executor->control.size = 0;
+}
+
+static void deliver_reports(struct shell_executor *executor)
+{
+    if (executor->reports.size == 0)
+        return;
+    struct worker_event event = {
+        .kind = EXECUTOR_SENT, .id = executor->id, .messages = bytes_span(&executor->reports)};
+    machine_tell(executor->machine, event);
+    executor->reports.size = 0;
+}
+
+static void on_turn_due(void *subject, struct span data);
+
+static void schedule_turn(struct shell_executor *executor)
+{
+    struct world *world = executor->world;
+    if (executor->is_turn_scheduled)
+        return;
+    executor->is_turn_scheduled = true;
+    world_schedule(world, world_draw_duration(world) / 32, on_turn_due, executor, NO_BYTES);
+}
+
+static void on_turn_due(void *subject, struct span data)
+{
+    (void)data;
+    struct shell_executor *executor = subject;
+    executor->is_turn_scheduled = false;
+    if (executor->is_dead)
+        return;
+    read_control_ring(executor);
+
+    if (executor->is_running) {
+        if (continue_command(executor))
+            schedule_turn(executor);
+    } else if (executor->launch_id < executor->received_count) {
+        start_next_command(executor);
+        schedule_turn(executor);
+    }
+    deliver_reports(executor);
+    if (executor->is_retiring && !executor->is_running)
+        exit_executor(executor);
+}
+
+/* ---- For the machine ---- */
+
+void shell_executor_start(struct machine *machine, uint64_t id)
+{
+    struct shell_executor *executor = NEW(struct shell_executor);
+    *executor = (struct shell_executor){
+        .machine = machine, .world = machine->peer.world, .id = id, .claims = NEW(struct claims)};
+    must(vec_push(&machine->shell_executors, executor));
+    struct worker_event event = {.kind = EXECUTOR_STARTED, .id = id, .claims = executor->claims};
+    machine_tell(machine, event);
+}
+
+void shell_executor_kill(struct machine *machine, uint64_t id)
+{
+    vec_each(executor, &machine->shell_executors)
+        if (id == ALL_EXECUTORS || (*executor)->id == id)
+            world_schedule(machine->peer.world, EXIT_TIME, on_exit_due, *executor, NO_BYTES);
+}
+
+/* All commands are alike, so the executor only counts its launches. */
+static bool handle_work_message(void *context, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct shell_executor *executor = context;
+    if (message->type == MSG_run)
+        executor->received_count++;
+    return true;
+}
+
+static void take_outboxes(struct shell_executor *executor)
+{
+    struct executor_outboxes *outboxes =
+        worker_executor_outboxes(executor->machine->core, executor->id);
+    if (outboxes->control.size + outboxes->work.size == 0)
+        return;
+    machine_trace_outboxes(executor->machine, outboxes);
+
+    must(bytes_append(&executor->control, outboxes->control.data, outboxes->control.size));
+    struct span work = bytes_span(&outboxes->work);
+    struct error err;
+    if (!message_each(&executor->world->decoder, work, handle_work_message, executor, &err))
+        world_fail(executor->world, "%s", err.message);
+    outboxes->control.size = 0;
+    outboxes->work.size = 0;
+    schedule_turn(executor);
+}
+
+void shell_executors_flush(struct machine *machine)
+{
+    vec_each(executor, &machine->shell_executors)
+        if (!(*executor)->is_dead)
+            take_outboxes(*executor);
+}
+
+void shell_executors_free(struct machine *machine)
+{
+    vec_each(executor, &machine->shell_executors) {
+        feed_close(&(*executor)->feed);
+        bytes_free(&(*executor)->control);
+        bytes_free(&(*executor)->reports);
+        free((*executor)->claims);
+        free(*executor);
+    }
+    vec_free(&machine->shell_executors);
+}

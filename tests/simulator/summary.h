@@ -1,0 +1,34 @@
+/* What the models count and measure during one simulation. Times are in nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+
+struct summary {
+    uint64_t steps; /* events that the simulator has handled */
+
+    /* Tasks. */
+    uint64_t tasks_run;    /* successful launches, apart from those of commands */
+    uint64_t repeats;      /* successes of tasks that had succeeded before */
+    uint64_t starvations;  /* launches that were abandoned because the pool had no room */
+    uint64_t inputs_moved; /* launches that let the worker spill inputs which they had copied */
+    uint64_t stray_pieces; /* pieces of commands' output that came again, or after a gap */
+
+    /* Data. */
+    uint64_t moved_bytes;   /* from worker to worker */
+    uint64_t spilled_bytes; /* out of workers' pools */
+    uint64_t peak_bytes;    /* the sum of each worker's greatest use of memory */
+    uint64_t most_served;   /* the most transfers that one worker was asked for */
+
+    /* Faults and recovery. */
+    uint64_t faults;    /* of workers, and of the journal's disk */
+    uint64_t restarts;  /* of the scheduler */
+    uint64_t snapshots; /* that were written to the journal */
+
+    /* Virtual time. */
+    uint64_t makespan;            /* from the start until the last task succeeded */
+    uint64_t first_client_done;   /* from the start until the first graph's last outcome */
+    uint64_t delayed_client_wait; /* from a delayed client's start until its last outcome */
+
+    /* The scheduler's real CPU time, if the scenario is timed. No other figure varies by run. */
+    uint64_t scheduler_time;
+};
