@@ -7,7 +7,7 @@
 #include "common/base/vec.h"
 #include "worker/core/model/extent.h"
 
-/* A zeroed one is empty. */
+/* A zeroed `struct contents` is empty. */
 struct contents {
     VEC(struct stretch) stretches;
 };

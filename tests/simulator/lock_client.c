@@ -26,7 +26,7 @@ struct lock_client {
 
 /* ---- Rounds ---- */
 
-static void on_round_end_due(void *subject, struct span request);
+static void on_round_end_due(void *client, struct span request);
 
 static void schedule_round_end(struct lock_client *client)
 {

@@ -93,6 +93,7 @@ static void store_entry(struct server *server)
 static void discard_entry(struct server *server)
 {
     journal_entry_free(&server->entry);
+    server->entry = (struct journal_entry){0};
     server->is_writing = false;
     server->has_write_failed = false;
 }

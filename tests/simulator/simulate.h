@@ -4,11 +4,12 @@
  * One seed decides everything, so a failure can be replayed.
  *
  *   What to simulate   scenario, scenario_random
- *   Shared by all      world (the clock, events and random draws), trace, summary
+ *   Shared by all      world (the clock, events and random draws), planned_task, trace, summary
  *   The scheduler      server (its driver and its journal), sim_peer (the links to it)
  *   A worker           machine (its driver), task_executor, shell_executor, transfers, contents
  *   Clients            graph_client, job_client, follower, lock_client, name_client
  *   Faults             faults
+ *   Checks of records  scheduler_invariants, worker_invariants
  *
  * To add a kind of client, copy lock_client.c, which is the smallest. Then give the scenario a
  * field for it, draw that field in scenario_random.c, and start the client in simulate.c. To add a
