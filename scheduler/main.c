@@ -1,8 +1,16 @@
-/* treadle-scheduler: claims the cluster file, listens, and serves until it is told to stop. */
+/*
+ * treadle-scheduler: claims the cluster file, restores its state from the journal, listens, and
+ * serves until a signal stops it.
+ *
+ * Where it can, a scheduler listens at the same addresses as the previous one, so that peers and
+ * open dashboards find it again after a restart.
+ */
 #include "common/base/must.h"
 #include "common/config/kept_settings.h"
 #include "common/daemon/command_line.h"
 #include "common/daemon/daemon.h"
+#include "common/daemon/daemon_logger.h"
+#include "common/daemon/stop_watcher.h"
 #include "common/transport/tcp.h"
 #include "scheduler/driver/server.h"
 #include "scheduler/web/web.h"
@@ -10,68 +18,62 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* Any free port, which only this machine can reach. */
+#define DEFAULT_ADDRESS "127.0.0.1:0"
+
+/* The UCX settings go in `welcome`, whose frame must also hold the message's other fields. */
+#define UCX_SETTINGS_LIMIT (STRANGER_FRAME_LIMIT - KIB)
+
+/* The most that msgpack adds to a string that fits into that limit. */
+enum {
+    STRING_PREFIX_SIZE = 3
+};
+
 struct daemon {
     struct settings settings;
     struct logger log;
     struct loop loop;
-    struct stop_watcher stop;
+    struct stop_watcher stop_watcher;
     struct node node;
     struct server server;
     struct web web;
-    uv_tcp_t listeners[2]; /* the second is for when the previous port has been taken */
-    uv_tcp_t *listener;
-    VEC(const char *) ucx_settings;
+
+    /* A handle that has failed to listen cannot be used again, so each try has its own. */
+    uv_tcp_t previous_address_listener, configured_address_listener;
+    uv_tcp_t *listener; /* whichever of the two was tried last, or NULL */
+
+    VEC(const char *) ucx_settings; /* names and values in turn, which point into `settings` */
 };
 
-static void on_connection(uv_stream_t *listener, int code)
+/* ---- Addresses. `setting` is the value of `listen` or `http`, which may be "". ---- */
+
+static bool parse_configured_address(const char *setting, union address *address, struct error *err)
 {
-    struct daemon *daemon = CONTAINER_OF(listener->loop, struct daemon, loop.uv);
-    if (code == 0)
-        server_accept(&daemon->server, listener);
-    else
-        log_warning(&daemon->log, "cannot accept a connection: %s", uv_strerror(code));
+    return address_parse(*setting ? setting : DEFAULT_ADDRESS, address, err);
 }
 
-static void flush(struct loop *loop)
-{
-    server_flush(&CONTAINER_OF(loop, struct daemon, loop)->server);
-}
-
-static bool listen_at(struct daemon *daemon, union address *address, struct error *err)
-{
-    daemon->listener = daemon->listener ? daemon->listener + 1 : daemon->listeners;
-    return tcp_listen(&daemon->loop, daemon->listener, address, on_connection, err);
-}
-
-/*
- * Where peers and open pages would find it again, if the setting `wanted` leaves room for that.
- * Only that setting opens a scheduler to the network.
- */
-static bool find_previous(const char *wanted, const char *previous, union address *address)
+/* Gives an address with the previous scheduler's port, if the setting allows such an address. */
+static bool find_previous_address(const char *setting, const char *previous, union address *address)
 {
     struct error ignored;
     if (!address_parse(previous, address, &ignored))
         return false;
-    if (!*wanted)
-        return address_is_loopback(address);
-    uint16_t port = address_port(address);
-    if (!address_parse(wanted, address, &ignored) || address_port(address) != 0)
+    if (!*setting)
+        return address_is_loopback(address); /* only a setting opens a scheduler to the network */
+
+    uint16_t previous_port = address_port(address);
+    if (!address_parse(setting, address, &ignored) || address_port(address) != 0)
         return false;
-    address_set_port(address, port);
+    address_set_port(address, previous_port);
     return true;
 }
 
-static bool start_listening(struct daemon *daemon, const char *previous, union address *address,
-                            struct error *err)
-{
-    const char *wanted = daemon->settings.listen;
-    return (find_previous(wanted, previous, address) && listen_at(daemon, address, err)) ||
-           (address_parse(*wanted ? wanted : "127.0.0.1:0", address, err) &&
-            listen_at(daemon, address, err));
-}
-
-/* Nobody can dial a wildcard, so one of this machine's own addresses stands in for it. */
-static bool advertise(union address address, char text[static ADDRESS_SIZE], struct error *err)
+/*
+ * Writes an address as the cluster file should have it. Nobody can dial a wildcard, so one of this
+ * machine's own addresses takes its place.
+ */
+static bool format_for_cluster_file(union address address, char text[static ADDRESS_SIZE],
+                                    struct error *err)
 {
     if (address_is_wildcard(&address)) {
         uint16_t port = address_port(&address);
@@ -83,86 +85,152 @@ static bool advertise(union address address, char text[static ADDRESS_SIZE], str
     return true;
 }
 
-static uint64_t silence_of(const struct viewer *viewer, uint64_t peer)
+/* ---- Listening for peers ---- */
+
+static void on_connection(uv_stream_t *listener, int code)
 {
-    return server_silence_of(&CONTAINER_OF(viewer, struct daemon, web.viewer)->server, peer);
+    struct daemon *daemon = CONTAINER_OF(listener->loop, struct daemon, loop.uv);
+    if (code == 0)
+        server_accept(&daemon->server, listener);
+    else
+        log_warning(&daemon->log, "cannot accept a connection: %s", uv_strerror(code));
 }
 
-static bool start_web(struct daemon *daemon, struct cluster_file *file, struct error *err)
+/* Sets `address` to where the scheduler listens. `previous` is the previous scheduler's, or "". */
+static bool start_listening(struct daemon *daemon, const char *previous, union address *address,
+                            struct error *err)
 {
-    struct web *web = &daemon->web;
-    const char *wanted = daemon->settings.http;
-    uv_loop_t *loop = &daemon->loop.uv;
-    union address address;
-    bool has_previous = find_previous(wanted, file->http, &address);
-    *file->http = '\0';
-    if (word_equal(wanted, "none"))
+    const char *setting = daemon->settings.listen;
+    if (find_previous_address(setting, previous, address)) {
+        daemon->listener = &daemon->previous_address_listener;
+        if (tcp_listen(&daemon->loop, daemon->listener, address, on_connection, err))
+            return true;
+    }
+    if (!parse_configured_address(setting, address, err))
+        return false;
+    daemon->listener = &daemon->configured_address_listener;
+    return tcp_listen(&daemon->loop, daemon->listener, address, on_connection, err);
+}
+
+/* ---- The dashboard ---- */
+
+static uint64_t peer_silence(const struct viewer *viewer, uint64_t peer)
+{
+    const struct daemon *daemon = CONTAINER_OF(viewer, struct daemon, web.viewer);
+    return server_peer_silence(&daemon->server, peer);
+}
+
+/* Like start_listening(), for HTTP. */
+static bool start_web(struct daemon *daemon, const char *previous, union address *address,
+                      struct error *err)
+{
+    const char *setting = daemon->settings.http;
+    if (find_previous_address(setting, previous, address)) {
+        if (web_start(&daemon->web, &daemon->loop.uv, address, err))
+            return true;
+    }
+    if (!parse_configured_address(setting, address, err))
+        return false;
+    return web_start(&daemon->web, &daemon->loop.uv, address, err);
+}
+
+/*
+ * Replaces the previous dashboard's address in `file` with the new one, or with "". A dashboard
+ * that cannot start is an error only if the user has asked for one.
+ */
+static bool start_dashboard(struct daemon *daemon, struct cluster_file *file, struct error *err)
+{
+    const char *setting = daemon->settings.http;
+    if (word_equal(setting, "none")) {
+        *file->http = '\0';
         return true;
+    }
 
-    struct viewer viewer = {daemon->server.core, .silence_of = silence_of,
-                            .heartbeat_timeout = daemon->settings.heartbeat_timeout};
-    *web = (struct web){viewer, dashboard_token(file)};
-    bool has_started = (has_previous && web_start(web, loop, &address, err)) ||
-                       (address_parse(*wanted ? wanted : "127.0.0.1:0", &address, err) &&
-                        web_start(web, loop, &address, err));
-    if (!has_started && !*wanted)
-        log_warning(&daemon->log, "there is no dashboard: %s", err->message);
-    return has_started ? advertise(address, file->http, err) : !*wanted;
+    struct viewer viewer = {
+        .scheduler = daemon->server.runner.core,
+        .peer_silence = peer_silence,
+        .heartbeat_timeout = daemon->settings.heartbeat_timeout,
+    };
+    daemon->web = (struct web){.viewer = viewer, .token = dashboard_token(file)};
+    union address address;
+    if (start_web(daemon, file->http, &address, err))
+        return format_for_cluster_file(address, file->http, err);
+    if (*setting)
+        return false;
+    log_warning(&daemon->log, "there is no dashboard: %s", err->message);
+    *file->http = '\0';
+    return true;
 }
 
-static bool describe_cluster(struct daemon *daemon, struct msg_welcome *cluster, struct error *err)
+/* ---- Serving ---- */
+
+/* Puts the UCX settings into `cluster`, so that every peer starts UCX with the same ones. */
+static bool share_ucx_settings(struct daemon *daemon, struct msg_welcome *cluster,
+                               struct error *err)
 {
     size_t size = 0;
     vec_each(pair, &daemon->settings.ucx) {
         must(vec_push(&daemon->ucx_settings, pair->name));
         must(vec_push(&daemon->ucx_settings, pair->value));
-        size += strlen(pair->name) + strlen(pair->value) + 6; /* with msgpack's prefixes */
+        size += STRING_PREFIX_SIZE + strlen(pair->name) + STRING_PREFIX_SIZE + strlen(pair->value);
     }
+    if (size > UCX_SETTINGS_LIMIT)
+        return fail(err, TREADLE_INVALID, "the UCX settings take %zu bytes; the limit is %lu", size,
+                    UCX_SETTINGS_LIMIT);
     cluster->ucx_settings = (struct texts){daemon->ucx_settings.items, daemon->ucx_settings.count};
-    return size <= STRANGER_FRAME_LIMIT - KIB ||
-           fail(err, TREADLE_INVALID, "the UCX settings take %zu bytes; the limit is %lu", size,
-                STRANGER_FRAME_LIMIT - KIB);
+    return true;
 }
 
-static bool serve(struct daemon *daemon, struct cluster_file *file, struct error *err)
+static void log_start(const struct daemon *daemon, const struct cluster_file *file)
 {
-    const char *path = daemon->settings.cluster_file;
+    if (*file->http)
+        log_info(&daemon->log, "the dashboard is at %s", dashboard_url(file).text);
+    log_info(&daemon->log, "listening on %s; the cluster file is %s", file->address,
+             daemon->settings.cluster_file);
+    if (daemon->settings.ucx_tcp == DEMAND_FORCE)
+        log_warning(&daemon->log, "ucx-tcp is on: its traffic is not encrypted, and whoever can "
+                                  "reach its ports can take the cluster's processes over");
+}
+
+/* Sets up all that peers need. The cluster file comes last, since it tells them where to dial. */
+static bool start_serving(struct daemon *daemon, struct cluster_file *file, struct error *err)
+{
     union address address;
     if (!start_listening(daemon, file->address, &address, err) ||
-        !advertise(address, file->address, err))
+        !format_for_cluster_file(address, file->address, err))
         return false;
 
     file->encryption = daemon->settings.encrypt;
     if (!node_adopt(&daemon->node, file, err))
         return false;
     struct msg_welcome cluster = {.loopback_only = address_is_loopback(&address)};
-    if (!describe_cluster(daemon, &cluster, err) || !node_start_ucx(&daemon->node, &cluster, err) ||
-        !start_web(daemon, file, err) || !kept_settings_save_scheduler(&daemon->settings, err) ||
-        !cluster_file_write(path, file, err))
+    if (!share_ucx_settings(daemon, &cluster, err) || !node_start_ucx(&daemon->node, &cluster, err))
         return false;
-    if (*file->http)
-        log_info(&daemon->log, "the dashboard is at %s", dashboard_url(file).text);
-    log_info(&daemon->log, "listening on %s; the cluster file is %s", file->address, path);
 
-    if (daemon->settings.ucx_tcp == DEMAND_FORCE)
-        log_warning(&daemon->log, "ucx-tcp is on: its traffic is not encrypted, and whoever can "
-                                  "reach its ports can take the cluster's processes over");
-
+    if (!start_dashboard(daemon, file, err))
+        return false;
+    if (!kept_settings_save_scheduler(&daemon->settings, err) ||
+        !cluster_file_write(daemon->settings.cluster_file, file, err))
+        return false;
+    log_start(daemon, file);
     server_start(&daemon->server, &cluster);
-    uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
-    /* A goodbye that came with the signal takes effect a turn later, and the journal needs it. */
-    uv_run(&daemon->loop.uv, UV_RUN_NOWAIT);
-    kept_settings_forget_scheduler(path);
     return true;
 }
 
-/* The journal is read before anything listens, so that peers keep trying until it has been. */
-static bool open_and_serve(struct daemon *daemon, struct cluster_file *file, struct error *err)
+/* Serves until a signal stops the loop. `file` has been claimed. */
+static bool serve_cluster(struct daemon *daemon, struct cluster_file *file, struct error *err)
 {
+    /* The journal is read before anything listens, so peers keep trying until that is done. */
     daemon->node.epoch = file->epoch;
-    bool ok = server_open(&daemon->server, &daemon->node, err) && serve(daemon, file, err);
-    if (daemon->listener && daemon->listener->loop &&
-        !uv_is_closing((uv_handle_t *)daemon->listener))
+    bool ok = server_open(&daemon->server, &daemon->node, err) && start_serving(daemon, file, err);
+    if (ok) {
+        uv_run(&daemon->loop.uv, UV_RUN_DEFAULT);
+        /* A goodbye that came with the signal takes effect a turn later. The journal needs it. */
+        uv_run(&daemon->loop.uv, UV_RUN_NOWAIT);
+        kept_settings_forget_scheduler(daemon->settings.cluster_file);
+    }
+
+    if (daemon->listener)
         uv_close((uv_handle_t *)daemon->listener, NULL);
     web_stop(&daemon->web);
     server_stop(&daemon->server);
@@ -171,36 +239,46 @@ static bool open_and_serve(struct daemon *daemon, struct cluster_file *file, str
     return ok;
 }
 
-static bool run(struct daemon *daemon, struct error *err)
+/* ---- The process ---- */
+
+static void on_flush(struct loop *loop)
 {
-    if (!loop_init(&daemon->loop, daemon->settings.spin, flush, err))
+    struct daemon *daemon = CONTAINER_OF(loop, struct daemon, loop);
+    server_flush(&daemon->server);
+}
+
+static bool run_daemon(struct daemon *daemon, struct error *err)
+{
+    if (!loop_init(&daemon->loop, daemon->settings.spin, on_flush, err))
         return false;
     node_init(&daemon->node, &daemon->loop, PROGRAM_SCHEDULER, &daemon->settings, &daemon->log);
 
     struct cluster_file file;
     int lock;
-    bool claimed = stop_watcher_start(&daemon->stop, &daemon->loop.uv, err) &&
-                   cluster_file_claim(daemon->settings.cluster_file, &file, &lock, err);
-    bool ok = claimed && open_and_serve(daemon, &file, err);
+    bool is_claimed = stop_watcher_start(&daemon->stop_watcher, &daemon->loop.uv, err) &&
+                      cluster_file_claim(daemon->settings.cluster_file, &file, &lock, err);
+    bool ok = is_claimed && serve_cluster(daemon, &file, err);
 
     node_free(&daemon->node);
     loop_close(&daemon->loop);
-    stop_watcher_free(&daemon->stop);
+    stop_watcher_free(&daemon->stop_watcher);
     vec_free(&daemon->ucx_settings);
-    if (claimed)
+    if (is_claimed)
         close(lock);
     return ok;
 }
 
-static bool recall_settings(struct daemon *daemon, struct error *err)
+/* Adds the settings that were kept from the last start. It sets up the logger even if that fails.
+ */
+static bool apply_kept_settings(struct daemon *daemon, struct error *err)
 {
     setting_list kept = {0};
     bool ok = kept_settings_apply_to_scheduler(&daemon->settings, &kept, err);
     daemon->log = daemon_logger("scheduler", &daemon->settings);
-    char *text = setting_list_describe(&kept);
-    if (*text)
-        log_info(&daemon->log, "keeping from the last start: %s", text);
-    free(text);
+    char *description = setting_list_describe(&kept);
+    if (*description)
+        log_info(&daemon->log, "keeping from the last start: %s", description);
+    free(description);
     setting_list_free(&kept);
     return ok;
 }
@@ -214,7 +292,7 @@ int main(int argc, char **argv)
         return exit_code;
 
     struct error err;
-    bool ok = recall_settings(&daemon, &err) && run(&daemon, &err);
+    bool ok = apply_kept_settings(&daemon, &err) && run_daemon(&daemon, &err);
     if (!ok)
         log_error(&daemon.log, "%s", err.message);
     settings_free(&daemon.settings);

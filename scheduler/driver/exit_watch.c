@@ -1,3 +1,4 @@
+/* The loop polls a pidfd, which becomes readable when its process has ended. */
 #include "scheduler/driver/exit_watch.h"
 
 #include "common/base/must.h"

@@ -1,6 +1,6 @@
 /*
- * The journal on disk: a folder with an SQLite database of numbered rows, which hold the core's
- * records. All of these block. One thread at a time may use a journal.
+ * The journal on disk, which stores the core's records without interpreting them. All these calls
+ * block, and only one thread at a time may use a journal.
  */
 #pragma once
 
@@ -8,30 +8,36 @@
 
 #include <limits.h>
 
-/* Of the database and its records. A release reads every version up to its own. */
+/* The version of the database and of its records. A release reads every version up to its own. */
 enum {
     JOURNAL_VERSION = 1
 };
 
+/* All of it is private. */
 struct journal {
     char path[PATH_MAX]; /* of the database */
-    int head;            /* a locked file with the number of the last row */
     struct sqlite3 *database;
-    uint64_t last_row;
+    int head_fd;       /* the head file, which journal.c describes; or -1 */
+    uint64_t last_row; /* the number of the last row that was read or committed, or 0 */
 };
 
+/* Takes the records of one journal_write(), which are valid only during the call. */
 typedef bool journal_reader(void *context, struct span records, struct error *err);
 
 /*
- * Creates the folder if need be, takes it for this process, and hands `read` all that it holds. A
- * journal that is damaged, or too new, is refused and left as it is. The caller ends with
- * journal_close(), even on failure.
+ * Creates `folder` if need be, and locks it for this process. It then calls `reader` for everything
+ * in the journal, oldest first. A journal that is damaged or too new is refused, and left as it is.
+ * The caller must call journal_close(), even after a failure.
  */
-bool journal_open(struct journal *journal, const char *folder, journal_reader *read, void *context,
-                  struct error *err);
+bool journal_open(struct journal *journal, const char *folder, journal_reader *reader,
+                  void *context, struct error *err);
 
-/* All or nothing, and on the disk when it returns. A snapshot replaces what was there. */
+/*
+ * Writes all of `records` or none. After a success they are on the disk. A snapshot replaces
+ * everything that was written before it.
+ */
 bool journal_write(struct journal *journal, struct span records, bool is_snapshot,
                    struct error *err);
 
+/* Closes the files, which unlocks the folder. */
 void journal_close(struct journal *journal);

@@ -1,113 +1,133 @@
+/*
+ * Each entry costs a sync of the disk, so records are gathered for a while unless the core asks for
+ * a write at once. An entry that could not be written is kept. Before each retry, the core adds its
+ * newer records to that entry.
+ */
 #include "scheduler/driver/journal_writer.h"
 
 #include "common/os/loop.h"
 
-/* What nobody waits for is gathered for this long, since each entry costs a sync. */
 #define GATHERING_TIME (20 * MILLISECOND)
-#define RETRY_TIME (250 * MILLISECOND)
+#define RETRY_DELAY (250 * MILLISECOND)
 
-static void take_entry(struct scribe *scribe)
+/* ---- The entry ---- */
+
+static void fill_entry(struct journal_writer *writer)
 {
-    scheduler_fill_entry(scribe->core, &scribe->entry);
-    scribe->has_entry = true;
+    scheduler_fill_entry(writer->core, &writer->entry);
+    writer->has_entry = true;
 }
 
-static void drop_entry(struct scribe *scribe)
+static void free_entry(struct journal_writer *writer)
 {
-    journal_entry_free(&scribe->entry);
-    scribe->has_entry = false;
+    journal_entry_free(&writer->entry);
+    writer->has_entry = false;
 }
 
-static bool write_entry(struct scribe *scribe)
+/* Blocks, and leaves the outcome in `writer->failure`. */
+static bool write_entry(struct journal_writer *writer)
 {
-    scribe->failure.status = TREADLE_OK;
-    return journal_write(&scribe->journal, bytes_span(&scribe->entry.records),
-                         scribe->entry.is_snapshot, &scribe->failure);
+    writer->failure.status = TREADLE_OK;
+    return journal_write(&writer->journal, bytes_span(&writer->entry.records),
+                         writer->entry.is_snapshot, &writer->failure);
 }
 
-/* ---- In the background ---- */
-
-static void on_due(uv_timer_t *timer)
+/* A retry is never urgent, whatever waits for it: the disk is given time to recover. */
+static enum journal_need need_to_write(const struct journal_writer *writer)
 {
-    CONTAINER_OF(timer, struct scribe, timer)->is_due = true;
+    return writer->has_entry ? WRITE_SOON : scheduler_journal_need(writer->core);
 }
 
-static void on_work(uv_work_t *work)
+/* ---- Writing in the background ---- */
+
+static void on_timer(uv_timer_t *timer)
 {
-    write_entry(CONTAINER_OF(work, struct scribe, work));
+    struct journal_writer *writer = CONTAINER_OF(timer, struct journal_writer, timer);
+    writer->is_due = true;
 }
 
-static void on_worked(uv_work_t *work, int status)
+/* Runs on a thread of libuv's pool. */
+static void write_in_background(uv_work_t *work)
+{
+    write_entry(CONTAINER_OF(work, struct journal_writer, work));
+}
+
+static void on_write_ended(uv_work_t *work, int status)
 {
     (void)status;
-    struct scribe *scribe = CONTAINER_OF(work, struct scribe, work);
-    bool has_failed = scribe->failure.status != TREADLE_OK;
-    if (has_failed && !scribe->was_failing)
-        log_error(scribe->log, "%s; submissions are refused until it can", scribe->failure.message);
-    else if (!has_failed && scribe->was_failing)
-        log_warning(scribe->log, "the journal is being written again");
-    scribe->was_failing = has_failed;
-    scribe->is_writing = false;
-    scribe->done(scribe, &scribe->entry, has_failed ? &scribe->failure : NULL);
-    if (has_failed)
-        timer_set(&scribe->timer, on_due, deadline_in(RETRY_TIME));
-    else
-        drop_entry(scribe);
+    struct journal_writer *writer = CONTAINER_OF(work, struct journal_writer, work);
+    bool has_failed = writer->failure.status != TREADLE_OK;
+    if (has_failed && !writer->was_failing)
+        log_error(writer->log, "%s; submissions are refused until it can", writer->failure.message);
+    else if (!has_failed && writer->was_failing)
+        log_warning(writer->log, "the journal is being written again");
+    writer->was_failing = has_failed;
+    writer->is_writing = false;
+
+    if (has_failed) {
+        writer->on_outcome(writer, &writer->entry, &writer->failure);
+        timer_set(&writer->timer, on_timer, deadline_in(RETRY_DELAY));
+    } else {
+        writer->on_outcome(writer, &writer->entry, NULL);
+        free_entry(writer);
+    }
 }
 
-void scribe_flush(struct scribe *scribe)
+void journal_writer_flush(struct journal_writer *writer)
 {
-    enum journal_need need = scribe->has_entry ? WRITE_SOON : scheduler_journal_need(scribe->core);
-    if (scribe->is_writing || need == NOTHING_TO_WRITE)
+    enum journal_need need = need_to_write(writer);
+    if (writer->is_writing || need == NOTHING_TO_WRITE)
         return;
-    if (need == WRITE_SOON && !scribe->is_due) {
-        if (!uv_is_active((uv_handle_t *)&scribe->timer))
-            timer_set(&scribe->timer, on_due, deadline_in(GATHERING_TIME));
+    if (need == WRITE_SOON && !writer->is_due) {
+        if (!uv_is_active((uv_handle_t *)&writer->timer))
+            timer_set(&writer->timer, on_timer, deadline_in(GATHERING_TIME));
         return;
     }
-    take_entry(scribe);
-    uv_timer_stop(&scribe->timer);
-    scribe->is_due = false;
-    scribe->is_writing = true;
-    uv_queue_work(scribe->timer.loop, &scribe->work, on_work, on_worked);
+    fill_entry(writer);
+    uv_timer_stop(&writer->timer);
+    writer->is_due = false;
+    writer->is_writing = true;
+    uv_queue_work(writer->timer.loop, &writer->work, write_in_background, on_write_ended);
 }
 
 /* ---- Starting and stopping ---- */
 
-static bool on_read(void *core, struct span records, struct error *err)
+static bool replay_records(void *core, struct span records, struct error *err)
 {
-    return scheduler_step(
-        core, &(struct scheduler_event){.kind = JOURNAL_READ, uv_hrtime(), .messages = records},
-        err);
+    struct scheduler_event event = {.kind = JOURNAL_READ, .now = uv_hrtime(), .messages = records};
+    return scheduler_step(core, &event, err);
 }
 
-bool scribe_start(struct scribe *scribe, uv_loop_t *loop, const char *folder, struct error *err)
+bool journal_writer_start(struct journal_writer *writer, uv_loop_t *loop, const char *folder,
+                          struct error *err)
 {
-    uv_timer_init(loop, &scribe->timer);
-    if (!journal_open(&scribe->journal, folder, on_read, scribe->core, err) ||
-        !scheduler_step(scribe->core,
-                        &(struct scheduler_event){.kind = JOURNAL_OPENED, uv_hrtime()}, err))
+    uv_timer_init(loop, &writer->timer);
+    if (!journal_open(&writer->journal, folder, replay_records, writer->core, err))
         return false;
-    take_entry(scribe);
-    bool is_written = write_entry(scribe);
+    struct scheduler_event opened = {.kind = JOURNAL_OPENED, .now = uv_hrtime()};
+    if (!scheduler_step(writer->core, &opened, err))
+        return false;
+
+    fill_entry(writer);
+    bool is_written = write_entry(writer);
     if (is_written)
-        scribe->done(scribe, &scribe->entry, NULL);
+        writer->on_outcome(writer, &writer->entry, NULL);
     else
-        *err = scribe->failure;
-    drop_entry(scribe);
+        *err = writer->failure;
+    free_entry(writer);
     return is_written;
 }
 
-void scribe_stop(struct scribe *scribe)
+void journal_writer_stop(struct journal_writer *writer)
 {
-    while (scribe->is_writing)
-        uv_run(scribe->timer.loop, UV_RUN_ONCE);
-    uv_timer_stop(&scribe->timer);
-    if (scribe->has_entry || scheduler_journal_need(scribe->core) != NOTHING_TO_WRITE) {
-        take_entry(scribe);
-        if (!write_entry(scribe))
-            log_error(scribe->log, "%s", scribe->failure.message);
-        drop_entry(scribe);
+    while (writer->is_writing)
+        uv_run(writer->timer.loop, UV_RUN_ONCE);
+    uv_timer_stop(&writer->timer);
+    if (need_to_write(writer) != NOTHING_TO_WRITE) {
+        fill_entry(writer);
+        if (!write_entry(writer))
+            log_error(writer->log, "%s", writer->failure.message);
+        free_entry(writer);
     }
-    journal_close(&scribe->journal);
+    journal_close(&writer->journal);
 }

@@ -1,4 +1,7 @@
-/* Carries the core's entries to the journal, one at a time, on another thread. */
+/*
+ * Takes entries from the core and writes them to the journal, one at a time. The writing is done on
+ * another thread, so that the loop never waits for the disk. Call these from the loop's thread.
+ */
 #pragma once
 
 #include "common/base/log.h"
@@ -7,29 +10,46 @@
 
 #include <uv.h>
 
-struct scribe {
-    /* The owner's to fill in */
+struct journal_writer {
+    /* The owner sets these three, and zeroes the rest. */
     struct scheduler *core;
     const struct logger *log;
-    /* The entry is on the disk; or, with a `failure`, it will be tried again. */
-    void (*done)(struct scribe *scribe, const struct journal_entry *entry,
-                 const struct error *failure);
 
+    /*
+     * Called on the loop's thread after a write, for the owner to report its outcome to the core.
+     * `failure` is NULL if the entry is on the disk. Otherwise the entry will be tried again. Both
+     * pointers are valid only during the call.
+     */
+    void (*on_outcome)(struct journal_writer *writer, const struct journal_entry *entry,
+                       const struct error *failure);
+
+    /* While `is_writing`, these three belong to the other thread. */
     struct journal journal;
     struct journal_entry entry;
+    struct error failure; /* of the latest write; its status is TREADLE_OK if that succeeded */
+
     uv_work_t work;
-    uv_timer_t timer;
-    bool is_writing; /* the other thread has the journal, the entry and the failure */
-    bool has_entry, is_due, was_failing;
-    struct error failure;
+    uv_timer_t timer; /* delays a write that is not urgent, or the retry of one that has failed */
+    bool is_due;      /* the timer has fired since the last write began */
+    bool is_writing;
+    bool has_entry;   /* `entry` has been taken from the core, and is not on the disk yet */
+    bool was_failing; /* the last write to end has failed */
 };
 
-/* Replays the journal into the core, and records that this scheduler has begun. The scribe must be
- * stopped even if this fails, and last until its loop has closed. */
-bool scribe_start(struct scribe *scribe, uv_loop_t *loop, const char *folder, struct error *err);
+/*
+ * Opens the journal in `folder`, and replays it into the core. It then writes the first entry,
+ * which records that this scheduler has started, and calls `on_outcome` if that succeeds. All of
+ * this blocks. Even if it fails, the caller must call journal_writer_stop(), and keep the writer at
+ * the same address until the loop is closed.
+ */
+bool journal_writer_start(struct journal_writer *writer, uv_loop_t *loop, const char *folder,
+                          struct error *err);
 
-/* Call it after each turn of the core. */
-void scribe_flush(struct scribe *scribe);
+/* Starts a write if one is due. Call it in every turn of the loop, after the core's turn. */
+void journal_writer_flush(struct journal_writer *writer);
 
-/* Writes what is left, and closes the journal. */
-void scribe_stop(struct scribe *scribe);
+/*
+ * Runs the loop until any write that is under way has ended. It then writes what is left, without
+ * calling `on_outcome` for that, and closes the journal.
+ */
+void journal_writer_stop(struct journal_writer *writer);

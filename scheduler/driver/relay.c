@@ -1,34 +1,40 @@
+/*
+ * Each side of a relay has one buffer. It reads into that, writes the bytes to the other side, and
+ * reads again only once they have been written. So a slow receiver holds the sender back, and a
+ * relay's memory is fixed.
+ */
 #include "scheduler/driver/relay.h"
 
 #include "common/base/must.h"
 
 #include <unistd.h>
 
-/* Each side has one buffer, and reads again only when that has been written: it pushes back. */
 struct side {
     uv_tcp_t socket;
-    uv_write_t write;
+    uv_write_t write; /* of `buffer`, to the other side's socket */
     struct relay *relay;
     struct side *other;
     char buffer[256 * KIB];
 };
 
 struct relay {
-    struct list entry;
-    uv_connect_t connecting;
+    struct list entry;       /* in the owner's list, until the relay starts to close */
+    uv_connect_t connecting; /* to the worker */
     struct side client, worker;
-    int open_sides;
+    int open_sides; /* whose sockets have not finished closing */
 };
 
-static void start_reading(struct side *side, int code);
+static void start_reading(struct side *side);
 
 static void on_closed(uv_handle_t *handle)
 {
     struct relay *relay = CONTAINER_OF(handle, struct side, socket)->relay;
-    if (--relay->open_sides == 0)
+    relay->open_sides--;
+    if (relay->open_sides == 0)
         free(relay);
 }
 
+/* Does nothing if the relay is closing already. */
 static void close_relay(struct relay *relay)
 {
     if (list_is_empty(&relay->entry))
@@ -40,7 +46,11 @@ static void close_relay(struct relay *relay)
 
 static void on_written(uv_write_t *request, int code)
 {
-    start_reading(CONTAINER_OF(request, struct side, write), code);
+    struct side *side = CONTAINER_OF(request, struct side, write);
+    if (code < 0)
+        close_relay(side->relay);
+    else
+        start_reading(side);
 }
 
 static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
@@ -56,22 +66,30 @@ static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
     if (count == 0)
         return;
     uv_read_stop(stream);
-    if (count < 0 || uv_write(&side->write, (uv_stream_t *)&side->other->socket,
-                              &(uv_buf_t){buffer->base, (size_t)count}, 1, on_written) < 0)
+    if (count < 0) {
+        close_relay(side->relay);
+        return;
+    }
+    uv_buf_t received = {buffer->base, (size_t)count};
+    if (uv_write(&side->write, (uv_stream_t *)&side->other->socket, &received, 1, on_written) < 0)
         close_relay(side->relay);
 }
 
-static void start_reading(struct side *side, int code)
+static void start_reading(struct side *side)
 {
-    if (code < 0 || uv_read_start((uv_stream_t *)&side->socket, on_alloc, on_read) < 0)
+    if (uv_read_start((uv_stream_t *)&side->socket, on_alloc, on_read) < 0)
         close_relay(side->relay);
 }
 
 static void on_connected(uv_connect_t *request, int code)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, connecting);
-    start_reading(&relay->worker, code);
-    start_reading(&relay->client, code);
+    if (code < 0) {
+        close_relay(relay);
+        return;
+    }
+    start_reading(&relay->worker);
+    start_reading(&relay->client);
 }
 
 static void init_side(struct loop *loop, struct relay *relay, struct side *side, struct side *other)
@@ -94,13 +112,13 @@ void relay_start(struct loop *loop, struct list *relays, int client_socket,
     if (uv_tcp_open(&relay->client.socket, client_socket) < 0) {
         close(client_socket);
         close_relay(relay);
-    } else if (uv_tcp_connect(&relay->connecting, &relay->worker.socket, &worker->any,
-                              on_connected) < 0) {
-        close_relay(relay);
+        return;
     }
+    if (uv_tcp_connect(&relay->connecting, &relay->worker.socket, &worker->any, on_connected) < 0)
+        close_relay(relay);
 }
 
-void relays_close(struct list *relays)
+void relay_close_all(struct list *relays)
 {
     list_each(relay, relays, struct relay, entry)
         close_relay(relay);

@@ -1,44 +1,55 @@
-/* Drives the scheduler's core: turns links and time into events, and carries out its actions. */
+/*
+ * The top of the scheduler's driver, which gives the core its I/O. The driver turns links, time and
+ * the journal into the core's events, and carries out the core's actions. It all runs on the loop's
+ * thread, apart from the writes to the journal.
+ */
 #pragma once
 
-#include "common/base/map.h"
 #include "common/daemon/heap_trimmer.h"
-#include "proto/link/link.h"
+#include "scheduler/driver/acceptor.h"
+#include "scheduler/driver/connection.h"
+#include "scheduler/driver/core_runner.h"
 #include "scheduler/driver/journal_writer.h"
 
+/* The owner may query `runner.core`. The rest is private. */
 struct server {
     struct node *node;
-    struct scheduler *core;
-    struct msg_welcome cluster; /* what every newcomer is told of the cluster */
-    struct map connections;     /* by peer id */
-    struct list to_flush, relays;
-    uint64_t last_id;
-    struct scribe scribe; /* its core is NULL if there is no journal */
-    struct scheduler_identity identity;
-    bool has_returned[PEER_ID_MARGIN];
-    bool is_serving;
-    uv_timer_t timer;
-    uint64_t deadline;
+    struct core_runner runner;
+    struct connection_table connections;
+    struct acceptor acceptor;
     struct heap_trimmer trimmer;
-    bool has_news; /* for the core, since its last turn */
+    bool has_journal;
+    struct journal_writer journal_writer; /* unused without a journal */
+    bool is_serving;                      /* between server_start() and server_stop() */
 };
 
 /*
- * Carries on from the journal, which may change the node's epoch. The server must be stopped even
- * if this fails, and last until its loop closes.
+ * Creates the core, and restores its state from the journal if there is one. That may change the
+ * node's epoch. Even if this fails, the caller must call server_stop(), and keep the server at the
+ * same address until the loop is closed.
  */
 bool server_open(struct server *server, struct node *node, struct error *err);
 
-/* `cluster` is copied, but not what it points to. */
+/*
+ * Call it before the loop runs. `cluster` has the fields of `welcome` that describe the whole
+ * cluster. It is copied, but what it points to must outlive the server.
+ */
 void server_start(struct server *server, const struct msg_welcome *cluster);
 
+/* Takes the socket that waits at `listener`. */
 void server_accept(struct server *server, uv_stream_t *listener);
 
-/* How long ago a peer that the core knows of was last heard from. */
-uint64_t server_silence_of(const struct server *server, uint64_t peer);
+/* How long ago the last frame came from a peer. The core must know that peer. */
+uint64_t server_peer_silence(const struct server *server, uint64_t peer);
 
-/* Ends the core's turn, and sends what it has to say. Call it every turn of the loop. */
+/*
+ * Ends the core's turn if one is due, and sends what there is for the journal and the peers. Call
+ * it in every turn of the loop.
+ */
 void server_flush(struct server *server);
 
-/* Closes every link, and frees everything. */
+/*
+ * Closes every link, finishes the journal, and frees everything. It runs the loop for that, so call
+ * it from outside the loop.
+ */
 void server_stop(struct server *server);

@@ -1,8 +1,16 @@
-/* The metrics for Prometheus. Anyone may ask for them, so they name no job, task or client. */
+/*
+ * In Prometheus's text format, a metric is a heading followed by its *samples*. Each sample is a
+ * line with a value, and with labels that tell it from the metric's other samples. Every name gets
+ * the prefix "treadle_" as it is written.
+ */
+#include "scheduler/views/metrics.h"
+
+#include "common/base/must.h"
 #include "common/config/settings.h"
 #include "common/text/safe_text.h"
 #include "common/text/units.h"
 #include "proto/messages/activity.h"
+#include "proto/messages/step_state.h"
 #include "scheduler/core/handlers/link_reports.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/journal_log.h"
@@ -10,117 +18,149 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/records.h"
-#include "scheduler/views/views.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* ---- The format ---- */
 
-static void put_heading(FILE *out, const char *name, const char *help)
+/* A metric whose name ends in "_total" is a counter, and any other is a gauge. */
+static void write_heading(FILE *out, const char *name, const char *help)
 {
     const char *suffix = strrchr(name, '_');
     const char *type = suffix && strcmp(suffix, "_total") == 0 ? "counter" : "gauge";
     fprintf(out, "# HELP treadle_%s %s\n# TYPE treadle_%s %s\n", name, help, name, type);
 }
 
-static void put_label_value(FILE *out, const char *value)
+static void write_label(FILE *out, const char *key, const char *value)
 {
     char *safe = printable(value);
+    fprintf(out, "%s=\"", key);
     for (const char *c = safe; *c; c++) {
         if (*c == '"' || *c == '\\')
             fputc('\\', out);
         fputc(*c, out);
     }
+    fputc('"', out);
     free(safe);
 }
 
-/* `labels` is key, value, key, value..., and ends at the first NULL. */
-static void put_sample(FILE *out, const char *name, double value, const char *const *labels)
+/* `labels` has keys and values in turn, up to the first key that is NULL. */
+static void write_sample(FILE *out, const char *name, double value, const char *const *labels)
 {
     fprintf(out, "treadle_%s", name);
     for (size_t i = 0; labels[i]; i += 2) {
-        fprintf(out, "%c%s=\"", i == 0 ? '{' : ',', labels[i]);
-        put_label_value(out, labels[i + 1]);
-        fputs(labels[i + 2] ? "\"" : "\"}", out);
+        fputc(i == 0 ? '{' : ',', out);
+        write_label(out, labels[i], labels[i + 1]);
     }
+    if (labels[0])
+        fputc('}', out);
     fprintf(out, " %.15g\n", value);
 }
 
-#define PUT(out, name, value, ...) \
-    put_sample(out, name, (double)(value), (const char *const[]){__VA_ARGS__, NULL})
+/* WRITE_SAMPLE(out, "workers", 3, "state", "ready"). For a sample with no labels, pass NULL. */
+#define WRITE_SAMPLE(out, name, value, ...) \
+    write_sample(out, name, (double)(value), (const char *const[]){__VA_ARGS__, NULL})
 
-static void put_single(FILE *out, const char *name, const char *help, double value)
+/* Writes a whole metric that has one sample and no labels. */
+static void write_plain_metric(FILE *out, const char *name, const char *help, double value)
 {
-    put_heading(out, name, help);
-    PUT(out, name, value, NULL);
+    write_heading(out, name, help);
+    WRITE_SAMPLE(out, name, value, NULL);
 }
 
 /* ---- The cluster ---- */
 
-static void put_peers(FILE *out, const struct scheduler *scheduler)
+static void write_worker_counts(FILE *out, const struct scheduler *scheduler)
 {
     static const char *const states[] = {"ready", "paused", "draining", "disconnected"};
-    put_heading(out, "workers", "Workers that have joined.");
+    write_heading(out, "workers", "Workers that have joined.");
     for (size_t i = 0; i < COUNT_OF(states); i++) {
         size_t count = 0;
-        list_each(worker, &scheduler->workers->joined, struct worker, entry)
-            count += strcmp(worker_state_name(worker), states[i]) == 0;
-        PUT(out, "workers", count, "state", states[i]);
+        list_each(worker, &scheduler->workers->joined, struct worker, entry) {
+            if (strcmp(worker_state_name(worker), states[i]) == 0)
+                count++;
+        }
+        WRITE_SAMPLE(out, "workers", count, "state", states[i]);
     }
-    put_single(out, "workers_lost_total", "Workers that have disconnected and not come back.",
-               (double)scheduler->monitor->lost_workers);
-
-    size_t clients = 0, links[2] = {0};
-    map_each(peer, &scheduler->peers->by_id, struct peer) {
-        clients += peer->role == PROGRAM_CLIENT && peer->has_session;
-        map_each(report, &peer->links, struct link_report)
-            links[report->is_slow] += peer->role == PROGRAM_WORKER && report->to != 0;
-    }
-    put_single(out, "clients", "Clients that have a session.", (double)clients);
-    put_heading(out, "links", "Links between two workers.");
-    PUT(out, "links", links[false], "path", "fast");
-    PUT(out, "links", links[true], "path", "slow");
+    write_plain_metric(out, "workers_lost_total",
+                       "Workers that have disconnected and not come back.",
+                       (double)scheduler->monitor->lost_workers);
 }
 
-static void put_durations(FILE *out, const struct monitor *monitor)
+static void write_client_count(FILE *out, const struct scheduler *scheduler)
+{
+    size_t count = 0;
+    map_each(peer, &scheduler->peers->by_id, struct peer) {
+        if (peer->role == PROGRAM_CLIENT && peer->has_session)
+            count++;
+    }
+    write_plain_metric(out, "clients", "Clients that have a session.", (double)count);
+}
+
+static void write_link_counts(FILE *out, const struct scheduler *scheduler)
+{
+    size_t fast_count = 0, slow_count = 0;
+    map_each(peer, &scheduler->peers->by_id, struct peer) {
+        if (peer->role != PROGRAM_WORKER)
+            continue;
+        map_each(report, &peer->links, struct link_report) {
+            if (report->to == 0)
+                continue; /* this is the worker's link to the scheduler */
+            if (report->is_slow)
+                slow_count++;
+            else
+                fast_count++;
+        }
+    }
+    write_heading(out, "links", "Links between two workers.");
+    WRITE_SAMPLE(out, "links", fast_count, "path", "fast");
+    WRITE_SAMPLE(out, "links", slow_count, "path", "slow");
+}
+
+static void write_work_counts(FILE *out, const struct scheduler *scheduler)
+{
+    const struct job_table *jobs = scheduler->jobs;
+    write_plain_metric(out, "jobs_unfinished", "Jobs that have not ended.",
+                       (double)(jobs->by_number.count - jobs->ended_count));
+    write_plain_metric(out, "tasks_unfinished",
+                       "Tasks and puts that have been submitted and not ended.",
+                       (double)scheduler->tasks->open_count);
+    write_heading(out, "tasks_total", "Tasks that have ended.");
+    for (enum step_state state = STEP_SUCCEEDED; state < STEP_STATE_COUNT; state++)
+        WRITE_SAMPLE(out, "tasks_total", scheduler->monitor->outcomes[state], "outcome",
+                     step_state_name(state));
+    write_plain_metric(out, "buffers", "Buffers that are wanted, whether they exist yet or not.",
+                       (double)scheduler->tasks->buffers.count);
+}
+
+/* Each bucket of a Prometheus histogram counts all the attempts up to its bound. */
+static void write_duration_histogram(FILE *out, const struct monitor *monitor)
 {
     fputs("# HELP treadle_attempt_duration_seconds For how long tries at tasks have run.\n"
           "# TYPE treadle_attempt_duration_seconds histogram\n",
           out);
     uint64_t count = 0, bound = SHORTEST_BUCKET;
-    for (size_t i = 0; i < BUCKET_COUNT; i++, bound *= 10) {
-        char text[16] = "+Inf";
+    for (size_t i = 0; i < BUCKET_COUNT; i++) {
+        char bound_text[16] = "+Inf";
         if (i < BUCKET_COUNT - 1)
-            snprintf(text, sizeof text, "%g", in_seconds(bound));
-        PUT(out, "attempt_duration_seconds_bucket", count += monitor->durations[i], "le", text);
+            snprintf(bound_text, sizeof bound_text, "%g", in_seconds(bound));
+        count += monitor->durations[i];
+        WRITE_SAMPLE(out, "attempt_duration_seconds_bucket", count, "le", bound_text);
+        bound *= 10;
     }
-    PUT(out, "attempt_duration_seconds_sum", in_seconds(monitor->total_duration), NULL);
-    PUT(out, "attempt_duration_seconds_count", count, NULL);
-}
-
-static void put_work(FILE *out, const struct scheduler *scheduler)
-{
-    const struct job_table *jobs = scheduler->jobs;
-    put_single(out, "jobs_unfinished", "Jobs that have not ended.",
-               (double)(jobs->by_number.count - jobs->ended_count));
-    put_single(out, "tasks_unfinished", "Tasks and puts that have been submitted and not ended.",
-               (double)scheduler->tasks->open_count);
-    put_heading(out, "tasks_total", "Tasks that have ended.");
-    for (enum step_state state = STEP_SUCCEEDED; state < STEP_STATE_COUNT; state++)
-        PUT(out, "tasks_total", scheduler->monitor->outcomes[state], "outcome",
-            step_state_name(state));
-    put_single(out, "buffers", "Buffers that are wanted, whether they exist yet or not.",
-               (double)scheduler->tasks->buffers.count);
-    put_durations(out, scheduler->monitor);
+    WRITE_SAMPLE(out, "attempt_duration_seconds_sum", in_seconds(monitor->total_duration), NULL);
+    WRITE_SAMPLE(out, "attempt_duration_seconds_count", count, NULL);
 }
 
 /* ---- Each worker ---- */
 
 struct worker_sample {
-    const char *name, *help; /* with no help, it is another series of the metric before it */
-    double value;            /* NAN if it is not known */
-    const char *key, *label;
+    const char *name;
+    const char *help; /* NULL if the sample belongs to the same metric as the one before it */
+    struct {
+        const char *key, *value;
+    } label;      /* besides the worker's name; its key is NULL if there is none */
+    double value; /* NAN if it is not known */
 };
 
 enum {
@@ -128,84 +168,129 @@ enum {
 };
 
 struct worker_samples {
-    const char *worker;
+    const char *worker_name;
     struct worker_sample items[WORKER_SAMPLE_COUNT];
 };
 
-static struct worker_samples sample(const struct viewer *viewer, const struct worker *worker)
+static struct worker_samples sample_worker(const struct viewer *viewer, const struct worker *worker)
 {
     const uint64_t *amounts = worker->stats->amounts;
     const struct msg_usage *usage = &worker->usage;
     const struct msg_gpu_usage *gpu = &worker->gpu;
-    return (struct worker_samples){
-        worker->peer.name,
-        {
-            {"worker_tasks", "Tasks that it has been given, running or not.",
-             (double)worker->attempt_count},
-            {"worker_attempts_total", "Tries at tasks that have ended there.",
-             (double)amounts[ACTIVITY_SUCCEEDED], "outcome", "succeeded"},
-            {"worker_attempts_total", NULL, (double)amounts[ACTIVITY_FAILED], "outcome", "failed"},
-            {"worker_attempts_total", NULL, (double)amounts[ACTIVITY_STOPPED], "outcome",
-             "stopped"},
-            {"worker_busy_seconds_total",
-             "The time of those tries, each by its share of the worker.",
-             in_seconds(worker->stats->busy_time)},
-            {"worker_memory_limit_bytes", "The most that its pool may take.",
-             (double)worker->memory_limit},
-            {"worker_memory_bytes", "What its buffers take.", (double)usage->buffer_bytes, "tier",
-             "pool"},
-            {"worker_memory_bytes", NULL, (double)usage->host_bytes, "tier", "host"},
-            {"worker_memory_bytes", NULL, (double)usage->disk_bytes, "tier", "disk"},
-            {"worker_received_bytes_total", "What it has fetched from workers and clients.",
-             (double)amounts[ACTIVITY_TRANSFER]},
-            {"worker_spilled_bytes_total", "What it has moved down to a tier.",
-             (double)amounts[ACTIVITY_SPILL_TO_HOST], "tier", "host"},
-            {"worker_spilled_bytes_total", NULL, (double)amounts[ACTIVITY_SPILL_TO_DISK], "tier",
-             "disk"},
-            {"worker_reloaded_bytes_total", "What it has moved back into its pool.",
-             (double)amounts[ACTIVITY_RELOAD]},
-            {"worker_heartbeat_age_seconds", "How long ago it was last heard from.",
-             in_seconds(viewer->silence_of(viewer, worker->peer.id))},
-            {"worker_gpu_load_ratio", "The part of the time in which its GPU runs any kernel.",
-             gpu->has_load ? (double)gpu->load / 100 : NAN},
-            {"worker_gpu_used_bytes", "Its GPU's memory that any process holds.",
-             gpu->total_bytes ? (double)gpu->used_bytes : NAN},
-            {"worker_gpu_capacity_bytes", "All of its GPU's memory.",
-             gpu->total_bytes ? (double)gpu->total_bytes : NAN},
-        }};
+    const struct worker_sample items[] = {
+        {.name = "worker_tasks",
+         .help = "Tasks that it has been given, running or not.",
+         .value = (double)worker->attempt_count},
+
+        {.name = "worker_attempts_total",
+         .help = "Tries at tasks that have ended there.",
+         .label = {"outcome", "succeeded"},
+         .value = (double)amounts[ACTIVITY_SUCCEEDED]},
+        {.name = "worker_attempts_total",
+         .label = {"outcome", "failed"},
+         .value = (double)amounts[ACTIVITY_FAILED]},
+        {.name = "worker_attempts_total",
+         .label = {"outcome", "stopped"},
+         .value = (double)amounts[ACTIVITY_STOPPED]},
+
+        {.name = "worker_busy_seconds_total",
+         .help = "The time of those tries, each by its share of the worker.",
+         .value = in_seconds(worker->stats->busy_time)},
+
+        {.name = "worker_memory_limit_bytes",
+         .help = "The most that its pool may take.",
+         .value = (double)worker->memory_limit},
+
+        {.name = "worker_memory_bytes",
+         .help = "What its buffers take.",
+         .label = {"tier", "pool"},
+         .value = (double)usage->buffer_bytes},
+        {.name = "worker_memory_bytes",
+         .label = {"tier", "host"},
+         .value = (double)usage->host_bytes},
+        {.name = "worker_memory_bytes",
+         .label = {"tier", "disk"},
+         .value = (double)usage->disk_bytes},
+
+        {.name = "worker_received_bytes_total",
+         .help = "What it has fetched from workers and clients.",
+         .value = (double)amounts[ACTIVITY_TRANSFER]},
+
+        {.name = "worker_spilled_bytes_total",
+         .help = "What it has moved down to a tier.",
+         .label = {"tier", "host"},
+         .value = (double)amounts[ACTIVITY_SPILL_TO_HOST]},
+        {.name = "worker_spilled_bytes_total",
+         .label = {"tier", "disk"},
+         .value = (double)amounts[ACTIVITY_SPILL_TO_DISK]},
+
+        {.name = "worker_reloaded_bytes_total",
+         .help = "What it has moved back into its pool.",
+         .value = (double)amounts[ACTIVITY_RELOAD]},
+
+        {.name = "worker_heartbeat_age_seconds",
+         .help = "How long ago it was last heard from.",
+         .value = in_seconds(viewer->peer_silence(viewer, worker->peer.id))},
+
+        {.name = "worker_gpu_load_ratio",
+         .help = "The part of the time in which its GPU runs any kernel.",
+         .value = gpu->has_load ? (double)gpu->load / 100 : NAN},
+
+        {.name = "worker_gpu_used_bytes",
+         .help = "Its GPU's memory that any process holds.",
+         .value = gpu->total_bytes ? (double)gpu->used_bytes : NAN},
+
+        {.name = "worker_gpu_capacity_bytes",
+         .help = "All of its GPU's memory.",
+         .value = gpu->total_bytes ? (double)gpu->total_bytes : NAN},
+    };
+    _Static_assert(COUNT_OF(items) == WORKER_SAMPLE_COUNT, "update WORKER_SAMPLE_COUNT");
+
+    struct worker_samples samples = {.worker_name = worker->peer.name};
+    memcpy(samples.items, items, sizeof items);
+    return samples;
 }
 
-static void put_workers(FILE *out, const struct viewer *viewer)
+static void write_worker_metrics(FILE *out, const struct viewer *viewer)
 {
-    VEC(struct worker_samples) all = {0};
-    put_heading(out, "worker_info", "Where a worker is. Always 1.");
+    VEC(struct worker_samples) workers = {0};
+    write_heading(out, "worker_info", "Where a worker is. Always 1.");
     list_each(worker, &viewer->scheduler->workers->joined, struct worker, entry) {
-        PUT(out, "worker_info", 1, "worker", worker->peer.name, "host", worker->host->name,
-            "device", worker->device);
-        must(vec_push(&all, sample(viewer, worker)));
+        WRITE_SAMPLE(out, "worker_info", 1, "worker", worker->peer.name, "host", worker->host->name,
+                     "device", worker->device);
+        must(vec_push(&workers, sample_worker(viewer, worker)));
     }
+
+    /* The format wants all of a metric's samples together, so the workers are the inner loop. */
     for (size_t i = 0; i < WORKER_SAMPLE_COUNT; i++) {
-        vec_each(samples, &all) {
-            const struct worker_sample *one = &samples->items[i];
-            if (one->help && samples == all.items)
-                put_heading(out, one->name, one->help);
-            if (!isnan(one->value))
-                PUT(out, one->name, one->value, "worker", samples->worker, one->key, one->label);
+        vec_each(samples, &workers) {
+            const struct worker_sample *sample = &samples->items[i];
+            bool is_first_worker = samples == workers.items;
+            if (is_first_worker && sample->help)
+                write_heading(out, sample->name, sample->help);
+            if (!isnan(sample->value))
+                WRITE_SAMPLE(out, sample->name, sample->value, "worker", samples->worker_name,
+                             sample->label.key, sample->label.value);
         }
     }
-    vec_free(&all);
+    vec_free(&workers);
 }
 
-void view_metrics(const struct viewer *viewer, FILE *out)
+/* ---- The whole ---- */
+
+void metrics_write(const struct viewer *viewer, FILE *out)
 {
     const struct scheduler *scheduler = viewer->scheduler;
-    put_heading(out, "build_info", "The scheduler's version. Always 1.");
-    PUT(out, "build_info", 1, "version", TREADLE_VERSION);
-    put_single(out, "start_time_seconds", "When the scheduler started, since 1970.",
-               in_seconds(scheduler->options.started_at + scheduler->options.date_offset));
-    put_single(out, "journal_failing", "1 while the journal cannot be written.",
-               scheduler->journal_log->problem != NULL);
-    put_peers(out, scheduler);
-    put_work(out, scheduler);
-    put_workers(out, viewer);
+    write_heading(out, "build_info", "The scheduler's version. Always 1.");
+    WRITE_SAMPLE(out, "build_info", 1, "version", TREADLE_VERSION);
+    write_plain_metric(out, "start_time_seconds", "When the scheduler started, since 1970.",
+                       in_seconds(scheduler->options.started_at + scheduler->options.date_offset));
+    write_plain_metric(out, "journal_failing", "1 while the journal cannot be written.",
+                       scheduler->journal_log->problem ? 1 : 0);
+    write_worker_counts(out, scheduler);
+    write_client_count(out, scheduler);
+    write_link_counts(out, scheduler);
+    write_work_counts(out, scheduler);
+    write_duration_histogram(out, scheduler->monitor);
+    write_worker_metrics(out, viewer);
 }

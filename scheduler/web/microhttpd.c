@@ -1,3 +1,4 @@
+/* RTLD_NODELETE keeps the library mapped after dlclose(), so no handle has to be kept. */
 #include "scheduler/web/microhttpd.h"
 
 #include "common/os/entry_points.h"
@@ -14,5 +15,7 @@ bool microhttpd_load(struct microhttpd *mhd, struct error *err)
         return fail(err, TREADLE_NOT_FOUND, "cannot serve HTTP: %s", dlerror());
     const char *missing = entry_points_find(library, entry_points, COUNT_OF(entry_points), mhd);
     dlclose(library);
-    return !missing || fail(err, TREADLE_UNSUPPORTED, "libmicrohttpd lacks %s", missing);
+    if (missing)
+        return fail(err, TREADLE_UNSUPPORTED, "libmicrohttpd lacks %s", missing);
+    return true;
 }

@@ -1,7 +1,7 @@
 /*
- * libmicrohttpd is loaded at run time. It needs GnuTLS, which Treadle has no use for and which
- * would add a third to a bundle, so that is left to the machine. Without it, only the dashboard is
- * missing.
+ * Loads libmicrohttpd at run time. That library depends on GnuTLS, which Treadle has no use for and
+ * which would make a bundle a third larger, so a bundle relies on the machine's own GnuTLS. If the
+ * library cannot be loaded, the scheduler lacks only its HTTP server.
  */
 #pragma once
 
@@ -9,6 +9,7 @@
 
 #include <microhttpd.h>
 
+/* The library's functions that Treadle calls, without their prefix. */
 #define MICROHTTPD_FUNCTIONS(X)    \
     X(start_daemon)                \
     X(stop_daemon)                 \
@@ -21,11 +22,12 @@
     X(queue_response)              \
     X(destroy_response)
 
+/* A pointer to each of those functions: `mhd.run` is MHD_run(). */
 struct microhttpd {
 #define X(name) __typeof__(MHD_##name) *(name);
     MICROHTTPD_FUNCTIONS(X)
 #undef X
 };
 
-/* The library stays loaded. */
+/* Fills in `mhd`. The library stays loaded until the process ends, so there is nothing to free. */
 bool microhttpd_load(struct microhttpd *mhd, struct error *err);

@@ -1,6 +1,7 @@
+/* The assembler's `.incbin` copies the files into the program, so the build needs no extra tool. */
 #include "scheduler/web/page.h"
 
-/* A file's name, its extension, and its type. */
+/* Each file's name, extension and content type. A new file of page/ must be added here. */
 #define PAGE_FILES(X)                  \
     X(index, html, "text/html")        \
     X(icon, svg, "image/svg+xml")      \
@@ -14,6 +15,7 @@
     X(workers, js, "text/javascript")  \
     X(links, js, "text/javascript")
 
+/* Embeds each file between the two symbols page_NAME_start and page_NAME_end. */
 #define X(name, extension, type)                                                   \
     __asm__(".pushsection .rodata\n"                                               \
             "page_" #name "_start:\n"                                              \
@@ -28,13 +30,17 @@ PAGE_FILES(X)
 const struct page_file *page_file_named(const char *name)
 {
     static const struct page_file files[] = {
-#define X(name, extension, type) \
-    {#name "." #extension, type "; charset=utf-8", page_##name##_start, page_##name##_end},
+#define X(stem, extension, type)             \
+    {.name = #stem "." #extension,           \
+     .content_type = type "; charset=utf-8", \
+     .start = page_##stem##_start,           \
+     .end = page_##stem##_end},
         PAGE_FILES(X)
 #undef X
     };
-    for (size_t i = 0; i < COUNT_OF(files); i++)
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (strcmp(name, files[i].name) == 0)
             return &files[i];
+    }
     return NULL;
 }

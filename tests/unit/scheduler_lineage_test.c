@@ -1,4 +1,4 @@
-/* What is run again when a result is lost. */
+/* Tests which tasks the scheduler's core runs again when a result is lost. */
 #include "tests/unit/scheduler_rig.h"
 
 static void start_with_lineage(void)
@@ -7,39 +7,40 @@ static void start_with_lineage(void)
     start_with_two_workers();
 }
 
-/* Makes a result from `input` on W1, where it may run but need not. */
+/* Makes a result from `input` on W1. The task does not name W1, so it may be run again elsewhere.
+ */
 static uint64_t derive_on_w1(uint64_t input)
 {
-    SAY(W0, pause, .reason = "so that W1 is chosen");
+    FROM(W0, pause, .reason = "so that W1 is chosen");
     uint64_t task = SUBMIT(.inputs = NUMBERS(input));
-    uint64_t attempt = assigned(W1, task);
-    SAY(W1, fetched, .buffer = input);
-    finish(W1, attempt, MIB, MILLISECOND);
-    SAY(W0, pause, .reason = "");
+    uint64_t attempt = expect_assignment(W1, task);
+    FROM(W1, fetched, .buffer = input);
+    finish_attempt(W1, attempt, MIB, MILLISECOND);
+    FROM(W0, pause, .reason = "");
     return task;
 }
 
 START_TEST(a_lost_result_is_made_from_an_input_that_is_still_there)
 {
-    uint64_t lost = derive_on_w1(make_on(W0, MIB, MILLISECOND));
-    happen(PEER_LEFT, W1);
-    assigned(W0, lost);
+    uint64_t lost = derive_on_w1(make_buffer_on(W0, MIB, MILLISECOND));
+    EVENT(PEER_LEFT, .peer = W1);
+    expect_assignment(W0, lost);
 }
 END_TEST
 
-START_TEST(an_input_that_its_last_user_may_be_overwriting_is_made_again_first)
+START_TEST(an_input_that_its_last_consumer_may_be_overwriting_is_made_again_first)
 {
-    uint64_t input = make_on(W0, MIB, MILLISECOND);
+    uint64_t input = make_buffer_on(W0, MIB, MILLISECOND);
     derive_on_w1(input);
-    uint64_t last_user = SUBMIT(.inputs = NUMBERS(input), .needs = only_on(W0));
-    SAY(CLIENT, release, .buffers = NUMBERS(input));
-    uint64_t attempt = assigned(W0, last_user);
+    uint64_t last_consumer = SUBMIT(.inputs = NUMBERS(input), .needs = only_on(W0));
+    FROM(CLIENT, release, .buffers = NUMBERS(input));
+    uint64_t attempt = expect_assignment(W0, last_consumer);
 
-    happen(PEER_LEFT, W1);
+    EVENT(PEER_LEFT, .peer = W1);
     end_turn();
     ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, attempt);
-    SAY(W0, ended, .attempt = attempt, .status = TREADLE_CANCELLED);
-    assigned(W0, input);
+    FROM(W0, ended, .attempt = attempt, .status = TREADLE_CANCELLED);
+    expect_assignment(W0, input);
 }
 END_TEST
 
@@ -48,6 +49,6 @@ Suite *test_suite(void)
     Suite *suite = suite_create("scheduler lineage");
     add_tests(suite, "losses", start_with_lineage, stop_scheduler,
               TESTS(a_lost_result_is_made_from_an_input_that_is_still_there,
-                    an_input_that_its_last_user_may_be_overwriting_is_made_again_first));
+                    an_input_that_its_last_consumer_may_be_overwriting_is_made_again_first));
     return suite;
 }

@@ -1,15 +1,18 @@
-/* Which clients a restart waits for, so that it drops none of their uploads. */
+/* Tests that a restart of the scheduler loses no client's upload, and waits no longer than it must.
+ */
 #include "tests/unit/scheduler_rig.h"
 
+/* Stands in for the disk, and so outlasts a restart. */
 static struct bytes journal;
 
+/* Writes all that the core has recorded, and ends the turn. */
 static void write_journal(void)
 {
     struct journal_entry entry = {0};
     scheduler_fill_entry(scheduler, &entry);
     require(bytes_append(&journal, entry.records.data, entry.records.size));
     journal_entry_free(&entry);
-    happen(JOURNAL_WRITTEN, 0);
+    EVENT(JOURNAL_WRITTEN);
     end_turn();
 }
 
@@ -19,39 +22,43 @@ static void start_from_journal(void)
                                                              .client_grace = CLIENT_GRACE,
                                                              .worker_grace = WORKER_GRACE,
                                                              .has_journal = true});
-    require(step((struct scheduler_event){.kind = JOURNAL_READ, .messages = bytes_span(&journal)}));
-    happen(JOURNAL_OPENED, 0);
+    EVENT(JOURNAL_READ, .messages = bytes_span(&journal));
+    EVENT(JOURNAL_OPENED);
     write_journal();
 }
 
+/* The journal does not have the arrival of W0 or CLIENT yet. */
 static void start_with_a_new_client(void)
 {
     journal.size = 0;
     now = SECOND;
     last_id = id_for(CLIENT, 0);
     start_from_journal();
-    add_worker(W0, false);
-    require(arrive(CLIENT, PROGRAM_CLIENT, "client"));
+    add_cpu_worker(W0);
+    require(deliver_arrival(CLIENT, PROGRAM_CLIENT, "client"));
 }
 
-/* The worker comes back with what it holds, and the client stays silent. */
-static uint64_t wait_after_restart(struct numbers holding)
+/*
+ * Restarts the scheduler, and returns how long it then means to wait for the client, which stays
+ * silent. W0 rejoins with the buffers in `held`, which has an id and a size for each.
+ */
+static uint64_t restart_and_measure_wait(struct numbers held)
 {
     stop_scheduler();
     start_from_journal();
     uint64_t incarnation = scheduler_identity(scheduler).incarnation;
-    happen(PEER_RECONNECTED, W0);
-    SAY(W0, rejoin, .incarnation = incarnation);
-    SAY(W0, join, .memory_limit = MEMORY_LIMIT);
-    SAY(W0, held_buffers, .pairs = holding);
-    SAY(W0, caught_up, .incarnation = incarnation);
+    EVENT(PEER_RECONNECTED, .peer = W0);
+    FROM(W0, rejoin, .incarnation = incarnation);
+    FROM(W0, join, .memory_limit = MEMORY_LIMIT);
+    FROM(W0, held_buffers, .pairs = held);
+    FROM(W0, caught_up, .incarnation = incarnation);
     end_turn();
     return scheduler_deadline(scheduler) - now;
 }
 
 START_TEST(a_client_uploads_nothing_until_a_restart_would_wait_for_it)
 {
-    SAY(CLIENT, put, .buffer = ++last_id, .size = MIB);
+    FROM(CLIENT, put, .buffer = take_id(), .size = MIB);
     end_turn();
     assert_mail(&mail[CLIENT], upload, 0);
     ck_assert_int_eq(scheduler_journal_need(scheduler), WRITE_NOW);
@@ -63,22 +70,22 @@ END_TEST
 START_TEST(a_silent_client_holds_a_restart_up_only_briefly)
 {
     write_journal();
-    ck_assert_uint_eq(wait_after_restart((struct numbers){0}), WORKER_GRACE);
+    ck_assert_uint_eq(restart_and_measure_wait(NO_NUMBERS), WORKER_GRACE);
 }
 END_TEST
 
 START_TEST(a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal_lacks)
 {
     write_journal();
-    ck_assert_uint_eq(wait_after_restart(NUMBERS(last_id + 1, MIB)), CLIENT_GRACE);
+    ck_assert_uint_eq(restart_and_measure_wait(NUMBERS(last_id + 1, MIB)), CLIENT_GRACE);
 }
 END_TEST
 
 START_TEST(a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed)
 {
-    SAY(CLIENT, put, .buffer = ++last_id, .size = MIB, .has_copy = true);
+    FROM(CLIENT, put, .buffer = take_id(), .size = MIB, .has_copy = true);
     write_journal();
-    SAY(CLIENT, release, .buffers = NUMBERS(last_id));
+    FROM(CLIENT, release, .buffers = NUMBERS(last_id));
     end_turn();
     assert_mail(&mail[CLIENT], discard_copy, 0);
     write_journal();

@@ -1,167 +1,198 @@
-/* A scheduler's core with one client, a clock that the test sets, and a mailbox for each peer. */
+/*
+ * A rig for testing the scheduler's core alone. The test plays every client and worker: it delivers
+ * their messages to the core, and finds what the core has sent them in a mailbox for each. Time
+ * passes only when the test changes `now`.
+ *
+ * The core places tasks only at the end of a turn. A test ends one with end_turn(), and so do the
+ * helpers whose comments say so.
+ */
 #pragma once
 
 #include "proto/codec/code.h"
+#include "proto/messages/ids.h"
 #include "scheduler/core/core.h"
 #include "tests/unit/mailbox.h"
 
 #include <stdio.h>
 
-#define MEMORY_LIMIT (16 * GIB)
+#define MEMORY_LIMIT (16 * GIB) /* of each worker */
 #define TIMELINE_LIMIT (512 * KIB)
 #define CLIENT_GRACE (10 * SECOND)
 #define WORKER_GRACE (2 * SECOND)
 
 enum {
-    EPOCH = 5,
+    EPOCH = 5
+};
+
+/* The ids of peers. A worker is named after its id: "w0", "w1", and so on. */
+enum {
     CLIENT = 1,
-    W0, /* named "w0", and so on */
+    W0,
     W1,
     W2,
+    W3,
     PEER_LIMIT = 32
 };
 
-static struct scheduler *scheduler;
-static uint64_t now, last_id, function, gpu_function, lineage_limit;
-static struct mailbox mail[PEER_LIMIT];
-static bool has_ended[PEER_LIMIT];
-static struct bytes draft, needs_draft;
-static struct error err;
+/* What a test may set. */
+static uint64_t now;
+static uint64_t lineage_limit;        /* before it starts the scheduler */
+static uint64_t last_id;              /* the highest that CLIENT has used */
+static struct bytes pending_messages; /* which go to the core with the next delivery */
 
-static inline bool step(struct scheduler_event event)
+static struct scheduler *scheduler;
+static uint64_t plain_function, gpu_function; /* of CLIENT; only the second needs a GPU */
+static struct error err;                      /* of the last event that the core refused */
+
+/* What the core has done, by peer. */
+static struct mailbox mail[PEER_LIMIT];
+static bool has_session_ended[PEER_LIMIT];
+
+/* ---- Events and messages ---- */
+
+/* Delivers an event, and carries out the core's actions. Returns false if the core refuses it. */
+static inline bool deliver_event(struct scheduler_event event)
 {
     event.now = now;
-    bool accepted = scheduler_step(scheduler, &event, &err);
-    for (struct scheduler_action action; scheduler_next_action(scheduler, &action);) {
-        require(!has_ended[action.peer]);
+    bool is_accepted = scheduler_step(scheduler, &event, &err);
+    struct scheduler_action action;
+    while (scheduler_next_action(scheduler, &action)) {
+        require(!has_session_ended[action.peer]);
         if (action.kind == SEND_OUTBOX)
             mail_collect(&mail[action.peer], action.outbox);
         else
-            has_ended[action.peer] = true;
+            has_session_ended[action.peer] = true;
     }
-    return accepted;
+    return is_accepted;
 }
 
-static inline void happen(int kind, uint64_t peer)
-{
-    require(step((struct scheduler_event){.kind = kind, .peer = peer}));
-}
+/* Delivers an event that the core must accept: EVENT(PEER_LEFT, .peer = W0) */
+#define EVENT(...) require(deliver_event((struct scheduler_event){.kind = __VA_ARGS__}))
 
 static inline void end_turn(void)
 {
-    happen(TURN_ENDED, 0);
+    EVENT(TURN_ENDED);
 }
 
-static inline bool send_draft(uint64_t peer)
+/* Delivers the pending messages as one batch from `peer`. Returns false if the core refuses one. */
+static inline bool deliver_pending(uint64_t peer)
 {
-    struct span messages = bytes_span(&draft);
-    draft.size = 0;
-    return step((struct scheduler_event){.kind = PEER_SENT, .peer = peer, .messages = messages});
+    struct span messages = bytes_span(&pending_messages);
+    pending_messages.size = 0;
+    return deliver_event(
+        (struct scheduler_event){.kind = PEER_SENT, .peer = peer, .messages = messages});
 }
 
-#define ACCEPTS(peer, ...) (ENCODE(&draft, __VA_ARGS__) && send_draft(peer))
-#define SAY(...) (ACCEPTS(__VA_ARGS__) ? (void)0 : ck_abort_msg("%s", err.message))
+/* Delivers a message, and gives false if the core refuses it: DELIVER(W0, ended, .attempt = 7) */
+#define DELIVER(peer, ...) (ENCODE(&pending_messages, __VA_ARGS__) && deliver_pending(peer))
+
+/* Like DELIVER(), but fails the test if the core refuses the message. */
+#define FROM(...) (DELIVER(__VA_ARGS__) ? (void)0 : ck_abort_msg("%s", err.message))
+
+/* Like FROM(), for a message whose body is already in a struct. */
+static inline void deliver_body(uint64_t peer, enum message_type type, const void *body)
+{
+    require(message_encode(&pending_messages, type, body));
+    require(deliver_pending(peer));
+}
 
 /* ---- Peers ---- */
 
-/* Lasts until the next call. */
-static inline const char *name_of(uint64_t worker)
+/* The name is valid until the next call. */
+static inline const char *worker_name(uint64_t worker)
 {
     static char name[24];
     snprintf(name, sizeof name, "w%lu", worker - W0);
     return name;
 }
 
-static inline bool arrive(uint64_t peer, enum program role, const char *name)
+/* Starts a peer's session. Returns false if the core refuses the peer. */
+static inline bool deliver_arrival(uint64_t peer, enum program role, const char *name)
 {
-    return step(
+    return deliver_event(
         (struct scheduler_event){.kind = PEER_ARRIVED, .peer = peer, .role = role, .name = name});
 }
 
-static inline void add_worker(uint64_t worker, bool is_gpu)
+/* Starts a worker's session, and has it join. Its memory limit and address are filled in here. */
+static inline void add_worker_with(uint64_t worker, struct msg_join join)
 {
-    require(arrive(worker, PROGRAM_WORKER, name_of(worker)));
-    SAY(worker, join, .is_gpu = is_gpu, .memory_limit = MEMORY_LIMIT, .address = name_of(worker));
+    require(deliver_arrival(worker, PROGRAM_WORKER, worker_name(worker)));
+    join.memory_limit = MEMORY_LIMIT;
+    join.address = worker_name(worker);
+    deliver_body(worker, MSG_join, &join);
 }
 
-static inline uint64_t define_function(bool needs_gpu)
+static inline void add_cpu_worker(uint64_t worker)
 {
-    struct span plugin = {"plugin", 6};
-    struct code_hash hash = code_hash_of(plugin);
-    require(code_encode(&draft, &hash, plugin));
-    SAY(CLIENT, function, .id = ++last_id, .name = "f", .hash = code_hash_span(&hash),
-        .needs_gpu = needs_gpu, .language = "c");
-    return last_id;
+    add_worker_with(worker, (struct msg_join){.is_gpu = false});
 }
 
-static inline void start_scheduler(void)
+static inline void add_gpu_worker(uint64_t worker)
 {
-    scheduler = scheduler_create(&(struct scheduler_options){EPOCH, CLIENT_GRACE, WORKER_GRACE,
-                                                             .lineage_limit = lineage_limit,
-                                                             .timeline_limit = TIMELINE_LIMIT});
-    for (size_t peer = 0; peer < PEER_LIMIT; peer++) {
-        mail[peer].unread.size = 0;
-        has_ended[peer] = false;
-    }
-    now = SECOND;
-    last_id = (uint64_t)CLIENT << LOCAL_ID_BITS;
-    require(arrive(CLIENT, PROGRAM_CLIENT, "client"));
-    function = define_function(false);
-    gpu_function = define_function(true);
-}
-
-static inline void stop_scheduler(void)
-{
-    scheduler_destroy(scheduler);
-    scheduler = NULL; /* so that a leak is seen as one */
+    add_worker_with(worker, (struct msg_join){.is_gpu = true});
 }
 
 /* ---- The client ---- */
 
-/* The `needs` of a task. They last until the next call. */
+/* Returns an id of CLIENT that it has not used yet. */
+static inline uint64_t take_id(void)
+{
+    return ++last_id;
+}
+
+/* The code of all functions. The core never looks into it. */
+#define PLUGIN_CODE ((struct span){"plugin", sizeof "plugin" - 1})
+
+/* Defines a function of CLIENT, and returns its id. Only `name` and `needs_gpu` need be given. */
+static inline uint64_t define_function(struct msg_function function)
+{
+    struct code_hash hash = code_hash_of(PLUGIN_CODE);
+    require(code_encode(&pending_messages, &hash, PLUGIN_CODE));
+    function.id = take_id();
+    function.hash = code_hash_span(&hash);
+    function.language = "c";
+    deliver_body(CLIENT, MSG_function, &function);
+    return function.id;
+}
+
+/* Encodes the `needs` of a task. The result is valid until the next call, or that of only_on(). */
+static inline struct span encode_needs(struct msg_needs needs)
+{
+    static struct bytes encoded;
+    encoded.size = 0;
+    require(message_encode(&encoded, MSG_needs, &needs));
+    return bytes_span(&encoded);
+}
+
+/* Like encode_needs(), for a task that may run on one worker only. */
 static inline struct span only_on(uint64_t worker)
 {
-    const char *name = name_of(worker);
-    needs_draft.size = 0;
-    require(ENCODE(&needs_draft, needs, .workers = {&name, 1}));
-    return bytes_span(&needs_draft);
+    const char *name = worker_name(worker);
+    return encode_needs((struct msg_needs){.workers = {&name, 1}});
 }
 
-/* By default it calls `function`, for one output. */
-static inline uint64_t submit_task(struct msg_submit task)
+/*
+ * Submits a task of CLIENT, and returns its id, which is also that of its first output. Unless
+ * `submit` says otherwise, the task calls `plain_function` and has one output.
+ */
+static inline uint64_t submit_task(struct msg_submit submit)
 {
-    task.task = last_id + 1;
-    task.function = task.function ? task.function : function;
-    task.output_count = max_u64(task.output_count, 1);
-    last_id += task.output_count;
-    require(message_encode(&draft, MSG_submit, &task) && send_draft(CLIENT));
-    return task.task;
+    if (!submit.function)
+        submit.function = plain_function;
+    submit.output_count = max_u64(submit.output_count, 1);
+    submit.task = last_id + 1;
+    last_id += submit.output_count;
+    deliver_body(CLIENT, MSG_submit, &submit);
+    return submit.task;
 }
 
+/* Takes any fields of `submit`, or none: SUBMIT(.inputs = NUMBERS(a, b)) */
 #define SUBMIT(...) submit_task((struct msg_submit){.task = 0, __VA_ARGS__})
 
-static inline void assert_nothing_is_left(void)
-{
-    SAY(CLIENT, inspect, .request = 1);
-    for (const struct message *info; (info = mail_take(&mail[CLIENT], MSG_worker_info));)
-        require(info->worker_info.task_count == 0 && info->worker_info.buffer_count == 0);
-    const struct msg_inspected *totals = TAKE(&mail[CLIENT], inspected);
-    require(totals->task_count == 0 && totals->buffer_count == 0);
-}
+/* ---- Attempts ---- */
 
-/* ---- Scenarios ---- */
-
-static inline void start_with_two_workers(void)
-{
-    start_scheduler();
-    add_worker(W0, false);
-    add_worker(W1, false);
-}
-
-/* The next assignment to `worker` must be of `task`. Returns the attempt. */
-#define assigned(worker, task) expect_assignment(worker, task, __FILE__, __LINE__)
-
-static inline uint64_t expect_assignment(uint64_t worker, uint64_t task, const char *file, int line)
+static inline uint64_t expect_assignment_at(uint64_t worker, uint64_t task, const char *file,
+                                            int line)
 {
     end_turn();
     const struct msg_assign *assign = &mail_expect(&mail[worker], MSG_assign, file, line)->assign;
@@ -169,6 +200,33 @@ static inline uint64_t expect_assignment(uint64_t worker, uint64_t task, const c
     return assign->attempt;
 }
 
+/* Ends the turn, and takes the worker's oldest `assign`, which must be of `task`. Gives the
+ * attempt. */
+#define expect_assignment(worker, task) expect_assignment_at(worker, task, __FILE__, __LINE__)
+
+/* Has the worker report that an attempt has succeeded, with one output of `size` bytes. */
+static inline void finish_attempt(uint64_t worker, uint64_t attempt, uint64_t size,
+                                  uint64_t duration)
+{
+    FROM(worker, output, .attempt = attempt, .size = size);
+    FROM(worker, ended, .attempt = attempt, .duration = duration);
+}
+
+/*
+ * Runs a task on the worker, which ends the turn, and returns its output of `size` bytes. From then
+ * on, the scheduler expects `plain_function` to take about `duration`.
+ */
+static inline uint64_t make_buffer_on(uint64_t worker, uint64_t size, uint64_t duration)
+{
+    uint64_t task = SUBMIT(.needs = only_on(worker));
+    finish_attempt(worker, expect_assignment(worker, task), size, duration);
+    ck_assert_uint_eq(TAKE(&mail[CLIENT], ready)->buffer, task);
+    return task;
+}
+
+/* ---- Assertions ---- */
+
+/* Ends the turn, and asserts that neither W0 nor W1 has an `assign` in its mailbox. */
 static inline void assert_nothing_assigned(void)
 {
     end_turn();
@@ -176,21 +234,7 @@ static inline void assert_nothing_assigned(void)
     assert_mail(&mail[W1], assign, 0);
 }
 
-static inline void finish(uint64_t worker, uint64_t attempt, uint64_t size, uint64_t duration)
-{
-    SAY(worker, output, .attempt = attempt, .size = size);
-    SAY(worker, ended, .attempt = attempt, .duration = duration);
-}
-
-/* The scheduler takes `duration` to be usual for `function` from then on. */
-static inline uint64_t make_on(uint64_t worker, uint64_t size, uint64_t duration)
-{
-    uint64_t task = SUBMIT(.needs = only_on(worker));
-    finish(worker, assigned(worker, task), size, duration);
-    ck_assert_uint_eq(TAKE(&mail[CLIENT], ready)->buffer, task);
-    return task;
-}
-
+/* Ends the turn, and takes CLIENT's oldest `failed`, which must have that buffer and status. */
 static inline const struct msg_failed *assert_failed(uint64_t buffer, treadle_status status)
 {
     end_turn();
@@ -200,9 +244,56 @@ static inline const struct msg_failed *assert_failed(uint64_t buffer, treadle_st
     return failed;
 }
 
+/* Takes the worker's oldest `drop`, which must name that buffer alone. */
 static inline void assert_dropped(uint64_t worker, uint64_t buffer)
 {
-    struct numbers dropped = TAKE(&mail[worker], drop)->buffers;
-    ck_assert_uint_eq(dropped.count, 1);
-    ck_assert_uint_eq(dropped.items[0], buffer);
+    assert_numbers(TAKE(&mail[worker], drop)->buffers, NUMBERS(buffer));
+}
+
+/* Asserts that the core counts no task and no buffer, either in all or on any worker. */
+static inline void assert_nothing_is_left(void)
+{
+    FROM(CLIENT, inspect, .request = 1);
+    while (mail_count(&mail[CLIENT], MSG_worker_info) > 0) {
+        const struct msg_worker_info *worker = TAKE(&mail[CLIENT], worker_info);
+        require(worker->task_count == 0 && worker->buffer_count == 0);
+    }
+    const struct msg_inspected *totals = TAKE(&mail[CLIENT], inspected);
+    require(totals->task_count == 0 && totals->buffer_count == 0);
+}
+
+/* ---- Fixtures ---- */
+
+/* Starts a scheduler with no journal and no workers. CLIENT has defined its two functions. */
+static inline void start_scheduler(void)
+{
+    scheduler = scheduler_create(&(struct scheduler_options){
+        .epoch = EPOCH,
+        .client_grace = CLIENT_GRACE,
+        .worker_grace = WORKER_GRACE,
+        .lineage_limit = lineage_limit,
+        .timeline_limit = TIMELINE_LIMIT,
+    });
+    for (size_t peer = 0; peer < PEER_LIMIT; peer++) {
+        mail_discard_all(&mail[peer]);
+        has_session_ended[peer] = false;
+    }
+    now = SECOND;
+    last_id = id_for(CLIENT, 0);
+    require(deliver_arrival(CLIENT, PROGRAM_CLIENT, "client"));
+    plain_function = define_function((struct msg_function){.name = "f"});
+    gpu_function = define_function((struct msg_function){.name = "f", .needs_gpu = true});
+}
+
+static inline void start_with_two_workers(void)
+{
+    start_scheduler();
+    add_cpu_worker(W0);
+    add_cpu_worker(W1);
+}
+
+static inline void stop_scheduler(void)
+{
+    scheduler_destroy(scheduler);
+    scheduler = NULL; /* so that the leak checker reports whatever was not freed */
 }

@@ -1,89 +1,99 @@
-/* The scheduler's part in saving named values. */
+/* Tests the part that the scheduler's core has in saving named values, and in restoring them. */
 #include "tests/unit/scheduler_rig.h"
 
 enum {
-    COMMAND = W2 + 1, /* a second client */
+    COMMAND = W3, /* a second client, in the role of `treadle down` */
 };
 
-static void publish(const char *name, uint64_t buffer)
+/* Gives the name to a buffer or, if `buffer` is 0, removes the name. */
+static void publish_name(const char *name, uint64_t buffer)
 {
-    SAY(CLIENT, publish, .request = ++last_id, .buffer = buffer, .name = name);
+    FROM(CLIENT, publish, .request = take_id(), .buffer = buffer, .name = name);
     end_turn();
 }
 
-static void stamp(uint64_t salt)
+static void stamp_names(uint64_t salt)
 {
-    SAY(CLIENT, stamp_names, .request = ++last_id, .salt = salt);
+    FROM(CLIENT, stamp_names, .request = take_id(), .salt = salt);
     end_turn();
 }
 
-/* Gives the answer's messages, which last until the next call. */
-static struct mailbox *list(struct msg_list_names request)
+/* Returns a mailbox with the messages of the reply, which stay there until the next call. */
+static struct mailbox *list_names(struct msg_list_names request)
 {
     static struct mailbox listing;
-    mail[CLIENT].unread.size = listing.unread.size = 0;
-    request.request = ++last_id;
-    require(message_encode(&draft, MSG_list_names, &request) && send_draft(CLIENT));
+    mail_discard_all(&mail[CLIENT]);
+    mail_discard_all(&listing);
+    request.request = take_id();
+    deliver_body(CLIENT, MSG_list_names, &request);
     struct span value = TAKE(&mail[CLIENT], ready)->value;
     require(bytes_append(&listing.unread, value.data, value.size));
     return &listing;
 }
 
+/* Lists all the names, and returns the status of the first. */
 static struct msg_name_status first_status(void)
 {
-    return *TAKE(list((struct msg_list_names){}), name_status);
+    return *TAKE(list_names((struct msg_list_names){}), name_status);
 }
 
 START_TEST(a_stamp_lasts_as_long_as_the_value)
 {
-    uint64_t first = make_on(W0, MIB, 0), copy = make_on(W1, MIB, 0), other = make_on(W1, MIB, 0);
-    publish("x", first);
+    uint64_t first = make_buffer_on(W0, MIB, 0);
+    uint64_t copy = make_buffer_on(W1, MIB, 0);
+    uint64_t other = make_buffer_on(W1, MIB, 0);
+    publish_name("x", first);
     ck_assert_uint_eq(first_status().stamp, 0);
-    stamp(1000);
+    stamp_names(1000);
     uint64_t original = first_status().stamp;
-    stamp(2000);
-    SAY(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = copy);
+    stamp_names(2000);
+    FROM(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = copy);
     ck_assert_uint_eq(first_status().buffer, copy);
     ck_assert_uint_eq(first_status().stamp, original);
 
-    publish("x", other);
-    stamp(3000);
-    SAY(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = copy);
+    /* A name that has been given a new value, or has been removed, is not restored. */
+    publish_name("x", other);
+    stamp_names(3000);
+    FROM(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = copy);
     ck_assert_uint_eq(first_status().buffer, other);
 
-    publish("x", 0);
-    SAY(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = copy);
-    assert_mail(list((struct msg_list_names){}), name_status, 0);
-    require(!ACCEPTS(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = other + 1));
+    publish_name("x", 0);
+    FROM(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = copy);
+    assert_mail(list_names((struct msg_list_names){}), name_status, 0);
+    require(!DELIVER(CLIENT, restore_name, .name = "x", .stamp = original, .buffer = other + 1));
 }
 END_TEST
 
+/* Whether the first name's value counts as leaving, if that worker is about to leave. */
+static bool is_value_leaving_with(const char *worker)
+{
+    struct msg_list_names request = {.leaving = {&worker, 1}};
+    return TAKE(list_names(request), name_status)->is_leaving;
+}
+
 START_TEST(a_listing_says_where_values_are)
 {
-    publish("x", make_on(W0, MIB, 0));
-    const char *leaving = "w1";
-    require(
-        !TAKE(list((struct msg_list_names){.leaving = {&leaving, 1}}), name_status)->is_leaving);
-    leaving = "w0";
-    require(TAKE(list((struct msg_list_names){.leaving = {&leaving, 1}}), name_status)->is_leaving);
+    publish_name("x", make_buffer_on(W0, MIB, 0));
+    require(!is_value_leaving_with("w1"));
+    require(is_value_leaving_with("w0"));
     ck_assert_str_eq(first_status().worker, "w0");
-    happen(PEER_DISCONNECTED, W0);
+    EVENT(PEER_DISCONNECTED, .peer = W0);
     ck_assert_str_eq(first_status().worker, "");
 }
 END_TEST
 
 START_TEST(a_long_listing_comes_in_parts)
 {
-    uint64_t buffer = make_on(W0, MIB, 0);
+    uint64_t buffer = make_buffer_on(W0, MIB, 0);
     for (int i = 0; i < 5000; i++) {
         char name[8];
         snprintf(name, sizeof name, "%04d", i);
-        publish(name, buffer);
+        publish_name(name, buffer);
     }
-    struct mailbox *part = list((struct msg_list_names){});
+    struct mailbox *part = list_names((struct msg_list_names){});
     assert_mail(part, name_status, 4096);
     require(TAKE(part, names_listed)->has_more);
-    part = list((struct msg_list_names){.after = "4095"});
+    part = list_names((struct msg_list_names){.after = "4095"});
     assert_mail(part, name_status, 5000 - 4096);
     require(!TAKE(part, names_listed)->has_more);
 }
@@ -91,15 +101,15 @@ END_TEST
 
 START_TEST(names_are_frozen_while_the_client_that_asked_stays)
 {
-    uint64_t buffer = make_on(W0, MIB, 0);
-    require(arrive(COMMAND, PROGRAM_CLIENT, "command"));
-    SAY(COMMAND, freeze_names, );
-    publish("x", buffer);
+    uint64_t buffer = make_buffer_on(W0, MIB, 0);
+    require(deliver_arrival(COMMAND, PROGRAM_CLIENT, "command"));
+    FROM(COMMAND, freeze_names, );
+    publish_name("x", buffer);
     assert_contains(TAKE(&mail[CLIENT], failed)->message, "the cluster is being stopped");
-    assert_mail(list((struct msg_list_names){}), name_status, 0);
+    assert_mail(list_names((struct msg_list_names){}), name_status, 0);
 
-    happen(PEER_LEFT, COMMAND);
-    publish("x", buffer);
+    EVENT(PEER_LEFT, .peer = COMMAND);
+    publish_name("x", buffer);
     ck_assert_uint_eq(first_status().buffer, buffer);
 }
 END_TEST

@@ -1,56 +1,61 @@
-/* How the scheduler's core spreads a buffer that many workers need. */
+/* Tests how the scheduler's core spreads a buffer from W0 to many workers that all need it. */
 #include "tests/unit/scheduler_rig.h"
 
 enum {
-    RECEIVERS = 26, /* w1 and up: three rounds, if each holder serves two */
-    END = W1 + RECEIVERS
+    RECEIVERS = 26, /* from W1 up; they take three rounds if each holder serves two at once */
+    WORKERS_END = W1 + RECEIVERS
 };
 
 static uint64_t data;
-static uint64_t source_of[PEER_LIMIT]; /* 0 unless it is fetching */
-static bool holds[PEER_LIMIT];
 
-static void want_everywhere(void)
+/* By worker */
+static uint64_t source_of[PEER_LIMIT]; /* the holder that it is fetching `data` from, or 0 */
+static bool has_data[PEER_LIMIT];
+
+static void start_with_data_needed_everywhere(void)
 {
     start_scheduler();
-    for (uint64_t worker = W0; worker < END; worker++)
-        add_worker(worker, false);
-    data = make_on(W0, GIB, MICROSECOND);
-    holds[W0] = true;
-    for (uint64_t worker = W1; worker < END; worker++)
-        assigned(worker, SUBMIT(.inputs = NUMBERS(data), .needs = only_on(worker)));
+    for (uint64_t worker = W0; worker < WORKERS_END; worker++)
+        add_cpu_worker(worker);
+    data = make_buffer_on(W0, GIB, MICROSECOND);
+    has_data[W0] = true;
+    for (uint64_t worker = W1; worker < WORKERS_END; worker++)
+        expect_assignment(worker, SUBMIT(.inputs = NUMBERS(data), .needs = only_on(worker)));
 }
 
-/* Returns how many fetches have been started since the last call. */
+/* Ends the turn, and notes the fetches that the core has started since the last call. Returns how
+ * many. */
 static size_t note_fetches(void)
 {
     size_t count = 0;
     end_turn();
-    for (uint64_t worker = W1; worker < END; worker++) {
-        for (const struct message *message; (message = mail_take(&mail[worker], MSG_ready));
-             count++) {
-            source_of[worker] = message->ready.holder;
-            ck_assert(!holds[worker] && holds[source_of[worker]]);
+    for (uint64_t worker = W1; worker < WORKERS_END; worker++) {
+        while (mail_count(&mail[worker], MSG_ready) > 0) {
+            source_of[worker] = TAKE(&mail[worker], ready)->holder;
+            ck_assert(!has_data[worker] && has_data[source_of[worker]]);
+            count++;
         }
     }
     return count;
 }
 
-static size_t served_by(uint64_t holder)
+static size_t count_served_by(uint64_t holder)
 {
     size_t count = 0;
-    for (uint64_t worker = W1; worker < END; worker++)
-        count += source_of[worker] == holder;
+    for (uint64_t worker = W1; worker < WORKERS_END; worker++) {
+        if (source_of[worker] == holder)
+            count++;
+    }
     return count;
 }
 
-static void end_fetches(void)
+static void finish_fetches(void)
 {
-    for (uint64_t worker = W1; worker < END; worker++) {
+    for (uint64_t worker = W1; worker < WORKERS_END; worker++) {
         if (source_of[worker]) {
-            SAY(worker, fetched, .buffer = data);
+            FROM(worker, fetched, .buffer = data);
             source_of[worker] = 0;
-            holds[worker] = true;
+            has_data[worker] = true;
         }
     }
 }
@@ -59,9 +64,9 @@ START_TEST(each_holder_serves_two_at_once)
 {
     for (size_t holders = 1; holders <= RECEIVERS; holders *= 3) {
         ck_assert_uint_eq(note_fetches(), 2 * holders);
-        for (uint64_t worker = W0; worker < END; worker++)
-            ck_assert_uint_eq(served_by(worker), holds[worker] ? 2 : 0);
-        end_fetches();
+        for (uint64_t worker = W0; worker < WORKERS_END; worker++)
+            ck_assert_uint_eq(count_served_by(worker), has_data[worker] ? 2 : 0);
+        finish_fetches();
     }
     ck_assert_uint_eq(note_fetches(), 0);
     ck_assert_uint_eq(scheduler_deadline(scheduler), NEVER);
@@ -78,16 +83,16 @@ START_TEST(slow_receivers_hold_the_others_up_only_for_a_while)
         ck_assert_uint_eq(note_fetches(), 0);
         now++;
         ck_assert_uint_eq(note_fetches(), 1);
-        ck_assert_uint_eq(served_by(W0), served);
+        ck_assert_uint_eq(count_served_by(W0), served);
     }
 }
 END_TEST
 
-START_TEST(a_receiver_that_leaves_gives_up_its_turn)
+START_TEST(a_receiver_that_leaves_makes_room_for_another)
 {
     ck_assert_uint_eq(note_fetches(), 2);
     ck_assert_uint_eq(source_of[W1], W0);
-    happen(PEER_LEFT, W1);
+    EVENT(PEER_LEFT, .peer = W1);
     ck_assert_uint_eq(note_fetches(), 1);
 }
 END_TEST
@@ -95,9 +100,9 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler_spreading");
-    add_tests(suite, "scheduler_spreading", want_everywhere, stop_scheduler,
+    add_tests(suite, "scheduler_spreading", start_with_data_needed_everywhere, stop_scheduler,
               TESTS(each_holder_serves_two_at_once,
                     slow_receivers_hold_the_others_up_only_for_a_while,
-                    a_receiver_that_leaves_gives_up_its_turn));
+                    a_receiver_that_leaves_makes_room_for_another));
     return suite;
 }

@@ -1,4 +1,4 @@
-/* What the views that give JSON share. */
+/* Turns the core's durations, times and counts into JSON, in the units that viewer.h gives. */
 #pragma once
 
 #include "common/text/safe_text.h"
@@ -6,16 +6,15 @@
 
 #include <jansson.h>
 
-struct viewer;
-
-static inline json_t *json_time(uint64_t time)
+static inline json_t *json_microseconds(uint64_t nanoseconds)
 {
-    return json_count(time / MICROSECOND);
+    return json_count(nanoseconds / MICROSECOND);
 }
 
+/* `time` is on the clock of the core's events. */
 static inline json_t *json_date(const struct scheduler *scheduler, uint64_t time)
 {
-    return json_time(time + scheduler->options.date_offset);
+    return json_microseconds(time + scheduler->options.date_offset);
 }
 
 static inline json_t *json_counts(const uint64_t *counts, size_t length)
@@ -25,8 +24,3 @@ static inline json_t *json_counts(const uint64_t *counts, size_t length)
         json_array_append_new(array, json_count(counts[i]));
     return array;
 }
-
-/* ---- progress_view.c ---- */
-
-/* Adds "jobs", which has clients too, "jobs_left_out" and "waiting". */
-void add_progress(json_t *overview, const struct viewer *viewer);

@@ -1,0 +1,12 @@
+/* The part of the overview that describes the workers. */
+#pragma once
+
+#include "scheduler/views/viewer.h"
+
+#include <jansson.h>
+
+/*
+ * Adds two arrays to `overview`. "workers" has the workers that have joined, with their load and
+ * memory. "departed" has the latest to have left. Each has the oldest first.
+ */
+void workers_view_add(json_t *overview, const struct viewer *viewer);
