@@ -1,4 +1,5 @@
-// Making and updating the page. Strings only ever become text nodes, so no name can be markup.
+// Helpers that make elements, update the page and draw on canvases. A string only ever becomes a
+// text node, so the name of a task or a job can never be taken for markup.
 
 const PALETTE = [
   "#4c7ff0",
@@ -12,14 +13,19 @@ const PALETTE = [
   "#b5a93c",
   "#b0719b",
 ];
-const COLOUR_LIMIT = 10000;
-const colours = new Map();
+const COLOUR_LIMIT = 10000; // with more categories than this, colours are given out afresh
+const colours = new Map(); // by category
+
+// ---- Making elements ----
 
 export const find = (selector) => document.querySelector(selector);
 
-/** `kind` is a tag and its classes: "span.faint.cut". Children that are false are left out. */
-export function make(kind, ...children) {
-  const [tag, ...classes] = kind.split(".");
+/**
+ * Makes an element. `selector` is its tag and its classes, such as "span.faint.cut", and the tag is
+ * "div" if it is left out. Children that are `false` or "" are skipped.
+ */
+export function make(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
   element.classList.add(...classes);
   element.append(...children.flat().filter((child) => child !== false && child !== ""));
@@ -31,39 +37,42 @@ export function withAttribute(element, name, value) {
   return element;
 }
 
-/** Text that may be cut short, and is whole in its tool tip. */
-export const cut = (kind, text) => withAttribute(make(`${kind}.cut`, text), "title", text);
+/** Makes an element whose text is cut short if it does not fit. Its tooltip has the whole text. */
+export const truncated = (selector, text) =>
+  withAttribute(make(`${selector}.cut`, text), "title", text);
 
+/** Makes a badge. `tone` is a class that gives it a colour, such as "good" or "bad". */
 export const pill = (tone, text) => make(`span.pill.${tone}`, text);
 
-function filled(kind, colour) {
-  const element = make(kind);
+function makeColoured(selector, colour) {
+  const element = make(selector);
   element.style.background = colour;
   return element;
 }
 
-export const swatch = (colour) => filled("i.swatch", colour);
+export const swatch = (colour) => makeColoured("i.swatch", colour);
 
+/** Each entry is [colour, name]. */
 export const legend = (entries) =>
   entries.map(([colour, name]) => make("span.cut", swatch(colour), name));
 
-/** `segments` are [colour, amount]. */
+/** Makes a bar whose full length stands for `whole`. Each segment is [colour, amount]. */
 export function bar(whole, ...segments) {
   const parts = segments
     .filter(([, amount]) => amount > 0)
     .map(([colour, amount]) => {
-      const part = filled("i", colour);
+      const part = makeColoured("i", colour);
       part.style.width = `${((100 * amount) / whole).toFixed(1)}%`;
       return part;
     });
   return make(".bar", parts);
 }
 
-/** The same stage or function has the same colour everywhere. */
-export function colourOf(group) {
+/** A category is the name of a stage or a function. Each has the same colour all over the page. */
+export function colourOf(category) {
   if (colours.size > COLOUR_LIMIT) colours.clear();
-  if (!colours.has(group)) colours.set(group, PALETTE[colours.size % PALETTE.length]);
-  return colours.get(group);
+  if (!colours.has(category)) colours.set(category, PALETTE[colours.size % PALETTE.length]);
+  return colours.get(category);
 }
 
 // ---- Updating in place, which keeps selections, scrolling and focus ----
@@ -78,10 +87,11 @@ function copyAttributes(old, fresh) {
   }
 }
 
+/** Makes the children of `parent` equal to `children`, and changes only the nodes that differ. */
 export function update(parent, children) {
-  const olds = [...parent.childNodes];
-  children.forEach((fresh, place) => {
-    const old = olds[place];
+  const oldChildren = [...parent.childNodes];
+  children.forEach((fresh, index) => {
+    const old = oldChildren[index];
     if (!old) parent.append(fresh);
     else if (old.isEqualNode(fresh)) return;
     else if (old.nodeName !== fresh.nodeName) old.replaceWith(fresh);
@@ -91,43 +101,60 @@ export function update(parent, children) {
       update(old, [...fresh.childNodes]);
     }
   });
-  for (const old of olds.slice(children.length)) old.remove();
+  for (const old of oldChildren.slice(children.length)) old.remove();
 }
 
-/** Fills a section, or says that there is nothing to show. */
-export function fill(selector, children, emptiness) {
-  update(find(`${selector} .body`), children.length ? children : [make("p.faint", emptiness)]);
+/** Puts `children` into a section's body or, if there are none, `emptyText`. */
+export function fillSection(selector, children, emptyText) {
+  update(find(`${selector} .body`), children.length ? children : [make("p.faint", emptyText)]);
 }
 
 // ---- Drawing ----
 
-/** Clears a canvas, and gives it a height. `theme("line")` is a colour of the style sheet. */
-export function prepare(canvas, height) {
+/** The pixels that a line of text takes on a canvas. */
+export const LINE_HEIGHT = 13;
+
+/** Returns the width that the longest of the workers' names takes on a canvas. */
+export function widestName(canvas, workers) {
+  const context = canvas.getContext("2d");
+  return Math.max(...workers.map(({ name }) => context.measureText(name).width));
+}
+
+/**
+ * Clears a canvas and sets its height. Returns a context that draws in CSS pixels, the width, and a
+ * function that looks up the style sheet's colours: `theme("line")` is the value of `--line`.
+ */
+export function prepareCanvas(canvas, height) {
   const style = getComputedStyle(canvas);
   const width = canvas.clientWidth;
   canvas.style.height = `${height}px`;
   canvas.width = Math.round(width * devicePixelRatio);
   canvas.height = Math.round(height * devicePixelRatio);
-  const pen = canvas.getContext("2d");
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = `11px ${style.fontFamily}`;
-  pen.textBaseline = "middle";
-  const known = {};
-  const theme = (name) => (known[name] ??= style.getPropertyValue(`--${name}`));
-  return { pen, width, theme };
+  const context = canvas.getContext("2d");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.font = `11px ${style.fontFamily}`;
+  context.textBaseline = "middle";
+  const cache = {};
+  const theme = (name) => (cache[name] ??= style.getPropertyValue(`--${name}`));
+  return { context, width, theme };
 }
 
-/** Shortens a name in its middle, since workers' names tend to differ at the end. */
-export function fit(pen, text, room) {
+/** Shortens text to about `room` pixels. It keeps the end, where workers' names tend to differ. */
+export function fitText(context, text, room) {
   const letters = [...text];
-  const size = pen.measureText(text).width;
-  if (size <= room) return text;
-  const kept = Math.floor((letters.length * room) / size / 2) - 1;
-  return kept > 0 ? `${letters.slice(0, kept).join("")}…${letters.slice(-kept).join("")}` : "";
+  const width = context.measureText(text).width;
+  if (width <= room) return text;
+  const keptAtEachEnd = Math.floor((letters.length * room) / width / 2) - 1;
+  return keptAtEachEnd > 0
+    ? `${letters.slice(0, keptAtEachEnd).join("")}…${letters.slice(-keptAtEachEnd).join("")}`
+    : "";
 }
 
-/** `describe(x, y)` gives the lines to show while the pointer is there, or nothing. */
-export function addTips(canvas, describe) {
+/**
+ * Gives a canvas a tooltip. `describe(x, y)` returns the lines to show while the pointer is there,
+ * or null for no tooltip. The first line is the title, and falsy lines are skipped.
+ */
+export function addTooltip(canvas, describe) {
   const tip = find("#tip");
   canvas.addEventListener("pointerleave", () => {
     tip.hidden = true;
@@ -136,7 +163,7 @@ export function addTips(canvas, describe) {
     const lines = describe(event.offsetX, event.offsetY)?.filter(Boolean);
     tip.hidden = !lines;
     if (!lines) return;
-    tip.replaceChildren(...lines.map((line, place) => make(place ? ".faint" : "b", line)));
+    tip.replaceChildren(...lines.map((line, index) => make(index ? ".faint" : "b", line)));
     const fitsBelow = event.clientY + 16 + tip.offsetHeight < innerHeight;
     tip.style.left = `${Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20)}px`;
     tip.style.top = `${event.clientY + (fitsBelow ? 16 : -8 - tip.offsetHeight)}px`;

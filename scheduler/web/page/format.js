@@ -1,10 +1,13 @@
-// The scheduler's numbers, and how people read them. Times are in microseconds.
+// What the numbers in the scheduler's views mean, and how they are written for people. Every
+// duration is in microseconds, and every date in microseconds since 1970.
 
 export const SECOND = 1e6;
 
-// Places in its lists of counts, as in proto/messages/limits.h and proto/messages/activity.h.
+// The indexes of a view's `counts` and `outcomes`, as in proto/messages/step_state.h.
 export const STATES = ["waiting", "running", "succeeded", "failed", "cancelled", "skipped"];
 export const [WAITING, RUNNING, SUCCEEDED, FAILED, CANCELLED, SKIPPED] = STATES.keys();
+
+// The indexes of a view's `amounts`, and a streak's activity, as in proto/messages/activity.h.
 export const Activity = {
   SUCCEEDED: 0,
   FAILED: 1,
@@ -15,26 +18,32 @@ export const Activity = {
   RELOAD: 6,
 };
 
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const wholeFormat = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const compactFormat = new Intl.NumberFormat("en", {
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
 
 export const sum = (items, amountOf = (item) => item) =>
   items.reduce((total, item) => total + amountOf(item), 0);
 
-export const count = (number) => whole.format(number);
-export const rate = (number) => brief.format(number < 10 ? number.toFixed(1) : Math.round(number));
+export const count = (number) => wholeFormat.format(number);
+export const rate = (number) =>
+  compactFormat.format(number < 10 ? number.toFixed(1) : Math.round(number));
 export const percent = (part) => `${Math.round(100 * part)}%`;
-export const several = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/** Writes a number in the first unit that brings it below 1,000. Each is `step` times the last. */
 function scaled(number, step, units) {
-  let place = 0;
-  for (; number >= 1000 && place < units.length - 1; place++) number /= step;
-  return `${Number(number.toFixed(number < 100 && place > 0 ? 1 : 0))} ${units[place]}`;
+  let index = 0;
+  for (; number >= 1000 && index < units.length - 1; index++) number /= step;
+  return `${Number(number.toFixed(number < 100 && index > 0 ? 1 : 0))} ${units[index]}`;
 }
 
 export const size = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]);
 export const speed = (bytes) => scaled(bytes, 1000, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]);
 
+/** Gives text such as "250 ms" or "3 min 20 s". */
 export function duration(time) {
   const seconds = Math.round(time / SECOND);
   const pair = (large, unit, small, smallUnit) =>
@@ -45,7 +54,7 @@ export function duration(time) {
   return pair(seconds / 86400, "d", (seconds / 3600) % 24, "h");
 }
 
-/** The time of day, with as many digits as tell moments apart that lie `step` from each other. */
+/** Writes the time of day, with enough decimals to tell apart two dates that differ by `step`. */
 export function clock(date, step = SECOND) {
   const digits = Math.max(0, Math.ceil(-Math.log10(step / SECOND)));
   const fraction = String(Math.round(date) % SECOND).padStart(6, "0");

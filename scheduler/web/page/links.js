@@ -1,53 +1,87 @@
-// The matrix of links. A large one comes a page at each refresh, once it has been read whole.
-import { addTips, fill, find, fit, make, pill, prepare } from "./dom.js";
-import { several, size, speed } from "./format.js";
+// The Links section: a matrix with a cell for each pair of workers, and a list of the kinds of
+// link. The first refresh reads all the pages of the view, and each later one reads only the next
+// page.
+import {
+  addTooltip,
+  fillSection,
+  find,
+  fitText,
+  LINE_HEIGHT,
+  make,
+  pill,
+  prepareCanvas,
+  widestName,
+} from "./dom.js";
+import { plural, size, speed } from "./format.js";
 import { isPresent } from "./workers.js";
 
+// Sizes in pixels. The more workers there are, the smaller the cells, and the less each shows.
 const LARGEST_CELL = 46;
-const SHADES = 12;
-const RANGE = 30; // a speed that is so many times below the best gets the palest shade
+const TWO_LINE_CELL = 40; // from this size up, a cell names its transport
+const ONE_LINE_CELL = 30; // from this size up, a cell has its speed as a number
+const TINY_CELL = 5; // up to this size, cells have no gaps between them
+const NAME_WIDTH_LIMIT = 84;
 
-function* inGroupsOf(length, numbers) {
+const SHADES = 12; // of colour, between the slowest and the fastest
+const SPEED_RANGE = 30; // a flow this many times slower than the fastest has the palest shade
+
+function* slicesOf(length, numbers) {
   for (let at = 0; at < numbers.length; at += length) yield numbers.slice(at, at + length);
 }
 
-/** The cells share one unit, which suits the fastest. */
-const unitFor = (best) => (best >= 1e9 ? [1e9, "GB/s"] : [1e6, "MB/s"]);
+/** All cells have the same unit, which is chosen to suit the fastest. */
+const unitFor = (fastest) =>
+  fastest >= 1e9 ? { size: 1e9, name: "GB/s" } : { size: 1e6, name: "MB/s" };
 
-function figure(rate, best) {
-  const number = rate / unitFor(best)[0];
-  return number.toFixed(number < 1 ? 2 : number < 10 ? 1 : 0);
+function formatRate(rate, fastest) {
+  const number = rate / unitFor(fastest).size;
+  if (number < 1) return number.toFixed(2);
+  return number.toFixed(number < 10 ? 1 : 0);
+}
+
+/** The pixels that are left blank between two cells of that size. */
+function gapBetween(cell) {
+  if (cell > 20) return 2;
+  return cell > TINY_CELL ? 1 : 0;
+}
+
+function colourNameOf(link, flow) {
+  if (link?.is_slow) return "spill";
+  return link || flow ? "accent" : "well";
 }
 
 export class Links {
-  constructor(ask) {
-    this.ask = ask;
+  constructor(fetchView) {
+    this.fetchView = fetchView;
     this.canvas = find("#links canvas");
-    addTips(this.canvas, (x, y) => this.describe(x, y));
+    addTooltip(this.canvas, (x, y) => this.describe(x, y));
   }
 
   reset() {
-    this.rows = new Map(); // by a worker's id: the links that it has dialled, and what it has fetched
+    // For each worker's id: the links that it has `dialled`, and the flows that it has `fetched`.
+    // Both are maps by the other worker's id.
+    this.rows = new Map();
     this.cursor = 0;
   }
 
   async load({ workers }) {
     const ids = new Set(workers.map((worker) => worker.id));
     for (const id of this.rows.keys()) if (!ids.has(id)) this.rows.delete(id);
-    const isFirst = this.rows.size === 0;
+    const isFirstLoad = this.rows.size === 0;
     do {
-      const { rows, kinds, next } = await this.ask("links", { cursor: this.cursor });
+      const { rows, kinds, next } = await this.fetchView("links", { cursor: this.cursor });
       for (const row of rows) {
         const [dialled, fetched] = [new Map(), new Map()];
-        for (const [to, kind] of inGroupsOf(2, row.dialled)) dialled.set(to, kinds[kind]);
-        for (const [from, bytes, rate] of inGroupsOf(3, row.fetched))
+        for (const [to, kind] of slicesOf(2, row.dialled)) dialled.set(to, kinds[kind]);
+        for (const [from, bytes, rate] of slicesOf(3, row.fetched))
           fetched.set(from, { bytes, rate });
         this.rows.set(row.id, { dialled, fetched });
       }
       this.cursor = next;
-    } while (isFirst && this.cursor);
+    } while (isFirstLoad && this.cursor);
   }
 
+  /** A link carries data both ways, so it may have been dialled by either worker. */
   linkBetween(from, to) {
     const dialled = (a, b) => this.rows.get(a.id)?.dialled.get(b.id);
     return dialled(to, from) ?? dialled(from, to);
@@ -69,85 +103,103 @@ export class Links {
     ];
   }
 
-  drawNames(pen, theme) {
+  /** Names the rows and the columns. If the cells are smaller than the text, some are skipped. */
+  drawNames(context, theme) {
     const { workers, left, top, cell } = this.layout;
-    const stride = Math.ceil(13 / cell);
-    pen.fillStyle = theme("faint");
-    pen.textAlign = "right";
-    for (let place = 0; place < workers.length; place += stride) {
-      const name = fit(pen, workers[place].name, left - 6);
-      const middle = (place + 0.5) * cell;
-      pen.fillText(name, left - 6, top + middle);
-      pen.save();
-      pen.translate(left + middle, top - 6);
-      pen.textAlign = top < left ? "center" : "left";
-      if (top >= left) pen.rotate(-Math.PI / 2);
-      pen.fillText(name, 0, top < left ? -3 : 0);
-      pen.restore();
+    const areColumnNamesRotated = top >= left;
+    const stride = Math.ceil(LINE_HEIGHT / cell);
+    context.fillStyle = theme("faint");
+    context.textAlign = "right";
+    for (let index = 0; index < workers.length; index += stride) {
+      const name = fitText(context, workers[index].name, left - 6);
+      const middle = (index + 0.5) * cell;
+      context.fillText(name, left - 6, top + middle);
+      context.save();
+      context.translate(left + middle, top - 6);
+      context.textAlign = areColumnNamesRotated ? "left" : "center";
+      if (areColumnNamesRotated) context.rotate(-Math.PI / 2);
+      context.fillText(name, 0, areColumnNamesRotated ? 0 : -3);
+      context.restore();
     }
   }
 
-  drawCell(pen, theme, x, y, link, flow, best) {
+  /** A faster flow has a stronger shade. A slow path has another colour, and a marked corner. */
+  drawCell(context, theme, x, y, link, flow, fastest) {
     const { cell } = this.layout;
-    const side = cell - (cell > 20 ? 2 : cell > 5 ? 1 : 0);
-    const strength = flow ? Math.max(0, 1 + Math.log(flow.rate / best) / Math.log(RANGE)) : 0;
+    const side = cell - gapBetween(cell);
+    const strength = flow
+      ? Math.max(0, 1 + Math.log(flow.rate / fastest) / Math.log(SPEED_RANGE))
+      : 0;
     const shade = flow ? 0.25 + (0.65 * Math.round(strength * SHADES)) / SHADES : 0.12;
-    pen.globalAlpha = link || flow ? shade : 1;
-    pen.fillStyle = theme(link?.is_slow ? "spill" : link || flow ? "accent" : "well");
-    pen.fillRect(x, y, side, side);
-    pen.globalAlpha = 1;
+    context.globalAlpha = link || flow ? shade : 1;
+    context.fillStyle = theme(colourNameOf(link, flow));
+    context.fillRect(x, y, side, side);
+    context.globalAlpha = 1;
     if (link?.is_slow && cell > 10) {
       const corner = Math.min(side / 3, 10);
-      pen.fillStyle = theme("bad");
-      pen.fill(new Path2D(`M${x + side} ${y}v${corner}l${-corner} ${-corner}z`));
+      context.fillStyle = theme("bad");
+      context.fill(new Path2D(`M${x + side} ${y}v${corner}l${-corner} ${-corner}z`));
     }
-    if (cell < 30 || !link) return;
-    const hasRoom = cell >= 40;
-    pen.fillStyle = shade > 0.7 && !link.is_slow ? theme("card") : theme("text");
-    if (flow) pen.fillText(figure(flow.rate, best), x + side / 2, y + side / 2 - (hasRoom ? 6 : 0));
-    pen.globalAlpha = 0.7;
-    if (hasRoom) pen.fillText(link.transport, x + side / 2, y + side / 2 + (flow ? 7 : 0));
-    pen.globalAlpha = 1;
+    if (cell < ONE_LINE_CELL || !link) return;
+    const hasTwoLines = cell >= TWO_LINE_CELL;
+    context.fillStyle = shade > 0.7 && !link.is_slow ? theme("card") : theme("text");
+    if (flow)
+      context.fillText(
+        formatRate(flow.rate, fastest),
+        x + side / 2,
+        y + side / 2 - (hasTwoLines ? 6 : 0),
+      );
+    context.globalAlpha = 0.7;
+    if (hasTwoLines) context.fillText(link.transport, x + side / 2, y + side / 2 + (flow ? 7 : 0));
+    context.globalAlpha = 1;
   }
 
   draw(workers) {
-    const measurer = this.canvas.getContext("2d");
-    const widest = Math.max(...workers.map(({ name }) => measurer.measureText(name).width));
-    const left = Math.min(Math.ceil(widest), 84) + 10;
+    const left = Math.min(Math.ceil(widestName(this.canvas, workers)), NAME_WIDTH_LIMIT) + 10;
     const exact = Math.min((this.canvas.clientWidth - left) / workers.length, LARGEST_CELL);
-    const cell = exact > 5 ? Math.floor(exact) : exact;
+    const cell = exact > TINY_CELL ? Math.floor(exact) : exact;
+    // If a name fits above its column it needs one line. Otherwise it is rotated.
     const top = left - 8 <= cell ? Math.min(18, left - 1) : left;
     this.layout = { workers, left, top, cell };
-    const { pen, theme } = prepare(this.canvas, Math.ceil(top + cell * workers.length));
-    this.drawNames(pen, theme);
+    const { context, theme } = prepareCanvas(this.canvas, Math.ceil(top + cell * workers.length));
+    this.drawNames(context, theme);
 
-    let best = 1;
+    let fastest = 1;
     for (const { fetched } of this.rows.values())
-      for (const { rate } of fetched.values()) best = Math.max(best, rate);
-    const unit = cell >= 30 && best > 1 ? `${unitFor(best)[1]}, ` : "";
+      for (const { rate } of fetched.values()) fastest = Math.max(fastest, rate);
+    const unit = cell >= ONE_LINE_CELL && fastest > 1 ? `${unitFor(fastest).name}, ` : "";
     find("#links .heading span").textContent = `${unit}from a row to a column`;
-    pen.textAlign = "center";
-    if (cell <= 5) {
-      pen.fillStyle = theme("well");
-      pen.fillRect(left, top, cell * workers.length, cell * workers.length);
+    context.textAlign = "center";
+    if (cell <= TINY_CELL) {
+      // Empty cells this small are drawn all at once, as the background.
+      context.fillStyle = theme("well");
+      context.fillRect(left, top, cell * workers.length, cell * workers.length);
     }
     workers.forEach((from, row) => {
       workers.forEach((to, column) => {
         const [link, flow] = [this.linkBetween(from, to), this.flowBetween(from, to)];
-        if (link || flow || (cell > 5 && from !== to))
-          this.drawCell(pen, theme, left + column * cell, top + row * cell, link, flow, best);
+        if (link || flow || (cell > TINY_CELL && from !== to))
+          this.drawCell(
+            context,
+            theme,
+            left + column * cell,
+            top + row * cell,
+            link,
+            flow,
+            fastest,
+          );
       });
     });
   }
 
-  /** One line for each kind of link, with the slow ones first. */
-  list(workers) {
+  /** Makes a line for each kind of link between these workers, with the slow kinds first. */
+  listKinds(workers) {
     const ids = new Set(workers.map((worker) => worker.id));
     const counts = new Map();
     for (const id of ids)
       for (const [to, kind] of this.rows.get(id)?.dialled ?? [])
         if (ids.has(to)) counts.set(kind, (counts.get(kind) ?? 0) + 1);
-    const alike = new Map(); // each page has its own records of the kinds
+    const alike = new Map(); // pages have separate objects for equal kinds, which are merged here
     for (const [kind, number] of counts) {
       const key = JSON.stringify(kind);
       alike.set(key, { ...kind, number: number + (alike.get(key)?.number ?? 0) });
@@ -158,19 +210,19 @@ export class Links {
         make(
           "p.message",
           is_slow ? pill("warning", `slow: ${transport}`) : pill("accent", transport),
-          ` ${several(number, "link")} `,
+          ` ${plural(number, "link")} `,
           make("span.faint", detail),
         ),
       );
   }
 
-  show(roster) {
-    const workers = roster.filter(isPresent);
+  show(shownWorkers) {
+    const workers = shownWorkers.filter(isPresent);
     if (workers.length > 1) this.draw(workers);
-    else prepare(this.canvas, 0);
-    fill(
+    else prepareCanvas(this.canvas, 0);
+    fillSection(
       "#links",
-      this.list(workers),
+      this.listKinds(workers),
       "Two workers link up when one first needs the other's data.",
     );
   }

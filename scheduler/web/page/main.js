@@ -1,19 +1,22 @@
-// Asks the scheduler for news once a second, while the page can be seen, and hands it on.
+// The dashboard's entry point. While the page is visible, it fetches the scheduler's overview once
+// a second, and has each section of the page show its part.
 import { find, pill, update } from "./dom.js";
 import { duration, SECOND } from "./format.js";
 import { Links } from "./links.js";
 import { showIncidents, showProgress, showWaiting } from "./progress.js";
 import { Summary } from "./summary.js";
 import { Timeline } from "./timeline.js";
-import { rosterOf, showWorkers } from "./workers.js";
+import { showWorkers, workersToShow } from "./workers.js";
 
 const INTERVAL_MS = 1000;
-const FIRST_INTERVAL_MS = 250; // rates need two readings
-const PATIENCE_MS = 10000;
+const FIRST_INTERVAL_MS = 250; // short, since no rate can be shown until the second overview
+const REQUEST_TIMEOUT_MS = 10000;
 
+/** A request has failed. The message is for the user. */
 class Unreachable extends Error {}
 
-async function ask(path, query = {}) {
+/** Returns the JSON of a view. The values of `query` are sent as whole numbers from 0 up. */
+async function fetchView(path, query = {}) {
   const numbers = Object.entries(query).map(([key, value]) => [
     key,
     Math.max(0, Math.floor(value)),
@@ -21,7 +24,7 @@ async function ask(path, query = {}) {
   let response;
   try {
     response = await fetch(`api/${path}?${new URLSearchParams(numbers)}`, {
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
     });
     if (response.ok) return await response.json();
   } catch {
@@ -33,9 +36,9 @@ async function ask(path, query = {}) {
 }
 
 const summary = new Summary();
-const timeline = new Timeline(ask, () => catchUp());
-const links = new Links(ask);
-let overview;
+const timeline = new Timeline(fetchView, () => queueRefresh());
+const links = new Links(fetchView);
+let overview; // the latest
 
 function showHealth(tone, text) {
   update(find("#health"), [pill(tone, text)]);
@@ -50,20 +53,21 @@ function show() {
   const age = Math.round((overview.now - overview.started_at) / SECOND) * SECOND;
   find("#about").textContent = `${overview.version} · up for ${duration(Math.max(age, SECOND))}`;
 
-  const roster = rosterOf(overview, find("#filter").value, timeline.from);
+  const shownWorkers = workersToShow(overview, find("#filter").value, timeline.from);
   summary.show(overview);
   showProgress(overview);
   showIncidents(overview);
   showWaiting(overview);
-  showWorkers(overview, roster, summary);
-  timeline.show(roster);
-  links.show(roster);
+  showWorkers(overview, shownWorkers, summary);
+  timeline.show(shownWorkers);
+  links.show(shownWorkers);
 }
 
 async function refresh() {
-  const fresh = await ask("overview");
+  const fresh = await fetchView("overview");
+  // If this is another scheduler than before, what the sections have gathered no longer applies.
   if (fresh.started_at !== overview?.started_at) {
-    for (const part of [summary, timeline, links]) part.reset();
+    for (const section of [summary, timeline, links]) section.reset();
   }
   overview = fresh;
   summary.add(overview);
@@ -71,11 +75,11 @@ async function refresh() {
   show();
 }
 
-// One refresh runs at a time, so that answers are taken in their order.
-let latest = Promise.resolve();
+// Each refresh waits for the one before it, so that an older answer never replaces a newer one.
+let lastRefresh = Promise.resolve();
 
-function catchUp() {
-  latest = latest.then(refresh).then(
+function queueRefresh() {
+  lastRefresh = lastRefresh.then(refresh).then(
     () => find("main").classList.remove("stale"),
     (error) => {
       if (!(error instanceof Unreachable)) reportError(error);
@@ -83,14 +87,17 @@ function catchUp() {
       find("main").classList.add("stale");
     },
   );
-  return latest;
+  return lastRefresh;
 }
 
-const showIfLive = () => find("main.stale") || show();
+function showIfLive() {
+  if (!find("main.stale")) show();
+}
+
 find("#filter").addEventListener("input", showIfLive);
 addEventListener("resize", showIfLive);
 
 for (let pause = FIRST_INTERVAL_MS; ; pause = INTERVAL_MS) {
-  if (!document.hidden || !overview) await catchUp();
+  if (!document.hidden || !overview) await queueRefresh();
   await new Promise((resolve) => setTimeout(resolve, pause));
 }

@@ -1,26 +1,33 @@
-// Jobs and clients: how far they are, what waits, and what has failed.
-import { bar, colourOf, cut, fill, make, pill, swatch } from "./dom.js";
+// Three sections: the progress of jobs and clients, the tasks that wait, and the failures. The
+// overview lists clients among its `jobs`. A client is an entry that has no `job` number.
+import { bar, colourOf, fillSection, make, pill, swatch, truncated } from "./dom.js";
 import {
   CANCELLED,
   clock,
   count,
   duration,
   FAILED,
+  plural,
   RUNNING,
   SECOND,
   SKIPPED,
   STATES,
   SUCCEEDED,
-  several,
   sum,
   WAITING,
 } from "./format.js";
 
 const unfinishedIn = (counts) => counts[WAITING] + counts[RUNNING];
 
-const titleOf = (job, name) => (job ? `Job ${job}${name ? ` · ${name}` : ""}` : `Client ${name}`);
+/** `job` is a job's number, or falsy for a client. A job's `name` is optional. */
+function titleOf(job, name) {
+  if (!job) return `Client ${name}`;
+  return name ? `Job ${job} · ${name}` : `Job ${job}`;
+}
 
-function stateOf({ counts, is_connected }) {
+// ---- Jobs and clients ----
+
+function statePill({ counts, is_connected }) {
   if (counts[RUNNING]) return pill("accent", "running");
   if (counts[WAITING]) return pill("warning", "waiting");
   if (is_connected) return pill("faint", "idle");
@@ -28,21 +35,23 @@ function stateOf({ counts, is_connected }) {
   return counts[FAILED] + counts[SKIPPED] ? pill("bad", "failed") : pill("good", "succeeded");
 }
 
+/** The time so far and, for a running job, an estimate of the time that is left. */
 function timeOf({ job, counts, start, end }) {
   const elapsed = Math.max(0, end - start);
   const ended = counts[SUCCEEDED] + counts[FAILED];
-  // A client may submit more at any time, and may have been idle.
+  // A client gets no estimate, since it may submit more at any time, and may have been idle.
   if (!job || !ended || !counts[RUNNING]) return duration(elapsed);
   const left = Math.ceil(((elapsed / ended) * unfinishedIn(counts)) / SECOND) * SECOND;
   return `${duration(elapsed)} · about ${duration(left)} left`;
 }
 
-function part({ name, counts }) {
+/** Makes the row for a job's stage, or for a client's function. */
+function partRow({ name, counts }) {
   const colour = colourOf(name);
   const notes = [FAILED, RUNNING, CANCELLED, SKIPPED]
     .filter((state) => counts[state])
     .map((state) => `${count(counts[state])} ${STATES[state]}`);
-  const label = cut("span", name);
+  const label = truncated("span", name);
   label.prepend(swatch(colour));
   return make(
     ".part",
@@ -55,39 +64,44 @@ function part({ name, counts }) {
       [`${colour}66`, counts[RUNNING]],
     ),
     make("span.right", count(counts[SUCCEEDED]), make("span.faint", ` / ${count(sum(counts))}`)),
-    cut(counts[FAILED] ? "span.bad" : "span.faint", notes.join(", ")),
+    truncated(counts[FAILED] ? "span.bad" : "span.faint", notes.join(", ")),
   );
 }
 
-/** One that is over and has gone well takes a single line, unless it is at the top. */
-function entry(job, place) {
+/** An entry whose work is over and has all succeeded takes one line, unless it comes first. */
+function jobEntry(job, index) {
   const total = sum(job.counts);
-  const isBrief = place > 0 && job.counts[SUCCEEDED] === total && !job.is_connected;
-  const isLeftOut = job.part_count > job.parts.length;
+  const isBrief = index > 0 && job.counts[SUCCEEDED] === total && !job.is_connected;
+  const hasHiddenParts = job.part_count > job.parts.length;
   return make(
     ".entry",
     make(
       ".line",
-      cut("b", titleOf(job.job, job.name)),
-      stateOf(job),
-      make("span.faint.right", isBrief && `${several(total, "task")} in `, timeOf(job)),
+      truncated("b", titleOf(job.job, job.name)),
+      statePill(job),
+      make("span.faint.right", isBrief && `${plural(total, "task")} in `, timeOf(job)),
     ),
-    !isBrief && job.parts.map(part),
-    !isBrief && isLeftOut && part({ name: `all ${count(job.part_count)}`, counts: job.counts }),
+    !isBrief && job.parts.map(partRow),
+    !isBrief &&
+      hasHiddenParts &&
+      partRow({ name: `all ${count(job.part_count)}`, counts: job.counts }),
   );
 }
 
-/** What is unfinished comes first, oldest first; then what has ended, latest first. */
-function inOrder(a, b) {
-  const [isA, isB] = [a, b].map((job) => unfinishedIn(job.counts) > 0);
-  return isB - isA || (isA ? a.start - b.start : b.end - a.end);
+/** Unfinished entries come first, oldest first. Those that have ended follow, latest first. */
+function compareJobs(a, b) {
+  const [isAUnfinished, isBUnfinished] = [a, b].map((job) => unfinishedIn(job.counts) > 0);
+  if (isAUnfinished !== isBUnfinished) return isAUnfinished ? -1 : 1;
+  return isAUnfinished ? a.start - b.start : b.end - a.end;
 }
 
 export function showProgress({ jobs, jobs_left_out }) {
-  const entries = [...jobs].sort(inOrder).map(entry);
+  const entries = [...jobs].sort(compareJobs).map(jobEntry);
   if (jobs_left_out) entries.push(make("p.entry.faint", `… and ${count(jobs_left_out)} more`));
-  fill("#progress", entries, "Nothing has been submitted. Try: treadle run -- hostname");
+  fillSection("#progress", entries, "Nothing has been submitted. Try: treadle run -- hostname");
 }
+
+// ---- Waiting ----
 
 export function showWaiting({ waiting }) {
   const entries = waiting.map(({ job, owner, task, reason, count: number }) =>
@@ -95,26 +109,28 @@ export function showWaiting({ waiting }) {
       ".entry",
       make(
         ".line",
-        cut("b", task),
+        truncated("b", task),
         number > 1 && pill("faint", `and ${count(number - 1)} more`),
-        cut("span.faint.right", job ? titleOf(job) : titleOf(job, owner)),
+        truncated("span.faint.right", job ? titleOf(job) : titleOf(job, owner)),
       ),
       make(".message", reason),
     ),
   );
-  fill("#waiting", entries, "No task is waiting.");
+  fillSection("#waiting", entries, "No task is waiting.");
 }
 
-function incident({ kind, date, job, owner, task, worker, message, count: number }) {
-  const place = task ? [titleOf(job, job ? "" : owner), worker && `on ${worker}`] : [];
-  const facts = [...place, number > 1 && `${several(number, "time")} in all`].filter(Boolean);
+// ---- Failures ----
+
+function incidentEntry({ kind, date, job, owner, task, worker, message, count: number }) {
+  const origin = task ? [titleOf(job, job ? "" : owner), worker && `on ${worker}`] : [];
+  const facts = [...origin, number > 1 && `${plural(number, "time")} in all`].filter(Boolean);
   return make(
     ".entry",
     make(
       ".line",
-      cut("b", task || `Worker ${worker}`),
+      truncated("b", task || `Worker ${worker}`),
       pill(kind === "retried" ? "warning" : "bad", kind),
-      cut("span.faint", facts.join(", ")),
+      truncated("span.faint", facts.join(", ")),
       make("span.faint.right", clock(date)),
     ),
     make(".message", message),
@@ -122,5 +138,5 @@ function incident({ kind, date, job, owner, task, worker, message, count: number
 }
 
 export function showIncidents({ incidents }) {
-  fill("#incidents", incidents.map(incident), "Nothing has failed.");
+  fillSection("#incidents", incidents.map(incidentEntry), "Nothing has failed.");
 }

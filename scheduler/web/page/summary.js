@@ -1,5 +1,6 @@
-// The figures at the top. Rates come of comparing the scheduler's totals with earlier ones.
-import { find, make, prepare, update } from "./dom.js";
+// The row of tiles at the top of the page. The scheduler gives only totals, so a rate is found by
+// comparing the latest overview with an earlier one.
+import { find, make, prepareCanvas, update } from "./dom.js";
 import {
   Activity,
   count,
@@ -13,12 +14,13 @@ import {
   sum,
 } from "./format.js";
 
-const AVERAGED = 2 * SECOND;
-const TREND_LENGTH = 60;
+const RATE_WINDOW = 2 * SECOND; // a rate is the average over at least this long
+const TREND_LENGTH = 60; // how many refreshes a tile's small chart covers
 
+/** The number of attempts that have run to their end. */
 const endedIn = (amounts) => amounts[Activity.SUCCEEDED] + amounts[Activity.FAILED];
 
-/** "2 on GPUs, 1 on CPUs", without those of which there are none. */
+/** Each item is [number, words]. Gives text such as "2 on GPUs, 1 on CPUs", and skips zeros. */
 const listOf = (...items) =>
   items
     .filter(([number]) => number > 0)
@@ -27,57 +29,59 @@ const listOf = (...items) =>
 
 function drawTrend(canvas, values) {
   const height = 24;
-  const { pen, width, theme } = prepare(canvas, height);
+  const { context, width, theme } = prepareCanvas(canvas, height);
   const top = Math.max(...values) || 1;
-  const x = (place) => width * (1 - (values.length - 1 - place) / (TREND_LENGTH - 1));
-  values.forEach((value, place) => {
-    pen.lineTo(x(place), 1 + (height - 2) * (1 - value / top));
+  const x = (index) => width * (1 - (values.length - 1 - index) / (TREND_LENGTH - 1));
+  values.forEach((value, index) => {
+    context.lineTo(x(index), 1 + (height - 2) * (1 - value / top));
   });
-  pen.strokeStyle = pen.fillStyle = theme("accent");
-  pen.lineWidth = 1.3;
-  pen.stroke();
-  pen.lineTo(width, height);
-  pen.lineTo(x(0), height);
-  pen.globalAlpha = 0.15;
-  pen.fill();
+  context.strokeStyle = context.fillStyle = theme("accent");
+  context.lineWidth = 1.3;
+  context.stroke();
+  context.lineTo(width, height);
+  context.lineTo(x(0), height);
+  context.globalAlpha = 0.15;
+  context.fill();
 }
 
 export class Summary {
   reset() {
-    this.readings = []; // the latest, back to one that is AVERAGED old
-    this.trends = [];
+    this.readings = []; // the latest overviews, oldest first, which span RATE_WINDOW
+    this.trends = []; // for each recent refresh, the values of all the tiles
   }
 
   add(overview) {
     const byId = new Map(overview.workers.map((worker) => [worker.id, worker]));
     this.readings.push({ overview, byId });
-    while (this.readings.length > 2 && overview.now - this.readings[1].overview.now >= AVERAGED)
+    while (this.readings.length > 2 && overview.now - this.readings[1].overview.now >= RATE_WINDOW)
       this.readings.shift();
-    this.tiles = this.measure(overview);
+    this.tiles = this.computeTiles(overview);
     if (this.readings.length > 1) this.trends.push(this.tiles.map((tile) => tile.value));
     this.trends = this.trends.slice(-TREND_LENGTH);
   }
 
-  /** By how much a total has grown each second. `totalIn` gets a reading. */
+  /** Returns by how much a total has grown each second. `totalIn(reading)` gives the total. */
   growth(totalIn) {
     const [first, last] = [this.readings[0], this.readings.at(-1)];
     const seconds = (last.overview.now - first.overview.now) / SECOND;
     return Math.max(0, (totalIn(last) - totalIn(first)) / seconds || 0);
   }
 
+  /** The fraction of the time for which a worker has been busy. */
   loadOf({ id }) {
     return Math.min(1, this.growth(({ byId }) => byId.get(id)?.busy) / SECOND);
   }
 
+  /** The attempts that a worker has ended each second. */
   rateOf({ id }) {
     return this.growth(({ byId }) => endedIn(byId.get(id)?.amounts ?? []));
   }
 
-  measure({ workers, outcomes, amounts, unfinished }) {
+  computeTiles({ workers, outcomes, amounts, unfinished }) {
     const tile = (name, value, format, note) => ({ name, value, text: format(value), note });
     const memory = (tier) => sum(workers, (worker) => worker.memory[tier]);
     const gpus = workers.filter((worker) => worker.device !== "cpu").length;
-    const troubled = workers.filter((worker) => worker.state !== "ready").length;
+    const notReady = workers.filter((worker) => worker.state !== "ready").length;
     const spilled = memory("host") + memory("disk");
     const running = sum(workers, (worker) => worker.running.length);
     return [
@@ -85,7 +89,7 @@ export class Summary {
         "Workers",
         workers.length,
         count,
-        listOf([troubled, "not ready"], [gpus, "on GPUs"], [workers.length - gpus, "on CPUs"]),
+        listOf([notReady, "not ready"], [gpus, "on GPUs"], [workers.length - gpus, "on CPUs"]),
       ),
       tile(
         "Busy",
@@ -129,10 +133,10 @@ export class Summary {
         ),
       ),
     );
-    row.querySelectorAll("canvas").forEach((canvas, place) => {
+    row.querySelectorAll("canvas").forEach((canvas, index) => {
       drawTrend(
         canvas,
-        this.trends.map((values) => values[place]),
+        this.trends.map((values) => values[index]),
       );
     });
   }

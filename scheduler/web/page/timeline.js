@@ -1,32 +1,45 @@
-// The timeline. The scheduler merges what would fall on one pixel into streaks, and after the first
-// reading it sends only what is new, so the cost follows the size of the picture and not the tasks.
+// The Timeline section, which has a row for each worker.
+//
+// The scheduler merges intervals that would fall on about one pixel into a *streak*, and after the
+// first request it sends only what is new. So the cost depends on the size of the picture, and not
+// on the number of tasks. Attempts that overlap in time are drawn in separate *lanes* of their row.
 import {
-  addTips,
+  addTooltip,
   colourOf,
   find,
-  fit,
+  fitText,
+  LINE_HEIGHT,
   legend,
   make,
-  prepare,
+  prepareCanvas,
   update,
+  widestName,
   withAttribute,
 } from "./dom.js";
 import { Activity, clock, count, duration, SECOND, size, speed } from "./format.js";
 import { isPresent } from "./workers.js";
 
+// The window is the stretch of time that is shown. The buttons offer these.
 const WINDOWS = [10, 60, 600, 3600].map((seconds) => seconds * SECOND);
-const NARROWEST_WINDOW = 20;
-const STREAK_BUDGET = 40000; // for all workers' tasks together
-const LEGEND_LIMIT = 10;
+const NARROWEST_WINDOW = 20; // in microseconds
+const STREAK_BUDGET = 40000; // about the most streaks of tasks that all the rows hold together
+const LEGEND_LIMIT = 10; // the most categories in the legend
+
+// In pixels
 const AXIS_HEIGHT = 20;
+const SHORTEST_ROW = 2;
+const TALLEST_ROW = 32;
+const NAME_WIDTH_LIMIT = 130;
+
+// The times that may lie between two ticks of the axis.
 const TICK_STEPS = [
   ...[1, 10, 100, 1e3, 1e4, 1e5].flatMap((power) => [power, 2 * power, 5 * power]),
   ...[1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800].map((seconds) => seconds * SECOND),
 ];
 
-// By activity. Attempts that succeed have the colour of their group.
-const THEMES = [null, "bad", "stopped", "transfer", "spill", "spill", "reload"];
-const WORDS = [
+// Both are indexed by activity. An attempt that succeeds has the colour of its category instead.
+const COLOUR_NAMES = [null, "bad", "stopped", "transfer", "spill", "spill", "reload"];
+const ACTIVITY_NAMES = [
   "succeeded",
   "failed",
   "stopped",
@@ -38,26 +51,51 @@ const WORDS = [
 
 const isAttempt = ({ activity }) => activity <= Activity.STOPPED;
 
-/** Of the lanes that are free by then, takes the one that has been in use for longest. */
-function takeLane(ends, start, end) {
-  let lane = ends.length;
-  ends.forEach((other, place) => {
-    if (other <= start && !(ends[lane] >= other)) lane = place;
+/**
+ * Finds a lane for an attempt, and returns its index. `laneEnds` has the time at which each lane
+ * becomes free, and is updated. Of the lanes that are free at `start`, the one that became free
+ * last is taken. If none is free, a lane is added.
+ */
+function takeLane(laneEnds, start, end) {
+  let lane = null;
+  laneEnds.forEach((laneEnd, index) => {
+    if (laneEnd <= start && (lane === null || laneEnd > laneEnds[lane])) lane = index;
   });
-  ends[lane] = end;
+  lane ??= laneEnds.length;
+  laneEnds[lane] = end;
   return lane;
 }
 
+/** The rows share a fixed height, which is somewhat larger if there are many of them. */
+function rowHeightFor(rowCount) {
+  const totalHeight = rowCount > 40 ? 520 : 400;
+  return Math.max(SHORTEST_ROW, Math.min(TALLEST_ROW, Math.floor(totalHeight / rowCount)));
+}
+
+/** The height of a row's strips for transfers and spills, and of the gap above each. */
+function stripsFor(rowHeight) {
+  if (rowHeight >= 24) return { strip: 3, gap: 1 };
+  return { strip: rowHeight >= 8 ? 1 : 0, gap: 0 };
+}
+
+/** Attempts that have succeeded are paler the more idle time there is between them. */
+function opacityOf({ isRunning, activity, busy, start, end }) {
+  if (isRunning) return 0.55;
+  if (activity !== Activity.SUCCEEDED) return 1;
+  const density = Math.min(1, busy / (end - start || 1));
+  return 0.45 + 0.55 * density;
+}
+
 export class Timeline {
-  /** `reload` is called when another stretch of time is wanted. */
-  constructor(ask, reload) {
-    this.ask = ask;
+  /** The timeline calls `reload` when the user has chosen another stretch of time. */
+  constructor(fetchView, reload) {
+    this.fetchView = fetchView;
     this.reload = reload;
     this.window = WINDOWS[1];
-    this.frozenAt = null;
+    this.frozenAt = null; // the end of the window, unless that follows the present
     this.canvas = find("#timeline canvas");
-    addTips(this.canvas, (x, y) => this.describe(x, y));
-    this.listen();
+    addTooltip(this.canvas, (x, y) => this.describe(x, y));
+    this.addListeners();
   }
 
   get to() {
@@ -71,82 +109,93 @@ export class Timeline {
   // ---- Loading ----
 
   reset() {
-    this.reading = null;
+    // The streaks that have been fetched, for each worker's id, and the cursor to go on from.
+    this.cache = null;
   }
 
+  /** Fetches the streaks that are new, and forgets those that have left the window. */
   async load(overview) {
     this.overview = overview;
     const columns = Math.min(this.canvas.clientWidth / 2, STREAK_BUDGET / overview.workers.length);
     const grain = this.window / columns;
-    if (!(grain < 2 * this.reading?.grain && grain > this.reading.grain / 2)) this.reading = null;
-    this.reading ??= { grain, cursor: 0, tracks: new Map() };
-    const { reading, from } = this;
-    const query = { from, grain: reading.grain, ...(this.frozenAt && { to: this.frozenAt }) };
+    // The cached streaks will do while their grain is within a factor of two of what is wanted.
+    const isCacheUsable =
+      this.cache && grain < 2 * this.cache.grain && grain > this.cache.grain / 2;
+    if (!isCacheUsable) this.cache = { grain, cursor: 0, byWorker: new Map() };
+    const { cache, from } = this;
+    const query = { from, grain: cache.grain, ...(this.frozenAt && { to: this.frozenAt }) };
 
+    // A task that the overview lists as running may have ended before these pages are read.
     this.justEnded = new Set();
-    for (let end = Infinity; reading.cursor < end && reading === this.reading; ) {
-      const page = await this.ask("timeline", { ...query, cursor: reading.cursor });
-      for (const streak of page.streaks) this.add(reading.tracks, streak);
-      reading.cursor = page.cursor;
-      reading.forgotten = page.forgotten;
+
+    // Read up to where the timeline ended at the first page, unless the cache is reset meanwhile.
+    for (let end = Infinity; cache.cursor < end && cache === this.cache; ) {
+      const page = await this.fetchView("timeline", { ...query, cursor: cache.cursor });
+      for (const streak of page.streaks) this.addStreak(cache.byWorker, streak);
+      cache.cursor = page.cursor;
+      cache.forgotten = page.forgotten;
       end = Math.min(end, page.count);
     }
-    for (const [id, track] of reading.tracks) {
-      track.streaks = track.streaks.filter((streak) => streak.end >= from);
-      if (track.streaks.length === 0) reading.tracks.delete(id);
+    for (const [id, cached] of cache.byWorker) {
+      cached.streaks = cached.streaks.filter((streak) => streak.end >= from);
+      if (cached.streaks.length === 0) cache.byWorker.delete(id);
     }
-    this.shown = reading;
+    this.shownCache = cache;
   }
 
-  add(tracks, [worker, activity, start, end, busy, number, group, task, bytes, source]) {
-    if (!tracks.has(worker)) tracks.set(worker, { streaks: [], ends: [] });
-    const { streaks, ends } = tracks.get(worker);
-    const streak = { activity, start, end, busy, number, group, task, bytes, source };
+  addStreak(byWorker, [worker, activity, start, end, busy, number, category, task, bytes, source]) {
+    if (!byWorker.has(worker)) byWorker.set(worker, { streaks: [], laneEnds: [] });
+    const { streaks, laneEnds } = byWorker.get(worker);
+    const streak = { activity, start, end, busy, number, category, task, bytes, source };
     if (isAttempt(streak) && number === 1) {
-      streak.lane = takeLane(ends, start, end);
+      streak.lane = takeLane(laneEnds, start, end);
       this.justEnded.add(`${worker} ${task}`);
     }
     streaks.push(streak);
   }
 
-  /** What has ended on a worker, and what runs there now. */
+  /** Returns a worker's streaks within the window, with one more for each task that is running. */
   streaksOf(worker) {
-    const { tracks, grain } = this.shown;
-    const ends = [...(tracks.get(worker.id)?.ends ?? [])];
+    const { byWorker, grain } = this.shownCache;
+    const laneEnds = [...(byWorker.get(worker.id)?.laneEnds ?? [])];
     const end = this.overview.now - (worker.state === "disconnected" ? worker.silence : 0);
     const running = (worker.running ?? [])
       .filter(
         ({ task, start }) => end - start > grain && !this.justEnded.has(`${worker.id} ${task}`),
       )
-      .map((task) => ({
-        ...task,
+      .map(({ task, group: category, start }) => ({
+        task,
+        category,
+        start,
         activity: Activity.SUCCEEDED,
         isRunning: true,
         end,
-        busy: end - task.start,
+        busy: end - start,
         number: 1,
-        lane: takeLane(ends, task.start + grain, end),
+        lane: takeLane(laneEnds, start + grain, end),
       }));
-    return [...worker.ids.flatMap((id) => tracks.get(id)?.streaks ?? []), ...running].filter(
+    return [...worker.ids.flatMap((id) => byWorker.get(id)?.streaks ?? []), ...running].filter(
       (streak) => streak.end >= this.from && streak.start <= this.to,
     );
   }
 
   // ---- Choosing what to see ----
 
-  look(window, frozenAt) {
+  setWindow(window, frozenAt) {
     this.window = Math.max(window, NARROWEST_WINDOW);
     this.frozenAt = frozenAt;
     this.reset();
     this.reload();
   }
 
-  listen() {
+  addListeners() {
     find("#timeline .controls").addEventListener("click", ({ target }) => {
       if (target.value === "pause") this.frozenAt = this.to;
-      else if (target.value) this.look(Number(target.value), null);
+      else if (target.value) this.setWindow(Number(target.value), null);
       this.showControls();
     });
+
+    // Dragging selects a stretch of time, and letting go zooms in on it.
     this.canvas.addEventListener("pointerdown", (event) => {
       if (!this.layout) return;
       this.canvas.setPointerCapture(event.pointerId);
@@ -160,7 +209,7 @@ export class Timeline {
     this.canvas.addEventListener("lostpointercapture", () => {
       const [from, to] = this.selection.sort((a, b) => a - b);
       this.selection = null;
-      if (this.xOf(to) - this.xOf(from) > 4) this.look(to - from, to);
+      if (this.xOf(to) - this.xOf(from) > 4) this.setWindow(to - from, to);
     });
   }
 
@@ -189,146 +238,159 @@ export class Timeline {
     return from + (to - from) * Math.min(1, Math.max(0, (x - left) / (width - left)));
   }
 
-  /** In a row, the tasks lie above a strip for transfers and one for spills. */
+  /**
+   * Returns [top, height] of a streak within its row. Attempts lie above a thin strip for
+   * transfers, and another for spills and reloads. Merged attempts span all the lanes.
+   */
   bandOf(streak, lanes) {
-    const { pitch } = this.layout;
-    const [strip, gap] = pitch >= 24 ? [3, 1] : pitch >= 8 ? [1, 0] : [0, 0];
-    const tasks = pitch - 2 * strip - (strip ? 1 + 4 * gap : 0);
-    if (!isAttempt(streak) && !strip) return [pitch - 1, 1];
-    if (!isAttempt(streak))
-      return [tasks + gap + (streak.activity === Activity.TRANSFER ? 0 : strip + gap), strip];
-    if (streak.number > 1) return [0, tasks];
-    return [(streak.lane * tasks) / lanes, tasks / lanes - (tasks / lanes > 4 && lanes > 1)];
+    const { rowHeight } = this.layout;
+    const { strip, gap } = stripsFor(rowHeight);
+    const attemptsHeight = rowHeight - 2 * strip - (strip ? 1 + 4 * gap : 0);
+    if (!isAttempt(streak)) {
+      if (!strip) return [rowHeight - 1, 1];
+      const offset = streak.activity === Activity.TRANSFER ? 0 : strip + gap;
+      return [attemptsHeight + gap + offset, strip];
+    }
+    if (streak.number > 1) return [0, attemptsHeight];
+    const laneHeight = attemptsHeight / lanes;
+    const laneGap = laneHeight > 4 && lanes > 1 ? 1 : 0;
+    return [(streak.lane * attemptsHeight) / lanes, laneHeight - laneGap];
   }
 
-  drawAxis(pen, theme) {
+  drawAxis(context, theme) {
     const { left, width, height, from, to } = this.layout;
-    const least = ((to - from) * (to - from < SECOND ? 130 : 100)) / (width - left);
-    const step = TICK_STEPS.find((time) => time >= least) ?? TICK_STEPS.at(-1);
-    pen.textAlign = "center";
+    const labelWidth = to - from < SECOND ? 130 : 100; // in pixels; wider if it has decimals
+    const smallestStep = ((to - from) * labelWidth) / (width - left);
+    const step = TICK_STEPS.find((time) => time >= smallestStep) ?? TICK_STEPS.at(-1);
+    context.textAlign = "center";
     for (let time = Math.ceil(from / step) * step; time < to; time += step) {
       const x = Math.round(this.xOf(time));
-      pen.fillStyle = theme("line");
-      pen.fillRect(x, 0, 1, height + 3);
-      pen.fillStyle = theme("faint");
-      if (x < width - 40) pen.fillText(clock(time, step), x, height + 13);
+      context.fillStyle = theme("line");
+      context.fillRect(x, 0, 1, height + 3);
+      context.fillStyle = theme("faint");
+      if (x < width - 40) context.fillText(clock(time, step), x, height + 13);
     }
   }
 
-  drawStreak(pen, theme, streak, top, lanes) {
+  drawStreak(context, theme, streak, top, lanes) {
     const [y, height] = this.bandOf(streak, lanes);
     const x = this.xOf(streak.start);
     const length = this.xOf(streak.end) - x;
-    const density = Math.min(1, streak.busy / (streak.end - streak.start || 1));
     const hasSucceeded = streak.activity === Activity.SUCCEEDED;
-    pen.fillStyle = hasSucceeded ? colourOf(streak.group) : theme(THEMES[streak.activity]);
-    pen.globalAlpha = streak.isRunning ? 0.55 : hasSucceeded ? 0.45 + 0.55 * density : 1;
+    context.fillStyle = hasSucceeded
+      ? colourOf(streak.category)
+      : theme(COLOUR_NAMES[streak.activity]);
+    context.globalAlpha = opacityOf(streak);
     if (streak.number > 1) {
-      pen.fillRect(Math.round(x), top + y, Math.round(x + length) - Math.round(x) || 1, height);
+      context.fillRect(Math.round(x), top + y, Math.round(x + length) - Math.round(x) || 1, height);
     } else {
-      pen.fillRect(x, top + y, Math.max(1, length > 4 ? length - 1 : length), height);
+      context.fillRect(x, top + y, Math.max(1, length > 4 ? length - 1 : length), height);
     }
-    pen.globalAlpha = 1;
-    if (length > 30 && height >= 13 && streak.number === 1) {
-      pen.fillStyle = streak.isRunning ? theme("text") : "#fff";
-      const fits = (text) => pen.measureText(text).width <= length - 10;
-      const text = [streak.task, streak.group].find(fits) ?? "";
-      pen.fillText(text, x + 5, top + y + height / 2 + 0.5);
+    context.globalAlpha = 1;
+    if (length > 30 && height >= LINE_HEIGHT && streak.number === 1) {
+      context.fillStyle = streak.isRunning ? theme("text") : "#fff";
+      const fits = (text) => context.measureText(text).width <= length - 10;
+      const text = [streak.task, streak.category].find(fits) ?? "";
+      context.fillText(text, x + 5, top + y + height / 2 + 0.5);
     }
   }
 
-  drawRow(pen, theme, { worker, streaks, lanes }, place) {
-    const { left, width, pitch } = this.layout;
-    const top = place * pitch;
-    const [, height] = this.bandOf({ activity: Activity.SUCCEEDED, number: 2 });
+  drawRow(context, theme, { worker, streaks, lanes }, index) {
+    const { left, width, rowHeight } = this.layout;
+    const top = index * rowHeight;
+    const [, height] = this.bandOf({ activity: Activity.SUCCEEDED, number: 2 }); // all the lanes
     const tone = ["lost", "disconnected"].includes(worker.state) ? "bad" : "faint";
-    if (place % Math.ceil(13 / pitch) === 0) {
-      pen.textAlign = "right";
-      pen.fillStyle = theme(tone);
-      pen.fillText(fit(pen, worker.name, left - 8), left - 8, Math.max(6, top + height / 2));
+    if (index % Math.ceil(LINE_HEIGHT / rowHeight) === 0) {
+      context.textAlign = "right";
+      context.fillStyle = theme(tone);
+      context.fillText(
+        fitText(context, worker.name, left - 8),
+        left - 8,
+        Math.max(6, top + height / 2),
+      );
     }
-    pen.textAlign = "left";
+    context.textAlign = "left";
     if (!isPresent(worker) || tone === "bad") {
+      // Shade the row from the time when the worker left or fell silent.
       const x = this.xOf(worker.left_at ?? this.overview.now - worker.silence);
-      pen.fillStyle = theme(tone);
-      if (height >= 13 && width - x > 90) pen.fillText(worker.state, x + 7, top + height / 2);
-      pen.globalAlpha = height >= 13 ? 0.12 : 0.6;
-      pen.fillRect(x, top, width - x, height);
-      pen.globalAlpha = 1;
+      context.fillStyle = theme(tone);
+      if (height >= LINE_HEIGHT && width - x > 90)
+        context.fillText(worker.state, x + 7, top + height / 2);
+      context.globalAlpha = height >= LINE_HEIGHT ? 0.12 : 0.6;
+      context.fillRect(x, top, width - x, height);
+      context.globalAlpha = 1;
     }
-    for (const streak of streaks) this.drawStreak(pen, theme, streak, top, lanes);
+    for (const streak of streaks) this.drawStreak(context, theme, streak, top, lanes);
   }
 
-  drawForgotten(pen, theme) {
+  /** Shades the start of the window, if the scheduler has no record of that time. */
+  drawForgotten(context, theme) {
     const { left, height } = this.layout;
-    const { forgotten } = this.shown;
+    const { forgotten } = this.shownCache;
     const starts = this.rows.map(({ streaks }) => streaks[0]?.start ?? Infinity);
     const x = this.xOf(Math.min(forgotten ?? this.overview.started_at, ...starts));
-    pen.fillStyle = theme("well");
-    pen.globalAlpha = 0.7;
-    pen.fillRect(left, 0, x - left, height);
-    pen.globalAlpha = 1;
-    pen.fillStyle = theme("faint");
-    pen.textAlign = "center";
+    context.fillStyle = theme("well");
+    context.globalAlpha = 0.7;
+    context.fillRect(left, 0, x - left, height);
+    context.globalAlpha = 1;
+    context.fillStyle = theme("faint");
+    context.textAlign = "center";
     const text = forgotten ? "No longer kept" : "Before the scheduler started";
-    if (x - left > 190) pen.fillText(text, (left + x) / 2, height / 2);
+    if (x - left > 190) context.fillText(text, (left + x) / 2, height / 2);
   }
 
   draw() {
-    const { pen, theme } = prepare(this.canvas, this.layout.height + AXIS_HEIGHT);
-    this.drawAxis(pen, theme);
-    this.drawForgotten(pen, theme);
-    this.rows.forEach((row, place) => {
-      this.drawRow(pen, theme, row, place);
+    const { context, theme } = prepareCanvas(this.canvas, this.layout.height + AXIS_HEIGHT);
+    this.drawAxis(context, theme);
+    this.drawForgotten(context, theme);
+    this.rows.forEach((row, index) => {
+      this.drawRow(context, theme, row, index);
     });
     if (this.selection) {
       const [from, to] = this.selection.map((time) => this.xOf(time));
-      pen.fillStyle = theme("text");
-      pen.globalAlpha = 0.15;
-      pen.fillRect(from, 0, to - from, this.layout.height);
+      context.fillStyle = theme("text");
+      context.globalAlpha = 0.15;
+      context.fillRect(from, 0, to - from, this.layout.height);
     }
   }
 
   showLegend() {
-    const [groups, activities] = [new Set(), new Set()];
+    const [categories, activities] = [new Set(), new Set()];
     for (const { streaks } of this.rows) {
-      for (const { activity, group } of streaks) {
+      for (const { activity, category } of streaks) {
         activities.add(activity === Activity.TO_DISK ? Activity.TO_HOST : activity);
-        if (activity === Activity.SUCCEEDED && group) groups.add(group);
+        if (activity === Activity.SUCCEEDED && category) categories.add(category);
       }
     }
-    const others = [...activities].filter((activity) => THEMES[activity]).sort();
+    const others = [...activities].filter((activity) => COLOUR_NAMES[activity]).sort();
     const entries = [
-      ...[...groups]
+      ...[...categories]
         .slice(-LEGEND_LIMIT)
         .sort()
-        .map((group) => [colourOf(group), group]),
+        .map((category) => [colourOf(category), category]),
       ...others.map((activity) => [
-        `var(--${THEMES[activity]})`,
-        WORDS[activity].toLowerCase().split(" ")[0],
+        `var(--${COLOUR_NAMES[activity]})`,
+        ACTIVITY_NAMES[activity].toLowerCase().split(" ")[0],
       ]),
     ];
     update(find("#timeline .legend"), legend(entries));
   }
 
-  show(roster) {
-    if (this.selection || !this.shown) return; // the picture holds still under the pointer
-    this.rows = roster.map((worker) => {
+  show(shownWorkers) {
+    if (!this.shownCache) return;
+    if (this.selection) return; // the picture must hold still while the user drags over it
+    this.rows = shownWorkers.map((worker) => {
       const streaks = this.streaksOf(worker);
-      const lanes = streaks.reduce((most, { lane }) => Math.max(most, lane + 1 || 1), 1);
+      const lanes = streaks.reduce((most, { lane }) => Math.max(most, (lane ?? 0) + 1), 1);
       return { worker, streaks, lanes };
     });
-    const measurer = this.canvas.getContext("2d");
-    const widest = Math.max(30, ...roster.map(({ name }) => measurer.measureText(name).width));
-    const pitch = Math.max(
-      2,
-      Math.min(32, Math.floor((roster.length > 40 ? 520 : 400) / roster.length)),
-    );
+    const widest = Math.max(30, widestName(this.canvas, shownWorkers));
+    const rowHeight = rowHeightFor(shownWorkers.length);
     this.layout = {
-      left: Math.min(Math.ceil(widest), 130) + 12,
+      left: Math.min(Math.ceil(widest), NAME_WIDTH_LIMIT) + 12,
       width: this.canvas.clientWidth,
-      height: Math.max(pitch * roster.length, 32),
-      pitch,
+      height: Math.max(rowHeight * shownWorkers.length, TALLEST_ROW),
+      rowHeight,
       from: this.from,
       to: this.to,
     };
@@ -337,34 +399,35 @@ export class Timeline {
     this.showControls();
   }
 
-  // ---- Tips ----
+  // ---- Tooltips ----
 
   describeStreak(streak) {
     const { activity, number, busy, task, bytes, source } = streak;
     const time = duration(busy) + (number > 1 ? " in all" : "");
     if (isAttempt(streak)) {
-      const outcome = streak.isRunning ? "running" : WORDS[activity];
+      const outcome = streak.isRunning ? "running" : ACTIVITY_NAMES[activity];
       const title = number > 1 ? `${count(number)} tasks, the longest being ${task}` : task;
       return [title, `${outcome}: ${time}`];
     }
     const { workers, departed } = this.overview;
     const from = [...workers, ...departed].find(({ id }) => id === source)?.name ?? "a client";
     return [
-      `${WORDS[activity]} of ${number > 1 ? `${count(number)} buffers` : task}`,
+      `${ACTIVITY_NAMES[activity]} of ${number > 1 ? `${count(number)} buffers` : task}`,
       `${size(bytes)}: ${time}, at ${speed((bytes * SECOND) / (busy || 1))}`,
       activity === Activity.TRANSFER && number === 1 && `from ${from}`,
     ];
   }
 
+  /** Returns the tooltip's lines for the streak that is nearest to the pointer. */
   describe(x, y) {
-    const row = this.layout && !this.selection && this.rows[Math.floor(y / this.layout.pitch)];
+    const row = this.layout && !this.selection && this.rows[Math.floor(y / this.layout.rowHeight)];
     if (!row) return null;
     const distanceTo = (streak) => {
       const [top, height] = this.bandOf(streak, row.lanes);
-      const within = y % this.layout.pitch;
+      const yInRow = y % this.layout.rowHeight;
       return (
         Math.max(0, this.xOf(streak.start) - x, x - this.xOf(streak.end)) +
-        Math.max(0, top - within, within - top - height)
+        Math.max(0, top - yInRow, yInRow - top - height)
       );
     };
     const [nearest] = row.streaks

@@ -1,7 +1,19 @@
-// The table of workers.
-import { bar, cut, fill, find, legend, make, pill, update, withAttribute } from "./dom.js";
+// The Workers section, which is a table. This module also chooses the workers that the timeline and
+// the matrix of links show.
+import {
+  bar,
+  fillSection,
+  find,
+  legend,
+  make,
+  pill,
+  truncated,
+  update,
+  withAttribute,
+} from "./dom.js";
 import { count, duration, percent, rate, SECOND, size } from "./format.js";
 
+// The colour of each state's pill.
 const TONES = {
   ready: "good",
   paused: "warning",
@@ -10,22 +22,26 @@ const TONES = {
   lost: "bad",
   left: "faint",
 };
+// Each tier's colour, and its key in a worker's `memory`.
 const TIERS = [
   ["var(--accent)", "pool"],
   ["var(--spill)", "host"],
   ["var(--reload)", "disk"],
 ];
 const LOST_SHOWN_FOR = 600 * SECOND;
+const MOST_COLUMNS = 11; // a cell that spans this many reaches the end of its row
 
-const byName = new Intl.Collator("en", { numeric: true }).compare;
+const compareNames = new Intl.Collator("en", { numeric: true }).compare;
 
 export const isPresent = (worker) => !worker.left_at;
 
 /**
- * The workers to show, by name. One that has been restarted has the `ids` of all its lives. One
- * that has left is shown while it is on the timeline, which starts at `from`.
+ * Returns the workers that match the filter, sorted by name. A worker that has been restarted
+ * appears once, with all the `ids` that it has had. A worker that has left is included while the
+ * timeline, which starts at `from`, still shows it. A lost worker is included for at least
+ * LOST_SHOWN_FOR.
  */
-export function rosterOf({ workers, departed, now }, filter, from) {
+export function workersToShow({ workers, departed, now }, filter, from) {
   const named = new Map();
   for (const worker of [...departed, ...workers]) {
     const ids = [...(named.get(worker.name)?.ids ?? []), worker.id];
@@ -38,20 +54,28 @@ export function rosterOf({ workers, departed, now }, filter, from) {
     words.every((word) => `${name} ${host} ${device} ${state}`.toLowerCase().includes(word));
   return [...named.values()]
     .filter((worker) => (isPresent(worker) || isRecent(worker)) && matches(worker))
-    .sort((a, b) => byName(a.name, b.name));
+    .sort((a, b) => compareNames(a.name, b.name));
 }
 
-const gauge = (colour, part) =>
-  make(".gauge", bar(1, [colour, part < 0.005 ? 0 : part]), make("span.right", percent(part)));
+/** Makes a bar with a percentage beside it. The bar is empty if that rounds to 0%. */
+const gauge = (colour, fraction) =>
+  make(
+    ".gauge",
+    bar(1, [colour, fraction < 0.005 ? 0 : fraction]),
+    make("span.right", percent(fraction)),
+  );
 
-function gpuOf({ gpu }) {
+function gpuCell({ gpu }) {
   if (!gpu) return make("td");
   const cell = make("td", gpu.load === null ? "" : gauge("var(--good)", gpu.load / 100));
   return withAttribute(cell, "title", `All programs hold ${size(gpu.used)} of ${size(gpu.total)}`);
 }
 
-/** What has been spilled has a thinner bar below the pool's, on the same scale as far as it fits. */
-function memoryOf({ memory }) {
+/**
+ * Makes the cells for the pool, host memory and the disk. Spilled bytes also get a thin bar below
+ * the pool's bar. The two have the same scale, unless more is spilled than the pool can hold.
+ */
+function memoryCells({ memory }) {
   const [pool, ...spilled] = TIERS.map(([colour, tier]) => [colour, memory[tier]]);
   const spilledSize = memory.host + memory.disk;
   const cell = make(
@@ -73,6 +97,7 @@ function memoryOf({ memory }) {
   ];
 }
 
+/** Makes a worker's row, and a second row if there is a problem to describe. */
 function rowsOf(worker, now, summary, hasGpus) {
   const row = make(
     "tr",
@@ -81,35 +106,35 @@ function rowsOf(worker, now, summary, hasGpus) {
       "title",
       `${worker.name} on ${worker.host}`,
     ),
-    cut("td.faint", worker.device),
+    truncated("td.faint", worker.device),
     make("td", pill(TONES[worker.state], worker.state)),
   );
-  const wide = (kind, text) => withAttribute(make(kind, text), "colspan", 11);
+  const wideCell = (selector, text) => withAttribute(make(selector, text), "colspan", MOST_COLUMNS);
   if (!isPresent(worker)) {
     const ago = Math.ceil((now - worker.left_at) / SECOND) * SECOND;
-    row.append(wide("td.faint", `${duration(ago)} ago, from ${worker.host}`));
+    row.append(wideCell("td.faint", `${duration(ago)} ago, from ${worker.host}`));
     return [row];
   }
   row.append(
     make("td", gauge("var(--accent)", summary.loadOf(worker))),
-    ...(hasGpus ? [gpuOf(worker)] : []),
+    ...(hasGpus ? [gpuCell(worker)] : []),
     make("td.right", rate(summary.rateOf(worker))),
     make("td.right", count(worker.assigned)),
-    ...memoryOf(worker),
+    ...memoryCells(worker),
     make(
       worker.is_late ? "td.right.bad" : "td.right.faint",
       `${(worker.silence / SECOND).toFixed(1)} s`,
     ),
   );
   const trouble = [worker.reason, worker.problem].filter(Boolean).join("; ");
-  return trouble ? [row, make("tr", wide("td.message.warning", trouble))] : [row];
+  return trouble ? [row, make("tr", wideCell("td.message.warning", trouble))] : [row];
 }
 
 const needsAttention = ({ state, problem, is_late }) =>
   Boolean(state !== "left" && (state !== "ready" || problem || is_late));
 
-export function showWorkers({ now, workers }, roster, summary) {
-  const hasGpus = roster.some((worker) => worker.gpu);
+export function showWorkers({ now, workers }, shownWorkers, summary) {
+  const hasGpus = shownWorkers.some((worker) => worker.gpu);
   const headings = make(
     "tr",
     ["Name", "Device", "State", "Busy", ...(hasGpus ? ["GPU load"] : [])].map((text) =>
@@ -119,11 +144,11 @@ export function showWorkers({ now, workers }, roster, summary) {
     make("th", "Memory"),
     ["Host", "Disk", "Heard"].map((text) => make("th.right", text)),
   );
-  const rows = [...roster]
+  const rows = [...shownWorkers]
     .sort((a, b) => needsAttention(b) - needsAttention(a))
     .flatMap((worker) => rowsOf(worker, now, summary, hasGpus));
   update(find("#workers .legend"), legend(TIERS));
-  fill(
+  fillSection(
     "#workers",
     rows.length ? [make("table", make("thead", headings), make("tbody", rows))] : [],
     workers.length ? "No worker matches the filter." : "No worker has joined.",
