@@ -268,8 +268,7 @@ static bool run_daemon(struct daemon *daemon, struct error *err)
     return ok;
 }
 
-/* Adds the settings that were kept from the last start. It sets up the logger even if that fails.
- */
+/* Applies the settings kept from the last start. The logger is set up even if that fails. */
 static bool apply_kept_settings(struct daemon *daemon, struct error *err)
 {
     setting_list kept = {0};

@@ -68,8 +68,7 @@ static struct connection *resume_session(struct acceptor *acceptor, const struct
         return NULL;
     }
 
-    /* Even a peer that has a connection claims its id, so that it cannot return after it has left.
-     */
+    /* A peer that has a connection claims its id too, so that the id is spent once it leaves. */
     bool may_be_unrecorded = claim_unrecorded_id(acceptor, hello->id);
     struct connection *connection = connection_by_id(acceptor->connections, hello->id);
     if (!connection && may_be_unrecorded)

@@ -139,8 +139,7 @@ static void add_example(struct progress *progress, const struct client *owner, u
     json_array_append_new(progress->waiting, example);
 }
 
-/* Returns NULL if no waiting step is found near the stage's first unfinished step, or at its end.
- */
+/* Looks only near the stage's first unfinished step and at its last, and so may return NULL. */
 static const struct step *find_waiting_step(const struct stage *stage)
 {
     size_t end = min_u64(stage->step_count, stage->first_unfinished + SEARCH_LIMIT);

@@ -253,8 +253,7 @@ static bool bind_and_listen(int fd, union address *address)
     return getsockname(fd, &address->any, &size) == 0;
 }
 
-/* Returns a listening socket, or -1. The library could open one, but would not say why it failed.
- */
+/* Returns a listening socket, or -1. If the library opened it, a failure would give no reason. */
 static int open_listener(union address *address, struct error *err)
 {
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

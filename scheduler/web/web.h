@@ -28,6 +28,5 @@ struct web {
  */
 bool web_start(struct web *web, uv_loop_t *loop, union address *address, struct error *err);
 
-/* Stops the server if it is running. `web` must stay at the same address until the loop is closed.
- */
+/* Stops the server if it is running. The memory of `web` must last until the loop is closed. */
 void web_stop(struct web *web);

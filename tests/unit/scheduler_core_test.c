@@ -1,8 +1,7 @@
 /* Tests how the scheduler's core treats attempts, peers that leave, and invalid messages. */
 #include "tests/unit/scheduler_rig.h"
 
-/* An attempt's id has the scheduler's incarnation above these bits. With no journal, that is EPOCH.
- */
+/* Above these bits, an attempt's id has the incarnation, which without a journal is the epoch. */
 enum {
     ATTEMPT_BITS = 48
 };

@@ -7,8 +7,7 @@ static void start_with_lineage(void)
     start_with_two_workers();
 }
 
-/* Makes a result from `input` on W1. The task does not name W1, so it may be run again elsewhere.
- */
+/* Makes a result from `input` on W1. The task names no worker, so it may run again elsewhere. */
 static uint64_t derive_on_w1(uint64_t input)
 {
     FROM(W0, pause, .reason = "so that W1 is chosen");

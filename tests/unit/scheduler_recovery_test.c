@@ -1,5 +1,4 @@
-/* Tests that a restart of the scheduler loses no client's upload, and waits no longer than it must.
- */
+/* Tests that a restarted scheduler loses no upload, and waits for a client only if it must. */
 #include "tests/unit/scheduler_rig.h"
 
 /* Stands in for the disk, and so outlasts a restart. */

@@ -200,8 +200,10 @@ static inline uint64_t expect_assignment_at(uint64_t worker, uint64_t task, cons
     return assign->attempt;
 }
 
-/* Ends the turn, and takes the worker's oldest `assign`, which must be of `task`. Gives the
- * attempt. */
+/*
+ * Ends the turn, and takes the worker's oldest `assign`, which must be of `task`. Gives the id of
+ * the attempt.
+ */
 #define expect_assignment(worker, task) expect_assignment_at(worker, task, __FILE__, __LINE__)
 
 /* Has the worker report that an attempt has succeeded, with one output of `size` bytes. */

@@ -23,8 +23,7 @@ static void start_with_data_needed_everywhere(void)
         expect_assignment(worker, SUBMIT(.inputs = NUMBERS(data), .needs = only_on(worker)));
 }
 
-/* Ends the turn, and notes the fetches that the core has started since the last call. Returns how
- * many. */
+/* Ends the turn, notes the fetches that have begun since the last call, and returns how many. */
 static size_t note_fetches(void)
 {
     size_t count = 0;
