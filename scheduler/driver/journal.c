@@ -4,8 +4,7 @@
  * - `journal.db` is a database with one table of rows, which are numbered without gaps. Each write
  *   is one transaction, and adds one row, or several if it is large. Each row has a checksum.
  * - `head` has the number of the last row, and carries the folder's lock. SQLite takes damage in
- * its log for the end of the log, and reports no error. The head file reveals the rows lost that
- * way.
+ *   its log for the end of the log, and reports no error. The head file reveals such a loss.
  */
 #include "scheduler/driver/journal.h"
 

@@ -2,7 +2,7 @@
 #include "tests/unit/scheduler_rig.h"
 
 enum {
-    COMMAND = W3, /* a second client, in the role of `treadle down` */
+    SAVING_CLIENT = W3, /* a second client, in the role of `treadle down` */
 };
 
 /* Gives the name to a buffer or, if `buffer` is 0, removes the name. */
@@ -64,8 +64,8 @@ START_TEST(a_stamp_lasts_as_long_as_the_value)
 }
 END_TEST
 
-/* Whether the first name's value counts as leaving, if that worker is about to leave. */
-static bool is_value_leaving_with(const char *worker)
+/* Lists the names as if that worker were about to leave, and returns the first's `is_leaving`. */
+static bool query_is_leaving(const char *worker)
 {
     struct msg_list_names request = {.leaving = {&worker, 1}};
     return TAKE(list_names(request), name_status)->is_leaving;
@@ -74,8 +74,8 @@ static bool is_value_leaving_with(const char *worker)
 START_TEST(a_listing_says_where_values_are)
 {
     publish_name("x", make_buffer_on(W0, MIB, 0));
-    require(!is_value_leaving_with("w1"));
-    require(is_value_leaving_with("w0"));
+    require(!query_is_leaving("w1"));
+    require(query_is_leaving("w0"));
     ck_assert_str_eq(first_status().worker, "w0");
     EVENT(PEER_DISCONNECTED, .peer = W0);
     ck_assert_str_eq(first_status().worker, "");
@@ -102,13 +102,13 @@ END_TEST
 START_TEST(names_are_frozen_while_the_client_that_asked_stays)
 {
     uint64_t buffer = make_buffer_on(W0, MIB, 0);
-    require(deliver_arrival(COMMAND, PROGRAM_CLIENT, "command"));
-    FROM(COMMAND, freeze_names, );
+    require(deliver_arrival(SAVING_CLIENT, PROGRAM_CLIENT, "command"));
+    FROM(SAVING_CLIENT, freeze_names, );
     publish_name("x", buffer);
     assert_contains(TAKE(&mail[CLIENT], failed)->message, "the cluster is being stopped");
     assert_mail(list_names((struct msg_list_names){}), name_status, 0);
 
-    EVENT(PEER_LEFT, .peer = COMMAND);
+    EVENT(PEER_LEFT, .peer = SAVING_CLIENT);
     publish_name("x", buffer);
     ck_assert_uint_eq(first_status().buffer, buffer);
 }

@@ -74,10 +74,11 @@ END_TEST
 
 START_TEST(slow_receivers_hold_the_others_up_only_for_a_while)
 {
+    const uint64_t transfer_time = GIB / 2; /* in ns, at the speed assumed for an unmeasured link */
     ck_assert_uint_eq(note_fetches(), 2);
     for (size_t served = 3; served <= 4; served++) {
         uint64_t deadline = scheduler_deadline(scheduler);
-        ck_assert(deadline > now + GIB / 2 && deadline < now + 10 * SECOND);
+        ck_assert(deadline > now + transfer_time && deadline < now + 10 * SECOND);
         now = deadline - 1;
         ck_assert_uint_eq(note_fetches(), 0);
         now++;
