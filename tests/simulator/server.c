@@ -79,9 +79,8 @@ uint64_t server_incarnation(const struct server *server)
 
 /* ---- The journal ---- */
 
-static void store_entry(struct server *server)
+static void store_entry(struct server *server, const struct journal_entry *entry)
 {
-    const struct journal_entry *entry = &server->entry;
     if (entry->is_snapshot) {
         server->journal.size = 0;
         server->world->summary.snapshots++;
@@ -93,7 +92,6 @@ static void store_entry(struct server *server)
 static void discard_entry(struct server *server)
 {
     journal_entry_free(&server->entry);
-    server->entry = (struct journal_entry){0};
     server->is_writing = false;
     server->has_write_failed = false;
 }
@@ -121,7 +119,7 @@ static void on_write_ended(void *subject, struct span incarnation)
         world_schedule(world, WRITE_RETRY_DELAY, on_write_retry_due, server, incarnation);
         return;
     }
-    store_entry(server);
+    store_entry(server, &server->entry);
     vec_each(mark, &server->entry.marks)
         sim_peer_confirm_batches(world_peer(world, mark->peer), mark->batch);
     discard_entry(server);
@@ -214,9 +212,10 @@ static void open_journal(struct server *server)
     struct span records = bytes_span(&server->journal);
     server_notify(server, (struct scheduler_event){.kind = JOURNAL_READ, .messages = records});
     server_notify(server, (struct scheduler_event){.kind = JOURNAL_OPENED});
-    scheduler_fill_entry(server->scheduler, &server->entry);
-    store_entry(server);
-    discard_entry(server);
+    struct journal_entry entry = {0};
+    scheduler_fill_entry(server->scheduler, &entry);
+    store_entry(server, &entry);
+    journal_entry_free(&entry);
     server_notify(server, (struct scheduler_event){.kind = JOURNAL_WRITTEN});
 }
 
@@ -247,7 +246,7 @@ static void crash_core(struct server *server)
 
     /* A write that is under way may reach the disk, although no peer gets a confirmation. */
     if (server->is_writing && world_draw_chance(server->world, 500))
-        store_entry(server);
+        store_entry(server, &server->entry);
     discard_entry(server);
     scheduler_destroy(server->scheduler);
 }
