@@ -8,7 +8,7 @@ import pytest
 from pages import Command, steps_of
 from shell import BUILD, ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # A reader runs the commands in the checkout, but the test runs them in an imitation, so pip and
 # make are sent to the real one. The long make targets are only checked to exist: `make test` is
@@ -105,3 +105,17 @@ def test_links_lead_somewhere():
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_guides_name_files_and_functions_that_exist(page):
+    text = (ROOT / page).read_text()
+    folders = ["client", "common", "include", "proto", "scheduler", "tests", "worker"]
+    paths = set(re.findall(rf"`((?:{'|'.join(folders)})/[\w/.-]*)`", text))
+    functions = set(re.findall(r"`(\w+)\(\)`", text))
+    assert len(paths) > 20 and len(functions) > 10
+
+    files = (file for folder in folders for file in (ROOT / folder).rglob("*.[ch]"))
+    in_source = {name for file in files for name in re.findall(r"(\w+)\(", file.read_text())}
+    assert {path for path in paths if not (ROOT / path).exists()} == set()
+    assert functions - in_source == set()

@@ -11,7 +11,6 @@
 #include "client/cli/values/name_list.h"
 #include "client/cli/values/value_file.h"
 #include "client/lib/base/future.h"
-#include "client/lib/base/request.h"
 #include "common/base/map.h"
 #include "common/base/must.h"
 #include "common/text/units.h"
