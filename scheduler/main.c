@@ -6,11 +6,13 @@
  * open dashboards find it again after a restart.
  */
 #include "common/base/must.h"
-#include "common/config/kept_settings.h"
+#include "common/config/setting_list.h"
 #include "common/daemon/command_line.h"
 #include "common/daemon/daemon.h"
 #include "common/daemon/daemon_logger.h"
+#include "common/daemon/kept_settings.h"
 #include "common/daemon/stop_watcher.h"
+#include "common/text/text.h"
 #include "common/transport/tcp.h"
 #include "scheduler/driver/server.h"
 #include "scheduler/web/web.h"
@@ -22,7 +24,7 @@
 #define DEFAULT_ADDRESS "127.0.0.1:0"
 
 /* The UCX settings go in `welcome`, whose frame must also hold the message's other fields. */
-#define UCX_SETTINGS_LIMIT (STRANGER_FRAME_LIMIT - KIB)
+#define UCX_SETTINGS_LIMIT (UNTRUSTED_FRAME_LIMIT - KIB)
 
 /* The most that msgpack adds to a string that fits into that limit. */
 enum {
@@ -151,7 +153,7 @@ static bool start_dashboard(struct daemon *daemon, struct cluster_file *file, st
         .peer_silence = peer_silence,
         .heartbeat_timeout = daemon->settings.heartbeat_timeout,
     };
-    daemon->web = (struct web){.viewer = viewer, .token = dashboard_token(file)};
+    daemon->web = (struct web){.viewer = viewer, .token = cluster_file_dashboard_token(file)};
     union address address;
     if (start_web(daemon, file->http, &address, err))
         return format_for_cluster_file(address, file->http, err);
@@ -184,10 +186,10 @@ static bool share_ucx_settings(struct daemon *daemon, struct msg_welcome *cluste
 static void log_start(const struct daemon *daemon, const struct cluster_file *file)
 {
     if (*file->http)
-        log_info(&daemon->log, "the dashboard is at %s", dashboard_url(file).text);
+        log_info(&daemon->log, "the dashboard is at %s", cluster_file_dashboard_url(file).text);
     log_info(&daemon->log, "listening on %s; the cluster file is %s", file->address,
              daemon->settings.cluster_file);
-    if (daemon->settings.ucx_tcp == DEMAND_FORCE)
+    if (daemon->settings.ucx_tcp == FEATURE_REQUIRED)
         log_warning(&daemon->log, "ucx-tcp is on: its traffic is not encrypted, and whoever can "
                                   "reach its ports can take the cluster's processes over");
 }

@@ -3,6 +3,8 @@
 #include "common/daemon/daemon.h"
 #include "common/daemon/daemon_logger.h"
 #include "common/device/affinity.h"
+#include "common/device/gpus.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "worker/driver/driver.h"
 #include "worker/driver/spill_store.h"
@@ -21,10 +23,10 @@ static void run_near_gpu(const struct gpu_info *gpu, const struct logger *log)
 
     struct affinity given = affinity_apply(wanted);
     if (CPU_COUNT(&given.cpus) > 0)
-        log_info(log, "running on CPUs %s, near the GPU", format_cpus(&given.cpus).text);
+        log_info(log, "running on CPUs %s, near the GPU", affinity_format_cpus(&given.cpus).text);
     else if (CPU_COUNT(&wanted.cpus) > 0)
         log_warning(log, "this process may use none of the CPUs near its GPU, which are %s",
-                    format_cpus(&wanted.cpus).text);
+                    affinity_format_cpus(&wanted.cpus).text);
     if (given.node >= 0)
         log_info(log, "preferring the memory of NUMA node %d", given.node);
 }
@@ -34,7 +36,7 @@ static const struct gpu_info *select_gpu(gpu_list *gpus, const char *id, struct 
 {
     if (!gpus_visible(gpus, err))
         return NULL;
-    const struct gpu_info *gpu = gpus_find(gpus, id, err);
+    const struct gpu_info *gpu = gpu_list_find(gpus, id, err);
     if (!gpu || !gpus_expose(gpus, gpu, err))
         return NULL;
     return gpu;

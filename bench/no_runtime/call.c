@@ -77,7 +77,7 @@ treadle_status treadle_submit(treadle_client *client, const treadle_task *task,
     struct call call = {
         .api = {.input_count = task->input_count,
                 .output_count = max_u64(task->output_count, 1),
-                .stream = client->device->ops->stream(client->device),
+                .stream = client->device->ops->own_stream(client->device),
                 .input = input,
                 .output = output,
                 .output_value = output_value,

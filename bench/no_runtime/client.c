@@ -151,7 +151,7 @@ treadle_status treadle_get_many(treadle_client *client, const treadle_part *part
     struct device *device = client->device;
     for (const treadle_part *part = parts; part < parts + count; part++)
         exit_unless(device->ops->copy(device, part->out, part->future->memory.base + part->offset,
-                                      part->size, device->ops->stream(device), &failure),
+                                      part->size, device->ops->own_stream(device), &failure),
                     &failure);
     return treadle_wait_all(client, NULL, 0, timeout_ms);
 }
@@ -170,6 +170,7 @@ treadle_status treadle_wait_all(treadle_client *client, treadle_future *const *f
     (void)futures, (void)count, (void)timeout_ms;
     struct error failure;
     struct device *device = client->device;
-    exit_unless(device->ops->stream_wait(device, device->ops->stream(device), &failure), &failure);
+    exit_unless(device->ops->stream_wait(device, device->ops->own_stream(device), &failure),
+                &failure);
     return TREADLE_OK;
 }

@@ -10,6 +10,7 @@
 #include "client/jobs/plan/planner.h"
 #include "common/base/must.h"
 #include "common/config/yaml.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 /* ---- Nodes ---- */

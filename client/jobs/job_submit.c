@@ -9,6 +9,8 @@
 #include "client/lib/base/request.h"
 #include "client/lib/code/function.h"
 #include "common/base/must.h"
+#include "proto/codec/extent.h"
+#include "proto/messages/ids.h"
 
 /* Stores the id that the client gives each function. */
 static bool register_functions(const struct job *job, treadle_client *client, uint64_t *ids,

@@ -10,6 +10,7 @@
 #include "client/lib/inbox.h"
 #include "client/lib/transfer/put_op.h"
 #include "client/lib/transfer/transfer_op.h"
+#include "proto/messages/ids.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -73,7 +74,7 @@ static void on_scheduler_restarted(struct uplink *uplink)
 static void on_session_ended(struct uplink *uplink, const struct error *reason)
 {
     treadle_client *client = client_of_uplink(uplink);
-    loop_touch(&client->io.loop); /* the next turn aborts the transfer ops */
+    loop_note_activity(&client->io.loop); /* the next turn aborts the transfer ops */
     client_lock(client);
     inbox_on_session_end(client, reason);
     client_unlock_and_notify(client);

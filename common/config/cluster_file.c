@@ -277,7 +277,7 @@ bool cluster_file_write(const char *path, const struct cluster_file *file, struc
 
 /* ---- The dashboard ---- */
 
-struct dashboard_token dashboard_token(const struct cluster_file *file)
+struct dashboard_token cluster_file_dashboard_token(const struct cluster_file *file)
 {
     static const unsigned char purpose[] = "treadle dashboard";
     unsigned char digest[EVP_MAX_MD_SIZE];
@@ -289,11 +289,11 @@ struct dashboard_token dashboard_token(const struct cluster_file *file)
     return token;
 }
 
-struct dashboard_url dashboard_url(const struct cluster_file *file)
+struct dashboard_url cluster_file_dashboard_url(const struct cluster_file *file)
 {
     struct dashboard_url url = {""};
     if (*file->http)
         snprintf(url.text, sizeof url.text, "http://%s/%s/", file->http,
-                 dashboard_token(file).text);
+                 cluster_file_dashboard_token(file).text);
     return url;
 }

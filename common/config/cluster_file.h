@@ -54,11 +54,11 @@ struct dashboard_token {
  * Returns the token that lets a browser view the dashboard, and do nothing else. The token is
  * derived from the secret, but does not reveal the secret.
  */
-struct dashboard_token dashboard_token(const struct cluster_file *file);
+struct dashboard_token cluster_file_dashboard_token(const struct cluster_file *file);
 
 struct dashboard_url {
     char text[ADDRESS_SIZE + sizeof(struct dashboard_token) + sizeof "http:////"];
 };
 
 /* Returns the dashboard's URL, which includes the token, or "" if there is no dashboard. */
-struct dashboard_url dashboard_url(const struct cluster_file *file);
+struct dashboard_url cluster_file_dashboard_url(const struct cluster_file *file);

@@ -11,7 +11,7 @@ static bool fail_not_a_list(const char *text, struct error *err)
                 "'%.80s' is not a list like 'licence=2, ssd', with names of up to 64 bytes", text);
 }
 
-bool resources_next(const char **list, struct resource_setting *resource, struct error *err)
+bool resource_list_next(const char **list, struct resource_setting *resource, struct error *err)
 {
     const char *rest = *list;
     int length = 0;

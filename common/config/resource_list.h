@@ -15,4 +15,4 @@ struct resource_setting {
  * Parses the first entry of `*list`, and advances `*list` to the start of the next entry. After the
  * last entry, `*list` is "".
  */
-bool resources_next(const char **list, struct resource_setting *resource, struct error *err);
+bool resource_list_next(const char **list, struct resource_setting *resource, struct error *err);

@@ -49,7 +49,7 @@ static bool parse_path(const char *text, void *field, struct error *err)
     const char *after_tilde = text + 1;
     if (home_length + strlen(after_tilde) >= sizeof path)
         return fail(err, TREADLE_INVALID, "the path is too long");
-    append_text(path, sizeof path, "%s", after_tilde);
+    text_append(path, sizeof path, "%s", after_tilde);
     return store_text(path, field, err);
 }
 
@@ -166,7 +166,7 @@ static bool parse_resources(const char *text, void *field, struct error *err)
     size_t count = 0;
     for (const char *rest = text; *rest; count++) {
         struct resource_setting resource;
-        if (!resources_next(&rest, &resource, err))
+        if (!resource_list_next(&rest, &resource, err))
             return false;
     }
     if (count > MAX_RESOURCES)
@@ -438,36 +438,36 @@ static struct short_text show_yes_or_no(const void *field)
 
 static bool parse_feature_choice(const char *text, void *field, struct error *err)
 {
-    enum demand *choice = field;
+    enum feature_choice *choice = field;
     if (word_equal(text, "auto")) {
-        *choice = DEMAND_AUTO;
+        *choice = FEATURE_AUTO;
         return true;
     }
     bool is_yes;
     if (!parse_boolean(text, &is_yes, err))
         return fail(err, TREADLE_INVALID, "'%.64s' is not one of auto|yes|no", text);
-    *choice = is_yes ? DEMAND_FORCE : DEMAND_FORBID;
+    *choice = is_yes ? FEATURE_REQUIRED : FEATURE_FORBIDDEN;
     return true;
 }
 
 static struct short_text show_feature_choice(const void *field)
 {
     static const struct short_text words[] = {
-        [DEMAND_AUTO] = {"auto"},
-        [DEMAND_FORBID] = {"no"},
-        [DEMAND_FORCE] = {"yes"},
+        [FEATURE_AUTO] = {"auto"},
+        [FEATURE_FORBIDDEN] = {"no"},
+        [FEATURE_REQUIRED] = {"yes"},
     };
-    return words[*(const enum demand *)field];
+    return words[*(const enum feature_choice *)field];
 }
 
 static bool parse_encryption(const char *text, void *field, struct error *err)
 {
     static const enum encryption meanings[] = {
-        [DEMAND_AUTO] = ENCRYPT_BETWEEN_HOSTS,
-        [DEMAND_FORBID] = ENCRYPT_NOTHING,
-        [DEMAND_FORCE] = ENCRYPT_EVERYTHING,
+        [FEATURE_AUTO] = ENCRYPT_BETWEEN_HOSTS,
+        [FEATURE_FORBIDDEN] = ENCRYPT_NOTHING,
+        [FEATURE_REQUIRED] = ENCRYPT_EVERYTHING,
     };
-    enum demand choice;
+    enum feature_choice choice;
     if (!parse_feature_choice(text, &choice, err))
         return false;
     *(enum encryption *)field = meanings[choice];

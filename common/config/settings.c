@@ -38,7 +38,7 @@ static bool apply_defaults(struct settings *settings, enum program program, stru
         const struct setting *setting = &setting_table[i];
         if (!(setting->programs & program))
             continue;
-        if (!setting_assign(settings, setting, setting->fallback, from_default, err))
+        if (!setting_assign(settings, setting, setting->default_value, from_default, err))
             return false;
     }
     return true;
@@ -126,12 +126,12 @@ static bool add_ucx_pair(struct settings *settings, const char *name, const char
 }
 
 /* `name` is the name of the feature's setting, without "ucx-". */
-static bool add_ucx_feature(struct settings *settings, const char *name, enum demand choice,
+static bool add_ucx_feature(struct settings *settings, const char *name, enum feature_choice choice,
                             struct error *err)
 {
-    if (choice == DEMAND_AUTO)
+    if (choice == FEATURE_AUTO)
         return true;
-    if (choice == DEMAND_FORBID)
+    if (choice == FEATURE_FORBIDDEN)
         return add_ucx_pair(settings, name, "no", err);
 
     bool encrypts_everything = settings->encrypt == ENCRYPT_EVERYTHING;

@@ -11,7 +11,6 @@
 #include "common/base/log.h"
 #include "common/base/vec.h"
 #include "common/config/cluster_file.h"
-#include "common/config/resource_list.h"
 #include "common/text/units.h"
 
 /* These values are bits, so that a set of programs is a mask. */
@@ -29,10 +28,10 @@ enum transport_choice {
 };
 
 /* The value of a setting such as `ucx-nvlink`, which controls one feature of UCX. */
-enum demand {
-    DEMAND_AUTO,
-    DEMAND_FORBID, /* "no" */
-    DEMAND_FORCE,  /* "yes" */
+enum feature_choice {
+    FEATURE_AUTO,
+    FEATURE_FORBIDDEN, /* "no" */
+    FEATURE_REQUIRED,  /* "yes" */
 };
 
 /* The value of `bytes` in the amounts of `host-limit: auto` and `disk-limit: auto`. */
@@ -86,7 +85,7 @@ struct settings {
     uint64_t client_grace, worker_grace;
     char *state_dir;
     struct amount lineage_limit, history_limit, timeline_limit;
-    enum demand ucx_nvlink, ucx_infiniband, ucx_rdmacm, ucx_tcp;
+    enum feature_choice ucx_nvlink, ucx_infiniband, ucx_rdmacm, ucx_tcp;
     char *ucx_net_devices;
 
     /*

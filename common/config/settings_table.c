@@ -18,7 +18,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_ANY,
         .type = &setting_type_file,
         .offset = FIELD(config),
-        .fallback = "",
+        .default_value = "",
         .help = "A YAML file of settings. This setting can be given only as a flag or a variable, "
                 "not inside such a file.",
     },
@@ -27,7 +27,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_ANY,
         .type = &setting_type_file,
         .offset = FIELD(cluster_file),
-        .fallback = "",
+        .default_value = "",
         .help = "The file that holds the scheduler's address and the cluster's secret. The "
                 "default is ~/.treadle/cluster-job-$SLURM_JOB_ID.yaml under Slurm, and otherwise "
                 "~/.treadle/cluster-HOST.yaml.",
@@ -39,7 +39,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_address,
         .offset = FIELD(listen),
-        .fallback = "",
+        .default_value = "",
         .help = "The address on which the scheduler listens. HOST is an IP address, a host name, "
                 "or a network interface such as ib0. An IPv6 address goes in brackets, and in "
                 "YAML also in quotes. Port 0 means the port of the previous start if that is "
@@ -52,7 +52,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_address_or_none,
         .offset = FIELD(http),
-        .fallback = "",
+        .default_value = "",
         .help = "The address on which to serve the dashboard, /metrics and /health, or 'none' to "
                 "serve nothing. By default, the scheduler reuses the loopback port of its "
                 "previous start, or else takes a free one.",
@@ -62,7 +62,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_time,
         .offset = FIELD(client_grace),
-        .fallback = "10s",
+        .default_value = "10s",
         .help = "How long the scheduler keeps the tasks and buffers of a client that has "
                 "disconnected. A client that is only suspended keeps them for as long as it is "
                 "stopped, and a client that is known to have died loses them at once.",
@@ -72,7 +72,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_time,
         .offset = FIELD(worker_grace),
-        .fallback = "2s",
+        .default_value = "2s",
         .help = "How long the scheduler keeps the tasks and buffers of a worker that has "
                 "disconnected.",
     },
@@ -81,7 +81,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_folder,
         .offset = FIELD(state_dir),
-        .fallback = "",
+        .default_value = "",
         .help = "The folder for the journal, which lets a restarted scheduler carry on where it "
                 "stopped, or 'none' to keep no journal. The default is the path of the cluster "
                 "file with .state appended.",
@@ -91,7 +91,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_size,
         .offset = FIELD(lineage_limit),
-        .fallback = "256MiB",
+        .default_value = "256MiB",
         .help = "The most memory for the records of finished tasks, which the scheduler keeps so "
                 "that it can compute lost results again.",
     },
@@ -100,7 +100,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_size,
         .offset = FIELD(history_limit),
-        .fallback = "256MiB",
+        .default_value = "256MiB",
         .help = "The most memory for the logs of tasks. Jobs that have ended may take as much "
                 "again. The oldest are dropped first.",
     },
@@ -109,7 +109,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_size,
         .offset = FIELD(timeline_limit),
-        .fallback = "16MiB",
+        .default_value = "16MiB",
         .help = "The most memory for the timeline of tasks, transfers and spills. Each entry "
                 "takes 40 bytes, and the oldest are dropped first.",
     },
@@ -118,7 +118,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_encryption,
         .offset = FIELD(encrypt),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "Which links are encrypted, with TLS 1.3. 'auto' encrypts TCP between hosts, but "
                 "not links within a host or over RDMA. 'yes' encrypts every link, which turns UCX "
                 "off.",
@@ -130,7 +130,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER | PROGRAM_CLIENT,
         .type = &setting_type_name,
         .offset = FIELD(name),
-        .fallback = "",
+        .default_value = "",
         .help = "The name under which this process appears to others. It has at most 64 bytes, "
                 "and no control characters. The default is made from the host name and the "
                 "process id.",
@@ -140,7 +140,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_time,
         .offset = FIELD(connect_timeout),
-        .fallback = "10m",
+        .default_value = "10m",
         .help = "How long to keep trying to reach the scheduler at start, including the wait for "
                 "its cluster file to appear.",
     },
@@ -149,7 +149,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_CLIENT,
         .type = &setting_type_time,
         .offset = FIELD(connect_timeout),
-        .fallback = "5s",
+        .default_value = "5s",
         .help = "How long to keep trying to reach the scheduler at start, including the wait for "
                 "its cluster file to appear.",
     },
@@ -158,7 +158,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_time,
         .offset = FIELD(reconnect_timeout),
-        .fallback = "10m",
+        .default_value = "10m",
         .help = "How long to wait for the scheduler to come back after the connection is lost, if "
                 "the scheduler keeps a journal.",
     },
@@ -167,7 +167,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_CLIENT,
         .type = &setting_type_time,
         .offset = FIELD(reconnect_timeout),
-        .fallback = "20s",
+        .default_value = "20s",
         .help = "How long to wait for the scheduler to come back after the connection is lost, if "
                 "the scheduler keeps a journal.",
     },
@@ -176,7 +176,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_CLIENT,
         .type = &setting_type_size,
         .offset = FIELD(copy_limit),
-        .fallback = "10%",
+        .default_value = "10%",
         .help = "The most memory that the client uses for copies of the arguments that it has "
                 "uploaded, as a size or a share of the host's memory. It sends a copy again if "
                 "the worker that held the argument is lost.",
@@ -188,7 +188,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_device,
         .offset = FIELD(device),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "The device that runs the worker's tasks. 'auto' means GPU 0 if there is a GPU, "
                 "and otherwise 'cpu'.",
     },
@@ -197,7 +197,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_boolean,
         .offset = FIELD(affinity),
-        .fallback = "yes",
+        .default_value = "yes",
         .help = "Whether to keep the worker and its tasks on the CPUs and memory that are nearest "
                 "to its GPU.",
     },
@@ -206,7 +206,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_name,
         .offset = FIELD(interface),
-        .fallback = "",
+        .default_value = "",
         .help = "The network interface on which peers reach the worker over TCP. This does not "
                 "restrict which RDMA ports are used. By default, the worker uses the address from "
                 "which it reached the scheduler.",
@@ -216,7 +216,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_CLIENT,
         .type = &setting_type_name,
         .offset = FIELD(interface),
-        .fallback = "",
+        .default_value = "",
         .help = "The network interface for UCX's own TCP transport, if ucx-tcp turns that on. By "
                 "default, any interface may be used.",
     },
@@ -225,7 +225,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_positive_size,
         .offset = FIELD(memory_limit),
-        .fallback = "",
+        .default_value = "",
         .help = "The most memory for the worker's pool of buffers, as a size (4GB, 4GiB) or a "
                 "share of the device's total (50%). The default is 80% of the GPU memory that is "
                 "free at start, or 25% of the host's memory for a 'cpu' worker.",
@@ -235,7 +235,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_size_or_auto,
         .offset = FIELD(host_limit),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "The most pinned host memory for buffers that are spilled from the pool, as a "
                 "size or a share of the host's memory. 'auto' means 10%, or 0 for a 'cpu' worker.",
     },
@@ -244,7 +244,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_size_or_auto,
         .offset = FIELD(disk_limit),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "The most disk space for spilled buffers, as a size or a share of the file "
                 "system. 'auto' means half of the space that is free at start, and 0 turns "
                 "spilling to disk off.",
@@ -254,7 +254,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_folder,
         .offset = FIELD(spill_dir),
-        .fallback = "",
+        .default_value = "",
         .help = "The folder for spilled buffers, which should be on a local disk. The spill file "
                 "has no name, so it disappears when the worker exits. The default is $TMPDIR, or "
                 "/var/tmp if that is not set.",
@@ -264,7 +264,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_file,
         .offset = FIELD(nvrtc_library),
-        .fallback = "",
+        .default_value = "",
         .help = "The libnvrtc that compiles kernels. By default, the worker uses the one that the "
                 "dynamic loader finds, or else looks in $CUDA_HOME, $CONDA_PREFIX and "
                 "/usr/local/cuda.",
@@ -274,7 +274,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_folder,
         .offset = FIELD(kernel_cache),
-        .fallback = "",
+        .default_value = "",
         .help = "The folder in which compiled kernels are cached. It is used only if no other "
                 "user can write to it. The default is treadle/kernels in $XDG_CACHE_HOME, or in "
                 "~/.cache if that is not set.",
@@ -284,7 +284,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_file,
         .offset = FIELD(python),
-        .fallback = "",
+        .default_value = "",
         .help = "The interpreter that runs Python tasks. By default, the worker runs the client's "
                 "interpreter, at the same path.",
     },
@@ -293,7 +293,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_time,
         .offset = FIELD(memory_timeout),
-        .fallback = "10s",
+        .default_value = "10s",
         .help = "How long work waits for memory before it fails, if spilling cannot make room. "
                 "The time counts only while nothing on the worker makes progress.",
     },
@@ -302,7 +302,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_time,
         .offset = FIELD(idle_timeout),
-        .fallback = "60s",
+        .default_value = "60s",
         .help = "How long the worker keeps an idle executor process, or an empty slab of its "
                 "pool, before it releases them.",
     },
@@ -311,7 +311,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_time_or_auto,
         .offset = FIELD(drain_timeout),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "How long the worker may take after SIGTERM to finish its tasks and hand its data "
                 "to other workers. 'auto' means 25s under Slurm, and otherwise 0.",
     },
@@ -320,7 +320,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_size,
         .offset = FIELD(foreign_limit),
-        .fallback = "50%",
+        .default_value = "50%",
         .help = "The worker takes no tasks while other programs hold more than this much of its "
                 "GPU's memory. 100% turns the check off.",
     },
@@ -329,7 +329,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_positive_count,
         .offset = FIELD(max_executors),
-        .fallback = "4",
+        .default_value = "4",
         .help = "The most executor processes that the worker runs at once. If the concurrency "
                 "setting is higher, that is the limit instead.",
     },
@@ -338,7 +338,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_concurrency,
         .offset = FIELD(concurrency),
-        .fallback = "1",
+        .default_value = "1",
         .help = "How many tasks the worker runs at once, from 1 to 16. This applies to tasks that "
                 "do not state what share of a worker they need.",
     },
@@ -347,7 +347,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_WORKER,
         .type = &setting_type_resources,
         .offset = FIELD(resources),
-        .fallback = "",
+        .default_value = "",
         .help = "Named resources that the worker offers to tasks that ask for them, such as "
                 "licence=2,ssd. A name without a count counts as 1. A worker may offer up to 64 "
                 "names.",
@@ -359,7 +359,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_ANY,
         .type = &setting_type_transport,
         .offset = FIELD(transport),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "The transport that carries messages and buffers. 'auto' uses UCX within a host "
                 "and over RDMA, and TCP elsewhere.",
     },
@@ -368,7 +368,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_ANY,
         .type = &setting_type_file,
         .offset = FIELD(ucx_library),
-        .fallback = "",
+        .default_value = "",
         .help = "The libucp to load. By default, Treadle loads the one in a libucx wheel if there "
                 "is one, or else the one that it was built with. 'treadle doctor' shows which was "
                 "chosen.",
@@ -378,7 +378,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_nvlink),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "Whether UCX uses NVLink. 'yes' refuses workers that cannot use NVLink. 'no' "
                 "forbids UCX to copy directly from one GPU to another.",
     },
@@ -387,7 +387,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_infiniband),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "Whether UCX uses RDMA networks. 'yes' refuses workers that cannot use InfiniBand "
                 "or RoCE. 'no' forbids UCX to use either network.",
     },
@@ -396,7 +396,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_rdmacm),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "Whether UCX uses the RDMA connection manager. 'yes' refuses workers that cannot "
                 "use it, and 'no' forbids it.",
     },
@@ -405,7 +405,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_feature_choice,
         .offset = FIELD(ucx_tcp),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "Whether UCX may use its own TCP transport, which is neither authenticated nor "
                 "encrypted. 'yes' turns it on, and refuses workers whose UCX lacks it. 'auto' and "
                 "'no' both leave it off.",
@@ -415,7 +415,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_net_devices,
         .offset = FIELD(ucx_net_devices),
-        .fallback = "",
+        .default_value = "",
         .help = "The only network devices that UCX may use, such as mlx5_0:1,mlx5_1:1. By "
                 "default, UCX may use every device, or only loopback if the scheduler listens on "
                 "loopback.",
@@ -425,7 +425,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_time,
         .offset = FIELD(heartbeat_timeout),
-        .fallback = "6s",
+        .default_value = "6s",
         .help = "How long any process of the cluster may be silent before its links count as "
                 "broken. The minimum is 100ms. To run a daemon under a debugger, set this to "
                 "'never'.",
@@ -435,7 +435,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_ANY,
         .type = &setting_type_time_or_auto,
         .offset = FIELD(spin),
-        .fallback = "auto",
+        .default_value = "auto",
         .help = "How long the process keeps polling after activity before it sleeps. Polling "
                 "lowers latency, and pauses while other work wants the core. 'auto' means 1ms "
                 "with 8 or more cores, and otherwise 50us.",
@@ -447,7 +447,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER | PROGRAM_WORKER,
         .type = &setting_type_log_level,
         .offset = FIELD(log_level),
-        .fallback = "info",
+        .default_value = "info",
         .help = "The lowest severity of message that is logged.",
     },
     {
@@ -455,7 +455,7 @@ const struct setting setting_table[] = {
         .programs = PROGRAM_SCHEDULER | PROGRAM_WORKER,
         .type = &setting_type_log_format,
         .offset = FIELD(log_format),
-        .fallback = "text",
+        .default_value = "text",
         .help = "The format of the log. 'json' writes one object on each line, with the keys "
                 "time, level, name and message.",
     },
@@ -509,7 +509,7 @@ const char *setting_show(const struct settings *settings, const struct setting *
         return *(char *const *)field;
 
     bool was_given = settings->origins[setting - setting_table].kind != ORIGIN_DEFAULT;
-    if (!was_given && !*setting->fallback)
+    if (!was_given && !*setting->default_value)
         return "";
     *buffer = setting->type->show(field);
     return buffer->text;

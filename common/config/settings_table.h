@@ -12,8 +12,8 @@ struct setting {
     const char *name;
     unsigned programs; /* a mask of enum program */
     const struct setting_type *type;
-    size_t offset;        /* of the setting's field in struct settings */
-    const char *fallback; /* as a user would type it; if "", `help` explains the default */
+    size_t offset;             /* of the setting's field in struct settings */
+    const char *default_value; /* as a user would type it; if "", `help` explains the default */
     const char *help;
 };
 

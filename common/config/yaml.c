@@ -103,13 +103,13 @@ static void append_hints(const struct builder *builder)
 
     /* Text that is pasted from a web page often has no-break spaces, which look like spaces. */
     if (find_in_input(builder, NO_BREAK_SPACE, &mark))
-        append_text(err->message, sizeof err->message, "; note the no-break space at %zu:%zu",
+        text_append(err->message, sizeof err->message, "; note the no-break space at %zu:%zu",
                     mark.line + 1, mark.column + 1);
 
     /* Some editors allow such comments in JSON. YAML reads them as text, and fails further on. */
     bool looks_like_json = *(const char *)builder->input.data == '{';
     if (looks_like_json && find_in_input(builder, " //", &mark))
-        append_text(err->message, sizeof err->message,
+        text_append(err->message, sizeof err->message,
                     "; note that the // on line %zu is no comment, as # would be", mark.line + 1);
 }
 

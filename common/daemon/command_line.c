@@ -76,8 +76,8 @@ static void print_help(enum program program)
         if (!(setting->programs & program))
             continue;
         printf("  --%s %s", setting->name, setting->type->placeholder);
-        if (*setting->fallback)
-            printf("  (default: %s)", setting->fallback);
+        if (*setting->default_value)
+            printf("  (default: %s)", setting->default_value);
         putchar('\n');
         print_wrapped(setting->help);
     }

@@ -43,12 +43,12 @@ void daemon_prepare(void)
     log_file_watch();
 }
 
-uint64_t daemon_usual_file_limit(void)
+uint64_t daemon_original_file_limit(void)
 {
     return original_file_limit;
 }
 
-void describe_exit(struct error *description, int code, int signal_number)
+void daemon_describe_exit(struct error *description, int code, int signal_number)
 {
     if (signal_number == 0) {
         error_set(description, TREADLE_FAILED, "exited with status %d", code);

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/daemon/daemon_logger.h"
-#include "common/daemon/stop_watcher.h"
 
 /*
  * Sets up the process. Call it at the start of main(), before any thread exists. It:
@@ -19,10 +17,10 @@ void daemon_prepare(void);
  * Returns the soft limit on open files as it was before daemon_prepare() raised it. Users' commands
  * expect to run with that limit.
  */
-uint64_t daemon_usual_file_limit(void);
+uint64_t daemon_original_file_limit(void);
 
 /*
  * Sets `description` to say how a child process ended: "killed by SIGSEGV (Segmentation fault)" if
  * `signal_number` is not 0, and otherwise "exited with status 3".
  */
-void describe_exit(struct error *description, int code, int signal_number);
+void daemon_describe_exit(struct error *description, int code, int signal_number);

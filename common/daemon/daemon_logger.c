@@ -43,7 +43,7 @@ static void write_json(const struct logger *log, enum log_level level, const cha
     struct tm utc;
     char timestamp[32];
     strftime(timestamp, sizeof timestamp, "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    append_text(timestamp, sizeof timestamp, ".%06ldZ", now.tv_nsec / (long)MICROSECOND);
+    text_append(timestamp, sizeof timestamp, ".%06ldZ", now.tv_nsec / (long)MICROSECOND);
 
     json_t *record = json_pack("{ss ss so so}", "time", timestamp, "level", level_names[level],
                                "name", json_text(log->name), "message", json_text(line));

@@ -82,7 +82,7 @@ static void on_interval_end(uv_timer_t *timer)
     bool is_still_busy = cpu_time - trimmer->cpu_time_at_start > NEGLIGIBLE_CPU_TIME;
     bool has_worked_since_trim = cpu_time - trimmer->cpu_time_at_trim > NEGLIGIBLE_CPU_TIME;
     if (is_still_busy) {
-        heap_trimmer_touch(trimmer);
+        heap_trimmer_note_activity(trimmer);
     } else if (has_worked_since_trim) {
         size_t free_bytes = mallinfo2().fordblks;
         trimmer->pieces_left = free_bytes / PIECE_SIZE;
@@ -102,7 +102,7 @@ void heap_trimmer_stop(struct heap_trimmer *trimmer)
     free_pieces(trimmer);
 }
 
-void heap_trimmer_touch(struct heap_trimmer *trimmer)
+void heap_trimmer_note_activity(struct heap_trimmer *trimmer)
 {
     const uv_handle_t *timer = (uv_handle_t *)&trimmer->timer;
     if (uv_is_active(timer) || uv_is_closing(timer))

@@ -23,4 +23,4 @@ void heap_trimmer_init(struct heap_trimmer *trimmer, uv_loop_t *loop);
 void heap_trimmer_stop(struct heap_trimmer *trimmer);
 
 /* Call it in each turn of the loop that did some work. A trim follows when the work has ended. */
-void heap_trimmer_touch(struct heap_trimmer *trimmer);
+void heap_trimmer_note_activity(struct heap_trimmer *trimmer);

@@ -29,9 +29,9 @@ static bool try_to_defer(struct stop_watcher *watcher)
 {
     sigset_t pending;
     sigpending(&pending);
-    if (!watcher->put_off || sigismember(&pending, SIGINT))
+    if (!watcher->defer_stop || sigismember(&pending, SIGINT))
         return false;
-    if (!watcher->put_off(watcher))
+    if (!watcher->defer_stop(watcher))
         return false;
 
     /* A SIGINT may have arrived since the check above, and would be read first. */

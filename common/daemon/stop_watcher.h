@@ -17,7 +17,7 @@ struct stop_watcher {
      * The owner may set this after stop_watcher_start(). It is called for each SIGTERM, and returns
      * true to keep the loop running, as a worker does in order to drain. SIGINT always stops it.
      */
-    bool (*put_off)(struct stop_watcher *watcher);
+    bool (*defer_stop)(struct stop_watcher *watcher);
 };
 
 /* Keeps both signals pending for a watcher to find. Call it before any thread exists. */

@@ -60,7 +60,7 @@ struct affinity affinity_apply(struct affinity wanted)
     return applied;
 }
 
-struct cpus_text format_cpus(const cpu_set_t *cpus)
+struct cpus_text affinity_format_cpus(const cpu_set_t *cpus)
 {
     struct cpus_text result = {""};
     for (int first = 0; first < CPU_SETSIZE; first++) {
@@ -69,9 +69,9 @@ struct cpus_text format_cpus(const cpu_set_t *cpus)
         int last = first;
         while (last + 1 < CPU_SETSIZE && CPU_ISSET(last + 1, cpus))
             last++;
-        append_text(result.text, sizeof result.text, "%s%d", *result.text ? "," : "", first);
+        text_append(result.text, sizeof result.text, "%s%d", *result.text ? "," : "", first);
         if (last > first)
-            append_text(result.text, sizeof result.text, "-%d", last);
+            text_append(result.text, sizeof result.text, "-%d", last);
         first = last;
     }
     return result;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/device/gpu_list.h"
-#include "common/device/gpus.h"
 #include "common/device/nvml.h"
 
 #include <sched.h>
@@ -27,4 +26,4 @@ struct cpus_text {
 };
 
 /* Returns a list of ranges such as "0-15,32-47", or "" for an empty set. */
-struct cpus_text format_cpus(const cpu_set_t *cpus);
+struct cpus_text affinity_format_cpus(const cpu_set_t *cpus);

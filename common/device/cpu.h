@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/device/device.h"
-#include "common/os/host_memory.h"
 
 /* The caller must close the device with device_close(). */
 struct device *cpu_device_open(struct error *err);

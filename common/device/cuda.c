@@ -246,18 +246,18 @@ static const struct device_ops gpu_ops = {
     .slab_unmap = slab_unmap,
     .pinned_alloc = pinned_alloc,
     .pinned_free = pinned_free,
-    .pin = pin_memory,
-    .unpin = unpin_memory,
+    .pin_memory = pin_memory,
+    .unpin_memory = unpin_memory,
     .copy = copy,
     .stream_create = stream_create,
-    .stream = own_stream,
+    .own_stream = own_stream,
     .stream_wait = stream_wait,
-    .wait = wait_for_all,
+    .wait_for_all = wait_for_all,
     .event_record = event_record,
     .event_query = event_query,
     .event_destroy = event_destroy,
-    .stamp_record = timed_event_record,
-    .stamp_interval = timed_event_interval,
+    .timed_event_record = timed_event_record,
+    .timed_event_interval = timed_event_interval,
 };
 
 /* ---- Listing and opening GPUs ---- */
@@ -321,7 +321,7 @@ bool cuda_list(gpu_list *gpus, struct error *err)
 /* Looks `id` up in `gpus`, which is CUDA's list, and sets the handle and the names of `gpu`. */
 static bool select_gpu(struct gpu *gpu, const gpu_list *gpus, const char *id, struct error *err)
 {
-    const struct gpu_info *found = gpus_find(gpus, id, err);
+    const struct gpu_info *found = gpu_list_find(gpus, id, err);
     if (!found)
         return false;
     int index = (int)(found - gpus->items);

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "common/device/cuda_probe.h"
 #include "common/device/device.h"
 #include "common/device/gpu_list.h"
 

@@ -24,7 +24,7 @@ struct cuda_probe *cuda_probe_open(void)
     return NULL;
 }
 
-int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer)
+int cuda_probe_gpu_of_pointer(const struct cuda_probe *probe, const void *pointer)
 {
     if (!probe)
         return -1;
@@ -38,7 +38,7 @@ int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer)
     return result == CUDA_SUCCESS && memory_type == CU_MEMORYTYPE_DEVICE ? index : -1;
 }
 
-int cuda_probe_thread(const struct cuda_probe *probe)
+int cuda_probe_gpu_of_thread(const struct cuda_probe *probe)
 {
     if (!probe)
         return -1;
@@ -53,13 +53,13 @@ struct cuda_probe *cuda_probe_open(void)
     return NULL;
 }
 
-int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer)
+int cuda_probe_gpu_of_pointer(const struct cuda_probe *probe, const void *pointer)
 {
     (void)probe, (void)pointer;
     return -1;
 }
 
-int cuda_probe_thread(const struct cuda_probe *probe)
+int cuda_probe_gpu_of_thread(const struct cuda_probe *probe)
 {
     (void)probe;
     return -1;

@@ -15,7 +15,7 @@ struct cuda_probe *cuda_probe_open(void);
 void cuda_probe_close(struct cuda_probe *probe);
 
 /* Returns the index of the GPU whose memory `pointer` points into, or -1 for host memory. */
-int cuda_probe_pointer(const struct cuda_probe *probe, const void *pointer);
+int cuda_probe_gpu_of_pointer(const struct cuda_probe *probe, const void *pointer);
 
 /* Returns the index of the GPU whose context is current on this thread, or -1 if there is none. */
-int cuda_probe_thread(const struct cuda_probe *probe);
+int cuda_probe_gpu_of_thread(const struct cuda_probe *probe);

@@ -24,7 +24,7 @@ bool device_copy_now(struct device *device, void *to, const void *from, size_t s
         memcpy(to, from, size);
         return true;
     }
-    void *stream = device->ops->stream(device);
+    void *stream = device->ops->own_stream(device);
     return device->ops->copy(device, to, from, size, stream, err) &&
            device->ops->stream_wait(device, stream, err);
 }

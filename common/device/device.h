@@ -58,8 +58,8 @@ struct device_ops {
     void (*pinned_free)(struct device *, void *memory);
 
     /* Pins host memory that the caller owns. Failure is ignored, since copies are only slower. */
-    void (*pin)(struct device *, void *memory, size_t size);
-    void (*unpin)(struct device *, void *memory);
+    void (*pin_memory)(struct device *, void *memory, size_t size);
+    void (*unpin_memory)(struct device *, void *memory);
 
     /*
      * Enqueues a copy on `stream`. Either side may be host memory. If the source is host memory
@@ -69,7 +69,7 @@ struct device_ops {
                  struct error *);
 
     /* Returns the stream that was created with the device. It waits for no other stream. */
-    void *(*stream)(struct device *);
+    void *(*own_stream)(struct device *);
 
     /* Creates another independent stream, which lasts as long as the process uses the device. */
     bool (*stream_create)(struct device *, void **stream, struct error *);
@@ -78,7 +78,7 @@ struct device_ops {
     bool (*stream_wait)(struct device *, void *stream, struct error *);
 
     /* Blocks until the work on all of this process's streams on the device has ended. */
-    bool (*wait)(struct device *, struct error *);
+    bool (*wait_for_all)(struct device *, struct error *);
 
     /*
      * Records an event, which becomes done when the work that is now on `stream` has ended. If
@@ -97,8 +97,9 @@ struct device_ops {
      * it became done, which costs more. The second gives the time between two such events, which
      * must both be done.
      */
-    bool (*stamp_record)(struct device *, void **event, void *stream, struct error *);
-    bool (*stamp_interval)(struct device *, void *from, void *to, uint64_t *time, struct error *);
+    bool (*timed_event_record)(struct device *, void **event, void *stream, struct error *);
+    bool (*timed_event_interval)(struct device *, void *from, void *to, uint64_t *time,
+                                 struct error *);
 };
 
 /*

@@ -58,7 +58,7 @@ static void explain_not_found(const gpu_list *gpus, const char *id, struct error
         error_add_context(err, "with " GPU_VISIBILITY_VARIABLE "='%s'", visible);
 }
 
-const struct gpu_info *gpus_find(const gpu_list *gpus, const char *id, struct error *err)
+const struct gpu_info *gpu_list_find(const gpu_list *gpus, const char *id, struct error *err)
 {
     const struct gpu_info *found = gpu_list_match(gpus, id);
     if (!found)

@@ -36,4 +36,4 @@ const struct gpu_info *gpu_list_match(const gpu_list *gpus, const char *id);
  * Like gpu_list_match(), for a list of the visible GPUs. If no GPU matches, it fails with
  * TREADLE_NOT_FOUND and a message that tells the user what there is to choose from.
  */
-const struct gpu_info *gpus_find(const gpu_list *gpus, const char *id, struct error *err);
+const struct gpu_info *gpu_list_find(const gpu_list *gpus, const char *id, struct error *err);

@@ -184,7 +184,7 @@ bool gpus_expose(const gpu_list *gpus, const struct gpu_info *chosen, struct err
             has_mig = true;
         bool both_are_whole = !gpu_is_mig(gpu) && !gpu_is_mig(chosen);
         if (gpu == chosen || both_are_whole)
-            append_text(entries, sizeof entries, "%s%s", *entries ? "," : "", gpu->id);
+            text_append(entries, sizeof entries, "%s%s", *entries ? "," : "", gpu->id);
     }
     if (has_mig && setenv(GPU_VISIBILITY_VARIABLE, entries, /* overwrite */ 1) != 0)
         return fail_memory(err);

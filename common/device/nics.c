@@ -141,8 +141,8 @@ static bool find_gpu_path(const char *sysfs, const struct nvml *nvml, const stru
     return realpath(link, device_path) != NULL;
 }
 
-const struct nic *nic_nearest(const char *sysfs, const nic_list *nics, const struct nvml *nvml,
-                              const struct gpu_info *gpu)
+const struct nic *nics_nearest(const char *sysfs, const nic_list *nics, const struct nvml *nvml,
+                               const struct gpu_info *gpu)
 {
     char gpu_path[PATH_MAX];
     if (!find_gpu_path(sysfs, nvml, gpu, gpu_path))

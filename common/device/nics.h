@@ -27,5 +27,5 @@ bool nics_list(const char *sysfs, nic_list *nics);
  * Returns the element of `nics` that is up and nearest to `gpu`, where any RDMA port is preferred
  * to an ordinary interface. Returns NULL if none is up, or if the GPU cannot be located.
  */
-const struct nic *nic_nearest(const char *sysfs, const nic_list *nics, const struct nvml *nvml,
-                              const struct gpu_info *gpu);
+const struct nic *nics_nearest(const char *sysfs, const nic_list *nics, const struct nvml *nvml,
+                               const struct gpu_info *gpu);

@@ -24,8 +24,8 @@ static const char *pcie_path_name(const struct nvml *nvml, nvml_device one, nvml
     return "PCIe, between NUMA nodes";
 }
 
-struct gpu_path gpu_path_between(const struct nvml *nvml, const struct gpu_info *one,
-                                 const struct gpu_info *other)
+struct gpu_path topology_gpu_path(const struct nvml *nvml, const struct gpu_info *one,
+                                  const struct gpu_info *other)
 {
     nvml_device first, second;
     if (gpu_is_mig(one) || gpu_is_mig(other))
@@ -43,12 +43,12 @@ static bool has_nvlink_pair(const struct nvml *nvml, const gpu_list *gpus)
 {
     vec_each(one, gpus)
         for (const struct gpu_info *other = gpus->items; other < one; other++)
-            if (gpu_path_between(nvml, one, other).is_nvlink)
+            if (topology_gpu_path(nvml, one, other).is_nvlink)
                 return true;
     return false;
 }
 
-bool gpus_have_nvlink(void)
+bool topology_has_nvlink(void)
 {
     struct error ignored;
     struct nvml *nvml = nvml_open(&ignored);

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "common/device/gpu_list.h"
-#include "common/device/gpus.h"
-#include "common/device/nics.h"
 #include "common/device/nvml.h"
 
 struct gpu_path {
@@ -13,8 +11,8 @@ struct gpu_path {
 };
 
 /* The path is named "MIG" if either end is a MIG instance, and "unknown" if NVML cannot tell. */
-struct gpu_path gpu_path_between(const struct nvml *nvml, const struct gpu_info *one,
-                                 const struct gpu_info *other);
+struct gpu_path topology_gpu_path(const struct nvml *nvml, const struct gpu_info *one,
+                                  const struct gpu_info *other);
 
 /* Whether any two of the visible GPUs are joined by NVLink. False if there is no driver. */
-bool gpus_have_nvlink(void);
+bool topology_has_nvlink(void);

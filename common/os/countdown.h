@@ -21,7 +21,7 @@ struct countdown {
  * Estimates how long the process was suspended, given that it should have run again within one
  * interval after `then`. A gap of up to three intervals counts as ordinary delay, and gives 0.
  */
-static inline uint64_t suspension_between(uint64_t then, uint64_t now)
+static inline uint64_t countdown_suspension_between(uint64_t then, uint64_t now)
 {
     return now > then + 3 * COUNTDOWN_INTERVAL ? now - then - COUNTDOWN_INTERVAL : 0;
 }
@@ -30,10 +30,10 @@ static inline uint64_t suspension_between(uint64_t then, uint64_t now)
  * Moves the deadline by any suspension since the last check, and returns whether the deadline has
  * passed. A countdown that has expired stays expired.
  */
-static inline bool countdown_has_ended(struct countdown *countdown, uint64_t now)
+static inline bool countdown_check_expired(struct countdown *countdown, uint64_t now)
 {
     if (countdown->checked_at < countdown->deadline) {
-        uint64_t suspension = suspension_between(countdown->checked_at, now);
+        uint64_t suspension = countdown_suspension_between(countdown->checked_at, now);
         countdown->deadline = time_after(countdown->deadline, suspension);
     }
     countdown->checked_at = now;

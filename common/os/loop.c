@@ -51,7 +51,7 @@ static bool back_off(struct loop *loop, uint64_t now)
 
 static bool should_spin(const struct loop *loop, uint64_t now)
 {
-    return now - loop->last_activity_at < loop->spin && !loop->skips_spin && spin_is_welcome(now);
+    return now - loop->last_activity_at < loop->spin && !loop->skips_spin && spin_is_allowed(now);
 }
 
 /* Returns true if the loop is ready to sleep, or false if it should run another turn at once. */
@@ -81,7 +81,7 @@ static void on_before_sleep(uv_prepare_t *prepare)
     struct loop *loop = CONTAINER_OF(prepare, struct loop, before_sleep);
     list_each(poller, &loop->pollers, struct poller, node)
         if (poller->poll(poller))
-            loop_touch(loop);
+            loop_note_activity(loop);
     loop->flush(loop);
 
     if (prepare_to_sleep(loop))
@@ -119,7 +119,7 @@ void loop_close(struct loop *loop)
     uv_loop_close(&loop->uv);
 }
 
-void timer_set(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline)
+void loop_set_timer(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline)
 {
     if (deadline == NEVER) {
         uv_timer_stop(timer);

@@ -58,7 +58,7 @@ bool loop_init(struct loop *loop, uint64_t spin, void (*flush)(struct loop *), s
 void loop_close(struct loop *loop);
 
 /* Makes the loop run at least one more turn before it sleeps, and spin afresh after that. */
-static inline void loop_touch(struct loop *loop)
+static inline void loop_note_activity(struct loop *loop)
 {
     loop->had_activity = true;
 }
@@ -67,7 +67,7 @@ static inline void loop_touch(struct loop *loop)
  * Marks the current activity as one that nothing is likely to follow, such as a heartbeat, so that
  * the loop does not start to spin for it. A loop that is already spinning goes on.
  */
-static inline void loop_expect_no_more(struct loop *loop)
+static inline void loop_skip_spin(struct loop *loop)
 {
     if (uv_hrtime() - loop->last_activity_at > loop->spin)
         loop->skips_spin = true;
@@ -86,7 +86,7 @@ static inline void loop_add_poller(struct loop *loop, struct poller *poller)
  * Makes `timer` call `callback` once, no sooner than `deadline`, which is a time on the clock of
  * uv_hrtime(). This replaces any earlier deadline, and NEVER stops the timer.
  */
-void timer_set(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline);
+void loop_set_timer(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadline);
 
 /* Returns the time that is `duration` from now on the clock of uv_hrtime(). NEVER gives NEVER. */
 static inline uint64_t deadline_in(uint64_t duration)

@@ -31,7 +31,7 @@ uint64_t spin_duration(uint64_t setting)
     return uv_available_parallelism() >= MANY_CORES ? SPIN_WITH_MANY_CORES : SPIN_WITH_FEW_CORES;
 }
 
-bool spin_is_welcome(uint64_t now)
+bool spin_is_allowed(uint64_t now)
 {
     return now >= paused_until;
 }

@@ -13,7 +13,7 @@
 uint64_t spin_duration(uint64_t setting);
 
 /* Returns false during a pause. `now` is from uv_hrtime(). */
-bool spin_is_welcome(uint64_t now);
+bool spin_is_allowed(uint64_t now);
 
 /*
  * Offers the core to other threads, and starts a pause if one of them keeps it for long. Call this

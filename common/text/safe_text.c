@@ -37,7 +37,7 @@ static void replace_bad_bytes(char *text, size_t size, bool (*is_allowed)(unsign
     }
 }
 
-char *printable(const char *text)
+char *printable_copy(const char *text)
 {
     char *copy = must_copy_text(text);
     replace_bad_bytes(copy, strlen(copy), is_printable_code_point);

@@ -14,7 +14,7 @@
  * Returns a copy of `text`, which the caller frees. In the copy, a tab becomes a space. Each byte
  * of any other control character, and each byte that is not valid UTF-8, becomes '?'.
  */
-char *printable(const char *text);
+char *printable_copy(const char *text);
 
 /*
  * Like json_string(), but each byte that is not valid UTF-8 becomes '?'. The result is a new

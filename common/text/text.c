@@ -28,7 +28,7 @@ void text_to_variable_name(char *name)
         *c = to_variable_character(*c);
 }
 
-void append_text(char *text, size_t capacity, const char *format, ...)
+void text_append(char *text, size_t capacity, const char *format, ...)
 {
     size_t length = strlen(text);
     va_list arguments;

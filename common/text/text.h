@@ -13,4 +13,4 @@ bool word_equal(const char *a, const char *b);
 void text_to_variable_name(char *name);
 
 /* Appends to the string in `text`, a buffer of `capacity` bytes. What does not fit is dropped. */
-void append_text(char *text, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
+void text_append(char *text, size_t capacity, const char *format, ...) PRINTF_LIKE(3);

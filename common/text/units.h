@@ -6,7 +6,6 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/text/text.h"
 
 /* Either a number of bytes, or a share of some total that is not known yet. */
 struct amount {

@@ -286,7 +286,7 @@ static bool check_record(const struct tcp *tcp, uint32_t kind, uint32_t size, st
     bool is_allowed = kind == RECORD_FRAME || (kind == RECORD_CHUNK && tcp->is_trusted);
     if (!is_allowed)
         return fail(err, TREADLE_PROTOCOL, "malformed frame: this is not Treadle's protocol");
-    uint64_t limit = tcp->is_trusted ? FRAME_LIMIT : STRANGER_FRAME_LIMIT;
+    uint64_t limit = tcp->is_trusted ? FRAME_LIMIT : UNTRUSTED_FRAME_LIMIT;
     if (size == 0 || size > limit)
         return fail(err, TREADLE_PROTOCOL, "malformed frame: %u bytes, where 1 to %lu are allowed",
                     size, limit);
@@ -365,7 +365,7 @@ static void parse_inbox(struct tcp *tcp)
 /* Returns the free space after `bytes`, having made room for a read. It is empty if that fails. */
 static uv_buf_t reserve_read(const struct tcp *tcp, struct bytes *bytes)
 {
-    if (!bytes_reserve(bytes, tcp->is_trusted ? READ_SIZE : STRANGER_FRAME_LIMIT))
+    if (!bytes_reserve(bytes, tcp->is_trusted ? READ_SIZE : UNTRUSTED_FRAME_LIMIT))
         return (uv_buf_t){NULL, 0};
     return (uv_buf_t){bytes->data + bytes->size, bytes->capacity - bytes->size};
 }
@@ -446,11 +446,11 @@ static void receive_ciphertext(struct tcp *tcp, struct span ciphertext)
 static void count_untrusted_bytes(struct tcp *tcp, size_t count)
 {
     tcp->untrusted_bytes += count;
-    if (tcp->untrusted_bytes <= STRANGER_TOTAL_LIMIT)
+    if (tcp->untrusted_bytes <= UNTRUSTED_TOTAL_LIMIT)
         return;
     struct error cause;
     error_set(&cause, TREADLE_PROTOCOL, "more than %lu bytes came before the handshake had ended",
-              STRANGER_TOTAL_LIMIT);
+              UNTRUSTED_TOTAL_LIMIT);
     report_corrupt(tcp, &cause);
 }
 
@@ -464,7 +464,7 @@ static void on_alloc(uv_handle_t *handle, size_t suggested_size, uv_buf_t *buffe
 static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
 {
     struct tcp *tcp = stream->data;
-    loop_touch(tcp->loop);
+    loop_note_activity(tcp->loop);
     if (count < 0) {
         uv_read_stop(stream);
         tcp->has_ended = true;

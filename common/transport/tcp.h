@@ -13,8 +13,8 @@
  * Until tcp_trust(), a peer may send no chunks, only small frames, and few bytes in all. The total
  * is enough for two handshakes with TLS, which a relayed link needs.
  */
-#define STRANGER_FRAME_LIMIT (4 * KIB)
-#define STRANGER_TOTAL_LIMIT (16 * KIB)
+#define UNTRUSTED_FRAME_LIMIT (4 * KIB)
+#define UNTRUSTED_TOTAL_LIMIT (16 * KIB)
 
 /* ---- Connecting ---- */
 

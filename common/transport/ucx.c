@@ -231,7 +231,7 @@ bool ucx_carries_gpu(const struct ucx *ucx)
 bool ucx_has_network(const struct ucx *ucx)
 {
     const struct ucx_inventory *inventory = &ucx->context.inventory;
-    return ucx_has(inventory, UCX_INFINIBAND) || ucx_has(inventory, UCX_TCP);
+    return ucx_inventory_has(inventory, UCX_INFINIBAND) || ucx_inventory_has(inventory, UCX_TCP);
 }
 
 struct span ucx_address(const struct ucx *ucx, enum ucx_address_scope scope)
@@ -239,7 +239,7 @@ struct span ucx_address(const struct ucx *ucx, enum ucx_address_scope scope)
     return ucx->worker.addresses[scope];
 }
 
-struct wire *ucx_wire_create(struct ucx *ucx, const struct wire_events *events, void *owner,
+struct wire *ucx_create_wire(struct ucx *ucx, const struct wire_events *events, void *owner,
                              struct error *err)
 {
     return ucx_wire_set_add(&ucx->wires, events, owner, err);

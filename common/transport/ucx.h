@@ -53,7 +53,7 @@ bool ucx_has_network(const struct ucx *ucx);
 struct span ucx_address(const struct ucx *ucx, enum ucx_address_scope scope);
 
 /* Creates a wire that is not yet connected. `events` must outlive it. */
-struct wire *ucx_wire_create(struct ucx *ucx, const struct wire_events *events, void *owner,
+struct wire *ucx_create_wire(struct ucx *ucx, const struct wire_events *events, void *owner,
                              struct error *err);
 
 /*

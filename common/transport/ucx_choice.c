@@ -6,7 +6,8 @@
  */
 #include "common/transport/ucx_choice.h"
 
-#include "common/device/topology.h"
+#include "common/device/nics.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 #include <dlfcn.h>
@@ -40,7 +41,7 @@ static bool find_bundled(char path[static PATH_MAX])
 {
     if (!find_own_prefix(path))
         return false;
-    append_text(path, PATH_MAX, "/lib/treadle/ucx/lib/" UCX_SONAME);
+    text_append(path, PATH_MAX, "/lib/treadle/ucx/lib/" UCX_SONAME);
     return access(path, F_OK) == 0;
 }
 
@@ -54,9 +55,9 @@ static bool find_wheel_in(const char *prefix, char path[static PATH_MAX])
     char pattern[2 * PATH_MAX] = "";
     for (const char *c = prefix; *c; c++) {
         const char *escape = strchr("*?[{\\", *c) ? "\\" : "";
-        append_text(pattern, sizeof pattern, "%s%c", escape, *c);
+        text_append(pattern, sizeof pattern, "%s%c", escape, *c);
     }
-    append_text(pattern, sizeof pattern, "/{lib{,64}/python3*/*-packages/,}libucx/lib/libucp.so");
+    text_append(pattern, sizeof pattern, "/{lib{,64}/python3*/*-packages/,}libucx/lib/libucp.so");
 
     glob_t found = {0};
     bool exists = glob(pattern, GLOB_BRACE, NULL, &found) == 0;
@@ -196,8 +197,8 @@ struct ucx_reason ucx_choice_explain(const struct ucx_choice *choice,
              loaded->source == UCX_SOURCE_SYSTEM ? how_loader_found(file)
                                                  : reasons[loaded->source]);
     if (loaded != &choice->candidates[0])
-        append_text(reason.text, sizeof reason.text, ", and the system has none that loads");
+        text_append(reason.text, sizeof reason.text, ", and the system has none that loads");
     else if (choice->why_reordered)
-        append_text(reason.text, sizeof reason.text, ", and %s", choice->why_reordered);
+        text_append(reason.text, sizeof reason.text, ", and %s", choice->why_reordered);
     return reason;
 }

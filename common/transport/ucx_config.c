@@ -4,7 +4,8 @@
  */
 #include "common/transport/ucx_config.h"
 
-#include "common/device/topology.h"
+#include "common/device/nics.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "common/transport/ucx_library.h"
 #include "common/transport/ucx_tuning.h"
@@ -105,7 +106,7 @@ static void choose_transports(const struct configurator *to)
     char excluded[64] = "^sysv";
     for (enum ucx_feature feature = 0; feature < UCX_FEATURE_COUNT; feature++)
         if (is_forbidden(options, feature))
-            append_text(excluded, sizeof excluded, ",%s", transport_names[feature]);
+            text_append(excluded, sizeof excluded, ",%s", transport_names[feature]);
     set_default(to, "TLS", excluded);
 
     if (find_value(options, ucx_feature_name(UCX_RDMACM)))
@@ -130,7 +131,7 @@ static void choose_devices(const struct configurator *to)
     if (nics_list("/sys", &nics))
         vec_each(nic, &nics)
             if (nic->is_rdma && nic->is_up)
-                append_text(devices, sizeof devices, ",%s", nic->name);
+                text_append(devices, sizeof devices, ",%s", nic->name);
     vec_free(&nics);
     set_default(to, "NET_DEVICES", devices);
 }
@@ -186,7 +187,7 @@ struct ucx_transports ucx_config_allowed_transports(const struct ucx_options *op
         char item[64];
         snprintf(item, sizeof item, "%.*s,", (int)strcspn(lane, "/"), lane);
         if (is_lane_allowed(options, lane) && !strstr(allowed.text, item))
-            append_text(allowed.text, sizeof allowed.text, "%s", item);
+            text_append(allowed.text, sizeof allowed.text, "%s", item);
     }
     allowed.text[strlen(allowed.text) - 1] = '\0'; /* drops the last comma */
     return allowed;

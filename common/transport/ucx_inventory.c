@@ -4,6 +4,7 @@
  */
 #include "common/transport/ucx_inventory.h"
 
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "common/transport/ucx_library.h"
 
@@ -73,9 +74,9 @@ static void parse_line(struct ucx_inventory *inventory, const char *line)
 {
     char word[128];
     if (sscanf(line, "# component %*s : %127s", word) == 1)
-        append_text(inventory->components, sizeof inventory->components, "%s ", word);
+        text_append(inventory->components, sizeof inventory->components, "%s ", word);
     else if (sscanf(line, "# resource %*s : md %*s dev %*s flags %*s %127s", word) == 1)
-        append_text(inventory->lanes, sizeof inventory->lanes, "%s ", word);
+        text_append(inventory->lanes, sizeof inventory->lanes, "%s ", word);
 }
 
 bool ucx_inventory_read(struct ucx_inventory *inventory, const struct ucx_library *library,
@@ -113,7 +114,7 @@ bool ucx_inventory_has_component(const struct ucx_inventory *inventory, enum ucx
     return strstr(inventory->components, features[feature].component) != NULL;
 }
 
-bool ucx_has(const struct ucx_inventory *inventory, enum ucx_feature feature)
+bool ucx_inventory_has(const struct ucx_inventory *inventory, enum ucx_feature feature)
 {
     /* RDMACM sets up connections and carries no data, so it has no lanes. */
     if (feature == UCX_RDMACM)

@@ -47,7 +47,7 @@ bool ucx_inventory_read(struct ucx_inventory *inventory, const struct ucx_librar
                         struct ucp_context *context, struct error *err);
 
 /* Whether the feature can be used. */
-bool ucx_has(const struct ucx_inventory *inventory, enum ucx_feature feature);
+bool ucx_inventory_has(const struct ucx_inventory *inventory, enum ucx_feature feature);
 
 /* Whether the component behind the feature has loaded. It may still have found no device. */
 bool ucx_inventory_has_component(const struct ucx_inventory *inventory, enum ucx_feature feature);

@@ -82,7 +82,7 @@ static struct operation *begin_operation(struct ucx_wire *wire, struct chunk *ch
     *operation = (struct operation){
         .wire = wire, .chunk = chunk, .header = {.token = htole64(wire->peer_token)}};
     wire->operation_count++;
-    loop_touch(wire->set->loop);
+    loop_note_activity(wire->set->loop);
     return operation;
 }
 
@@ -324,7 +324,7 @@ bool ucx_wire_connect(struct wire *base, struct span peer_address, uint64_t peer
         .err_handler = {.cb = on_endpoint_error, .arg = wire},
     };
     wire->peer_token = peer_token;
-    loop_touch(wire->set->loop);
+    loop_note_activity(wire->set->loop);
     ucs_status_t status = library->ucp_ep_create(wire->set->worker, &params, &wire->endpoint);
     return ucx_library_check(library, status, "UCX cannot connect", err);
 }

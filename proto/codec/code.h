@@ -7,7 +7,6 @@
 
 #include "common/base/bytes.h"
 #include "common/base/list.h"
-#include "proto/codec/definition.h"
 #include "proto/codec/message.h"
 
 /* A SHA-256 hash. */

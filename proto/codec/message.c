@@ -346,7 +346,7 @@ bool message_unexpected(const struct message *message, struct error *err)
                 schema ? schema->name : "unknown");
 }
 
-treadle_status failure_status(uint64_t status)
+treadle_status message_failure_status(uint64_t status)
 {
     bool is_known_failure = status > TREADLE_OK && status <= TREADLE_SYSTEM;
     return is_known_failure ? (treadle_status)status : TREADLE_FAILED;

@@ -7,7 +7,6 @@
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"
-#include "proto/codec/extent.h"
 #include "proto/messages/limits.h"
 
 /* ---- The types of fields. A message does not own what its fields point to. ---- */
@@ -117,4 +116,4 @@ bool message_unexpected(const struct message *message, struct error *err);
  * Converts the `status` field of a message that reports a failure. Success, and any status that
  * this release does not know, become TREADLE_FAILED.
  */
-treadle_status failure_status(uint64_t status);
+treadle_status message_failure_status(uint64_t status);

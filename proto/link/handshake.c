@@ -192,7 +192,7 @@ static bool on_hello(struct link *link, const struct msg_hello *hello, struct er
         .heartbeat_timeout = node->heartbeat_timeout,
         .fetch_retry_timeout = node->fetch_retry_timeout,
     };
-    if (!link->events->greet(link, hello, &welcome, err))
+    if (!link->events->hello(link, hello, &welcome, err))
         return false;
     link->peer_id = welcome.your_id ? welcome.your_id : hello->id;
     link->is_dialers_first = hello->id == 0;

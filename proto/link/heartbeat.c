@@ -100,7 +100,7 @@ void heartbeat_reset(struct link *link)
 
 void heartbeat_receive(struct link *link, const struct msg_heartbeat *message)
 {
-    loop_expect_no_more(link->node->loop);
+    loop_skip_spin(link->node->loop);
     if (message->wants_answer && link->state < LINK_FAILED)
         send_heartbeat(link, link->tcp);
 }
@@ -170,7 +170,8 @@ static uint64_t schedule_tick(struct node *node)
     clock_gettime(CLOCK_REALTIME, &wall);
     uint64_t now = (uint64_t)wall.tv_sec * SECOND + (uint64_t)wall.tv_nsec;
     uint64_t nearest = (now + period / 2) / period;
-    timer_set(&node->heartbeat_clock.timer, on_tick, deadline_in((nearest + 1) * period - now));
+    loop_set_timer(&node->heartbeat_clock.timer, on_tick,
+                   deadline_in((nearest + 1) * period - now));
     return nearest;
 }
 
@@ -183,7 +184,7 @@ static void on_tick(uv_timer_t *timer)
     bool is_beat = beat != node->heartbeat_clock.last_beat;
     node->heartbeat_clock.last_beat = beat;
 
-    loop_expect_no_more(node->loop);
+    loop_skip_spin(node->loop);
     list_each(link, &node->links, struct link, node_entry) {
         if (is_host_watched(link))
             watch_host(link, is_beat);

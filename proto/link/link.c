@@ -48,7 +48,7 @@ static void on_frame(struct wire *wire, struct span frame)
     struct link *link = wire->owner;
     bool is_control = is_control_frame(frame);
     wire->has_received = true;
-    link->heard_at = uv_now(&link->node->loop->uv);
+    link->last_frame_at = uv_now(&link->node->loop->uv);
 
     /* The dialer's first frames over UCX may overtake its `settled`, which comes over TCP. */
     if (!is_control && wire == link->ucx && link->state == LINK_UPGRADING)
@@ -174,7 +174,7 @@ void link_hold(struct link *link)
     heartbeat_enable_keepalive(link);
 }
 
-bool link_peer_lingers(const struct link *link)
+bool link_peer_is_present(const struct link *link)
 {
     return link_has_open_socket(link) && !heartbeat_host_is_silent(&link->heartbeat);
 }

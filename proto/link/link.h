@@ -75,7 +75,7 @@ void link_on_chunk_moved(struct link *link);
 void link_hold(struct link *link);
 
 /* Whether a held link's socket is still open, and the peer's host still answers on it. */
-bool link_peer_lingers(const struct link *link);
+bool link_peer_is_present(const struct link *link);
 
 /* ---- Describing ---- */
 

@@ -106,7 +106,7 @@ static void report_down(uv_timer_t *timer)
     struct link *link = CONTAINER_OF(timer, struct link, timer);
     link->state = LINK_DOWN;
     link->events->down(link, &link->cause);
-    loop_touch(link->node->loop);
+    loop_note_activity(link->node->loop);
     continue_closing(link);
 }
 
@@ -251,7 +251,7 @@ void link_on_goodbye(struct link *link, const struct msg_goodbye *goodbye)
     if (link->state == LINK_AWAITING_CHALLENGE)
         error_set(&cause, TREADLE_UNREACHABLE, "it did not begin with a challenge");
     else
-        error_set(&cause, failure_status(goodbye->status), "%s",
+        error_set(&cause, message_failure_status(goodbye->status), "%s",
                   *goodbye->reason ? goodbye->reason : "it has left, and given no reason");
 
     /* UCX may have noticed the peer's leaving first, but the peer's own reason says more. */
@@ -270,7 +270,7 @@ static void on_deadline(uv_timer_t *timer)
 {
     struct link *link = CONTAINER_OF(timer, struct link, timer);
     bool is_late = uv_hrtime() > link->deadline + LATE_THRESHOLD;
-    timer_set(timer, link->on_expiry, deadline_in(is_late ? SECOND : MILLISECOND));
+    loop_set_timer(timer, link->on_expiry, deadline_in(is_late ? SECOND : MILLISECOND));
 }
 
 void link_set_deadline(struct link *link, uint64_t duration, uv_timer_cb on_expiry)
@@ -278,7 +278,7 @@ void link_set_deadline(struct link *link, uint64_t duration, uv_timer_cb on_expi
     link->deadline = deadline_in(duration);
     link->on_expiry = on_expiry;
     if (link->state < LINK_UP)
-        timer_set(&link->timer, on_deadline, link->deadline);
+        loop_set_timer(&link->timer, on_deadline, link->deadline);
 }
 
 void link_on_timeout(uv_timer_t *timer)
@@ -294,7 +294,7 @@ void link_on_timeout(uv_timer_t *timer)
 
 bool link_was_suspended(const struct link *link)
 {
-    return suspension_between(link->deadline, uv_hrtime()) > 0;
+    return countdown_suspension_between(link->deadline, uv_hrtime()) > 0;
 }
 
 /* ---- From created to up ---- */

@@ -24,7 +24,7 @@ struct link;
 /* An event that returns false closes the link, with its error as the reason. */
 struct link_events {
     /* For a listener: the dialer has authenticated. The owner adds its own fields to `welcome`. */
-    bool (*greet)(struct link *link, const struct msg_hello *hello, struct msg_welcome *welcome,
+    bool (*hello)(struct link *link, const struct msg_hello *hello, struct msg_welcome *welcome,
                   struct error *err);
 
     /* For a dialer, optional: the listener has authenticated, and the transport is chosen next. */
@@ -85,7 +85,7 @@ struct link {
     bool is_dialer, is_authenticated, is_relayed;
     char peer_name[ADDRESS_SIZE]; /* the peer's address, until it has authenticated */
     int peer_process;             /* for a listener: the peer's pid if it is visible here, or 0 */
-    uint64_t heard_at;            /* when the last frame arrived, by uv_now() */
+    uint64_t last_frame_at;       /* when the last frame arrived, by uv_now() */
 
     /* For the owner to read once the link is up */
     bool is_ucx;

@@ -2,7 +2,7 @@
 #include "proto/link/node.h"
 
 #include "common/text/units.h"
-#include "common/transport/ucx_features.h"
+#include "common/transport/ucx_diagnosis.h"
 #include "proto/link/link_state.h"
 #include "proto/link/retry.h"
 
@@ -129,7 +129,7 @@ static void on_close_timeout(uv_timer_t *timer)
 static void run_until_links_are_gone(struct node *node)
 {
     uv_timer_t *timer = &node->close_timer;
-    timer_set(timer, on_close_timeout, deadline_in(CLOSE_TIMEOUT));
+    loop_set_timer(timer, on_close_timeout, deadline_in(CLOSE_TIMEOUT));
     while (!list_is_empty(&node->links) && uv_is_active((uv_handle_t *)timer))
         uv_run(&node->loop->uv, UV_RUN_ONCE);
     uv_timer_stop(timer);

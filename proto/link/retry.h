@@ -35,8 +35,8 @@ static inline uint64_t retry_timeout_to_outlast(uint64_t detection_time)
  * Records a failure. Returns the time at which to ask the scheduler where the buffer is now, or
  * NEVER to give up. The delay doubles with each failure of a series.
  */
-static inline uint64_t retry_time(struct retry_state *retries, uint64_t now,
-                                  const struct error *cause)
+static inline uint64_t retry_schedule(struct retry_state *retries, uint64_t now,
+                                      const struct error *cause)
 {
     uint64_t timeout = max_u64(retries->timeout, RETRY_SHORTEST_TIMEOUT);
 

@@ -12,6 +12,7 @@
  */
 #include "proto/link/upgrade.h"
 
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "common/transport/tcp.h"
 #include "common/transport/ucx.h"
@@ -92,7 +93,7 @@ static bool create_ucx_wire(struct link *link, struct error *err)
         return fail(err, TREADLE_UNREACHABLE, "on the last link, %s", failure);
 
     /* A link's two wires report to the same handlers. */
-    link->ucx = ucx_wire_create(node->ucx, link->tcp->events, link, err);
+    link->ucx = ucx_create_wire(node->ucx, link->tcp->events, link, err);
     return link->ucx != NULL;
 }
 
@@ -107,7 +108,7 @@ static void close_ucx_wire(struct link *link)
 
 static void mark_slow(struct link *link, const char *reason)
 {
-    append_text(link->detail, sizeof link->detail, "; %s", reason);
+    text_append(link->detail, sizeof link->detail, "; %s", reason);
     link->is_slow = true;
 }
 

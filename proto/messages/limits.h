@@ -2,8 +2,6 @@
 #pragma once
 
 #include "common/base/base.h"
-#include "proto/messages/ids.h"
-#include "proto/messages/step_state.h"
 
 enum {
     PROTOCOL_VERSION = 1,

@@ -80,7 +80,7 @@ static void reset_tries(struct uplink *uplink)
 
 static void retry_or_end(struct uplink *uplink, const struct error *cause)
 {
-    if (!is_transient(cause) || countdown_has_ended(&uplink->all_tries, uv_hrtime())) {
+    if (!is_transient(cause) || countdown_check_expired(&uplink->all_tries, uv_hrtime())) {
         uplink_end(uplink, cause);
         return;
     }
@@ -88,7 +88,7 @@ static void retry_or_end(struct uplink *uplink, const struct error *cause)
         log_warning(uplink->node->log, "%s; still trying", cause->message);
         uplink->warn_at = NEVER;
     }
-    timer_set(&uplink->timer, try_connecting, deadline_in(uplink->backoff));
+    loop_set_timer(&uplink->timer, try_connecting, deadline_in(uplink->backoff));
     uplink->backoff = min_u64(2 * uplink->backoff, LONGEST_BACKOFF);
 }
 
@@ -172,10 +172,10 @@ static void await_welcome(uv_timer_t *timer)
 {
     struct uplink *uplink = CONTAINER_OF(timer, struct uplink, timer);
     uint64_t now = uv_hrtime();
-    bool is_out_of_time = countdown_has_ended(&uplink->all_tries, now);
-    bool has_had_shortest_try = countdown_has_ended(&uplink->this_try, now);
+    bool is_out_of_time = countdown_check_expired(&uplink->all_tries, now);
+    bool has_had_shortest_try = countdown_check_expired(&uplink->this_try, now);
     if (!is_out_of_time || !has_had_shortest_try) {
-        timer_set(timer, await_welcome, now + COUNTDOWN_INTERVAL);
+        loop_set_timer(timer, await_welcome, now + COUNTDOWN_INTERVAL);
         return;
     }
     struct error cause;
@@ -211,7 +211,7 @@ static bool dial_scheduler(struct uplink *uplink, struct error *err)
      * Looking up a host name may block, and that must not be taken for a suspension. So the
      * countdown is brought up to date before the look-up, and marked as checked after it.
      */
-    countdown_has_ended(&uplink->all_tries, uv_hrtime());
+    countdown_check_expired(&uplink->all_tries, uv_hrtime());
     bool is_found = find_scheduler(uplink, err);
     uplink->all_tries.checked_at = uv_hrtime();
     uplink->this_try = start_countdown(SHORTEST_TRY);

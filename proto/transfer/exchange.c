@@ -80,7 +80,7 @@ static bool dial_route(struct peer_link *peer, const struct route *route)
     return true;
 }
 
-static struct peer_link *find_or_dial(struct exchange *exchange, struct holder contact,
+static struct peer_link *find_or_dial(struct exchange *exchange, struct peer_contact contact,
                                       struct error *err)
 {
     struct peer_link *peer = find_usable(exchange, contact.id);
@@ -257,7 +257,7 @@ static void on_gone(struct link *link)
 }
 
 static const struct link_events link_events = {
-    .greet = on_hello,
+    .hello = on_hello,
     .up = on_up,
     .frame = on_frame,
     .chunk = on_chunk,
@@ -282,8 +282,8 @@ void exchange_free(struct exchange *exchange)
     staging_free(&exchange->staging);
 }
 
-void exchange_fetch(struct exchange *exchange, struct holder from, uint64_t buffer, uint64_t offset,
-                    struct transfer *transfer)
+void exchange_fetch(struct exchange *exchange, struct peer_contact from, uint64_t buffer,
+                    uint64_t offset, struct transfer *transfer)
 {
     struct error err;
     struct peer_link *peer = find_or_dial(exchange, from, &err);
@@ -295,8 +295,8 @@ void exchange_fetch(struct exchange *exchange, struct holder from, uint64_t buff
     }
 }
 
-bool exchange_offer(struct exchange *exchange, struct holder to, const struct msg_offer *offer,
-                    struct error *err)
+bool exchange_offer(struct exchange *exchange, struct peer_contact to,
+                    const struct msg_offer *offer, struct error *err)
 {
     struct peer_link *peer = find_or_dial(exchange, to, err);
     if (!peer)

@@ -49,7 +49,7 @@ struct exchange {
 };
 
 /* The peer to fetch from, or to offer to. */
-struct holder {
+struct peer_contact {
     uint64_t id;
     const char *address; /* HOST:PORT; or "" for a client, which must have dialled this process */
 };
@@ -75,12 +75,12 @@ void exchange_stop_listening(struct exchange *exchange);
  * Starts filling `transfer->region` from the peer's `buffer`, beginning at `offset`. Every failure
  * comes through the transfer's `ended`, perhaps before this returns.
  */
-void exchange_fetch(struct exchange *exchange, struct holder from, uint64_t buffer, uint64_t offset,
-                    struct transfer *transfer);
+void exchange_fetch(struct exchange *exchange, struct peer_contact from, uint64_t buffer,
+                    uint64_t offset, struct transfer *transfer);
 
 /* Asks a worker to fetch a buffer from this process. A later failure comes as `unlinked`. */
-bool exchange_offer(struct exchange *exchange, struct holder to, const struct msg_offer *offer,
-                    struct error *err);
+bool exchange_offer(struct exchange *exchange, struct peer_contact to,
+                    const struct msg_offer *offer, struct error *err);
 
 /* Sends the requests, offers and refusals that have been queued. Call it in every turn. */
 void exchange_flush(struct exchange *exchange);

@@ -9,7 +9,7 @@
 #include "common/device/device.h"
 
 /* These are large enough to copy at full speed, and small enough that copying overlaps sending. */
-#define STAGE_SIZE (2 * MIB)
+#define STAGING_BUFFER_SIZE (2 * MIB)
 #define GPU_STAGING_BUFFER_SIZE (16 * MIB)
 
 enum staging_kind {
@@ -35,7 +35,7 @@ struct staging {
 
 static inline uint64_t staging_buffer_size(enum staging_kind kind)
 {
-    return kind == STAGING_ON_GPU ? GPU_STAGING_BUFFER_SIZE : STAGE_SIZE;
+    return kind == STAGING_ON_GPU ? GPU_STAGING_BUFFER_SIZE : STAGING_BUFFER_SIZE;
 }
 
 void staging_init(struct staging *staging);

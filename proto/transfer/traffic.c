@@ -415,7 +415,7 @@ static struct msg_fetch describe_request(const struct transfer *transfer)
         .buffer = transfer->buffer,
         .offset = transfer->offset,
         .size = transfer->region.size,
-        .chunk_limit = may_stage ? STAGE_SIZE : 0,
+        .chunk_limit = may_stage ? STAGING_BUFFER_SIZE : 0,
         .accepts_gpu = is_on_gpu && ucx_reaches_gpu,
         .ferry_limit = may_ferry ? GPU_STAGING_BUFFER_SIZE : 0,
     };
@@ -479,7 +479,7 @@ void traffic_on_refused(struct traffic *traffic, const struct msg_fetch_refused 
     if (!transfer)
         return;
     struct error why;
-    error_set(&why, failure_status(refusal->status), "%s", refusal->message);
+    error_set(&why, message_failure_status(refusal->status), "%s", refusal->message);
     end_transfer(transfer, &why);
 }
 

@@ -165,7 +165,7 @@ void acceptor_start(struct acceptor *acceptor, const struct msg_welcome *cluster
 void acceptor_accept(struct acceptor *acceptor, uv_stream_t *listener)
 {
     static const struct link_events events = {
-        .greet = on_hello,
+        .hello = on_hello,
         .relay = on_relay,
         .up = on_up,
         .frame = on_frame,

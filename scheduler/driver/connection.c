@@ -36,7 +36,7 @@ static struct link *detach_link(struct connection *connection)
 {
     struct link *link = connection->link;
     if (link)
-        connection->last_frame_at = link->heard_at;
+        connection->last_frame_at = link->last_frame_at;
     connection->link = NULL;
     session_detach(&connection->session);
     return link;
@@ -74,7 +74,7 @@ static void report_absence(const struct connection *connection, const struct err
 void connection_on_presence(struct connection *connection)
 {
     const struct link *link = connection->held_link;
-    if (!link_peer_lingers(link)) {
+    if (!link_peer_is_present(link)) {
         report_absence(connection, &link->cause);
         return;
     }
@@ -152,7 +152,7 @@ bool connection_on_frame(struct connection *connection, struct span frame, struc
 uint64_t connection_silence(const struct connection *connection)
 {
     const struct link *link = connection->link;
-    uint64_t last_frame_at = link ? link->heard_at : connection->last_frame_at;
+    uint64_t last_frame_at = link ? link->last_frame_at : connection->last_frame_at;
     return (uv_now(&connection->table->runner->loop->uv) - last_frame_at) * MILLISECOND;
 }
 

@@ -55,9 +55,9 @@ void core_runner_schedule_turn(struct core_runner *runner)
     if (deadline <= uv_hrtime()) {
         /* The core has more to do at once, but the loop reads the peers' messages first. */
         runner->is_turn_due = true;
-        loop_touch(runner->loop);
+        loop_note_activity(runner->loop);
     } else if (deadline < runner->timer_deadline) {
-        timer_set(&runner->timer, on_deadline, deadline);
+        loop_set_timer(&runner->timer, on_deadline, deadline);
         runner->timer_deadline = deadline;
     }
 }

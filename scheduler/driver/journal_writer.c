@@ -66,7 +66,7 @@ static void on_write_ended(uv_work_t *work, int status)
 
     if (has_failed) {
         writer->on_outcome(writer, &writer->entry, &writer->failure);
-        timer_set(&writer->timer, on_timer, deadline_in(RETRY_DELAY));
+        loop_set_timer(&writer->timer, on_timer, deadline_in(RETRY_DELAY));
     } else {
         writer->on_outcome(writer, &writer->entry, NULL);
         free_entry(writer);
@@ -80,7 +80,7 @@ void journal_writer_flush(struct journal_writer *writer)
         return;
     if (need == WRITE_SOON && !writer->is_due) {
         if (!uv_is_active((uv_handle_t *)&writer->timer))
-            timer_set(&writer->timer, on_timer, deadline_in(GATHERING_TIME));
+            loop_set_timer(&writer->timer, on_timer, deadline_in(GATHERING_TIME));
         return;
     }
     fill_entry(writer);

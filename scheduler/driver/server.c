@@ -11,6 +11,8 @@
  */
 #include "scheduler/driver/server.h"
 
+#include "common/text/text.h"
+
 #include <stdio.h>
 #include <time.h>
 
@@ -47,7 +49,7 @@ void server_flush(struct server *server)
     if (!server->is_serving)
         return;
     if (core_runner_end_turn(&server->runner)) {
-        heap_trimmer_touch(&server->trimmer);
+        heap_trimmer_note_activity(&server->trimmer);
         perform_actions(server);
         core_runner_schedule_turn(&server->runner);
     }

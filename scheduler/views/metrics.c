@@ -33,7 +33,7 @@ static void write_heading(FILE *out, const char *name, const char *help)
 
 static void write_label(FILE *out, const char *key, const char *value)
 {
-    char *safe = printable(value);
+    char *safe = printable_copy(value);
     fprintf(out, "%s=\"", key);
     for (const char *c = safe; *c; c++) {
         if (*c == '"' || *c == '\\')

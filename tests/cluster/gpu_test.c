@@ -38,7 +38,7 @@ static void assert_pattern_on_gpu(const char *data, size_t size, uint64_t seed, 
  */
 static treadle_future *put_from_gpu(const char *worker, char *data, size_t size, uint64_t seed)
 {
-    void *stream = gpu->ops->stream(gpu);
+    void *stream = gpu->ops->own_stream(gpu);
     char *pinned = gpu->ops->pinned_alloc(gpu, size, &err);
     assert_done(pinned);
     pattern_write(pinned, size, seed);

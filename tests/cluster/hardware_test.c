@@ -4,7 +4,9 @@
  */
 #include "common/device/affinity.h"
 #include "common/device/gpu_usage.h"
-#include "common/device/topology.h"
+#include "common/device/gpus.h"
+#include "common/device/nics.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "tests/support/cluster.h"
 #include "tests/support/pretend.h"
@@ -34,7 +36,7 @@ static const char *visible_with(const char *entries)
     assert_done(gpus_visible(&gpus, &err));
     *text = '\0';
     vec_each(gpu, &gpus)
-        append_text(text, sizeof text, "%s%.7s", *text ? " " : "", gpu->id);
+        text_append(text, sizeof text, "%s%.7s", *text ? " " : "", gpu->id);
     vec_free(&gpus);
     return text;
 }
@@ -68,10 +70,10 @@ START_TEST(a_gpu_in_mig_mode_stands_for_its_instances)
     ck_assert_str_eq(visible_with(NULL), "GPU-000 MIG-110 MIG-111 GPU-200");
     gpu_list gpus;
     assert_done(gpus_visible(&gpus, &err));
-    ck_assert_uint_eq(gpus_find(&gpus, "2", &err)->total_bytes, 512 * MIB);
-    ck_assert_ptr_eq(gpus_find(&gpus, STAND_IN_MIG(1, 0), &err), &gpus.items[1]);
-    ck_assert_ptr_null(gpus_find(&gpus, "MIG-11", &err)); /* it matches two */
-    ck_assert_ptr_null(gpus_find(&gpus, STAND_IN_GPU(1), &err));
+    ck_assert_uint_eq(gpu_list_find(&gpus, "2", &err)->total_bytes, 512 * MIB);
+    ck_assert_ptr_eq(gpu_list_find(&gpus, STAND_IN_MIG(1, 0), &err), &gpus.items[1]);
+    ck_assert_ptr_null(gpu_list_find(&gpus, "MIG-11", &err)); /* it matches two */
+    ck_assert_ptr_null(gpu_list_find(&gpus, STAND_IN_GPU(1), &err));
     assert_contains(err.message, "in MIG mode: name one of its instances, such as MIG-11");
     vec_free(&gpus);
 
@@ -157,7 +159,7 @@ START_TEST(the_nearest_card_is_found)
     ck_assert(nics_list("sys", &nics));
     char text[256] = "";
     vec_each(nic, &nics)
-        append_text(text, sizeof text, "%s %s %d %g; ", nic->name, nic->kind, nic->is_up,
+        text_append(text, sizeof text, "%s %s %d %g; ", nic->name, nic->kind, nic->is_up,
                     nic->gigabits);
     ck_assert_str_eq(text, "mlx5_0:1 InfiniBand 1 200; mlx5_1:1 RoCE 1 200; mlx5_2:1 InfiniBand 0 "
                            "200; mlx5_3:1 InfiniBand 1 200; eth0 Ethernet 1 2.5; ");
@@ -167,7 +169,7 @@ START_TEST(the_nearest_card_is_found)
     struct nvml *nvml = nvml_open(&err);
     assert_done(nvml && gpus_visible(&gpus, &err));
     for (size_t i = 0; i < COUNT_OF(nearest); i++)
-        ck_assert_str_eq(nic_nearest("sys", &nics, nvml, &gpus.items[i])->name, nearest[i]);
+        ck_assert_str_eq(nics_nearest("sys", &nics, nvml, &gpus.items[i])->name, nearest[i]);
     vec_free(&gpus);
     vec_free(&nics);
     nvml_close(nvml);
@@ -180,7 +182,7 @@ START_TEST(cpus_are_written_as_ranges)
     cpu_set_t cpus = {0};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         CPU_SET(numbers[i], &cpus);
-    ck_assert_str_eq(format_cpus(&cpus).text, "0-2,5,64-65,1023");
+    ck_assert_str_eq(affinity_format_cpus(&cpus).text, "0-2,5,64-65,1023");
 }
 END_TEST
 
@@ -264,7 +266,7 @@ static cpu_set_t cpus_of(pid_t pid)
 static void assert_cpus(const struct process *process, cpu_set_t expected)
 {
     cpu_set_t cpus = cpus_of(process->pid);
-    ck_assert_str_eq(format_cpus(&cpus).text, format_cpus(&expected).text);
+    ck_assert_str_eq(affinity_format_cpus(&cpus).text, affinity_format_cpus(&expected).text);
 }
 
 START_TEST(a_worker_moves_near_its_gpu_if_it_may)
@@ -272,7 +274,7 @@ START_TEST(a_worker_moves_near_its_gpu_if_it_may)
     cpu_set_t allowed = cpus_of(0), first = {0};
     CPU_CLR(63, &allowed);
     ck_assert_int_eq(sched_setaffinity(0, sizeof allowed, &allowed), 0);
-    int number = (int)strtol(format_cpus(&allowed).text, NULL, 10);
+    int number = (int)strtol(affinity_format_cpus(&allowed).text, NULL, 10);
     CPU_SET(number, &first);
 
     char machine[128];

@@ -29,7 +29,7 @@ static const char *request(const char *method, const char *path)
     const char *at = strchr(path, '@');
     if (at)
         dprintf(fd, "%s %.*s%s%s HTTP/1.0\r\n\r\n", method, (int)(at - path), path,
-                dashboard_token(&file).text, at + 1);
+                cluster_file_dashboard_token(&file).text, at + 1);
     else
         dprintf(fd, "%s %s HTTP/1.0\r\n\r\n", method, path);
     ssize_t size = recv(fd, response, sizeof response - 1, MSG_WAITALL);
@@ -72,7 +72,7 @@ START_TEST(only_metrics_and_health_do_without_the_token)
 
     struct cluster_file file = read_cluster_file();
     ck_assert(strstr(file.http, "127.0.0.1:") == file.http);
-    struct dashboard_url url = dashboard_url(&file);
+    struct dashboard_url url = cluster_file_dashboard_url(&file);
     assert_contains(process_log(scheduler), url.text);
     expect_text(0, "treadle status", url.text);
 }
@@ -106,7 +106,8 @@ START_TEST(the_address_outlasts_a_restart_and_a_taken_port_is_an_error)
     process_stop(scheduler, SIGKILL);
     start_scheduler(NULL);
     struct cluster_file second = read_cluster_file();
-    struct dashboard_url before = dashboard_url(&first), after = dashboard_url(&second);
+    struct dashboard_url before = cluster_file_dashboard_url(&first),
+                         after = cluster_file_dashboard_url(&second);
     ck_assert_str_eq(before.text, after.text);
 
     process_stop(scheduler, SIGTERM);

@@ -38,7 +38,7 @@ static void send_message(int fd, enum message_type type, const void *body)
 static struct message receive_message(int fd, enum message_type expected)
 {
     static struct decoder decoder;
-    static char data[STRANGER_FRAME_LIMIT];
+    static char data[UNTRUSTED_FRAME_LIMIT];
     uint32_t header[2];
     ck_assert_int_eq(recv(fd, header, sizeof header, MSG_WAITALL), sizeof header);
     struct span frame = {data, le32toh(header[1])};
@@ -130,7 +130,7 @@ START_TEST(a_stranger_gets_a_few_kilobytes_and_a_few_seconds)
         const char unknown[] = "TRDF\3\0\0\0\x92\x0f\x80";
         int talker = dial_address(addresses[i]);
         receive_message(talker, MSG_challenge);
-        for (size_t sent = 0; sent <= STRANGER_TOTAL_LIMIT; sent += sizeof unknown - 1)
+        for (size_t sent = 0; sent <= UNTRUSTED_TOTAL_LIMIT; sent += sizeof unknown - 1)
             ck_assert(file_write_all(talker, (struct span){unknown, sizeof unknown - 1}));
         assert_turned_away(talker, "more than 16384 bytes");
 
@@ -188,7 +188,7 @@ static void forget_wire(struct wire *wire)
 
 static void keep_turning(struct loop *loop)
 {
-    loop_touch(loop);
+    loop_note_activity(loop);
 }
 
 static const struct wire_events events = {count_frame, NULL, note_failure, forget_wire};
@@ -227,10 +227,10 @@ START_TEST(ucx_drops_what_does_not_bear_a_links_token)
     int open_count = 0;
     struct wire *wires[3];
     for (; open_count < 3; open_count++)
-        wires[open_count] = ucx_wire_create(ucx, &events, &open_count, &err);
+        wires[open_count] = ucx_create_wire(ucx, &events, &open_count, &err);
     uint64_t token = ucx_wire_token(wires[0]);
-    ck_assert(ucx_wire_connect(wires[1], ucx_address(ucx, false), token ^ 1, &err) &&
-              ucx_wire_connect(wires[2], ucx_address(ucx, false), token, &err));
+    ck_assert(ucx_wire_connect(wires[1], ucx_address(ucx, UCX_ANY_TRANSPORT), token ^ 1, &err) &&
+              ucx_wire_connect(wires[2], ucx_address(ucx, UCX_ANY_TRANSPORT), token, &err));
     while (frames_with_token < 100) {
         wires[1]->ops->send_frame(wires[1], (struct span){"n", 1}, (struct span){0});
         wires[2]->ops->send_frame(wires[2], (struct span){"y", 1}, (struct span){0});

@@ -78,7 +78,7 @@ static void on_down(struct link *link, const struct error *cause)
 }
 
 static const struct link_events events = {
-    .greet = on_hello, .welcome = on_welcome, .up = on_up, .frame = on_frame, .down = on_down};
+    .hello = on_hello, .welcome = on_welcome, .up = on_up, .frame = on_frame, .down = on_down};
 
 static void on_connection(uv_stream_t *listener, int code)
 {

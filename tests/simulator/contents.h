@@ -9,7 +9,7 @@
 
 /* A zeroed `struct contents` is empty. */
 struct contents {
-    VEC(struct stretch) stretches;
+    VEC(struct tagged_extent) ranges;
 };
 
 /* Erases every range that `where` overlaps, whole. Then it tags `where`, unless `tag` is 0. */

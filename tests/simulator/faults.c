@@ -18,29 +18,6 @@
 
 #define DRAIN_TIMEOUT (600 * SECOND)
 
-/* BEGIN: this belongs at the end of machine.c. */
-static void on_replacement_due(void *world, struct span index)
-{
-    machine_start(world, event_number(index));
-}
-
-void machine_replace(struct machine *machine, enum departure departure)
-{
-    struct world *world = machine->peer.world;
-    if (departure == DEPARTURE_ABRUPT)
-        world->may_lose_data = true;
-    sim_peer_leave(&machine->peer, departure);
-    task_executor_kill(machine, ALL_EXECUTORS);
-    shell_executor_kill(machine, ALL_EXECUTORS);
-
-    /* The replacement has the same name, so it starts only after the scheduler has seen this go. */
-    uint64_t noticed_at = max_u64(machine->peer.last_arrival[TO_SCHEDULER], world->now);
-    uint64_t delay = noticed_at - world->now + 1 + world_draw(world, 4 * SECOND);
-    uint64_t index = machine->index;
-    world_schedule(world, delay, on_replacement_due, world, BYTES_OF(index));
-}
-/* END */
-
 /* ---- Faults of a worker ---- */
 
 /* Returns a worker, and counts the fault, unless the draw falls on a client or a departed peer. */

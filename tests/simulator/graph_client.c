@@ -268,7 +268,7 @@ static void on_offer_arrived(void *subject, struct span data)
     struct msg_offer offer = {.buffer = pending->buffer,
                               .size = future_of(client, pending->buffer)->size};
     struct worker_event event = {.kind = CLIENT_OFFERED, .id = client->peer.id, .offer = &offer};
-    machine_tell(worker->machine, event);
+    machine_notify(worker->machine, event);
 }
 
 static void on_upload(struct graph_client *client, const struct msg_upload *upload)

@@ -2,8 +2,15 @@
  * The simulator's driver of a worker's core. It performs the core's actions on models of executors,
  * transfers and memory, and checks that the core uses only memory that it has.
  */
-#include "common/config/settings.h"
-#include "proto/codec/code.h"
+#include "tests/simulator/machine.h"
+
+#include "common/base/must.h"
+#include "proto/codec/definition.h"
+#include "tests/simulator/invariants.h"
+#include "tests/simulator/shell_executor.h"
+#include "tests/simulator/task_executor.h"
+#include "tests/simulator/trace.h"
+#include "tests/simulator/transfers.h"
 #include "tests/simulator/world.h"
 
 #include <stdio.h>
@@ -13,7 +20,7 @@
 /* No buffer's id has this bit set. */
 #define UNFINISHED_BIT ((uint64_t)1 << 63)
 
-uint64_t unfinished_tag(struct world *world)
+uint64_t machine_make_unfinished_tag(struct world *world)
 {
     return ++world->event_count | UNFINISHED_BIT;
 }
@@ -26,13 +33,13 @@ static uint64_t size_around(const struct machine *machine, struct extent where)
         return slab_size ? *slab_size : 0;
     }
     if (where.tier == IN_HOST_MEMORY)
-        return machine->party.world->scenario->host_limit;
+        return machine->peer.world->scenario->host_limit;
     return UINT64_MAX;
 }
 
 static void check_bounds(const struct machine *machine, struct extent where)
 {
-    expect(machine->party.world, range_fits(where.offset, where.size, size_around(machine, where)),
+    EXPECT(machine->peer.world, range_fits(where.offset, where.size, size_around(machine, where)),
            "%s uses memory that it does not have", machine->name);
 }
 
@@ -46,84 +53,86 @@ void machine_check(const struct machine *machine, struct extent where, uint64_t 
                    const char *who)
 {
     check_bounds(machine, where);
-    expect(machine->party.world, contents_at(&machine->contents, where) == tag,
+    EXPECT(machine->peer.world, contents_at(&machine->contents, where) == tag,
            "on %s, %s finds the wrong bytes for %lx", machine->name, who, tag);
 }
 
 static void create_slab(struct machine *machine, uint64_t id, uint64_t size)
 {
-    struct world *world = machine->party.world;
+    struct world *world = machine->peer.world;
     uint64_t *slab_size = NEW(uint64_t);
     *slab_size = size;
     must(map_put(&machine->slabs, id, slab_size));
     machine->pool_bytes += size;
-    expect(world, machine->pool_bytes <= machine->memory_limit, "%s exceeds its limit",
+    EXPECT(world, machine->pool_bytes <= machine->memory_limit, "%s exceeds its limit",
            machine->name);
-    machine_tell(machine,
-                 (struct worker_event){.kind = SLAB_CREATED, .id = id, .handle = {"handle", 6}});
+    machine_notify(machine,
+                   (struct worker_event){.kind = SLAB_CREATED, .id = id, .handle = {"handle", 6}});
 }
 
 static void on_slab_destroyed(void *subject, struct span data)
 {
     struct machine *machine = subject;
-    uint64_t id = *(const uint64_t *)data.data;
+    uint64_t id = event_number(data);
     uint64_t *size = map_remove(&machine->slabs, id);
     contents_write(&machine->contents, (struct extent){.tier = IN_POOL, .slab = id, .size = *size},
                    0);
     machine->pool_bytes -= *size;
     free(size);
-    machine_tell(machine, (struct worker_event){.kind = SLAB_DESTROYED, .id = id});
+    machine_notify(machine, (struct worker_event){.kind = SLAB_DESTROYED, .id = id});
 }
 
 /* ---- Turns ---- */
 
-void trace_outboxes(const struct machine *machine, const struct executor_outboxes *outboxes)
+void machine_trace_outboxes(const struct machine *machine, const struct executor_outboxes *outboxes)
 {
-    trace(&machine->party, "tells an executor", bytes_span(&outboxes->control));
-    trace(&machine->party, "gives an executor", bytes_span(&outboxes->work));
+    trace_messages(&machine->peer, "tells an executor", bytes_span(&outboxes->control));
+    trace_messages(&machine->peer, "gives an executor", bytes_span(&outboxes->work));
 }
 
 static void trace_action(const struct machine *machine, const struct worker_action *action)
 {
-    trace_line(&machine->party, "takes action %d: id %lu, size %lu, buffer %lu", action->kind,
+    trace_line(&machine->peer, "takes action %d: id %lu, size %lu, buffer %lu", action->kind,
                action->id, action->size, action->buffer);
     if (action->kind != MOVE)
         return;
     const struct extent *from = &action->move->from, *to = &action->move->to;
-    trace_line(&machine->party, "moves %lu bytes from %d:%lu:%lu to %d:%lu:%lu", from->size,
+    trace_line(&machine->peer, "moves %lu bytes from %d:%lu:%lu to %d:%lu:%lu", from->size,
                from->tier, from->slab, from->offset, to->tier, to->slab, to->offset);
 }
 
 static void perform_action(struct machine *machine, const struct worker_action *action)
 {
-    struct world *world = machine->party.world;
+    struct world *world = machine->peer.world;
     trace_action(machine, action);
     switch (action->kind) {
     case START_EXECUTOR:
         if (is_command(action->function))
-            shell_start(machine, action->id);
+            shell_executor_start(machine, action->id);
         else
-            process_start(machine, action->id);
+            task_executor_start(machine, action->id);
         break;
     case KILL_EXECUTOR:
-        process_kill(machine, action->id);
+        task_executor_kill(machine, action->id);
+        shell_executor_kill(machine, action->id);
         break;
     case CREATE_SLAB:
         create_slab(machine, action->id, action->size);
         break;
     case DESTROY_SLAB:
-        later(world, link_delay(world), on_slab_destroyed, machine, DATA(action->id));
+        world_schedule(world, world_draw_link_delay(world), on_slab_destroyed, machine,
+                       BYTES_OF(action->id));
         break;
     case FETCH:
-        transfer_start((struct fetch){.world = world,
-                                      .from = action->id,
-                                      .buffer = action->buffer,
-                                      .size = action->pin->size,
-                                      .to = machine,
-                                      .pin = action->pin});
+        transfers_start_fetch((struct fetch){.world = world,
+                                             .from = action->id,
+                                             .buffer = action->buffer,
+                                             .size = action->pin->size,
+                                             .to = machine,
+                                             .pin = action->pin});
         break;
     case MOVE:
-        move_start(machine, action->move);
+        transfers_start_move(machine, action->move);
         break;
     case RELEASE_HOST_MEMORY:
         contents_write(&machine->contents,
@@ -132,34 +141,35 @@ static void perform_action(struct machine *machine, const struct worker_action *
     }
 }
 
-static void on_turn(void *subject, struct span data);
+static void on_turn_due(void *subject, struct span data);
 
-/* Has a turn end no later than `time`. on_turn() ignores the event of a turn that was overtaken. */
-static void plan_turn(struct machine *machine, uint64_t time)
+/* Has a turn end no later than `time`. on_turn_due() ignores the event of a turn that was
+ * overtaken. */
+static void schedule_turn(struct machine *machine, uint64_t time)
 {
-    struct world *world = machine->party.world;
-    if (time < machine->turn_at && !machine->party.is_gone) {
+    struct world *world = machine->peer.world;
+    if (time < machine->turn_at && !machine->peer.is_gone) {
         machine->turn_at = max_u64(time, world->now);
-        later(world, machine->turn_at - world->now, on_turn, machine, NO_BYTES);
+        world_schedule(world, machine->turn_at - world->now, on_turn_due, machine, NO_BYTES);
     }
 }
 
 /* Even a dead machine's core gets the events for what was under way, so that it can be freed. */
-void machine_tell(struct machine *machine, struct worker_event event)
+void machine_notify(struct machine *machine, struct worker_event event)
 {
-    struct world *world = machine->party.world;
+    struct world *world = machine->peer.world;
     struct error err;
     event.now = world->now;
     if (event.kind == EXECUTOR_SENT)
-        trace(&machine->party, "has from an executor", event.messages);
+        trace_messages(&machine->peer, "has from an executor", event.messages);
     bool is_accepted = worker_step(machine->core, &event, &err);
-    expect(world, is_accepted, "%s refused a message: %s", machine->name, err.message);
+    EXPECT(world, is_accepted, "%s refused a message: %s", machine->name, err.message);
     if (event.kind == WORKER_TURN_ENDED)
         return;
 
     /* A short delay lets several events fall into one turn. */
-    uint64_t delay = draw(&world->random, world->scenario->jitter / 64 + 1);
-    plan_turn(machine, world->now + delay);
+    uint64_t delay = world_draw(world, world->scenario->jitter / 64 + 1);
+    schedule_turn(machine, world->now + delay);
 }
 
 /* A task may succeed twice only after a loss, and not because of a restart or a drain. */
@@ -172,7 +182,7 @@ static bool check_success(void *context, const struct message *message, struct e
     if (map_get(&world->successes, message->ended.task)) {
         bool is_excused =
             world->may_lose_data || world->may_repeat || world->scenario->partitions > 0;
-        expect(world, is_excused, "%lx has been run twice", message->ended.task);
+        EXPECT(world, is_excused, "%lx has been run twice", message->ended.task);
         world->summary.repeats++;
     }
     must(map_put(&world->successes, message->ended.task, world));
@@ -181,43 +191,44 @@ static bool check_success(void *context, const struct message *message, struct e
 
 static void send_to_scheduler(struct machine *machine)
 {
-    struct world *world = machine->party.world;
+    struct world *world = machine->peer.world;
     struct bytes *outbox = worker_outbox(machine->core);
     struct error err;
     must(message_each(&world->decoder, bytes_span(outbox), check_success, world, &err));
-    party_send(&machine->party, outbox);
+    sim_peer_send(&machine->peer, outbox);
 }
 
-static void on_turn(void *subject, struct span data)
+static void on_turn_due(void *subject, struct span data)
 {
     (void)data;
     struct machine *machine = subject;
-    struct world *world = machine->party.world;
-    if (machine->turn_at != world->now || machine->party.is_gone)
+    struct world *world = machine->peer.world;
+    if (machine->turn_at != world->now || machine->peer.is_gone)
         return;
     machine->turn_at = NEVER;
-    machine_tell(machine, (struct worker_event){.kind = WORKER_TURN_ENDED});
+    machine_notify(machine, (struct worker_event){.kind = WORKER_TURN_ENDED});
     struct worker_action action;
     while (worker_next_action(machine->core, &action))
         perform_action(machine, &action);
-    processes_flush(machine);
+    task_executors_flush(machine);
+    shell_executors_flush(machine);
     send_to_scheduler(machine);
     if (worker_is_dismissed(machine->core))
-        machine_replace(machine, true);
+        machine_replace(machine, DEPARTURE_GRACEFUL);
 
     if (world->scenario->checks_invariants) {
-        const char *flaw = worker_flaw(machine->core, false);
-        expect(world, !flaw, "in %s, %s", machine->name, flaw);
+        const char *violation = worker_invariants_check(machine->core, false);
+        EXPECT(world, !violation, "in %s, %s", machine->name, violation);
     }
-    plan_turn(machine, worker_deadline(machine->core));
+    schedule_turn(machine, worker_deadline(machine->core));
 }
 
 /* ---- Joining and leaving ---- */
 
-static void on_scheduler_messages(struct party *party, struct span messages)
+static void on_scheduler_messages(struct sim_peer *peer, struct span messages)
 {
-    machine_tell(party->machine,
-                 (struct worker_event){.kind = SCHEDULER_SENT, .messages = messages});
+    machine_notify(peer->machine,
+                   (struct worker_event){.kind = SCHEDULER_SENT, .messages = messages});
 }
 
 static void encode_introduction(const struct machine *machine, struct bytes *out)
@@ -234,24 +245,25 @@ static void encode_introduction(const struct machine *machine, struct bytes *out
         must(ENCODE(out, drain, ));
 }
 
-static void on_scheduler_restarted(struct party *party, uint64_t incarnation)
+static void on_scheduler_restarted(struct sim_peer *peer, uint64_t incarnation)
 {
     struct bytes introduction = {0};
-    encode_introduction(party->machine, &introduction);
-    machine_tell(party->machine, (struct worker_event){.kind = SCHEDULER_RESTARTED,
-                                                       .id = incarnation,
-                                                       .messages = bytes_span(&introduction)});
+    encode_introduction(peer->machine, &introduction);
+    machine_notify(peer->machine, (struct worker_event){.kind = SCHEDULER_RESTARTED,
+                                                        .id = incarnation,
+                                                        .messages = bytes_span(&introduction)});
     bytes_free(&introduction);
 }
 
-static void finish_machine(struct party *party)
+static void finish_machine(struct sim_peer *peer)
 {
-    struct machine *machine = party->machine;
-    const char *flaw = party->is_gone ? NULL : worker_flaw(machine->core, true);
-    expect(party->world, !flaw, "in %s at the end, %s", machine->name, flaw);
-    party->world->summary.peak_bytes += worker_peak_bytes(machine->core);
+    struct machine *machine = peer->machine;
+    const char *violation = peer->is_gone ? NULL : worker_invariants_check(machine->core, true);
+    EXPECT(peer->world, !violation, "in %s at the end, %s", machine->name, violation);
+    peer->world->summary.peak_bytes += worker_peak_bytes(machine->core);
     worker_core_destroy(machine->core);
-    processes_free(machine);
+    task_executors_free(machine);
+    shell_executors_free(machine);
     contents_free(&machine->contents);
     map_each(size, &machine->slabs, uint64_t)
         free(size);
@@ -264,8 +276,8 @@ static struct worker_core *create_core(struct world *world, const struct machine
     const struct scenario *scenario = world->scenario;
     uint64_t idle_timeout = 60 * SECOND;
     if (scenario->checks_invariants) /* from a millisecond to two minutes */
-        idle_timeout = MILLISECOND << draw(&world->random, 18);
-    size_t max_executors = 1 + draw(&world->random, 4);
+        idle_timeout = MILLISECOND << world_draw(world, 18);
+    size_t max_executors = 1 + world_draw(world, 4);
 
     return worker_core_create(&(struct worker_options){
         .name = machine->name,
@@ -287,28 +299,49 @@ void machine_start(struct world *world, size_t index)
     bool is_small = scenario->has_small_workers && index % 2 == 1;
     struct machine *machine = NEW(struct machine);
     *machine = (struct machine){
-        .party = {.receive = on_scheduler_messages,
-                  .restarted = on_scheduler_restarted,
-                  .finish = finish_machine,
-                  .machine = machine},
+        .peer = {.on_messages = on_scheduler_messages,
+                 .on_scheduler_restart = on_scheduler_restarted,
+                 .finish = finish_machine,
+                 .machine = machine},
         .index = index,
         .turn_at = NEVER,
         .memory_limit = is_small ? scenario->memory_limit / 2 : scenario->memory_limit,
     };
     if (scenario->checks_invariants)
-        machine->is_gpu = draw(&world->random, 2) == 1;
+        machine->is_gpu = world_draw(world, 2) == 1;
     snprintf(machine->name, sizeof machine->name, "w%zu", index);
-    list_init(&machine->processes);
+    list_init(&machine->task_executors);
     machine->core = create_core(world, machine);
 
-    party_join(world, &machine->party, PROGRAM_WORKER, machine->name);
+    sim_peer_join(world, &machine->peer, PROGRAM_WORKER, machine->name);
     encode_introduction(machine, worker_outbox(machine->core));
-    plan_turn(machine, world->now);
+    schedule_turn(machine, world->now);
 }
 
 void machine_pause(struct machine *machine, bool is_paused)
 {
     machine->is_paused = is_paused;
     must(ENCODE(worker_outbox(machine->core), pause, .reason = is_paused ? "its GPU is full" : ""));
-    plan_turn(machine, machine->party.world->now);
+    schedule_turn(machine, machine->peer.world->now);
+}
+
+static void on_replacement_due(void *world, struct span index)
+{
+    machine_start(world, event_number(index));
+}
+
+void machine_replace(struct machine *machine, enum departure departure)
+{
+    struct world *world = machine->peer.world;
+    if (departure == DEPARTURE_ABRUPT)
+        world->may_lose_data = true;
+    sim_peer_leave(&machine->peer, departure);
+    task_executor_kill(machine, ALL_EXECUTORS);
+    shell_executor_kill(machine, ALL_EXECUTORS);
+
+    /* The replacement has the same name, so it starts only after the scheduler has seen this go. */
+    uint64_t noticed_at = max_u64(machine->peer.last_arrival[TO_SCHEDULER], world->now);
+    uint64_t delay = noticed_at - world->now + 1 + world_draw(world, 4 * SECOND);
+    uint64_t index = machine->index;
+    world_schedule(world, delay, on_replacement_due, world, BYTES_OF(index));
 }

@@ -20,9 +20,7 @@ enum {
 };
 
 struct machine {
-    union { /* until machine.c says `peer` */
-        struct sim_peer peer, sim_peer;
-    };
+    struct sim_peer peer;
     size_t index;  /* among the scenario's workers; a replacement has the same index and name */
     char name[16]; /* "w" and the index */
     bool is_gpu, is_paused, is_draining;
@@ -57,7 +55,7 @@ void machine_pause(struct machine *machine, bool is_paused);
  * Gives the core an event, with the present time, and sees that a turn ends soon afterwards. The
  * simulation fails if the core refuses the event.
  */
-void machine_tell(struct machine *machine, struct worker_event event);
+void machine_notify(struct machine *machine, struct worker_event event);
 
 /* Traces the messages that the core has for one executor. */
 void machine_trace_outboxes(const struct machine *machine,

@@ -278,7 +278,7 @@ static void on_offer_arrived(void *subject, struct span data)
         return;
     struct msg_offer offer = {.buffer = pending->buffer, .size = client->value.size};
     struct worker_event event = {.kind = CLIENT_OFFERED, .id = client->peer.id, .offer = &offer};
-    machine_tell(worker->machine, event);
+    machine_notify(worker->machine, event);
 }
 
 /* The client keeps no copies, so it can upload a put only until that put has been answered. */

@@ -9,7 +9,7 @@
 #include "tests/simulator/server.h"
 
 #include "common/base/must.h"
-#include "tests/simulator/books.h"
+#include "tests/simulator/invariants.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/trace.h"
@@ -183,7 +183,8 @@ static void on_turn_due(void *subject, struct span data)
     start_write_if_needed(server);
 
     if (world->scenario->checks_invariants) {
-        const char *violation = scheduler_flaw(server->scheduler, /* should_be_empty */ false);
+        const char *violation =
+            scheduler_invariants_check(server->scheduler, /* should_be_empty */ false);
         EXPECT(world, !violation, "in the scheduler, %s", violation);
     }
     schedule_turn(server, scheduler_deadline(server->scheduler));
@@ -273,7 +274,8 @@ void server_restart(struct server *server)
 
 void server_finish(struct server *server)
 {
-    const char *violation = scheduler_flaw(server->scheduler, /* should_be_empty */ true);
+    const char *violation =
+        scheduler_invariants_check(server->scheduler, /* should_be_empty */ true);
     EXPECT(server->world, !violation, "in the scheduler at the end, %s", violation);
     scheduler_destroy(server->scheduler);
     vec_each(event, &server->recorded_events)
@@ -306,7 +308,7 @@ static uint64_t time_replay(const struct server *server)
     }
     uint64_t elapsed = (uint64_t)(clock() - start) * (SECOND / CLOCKS_PER_SEC);
 
-    const char *violation = scheduler_flaw(scheduler, /* should_be_empty */ true);
+    const char *violation = scheduler_invariants_check(scheduler, /* should_be_empty */ true);
     EXPECT(server->world, !violation, "after a replay of the same events, %s", violation);
     scheduler_destroy(scheduler);
     return elapsed;

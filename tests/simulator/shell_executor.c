@@ -66,7 +66,7 @@ static void print_piece(struct shell_executor *executor)
     enum stream stream = executor->printed_count % STREAM_COUNT;
     feed_add(&executor->feed, stream, BYTES_OF(text));
     if (executor->printed_count == COMMAND_PIECES)
-        feed_seal(&executor->feed);
+        feed_finish(&executor->feed);
 }
 
 static void end_command(struct shell_executor *executor)
@@ -104,7 +104,7 @@ static void exit_executor(struct shell_executor *executor)
         return;
     executor->is_dead = true;
     struct worker_event event = {.kind = EXECUTOR_EXITED, .id = executor->id, .failure = &cause};
-    machine_tell(executor->machine, event);
+    machine_notify(executor->machine, event);
 }
 
 static void on_exit_due(void *executor, struct span data)
@@ -121,7 +121,7 @@ static bool handle_control_message(void *context, const struct message *message,
         executor->must_stop = true;
     if (message->type == MSG_retire)
         executor->is_retiring = true;
-    feed_obey(&executor->feed, message);
+    feed_handle_message(&executor->feed, message);
     return true;
 }
 
@@ -140,7 +140,7 @@ static void deliver_reports(struct shell_executor *executor)
         return;
     struct worker_event event = {
         .kind = EXECUTOR_SENT, .id = executor->id, .messages = bytes_span(&executor->reports)};
-    machine_tell(executor->machine, event);
+    machine_notify(executor->machine, event);
     executor->reports.size = 0;
 }
 
@@ -185,7 +185,7 @@ void shell_executor_start(struct machine *machine, uint64_t id)
         .machine = machine, .world = machine->peer.world, .id = id, .claims = NEW(struct claims)};
     must(vec_push(&machine->shell_executors, executor));
     struct worker_event event = {.kind = EXECUTOR_STARTED, .id = id, .claims = executor->claims};
-    machine_tell(machine, event);
+    machine_notify(machine, event);
 }
 
 void shell_executor_kill(struct machine *machine, uint64_t id)

@@ -9,6 +9,7 @@
  */
 #include "tests/simulator/sim_peer.h"
 
+#include "proto/codec/extent.h"
 #include "scheduler/core/core.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/server.h"

@@ -113,7 +113,7 @@ static void deliver_reports(struct task_executor *executor)
         return;
     struct worker_event event = {
         .kind = EXECUTOR_SENT, .id = executor->id, .messages = bytes_span(&executor->reports)};
-    machine_tell(executor->machine, event);
+    machine_notify(executor->machine, event);
     executor->reports.size = 0;
 }
 
@@ -146,7 +146,7 @@ static void exit_executor(struct task_executor *executor)
 
     deliver_reports(executor);
     struct worker_event event = {.kind = EXECUTOR_EXITED, .id = executor->id, .failure = &cause};
-    machine_tell(executor->machine, event);
+    machine_notify(executor->machine, event);
 }
 
 static void on_exit_due(void *executor, struct span data)
@@ -578,7 +578,7 @@ void task_executor_start(struct machine *machine, uint64_t id)
     list_init(&executor->uncalled_launches);
     list_push_back(&machine->task_executors, &executor->entry);
     struct worker_event event = {.kind = EXECUTOR_STARTED, .id = id, .claims = executor->claims};
-    machine_tell(machine, event);
+    machine_notify(machine, event);
 }
 
 void task_executor_kill(struct machine *machine, uint64_t id)

@@ -3,6 +3,11 @@
  * unique tag at the start, and both ends are checked again at the end. So the simulator notices if
  * a core has reused either range in between.
  */
+#include "tests/simulator/transfers.h"
+
+#include "tests/simulator/contents.h"
+#include "tests/simulator/machine.h"
+#include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
 
 struct transfer {
@@ -19,25 +24,26 @@ static const struct error bad_checksum = {TREADLE_LOST, "the checksum is wrong"}
 
 static uint64_t duration_for(struct world *world, uint64_t size)
 {
-    return link_delay(world) + (uint64_t)((double)size / world->scenario->bytes_per_nanosecond);
+    return world_draw_link_delay(world) +
+           (uint64_t)((double)size / world->scenario->bytes_per_nanosecond);
 }
 
 /* ---- Between peers ---- */
 
-static const struct party *holder_of(const struct fetch *fetch)
+static const struct sim_peer *holder_of(const struct fetch *fetch)
 {
-    return fetch->world->parties.items[fetch->from - 1];
+    return world_peer(fetch->world, fetch->from);
 }
 
 static void notify_ends(const struct transfer *transfer, enum worker_event_kind kind)
 {
     const struct error *failure = transfer->has_failed ? &broken_link : NULL;
     if (transfer->source)
-        machine_tell(
+        machine_notify(
             transfer->from,
             (struct worker_event){.kind = kind, .pin = transfer->source, .failure = failure});
     if (transfer->fetch.to)
-        machine_tell(
+        machine_notify(
             transfer->fetch.to,
             (struct worker_event){.kind = kind, .pin = transfer->fetch.pin, .failure = failure});
 }
@@ -74,7 +80,8 @@ static void on_transfer_end(void *subject, struct span data)
     }
     notify_ends(&transfer, TRANSFER_ENDED);
     if (transfer.has_failed)
-        later(world, 4 * link_delay(world), on_quarantine_end, NULL, DATA(transfer));
+        world_schedule(world, 4 * world_draw_link_delay(world), on_quarantine_end, NULL,
+                       BYTES_OF(transfer));
     else
         notify_ends(&transfer, TRANSFER_RELEASED);
     if (fetch->done)
@@ -93,12 +100,12 @@ static void start_serving(struct world *world, struct transfer *transfer)
         return;
     }
 
-    transfer->has_failed = is_unlucky(world, world->scenario->transfer_failures);
+    transfer->has_failed = world_draw_chance(world, world->scenario->transfer_failures);
     bool is_on_disk = transfer->source->whole.tier == ON_DISK;
-    if (is_on_disk && is_unlucky(world, world->scenario->read_failures)) {
-        machine_tell(transfer->from, (struct worker_event){.kind = PIN_UNREADABLE,
-                                                           .pin = transfer->source,
-                                                           .failure = &bad_checksum});
+    if (is_on_disk && world_draw_chance(world, world->scenario->read_failures)) {
+        machine_notify(transfer->from, (struct worker_event){.kind = PIN_UNREADABLE,
+                                                             .pin = transfer->source,
+                                                             .failure = &bad_checksum});
         transfer->has_failed = true;
     }
 }
@@ -107,23 +114,24 @@ static void on_request_arrived(void *subject, struct span data)
 {
     struct world *world = subject;
     struct transfer transfer = *(const struct transfer *)data.data;
-    const struct party *holder = holder_of(&transfer.fetch);
+    const struct sim_peer *holder = holder_of(&transfer.fetch);
     transfer.from = holder->machine;
     transfer.has_failed = holder->is_gone;
     if (transfer.from && !holder->is_gone)
         start_serving(world, &transfer);
     check_ends(&transfer);
     uint64_t size = transfer.has_failed ? 0 : transfer.fetch.size;
-    later(world, duration_for(world, size), on_transfer_end, world, DATA(transfer));
+    world_schedule(world, duration_for(world, size), on_transfer_end, world, BYTES_OF(transfer));
 }
 
-void transfer_start(struct fetch fetch)
+void transfers_start_fetch(struct fetch fetch)
 {
-    struct transfer transfer = {.fetch = fetch, .tag = unfinished_tag(fetch.world)};
-    expect(fetch.world, fetch.from > 0, "nobody is named as the holder of %lx", fetch.buffer);
+    struct transfer transfer = {.fetch = fetch, .tag = machine_make_unfinished_tag(fetch.world)};
+    EXPECT(fetch.world, fetch.from > 0, "nobody is named as the holder of %lx", fetch.buffer);
     if (fetch.to)
         machine_write(fetch.to, fetch.pin->whole, transfer.tag);
-    later(fetch.world, link_delay(fetch.world), on_request_arrived, fetch.world, DATA(transfer));
+    world_schedule(fetch.world, world_draw_link_delay(fetch.world), on_request_arrived, fetch.world,
+                   BYTES_OF(transfer));
 }
 
 /* ---- Within a worker ---- */
@@ -137,7 +145,7 @@ struct running_move {
 static void on_move_end(void *subject, struct span data)
 {
     struct machine *machine = subject;
-    struct world *world = machine->party.world;
+    struct world *world = machine->peer.world;
     const struct running_move *running = data.data;
     struct move *move = running->move;
     const struct error *failure = NULL;
@@ -146,28 +154,29 @@ static void on_move_end(void *subject, struct span data)
     } else {
         machine_check(machine, move->from, running->source_tag, "a move's source");
         machine_check(machine, move->to, running->target_tag, "a move's target");
-        if (move->to.tier == ON_DISK && is_unlucky(world, world->scenario->write_failures))
+        if (move->to.tier == ON_DISK && world_draw_chance(world, world->scenario->write_failures))
             failure = &full_disk;
-        if (move->from.tier == ON_DISK && is_unlucky(world, world->scenario->read_failures))
+        if (move->from.tier == ON_DISK && world_draw_chance(world, world->scenario->read_failures))
             failure = &bad_checksum;
         machine_write(machine, move->to, failure ? 0 : running->source_tag);
     }
-    machine_tell(machine,
-                 (struct worker_event){.kind = MOVE_ENDED, .move = move, .failure = failure});
+    machine_notify(machine,
+                   (struct worker_event){.kind = MOVE_ENDED, .move = move, .failure = failure});
 }
 
 /* The source may hold any tag: it can be an input that a failed task has overwritten. */
-void move_start(struct machine *machine, struct move *move)
+void transfers_start_move(struct machine *machine, struct move *move)
 {
-    struct world *world = machine->party.world;
+    struct world *world = machine->peer.world;
     struct running_move running = {
         .move = move,
         .source_tag = contents_at(&machine->contents, move->from),
-        .target_tag = unfinished_tag(world),
+        .target_tag = machine_make_unfinished_tag(world),
     };
     if (move->to.tier != NOWHERE)
         machine_write(machine, move->to, running.target_tag);
     if (move->from.tier == IN_POOL)
         world->summary.spilled_bytes += move->from.size;
-    later(world, duration_for(world, move->to.size), on_move_end, machine, DATA(running));
+    world_schedule(world, duration_for(world, move->to.size), on_move_end, machine,
+                   BYTES_OF(running));
 }

@@ -97,39 +97,3 @@ uint64_t world_draw_link_delay(struct world *world);
 
 /* Draws a duration of up to about 8 s. Milliseconds are as likely as seconds. */
 uint64_t world_draw_duration(struct world *world);
-
-/* BEGIN: the names and headers that machine.c, transfers.c and contents.c still use. */
-#include "common/base/must.h"
-#include "tests/simulator/books.h"
-#include "tests/simulator/contents.h"
-#include "tests/simulator/machine.h"
-#include "tests/simulator/random.h"
-#include "tests/simulator/shell_executor.h"
-#include "tests/simulator/task_executor.h"
-#include "tests/simulator/trace.h"
-#include "tests/simulator/transfers.h"
-#define party sim_peer
-#define parties peers
-#define party_join sim_peer_join
-#define party_send sim_peer_send
-#define receive on_messages
-#define restarted on_scheduler_restart
-#define expect EXPECT
-#define later world_schedule
-#define DATA BYTES_OF
-#define draw random_below
-#define is_unlucky world_draw_chance
-#define link_delay world_draw_link_delay
-#define trace trace_messages
-#define trace_outboxes machine_trace_outboxes
-#define unfinished_tag machine_make_unfinished_tag
-#define transfer_start transfers_start_fetch
-#define move_start transfers_start_move
-#define processes task_executors
-#define process_start task_executor_start
-#define shell_start shell_executor_start
-#define process_kill(machine, id) \
-    (task_executor_kill(machine, id), shell_executor_kill(machine, id))
-#define processes_flush(machine) (task_executors_flush(machine), shell_executors_flush(machine))
-#define processes_free(machine) (task_executors_free(machine), shell_executors_free(machine))
-/* END */

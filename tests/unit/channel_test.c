@@ -32,9 +32,9 @@ static void close_channel(void)
 /* Clears a side's doorbell, and returns true if it had been rung. */
 static bool take_doorbell(const struct channel *side)
 {
-    struct pollfd doorbell = {.fd = channel_bell(side), .events = POLLIN};
+    struct pollfd doorbell = {.fd = channel_doorbell_fd(side), .events = POLLIN};
     bool was_ringing = poll(&doorbell, 1, 0) == 1;
-    channel_silence_bell(side);
+    channel_clear_doorbell(side);
     return was_ringing;
 }
 
@@ -67,7 +67,7 @@ static void consume_inbox(uint64_t *received)
 {
     static struct decoder decoder;
     struct error err;
-    struct span messages = whole_messages(&inbox);
+    struct span messages = channel_whole_messages(&inbox);
     require(message_each(&decoder, messages, check_next_message, received, &err));
     bytes_consume(&inbox, messages.size);
 }
@@ -82,8 +82,8 @@ START_TEST(messages_of_any_size_survive_wrapping_around)
             sent++;
             require(ENCODE(&outbox, put, .buffer = sent, .value = value_of(sent)));
         } else if (action == 1) {
-            channel_write(&worker, WORK_PIPE, &outbox);
-        } else if (channel_read(&executor, WORK_PIPE, &inbox)) {
+            channel_write(&worker, WORK_RING, &outbox);
+        } else if (channel_read(&executor, WORK_RING, &inbox)) {
             consume_inbox(&received);
         }
     }
@@ -96,16 +96,16 @@ START_TEST(a_message_larger_than_the_ring_is_whole_only_at_its_end)
     ck_assert(ENCODE(&outbox, put, .value = {pattern, sizeof pattern}));
     size_t size = outbox.size;
     for (size_t round = 1; round <= 3; round++) {
-        ck_assert(!channel_write(&executor, REPORT_PIPE, &outbox));
-        ck_assert(!channel_write(&executor, REPORT_PIPE, &outbox));
-        ck_assert(channel_read(&worker, REPORT_PIPE, &inbox));
+        ck_assert(!channel_write(&executor, REPORT_RING, &outbox));
+        ck_assert(!channel_write(&executor, REPORT_RING, &outbox));
+        ck_assert(channel_read(&worker, REPORT_RING, &inbox));
         ck_assert_uint_eq(inbox.size, round * RING_SIZE);
-        ck_assert_uint_eq(whole_messages(&inbox).size, 0);
+        ck_assert_uint_eq(channel_whole_messages(&inbox).size, 0);
     }
-    ck_assert(channel_write(&executor, REPORT_PIPE, &outbox));
-    ck_assert(!channel_read(&executor, WORK_PIPE, &inbox));
-    ck_assert(channel_read(&worker, REPORT_PIPE, &inbox));
-    ck_assert_uint_eq(whole_messages(&inbox).size, size);
+    ck_assert(channel_write(&executor, REPORT_RING, &outbox));
+    ck_assert(!channel_read(&executor, WORK_RING, &inbox));
+    ck_assert(channel_read(&worker, REPORT_RING, &inbox));
+    ck_assert_uint_eq(channel_whole_messages(&inbox).size, size);
     ck_assert_mem_eq(inbox.data + size - sizeof pattern, pattern, sizeof pattern);
 }
 END_TEST
@@ -119,12 +119,12 @@ START_TEST(overwritten_counters_cannot_lead_outside_the_ring)
         for (size_t i = 0; i < RING_COUNT * RING_SIZE / sizeof *words; i++)
             words[i] = random_below(&seed, round % 2 ? UINT64_MAX : 2 * RING_SIZE);
         inbox.size = 0;
-        channel_read(&worker, REPORT_PIPE, &inbox);
+        channel_read(&worker, REPORT_RING, &inbox);
         ck_assert_uint_le(inbox.size, RING_SIZE);
 
-        size_t unsent_before = outbox.size - worker.sent[WORK_PIPE] + sizeof pattern;
-        write_bytes(&worker, WORK_PIPE, sizeof pattern);
-        size_t unsent_after = outbox.size - worker.sent[WORK_PIPE];
+        size_t unsent_before = outbox.size - worker.sent[WORK_RING] + sizeof pattern;
+        write_bytes(&worker, WORK_RING, sizeof pattern);
+        size_t unsent_after = outbox.size - worker.sent[WORK_RING];
         ck_assert_uint_le(unsent_before - unsent_after, RING_SIZE);
     }
 }
@@ -134,38 +134,38 @@ END_TEST
 
 START_TEST(a_reader_is_woken_once_and_only_when_asleep)
 {
-    write_bytes(&worker, WORK_PIPE, 1);
+    write_bytes(&worker, WORK_RING, 1);
     ck_assert(!take_doorbell(&executor));
-    ck_assert(!channel_arm(&executor, 1U << WORK_PIPE));
+    ck_assert(!channel_arm(&executor, 1U << WORK_RING));
 
-    ck_assert(channel_arm(&executor, 1U << CONTROL_PIPE));
-    write_bytes(&worker, CONTROL_PIPE, 1);
+    ck_assert(channel_arm(&executor, 1U << CONTROL_RING));
+    write_bytes(&worker, CONTROL_RING, 1);
     ck_assert(take_doorbell(&executor) && !take_doorbell(&worker));
-    write_bytes(&worker, CONTROL_PIPE, 1);
+    write_bytes(&worker, CONTROL_RING, 1);
     ck_assert(!take_doorbell(&executor));
 
-    ck_assert(channel_arm(&worker, 1U << REPORT_PIPE));
+    ck_assert(channel_arm(&worker, 1U << REPORT_RING));
     channel_disarm(&worker);
-    write_bytes(&executor, REPORT_PIPE, 1);
+    write_bytes(&executor, REPORT_RING, 1);
     ck_assert(!take_doorbell(&worker));
 }
 END_TEST
 
 START_TEST(a_writer_is_woken_only_when_it_waits_for_room)
 {
-    ck_assert(write_bytes(&worker, WORK_PIPE, RING_SIZE));
+    ck_assert(write_bytes(&worker, WORK_RING, RING_SIZE));
     ck_assert(channel_arm(&worker, NO_RINGS));
-    ck_assert(channel_read(&executor, WORK_PIPE, &inbox));
+    ck_assert(channel_read(&executor, WORK_RING, &inbox));
     ck_assert(!take_doorbell(&worker));
 
-    ck_assert(!write_bytes(&worker, WORK_PIPE, sizeof pattern));
+    ck_assert(!write_bytes(&worker, WORK_RING, sizeof pattern));
     ck_assert(channel_arm(&worker, NO_RINGS));
-    ck_assert(channel_read(&executor, WORK_PIPE, &inbox));
+    ck_assert(channel_read(&executor, WORK_RING, &inbox));
     ck_assert(take_doorbell(&worker));
 
     /* The writer stays awake if room appears just before it would go to sleep. */
-    ck_assert(!channel_write(&worker, WORK_PIPE, &outbox));
-    ck_assert(channel_read(&executor, WORK_PIPE, &inbox));
+    ck_assert(!channel_write(&worker, WORK_RING, &outbox));
+    ck_assert(channel_read(&executor, WORK_RING, &inbox));
     ck_assert(!channel_arm(&worker, NO_RINGS));
 }
 END_TEST
@@ -197,8 +197,8 @@ static void receive_all(struct channel *side, enum channel_ring ring, struct byt
 static void *echo(void *bytes)
 {
     for (int round = 0; round < ECHO_COUNT; round++) {
-        receive_all(&executor, WORK_PIPE, bytes, echo_size(round));
-        send_all(&executor, REPORT_PIPE, bytes);
+        receive_all(&executor, WORK_RING, bytes, echo_size(round));
+        send_all(&executor, REPORT_RING, bytes);
     }
     return NULL;
 }
@@ -211,8 +211,8 @@ START_TEST(no_wake_up_is_lost_between_two_threads)
     for (int round = 0; round < ECHO_COUNT; round++) {
         struct span sent = {pattern, echo_size(round)};
         require(bytes_append(&outbox, sent.data, sent.size));
-        send_all(&worker, WORK_PIPE, &outbox);
-        receive_all(&worker, REPORT_PIPE, &outbox, sent.size);
+        send_all(&worker, WORK_RING, &outbox);
+        receive_all(&worker, REPORT_RING, &outbox, sent.size);
         require(span_equal(bytes_span(&outbox), sent));
         outbox.size = 0;
     }

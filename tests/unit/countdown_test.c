@@ -6,7 +6,7 @@
 static uint64_t run_until_expired(struct countdown *countdown)
 {
     uint64_t now = countdown_next_check(countdown);
-    while (!countdown_has_ended(countdown, now))
+    while (!countdown_check_expired(countdown, now))
         now = countdown_next_check(countdown);
     return now;
 }
@@ -17,7 +17,7 @@ START_TEST(expires_at_its_deadline)
     ck_assert_uint_eq(run_until_expired(&ordinary), 7 * SECOND + 1);
 
     struct countdown immediate = {.deadline = SECOND, .checked_at = SECOND};
-    ck_assert(countdown_has_ended(&immediate, SECOND));
+    ck_assert(countdown_check_expired(&immediate, SECOND));
 
     struct countdown endless = {.deadline = NEVER, .checked_at = SECOND};
     ck_assert_uint_eq(countdown_next_check(&endless), NEVER);
@@ -27,7 +27,7 @@ END_TEST
 START_TEST(does_not_count_a_suspension)
 {
     struct countdown countdown = {.deadline = 5 * SECOND};
-    ck_assert(!countdown_has_ended(&countdown, COUNTDOWN_INTERVAL + 600 * SECOND));
+    ck_assert(!countdown_check_expired(&countdown, COUNTDOWN_INTERVAL + 600 * SECOND));
     ck_assert_uint_eq(run_until_expired(&countdown), 605 * SECOND);
 }
 END_TEST
@@ -36,7 +36,7 @@ START_TEST(stays_expired_after_a_suspension)
 {
     struct countdown countdown = {.deadline = SECOND};
     run_until_expired(&countdown);
-    ck_assert(countdown_has_ended(&countdown, 600 * SECOND));
+    ck_assert(countdown_check_expired(&countdown, 600 * SECOND));
 }
 END_TEST
 

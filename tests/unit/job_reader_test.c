@@ -7,6 +7,7 @@
 #include "client/jobs/job_from_command.h"
 #include "client/jobs/plan/job.h"
 #include "common/base/must.h"
+#include "proto/codec/definition.h"
 #include "tests/support/main.h"
 
 #include <limits.h>

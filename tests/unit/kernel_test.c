@@ -2,7 +2,7 @@
  * Tests all that happens to a kernel before its kernel launch: reading its source, compiling it,
  * and matching a task to its parameters. None of this needs a GPU.
  */
-#include "client/lib/code/kernel_source.h"
+#include "client/lib/code/kernel_package.h"
 #include "tests/support/main.h"
 #include "worker/executor/kernels/kernel_cache.h"
 #include "worker/executor/kernels/kernel_compile.h"
@@ -32,7 +32,7 @@ static const char *signature_of(const char *text, const char *entry)
     struct kernel_source source = {
         .text = {text, strlen(text)}, .file = "k.cu", .first_line = 1, .entry = entry};
     struct kernel_package package;
-    bool ok = kernel_pack(&source, &package, &err);
+    bool ok = kernel_package_build(&source, &package, &err);
     FILE *out = fmemopen(result, sizeof result, "w");
     fprintf(out, "%s(", ok ? package.entry : "");
     for (size_t i = 0; i < package.parameters.count; i++)
@@ -86,7 +86,7 @@ static bool compile(const char *text, const char *entry)
     struct kernel_source source = {
         .text = {text, strlen(text)}, .file = "dir/job.yaml", .first_line = 10, .entry = entry};
     struct kernel_package package;
-    ck_assert(kernel_pack(&source, &package, &err));
+    ck_assert(kernel_package_build(&source, &package, &err));
     kernel_compile_free(&kernel);
     bool ok = kernel_compile(&compiler, bytes_span(&package.code), package.entry, &kernel, &err);
     kernel_package_free(&package);

@@ -46,7 +46,7 @@ static void run_with_spin(uint64_t spin)
     struct error err;
     require(loop_init(&loop, spin, flush, &err));
     loop_add_poller(&loop, &poller);
-    loop_touch(&loop);
+    loop_note_activity(&loop);
     uv_run(&loop.uv, UV_RUN_DEFAULT);
     loop_close(&loop);
 }
@@ -65,7 +65,7 @@ START_TEST(a_spin_ends_when_other_work_wants_the_core)
     yield_ms = 30;
     run_with_spin(3600 * SECOND);
     ck_assert_int_ge(yields, 1);
-    require(spin_is_welcome(deadline_in(SECOND)));
+    require(spin_is_allowed(deadline_in(SECOND)));
 }
 END_TEST
 

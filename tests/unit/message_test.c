@@ -165,9 +165,9 @@ START_TEST(what_a_later_release_adds_is_skipped)
     assert_contains(err.message, "unexpected 'retire' message");
     ck_assert_uint_eq(sum, 3);
 
-    ck_assert_int_eq(failure_status(TREADLE_LOST), TREADLE_LOST);
-    ck_assert_int_eq(failure_status(TREADLE_OK), TREADLE_FAILED);
-    ck_assert_int_eq(failure_status(1000), TREADLE_FAILED);
+    ck_assert_int_eq(message_failure_status(TREADLE_LOST), TREADLE_LOST);
+    ck_assert_int_eq(message_failure_status(TREADLE_OK), TREADLE_FAILED);
+    ck_assert_int_eq(message_failure_status(1000), TREADLE_FAILED);
 }
 END_TEST
 

@@ -12,7 +12,7 @@ static uint64_t fail_until_given_up(uint64_t now)
 {
     uint64_t delay = 2 * MILLISECOND;
     for (;;) {
-        uint64_t next = retry_time(&retries, now, &transient);
+        uint64_t next = retry_schedule(&retries, now, &transient);
         if (next == NEVER)
             return now;
         ck_assert_uint_eq(next - now, delay);
@@ -31,13 +31,13 @@ END_TEST
 START_TEST(a_lasting_failure_is_not_tried_again)
 {
     const struct error denied = {.status = TREADLE_DENIED, .message = "no"};
-    ck_assert_uint_eq(retry_time(&retries, START, &denied), NEVER);
+    ck_assert_uint_eq(retry_schedule(&retries, START, &denied), NEVER);
 }
 END_TEST
 
 START_TEST(a_failure_long_after_the_last_starts_a_new_series)
 {
-    uint64_t later = retry_time(&retries, START, &transient) + 10 * SECOND + 1;
+    uint64_t later = retry_schedule(&retries, START, &transient) + 10 * SECOND + 1;
     ck_assert_uint_gt(fail_until_given_up(later), later + 10 * SECOND);
 }
 END_TEST

@@ -1,4 +1,5 @@
 /* Tests how the scheduler's core treats attempts, peers that leave, and invalid messages. */
+#include "proto/messages/ids.h"
 #include "tests/unit/scheduler_rig.h"
 
 /* Above these bits, an attempt's id has the incarnation, which without a journal is the epoch. */

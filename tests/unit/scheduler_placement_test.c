@@ -1,4 +1,5 @@
 /* Tests where and when the scheduler's core assigns a task. */
+#include "proto/messages/ids.h"
 #include "tests/unit/scheduler_rig.h"
 
 /*

@@ -1,4 +1,5 @@
 /* Tests that a restarted scheduler loses no upload, and waits for a client only if it must. */
+#include "proto/messages/ids.h"
 #include "tests/unit/scheduler_rig.h"
 
 /* Stands in for the disk, and so outlasts a restart. */

@@ -150,7 +150,7 @@ START_TEST(reads_resources)
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         struct resource_setting resource;
         struct error err;
-        ck_assert_msg(resources_next(&list, &resource, &err), "%s", err.message);
+        ck_assert_msg(resource_list_next(&list, &resource, &err), "%s", err.message);
         ck_assert_str_eq(resource.name, expected[i].name);
         ck_assert_uint_eq(resource.amount, expected[i].amount);
     }
@@ -195,7 +195,7 @@ static const char *ucx_settings_of(const char *config)
     struct settings settings = load(PROGRAM_SCHEDULER, "config", config);
     *text = '\0';
     vec_each(pair, &settings.ucx)
-        append_text(text, sizeof text, "%s%s=%s", *text ? " " : "", pair->name, pair->value);
+        text_append(text, sizeof text, "%s%s=%s", *text ? " " : "", pair->name, pair->value);
     settings_free(&settings);
     return text;
 }

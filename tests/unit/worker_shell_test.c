@@ -55,8 +55,8 @@ static void start_shell_on(const char *device)
     shell = fork();
     if (shell == 0) {
         /* The descriptors first move out of the way, so that no dup2() overwrites another. */
-        int fds[] = {channel.fds.memory, channel.fds.bells[WORKER_SIDE],
-                     channel.fds.bells[EXECUTOR_SIDE]};
+        int fds[] = {channel.fds.memory, channel.fds.doorbells[WORKER_SIDE],
+                     channel.fds.doorbells[EXECUTOR_SIDE]};
         for (int i = 0; i < CHANNEL_FD_COUNT; i++)
             fds[i] = fcntl(fds[i], F_DUPFD, 100);
         for (int i = 0; i < CHANNEL_FD_COUNT; i++)
@@ -79,10 +79,10 @@ static void start_shell(void)
 /* Sends the outboxes, and collects the reports that have arrived. It does not wait. */
 static void exchange(void)
 {
-    if (channel_write(&channel, CONTROL_PIPE, &control))
-        channel_write(&channel, WORK_PIPE, &work);
-    channel_read(&channel, REPORT_PIPE, &inbox);
-    struct span whole = whole_messages(&inbox);
+    if (channel_write(&channel, CONTROL_RING, &control))
+        channel_write(&channel, WORK_RING, &work);
+    channel_read(&channel, REPORT_RING, &inbox);
+    struct span whole = channel_whole_messages(&inbox);
     require(bytes_append(&reports.unread, whole.data, whole.size));
     bytes_consume(&inbox, whole.size);
 }
@@ -111,7 +111,7 @@ static const struct message *next_report(void)
         const struct message *message = mail_take(&reports, ANY_MESSAGE);
         if (message)
             return message;
-        channel_sleep(&channel, 1U << REPORT_PIPE, NEVER);
+        channel_sleep(&channel, 1U << REPORT_RING, NEVER);
     }
 }
 

@@ -4,6 +4,7 @@
  */
 #include "tools/manual/completion.h"
 
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 /* ---- What to offer ---- */
@@ -19,7 +20,7 @@ struct candidates {
 
 static void add_word(struct candidates *candidates, const char *word)
 {
-    append_text(candidates->words, sizeof candidates->words, "%s%s", *candidates->words ? " " : "",
+    text_append(candidates->words, sizeof candidates->words, "%s%s", *candidates->words ? " " : "",
                 word);
 }
 

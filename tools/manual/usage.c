@@ -68,7 +68,7 @@ struct usage_flag usage_flag_of_setting(const struct setting *setting)
     return (struct usage_flag){.name = setting->name,
                                .placeholder = setting->type->placeholder,
                                .help = setting->help,
-                               .default_value = setting->fallback};
+                               .default_value = setting->default_value};
 }
 
 const struct usage *usage_of_daemon(enum program program)

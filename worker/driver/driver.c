@@ -6,6 +6,7 @@
 #include "worker/driver/driver.h"
 
 #include "common/base/must.h"
+#include "common/config/resource_list.h"
 #include "common/daemon/daemon_logger.h"
 #include "common/daemon/heap_trimmer.h"
 #include "common/daemon/stop_watcher.h"
@@ -118,7 +119,7 @@ static void update_deadline(struct driver *driver)
 {
     uint64_t deadline = worker_deadline(driver->port.core);
     if (deadline < driver->deadline) {
-        timer_set(&driver->deadline_timer, on_deadline, deadline);
+        loop_set_timer(&driver->deadline_timer, on_deadline, deadline);
         driver->deadline = deadline;
     }
 }
@@ -138,7 +139,7 @@ static void flush(struct loop *loop)
     if (driver->port.is_stopping)
         return;
     if (driver->port.needs_turn) {
-        heap_trimmer_touch(&driver->trimmer);
+        heap_trimmer_note_activity(&driver->trimmer);
         gpu_monitor_note_activity(&driver->gpu_monitor);
         run_turns(driver);
     }
@@ -212,7 +213,7 @@ static bool on_sigterm(struct stop_watcher *watcher)
     log_info(&driver->log, "draining; SIGINT stops it at once");
     driver->draining_since = uv_hrtime();
     must(ENCODE(scheduler_outbox(driver), drain, ));
-    timer_set(&driver->drain_timer, on_drain_timeout, deadline_in(timeout));
+    loop_set_timer(&driver->drain_timer, on_drain_timeout, deadline_in(timeout));
     return true;
 }
 
@@ -232,7 +233,7 @@ static void encode_join(const struct driver *driver, struct bytes *out)
     size_t count = 0;
     for (const char *list = driver->settings->resources; *list; count++) {
         struct error ignored; /* the list was checked when the settings were loaded */
-        if (!resources_next(&list, &resources[count], &ignored))
+        if (!resource_list_next(&list, &resources[count], &ignored))
             break;
         names[count] = resources[count].name;
         amounts[count] = resources[count].amount;
@@ -464,7 +465,7 @@ bool worker_driver_run(const struct settings *settings, struct device *device,
         return false;
     start_up(&driver);
     if (stop_watcher_start(&driver.stop_watcher, &driver.loop.uv, &driver.end_cause)) {
-        driver.stop_watcher.put_off = on_sigterm;
+        driver.stop_watcher.defer_stop = on_sigterm;
         uv_run(&driver.loop.uv, UV_RUN_DEFAULT);
     }
 

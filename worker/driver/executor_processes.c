@@ -8,6 +8,7 @@
 #include "common/base/must.h"
 #include "common/daemon/daemon.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 #include "worker/driver/invocation.h"
 #include "worker/ipc/channel.h"
 
@@ -68,7 +69,7 @@ void executor_processes_stop(struct executor_processes *processes)
     /* SIGHUP lets a shell executor end its command first. */
     list_each(process, &processes->running, struct executor_process, entry)
         kill(-process->handle.pid, process->is_shell ? SIGHUP : SIGKILL);
-    timer_set(&processes->stop_timer, on_stop_timeout, deadline_in(STOP_TIMEOUT));
+    loop_set_timer(&processes->stop_timer, on_stop_timeout, deadline_in(STOP_TIMEOUT));
     while (!list_is_empty(&processes->running))
         uv_run(&processes->loop->uv, UV_RUN_ONCE);
 }
@@ -78,7 +79,7 @@ void executor_processes_stop(struct executor_processes *processes)
 /* Gives the core the whole messages in the inbox, and removes them from it. */
 static bool deliver_reports(struct executor_process *process, struct error *err)
 {
-    struct span messages = whole_messages(&process->inbox);
+    struct span messages = channel_whole_messages(&process->inbox);
     struct worker_event event = {.kind = EXECUTOR_SENT, .id = process->id, .messages = messages};
     bool is_accepted = core_port_deliver(process->owner->port, event, err);
     bytes_consume(&process->inbox, messages.size);
@@ -92,7 +93,7 @@ static bool deliver_reports(struct executor_process *process, struct error *err)
 /* Returns true if the channel held anything. */
 static bool read_reports(struct executor_process *process)
 {
-    if (!channel_read(&process->channel, REPORT_PIPE, &process->inbox))
+    if (!channel_read(&process->channel, REPORT_RING, &process->inbox))
         return false;
 
     struct error *corruption = &process->corruption;
@@ -116,7 +117,7 @@ static bool poll_channel(struct poller *poller)
 static bool arm_channel(struct poller *poller)
 {
     struct executor_process *process = CONTAINER_OF(poller, struct executor_process, poller);
-    return channel_arm(&process->channel, 1U << REPORT_PIPE);
+    return channel_arm(&process->channel, 1U << REPORT_RING);
 }
 
 /* The loop is awake by now, and will poll the channel. */
@@ -124,7 +125,7 @@ static void on_bell(uv_poll_t *bell, int status, int events)
 {
     (void)status, (void)events;
     struct executor_process *process = CONTAINER_OF(bell, struct executor_process, bell);
-    channel_silence_bell(&process->channel);
+    channel_clear_doorbell(&process->channel);
 }
 
 void executor_processes_flush(struct executor_processes *processes)
@@ -132,9 +133,9 @@ void executor_processes_flush(struct executor_processes *processes)
     list_each(process, &processes->running, struct executor_process, entry) {
         struct executor_outboxes *outboxes =
             worker_executor_outboxes(processes->port->core, process->id);
-        bool has_sent_control = channel_write(&process->channel, CONTROL_PIPE, &outboxes->control);
+        bool has_sent_control = channel_write(&process->channel, CONTROL_RING, &outboxes->control);
         if (has_sent_control)
-            channel_write(&process->channel, WORK_PIPE, &outboxes->work);
+            channel_write(&process->channel, WORK_RING, &outboxes->work);
     }
 }
 
@@ -171,7 +172,7 @@ static void explain_exit(const struct executor_process *process, int code, int s
         *cause = process->corruption;
     } else {
         struct error description;
-        describe_exit(&description, code, signal_number);
+        daemon_describe_exit(&description, code, signal_number);
         error_set(cause, description.status, "its executor %s%s", signal_number ? "was " : "",
                   description.message);
     }
@@ -213,8 +214,8 @@ static bool spawn(struct executor_process *process, struct invocation *invocatio
         [STDOUT_FILENO] = inherited(STDOUT_FILENO),
         [STDERR_FILENO] = inherited(STDERR_FILENO),
         [FIRST_CHANNEL_FD] = inherited(fds->memory),
-        [FIRST_CHANNEL_FD + 1] = inherited(fds->bells[0]),
-        [FIRST_CHANNEL_FD + 2] = inherited(fds->bells[1]),
+        [FIRST_CHANNEL_FD + 1] = inherited(fds->doorbells[0]),
+        [FIRST_CHANNEL_FD + 2] = inherited(fds->doorbells[1]),
     };
     uv_process_options_t options = {
         .exit_cb = on_exited,
@@ -262,14 +263,14 @@ static void restore_file_limit(const struct executor_process *process)
 {
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = min_u64(files.rlim_cur, daemon_usual_file_limit());
+    files.rlim_cur = min_u64(files.rlim_cur, daemon_original_file_limit());
     prlimit(process->handle.pid, RLIMIT_NOFILE, &files, NULL);
 }
 
 static void watch_channel(struct executor_process *process)
 {
     struct loop *loop = process->owner->loop;
-    must(uv_poll_init(&loop->uv, &process->bell, channel_bell(&process->channel)) == 0);
+    must(uv_poll_init(&loop->uv, &process->bell, channel_doorbell_fd(&process->channel)) == 0);
     uv_poll_start(&process->bell, UV_READABLE, on_bell);
     process->poller = (struct poller){.poll = poll_channel, .arm = arm_channel};
     loop_add_poller(loop, &process->poller);

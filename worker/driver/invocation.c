@@ -7,6 +7,7 @@
 
 #include "common/base/must.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 
 #include <libgen.h>
 #include <limits.h>

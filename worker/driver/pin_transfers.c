@@ -5,6 +5,7 @@
 #include "worker/driver/pin_transfers.h"
 
 #include "common/base/must.h"
+#include "proto/messages/ids.h"
 
 struct pin_transfer {
     struct transfer transfer;
@@ -51,7 +52,7 @@ static struct transfer *create_transfer(struct pin_transfers *transfers, struct 
 
 void pin_transfers_fetch(struct pin_transfers *transfers, const struct worker_action *fetch)
 {
-    struct holder holder = {.id = fetch->id, .address = fetch->address};
+    struct peer_contact holder = {.id = fetch->id, .address = fetch->address};
     exchange_fetch(&transfers->exchange, holder, fetch->buffer, 0,
                    create_transfer(transfers, fetch->pin));
 }

@@ -6,7 +6,7 @@
 #include "worker/driver/spill_store.h"
 
 #include "common/base/must.h"
-#include "common/device/cpu.h"
+#include "common/os/host_memory.h"
 #include "common/text/units.h"
 
 #include <errno.h>
@@ -123,7 +123,7 @@ void spill_store_release_host(struct spill_store *store)
         if (!store->is_segment_pinned[i])
             continue;
         char *segment = store->host_memory + i * SEGMENT_SIZE;
-        store->device->ops->unpin(store->device, segment);
+        store->device->ops->unpin_memory(store->device, segment);
         madvise(segment, SEGMENT_SIZE, MADV_DONTNEED);
         store->is_segment_pinned[i] = false;
     }
@@ -175,7 +175,7 @@ static void pin_segment(struct spill_store *store, size_t index)
     pthread_mutex_lock(&store->pinning_lock);
     if (!store->is_segment_pinned[index]) {
         char *segment = store->host_memory + index * SEGMENT_SIZE;
-        store->device->ops->pin(store->device, segment, SEGMENT_SIZE);
+        store->device->ops->pin_memory(store->device, segment, SEGMENT_SIZE);
         store->is_segment_pinned[index] = true;
     }
     pthread_mutex_unlock(&store->pinning_lock);

@@ -67,7 +67,7 @@ int executor_serve(struct executor *executor, const char *worker_pid, task_funct
         bool had_messages = runner_poll(&executor->runner);
         bool has_reported = runtime_report_ended(runtime);
         if (!had_messages && !has_reported)
-            runtime_wait(runtime, 1U << CONTROL_PIPE | 1U << WORK_PIPE);
+            runtime_wait(runtime, 1U << CONTROL_RING | 1U << WORK_RING);
     }
 
     task_states_destroy(&executor->invoker.states);

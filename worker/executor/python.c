@@ -9,6 +9,7 @@
 #include "common/base/must.h"
 #include "common/device/cpu.h"
 #include "common/text/units.h"
+#include "proto/codec/definition.h"
 #include "worker/executor/array_allocator.h"
 #include "worker/executor/call/call.h"
 #include "worker/executor/call/call_buffers.h"
@@ -93,10 +94,10 @@ static treadle_status run_python_task(treadle_call *api)
     array_allocator_end_task(&python.allocator, call);
     python.call = NULL;
     unlock_executor();
-    return TREADLE_OK; /* A failure has been recorded by treadle_python_fail(). */
+    return TREADLE_OK; /* A failure has been recorded by treadle_executor_fail(). */
 }
 
-int treadle_python_serve(const char *worker_pid, treadle_executor_task_fn *run_task)
+int treadle_executor_serve(const char *worker_pid, treadle_executor_task_fn *run_task)
 {
     python.run_task = run_task;
 
@@ -107,48 +108,48 @@ int treadle_python_serve(const char *worker_pid, treadle_executor_task_fn *run_t
 
 /* ---- The running task ---- */
 
-const char *treadle_python_worker(void)
+const char *treadle_executor_worker_name(void)
 {
     return python.executor.runtime.control.settings.worker_name;
 }
 
-bool treadle_python_has_gpu(void)
+bool treadle_executor_has_gpu(void)
 {
     return python.executor.runtime.device.is_gpu;
 }
 
-const void *treadle_python_program(size_t *size)
+const void *treadle_executor_program(size_t *size)
 {
     *size = python.program.size;
     return python.program.data;
 }
 
-const void *treadle_python_closure(size_t *size)
+const void *treadle_executor_closure(size_t *size)
 {
     *size = python.closure.size;
     return python.closure.data;
 }
 
-void treadle_python_restart_clock(void)
+void treadle_executor_restart_clock(void)
 {
     stream_tracker_start_clock(&python.call->launch->timing);
 }
 
-void treadle_python_wait(void)
+void treadle_executor_wait_for_device(void)
 {
     lock_executor();
     checked_device_wait(&python.executor.runtime.device);
     unlock_executor();
 }
 
-void treadle_python_copy(void *to, const void *from, size_t size)
+void treadle_executor_copy(void *to, const void *from, size_t size)
 {
     lock_executor();
     checked_device_copy(&python.executor.runtime.device, to, from, size);
     unlock_executor();
 }
 
-bool treadle_python_fail(const char *message, const void *detail, size_t detail_size)
+bool treadle_executor_fail(const char *message, const void *detail, size_t detail_size)
 {
     lock_executor();
     struct launch_record *launch = python.call->launch;
@@ -164,10 +165,10 @@ bool treadle_python_fail(const char *message, const void *detail, size_t detail_
 
 /* ---- Inputs ---- */
 
-void treadle_python_input(size_t index, struct treadle_python_input *input)
+void treadle_executor_input(size_t index, struct treadle_executor_input *input)
 {
     const struct call_input *source = &python.call->workspace->inputs.items[index];
-    *input = (struct treadle_python_input){
+    *input = (struct treadle_executor_input){
         .data = source->data,
         .size = source->size,
         .layout = treadle_input_layout(&python.call->api, index),
@@ -175,7 +176,7 @@ void treadle_python_input(size_t index, struct treadle_python_input *input)
     };
 }
 
-void *treadle_python_view_input(size_t index)
+void *treadle_executor_view_input(size_t index)
 {
     const struct call_input *input = &python.call->workspace->inputs.items[index];
     const struct slab_memory *slab =
@@ -183,16 +184,16 @@ void *treadle_python_view_input(size_t index)
     return slab ? cpu_view_create(slab, input->data, input->size) : NULL;
 }
 
-void *treadle_python_copy_input(const void *from, size_t size)
+void *treadle_executor_copy_input(const void *from, size_t size)
 {
     launch_record_note_copied_inputs(python.call->launch);
-    void *copy = treadle_python_allocate(size, NULL);
+    void *copy = treadle_executor_allocate(size, NULL);
     if (copy)
-        treadle_python_copy(copy, from, size);
+        treadle_executor_copy(copy, from, size);
     return copy;
 }
 
-void treadle_python_keep_input(size_t index)
+void treadle_executor_retain_input(size_t index)
 {
     lock_executor();
     array_allocator_retain_input(&python.allocator, python.call, index);
@@ -201,7 +202,7 @@ void treadle_python_keep_input(size_t index)
 
 /* ---- Outputs ---- */
 
-void *treadle_python_output(size_t index, size_t size, const treadle_layout *layout)
+void *treadle_executor_output(size_t index, size_t size, const treadle_layout *layout)
 {
     struct call *call = python.call;
     struct launch_output *output = &call->launch->outputs.items[index];
@@ -215,21 +216,22 @@ void *treadle_python_output(size_t index, size_t size, const treadle_layout *lay
     return output->data;
 }
 
-void treadle_python_output_value(size_t index, const void *data, size_t size, uint64_t tag)
+void treadle_executor_output_value(size_t index, const void *data, size_t size, uint64_t tag)
 {
     int64_t length = (int64_t)size;
     treadle_layout layout = TREADLE_LAYOUT(.code = TREADLE_TYPE_UINT, .bits = 8, .ndim = 1,
                                            .shape = &length, .tag = tag);
-    void *output = treadle_python_output(index, size, &layout);
+    void *output = treadle_executor_output(index, size, &layout);
     if (!output)
         return;
     if (call_buffers_final_placement(size) == IN_POOL)
-        treadle_python_copy(output, data, size);
+        treadle_executor_copy(output, data, size);
     else
         memcpy(output, data, size);
 }
 
-bool treadle_python_offer(size_t index, void *data, size_t size, const treadle_layout *layout)
+bool treadle_executor_output_in_place(size_t index, void *data, size_t size,
+                                      const treadle_layout *layout)
 {
     struct call *call = python.call;
     struct launch_output *output = &call->launch->outputs.items[index];
@@ -243,7 +245,7 @@ bool treadle_python_offer(size_t index, void *data, size_t size, const treadle_l
 
 /* ---- Memory ---- */
 
-void *treadle_python_allocate(size_t size, void *stream)
+void *treadle_executor_allocate(size_t size, void *stream)
 {
     void *address = NULL;
     lock_executor();
@@ -255,14 +257,14 @@ void *treadle_python_allocate(size_t size, void *stream)
     return address;
 }
 
-void treadle_python_free(void *address)
+void treadle_executor_free(void *address)
 {
     lock_executor();
     array_allocator_free(&python.allocator, address);
     unlock_executor();
 }
 
-void treadle_python_drop_view(void *view, size_t size)
+void treadle_executor_drop_view(void *view, size_t size)
 {
     cpu_view_destroy(view, size);
 }
@@ -280,7 +282,7 @@ void *treadle_torch_allocate(size_t size, int device, void *stream)
     (void)device;
     if (size == 0)
         return NULL;
-    void *address = treadle_python_allocate(size, stream);
+    void *address = treadle_executor_allocate(size, stream);
     if (!address)
         throw_bad_alloc(); /* PyTorch would go on to use a NULL. Only an exception stops it. */
     return address;
@@ -289,5 +291,5 @@ void *treadle_torch_allocate(size_t size, int device, void *stream)
 void treadle_torch_free(void *address, size_t size, int device, void *stream)
 {
     (void)size, (void)device, (void)stream;
-    treadle_python_free(address);
+    treadle_executor_free(address);
 }

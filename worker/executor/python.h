@@ -24,39 +24,39 @@ typedef void treadle_executor_task_fn(uint64_t function_id, const void *args, si
  * Calls `run_task` on this thread for each task, until the worker retires the executor. Returns the
  * status to exit with. `worker_pid` is the process id of the worker, which must be the parent.
  */
-int treadle_python_serve(const char *worker_pid, treadle_executor_task_fn *run_task);
+int treadle_executor_serve(const char *worker_pid, treadle_executor_task_fn *run_task);
 
 /* ---- The running task ---- */
 
-const char *treadle_python_worker(void);
-bool treadle_python_has_gpu(void);
+const char *treadle_executor_worker_name(void);
+bool treadle_executor_has_gpu(void);
 
 /*
  * These return the task's code, which describes the client's program as a whole, and the task's
  * pickled function. Copy both before the task allocates from the pool, because the function may be
  * freed during an allocation.
  */
-const void *treadle_python_program(size_t *size);
-const void *treadle_python_closure(size_t *size);
+const void *treadle_executor_program(size_t *size);
+const void *treadle_executor_closure(size_t *size);
 
 /* Starts the task's clock again, so that the time spent on loading code is not counted. */
-void treadle_python_restart_clock(void);
+void treadle_executor_restart_clock(void);
 
 /* Waits for the work on all the device's streams. The executor exits if that work has failed. */
-void treadle_python_wait(void);
+void treadle_executor_wait_for_device(void);
 
 /* Waits for the device, copies, and waits for the copy. Each side may be host or GPU memory. */
-void treadle_python_copy(void *to, const void *from, size_t size);
+void treadle_executor_copy(void *to, const void *from, size_t size);
 
 /*
  * Fails the task, and returns true. `detail`, which is copied, is the exception for the client. If
  * the pool has refused the task memory, the task is run again instead, and this returns false.
  */
-bool treadle_python_fail(const char *message, const void *detail, size_t detail_size);
+bool treadle_executor_fail(const char *message, const void *detail, size_t detail_size);
 
 /* ---- Inputs ---- */
 
-struct treadle_python_input {
+struct treadle_executor_input {
     const void *data;
     size_t size;
     const treadle_layout *layout; /* NULL if the input has none */
@@ -64,49 +64,50 @@ struct treadle_python_input {
 };
 
 /* Describes an input where it lies, without copying it. */
-void treadle_python_input(size_t index, struct treadle_python_input *input);
+void treadle_executor_input(size_t index, struct treadle_executor_input *input);
 
 /*
  * On a worker with no GPU, maps an input that is in the pool a second time, copy-on-write. Returns
- * NULL if the system refuses. The view lasts until treadle_python_drop_view(). If it is to
+ * NULL if the system refuses. The view lasts until treadle_executor_drop_view(). If it is to
  * outlast the task, the caller must also retain the input.
  */
-void *treadle_python_view_input(size_t index);
+void *treadle_executor_view_input(size_t index);
 
 /*
  * Copies all or part of an input to a new allocation, which the caller frees with
- * treadle_python_free(). Returns NULL if the pool has no room.
+ * treadle_executor_free(). Returns NULL if the pool has no room.
  */
-void *treadle_python_copy_input(const void *from, size_t size);
+void *treadle_executor_copy_input(const void *from, size_t size);
 
-/* Keeps an input in place in the pool, until treadle_python_free() is given its address. */
-void treadle_python_keep_input(size_t index);
+/* Keeps an input in place in the pool, until treadle_executor_free() is given its address. */
+void treadle_executor_retain_input(size_t index);
 
 /* ---- Outputs ---- */
 
 /* Makes an output for the caller to fill. Returns NULL if it is empty, or if there is no room. */
-void *treadle_python_output(size_t index, size_t size, const treadle_layout *layout);
+void *treadle_executor_output(size_t index, size_t size, const treadle_layout *layout);
 
 /* Makes an output from a copy of host memory. Its layout is an array of bytes, with `tag`. */
-void treadle_python_output_value(size_t index, const void *data, size_t size, uint64_t tag);
+void treadle_executor_output_value(size_t index, const void *data, size_t size, uint64_t tag);
 
 /*
  * Makes an output of memory that this task has allocated, with no copy, provided that the task
  * frees the memory before it ends. Returns false, and makes nothing, if `data` is not the start of
  * such an allocation or is an output already.
  */
-bool treadle_python_offer(size_t index, void *data, size_t size, const treadle_layout *layout);
+bool treadle_executor_output_in_place(size_t index, void *data, size_t size,
+                                      const treadle_layout *layout);
 
 /* ---- Memory. Any thread may call these. ---- */
 
 /* Allocates from the pool for `stream`. Returns NULL if there is no room or no running task. */
-void *treadle_python_allocate(size_t size, void *stream);
+void *treadle_executor_allocate(size_t size, void *stream);
 
 /* Frees an allocation, or a retained input. It ignores any other address. */
-void treadle_python_free(void *address);
+void treadle_executor_free(void *address);
 
-/* Unmaps a view that treadle_python_view_input() has returned. */
-void treadle_python_drop_view(void *view, size_t size);
+/* Unmaps a view that treadle_executor_view_input() has returned. */
+void treadle_executor_drop_view(void *view, size_t size);
 
 /* PyTorch's pluggable allocator calls these. The first throws std::bad_alloc if it has no room. */
 void *treadle_torch_allocate(size_t size, int device, void *stream);

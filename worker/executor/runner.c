@@ -105,12 +105,12 @@ bool runner_poll(struct runner *runner)
      * before a launch, such as the launch's function or slab, is handled before the launch starts.
      */
     struct runtime *runtime = runner->runtime;
-    bool has_work = channel_read(&runtime->channel, WORK_PIPE, &runner->inbox);
+    bool has_work = channel_read(&runtime->channel, WORK_RING, &runner->inbox);
     bool had_control_messages = control_poll(&runtime->control);
     if (!has_work)
         return had_control_messages;
 
-    struct span messages = whole_messages(&runner->inbox);
+    struct span messages = channel_whole_messages(&runner->inbox);
     struct error err;
     if (!message_each(&runner->decoder, messages, on_message, runner, &err))
         reporter_fatal(&runtime->reporter, &err);

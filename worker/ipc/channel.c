@@ -9,6 +9,7 @@
 #include "worker/ipc/channel.h"
 
 #include "common/base/must.h"
+#include "proto/codec/extent.h"
 #include "proto/codec/message.h"
 
 #include <fcntl.h>
@@ -51,9 +52,9 @@ static bool map_memory(struct channel *channel)
 static bool create_descriptors(struct channel_fds *fds)
 {
     fds->memory = memfd_create("treadle-channel", MFD_CLOEXEC);
-    fds->bells[WORKER_SIDE] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    fds->bells[EXECUTOR_SIDE] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (fds->memory < 0 || fds->bells[WORKER_SIDE] < 0 || fds->bells[EXECUTOR_SIDE] < 0)
+    fds->doorbells[WORKER_SIDE] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    fds->doorbells[EXECUTOR_SIDE] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fds->memory < 0 || fds->doorbells[WORKER_SIDE] < 0 || fds->doorbells[EXECUTOR_SIDE] < 0)
         return false;
     return ftruncate(fds->memory, sizeof(struct channel_memory)) == 0;
 }
@@ -73,8 +74,8 @@ bool channel_inherit(struct channel *channel, struct error *err)
     *channel = (struct channel){.side = EXECUTOR_SIDE};
     struct channel_fds *fds = &channel->fds;
     fds->memory = FIRST_CHANNEL_FD;
-    fds->bells[WORKER_SIDE] = FIRST_CHANNEL_FD + 1;
-    fds->bells[EXECUTOR_SIDE] = FIRST_CHANNEL_FD + 2;
+    fds->doorbells[WORKER_SIDE] = FIRST_CHANNEL_FD + 1;
+    fds->doorbells[EXECUTOR_SIDE] = FIRST_CHANNEL_FD + 2;
 
     for (int i = 0; i < CHANNEL_FD_COUNT; i++)
         if (fcntl(FIRST_CHANNEL_FD + i, F_SETFD, FD_CLOEXEC) < 0)
@@ -89,8 +90,8 @@ void channel_close(struct channel *channel)
     if (channel->memory)
         munmap(channel->memory, sizeof *channel->memory);
     close(channel->fds.memory);
-    close(channel->fds.bells[WORKER_SIDE]);
-    close(channel->fds.bells[EXECUTOR_SIDE]);
+    close(channel->fds.doorbells[WORKER_SIDE]);
+    close(channel->fds.doorbells[EXECUTOR_SIDE]);
 }
 
 struct claims *channel_claims(const struct channel *channel)
@@ -113,7 +114,7 @@ static void wake_other_side(struct channel *channel)
 
     /* The plain load comes first because it is far cheaper, and the flag is seldom set. */
     if (*is_asleep && atomic_exchange(is_asleep, false))
-        eventfd_write(channel->fds.bells[other], 1);
+        eventfd_write(channel->fds.doorbells[other], 1);
 }
 
 bool channel_write(struct channel *channel, enum channel_ring which, struct bytes *outbox)
@@ -161,7 +162,7 @@ bool channel_read(struct channel *channel, enum channel_ring which, struct bytes
     return true;
 }
 
-struct span whole_messages(const struct bytes *inbox)
+struct span channel_whole_messages(const struct bytes *inbox)
 {
     struct span rest = bytes_span(inbox);
     for (size_t size = message_extent(rest); size > 0; size = message_extent(rest))
@@ -173,7 +174,7 @@ struct span whole_messages(const struct bytes *inbox)
 
 static enum channel_side writer_of(enum channel_ring which)
 {
-    return which == REPORT_PIPE ? EXECUTOR_SIDE : WORKER_SIDE;
+    return which == REPORT_RING ? EXECUTOR_SIDE : WORKER_SIDE;
 }
 
 bool channel_arm(struct channel *channel, unsigned rings_to_read)
@@ -198,24 +199,24 @@ void channel_disarm(struct channel *channel)
         *is_asleep = false;
 }
 
-int channel_bell(const struct channel *channel)
+int channel_doorbell_fd(const struct channel *channel)
 {
-    return channel->fds.bells[channel->side];
+    return channel->fds.doorbells[channel->side];
 }
 
-void channel_silence_bell(const struct channel *channel)
+void channel_clear_doorbell(const struct channel *channel)
 {
     eventfd_t ignored;
-    eventfd_read(channel_bell(channel), &ignored);
+    eventfd_read(channel_doorbell_fd(channel), &ignored);
 }
 
 void channel_sleep(struct channel *channel, unsigned rings_to_read, uint64_t timeout)
 {
     if (channel_arm(channel, rings_to_read)) {
-        struct pollfd doorbell = {.fd = channel_bell(channel), .events = POLLIN};
+        struct pollfd doorbell = {.fd = channel_doorbell_fd(channel), .events = POLLIN};
         struct timespec limit = {.tv_nsec = (long)min_u64(timeout, SECOND - 1)};
         if (ppoll(&doorbell, 1, timeout == NEVER ? NULL : &limit, NULL) > 0)
-            channel_silence_bell(channel);
+            channel_clear_doorbell(channel);
     }
     channel_disarm(channel);
 }

@@ -24,9 +24,9 @@ enum channel_side {
 };
 
 enum channel_ring {
-    CONTROL_PIPE, /* from the worker: code, slabs, leases and the like */
-    WORK_PIPE,    /* from the worker: launches and their inputs */
-    REPORT_PIPE,  /* from the executor */
+    CONTROL_RING, /* from the worker: code, slabs, leases and the like */
+    WORK_RING,    /* from the worker: launches and their inputs */
+    REPORT_RING,  /* from the executor */
     RING_COUNT
 };
 
@@ -36,7 +36,7 @@ enum channel_ring {
 /* An executor inherits these descriptors in this order, numbered from FIRST_CHANNEL_FD. */
 struct channel_fds {
     int memory;
-    int bells[SIDE_COUNT];
+    int doorbells[SIDE_COUNT];
 };
 
 enum {
@@ -79,7 +79,7 @@ bool channel_write(struct channel *channel, enum channel_ring which, struct byte
 bool channel_read(struct channel *channel, enum channel_ring which, struct bytes *inbox);
 
 /* Returns the front part of `inbox` that consists of whole messages. */
-struct span whole_messages(const struct bytes *inbox);
+struct span channel_whole_messages(const struct bytes *inbox);
 
 /* ---- Sleeping ---- */
 
@@ -93,9 +93,9 @@ bool channel_arm(struct channel *channel, unsigned rings_to_read);
 /* Withdraws the request of channel_arm(), whatever that call returned. */
 void channel_disarm(struct channel *channel);
 
-/* Returns this side's doorbell. Once rung, it is readable until channel_silence_bell(). */
-int channel_bell(const struct channel *channel);
-void channel_silence_bell(const struct channel *channel);
+/* Returns this side's doorbell. Once rung, it is readable until channel_clear_doorbell(). */
+int channel_doorbell_fd(const struct channel *channel);
+void channel_clear_doorbell(const struct channel *channel);
 
 /*
  * Arms the channel, sleeps on the doorbell and disarms the channel, for a process that has nothing

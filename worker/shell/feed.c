@@ -5,6 +5,7 @@
 #include "worker/shell/feed.h"
 
 #include "common/base/must.h"
+#include "proto/codec/extent.h"
 
 void feed_open(struct feed *feed, uint64_t launch_id)
 {
@@ -37,7 +38,7 @@ void feed_add(struct feed *feed, enum stream stream, struct span text)
                 .stream = stream, .text = text));
 }
 
-void feed_seal(struct feed *feed)
+void feed_finish(struct feed *feed)
 {
     if (!feed->is_open)
         return;
@@ -65,7 +66,7 @@ static void confirm_piece(struct feed *feed, uint64_t number)
     feed->last_confirmed++;
 }
 
-void feed_obey(struct feed *feed, const struct message *message)
+void feed_handle_message(struct feed *feed, const struct message *message)
 {
     switch (message->type) {
     case MSG_piece_taken:

@@ -33,7 +33,7 @@ bool feed_is_empty(const struct feed *feed);
 void feed_add(struct feed *feed, enum stream stream, struct span text);
 
 /* Adds the last piece, which says that the command has succeeded. */
-void feed_seal(struct feed *feed);
+void feed_finish(struct feed *feed);
 
 /* Appends the pieces that have yet to be sent to `reports`. */
 void feed_report(struct feed *feed, struct bytes *reports);
@@ -42,4 +42,4 @@ void feed_report(struct feed *feed, struct bytes *reports);
  * Handles a `piece_taken`, `unfollowed` or `repeat_pieces` message. It ignores a message that is
  * about an earlier launch. `unfollowed` closes the feed.
  */
-void feed_obey(struct feed *feed, const struct message *message);
+void feed_handle_message(struct feed *feed, const struct message *message);

@@ -70,7 +70,7 @@ static void on_leader_exited(struct process_tree *tree, int wait_status, uint64_
     if (wait_status != 0) {
         int exit_status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
         int signal_number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
-        describe_exit(&tree->failure, exit_status, signal_number);
+        daemon_describe_exit(&tree->failure, exit_status, signal_number);
     }
     enter_state(tree, TREE_LINGERING, now + LINGERING_TIMEOUT);
 }

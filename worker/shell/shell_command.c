@@ -93,7 +93,7 @@ static void on_processes_ended(struct shell_command *command)
         capture_add_notice(
             capture, "treadle: the command left processes running, and they have been stopped\n");
     if (processes->failure.status == TREADLE_OK)
-        feed_seal(&capture->feed);
+        feed_finish(&capture->feed);
     if (!capture_is_delivered(capture))
         REPORT(command, exited, .launch = command->launch_id);
 }

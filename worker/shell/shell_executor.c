@@ -8,6 +8,8 @@
 #include "common/base/map.h"
 #include "common/base/must.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
+#include "proto/codec/extent.h"
 #include "worker/ipc/channel.h"
 #include "worker/shell/shell_command.h"
 
@@ -88,7 +90,7 @@ static bool on_control_message(void *context, const struct message *message, str
     case MSG_piece_taken:
     case MSG_unfollowed:
     case MSG_repeat_pieces:
-        feed_obey(&shell->command.capture.feed, message);
+        feed_handle_message(&shell->command.capture.feed, message);
         return true;
     case MSG_retire:
         shell->is_retiring = true;
@@ -100,8 +102,8 @@ static bool on_control_message(void *context, const struct message *message, str
 
 static bool handle_control_messages(struct shell_executor *shell, struct error *err)
 {
-    channel_read(&shell->channel, CONTROL_PIPE, &shell->control_inbox);
-    struct span messages = whole_messages(&shell->control_inbox);
+    channel_read(&shell->channel, CONTROL_RING, &shell->control_inbox);
+    struct span messages = channel_whole_messages(&shell->control_inbox);
     bool ok = message_each(&shell->decoder, messages, on_control_message, shell, err);
     bytes_consume(&shell->control_inbox, messages.size);
     return ok;
@@ -117,7 +119,7 @@ static struct span take_work_message(struct shell_executor *shell)
         bytes_consume(&shell->work_inbox, shell->work_taken);
         shell->work_taken = 0;
     }
-    channel_read(&shell->channel, WORK_PIPE, &shell->work_inbox);
+    channel_read(&shell->channel, WORK_RING, &shell->work_inbox);
 
     struct span message = bytes_span(&shell->work_inbox);
     if (shell->work_taken > 0)
@@ -185,7 +187,7 @@ static void poll_until(struct shell_executor *shell, uint64_t deadline, unsigned
     };
     struct capture *capture = &shell->command.capture;
     struct pollfd fds[] = {
-        [DOORBELL] = {.fd = channel_bell(&shell->channel), .events = POLLIN},
+        [DOORBELL] = {.fd = channel_doorbell_fd(&shell->channel), .events = POLLIN},
         [SIGNALS] = {.fd = shell->signal_fd, .events = POLLIN},
         [FIRST_STREAM + STREAM_STDOUT] = capture_pollfd(capture, STREAM_STDOUT),
         [FIRST_STREAM + STREAM_STDERR] = capture_pollfd(capture, STREAM_STDERR),
@@ -195,7 +197,7 @@ static void poll_until(struct shell_executor *shell, uint64_t deadline, unsigned
     channel_disarm(&shell->channel);
 
     if (fds[DOORBELL].revents)
-        channel_silence_bell(&shell->channel);
+        channel_clear_doorbell(&shell->channel);
     if (fds[SIGNALS].revents)
         read_signals(shell);
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
@@ -226,15 +228,15 @@ static bool run_turn(struct shell_executor *shell, struct error *err)
         shell->is_retiring = true; /* The next command must not find them among its children. */
 
     size_t unsent_size = shell->reports.size;
-    channel_write(&shell->channel, REPORT_PIPE, &shell->reports);
+    channel_write(&shell->channel, REPORT_RING, &shell->reports);
 
     bool has_progressed = work.size > 0 || shell->reports.size < unsent_size;
     bool can_retire = can_take_work && shell->is_retiring;
     if (has_progressed || can_retire)
         deadline = 0;
-    unsigned rings_to_read = 1U << CONTROL_PIPE;
+    unsigned rings_to_read = 1U << CONTROL_RING;
     if (can_take_work)
-        rings_to_read |= 1U << WORK_PIPE;
+        rings_to_read |= 1U << WORK_RING;
     poll_until(shell, deadline, rings_to_read);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "client/cli/base/control.h"
 #include "common/base/must.h"
 #include "common/text/spelling.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 #include <getopt.h>
@@ -55,7 +56,7 @@ static struct getopt_tables make_getopt_tables(const struct option_list *options
             .val = code_of_option(options, i),
         };
         if (option->letter)
-            append_text(tables.letters, sizeof tables.letters, "%c%s", option->letter,
+            text_append(tables.letters, sizeof tables.letters, "%c%s", option->letter,
                         option->placeholder ? ":" : "");
     }
     return tables;
@@ -207,7 +208,7 @@ static treadle_options client_options(const struct cli *cli)
 static bool fail_with_advice(struct error *err)
 {
     if (err->status == TREADLE_UNREACHABLE)
-        append_text(err->message, sizeof err->message, "; 'treadle up' starts one");
+        text_append(err->message, sizeof err->message, "; 'treadle up' starts one");
     return false;
 }
 
@@ -241,5 +242,5 @@ struct dashboard_url cli_dashboard_url(const struct cli *cli)
     struct cluster_file file;
     bool is_read = cluster_file_read(settings.cluster_file, &file, &ignored);
     settings_free(&settings);
-    return is_read ? dashboard_url(&file) : (struct dashboard_url){""};
+    return is_read ? cluster_file_dashboard_url(&file) : (struct dashboard_url){""};
 }

@@ -10,7 +10,9 @@
 #include "client/cli/cluster/pid_file.h"
 #include "client/cli/cluster/startup.h"
 #include "common/config/cluster_file.h"
-#include "common/config/kept_settings.h"
+#include "common/config/setting_list.h"
+#include "common/daemon/kept_settings.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "common/transport/address.h"
 

@@ -8,6 +8,7 @@
 #include "client/cli/base/control.h"
 #include "client/cli/base/stop_signals.h"
 #include "client/cli/cluster/worker_plan.h"
+#include "common/config/setting_list.h"
 #include "common/config/settings_table.h"
 #include "common/text/units.h"
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "client/cli/cluster/daemon_set.h"
-#include "common/config/kept_settings.h"
+#include "common/config/setting_list.h"
+#include "common/daemon/kept_settings.h"
 
 enum worker_source {
     WORKERS_HERE,

@@ -5,6 +5,7 @@
 #include "client/cli/cluster/worker_options.h"
 
 #include "common/base/must.h"
+#include "common/config/setting_list.h"
 #include "common/text/units.h"
 
 #include <limits.h>

@@ -8,7 +8,8 @@
 #include "client/cli/base/cli.h"
 #include "client/cli/cluster/startup_spec.h"
 #include "common/base/error.h"
-#include "common/config/kept_settings.h"
+#include "common/config/setting_list.h"
+#include "common/daemon/kept_settings.h"
 
 /* All four lists are owned, and are empty in a zeroed struct. */
 struct worker_options {

@@ -6,6 +6,8 @@
 #include "client/cli/cluster/worker_plan.h"
 
 #include "common/base/must.h"
+#include "common/device/gpus.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 #include <inttypes.h>
@@ -40,7 +42,7 @@ static bool add_listed_device(struct worker_plan *plan, const char *device, gpu_
     }
     if (gpus->count == 0 && !gpus_visible(gpus, err))
         return false;
-    const struct gpu_info *gpu = gpus_find(gpus, device, err);
+    const struct gpu_info *gpu = gpu_list_find(gpus, device, err);
     if (!gpu)
         return false;
     add_worker(plan, gpu->id, gpu - gpus->items);

@@ -17,7 +17,7 @@
 #include "client/cli/values/value_restore.h"
 #include "client/cli/values/value_save.h"
 #include "common/base/must.h"
-#include "common/config/kept_settings.h"
+#include "common/daemon/kept_settings.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -9,6 +9,7 @@
 #include "client/cli/jobs/job_view.h"
 #include "client/cli/ui/print.h"
 #include "common/text/safe_text.h"
+#include "proto/messages/step_state.h"
 
 enum {
     EXAMPLE_LIMIT = 10, /* for each state */

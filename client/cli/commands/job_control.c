@@ -7,6 +7,7 @@
 #include "client/cli/jobs/job_summary.h"
 #include "client/cli/jobs/job_text.h"
 #include "client/cli/ui/print.h"
+#include "proto/messages/step_state.h"
 
 #include <uv.h>
 

@@ -10,6 +10,7 @@
 #include "common/base/must.h"
 #include "common/text/safe_text.h"
 #include "common/text/units.h"
+#include "proto/messages/step_state.h"
 
 #include <uv.h>
 
@@ -35,7 +36,7 @@ static void print_prefixed_lines(struct log_printer *printer, const struct step_
     if (printer->last_step != step->index)
         end_open_line(printer);
     printer->last_step = step->index;
-    char *name = printable(step->name);
+    char *name = printable_copy(step->name);
     while (text.size > 0) {
         const char *start = text.data, *newline = memchr(start, '\n', text.size);
         size_t size = newline ? (size_t)(newline + 1 - start) : text.size;

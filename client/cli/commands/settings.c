@@ -10,6 +10,7 @@
 #include "common/config/settings_table.h"
 #include "common/daemon/command_line.h"
 #include "common/text/safe_text.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 #include <limits.h>

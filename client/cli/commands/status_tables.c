@@ -5,6 +5,7 @@
 #include "client/cli/jobs/job_text.h"
 #include "client/cli/ui/table.h"
 #include "common/text/units.h"
+#include "proto/messages/step_state.h"
 
 #include <inttypes.h>
 

@@ -19,7 +19,8 @@
 #include "client/cli/ui/print.h"
 #include "client/cli/values/value_file.h"
 #include "client/cli/values/value_restore.h"
-#include "common/config/kept_settings.h"
+#include "common/config/setting_list.h"
+#include "common/daemon/kept_settings.h"
 
 #include <unistd.h>
 

@@ -15,6 +15,7 @@
 #include "common/base/must.h"
 #include "common/os/loop.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 
 #include <uv.h>
 

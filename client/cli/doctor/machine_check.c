@@ -5,9 +5,11 @@
 #include "common/device/affinity.h"
 #include "common/device/cuda.h"
 #include "common/device/gpus.h"
+#include "common/device/nics.h"
 #include "common/device/nvml.h"
 #include "common/device/topology.h"
 #include "common/text/safe_text.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 #include <stdio.h>
@@ -81,17 +83,17 @@ static json_t *report_gpu(struct diagnosis *diagnosis, const struct machine *mac
     const struct nic *nic = NULL;
     if (machine->nvml) {
         near = affinity_of(machine->nvml, gpu);
-        nic = nic_nearest(SYSFS, &machine->nics, machine->nvml, gpu);
+        nic = nics_nearest(SYSFS, &machine->nics, machine->nvml, gpu);
     }
-    struct cpus_text cpus = format_cpus(&near.cpus);
+    struct cpus_text cpus = affinity_format_cpus(&near.cpus);
 
     char neighbours[512] = "";
     if (*cpus.text)
-        append_text(neighbours, sizeof neighbours, ", CPUs %s", cpus.text);
+        text_append(neighbours, sizeof neighbours, ", CPUs %s", cpus.text);
     if (near.node >= 0)
-        append_text(neighbours, sizeof neighbours, ", NUMA node %d", near.node);
+        text_append(neighbours, sizeof neighbours, ", NUMA node %d", near.node);
     if (nic)
-        append_text(neighbours, sizeof neighbours, ", %s", nic->name);
+        text_append(neighbours, sizeof neighbours, ", %s", nic->name);
     diagnosis_print(diagnosis, "  %-2zu %s  %s, %s", index, gpu->id, gpu->model,
                     format_size(gpu->total_bytes).text);
     if (*neighbours)
@@ -129,14 +131,14 @@ static void report_paths_from(struct diagnosis *diagnosis, struct machine *machi
     const struct gpu_info *gpus = machine->gpus.items;
     char peers[256] = ""; /* the indices for the next line */
     for (size_t to = from + 1; to < machine->gpus.count; to++) {
-        struct gpu_path path = gpu_path_between(machine->nvml, &gpus[from], &gpus[to]);
+        struct gpu_path path = topology_gpu_path(machine->nvml, &gpus[from], &gpus[to]);
         if (path.is_nvlink)
             machine->has_nvlink = true;
         json_array_append_new(paths, path_to_json(from, to, path));
-        append_text(peers, sizeof peers, "%s%zu", *peers ? ", " : "", to);
+        text_append(peers, sizeof peers, "%s%zu", *peers ? ", " : "", to);
 
         if (to + 1 < machine->gpus.count) {
-            struct gpu_path next = gpu_path_between(machine->nvml, &gpus[from], &gpus[to + 1]);
+            struct gpu_path next = topology_gpu_path(machine->nvml, &gpus[from], &gpus[to + 1]);
             if (next.name == path.name && next.is_direct == path.is_direct)
                 continue;
         }
@@ -158,7 +160,7 @@ static void check_gpus(struct diagnosis *diagnosis, struct machine *machine)
         for (size_t i = 0; i < machine->gpus.count; i++)
             report_paths_from(diagnosis, machine, i, paths);
     }
-    if (diagnosis->scheduler_settings.ucx_nvlink == DEMAND_FORCE && !machine->has_nvlink)
+    if (diagnosis->scheduler_settings.ucx_nvlink == FEATURE_REQUIRED && !machine->has_nvlink)
         diagnosis_add_problem(diagnosis, "leave all GPUs visible, or set ucx-nvlink to auto",
                               "ucx-nvlink is set to yes, but NVLink joins no two visible GPUs");
 }

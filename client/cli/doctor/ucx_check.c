@@ -6,7 +6,7 @@
 #include "client/cli/doctor/ucx_check.h"
 
 #include "common/text/safe_text.h"
-#include "common/transport/ucx_features.h"
+#include "common/transport/ucx_diagnosis.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -17,23 +17,24 @@ static bool is_feature_needed(const struct diagnosis *diagnosis, struct machine_
 {
     const struct settings *settings = &diagnosis->scheduler_settings;
     const struct {
-        enum demand choice; /* what the settings say */
-        bool is_useful;     /* on this machine */
+        enum feature_choice choice; /* what the settings say */
+        bool is_useful;             /* on this machine */
     } needs[UCX_FEATURE_COUNT] = {
-        [UCX_CUDA] = {DEMAND_AUTO, machine.gpu_count > 0},
-        [UCX_NVLINK] = {settings->ucx_nvlink, machine.gpu_count > 1 && ucx_has(ucx, UCX_CUDA)},
+        [UCX_CUDA] = {FEATURE_AUTO, machine.gpu_count > 0},
+        [UCX_NVLINK] = {settings->ucx_nvlink,
+                        machine.gpu_count > 1 && ucx_inventory_has(ucx, UCX_CUDA)},
         [UCX_INFINIBAND] = {settings->ucx_infiniband, machine.has_rdma},
         /* Treadle makes its own connections, so these two are needed only if they are forced. */
         [UCX_RDMACM] = {settings->ucx_rdmacm, .is_useful = false},
         [UCX_TCP] = {settings->ucx_tcp, .is_useful = false},
     };
-    if (needs[feature].choice != DEMAND_AUTO)
-        return needs[feature].choice == DEMAND_FORCE;
+    if (needs[feature].choice != FEATURE_AUTO)
+        return needs[feature].choice == FEATURE_REQUIRED;
     return needs[feature].is_useful && !diagnosis_expects_tcp(diagnosis);
 }
 
 /* `lack` is NULL if the feature is available. */
-static json_t *feature_to_json(bool is_needed, const struct ucx_lack *lack)
+static json_t *feature_to_json(bool is_needed, const struct ucx_diagnosis *lack)
 {
     json_t *object = json_object();
     json_object_set_new(object, "available", json_boolean(lack == NULL));
@@ -47,7 +48,7 @@ static json_t *report_feature(struct diagnosis *diagnosis, const struct ucx_inve
                               enum ucx_feature feature, bool is_needed)
 {
     const char *title = ucx_feature_title(feature);
-    if (ucx_has(ucx, feature)) {
+    if (ucx_inventory_has(ucx, feature)) {
         bool is_off = feature == UCX_TCP && !is_needed;
         diagnosis_print(diagnosis, "  %-11s yes%s", title,
                         is_off ? ", but it is off unless ucx-tcp is yes" : "");
@@ -55,8 +56,8 @@ static json_t *report_feature(struct diagnosis *diagnosis, const struct ucx_inve
     }
 
     /* The line about CUDA has given the cause and the cure already, if NVLink lacks only that. */
-    bool follows_from_cuda = feature == UCX_NVLINK && !ucx_has(ucx, UCX_CUDA);
-    struct ucx_lack lack = ucx_explain(ucx, feature);
+    bool follows_from_cuda = feature == UCX_NVLINK && !ucx_inventory_has(ucx, UCX_CUDA);
+    struct ucx_diagnosis lack = ucx_diagnose(ucx, feature);
     diagnosis_print(diagnosis, "  %-11s %s: %s", title, is_needed ? "NO" : "no",
                     follows_from_cuda ? "NVLink and PCIe copies need CUDA support" : lack.cause);
     if (is_needed)
@@ -120,7 +121,7 @@ void ucx_check_run(struct diagnosis *diagnosis, struct machine_summary machine)
     diagnosis_print_empty_line(diagnosis);
     struct ucx_inventory ucx;
     struct error err;
-    if (ucx_survey(diagnosis->worker_settings.ucx_library, &ucx, &err)) {
+    if (ucx_diagnosis_survey(diagnosis->worker_settings.ucx_library, &ucx, &err)) {
         diagnosis_set(diagnosis, "ucx", report_ucx(diagnosis, machine, &ucx));
         return;
     }

@@ -16,6 +16,7 @@
 #include "common/base/map.h"
 #include "common/base/must.h"
 #include "common/text/safe_text.h"
+#include "proto/messages/step_state.h"
 
 #include <unistd.h>
 
@@ -160,7 +161,7 @@ static struct step_output *find_or_add_output(struct follower *follower, uint64_
         return output;
     output = NEW(struct step_output);
     output->step = step;
-    char *name = printable(name_of_step(follower, step));
+    char *name = printable_copy(name_of_step(follower, step));
     output->prefix = must_format("%s: ", name);
     free(name);
     must(map_put(&follower->outputs, step, output));

@@ -5,6 +5,7 @@
 #include "client/cli/ui/console.h"
 #include "client/cli/ui/print.h"
 #include "common/text/units.h"
+#include "proto/messages/step_state.h"
 
 #include <inttypes.h>
 #include <sys/ioctl.h>

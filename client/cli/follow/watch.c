@@ -15,6 +15,7 @@
 #include "client/cli/ui/console.h"
 #include "client/cli/ui/print.h"
 #include "client/lib/base/request.h"
+#include "proto/messages/step_state.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -3,6 +3,7 @@
 
 #include "common/text/safe_text.h"
 #include "common/text/units.h"
+#include "proto/messages/step_state.h"
 
 json_t *job_json_of_summary(const struct job_summary *job)
 {

@@ -4,6 +4,7 @@
 #include "client/cli/base/control.h"
 #include "client/cli/jobs/step_view.h"
 #include "common/text/units.h"
+#include "proto/messages/step_state.h"
 
 #include <stdio.h>
 

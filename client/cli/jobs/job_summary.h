@@ -5,6 +5,7 @@
 #include "common/base/vec.h"
 #include "proto/codec/message.h"
 #include "proto/messages/limits.h"
+#include "proto/messages/step_state.h"
 
 #include <treadle/treadle.h>
 

@@ -3,7 +3,9 @@
 
 #include "client/cli/ui/print.h"
 #include "common/base/must.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
+#include "proto/messages/step_state.h"
 
 #include <inttypes.h>
 
@@ -14,7 +16,7 @@ struct phrase job_text_title(const struct job_summary *job)
     struct phrase title;
     snprintf(title.text, sizeof title.text, "Job %" PRIu64, job->id);
     if (*job->name)
-        append_text(title.text, sizeof title.text, " (%s)", job->name);
+        text_append(title.text, sizeof title.text, " (%s)", job->name);
     return title;
 }
 
@@ -26,7 +28,7 @@ struct phrase job_text_counts(const struct job_summary *job)
     for (size_t i = 0; i < COUNT_OF(order); i++) {
         uint64_t count = job->counts[order[i]];
         if (count > 0)
-            append_text(counts.text, sizeof counts.text, "%s%" PRIu64 " %s",
+            text_append(counts.text, sizeof counts.text, "%s%" PRIu64 " %s",
                         *counts.text ? ", " : "", count, step_state_name(order[i]));
     }
     return counts;
@@ -54,7 +56,7 @@ static struct phrase describe_latest_try(const struct step_view *step)
              step->state == STEP_RUNNING ? "for" : "after", format_duration(step->duration).text,
              NAME_LIMIT, step->worker);
     if (step->tries > 1)
-        append_text(phrase.text, sizeof phrase.text, " (try %" PRIu64 ")", step->tries);
+        text_append(phrase.text, sizeof phrase.text, " (try %" PRIu64 ")", step->tries);
     return phrase;
 }
 

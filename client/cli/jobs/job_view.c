@@ -8,6 +8,7 @@
 #include "client/lib/base/future.h"
 #include "common/base/must.h"
 #include "common/text/spelling.h"
+#include "proto/messages/step_state.h"
 
 #include <inttypes.h>
 

@@ -6,6 +6,7 @@
 #include "common/base/bytes.h"
 #include "common/base/error.h"
 #include "common/base/vec.h"
+#include "proto/messages/step_state.h"
 
 #include <treadle/treadle.h>
 

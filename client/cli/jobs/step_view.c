@@ -2,6 +2,7 @@
 #include "client/cli/jobs/step_view.h"
 
 #include "common/base/must.h"
+#include "proto/messages/step_state.h"
 
 static void set_text(char **field, const char *text)
 {

@@ -6,6 +6,7 @@
 
 #include "proto/codec/message.h"
 #include "proto/messages/limits.h"
+#include "proto/messages/step_state.h"
 
 /* A step owns its strings, which are NULL until the first step_view_update(). */
 struct step_view {

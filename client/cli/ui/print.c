@@ -10,7 +10,7 @@ void print_vline(FILE *stream, const char *format, va_list arguments)
 {
     char *line;
     must(vasprintf(&line, format, arguments) >= 0);
-    char *safe_line = printable(line);
+    char *safe_line = printable_copy(line);
     fprintf(stream, "%s\n", safe_line);
     free(safe_line);
     free(line);

@@ -33,7 +33,7 @@ void table_add(struct table *table, const char *format, ...)
     va_start(arguments, format);
     must(vasprintf(&cell, format, arguments) >= 0);
     va_end(arguments);
-    must(vec_push(&table->cells, printable(cell)));
+    must(vec_push(&table->cells, printable_copy(cell)));
     free(cell);
 }
 

@@ -8,6 +8,7 @@
 #include "client/cli/base/control.h"
 #include "common/base/must.h"
 #include "common/os/file.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 #include <dirent.h>

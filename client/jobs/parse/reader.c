@@ -2,6 +2,7 @@
 #include "client/jobs/parse/reader.h"
 
 #include "client/jobs/parse/scalar.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "proto/messages/limits.h"
 

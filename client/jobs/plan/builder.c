@@ -5,6 +5,7 @@
 #include "client/jobs/parse/task_needs.h"
 #include "common/base/must.h"
 #include "common/text/units.h"
+#include "proto/codec/definition.h"
 
 enum {
     /* These are for all of a job's steps together. */

@@ -7,6 +7,7 @@
 #include "client/jobs/parse/scalar.h"
 #include "common/base/must.h"
 #include "common/text/spelling.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 #include "proto/codec/packer.h"
 

@@ -5,7 +5,7 @@
 #include "client/jobs/plan/callees.h"
 
 #include "client/jobs/parse/path_template.h"
-#include "client/lib/code/kernel_source.h"
+#include "client/lib/code/kernel_package.h"
 #include "client/lib/code/symbols.h"
 #include "common/base/must.h"
 #include "common/os/file.h"
@@ -140,7 +140,7 @@ static bool add_kernel_source(struct builder *builder, const struct job_task *ta
     source.entry = entry ? entry->text : NULL;
 
     struct kernel_package package;
-    bool ok = kernel_pack(&source, &package, builder->reader->err);
+    bool ok = kernel_package_build(&source, &package, builder->reader->err);
     if (ok)
         ok = add_package(builder, node, &package);
     else

@@ -11,6 +11,7 @@
 #include "client/lib/base/api.h"
 #include "common/os/countdown.h"
 #include "common/os/spin.h"
+#include "proto/messages/ids.h"
 #include "proto/messages/limits.h"
 
 #define INTERRUPT_POLL_INTERVAL (50 * MILLISECOND)
@@ -132,7 +133,7 @@ bool client_await_change(treadle_client *client, uint64_t deadline)
 {
     uint64_t now = uv_hrtime();
     struct countdown *countdown = countdown_to(deadline, now);
-    if (countdown_has_ended(countdown, now))
+    if (countdown_check_expired(countdown, now))
         return false;
     uint64_t wake_at = countdown_next_check(countdown);
 
@@ -144,7 +145,7 @@ bool client_await_change(treadle_client *client, uint64_t deadline)
     }
 
     uint64_t spin = client->io.loop.spin; /* which never changes, so any thread may read it */
-    bool should_spin = spin > 0 && spin_is_welcome(now);
+    bool should_spin = spin > 0 && spin_is_allowed(now);
     if (should_spin && spin_for_change(client, min_u64(time_after(now, spin), wake_at)))
         return true;
 

@@ -1,6 +1,8 @@
 /* The records of failures. Each is one allocation, in which its strings follow the struct. */
 #include "client/lib/base/first_cause.h"
 
+#include "proto/messages/ids.h"
+
 static struct first_cause *create_cause(const struct msg_failed *failed)
 {
     size_t text_size = (strlen(failed->function) + 1) + (strlen(failed->worker) + 1) +
@@ -17,7 +19,7 @@ static struct first_cause *create_cause(const struct msg_failed *failed)
         memcpy(detail, failed->detail.data, failed->detail.size);
     *cause = (struct first_cause){
         .reference_count = 1,
-        .status = failure_status(failed->status),
+        .status = message_failure_status(failed->status),
         .task = local_part_of_id(failed->task),
         .function = function,
         .worker = worker,

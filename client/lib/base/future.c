@@ -11,6 +11,7 @@
 #include "client/lib/base/notices.h"
 #include "common/base/id_map.h"
 #include "proto/codec/layout.h"
+#include "proto/messages/ids.h"
 
 enum {
     RELEASES_PER_MESSAGE = 4096

@@ -13,7 +13,7 @@
 static void on_wakeup(uv_async_t *handle)
 {
     struct io *io = CONTAINER_OF(handle, struct io, wakeup.handle);
-    loop_touch(&io->loop);
+    loop_note_activity(&io->loop);
 }
 
 bool io_open(struct io *io, uint64_t spin, void (*on_turn_end)(struct loop *), struct error *err)
@@ -82,8 +82,8 @@ bool io_set_address(struct io *io, uint64_t worker, const char *address, struct 
     return true;
 }
 
-struct holder io_find_holder(const struct io *io, uint64_t worker)
+struct peer_contact io_find_holder(const struct io *io, uint64_t worker)
 {
     const char *address = map_get(&io->addresses, worker);
-    return (struct holder){.id = worker, .address = address ? address : ""};
+    return (struct peer_contact){.id = worker, .address = address ? address : ""};
 }

@@ -60,4 +60,4 @@ void io_wake_to_stop(struct io *io);
 bool io_set_address(struct io *io, uint64_t worker, const char *address, struct error *err);
 
 /* A worker with its latest address, which stays valid until the next io_set_address(). */
-struct holder io_find_holder(const struct io *io, uint64_t worker);
+struct peer_contact io_find_holder(const struct io *io, uint64_t worker);

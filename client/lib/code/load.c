@@ -5,7 +5,7 @@
 #include "client/lib/base/api.h"
 #include "client/lib/base/client.h"
 #include "client/lib/code/function.h"
-#include "client/lib/code/kernel_source.h"
+#include "client/lib/code/kernel_package.h"
 #include "client/lib/code/symbols.h"
 #include "common/os/file.h"
 
@@ -80,7 +80,7 @@ static bool register_kernel(treadle_client *client, const treadle_kernel *kernel
         .entry = kernel->entry,
     };
     struct kernel_package package;
-    bool ok = kernel_pack(&source, &package, err);
+    bool ok = kernel_package_build(&source, &package, err);
     if (ok)
         ok = function_register(client, kernel_package_function(&package), bytes_span(&package.code),
                                function, err);

@@ -6,6 +6,7 @@
 
 #include "common/text/spelling.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 
 #include <elf.h>
 

@@ -31,7 +31,7 @@ static void on_fetch_released(struct transfer *transfer)
 {
     struct get_op *get = get_of_transfer(transfer);
     get->is_region_in_use = false;
-    loop_touch(&get->op.client->io.loop);
+    loop_note_activity(&get->op.client->io.loop);
 }
 
 static bool delegate_to_waiter(struct transfer *transfer, struct delivery *delivery)

@@ -12,7 +12,7 @@
 #include "client/lib/base/request.h"
 #include "client/lib/transfer/put_op.h"
 #include "common/base/map.h"
-#include "common/device/cpu.h"
+#include "common/os/host_memory.h"
 #include "proto/transfer/staging.h"
 
 #include <sys/mman.h>
@@ -319,7 +319,7 @@ static void advise_huge_pages(char *memory, size_t size)
 /* The copy is host memory, so a large one may be ferried by the GPU from which it came. */
 static struct device *ferry_for_copy_of(struct region from)
 {
-    return from.gpu && from.size > STAGE_SIZE ? from.gpu : from.ferry;
+    return from.gpu && from.size > STAGING_BUFFER_SIZE ? from.gpu : from.ferry;
 }
 
 static struct kept_copy *create_copy(struct region from, struct span layout, struct error *err)

@@ -83,7 +83,7 @@ static void on_fetch_ended(struct transfer *transfer, const struct error *failur
 static void on_fetch_released(struct transfer *transfer)
 {
     struct served_fetch *fetch = CONTAINER_OF(transfer, struct served_fetch, transfer);
-    loop_touch(fetch->loop); /* the put may be done now */
+    loop_note_activity(fetch->loop); /* the put may be done now */
     list_remove(&fetch->entry);
     free(fetch);
 }

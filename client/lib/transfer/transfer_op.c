@@ -9,6 +9,7 @@
 
 #include "client/lib/base/client.h"
 #include "common/os/countdown.h"
+#include "proto/messages/ids.h"
 
 enum {
     /*
@@ -139,7 +140,7 @@ void transfer_op_start(struct transfer_op *op, void (*on_done)(struct transfer_o
     struct transfer_ops *ops = op->client->transfer_ops;
     op->on_done = on_done;
     list_push_back(&ops->new_ops, &op->entry);
-    loop_touch(ops->loop);
+    loop_note_activity(ops->loop);
 }
 
 void transfer_ops_take_new(treadle_client *client)
@@ -191,7 +192,8 @@ bool transfer_op_delegate(struct transfer_op *op, struct delivery *delivery)
  */
 static void discount_suspension(struct transfer_op *op, uint64_t now)
 {
-    uint64_t suspension = op->last_active_at ? suspension_between(op->last_active_at, now) : 0;
+    uint64_t suspension =
+        op->last_active_at ? countdown_suspension_between(op->last_active_at, now) : 0;
     op->last_active_at = now;
     if (suspension > 0) {
         op->deadline = time_after(op->deadline, suspension);
@@ -202,10 +204,10 @@ static void discount_suspension(struct transfer_op *op, uint64_t now)
 uint64_t transfer_op_schedule_retry(struct transfer_op *op, const struct error *cause)
 {
     struct io *io = &op->client->io;
-    loop_touch(&io->loop);
+    loop_note_activity(&io->loop);
     discount_suspension(op, uv_hrtime());
     op->retries.timeout = io->node.fetch_retry_timeout;
-    uint64_t retry_at = retry_time(&op->retries, uv_hrtime(), cause);
+    uint64_t retry_at = retry_schedule(&op->retries, uv_hrtime(), cause);
     if (retry_at == NEVER && !transfer_op_has_failed(op)) {
         op->failure = *cause;
         error_add_context(&op->failure, "cannot transfer #%lu", local_part_of_id(op->buffer));
@@ -240,7 +242,7 @@ static void finish_op(treadle_client *client, struct transfer_op *op)
 
     if (transfer_op_has_failed(op) && waiter->failure.status == TREADLE_OK) {
         waiter->failure = op->failure;
-        loop_touch(&client->io.loop); /* the next turn aborts the waiter's other ops */
+        loop_note_activity(&client->io.loop); /* the next turn aborts the waiter's other ops */
     }
     waiter->pending_count--;
     if (waiter->pending_count == 0)
@@ -289,7 +291,7 @@ static uint64_t drop_idle_mappings(treadle_client *client)
 
 static void on_timer(uv_timer_t *timer)
 {
-    loop_touch(CONTAINER_OF(timer, struct transfer_ops, timer)->loop);
+    loop_note_activity(CONTAINER_OF(timer, struct transfer_ops, timer)->loop);
 }
 
 void transfer_ops_step(treadle_client *client)
@@ -302,5 +304,5 @@ void transfer_ops_step(treadle_client *client)
     list_each(op, &ops->running, struct transfer_op, entry)
         next_turn_at = min_u64(next_turn_at, step_op(client, op));
     next_turn_at = min_u64(next_turn_at, drop_idle_mappings(client));
-    timer_set(&ops->timer, on_timer, next_turn_at);
+    loop_set_timer(&ops->timer, on_timer, next_turn_at);
 }

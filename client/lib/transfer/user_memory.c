@@ -7,6 +7,7 @@
 #include "client/lib/base/api.h"
 #include "client/lib/base/client.h"
 #include "common/device/cuda.h"
+#include "common/device/cuda_probe.h"
 #include "proto/transfer/staging.h"
 
 #include <stdio.h>
@@ -67,9 +68,9 @@ static struct device *get_gpu(treadle_client *client, int index, struct error *e
  */
 static struct device *choose_ferry(treadle_client *client, size_t size)
 {
-    if (size <= STAGE_SIZE)
+    if (size <= STAGING_BUFFER_SIZE)
         return NULL;
-    int index = cuda_probe_thread(client->user_memory->probe);
+    int index = cuda_probe_gpu_of_thread(client->user_memory->probe);
     if (index < 0)
         return NULL;
     struct error ignored;
@@ -85,7 +86,7 @@ bool user_memory_locate(treadle_client *client, const void *data, size_t size, v
     if (!api_require(data, "the memory", err))
         return false;
 
-    int gpu_index = cuda_probe_pointer(client->user_memory->probe, data);
+    int gpu_index = cuda_probe_gpu_of_pointer(client->user_memory->probe, data);
     if (gpu_index < 0) {
         region->ferry = choose_ferry(client, size);
         return true;

@@ -26,7 +26,7 @@ class PoolAllocation:
 
 
 def _allocate(library: ctypes.CDLL, size: int, stream: int) -> int:
-    address: int | None = library.treadle_python_allocate(size, stream)
+    address: int | None = library.treadle_executor_allocate(size, stream)
     if not address:
         raise MemoryError(f"the worker's pool has no {size} bytes to give, or no task is running")
     return address
@@ -37,7 +37,7 @@ def _install_in_cupy(cupy: Any, library: ctypes.CDLL) -> None:
 
     def allocate(size: int) -> Any:
         address = _allocate(library, size, cuda.get_current_stream().ptr)
-        owner = PoolAllocation(address, library.treadle_python_free)
+        owner = PoolAllocation(address, library.treadle_executor_free)
         return cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, 0), 0)
 
     cuda.set_allocator(allocate)
@@ -55,7 +55,7 @@ def _install_in_rmm(rmm: Any, library: ctypes.CDLL) -> None:
         return _allocate(library, size, stream.__cuda_stream__()[1])
 
     def free(address: int, size: int, stream: Any) -> None:
-        library.treadle_python_free(address)
+        library.treadle_executor_free(address)
 
     rmm.mr.set_current_device_resource(rmm.mr.CallbackMemoryResource(allocate, free))
 

@@ -59,7 +59,7 @@ class _View:
         self._size = size
 
     def __del__(self) -> None:
-        self._library.treadle_python_drop_view(self._address, self._size)
+        self._library.treadle_executor_drop_view(self._address, self._size)
 
 
 class _ForkedChildren:
@@ -119,7 +119,7 @@ class _InputReader(_values.BufferReader):
         if self._is_read_in_place:
             self._mapping = _Memory.from_address(self._address)
         elif self._is_in_pool and self.size >= _SMALLEST_VIEW:
-            address = self._library.treadle_python_view_input(self._index)
+            address = self._library.treadle_executor_view_input(self._index)
             if not address:
                 return None
             self._mapping = _Memory.from_address(address)
@@ -136,7 +136,7 @@ class _InputReader(_values.BufferReader):
         if mapping is not None:
             return memoryview(mapping).cast("B")[offset : offset + size]
         copy = _arrays.allocate_on_host(size)
-        self._library.treadle_python_copy(address_of(copy), self._address + offset, size)
+        self._library.treadle_executor_copy(address_of(copy), self._address + offset, size)
         # A large copy is tracked so that it gets collected. A bytearray allows no weak reference.
         if size >= _SMALLEST_VIEW and not isinstance(copy.obj, bytearray):
             self._buffers.loans.append(_Loan(weakref.ref(copy.obj), size, input=None))
@@ -152,10 +152,10 @@ class _InputReader(_values.BufferReader):
             return array
         if self._is_read_in_place:
             return _arrays.wrap_gpu_memory(spec, self._address + offset, size, self._map())
-        address = self._library.treadle_python_copy_input(self._address + offset, size)
+        address = self._library.treadle_executor_copy_input(self._address + offset, size)
         if not address:
             raise MemoryError(f"the worker's pool has no {size} bytes for a copy of an input")
-        copy = PoolAllocation(address, self._library.treadle_python_free)
+        copy = PoolAllocation(address, self._library.treadle_executor_free)
         self._buffers.gpu_copies.append(copy)
         self._buffers.loans.append(_Loan(weakref.ref(copy), size, input=None))
         return _arrays.wrap_gpu_memory(spec, address, size, copy)
@@ -166,7 +166,7 @@ class TaskBuffers:
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
-        self.has_gpu: bool = library.treadle_python_has_gpu()
+        self.has_gpu: bool = library.treadle_executor_has_gpu()
         self.loans: list[_Loan] = []
         # The task may use its GPU copies on any stream, so none is freed before the task has ended.
         self.gpu_copies: list[PoolAllocation] = []
@@ -178,7 +178,7 @@ class TaskBuffers:
     def read_input(self, index: int, sharing: int) -> Any:
         """Returns the value of one input."""
         info = self._input_info
-        self.library.treadle_python_input(index, byref(info))
+        self.library.treadle_executor_input(index, byref(info))
         layout = info.layout[0] if info.layout else None
         tag = layout.tag if layout else Tag.PLAIN
         if tag == Tag.PICKLE and info.size <= INLINE_LIMIT and not info.is_in_pool:
@@ -208,20 +208,20 @@ class TaskBuffers:
         except _pickling.ERRORS as error:
             raise _pickling.unpicklable_error("the task's result", error) from None
         if isinstance(encoded, bytes):
-            library.treadle_python_output_value(index, encoded, len(encoded), Tag.PICKLE)
+            library.treadle_executor_output_value(index, encoded, len(encoded), Tag.PICKLE)
             return
 
         layout = byref(encoded.spec.layout())
         if encoded.spec.is_on_gpu:
             # A GPU array that the task has allocated from the pool can be the output as it is.
             [(_, region)] = encoded.regions
-            if library.treadle_python_offer(index, region.address, region.size, layout):
+            if library.treadle_executor_output_in_place(index, region.address, region.size, layout):
                 return
-        address = library.treadle_python_output(index, encoded.size, layout)
+        address = library.treadle_executor_output(index, encoded.size, layout)
         if not address:  # the output is empty, or the library has failed the task for lack of room
             return
         for offset, region in encoded.regions:
-            library.treadle_python_copy(address + offset, region.address, region.size)
+            library.treadle_executor_copy(address + offset, region.address, region.size)
 
     def _collect_garbage(self, loans: list[_Loan]) -> None:
         """Frees the loans that only garbage refers to, as far as that is worth the time."""
@@ -251,8 +251,8 @@ class TaskBuffers:
             owner = loan.owner()
             if loan.input and owner is not None:
                 index, address = loan.input
-                self.library.treadle_python_keep_input(index)
-                weakref.finalize(owner, self.library.treadle_python_free, address)
+                self.library.treadle_executor_retain_input(index)
+                weakref.finalize(owner, self.library.treadle_executor_free, address)
 
 
 def _bytes_in_use(loans: list[_Loan]) -> int:

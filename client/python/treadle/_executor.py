@@ -183,7 +183,9 @@ class _Executor:
         self._importer.sources |= program.sources
         if self._buffers is None:
             sys.meta_path.insert(0, self._importer)
-            _process.become_executor(self._library.treadle_python_worker().decode(errors="replace"))
+            _process.become_executor(
+                self._library.treadle_executor_worker_name().decode(errors="replace")
+            )
             self._buffers = TaskBuffers(self._library)
             self._pending_setup = program.setup
             if self._buffers.has_gpu:
@@ -191,12 +193,12 @@ class _Executor:
 
     def _load_definition(self) -> _LoadedClosure | None:
         """Loads the running task's definition. Returns its closure, or None if it is generic."""
-        pickled_program = _copy_from_library(self._library.treadle_python_program)
+        pickled_program = _copy_from_library(self._library.treadle_executor_program)
         if pickled_program != self._pickled_program:
             self._apply_program(unpickle_program(pickled_program))
             self._pickled_program = pickled_program
         importlib.invalidate_caches()  # the client may have written new modules meanwhile
-        pickled_closure = _copy_from_library(self._library.treadle_python_closure)
+        pickled_closure = _copy_from_library(self._library.treadle_executor_closure)
         return _load_closure(pickled_closure) if pickled_closure else None
 
     def _run_setup(self, pickled_hook: bytes) -> None:
@@ -212,7 +214,7 @@ class _Executor:
     def run_task(
         self, definition_id: int, args: Any, args_size: int, input_count: int, output_count: int
     ) -> None:
-        """Runs one task. The parameters are those of treadle_python_task."""
+        """Runs one task. The parameters are those of treadle_executor_task_fn."""
         cached = None
         will_run_again = False
         try:
@@ -273,7 +275,7 @@ class _Executor:
             function = _transfer.load_embedded(closure.function)
             cached.keep(function, is_small=True)
         if is_new_definition:
-            self._library.treadle_python_restart_clock()  # loading code is not the task's time
+            self._library.treadle_executor_restart_clock()  # loading code is not the task's time
 
         options = closure.options
         inputs = buffers.read_inputs(input_count, options.sharing) if input_count else []
@@ -281,7 +283,7 @@ class _Executor:
         if self._is_forked_child:
             _exit_forked_child(None)
         if buffers.has_gpu:
-            self._library.treadle_python_wait()  # for the task's work on every stream
+            self._library.treadle_executor_wait_for_device()  # for the task's work on every stream
 
         if not options.splits_result:
             buffers.write_output(0, result)
@@ -298,7 +300,7 @@ class _Executor:
             message, detail = _exceptions.pack(error)
         except BaseException:  # ctypes would discard this exception, and the task would succeed
             message, detail = type(error).__name__.encode(), b""
-        return bool(self._library.treadle_python_fail(message, detail, len(detail)))
+        return bool(self._library.treadle_executor_fail(message, detail, len(detail)))
 
     def _reset_after_task(self, cached: _CachedFunction | None) -> None:
         """Undoes what a task has left. `cached` is None if it failed before it had a closure."""
@@ -323,4 +325,4 @@ def main() -> None:
     _classes.current_source = _classes.FROM_CALL
     library = _executor_library.load(library_path)
     run_task = _executor_library.TaskRunner(_Executor(library).run_task)
-    sys.exit(library.treadle_python_serve(worker_pid.encode(), run_task))
+    sys.exit(library.treadle_executor_serve(worker_pid.encode(), run_task))

@@ -11,7 +11,7 @@ from treadle import _ffi
 
 
 class Input(ctypes.Structure):
-    """struct treadle_python_input"""
+    """struct treadle_executor_input"""
 
     _fields_ = [
         ("data", c_size_t),
@@ -21,31 +21,31 @@ class Input(ctypes.Structure):
     ]
 
 
-# treadle_python_task: the callback that runs one task.
+# treadle_executor_task_fn: the callback that runs one task.
 TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, POINTER(c_char), c_size_t, c_size_t, c_size_t)
 
 _pointer, _text, _size = c_void_p, c_char_p, c_size_t
 
 _SIGNATURES: _ffi.Signatures = {
-    "treadle_python_serve": (c_int, _text, TaskRunner),
-    "treadle_python_worker": (_text,),
-    "treadle_python_has_gpu": (c_bool,),
-    "treadle_python_program": (_pointer, _pointer),
-    "treadle_python_closure": (_pointer, _pointer),
-    "treadle_python_restart_clock": (None,),
-    "treadle_python_input": (None, _size, _pointer),
-    "treadle_python_view_input": (_pointer, _size),
-    "treadle_python_copy_input": (_pointer, _pointer, _size),
-    "treadle_python_keep_input": (None, _size),
-    "treadle_python_output_value": (None, _size, _text, _size, c_uint64),
-    "treadle_python_output": (_pointer, _size, _size, _pointer),
-    "treadle_python_offer": (c_bool, _size, _pointer, _size, _pointer),
-    "treadle_python_wait": (None,),
-    "treadle_python_copy": (None, _pointer, _pointer, _size),
-    "treadle_python_fail": (c_bool, _text, _text, _size),
-    "treadle_python_allocate": (_pointer, _size, _pointer),
-    "treadle_python_free": (None, _pointer),
-    "treadle_python_drop_view": (None, _pointer, _size),
+    "treadle_executor_serve": (c_int, _text, TaskRunner),
+    "treadle_executor_worker_name": (_text,),
+    "treadle_executor_has_gpu": (c_bool,),
+    "treadle_executor_program": (_pointer, _pointer),
+    "treadle_executor_closure": (_pointer, _pointer),
+    "treadle_executor_restart_clock": (None,),
+    "treadle_executor_input": (None, _size, _pointer),
+    "treadle_executor_view_input": (_pointer, _size),
+    "treadle_executor_copy_input": (_pointer, _pointer, _size),
+    "treadle_executor_retain_input": (None, _size),
+    "treadle_executor_output_value": (None, _size, _text, _size, c_uint64),
+    "treadle_executor_output": (_pointer, _size, _size, _pointer),
+    "treadle_executor_output_in_place": (c_bool, _size, _pointer, _size, _pointer),
+    "treadle_executor_wait_for_device": (None,),
+    "treadle_executor_copy": (None, _pointer, _pointer, _size),
+    "treadle_executor_fail": (c_bool, _text, _text, _size),
+    "treadle_executor_allocate": (_pointer, _size, _pointer),
+    "treadle_executor_free": (None, _pointer),
+    "treadle_executor_drop_view": (None, _pointer, _size),
 }
 
 

@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/data/client_copies.h"
 
+#include "proto/messages/ids.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/peer.h"

@@ -131,7 +131,7 @@ static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
         return;
     }
     struct error cause;
-    error_set(&cause, failure_status(ended->status), "%s", ended->message);
+    error_set(&cause, message_failure_status(ended->status), "%s", ended->message);
     attempts_remove(scheduler, attempt, min_u64(ended->duration, LONGEST_ESTIMATE));
     fail_task_in_detail(scheduler, task, worker, &cause, ended->detail);
 }

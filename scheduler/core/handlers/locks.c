@@ -6,6 +6,7 @@
  */
 #include "scheduler/core/handlers/locks.h"
 
+#include "proto/messages/ids.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/reply.h"

@@ -5,6 +5,7 @@
 #include "scheduler/core/handlers/rejoin.h"
 
 #include "common/config/settings.h"
+#include "proto/messages/ids.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/worker.h"
@@ -130,7 +131,7 @@ static void defer_report(struct scheduler *scheduler, const struct peer *worker,
                                      .worker = worker->id,
                                      .order = rejoins->reports.count,
                                      .type = message->type};
-    must(message_encode(&report.message, message->type, &message->batch));
+    must(message_encode(&report.message, message->type, message_body(message)));
     must(vec_push(&rejoins->reports, report));
 }
 
@@ -207,6 +208,6 @@ bool rejoin_intercept(struct scheduler *scheduler, struct peer *peer, const stru
     if (rejoin->state == REJOIN_REPEATING)
         keep_repeated(scheduler, peer, message);
     else
-        must(message_encode(&rejoin->later_messages, message->type, &message->batch));
+        must(message_encode(&rejoin->later_messages, message->type, message_body(message)));
     return true;
 }

@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/handlers/replica_reports.h"
 
+#include "proto/messages/ids.h"
 #include "scheduler/core/data/announce.h"
 #include "scheduler/core/data/replicas.h"
 #include "scheduler/core/data/replication.h"
@@ -77,7 +78,7 @@ static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica
 {
     struct worker *worker = replica->worker;
     struct buffer *buffer = replica->buffer;
-    treadle_status status = failure_status(fetched->status);
+    treadle_status status = message_failure_status(fetched->status);
     replicas_drop(scheduler, replica);
     spread_advance(scheduler, buffer);
     replication_announce_if_done(scheduler, buffer);

@@ -4,6 +4,8 @@
  */
 #include "scheduler/core/jobs/job_spec.h"
 
+#include "proto/messages/ids.h"
+#include "proto/messages/step_state.h"
 #include "proto/messages/streams.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/function.h"
@@ -24,7 +26,7 @@ bool job_spec_append(struct client *client, const struct message *message, struc
 {
     if (message->type == MSG_job_spec)
         bytes_clear(&client->job_spec);
-    must(message_encode(&client->job_spec, message->type, &message->batch));
+    must(message_encode(&client->job_spec, message->type, message_body(message)));
     if (client->job_spec.size > JOB_LIMIT)
         return fail(err, TREADLE_PROTOCOL, "a job is too large");
     return true;

@@ -5,6 +5,8 @@
  */
 #include "scheduler/core/jobs/stages.h"
 
+#include "proto/messages/ids.h"
+#include "proto/messages/step_state.h"
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/graph/gc.h"
 #include "scheduler/core/model/alias.h"

@@ -8,6 +8,8 @@
 #include "scheduler/core/journal/replay.h"
 
 #include "common/config/settings.h"
+#include "proto/messages/ids.h"
+#include "proto/messages/step_state.h"
 #include "scheduler/core/data/client_copies.h"
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/graph/gc.h"

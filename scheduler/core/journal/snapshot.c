@@ -7,6 +7,7 @@
 
 #include "common/config/settings.h"
 #include "proto/codec/code.h"
+#include "proto/codec/extent.h"
 #include "scheduler/core/graph/names.h"
 #include "scheduler/core/handlers/locks.h"
 #include "scheduler/core/model/alias.h"

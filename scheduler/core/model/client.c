@@ -1,6 +1,8 @@
 /* Creates and frees the records of clients, and checks the ids that they choose. */
 #include "scheduler/core/model/client.h"
 
+#include "proto/messages/ids.h"
+
 #include <assert.h>
 
 struct client *client_create(struct scheduler *scheduler, uint64_t id, const char *name)

@@ -17,7 +17,7 @@ struct failure *failure_from_message(const struct msg_failed *message)
     struct failure *failure = NEW(struct failure);
     *failure = (struct failure){
         .references = 1,
-        .status = failure_status(message->status),
+        .status = message_failure_status(message->status),
         .task = message->task,
         .function = must_copy_text(message->function),
         .worker = must_copy_text(message->worker),

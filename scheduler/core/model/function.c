@@ -1,6 +1,8 @@
 /* Keeps the table of functions, and tracks which worker has been sent which. */
 #include "scheduler/core/model/function.h"
 
+#include "proto/codec/definition.h"
+#include "proto/messages/ids.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/task_class.h"
@@ -27,7 +29,7 @@ void function_table_destroy(struct function_table *functions)
 /* A client sends a piece of code only once, and may define more functions in it at any time. */
 static void keep_code(struct client *client, struct code *code)
 {
-    code->users++;
+    code_retain(code);
     must(vec_push(&client->codes, code));
 }
 

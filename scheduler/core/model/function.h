@@ -6,6 +6,7 @@
 
 #include "common/base/map.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 #include "scheduler/core/model/scheduler.h"
 
 struct client;

@@ -1,6 +1,8 @@
 /* Finds jobs and their steps, and keeps the counts of steps in each state. */
 #include "scheduler/core/model/job.h"
 
+#include "proto/messages/ids.h"
+#include "proto/messages/step_state.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/client.h"
 

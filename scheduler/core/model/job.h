@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include "proto/messages/ids.h"
+#include "proto/messages/step_state.h"
 #include "proto/messages/streams.h"
 #include "scheduler/core/model/reply.h"
 

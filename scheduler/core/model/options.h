@@ -1,6 +1,7 @@
 /* What a scheduler is created with, and what identifies it to its peers. */
 #pragma once
 
+#include "proto/messages/ids.h"
 #include "proto/messages/limits.h"
 
 /* Peers with a session have ids below this. The ids from here up belong to jobs. */

@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/monitor/client_stats.h"
 
+#include "proto/messages/step_state.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/failure.h"
 #include "scheduler/core/model/function.h"

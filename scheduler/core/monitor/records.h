@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proto/messages/activity.h"
+#include "proto/messages/step_state.h"
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/monitor/timeline.h"

@@ -1,6 +1,7 @@
 /* A job's task is named after its step, and any other after its function and its number. */
 #include "scheduler/core/monitor/task_title.h"
 
+#include "proto/messages/ids.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/monitor/timeline.h"
 

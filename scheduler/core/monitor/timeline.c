@@ -6,6 +6,7 @@
 
 #include "common/base/map.h"
 #include "common/base/must.h"
+#include "proto/messages/ids.h"
 #include "proto/messages/limits.h"
 
 #include <assert.h>

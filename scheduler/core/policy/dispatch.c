@@ -6,6 +6,7 @@
  */
 #include "scheduler/core/policy/dispatch.h"
 
+#include "proto/messages/ids.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"

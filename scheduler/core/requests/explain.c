@@ -5,6 +5,7 @@
 #include "scheduler/core/requests/explain.h"
 
 #include "common/text/units.h"
+#include "proto/messages/ids.h"
 #include "scheduler/core/model/alias.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/client.h"

@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/requests/job_queries.h"
 
+#include "proto/messages/step_state.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/text.h"

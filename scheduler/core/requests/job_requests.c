@@ -3,6 +3,7 @@
  */
 #include "scheduler/core/requests/job_requests.h"
 
+#include "proto/messages/step_state.h"
 #include "scheduler/core/jobs/jobs.h"
 #include "scheduler/core/jobs/stages.h"
 #include "scheduler/core/model/client.h"

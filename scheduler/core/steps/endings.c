@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/steps/endings.h"
 
+#include "proto/messages/step_state.h"
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/journal_log.h"

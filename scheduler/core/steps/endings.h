@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proto/messages/step_state.h"
 #include "scheduler/core/model/job.h"
 
 /* Ends a step in that state. `cause` says why it has not succeeded, and is NULL if it has. */

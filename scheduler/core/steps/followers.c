@@ -6,6 +6,7 @@
  */
 #include "scheduler/core/steps/followers.h"
 
+#include "proto/codec/extent.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/job.h"

@@ -1,6 +1,7 @@
 /* A step outlives its task, so what users may ask about it is copied to the step as it happens. */
 #include "scheduler/core/steps/steps.h"
 
+#include "proto/messages/step_state.h"
 #include "proto/messages/streams.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/failure.h"

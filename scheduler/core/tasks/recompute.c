@@ -6,6 +6,7 @@
  */
 #include "scheduler/core/tasks/recompute.h"
 
+#include "proto/messages/ids.h"
 #include "scheduler/core/graph/gc.h"
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/model/alias.h"

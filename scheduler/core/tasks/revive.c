@@ -5,6 +5,7 @@
 #include "scheduler/core/tasks/revive.h"
 
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 #include "proto/codec/packer.h"
 #include "scheduler/core/data/replicas.h"
 #include "scheduler/core/graph/gc.h"

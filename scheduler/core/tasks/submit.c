@@ -1,6 +1,7 @@
 /* A task's inputs exist in the graph before it does, so the graph can have no cycle. */
 #include "scheduler/core/tasks/submit.h"
 
+#include "proto/messages/ids.h"
 #include "scheduler/core/data/updates.h"
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/model/alias.h"

@@ -177,7 +177,7 @@ void uploads_on_fetched(struct scheduler *scheduler, struct client *client,
 {
     const struct buffer *buffer = buffer_by_id(scheduler, report->buffer);
     if (buffer && buffer->task->client == client && buffer->task->put)
-        fail_task(scheduler, buffer->task, NULL, failure_status(report->status), "%s",
+        fail_task(scheduler, buffer->task, NULL, message_failure_status(report->status), "%s",
                   report->message);
 }
 

@@ -144,7 +144,7 @@ static void apply_outcome(struct pipeline *pipeline, struct attempt *attempt,
     }
     if (finished->outcome == OUTCOME_FAILED) {
         struct error failure;
-        error_set(&failure, failure_status(finished->status), "%s", finished->message);
+        error_set(&failure, message_failure_status(finished->status), "%s", finished->message);
         end.failure = &failure;
         if (finished->detail.size <= DETAIL_LIMIT)
             end.detail = finished->detail;

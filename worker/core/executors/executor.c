@@ -5,6 +5,9 @@
  */
 #include "worker/core/executors/executor.h"
 
+#include "proto/codec/definition.h"
+#include "proto/messages/ids.h"
+
 #include <assert.h>
 
 /* ---- The list ---- */
@@ -63,7 +66,8 @@ void executor_on_started(struct executors *executors, struct executor *executor,
 
 void executor_on_failed(struct executor *executor, const struct msg_executor_failed *failed)
 {
-    error_set(&executor->fatal_error, failure_status(failed->status), "%s", failed->message);
+    error_set(&executor->fatal_error, message_failure_status(failed->status), "%s",
+              failed->message);
 }
 
 void executor_remove(struct executor *executor)

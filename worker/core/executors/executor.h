@@ -6,6 +6,7 @@
 
 #include "common/base/list.h"
 #include "common/base/map.h"
+#include "proto/codec/definition.h"
 #include "worker/core/model/context.h"
 #include "worker/core/model/definitions.h"
 #include "worker/core/model/room_request.h"

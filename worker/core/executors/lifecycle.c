@@ -4,6 +4,7 @@
  */
 #include "worker/core/executors/lifecycle.h"
 
+#include "proto/codec/definition.h"
 #include "worker/core/executors/stopping.h"
 
 #include <assert.h>

@@ -128,7 +128,7 @@ static void on_failed(struct memory *memory, struct replica *replica, const stru
         return;
     }
 
-    fetch->retry_at = retry_time(&fetch->retries, memory->context->now, why);
+    fetch->retry_at = retry_schedule(&fetch->retries, memory->context->now, why);
     if (fetch->retry_at == NEVER) {
         fetch_give_up(memory, replica, why);
         return;

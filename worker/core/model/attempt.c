@@ -2,6 +2,7 @@
 #include "worker/core/model/attempt.h"
 
 #include "common/base/must.h"
+#include "proto/codec/definition.h"
 
 #include <assert.h>
 

@@ -3,6 +3,7 @@
 
 #include "common/base/map.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 
 struct task_function {
     struct definition definition;

@@ -2,6 +2,7 @@
 #include "worker/executor/call/call_args.h"
 
 #include "common/base/must.h"
+#include "proto/codec/extent.h"
 
 /* Sets of msgpack types, as masks. */
 #define TYPE_BIT(type) (1U << (type))

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 #include "worker/executor/runtime/function_table.h"
 
 /* Finds a built-in function by the name in its definition. */

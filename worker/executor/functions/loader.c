@@ -1,6 +1,7 @@
 /* Chooses the module that can load a function, by the form of the function's code. */
 #include "worker/executor/functions/loader.h"
 
+#include "proto/codec/definition.h"
 #include "worker/executor/functions/built_ins.h"
 #include "worker/executor/kernels/kernel_table.h"
 

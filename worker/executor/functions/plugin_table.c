@@ -3,6 +3,7 @@
 
 #include "common/base/must.h"
 #include "common/os/file.h"
+#include "proto/codec/definition.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

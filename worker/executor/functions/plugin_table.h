@@ -3,6 +3,7 @@
 
 #include "common/base/vec.h"
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 #include "worker/executor/runtime/function_table.h"
 
 struct loaded_plugin {

@@ -37,7 +37,7 @@ void checked_device_wait_stream(struct checked_device *device, void *stream)
 void checked_device_wait(struct checked_device *device)
 {
     struct error err;
-    if (!device->raw->ops->wait(device->raw, &err))
+    if (!device->raw->ops->wait_for_all(device->raw, &err))
         reporter_fatal(device->reporter, &err);
 }
 
@@ -61,7 +61,7 @@ void checked_device_record_event(struct checked_device *device, void **event, vo
 void checked_device_record_stamp(struct checked_device *device, void **stamp, void *stream)
 {
     struct error err;
-    if (!device->raw->ops->stamp_record(device->raw, stamp, stream, &err))
+    if (!device->raw->ops->timed_event_record(device->raw, stamp, stream, &err))
         reporter_fatal(device->reporter, &err);
 }
 
@@ -78,7 +78,7 @@ uint64_t checked_device_time_between(struct checked_device *device, void *from, 
 {
     uint64_t time;
     struct error err;
-    if (!device->raw->ops->stamp_interval(device->raw, from, to, &time, &err))
+    if (!device->raw->ops->timed_event_interval(device->raw, from, to, &time, &err))
         reporter_fatal(device->reporter, &err);
     return time;
 }

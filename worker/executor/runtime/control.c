@@ -63,8 +63,8 @@ static bool on_message(struct control *control, const struct message *message, s
 
 bool control_poll(struct control *control)
 {
-    channel_read(control->channel, CONTROL_PIPE, &control->inbox);
-    struct span whole = whole_messages(&control->inbox);
+    channel_read(control->channel, CONTROL_RING, &control->inbox);
+    struct span whole = channel_whole_messages(&control->inbox);
     if (whole.size == 0)
         return false;
 

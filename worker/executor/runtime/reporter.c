@@ -18,7 +18,7 @@ void reporter_flush(struct reporter *reporter)
 {
     if (reporter->is_forked)
         _exit(EXIT_FAILURE);
-    while (!channel_write(reporter->channel, REPORT_PIPE, &reporter->outbox))
+    while (!channel_write(reporter->channel, REPORT_RING, &reporter->outbox))
         channel_sleep(reporter->channel, NO_RINGS, NEVER);
 }
 

@@ -29,7 +29,7 @@ void runtime_wait(struct runtime *runtime, unsigned rings_to_read)
 {
     uint64_t now = uv_hrtime();
     bool was_just_active = now - runtime->last_active < runtime->control.settings.spin;
-    if (was_just_active && spin_is_welcome(now)) {
+    if (was_just_active && spin_is_allowed(now)) {
         spin_yield();
         return;
     }
@@ -54,6 +54,6 @@ void runtime_await_lease(struct runtime *runtime)
         if (runtime_report_ended(runtime))
             continue;
         if (!control_poll(&runtime->control))
-            runtime_wait(runtime, 1U << CONTROL_PIPE);
+            runtime_wait(runtime, 1U << CONTROL_RING);
     }
 }

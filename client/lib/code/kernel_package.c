@@ -3,7 +3,7 @@
  * the parameters by name, but the compiler reports only their types. So the names are read from the
  * source's tokens, without a preprocessor.
  */
-#include "client/lib/code/kernel_source.h"
+#include "client/lib/code/kernel_package.h"
 
 #include "client/lib/code/token.h"
 
@@ -213,8 +213,8 @@ static bool fill_package(const char *text, const char *entry, struct kernel_pack
     return true;
 }
 
-bool kernel_pack(const struct kernel_source *source, struct kernel_package *package,
-                 struct error *err)
+bool kernel_package_build(const struct kernel_source *source, struct kernel_package *package,
+                          struct error *err)
 {
     *package = (struct kernel_package){0};
     if (source->text.size > KERNEL_SOURCE_LIMIT)

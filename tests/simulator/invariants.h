@@ -6,18 +6,18 @@
 struct scheduler;
 struct worker_core;
 
-const char *scheduler_flaw(const struct scheduler *scheduler, bool should_be_empty);
-const char *worker_flaw(const struct worker_core *core, bool should_be_empty);
+const char *scheduler_invariants_check(const struct scheduler *scheduler, bool should_be_empty);
+const char *worker_invariants_check(const struct worker_core *core, bool should_be_empty);
 uint64_t worker_peak_bytes(const struct worker_core *core);
 
-#define INSIST(condition)                          \
+#define REQUIRE(condition)                         \
     do {                                           \
         if (!(condition))                          \
             return "it is false that " #condition; \
     } while (0)
 
-/* Returns the flaw that another check has found, if it has found one. */
-#define PASS_ON(check)               \
+/* Returns the violation that another check has found, if it has found one. */
+#define RETURN_IF_VIOLATED(check)    \
     do {                             \
         const char *found = (check); \
         if (found)                   \

@@ -8,18 +8,18 @@
 #include "scheduler/core/policy/admission.h"
 #include "scheduler/core/requests/pending_replies.h"
 #include "scheduler/core/tasks/placement.h"
-#include "tests/simulator/books.h"
+#include "tests/simulator/invariants.h"
 
 /* The only resource in the simulator is a licence, of which a task needs one. */
-static const char *attempts_flaw(const struct worker *worker)
+static const char *check_attempts(const struct worker *worker)
 {
     uint64_t count = 0, time = 0, promised = 0, share = 0, movable = 0, licences = 0;
     list_each(attempt, &worker->attempts, struct attempt, entry) {
         const struct task *task = attempt->task;
         if (task) {
-            INSIST(task->attempt == attempt && task->state == TASK_ASSIGNED);
-            INSIST(attempt->can_start == (task->missing_count == 0));
-            INSIST(placement_can_run(task, worker));
+            REQUIRE(task->attempt == attempt && task->state == TASK_ASSIGNED);
+            REQUIRE(attempt->can_start == (task->missing_count == 0));
+            REQUIRE(placement_can_run(task, worker));
         }
         count++;
         time += attempt->expected_time;
@@ -31,62 +31,62 @@ static const char *attempts_flaw(const struct worker *worker)
         if (attempt->task_class)
             licences += attempt->task_class->needs.resources.list.count;
     }
-    INSIST(count == worker->attempt_count && time == worker->queued_time);
-    INSIST(promised == worker->promised_bytes && share == worker->busy_share);
-    INSIST(movable == worker->movable_count);
+    REQUIRE(count == worker->attempt_count && time == worker->queued_time);
+    REQUIRE(promised == worker->promised_bytes && share == worker->busy_share);
+    REQUIRE(movable == worker->movable_count);
     vec_each(resource, &worker->resources.list)
-        INSIST(resource->taken == licences && licences <= resource->amount);
+        REQUIRE(resource->taken == licences && licences <= resource->amount);
     return NULL;
 }
 
-static const char *replicas_flaw(const struct worker *worker)
+static const char *check_replicas(const struct worker *worker)
 {
     uint64_t count = 0, stored = 0, incoming = 0;
     list_each(replica, &worker->replicas, struct replica, worker_entry) {
-        INSIST(replica_on(replica->buffer, worker) == replica);
-        INSIST(replica->is_present || replica->buffer->spread);
+        REQUIRE(replica_on(replica->buffer, worker) == replica);
+        REQUIRE(replica->is_present || replica->buffer->spread);
         count++;
         if (replica->is_present)
             stored += buffer_pool_bytes(replica->buffer);
         else
             incoming += buffer_pool_bytes(replica->buffer);
     }
-    INSIST(count == worker->replica_count);
-    INSIST(stored == worker->stored_bytes && incoming == worker->incoming_bytes);
+    REQUIRE(count == worker->replica_count);
+    REQUIRE(stored == worker->stored_bytes && incoming == worker->incoming_bytes);
     return NULL;
 }
 
 /*
  * No worker may be idle beside a task that it could take, unless it waits for memory to be freed.
  */
-static const char *idleness_flaw(const struct scheduler *scheduler, const struct worker *worker)
+static const char *check_idleness(const struct scheduler *scheduler, const struct worker *worker)
 {
     if (worker->attempt_count > 0 || worker_is_away(worker) || worker->recalled_for ||
         worker->freeing_bytes > 0)
         return NULL;
     list_each(queue, &worker->queues, struct queue, entry)
-        INSIST(!admission_allows(scheduler, queue_first(queue), worker));
+        REQUIRE(!admission_allows(scheduler, queue_first(queue), worker));
     list_each(queue, &scheduler->queues->shared, struct queue, entry)
-        INSIST(!admission_allows(scheduler, queue_first(queue), worker));
+        REQUIRE(!admission_allows(scheduler, queue_first(queue), worker));
     return NULL;
 }
 
-static const char *inputs_flaw(const struct task *task)
+static const char *check_inputs(const struct task *task)
 {
     if (task->state == TASK_ENDED)
         return NULL;
     uint32_t missing = 0;
     for (uint32_t i = 0; i < task->input_count; i++) {
-        INSIST(task->inputs[i].is_missing || task->inputs[i].buffer->state != BUFFER_PENDING);
+        REQUIRE(task->inputs[i].is_missing || task->inputs[i].buffer->state != BUFFER_PENDING);
         if (task->inputs[i].is_missing)
             missing++;
     }
-    INSIST(missing == task->missing_count);
+    REQUIRE(missing == task->missing_count);
     return NULL;
 }
 
 /* A ready buffer is neither lost while its client holds it, nor kept when nothing wants it. */
-static const char *outputs_flaw(const struct task *task)
+static const char *check_outputs(const struct task *task)
 {
     bool is_any_wanted = false;
     task_each_output(output, task)
@@ -96,62 +96,62 @@ static const char *outputs_flaw(const struct task *task)
             is_any_wanted = true;
         if (output->state != BUFFER_READY)
             continue;
-        INSIST(buffer_is_inline(output) || !list_is_empty(&output->replicas) || !output->is_held);
-        INSIST(is_wanted || !list_is_empty(&output->aliases) ||
-               (buffer_stays_for_lineage(output) && task->references > 1));
+        REQUIRE(buffer_is_inline(output) || !list_is_empty(&output->replicas) || !output->is_held);
+        REQUIRE(is_wanted || !list_is_empty(&output->aliases) ||
+                (buffer_stays_for_lineage(output) && task->references > 1));
     }
     bool has_retained_readers = task->references > task->output_count + 1;
     if (task->cancel_if_unwanted && task->state != TASK_ENDED)
-        INSIST(is_any_wanted || has_retained_readers);
+        REQUIRE(is_any_wanted || has_retained_readers);
     return NULL;
 }
 
-static const char *task_flaw(const struct task *task)
+static const char *check_task(const struct task *task)
 {
-    INSIST((task->state == TASK_QUEUED) == (task->queue != NULL));
-    INSIST(task->state != TASK_WAITING || task->missing_count > 0 || task->put);
-    PASS_ON(inputs_flaw(task));
-    return outputs_flaw(task);
+    REQUIRE((task->state == TASK_QUEUED) == (task->queue != NULL));
+    REQUIRE(task->state != TASK_WAITING || task->missing_count > 0 || task->put);
+    RETURN_IF_VIOLATED(check_inputs(task));
+    return check_outputs(task);
 }
 
-static const char *lineage_flaw(const struct scheduler *scheduler)
+static const char *check_lineage(const struct scheduler *scheduler)
 {
     uint64_t size = 0;
     list_each(task, &scheduler->lineage->retained, struct task, entry)
         size += task->lineage_size;
-    INSIST(size == scheduler->lineage->size && size <= scheduler->options.lineage_limit);
+    REQUIRE(size == scheduler->lineage->size && size <= scheduler->options.lineage_limit);
     return NULL;
 }
 
-static const char *emptiness_flaw(const struct scheduler *scheduler)
+static const char *check_emptiness(const struct scheduler *scheduler)
 {
-    INSIST(scheduler->tasks->record_count == 0 && scheduler->tasks->open_count == 0);
-    INSIST(scheduler->tasks->buffers.count == 0 && scheduler->attempts->by_id.count == 0);
-    INSIST(scheduler->fair_share->busy_clients == 0 && pending_replies_count(scheduler) == 0);
+    REQUIRE(scheduler->tasks->record_count == 0 && scheduler->tasks->open_count == 0);
+    REQUIRE(scheduler->tasks->buffers.count == 0 && scheduler->attempts->by_id.count == 0);
+    REQUIRE(scheduler->fair_share->busy_clients == 0 && pending_replies_count(scheduler) == 0);
     list_each(worker, &scheduler->workers->joined, struct worker, entry)
-        INSIST(worker->replica_count == 0 && worker->backlog == 0 && worker->freeing_bytes == 0);
+        REQUIRE(worker->replica_count == 0 && worker->backlog == 0 && worker->freeing_bytes == 0);
 
     struct bytes lock_requests = {0};
     locks_write_snapshot(scheduler, &lock_requests);
-    INSIST(lock_requests.size == 0);
+    REQUIRE(lock_requests.size == 0);
     return NULL;
 }
 
-const char *scheduler_flaw(const struct scheduler *scheduler, bool should_be_empty)
+const char *scheduler_invariants_check(const struct scheduler *scheduler, bool should_be_empty)
 {
     if (scheduler->phase != PHASE_RUNNING)
         return should_be_empty ? "it has never recovered" : NULL;
-    PASS_ON(lineage_flaw(scheduler));
+    RETURN_IF_VIOLATED(check_lineage(scheduler));
     list_each(worker, &scheduler->workers->joined, struct worker, entry) {
-        PASS_ON(attempts_flaw(worker));
-        PASS_ON(replicas_flaw(worker));
-        PASS_ON(idleness_flaw(scheduler, worker));
+        RETURN_IF_VIOLATED(check_attempts(worker));
+        RETURN_IF_VIOLATED(check_replicas(worker));
+        RETURN_IF_VIOLATED(check_idleness(scheduler, worker));
     }
     map_each(peer, &scheduler->peers->by_id, struct peer) {
         const struct client *client = client_of_peer(peer);
         if (client)
             list_each(task, &client->tasks, struct task, client_entry)
-                PASS_ON(task_flaw(task));
+                RETURN_IF_VIOLATED(check_task(task));
     }
-    return should_be_empty ? emptiness_flaw(scheduler) : NULL;
+    return should_be_empty ? check_emptiness(scheduler) : NULL;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/codec/code.h"
+#include "proto/codec/definition.h"
 
 #define KERNEL_SOURCE_LIMIT (16 * MIB)
 
@@ -26,8 +27,8 @@ struct kernel_package {
  * Finds the entry in the source, and builds its package, which keeps no pointer into `source`. The
  * caller must free the package, even after a failure.
  */
-bool kernel_pack(const struct kernel_source *source, struct kernel_package *package,
-                 struct error *err);
+bool kernel_package_build(const struct kernel_source *source, struct kernel_package *package,
+                          struct error *err);
 void kernel_package_free(struct kernel_package *package);
 
 /* The message that defines the package's function. Its name points into the package. */

@@ -3,7 +3,7 @@
  * load, or the module finds no device. UCX reports none of them, so this file tells them apart by
  * looking for the module and trying to load it.
  */
-#include "common/transport/ucx_features.h"
+#include "common/transport/ucx_diagnosis.h"
 
 #include "common/device/topology.h"
 #include "common/transport/ucx_context.h"
@@ -54,7 +54,7 @@ static const struct cures *const cures_for[UCX_FEATURE_COUNT] = {
     [UCX_RDMACM] = &rdmacm_cures, [UCX_TCP] = &tcp_cures,
 };
 
-bool ucx_survey(const char *library, struct ucx_inventory *inventory, struct error *err)
+bool ucx_diagnosis_survey(const char *library, struct ucx_inventory *inventory, struct error *err)
 {
     static const char *const allow_tcp[] = {"tcp", "yes"};
     struct ucx_options options = {.library = library, .settings = allow_tcp, .setting_count = 1};
@@ -68,7 +68,8 @@ bool ucx_survey(const char *library, struct ucx_inventory *inventory, struct err
 }
 
 /* Tries to load the feature's module from `folder`. If that fails, fills in `diagnosis`. */
-static bool try_module(enum ucx_feature feature, const char *folder, struct ucx_lack *diagnosis)
+static bool try_module(enum ucx_feature feature, const char *folder,
+                       struct ucx_diagnosis *diagnosis)
 {
     const struct cures *cures = cures_for[feature];
     char path[PATH_MAX];
@@ -91,10 +92,10 @@ static bool try_module(enum ucx_feature feature, const char *folder, struct ucx_
     return true;
 }
 
-struct ucx_lack ucx_explain(const struct ucx_inventory *inventory, enum ucx_feature feature)
+struct ucx_diagnosis ucx_diagnose(const struct ucx_inventory *inventory, enum ucx_feature feature)
 {
     const struct cures *cures = cures_for[feature];
-    struct ucx_lack diagnosis = {0};
+    struct ucx_diagnosis diagnosis = {0};
     bool suspects_module = cures->module && !ucx_inventory_has_component(inventory, feature);
     if (suspects_module && !try_module(feature, inventory->modules, &diagnosis))
         return diagnosis;
@@ -110,16 +111,16 @@ static bool check_feature(const struct ucx_inventory *inventory, const struct uc
 {
     if (feature == UCX_NVLINK && !options->has_gpu)
         return fail(err, TREADLE_UNSUPPORTED, "this worker has no GPU");
-    if (feature == UCX_NVLINK && !gpus_have_nvlink())
+    if (feature == UCX_NVLINK && !topology_has_nvlink())
         return fail(err, TREADLE_UNSUPPORTED, "NVLink joins no two GPUs that this worker sees");
-    if (ucx_has(inventory, feature))
+    if (ucx_inventory_has(inventory, feature))
         return true;
     if (feature == UCX_INFINIBAND && options->loopback_only &&
         !ucx_config_is_set(options, "NET_DEVICES"))
         return fail(err, TREADLE_UNSUPPORTED,
                     "the scheduler listens on loopback, which keeps UCX off InfiniBand; give it "
                     "--listen");
-    struct ucx_lack diagnosis = ucx_explain(inventory, feature);
+    struct ucx_diagnosis diagnosis = ucx_diagnose(inventory, feature);
     return fail(err, TREADLE_UNSUPPORTED, "%s; %s", diagnosis.cause, diagnosis.cure);
 }
 

@@ -5,7 +5,7 @@
 #include "common/transport/ucx_config.h"
 #include "common/transport/ucx_inventory.h"
 
-struct ucx_lack {
+struct ucx_diagnosis {
     char cause[512];
     const char *cure; /* what the user can do; a static string */
 };
@@ -14,10 +14,10 @@ struct ucx_lack {
  * Starts UCX only to take its inventory, and opens no port. `library` is the ucx-library setting,
  * which may be "". UCX's log messages on this thread are discarded from then on.
  */
-bool ucx_survey(const char *library, struct ucx_inventory *inventory, struct error *err);
+bool ucx_diagnosis_survey(const char *library, struct ucx_inventory *inventory, struct error *err);
 
 /* Explains why the inventory lacks the feature. This may load one of UCX's modules. */
-struct ucx_lack ucx_explain(const struct ucx_inventory *inventory, enum ucx_feature feature);
+struct ucx_diagnosis ucx_diagnose(const struct ucx_inventory *inventory, enum ucx_feature feature);
 
 /*
  * Fails if a worker lacks a feature that the options force. Pass NULL for `inventory` if UCX did

@@ -2,10 +2,11 @@
  * A file starts with one line of heading. Then come each setting's name and value, both ending with
  * a NUL, so that no value needs quoting. An empty file holds no settings.
  */
-#include "common/config/kept_settings.h"
+#include "common/daemon/kept_settings.h"
 
 #include "common/base/must.h"
 #include "common/config/cluster_file.h"
+#include "common/config/setting_list.h"
 #include "common/os/file.h"
 #include "common/transport/address.h"
 

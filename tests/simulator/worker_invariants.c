@@ -1,0 +1,106 @@
+/* Recounts a worker's records, and compares the results with its running totals and its limits. */
+#include "tests/simulator/invariants.h"
+#include "worker/core/attempts/pipeline.h"
+#include "worker/core/core.h"
+
+static const char *check_replica(const struct replica *replica)
+{
+    const struct storage *storage = replica->storage;
+    REQUIRE(replica->pool_pins <= replica->readers);
+    if (!storage)
+        return NULL;
+
+    if (storage->pool_block)
+        REQUIRE(replica->state == REPLICA_RESIDENT && storage->pool_block->size >= replica->size);
+    if (replica->state == REPLICA_SPILLED)
+        REQUIRE(storage->host_block || storage->disk_block);
+
+    bool is_victim = storage->pool_victim_node.position != 0;
+    bool may_be_spilled =
+        storage->pool_block && replica->pool_pins == 0 && storage->block_pins == 0;
+    REQUIRE(is_victim == may_be_spilled);
+    return NULL;
+}
+
+static const char *check_replicas(const struct memory *memory)
+{
+    uint64_t buffer_bytes = 0;
+    id_map_each(replica, &memory->replicas.by_id, struct replica) {
+        const char *violation = check_replica(replica);
+        if (violation)
+            return violation;
+        if (replica_pool_block(replica))
+            buffer_bytes += replica->size;
+    }
+
+    /* Detached replicas count in the total, but this recount cannot find them. */
+    const struct msg_usage *usage = &memory->usage;
+    if (memory->replicas.detached_count == 0)
+        REQUIRE(buffer_bytes == usage->buffer_bytes);
+    REQUIRE(buffer_bytes <= usage->buffer_bytes && usage->buffer_bytes <= usage->pool_bytes);
+    return NULL;
+}
+
+static const char *check_attempts(const struct pipeline *pipeline)
+{
+    size_t admitted_count = 0;
+    id_map_each(attempt, &pipeline->attempts->by_id, struct attempt) {
+        if (attempt->state == ATTEMPT_ADMITTED)
+            admitted_count++;
+        else
+            REQUIRE(!attempt->lane);
+    }
+    REQUIRE(admitted_count == pipeline->admission.admitted_count);
+    REQUIRE(pipeline->executors->busy_share <= WHOLE_SHARE);
+    return NULL;
+}
+
+static uint64_t bytes_in_use(const struct tier_space *space)
+{
+    uint64_t bytes = 0;
+    for (const struct block *block = space->first; block; block = block->after)
+        if (!block->is_free)
+            bytes += block->size;
+    return bytes;
+}
+
+static const char *check_tiers(const struct memory *memory)
+{
+    const struct msg_usage *usage = &memory->usage;
+    const struct worker_options *options = &memory->context->options;
+    REQUIRE(usage->host_bytes == bytes_in_use(&memory->tiers.host_memory));
+    REQUIRE(usage->disk_bytes == bytes_in_use(&memory->tiers.disk));
+    REQUIRE(usage->host_bytes <= options->host_limit);
+    REQUIRE(usage->disk_bytes <= options->disk_limit);
+    return NULL;
+}
+
+static const char *check_leftover(const struct pipeline *pipeline)
+{
+    const struct memory *memory = pipeline->memory;
+    const struct msg_usage *usage = &memory->usage;
+    REQUIRE(pipeline->attempts->by_id.count == 0);
+    REQUIRE(list_is_empty(&pipeline->executors->all));
+    REQUIRE(memory->replicas.by_id.count == 0 && memory->replicas.detached_count == 0);
+    REQUIRE(usage->pool_bytes == 0 && usage->host_bytes == 0 && usage->disk_bytes == 0);
+    REQUIRE(usage->quarantined_bytes == 0);
+    return NULL;
+}
+
+const char *worker_invariants_check(const struct worker_core *core, bool should_be_empty)
+{
+    const struct pipeline *pipeline = worker_core_pipeline(core);
+    const char *violation = check_replicas(pipeline->memory);
+    if (!violation)
+        violation = check_attempts(pipeline);
+    if (!violation)
+        violation = check_tiers(pipeline->memory);
+    if (!violation && should_be_empty)
+        violation = check_leftover(pipeline);
+    return violation;
+}
+
+uint64_t worker_peak_bytes(const struct worker_core *core)
+{
+    return worker_core_pipeline(core)->memory->usage.peak_bytes;
+}
