@@ -1,14 +1,8 @@
-/* The cores' own books, checked from inside. Each gives the first thing that is wrong, or NULL. */
+/*
+ * For writing the checks of a core's records. A check returns the first violation that it finds, as
+ * text, or NULL if it finds none.
+ */
 #pragma once
-
-#include "common/base/base.h"
-
-struct scheduler;
-struct worker_core;
-
-const char *scheduler_invariants_check(const struct scheduler *scheduler, bool should_be_empty);
-const char *worker_invariants_check(const struct worker_core *core, bool should_be_empty);
-uint64_t worker_peak_bytes(const struct worker_core *core);
 
 #define REQUIRE(condition)                         \
     do {                                           \

@@ -6,11 +6,11 @@
 
 #include "common/base/must.h"
 #include "proto/codec/definition.h"
-#include "tests/simulator/invariants.h"
 #include "tests/simulator/shell_executor.h"
 #include "tests/simulator/task_executor.h"
 #include "tests/simulator/trace.h"
 #include "tests/simulator/transfers.h"
+#include "tests/simulator/worker_invariants.h"
 #include "tests/simulator/world.h"
 
 #include <stdio.h>

@@ -1,4 +1,6 @@
 /* Counts the scheduler's records afresh, and compares that with its running totals. */
+#include "tests/simulator/scheduler_invariants.h"
+
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/handlers/locks.h"
 #include "scheduler/core/model/attempt.h"

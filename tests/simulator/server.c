@@ -9,8 +9,8 @@
 #include "tests/simulator/server.h"
 
 #include "common/base/must.h"
-#include "tests/simulator/invariants.h"
 #include "tests/simulator/machine.h"
+#include "tests/simulator/scheduler_invariants.h"
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/trace.h"
 #include "tests/simulator/world.h"

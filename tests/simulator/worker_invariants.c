@@ -1,7 +1,8 @@
 /* Recounts a worker's records, and compares the results with its running totals and its limits. */
+#include "tests/simulator/worker_invariants.h"
+
 #include "tests/simulator/invariants.h"
 #include "worker/core/attempts/pipeline.h"
-#include "worker/core/core.h"
 
 static const char *check_replica(const struct replica *replica)
 {
