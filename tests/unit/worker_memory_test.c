@@ -208,6 +208,18 @@ START_TEST(a_buffer_that_is_made_again_as_inline_is_not_served)
 }
 END_TEST
 
+START_TEST(a_buffer_that_is_made_again_as_inline_stops_waiting_for_room)
+{
+    complete_fetch(announce(OTHER_DATA, 40 * MIB));
+    ck_assert_ptr_null(announce(DATA, 40 * MIB));
+    FROM_SCHEDULER(ready, .buffer = DATA, .size = 1, .value = {"x", 1});
+    FROM_SCHEDULER(drop, .buffers = NUMBERS(OTHER_DATA));
+    ck_assert_ptr_null(last_fetch.pin);
+    assign(A, NUMBERS(DATA));
+    assert_issued(A);
+}
+END_TEST
+
 START_TEST(a_buffer_that_is_made_again_as_empty_loses_its_old_size)
 {
     give_up_an_input();
@@ -276,6 +288,7 @@ Suite *test_suite(void)
                     an_aborted_fetch_stays_counted_until_it_is_released,
                     an_aborted_send_keeps_a_dropped_buffers_block,
                     a_buffer_that_is_made_again_as_inline_is_not_served,
+                    a_buffer_that_is_made_again_as_inline_stops_waiting_for_room,
                     a_buffer_that_is_made_again_as_empty_loses_its_old_size,
                     a_slab_is_unmapped_then_destroyed_then_uncounted,
                     an_executors_death_unmaps_its_slabs));

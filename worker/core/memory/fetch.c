@@ -52,6 +52,16 @@ static void set_holder(struct memory *memory, struct replica *replica, uint64_t 
     attempt_table_wake_all(memory->attempts, &replica->waiters);
 }
 
+/* A buffer that was to be fetched may have been made again, and be inline this time. */
+static void fill_inline(struct memory *memory, struct replica *replica)
+{
+    if (replica->storage) {
+        room_request_cancel(&replica->storage->fetch.request);
+        list_remove(&replica->storage->fetch.retry_entry);
+    }
+    replica_fill(memory, replica, NULL);
+}
+
 void fetch_on_ready(struct memory *memory, const struct msg_ready *ready)
 {
     struct replica *replica = replica_acquire(memory, ready->buffer);
@@ -69,7 +79,7 @@ void fetch_on_ready(struct memory *memory, const struct msg_ready *ready)
 
     replica_describe(replica, ready->size, ready->layout, ready->value);
     if (is_inline)
-        replica_fill(memory, replica, NULL);
+        fill_inline(memory, replica);
     else
         set_holder(memory, replica, ready->holder, ready->address);
 }
