@@ -92,8 +92,7 @@ static inline size_t treadle_input_count(const treadle_call *call)
 
 /*
  * Returns an input, which the task must not write to, and stores its size in bytes in `*size`
- * unless `size` is NULL. Even an empty input has an address, so NULL always means that the call has
- * failed.
+ * unless `size` is NULL. Even an empty input has an address, so NULL always means a failure.
  */
 static inline const void *treadle_input(treadle_call *call, size_t index, size_t *size)
 {
@@ -156,8 +155,7 @@ static inline size_t treadle_output_count(const treadle_call *call)
 
 /*
  * Allocates an output, and leaves it uninitialised. If this returns NULL, the task's function
- * should return at once. If the cause was a lack of room, the task is run again when there is
- * enough.
+ * should return at once. If the cause was a lack of room, the task runs again when there is room.
  */
 static inline void *treadle_output(treadle_call *call, size_t index, size_t size)
 {

@@ -1,4 +1,5 @@
 /* Tests of how long an executor keeps a function that its worker has told it to forget. */
+#include "proto/codec/code.h"
 #include "tests/support/main.h"
 #include "worker/executor/runtime/function_table.h"
 

@@ -7,7 +7,6 @@
 
 #include "common/base/must.h"
 #include "common/daemon/daemon.h"
-#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 #include "worker/driver/invocation.h"
 #include "worker/ipc/channel.h"
@@ -25,7 +24,7 @@ struct executor_process {
     bool is_shell, is_python;
     uv_process_t handle;
     struct channel channel;
-    uv_poll_t bell; /* wakes the loop when the executor rings */
+    uv_poll_t doorbell; /* wakes the loop when the executor rings */
     struct poller poller;
     struct bytes inbox;      /* reports that have been read, of which the last may be incomplete */
     struct error corruption; /* set once it has broken the protocol */
@@ -121,10 +120,10 @@ static bool arm_channel(struct poller *poller)
 }
 
 /* The loop is awake by now, and will poll the channel. */
-static void on_bell(uv_poll_t *bell, int status, int events)
+static void on_doorbell(uv_poll_t *doorbell, int status, int events)
 {
     (void)status, (void)events;
-    struct executor_process *process = CONTAINER_OF(bell, struct executor_process, bell);
+    struct executor_process *process = CONTAINER_OF(doorbell, struct executor_process, doorbell);
     channel_clear_doorbell(&process->channel);
 }
 
@@ -149,9 +148,9 @@ static void on_handle_closed(uv_handle_t *handle)
     free(process);
 }
 
-static void on_bell_closed(uv_handle_t *bell)
+static void on_doorbell_closed(uv_handle_t *doorbell)
 {
-    struct executor_process *process = CONTAINER_OF(bell, struct executor_process, bell);
+    struct executor_process *process = CONTAINER_OF(doorbell, struct executor_process, doorbell);
     uv_close((uv_handle_t *)&process->handle, on_handle_closed);
 }
 
@@ -194,7 +193,7 @@ static void on_exited(uv_process_t *handle, int64_t code, int signal_number)
     list_remove(&process->entry);
     list_remove(&process->poller.node);
     report_exit(owner->port, process->id, &cause);
-    uv_close((uv_handle_t *)&process->bell, on_bell_closed);
+    uv_close((uv_handle_t *)&process->doorbell, on_doorbell_closed);
 }
 
 /* ---- Starting ---- */
@@ -270,8 +269,8 @@ static void restore_file_limit(const struct executor_process *process)
 static void watch_channel(struct executor_process *process)
 {
     struct loop *loop = process->owner->loop;
-    must(uv_poll_init(&loop->uv, &process->bell, channel_doorbell_fd(&process->channel)) == 0);
-    uv_poll_start(&process->bell, UV_READABLE, on_bell);
+    must(uv_poll_init(&loop->uv, &process->doorbell, channel_doorbell_fd(&process->channel)) == 0);
+    uv_poll_start(&process->doorbell, UV_READABLE, on_doorbell);
     process->poller = (struct poller){.poll = poll_channel, .arm = arm_channel};
     loop_add_poller(loop, &process->poller);
 }

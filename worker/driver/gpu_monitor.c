@@ -1,8 +1,7 @@
 /*
  * In a PID namespace, NVML cannot say which process holds which memory. The figure for other
  * programs is then all that is in use less the worker's own, which is only an upper bound. The
- * monitor trusts that figure only if no task can have added to it, and no other worker has this
- * GPU.
+ * monitor trusts that figure only if no task can have added to it and no other worker has the GPU.
  */
 #include "worker/driver/gpu_monitor.h"
 

@@ -6,7 +6,6 @@
 #include "worker/driver/invocation.h"
 
 #include "common/base/must.h"
-#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
 #include <libgen.h>

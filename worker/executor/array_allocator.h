@@ -38,8 +38,7 @@ void array_allocator_retain_input(struct array_allocator *allocator, struct call
 /*
  * Makes an output of the first `size` bytes of the allocation at `address`, with no copy. Returns
  * false if the allocation is not a block of the running launch or is an output already, or if
- * `size` is 0. If the task has not freed the allocation by its end, the output becomes a copy after
- * all.
+ * `size` is 0. If the task ends without freeing the allocation, the output becomes a copy.
  */
 bool array_allocator_make_output(struct array_allocator *allocator, struct launch_output *output,
                                  void *address, uint64_t size);

@@ -31,12 +31,10 @@ int treadle_executor_serve(const char *worker_pid, treadle_executor_task_fn *run
 const char *treadle_executor_worker_name(void);
 bool treadle_executor_has_gpu(void);
 
-/*
- * These return the task's code, which describes the client's program as a whole, and the task's
- * pickled function. Copy both before the task allocates from the pool, because the function may be
- * freed during an allocation.
- */
+/* Returns the task's code, which describes the client's program as a whole. */
 const void *treadle_executor_program(size_t *size);
+
+/* Returns the task's pickled function. */
 const void *treadle_executor_closure(size_t *size);
 
 /* Starts the task's clock again, so that the time spent on loading code is not counted. */

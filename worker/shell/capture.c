@@ -1,7 +1,6 @@
 /*
  * A command writes to pipes even when its output is meant for files. Many programs ignore a write
- * that fails and still exit with 0, so this process does the writing, and sees every failure
- * itself.
+ * that fails and still exit with 0, so this process does the writing, and sees every failure.
  */
 #include "worker/shell/capture.h"
 

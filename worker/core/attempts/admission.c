@@ -9,8 +9,7 @@
  *
  * A Python task works on private copies of its GPU inputs. If the pool cannot hold those beside the
  * inputs, the attempt is admitted alone, and its executor moves the inputs to its own heap before
- * it makes the copies. Nothing then pins the inputs, so they are spilled to make room for the
- * reservation.
+ * it makes the copies. The originals are then unpinned, and spilled to make room for the copies.
  */
 #include "worker/core/attempts/admission.h"
 

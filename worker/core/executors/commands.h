@@ -17,5 +17,5 @@ void commands_on_piece_taken(const struct attempt_table *attempts,
 void commands_on_unfollowed(const struct attempt_table *attempts,
                             const struct msg_unfollowed *unfollowed);
 
-/* Asks each busy shell executor for the output again that its follower has not acknowledged. */
+/* Asks each busy shell executor to repeat the output that its follower has not confirmed. */
 void commands_repeat_pieces(struct executors *executors);

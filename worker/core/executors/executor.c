@@ -5,6 +5,7 @@
  */
 #include "worker/core/executors/executor.h"
 
+#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 #include "proto/messages/ids.h"
 

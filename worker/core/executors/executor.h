@@ -55,7 +55,7 @@ struct executor {
     /* What other modules keep for each executor. */
     struct map slabs;               /* slabs.c: the slabs that it has mapped, by id */
     struct map retained_blocks;     /* retained_blocks.c: by the ids that the executor chose */
-    struct lease lease;             /* leases.c */
+    struct lease lease;             /* leases.c, apart from executors_recall_leases() */
     VEC(struct msg_result) results; /* results.c: the outputs of the next launch to finish */
 };
 

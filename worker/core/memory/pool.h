@@ -17,7 +17,7 @@ struct block {
 };
 
 struct pool {
-    struct list free_lists[64]; /* list N has the sizes from 2^N up to, but without, 2^(N+1) */
+    struct list free_lists[64]; /* list N has the sizes from 2^N to 2^(N+1) - 1 */
 };
 
 /* The size of the block that holds `size` bytes. */

@@ -75,7 +75,7 @@ struct replicas {
     /* The replicas that may leave the pool, or host memory. The one needed last comes first. */
     struct heap pool_victims, host_victims;
     uint64_t use_count;     /* a clock that breaks ties in those heaps: least recently used first */
-    struct list duplicates; /* the replicas that are in the pool, and need not stay on disk too */
+    struct list duplicates; /* the replicas that are both in the pool and on disk */
 };
 
 /* ---- Questions ---- */

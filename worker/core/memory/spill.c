@@ -15,7 +15,7 @@
 
 #define WRITE_RETRY_DELAY SECOND
 
-/* No spill starts beyond this many moves, which keep the driver busy even if they are small. */
+/* No spill starts while this many moves are under way: enough to keep the driver busy. */
 enum {
     MOVE_LIMIT = 64
 };

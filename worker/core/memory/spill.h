@@ -16,7 +16,7 @@ struct spill {
     size_t move_count;           /* moves of any kind that are under way */
     uint64_t leaving_pool_bytes; /* in moves out of the pool */
     uint64_t leaving_host_bytes; /* in moves from host memory to disk */
-    uint64_t write_after;        /* after a failed spill, the earliest time for the next to disk */
+    uint64_t write_after;        /* after a failed spill, when the disk may be written to again */
     struct error problem;        /* why the worker cannot spill; the message is "" if it can */
 };
 

@@ -1,7 +1,6 @@
 /*
  * Each tier is a pool with a single slab. For host memory, that slab is as large as the limit. The
- * disk is a sparse file, whose slab is so large that fragments never matter, and only the limit
- * does.
+ * disk is a sparse file, whose slab is so large that only the disk limit can refuse a block.
  */
 #include "worker/core/memory/tiers.h"
 

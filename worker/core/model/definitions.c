@@ -2,6 +2,7 @@
 #include "worker/core/model/definitions.h"
 
 #include "common/base/must.h"
+#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
 static void free_function(struct task_function *function)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/base/map.h"
-#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
 struct task_function {

@@ -1,7 +1,6 @@
 /*
  * Fails a running task, and allocates for it from the pool. An allocation normally needs no round
- * trip: the executor takes the front of an extent that it has been given, and reports only the
- * size.
+ * trip: the executor takes the front of its lease or reservation, and reports only the size.
  */
 #include "worker/executor/call/call.h"
 

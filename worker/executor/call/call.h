@@ -21,8 +21,6 @@ struct call {
     struct task_states *states;
     struct lane *lane;
     struct launch_record *launch;
-
-    /* This is a copy, because the function may be freed while the call waits for memory. */
     struct function_entry entry;
 
     struct extent reservation; /* what is left of the room that is set aside for this launch */

@@ -16,9 +16,9 @@ void invoker_init(struct invoker *invoker, struct runtime *runtime);
 
 /*
  * Calls `entry` for the open launch of `lane`, whose inputs must have been resolved in the
- * workspace. The outcome and the outputs are left in `launch`. The task may wait for a lease, so
- * any function may have been freed by the time this returns, including the one that has `entry`. A
- * child that the task has forked exits here, instead of returning.
+ * workspace. The outcome and the outputs are left in `launch`. The task may wait for a lease, and
+ * handle control messages meanwhile, so the caller must keep the function with
+ * function_table_hold(). A child that the task has forked exits here, instead of returning.
  */
 void invoker_call(struct invoker *invoker, const struct function_entry *entry,
                   const struct msg_run *run, struct lane *lane, struct launch_record *launch);

@@ -5,6 +5,7 @@
 #include "worker/executor/functions/built_ins.h"
 
 #include "common/os/file.h"
+#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 #include "worker/executor/call/call.h"
 

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 #include "worker/executor/runtime/function_table.h"
 

@@ -7,6 +7,7 @@
 #ifdef HAVE_CUDA
 #include "common/base/must.h"
 #include "common/device/cuda_driver.h"
+#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 #include "worker/executor/call/call.h"
 #include "worker/executor/call/call_args.h"

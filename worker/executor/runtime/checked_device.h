@@ -34,7 +34,7 @@ void checked_device_wait(struct checked_device *device);
 /* Waits for the work on every stream, then copies, and returns when the copy is complete. */
 void checked_device_copy(struct checked_device *device, void *to, const void *from, uint64_t size);
 
-/* ---- Events, and stamps, which are events that also note when they fired ---- */
+/* ---- Events, and stamps, which are the device's timed events: they note when they fired ---- */
 
 /* These two mark the present end of the stream. They create `*event` or `*stamp` if it is NULL. */
 void checked_device_record_event(struct checked_device *device, void **event, void *stream);

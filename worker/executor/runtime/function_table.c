@@ -2,6 +2,7 @@
 #include "worker/executor/runtime/function_table.h"
 
 #include "common/base/must.h"
+#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
 void function_table_init(struct function_table *table)

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "common/base/map.h"
-#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
 #include <treadle/task.h>
@@ -45,8 +44,7 @@ bool function_table_add_code(struct function_table *table, const struct msg_code
 bool function_table_add(struct function_table *table, const struct msg_function *message,
                         struct error *err);
 
-/* Removes a function, which must be in the table, and frees it unless it is held. Its code stays.
- */
+/* Removes a function that is in the table, and frees it unless it is held. Its code stays. */
 void function_table_remove(struct function_table *table, uint64_t id);
 
 /*

@@ -50,6 +50,6 @@ void runtime_await_lane(struct runtime *runtime, const struct lane *lane);
 /*
  * Gives up the lease, and waits for the worker to send another, which is empty if the pool has no
  * room. The caller has just added the report that asks for it. Control messages are handled during
- * the wait, so any function may have been freed by the time this returns.
+ * the wait, so any function that is not held may have been freed by the time this returns.
  */
 void runtime_await_lease(struct runtime *runtime);

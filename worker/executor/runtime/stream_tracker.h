@@ -69,8 +69,7 @@ void stream_tracker_mark(struct stream_tracker *tracker);
 
 /*
  * Consecutive launches that are known to have ended. The caller sets `ended_by`, passes every
- * launch of the batch to stream_tracker_measure(), and then passes each in order to
- * stream_tracker_place().
+ * launch to stream_tracker_measure(), and then passes each in order to stream_tracker_place().
  */
 struct ended_batch {
     uint64_t ended_by;
