@@ -127,6 +127,31 @@ START_TEST(tasks_that_fail_everywhere_suspend_no_worker)
 }
 END_TEST
 
+/* ---- Draining ---- */
+
+START_TEST(a_draining_worker_does_not_pass_on_the_upload_of_a_cancelled_put)
+{
+    uint64_t put = take_id();
+    FROM(CLIENT, put, .buffer = put, .size = MIB, .worker = "w0");
+
+    /* One turn passes on 4,096 failures, so the put's buffer is still pending after the next. */
+    for (int i = 0; i < 4096; i++) {
+        uint64_t task = SUBMIT();
+        FROM(CLIENT, cancel, .buffer = task);
+    }
+    FROM(CLIENT, cancel, .buffer = put);
+    FROM(W0, fetched, .buffer = put);
+    FROM(W0, drain, .request = 0);
+    end_turn();
+
+    now += SECOND;
+    end_turn();
+    assert_dropped(W0, put);
+    assert_mail(&mail[W0], dismiss, 1);
+    assert_mail(&mail[W1], drop, 0);
+}
+END_TEST
+
 /* ---- Gangs ---- */
 
 static void add_gpu_on_host(uint64_t worker, const char *host_name, const char *device_id)
@@ -179,7 +204,8 @@ Suite *test_suite(void)
                     an_input_that_cannot_be_fetched_costs_a_retry,
                     a_paused_worker_gets_only_tasks_that_name_it,
                     a_worker_on_which_everything_fails_is_suspended_for_longer_each_time,
-                    tasks_that_fail_everywhere_suspend_no_worker));
+                    tasks_that_fail_everywhere_suspend_no_worker,
+                    a_draining_worker_does_not_pass_on_the_upload_of_a_cancelled_put));
     add_tests(suite, "gangs", start_scheduler, stop_scheduler,
               TESTS(a_gang_needs_different_gpus_of_one_host,
                     a_gang_waits_for_its_members_and_keeps_them_idle));

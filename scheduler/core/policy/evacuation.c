@@ -45,6 +45,8 @@ static bool evacuate_replica(struct scheduler *scheduler, struct replica *replic
 {
     if (!replica->is_present)
         return true;
+    if (replica->buffer->state != BUFFER_READY) /* its put has failed, and it is dropped soon */
+        return true;
     if (!replicate_elsewhere(scheduler, replica->buffer))
         return false;
     if (replica->worker->attempt_count == 0 && !replica->buffer->spread)
