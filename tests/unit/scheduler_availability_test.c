@@ -196,6 +196,63 @@ START_TEST(a_gang_waits_for_its_members_and_keeps_them_idle)
 }
 END_TEST
 
+static void assert_explanation(uint64_t buffer, const char *part)
+{
+    mail_discard_all(&mail[CLIENT]);
+    FROM(CLIENT, explain, .request = take_id(), .buffer = buffer);
+    struct span value = TAKE(&mail[CLIENT], ready)->value;
+    char text[INLINE_LIMIT];
+    snprintf(text, sizeof text, "%.*s", (int)value.size, (const char *)value.data);
+    assert_contains(text, part);
+}
+
+START_TEST(a_gang_forms_anew_if_a_member_leaves_while_it_waits)
+{
+    add_gpu_on_host(W0, "one", "GPU-a");
+    add_gpu_on_host(W1, "one", "GPU-b");
+    expect_assignment(W1, SUBMIT(.needs = only_on(W1)));
+    uint64_t gang = submit_for_two_gpus();
+    assert_nothing_assigned();
+    assert_explanation(gang, "waits for the 2 GPUs that it holds on one to finish other tasks");
+
+    EVENT(PEER_LEFT, .peer = W1);
+    assert_nothing_assigned();
+    assert_explanation(gang, "waits for 2 GPUs on one host; the most that are to be had is 1");
+
+    add_gpu_on_host(W2, "one", "GPU-c");
+    expect_assignment(W2, gang);
+    assert_mail(&mail[W0], vacate, 1);
+}
+END_TEST
+
+START_TEST(a_gang_frees_its_members_if_its_leader_leaves)
+{
+    add_gpu_on_host(W0, "one", "GPU-a");
+    add_gpu_on_host(W1, "one", "GPU-b");
+    expect_assignment(W0, submit_for_two_gpus());
+    uint64_t later = SUBMIT(.needs = only_on(W1));
+    assert_nothing_assigned();
+
+    EVENT(PEER_LEFT, .peer = W0);
+    expect_assignment(W1, later);
+}
+END_TEST
+
+START_TEST(a_gang_that_is_cancelled_while_it_waits_is_never_sent)
+{
+    add_gpu_on_host(W0, "one", "GPU-a");
+    add_gpu_on_host(W1, "one", "GPU-b");
+    expect_assignment(W1, SUBMIT(.needs = only_on(W1)));
+    uint64_t gang = submit_for_two_gpus();
+    assert_nothing_assigned();
+
+    FROM(CLIENT, cancel, .buffer = gang);
+    assert_failed(gang, TREADLE_CANCELLED);
+    expect_assignment(W0, SUBMIT(.needs = only_on(W0)));
+    assert_mail(&mail[W1], vacate, 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler availability");
@@ -208,6 +265,9 @@ Suite *test_suite(void)
                     a_draining_worker_does_not_pass_on_the_upload_of_a_cancelled_put));
     add_tests(suite, "gangs", start_scheduler, stop_scheduler,
               TESTS(a_gang_needs_different_gpus_of_one_host,
-                    a_gang_waits_for_its_members_and_keeps_them_idle));
+                    a_gang_waits_for_its_members_and_keeps_them_idle,
+                    a_gang_forms_anew_if_a_member_leaves_while_it_waits,
+                    a_gang_frees_its_members_if_its_leader_leaves,
+                    a_gang_that_is_cancelled_while_it_waits_is_never_sent));
     return suite;
 }
