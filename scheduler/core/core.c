@@ -196,7 +196,7 @@ static bool on_session_event(struct scheduler *scheduler, const struct scheduler
     struct peer *peer = peer_by_id(scheduler, event->peer);
     if (!peer)
         return fail(err, TREADLE_LOST, "the session has ended");
-    prefetch(peer, sizeof(struct worker));
+    prefetch(peer, sizeof(struct worker)); /* the larger of the records that start with a peer */
 
     if (event->kind == PEER_SENT) {
         journal_log_batch(scheduler, peer, event->batch, event->messages);

@@ -92,7 +92,7 @@ void journal_writer_flush(struct journal_writer *writer)
 
 /* ---- Starting and stopping ---- */
 
-static bool replay_records(void *core, struct span records, struct error *err)
+static bool on_records_read(void *core, struct span records, struct error *err)
 {
     struct scheduler_event event = {.kind = JOURNAL_READ, .now = uv_hrtime(), .messages = records};
     return scheduler_step(core, &event, err);
@@ -102,7 +102,7 @@ bool journal_writer_start(struct journal_writer *writer, uv_loop_t *loop, const 
                           struct error *err)
 {
     uv_timer_init(loop, &writer->timer);
-    if (!journal_open(&writer->journal, folder, replay_records, writer->core, err))
+    if (!journal_open(&writer->journal, folder, on_records_read, writer->core, err))
         return false;
     struct scheduler_event opened = {.kind = JOURNAL_OPENED, .now = uv_hrtime()};
     if (!scheduler_step(writer->core, &opened, err))

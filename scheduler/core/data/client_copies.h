@@ -29,9 +29,7 @@ void client_copies_discard(struct scheduler *scheduler, struct task *task);
 /* Tells the client that only the lineage still needs its copy, if the put has been collected. */
 void client_copies_demote(struct scheduler *scheduler, const struct task *task);
 
-/*
- * Repeats, for each copy that a client lists after a restart, what it may have missed of these two.
- */
+/* After a restart, sends again any demotion or discard of the copies that a client lists. */
 void client_copies_review(struct scheduler *scheduler, struct client *client, struct numbers ids);
 
 /* Sends the discards whose reasons the journal now has. It runs at the end of a turn. */

@@ -68,7 +68,7 @@ void replicas_provide(struct scheduler *scheduler, struct buffer *buffer, struct
     assert(buffer->state == BUFFER_READY);
     if (replica_on(buffer, worker))
         return;
-    updates_flush(worker); /* the drop of an earlier replica must not overtake this one */
+    updates_flush(worker); /* the drop of an earlier replica must come first */
     if (buffer_is_inline(buffer)) {
         replicas_add_present(buffer, worker);
         announce_ready(scheduler, buffer, &worker->peer, buffer_id(buffer));

@@ -1,7 +1,4 @@
-/*
- * Workers are tried in rotation, a few at a time, so a choice costs the same in a cluster of any
- * size.
- */
+/* Workers are tried in rotation, a few at a time, so a choice costs no more in a large cluster. */
 #include "scheduler/core/data/replication.h"
 
 #include "scheduler/core/data/announce.h"
@@ -44,10 +41,7 @@ void replication_add_worker(struct scheduler *scheduler, struct worker *worker)
     list_push_back(&scheduler->replication->rotation, &worker->rotation_entry);
 }
 
-/*
- * The part of its memory that a worker would use with `extra` bytes more. A paused one counts as
- * full.
- */
+/* How full a worker would be with `extra` bytes more. A paused worker counts as full. */
 static double fullness(const struct worker *worker, uint64_t extra)
 {
     double used =

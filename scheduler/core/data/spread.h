@@ -23,17 +23,13 @@ void spreads_destroy(struct spreads *spreads);
 /* Enters a replica that is not present. It waits for a source, unless it is a put's upload. */
 void spread_join(struct replica *replica);
 
-/*
- * Takes a replica out again, which frees its source to serve another. It may free buffer->spread.
- */
+/* Undoes spread_join(), which lets the replica's source serve another. It may free the spread. */
 void spread_leave(struct scheduler *scheduler, struct replica *replica);
 
 /* Has a replica whose fetch has failed wait for a source again, preferably a different one. */
 void spread_retry(struct scheduler *scheduler, struct replica *replica);
 
-/*
- * Gives sources to the buffer's waiting replicas, as far as any is free, and tells their workers.
- */
+/* Gives the buffer's waiting replicas whatever sources are free, and tells their workers. */
 void spread_advance(struct scheduler *scheduler, struct buffer *buffer);
 
 /* Gives a source to each replica that has waited too long. It runs at the end of a turn. */

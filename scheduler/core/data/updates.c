@@ -1,7 +1,4 @@
-/*
- * Updates wait in the worker's record until its outbox is sent, or until there are enough for a
- * message.
- */
+/* Updates wait in the worker's record until its outbox is sent, or until they fill a message. */
 #include "scheduler/core/data/updates.h"
 
 #include "scheduler/core/model/peer.h"
@@ -13,10 +10,7 @@ enum {
     NUMBERS_PER_MESSAGE = 4096
 };
 
-/*
- * A forecast goes to this many holders. A buffer that has more is in demand, and stays by being
- * used.
- */
+/* A forecast goes to this many holders. A buffer with more is used too often to be spilled. */
 enum {
     FORECAST_HOLDERS = 4
 };

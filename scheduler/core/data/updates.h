@@ -17,14 +17,11 @@ void updates_drop(struct scheduler *scheduler, struct worker *worker, uint64_t b
 void updates_forecast(struct scheduler *scheduler, struct worker *worker,
                       const struct buffer *buffer);
 
-/*
- * Sends that forecast to the workers that hold a ready buffer. It does nothing for any other
- * buffer.
- */
+/* Sends that forecast to the buffer's holders. It does nothing unless the buffer is ready. */
 void updates_forecast_to_holders(struct scheduler *scheduler, const struct buffer *buffer);
 
 /*
- * Moves the collected updates to the worker's outbox. Call it before sending any message that a
- * drop must not overtake.
+ * Moves the collected updates to the worker's outbox. Call it before sending any message that must
+ * not overtake a drop.
  */
 void updates_flush(struct worker *worker);

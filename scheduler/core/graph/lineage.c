@@ -1,6 +1,4 @@
-/*
- * Keeps the list of retained tasks within `lineage-limit`, by counting the memory of their records.
- */
+/* Keeps the retained tasks within `lineage-limit`, by counting the memory of their records. */
 #include "scheduler/core/graph/lineage.h"
 
 #include "common/base/must.h"

@@ -65,9 +65,7 @@ struct visitor {
     void *context;
 };
 
-/*
- * twalk_r() comes to an inner node three times. What it calls "postorder" is the second, in order.
- */
+/* twalk_r() comes to an inner node three times. The visit in sorted order is "postorder". */
 static void visit_node(const void *node, VISIT when, void *context)
 {
     const struct visitor *visitor = context;

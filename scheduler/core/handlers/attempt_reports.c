@@ -61,9 +61,7 @@ bool attempt_reports_on_output(struct scheduler *scheduler, struct worker *worke
 
 /* ---- Endings ---- */
 
-/*
- * Whether the task ran ahead behind one that has failed since, and has not been notified of that.
- */
+/* Whether the task ran ahead behind one that has since failed, and has not been notified yet. */
 static bool follows_failure(const struct task *task)
 {
     for (uint32_t i = 0; i < task->input_count; i++) {

@@ -1,7 +1,4 @@
-/*
- * Nearly every module has something to do when a peer leaves. The order in which they do it is
- * here.
- */
+/* Nearly every module has something to do when a peer leaves. This file puts those in order. */
 #include "scheduler/core/handlers/membership.h"
 
 #include "common/config/settings.h"

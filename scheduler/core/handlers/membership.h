@@ -36,9 +36,7 @@ void membership_remove_overdue(struct scheduler *scheduler);
 /* When the next grace period ends, or NEVER. */
 uint64_t membership_deadline(const struct scheduler *scheduler);
 
-/*
- * Cancels up to `budget` tasks of clients that have left, and frees each client that has none left.
- */
+/* Cancels up to `budget` tasks of clients that have left, and frees each client after its last. */
 void membership_clear_away(struct scheduler *scheduler, size_t budget);
 
 bool membership_has_clients_to_clear(const struct scheduler *scheduler);

@@ -34,10 +34,7 @@ struct rejoin {
     struct bytes later_messages; /* all that it has sent since it caught up */
 };
 
-/*
- * A worker's `printed`, `output`, `ended` or `running_attempt` about an earlier scheduler's
- * attempt.
- */
+/* A `printed`, `output`, `ended` or `running_attempt` about an earlier scheduler's attempt. */
 struct deferred_report {
     uint64_t attempt, worker;
     uint64_t order; /* of arrival */

@@ -7,9 +7,7 @@ struct client;
 struct scheduler;
 struct worker;
 
-/*
- * These handle the messages of the same names. A report that comes too late to matter is ignored.
- */
+/* These handle the messages of the same names. A report that comes too late is ignored. */
 void replica_reports_on_fetched(struct scheduler *scheduler, struct worker *worker,
                                 const struct msg_fetched *fetched);
 void replica_reports_on_replica_lost(struct scheduler *scheduler, struct worker *worker,
@@ -21,7 +19,5 @@ void replica_reports_on_client_locate(struct scheduler *scheduler, struct client
 void replica_reports_on_worker_locate(struct scheduler *scheduler, struct worker *worker,
                                       const struct msg_locate *locate);
 
-/*
- * Removes all the replicas of a worker that is leaving, and recovers the buffers that only it had.
- */
+/* Removes the replicas of a worker that is leaving, and recovers the buffers that only it had. */
 void replica_reports_on_worker_left(struct scheduler *scheduler, struct worker *worker);

@@ -50,9 +50,7 @@ static bool read_header(struct job *job, const struct msg_job_spec *message, str
     return check_name(job->name, err);
 }
 
-/*
- * Stages are read in order, so the dependencies of `stage` are the last among those on `earlier`.
- */
+/* Stages are read in order, so `stage` can only be at the end of the earlier one's dependents. */
 static bool has_dependency(const struct stage *stage, const struct stage *earlier,
                            enum dependency_kind kind)
 {

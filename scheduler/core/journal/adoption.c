@@ -52,10 +52,7 @@ static struct message decode_report(struct decoder *decoder, const struct deferr
     return message;
 }
 
-/*
- * Handles an adopted attempt's reports as if they had just come. One that makes no sense is
- * dropped.
- */
+/* Handles an adopted attempt's reports as if they had just come, but ignores any error. */
 static void apply_reports(struct scheduler *scheduler, struct decoder *decoder,
                           struct worker *worker, struct reports reports)
 {
@@ -68,9 +65,7 @@ static void apply_reports(struct scheduler *scheduler, struct decoder *decoder,
     }
 }
 
-/*
- * Returns the task with that id if it waits to be placed and the worker could run it, or else NULL.
- */
+/* Returns the task with that id, or NULL unless it is waiting and the worker could run it. */
 static struct task *adoptable_task(const struct scheduler *scheduler, uint64_t id,
                                    const struct worker *worker)
 {

@@ -89,8 +89,8 @@ static void add_session_marks(struct scheduler *scheduler, struct journal_entry 
         const struct peer *peer = list_pop(senders, struct peer, unrecorded_entry);
         if (peer->role == PROGRAM_WORKER)
             RECORD(scheduler, heard, .peer = peer->id, .batch = peer->batch);
-        must(
-            vec_push(&entry->marks, (struct session_mark){.peer = peer->id, .batch = peer->batch}));
+        struct session_mark mark = {.peer = peer->id, .batch = peer->batch};
+        must(vec_push(&entry->marks, mark));
     }
 }
 

@@ -189,10 +189,7 @@ static void resume_waiting_task(struct scheduler *scheduler, struct task *task)
         placement_consider(scheduler, task, QUEUE_BACK);
 }
 
-/*
- * Every outcome is announced again, since a client may have missed it and the holder may have
- * changed.
- */
+/* Every outcome is announced again, since a client may have missed it or have a stale holder. */
 static void resume_task(struct scheduler *scheduler, struct task *task)
 {
     task_each_output(output, task) if (output->state != BUFFER_COLLECTED)

@@ -135,9 +135,7 @@ static bool on_submit(struct scheduler *scheduler, const struct msg_submit *reco
     return true;
 }
 
-/*
- * Returns the task that has an output with that id, if it has not ended. Otherwise it returns NULL.
- */
+/* Returns the task that has an output with that id, or NULL if there is none or it has ended. */
 static struct task *unfinished_task(const struct scheduler *scheduler, uint64_t id)
 {
     const struct buffer *buffer = buffer_by_id(scheduler, id);

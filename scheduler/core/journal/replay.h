@@ -5,8 +5,5 @@
 
 struct scheduler;
 
-/*
- * Applies the records in order. An error means that the journal is damaged, or is a later
- * release's.
- */
+/* Applies the records in order. Fails if the journal is damaged, or is from a later release. */
 bool replay_records(struct scheduler *scheduler, struct span records, struct error *err);

@@ -23,7 +23,7 @@ struct deferred_send {
 struct attempt {
     uint64_t id;
     struct task *task;             /* NULL once it is revoked */
-    struct task_class *task_class; /* NULL if it was revoked before the scheduler restarted */
+    struct task_class *task_class; /* NULL if it was adopted only to be revoked */
     struct worker *worker;
     struct list entry, movable_entry; /* in worker->attempts, and perhaps worker->movable */
     struct deferred_send *deferred;   /* until it has been sent, if that has to wait */
@@ -67,9 +67,7 @@ static inline struct attempt *attempt_by_id(const struct scheduler *scheduler, u
     return id_map_get(&scheduler->attempts->by_id, id);
 }
 
-/*
- * Returns the attempt that a worker's report is about, or fails if the worker has no such attempt.
- */
+/* Returns the attempt that a worker's report is about. Fails if that is not the worker's. */
 struct attempt *attempt_find(const struct scheduler *scheduler, const struct worker *worker,
                              uint64_t id, struct error *err);
 
@@ -81,22 +79,16 @@ static inline bool attempt_is_sent(const struct attempt *attempt)
 /* Reserves the attempt's worker, and lists the attempt among those that wait to be sent. */
 void attempt_defer_send(struct scheduler *scheduler, struct attempt *attempt);
 
-/* Takes the attempt off that list. Its worker is freed and woken, unless a gang still holds it. */
+/* Takes the attempt off that list. Unless it has a gang, its worker may take tasks again. */
 void attempt_end_deferral(struct scheduler *scheduler, struct attempt *attempt);
 
 /* Makes sure that the attempt is not stolen, by taking it off its worker's list of movable ones. */
 void attempt_settle(struct attempt *attempt);
 
-/*
- * Notes that the attempt has started. It counts as one try of its task, however often this is
- * called.
- */
+/* Notes that the attempt has started. Only the first call counts as a try of its task. */
 void attempt_note_start(struct attempt *attempt);
 
-/*
- * Tells the worker to stop the attempt, and parts it from its task. The caller sets the task's
- * state.
- */
+/* Tells the worker to stop the attempt, and detaches its task, whose state the caller sets. */
 void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt);
 
 /* The part of `time` that a task with that share of a worker is charged. */

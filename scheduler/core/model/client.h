@@ -27,8 +27,8 @@ struct client {
     struct bytes partial_code; /* the pieces so far of the code that it is sending */
 
     /* Kept by fair_share.h */
-    uint64_t usage;          /* the workers' time that it has been charged */
-    size_t unfinished_count; /* of its tasks */
+    uint64_t usage;    /* the workers' time that it has been charged */
+    size_t open_count; /* of its tasks */
 
     struct bytes job_spec; /* the messages of a job that it has not started yet */
     uint64_t last_job;     /* the number of the last job that it has started */

@@ -12,9 +12,7 @@ struct replica;
 struct task;
 struct worker;
 
-/*
- * How much work a worker is sent ahead. It covers a round trip on a busy machine, and little more.
- */
+/* How much work a worker is sent ahead: little more than a round trip on a busy machine. */
 #define QUEUE_TIME (4 * MILLISECOND)
 
 /* No single duration counts for more than this, which keeps sums far from overflowing. */
@@ -38,10 +36,7 @@ void estimates_learn_from_fetch(struct scheduler *scheduler, const struct replic
 /* Frees the speeds of all links to and from a worker that has been unlisted. */
 void estimates_forget_worker(struct scheduler *scheduler, struct worker *worker);
 
-/*
- * A function that has never run counts as a whole queue's worth, so few of its tasks are sent
- * ahead.
- */
+/* A function that has never run counts as a full queue, so few of its tasks are sent ahead. */
 static inline uint64_t estimate_duration(const struct function *function)
 {
     return function->mean_duration ? function->mean_duration : QUEUE_TIME;

@@ -26,7 +26,7 @@ void fair_share_destroy(struct fair_share *fair_share)
 
 void fair_share_on_task_opened(struct scheduler *scheduler, struct client *client)
 {
-    if (client->unfinished_count++ > 0)
+    if (client->open_count++ > 0)
         return;
     struct fair_share *fair_share = scheduler->fair_share;
     fair_share->busy_clients++;
@@ -36,14 +36,14 @@ void fair_share_on_task_opened(struct scheduler *scheduler, struct client *clien
 
 void fair_share_on_task_closed(struct scheduler *scheduler, struct client *client)
 {
-    assert(client->unfinished_count > 0 && scheduler->fair_share->busy_clients > 0);
-    if (--client->unfinished_count == 0)
+    assert(client->open_count > 0 && scheduler->fair_share->busy_clients > 0);
+    if (--client->open_count == 0)
         scheduler->fair_share->busy_clients--;
 }
 
 void fair_share_on_client_removed(struct scheduler *scheduler, const struct client *client)
 {
-    if (client->unfinished_count > 0)
+    if (client->open_count > 0)
         scheduler->fair_share->busy_clients--;
 }
 

@@ -125,10 +125,7 @@ static inline struct job *job_by_number(const struct scheduler *scheduler, uint6
     return map_get(&scheduler->jobs->by_number, number);
 }
 
-/*
- * Returns the job that a request is about. If there is none, it refuses the request and returns
- * NULL.
- */
+/* Returns the job that a request is about, or else refuses the request and returns NULL. */
 struct job *job_for_request(struct scheduler *scheduler, struct reply_to to, uint64_t number);
 
 /* The id of a job's own client. */

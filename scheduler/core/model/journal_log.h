@@ -26,7 +26,7 @@ struct journal_log {
     uint64_t taken, written; /* how many entries the driver has taken, and has written */
     char *problem;           /* why the journal cannot be written at present, or NULL */
 
-    /* Kept by journal/entries.h, to decide when to write a snapshot */
+    /* For journal/entries.h, to decide when to write a snapshot */
     uint64_t journal_size, snapshot_size; /* in bytes */
     uint64_t sampled_at, sampled_task_count;
 };

@@ -157,9 +157,7 @@ struct task *queue_first(const struct queue *queue)
     return list_first(&queue->ordinary, struct task, entry);
 }
 
-/*
- * The task at the back is the least related to what the worker is doing. A priority outweighs that.
- */
+/* The task at the back is least related to what the worker is doing. A priority outweighs that. */
 struct task *queue_spare(const struct queue *queue)
 {
     struct task *first = queue_first(queue);

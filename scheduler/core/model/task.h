@@ -64,7 +64,7 @@ struct task {
     struct client *client;     /* NULL once the client has left */
     struct function *function; /* NULL for a put, and once the client has left */
     struct put *put;           /* NULL unless it is a put */
-    struct task_class *task_class; /* NULL once it can no longer run */
+    struct task_class *task_class; /* NULL once it can no longer run, and for most puts */
     struct queue *queue;           /* while it is queued */
     struct attempt *attempt;       /* while it is assigned */
 
@@ -185,9 +185,7 @@ static inline uint64_t buffer_id(const struct buffer *buffer)
     return buffer->task->id + (uint64_t)(buffer - buffer->task->outputs);
 }
 
-/*
- * Fails if a peer's description of a buffer is past the protocol's limits, or contradicts itself.
- */
+/* Fails if a peer's description of a buffer breaks the protocol's limits or contradicts itself. */
 bool buffer_check_description(uint64_t size, struct span layout, struct span value,
                               struct error *err);
 

@@ -18,10 +18,10 @@ struct task_class_key {
     bool is_large; /* too large for some worker, where it would hold up the tasks behind it */
 };
 
-/* Whether any worker could run the class's unfinished tasks. Kept by tasks/demands.h. */
+/* Whether any worker could run the class's open tasks. Kept by tasks/demands.h. */
 struct task_class_demand {
     size_t task_count;
-    struct list entry;  /* in the list of classes that have unfinished tasks */
+    struct list entry;  /* in the list of classes that have open tasks */
     uint64_t review_at; /* NEVER if the workers have not changed since the last review */
     char *lack;         /* what the client has been told that the tasks wait for; or NULL */
 };
@@ -51,7 +51,5 @@ struct task_class *task_class_without_needs(struct client *client);
 /* Drops a reference, and frees the class if that was the last. `task_class` may be NULL. */
 void task_class_release(struct task_class *task_class);
 
-/*
- * Detaches all classes from a client that is being removed. Revoked attempts may still hold some.
- */
+/* Detaches the classes of a client that is being removed. Revoked attempts may still hold some. */
 void task_class_detach_all(struct client *client);

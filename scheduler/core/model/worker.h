@@ -81,7 +81,7 @@ struct worker {
     /* Kept by data/updates.h: the contents of the next `drop` and `forecast` messages */
     VEC(uint64_t) drops, forecasts;
 
-    /* Kept by tasks/attempts.h */
+    /* Kept by tasks/attempts.h. attempt_settle() also takes attempts out of `movable`. */
     struct list attempts; /* oldest first */
     struct list movable;  /* those of its attempts that could be recalled and run elsewhere */
     size_t attempt_count, movable_count;
@@ -90,7 +90,9 @@ struct worker {
     uint64_t promised_bytes; /* how much memory its attempts are expected to add */
     uint64_t freeing_bytes;  /* its memory that attempts on any worker will free by ending */
     uint64_t freeing_client; /* the id of the last client whose attempt added to that */
-    uint64_t last_progress;  /* when an attempt last ended there, or it ceased to be idle */
+
+    /* When the worker last reported the end of an attempt, or ceased to be idle */
+    uint64_t last_progress;
 
     /* An attempt that has the worker to itself, as a gang's member or until it is sent; or NULL */
     struct attempt *reserved_for;
@@ -137,9 +139,7 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
 void worker_mark_joined(struct scheduler *scheduler, struct worker *worker,
                         const struct msg_join *join);
 
-/*
- * Takes a worker out of the table's lists, so that lookups no longer find it and nothing wakes it.
- */
+/* Takes a worker out of the table's lists, so that no lookup finds it and nothing wakes it. */
 void worker_unlist(struct scheduler *scheduler, struct worker *worker);
 
 /* Frees an unlisted worker, which must have no attempts, queues or replicas left. */

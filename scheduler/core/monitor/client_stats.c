@@ -38,8 +38,8 @@ static struct client_stats *create_client_stats(struct scheduler *scheduler,
     return stats;
 }
 
-static struct function_stats *
-find_or_create_function_stats(struct monitor *monitor, struct client_stats *owner, const char *name)
+static struct function_stats *function_stats_for(struct monitor *monitor,
+                                                 struct client_stats *owner, const char *name)
 {
     vec_each(stats, &owner->functions)
         if (strncmp((*stats)->label->text, name, STEP_NAME_LIMIT) == 0)
@@ -85,8 +85,8 @@ void client_stats_on_opened(struct scheduler *scheduler, const struct task *task
         struct client *client = task->client;
         if (!client->stats)
             client->stats = create_client_stats(scheduler, client);
-        function->stats = find_or_create_function_stats(scheduler->monitor, client->stats,
-                                                        function->definition.message.name);
+        function->stats = function_stats_for(scheduler->monitor, client->stats,
+                                             function->definition.message.name);
     }
     function->stats->counts[STEP_WAITING]++;
     function->stats->newest = task;

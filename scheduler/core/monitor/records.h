@@ -77,9 +77,7 @@ struct incident {
 
 /* ---- The whole ---- */
 
-/*
- * Attempts are counted by duration: up to 10 us, up to 100 us, and so on to 1,000 s, and the rest.
- */
+/* The buckets for attempts' durations: up to 10 us, 100 us, and so on to 1,000 s, and the rest. */
 #define SHORTEST_BUCKET (10 * MICROSECOND)
 enum {
     BUCKET_COUNT = 10

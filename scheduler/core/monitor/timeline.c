@@ -15,9 +15,7 @@ enum {
     BLOCK_LENGTH = 1024
 };
 
-/*
- * A page ends with the block in which it has looked at so many intervals, or has so many streaks.
- */
+/* A page ends with the block in which it reaches either of these: intervals read, or streaks. */
 enum {
     PAGE_INTERVALS = 32768,
     PAGE_STREAKS = 1024

@@ -30,9 +30,7 @@ void availability_on_failure(struct scheduler *scheduler, struct worker *worker,
 
 void availability_on_worker_left(struct worker *worker);
 
-/*
- * Recalls attempts, evacuates draining workers and ends suspensions. It runs at the end of a turn.
- */
+/* Recalls attempts, evacuates workers and ends suspensions. It runs at the end of a turn. */
 void availability_run(struct scheduler *scheduler);
 
 /* When availability_run() next has something to do, or NEVER. */

@@ -91,9 +91,7 @@ static void set_aside(struct scheduler *scheduler, struct worker *worker)
     must(vec_push(&scheduler->dispatch->set_aside, worker));
 }
 
-/*
- * Lets the workers that have been set aside rest, if they have room and have not been woken since.
- */
+/* Lets the workers that were set aside rest, if they have room and have not been woken since. */
 static void put_to_rest(struct scheduler *scheduler)
 {
     vec_each(item, &scheduler->dispatch->set_aside) {

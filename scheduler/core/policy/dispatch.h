@@ -1,7 +1,4 @@
-/*
- * Decides which task each worker gets next, and when. To have a worker looked at, call
- * worker_wake().
- */
+/* Decides which task each worker gets next, and when. worker_wake() has a worker considered. */
 #pragma once
 
 #include "common/base/base.h"

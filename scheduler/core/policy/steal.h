@@ -20,9 +20,7 @@ struct task *steal_find_queued(struct scheduler *scheduler, struct worker *thief
 struct task *steal_find_more_urgent(struct scheduler *scheduler, struct worker *thief,
                                     const struct task *rival);
 
-/*
- * Asks some victim to give back attempts that have not started. Returns false if none is worth it.
- */
+/* Asks a victim to give back attempts that have not started. Returns false if none is worth it. */
 bool steal_recall_for(struct scheduler *scheduler, struct worker *thief);
 
 /* Asks a worker to give back all the attempts that it has not started. */
@@ -31,9 +29,6 @@ void steal_recall_all(struct scheduler *scheduler, struct worker *worker);
 /* Does so if its attempts have turned out to be far longer than they seemed when they were sent. */
 void steal_recall_if_misjudged(struct scheduler *scheduler, struct worker *worker);
 
-/*
- * Handles the `recalled` message, and places those tasks again: with the thief, if it can take
- * them.
- */
+/* Handles the `recalled` message. Its tasks are placed again, with the thief if possible. */
 bool steal_on_recalled(struct scheduler *scheduler, struct worker *victim,
                        const struct msg_recalled *recalled, struct error *err);

@@ -1,6 +1,4 @@
-/*
- * These messages are not replayed. The journal gets a record of what came of each, with its date.
- */
+/* These messages are not replayed. The journal records what came of each, with its date. */
 #include "scheduler/core/requests/job_requests.h"
 
 #include "proto/messages/step_state.h"

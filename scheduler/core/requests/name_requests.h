@@ -1,7 +1,4 @@
-/*
- * Handles clients' requests to publish, delete and look up names, in the messages of the same
- * names.
- */
+/* Handles the `publish` and `lookup` messages, by which clients set, delete and look up names. */
 #pragma once
 
 #include "proto/codec/message.h"

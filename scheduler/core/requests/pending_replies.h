@@ -22,8 +22,8 @@ void pending_replies_add(struct scheduler *scheduler, struct reply_to to);
 void pending_replies_add_for_job(struct scheduler *scheduler, struct reply_to to, uint64_t job);
 
 /*
- * Sends the replies that are due, or refusals if the journal is failing. It runs at the end of a
- * turn.
+ * Sends the replies that are due, or refuses them if the journal cannot be written. It runs at the
+ * end of a turn.
  */
 void pending_replies_run(struct scheduler *scheduler);
 

@@ -13,9 +13,7 @@ struct scheduler;
 struct step;
 struct worker;
 
-/*
- * How the job's commands are to send their output. It is FOLLOW_NOTHING if the follower has gone.
- */
+/* How the job's commands are to send their output: FOLLOW_NOTHING if the follower has gone. */
 enum following followers_mode(const struct scheduler *scheduler, const struct job *job);
 
 /*

@@ -6,10 +6,7 @@
 
 #include "scheduler/core/model/job.h"
 
-/*
- * Appends to a step's log, and to the journal. `skipped` bytes came before `text` and were left
- * out.
- */
+/* Appends to a step's log, and to the journal. `skipped` bytes were left out before `text`. */
 void step_log_append(struct scheduler *scheduler, struct step *step, struct span text,
                      uint64_t skipped);
 

@@ -62,9 +62,7 @@ static void encode_command_args(const struct scheduler *scheduler, const struct 
     must(ENCODE(args, command, .try = task->tries + 1, .devices = {device_ids, count}));
 }
 
-/*
- * Lists the task's inputs for the `assign` message, and has the worker fetch those that are ready.
- */
+/* Lists the task's inputs for the `assign` message, and has the worker fetch the ready ones. */
 static void prepare_inputs(struct scheduler *scheduler, const struct task *task,
                            struct worker *worker)
 {

@@ -18,10 +18,7 @@ void assign_destroy(struct assign *assign);
  */
 void assign_task(struct scheduler *scheduler, struct task *task, struct worker *worker);
 
-/*
- * Lets the consumers of an attempt's outputs run ahead, now that they know where those are being
- * made.
- */
+/* Lets the consumers of an attempt's outputs run ahead, now that the attempt has a worker. */
 void assign_place_consumers(struct scheduler *scheduler, const struct attempt *attempt);
 
 /*

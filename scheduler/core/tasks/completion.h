@@ -1,7 +1,4 @@
-/*
- * Gives tasks' outputs their outcomes, passes those on to clients and consumers, and concludes the
- * tasks.
- */
+/* Gives tasks' outputs their outcomes, tells clients and consumers, and concludes the tasks. */
 #pragma once
 
 #include "common/base/base.h"
@@ -17,14 +14,9 @@ struct task;
  */
 void completion_succeed(struct scheduler *scheduler, struct task *task);
 
-/*
- * Fails a ready buffer that is gone for good. It takes its own reference to `failure`, and frees no
- * task.
- */
+/* Fails a ready buffer that is gone for good. It retains `failure`, and frees no task. */
 void completion_lose_buffer(struct scheduler *scheduler, struct buffer *buffer,
                             struct failure *failure);
 
-/*
- * Fails the outputs of up to `budget` of the tasks in graph/failing.h, and concludes those tasks.
- */
+/* Concludes up to `budget` of the tasks in graph/failing.h, after failing their outputs. */
 void completion_spread_failures(struct scheduler *scheduler, size_t budget);

@@ -30,10 +30,7 @@ static inline bool placement_should_avoid(const struct task *task, const struct 
     return task->failed_on == worker->peer.id && worker->availability.failure_streak > 0;
 }
 
-/*
- * Fails the task, and returns false, if it is too large for every worker that could otherwise run
- * it.
- */
+/* Fails the task, and returns false, if it is too large for every worker that meets its needs. */
 bool placement_check_size(struct scheduler *scheduler, struct task *task);
 
 /*

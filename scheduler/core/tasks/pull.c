@@ -11,10 +11,7 @@
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/tasks/placement.h"
 
-/*
- * One pull follows this many edges, and finds this many tasks, at most. The next goes on from
- * there.
- */
+/* The most edges that one pull follows, and tasks that it finds. The next goes on from there. */
 enum {
     EDGE_LIMIT = 48,
     FIND_LIMIT = 8
@@ -64,10 +61,7 @@ static bool can_move_to(const struct task *task, const struct worker *worker)
     return placement_can_wait_at(task, worker) && !placement_should_avoid(task, worker);
 }
 
-/*
- * Whether fetching the task's inputs to `worker` costs no more than fetching its output there
- * later.
- */
+/* Whether fetching the task's inputs to `worker` costs no more than fetching its output later. */
 static bool is_worth_moving(const struct scheduler *scheduler, const struct task *task,
                             const struct worker *worker)
 {

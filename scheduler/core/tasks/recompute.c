@@ -182,8 +182,9 @@ void recompute_lost(struct scheduler *scheduler, struct numbers buffer_ids,
             revive_task(scheduler, lost->task);
         } else {
             give_up(scheduler, &path, worker, how);
-            scheduler->lineage
-                ->walk++; /* tasks that have passed may depend on what has just failed */
+
+            /* The tasks that have passed this walk may depend on what has just failed. */
+            scheduler->lineage->walk++;
         }
     }
     vec_free(&path);

@@ -4,7 +4,6 @@
  */
 #include "scheduler/core/tasks/revive.h"
 
-#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 #include "proto/codec/packer.h"
 #include "scheduler/core/data/replicas.h"
@@ -82,9 +81,7 @@ static void require_same_file(struct task *task)
 
 /* ---- Reviving ---- */
 
-/*
- * Makes a collected buffer ready again. It has no replicas, so that is true only if it is inline.
- */
+/* Makes a collected buffer ready again. Unless it is inline, it still has to be made anew. */
 static void uncollect_buffer(struct scheduler *scheduler, struct buffer *buffer)
 {
     buffer->state = BUFFER_READY;

@@ -7,9 +7,7 @@ struct buffer;
 struct scheduler;
 struct task;
 
-/*
- * Whether the buffer has been assigned to a task as its last reader, which may be overwriting it.
- */
+/* Whether the buffer's last reader has been sent to a worker, and so may be overwriting it. */
 bool revive_may_be_overwritten(const struct buffer *buffer);
 
 /* Whether a task that reads this buffer can run only if the buffer is made again. */

@@ -72,9 +72,7 @@ void submit_connect_inputs(struct scheduler *scheduler, struct task *task)
 
 /* ---- Adding ---- */
 
-/*
- * A snapshot's tasks may read buffers that are not their client's, so any buffer's own id will do.
- */
+/* A snapshot names an input by the buffer's own id, even if another client has made it. */
 static struct buffer *find_input(const struct scheduler *scheduler, const struct client *client,
                                  uint64_t id)
 {

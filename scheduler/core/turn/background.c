@@ -1,7 +1,4 @@
-/*
- * Each module keeps its own list of what is left to do. This file only knows which modules have
- * one.
- */
+/* Each module keeps its own list of what is left to do. This file only knows which have one. */
 #include "scheduler/core/turn/background.h"
 
 #include "scheduler/core/graph/failing.h"

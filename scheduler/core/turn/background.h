@@ -7,9 +7,7 @@ struct scheduler;
 
 bool background_has_work(const struct scheduler *scheduler);
 
-/*
- * Does one slice of each sort of work. It may free any task, buffer or client that is due for that.
- */
+/* Does one slice of each sort of work, which may free any task, buffer or departed client. */
 void background_run_slice(struct scheduler *scheduler);
 
 /* Does slices until no work is left. */

@@ -20,8 +20,9 @@ static void on_usage(struct scheduler *scheduler, struct worker *worker,
                      const struct msg_usage *usage)
 {
     worker->usage = *usage;
-    if (worker_is_stuck(
-            worker)) { /* it needs tasks that free memory, or to be rid of those it has */
+
+    /* A stuck worker needs tasks that free memory, or to be rid of the tasks that it has. */
+    if (worker_is_stuck(worker)) {
         worker_wake(scheduler, worker);
         worker_mark_as_victim(scheduler, worker);
     }
