@@ -61,9 +61,7 @@ static bool takes_list_or_map(const char *key)
     return false;
 }
 
-/*
- * A value is parsed as YAML only if it may be a list or a map. A path or a name is taken as it is.
- */
+/* Only a value that may be a list or a map is parsed as YAML. Any other is taken as it is. */
 static const struct yaml_node *make_value(struct node_store *store, const struct job_option *option,
                                           struct error *err)
 {

@@ -105,9 +105,7 @@ void connection_hang_up(treadle_client *client)
     bool has_waiters = transfer_ops_have_waiters(client);
     client_unlock(client);
 
-    /*
-     * A waiter needs the I/O thread to abort its ops, so treadle_disconnect() must stop it later.
-     */
+    /* Waiters need the I/O thread to abort their ops, so it runs until treadle_disconnect(). */
     if (has_waiters)
         return;
     io_thread_stop(client);

@@ -16,6 +16,7 @@ bool connection_open(const treadle_options *options, struct interrupter interrup
 /*
  * Ends the session, which ends every wait. Unless a transfer is under way, it also stops the I/O
  * thread and frees the kept copies. The client, its futures and its functions stay valid until
- * treadle_disconnect(), so other threads may be using them, and may go on.
+ * treadle_disconnect(), so other threads may go on using them. Two threads must not make this call
+ * at once.
  */
 void connection_hang_up(treadle_client *client);

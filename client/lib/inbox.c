@@ -77,9 +77,7 @@ bool inbox_on_messages(treadle_client *client, struct span messages, struct erro
 
 bool inbox_on_restart(treadle_client *client, uint64_t incarnation, struct error *err)
 {
-    /*
-     * Answers that were on their way are lost. Threads that wait for one see this, and ask again.
-     */
+    /* Answers on their way are lost. Threads that wait for one ask again when this rises. */
     client->restart_count++;
     notices_on_restart(client);
     if (!client_set_journal_problem(client, "", err))

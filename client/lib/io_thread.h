@@ -10,8 +10,8 @@
 
 /*
  * Starts the thread, which then dials the scheduler. The client's settings and modules must be
- * ready. Once the thread has connected it sets the client's `last_id`, and if it cannot,
- * `end_reason`.
+ * ready. The thread sets the client's `last_id` once it has connected, or the client's `end_reason`
+ * if it cannot connect.
  */
 bool io_thread_start(treadle_client *client, struct error *err);
 

@@ -60,9 +60,7 @@ treadle_status treadle_python_define(treadle_client *client,
     return api_finish(define_function(client, definition, function, &err), &err);
 }
 
-/*
- * Points the task's inputs, and its one argument `arg`, into a packed call. Returns the next call.
- */
+/* Points the task's inputs and its only argument into a packed call. Returns the next call. */
 static const size_t *unpack_call(const size_t *call, treadle_task *task, treadle_arg *arg)
 {
     size_t input_count = call[0];

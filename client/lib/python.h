@@ -26,8 +26,8 @@ treadle_status treadle_python_connect(const treadle_options *options, unsigned l
 
 /*
  * Ends the session, which ends every wait, and frees what it can. The client, its futures and its
- * functions stay valid until treadle_disconnect(), so other threads may be using them, and may go
- * on.
+ * functions stay valid until treadle_disconnect(), so other threads may go on using them. Two
+ * threads must not make this call at once.
  */
 void treadle_python_hang_up(treadle_client *client);
 
@@ -39,9 +39,7 @@ struct treadle_python_definition {
     uint64_t generation, hash_seed;
 };
 
-/*
- * Sends a function to the scheduler. The client owns `*function`, and keeps no pointer given here.
- */
+/* Sends a copy of a function to the scheduler. The client owns `*function`. */
 treadle_status treadle_python_define(treadle_client *client,
                                      const struct treadle_python_definition *definition,
                                      treadle_function **function);

@@ -38,9 +38,7 @@ extern "C" {
 /* A connection to a cluster. It lasts from treadle_connect() to treadle_disconnect(). */
 typedef struct treadle_client treadle_client;
 
-/*
- * Code that tasks can run. It belongs to the client that loaded it, and lasts as long as that does.
- */
+/* Code that tasks can run. It belongs to the client that loaded it, and is freed with it. */
 typedef struct treadle_function treadle_function;
 
 /*

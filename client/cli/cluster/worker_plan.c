@@ -19,7 +19,7 @@
 enum {
     CPU_WORKER_GOAL = 8,         /* with more cores than this, each worker runs several tasks */
     DEFAULT_MEMORY_PERCENT = 25, /* what a CPU worker's pool takes if it is given no limit */
-    TOTAL_MEMORY_PERCENT = 50,   /* the most that all of their pools take, unless one is given */
+    TOTAL_MEMORY_PERCENT = 50,   /* what all those pools may take together, by default */
     NAME_PREFIX_SIZE = NAME_LIMIT / 2,
 };
 
@@ -140,6 +140,7 @@ static size_t count_workers_on(const struct worker_plan *plan, size_t count, siz
     return found;
 }
 
+/* Unless the user has set a limit, many CPU workers split TOTAL_MEMORY_PERCENT between them. */
 static void limit_cpu_memory(struct worker_plan *plan, const struct settings *settings)
 {
     bool has_limit = settings->memory_limit.bytes != 0 || settings->memory_limit.fraction != 0;

@@ -195,7 +195,7 @@ static bool save_until_complete(struct saver *saver, struct error *err)
 
 bool value_save_all(treadle_client *client, const char *folder, struct error *err)
 {
-    /* Most is saved before the names are frozen, so that a full disk disturbs no other client. */
+    /* One pass runs before the names are frozen, so that a full disk disturbs no other client. */
     struct saver saver = {.client = client, .folder = folder};
     bool ok = run_pass(&saver, err);
     ok = ok && control_send(client, MSG_freeze_names, &(struct msg_freeze_names){}, err);

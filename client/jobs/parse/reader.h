@@ -12,7 +12,8 @@ struct reader {
 };
 
 /*
- * As fail() does, these give false. The first sets a message, and the second keeps the one there.
+ * Both macros give false, and put the place of `node` in front of the error. reader_fail() first
+ * sets a new message, while reader_fail_within() keeps the message that the error has.
  */
 #define reader_fail(reader, node, ...) \
     fail_at_node((reader)->yaml, node, (reader)->err, __VA_ARGS__)

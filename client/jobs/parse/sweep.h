@@ -41,7 +41,5 @@ void sweep_free(struct sweep *sweep);
 /* Sets the values and the label to those of a step, counted from 0. */
 void sweep_go_to(struct sweep *sweep, uint64_t step);
 
-/*
- * A variable's value, which lasts until the sweep is moved; or NULL if there is no such variable.
- */
+/* A variable's value, valid until the next sweep_go_to(); or NULL for an unknown name. */
 const char *sweep_value(const struct sweep *sweep, const char *name);

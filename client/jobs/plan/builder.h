@@ -73,8 +73,6 @@ bool builder_add_save_stage(struct builder *builder, struct task_plan *plan);
 bool builder_count_inputs(struct builder *builder, struct task_plan *plan,
                           const struct yaml_node *node, uint64_t count);
 
-/*
- * Adds a copy of a step. Its first output has the number that `output_count` had before the call.
- */
+/* Adds a copy of a step. Its outputs are numbered on from the builder's `output_count`. */
 bool builder_add_step(struct builder *builder, const struct job_task *task,
                       const struct msg_step *step);

@@ -34,9 +34,7 @@ struct call_task {
 
 /* ---- Inputs ---- */
 
-/*
- * The item takes all outputs of all steps of a task, or if `output` is set, that one of each step.
- */
+/* The item takes from each step of the named task the given `output`, or else every output. */
 static bool read_task_input(const struct call_task *call, const struct yaml_node *name,
                             const struct yaml_node *output, struct input_item *item)
 {

@@ -250,7 +250,7 @@ void futures_on_session_end(treadle_client *client)
 {
     struct futures *futures = client->futures;
     futures->session_end = (struct first_cause){
-        .reference_count = 1, /* is never dropped, since this record is part of the table */
+        .reference_count = 1, /* never dropped, since this record is part of the table */
         .status = client->end_reason.status,
         .function = "",
         .worker = "",

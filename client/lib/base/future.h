@@ -60,8 +60,8 @@ static inline bool future_has_ended(const treadle_future *future)
 bool future_check_failure(const treadle_future *future, struct error *err);
 
 /*
- * Waits, on a program thread, until the future has ended, whether well or not. Fails only at the
- * deadline or on an interrupt, with TREADLE_TIMEOUT.
+ * Waits, on a program thread, until the future has ended, whether it is ready or has failed. Fails
+ * only at the deadline or on an interrupt, with TREADLE_TIMEOUT.
  */
 bool future_await_end(treadle_future *future, uint64_t deadline, struct error *err);
 
@@ -92,9 +92,7 @@ bool futures_check(const treadle_client *client, treadle_future *const *futures,
 /* Waits until the future has ended. Fails at the deadline, or if the future has failed. */
 bool future_wait(treadle_future *future, uint64_t deadline, struct error *err);
 
-/*
- * The contents of a ready future, which it owns, if they came inline. Otherwise the span is empty.
- */
+/* A ready future's contents, which the future owns; or an empty span unless they came inline. */
 struct span future_inline_value(const treadle_future *future);
 
 /* The id under which workers hold the buffer of a ready future. */
@@ -110,7 +108,8 @@ bool futures_on_ready(treadle_client *client, const struct msg_ready *ready, str
 bool futures_on_failed(treadle_client *client, const struct msg_failed *failed, struct error *err);
 
 /*
- * Notes which worker is to take a put. Returns false if that put has no future that is not ready.
+ * Notes which worker is to take a put. Returns false if the put's future is ready already, or has
+ * been released.
  */
 bool futures_on_upload(treadle_client *client, const struct msg_upload *upload);
 

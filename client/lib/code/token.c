@@ -1,6 +1,4 @@
-/*
- * The tokenizer for CUDA source. It accepts any text: what is left unclosed ends with the source.
- */
+/* Any text is accepted. A comment or a parenthesis that is left open ends with the source. */
 #include "client/lib/code/token.h"
 
 /* This does not use <ctype.h>, whose answers depend on the program's locale. */

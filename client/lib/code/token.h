@@ -8,9 +8,7 @@
 
 #include "common/base/base.h"
 
-/*
- * Returns the token at `*cursor`, and moves past it. At the end of the source the token is empty.
- */
+/* Returns the token at `*cursor`, and moves past it. At the end, the token is empty. */
 struct span token_next(const char **cursor);
 
 /* Returns the token at `cursor`, as token_next() would. */

@@ -25,7 +25,7 @@ struct get_op {
 
 /*
  * Prepares an op that fills `to` from a ready future's buffer, starting at `offset`. The caller
- * then runs it, and must keep the future until then. This needs no lock.
+ * then runs it, and must keep the future until the op is done. This needs no lock.
  *
  * The op also succeeds, without filling `to`, if the future gets an inline value meanwhile. Its
  * phase is then not GET_FETCHED.

@@ -44,9 +44,7 @@ treadle_future *kept_copies_put(treadle_client *client, struct region from, stru
  * A message about a buffer that has no copy is ignored.
  */
 
-/*
- * Queues the copy for upload to the worker that is named. Returns false if there is no such copy.
- */
+/* Queues the copy for upload to the named worker. Returns false if there is no such copy. */
 bool kept_copies_on_upload(treadle_client *client, const struct msg_upload *upload);
 
 /* Notes that a worker has the buffer, which ends its upload. */

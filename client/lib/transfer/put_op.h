@@ -20,9 +20,9 @@ struct put_op {
 };
 
 /*
- * Makes an op ready to be run or started. The caller has filled in `layout` and, but for `step`,
- * the first fields of `op`, and has zeroed the rest. What they point at must last until the op is
- * done.
+ * Makes an op ready to be run or started. The caller has set `layout`, and the fields of `op` from
+ * `client` to `region`, and has zeroed the rest. All that those fields point at must last until the
+ * op is done.
  */
 void put_op_prepare(struct put_op *put);
 

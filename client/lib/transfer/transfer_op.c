@@ -77,9 +77,7 @@ static void copy_next_delivery(treadle_client *client, struct waiter *waiter)
     io_wake(&client->io);
 }
 
-/*
- * Needs the lock. Even after an interrupt it must wait until the ops have let go of their memory.
- */
+/* Needs the lock. Even after an interrupt, it waits until no op touches its region. */
 static void await_ops(treadle_client *client, struct waiter *waiter)
 {
     while (waiter->pending_count > 0) {

@@ -36,7 +36,7 @@ struct transfer_op {
     struct error failure;     /* once this is set, `step` must abort the op */
     struct retry_state retries;
 
-    /* Private */
+    /* Only transfer_op.c changes these. */
     struct list entry;
     uint64_t last_active_at;
     struct waiter *waiter;
@@ -90,8 +90,8 @@ struct list *transfer_ops_running(const treadle_client *client);
 
 /*
  * Hands a chunk that has arrived to the op's waiter, which copies it into place while the next
- * chunk arrives. Returns false if the waiter has enough to do, and the caller must then copy the
- * chunk.
+ * chunk arrives. If the waiter has enough to do, this returns false, and the caller must copy the
+ * chunk itself.
  */
 bool transfer_op_delegate(struct transfer_op *op, struct delivery *delivery);
 
