@@ -1,5 +1,6 @@
 /* Tests that a restarted scheduler loses no upload, and waits for a client only if it must. */
 #include "proto/messages/ids.h"
+#include "scheduler/core/model/job.h"
 #include "tests/unit/scheduler_rig.h"
 
 /* Stands in for the disk, and so outlasts a restart. */
@@ -93,6 +94,34 @@ START_TEST(a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed
 }
 END_TEST
 
+START_TEST(output_of_a_step_that_a_job_does_not_have_is_dropped)
+{
+    FROM(CLIENT, job_spec, .name = "no steps");
+    FROM(CLIENT, start_job, .request = take_id());
+    write_journal();
+
+    stop_scheduler();
+    start_from_journal();
+    uint64_t incarnation = scheduler_identity(scheduler).incarnation;
+    uint64_t made_up_task = id_for(job_client_id(1), (uint64_t)1 << OUTPUT_BITS | 1000);
+    EVENT(PEER_LEFT, .peer = CLIENT);
+    EVENT(PEER_RECONNECTED, .peer = W0);
+    FROM(W0, rejoin, .incarnation = incarnation);
+    FROM(W0, join, .memory_limit = MEMORY_LIMIT);
+    FROM(W0, running_attempt, .attempt = 7, .task = made_up_task, .output_count = 1);
+    FROM(W0, caught_up, .incarnation = incarnation);
+    end_turn();
+    ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, 7);
+
+    write_journal();
+    size_t journal_size = journal.size;
+    FROM(W0, printed, .attempt = 7, .text = {"stray", 5});
+    write_journal();
+    ck_assert_ptr_null(
+        memmem(journal.data + journal_size, journal.size - journal_size, "stray", 5));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler recovery");
@@ -100,6 +129,7 @@ Suite *test_suite(void)
               TESTS(a_client_uploads_nothing_until_a_restart_would_wait_for_it,
                     a_silent_client_holds_a_restart_up_only_briefly,
                     a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal_lacks,
-                    a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed));
+                    a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed,
+                    output_of_a_step_that_a_job_does_not_have_is_dropped));
     return suite;
 }

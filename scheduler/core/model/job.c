@@ -78,6 +78,20 @@ struct step *step_of_output(const struct job *job, uint64_t output)
     return &stage->steps[(output - stage->first_output) / stage->submit.output_count];
 }
 
+static uint64_t output_count_of(const struct job *job)
+{
+    if (job->stage_count == 0)
+        return 0;
+    const struct stage *last = &job->stages[job->stage_count - 1];
+    return last->first_output + last->step_count * last->submit.output_count;
+}
+
+struct step *step_of_buffer_id(const struct job *job, uint64_t id)
+{
+    uint64_t output = id % (1 << OUTPUT_BITS);
+    return output < output_count_of(job) ? step_of_output(job, output) : NULL;
+}
+
 struct step *step_of_task_id(const struct client *client, uint64_t id)
 {
     const struct job *job = client ? client->job : NULL;

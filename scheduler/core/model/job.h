@@ -175,11 +175,11 @@ struct step_name step_name(const struct step *step);
 /* Returns the step that makes the output of that number, which the job must have. */
 struct step *step_of_output(const struct job *job, uint64_t output);
 
-/* Returns the step that makes the buffer with that id, in whichever run of the job. */
-static inline struct step *step_of_buffer_id(const struct job *job, uint64_t id)
-{
-    return step_of_output(job, id % (1 << OUTPUT_BITS));
-}
+/*
+ * Returns the step that makes the buffer with that id, in whichever run of the job. Returns NULL if
+ * the job has no such output, which only a faulty worker would report.
+ */
+struct step *step_of_buffer_id(const struct job *job, uint64_t id);
 
 /*
  * Returns the step whose task has that id, if `client` is a job's and the id is of its present run.

@@ -11,12 +11,7 @@
 static const struct step *find_step(const struct scheduler *scheduler, uint64_t id)
 {
     const struct client *owner = client_by_id(scheduler, owner_of_id(id));
-    const struct job *job = owner ? owner->job : NULL;
-    if (!job || job->step_count == 0)
-        return NULL;
-    /* A faulty worker may report an id past the job's last output. */
-    const struct step *step = step_of_buffer_id(job, id);
-    return step < job->steps + job->step_count ? step : NULL;
+    return owner && owner->job ? step_of_buffer_id(owner->job, id) : NULL;
 }
 
 struct task_title task_title(const struct scheduler *scheduler, uint64_t id,
