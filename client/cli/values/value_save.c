@@ -11,6 +11,7 @@
 #include "client/cli/values/name_list.h"
 #include "client/cli/values/value_file.h"
 #include "client/lib/base/future.h"
+#include "client/lib/base/request.h"
 #include "common/base/map.h"
 #include "common/base/must.h"
 #include "common/text/units.h"
@@ -193,9 +194,43 @@ static bool save_until_complete(struct saver *saver, struct error *err)
     return fail(err, TREADLE_FAILED, "values are being named faster than they can be saved");
 }
 
+/*
+ * Sets `*is_supported` to whether the scheduler's release can save values, and fails if it cannot
+ * although it has names. A scheduler skips the messages that it does not know, and answers the
+ * others in order. So once the names have been counted, `list_names` has its answer or gets none.
+ */
+static bool check_scheduler_support(treadle_client *client, bool *is_supported, struct error *err)
+{
+    struct msg_list_names probe = {};
+    treadle_future *answer = request_send(client, MSG_list_names, &probe, &probe.request, err);
+    if (!answer)
+        return false;
+    size_t name_count;
+    bool is_counted = count_names(client, &name_count, err);
+    if (is_counted)
+        *is_supported = future_wait(answer, 0, err);
+    treadle_release(client, answer);
+    if (!is_counted)
+        return false;
+    if (!*is_supported && name_count > 0)
+        return fail(err, TREADLE_UNSUPPORTED,
+                    "the scheduler is of a release that cannot save named values");
+    return true;
+}
+
 bool value_save_all(treadle_client *client, const char *folder, struct error *err)
 {
+<<<<<<< HEAD
     /* One pass runs before the names are frozen, so that a full disk disturbs no other client. */
+=======
+    bool is_supported;
+    if (!check_scheduler_support(client, &is_supported, err))
+        return false;
+    if (!is_supported)
+        return true;
+
+    /* Most is saved before the names are frozen, so that a full disk disturbs no other client. */
+>>>>>>> parent of d9b6fa4 (Drop the probe for a scheduler that cannot save values)
     struct saver saver = {.client = client, .folder = folder};
     bool ok = run_pass(&saver, err);
     ok = ok && control_send(client, MSG_freeze_names, &(struct msg_freeze_names){}, err);
@@ -207,6 +242,12 @@ bool value_save_all(treadle_client *client, const char *folder, struct error *er
 bool value_save_from_workers(treadle_client *client, const char *folder, struct texts workers,
                              struct error *err)
 {
+    bool is_supported;
+    if (!check_scheduler_support(client, &is_supported, err))
+        return false;
+    if (!is_supported)
+        return true;
+
     struct saver saver = {.client = client, .folder = folder, .leaving = workers};
     bool ok = save_until_complete(&saver, err);
     map_free(&saver.finished);
