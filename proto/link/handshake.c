@@ -262,8 +262,8 @@ static bool on_challenge(struct link *link, const struct msg_challenge *challeng
     if (challenge->encrypts && !tcp_start_tls(link->tcp, node->tls_key, TLS_DIALER, err))
         return false;
 
-    link->state = LINK_AWAITING_WELCOME;
-    link_send_control(link, link->tcp, MSG_hello, &hello);
+    if (link_enter_state(link, LINK_AWAITING_WELCOME))
+        link_send_control(link, link->tcp, MSG_hello, &hello);
     return true;
 }
 
@@ -282,7 +282,7 @@ static void restart_behind_relay(struct link *link)
 {
     link->handshake.has_passed_relay = true;
     tcp_stop_tls(link->tcp);
-    link->state = LINK_AWAITING_CHALLENGE;
+    link_enter_state(link, LINK_AWAITING_CHALLENGE);
 }
 
 static bool on_welcome(struct link *link, const struct msg_welcome *welcome, struct error *err)
@@ -322,11 +322,10 @@ static uint64_t choose_timeout(const struct link *link)
 void handshake_begin(struct link *link)
 {
     link_set_deadline(link, choose_timeout(link), link_on_timeout);
-    if (link->is_dialer || link->state >= LINK_FAILED)
+    if (link->is_dialer || !link_enter_state(link, LINK_AWAITING_HELLO))
         return;
 
     struct error err;
-    link->state = LINK_AWAITING_HELLO;
     if (!send_challenge(link, &err))
         link_close(link, &err);
 }

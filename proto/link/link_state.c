@@ -330,6 +330,14 @@ void link_add_to_unauthenticated(struct link *link)
     link_close(list_first(&node->unauthenticated, struct link, unauthenticated_entry), &cause);
 }
 
+bool link_enter_state(struct link *link, enum link_state state)
+{
+    if (link->state >= LINK_FAILED)
+        return false;
+    link->state = state;
+    return true;
+}
+
 void link_mark_authenticated(struct link *link)
 {
     link->is_authenticated = true;

@@ -21,7 +21,10 @@
 
 struct link;
 
-/* An event that returns false closes the link, with its error as the reason. */
+/*
+ * An event that returns false closes the link, with its error as the reason. Any event may also
+ * call link_close().
+ */
 struct link_events {
     /* For a listener: the dialer has authenticated. The owner adds its own fields to `welcome`. */
     bool (*hello)(struct link *link, const struct msg_hello *hello, struct msg_welcome *welcome,
@@ -162,6 +165,12 @@ struct link *link_create(struct node *node, const struct link_events *events, vo
 
 /* Counts an accepted link as unauthenticated. If there are too many such, the oldest is closed. */
 void link_add_to_unauthenticated(struct link *link);
+
+/*
+ * Moves the link to a step of its handshake or its upgrade. Returns false, and changes nothing, if
+ * the link has failed, as it may in any send and in any event that the owner handles.
+ */
+bool link_enter_state(struct link *link, enum link_state state);
 
 /* Records that the peer has proved that it knows the secret. */
 void link_mark_authenticated(struct link *link);

@@ -205,7 +205,8 @@ void upgrade_require_ucx(struct link *link)
 
 void upgrade_begin(struct link *link)
 {
-    link->state = LINK_UPGRADING;
+    if (!link_enter_state(link, LINK_UPGRADING))
+        return;
     link_set_deadline(link, UPGRADE_TIMEOUT, link_on_timeout);
     heartbeat_start(link->node);
     if (!link->is_dialer)

@@ -23,7 +23,7 @@ struct upgrade {
 /* Records that the peer's transport is set to ucx, so that staying on TCP closes the link. */
 void upgrade_require_ucx(struct link *link);
 
-/* Starts the upgrade of a link that has just authenticated. */
+/* Starts the upgrade of a link that has just authenticated, unless the link has failed. */
 void upgrade_begin(struct link *link);
 
 /* Handles a control message during the upgrade. Fails if the message has no place at this step. */
