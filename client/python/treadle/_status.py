@@ -55,7 +55,7 @@ class LinkInfo:
         target: The name of the process that it connected to.
         transport: "ucx", "tcp" or "relay".
         detail: The lanes that UCX uses, or why the link does not use UCX.
-        is_slow: True for TCP, for a relay, and for UCX if it stages GPU data through host memory.
+        is_slow: Whether the link lacks a faster path. If so, `detail` says why.
     """
 
     source: str

@@ -194,9 +194,8 @@ class as_completed:
         self._count -= 1
         try:
             return (future, future.result()) if self._with_results else future
-        except (
-            StopIteration
-        ) as error:  # a task's StopIteration would silently end the caller's loop
+        except StopIteration as error:
+            # A task's StopIteration would silently end the caller's loop.
             raise RuntimeError("a task has raised StopIteration") from error
 
     def _wait_for_next(self) -> Future[Any]:

@@ -102,9 +102,8 @@ class Literals:
                 is_tied_to_client = True
             else:
                 return None
-            return (
-                0  # any index stops the pickler from looking inside; this pickle will not be used
-            )
+            # Any index stops the pickler from looking inside. This pickle will not be used.
+            return 0
 
         pickled, parts = _values.pickle_parts(value, inspect)
         if is_tied_to_client:

@@ -224,9 +224,8 @@ class Splitter:
             call.replace_operands(lambda value: slots[value] if type(value) is Call else value)
             slots[call] = builder.visit_call(call.args, call.kwargs)
         result = slots[last]
-        if (
-            last.reader_count > 0
-        ):  # the value was meant for a fused step, and may be a lazy iterator
+        if last.reader_count > 0:
+            # The value was meant for a fused step, and may be a lazy iterator.
             result = builder.visit_call([steps.exhausted, result], {})
         future = submit(builder, result)
         last.finish(future)

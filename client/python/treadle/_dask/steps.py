@@ -56,9 +56,8 @@ def _writable(value: Any, is_shared: bool) -> object:
         if callable(value):  # deepcopy() would return a function as it is, with its state
             return pickle.loads(_pickling.dumps(value))
         return copy.deepcopy(value)
-    except (
-        _pickling.ERRORS
-    ):  # a generator, for example, which separate tasks could not share either
+    except _pickling.ERRORS:
+        # A generator, for example, which separate tasks could not share either.
         return value
 
 
