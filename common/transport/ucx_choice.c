@@ -8,7 +8,6 @@
 
 #include "common/device/nics.h"
 #include "common/text/text.h"
-#include "common/text/units.h"
 
 #include <dlfcn.h>
 #include <glob.h>

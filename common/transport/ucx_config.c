@@ -6,7 +6,6 @@
 
 #include "common/device/nics.h"
 #include "common/text/text.h"
-#include "common/text/units.h"
 #include "common/transport/ucx_library.h"
 #include "common/transport/ucx_tuning.h"
 

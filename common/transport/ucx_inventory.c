@@ -5,7 +5,6 @@
 #include "common/transport/ucx_inventory.h"
 
 #include "common/text/text.h"
-#include "common/text/units.h"
 #include "common/transport/ucx_library.h"
 
 #include <stdio.h>

@@ -13,7 +13,6 @@
 #include "proto/link/upgrade.h"
 
 #include "common/text/text.h"
-#include "common/text/units.h"
 #include "common/transport/tcp.h"
 #include "common/transport/ucx.h"
 #include "proto/link/heartbeat.h"

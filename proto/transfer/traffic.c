@@ -112,6 +112,7 @@ void transfer_resume(struct transfer *transfer, const struct error *failure)
 
 /* ---- Staging ---- */
 
+/* A client transfers memory that belongs to the user's program. */
 static bool is_programs_memory(const struct transfer *transfer)
 {
     return transfer->traffic->link->node->role == PROGRAM_CLIENT;
