@@ -220,17 +220,13 @@ static bool check_scheduler_support(treadle_client *client, bool *is_supported, 
 
 bool value_save_all(treadle_client *client, const char *folder, struct error *err)
 {
-<<<<<<< HEAD
-    /* One pass runs before the names are frozen, so that a full disk disturbs no other client. */
-=======
     bool is_supported;
     if (!check_scheduler_support(client, &is_supported, err))
         return false;
     if (!is_supported)
         return true;
 
-    /* Most is saved before the names are frozen, so that a full disk disturbs no other client. */
->>>>>>> parent of d9b6fa4 (Drop the probe for a scheduler that cannot save values)
+    /* One pass runs before the names are frozen, so that a full disk disturbs no other client. */
     struct saver saver = {.client = client, .folder = folder};
     bool ok = run_pass(&saver, err);
     ok = ok && control_send(client, MSG_freeze_names, &(struct msg_freeze_names){}, err);
