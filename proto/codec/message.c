@@ -123,6 +123,15 @@ static void pack_value(msgpack_packer *pack, const struct field *field, const vo
     }
 }
 
+bool message_is_empty(enum message_type type, const void *body)
+{
+    const struct schema *schema = schema_of(type);
+    for (size_t i = 0; i < schema->field_count; i++)
+        if (is_set(&schema->fields[i], (const char *)body + schema->fields[i].offset))
+            return false;
+    return true;
+}
+
 bool message_encode(struct bytes *out, enum message_type type, const void *body)
 {
     /* A map starts with its size, so a first pass finds the fields to send, as a bit for each. */

@@ -78,6 +78,9 @@ static inline const void *message_body(const struct message *message)
  */
 MUST_USE bool message_encode(struct bytes *out, enum message_type type, const void *body);
 
+/* Whether every field of `body`, which is the struct that goes with `type`, is zero or empty. */
+bool message_is_empty(enum message_type type, const void *body);
+
 /* Builds a message and encodes it, as in ENCODE(&out, revoke, .attempt = 7). */
 #define ENCODE(out, name, ...) message_encode(out, MSG_##name, &(struct msg_##name){__VA_ARGS__})
 

@@ -144,6 +144,15 @@ START_TEST(absent_fields_are_zero_or_empty)
 }
 END_TEST
 
+START_TEST(a_message_is_empty_until_any_field_is_set)
+{
+    const char *no_names[1] = {NULL};
+    ck_assert(message_is_empty(MSG_needs, &(struct msg_needs){.workers = {no_names, 0}}));
+    ck_assert(!message_is_empty(MSG_needs, &(struct msg_needs){.device = 1}));
+    ck_assert(!message_is_empty(MSG_needs, &(struct msg_needs){.gpus = 2}));
+}
+END_TEST
+
 /* Adds up the `attempt` of each `revoke`, and refuses any other message. */
 static bool add_attempt(void *sum, const struct message *message, struct error *failure)
 {
@@ -496,14 +505,14 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("message",
-                    TESTS(every_field_makes_the_round_trip, the_wire_format_is_fixed,
-                          absent_fields_are_zero_or_empty, what_a_later_release_adds_is_skipped,
-                          wrong_types_are_named, every_truncation_is_an_error,
-                          a_huge_message_is_refused_before_anything_is_allocated,
-                          mutated_messages_decode_or_fail_cleanly, extents_agree_with_msgpack,
-                          batches_end_between_messages,
-                          a_layout_needs_exactly_the_bytes_that_it_spans,
-                          an_invalid_layout_is_refused, a_plugin_is_kept_once_and_while_it_is_used,
-                          a_plugin_must_match_its_hash_and_size));
+    return suite_of(
+        "message",
+        TESTS(every_field_makes_the_round_trip, the_wire_format_is_fixed,
+              absent_fields_are_zero_or_empty, a_message_is_empty_until_any_field_is_set,
+              what_a_later_release_adds_is_skipped, wrong_types_are_named,
+              every_truncation_is_an_error, a_huge_message_is_refused_before_anything_is_allocated,
+              mutated_messages_decode_or_fail_cleanly, extents_agree_with_msgpack,
+              batches_end_between_messages, a_layout_needs_exactly_the_bytes_that_it_spans,
+              an_invalid_layout_is_refused, a_plugin_is_kept_once_and_while_it_is_used,
+              a_plugin_must_match_its_hash_and_size));
 }

@@ -152,9 +152,7 @@ bool task_needs_encode(const struct reader *reader, const struct job_task *task,
     if (!read_resources(reader, task->values[KEY_RESOURCES], resources, amounts, &needs))
         return false;
 
-    bool has_needs = needs.device != TREADLE_ANY_DEVICE || needs.share > 0 ||
-                     needs.workers.count > 0 || needs.resources.count > 0;
-    if (has_needs)
+    if (!message_is_empty(MSG_needs, &needs))
         must(message_encode(encoded, MSG_needs, &needs));
     return true;
 }

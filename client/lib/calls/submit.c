@@ -169,19 +169,16 @@ static bool encode_needs(struct bytes *out, const treadle_task *task, struct err
         !list_resources(task, resources, amounts, err))
         return false;
 
-    out->size = 0;
-    uint64_t share = share_in_parts(task->share);
-    bool has_needs = task->device != TREADLE_ANY_DEVICE || share > 0 || worker_count > 0 ||
-                     task->resource_count > 0;
-    if (!has_needs)
-        return true;
     struct msg_needs needs = {
         .device = task->device,
-        .share = share,
+        .share = share_in_parts(task->share),
         .workers = {workers, worker_count},
         .resources = {resources, task->resource_count},
         .amounts = {amounts, task->resource_count},
     };
+    out->size = 0;
+    if (message_is_empty(MSG_needs, &needs))
+        return true;
     return message_encode(out, MSG_needs, &needs) || fail_memory(err);
 }
 

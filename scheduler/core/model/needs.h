@@ -32,12 +32,21 @@ void needs_free(struct needs *needs);
 /* Fails if needs_read() would. */
 bool needs_check(struct span encoded, bool lacks_cpu_version, struct error *err);
 
-/* What keeps a worker from running a task, from the worst obstacle to the least. */
+/*
+ * What keeps a worker from running a task, from the worst obstacle to the least. The order decides
+ * which workers a need applies to, and whether a task waits for it.
+ */
 enum obstacle {
+    /* These rule out a worker, even as a member of a gang. */
     OBSTACLE_NAME, /* the task names other workers */
     OBSTACLE_DEVICE,
+
+    /* From here on, they apply only to the worker that runs the task. */
     OBSTACLE_RESOURCE_LACKING,
-    OBSTACLE_RESOURCE_IN_USE, /* the only one that goes away in time */
+
+    /* From here on, they go away as the worker's other tasks end. */
+    OBSTACLE_RESOURCE_IN_USE,
+
     OBSTACLE_NONE
 };
 
@@ -57,6 +66,12 @@ static inline bool needs_are_met_now(const struct needs *needs, const struct wor
 static inline bool needs_can_be_met(const struct needs *needs, const struct worker *worker)
 {
     return needs_obstacle(needs, worker, NULL) >= OBSTACLE_RESOURCE_IN_USE;
+}
+
+/* Whether the worker could lend its GPU to the task, as a member of the task's gang. */
+static inline bool needs_allow_gang_member(const struct needs *needs, const struct worker *worker)
+{
+    return needs_obstacle(needs, worker, NULL) >= OBSTACLE_RESOURCE_LACKING;
 }
 
 /* Whether the task is bound to one named worker, and so has no choice of where to run. */

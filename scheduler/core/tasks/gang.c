@@ -32,12 +32,11 @@ static bool has_device(const struct selection *selection, const char *device_id)
     return false;
 }
 
-/* Only the leader has to offer the task's resources. */
 static void add_if_suitable(struct selection *selection, struct worker *worker)
 {
     if (selection->count >= selection->needs->gpus || worker->host != selection->leader->host)
         return;
-    if (needs_obstacle(selection->needs, worker, NULL) <= OBSTACLE_DEVICE)
+    if (!needs_allow_gang_member(selection->needs, worker))
         return;
     if (has_device(selection, worker->device_id))
         return;
