@@ -233,7 +233,7 @@ $(CLUSTER_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/cluster/%.c.o $(call obje
 	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS) $(CHECK_LIBS)
 
 $(BUILD)/tests/examples_test: | $(NO_RUNTIME)
-$(BUILD)/tests/job_reader_test: | $(TEST_PLUGIN)
+$(BUILD)/tests/job_reader_test $(BUILD)/tests/plugin_table_test: | $(TEST_PLUGIN)
 
 CXX_TEST := $(BUILD)/tests/cxx_client
 CXX_OPTIONS := -std=c++11 -Iinclude -Wall -Wextra -Wpedantic -Werror -fPIC

@@ -6,6 +6,7 @@
 #include "proto/codec/definition.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,8 +17,15 @@ static void *write_and_open(int fd, const struct code *code, struct error *err)
         error_set_errno(err, "cannot load the plugin");
         return NULL;
     }
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+
+    /* A debugger opens a library by the same path, so the path must not go through /proc/self. */
+    char folder[PATH_MAX];
+    if (!realpath("/proc/self/fd", folder)) {
+        error_set_errno(err, "cannot load the plugin");
+        return NULL;
+    }
+    char path[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s/%d", folder, fd);
     void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!handle)
         error_set(err, TREADLE_FAILED, "cannot load the plugin: %s", dlerror());
