@@ -45,6 +45,7 @@ START_TEST(rare_scenarios_end_well)
         11901, /* a draining worker's data fits nowhere */
         19843, /* a task that needs the whole pool loses its executor */
         29483, /* two restarts, after an upload was released */
+        44030, /* two starved attempts overtake one that has pinned an input */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
         ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);

@@ -62,6 +62,8 @@ void admission_withdraw(struct pipeline *pipeline, struct attempt *attempt)
         assert(admission->admitted_count > 0);
         admission->admitted_count--;
     }
+    if (admission->pinning == attempt)
+        admission->pinning = NULL;
     if (admission->lone_attempt == attempt)
         admission->lone_attempt = NULL;
     attempt->state = ATTEMPT_WAITING;
@@ -116,6 +118,8 @@ static enum room_prospect get_separate_blocks(struct pipeline *pipeline, struct 
     struct memory *memory = pipeline->memory;
     enum room_effort effort = effort_for(&pipeline->admission, attempt);
     if (attempt->state == ATTEMPT_QUEUED) {
+        assert(!pipeline->admission.pinning);
+        pipeline->admission.pinning = attempt;
         attempt->state = ATTEMPT_PINNING;
         attempt->checked_inputs = 0;
         pin_inputs(memory, attempt);
@@ -195,7 +199,8 @@ void admission_enqueue(struct admission *admission, struct attempt *attempt)
 static void admit(struct pipeline *pipeline, struct attempt *attempt)
 {
     struct admission *admission = &pipeline->admission;
-    assert(attempt->state == ATTEMPT_PINNING && !admission->lone_attempt);
+    assert(attempt == admission->pinning && !admission->lone_attempt);
+    admission->pinning = NULL;
     attempt->state = ATTEMPT_ADMITTED;
     admission->admitted_count++;
     if (attempt->moves_inputs)
@@ -254,10 +259,9 @@ enum admission_result admission_advance(struct pipeline *pipeline, struct attemp
     assert(attempt && attempt == admission_first(admission));
     assert(attempt->state == ATTEMPT_QUEUED || attempt->state == ATTEMPT_PINNING);
 
-    /* A starved attempt may have overtaken one that was pinning. Only the head may hold memory. */
-    struct attempt *second = list_next(&admission->queue, attempt, struct attempt, entry);
-    if (second && second->state == ATTEMPT_PINNING)
-        start_over(pipeline, second);
+    /* Starved attempts may have overtaken one that was pinning. Only the head may hold memory. */
+    if (admission->pinning && admission->pinning != attempt)
+        start_over(pipeline, admission->pinning);
 
     /* An input may have lost its source while the attempt was in the queue. */
     if (attempt->state == ATTEMPT_QUEUED && !inputs_have_sources(attempt)) {

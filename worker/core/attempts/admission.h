@@ -12,6 +12,7 @@ struct pipeline;
 struct admission {
     struct list queue;  /* the attempts that wait for memory; only the first may hold any */
     struct list parked; /* those that have left the queue because nothing can make room for them */
+    struct attempt *pinning; /* the one queued attempt that holds memory, or NULL */
     size_t admitted_count;
     struct attempt *lone_attempt; /* admitted alone, because it moves its inputs; or NULL */
 };
