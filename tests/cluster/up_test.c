@@ -3,6 +3,7 @@
 #include "tests/support/detached.h"
 #include "tests/support/hosts.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 /*
@@ -139,6 +140,14 @@ START_TEST(up_replaces_workers_that_have_all_died)
 }
 END_TEST
 
+START_TEST(down_stops_a_suspended_worker_without_killing_it)
+{
+    expect(0, "treadle up --devices cpu");
+    ck_assert_int_eq(kill(pid_from(PID_OF("cpu0")), SIGSTOP), 0);
+    expect_text(0, "treadle down --no-save && tail -n 1 cluster.yaml.logs/*cpu0.log", "stopped");
+}
+END_TEST
+
 START_TEST(the_variables_that_choose_gpus_and_transports_are_kept)
 {
     expect(0, "CUDA_VISIBLE_DEVICES=-1 UCX_TLS=self treadle up --devices cpu");
@@ -256,6 +265,7 @@ Suite *test_suite(void)
               a_plain_down_forgets_settings, a_plain_down_forgets_settings_after_a_power_cut,
               new_settings_outrank_kept_ones_and_are_kept_in_turn,
               up_replaces_workers_that_have_all_died, a_log_does_not_grow_without_bound,
+              down_stops_a_suspended_worker_without_killing_it,
               the_variables_that_choose_gpus_and_transports_are_kept,
               a_scheduler_keeps_settings_after_a_crash_but_not_after_a_stop,
               up_and_a_scheduler_by_hand_keep_each_others_settings, damaged_settings_are_refused));

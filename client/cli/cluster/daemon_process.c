@@ -20,36 +20,49 @@ enum {
     STAT_FIELD_START_TIME = 22,
 };
 
-/* Returns 0 if there is no such process, or only a zombie. */
-static uint64_t read_start_time(pid_t pid)
+/* What /proc/PID/stat says of a process. Both are 0 if there is none, or only a zombie. */
+struct process_stat {
+    char state;
+    uint64_t start_time;
+};
+
+static struct process_stat read_stat(pid_t pid)
 {
+    const struct process_stat gone = {0};
     char path[32], line[1024];
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     FILE *file = fopen(path, "re");
     if (!file)
-        return 0;
+        return gone;
     bool is_read = fgets(line, sizeof line, file) != NULL;
     fclose(file);
 
     /* The state follows the program's name, which is in parentheses and may hold any character. */
     const char *name_end = is_read ? strrchr(line, ')') : NULL;
     if (!name_end)
-        return 0;
+        return gone;
     const char *field = name_end + strlen(") ");
-    if (*field == 'Z')
-        return 0;
+    char state = *field;
+    if (state == 'Z')
+        return gone;
     for (int number = STAT_FIELD_STATE; number < STAT_FIELD_START_TIME; number++) {
         const char *space = strchr(field, ' ');
         if (!space)
-            return 0;
+            return gone;
         field = space + 1;
     }
-    return strtoull(field, NULL, 10);
+    return (struct process_stat){.state = state, .start_time = strtoull(field, NULL, 10)};
 }
 
 bool daemon_process_is_running(const struct daemon_process *process)
 {
-    return process->start_time != 0 && read_start_time(process->pid) == process->start_time;
+    return process->start_time != 0 && read_stat(process->pid).start_time == process->start_time;
+}
+
+bool daemon_process_is_suspended(const struct daemon_process *process)
+{
+    struct process_stat stat = read_stat(process->pid);
+    return stat.state == 'T' && stat.start_time == process->start_time;
 }
 
 /* ---- In the child, between fork and exec ---- */
@@ -112,7 +125,7 @@ bool daemon_process_start(struct daemon_process *process, enum daemon_role role,
     }
     close(log_fd);
     *process =
-        (struct daemon_process){.role = role, .pid = pid, .start_time = read_start_time(pid)};
+        (struct daemon_process){.role = role, .pid = pid, .start_time = read_stat(pid).start_time};
     snprintf(process->name, sizeof process->name, "%s", name);
     return true;
 }

@@ -34,3 +34,6 @@ bool daemon_process_start(struct daemon_process *process, enum daemon_role role,
 
 /* A process that has exited is not running, whether or not it has been reaped. */
 bool daemon_process_is_running(const struct daemon_process *process);
+
+/* Whether a signal such as SIGSTOP has suspended it. One that a debugger holds does not count. */
+bool daemon_process_is_suspended(const struct daemon_process *process);

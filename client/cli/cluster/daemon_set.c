@@ -105,12 +105,24 @@ void daemon_set_signal(const struct daemon_set *set, unsigned roles, int signal_
             kill(process->pid, signal_number);
 }
 
+/*
+ * A suspended daemon must run again to act on its stop signal. The others get no SIGCONT, because
+ * it discards a pending SIGSTOP, and a tracer that is attaching would then wait for ever. The leak
+ * check of a sanitized build attaches in this way while the daemon exits.
+ */
+static void resume_suspended(const struct daemon_set *set, unsigned roles)
+{
+    vec_each(process, &set->processes)
+        if ((process->role & roles) && daemon_process_is_suspended(process))
+            kill(process->pid, SIGCONT);
+}
+
 static void stop_roles(const struct daemon_set *set, unsigned roles)
 {
     daemon_set_signal(set, roles & ~ROLE_SRUN, SIGINT);
-    daemon_set_signal(set, roles & ~ROLE_SRUN, SIGCONT); /* in case a daemon is suspended */
     uint64_t deadline = uv_hrtime() + STOP_TIMEOUT;
     while (daemon_set_count_running(set, roles) > 0) {
+        resume_suspended(set, roles & ~ROLE_SRUN);
         if (uv_hrtime() >= deadline)
             daemon_set_signal(set, roles, SIGKILL);
         uv_sleep(STOP_POLL_MS);
