@@ -140,6 +140,59 @@ START_TEST(a_replica_that_cannot_be_read_back_is_fetched_again)
 }
 END_TEST
 
+/* Starts to send DATA to a peer from the disk. The caller ends that with fail_to_read(). */
+static struct pin *serve_from_disk(void)
+{
+    start_with_full_pool(0, GIB);
+    fetch_by_spilling(OTHER_DATA);
+    FROM_SCHEDULER(drop, .buffers = NUMBERS(OTHER_DATA));
+    struct pin *pin = worker_serve(core, &(struct msg_fetch){.buffer = DATA, .size = 1}, &err);
+    ck_assert_int_eq(pin->whole.tier, ON_DISK);
+    return pin;
+}
+
+static void fail_to_read(struct pin *pin)
+{
+    const struct error *why = FAILURE(TREADLE_LOST, "wrong checksum");
+    EVENT(PIN_UNREADABLE, .pin = pin, .failure = why);
+    end_transfer(pin, why);
+}
+
+/* DATA is in the pool. Asserts that its block on disk is discarded, and is not relied on. */
+static void assert_written_again(void)
+{
+    end_move(ON_DISK, NOWHERE, NULL);
+    FROM_SCHEDULER(forecast, .pairs = NUMBERS(DATA + 1, 1, DATA + 2, 1, DATA + 3, 1));
+    ck_assert_ptr_null(announce(OTHER_DATA, BUFFER_SIZE));
+    end_move(IN_POOL, ON_DISK, NULL);
+    complete_fetch(last_fetch.pin);
+    ck_assert_int_eq(tier_of(DATA), ON_DISK);
+}
+
+START_TEST(a_damaged_block_is_not_kept_for_a_replica_that_is_fetched_again)
+{
+    struct pin *pin = serve_from_disk();
+    fail_to_read(pin);
+    complete_fetch(announce(DATA, BUFFER_SIZE));
+    release_pin(pin);
+    assert_written_again();
+}
+END_TEST
+
+START_TEST(a_damaged_block_is_not_kept_for_a_replica_that_was_read_back)
+{
+    struct pin *pin = serve_from_disk();
+    assign(A, NUMBERS(DATA));
+    end_move(ON_DISK, IN_POOL, NULL);
+    assert_issued(A);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
+    fail_to_read(pin);
+    release_pin(pin);
+    assert_mail(&to_scheduler, replica_lost, 0);
+    assert_written_again();
+}
+END_TEST
+
 /* ---- When there is no room ---- */
 
 START_TEST(a_failed_write_loses_nothing_and_is_tried_again)
@@ -195,6 +248,8 @@ Suite *test_suite(void)
                     host_memory_is_used_first_and_passes_replicas_on_to_the_disk,
                     a_replica_that_was_read_back_leaves_again_with_no_write,
                     a_replica_that_cannot_be_read_back_is_fetched_again,
+                    a_damaged_block_is_not_kept_for_a_replica_that_is_fetched_again,
+                    a_damaged_block_is_not_kept_for_a_replica_that_was_read_back,
                     a_failed_write_loses_nothing_and_is_tried_again,
                     inputs_that_split_the_free_room_are_moved_out_of_the_way,
                     slabs_that_are_each_too_small_are_replaced_by_one));

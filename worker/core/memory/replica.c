@@ -15,6 +15,7 @@ static void discard_disk_block(struct memory *memory, struct storage *storage)
     assert(storage->block_pins == 0);
     tiers_queue_discard(&memory->tiers, storage->disk_block);
     storage->disk_block = NULL;
+    storage->is_disk_block_damaged = false;
     free(storage->checksums);
     storage->checksums = NULL;
 }
@@ -31,7 +32,8 @@ static void free_unneeded_blocks(struct memory *memory, struct storage *storage)
         tiers_free_host(memory, storage->host_block);
         storage->host_block = NULL;
     }
-    if (storage->disk_block && !has_bytes)
+    bool needs_disk_block = has_bytes && !storage->is_disk_block_damaged;
+    if (storage->disk_block && !needs_disk_block)
         discard_disk_block(memory, storage);
 }
 

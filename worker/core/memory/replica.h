@@ -42,6 +42,7 @@ struct storage {
     struct replica *replica;
     struct block *pool_block, *host_block, *disk_block; /* any of them may be NULL */
     uint64_t *checksums;                                /* of the bytes in `disk_block` */
+    bool is_disk_block_damaged; /* a read has failed; the block goes once nothing pins it */
     size_t block_pins; /* transfers, moves and executors that use these blocks where they are */
     struct heap_node pool_victim_node, host_victim_node;
     struct list duplicate_entry;

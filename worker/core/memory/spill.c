@@ -208,6 +208,12 @@ void spill_run(struct memory *memory)
 
 void spill_on_unreadable(struct memory *memory, struct replica *replica, const struct error *why)
 {
+    /* The bytes may be back in the pool before the pin goes. The block is then no copy of them. */
+    struct storage *storage = replica->storage;
+    assert(storage->block_pins > 0);
+    if (storage->disk_block)
+        storage->is_disk_block_damaged = true;
+
     if (replica->state != REPLICA_SPILLED)
         return;
     replica->state = REPLICA_ABSENT;

@@ -37,6 +37,7 @@ void spill_on_move_ended(struct memory *memory, struct move *move, const struct 
 
 /*
  * Handles a replica whose spilled bytes have proved unreadable. Unless it is in the pool or on its
- * way there, it becomes absent and is reported as lost. The caller must hold a reference.
+ * way there, it becomes absent and is reported as lost. Either way, its block on disk is discarded
+ * when the last pin on its blocks goes. The caller must hold such a pin.
  */
 void spill_on_unreadable(struct memory *memory, struct replica *replica, const struct error *why);
