@@ -8,11 +8,9 @@
 
 #define PIECE_SIZE (128 * KIB)
 
-struct code_hash code_hash_of(struct span contents)
+bool code_compute_hash(struct span contents, struct code_hash *hash)
 {
-    struct code_hash hash = {0};
-    SHA256(contents.data, contents.size, hash.bytes);
-    return hash;
+    return SHA256(contents.data, contents.size, hash->bytes) != NULL;
 }
 
 bool code_encode(struct bytes *out, const struct code_hash *hash, struct span contents)
@@ -68,7 +66,9 @@ bool code_receive(struct list *codes, struct bytes *partial, const struct msg_co
     if (partial->size < message->size)
         return true;
 
-    struct code_hash hash = code_hash_of(bytes_span(partial));
+    struct code_hash hash;
+    if (!code_compute_hash(bytes_span(partial), &hash))
+        return fail_memory(err);
     if (!span_equal(code_hash_span(&hash), message->hash))
         return fail(err, TREADLE_PROTOCOL, "a plugin does not match its hash");
     *whole = find_or_add(codes, &hash, partial);

@@ -7,6 +7,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/list.h"
+#include "common/base/must.h"
 #include "proto/codec/message.h"
 
 /* A SHA-256 hash. */
@@ -22,7 +23,16 @@ struct code {
     size_t users; /* counted by code_retain() and code_release() */
 };
 
-struct code_hash code_hash_of(struct span contents);
+/* Returns false if memory runs out. */
+MUST_USE bool code_compute_hash(struct span contents, struct code_hash *hash);
+
+/* The same, but it aborts if memory runs out, so it is not for the client library. */
+static inline struct code_hash code_hash_of(struct span contents)
+{
+    struct code_hash hash;
+    must(code_compute_hash(contents, &hash));
+    return hash;
+}
 
 static inline struct span code_hash_span(const struct code_hash *hash)
 {

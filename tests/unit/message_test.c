@@ -7,6 +7,8 @@
 #include "proto/codec/packer.h"
 #include "tests/unit/mailbox.h"
 
+#include <openssl/evp.h>
+
 #define BYTES(literal) ((struct span){literal, sizeof(literal) - 1})
 
 static struct bytes encoded;
@@ -485,6 +487,17 @@ START_TEST(a_plugin_is_kept_once_and_while_it_is_used)
 }
 END_TEST
 
+START_TEST(a_hash_that_cannot_be_computed_matches_nothing)
+{
+    ck_assert(EVP_set_default_properties(NULL, "provider=none")); /* OpenSSL then has no SHA-256 */
+    struct code_hash zeros = {0};
+    struct code *code = send_plugin(&zeros, BYTES("abc"));
+    ck_assert(EVP_set_default_properties(NULL, ""));
+    ck_assert_ptr_null(code);
+    ck_assert_int_eq(err.status, TREADLE_NO_MEMORY);
+}
+END_TEST
+
 START_TEST(a_plugin_must_match_its_hash_and_size)
 {
     struct code_hash hash = code_hash_of(BYTES("abc"));
@@ -514,5 +527,6 @@ Suite *test_suite(void)
               mutated_messages_decode_or_fail_cleanly, extents_agree_with_msgpack,
               batches_end_between_messages, a_layout_needs_exactly_the_bytes_that_it_spans,
               an_invalid_layout_is_refused, a_plugin_is_kept_once_and_while_it_is_used,
+              a_hash_that_cannot_be_computed_matches_nothing,
               a_plugin_must_match_its_hash_and_size));
 }

@@ -63,12 +63,15 @@ static bool add_function(treadle_function *function, struct msg_function message
 bool function_register(treadle_client *client, struct msg_function message, struct span code,
                        treadle_function **function, struct error *err)
 {
+    struct code_hash hash;
+    if (!code_compute_hash(code, &hash))
+        return fail_memory(err);
     treadle_function *record = malloc(sizeof *record);
     if (!record)
         return fail_memory(err);
     *record = (treadle_function){
         .client = client,
-        .hash = code_hash_of(code),
+        .hash = hash,
         .needs_gpu = message.needs_gpu,
     };
 
