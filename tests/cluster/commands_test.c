@@ -213,12 +213,15 @@ END_TEST
 
 /* ---- A GPU ---- */
 
-/* Describes a GPU of which another program, played by this process, holds `foreign_mib`. */
+/*
+ * Describes a GPU of which another program, played by this process, holds `foreign_mib`. Workers
+ * notice one another by their GPU's UUID, so it must differ from those of tests that run meanwhile.
+ */
 static void set_machine(const char *extra_line, int foreign_mib)
 {
     char text[128];
-    snprintf(text, sizeof text, "gpu 16384 Pretend\n%s\nprocess %d %d\n", extra_line, getpid(),
-             foreign_mib);
+    snprintf(text, sizeof text, "gpu 16384 Pretend\nserial %d\n%s\nprocess %d %d\n", getpid(),
+             extra_line, getpid(), foreign_mib);
     write_file("machine.new", text);
     ck_assert_int_eq(rename("machine.new", "machine"), 0);
 }

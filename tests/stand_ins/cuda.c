@@ -10,6 +10,7 @@
 
 #ifdef HAVE_CUDA
 #include <cuda.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,8 +113,12 @@ static CUresult device_name(char *name, int size, CUdevice device)
 
 static CUresult device_uuid(CUuuid *uuid, CUdevice device)
 {
-    unsigned long start = strtoul(visible.devices[device].id + strlen("GPU-"), NULL, 16);
-    *uuid = (CUuuid){{(char)(start >> 24), (char)(start >> 16)}};
+    const char *id = visible.devices[device].id;
+    const uint32_t words[] = {
+        [0] = htobe32((uint32_t)strtoul(id + strlen("GPU-"), NULL, 16)),
+        [3] = htobe32((uint32_t)strtoul(id + STAND_IN_SERIAL_OFFSET, NULL, 16)),
+    };
+    memcpy(uuid->bytes, words, sizeof uuid->bytes);
     return CUDA_SUCCESS;
 }
 

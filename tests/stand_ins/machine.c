@@ -38,6 +38,9 @@ static void add_detail(struct stand_in_device *device, const char *word, char *f
     if (strcmp(word, "process") == 0) {
         device->processes[device->process_count].pid = number;
         device->processes[device->process_count++].bytes = strtoul(fields, NULL, 0) * MIB;
+    } else if (strcmp(word, "serial") == 0) {
+        snprintf(device->id + STAND_IN_SERIAL_OFFSET, sizeof device->id - STAND_IN_SERIAL_OFFSET,
+                 "%08x", (unsigned)number);
     } else if (strcmp(word, "cpus") == 0) {
         device->cpus = number;
     } else if (strcmp(word, "load") == 0) {

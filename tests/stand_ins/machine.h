@@ -10,6 +10,7 @@
  *   gpu 16384 Model name   a GPU with this many MiB; the Nth has the UUID STAND_IN_GPU(N)
  *   mig 4096               a MIG instance of the latest GPU, which is then in MIG mode; instance
  *                          M of GPU N has the UUID STAND_IN_MIG(N, M)
+ *   serial 77              the last four bytes of the device's UUID, which are otherwise zero
  *   process 1234 512       a process with this pid holds this many MiB of the device
  *   namespace              NVML does not list the calling process, as in a container; otherwise
  *                          it lists the caller, with no memory
@@ -24,6 +25,9 @@
 #include "common/base/base.h"
 
 #include <string.h>
+
+/* Where in a UUID the eight hexadecimal digits of the serial number start. */
+#define STAND_IN_SERIAL_OFFSET (sizeof STAND_IN_GPU(0) - sizeof "00000000")
 
 #define STAND_IN_GPU(n) "GPU-" #n "0000000-0000-0000-0000-000000000000"
 #define STAND_IN_MIG(n, m) "MIG-" #n "1" #m "00000-0000-0000-0000-000000000000"
