@@ -91,8 +91,7 @@ static const char *check_inputs(const struct task *task)
 static const char *check_outputs(const struct task *task)
 {
     bool is_any_wanted = false;
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         bool is_wanted = output->is_held || !list_is_empty(&output->consumers);
         if (is_wanted)
             is_any_wanted = true;

@@ -40,8 +40,7 @@ void fail_task_with(struct scheduler *scheduler, struct task *task, struct failu
     queue_remove(scheduler, task);
     task->state = TASK_ENDED;
     list_push_back(&scheduler->failing->tasks, &task->entry);
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         assert(output->state == BUFFER_PENDING);
         output->failure = failure_retain(failure);
         if (task->is_revived) /* the journal does not follow revivals, and has this as ready */

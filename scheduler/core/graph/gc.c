@@ -137,8 +137,7 @@ void gc_abandon_task(struct scheduler *scheduler, struct task *task)
     task->function = NULL;
 
     task->references++; /* so that collecting an output does not free the task under this loop */
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         output->is_held = false;
         gc_check_buffer(scheduler, output);
     }

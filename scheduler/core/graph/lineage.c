@@ -23,8 +23,9 @@ void lineage_destroy(struct lineage *lineage)
 /* An inline value cannot be lost, since the scheduler has it. */
 static bool has_output_to_lose(const struct task *task)
 {
-    task_each_output(output, task) if (output->state == BUFFER_READY &&
-                                       !buffer_is_inline(output)) return true;
+    task_each_output(output, task)
+        if (output->state == BUFFER_READY && !buffer_is_inline(output))
+            return true;
     return false;
 }
 
@@ -32,8 +33,8 @@ static bool has_output_to_lose(const struct task *task)
 static uint64_t retained_size(const struct task *task)
 {
     uint64_t size = sizeof *task + task->args.size;
-    task_each_output(output, task) size +=
-        sizeof *output + output->layout.size + output->value.size;
+    task_each_output(output, task)
+        size += sizeof *output + output->layout.size + output->value.size;
     for (uint32_t i = 0; i < task->input_count; i++) {
         const struct buffer *input = task->inputs[i].buffer;
         size += sizeof(struct edge);

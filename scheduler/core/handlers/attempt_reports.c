@@ -113,7 +113,8 @@ static void accept_result(struct scheduler *scheduler, struct attempt *attempt,
     struct task *task = attempts_remove(scheduler, attempt, duration);
     availability_on_success(worker);
     estimates_learn_from_task(task, duration);
-    task_each_output(output, task) replicas_add_present(output, worker);
+    task_each_output(output, task)
+        replicas_add_present(output, worker);
     completion_succeed(scheduler, task);
 }
 

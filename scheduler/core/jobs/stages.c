@@ -87,8 +87,7 @@ static bool must_run(const struct step *step)
 
 void stages_begin(struct scheduler *scheduler, struct job *job)
 {
-    /* Backwards, so that a step's readers have all been counted by the time that it is looked at.
-     */
+    /* Backwards, so that a step's readers have all been counted before it is looked at. */
     for (size_t i = job->step_count; i-- > 0;)
         if (must_run(&job->steps[i]))
             count_as_reader(scheduler, &job->steps[i]);

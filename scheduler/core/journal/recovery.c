@@ -60,8 +60,7 @@ void recovery_begin(struct scheduler *scheduler)
     jobs_renew_versions(scheduler);
     rejoin_begin(scheduler);
 
-    /* A client that froze the names was preparing the stop that has now come. It will not return.
-     */
+    /* A client that froze the names was stopping the last scheduler, and will not return. */
     struct client *freezer = names_frozen_by(scheduler);
     if (freezer)
         freezer->peer.away_until = scheduler->now;
@@ -192,8 +191,9 @@ static void resume_waiting_task(struct scheduler *scheduler, struct task *task)
 /* Every outcome is announced again, since a client may have missed it or have a stale holder. */
 static void resume_task(struct scheduler *scheduler, struct task *task)
 {
-    task_each_output(output, task) if (output->state != BUFFER_COLLECTED)
-        replication_publish(scheduler, output);
+    task_each_output(output, task)
+        if (output->state != BUFFER_COLLECTED)
+            replication_publish(scheduler, output);
     if (task->state != TASK_WAITING)
         return;
     if (task->put)

@@ -141,9 +141,10 @@ static void write_task(struct bytes *out, const struct task *task)
     if (task->state != TASK_ENDED && (task->tries > 0 || task->sent_to))
         WRITE(out, progressed, .task = task->id, .tries = task->tries,
               .retries = task->retries_left, .sent_to = task->sent_to);
-    task_each_output(output, task) if (output->size > 0 || output->layout.size > 0)
-        WRITE(out, described, .buffer = buffer_id(output), .size = output->size,
-              .layout = output->layout, .value = output->value);
+    task_each_output(output, task)
+        if (output->size > 0 || output->layout.size > 0)
+            WRITE(out, described, .buffer = buffer_id(output), .size = output->size,
+                  .layout = output->layout, .value = output->value);
 
     /* A task that has failed is written as a success too. Its outputs' failures follow later. */
     if (task->state == TASK_ENDED)
@@ -152,8 +153,7 @@ static void write_task(struct bytes *out, const struct task *task)
 
 static void write_failures_and_aliases(struct bytes *out, const struct task *task)
 {
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         if (output->failure)
             failure_encode(out, buffer_id(output), output->failure);
         list_each(alias, &output->aliases, struct alias, entry)
@@ -167,8 +167,7 @@ static void write_releases(struct bytes *out, struct task *const *tasks)
     uint64_t ids[NUMBERS_PER_RECORD];
     size_t count = 0;
     for (struct task *const *task = tasks; *task; task++) {
-        task_each_output(output, *task)
-        {
+        task_each_output(output, *task) {
             if (output->is_held)
                 continue;
             ids[count++] = buffer_id(output);

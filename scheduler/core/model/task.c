@@ -96,8 +96,7 @@ void task_strip(struct task *task)
 void task_destroy(struct scheduler *scheduler, struct task *task)
 {
     assert(task->references == 0 && !task->inputs && !task->task_class);
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         assert(output->state == BUFFER_COLLECTED && list_is_empty(&output->replicas));
         span_free(output->layout);
         span_free(output->value);

@@ -214,8 +214,7 @@ static void take_back(struct scheduler *scheduler, struct task *task)
     if (task->tries > 0 || task->runs_once)
         journal_log_progress(scheduler, task);
     steps_on_taken_back(scheduler, task);
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         journal_log_description(scheduler, output, 0, (struct span){0}, (struct span){0});
         attempts_hold_back_consumers(scheduler, output);
     }

@@ -52,7 +52,8 @@ static void conclude_task(struct scheduler *scheduler, struct task *task)
     if (!has_entered_lineage)
         task_strip(task);
 
-    task_each_output(output, task) gc_check_buffer(scheduler, output);
+    task_each_output(output, task)
+        gc_check_buffer(scheduler, output);
     task_close(scheduler, task);
     gc_unreference_task(scheduler, task);
 }
@@ -63,8 +64,7 @@ void completion_succeed(struct scheduler *scheduler, struct task *task)
     RECORD(scheduler, succeeded, .task = task->id);
     queue_remove(scheduler, task);
     task->state = TASK_ENDED;
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         assert(output->state == BUFFER_PENDING);
         output->state = BUFFER_READY;
         replication_publish(scheduler, output);
@@ -102,7 +102,8 @@ void completion_spread_failures(struct scheduler *scheduler, size_t budget)
 {
     for (; budget > 0 && failing_has_tasks(scheduler); budget--) {
         struct task *task = failing_pop(scheduler);
-        task_each_output(output, task) fail_buffer(scheduler, output);
+        task_each_output(output, task)
+            fail_buffer(scheduler, output);
         conclude_task(scheduler, task);
     }
 }

@@ -105,8 +105,7 @@ static void reopen_task(struct scheduler *scheduler, struct task *task)
     task->was_placed = true;
     require_same_file(task);
 
-    task_each_output(output, task)
-    {
+    task_each_output(output, task) {
         if (output->state == BUFFER_COLLECTED)
             uncollect_buffer(scheduler, output);
         attempts_hold_back_consumers(scheduler, output);
