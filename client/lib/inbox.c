@@ -56,11 +56,9 @@ static bool on_message(void *context, const struct message *message, struct erro
     case MSG_problem:
         return client_set_journal_problem(client, message->problem.message, err);
     case MSG_worker_info:
-        return inspection_on_part(client, MSG_worker_info, &message->worker_info, err);
     case MSG_link_info:
-        return inspection_on_part(client, MSG_link_info, &message->link_info, err);
     case MSG_name_info:
-        return inspection_on_part(client, MSG_name_info, &message->name_info, err);
+        return inspection_on_part(client, message->type, message_body(message), err);
     case MSG_inspected:
         return inspection_on_end(client, &message->inspected, err);
     default:

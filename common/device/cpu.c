@@ -235,12 +235,13 @@ struct device *cpu_device_open(struct error *err)
         (void)fail_memory(err);
         return NULL;
     }
+    uint64_t total_bytes = host_memory_total();
     *device = (struct device){
         .ops = &cpu_ops,
         .id = "cpu",
         .model = "cpu",
-        .total_bytes = host_memory_total(),
-        .free_bytes = host_memory_available(),
+        .total_bytes = total_bytes,
+        .free_bytes = min_u64(total_bytes, uv_get_free_memory()),
     };
     return device;
 }

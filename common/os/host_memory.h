@@ -12,9 +12,3 @@ static inline uint64_t host_memory_total(void)
     uint64_t limit = uv_get_constrained_memory(); /* 0 if there is none */
     return limit > 0 ? min_u64(installed, limit) : installed;
 }
-
-/* Returns how many bytes of RAM are free, up to host_memory_total(). */
-static inline uint64_t host_memory_available(void)
-{
-    return min_u64(host_memory_total(), uv_get_free_memory());
-}

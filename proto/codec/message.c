@@ -123,23 +123,26 @@ static void pack_value(msgpack_packer *pack, const struct field *field, const vo
     }
 }
 
-bool message_is_empty(enum message_type type, const void *body)
+/* Returns a bit for each field that is set, with the first field's lowest. */
+static inline uint64_t fields_to_send(const struct schema *schema, const void *body)
 {
-    const struct schema *schema = schema_of(type);
+    uint64_t fields = 0;
     for (size_t i = 0; i < schema->field_count; i++)
         if (is_set(&schema->fields[i], (const char *)body + schema->fields[i].offset))
-            return false;
-    return true;
+            fields |= (uint64_t)1 << i;
+    return fields;
+}
+
+bool message_is_empty(enum message_type type, const void *body)
+{
+    return fields_to_send(schema_of(type), body) == 0;
 }
 
 bool message_encode(struct bytes *out, enum message_type type, const void *body)
 {
-    /* A map starts with its size, so a first pass finds the fields to send, as a bit for each. */
+    /* A map starts with its size, so a first pass finds the fields to send. */
     const struct schema *schema = schema_of(type);
-    uint64_t to_send = 0;
-    for (size_t i = 0; i < schema->field_count; i++)
-        if (is_set(&schema->fields[i], (const char *)body + schema->fields[i].offset))
-            to_send |= (uint64_t)1 << i;
+    uint64_t to_send = fields_to_send(schema, body);
 
     struct packer packer;
     msgpack_packer *pack = packer_begin(&packer, out);

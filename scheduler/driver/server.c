@@ -53,7 +53,7 @@ void server_flush(struct server *server)
         perform_actions(server);
         core_runner_schedule_turn(&server->runner);
     }
-    if (server->has_journal)
+    if (server->connections.has_journal)
         journal_writer_flush(&server->journal_writer);
     connection_table_flush(&server->connections);
 }
@@ -135,7 +135,7 @@ bool server_open(struct server *server, struct node *node, struct error *err)
         .started_at = uv_hrtime(),
     };
 
-    *server = (struct server){.node = node, .has_journal = has_journal};
+    *server = (struct server){.node = node};
     core_runner_init(&server->runner, node->loop, &options);
     connection_table_init(&server->connections, &server->runner, node->log, has_journal);
     acceptor_init(&server->acceptor, node, &server->connections);
@@ -156,7 +156,7 @@ void server_stop(struct server *server)
 {
     /* With a journal the sessions can be resumed, so the peers should wait for a restart. */
     struct error reason;
-    treadle_status status = server->has_journal ? TREADLE_UNREACHABLE : TREADLE_LOST;
+    treadle_status status = server->connections.has_journal ? TREADLE_UNREACHABLE : TREADLE_LOST;
     error_set(&reason, status, "it has shut down");
 
     server->is_serving = false;
@@ -164,7 +164,7 @@ void server_stop(struct server *server)
     heap_trimmer_stop(&server->trimmer);
     acceptor_close_relays(&server->acceptor);
     node_close_links(server->node, &reason);
-    if (server->has_journal)
+    if (server->connections.has_journal)
         journal_writer_stop(&server->journal_writer);
     core_runner_free(&server->runner);
 }

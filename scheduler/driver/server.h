@@ -18,7 +18,6 @@ struct server {
     struct connection_table connections;
     struct acceptor acceptor;
     struct heap_trimmer trimmer;
-    bool has_journal;
     struct journal_writer journal_writer; /* unused without a journal */
     bool is_serving;                      /* between server_start() and server_stop() */
 };

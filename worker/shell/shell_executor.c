@@ -47,7 +47,7 @@ static bool on_code(struct shell_executor *shell, const struct msg_code *piece, 
 
     /* The worker sends each code only once, so the executor counts as a user for good. */
     if (whole)
-        whole->users++;
+        code_retain(whole);
     return true;
 }
 

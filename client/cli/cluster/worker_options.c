@@ -6,6 +6,7 @@
 
 #include "common/base/must.h"
 #include "common/config/setting_list.h"
+#include "common/device/gpu_list.h"
 #include "common/text/units.h"
 
 #include <limits.h>
@@ -55,7 +56,7 @@ bool worker_options_save(const struct worker_options *options, const struct star
 
 static bool is_worker_variable(const char *name)
 {
-    return starts_with(name, "UCX_") || strcmp(name, "CUDA_VISIBLE_DEVICES") == 0 ||
+    return starts_with(name, "UCX_") || strcmp(name, GPU_VISIBILITY_VARIABLE) == 0 ||
            strcmp(name, "CUDA_DEVICE_ORDER") == 0;
 }
 
@@ -90,7 +91,7 @@ static bool is_given_new_value(const struct worker_options *options, const char 
 static bool is_about_devices(const char *name)
 {
     return strcmp(name, "--devices") == 0 || strcmp(name, "--workers") == 0 ||
-           strcmp(name, "CUDA_VISIBLE_DEVICES") == 0;
+           strcmp(name, GPU_VISIBILITY_VARIABLE) == 0;
 }
 
 static void add_all(setting_list *list, const setting_list *more)

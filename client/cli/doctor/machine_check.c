@@ -4,6 +4,7 @@
 #include "common/base/must.h"
 #include "common/device/affinity.h"
 #include "common/device/cuda.h"
+#include "common/device/gpu_list.h"
 #include "common/device/gpus.h"
 #include "common/device/nics.h"
 #include "common/device/nvml.h"
@@ -69,7 +70,7 @@ static void check_driver(struct diagnosis *diagnosis, struct machine *machine)
     }
     diagnosis_set(diagnosis, "driver", text_or_null(version));
 
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    const char *visible = getenv(GPU_VISIBILITY_VARIABLE);
     if (visible)
         diagnosis_print(diagnosis, "  CUDA_VISIBLE_DEVICES='%s' leaves %zu", visible,
                         machine->gpus.count);

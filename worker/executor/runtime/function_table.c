@@ -20,7 +20,7 @@ bool function_table_add_code(struct function_table *table, const struct msg_code
 
     /* The worker sends each code only once, so the table counts as a user for good. */
     if (whole)
-        whole->users++;
+        code_retain(whole);
     return true;
 }
 
