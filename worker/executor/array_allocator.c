@@ -209,7 +209,7 @@ bool array_allocator_make_output(struct array_allocator *allocator, struct launc
 static void move_output_to_copy(struct call *call, struct allocation *allocation)
 {
     struct launch_output *output = allocation->output;
-    if (call_buffers_make_output(call, output, output->size, IN_POOL))
+    if (call_buffers_make_output(call, output, output->size, PLACE_IN_POOL))
         checked_device_copy(&call->runtime->device, output->data, allocation->data, output->size);
     allocation->output = NULL;
 }

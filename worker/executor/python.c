@@ -208,7 +208,7 @@ void *treadle_executor_output(size_t index, size_t size, const treadle_layout *l
     struct launch_output *output = &call->launch->outputs.items[index];
     enum placement placement = call_buffers_final_placement(size);
     lock_executor();
-    if (placement == IN_POOL)
+    if (placement == PLACE_IN_POOL)
         array_allocator_make_room(&python.allocator, call, size);
     if (call_buffers_make_output(call, output, size, placement))
         treadle_output_layout(&call->api, index, layout);
@@ -224,7 +224,7 @@ void treadle_executor_output_value(size_t index, const void *data, size_t size, 
     void *output = treadle_executor_output(index, size, &layout);
     if (!output)
         return;
-    if (call_buffers_final_placement(size) == IN_POOL)
+    if (call_buffers_final_placement(size) == PLACE_IN_POOL)
         treadle_executor_copy(output, data, size);
     else
         memcpy(output, data, size);

@@ -39,7 +39,7 @@ char *call_allocate_block(struct call *call, uint64_t size)
 
     size = round_up(size, TREADLE_ALIGNMENT);
     bool is_reserved = size <= call->reservation.size;
-    struct extent *source = is_reserved ? &call->reservation : &runtime->pool.lease;
+    struct pool_range *source = is_reserved ? &call->reservation : &runtime->pool.lease;
     if (size > source->size) {
         REPORT(&runtime->reporter, need_lease, .launch = call->launch->id, .size = size);
         runtime_await_lease(runtime);
@@ -50,7 +50,7 @@ char *call_allocate_block(struct call *call, uint64_t size)
     REPORT(&runtime->reporter, allocated, .launch = call->launch->id, .size = size,
            .is_reserved = is_reserved);
     call->block_count++;
-    return extent_take(source, size);
+    return pool_range_take(source, size);
 }
 
 bool call_reserve_in_place_of_inputs(struct call *call)

@@ -23,10 +23,10 @@ struct call {
     struct launch_record *launch;
     struct function_entry entry;
 
-    struct extent reservation; /* what is left of the room that is set aside for this launch */
-    uint64_t block_count;      /* the number of blocks that the task has allocated from the pool */
-    bool moves_inputs;         /* the pool cannot hold both the inputs and the task's copies */
-    msgpack_object args;       /* nil until call_args_get() has decoded them */
+    struct pool_range reservation; /* what is left of the room that is set aside for this launch */
+    uint64_t block_count; /* the number of blocks that the task has allocated from the pool */
+    bool moves_inputs;    /* the pool cannot hold both the inputs and the task's copies */
+    msgpack_object args;  /* nil until call_args_get() has decoded them */
 };
 
 static inline struct call *call_of(treadle_call *api)

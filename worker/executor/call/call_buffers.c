@@ -189,7 +189,7 @@ static struct launch_output *get_made_output(struct call *call, size_t index)
 bool call_buffers_make_output(struct call *call, struct launch_output *output, uint64_t size,
                               enum placement placement)
 {
-    if (size > 0 && placement == IN_POOL) {
+    if (size > 0 && placement == PLACE_IN_POOL) {
         output->data = allocate_in_pool(call, size);
         output->is_in_pool = true;
         output->block_number = call->block_count;
@@ -208,9 +208,9 @@ static void *make_writable_output(struct call *call, struct launch_output *outpu
 {
     enum placement placement = call_buffers_final_placement(size);
     if (!can_use_heap(call))
-        placement = IN_POOL;
+        placement = PLACE_IN_POOL;
     else if (!can_use_pool(call))
-        placement = IN_HEAP;
+        placement = PLACE_IN_HEAP;
     if (!call_buffers_make_output(call, output, size, placement))
         return NULL;
     return address_for_task(output->data, output->size);
@@ -331,10 +331,10 @@ static treadle_status api_output_layout(treadle_call *api, size_t index,
 void call_buffers_finish(struct call *call)
 {
     vec_each(output, &call->launch->outputs) {
-        if (output->is_in_pool || call_buffers_final_placement(output->size) == IN_HEAP)
+        if (output->is_in_pool || call_buffers_final_placement(output->size) == PLACE_IN_HEAP)
             continue;
         char *heap_data = output->data;
-        if (call_buffers_make_output(call, output, output->size, IN_POOL))
+        if (call_buffers_make_output(call, output, output->size, PLACE_IN_POOL))
             enqueue_copy(call, output->data, heap_data, output->size);
         free(heap_data); /* A copy from pageable memory has read its source once it is enqueued. */
     }

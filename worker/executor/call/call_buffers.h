@@ -4,14 +4,14 @@
 #include "worker/executor/call/call.h"
 
 enum placement {
-    IN_HEAP,
-    IN_POOL
+    PLACE_IN_HEAP,
+    PLACE_IN_POOL
 };
 
 /* Where an output of host data belongs. A small one stays in the heap, to be sent in a message. */
 static inline enum placement call_buffers_final_placement(uint64_t size)
 {
-    return size > INLINE_LIMIT ? IN_POOL : IN_HEAP;
+    return size > INLINE_LIMIT ? PLACE_IN_POOL : PLACE_IN_HEAP;
 }
 
 /* Fills in the members of `api` that deal with buffers. */

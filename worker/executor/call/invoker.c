@@ -74,7 +74,7 @@ void invoker_call(struct invoker *invoker, const struct function_entry *entry,
         .lane = lane,
         .launch = launch,
         .entry = *entry,
-        .reservation = mapped_pool_extent(&runtime->pool, run->slab, run->offset, run->size),
+        .reservation = mapped_pool_range(&runtime->pool, run->slab, run->offset, run->size),
         .moves_inputs = run->moves_inputs,
     };
     call_buffers_install(&call.api);

@@ -32,13 +32,13 @@ void mapped_pool_unmap_slab(struct mapped_pool *pool, uint64_t slab_id)
     REPORT(pool->reporter, unmap_slab, .slab = slab_id);
 }
 
-struct extent mapped_pool_extent(const struct mapped_pool *pool, uint64_t slab_id, uint64_t offset,
-                                 uint64_t size)
+struct pool_range mapped_pool_range(const struct mapped_pool *pool, uint64_t slab_id,
+                                    uint64_t offset, uint64_t size)
 {
     const struct slab_memory *slab = map_get(&pool->slabs, slab_id);
     if (!slab)
-        return (struct extent){0};
-    return (struct extent){slab->base + offset, size};
+        return (struct pool_range){0};
+    return (struct pool_range){slab->base + offset, size};
 }
 
 const struct slab_memory *mapped_pool_find_slab(const struct mapped_pool *pool, const char *address)
@@ -59,7 +59,7 @@ void mapped_pool_expect_lease(struct mapped_pool *pool)
 
 void mapped_pool_set_lease(struct mapped_pool *pool, const struct msg_lease *message)
 {
-    pool->lease = mapped_pool_extent(pool, message->slab, message->offset, message->size);
+    pool->lease = mapped_pool_range(pool, message->slab, message->offset, message->size);
     pool->awaits_lease = false;
 }
 
@@ -70,9 +70,9 @@ void mapped_pool_end_lease(struct mapped_pool *pool)
     pool->lease.size = 0;
 }
 
-struct extent mapped_pool_take_lease(struct mapped_pool *pool)
+struct pool_range mapped_pool_take_lease(struct mapped_pool *pool)
 {
-    struct extent lease = pool->lease;
+    struct pool_range lease = pool->lease;
     pool->lease.size = 0;
     return lease;
 }

@@ -1,6 +1,6 @@
 /*
  * The worker's pool as the executor sees it: the slabs that this process has mapped, and its lease.
- * The lease is an extent of the pool from which tasks allocate without asking the worker. The
+ * The lease is a range of the pool from which tasks allocate without asking the worker. The
  * worker owns all of this memory, and does the accounting from the executor's reports.
  */
 #pragma once
@@ -10,17 +10,17 @@
 #include "worker/executor/runtime/reporter.h"
 
 /* The unused part of a lease or a reservation. Its users take blocks from its front. */
-struct extent {
+struct pool_range {
     char *start;
     uint64_t size;
 };
 
-/* Takes the first `size` bytes of an extent that has at least so many. */
-static inline char *extent_take(struct extent *extent, uint64_t size)
+/* Takes the first `size` bytes of a range that has at least so many. */
+static inline char *pool_range_take(struct pool_range *range, uint64_t size)
 {
-    char *block = extent->start;
-    extent->start += size;
-    extent->size -= size;
+    char *block = range->start;
+    range->start += size;
+    range->size -= size;
     return block;
 }
 
@@ -28,7 +28,7 @@ struct mapped_pool {
     struct checked_device *device;
     struct reporter *reporter;
     struct map slabs; /* struct slab_memory, by the worker's id for the slab */
-    struct extent lease;
+    struct pool_range lease;
     bool awaits_lease; /* the worker has yet to answer a request for a lease */
 };
 
@@ -51,9 +51,9 @@ static inline char *mapped_pool_address(const struct mapped_pool *pool, uint64_t
     return slab->base + offset;
 }
 
-/* Locates a part of a slab in this process. Slab 0 means "none", and gives an empty extent. */
-struct extent mapped_pool_extent(const struct mapped_pool *pool, uint64_t slab_id, uint64_t offset,
-                                 uint64_t size);
+/* Locates a part of a slab in this process. Slab 0 means "none", and gives an empty range. */
+struct pool_range mapped_pool_range(const struct mapped_pool *pool, uint64_t slab_id,
+                                    uint64_t offset, uint64_t size);
 
 /* Returns the slab that contains `address`, or NULL. */
 const struct slab_memory *mapped_pool_find_slab(const struct mapped_pool *pool,
@@ -71,4 +71,4 @@ void mapped_pool_set_lease(struct mapped_pool *pool, const struct msg_lease *mes
 void mapped_pool_end_lease(struct mapped_pool *pool);
 
 /* Hands the lease over to the caller, and leaves the executor with none. */
-struct extent mapped_pool_take_lease(struct mapped_pool *pool);
+struct pool_range mapped_pool_take_lease(struct mapped_pool *pool);
