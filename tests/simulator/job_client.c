@@ -241,9 +241,7 @@ static bool handle_message(void *context, const struct message *message, struct 
 static void on_messages(struct sim_peer *peer, struct span messages)
 {
     struct job_client *client = CONTAINER_OF(peer, struct job_client, peer);
-    struct error err;
-    if (!message_each(&peer->world->decoder, messages, handle_message, client, &err))
-        world_fail(peer->world, "%s", err.message);
+    world_each_message(peer->world, messages, handle_message, client);
 }
 
 /* The reply to the latest request may have been lost, so the client asks again. */

@@ -107,9 +107,7 @@ static bool handle_message(void *context, const struct message *message, struct 
 static void on_messages(struct sim_peer *peer, struct span messages)
 {
     struct lock_client *client = CONTAINER_OF(peer, struct lock_client, peer);
-    struct error err;
-    if (!message_each(&peer->world->decoder, messages, handle_message, client, &err))
-        world_fail(peer->world, "%s", err.message);
+    world_each_message(peer->world, messages, handle_message, client);
 }
 
 /* A request for a lock survives a restart, so the client does not repeat it. */

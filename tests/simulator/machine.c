@@ -172,6 +172,16 @@ void machine_notify(struct machine *machine, struct worker_event event)
     schedule_turn(machine, world->now + delay);
 }
 
+void machine_deliver_reports(struct machine *machine, uint64_t executor_id, struct bytes *reports)
+{
+    if (reports->size == 0)
+        return;
+    struct worker_event event = {
+        .kind = EXECUTOR_SENT, .id = executor_id, .messages = bytes_span(reports)};
+    machine_notify(machine, event);
+    reports->size = 0;
+}
+
 /* A task may succeed twice only after a loss, and not because of a restart or a drain. */
 static bool check_success(void *context, const struct message *message, struct error *err)
 {

@@ -57,6 +57,9 @@ void machine_pause(struct machine *machine, bool is_paused);
  */
 void machine_notify(struct machine *machine, struct worker_event event);
 
+/* Gives the core an executor's reports, if it has any, and empties `reports`. */
+void machine_deliver_reports(struct machine *machine, uint64_t executor_id, struct bytes *reports);
+
 /* Traces the messages that the core has for one executor. */
 void machine_trace_outboxes(const struct machine *machine,
                             const struct executor_outboxes *outboxes);

@@ -313,9 +313,7 @@ static bool handle_message(void *context, const struct message *message, struct 
 static void on_messages(struct sim_peer *peer, struct span messages)
 {
     struct name_client *client = CONTAINER_OF(peer, struct name_client, peer);
-    struct error err;
-    if (!message_each(&peer->world->decoder, messages, handle_message, client, &err))
-        world_fail(peer->world, "%s", err.message);
+    world_each_message(peer->world, messages, handle_message, client);
     sim_peer_flush(peer);
 }
 

@@ -128,20 +128,8 @@ static bool handle_control_message(void *context, const struct message *message,
 static void read_control_ring(struct shell_executor *executor)
 {
     struct span messages = bytes_span(&executor->control);
-    struct error err;
-    if (!message_each(&executor->world->decoder, messages, handle_control_message, executor, &err))
-        world_fail(executor->world, "%s", err.message);
+    world_each_message(executor->world, messages, handle_control_message, executor);
     executor->control.size = 0;
-}
-
-static void deliver_reports(struct shell_executor *executor)
-{
-    if (executor->reports.size == 0)
-        return;
-    struct worker_event event = {
-        .kind = EXECUTOR_SENT, .id = executor->id, .messages = bytes_span(&executor->reports)};
-    machine_notify(executor->machine, event);
-    executor->reports.size = 0;
 }
 
 static void on_turn_due(void *subject, struct span data);
@@ -171,7 +159,7 @@ static void on_turn_due(void *subject, struct span data)
         start_next_command(executor);
         schedule_turn(executor);
     }
-    deliver_reports(executor);
+    machine_deliver_reports(executor->machine, executor->id, &executor->reports);
     if (executor->is_retiring && !executor->is_running)
         exit_executor(executor);
 }
@@ -215,9 +203,7 @@ static void take_outboxes(struct shell_executor *executor)
 
     must(bytes_append(&executor->control, outboxes->control.data, outboxes->control.size));
     struct span work = bytes_span(&outboxes->work);
-    struct error err;
-    if (!message_each(&executor->world->decoder, work, handle_work_message, executor, &err))
-        world_fail(executor->world, "%s", err.message);
+    world_each_message(executor->world, work, handle_work_message, executor);
     outboxes->control.size = 0;
     outboxes->work.size = 0;
     schedule_turn(executor);

@@ -107,20 +107,11 @@ static uint64_t draw_channel_delay(struct world *world)
     return world_draw_link_delay(world) / 8;
 }
 
-static void deliver_reports(struct task_executor *executor)
-{
-    if (executor->reports.size == 0)
-        return;
-    struct worker_event event = {
-        .kind = EXECUTOR_SENT, .id = executor->id, .messages = bytes_span(&executor->reports)};
-    machine_notify(executor->machine, event);
-    executor->reports.size = 0;
-}
-
-static void on_reports_due(void *executor, struct span data)
+static void on_reports_due(void *subject, struct span data)
 {
     (void)data;
-    deliver_reports(executor);
+    struct task_executor *executor = subject;
+    machine_deliver_reports(executor->machine, executor->id, &executor->reports);
 }
 
 /* Returns the buffer to which the caller must add a report, and sees that it will be delivered. */
@@ -144,7 +135,7 @@ static void exit_executor(struct task_executor *executor)
     if (executor->unfinished_count > 0) /* A task may have been overwriting its input. */
         executor->world->may_lose_data = true;
 
-    deliver_reports(executor);
+    machine_deliver_reports(executor->machine, executor->id, &executor->reports);
     struct worker_event event = {.kind = EXECUTOR_EXITED, .id = executor->id, .failure = &cause};
     machine_notify(executor->machine, event);
 }
@@ -600,9 +591,7 @@ static void take_outboxes(struct task_executor *executor)
 
     must(bytes_append(&executor->control, outboxes->control.data, outboxes->control.size));
     struct span work = bytes_span(&outboxes->work);
-    struct error err;
-    if (!message_each(&world->decoder, work, handle_work_message, executor, &err))
-        world_fail(world, "%s", err.message);
+    world_each_message(world, work, handle_work_message, executor);
     outboxes->control.size = 0;
     outboxes->work.size = 0;
     world_schedule(world, draw_channel_delay(world), on_doorbell, executor, NO_BYTES);

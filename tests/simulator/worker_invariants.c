@@ -27,9 +27,7 @@ static const char *check_replicas(const struct memory *memory)
 {
     uint64_t buffer_bytes = 0;
     id_map_each(replica, &memory->replicas.by_id, struct replica) {
-        const char *violation = check_replica(replica);
-        if (violation)
-            return violation;
+        RETURN_IF_VIOLATED(check_replica(replica));
         if (replica_pool_block(replica))
             buffer_bytes += replica->size;
     }
@@ -91,14 +89,10 @@ static const char *check_leftover(const struct pipeline *pipeline)
 const char *worker_invariants_check(const struct worker_core *core, bool should_be_empty)
 {
     const struct pipeline *pipeline = worker_core_pipeline(core);
-    const char *violation = check_replicas(pipeline->memory);
-    if (!violation)
-        violation = check_attempts(pipeline);
-    if (!violation)
-        violation = check_tiers(pipeline->memory);
-    if (!violation && should_be_empty)
-        violation = check_leftover(pipeline);
-    return violation;
+    RETURN_IF_VIOLATED(check_replicas(pipeline->memory));
+    RETURN_IF_VIOLATED(check_attempts(pipeline));
+    RETURN_IF_VIOLATED(check_tiers(pipeline->memory));
+    return should_be_empty ? check_leftover(pipeline) : NULL;
 }
 
 uint64_t worker_peak_bytes(const struct worker_core *core)

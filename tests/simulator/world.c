@@ -52,6 +52,28 @@ void world_fail(const struct world *world, const char *format, ...)
     _Exit(EXIT_FAILURE);
 }
 
+static void each_message(const struct world *world, struct decoder *decoder, struct span messages,
+                         message_handler *handle, void *context)
+{
+    struct error err;
+    if (!message_each(decoder, messages, handle, context, &err))
+        world_fail(world, "%s", err.message);
+}
+
+void world_each_message(struct world *world, struct span messages, message_handler *handle,
+                        void *context)
+{
+    each_message(world, &world->decoder, messages, handle, context);
+}
+
+void world_each_inner_message(const struct world *world, struct span messages,
+                              message_handler *handle, void *context)
+{
+    struct decoder decoder = {0};
+    each_message(world, &decoder, messages, handle, context);
+    decoder_free(&decoder);
+}
+
 /* ---- Events ---- */
 
 void world_schedule(struct world *world, uint64_t delay, event_handler *handle, void *subject,

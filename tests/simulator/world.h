@@ -57,6 +57,14 @@ _Noreturn void world_fail(const struct world *world, const char *format, ...) PR
 /* Fails unless the condition holds. The message's arguments are evaluated only on failure. */
 #define EXPECT(world, condition, ...) ((condition) ? (void)0 : world_fail(world, __VA_ARGS__))
 
+/* Calls `handle` for each message, with the world's decoder. Any error fails the simulation. */
+void world_each_message(struct world *world, struct span messages, message_handler *handle,
+                        void *context);
+
+/* Does the same for messages that lie inside one which the world's decoder still holds. */
+void world_each_inner_message(const struct world *world, struct span messages,
+                              message_handler *handle, void *context);
+
 /* ---- Events ---- */
 
 /* `data` is aligned to 8 bytes, and is valid only during the call. */
