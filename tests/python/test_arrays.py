@@ -262,6 +262,8 @@ def test_tensors_keep_their_types(client):
             assert result.to_dense().tolist() == tensor.to_dense().tolist()
     no_copies = client.options(copy_inputs=False)  # so small an input would otherwise be copied
     assert no_copies.submit(lambda x: is_in_pool(x.numpy()), alone[0]).result()
+    large = client.scatter(torch.zeros(100_000))
+    assert client.submit(lambda x: is_in_pool(x.numpy()), large).result()
 
     model = torch.nn.Sequential(torch.nn.Linear(100, 300), torch.nn.BatchNorm1d(300)).eval()
     output = client.submit(lambda model, x: model(x), client.scatter(model), grid).result()
