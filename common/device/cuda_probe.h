@@ -1,6 +1,6 @@
 /*
- * Finds out whether a pointer or a thread of the user's program is on a GPU. A probe never starts
- * CUDA, so it costs nothing in a program that does not use CUDA.
+ * Finds out whether a pointer or a thread of the user's program is on a GPU. A probe loads the
+ * driver but never starts CUDA, so it creates no context and takes no GPU memory.
  */
 #pragma once
 

@@ -2,8 +2,6 @@
 # twice with the hello example's plugin, and prints them. Run it in the folder that has hello.so:
 #
 #   cd build/examples && treadle run --local --logs ../../examples/jobs/call.yaml
-#
-#   cd build/examples && treadle run --local --logs ../../examples/jobs/call.yaml
 name: call
 tasks:
   - name: numbers # the floats 1, 2 and 3

@@ -3,8 +3,6 @@
 # needs no compiler.
 #
 #   treadle run --local --logs kernel.yaml
-#
-#   treadle run --local --logs kernel.yaml
 name: pi
 tasks:
   - name: heights

@@ -184,7 +184,7 @@ static inline treadle_status treadle_output_value(treadle_call *call, size_t ind
  * released.
  *
  * Allocate everything else first. Once the input has been taken over, the task can be run again
- * only by making the input again, and an input that came from a put cannot be made again.
+ * only if the input can be recovered, as "Lost data" in docs/reliability.md describes.
  */
 static inline void *treadle_take_input(treadle_call *call, size_t output, size_t input,
                                        size_t *size)

@@ -225,7 +225,7 @@ START_TEST(the_timeline_keeps_the_latest_that_fit_its_limit)
                       now / MICROSECOND);
     uint64_t oldest = number_at(json_array_get(last_view, 0), STREAK_END);
 
-    /* The tasks end 1,000 us apart, so three of them lie within these dates. */
+    /* The tasks end 1,000 us apart, so three of them lie within these times. */
     struct timeline_view_query query = {.from = oldest + 4500, .to = oldest + 7500};
     json_t *page = keep_view(timeline_view_page(current_viewer(), query));
     ck_assert_uint_eq(json_integer_value(json_object_get(page, "forgotten")), oldest - 1000);

@@ -1,7 +1,7 @@
 /*
  * What a client's I/O thread owns: its event loop, and its links to the scheduler and the workers.
- * Only that thread uses this state, so it needs no lock. The one exception is the wakeup, through
- * which other threads get the I/O thread's attention.
+ * Only that thread uses this state, so it needs no lock. Other threads use only the wakeup, to get
+ * the I/O thread's attention, and read `loop.spin` and `node.name`, which do not change.
  */
 #pragma once
 

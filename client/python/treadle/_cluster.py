@@ -101,7 +101,7 @@ class LocalCluster:
         workers: The number of workers, which are named w0, w1 and so on. The default is one for
             each device.
         device: "cpu", or the indices or UUIDs of GPUs, which the workers take in turn. The default
-            is every visible GPU, or the CPU if there is none.
+            is every visible GPU, or the CPU's cores if there is none.
         config: A YAML file of settings.
         **settings: Any settings of the scheduler or the workers, with underscores for hyphens, such
             as memory_limit="4GB".

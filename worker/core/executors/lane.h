@@ -1,6 +1,7 @@
 /*
  * A lane is a queue of launches that an executor runs in order, on one stream. This module keeps
- * track of which attempt each launch belongs to. claims.h says how launches are numbered.
+ * track of which attempt each launch belongs to. worker/ipc/launch.h says how launches are
+ * numbered.
  */
 #pragma once
 
