@@ -154,11 +154,7 @@ static bool handle_reply_part(void *context, const struct message *message, stru
 
 static void on_reply(struct follower *follower, struct span reply)
 {
-    struct decoder decoder = {0}; /* the world's decoder holds the message around this reply */
-    struct error err;
-    if (!message_each(&decoder, reply, handle_reply_part, follower, &err))
-        world_fail(follower->peer.world, "%s", err.message);
-    decoder_free(&decoder);
+    world_each_inner_message(follower->peer.world, reply, handle_reply_part, follower);
 
     if (follower->request_type == MSG_read_pieces)
         send_request(follower, MSG_list_steps);

@@ -192,12 +192,8 @@ static bool handle_reply_part(void *context, const struct message *message, stru
 static void on_reply(struct job_client *client, struct span reply)
 {
     struct world *world = client->peer.world;
-    struct decoder decoder = {0}; /* the world's decoder holds the message around this reply */
-    struct error err;
     client->has_job_ended = false;
-    if (!message_each(&decoder, reply, handle_reply_part, client, &err))
-        world_fail(world, "%s", err.message);
-    decoder_free(&decoder);
+    world_each_inner_message(world, reply, handle_reply_part, client);
 
     /* Only a listing brings the steps' states up to date. */
     if (client->has_job_ended && client->request_type == MSG_list_steps) {

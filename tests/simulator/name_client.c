@@ -179,11 +179,7 @@ static bool handle_listing_part(void *client, const struct message *message, str
 
 static void save_listed_values(struct name_client *client, struct span listing)
 {
-    struct decoder decoder = {0}; /* the world's decoder holds the message around this listing */
-    struct error err;
-    if (!message_each(&decoder, listing, handle_listing_part, client, &err))
-        world_fail(client->peer.world, "%s", err.message);
-    decoder_free(&decoder);
+    world_each_inner_message(client->peer.world, listing, handle_listing_part, client);
 }
 
 static void check_found_value(const struct name_client *client, const struct msg_ready *ready)
