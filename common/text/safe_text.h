@@ -23,6 +23,12 @@ char *printable_copy(const char *text);
 json_t *json_text(const char *text);
 json_t *json_span(struct span text);
 
+/* Like json_text(), but an empty text becomes null. */
+static inline json_t *json_text_or_null(const char *text)
+{
+    return *text ? json_text(text) : json_null();
+}
+
 static inline json_t *json_count(uint64_t count)
 {
     return json_integer((json_int_t)count);

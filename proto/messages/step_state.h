@@ -1,6 +1,8 @@
 /* The states of a job's step, and their names for users. */
 #pragma once
 
+#include <stdbool.h>
+
 /*
  * These numbers are sent and stored, so they must not change. From STEP_SUCCEEDED on, a step has
  * ended.
@@ -14,6 +16,11 @@ enum step_state {
     STEP_SKIPPED = 5, /* it did not run, since a step that it needs did not succeed */
     STEP_STATE_COUNT
 };
+
+static inline bool step_state_has_ended(enum step_state state)
+{
+    return state >= STEP_SUCCEEDED;
+}
 
 static inline const char *step_state_name(enum step_state state)
 {

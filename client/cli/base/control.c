@@ -44,6 +44,24 @@ treadle_cluster *control_inspect(treadle_client *client, struct error *err)
     return cluster;
 }
 
+bool control_count_names(treadle_client *client, size_t *count, struct error *err)
+{
+    treadle_cluster *cluster = control_inspect(client, err);
+    if (!cluster)
+        return false;
+    *count = cluster->name_count;
+    treadle_cluster_free(cluster);
+    return true;
+}
+
+bool control_has_worker(const treadle_cluster *cluster, const char *name)
+{
+    for (size_t i = 0; i < cluster->worker_count; i++)
+        if (strcmp(cluster->workers[i]->name, name) == 0)
+            return true;
+    return false;
+}
+
 treadle_future *control_request(treadle_client *client, enum message_type type, void *body,
                                 uint64_t *request_id, struct error *err)
 {

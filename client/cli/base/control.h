@@ -30,6 +30,12 @@ bool control_connect(treadle_options options, treadle_client **client, struct er
 /* Returns a snapshot of the cluster, to be freed with treadle_cluster_free(); or NULL. */
 treadle_cluster *control_inspect(treadle_client *client, struct error *err);
 
+/* Asks how many buffers are published under names. */
+bool control_count_names(treadle_client *client, size_t *count, struct error *err);
+
+/* Whether a snapshot has a worker of that name. */
+bool control_has_worker(const treadle_cluster *cluster, const char *name);
+
 /*
  * Sends the request `body`, and waits for the answer. `request_id` points to the field of `body`
  * that gets the request's id. Returns a future whose value is the answer, which the caller

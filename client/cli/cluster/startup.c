@@ -215,10 +215,7 @@ static bool has_joined(const treadle_cluster *cluster, const struct daemon_proce
         return true;
     if (process->role == ROLE_SRUN)
         return cluster->worker_count > 0;
-    for (size_t i = 0; i < cluster->worker_count; i++)
-        if (strcmp(cluster->workers[i]->name, process->name) == 0)
-            return true;
-    return false;
+    return control_has_worker(cluster, process->name);
 }
 
 /* Connects `*client` first, if it is NULL. */

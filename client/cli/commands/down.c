@@ -90,11 +90,9 @@ static bool fail_as_unsaved(struct error *err)
 /* Without a journal the names are lost. That is an error with --keep, and otherwise a warning. */
 static bool report_unsavable_names(const struct cli *cli, struct error *err)
 {
-    treadle_cluster *cluster = control_inspect(cli->client, err);
-    if (!cluster)
+    size_t count;
+    if (!control_count_names(cli->client, &count, err))
         return false;
-    size_t count = cluster->name_count;
-    treadle_cluster_free(cluster);
     if (count == 0)
         return true;
     error_set(err, TREADLE_FAILED, "with 'state-dir: none', %zu named value%s cannot be kept",

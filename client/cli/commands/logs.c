@@ -98,7 +98,7 @@ static size_t find_unfinished_step(const struct log_printer *printer, size_t sta
     const struct job_view *view = printer->view;
     for (size_t i = start; i < view->steps.count; i++) {
         const struct step_view *step = &view->steps.items[i];
-        if (!step_view_is_final_state(step->state) && step_view_matches(step, printer->task))
+        if (!step_state_has_ended(step->state) && step_view_matches(step, printer->task))
             return i;
     }
     return view->steps.count;

@@ -26,11 +26,6 @@ struct shown_setting {
     struct setting_origin origin;
 };
 
-static json_t *text_or_null(const char *text)
-{
-    return *text ? json_text(text) : json_null();
-}
-
 /* `config` is the path of the settings file. */
 static void add_setting(json_t *object, const char *config, struct shown_setting setting)
 {
@@ -47,9 +42,9 @@ static void add_setting(json_t *object, const char *config, struct shown_setting
         snprintf(source, sizeof source, "--%s", setting.name);
 
     json_t *entry = json_object();
-    json_object_set_new(entry, "value", text_or_null(setting.value));
+    json_object_set_new(entry, "value", json_text_or_null(setting.value));
     json_object_set_new(entry, "origin", json_string(origin_names[setting.origin.kind]));
-    json_object_set_new(entry, "source", text_or_null(source));
+    json_object_set_new(entry, "source", json_text_or_null(source));
     json_object_set_new(object, setting.name, entry);
 }
 

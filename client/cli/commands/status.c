@@ -125,7 +125,7 @@ static json_t *snapshot_to_json(const struct cli *cli, const struct snapshot *sn
     json_object_set_new(object, "workers", workers);
     json_object_set_new(object, "jobs", jobs);
     json_object_set_new(object, "links", links);
-    json_object_set_new(object, "dashboard", *url.text ? json_text(url.text) : json_null());
+    json_object_set_new(object, "dashboard", json_text_or_null(url.text));
     return object;
 }
 

@@ -5,6 +5,7 @@
 #include "client/cli/doctor/link_check.h"
 
 #include "client/cli/base/cli_error.h"
+#include "client/cli/base/control.h"
 #include "client/cli/doctor/link_meter.h"
 #include "client/cli/ui/print.h"
 #include "client/lib/base/future.h"
@@ -43,18 +44,10 @@ static treadle_cluster *inspect_cluster(treadle_client *client, struct error *er
 
 /* ---- Choosing the workers ---- */
 
-static bool has_worker(const treadle_cluster *cluster, const char *name)
-{
-    for (size_t i = 0; i < cluster->worker_count; i++)
-        if (strcmp(cluster->workers[i]->name, name) == 0)
-            return true;
-    return false;
-}
-
 static bool check_operands(const struct cli *cli, const treadle_cluster *cluster, struct error *err)
 {
     vec_each(name, &cli->operands)
-        if (!has_worker(cluster, *name))
+        if (!control_has_worker(cluster, *name))
             return fail(err, TREADLE_NOT_FOUND, "there is no worker '%s'", *name);
     return true;
 }

@@ -29,11 +29,6 @@ struct machine {
     bool has_nvlink, has_rdma;
 };
 
-static json_t *text_or_null(const char *text)
-{
-    return *text ? json_text(text) : json_null();
-}
-
 /* ---- GPUs ---- */
 
 /* Lists the GPUs, and checks that CUDA can see them too, as a worker would need. */
@@ -68,7 +63,7 @@ static void check_driver(struct diagnosis *diagnosis, struct machine *machine)
     } else {
         diagnosis_print(diagnosis, "  %s", err.message);
     }
-    diagnosis_set(diagnosis, "driver", text_or_null(version));
+    diagnosis_set(diagnosis, "driver", json_text_or_null(version));
 
     const char *visible = getenv(GPU_VISIBILITY_VARIABLE);
     if (visible)
@@ -104,10 +99,10 @@ static json_t *report_gpu(struct diagnosis *diagnosis, const struct machine *mac
     json_object_set_new(object, "uuid", json_text(gpu->id));
     json_object_set_new(object, "model", json_text(gpu->model));
     json_object_set_new(object, "memory_bytes", json_count(gpu->total_bytes));
-    json_object_set_new(object, "cpus", text_or_null(cpus.text));
+    json_object_set_new(object, "cpus", json_text_or_null(cpus.text));
     json_object_set_new(object, "numa_node",
                         near.node >= 0 ? json_integer(near.node) : json_null());
-    json_object_set_new(object, "nearest_nic", text_or_null(nic ? nic->name : ""));
+    json_object_set_new(object, "nearest_nic", json_text_or_null(nic ? nic->name : ""));
     return object;
 }
 

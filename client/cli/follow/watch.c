@@ -189,7 +189,7 @@ static bool on_step_changed(void *context, const struct step_view *step, enum st
 {
     (void)err;
     struct watch *watch = context;
-    if (!step_view_is_final_state(step->state) || step->state == old_state)
+    if (!step_state_has_ended(step->state) || step->state == old_state)
         return true;
     if (watch->follower)
         follower_on_step_ended(watch->follower, step);

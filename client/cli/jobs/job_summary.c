@@ -2,7 +2,6 @@
 #include "client/cli/jobs/job_summary.h"
 
 #include "client/cli/base/control.h"
-#include "client/cli/jobs/step_view.h"
 #include "common/text/units.h"
 #include "proto/messages/step_state.h"
 
@@ -33,7 +32,7 @@ struct job_summary job_summary_from_message(const struct msg_job_info *info)
          state++) {
         job.counts[state] = info->counts.items[state];
         job.step_count += job.counts[state];
-        if (step_view_is_final_state(state))
+        if (step_state_has_ended(state))
             job.ended_count += job.counts[state];
     }
     return job;

@@ -21,11 +21,6 @@ struct step_view {
     uint64_t log_size; /* the bytes that the step has printed, whether or not they are kept */
 };
 
-static inline bool step_view_is_final_state(enum step_state state)
-{
-    return state >= STEP_SUCCEEDED;
-}
-
 /* Brings a step up to date, or fills a zeroed step. `info->state` must be a valid state. */
 void step_view_update(struct step_view *step, const struct msg_step_info *info);
 void step_view_free(struct step_view *step);

@@ -113,16 +113,6 @@ static bool save_value(struct saver *saver, const struct named_value *value, str
 
 /* ---- Passes ---- */
 
-static bool count_names(treadle_client *client, size_t *count, struct error *err)
-{
-    treadle_cluster *cluster = control_inspect(client, err);
-    if (!cluster)
-        return false;
-    *count = cluster->name_count;
-    treadle_cluster_free(cluster);
-    return true;
-}
-
 /* Has the scheduler stamp each name that has no stamp, and waits until its journal has that. */
 static bool stamp_names(treadle_client *client, struct error *err)
 {
@@ -163,7 +153,7 @@ static bool run_pass(struct saver *saver, struct error *err)
 {
     saver->is_complete = true;
     size_t name_count;
-    if (!count_names(saver->client, &name_count, err))
+    if (!control_count_names(saver->client, &name_count, err))
         return false;
     if (name_count == 0 && !value_file_any_exists(saver->folder))
         return true; /* there is nothing to save, and nothing to prune */
@@ -206,7 +196,7 @@ static bool check_scheduler_support(treadle_client *client, bool *is_supported, 
     if (!answer)
         return false;
     size_t name_count;
-    bool is_counted = count_names(client, &name_count, err);
+    bool is_counted = control_count_names(client, &name_count, err);
     if (is_counted)
         *is_supported = future_wait(answer, 0, err);
     treadle_release(client, answer);

@@ -156,7 +156,7 @@ static inline bool dependency_is_blocking(const struct dependency *prerequisite)
 
 static inline bool step_has_ended(const struct step *step)
 {
-    return step->state >= STEP_SUCCEEDED;
+    return step_state_has_ended(step->state);
 }
 
 /* A step's number within its job. */

@@ -60,7 +60,7 @@ static void count_in_stage(struct scheduler *scheduler, const struct step *step)
 void end_step(struct scheduler *scheduler, struct step *step, enum step_state state,
               const char *cause)
 {
-    assert(!step_has_ended(step) && state >= STEP_SUCCEEDED);
+    assert(!step_has_ended(step) && step_state_has_ended(state));
     step_stop_clock(scheduler, step);
     step->task = NULL;
     if (step->worker)
