@@ -10,7 +10,7 @@
 #include "proto/link/link_state.h"
 
 #include "common/os/countdown.h"
-#include "common/os/process_exit.h"
+#include "common/os/process_stat.h"
 #include "common/transport/tcp.h"
 #include "proto/link/retry.h"
 

@@ -5,6 +5,7 @@
 #include "client/cli/cluster/daemon_process.h"
 
 #include "common/daemon/log_file.h"
+#include "common/os/process_stat.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,55 +16,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-    STAT_FIELD_STATE = 3,
-    STAT_FIELD_START_TIME = 22,
-};
-
-/* What /proc/PID/stat says of a process. Both are 0 if there is none, or only a zombie. */
-struct process_stat {
-    char state;
-    uint64_t start_time;
-};
-
-static struct process_stat read_stat(pid_t pid)
-{
-    const struct process_stat gone = {0};
-    char path[32], line[1024];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return gone;
-    bool is_read = fgets(line, sizeof line, file) != NULL;
-    fclose(file);
-
-    /* The state follows the program's name, which is in parentheses and may hold any character. */
-    const char *name_end = is_read ? strrchr(line, ')') : NULL;
-    if (!name_end)
-        return gone;
-    const char *field = name_end + strlen(") ");
-    char state = *field;
-    if (state == 'Z')
-        return gone;
-    for (int number = STAT_FIELD_STATE; number < STAT_FIELD_START_TIME; number++) {
-        const char *space = strchr(field, ' ');
-        if (!space)
-            return gone;
-        field = space + 1;
-    }
-    return (struct process_stat){.state = state, .start_time = strtoull(field, NULL, 10)};
-}
-
 bool daemon_process_is_running(const struct daemon_process *process)
 {
-    return process->start_time != 0 && read_stat(process->pid).start_time == process->start_time;
+    return process->start_time != 0 && process_stat(process->pid).start_time == process->start_time;
 }
 
 bool daemon_process_is_suspended(const struct daemon_process *process)
 {
-    struct process_stat stat = read_stat(process->pid);
-    return stat.state == 'T' && stat.start_time == process->start_time;
+    struct process_stat stat = process_stat(process->pid);
+    return stat.is_suspended && stat.start_time == process->start_time;
 }
 
 void daemon_process_end_input(const struct daemon_process *process)
@@ -131,7 +92,7 @@ static bool spawn(struct daemon_process *process, const char *const *argv, int i
     }
     close(log_fd);
     process->pid = pid;
-    process->start_time = read_stat(pid).start_time;
+    process->start_time = process_stat(pid).start_time;
     return true;
 }
 

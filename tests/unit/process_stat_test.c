@@ -1,9 +1,10 @@
-/* Tests common/os/process_exit.h with real processes. */
-#include "common/os/process_exit.h"
+/* Tests common/os/process_stat.h with real processes. */
+#include "common/os/process_stat.h"
 #include "tests/support/main.h"
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,6 +26,17 @@ START_TEST(a_process_that_lives_or_has_ended_is_not_exiting)
     ck_assert(!process_is_exiting(pid)); /* it is a zombie */
     waitpid(pid, NULL, 0);
     ck_assert(!process_is_exiting(pid));
+}
+END_TEST
+
+START_TEST(a_name_with_parentheses_and_spaces_shifts_no_field)
+{
+    struct process_stat plain = process_stat(getpid());
+    ck_assert_int_eq(prctl(PR_SET_NAME, "a) T (b) Z 1"), 0);
+    struct process_stat renamed = process_stat(getpid());
+    ck_assert(renamed.exists && !renamed.is_suspended && !renamed.is_exiting);
+    ck_assert_uint_gt(renamed.start_time, 0);
+    ck_assert_uint_eq(renamed.start_time, plain.start_time);
 }
 END_TEST
 
@@ -58,7 +70,8 @@ static bool can_make_pid_namespace(void)
 Suite *test_suite(void)
 {
     Suite *suite =
-        suite_of("process_exit", TESTS(a_process_that_lives_or_has_ended_is_not_exiting));
+        suite_of("process_stat", TESTS(a_process_that_lives_or_has_ended_is_not_exiting,
+                                       a_name_with_parentheses_and_spaces_shifts_no_field));
     const TTest *const *as_root = TESTS(a_process_whose_files_have_closed_may_still_be_exiting);
     if (can_make_pid_namespace())
         add_tests(suite, "namespace", NULL, NULL, as_root);
