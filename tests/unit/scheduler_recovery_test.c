@@ -84,6 +84,17 @@ START_TEST(a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal
 }
 END_TEST
 
+/* The journal lacks the release, so the buffer would seem lost to a restart that did not wait. */
+START_TEST(a_silent_client_is_awaited_since_it_may_have_released_what_no_worker_has)
+{
+    FROM(CLIENT, put, .buffer = take_id(), .size = MIB, .has_copy = true);
+    write_journal();
+    FROM(CLIENT, release, .buffers = NUMBERS(last_id));
+    end_turn();
+    ck_assert_uint_eq(restart_and_measure_wait(NO_NUMBERS), CLIENT_GRACE);
+}
+END_TEST
+
 START_TEST(a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed)
 {
     FROM(CLIENT, put, .buffer = take_id(), .size = MIB, .has_copy = true);
@@ -172,6 +183,7 @@ Suite *test_suite(void)
               TESTS(a_client_uploads_nothing_until_a_restart_would_wait_for_it,
                     a_silent_client_holds_a_restart_up_only_briefly,
                     a_silent_client_is_awaited_if_a_worker_has_an_upload_that_the_journal_lacks,
+                    a_silent_client_is_awaited_since_it_may_have_released_what_no_worker_has,
                     a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed,
                     output_of_a_step_that_a_job_does_not_have_is_dropped,
                     the_members_of_a_running_gang_are_told_again_to_keep_their_gpus_empty));

@@ -78,13 +78,20 @@ struct worker *rejoin_find_worker(const struct scheduler *scheduler, const char 
 }
 
 /*
- * A client that has not reconnected may have died with the scheduler, so it is given only the
- * workers' grace period. It gets longer if going on without it would throw away work of its.
+ * Going on without a client would throw away the work that the journal lacks. The journal may also
+ * lack its last releases. The results that those have freed would then be taken for lost, and
+ * making them again would drop their tasks' other outputs.
  */
-static uint64_t deadline_for(const struct scheduler *scheduler, const struct peer *peer)
+static bool has_work_at_stake(const struct client *client)
+{
+    return client->peer.rejoin->has_unrecorded_work || !list_is_empty(&client->tasks);
+}
+
+/* An absent client may have died with the scheduler, so the wait for it is short if possible. */
+static uint64_t deadline_for(const struct scheduler *scheduler, struct peer *peer)
 {
     bool is_absent_client = peer->role == PROGRAM_CLIENT && peer_is_away(peer);
-    if (is_absent_client && !peer->rejoin->has_unrecorded_work)
+    if (is_absent_client && !has_work_at_stake(client_of_peer(peer)))
         return time_after(scheduler->rejoins->began_at, scheduler->options.worker_grace);
     return longest_wait(scheduler);
 }
