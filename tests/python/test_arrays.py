@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import treadle
-from treadle import _transfer
+from treadle import _staging, _transfer
 
 GRID = np.arange(60_000).reshape(200, 300)
 
@@ -268,3 +268,18 @@ def test_tensors_keep_their_types(client):
     model = torch.nn.Sequential(torch.nn.Linear(100, 300), torch.nn.BatchNorm1d(300)).eval()
     output = client.submit(lambda model, x: model(x), client.scatter(model), grid).result()
     torch.testing.assert_close(output, model(grid))
+
+
+@pytest.mark.parametrize(
+    "view", [GRID.T, GRID[::-2, 1::7], GRID[:1, ::2], GRID.reshape(1, 3, 5, -1).swapaxes(1, 3)]
+)
+def test_a_view_is_staged_in_small_contiguous_pieces(view, monkeypatch):
+    def copy(host_piece, piece):
+        assert piece.nbytes <= 100
+        assert host_piece.flags.c_contiguous
+        host_piece += piece
+
+    monkeypatch.setattr(_staging, "_LARGEST_PIECE", 100)
+    host = np.zeros(view.shape, view.dtype)
+    _staging.copy_in_pieces(host, view, copy)
+    assert np.array_equal(host, view)

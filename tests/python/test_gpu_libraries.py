@@ -111,6 +111,22 @@ def test_a_tensor_that_fits_only_once_is_published(client):
     assert reader.submit(lambda x: (len(x), int(x[0]), int(x[-1])), tensor).result() == (MOST, 1, 1)
 
 
+@pytest.mark.parametrize("allocate", [with_cupy, with_torch])
+def test_a_view_that_has_no_room_for_a_copy_is_published(client, allocate):
+    def make_view():
+        x = allocate(MOST).reshape(2, 1024, -1)
+        x[1, 5, 7], x[0, -1, -1] = 2, 3
+        return x.swapaxes(1, 2)
+
+    def describe(x):
+        cells = x[0, 0, 0], x[1, 7, 5], x[1, 5, 7], x[0, -1, -1]
+        return type(x), "cpu" in str(x.device), tuple(x.shape), list(map(int, cells))
+
+    seen = client.options(copy_inputs=False).submit(describe, client.submit(make_view)).result()
+    array_type = cupy.ndarray if allocate is with_cupy else torch.Tensor
+    assert seen == (array_type, False, (2, MOST // 2048, 1024), [1, 2, 1, 3])
+
+
 def test_a_library_that_cannot_start_on_a_full_gpu_is_run_again(client, tmp_path):
     def transform():
         signal = cupy.ones(1 << 10, "complex64")

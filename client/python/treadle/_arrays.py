@@ -9,10 +9,12 @@ has to be built.
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from treadle import _staging
 from treadle._ffi import Layout
 
 
@@ -123,6 +125,7 @@ class Region(NamedTuple):
     size: int
     owner: object
     stream: int = 0  # the CUDA stream whose work must end before the memory is read
+    is_staged: bool = False  # it stands for a GPU array, but lies in host memory
 
     def view(self) -> memoryview:
         """Returns a view of a region in host memory. The view does not keep `owner` alive."""
@@ -131,6 +134,10 @@ class Region(NamedTuple):
     @property
     def is_on_gpu(self) -> bool:
         return self.spec is not None and self.spec.is_on_gpu
+
+    @property
+    def is_in_gpu_memory(self) -> bool:
+        return self.is_on_gpu and not self.is_staged
 
 
 def _column_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -157,7 +164,9 @@ def _undo_broadcast(array: Any, strides: Sequence[int]) -> tuple[Any, tuple[int,
     )
 
 
-def _make_contiguous(array: Any, tag: int) -> tuple[Any, ArraySpec]:
+def _make_contiguous(
+    array: Any, tag: int, copy_in_row_major: Callable[[Any], Any]
+) -> tuple[Any, ArraySpec]:
     """Returns a NumPy or CuPy array's elements in contiguous memory, and how to read them.
 
     The array is copied only if it is in neither row-major nor column-major order.
@@ -168,7 +177,7 @@ def _make_contiguous(array: Any, tag: int) -> tuple[Any, ArraySpec]:
             strides = _column_major_strides(shape)
         else:
             array, strides = _undo_broadcast(array, array.strides)
-            array = array.copy(order="C")
+            array = copy_in_row_major(array)
     dtype = array.dtype
     if dtype.isnative and dtype.metadata is None:
         code = _CODES_OF_NUMPY_KINDS.get(dtype.kind, -1)
@@ -179,15 +188,30 @@ def _make_contiguous(array: Any, tag: int) -> tuple[Any, ArraySpec]:
 def _region_of_numpy(array: Any) -> Region | None:
     if array.dtype.hasobject or array.dtype.itemsize == 0:
         return None
-    array, spec = _make_contiguous(array, Tag.NUMPY)
+    array, spec = _make_contiguous(array, Tag.NUMPY, lambda view: view.copy(order="C"))
     return Region(spec, array.ctypes.data, array.nbytes, array)
 
 
+def _copy_or_stage_cupy(array: Any) -> Any:
+    with suppress(MemoryError):
+        return array.copy(order="C")
+    return _staging.stage_cupy(array)
+
+
 def _region_of_cupy(array: Any) -> Region:
+    cupy = sys.modules["cupy"]
     with array.device:
-        array, spec = _make_contiguous(array, Tag.CUPY)
-        stream = sys.modules["cupy"].cuda.get_current_stream().ptr
-    return Region(spec, array.data.ptr, array.nbytes, array, stream)
+        array, spec = _make_contiguous(array, Tag.CUPY, _copy_or_stage_cupy)
+        stream = cupy.cuda.get_current_stream().ptr
+    if isinstance(array, cupy.ndarray):
+        return Region(spec, array.data.ptr, array.nbytes, array, stream)
+    return Region(spec, array.ctypes.data, array.nbytes, array, is_staged=True)
+
+
+def _resolve_or_stage_torch(tensor: Any) -> Any:
+    with suppress(MemoryError, sys.modules["torch"].cuda.OutOfMemoryError):
+        return tensor.resolve_conj().resolve_neg().contiguous()
+    return _staging.stage_torch(tensor)
 
 
 def _region_of_torch(tensor: Any) -> Region | None:
@@ -195,18 +219,19 @@ def _region_of_torch(tensor: Any) -> Region | None:
     is_dense = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
     if not is_dense or not (tensor.is_cpu or tensor.is_cuda):
         return None
-    shape = tuple(tensor.shape)
+    shape, is_on_gpu = tuple(tensor.shape), tensor.is_cuda
     tensor, strides = _undo_broadcast(tensor.detach(), tensor.stride())
-    tensor = tensor.resolve_conj().resolve_neg().contiguous()
+    tensor = _resolve_or_stage_torch(tensor)
     type_name = str(tensor.dtype).removeprefix("torch.")
     spec = ArraySpec(
-        tag=Tag.TORCH_GPU if tensor.is_cuda else Tag.TORCH_CPU,
+        tag=Tag.TORCH_GPU if is_on_gpu else Tag.TORCH_CPU,
         dtype=type_name if type_name in _DLPACK_TYPES else tensor.dtype,
         shape=shape,
         strides=strides,
     )
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
-    return Region(spec, tensor.data_ptr(), tensor.nbytes, tensor, stream)
+    is_staged = is_on_gpu and tensor.is_cpu
+    return Region(spec, tensor.data_ptr(), tensor.nbytes, tensor, stream, is_staged)
 
 
 # How to find the region of an array, by the module and name of the array's type.

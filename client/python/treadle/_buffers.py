@@ -224,7 +224,7 @@ class TaskBuffers:
             return  # the library has failed the task for lack of room
         for offset, region in encoded.regions:
             library.treadle_executor_write_output(
-                index, offset, region.address, region.size, region.is_on_gpu
+                index, offset, region.address, region.size, region.is_in_gpu_memory
             )
 
     def _collect_garbage(self, loans: list[_Loan]) -> None:

@@ -28,7 +28,7 @@ def _copy_to_host(session: Session, encoded: Encoded) -> memoryview:
     memory = memoryview(bytearray(encoded.size))
     base = address_of(memory)
     for offset, region in encoded.regions:
-        if region.is_on_gpu:
+        if region.is_in_gpu_memory:
             status = session.library.treadle_python_copy(
                 session.pointer, base + offset, region.address, region.size, region.stream
             )
