@@ -5,6 +5,7 @@ The tests run on GPU 0 if there is one, and otherwise on stand-ins for the CUDA 
 
 import os
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -522,6 +523,18 @@ def test_a_c_function_is_given_the_room_that_it_lacked(whole_gpu_client, c_plugi
     client = whole_gpu_client
     treadle.wait(client.submit(lambda: remember("ballast", outside_pool(600 * MIB))))
     assert client.submit(client.load(c_plugin, name), size=600 * MIB).exception() is None
+
+
+def test_a_task_that_runs_again_is_logged(whole_gpu_client, c_plugin, capsys, eventually):
+    client, log = whole_gpu_client, []
+
+    def is_logged():
+        log.append(capsys.readouterr().err)
+        return re.search(r"status #\d+ ran out of GPU memory, and runs again", "".join(log))
+
+    treadle.wait(client.submit(lambda: remember("ballast", outside_pool(600 * MIB))))
+    treadle.wait(client.submit(client.load(c_plugin, "status"), size=600 * MIB))
+    eventually(is_logged)
 
 
 def test_a_c_function_is_not_blamed_for_an_earlier_one(whole_gpu_client, c_plugin, plugin):

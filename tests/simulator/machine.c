@@ -146,6 +146,8 @@ static void perform_action(struct machine *machine, const struct worker_action *
         machine_notify(machine, (struct worker_event){.kind = DEVICE_MEASURED,
                                                       .size = machine->gpu.free_bytes});
         break;
+    case LOG_RERUN:
+        break;
     case RELEASE_HOST_MEMORY:
         contents_write(
             &machine->contents,

@@ -12,6 +12,7 @@
 #include "common/daemon/stop_watcher.h"
 #include "common/text/units.h"
 #include "common/transport/listen_address.h"
+#include "proto/messages/ids.h"
 #include "proto/session/uplink.h"
 #include "worker/driver/core_port.h"
 #include "worker/driver/executor_processes.h"
@@ -104,6 +105,10 @@ static void perform_action(struct driver *driver, const struct worker_action *ac
         break;
     case MEASURE_DEVICE:
         measure_device(driver);
+        break;
+    case LOG_RERUN:
+        log_warning(&driver->log, "%s #%lu ran out of GPU memory, and runs again with more room",
+                    action->function->name, local_part_of_id(action->id));
         break;
     }
 }

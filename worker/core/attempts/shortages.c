@@ -151,6 +151,15 @@ static void run_again(struct pipeline *pipeline, struct attempt *attempt)
     hold_back_others(pipeline, attempt->function);
 }
 
+/* A task's side effects repeat when it runs again, so its user should be able to find that out. */
+static void log_rerun(struct pipeline *pipeline, const struct attempt *attempt)
+{
+    const struct msg_function *function = &attempt->function->definition.message;
+    context_add_action(
+        pipeline->context,
+        (struct worker_action){.kind = LOG_RERUN, .id = attempt->task, .function = function});
+}
+
 void shortages_decide(struct pipeline *pipeline)
 {
     struct list *undecided = &pipeline->shortages.undecided;
@@ -159,9 +168,12 @@ void shortages_decide(struct pipeline *pipeline)
     while (!list_is_empty(undecided)) {
         struct attempt *attempt = list_pop(undecided, struct attempt, entry);
         attempt->shortage->is_new = false;
-        if (attempt->shortage->is_final)
+        if (attempt->shortage->is_final) {
             give_up(pipeline, attempt);
-        else if (attempt->has_overwritten)
+            continue;
+        }
+        log_rerun(pipeline, attempt);
+        if (attempt->has_overwritten)
             return_to_scheduler(pipeline, attempt);
         else
             run_again(pipeline, attempt);

@@ -15,6 +15,7 @@ enum worker_action_kind {
     MOVE,                /* Carry out `move`. */
     RELEASE_HOST_MEMORY, /* Give back the host memory for spilling, which is all unused. */
     MEASURE_DEVICE,      /* Find out how much of the device's memory is free. */
+    LOG_RERUN,           /* Say that task `id` of `function` runs again for lack of GPU memory. */
 };
 
 /* The core owns all that an action points to. */
