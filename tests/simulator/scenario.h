@@ -45,14 +45,15 @@ struct plan {
     /* How a task behaves. */
     uint32_t function; /* below FUNCTION_COUNT */
     uint64_t duration;
-    uint64_t scratch;   /* memory that it uses besides its inputs and outputs */
-    bool is_in_place;   /* its first output overwrites its first input, if the worker allows that */
-    bool copies_inputs; /* into scratch memory, if it runs on a GPU worker */
-    bool retains_scratch; /* as its executor's state, until another task replaces that */
-    bool fails;           /* in every attempt */
-    bool is_flaky;        /* it fails in one attempt out of three */
-    bool crashes;         /* it kills its executor */
-    bool is_endless;      /* it has a time limit, and runs past that */
+    uint64_t scratch; /* memory that it uses besides its inputs and outputs */
+    bool is_in_place; /* its first output overwrites its first input, if the worker allows that */
+    bool takes_input_first; /* it does that before it has the rest of its memory */
+    bool copies_inputs;     /* into scratch memory, if it runs on a GPU worker */
+    bool retains_scratch;   /* as its executor's state, until another task replaces that */
+    bool fails;             /* in every attempt */
+    bool is_flaky;          /* it fails in one attempt out of three */
+    bool crashes;           /* it kills its executor */
+    bool is_endless;        /* it has a time limit, and runs past that */
 
     /* What a task allocates on a GPU by itself, outside the pool. */
     uint64_t outside_bytes;

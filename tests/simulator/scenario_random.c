@@ -62,6 +62,7 @@ static uint64_t draw_outputs(const struct graph_generator *generator, struct pla
         /* The worker need not let the task overwrite its input, so there must be room for both. */
         first_input_size = generator->buffer_sizes[plan->inputs.items[0]];
         plan->is_in_place = size_in_pool(first_input_size) <= room;
+        plan->takes_input_first = one_in(random, 2);
     }
     for (uint32_t i = 0; i < plan->output_count; i++) {
         if (i == 0 && plan->is_in_place)

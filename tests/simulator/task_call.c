@@ -64,10 +64,21 @@ static bool belongs_on_host(const struct task_executor *executor, const struct l
     return planned_task_writes_on_host(launch->plan, block_index);
 }
 
+static void take_over_input(struct task_executor *executor, struct launch *launch)
+{
+    if (launch->is_in_place)
+        return;
+    launch->is_in_place = true;
+    launch->blocks[0].where = task_process_input(executor, launch, 0);
+    REPORT(executor, overwriting, .launch = launch->id);
+}
+
 /* Returns false if it must wait for memory. The next call then goes on where this one stopped. */
 static bool allocate_blocks(struct task_executor *executor, struct launch *launch)
 {
     bool is_in_place = can_work_in_place(executor, launch);
+    if (is_in_place && launch->plan->takes_input_first)
+        take_over_input(executor, launch);
     for (; launch->next_block < BLOCK_COUNT; launch->next_block++) {
         uint32_t index = launch->next_block;
         struct block *block = &launch->blocks[index];
@@ -82,11 +93,8 @@ static bool allocate_blocks(struct task_executor *executor, struct launch *launc
         if (!allocate_in_pool(executor, launch, block, size))
             return false;
     }
-    if (is_in_place) {
-        launch->is_in_place = true;
-        launch->blocks[0].where = task_process_input(executor, launch, 0);
-        REPORT(executor, overwriting, .launch = launch->id);
-    }
+    if (is_in_place)
+        take_over_input(executor, launch);
     return true;
 }
 
