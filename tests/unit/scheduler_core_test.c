@@ -142,6 +142,18 @@ START_TEST(a_fetched_replica_outlives_the_original)
 }
 END_TEST
 
+START_TEST(a_lost_replica_is_dropped_in_case_its_worker_is_fetching_it_again)
+{
+    uint64_t data = make_buffer_on(W0, MIB, 1);
+    uint64_t reader = SUBMIT(.inputs = NUMBERS(data), .needs = only_on(W1));
+    uint64_t attempt = expect_assignment(W1, reader);
+    FROM(W1, fetched, .buffer = data);
+    finish_attempt(W1, attempt, MIB, 1);
+    FROM(W1, replica_lost, .buffer = data, .message = "its checksum is wrong");
+    assert_dropped(W1, data);
+}
+END_TEST
+
 /* ---- Invalid messages ---- */
 
 /* Delivers a message as DELIVER() does. The core must refuse it, with `why` in the error. */
@@ -263,6 +275,7 @@ Suite *test_suite(void)
                     a_disconnected_worker_gets_nothing_and_is_replaced_when_it_restarts,
                     a_clients_work_is_freed_after_its_grace_period,
                     a_fetched_replica_outlives_the_original,
+                    a_lost_replica_is_dropped_in_case_its_worker_is_fetching_it_again,
                     a_clients_invalid_messages_change_nothing, a_client_cannot_touch_anothers_work,
                     a_workers_invalid_messages_change_nothing));
     return suite;

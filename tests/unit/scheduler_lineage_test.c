@@ -43,11 +43,31 @@ START_TEST(an_input_that_its_last_consumer_may_be_overwriting_is_made_again_firs
 }
 END_TEST
 
+START_TEST(a_late_report_of_a_fetch_does_not_drop_what_its_worker_is_making_again)
+{
+    uint64_t data = SUBMIT();
+    end_turn();
+    uint64_t maker = mail_count(&mail[W0], MSG_assign) > 0 ? W0 : W1, other = W0 + W1 - maker;
+    finish_attempt(maker, expect_assignment(maker, data), MIB, 1);
+    uint64_t reader = SUBMIT(.inputs = NUMBERS(data), .needs = only_on(other));
+    uint64_t attempt = expect_assignment(other, reader);
+    EVENT(PEER_LEFT, .peer = maker);
+    FROM(other, ended, .attempt = attempt, .status = TREADLE_CANCELLED);
+    expect_assignment(other, data);
+    assert_dropped(other, data);
+
+    FROM(other, fetched, .buffer = data);
+    end_turn();
+    assert_mail(&mail[other], drop, 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler lineage");
     add_tests(suite, "losses", start_with_lineage, stop_scheduler,
-              TESTS(a_lost_result_is_made_from_an_input_that_is_still_there,
+              TESTS(a_late_report_of_a_fetch_does_not_drop_what_its_worker_is_making_again,
+                    a_lost_result_is_made_from_an_input_that_is_still_there,
                     an_input_that_its_last_consumer_may_be_overwriting_is_made_again_first));
     return suite;
 }

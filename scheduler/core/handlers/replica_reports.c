@@ -94,12 +94,21 @@ static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica
     stop_readers(scheduler, worker, buffer, &cause);
 }
 
+static bool is_being_made_on(const struct scheduler *scheduler, const struct worker *worker,
+                             uint64_t id)
+{
+    const struct buffer *buffer = buffer_by_id(scheduler, id);
+    return buffer && buffer->task->attempt && buffer->task->attempt->worker == worker;
+}
+
 void replica_reports_on_fetched(struct scheduler *scheduler, struct worker *worker,
                                 const struct msg_fetched *fetched)
 {
     struct replica *replica = find_replica(scheduler, worker, fetched->buffer);
     if (!replica) {
-        updates_drop(scheduler, worker, fetched->buffer);
+        /* What was fetched has then been dropped already, and a drop now could hit the new one. */
+        if (!is_being_made_on(scheduler, worker, fetched->buffer))
+            updates_drop(scheduler, worker, fetched->buffer);
         return;
     }
     bool is_about_earlier_fetch = replica->is_present || replica->awaits_echo;
@@ -159,11 +168,16 @@ void replica_reports_on_replica_lost(struct scheduler *scheduler, struct worker 
     if (!replica || !replica->is_present)
         return;
     struct buffer *buffer = replica->buffer;
-    if (lose_replica(scheduler, replica))
-        recompute_lost(scheduler, (struct numbers){&lost->buffer, 1}, worker, lost->message);
+    bool was_last = lose_replica(scheduler, replica);
     list_each(attempt, &worker->attempts, struct attempt, entry)
-        if (buffer->state == BUFFER_READY && reads_buffer(attempt, buffer))
+        if (!was_last && buffer->state == BUFFER_READY && reads_buffer(attempt, buffer))
             replicas_provide(scheduler, buffer, worker);
+
+    /* A `ready` may have crossed the report, and then the worker is fetching the buffer again. */
+    if (!find_replica(scheduler, worker, lost->buffer))
+        updates_drop(scheduler, worker, lost->buffer);
+    if (was_last)
+        recompute_lost(scheduler, (struct numbers){&lost->buffer, 1}, worker, lost->message);
 }
 
 /*
@@ -182,8 +196,6 @@ void replica_reports_on_worker_locate(struct scheduler *scheduler, struct worker
     }
     struct msg_replica_lost lost = {.buffer = locate->buffer, .message = "its copy never arrived"};
     replica_reports_on_replica_lost(scheduler, worker, &lost);
-    if (!find_replica(scheduler, worker, locate->buffer))
-        updates_drop(scheduler, worker, locate->buffer);
 }
 
 void replica_reports_on_worker_left(struct scheduler *scheduler, struct worker *worker)
