@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import treadle
-from treadle import _staging, _transfer
+from treadle import _arrays, _transfer, _values
 
 GRID = np.arange(60_000).reshape(200, 300)
 
@@ -273,13 +273,13 @@ def test_tensors_keep_their_types(client):
 @pytest.mark.parametrize(
     "view", [GRID.T, GRID[::-2, 1::7], GRID[:1, ::2], GRID.reshape(1, 3, 5, -1).swapaxes(1, 3)]
 )
-def test_a_view_is_staged_in_small_contiguous_pieces(view, monkeypatch):
-    def copy(host_piece, piece):
-        assert piece.nbytes <= 100
-        assert host_piece.flags.c_contiguous
-        host_piece += piece
-
-    monkeypatch.setattr(_staging, "_LARGEST_PIECE", 100)
-    host = np.zeros(view.shape, view.dtype)
-    _staging.copy_in_pieces(host, view, copy)
-    assert np.array_equal(host, view)
+def test_the_pieces_of_a_view_are_small_and_in_row_major_order(view, monkeypatch):
+    monkeypatch.setattr(_arrays, "_LARGEST_PIECE", 100)
+    region = _arrays.region_of(view)._replace(
+        address=0, owner=view, copy_piece=lambda piece: _arrays.region_of(piece.copy("C"))
+    )
+    memory = bytearray(view.nbytes)
+    for offset, piece in _values.from_region(region).pieces():
+        assert piece.size <= 100
+        memory[offset : offset + piece.size] = bytes(piece.view())
+    assert memory == view.tobytes("C")

@@ -9,12 +9,11 @@ has to be built.
 
 import ctypes
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from treadle import _staging
 from treadle._ffi import Layout
 
 
@@ -55,6 +54,8 @@ _LARGEST_EXPANDED = 64 << 10
 
 # Host memory of up to this many bytes is allocated as a bytearray, even if NumPy is loaded.
 _LARGEST_BYTEARRAY = 4096
+
+_LARGEST_PIECE = 64 << 20
 
 
 def _broadcast_axes(shape: Sequence[int], strides: Sequence[int]) -> list[bool]:
@@ -118,14 +119,18 @@ def spec_of_layout(layout: Layout) -> ArraySpec:
 
 
 class Region(NamedTuple):
-    """Contiguous host or GPU memory, which stays valid while `owner` lives."""
+    """Contiguous host or GPU memory, which stays valid while `owner` lives.
+
+    A view that fills most of the GPU leaves no room for a contiguous copy. Its region then has no
+    address: `owner` is the view, and pieces() copies a little of it at a time with `copy_piece`.
+    """
 
     spec: ArraySpec | None  # None for raw bytes, such as a buffer that an object gave to pickle
     address: int
     size: int
     owner: object
     stream: int = 0  # the CUDA stream whose work must end before the memory is read
-    is_staged: bool = False  # it stands for a GPU array, but lies in host memory
+    copy_piece: "Callable[[Any], Region] | None" = None
 
     def view(self) -> memoryview:
         """Returns a view of a region in host memory. The view does not keep `owner` alive."""
@@ -135,9 +140,20 @@ class Region(NamedTuple):
     def is_on_gpu(self) -> bool:
         return self.spec is not None and self.spec.is_on_gpu
 
-    @property
-    def is_in_gpu_memory(self) -> bool:
-        return self.is_on_gpu and not self.is_staged
+    def pieces(self) -> "Iterable[Region]":
+        """Returns the region's memory, in order, as regions that each have an address."""
+        return map(self.copy_piece, _split(self.owner)) if self.copy_piece else (self,)
+
+
+def _split(array: Any) -> Iterator[Any]:
+    """Yields small views of an array, whose elements follow one another in row-major order."""
+    if array.nbytes <= _LARGEST_PIECE:
+        yield array
+        return
+    axis = next(axis for axis, extent in enumerate(array.shape) if extent > 1)
+    middle = array.shape[axis] // 2
+    for half in slice(middle), slice(middle, None):
+        yield from _split(array[(slice(None),) * axis + (half,)])
 
 
 def _column_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -164,20 +180,18 @@ def _undo_broadcast(array: Any, strides: Sequence[int]) -> tuple[Any, tuple[int,
     )
 
 
-def _make_contiguous(
-    array: Any, tag: int, copy_in_row_major: Callable[[Any], Any]
-) -> tuple[Any, ArraySpec]:
-    """Returns a NumPy or CuPy array's elements in contiguous memory, and how to read them.
+def _describe(array: Any, tag: int) -> tuple[Any, ArraySpec]:
+    """Returns the elements to store of a NumPy or CuPy array, and how to read them once stored.
 
-    The array is copied only if it is in neither row-major nor column-major order.
+    They are stored in row-major order, unless the array is in column-major order.
     """
     shape, strides = array.shape, None
     if not array.flags.c_contiguous:
         if array.flags.f_contiguous:
             strides = _column_major_strides(shape)
+            array = array.T
         else:
             array, strides = _undo_broadcast(array, array.strides)
-            array = copy_in_row_major(array)
     dtype = array.dtype
     if dtype.isnative and dtype.metadata is None:
         code = _CODES_OF_NUMPY_KINDS.get(dtype.kind, -1)
@@ -188,30 +202,33 @@ def _make_contiguous(
 def _region_of_numpy(array: Any) -> Region | None:
     if array.dtype.hasobject or array.dtype.itemsize == 0:
         return None
-    array, spec = _make_contiguous(array, Tag.NUMPY, lambda view: view.copy(order="C"))
+    array, spec = _describe(array, Tag.NUMPY)
+    if not array.flags.c_contiguous:
+        array = array.copy(order="C")
     return Region(spec, array.ctypes.data, array.nbytes, array)
 
 
-def _copy_or_stage_cupy(array: Any) -> Any:
-    with suppress(MemoryError):
-        return array.copy(order="C")
-    return _staging.stage_cupy(array)
+def _row_major_cupy(spec: ArraySpec, array: Any) -> Region:
+    with array.device:
+        if not array.flags.c_contiguous:
+            array = array.copy(order="C")
+        stream = sys.modules["cupy"].cuda.get_current_stream().ptr
+    return Region(spec, array.data.ptr, array.nbytes, array, stream)
 
 
 def _region_of_cupy(array: Any) -> Region:
-    cupy = sys.modules["cupy"]
-    with array.device:
-        array, spec = _make_contiguous(array, Tag.CUPY, _copy_or_stage_cupy)
-        stream = cupy.cuda.get_current_stream().ptr
-    if isinstance(array, cupy.ndarray):
-        return Region(spec, array.data.ptr, array.nbytes, array, stream)
-    return Region(spec, array.ctypes.data, array.nbytes, array, is_staged=True)
+    array, spec = _describe(array, Tag.CUPY)
+    try:
+        return _row_major_cupy(spec, array)
+    except MemoryError:
+        return Region(spec, 0, array.nbytes, array, copy_piece=partial(_row_major_cupy, spec))
 
 
-def _resolve_or_stage_torch(tensor: Any) -> Any:
-    with suppress(MemoryError, sys.modules["torch"].cuda.OutOfMemoryError):
-        return tensor.resolve_conj().resolve_neg().contiguous()
-    return _staging.stage_torch(tensor)
+def _row_major_torch(spec: ArraySpec, tensor: Any) -> Region:
+    cuda = sys.modules["torch"].cuda
+    tensor = tensor.resolve_conj().resolve_neg().contiguous()
+    stream = cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
+    return Region(spec, tensor.data_ptr(), tensor.nbytes, tensor, stream)
 
 
 def _region_of_torch(tensor: Any) -> Region | None:
@@ -219,19 +236,21 @@ def _region_of_torch(tensor: Any) -> Region | None:
     is_dense = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
     if not is_dense or not (tensor.is_cpu or tensor.is_cuda):
         return None
-    shape, is_on_gpu = tuple(tensor.shape), tensor.is_cuda
+    shape = tuple(tensor.shape)
     tensor, strides = _undo_broadcast(tensor.detach(), tensor.stride())
-    tensor = _resolve_or_stage_torch(tensor)
     type_name = str(tensor.dtype).removeprefix("torch.")
     spec = ArraySpec(
-        tag=Tag.TORCH_GPU if is_on_gpu else Tag.TORCH_CPU,
+        tag=Tag.TORCH_GPU if tensor.is_cuda else Tag.TORCH_CPU,
         dtype=type_name if type_name in _DLPACK_TYPES else tensor.dtype,
         shape=shape,
         strides=strides,
     )
-    stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
-    is_staged = is_on_gpu and tensor.is_cpu
-    return Region(spec, tensor.data_ptr(), tensor.nbytes, tensor, stream, is_staged)
+    try:
+        return _row_major_torch(spec, tensor)
+    except (MemoryError, torch.cuda.OutOfMemoryError):
+        if not tensor.is_cuda:
+            raise
+        return Region(spec, 0, tensor.nbytes, tensor, copy_piece=partial(_row_major_torch, spec))
 
 
 # How to find the region of an array, by the module and name of the array's type.

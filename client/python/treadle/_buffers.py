@@ -222,9 +222,9 @@ class TaskBuffers:
                 return
         if not library.treadle_executor_output(index, encoded.size, layout):
             return  # the library has failed the task for lack of room
-        for offset, region in encoded.regions:
+        for offset, region in encoded.pieces():
             library.treadle_executor_write_output(
-                index, offset, region.address, region.size, region.is_in_gpu_memory
+                index, offset, region.address, region.size, region.is_on_gpu
             )
 
     def _collect_garbage(self, loans: list[_Loan]) -> None:

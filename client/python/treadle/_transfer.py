@@ -27,8 +27,8 @@ def _copy_to_host(session: Session, encoded: Encoded) -> memoryview:
     session.require_open()
     memory = memoryview(bytearray(encoded.size))
     base = address_of(memory)
-    for offset, region in encoded.regions:
-        if region.is_in_gpu_memory:
+    for offset, region in encoded.pieces():
+        if region.is_on_gpu:
             status = session.library.treadle_python_copy(
                 session.pointer, base + offset, region.address, region.size, region.stream
             )
@@ -39,11 +39,11 @@ def _copy_to_host(session: Session, encoded: Encoded) -> memoryview:
 
 
 def as_one_region(session: Session, encoded: bytes | Encoded) -> Encoded:
-    """Returns the same buffer as a single region. That takes a copy if it has several."""
+    """Returns the same buffer as a single region. That takes a copy if it has several pieces."""
     if isinstance(encoded, bytes):
         spec = _arrays.spec_of_bytes(Tag.PICKLE, len(encoded))
         return _values.from_region(_values.region_of_bytes(encoded, spec))
-    if len(encoded.regions) == 1:
+    if len(encoded.regions) == 1 and not encoded.regions[0][1].copy_piece:
         return encoded
     memory = _copy_to_host(session, encoded)
     return _values.from_region(_values.region_of_bytes(memory, encoded.spec))

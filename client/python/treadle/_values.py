@@ -21,7 +21,7 @@ import io
 import pickle
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -64,6 +64,13 @@ class Encoded(NamedTuple):
     spec: ArraySpec
     size: int
     regions: list[tuple[int, Region]]  # each after its offset in the buffer
+
+    def pieces(self) -> Iterator[tuple[int, Region]]:
+        """Yields the pieces of all the regions, each after its offset in the buffer."""
+        for offset, region in self.regions:
+            for piece in region.pieces():
+                yield offset, piece
+                offset += piece.size
 
 
 def region_of_bytes(data: bytes | memoryview, spec: ArraySpec | None = None) -> Region:
