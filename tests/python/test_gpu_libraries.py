@@ -127,6 +127,16 @@ def test_a_view_that_has_no_room_for_a_copy_is_published(client, allocate):
     assert seen == (array_type, False, (2, MOST // 2048, 1024), [1, 2, 1, 3])
 
 
+def test_a_client_uploads_a_view_that_it_has_no_room_to_copy(client):
+    with cupy.cuda.using_allocator((pool := cupy.cuda.MemoryPool()).malloc):
+        pool.set_limit(400 * MIB)
+        view = cupy.arange(64 * MIB, dtype="int32").reshape(4, 4096, -1).swapaxes(0, 2)
+        future = client.scatter({"view": view, "after": cupy.arange(3)})
+    uploaded = future.result()
+    assert bool((uploaded["view"] == view).all())
+    assert uploaded["after"].tolist() == [0, 1, 2]
+
+
 def test_a_library_that_cannot_start_on_a_full_gpu_is_run_again(client, tmp_path):
     def transform():
         signal = cupy.ones(1 << 10, "complex64")
