@@ -131,7 +131,7 @@ def test_a_client_uploads_a_view_that_it_has_no_room_to_copy(client):
     with cupy.cuda.using_allocator((pool := cupy.cuda.MemoryPool()).malloc):
         pool.set_limit(400 * MIB)
         view = cupy.arange(64 * MIB, dtype="int32").reshape(4, 4096, -1).swapaxes(0, 2)
-        future = client.scatter({"view": view, "after": cupy.arange(3)})
+        [future] = client.scatter([{"view": view, "after": cupy.arange(3)}])
     uploaded = future.result()
     assert bool((uploaded["view"] == view).all())
     assert uploaded["after"].tolist() == [0, 1, 2]
