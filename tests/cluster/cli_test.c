@@ -197,6 +197,25 @@ START_TEST(a_cluster_in_the_foreground_ends_on_sigterm)
 }
 END_TEST
 
+/* Such a thread would now and then take the news of a daemon's end, and `up` would never exit. */
+START_TEST(no_thread_of_a_library_can_take_the_signals_that_up_waits_for)
+{
+    write_file("machine", "gpu 1024 A\n");
+    setenv("STAND_IN_MACHINE", "machine", true);
+    setenv("LD_LIBRARY_PATH", built("tests/stand_ins").text, true);
+    struct process *up = start_script("exec treadle up --foreground");
+    await_log(up, "The cluster is up");
+
+    char script[128];
+    snprintf(script, sizeof script, "sed -n 's/^SigBlk://p' /proc/%d/task/*/status", up->pid);
+    const uint64_t awaited = 1 << (SIGINT - 1) | 1 << (SIGTERM - 1) | 1 << (SIGCHLD - 1);
+    size_t thread_count = 0;
+    for (char *rest = (char *)expect(0, script); *rest == '\t'; rest++, thread_count++)
+        ck_assert_uint_eq(strtoull(rest, &rest, 16) & awaited, awaited);
+    ck_assert_uint_gt(thread_count, 1);
+}
+END_TEST
+
 START_TEST(commands_use_ucx_if_the_scheduler_demands_it)
 {
     unsetenv("TREADLE_TRANSPORT");
@@ -388,6 +407,7 @@ Suite *test_suite(void)
                     every_command_has_help_and_mistakes_get_hints,
                     down_spares_what_up_did_not_start, up_says_why_a_worker_cannot_start,
                     a_cluster_in_the_foreground_ends_on_sigterm,
+                    no_thread_of_a_library_can_take_the_signals_that_up_waits_for,
                     commands_use_ucx_if_the_scheduler_demands_it,
                     a_local_run_shows_failures_and_leaves_nothing, run_says_why_nothing_starts,
                     reports_stay_short_for_100000_tasks));

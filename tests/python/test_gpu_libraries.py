@@ -133,7 +133,7 @@ def test_a_client_uploads_a_view_that_it_has_no_room_to_copy(client):
         view = cupy.arange(64 * MIB, dtype="int32").reshape(4, 4096, -1).swapaxes(0, 2)
         [future] = client.scatter([{"view": view, "after": cupy.arange(3)}])
     uploaded = future.result()
-    assert bool((uploaded["view"] == view).all())
+    assert (uploaded["view"] == view.get()).all()
     assert uploaded["after"].tolist() == [0, 1, 2]
 
 

@@ -2,6 +2,7 @@
 #include "common/device/nvml.h"
 #include "tests/stand_ins/ledger.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -39,8 +40,21 @@ const char *nvmlErrorString(enum nvml_result result)
     return result == NVML_DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Refused";
 }
 
+/*
+ * NVIDIA's libraries leave a thread behind, which takes any signal that its starter had not
+ * blocked. This one runs no code of the stand-in, which may be unloaded.
+ */
+static void leave_thread_behind(void)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, (void *(*)(void *))(void (*)(void))pause, NULL) == 0)
+        pthread_detach(thread);
+}
+
 enum nvml_result nvmlInit_v2(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, leave_thread_behind);
     struct stand_in_machine machine = stand_in_machine();
     return machine.count && !machine.devices[0].lacks_nvml ? NVML_SUCCESS : NVML_DRIVER_NOT_LOADED;
 }

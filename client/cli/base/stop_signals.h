@@ -8,7 +8,10 @@
 
 #include <signal.h>
 
-/* Blocks both signals, and returns them as a set for sigprocmask() or signalfd(). */
+/*
+ * Blocks both signals and SIGCHLD, and returns the three as a set for sigprocmask() or signalfd().
+ * Call it before any library may have started a thread, or that thread could take them.
+ */
 sigset_t stop_signals_block(void);
 
 /* Fails with TREADLE_CANCELLED if either signal has come while it was blocked. It stays pending. */

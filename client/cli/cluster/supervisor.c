@@ -54,10 +54,7 @@ static bool has_cluster_ended(const struct daemon_set *daemons, bool is_draining
 bool supervisor_run(const struct daemon_set *daemons, sigset_t stop_signals,
                     enum supervisor_stdin stdin_mode, struct error *err)
 {
-    sigset_t signals = stop_signals;
-    sigaddset(&signals, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    int signal_fd = signalfd(-1, &stop_signals, SFD_CLOEXEC);
     if (signal_fd < 0)
         return fail_errno(err, "cannot watch for signals");
     int input_fd = stdin_mode == SUPERVISOR_STOPS_AT_EOF ? STDIN_FILENO : -1;
