@@ -73,6 +73,7 @@ def test_a_failure_stops_the_other_branches(client, gate, wait_until_idle, is_aw
 
 
 def test_ctrl_c_stops_a_graph(gate, wait_until_idle, eventually):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores SIGINT
     interrupt = partial(signal.pthread_kill, threading.get_ident(), signal.SIGINT)
     threading.Thread(target=once_gate_is_reached, args=(gate, eventually, interrupt)).start()
     with pytest.raises(KeyboardInterrupt) as caught:
