@@ -281,6 +281,10 @@ test: test-programs
 	@BUILD=$(BUILD) tests/run tests/python/run tests/slurm \
 	    $(call long_first,$(SANITIZED_TESTS) $(CLUSTER_TESTS) $(UNIT_TESTS))
 
+ifneq ($(findstring address,$(SANITIZE)),)
+$(PROGRAMS) $(EXAMPLES) $(CLUSTER_TESTS) $(UNIT_TESTS): $(call objects,tests/asan/*.c)
+endif
+
 test-gpu: test-programs
 	@BUILD=$(BUILD) tests/run --gpu
 
