@@ -16,7 +16,7 @@ __attribute__((constructor)) static void find_asan_readv(void)
     asan_readv = dlsym(RTLD_NEXT, "process_vm_readv");
 }
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 __attribute__((visibility("default"))) ssize_t
 process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
                  const struct iovec *remote, unsigned long remote_count, unsigned long flags)
@@ -26,3 +26,4 @@ process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count
     struct iovec copy = *local;
     return asan_readv(pid, &copy, 1, remote, remote_count, flags);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
