@@ -62,7 +62,6 @@ static uint64_t draw_outputs(const struct graph_generator *generator, struct pla
         /* The worker need not let the task overwrite its input, so there must be room for both. */
         first_input_size = generator->buffer_sizes[plan->inputs.items[0]];
         plan->is_in_place = size_in_pool(first_input_size) <= room;
-        plan->takes_input_first = one_in(random, 2);
     }
     for (uint32_t i = 0; i < plan->output_count; i++) {
         if (i == 0 && plan->is_in_place)
@@ -272,6 +271,16 @@ static void draw_retained_blocks(uint64_t *random, struct scenario *scenario)
     }
 }
 
+static void draw_early_overwrites(uint64_t *random, struct scenario *scenario)
+{
+    if (!one_in(random, 4))
+        return;
+    vec_each(graph, &scenario->graphs)
+        vec_each(plan, &graph->plans)
+            plan->takes_input_first = plan->is_in_place && one_in(random, 2);
+}
+
+/* A new draw goes last. Anywhere else it changes the seeds that simulator_test.c keeps. */
 struct scenario scenario_random(uint64_t seed)
 {
     uint64_t random = seed * 0x9e3779b97f4a7c15; /* scatters consecutive seeds far apart */
@@ -284,5 +293,6 @@ struct scenario scenario_random(uint64_t seed)
     draw_clients(&random, &scenario, is_harsh);
     scenario_gpu_draw(&random, &scenario, is_harsh);
     draw_retained_blocks(&random, &scenario);
+    draw_early_overwrites(&random, &scenario);
     return scenario;
 }
