@@ -150,6 +150,11 @@ void scenario_free(struct scenario *scenario);
 uint32_t graph_add(struct graph *graph, const uint32_t *inputs, size_t input_count, uint64_t size,
                    uint64_t duration);
 
+static inline uint64_t size_in_pool(uint64_t size)
+{
+    return round_up(size, TREADLE_ALIGNMENT);
+}
+
 /* Returns the plan that makes the buffer with that index. */
 const struct plan *graph_producer(const struct graph *graph, uint32_t buffer);
 

@@ -57,11 +57,6 @@ static void enlarge_host_objects(uint64_t *random, const struct scenario *scenar
 
 /* ---- Memory outside the pool ---- */
 
-static uint64_t size_in_pool(uint64_t size)
-{
-    return round_up(size, TREADLE_ALIGNMENT);
-}
-
 static uint64_t output_bytes_of(const struct plan *plan)
 {
     uint64_t bytes = 0;

@@ -27,11 +27,6 @@ struct graph_generator {
     uint64_t *buffer_sizes; /* of the outputs so far, by index */
 };
 
-static uint64_t size_in_pool(uint64_t size)
-{
-    return round_up(size, TREADLE_ALIGNMENT);
-}
-
 /* Draws inputs that fit in `room` together, mostly recent ones. Returns the room that is left. */
 static uint64_t draw_inputs(const struct graph_generator *generator, struct plan *plan,
                             uint64_t room)

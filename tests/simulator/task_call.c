@@ -23,7 +23,7 @@ static void await_memory(struct task_executor *executor, enum awaited_memory awa
 static bool allocate_in_pool(struct task_executor *executor, struct launch *launch,
                              struct block *block, uint64_t size)
 {
-    uint64_t rounded = round_up(size, TREADLE_ALIGNMENT);
+    uint64_t rounded = size_in_pool(size);
     bool is_reserved = rounded <= launch->reservation.size;
     struct free_range *range = is_reserved ? &launch->reservation : &executor->lease;
     if (rounded > range->size) {
@@ -174,8 +174,7 @@ static void copy_inputs(struct task_executor *executor, struct launch *launch)
             planned_task_reads_on_host(launch->graph, launch->plan, launch->plan->inputs.items[i]);
         if (stays_on_host || is_repeated_input(launch->plan, i))
             continue;
-        launch->copied_size +=
-            round_up(task_process_input(executor, launch, i).size, TREADLE_ALIGNMENT);
+        launch->copied_size += size_in_pool(task_process_input(executor, launch, i).size);
     }
     if (launch->moves_inputs) {
         /* The worker may spill the inputs from now on, so this is the last chance to check them. */
