@@ -58,6 +58,7 @@ START_TEST(rare_scenarios_end_well)
         4476,  /* the pool wants the memory of an executor that is about to be used */
         10256, /* an upload waits for memory that an attempt is about to free */
         26392, /* an executor finds no room to start, just before the GPU becomes empty */
+        41488, /* a task that overwrites its input lacks pool memory and other memory by turns */
         70784, /* after a restart, an attempt follows one that is revoked */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)

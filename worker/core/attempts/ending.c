@@ -143,9 +143,10 @@ static void refuse_rerun(struct pipeline *pipeline, struct attempt *attempt, enu
     if (has_starved && !attempt->is_revoked && !attempt->is_overdue) {
         footprint_raise_need(attempt, pipeline->context->options.task_limit);
         attempt->has_starved = true;
-        task_function_note_overwriting(
-            attempt->function, attempt->task,
-            (struct overwriting_task){.pool_bytes = attempt->needed_bytes});
+        /* Without both, it could lack pool memory and other memory by turns, for ever. */
+        struct overwriting_task record = {.pool_bytes = attempt->needed_bytes,
+                                          .needs_empty_gpu = attempt->needs_empty_gpu};
+        task_function_note_overwriting(attempt->function, attempt->task, record);
     }
     struct error why;
     error_set(&why, has_starved ? TREADLE_NO_MEMORY : TREADLE_LOST,

@@ -13,7 +13,7 @@ struct headroom_terms {
 /* A task that ran out of memory after overwriting an input, and is to be assigned again. */
 struct overwriting_task {
     uint64_t pool_bytes;  /* what its next run must reserve */
-    bool needs_empty_gpu; /* the memory that it lacked is outside the pool */
+    bool needs_empty_gpu; /* it has lacked memory outside the pool */
 };
 
 struct task_function {
