@@ -59,7 +59,7 @@ START_TEST(rare_scenarios_end_well)
         10256, /* an upload waits for memory that an attempt is about to free */
         26392, /* an executor finds no room to start, just before the GPU becomes empty */
         41488, /* a task that overwrites its input lacks pool memory and other memory by turns */
-        70784, /* after a restart, an attempt follows one that is revoked */
+        70784, /* the scheduler restarts three times */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
         ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);

@@ -176,6 +176,35 @@ START_TEST(the_members_of_a_running_gang_are_told_again_to_keep_their_gpus_empty
 }
 END_TEST
 
+START_TEST(an_attempt_that_follows_a_revoked_one_is_revoked_too)
+{
+    require(deliver_arrival(W1, PROGRAM_WORKER, worker_name(W1)));
+    uint64_t function = define_function((struct msg_function){.name = "f", .language = "c"});
+    uint64_t producer = SUBMIT(.function = function);
+    uint64_t consumer = SUBMIT(.function = function, .inputs = NUMBERS(producer));
+    write_journal();
+
+    stop_scheduler();
+    start_from_journal();
+    mail_discard_all(&mail[W0]);
+    rejoin_with_gpu(W0, "GPU-a");
+    FROM(W0, running_attempt, .attempt = 7, .task = producer, .output_count = 1);
+    FROM(W0, running_attempt, .attempt = 8, .task = consumer, .output_count = 1);
+    EVENT(PEER_RECONNECTED, .peer = W1);
+    FROM(W1, output, .attempt = 6, .size = MIB);
+    FROM(W1, ended, .attempt = 6, .task = producer);
+    FROM(W1, rejoin, .incarnation = scheduler_identity(scheduler).incarnation);
+    FROM(W1, join, .memory_limit = MEMORY_LIMIT);
+    FROM(W1, held_buffers, .pairs = NUMBERS(producer, MIB));
+    EVENT(PEER_RECONNECTED, .peer = CLIENT);
+    for (uint64_t peer = CLIENT; peer <= W1; peer++)
+        FROM(peer, caught_up, .incarnation = scheduler_identity(scheduler).incarnation);
+    end_turn();
+    ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, 7);
+    ck_assert_uint_eq(TAKE(&mail[W0], revoke)->attempt, 8);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler recovery");
@@ -186,6 +215,7 @@ Suite *test_suite(void)
                     a_silent_client_is_awaited_since_it_may_have_released_what_no_worker_has,
                     a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed,
                     output_of_a_step_that_a_job_does_not_have_is_dropped,
-                    the_members_of_a_running_gang_are_told_again_to_keep_their_gpus_empty));
+                    the_members_of_a_running_gang_are_told_again_to_keep_their_gpus_empty,
+                    an_attempt_that_follows_a_revoked_one_is_revoked_too));
     return suite;
 }
