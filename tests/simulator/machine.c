@@ -146,6 +146,7 @@ static void perform_action(struct machine *machine, const struct worker_action *
         machine_notify(machine, (struct worker_event){.kind = DEVICE_MEASURED,
                                                       .size = machine->gpu.free_bytes});
         break;
+    case LIMIT_EXECUTOR:
     case LOG_RERUN:
         break;
     case RELEASE_HOST_MEMORY:

@@ -98,6 +98,7 @@ static inline void perform_action(const struct worker_action *action)
         measurement_count++;
         EVENT(DEVICE_MEASURED, .size = DEVICE_SIZE - device_bytes_taken());
         break;
+    case LIMIT_EXECUTOR:
     case LOG_RERUN:
         break;
     case RELEASE_HOST_MEMORY:

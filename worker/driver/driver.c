@@ -88,6 +88,8 @@ static void perform_action(struct driver *driver, const struct worker_action *ac
     case KILL_EXECUTOR:
         executor_processes_kill(&driver->executors, action->id);
         break;
+    case LIMIT_EXECUTOR:
+        break;
     case CREATE_SLAB:
         slab_store_create(&driver->slabs, action->id, action->size);
         break;

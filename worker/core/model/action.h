@@ -7,7 +7,7 @@
 
 /* Each comment names the fields that the action uses. The simulator's traces show these numbers. */
 enum worker_action_kind {
-    START_EXECUTOR,      /* Start the executor `id`, for the runtime that `function` describes. */
+    START_EXECUTOR,      /* Start the executor `id`, with `function`, `cpus` and `is_cpu_only`. */
     KILL_EXECUTOR,       /* Kill the executor `id`. */
     CREATE_SLAB,         /* Allocate `size` bytes on the device, as the slab `id`. */
     DESTROY_SLAB,        /* Free the slab `id`, which no executor has mapped any more. */
@@ -16,12 +16,15 @@ enum worker_action_kind {
     RELEASE_HOST_MEMORY, /* Give back the host memory for spilling, which is all unused. */
     MEASURE_DEVICE,      /* Find out how much of the device's memory is free. */
     LOG_RERUN,           /* Say that task `id` of `function` runs again for lack of GPU memory. */
+    LIMIT_EXECUTOR,      /* Let the executor `id` use `size` bytes of RAM; 0 for any amount. */
 };
 
 /* The core owns all that an action points to. */
 struct worker_action {
     enum worker_action_kind kind;
     uint64_t id, size, buffer;
+    uint64_t cpus;    /* that an executor's tasks have asked for; 0 if they have not */
+    bool is_cpu_only; /* the executor runs a GPU worker's CPU tasks, and must not see the GPU */
     const struct msg_function *function;
     const char *address;
     struct pin *pin;
