@@ -189,6 +189,12 @@ BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 $(BENCHMARKS): $(BUILD)/%: $(BUILD)/obj/%.c.o $(SHARED) $(LIBRARY) | $(TEST_PLUGIN) $(BENCH_PLUGIN)
 	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS)
 
+# This one drives the scheduler's core directly.
+BENCH_SCHEDULING := $(BUILD)/bench/scheduling
+
+$(BENCH_SCHEDULING): $(call objects,bench/scheduling/*.c) $(SCHEDULER) $(SHARED)
+	$(call step,LINK) $(LINK) $^ $(LIBS)
+
 # Preloaded into an example, this gives its floor.
 NO_RUNTIME := $(BUILD)/bench/no_runtime.so
 
@@ -309,7 +315,8 @@ fuzz:
 	    $(FUZZ_PROGRAMS)
 	@tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)
 
-bench: all $(BENCH_SIMULATOR) $(BENCHMARKS) $(NO_RUNTIME) $(if $(STARPU),$(BUILD)/bench/starpu)
+bench: all $(BENCH_SIMULATOR) $(BENCH_SCHEDULING) $(BENCHMARKS) $(NO_RUNTIME) \
+       $(if $(STARPU),$(BUILD)/bench/starpu)
 	@BUILD=$(BUILD) bench/run
 
 docs: $(MANUAL)
@@ -334,7 +341,7 @@ uninstall:
 
 BUNDLE := $(BUILD)/dist/treadle-$(VERSION)-$(shell uname -m)
 BUNDLED := $(BENCH_SIMULATOR) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) $(BENCHMARKS) \
-           $(NO_RUNTIME) $(CLUSTER_TESTS) $(STAND_INS)
+           $(BENCH_SCHEDULING) $(NO_RUNTIME) $(CLUSTER_TESTS) $(STAND_INS)
 
 dist: $(INSTALLED) $(MANUAL) $(BUNDLED)
 	@rm -rf $(BUILD)/dist
