@@ -97,10 +97,11 @@ static void exit_at_once(const struct device *device, const struct error *cause)
  * that the worker holds is of use any more, so it starts afresh.
  */
 static bool run_worker(const struct settings *settings, struct device *device,
-                       const struct logger *log, struct error *err)
+                       const struct allocation_cores *cores, const struct logger *log,
+                       struct error *err)
 {
     struct worker_limits limits;
-    if (!worker_limits_choose(&limits, settings, device, log, err))
+    if (!worker_limits_choose(&limits, settings, device, cores, log, err))
         return false;
     device->ops->bind(device);
 
@@ -135,8 +136,9 @@ int main(int argc, char **argv)
     struct logger log = daemon_logger(*settings.name ? settings.name : "worker", &settings);
 
     struct error err;
+    struct allocation_cores cores = allocation_cores(); /* opening a GPU narrows the affinity */
     struct device *device = open_device(&settings, &log, &err);
-    bool was_stopped = device && run_worker(&settings, device, &log, &err);
+    bool was_stopped = device && run_worker(&settings, device, &cores, &log, &err);
     if (was_stopped)
         log_info(&log, "stopped");
     else

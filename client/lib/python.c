@@ -10,6 +10,7 @@
 #include "client/lib/code/function.h"
 #include "client/lib/connection.h"
 #include "client/lib/transfer/user_memory.h"
+#include "common/text/units.h"
 
 _Static_assert((size_t)INLINE_LIMIT <= PEEK_CAPACITY,
                "an inline value must fit where it is copied");
@@ -181,4 +182,20 @@ treadle_status treadle_python_copy(treadle_client *client, void *to, const void 
     if (!user_memory_locate(client, from, size, stream, &source, &err))
         return api_finish(false, &err);
     return api_finish(device_copy_now(source.gpu, to, from, size, &err), &err);
+}
+
+/* ---- Options ---- */
+
+treadle_status treadle_python_parse_size(const char *text, uint64_t *size)
+{
+    struct error err;
+    if (strchr(text, '%')) {
+        error_set(&err, TREADLE_INVALID, "expected a size such as 4GB, since workers may differ");
+        return api_finish(false, &err);
+    }
+    struct amount amount;
+    if (!parse_amount(text, &amount, &err))
+        return api_finish(false, &err);
+    *size = amount.bytes;
+    return TREADLE_OK;
 }

@@ -96,4 +96,7 @@ size_t treadle_python_take_ended(treadle_client *client, treadle_future **future
 treadle_status treadle_python_copy(treadle_client *client, void *to, const void *from, size_t size,
                                    void *stream);
 
+/* Reads a size such as "16GB", as a job file would give it. */
+treadle_status treadle_python_parse_size(const char *text, uint64_t *size);
+
 #pragma GCC visibility pop

@@ -112,6 +112,8 @@ struct settings {
     uint64_t max_executors, concurrency;
     struct amount host_limit, disk_limit; /* their `bytes` may be LIMIT_AUTO */
     uint64_t workers_per_host;            /* 0 if it was not given */
+    uint64_t host_cpus;                   /* 0 if it was not given */
+    struct amount host_memory;            /* all zero if it was not given */
     struct amount foreign_limit;
     char *spill_dir;
     char *nvrtc_library, *kernel_cache;

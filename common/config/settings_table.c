@@ -278,6 +278,25 @@ const struct setting setting_table[] = {
                 "each GPU. Any other worker gets a part of what earlier workers have left.",
     },
     {
+        .name = "host-cpus",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_positive_count,
+        .offset = FIELD(host_cpus),
+        .default_value = "",
+        .help = "How many cores the tasks of all the workers on this host may hold together. The "
+                "default is what the affinity mask, the cgroup and Slurm allow.",
+    },
+    {
+        .name = "host-memory",
+        .programs = PROGRAM_WORKER,
+        .type = &setting_type_positive_size,
+        .offset = FIELD(host_memory),
+        .default_value = "",
+        .help = "How much RAM the tasks of all the workers on this host may hold together, as a "
+                "size or a share of what the machine, the cgroup and Slurm allow. The default is "
+                "95%. Buffers that workers keep are apart from this; see host-limit.",
+    },
+    {
         .name = "nvrtc-library",
         .programs = PROGRAM_WORKER,
         .type = &setting_type_file,

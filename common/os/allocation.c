@@ -90,6 +90,15 @@ static void lower_to_job_memory(struct allocation_limit *limit)
     lower_to_slurm_memory(limit, "SLURM_MEM_PER_GPU", allocation_slurm_gpus());
 }
 
+struct allocation_name allocation_name(void)
+{
+    struct allocation_name name = {""};
+    const char *job = slurm_variable("SLURM_JOB_ID");
+    if (*job)
+        snprintf(name.text, sizeof name.text, "Slurm job %s", job);
+    return name;
+}
+
 uint64_t allocation_slurm_gpus(void)
 {
     return slurm_count("SLURM_GPUS_ON_NODE");
@@ -187,6 +196,13 @@ static void lower_to_cgroup_quota(struct allocation_limit *limit, const struct c
         lower_by_file(limit, max_u64(quota / period, 1), cgroup, file);
 }
 
+static void lower_to_cgroups_quota(struct allocation_limit *limit)
+{
+    struct cgroup cgroup;
+    for (bool more = cgroup_find(&cgroup, "cpu"); more; more = cgroup_ascend(&cgroup))
+        lower_to_cgroup_quota(limit, &cgroup);
+}
+
 struct allocation_limit allocation_cpus(void)
 {
     struct allocation_limit limit = {(uint64_t)sysconf(_SC_NPROCESSORS_ONLN), "the machine"};
@@ -196,12 +212,24 @@ struct allocation_limit allocation_cpus(void)
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         lower(&limit, CPU_COUNT(&allowed), "the affinity mask");
 
-    struct cgroup cgroup;
-    for (bool more = cgroup_find(&cgroup, "cpu"); more; more = cgroup_ascend(&cgroup))
-        lower_to_cgroup_quota(&limit, &cgroup);
+    lower_to_cgroups_quota(&limit);
 
     uint64_t allocated = slurm_count("SLURM_CPUS_ON_NODE");
     if (allocated > 0)
         lower(&limit, allocated, "SLURM_CPUS_ON_NODE");
     return limit;
+}
+
+struct allocation_cores allocation_cores(void)
+{
+    struct allocation_cores cores = {.count = allocation_cpus().value};
+    if (sched_getaffinity(0, sizeof cores.allowed, &cores.allowed) != 0)
+        CPU_ZERO(&cores.allowed);
+
+    /* A quota that this process's mask is within may still bind it and its relatives together. */
+    struct allocation_limit quota = {.value = NO_LIMIT};
+    lower_to_cgroups_quota(&quota);
+    cores.is_mask_only =
+        quota.value == NO_LIMIT && cores.count == (uint64_t)CPU_COUNT(&cores.allowed);
+    return cores;
 }

@@ -9,6 +9,8 @@
 
 #include "common/base/base.h"
 
+#include <sched.h>
+
 /*
  * The steps that Treadle starts set this variable to the MiB that the job has on the node. The
  * job's id completes the name, so that a job which a task submits does not go by the task's value.
@@ -28,6 +30,22 @@ uint64_t allocation_free_memory(void);
 
 /* Returns how many CPUs can be kept busy, which is at least 1. The affinity mask counts too. */
 struct allocation_limit allocation_cpus(void);
+
+/* Which CPUs the calling thread may run on, and how many of them it can keep busy. */
+struct allocation_cores {
+    uint64_t count;    /* as allocation_cpus() gives it */
+    cpu_set_t allowed; /* the affinity mask; empty if it cannot be read */
+    bool is_mask_only; /* nothing else limits them, so another mask would give other cores */
+};
+
+struct allocation_cores allocation_cores(void);
+
+struct allocation_name {
+    char text[64];
+};
+
+/* Returns a name such as "Slurm job 17" for what this process shares with its relatives, or "". */
+struct allocation_name allocation_name(void);
 
 /* Returns how many GPUs Slurm has allocated on this node, or 0 if it does not say. */
 uint64_t allocation_slurm_gpus(void);

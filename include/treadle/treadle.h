@@ -174,11 +174,11 @@ typedef struct treadle_arg {
 #define TREADLE_BYTES(name, data, size) {(name), TREADLE_ARG_BYTES, 0, 0, (data), (size)}
 /* clang-format on */
 
-/* The kind of worker that a task runs on. */
+/* Where a task runs. */
 typedef enum treadle_device {
-    TREADLE_ANY_DEVICE = 0, /* any kind for which the function has a version */
+    TREADLE_ANY_DEVICE = 0, /* the device of any worker for which the function has a version */
     TREADLE_GPU_WORKER = 1,
-    TREADLE_CPU_WORKER = 2
+    TREADLE_CPU_WORKER = 2 /* a cpu worker, or a GPU worker's cores, beside its GPU's work */
 } treadle_device;
 
 /* An amount of a resource, such as a licence, that workers offer in their `resources` setting. */
@@ -247,6 +247,14 @@ typedef struct treadle_task {
      * fails, or when the program releases that task's futures.
      */
     uint64_t cancel_if_unwanted;
+
+    /*
+     * The cores, and the bytes of RAM, that the task holds of its host while it runs. It waits
+     * until they are free. 0 asks for none; otherwise `host_memory` is at least 1 MiB. The thread
+     * counts of BLAS and OpenMP follow `cpus`.
+     */
+    size_t cpus;
+    size_t host_memory;
 } treadle_task;
 #define TREADLE_TASK(...) TREADLE_STRUCT(treadle_task, __VA_ARGS__)
 

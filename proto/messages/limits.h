@@ -26,8 +26,12 @@ enum {
     RESOURCE_LIMIT = 64,      /* different resources that it needs */
     WORKER_LIST_LIMIT = 1024, /* workers that it may be restricted to */
     GANG_LIMIT = 64,          /* GPUs that it needs */
+    CPU_LIMIT = 65536,        /* cores that it needs */
     DETAIL_LIMIT = 64 << 10,  /* bytes in the `detail` of its failure */
 };
+
+/* The least RAM that a task may ask for. No process runs in less, so the unit was forgotten. */
+#define HOST_MEMORY_MINIMUM MIB
 
 /* The bytes in one function's code. */
 #define CODE_LIMIT (256 * MIB)

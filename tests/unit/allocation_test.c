@@ -207,6 +207,21 @@ START_TEST(slurm_and_the_affinity_mask_limit_the_cpus)
 }
 END_TEST
 
+START_TEST(cores_add_up_across_masks_only_if_no_quota_binds_them)
+{
+    join("0::/pod\n", V2_MOUNT);
+    put("unified/pod/cpu.max", "max 100000\n");
+    ck_assert(allocation_cores().is_mask_only);
+    put("unified/pod/cpu.max", "500000000 100000\n");
+    ck_assert(!allocation_cores().is_mask_only);
+
+    join("", "");
+    setenv("SLURMD_NODENAME", "node1", true);
+    setenv("SLURM_CPUS_ON_NODE", "1", true);
+    ck_assert(!allocation_cores().is_mask_only);
+}
+END_TEST
+
 static void add_or_skip(Suite *suite, const char *name, const char *obstacle,
                         const TTest *const *tests)
 {
@@ -228,8 +243,9 @@ Suite *test_suite(void)
                       files_that_make_no_sense_set_no_limit,
                       slurms_allocation_counts_however_it_was_asked_for,
                       free_memory_is_what_the_fullest_ancestor_has_left));
-    add_or_skip(
-        suite, "cpus", uv_available_parallelism() < 2 ? "they need two CPUs" : obstacle,
-        TESTS(an_ancestors_quota_limits_the_cpus, slurm_and_the_affinity_mask_limit_the_cpus));
+    add_or_skip(suite, "cpus", uv_available_parallelism() < 2 ? "they need two CPUs" : obstacle,
+                TESTS(an_ancestors_quota_limits_the_cpus,
+                      slurm_and_the_affinity_mask_limit_the_cpus,
+                      cores_add_up_across_masks_only_if_no_quota_binds_them));
     return suite;
 }

@@ -257,6 +257,15 @@ static void stop_because(struct driver *driver, const struct error *cause)
     uv_stop(&driver->loop.uv);
 }
 
+static struct numbers list_cpu_ids(const struct worker_limits *limits, uint64_t ids[CPU_SETSIZE])
+{
+    size_t count = 0;
+    for (int id = 0; limits->has_named_cpus && id < CPU_SETSIZE; id++)
+        if (CPU_ISSET(id, &limits->allowed_cpus))
+            ids[count++] = id;
+    return (struct numbers){ids, count};
+}
+
 static void encode_join(const struct driver *driver, struct bytes *out)
 {
     struct resource_setting resources[RESOURCE_LIMIT];
@@ -276,12 +285,17 @@ static void encode_join(const struct driver *driver, struct bytes *out)
     uv_os_gethostname(host_name, &host_name_size);
 
     const struct device *device = driver->device;
+    const struct worker_limits *limits = driver->limits;
+    uint64_t cpu_ids[CPU_SETSIZE];
     must(ENCODE(out, join, .device = device->model, .device_id = device->id,
-                .is_gpu = device->is_gpu, .memory_limit = driver->limits->memory_limit,
-                .task_limit = driver->limits->task_limit, .host_limit = driver->limits->host_limit,
-                .warning = driver->limits->warning, .address = driver->address.text,
-                .host = host_name, .default_share = WHOLE_SHARE / driver->settings->concurrency,
-                .resources = {names, count}, .amounts = {amounts, count}));
+                .is_gpu = device->is_gpu, .memory_limit = limits->memory_limit,
+                .task_limit = limits->task_limit, .host_limit = limits->host_limit,
+                .warning = limits->warning, .address = driver->address.text, .host = host_name,
+                .default_share = WHOLE_SHARE / driver->settings->concurrency,
+                .resources = {names, count}, .amounts = {amounts, count},
+                .allocation = limits->allocation.text, .cpus = limits->cpus,
+                .near_cpus = limits->near_cpus, .cpu_ids = list_cpu_ids(limits, cpu_ids),
+                .host_memory = limits->host_memory, .disk_limit = limits->disk_limit));
 }
 
 /* A `pause` must go in the same batch as `join`, so that no task is assigned in between. */

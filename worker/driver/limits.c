@@ -8,6 +8,12 @@
 
 #include <stdio.h>
 
+/*
+ * The part of the host's RAM that tasks may ask for by default. The rest is for the daemons. Pools
+ * are not subtracted: their limits come to half of the host, but an idle pool takes nothing.
+ */
+#define TASK_MEMORY_FRACTION 0.95
+
 /* Starts another sentence of the warning. A format and its arguments follow `limits`. */
 #define ADD_WARNING(limits, format, ...)                                 \
     text_append((limits)->warning, sizeof(limits)->warning, "%s" format, \
@@ -66,8 +72,28 @@ static void warn_about_host(struct worker_limits *limits, const struct host_limi
                     format_size(host_limits_memory(host)).text, format_size(memory).text);
 }
 
+static void choose_cpus(struct worker_limits *limits, const struct settings *settings,
+                        const struct allocation_cores *cores)
+{
+    limits->cpus = settings->host_cpus > 0 ? settings->host_cpus : cores->count;
+    limits->allowed_cpus = cores->allowed;
+    limits->has_named_cpus = settings->host_cpus == 0 && cores->is_mask_only;
+
+    cpu_set_t near = allocation_cores().allowed;
+    bool has_moved = !CPU_EQUAL(&near, &cores->allowed);
+    limits->near_cpus = has_moved ? min_u64(CPU_COUNT(&near), limits->cpus) : limits->cpus;
+}
+
+static uint64_t choose_host_memory(struct amount setting)
+{
+    uint64_t memory = allocation_memory().value;
+    uint64_t requested = amount_of(setting, memory);
+    return requested > 0 ? requested : (uint64_t)(TASK_MEMORY_FRACTION * (double)memory);
+}
+
 bool worker_limits_choose(struct worker_limits *limits, const struct settings *settings,
-                          const struct device *device, const struct logger *log, struct error *err)
+                          const struct device *device, const struct allocation_cores *cores,
+                          const struct logger *log, struct error *err)
 {
     double share = host_share_reserve(settings, device->is_gpu, log);
     struct host_limits host;
@@ -79,7 +105,10 @@ bool worker_limits_choose(struct worker_limits *limits, const struct settings *s
         .task_limit = host.cpu_pool_limit,
         .host_limit = host.host_limit,
         .disk_limit = host.disk_limit,
+        .allocation = allocation_name(),
+        .host_memory = choose_host_memory(settings->host_memory),
     };
+    choose_cpus(limits, settings, cores);
     snprintf(limits->spill_dir, sizeof limits->spill_dir, "%s", host.spill_dir);
     warn_about_host(limits, &host, settings);
     if (device->is_gpu && !choose_gpu_limits(limits, settings->memory_limit, device, err))

@@ -29,8 +29,10 @@
     X("retries", "retries", "N", "how often a failed task is run again")                    \
     X("timeout", "timeout", "TIME", "after which a try is stopped, and fails")              \
     X("priority", "priority", "N", "the highest goes first")                                \
-    X("gpus", "gpus", "N", "so many GPUs of one host")                                      \
+    X("gpus", "gpus", "N", "so many GPUs of one host; 0 runs it on the CPU")                \
     X("share", "share", "FRACTION", "of a worker: four of 0.25 run at once")                \
+    X("cpus", "cpus", "N", "the cores that it holds")                                       \
+    X("host-memory", "host_memory", "SIZE", "the RAM that it holds, such as 16GB")          \
     X("workers", "workers", "YAML", "the only ones that may run it: '[gpu0, gpu1]'")        \
     X("resources", "resources", "YAML", "what it holds while it runs: '{licence: 1}'")      \
     X("runs-once", "runs_once", NULL, "fail, rather than run again, if its worker is lost") \

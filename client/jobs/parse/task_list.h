@@ -26,6 +26,8 @@ enum task_key {
     KEY_PRIORITY,
     KEY_GPUS,
     KEY_SHARE,
+    KEY_CPUS,
+    KEY_HOST_MEMORY,
     KEY_WORKERS,
     KEY_RESOURCES,
 

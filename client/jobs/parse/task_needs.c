@@ -3,6 +3,7 @@
 
 #include "client/jobs/parse/scalar.h"
 #include "common/base/must.h"
+#include "common/text/units.h"
 #include "proto/codec/message.h"
 
 #include <treadle/treadle.h>
@@ -64,6 +65,33 @@ static bool read_share(const struct reader *reader, const struct yaml_node *node
         return reader_fail(reader, node,
                            "'share' is above 0 and at most 1, such as 0.25, 25%% or 1/4");
     needs->share = share_in_parts(share);
+    return true;
+}
+
+/* ---- cpus and host_memory ---- */
+
+static bool read_cpus(const struct reader *reader, const struct yaml_node *node,
+                      struct msg_needs *needs)
+{
+    if (!node)
+        return true;
+    if (!parse_count(node->text, &needs->cpus, reader->err) || needs->cpus == 0 ||
+        needs->cpus > CPU_LIMIT)
+        return reader_fail(reader, node, "'cpus' is a whole number of cores, from 1 to %d",
+                           CPU_LIMIT);
+    return true;
+}
+
+static bool read_host_memory(const struct reader *reader, const struct yaml_node *node,
+                             struct msg_needs *needs)
+{
+    if (!reader_size(reader, node, &needs->host_memory))
+        return false;
+    if (node && needs->host_memory < HOST_MEMORY_MINIMUM)
+        return reader_fail(reader, node,
+                           "'host_memory' is %s, but no task can run in less than 1 MiB; give a "
+                           "size such as 16GB",
+                           format_size(needs->host_memory).text);
     return true;
 }
 
@@ -146,6 +174,10 @@ bool task_needs_encode(const struct reader *reader, const struct job_task *task,
     if (!read_gpus(reader, task, has_only_cuda, &needs))
         return false;
     if (!read_share(reader, task->values[KEY_SHARE], &needs))
+        return false;
+    if (!read_cpus(reader, task->values[KEY_CPUS], &needs))
+        return false;
+    if (!read_host_memory(reader, task->values[KEY_HOST_MEMORY], &needs))
         return false;
     if (!read_workers(reader, task, workers, &needs))
         return false;

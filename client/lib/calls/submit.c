@@ -100,6 +100,20 @@ static bool check_arg_names(struct submission *submission, const treadle_task *t
 
 /* ---- Needs ---- */
 
+static bool check_host_needs(const treadle_task *task, struct error *err)
+{
+    if (task->cpus > CPU_LIMIT)
+        return fail(err, TREADLE_INVALID, "it asks for %zu cores; the limit is %d", task->cpus,
+                    CPU_LIMIT);
+    if (task->host_memory > ALLOCATION_LIMIT)
+        return fail(err, TREADLE_NO_MEMORY, "no host has %zu bytes of RAM", task->host_memory);
+    if (task->host_memory > 0 && task->host_memory < HOST_MEMORY_MINIMUM)
+        return fail(err, TREADLE_INVALID,
+                    "its host_memory is %zu bytes, but no task can run in less than 1 MiB",
+                    task->host_memory);
+    return true;
+}
+
 static bool check_needs(const treadle_task *task, struct error *err)
 {
     size_t worker_limit = task->worker ? WORKER_LIST_LIMIT - 1 : WORKER_LIST_LIMIT;
@@ -120,7 +134,7 @@ static bool check_needs(const treadle_task *task, struct error *err)
         return false;
     if (task->resource_count > 0 && !api_require(task->resources, "the list of resources", err))
         return false;
-    return true;
+    return check_host_needs(task, err);
 }
 
 /* Gathers the task's `worker` and `workers` into `names`, and stores how many there are. */
@@ -175,6 +189,8 @@ static bool encode_needs(struct bytes *out, const treadle_task *task, struct err
         .workers = {workers, worker_count},
         .resources = {resources, task->resource_count},
         .amounts = {amounts, task->resource_count},
+        .cpus = task->cpus,
+        .host_memory = task->host_memory,
     };
     out->size = 0;
     if (message_is_empty(MSG_needs, &needs))

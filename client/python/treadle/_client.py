@@ -175,13 +175,16 @@ class Client:
 
         Args:
             workers: The names of the only workers that may run the task.
-            device: The kind of worker that may run it, "gpu" or "cpu".
+            device: "gpu" for a GPU only. "cpu" for a cpu worker, or for a GPU worker's cores,
+                beside its GPU's work.
+            cpus: The cores that it holds. The thread counts of BLAS and OpenMP follow this.
+            host_memory: The RAM that it holds, in bytes or as text such as "16GB".
             resources: How much it needs of each thing that workers offer in their `resources`
                 setting.
             priority: Among this client's tasks, the one with the highest priority starts first.
             retries: How many times the task is run again after it fails.
             time_limit: The seconds after which it is stopped, and fails.
-            memory: The bytes that it allocates, which are then reserved before it starts.
+            memory: What it allocates from the pool, which is then reserved before it starts.
             share: The fraction of a worker that it takes. Four tasks of 0.25 can run at once.
             outputs: The number of values that it returns. Each gets a future of its own.
             copy_inputs: False promises that it writes to none of its inputs, which saves copying

@@ -91,6 +91,8 @@ class Task(SizedStruct):
         ("retries", c_size_t),
         ("time_limit_ms", c_int64),
         ("cancel_if_unwanted", c_uint64),
+        ("cpus", c_size_t),
+        ("host_memory", c_size_t),
     ]
 
 
@@ -255,6 +257,7 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_python_detail": (_pointer, _pointer, _pointer),
     "treadle_python_watch": (None, _pointer),
     "treadle_python_take_ended": (_size, _pointer, _pointer, _size, _timeout),
+    "treadle_python_parse_size": (_status, _text, _pointer),
     "treadle_python_copy": (_status, _pointer, _pointer, _pointer, _size, _pointer),
 }
 

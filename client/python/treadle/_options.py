@@ -1,7 +1,7 @@
 """Checks a task's options, and converts them to a treadle_task."""
 
 from collections.abc import Iterable, Mapping
-from ctypes import c_char_p
+from ctypes import byref, c_char_p, c_uint64
 from numbers import Real
 from typing import Literal, TypedDict
 
@@ -9,6 +9,7 @@ from treadle import _library
 from treadle._timeouts import milliseconds
 
 _DEVICES = {None: 0, "gpu": 1, "cpu": 2}  # the values of treadle_device
+_CPU_LIMIT = 65536
 _OUTPUT_LIMIT = 65536
 _RETRY_LIMIT = 1000
 
@@ -24,7 +25,9 @@ class Options(TypedDict, total=False):
     retries: int | None
     priority: int | None
     device: Literal["gpu", "cpu"] | None
-    memory: int | None
+    cpus: int | None
+    host_memory: int | str | None
+    memory: int | str | None
     share: float | None
     time_limit: float | None
     name: str | None
@@ -41,6 +44,16 @@ def _whole_number(name: str, value: object, lowest: int = 0, highest: int = 2**6
     return int(float(value))
 
 
+def _size(name: str, value: object) -> int:
+    """Converts bytes, text such as "16GB", or None, to a number of bytes."""
+    if not isinstance(value, str):
+        return _whole_number(name, value or 0)
+    library, size = _library.load(), c_uint64()
+    if library.treadle_python_parse_size(_library.c_string(value), byref(size)):
+        raise ValueError(f"{name}: {library.treadle_error().decode(errors='replace')}")
+    return size.value
+
+
 def worker_names(workers: str | Iterable[str] | None) -> list[str]:
     """Converts a `workers` option, which may be one name, several or None, to a list."""
     return [workers] if isinstance(workers, str) else list(workers or ())
@@ -54,7 +67,7 @@ def model_task(options: Options, outputs: int | None) -> _library.Task:
     for name in options.keys() - OPTION_NAMES:
         known = ", ".join(sorted({"outputs", *OPTION_NAMES}))
         raise TypeError(f"a task has no option {name!r}; it has {known}")
-    device, time_limit = options.get("device"), options.get("time_limit")
+    device, cpus, time_limit = options.get("device"), options.get("cpus"), options.get("time_limit")
     if device not in _DEVICES:
         raise ValueError(f"a task's device is 'gpu' or 'cpu', not {device!r}")
     if time_limit is not None and not time_limit > 0:
@@ -74,7 +87,9 @@ def model_task(options: Options, outputs: int | None) -> _library.Task:
         retries=_whole_number("retries", options.get("retries") or 0, 0, _RETRY_LIMIT),
         priority=_whole_number("priority", options.get("priority") or 0, -(2**31), 2**31 - 1),
         device=_DEVICES[device],
-        memory=_whole_number("memory", options.get("memory") or 0),
+        cpus=0 if cpus is None else _whole_number("cpus", cpus, 1, _CPU_LIMIT),
+        host_memory=_size("host_memory", options.get("host_memory")),
+        memory=_size("memory", options.get("memory")),
         share=options.get("share") or 0,
         time_limit_ms=max(milliseconds(time_limit), 0),  # here 0, and not FOREVER, means no limit
     )
