@@ -1,6 +1,7 @@
 /*
  * Stands for a user who runs commands that print nothing, at any time and beside the other clients'
- * tasks. A command takes part of a worker, all of one, or the GPUs of several. Some are cancelled.
+ * tasks. A command takes part of a worker, all of one, the GPUs of several, or no GPU, and may ask
+ * for cores and RAM. Some are cancelled.
  *
  * It checks that each command ends, and fails only for a cause. gpu.c checks that the command has
  * the GPUs that it was promised.
@@ -9,11 +10,13 @@
 
 #include "common/base/must.h"
 #include "proto/messages/ids.h"
+#include "tests/simulator/scenario_hosts.h"
 #include "tests/simulator/shell_executor.h"
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
 
 struct command {
+    struct plan plan;
     bool is_cancelled, has_ended;
 };
 
@@ -31,12 +34,23 @@ static struct command *command_of(const struct command_client *client, uint64_t 
 
 /* ---- Submitting ---- */
 
-static struct msg_needs draw_needs(struct world *world)
+/* Some host of the scenario can run the command. */
+static struct plan draw_plan(struct world *world)
 {
+    const struct scenario *scenario = world->scenario;
+    struct plan plan = {.output_count = 1, .share = WHOLE_SHARE};
+    const struct host_plan *host = NULL;
+    if (scenario->host_count > 0) {
+        host = &scenario->hosts[world_draw(world, scenario->host_count)];
+        scenario_hosts_draw_amounts(&world->random, host, &plan);
+        plan.is_cpu_task = world_draw_chance(world, 200);
+    }
     if (world_draw_chance(world, 200))
-        return (struct msg_needs){.share = WHOLE_SHARE / 4};
-    uint64_t gpu_count = __builtin_popcountll(world->scenario->gpu_workers);
-    return (struct msg_needs){.share = WHOLE_SHARE, .gpus = world_draw(world, gpu_count + 1)};
+        plan.share = WHOLE_SHARE / 4;
+    else if (!plan.is_cpu_task)
+        plan.gpus =
+            world_draw(world, scenario_workers_on(scenario, host, /* only_gpus */ true) + 1);
+    return plan;
 }
 
 static void on_cancel_due(void *subject, struct span id)
@@ -54,16 +68,10 @@ static void on_submit_due(void *subject, struct span data)
     struct world *world = client->peer.world;
     uint64_t id = client->function + ++client->submitted_count;
 
-    struct msg_needs needs = draw_needs(world);
-    const char *program = needs.share == WHOLE_SHARE ? QUIET_ON_WHOLE_GPU : QUIET_ON_SHARED_GPU;
-    struct bytes encoded_needs = {0}, args = {0};
-    must(message_encode(&encoded_needs, MSG_needs, &needs));
-    must(ENCODE(&args, command, .argv = {&program, 1}));
-    QUEUE(&client->peer, submit, .task = id, .function = client->function, .output_count = 1,
-          .needs = bytes_span(&encoded_needs), .args = bytes_span(&args));
+    struct command *command = command_of(client, id);
+    command->plan = draw_plan(world);
+    shell_executor_queue_command(&client->peer, id, client->function, &command->plan);
     sim_peer_flush(&client->peer);
-    bytes_free(&encoded_needs);
-    bytes_free(&args);
 
     if (world_draw_chance(world, 200))
         world_schedule(world, world_draw_duration(world) / 4, on_cancel_due, client, BYTES_OF(id));

@@ -109,16 +109,28 @@ static void trace_action(const struct machine *machine, const struct worker_acti
                from->tier, from->slab, from->offset, to->tier, to->slab, to->offset);
 }
 
+static void start_executor(struct machine *machine, const struct worker_action *action)
+{
+    struct process_setup *process = NEW(struct process_setup);
+    *process = (struct process_setup){
+        .id = action->id, .cpus = action->cpus, .is_cpu_only = action->is_cpu_only};
+    must(map_put(&machine->processes, process->id, process));
+    if (is_command(action->function))
+        shell_executor_start(machine, process);
+    else
+        task_executor_start(machine, process);
+}
+
 static void perform_action(struct machine *machine, const struct worker_action *action)
 {
     struct world *world = machine->peer.world;
     trace_action(machine, action);
     switch (action->kind) {
     case START_EXECUTOR:
-        if (is_command(action->function))
-            shell_executor_start(machine, action->id);
-        else
-            task_executor_start(machine, action->id);
+        start_executor(machine, action);
+        break;
+    case LIMIT_EXECUTOR:
+        running_set_limit(machine, map_get(&machine->processes, action->id), action->size);
         break;
     case KILL_EXECUTOR:
         task_executor_kill(machine, action->id);
@@ -146,7 +158,6 @@ static void perform_action(struct machine *machine, const struct worker_action *
         machine_notify(machine, (struct worker_event){.kind = DEVICE_MEASURED,
                                                       .size = machine->gpu.free_bytes});
         break;
-    case LIMIT_EXECUTOR:
     case LOG_RERUN:
         break;
     case RELEASE_HOST_MEMORY:
@@ -246,6 +257,8 @@ static void on_turn_due(void *subject, struct span data)
     task_executors_flush(machine);
     shell_executors_flush(machine);
     send_to_scheduler(machine);
+    if (machine->is_unaccounted && worker_is_idle(machine->core))
+        machine->is_unaccounted = !machine->peer.is_connected;
     if (worker_is_dismissed(machine->core))
         machine_replace(machine, DEPARTURE_GRACEFUL);
 
@@ -266,16 +279,21 @@ static void on_scheduler_messages(struct sim_peer *peer, struct span messages)
 
 static void encode_introduction(const struct machine *machine, struct bytes *out)
 {
-    /* Every third worker has a named resource, for the tasks that need one. */
-    size_t resource_count = machine->index % 3 == 0 ? 1 : 0;
-    char device_id[24];
+    const struct scenario *scenario = machine->peer.world->scenario;
+    uint64_t licences = scenario_licences_of(scenario, machine->index);
+    size_t resource_count = licences > 0 ? 1 : 0;
+    struct host_plan host = machine->host ? *machine->host : (struct host_plan){0};
+    char device_id[24], host_name[24] = "";
+    if (machine->host)
+        snprintf(host_name, sizeof host_name, "h%td", machine->host - scenario->hosts);
     snprintf(device_id, sizeof device_id, "%lu", machine->peer.id);
-    must(ENCODE(out, join, .device = "model", .device_id = device_id, .is_gpu = machine->is_gpu,
-                .task_limit = machine->task_limit,
-                .host_limit = machine->peer.world->scenario->host_limit,
-                .memory_limit = machine->memory_limit, .address = machine->name,
-                .resources = {(const char *[]){"licence"}, resource_count},
-                .amounts = {(uint64_t[]){1}, resource_count}));
+    must(ENCODE(
+        out, join, .device = machine->model, .device_id = device_id, .is_gpu = machine->is_gpu,
+        .task_limit = machine->task_limit, .host_limit = scenario->host_limit, .host = host_name,
+        .cpus = host.cpus, .near_cpus = host.cpus, .host_memory = host.memory,
+        .disk_limit = scenario->disk_limit, .memory_limit = machine->memory_limit,
+        .address = machine->name, .resources = {(const char *[]){"licence"}, resource_count},
+        .amounts = {&licences, resource_count}));
     if (machine->is_paused)
         must(ENCODE(out, pause, .reason = "its GPU is full"));
     if (machine->is_draining)
@@ -306,6 +324,10 @@ static void finish_machine(struct sim_peer *peer)
     worker_core_destroy(machine->core);
     task_executors_free(machine);
     shell_executors_free(machine);
+    map_each(process, &machine->processes, struct process_setup)
+        free(process);
+    map_free(&machine->processes);
+    vec_free(&machine->running);
     contents_free(&machine->contents);
     map_each(size, &machine->slabs, uint64_t)
         free(size);
@@ -326,7 +348,7 @@ static struct worker_core *create_core(struct world *world, const struct machine
 
     return worker_core_create(&(struct worker_options){
         .name = machine->name,
-        .device = "model",
+        .device = machine->model,
         .is_gpu = machine->is_gpu,
         .device_bytes = machine->is_gpu ? scenario->gpu_bytes : machine->task_limit,
         .memory_limit = machine->memory_limit,
@@ -345,6 +367,8 @@ void machine_start(struct world *world, size_t index)
 {
     const struct scenario *scenario = world->scenario;
     bool is_small = scenario->has_small_workers && index % 2 == 1;
+    bool is_gpu = scenario_has_gpu(scenario, index);
+    bool is_other_model = is_gpu && (scenario->other_model_workers >> index & 1);
     struct machine *machine = NEW(struct machine);
     *machine = (struct machine){
         .peer = {.on_messages = on_scheduler_messages,
@@ -353,7 +377,9 @@ void machine_start(struct world *world, size_t index)
                  .machine = machine},
         .index = index,
         .turn_at = NEVER,
-        .is_gpu = index < 64 && (scenario->gpu_workers >> index & 1),
+        .host = scenario_host_of(scenario, index),
+        .model = is_other_model ? "other model" : "model",
+        .is_gpu = is_gpu,
         .task_limit = is_small ? scenario->memory_limit / 2 : scenario->memory_limit,
     };
     machine->memory_limit = machine->task_limit;

@@ -9,6 +9,7 @@
 #include "common/base/vec.h"
 #include "tests/simulator/contents.h"
 #include "tests/simulator/gpu.h"
+#include "tests/simulator/running.h"
 #include "tests/simulator/sim_peer.h"
 #include "worker/core/core.h"
 
@@ -24,7 +25,10 @@ struct machine {
     struct sim_peer peer;
     size_t index;  /* among the scenario's workers; a replacement has the same index and name */
     char name[16]; /* "w" and the index */
+    const struct host_plan *host; /* NULL if the scenario has no hosts */
+    const char *model;            /* of its device */
     bool is_gpu, is_paused, is_draining;
+    bool is_unaccounted; /* it may be running tasks that a restarted scheduler knows nothing of */
     struct worker_core *core;
     uint64_t turn_at; /* when the core's next turn ends, or NEVER */
 
@@ -39,7 +43,8 @@ struct machine {
 
     struct list task_executors, dead_task_executors;
     VEC(struct shell_executor *) shell_executors; /* with those that have died */
-    uint64_t running_share; /* the total share of the tasks that are running on the device */
+    struct map processes;             /* by the executor's id: a `struct process_setup` */
+    VEC(struct running_task) running; /* which running.c keeps */
 };
 
 /* Starts a worker, which joins the world. */

@@ -15,6 +15,7 @@
 #include "proto/messages/ids.h"
 
 #include <stdio.h>
+#include <treadle/treadle.h>
 
 enum {
     SEPARATE_FUNCTION = 3
@@ -29,22 +30,34 @@ struct planned_task_args planned_task_args_for(const struct scenario *scenario,
                                       .first_id = first_id};
 }
 
+static bool has_needs(const struct plan *plan)
+{
+    bool needs_host = plan->cpus || plan->host_memory || plan->is_cpu_task;
+    return needs_host || plan->share || plan->worker || plan->licences || plan->gpus;
+}
+
 /* Appends nothing if the plan has no needs. */
 static void encode_needs(struct bytes *out, const struct plan *plan)
 {
     static const char *const licence = "licence";
-    static const uint64_t licence_count = 1;
-    if (!plan->share && !plan->worker && !plan->needs_licence)
+    if (!has_needs(plan))
         return;
 
-    struct msg_needs needs = {.share = plan->share};
+    struct msg_needs needs = {
+        .device = plan->is_cpu_task ? TREADLE_CPU_WORKER : TREADLE_ANY_DEVICE,
+        .share = plan->share,
+        .gpus = plan->gpus,
+        .cpus = plan->cpus,
+        .host_memory = plan->host_memory,
+    };
     char name[16];
     const char *names[] = {name};
     if (plan->worker) {
         snprintf(name, sizeof name, "w%u", plan->worker - 1);
         needs.workers = (struct texts){names, 1};
     }
-    if (plan->needs_licence) {
+    uint64_t licence_count = plan->licences;
+    if (licence_count > 0) {
         needs.resources = (struct texts){&licence, 1};
         needs.amounts = (struct numbers){&licence_count, 1};
     }
@@ -98,13 +111,17 @@ bool planned_task_has_cuda(uint32_t function)
 
 bool planned_task_uses_gpu(const struct plan *plan)
 {
+    if (plan->is_cpu_task)
+        return false;
     return plan->function == PYTHON_FUNCTION || planned_task_has_cuda(plan->function);
 }
 
 bool planned_task_reads_on_host(const struct graph *graph, const struct plan *plan, uint32_t buffer)
 {
+    if (!planned_task_uses_gpu(plan))
+        return true;
     if (plan->function != PYTHON_FUNCTION)
-        return !planned_task_has_cuda(plan->function);
+        return false;
     const struct plan *producer = graph_producer(graph, buffer);
     return producer->is_host_object[buffer - producer->first_output];
 }

@@ -17,6 +17,7 @@ struct scenario scenario_calm(size_t worker_count)
     struct scenario scenario = {.worker_count = worker_count,
                                 .lineage_limit = 256 * MIB,
                                 .memory_limit = 64 * GIB,
+                                .licences = 1,
                                 .gpu_bytes = AMPLE_BYTES,
                                 .latency = 30 * MICROSECOND,
                                 .bytes_per_nanosecond = 2};
@@ -34,6 +35,35 @@ void scenario_free(struct scenario *scenario)
     }
     vec_free(&scenario->graphs);
 }
+
+/* ---- Workers ---- */
+
+bool scenario_has_gpu(const struct scenario *scenario, size_t index)
+{
+    return index < 64 && (scenario->gpu_workers >> index & 1);
+}
+
+uint32_t scenario_licences_of(const struct scenario *scenario, size_t index)
+{
+    return index % 3 == 0 ? scenario->licences : 0;
+}
+
+const struct host_plan *scenario_host_of(const struct scenario *scenario, size_t index)
+{
+    return scenario->host_count > 0 ? &scenario->hosts[index % scenario->host_count] : NULL;
+}
+
+size_t scenario_workers_on(const struct scenario *scenario, const struct host_plan *host,
+                           bool only_gpus)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < scenario->worker_count; i++)
+        if (scenario_host_of(scenario, i) == host && (!only_gpus || scenario_has_gpu(scenario, i)))
+            count++;
+    return count;
+}
+
+/* ---- Graphs ---- */
 
 uint32_t graph_add(struct graph *graph, const uint32_t *inputs, size_t input_count, uint64_t size,
                    uint64_t duration)
@@ -54,6 +84,24 @@ const struct plan *graph_producer(const struct graph *graph, uint32_t buffer)
     while (plan->first_output + plan->output_count <= buffer)
         plan++;
     return plan;
+}
+
+uint64_t graph_input_bytes(const struct graph *graph, const struct plan *plan)
+{
+    uint64_t bytes = 0;
+    vec_each(input, &plan->inputs) {
+        const struct plan *producer = graph_producer(graph, *input);
+        bytes += size_in_pool(producer->sizes[*input - producer->first_output]);
+    }
+    return bytes;
+}
+
+uint64_t plan_output_bytes(const struct plan *plan)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < plan->output_count; i++)
+        bytes += size_in_pool(plan->sizes[i]);
+    return bytes;
 }
 
 /* ---- Map-reduce ---- */

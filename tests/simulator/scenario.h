@@ -11,6 +11,7 @@
 enum {
     MAX_OUTPUTS = 3,    /* of one task */
     FUNCTION_COUNT = 5, /* that each client defines; planned_task.c says how they differ */
+    MAX_HOSTS = 3,
 };
 
 /* The size of a memory or a disk that no scenario can fill. */
@@ -69,8 +70,12 @@ struct plan {
     int32_t priority;
     uint64_t share;       /* of a worker, out of WHOLE_SHARE; 0 also means all of the worker */
     bool declares_memory; /* the client states how much the outputs and the scratch memory take */
-    bool needs_licence;   /* a named resource, which every third worker has one of */
+    uint32_t licences;    /* a named resource, which every third worker offers */
     uint32_t worker;      /* the only worker that may run it, counted from 1; 0 for any */
+    uint32_t cpus;        /* cores of the host; 0 if it does not ask */
+    uint64_t host_memory; /* RAM of the host; 0 if it does not ask */
+    bool is_cpu_task;     /* it asks for the CPU, and so runs beside a GPU worker's other work */
+    uint32_t gpus;        /* only for a command */
 };
 
 /* The work of one client, and how that client behaves. */
@@ -90,6 +95,11 @@ struct graph {
     size_t leaves_after;
 };
 
+/* The cores and the RAM that the workers of one host share. */
+struct host_plan {
+    uint64_t cpus, memory;
+};
+
 struct scenario {
     uint64_t seed; /* decides every delay and fault */
 
@@ -106,10 +116,16 @@ struct scenario {
     size_t late_worker_count;                      /* how many of them start after a random delay */
     uint64_t memory_limit, host_limit, disk_limit; /* of each worker's three tiers */
     bool has_small_workers; /* those with odd indexes have half of `memory_limit` */
+    uint32_t licences;      /* that every third worker offers */
+
+    /* Hosts, which get the workers in turn. With none, all are on one host of unknown size. */
+    size_t host_count;
+    struct host_plan hosts[MAX_HOSTS];
 
     /* GPUs. */
-    uint64_t gpu_workers;   /* a bit for the index of each worker that has one */
-    uint64_t gpu_bytes;     /* the capacity of each */
+    uint64_t gpu_workers;         /* a bit for the index of each worker that has one */
+    uint64_t other_model_workers; /* likewise, for those whose GPU is of a second model */
+    uint64_t gpu_bytes;           /* the capacity of each */
     uint64_t context_bytes; /* what the worker, and each executor of functions, takes of that */
     uint64_t soft_limit; /* if not 0: beyond this they spill, and `memory_limit` is for one task */
     uint64_t foreign_limit;   /* the most that other programs take of a GPU */
@@ -146,6 +162,15 @@ struct scenario scenario_calm(size_t worker_count);
 /* Frees the scenario's graphs. */
 void scenario_free(struct scenario *scenario);
 
+/* These three are about the worker with that index. The host is NULL if the scenario has none. */
+bool scenario_has_gpu(const struct scenario *scenario, size_t index);
+uint32_t scenario_licences_of(const struct scenario *scenario, size_t index);
+const struct host_plan *scenario_host_of(const struct scenario *scenario, size_t index);
+
+/* Counts the workers of a host, which may be NULL as above, or only those that have GPUs. */
+size_t scenario_workers_on(const struct scenario *scenario, const struct host_plan *host,
+                           bool only_gpus);
+
 /* Appends a task with one output of `size` bytes, and returns the index of that output. */
 uint32_t graph_add(struct graph *graph, const uint32_t *inputs, size_t input_count, uint64_t size,
                    uint64_t duration);
@@ -157,6 +182,10 @@ static inline uint64_t size_in_pool(uint64_t size)
 
 /* Returns the plan that makes the buffer with that index. */
 const struct plan *graph_producer(const struct graph *graph, uint32_t buffer);
+
+/* The memory that a task's inputs take, and that its outputs take. */
+uint64_t graph_input_bytes(const struct graph *graph, const struct plan *plan);
+uint64_t plan_output_bytes(const struct plan *plan);
 
 /* Which two results of one level a task of the next level of a reduction reads. */
 enum pairing {

@@ -57,24 +57,12 @@ static void enlarge_host_objects(uint64_t *random, const struct scenario *scenar
 
 /* ---- Memory outside the pool ---- */
 
-static uint64_t output_bytes_of(const struct plan *plan)
-{
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; i < plan->output_count; i++)
-        bytes += size_in_pool(plan->sizes[i]);
-    return bytes;
-}
-
 /* The most that the task can need of the pool, which is if host memory has no room. */
 static uint64_t pool_need_of(const struct graph *graph, const struct plan *plan)
 {
-    uint64_t inputs = 0;
-    vec_each(input, &plan->inputs) {
-        const struct plan *producer = graph_producer(graph, *input);
-        inputs += size_in_pool(producer->sizes[*input - producer->first_output]);
-    }
+    uint64_t inputs = graph_input_bytes(graph, plan);
     uint64_t copies = plan->copies_inputs ? inputs : 0;
-    return inputs + copies + output_bytes_of(plan) + size_in_pool(plan->scratch);
+    return inputs + copies + plan_output_bytes(plan) + size_in_pool(plan->scratch);
 }
 
 /* `room` is what the empty GPU has for one task. */
@@ -88,7 +76,7 @@ static void draw_outside_memory(uint64_t *random, const struct scenario *scenari
     if (plan->function == PYTHON_FUNCTION && !plan->declares_memory && has_margin)
         plan->can_stage_outputs = one_in(random, 2);
     if (plan->can_stage_outputs)
-        pool_need -= output_bytes_of(plan);
+        pool_need -= plan_output_bytes(plan);
 
     uint64_t most = room - min_u64(pool_need > 0 ? pool_need + slab_margin : 0, room);
     plan->outside_bytes = one_in(random, 4) ? most : any_up_to(random, most);

@@ -13,6 +13,7 @@
 #include "tests/simulator/planned_task.h"
 #include "tests/simulator/random.h"
 #include "tests/simulator/scenario_gpu.h"
+#include "tests/simulator/scenario_hosts.h"
 
 /* ---- Plans ---- */
 
@@ -77,8 +78,8 @@ static void draw_needs(const struct graph_generator *generator, struct plan *pla
         plan->priority = (int32_t)random_below(random, 5) - 2;
     plan->share = shares[random_below(random, COUNT_OF(shares))];
     plan->declares_memory = one_in(random, 4);
-    plan->needs_licence = one_in(random, 8);
-    if (!plan->needs_licence && one_in(random, 4)) /* since that worker might have no licence */
+    plan->licences = one_in(random, 8) ? 1 : 0;
+    if (!plan->licences && one_in(random, 4)) /* since that worker might have no licence */
         plan->worker = between(random, 1, generator->scenario->worker_count);
 }
 
@@ -279,7 +280,7 @@ static void draw_early_overwrites(uint64_t *random, struct scenario *scenario)
 struct scenario scenario_random(uint64_t seed)
 {
     uint64_t random = seed * 0x9e3779b97f4a7c15; /* scatters consecutive seeds far apart */
-    struct scenario scenario = {.seed = seed, .checks_invariants = true};
+    struct scenario scenario = {.seed = seed, .licences = 1, .checks_invariants = true};
     draw_cluster(&random, &scenario);
     draw_mild_faults(&random, &scenario);
     bool is_harsh = one_in(&random, 2);

@@ -12,7 +12,7 @@
 #include "scheduler/core/tasks/placement.h"
 #include "tests/simulator/invariants.h"
 
-/* The only resource in the simulator is a licence, of which a task needs one. */
+/* The only resource in the simulator is a licence. */
 static const char *check_attempts(const struct worker *worker)
 {
     uint64_t count = 0, time = 0, promised = 0, share = 0, movable = 0, licences = 0;
@@ -31,7 +31,8 @@ static const char *check_attempts(const struct worker *worker)
         if (!list_is_empty(&attempt->movable_entry))
             movable++;
         if (attempt->task_class)
-            licences += attempt->task_class->needs.resources.list.count;
+            vec_each(need, &attempt->task_class->needs.resources.list)
+                licences += need->amount;
     }
     REQUIRE(count == worker->attempt_count && time == worker->queued_time);
     REQUIRE(promised == worker->promised_bytes && share == worker->busy_share);

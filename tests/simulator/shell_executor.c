@@ -5,23 +5,29 @@
  * piece, or when the worker stops it. One command in five fails at its end. A *quiet* command
  * just runs for a while, and succeeds.
  *
- * This model checks nothing. The follower checks what arrives, and gpu.c checks the GPUs that a
- * command has been promised.
+ * This model checks nothing. The follower checks what arrives, gpu.c checks the GPUs that a command
+ * has been promised, and running.c checks what else it holds.
  */
 #include "tests/simulator/shell_executor.h"
 
 #include "common/base/must.h"
 #include "proto/codec/code.h"
 #include "tests/simulator/machine.h"
+#include "tests/simulator/planned_task.h"
 #include "tests/simulator/world.h"
 #include "worker/ipc/claims.h"
 #include "worker/shell/feed.h"
 
+#include <stdio.h>
+
 /* How long an executor takes to exit, once it has been killed. */
 #define EXIT_TIME MILLISECOND
 
+/* The commands that print ask for nothing. */
+static const struct plan printing_plan;
+
 struct command {
-    bool is_quiet, has_whole_share;
+    const struct plan *plan;
     VEC(struct machine *) lenders; /* the machines whose GPUs it has to itself */
 };
 
@@ -29,6 +35,7 @@ struct shell_executor {
     struct machine *machine;
     struct world *world;
     uint64_t id;
+    const struct process_setup *process;
     struct claims *claims;
     bool is_dead;
     bool is_retiring; /* it exits as soon as no command is running */
@@ -44,6 +51,7 @@ struct shell_executor {
     /* The command of that launch. */
     bool is_running;
     bool must_stop;
+    uint64_t started_at;
     uint64_t printed_count; /* of pieces */
     struct feed feed;
 };
@@ -57,8 +65,14 @@ static const struct command *current_command(const struct shell_executor *execut
     return &executor->commands.items[executor->launch_id - 1];
 }
 
-static void give_gpus_back(const struct shell_executor *executor)
+static bool is_quiet(const struct command *command)
 {
+    return command->plan != &printing_plan;
+}
+
+static void give_everything_back(const struct shell_executor *executor)
+{
+    running_remove_all(executor->machine, executor->process);
     vec_each(lender, &current_command(executor)->lenders)
         gpu_take_back(*lender, executor->machine);
 }
@@ -73,6 +87,8 @@ static void start_next_command(struct shell_executor *executor)
     executor->is_running = true;
     executor->must_stop = false;
     executor->printed_count = 0;
+    executor->started_at = executor->world->now;
+    running_add(executor->machine, executor->process, current_command(executor)->plan);
     vec_each(lender, &current_command(executor)->lenders)
         gpu_lend(*lender, executor->machine);
     feed_open(&executor->feed, executor->launch_id);
@@ -92,21 +108,29 @@ static void print_piece(struct shell_executor *executor)
 
 static void end_command(struct shell_executor *executor)
 {
-    bool fails = !current_command(executor)->is_quiet && world_draw_chance(executor->world, 200);
+    bool fails = !is_quiet(current_command(executor)) && world_draw_chance(executor->world, 200);
     if (fails || executor->must_stop)
         REPORT(executor, finished, .outcome = OUTCOME_FAILED, .status = TREADLE_FAILED);
     else
         REPORT(executor, finished, .outcome = OUTCOME_DONE);
     feed_close(&executor->feed);
     executor->is_running = false;
-    give_gpus_back(executor);
+    give_everything_back(executor);
+}
+
+static bool has_run_its_time(const struct shell_executor *executor)
+{
+    uint64_t duration = current_command(executor)->plan->duration;
+    if (duration == 0)
+        return world_draw_chance(executor->world, 100);
+    return executor->world->now >= executor->started_at + duration;
 }
 
 /* Returns false if the command can do nothing until a message comes from the worker. */
 static bool continue_command(struct shell_executor *executor)
 {
-    if (current_command(executor)->is_quiet) {
-        if (executor->must_stop || world_draw_chance(executor->world, 100))
+    if (is_quiet(current_command(executor))) {
+        if (executor->must_stop || has_run_its_time(executor))
             end_command(executor);
         return true;
     }
@@ -133,7 +157,7 @@ static void exit_executor(struct shell_executor *executor)
         return;
     executor->is_dead = true;
     if (executor->is_running)
-        give_gpus_back(executor);
+        give_everything_back(executor);
     struct worker_event event = {.kind = EXECUTOR_EXITED, .id = executor->id, .failure = &cause};
     machine_notify(executor->machine, event);
 }
@@ -206,11 +230,34 @@ void shell_executor_define_function(struct bytes *out, uint64_t id)
                 .language = "shell"));
 }
 
-void shell_executor_start(struct machine *machine, uint64_t id)
+/* The name of the command's program is the plan's index in the world's list. */
+void shell_executor_queue_command(struct sim_peer *client, uint64_t id, uint64_t function,
+                                  const struct plan *plan)
 {
+    char program[24];
+    snprintf(program, sizeof program, "%05zu", client->world->commands.count);
+    must(vec_push(&client->world->commands, plan));
+
+    struct bytes needs = {0}, args = {0};
+    must(ENCODE(&args, command, .argv = {(const char *[]){program}, 1}));
+    struct msg_submit submit = planned_task_submit(plan, &needs);
+    submit.task = id;
+    submit.function = function;
+    submit.args = bytes_span(&args);
+    must(message_encode(&client->outbox, MSG_submit, &submit));
+    bytes_free(&needs);
+    bytes_free(&args);
+}
+
+void shell_executor_start(struct machine *machine, const struct process_setup *process)
+{
+    uint64_t id = process->id;
     struct shell_executor *executor = NEW(struct shell_executor);
-    *executor = (struct shell_executor){
-        .machine = machine, .world = machine->peer.world, .id = id, .claims = NEW(struct claims)};
+    *executor = (struct shell_executor){.machine = machine,
+                                        .world = machine->peer.world,
+                                        .id = id,
+                                        .process = process,
+                                        .claims = NEW(struct claims)};
     must(vec_push(&machine->shell_executors, executor));
     struct worker_event event = {.kind = EXECUTOR_STARTED, .id = id, .claims = executor->claims};
     machine_notify(machine, event);
@@ -230,10 +277,8 @@ static bool read_argument(void *context, const struct message *message, struct e
     struct shell_executor *executor = context;
     struct command *command = &executor->commands.items[executor->commands.count - 1];
     struct texts argv = message->command.argv, devices = message->command.devices;
-    if (argv.count > 0) {
-        command->is_quiet = true;
-        command->has_whole_share = strcmp(argv.items[0], QUIET_ON_WHOLE_GPU) == 0;
-    }
+    if (argv.count > 0)
+        command->plan = executor->world->commands.items[strtoull(argv.items[0], NULL, 10)];
     for (size_t i = 0; i < devices.count; i++)
         must(vec_push(&command->lenders, machine_with_device(executor->world, devices.items[i])));
     return true;
@@ -245,11 +290,14 @@ static bool handle_work_message(void *context, const struct message *message, st
     struct shell_executor *executor = context;
     if (message->type != MSG_run)
         return true;
-    must(vec_push(&executor->commands, (struct command){.has_whole_share = true}));
+    must(vec_push(&executor->commands, (struct command){.plan = &printing_plan}));
     world_each_inner_message(executor->world, message->run.args, read_argument, executor);
 
     struct command *command = &executor->commands.items[executor->commands.count - 1];
-    if (command->lenders.count == 0 && command->has_whole_share && executor->machine->is_gpu)
+    const struct plan *plan = command->plan;
+    bool has_whole_share = plan->share == 0 || plan->share == WHOLE_SHARE;
+    bool has_gpu = executor->machine->is_gpu && !plan->is_cpu_task;
+    if (command->lenders.count == 0 && has_whole_share && has_gpu)
         must(vec_push(&command->lenders, executor->machine));
     return true;
 }

@@ -4,21 +4,27 @@
 #include "common/base/bytes.h"
 
 struct machine;
+struct plan;
+struct process_setup;
+struct sim_peer;
 
 /* A command prints this many full pieces, which is more than OUTPUT_WINDOW can hold. */
 enum {
     COMMAND_PIECES = 12
 };
 
-/* A command that runs one of these two programs prints nothing. The first has a whole share. */
-#define QUIET_ON_WHOLE_GPU "train"
-#define QUIET_ON_SHARED_GPU "sleep"
-
 /* Appends the messages by which a client defines the function of its commands. */
 void shell_executor_define_function(struct bytes *out, uint64_t id);
 
+/*
+ * Has a client queue a quiet command with the needs of `plan`, which must last until the simulation
+ * ends. The command runs for the plan's duration, or for a random time if that is 0.
+ */
+void shell_executor_queue_command(struct sim_peer *client, uint64_t id, uint64_t function,
+                                  const struct plan *plan);
+
 /* Starts an executor. The machine's core gets EXECUTOR_STARTED during the call. */
-void shell_executor_start(struct machine *machine, uint64_t id);
+void shell_executor_start(struct machine *machine, const struct process_setup *process);
 
 /*
  * Kills the shell executor with that id, if there is one, or with ALL_EXECUTORS every one. An

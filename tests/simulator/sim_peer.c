@@ -258,6 +258,9 @@ void sim_peer_schedule_reconnect(struct sim_peer *peer, const struct session_mar
             world->may_lose_data = true;
     }
 
+    if (peer->machine && !mark)
+        peer->machine->is_unaccounted = true;
+
     peer->is_connected = false;
     peer->last_delivered_batch = mark ? mark->batch : 0;
     peer->last_arrival[TO_SCHEDULER] = 0;

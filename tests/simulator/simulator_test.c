@@ -219,6 +219,8 @@ START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
             graph->delay = SECOND; /* so that the large workers have joined */
             vec_each(plan, &graph->plans) {
                 plan->worker = 0;
+                plan->cpus = 0;
+                plan->host_memory = 0;
                 if (plan->is_host_object[0]) /* only Python makes those */
                     plan->function = PYTHON_FUNCTION;
                 if (plan->sizes[0] > scenario.memory_limit / 2)

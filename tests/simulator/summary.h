@@ -14,6 +14,10 @@ struct summary {
     uint64_t retentions;   /* of scratch memory, as an executor's state */
     uint64_t stray_pieces; /* pieces of commands' output that came again, or after a gap */
 
+    /* Hosts. */
+    uint64_t cpu_tasks;  /* that have started on GPU workers */
+    uint64_t full_hosts; /* how often a task that asks for cores has taken the last one */
+
     /* A GPU worker's memory outside its pool. */
     uint64_t out_of_memory_runs; /* launches that found no room there */
     uint64_t failed_starts;      /* executors that found no room for their contexts */

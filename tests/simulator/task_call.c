@@ -59,6 +59,8 @@ static uint64_t wanted_size(const struct launch *launch, size_t block_index)
 static bool belongs_on_host(const struct task_executor *executor, const struct launch *launch,
                             size_t block_index)
 {
+    if (executor->process->is_cpu_only)
+        return true;
     if (!executor->machine->is_gpu || block_index == SCRATCH_BLOCK)
         return false;
     return planned_task_writes_on_host(launch->plan, block_index);
@@ -147,6 +149,10 @@ void task_call_on_host_block(struct task_executor *executor, const struct msg_ho
     struct block *block = &launch->blocks[launch->next_block];
     if (answer->size == 0) {
         block->lacks_host_room = true;
+        if (executor->process->is_cpu_only) {
+            launch->outcome = OUTCOME_STARVED;
+            world->summary.starvations++;
+        }
         return;
     }
     uint64_t size = wanted_size(launch, launch->next_block);
@@ -215,7 +221,7 @@ void task_call_begin(struct task_executor *executor, struct launch *launch)
         fails = world_draw_chance(executor->world, 333);
     if (fails)
         launch->outcome = OUTCOME_FAILED;
-    else if (plan->copies_inputs && executor->machine->is_gpu)
+    else if (plan->copies_inputs && task_process_has_gpu(executor))
         copy_inputs(executor, launch);
 }
 
@@ -231,7 +237,7 @@ static void run_out_of_memory(const struct task_executor *executor, struct launc
 static void allocate_outside_pool(struct task_executor *executor, struct launch *launch)
 {
     const struct plan *plan = launch->plan;
-    if (!executor->machine->is_gpu || plan->outside_bytes == 0)
+    if (!task_process_has_gpu(executor) || plan->outside_bytes == 0)
         return;
     if (launch->has_outside_memory || launch->has_staged_outputs)
         return;

@@ -69,7 +69,7 @@ static void end_call(struct task_executor *executor, struct launch *launch)
     if (launch->outcome == OUTCOME_DONE) {
         world_schedule(world, lane->free_at - world->now, on_work_started, executor, id);
         lane->free_at += plan->is_endless ? ENDLESS_DURATION : plan->duration;
-        bool runs_on_gpu = executor->machine->is_gpu && planned_task_has_cuda(plan->function);
+        bool runs_on_gpu = task_process_has_gpu(executor) && planned_task_has_cuda(plan->function);
         executor->is_blocked = !runs_on_gpu;
     }
     world_schedule(world, lane->free_at - world->now, on_launch_ended, executor, id);
@@ -116,6 +116,9 @@ static void handle_control_message(struct task_executor *executor, const struct 
 {
     switch (message->type) {
     case MSG_map_slab:
+        EXPECT(executor->world,
+               !executor->process->is_cpu_only || message->map_slab.slab == HOST_SLAB,
+               "%s has a CPU-only executor map its pool", executor->machine->name);
         must(map_put(&executor->mapped_slabs, message->map_slab.slab, executor));
         break;
     case MSG_unmap_slab:
@@ -167,6 +170,8 @@ static void on_run(struct task_executor *executor, struct launch *launch, const 
     launch->graph = &executor->world->scenario->graphs.items[args.graph_index];
     launch->plan = &launch->graph->plans.items[args.plan_index];
     launch->first_buffer_id = args.first_id;
+    EXPECT(executor->world, !executor->process->is_cpu_only || run->size == 0,
+           "%s reserves part of its pool for a CPU task", executor->machine->name);
 
     struct lane *lane = &executor->lanes[run->lane];
     lane->launch_count++;
@@ -203,7 +208,7 @@ static bool handle_work_message(void *context, const struct message *message, st
 /* Calls functions until the executor is blocked, must wait for memory, or has no launches left. */
 static void make_progress(struct task_executor *executor)
 {
-    while (executor->has_context && !executor->is_dead && !executor->is_blocked) {
+    while (executor->is_ready && !executor->is_dead && !executor->is_blocked) {
         read_control_ring(executor);
         if (executor->awaited != AWAITS_NOTHING)
             return;
@@ -234,8 +239,8 @@ static void on_context_due(void *subject, struct span data)
     struct world *world = executor->world;
     if (executor->is_dead)
         return;
-    executor->has_context = gpu_create_context(executor->machine);
-    if (executor->has_context) {
+    executor->is_ready = executor->process->is_cpu_only || gpu_create_context(executor->machine);
+    if (executor->is_ready) {
         make_progress(executor);
         return;
     }
@@ -247,11 +252,15 @@ static void on_context_due(void *subject, struct span data)
 
 /* ---- For the machine ---- */
 
-void task_executor_start(struct machine *machine, uint64_t id)
+void task_executor_start(struct machine *machine, const struct process_setup *process)
 {
+    uint64_t id = process->id;
     struct task_executor *executor = NEW(struct task_executor);
-    *executor = (struct task_executor){
-        .machine = machine, .world = machine->peer.world, .id = id, .claims = NEW(struct claims)};
+    *executor = (struct task_executor){.machine = machine,
+                                       .world = machine->peer.world,
+                                       .id = id,
+                                       .process = process,
+                                       .claims = NEW(struct claims)};
     list_init(&executor->uncalled_launches);
     list_push_back(&machine->task_executors, &executor->entry);
     struct worker_event event = {.kind = EXECUTOR_STARTED, .id = id, .claims = executor->claims};

@@ -4,9 +4,10 @@
 #include <stdint.h>
 
 struct machine;
+struct process_setup;
 
 /* Starts an executor. The machine's core gets EXECUTOR_STARTED during the call. */
-void task_executor_start(struct machine *machine, uint64_t id);
+void task_executor_start(struct machine *machine, const struct process_setup *process);
 
 /*
  * Kills the task executor with that id, if there is one, or with ALL_EXECUTORS every one. An

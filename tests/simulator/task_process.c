@@ -5,6 +5,11 @@
 #include "tests/simulator/trace.h"
 #include "tests/simulator/world.h"
 
+bool task_process_has_gpu(const struct task_executor *executor)
+{
+    return executor->machine->is_gpu && !executor->process->is_cpu_only;
+}
+
 uint64_t task_process_draw_delay(struct world *world)
 {
     return world_draw_link_delay(world) / 8;
@@ -55,11 +60,11 @@ void task_process_exit(struct task_executor *executor)
     executor->is_dead = true;
     list_move_back(&machine->dead_task_executors, &executor->entry);
     trace_line(&machine->peer, "loses executor %lu", executor->id);
-    machine->running_share -= executor->running_share;
+    running_remove_all(machine, executor->process);
     if (executor->unfinished_count > 0) /* A task may have been overwriting its input. */
         executor->world->may_lose_data = true;
     library_memory_free(&executor->library_memory, machine);
-    if (executor->has_context)
+    if (executor->is_ready && !executor->process->is_cpu_only)
         gpu_destroy_context(machine);
 
     machine_deliver_reports(machine, executor->id, &executor->reports);

@@ -10,6 +10,7 @@
 #include "common/base/must.h"
 #include "proto/codec/message.h"
 #include "tests/simulator/library_memory.h"
+#include "tests/simulator/running.h"
 #include "worker/core/model/extent.h"
 #include "worker/ipc/claims.h"
 
@@ -75,8 +76,9 @@ struct task_executor {
     struct machine *machine;
     struct world *world;
     uint64_t id;
+    const struct process_setup *process;
     struct claims *claims;
-    bool has_context; /* on the device; it reads no message until it has one */
+    bool is_ready; /* it reads messages, and has a context on the device unless it is CPU-only */
     bool is_dead;
     bool is_blocked; /* by work on the CPU */
 
@@ -96,8 +98,10 @@ struct task_executor {
     struct launch *current_launch; /* whose function is being called */
     uint64_t unfinished_count;     /* launches that have been called, and not reported finished */
     struct lane lanes[LANE_COUNT];
-    uint64_t running_share; /* this executor's part of the machine's `running_share` */
 };
+
+/* Whether the executor sees a GPU. */
+bool task_process_has_gpu(const struct task_executor *executor);
 
 /* The time that a message takes between an executor and its worker, through shared memory. */
 uint64_t task_process_draw_delay(struct world *world);

@@ -1,7 +1,6 @@
 /*
  * It checks that a task's inputs are mapped, and hold the right bytes both when the work starts and
- * when it ends, and that nothing else writes to the task's outputs in between. It also checks that
- * the tasks which run on a worker at one time never take more than a whole share.
+ * when it ends, and that nothing else writes to the task's outputs in between.
  */
 #include "tests/simulator/task_work.h"
 
@@ -26,19 +25,10 @@ void task_work_check_inputs(const struct task_executor *executor, const struct l
     }
 }
 
-static uint64_t share_of(const struct launch *launch)
-{
-    return launch->plan->share ? launch->plan->share : WHOLE_SHARE;
-}
-
 void task_work_start(struct task_executor *executor, struct launch *launch)
 {
     struct machine *machine = executor->machine;
-    executor->running_share += share_of(launch);
-    machine->running_share += share_of(launch);
-    EXPECT(executor->world, machine->running_share <= WHOLE_SHARE, "%s runs too much at once",
-           machine->name);
-
+    running_add(machine, executor->process, launch->plan);
     if (!launch->moves_inputs)
         task_work_check_inputs(executor, launch, 0);
     for (size_t i = 0; i < BLOCK_COUNT; i++) {
@@ -90,8 +80,7 @@ static void complete_work(struct task_executor *executor, const struct launch *l
 {
     struct world *world = executor->world;
     const struct plan *plan = launch->plan;
-    executor->running_share -= share_of(launch);
-    executor->machine->running_share -= share_of(launch);
+    running_remove(executor->machine, executor->process, plan);
 
     size_t first_intact_input = launch->is_in_place ? 1 : 0;
     if (!launch->moves_inputs)

@@ -110,6 +110,11 @@ uint64_t worker_peak_bytes(const struct worker_core *core)
     return worker_core_pipeline(core)->memory->usage.peak_bytes;
 }
 
+bool worker_is_idle(const struct worker_core *core)
+{
+    return worker_core_pipeline(core)->attempts->by_id.count == 0;
+}
+
 bool worker_can_spill(const struct worker_core *core)
 {
     const struct replica *victim =

@@ -12,5 +12,8 @@ const char *worker_invariants_check(const struct worker_core *core, bool should_
 /* The most memory that the worker's buffers have taken at once. */
 uint64_t worker_peak_bytes(const struct worker_core *core);
 
+/* Whether the worker has no attempts. */
+bool worker_is_idle(const struct worker_core *core);
+
 /* Whether the pool has a replica that no attempt reads, and that nothing keeps in place. */
 bool worker_can_spill(const struct worker_core *core);

@@ -30,6 +30,7 @@ void world_init(struct world *world, const struct scenario *scenario)
 void world_free(struct world *world)
 {
     vec_free(&world->peers);
+    vec_free(&world->commands);
     map_free(&world->successes);
     map_free(&world->host_only_buffers);
     heap_free(&world->events);
