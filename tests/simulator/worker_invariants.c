@@ -7,7 +7,7 @@
 static const char *check_replica(const struct replica *replica)
 {
     const struct storage *storage = replica->storage;
-    REQUIRE(replica->pool_pins <= replica->readers);
+    REQUIRE(replica->pool_pins + replica->host_pins <= replica->readers);
     if (!storage)
         return NULL;
 
@@ -23,8 +23,8 @@ static const char *check_replica(const struct replica *replica)
         storage->pool_block && replica->pool_pins == 0 && storage->block_pins == 0;
     REQUIRE(is_victim == may_be_spilled);
     bool is_host_victim = storage->host_victim_node.position != 0;
-    REQUIRE(is_host_victim ==
-            (storage->host_block && replica->pool_pins == 0 && storage->block_pins == 0));
+    REQUIRE(is_host_victim == (storage->host_block && replica->pool_pins == 0 &&
+                               replica->host_pins == 0 && storage->block_pins == 0));
     return NULL;
 }
 
@@ -58,7 +58,8 @@ static const char *check_attempts(const struct pipeline *pipeline)
         }
     }
     REQUIRE(host_bytes == pipeline->admission.host_bytes);
-    REQUIRE(admitted_count == pipeline->admission.admitted_count);
+    REQUIRE(admitted_count ==
+            pipeline->admission.admitted_count + pipeline->cpu_admission.admitted_count);
     REQUIRE(pipeline->executors->busy_share <= WHOLE_SHARE);
     return NULL;
 }

@@ -248,7 +248,7 @@ static void on_turn_ended(struct worker_core *core)
     reclaim_end_turn(&memory->reclaim);
 
     bool is_stuck = admission_is_stuck(&core->pipeline.admission);
-    memory_report_usage(memory, is_stuck ? core->attempts.by_id.count : 0);
+    memory_report_usage(memory, is_stuck ? attempt_table_sharing_count(&core->attempts) : 0);
 }
 
 bool worker_step(struct worker_core *core, const struct worker_event *event, struct error *err)

@@ -396,6 +396,7 @@ static void create_core(struct driver *driver)
         .memory_timeout = settings->memory_timeout,
         .idle_timeout = settings->idle_timeout,
         .max_executors = max_u64(settings->max_executors, settings->concurrency),
+        .cpus = driver->limits->cpus,
         .spin = driver->loop.spin,
         .nvrtc_library = settings->nvrtc_library,
         .kernel_cache = settings->kernel_cache,

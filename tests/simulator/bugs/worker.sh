@@ -43,7 +43,7 @@ plant "a put lands on a GPU that a command has" worker/core/attempts/requests.c 
 plant "a host object is fetched into the pool" worker/core/attempts/requests.c \
     'fetch_prefers_host(memory, replica_of(request))' 'false'
 plant "a host block is spilled while a task reads it" worker/core/memory/replica.c \
-    'if (may_move && storage->host_block)' 'if (storage->block_pins == 0 && storage->host_block)'
+    'if (may_move && storage->host_block' 'if (storage->block_pins == 0 && storage->host_block'
 plant "a failed task's host block is never freed" worker/core/attempts/ending.c \
     'tiers_free_block(memory, *block);' \
     'if (*block && block_tier(*block) == IN_POOL) tiers_free_block(memory, *block);'

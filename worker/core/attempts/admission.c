@@ -11,11 +11,15 @@
  * A Python task works on private copies of its GPU inputs. If the pool cannot hold those beside the
  * inputs, the attempt is admitted alone, and its executor moves the inputs to its own heap before
  * it makes the copies. The originals are then unpinned, and spilled to make room for the copies.
+ *
+ * A GPU worker's CPU tasks have a queue of their own, so neither kind of task waits behind the
+ * other. It follows the same rules, with host memory in place of the pool: see home.h.
  */
 #include "worker/core/attempts/admission.h"
 
 #include "common/text/units.h"
 #include "worker/core/attempts/footprint.h"
+#include "worker/core/attempts/home.h"
 #include "worker/core/attempts/host_inputs.h"
 #include "worker/core/attempts/pipeline.h"
 
@@ -35,29 +39,22 @@ void admission_init(struct admission *admission)
 
 /* ---- What an attempt holds ---- */
 
-static void pin_inputs(struct memory *memory, const struct attempt *attempt)
+static struct admission *admission_of(struct pipeline *pipeline, const struct attempt *attempt)
 {
-    for (uint32_t i = 0; i < attempt->input_count; i++)
-        replica_pin_in_pool(memory, attempt->inputs[i]);
-}
-
-static void unpin_inputs(struct memory *memory, const struct attempt *attempt)
-{
-    for (uint32_t i = 0; i < attempt->input_count; i++)
-        replica_unpin_from_pool(memory, attempt->inputs[i]);
+    return attempt->is_cpu_task ? &pipeline->cpu_admission : &pipeline->admission;
 }
 
 static void give_up_room(struct pipeline *pipeline, struct attempt *attempt)
 {
-    struct admission *admission = &pipeline->admission;
+    struct admission *admission = admission_of(pipeline, attempt);
     assert(!attempt->lane);
 
     bool has_pinned = attempt->state == ATTEMPT_PINNING || attempt->state == ATTEMPT_ADMITTED;
     if (has_pinned && !attempt->has_moved_inputs)
-        unpin_inputs(pipeline->memory, attempt);
+        home_unpin_inputs(pipeline->memory, attempt);
     attempt->has_moved_inputs = false;
     attempt->awaits_reservation = false;
-    pool_free(&pipeline->memory->pool, attempt->reservation);
+    tiers_free_block(pipeline->memory, attempt->reservation);
     attempt->reservation = NULL;
 
     if (attempt->state == ATTEMPT_ADMITTED) {
@@ -95,7 +92,7 @@ bool admission_on_inputs_moved(struct pipeline *pipeline, struct attempt *attemp
     assert(attempt == pipeline->admission.lone_attempt);
     attempt->has_moved_inputs = true;
     attempt->awaits_reservation = true;
-    unpin_inputs(pipeline->memory, attempt);
+    home_unpin_inputs(pipeline->memory, attempt);
     return true;
 }
 
@@ -112,24 +109,18 @@ static enum room_effort effort_for(const struct admission *admission, const stru
     return runs_soon ? ROOM_BY_SPILLING : ROOM_BY_GROWING;
 }
 
-static void bring_in(struct memory *memory, struct replica *input, struct block *block)
-{
-    if (input->state == REPLICA_REMOTE)
-        fetch_into(memory, input, block);
-    else
-        spill_load(memory, input, block);
-}
-
 /* What an attempt lacks when it has to stop. */
 struct lack {
     uint64_t size;
     bool is_on_host;
 };
 
-static enum room_prospect find_in_pool(struct pipeline *pipeline, const struct attempt *attempt,
+static enum room_prospect find_at_home(struct pipeline *pipeline, const struct attempt *attempt,
                                        uint64_t size, struct block **block, struct lack *lack)
 {
     *lack = (struct lack){.size = size};
+    if (attempt->is_cpu_task)
+        return room_find_on_host(pipeline->memory, size, block);
     enum room_effort effort = effort_for(&pipeline->admission, attempt);
     return room_find(pipeline->memory, size, effort, attempt->function, block);
 }
@@ -140,7 +131,7 @@ static enum room_prospect get_input(struct pipeline *pipeline, const struct atte
 {
     struct memory *memory = pipeline->memory;
     struct replica *input = attempt->inputs[index];
-    if (!replica_needs_room(input) || host_inputs_can_use(attempt, input))
+    if (!home_needs_room_for(attempt, input) || host_inputs_can_use(attempt, input))
         return ROOM_FOUND;
     if (input->state == REPLICA_REMOTE && memory->fetches.count >= FETCH_LIMIT)
         return ROOM_COMING;
@@ -151,10 +142,10 @@ static enum room_prospect get_input(struct pipeline *pipeline, const struct atte
         *lack = (struct lack){.size = input->size, .is_on_host = true};
         prospect = room_find_on_host(memory, input->size, &block);
     } else {
-        prospect = find_in_pool(pipeline, attempt, input->size, &block, lack);
+        prospect = find_at_home(pipeline, attempt, input->size, &block, lack);
     }
     if (prospect == ROOM_FOUND)
-        bring_in(memory, input, block);
+        home_bring_in(memory, input, block);
     return prospect;
 }
 
@@ -166,11 +157,12 @@ static enum room_prospect get_separate_blocks(struct pipeline *pipeline, struct 
                                               struct lack *lack)
 {
     if (attempt->state == ATTEMPT_QUEUED) {
-        assert(!pipeline->admission.pinning);
-        pipeline->admission.pinning = attempt;
+        struct admission *admission = admission_of(pipeline, attempt);
+        assert(!admission->pinning);
+        admission->pinning = attempt;
         attempt->state = ATTEMPT_PINNING;
         attempt->checked_inputs = 0;
-        pin_inputs(pipeline->memory, attempt);
+        home_pin_inputs(pipeline->memory, attempt);
     }
 
     for (; attempt->checked_inputs < attempt->input_count; attempt->checked_inputs++) {
@@ -181,7 +173,7 @@ static enum room_prospect get_separate_blocks(struct pipeline *pipeline, struct 
 
     if (attempt->reservation_size == 0 || attempt->reservation)
         return ROOM_FOUND;
-    return find_in_pool(pipeline, attempt, attempt->reservation_size, &attempt->reservation, lack);
+    return find_at_home(pipeline, attempt, attempt->reservation_size, &attempt->reservation, lack);
 }
 
 /*
@@ -201,8 +193,8 @@ static enum room_prospect get_one_block(struct pipeline *pipeline, struct attemp
         uint64_t wanted = footprint_of_missing_inputs(attempt) + attempt->reservation_size;
         if (wanted <= obtained)
             break;
-        pool_free(&memory->pool, block);
-        enum room_prospect prospect = find_in_pool(pipeline, attempt, wanted, &block, lack);
+        tiers_free_block(memory, block);
+        enum room_prospect prospect = find_at_home(pipeline, attempt, wanted, &block, lack);
         if (prospect != ROOM_FOUND)
             return prospect;
         obtained = wanted;
@@ -210,10 +202,10 @@ static enum room_prospect get_one_block(struct pipeline *pipeline, struct attemp
 
     for (uint32_t i = 0; i < attempt->input_count; i++) {
         struct replica *input = attempt->inputs[i];
-        if (!replica_needs_room(input) || attempt->is_wanted_on_host[i])
+        if (!home_needs_room_for(attempt, input) || attempt->is_wanted_on_host[i])
             continue;
         struct block *rest = block_split(block, input->size);
-        bring_in(memory, input, block);
+        home_bring_in(memory, input, block);
         block = rest;
     }
     attempt->reservation = block;
@@ -222,8 +214,9 @@ static enum room_prospect get_one_block(struct pipeline *pipeline, struct attemp
 
 /* ---- The queue ---- */
 
-void admission_enqueue(struct admission *admission, struct attempt *attempt)
+void admission_enqueue(struct pipeline *pipeline, struct attempt *attempt)
 {
+    struct admission *admission = admission_of(pipeline, attempt);
     assert(attempt->state == ATTEMPT_WAITING || attempt->state == ATTEMPT_QUEUED);
     attempt->state = ATTEMPT_QUEUED;
     attempt->reservation_size = RESERVATION_NOT_CHOSEN;
@@ -239,7 +232,7 @@ void admission_enqueue(struct admission *admission, struct attempt *attempt)
 
 static void admit(struct pipeline *pipeline, struct attempt *attempt)
 {
-    struct admission *admission = &pipeline->admission;
+    struct admission *admission = admission_of(pipeline, attempt);
     assert(attempt == admission->pinning && !admission->lone_attempt);
     admission->pinning = NULL;
     attempt->state = ATTEMPT_ADMITTED;
@@ -251,17 +244,18 @@ static void admit(struct pipeline *pipeline, struct attempt *attempt)
     replica_wake_consumers(pipeline->attempts, attempt);
 }
 
-/* Decides where each input goes, and what to reserve. Returns false if the pool is too small. */
+/* Decides where each input goes, and what to reserve. Returns false if it can never fit. */
 static bool plan_room(const struct pipeline *pipeline, struct attempt *attempt)
 {
     const struct worker_options *options = &pipeline->context->options;
     attempt->host_budget = min_u64(attempt->host_budget, pipeline->memory->tiers.host_memory.size);
     host_inputs_choose(attempt);
-    uint64_t guess_limit = attempt == pipeline->headroom.holder ? 0 : options->memory_limit;
-    return footprint_choose_reservation(attempt, options->task_limit, guess_limit);
+    bool may_guess = attempt != pipeline->headroom.holder && !attempt->is_cpu_task;
+    return footprint_choose_reservation(attempt, home_limit(pipeline->memory, attempt),
+                                        may_guess ? options->memory_limit : 0);
 }
 
-/* Returns false if the attempt has no other way left to ask for room in the pool. */
+/* Returns false if the attempt has no other way left to ask for room in its home. */
 static bool try_harder(struct attempt *attempt, bool has_spilled_all)
 {
     uint64_t need = block_size_for(attempt->needed_bytes);
@@ -290,21 +284,22 @@ static enum admission_result fall_back(struct pipeline *pipeline, struct attempt
                                        struct lack lack, struct admission_refusal *refusal)
 {
     struct memory *memory = pipeline->memory;
-    bool has_spilled_all = !replicas_pool_victim(&memory->replicas);
+    bool has_spilled_all = attempt->is_cpu_task ? !replicas_host_victim(&memory->replicas)
+                                                : !replicas_pool_victim(&memory->replicas);
     start_over(pipeline, attempt);
     if (lack.is_on_host ? use_less_host_memory(pipeline, attempt)
                         : try_harder(attempt, has_spilled_all))
         return ADMISSION_ADVANCED;
 
-    if (room_wait(memory, admission_activity(pipeline))) {
+    if (admission_wait_for_room(pipeline)) {
         headroom_release(pipeline, attempt);
-        list_move_back(&pipeline->admission.parked, &attempt->entry);
+        list_move_back(&admission_of(pipeline, attempt)->parked, &attempt->entry);
         return ADMISSION_ADVANCED;
     }
     if (lack.is_on_host)
         room_explain_lack_on_host(memory, lack.size, &refusal->why);
     else
-        room_explain_lack(memory, lack.size, &refusal->why);
+        home_explain_lack(memory, attempt, lack.size, &refusal->why);
     refusal->footprint = 0;
     return ADMISSION_REFUSED;
 }
@@ -312,7 +307,7 @@ static enum admission_result fall_back(struct pipeline *pipeline, struct attempt
 static bool inputs_have_sources(const struct attempt *attempt)
 {
     for (uint32_t i = 0; i < attempt->input_count; i++)
-        if (!replica_has_source(attempt->inputs[i]))
+        if (!home_has_source_for(attempt, attempt->inputs[i]))
             return false;
     return true;
 }
@@ -322,16 +317,19 @@ static void explain_excess(const struct attempt *attempt, uint64_t limit,
 {
     refusal->footprint = footprint_total(attempt);
     error_set(&refusal->why, TREADLE_NO_MEMORY,
-              "it needs %s of memory, but the worker has a limit of %s",
-              format_size(refusal->footprint).text, format_size(limit).text);
+              "it needs %s of %s, but the worker has a limit of %s",
+              format_size(refusal->footprint).text, attempt->is_cpu_task ? "host memory" : "memory",
+              format_size(limit).text);
 }
 
 /* Starved attempts may have overtaken the head of the queue. Only the head may hold anything. */
 static void dispossess_overtaken(struct pipeline *pipeline, const struct attempt *head)
 {
-    struct attempt *pinning = pipeline->admission.pinning;
+    struct attempt *pinning = admission_of(pipeline, head)->pinning;
     if (pinning && pinning != head)
         start_over(pipeline, pinning);
+    if (head->is_cpu_task)
+        return;
     const struct attempt *holder = pipeline->headroom.holder;
     if (holder && holder != head && holder->state != ATTEMPT_ADMITTED)
         headroom_release(pipeline, holder);
@@ -340,6 +338,8 @@ static void dispossess_overtaken(struct pipeline *pipeline, const struct attempt
 /* Returns false while the attempt must wait for others to end, or for memory to be taken back. */
 static bool await_turn(struct pipeline *pipeline, struct attempt *attempt)
 {
+    if (attempt->is_cpu_task)
+        return true;
     const struct admission *admission = &pipeline->admission;
     bool is_idle = admission->admitted_count == 0;
     if (admission->lone_attempt || (attempt->moves_inputs && !is_idle))
@@ -366,8 +366,8 @@ static bool has_plan(const struct attempt *attempt)
 enum admission_result admission_advance(struct pipeline *pipeline, struct attempt *attempt,
                                         struct admission_refusal *refusal)
 {
-    struct admission *admission = &pipeline->admission;
-    assert(attempt && attempt == admission_first(admission));
+    struct admission *admission = admission_of(pipeline, attempt);
+    assert(attempt == admission_first(admission));
     assert(attempt->state == ATTEMPT_QUEUED || attempt->state == ATTEMPT_PINNING);
     dispossess_overtaken(pipeline, attempt);
 
@@ -380,7 +380,7 @@ enum admission_result admission_advance(struct pipeline *pipeline, struct attemp
 
     bool has_old_plan = has_plan(attempt);
     if (!has_old_plan && !plan_room(pipeline, attempt)) {
-        explain_excess(attempt, pipeline->context->options.task_limit, refusal);
+        explain_excess(attempt, home_limit(pipeline->memory, attempt), refusal);
         return ADMISSION_REFUSED;
     }
     if (!await_turn(pipeline, attempt))
@@ -412,13 +412,16 @@ void admission_unpark_if_due(struct pipeline *pipeline)
         return;
     stall_note_retry(stall);
     list_each(attempt, &pipeline->admission.parked, struct attempt, entry)
-        admission_enqueue(&pipeline->admission, attempt);
+        admission_enqueue(pipeline, attempt);
+    list_each(attempt, &pipeline->cpu_admission.parked, struct attempt, entry)
+        admission_enqueue(pipeline, attempt);
 }
 
 void admission_schedule_unpark(struct pipeline *pipeline)
 {
     struct worker_context *context = pipeline->context;
-    if (!list_is_empty(&pipeline->admission.parked))
+    if (!list_is_empty(&pipeline->admission.parked) ||
+        !list_is_empty(&pipeline->cpu_admission.parked))
         context_wake_at(context, max_u64(pipeline->memory->stall.retry_at, context->now));
 }
 
@@ -437,4 +440,12 @@ enum attempt_activity admission_activity(const struct pipeline *pipeline)
         return ATTEMPTS_RUNNING;
     const struct attempt *first = admission_first(&pipeline->admission);
     return first && first->state == ATTEMPT_PINNING ? ATTEMPTS_PINNING : ATTEMPTS_IDLE;
+}
+
+/* The end of a CPU task frees host memory, into which the pool can then spill. */
+bool admission_wait_for_room(struct pipeline *pipeline)
+{
+    bool runs_cpu_tasks = pipeline->cpu_admission.admitted_count > 0;
+    return room_wait(pipeline->memory,
+                     runs_cpu_tasks ? ATTEMPTS_RUNNING : admission_activity(pipeline));
 }

@@ -33,7 +33,7 @@ struct admission_refusal {
 void admission_init(struct admission *admission);
 
 /* Queues an attempt whose inputs all have a source. One that lacked memory goes to the front. */
-void admission_enqueue(struct admission *admission, struct attempt *attempt);
+void admission_enqueue(struct pipeline *pipeline, struct attempt *attempt);
 
 /* Returns the head of the queue, or NULL. */
 static inline struct attempt *admission_first(const struct admission *admission)
@@ -42,7 +42,7 @@ static inline struct attempt *admission_first(const struct admission *admission)
 }
 
 /*
- * Takes one step towards admitting `attempt`, which must head the queue. Call it only at the end of
+ * Takes one step towards admitting `attempt`, which must head its queue. Call it only at the end of
  * a turn. It fills in `refusal` if the result is ADMISSION_REFUSED.
  */
 enum admission_result admission_advance(struct pipeline *pipeline, struct attempt *attempt,
@@ -75,5 +75,8 @@ static inline bool admission_is_stuck(const struct admission *admission)
     return !list_is_empty(&admission->parked) && admission->admitted_count == 0;
 }
 
-/* What the attempts are doing, for room_wait(). */
+/* What the attempts other than CPU tasks are doing. */
 enum attempt_activity admission_activity(const struct pipeline *pipeline);
+
+/* Calls room_wait() with the activity of all attempts. */
+bool admission_wait_for_room(struct pipeline *pipeline);

@@ -55,11 +55,13 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
 {
     struct memory *memory = pipeline->memory;
     struct task_function *function = definitions_get(pipeline->definitions, assign->function);
-    if (!function || !is_within_limits(assign) || is_duplicate(pipeline, assign))
+    bool is_gpu = pipeline->context->options.is_gpu;
+    if (!function || !is_within_limits(assign) || (assign->is_cpu_task && !is_gpu) ||
+        is_duplicate(pipeline, assign))
         return fail(err, TREADLE_PROTOCOL, "the attempt %lu makes no sense", assign->attempt);
 
     struct attempt *attempt = attempt_table_add(pipeline->attempts, assign, function);
-    if (pipeline->context->options.is_gpu) {
+    if (is_gpu && !attempt->is_cpu_task) {
         attempt->host_reading = function->host_reading;
         attempt->needs_empty_gpu = attempt->is_command && attempt->share == WHOLE_SHARE;
     }

@@ -7,6 +7,7 @@
 #include "common/text/units.h"
 #include "worker/core/attempts/admission.h"
 #include "worker/core/attempts/footprint.h"
+#include "worker/core/attempts/home.h"
 #include "worker/core/attempts/pipeline.h"
 #include "worker/core/attempts/readiness.h"
 
@@ -111,7 +112,8 @@ void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
     } else if (!end->failure) {
         ended.status = TREADLE_OK;
         publish_outputs(context, attempt);
-        attempt->function->allocated_bytes = attempt->allocated_bytes;
+        if (!attempt->is_cpu_task)
+            attempt->function->allocated_bytes = attempt->allocated_bytes;
         headroom_on_success(pipeline, attempt);
     } else if (attempt->is_overdue) {
         error_set(&overdue, TREADLE_FAILED, "it ran past its time limit of %s",
@@ -141,7 +143,7 @@ static void refuse_rerun(struct pipeline *pipeline, struct attempt *attempt, enu
 {
     bool has_starved = cause == RERUN_STARVED;
     if (has_starved && !attempt->is_revoked && !attempt->is_overdue) {
-        footprint_raise_need(attempt, pipeline->context->options.task_limit);
+        footprint_raise_need(attempt, home_limit(pipeline->memory, attempt));
         attempt->has_starved = true;
         /* Without both, it could lack pool memory and other memory by turns, for ever. */
         struct overwriting_task record = {.pool_bytes = attempt->needed_bytes,
@@ -173,7 +175,7 @@ void ending_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun
     ending_undo_run(pipeline, attempt);
     if (cause == RERUN_STARVED) {
         attempt->has_starved = true;
-        footprint_raise_need(attempt, pipeline->context->options.task_limit);
+        footprint_raise_need(attempt, home_limit(pipeline->memory, attempt));
     }
     /* The run has used up the reservation, so an attempt that needs one must be admitted again. */
     if (attempt->needed_bytes > 0)

@@ -35,7 +35,8 @@ static size_t empty_lanes(struct pipeline *pipeline, struct executor *executor,
 static void blame(struct pipeline *pipeline, const struct executor *executor,
                   struct attempt *attempt, const struct error *cause)
 {
-    if (executor->lacks_gpu_memory && pipeline->context->options.is_gpu && !attempt->is_command)
+    if (executor->lacks_gpu_memory && pipeline->context->options.is_gpu &&
+        executor_uses_pool(executor))
         shortages_add(pipeline, attempt, executor, cause, (struct span){0}, 0);
     else
         ending_conclude(pipeline, attempt, &(struct attempt_end){.failure = cause});
@@ -49,8 +50,9 @@ static void fail_first_waiting(struct pipeline *pipeline, const struct executor 
                                const struct list *orphans, const struct error *cause)
 {
     bool process_has_started = executor->claims != NULL;
-    struct attempt *attempt = process_has_started ? list_first(orphans, struct attempt, entry)
-                                                  : readiness_first(&pipeline->readiness);
+    struct attempt *attempt = process_has_started
+                                  ? list_first(orphans, struct attempt, entry)
+                                  : readiness_first(&pipeline->readiness, executor->is_cpu_only);
     if (attempt)
         blame(pipeline, executor, attempt, cause);
 }

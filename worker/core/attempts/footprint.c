@@ -4,8 +4,7 @@
  */
 #include "worker/core/attempts/footprint.h"
 
-#include "worker/core/memory/pool.h"
-#include "worker/core/memory/replica.h"
+#include "worker/core/attempts/home.h"
 
 #include <assert.h>
 
@@ -27,7 +26,7 @@ static struct input_sizes measure_inputs(const struct attempt *attempt)
         input->is_counted = true;
         uint64_t size = block_size_for(input->size);
         sizes.all = saturating_add(sizes.all, size);
-        if (replica_needs_room(input))
+        if (home_needs_room_for(attempt, input))
             sizes.missing += size;
     }
     for (uint32_t i = 0; i < attempt->input_count; i++)

@@ -1,6 +1,6 @@
 /*
- * Works out how much of the pool an attempt takes: its inputs, and a reservation for its outputs
- * and scratch memory. `limit` is the worker's task limit throughout.
+ * Works out how much of its home (home.h) an attempt takes: its inputs, and a reservation for its
+ * outputs and scratch memory. `limit` is the attempt's home_limit() throughout.
  */
 #pragma once
 

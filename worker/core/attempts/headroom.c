@@ -151,7 +151,8 @@ static bool vacate(struct pipeline *pipeline)
 {
     if (!pipeline->context->options.is_gpu)
         return true;
-    bool is_idle = pipeline->attempts->by_id.count == 0 && pipeline->executors->busy_share == 0;
+    bool is_idle = attempt_table_sharing_count(pipeline->attempts) == 0 &&
+                   pipeline->executors->busy_share == 0;
     return is_idle && reclaim_to_terms(pipeline->memory, empty_gpu, NULL);
 }
 

@@ -20,7 +20,7 @@ static struct msg_operand operand_in(const struct replica *input, const struct b
     struct msg_operand operand = {
         .size = input->size, .layout = input->layout, .value = input->value};
     if (block) {
-        assert(input->pool_pins > 0);
+        assert(input->pool_pins > 0 || input->host_pins > 0);
         operand.slab = block->slab;
         operand.offset = block->offset;
     }
@@ -37,12 +37,17 @@ static struct msg_operand operand_to_come(const struct attempt *attempt,
     return (struct msg_operand){.producer = producer->launch, .output = input->id - producer->task};
 }
 
+static bool is_read_on_host(const struct attempt *attempt, const struct replica *input)
+{
+    return attempt->is_cpu_task ? !replica_is_inline(input) : host_inputs_can_use(attempt, input);
+}
+
 static void send_operand(struct bytes *work, const struct attempt *attempt, uint32_t index)
 {
     struct replica *input = attempt->inputs[index];
     bool is_last_use = may_overwrite(attempt, index);
     struct msg_operand operand;
-    if (host_inputs_can_use(attempt, input)) {
+    if (is_read_on_host(attempt, input)) {
         replica_note_use_on_host(input);
         operand = operand_in(input, replica_host_block(input));
         if (replica_pool_block(input)) /* which is the block that an output would take over */
@@ -81,8 +86,10 @@ static bool finds_gpu_empty(const struct pipeline *pipeline, const struct attemp
     const struct executor *executor = attempt->lane->executor;
     if (executor->finished_count > 0 || executor->in_flight > 1 || attempt->share < WHOLE_SHARE)
         return false;
-    const struct list *all = &pipeline->executors->all;
-    return all->next == all->previous && pipeline->memory->usage.pool_bytes == 0;
+    list_each(other, &pipeline->executors->all, struct executor, entry)
+        if (other != executor && !other->is_cpu_only)
+            return false;
+    return pipeline->memory->usage.pool_bytes == 0;
 }
 
 void launch_issue(struct pipeline *pipeline, struct lane *lane, struct attempt *attempt)
@@ -95,6 +102,7 @@ void launch_issue(struct pipeline *pipeline, struct lane *lane, struct attempt *
     attempt->lacks_reservation = false;
     attempt->found_gpu_empty = finds_gpu_empty(pipeline, attempt);
     attempt->started_at = NEVER;
+    executor_limit_memory(pipeline->executors, lane->executor, attempt->host_memory);
     executor_send_function(lane->executor, &attempt->function->definition);
 
     struct bytes *work = &lane->executor->outboxes.work;

@@ -31,7 +31,7 @@ bool lease_on_allocated(struct executor *executor, const struct msg_allocated *a
 
 void lease_end(struct pipeline *pipeline, struct executor *executor)
 {
-    pool_free(&pipeline->memory->pool, executor->lease.block);
+    tiers_free_block(pipeline->memory, executor->lease.block);
     executor->lease.block = NULL;
     executor->lease.is_recalled = false;
 }

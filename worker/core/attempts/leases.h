@@ -2,7 +2,8 @@
  * Memory for running tasks. An executor allocates from the front of its launch's reservation or of
  * its own lease, without waiting for the worker, and reports each allocation. When neither has
  * enough left, it gives up the lease, asks for another, and waits for a `lease` message. Host
- * memory has no leases: an executor asks for each block of it.
+ * memory is asked for a block at a time: by `need_host_block`, or by an executor of CPU tasks as a
+ * lease of just that size.
  */
 #pragma once
 

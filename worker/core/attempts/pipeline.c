@@ -12,16 +12,17 @@
 void pipeline_init(struct pipeline *pipeline)
 {
     admission_init(&pipeline->admission);
+    admission_init(&pipeline->cpu_admission);
     readiness_init(&pipeline->readiness);
     shortages_init(&pipeline->shortages);
 }
 
-/* Works through the queue for memory until its head must wait. Returns true on any progress. */
-static bool admit_queued(struct pipeline *pipeline)
+/* Works through a queue for memory until its head must wait. Returns true on any progress. */
+static bool admit_queued(struct pipeline *pipeline, const struct admission *admission)
 {
     bool has_advanced = false;
     for (;;) {
-        struct attempt *attempt = admission_first(&pipeline->admission);
+        struct attempt *attempt = admission_first(admission);
         if (!attempt)
             return has_advanced;
         struct admission_refusal refusal;
@@ -39,14 +40,19 @@ static bool admit_queued(struct pipeline *pipeline)
 /* Such a command cannot be run again, so it gets what is cheap to take back before it starts. */
 static bool shares_gpu_as_command(const struct pipeline *pipeline, const struct attempt *attempt)
 {
-    return attempt->is_command && pipeline->context->options.is_gpu && !attempt->needs_empty_gpu;
+    if (!attempt->is_command || attempt->is_cpu_task)
+        return false;
+    return pipeline->context->options.is_gpu && !attempt->needs_empty_gpu;
 }
 
-/* Launches ready attempts, in order, until one finds no lane. Returns true on any progress. */
-static bool launch_ready(struct pipeline *pipeline)
+/*
+ * Launches the ready CPU tasks, or the other ready attempts, in order, until one finds no lane.
+ * Returns true on any progress.
+ */
+static bool launch_ready(struct pipeline *pipeline, bool are_cpu_tasks)
 {
     for (bool has_advanced = false;; has_advanced = true) {
-        struct attempt *attempt = readiness_first(&pipeline->readiness);
+        struct attempt *attempt = readiness_first(&pipeline->readiness, are_cpu_tasks);
         if (!attempt)
             return has_advanced;
         struct lane *producers_lane;
@@ -64,6 +70,15 @@ static bool launch_ready(struct pipeline *pipeline)
     }
 }
 
+/* Takes the first step that makes any progress. Returns false if none does. */
+static bool advance_attempts(struct pipeline *pipeline)
+{
+    readiness_check_woken(pipeline);
+    if (admit_queued(pipeline, &pipeline->admission) || launch_ready(pipeline, false))
+        return true;
+    return admit_queued(pipeline, &pipeline->cpu_admission) || launch_ready(pipeline, true);
+}
+
 void pipeline_run(struct pipeline *pipeline)
 {
     struct memory *memory = pipeline->memory;
@@ -72,16 +87,13 @@ void pipeline_run(struct pipeline *pipeline)
     requests_serve(pipeline);
 
     admission_unpark_if_due(pipeline);
-    bool has_advanced = true;
-    while (has_advanced) {
-        readiness_check_woken(pipeline);
-        has_advanced = admit_queued(pipeline);
-        if (!has_advanced)
-            has_advanced = launch_ready(pipeline);
-    }
+    while (advance_attempts(pipeline))
+        continue;
     admission_schedule_unpark(pipeline);
     headroom_run(pipeline);
 
-    bool has_requests = !list_is_empty(&memory->room.requests);
-    stall_note_waiters(&memory->stall, has_requests || admission_has_waiters(&pipeline->admission));
+    bool has_waiters = !list_is_empty(&memory->room.requests) ||
+                       admission_has_waiters(&pipeline->admission) ||
+                       admission_has_waiters(&pipeline->cpu_admission);
+    stall_note_waiters(&memory->stall, has_waiters);
 }

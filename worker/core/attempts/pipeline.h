@@ -36,7 +36,7 @@ struct pipeline {
 
     /* Each of these is changed only by the module of its name. */
     struct headroom headroom;
-    struct admission admission;
+    struct admission admission, cpu_admission; /* the second is for a GPU worker's CPU tasks */
     struct readiness readiness;
     struct shortages shortages;
 };

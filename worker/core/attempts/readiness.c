@@ -7,6 +7,7 @@
 #include "worker/core/attempts/readiness.h"
 
 #include "worker/core/attempts/admission.h"
+#include "worker/core/attempts/home.h"
 #include "worker/core/attempts/host_inputs.h"
 #include "worker/core/attempts/pipeline.h"
 #include "worker/core/executors/lane.h"
@@ -16,6 +17,7 @@
 void readiness_init(struct readiness *readiness)
 {
     list_init(&readiness->ready);
+    list_init(&readiness->ready_cpu_tasks);
 }
 
 void readiness_restart(struct pipeline *pipeline, struct attempt *attempt)
@@ -28,7 +30,8 @@ void readiness_restart(struct pipeline *pipeline, struct attempt *attempt)
 /* Stream order is only for functions that can share an executor. */
 static bool may_be_chained(const struct attempt *attempt)
 {
-    return !attempt->is_command && !attempt->time_limit;
+    return !attempt->is_command && !attempt->is_cpu_task && !attempt->time_limit &&
+           !attempt->host_memory;
 }
 
 /* Returns the lane in which `attempt` can be launched behind the input's producer, or NULL. */
@@ -42,7 +45,7 @@ static struct lane *lane_to_follow(const struct replica *input, const struct att
     /* Each kernel that followed a CPU function would copy its output to the GPU for itself. */
     if (producer->host_reading == READS_ALL_ON_HOST && attempt->host_reading == READS_NONE_ON_HOST)
         return NULL;
-    if (!executor_can_run(producer->lane->executor, attempt->function))
+    if (!executor_suits(producer->lane->executor, attempt))
         return NULL;
     return producer->lane;
 }
@@ -53,7 +56,7 @@ static bool await_sources(struct attempt *attempt)
     assert(attempt->state == ATTEMPT_WAITING);
     for (; attempt->checked_inputs < attempt->input_count; attempt->checked_inputs++) {
         struct replica *input = attempt->inputs[attempt->checked_inputs];
-        if (!replica_has_source(input)) {
+        if (!home_has_source_for(attempt, input)) {
             list_move_back(&input->waiters, &attempt->entry);
             return false;
         }
@@ -73,7 +76,7 @@ static bool await_usable_inputs(struct pipeline *pipeline, struct attempt *attem
     *producers_lane = NULL;
     for (; attempt->checked_inputs < attempt->input_count; attempt->checked_inputs++) {
         struct replica *input = attempt->inputs[attempt->checked_inputs];
-        if (input->state == REPLICA_RESIDENT || host_inputs_can_use(attempt, input))
+        if (home_has_input(attempt, input) || host_inputs_can_use(attempt, input))
             continue;
 
         /* Streams are not ordered among themselves, so all its producers must be in one lane. */
@@ -84,13 +87,19 @@ static bool await_usable_inputs(struct pipeline *pipeline, struct attempt *attem
             continue;
         }
 
-        if (replica_has_room(input) || replica_is_arriving(input))
+        if (home_has_room_for(attempt, input) || replica_is_arriving(input))
             list_move_back(&input->waiters, &attempt->entry);
         else
             readiness_restart(pipeline, attempt);
         return false;
     }
     return true;
+}
+
+static void add_ready(struct readiness *readiness, struct attempt *attempt)
+{
+    struct list *ready = attempt->is_cpu_task ? &readiness->ready_cpu_tasks : &readiness->ready;
+    list_push_back(ready, &attempt->entry);
 }
 
 void readiness_check_woken(struct pipeline *pipeline)
@@ -101,9 +110,9 @@ void readiness_check_woken(struct pipeline *pipeline)
         if (attempt->state == ATTEMPT_ADMITTED) {
             struct lane *producers_lane;
             if (await_usable_inputs(pipeline, attempt, &producers_lane))
-                list_push_back(&pipeline->readiness.ready, &attempt->entry);
+                add_ready(&pipeline->readiness, attempt);
         } else if (await_sources(attempt)) {
-            admission_enqueue(&pipeline->admission, attempt);
+            admission_enqueue(pipeline, attempt);
         }
     }
 }

@@ -6,7 +6,8 @@
 struct pipeline;
 
 struct readiness {
-    struct list ready; /* the admitted attempts that lack only a lane, oldest first */
+    /* The admitted attempts that lack only a lane, oldest first. CPU tasks wait apart. */
+    struct list ready, ready_cpu_tasks;
 };
 
 void readiness_init(struct readiness *readiness);
@@ -17,10 +18,11 @@ void readiness_init(struct readiness *readiness);
  */
 void readiness_check_woken(struct pipeline *pipeline);
 
-/* Returns the oldest ready attempt, or NULL. */
-static inline struct attempt *readiness_first(const struct readiness *readiness)
+/* Returns the oldest ready attempt among the CPU tasks or among the others, or NULL. */
+static inline struct attempt *readiness_first(const struct readiness *readiness, bool is_cpu_task)
 {
-    return list_first(&readiness->ready, struct attempt, entry);
+    const struct list *ready = is_cpu_task ? &readiness->ready_cpu_tasks : &readiness->ready;
+    return list_first(ready, struct attempt, entry);
 }
 
 /*

@@ -66,7 +66,7 @@ static bool decide_in_pool(struct pipeline *pipeline, const struct room_request 
     /* The task's own executor may be holding the memory, which no waiting would change. */
     if (request->purpose == ROOM_FOR_RESERVATION && reclaim_may_need_executors(memory))
         return true;
-    return !room_wait(memory, admission_activity(pipeline));
+    return !admission_wait_for_room(pipeline);
 }
 
 /* While the GPU is reserved for one task or command, any buffer lands in host memory, or waits. */
@@ -81,24 +81,26 @@ static bool decide_fetch(struct pipeline *pipeline, const struct room_request *r
             return prospect == ROOM_FOUND;
 
         if (fits_only_on_host(memory, request->size))
-            return !room_wait(memory, admission_activity(pipeline));
+            return !admission_wait_for_room(pipeline);
         if (is_gpu_reserved)
             return false;
     }
     return decide_in_pool(pipeline, request, block);
 }
 
+static struct executor *executor_of(const struct room_request *request)
+{
+    return CONTAINER_OF(request, struct executor, lease.request);
+}
+
 static bool decide(struct pipeline *pipeline, const struct room_request *request,
                    struct block **block)
 {
-    switch (request->purpose) {
-    case ROOM_FOR_FETCH:
+    if (request->purpose == ROOM_FOR_FETCH)
         return decide_fetch(pipeline, request, block);
-    case ROOM_FOR_HOST_BLOCK:
+    if (request->purpose == ROOM_FOR_HOST_BLOCK || executor_of(request)->is_cpu_only)
         return room_find_on_host(pipeline->memory, request->size, block) != ROOM_COMING;
-    default:
-        return decide_in_pool(pipeline, request, block);
-    }
+    return decide_in_pool(pipeline, request, block);
 }
 
 static void answer_fetch(struct memory *memory, struct room_request *request, struct block *block)
@@ -114,11 +116,6 @@ static void answer_fetch(struct memory *memory, struct room_request *request, st
     else
         room_explain_lack(memory, request->size, &why);
     fetch_give_up(memory, replica, &why);
-}
-
-static struct executor *executor_of(struct room_request *request)
-{
-    return CONTAINER_OF(request, struct executor, lease.request);
 }
 
 static void answer_request(struct pipeline *pipeline, struct room_request *request,

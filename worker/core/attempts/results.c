@@ -186,7 +186,7 @@ bool results_on_finished(struct pipeline *pipeline, struct executor *executor,
         return fail(err, TREADLE_PROTOCOL, "it has finished more than it was given");
 
     if (finished->outcome == OUTCOME_OUT_OF_MEMORY &&
-        (executor->is_shell || !pipeline->context->options.is_gpu))
+        (!executor_uses_pool(executor) || !pipeline->context->options.is_gpu))
         return fail(err, TREADLE_PROTOCOL, "it has run out of a GPU that it does not use");
 
     struct attempt *attempt = lane_oldest_attempt(lane); /* NULL if it was taken back */

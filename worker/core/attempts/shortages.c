@@ -134,7 +134,8 @@ static void hold_back_others(struct pipeline *pipeline, const struct task_functi
 {
     id_map_each(attempt, &pipeline->attempts->by_id, struct attempt) {
         bool is_undecided = attempt->shortage && attempt->shortage->is_new;
-        if (attempt->function != function || attempt->state != ATTEMPT_ADMITTED || is_undecided)
+        bool is_alike = attempt->function == function && !attempt->is_cpu_task;
+        if (!is_alike || attempt->state != ATTEMPT_ADMITTED || is_undecided)
             continue;
         if (!attempt->lane || lane_take_back(attempt))
             readmit(pipeline, attempt);

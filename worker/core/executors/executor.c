@@ -29,9 +29,10 @@ struct executor *executors_get(const struct executors *executors, uint64_t id)
     return NULL;
 }
 
-void executors_add(struct executors *executors, const struct msg_function *function)
+void executors_add(struct executors *executors, const struct attempt *attempt)
 {
     struct worker_context *context = executors->context;
+    const struct msg_function *function = &attempt->function->definition.message;
     struct executor *executor = NEW(struct executor);
     executor->id = context_new_id(context);
     executor->state = EXECUTOR_STARTING;
@@ -43,7 +44,9 @@ void executors_add(struct executors *executors, const struct msg_function *funct
         .generation = function->generation,
         .hash_seed = function->hash_seed,
     };
-    executor->is_shell = is_command(function);
+    executor->is_shell = attempt->is_command;
+    executor->is_cpu_only = attempt->is_cpu_task;
+    executor->cpus = attempt->cpus;
     executor->kill_at = NEVER;
     executor->idle_since = context->now;
     room_request_init(&executor->lease.request);
@@ -51,7 +54,9 @@ void executors_add(struct executors *executors, const struct msg_function *funct
 
     context_add_action(context, (struct worker_action){.kind = START_EXECUTOR,
                                                        .id = executor->id,
-                                                       .function = &executor->runtime});
+                                                       .function = &executor->runtime,
+                                                       .cpus = executor->cpus,
+                                                       .is_cpu_only = executor->is_cpu_only});
 }
 
 void executor_on_started(struct executors *executors, struct executor *executor,
@@ -61,7 +66,8 @@ void executor_on_started(struct executors *executors, struct executor *executor,
     const struct worker_options *options = &executors->context->options;
     executor->state = EXECUTOR_RUNNING;
     executor->claims = claims;
-    SEND_TO_EXECUTOR(executor, start_executor, .device = options->device, .worker = options->name,
+    const char *device = executor->is_cpu_only ? "cpu" : options->device;
+    SEND_TO_EXECUTOR(executor, start_executor, .device = device, .worker = options->name,
                      .spin = options->spin, .nvrtc_library = options->nvrtc_library,
                      .kernel_cache = options->kernel_cache);
 }
@@ -160,6 +166,16 @@ void executors_forget_function(struct executors *executors, uint64_t id)
 
 /* ---- Memory ---- */
 
+void executor_limit_memory(struct executors *executors, struct executor *executor, uint64_t bytes)
+{
+    if (executor->host_memory == bytes)
+        return;
+    executor->host_memory = bytes;
+    context_add_action(
+        executors->context,
+        (struct worker_action){.kind = LIMIT_EXECUTOR, .id = executor->id, .size = bytes});
+}
+
 bool executors_recall_leases(struct executors *executors)
 {
     bool one_returns_soon = false;
@@ -177,7 +193,7 @@ bool executors_recall_leases(struct executors *executors)
 bool executors_may_hold_device_memory(const struct executors *executors)
 {
     list_each(executor, &executors->all, struct executor, entry)
-        if (!executor->is_shell || executor->in_flight > 0)
+        if (!executor->is_cpu_only && (!executor->is_shell || executor->in_flight > 0))
             return true;
     return false;
 }

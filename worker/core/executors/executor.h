@@ -43,6 +43,9 @@ struct executor {
     /* The fields of its first function that decide which others it can run. It owns the strings. */
     struct msg_function runtime;
     bool is_shell;         /* it runs commands */
+    bool is_cpu_only;      /* it runs a GPU worker's CPU tasks, and maps only host memory */
+    uint64_t cpus;         /* that each of its tasks has asked for, which sets its thread counts */
+    uint64_t host_memory;  /* the limit on its RAM that the driver has been given; 0 for none */
     struct claims *claims; /* shared with the process; NULL until that has started */
     struct executor_outboxes outboxes;
     uint64_t kill_at;         /* when it will be killed for being slow to retire, or NEVER */
@@ -87,8 +90,8 @@ void executors_init(struct executors *executors, struct worker_context *context,
 /* Returns the executor with this id, which must exist. */
 struct executor *executors_get(const struct executors *executors, uint64_t id);
 
-/* Adds an executor that can run `function`, and asks the driver to start it. */
-void executors_add(struct executors *executors, const struct msg_function *function);
+/* Adds an executor that suits the attempt, and asks the driver to start it. */
+void executors_add(struct executors *executors, const struct attempt *attempt);
 
 /* Marks an executor as running, and sends it the worker's settings. */
 void executor_on_started(struct executors *executors, struct executor *executor,
@@ -113,6 +116,28 @@ static inline bool executor_is_leaving(const struct executor *executor)
 /* Whether the executor has the runtime that the function needs, and takes launches. */
 bool executor_can_run(const struct executor *executor, const struct task_function *function);
 
+/* Whether it can run the attempt's function, and was started for the cores that the attempt has. */
+static inline bool executor_suits(const struct executor *executor, const struct attempt *attempt)
+{
+    return executor->is_cpu_only == attempt->is_cpu_task && executor->cpus == attempt->cpus &&
+           executor_can_run(executor, attempt->function);
+}
+
+/* Whether the executor maps the pool, and so has a CUDA context on a GPU worker. */
+static inline bool executor_uses_pool(const struct executor *executor)
+{
+    return !executor->is_shell && !executor->is_cpu_only;
+}
+
+/* Whether its exit may free device memory. A retained input keeps its block of the pool too. */
+static inline bool executor_may_hold_device_memory(const struct executor *executor)
+{
+    return executor_uses_pool(executor) || executor->retained_blocks.count > 0;
+}
+
+/* Has the driver limit the executor's RAM to `bytes`, or to any amount for 0, unless it has. */
+void executor_limit_memory(struct executors *executors, struct executor *executor, uint64_t bytes);
+
 /* Whether a busy Python executor has a later generation of the same client's modules. */
 bool executor_has_busy_successor(const struct executors *executors,
                                  const struct executor *executor);
@@ -129,5 +154,5 @@ void executors_forget_function(struct executors *executors, uint64_t id);
  */
 bool executors_recall_leases(struct executors *executors);
 
-/* Whether any executor may hold device memory outside the pool. Only an idle shell cannot. */
+/* Whether any executor may hold device memory outside the pool, or runs a command that may. */
 bool executors_may_hold_device_memory(const struct executors *executors);

@@ -71,7 +71,7 @@ struct attempt *lane_pop(struct executors *executors, struct lane *lane)
 
     executor->in_flight--;
     executor->idle_since = executors->context->now;
-    executor->trim.is_needed = !executor->is_shell;
+    executor->trim.is_needed = executor_may_hold_device_memory(executor);
     if (executor->in_flight == 0) {
         executor->has_cpu_launch = false;
         executor->has_lone_launch = false;

@@ -27,7 +27,7 @@ static inline size_t lane_in_flight(const struct lane *lane)
 static inline bool lane_runs_on_stream(const struct executors *executors,
                                        const struct attempt *attempt)
 {
-    return executors->context->options.is_gpu && !attempt->is_command &&
+    return executors->context->options.is_gpu && !attempt->is_command && !attempt->is_cpu_task &&
            attempt->function->definition.message.has_cuda;
 }
 

@@ -2,6 +2,7 @@
  * A busy lane takes the largest of its launches' shares of the worker, and all lanes together take
  * at most the whole worker. CUDA functions share an executor, on a stream each. A CPU function or
  * a command keeps its executor's one thread busy, so each that runs at once needs its own executor.
+ * A GPU worker's CPU tasks take no share, so they wait for nothing but an executor.
  */
 #include "worker/core/executors/lane_choice.h"
 
@@ -9,7 +10,7 @@
 
 static bool executor_accepts(const struct executor *executor, const struct attempt *attempt)
 {
-    if (executor->state != EXECUTOR_RUNNING || !executor_can_run(executor, attempt->function))
+    if (executor->state != EXECUTOR_RUNNING || !executor_suits(executor, attempt))
         return false;
     if (executor->in_flight == 0)
         return true;
@@ -23,7 +24,7 @@ static struct lane *choose_idle_lane(struct executors *executors, const struct a
         if (executor_accepts(executor, attempt) && (executor->in_flight == 0 || can_share))
             return lane_open_idle(executor);
     }
-    lifecycle_request_executor(executors, attempt->function);
+    lifecycle_request_executor(executors, attempt);
     return NULL;
 }
 

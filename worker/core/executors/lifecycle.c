@@ -24,17 +24,26 @@ void lifecycle_retire(struct executors *executors, struct executor *executor)
     SEND_TO_EXECUTOR(executor, retire, );
 }
 
-void lifecycle_request_executor(struct executors *executors, const struct task_function *function)
+/*
+ * Executors of commands and of CPU tasks are each counted apart. The first are cheap, and limited
+ * only by the shares. Of the second, as many may be idle as can be busy, so that two clients can
+ * take turns on the cores.
+ */
+static size_t executor_limit(const struct worker_options *options, const struct attempt *attempt)
 {
-    /* Shell executors are cheap, so they are counted apart, and limited only by the shares. */
-    bool is_shell = is_command(&function->definition.message);
-    size_t limit = is_shell ? CONCURRENCY_LIMIT : executors->context->options.max_executors;
+    if (attempt->is_cpu_task)
+        return options->cpus + max_u64(options->cpus, options->max_executors);
+    return attempt->is_command ? CONCURRENCY_LIMIT : options->max_executors;
+}
 
+void lifecycle_request_executor(struct executors *executors, const struct attempt *attempt)
+{
     size_t count = 0;
     bool one_is_leaving = false;
     struct executor *longest_idle = NULL;
     list_each(executor, &executors->all, struct executor, entry) {
-        if (executor->is_shell != is_shell)
+        if (executor->is_shell != attempt->is_command ||
+            executor->is_cpu_only != attempt->is_cpu_task)
             continue;
         if (executor->state == EXECUTOR_STARTING)
             return;
@@ -46,8 +55,8 @@ void lifecycle_request_executor(struct executors *executors, const struct task_f
             longest_idle = executor;
     }
 
-    if (count < limit)
-        executors_add(executors, &function->definition.message);
+    if (count < executor_limit(&executors->context->options, attempt))
+        executors_add(executors, attempt);
     else if (longest_idle && !one_is_leaving)
         lifecycle_retire(executors, longest_idle);
 }
@@ -57,7 +66,7 @@ static bool is_about_to_be_used(const struct executors *executors, const struct 
 {
     id_map_each(attempt, &executors->attempts->by_id, struct attempt)
         if (attempt->state == ATTEMPT_ADMITTED && !attempt->lane &&
-            executor_can_run(executor, attempt->function))
+            executor_suits(executor, attempt))
             return true;
     return false;
 }
@@ -65,7 +74,7 @@ static bool is_about_to_be_used(const struct executors *executors, const struct 
 static bool may_retire(const struct executors *executors, const struct executor *executor,
                        const struct task_function *spared)
 {
-    if (executor->is_shell || !executor_is_idle(executor))
+    if (!executor_may_hold_device_memory(executor) || !executor_is_idle(executor))
         return false;
     if (spared && executor_can_run(executor, spared))
         return false;
@@ -95,7 +104,7 @@ bool lifecycle_retire_one(struct executors *executors, const struct task_functio
 bool lifecycle_is_any_leaving(const struct executors *executors)
 {
     list_each(executor, &executors->all, struct executor, entry)
-        if (!executor->is_shell && executor_is_leaving(executor))
+        if (executor_may_hold_device_memory(executor) && executor_is_leaving(executor))
             return true;
     return false;
 }

@@ -227,7 +227,8 @@ bool reclaim_for_pool_at_any_cost(struct memory *memory)
     struct executors *executors = memory->executors;
     bool is_refused = is_gpu_full(memory);
     list_each(executor, &executors->all, struct executor, entry) {
-        bool may_help = !executor->is_shell && (is_refused || executor->retained_blocks.count > 0);
+        bool may_help =
+            executor->retained_blocks.count > 0 || (is_refused && executor_uses_pool(executor));
         if (!may_help)
             continue;
         if (trim_executors(executors, NULL) || executor_is_leaving(executor))

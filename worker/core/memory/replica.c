@@ -28,7 +28,8 @@ static void discard_disk_block(struct memory *memory, struct storage *storage)
 static void free_unneeded_blocks(struct memory *memory, struct storage *storage)
 {
     bool has_bytes = replica_has_bytes(storage->replica);
-    bool needs_host_block = has_bytes && (!storage->pool_block || storage->is_used_on_host);
+    bool is_used_on_host = storage->is_used_on_host || storage->replica->host_pins > 0;
+    bool needs_host_block = has_bytes && (!storage->pool_block || is_used_on_host);
     if (storage->host_block && !needs_host_block) {
         tiers_free_host(memory, storage->host_block);
         storage->host_block = NULL;
@@ -59,7 +60,7 @@ static void rank_as_victim(struct replicas *replicas, struct storage *storage)
     else
         heap_remove(&replicas->pool_victims, &storage->pool_victim_node);
 
-    if (may_move && storage->host_block)
+    if (may_move && storage->host_block && storage->replica->host_pins == 0)
         must(heap_set(&replicas->host_victims, &storage->host_victim_node, urgency,
                       ++replicas->use_count));
     else
@@ -196,7 +197,8 @@ struct block *replica_surrender_block(struct memory *memory, struct replica *rep
 void replica_drop_host_block(struct memory *memory, struct replica *replica)
 {
     struct storage *storage = replica->storage;
-    assert(replica->pool_pins == 0 && (storage->pool_block || storage->disk_block));
+    assert(replica->pool_pins == 0 && replica->host_pins == 0);
+    assert(storage->pool_block || storage->disk_block);
     tiers_free_host(memory, storage->host_block);
     storage->host_block = NULL;
     update_storage(memory, replica);
@@ -354,7 +356,7 @@ void replica_add_reader(struct memory *memory, struct replica *replica)
 
 void replica_remove_reader(struct memory *memory, struct replica *replica)
 {
-    assert(replica->readers > replica->pool_pins);
+    assert(replica->readers > replica->pool_pins + replica->host_pins);
     replica->readers--;
     update_storage(memory, replica);
 }
@@ -370,6 +372,20 @@ void replica_unpin_from_pool(struct memory *memory, struct replica *replica)
 {
     assert(replica->pool_pins > 0);
     replica->pool_pins--;
+    update_storage(memory, replica);
+}
+
+void replica_pin_on_host(struct memory *memory, struct replica *replica)
+{
+    assert(replica->host_pins < replica->readers);
+    replica->host_pins++;
+    update_storage(memory, replica);
+}
+
+void replica_unpin_from_host(struct memory *memory, struct replica *replica)
+{
+    assert(replica->host_pins > 0);
+    replica->host_pins--;
     update_storage(memory, replica);
 }
 

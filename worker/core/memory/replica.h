@@ -44,6 +44,7 @@ struct storage {
     uint64_t *checksums;                                /* of the bytes in `disk_block` */
     bool is_disk_block_damaged; /* a read has failed; the block goes once nothing pins it */
     bool is_bound_for_host;     /* the last fetch or load had its destination in host memory */
+    bool is_copying_to_host;    /* a move from the pool to host memory is under way */
     bool is_used_on_host;       /* so `host_block` stays even while the bytes are in the pool too */
     size_t block_pins; /* transfers, moves and executors that use these blocks where they are */
     struct heap_node pool_victim_node, host_victim_node;
@@ -61,6 +62,7 @@ struct replica {
     uint32_t references;
     uint32_t readers;   /* how often it appears among the inputs of attempts */
     uint32_t pool_pins; /* how many of those readers keep it in the pool and in host memory */
+    uint32_t host_pins; /* how many of the others keep it in host memory alone */
     uint64_t next_use;  /* its next reader's place in the order of submission; 0 if none is known */
 
     uint64_t size;
@@ -136,13 +138,28 @@ static inline bool replica_has_room(const struct replica *replica)
     return replica->producer && replica->producer->state == ATTEMPT_ADMITTED;
 }
 
-/*
- * Whether it is known where the bytes will come from. A replica that is on its way to host memory
- * counts only once it is there, since it cannot be loaded into the pool before that.
- */
-static inline bool replica_has_source(const struct replica *replica)
+/* ---- The same questions about host memory, which is all that a CPU task can read ---- */
+
+static inline bool replica_is_on_host(const struct replica *replica)
 {
-    return replica_has_room(replica) || replica_needs_room(replica);
+    return replica_has_bytes(replica) &&
+           (replica_is_inline(replica) || replica_host_block(replica));
+}
+
+static inline bool replica_is_arriving_on_host(const struct replica *replica)
+{
+    if (replica_is_arriving(replica))
+        return replica->storage->is_bound_for_host;
+    return replica->state == REPLICA_RESIDENT && replica->storage &&
+           replica->storage->is_copying_to_host;
+}
+
+/* A replica that is on its way into the pool can be copied to host memory only once it is there. */
+static inline bool replica_needs_room_on_host(const struct replica *replica)
+{
+    if (replica_is_on_host(replica) || replica_is_arriving_on_host(replica))
+        return false;
+    return replica_needs_room(replica) || replica->state == REPLICA_RESIDENT;
 }
 
 /* Where the bytes lie, in the fastest tier that has them. The replica must have some block. */
@@ -232,6 +249,10 @@ static inline void replica_wake_consumers(struct attempt_table *attempts,
 /* A reader's pin: the replica, once it is in the pool or in host memory, stays there. */
 void replica_pin_in_pool(struct memory *memory, struct replica *replica);
 void replica_unpin_from_pool(struct memory *memory, struct replica *replica);
+
+/* A CPU task's pin: the replica stays in host memory once it is there, but may leave the pool. */
+void replica_pin_on_host(struct memory *memory, struct replica *replica);
+void replica_unpin_from_host(struct memory *memory, struct replica *replica);
 
 /*
  * A pin for direct access to the bytes: no block of the replica, in any tier, is moved or freed.

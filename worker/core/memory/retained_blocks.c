@@ -37,7 +37,7 @@ bool retained_blocks_add(struct memory *memory, struct executor *executor,
 
     if (named.allocation) {
         /* The function's next run will not need to allocate this again. */
-        if (block_tier(named.allocation) == IN_POOL)
+        if (block_tier(named.allocation) == IN_POOL || attempt->is_cpu_task)
             attempt->allocated_bytes -= named.allocation->size;
         attempt->blocks.items[message->block - 1] = NULL;
     } else {

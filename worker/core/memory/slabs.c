@@ -65,7 +65,7 @@ void slabs_free(struct memory *memory)
 
 static void map_in_executor(struct slab *slab, struct executor *executor)
 {
-    if (executor->is_shell) /* commands do not use the pool */
+    if (!executor_uses_pool(executor))
         return;
     SEND_TO_EXECUTOR(executor, map_slab, .slab = slab->id, .size = slab->size,
                      .handle = {slab->handle, sizeof slab->handle});

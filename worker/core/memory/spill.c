@@ -84,6 +84,11 @@ static void start_move(struct memory *memory, struct move move, struct replica *
                        (struct worker_action){.kind = MOVE, .move = &record->move});
 }
 
+static bool is_copy_to_host(const struct move *move)
+{
+    return move->from.tier == IN_POOL && move->to.tier == IN_HOST_MEMORY;
+}
+
 static void move_replica(struct memory *memory, struct replica *replica, enum tier tier,
                          struct block *block)
 {
@@ -94,6 +99,8 @@ static void move_replica(struct memory *memory, struct replica *replica, enum ti
     assert(move.from.tier != tier && block->size >= replica->size);
     if (tier == ON_DISK)
         move.to.checksums = must_alloc(checksum_count(replica->size) * sizeof(uint64_t));
+    if (is_copy_to_host(&move))
+        replica->storage->is_copying_to_host = true;
     replica_pin_blocks(memory, replica);
     start_move(memory, move, replica, block);
 }
@@ -115,6 +122,12 @@ void spill_load(struct memory *memory, struct replica *replica, struct block *bl
     replica->state = REPLICA_LOADING;
     replica->storage->is_bound_for_host = block_tier(block) == IN_HOST_MEMORY;
     move_replica(memory, replica, block_tier(block), block);
+}
+
+void spill_copy_to_host(struct memory *memory, struct replica *replica, struct block *block)
+{
+    assert(replica_pool_block(replica) && replica_needs_room_on_host(replica));
+    move_replica(memory, replica, IN_HOST_MEMORY, block);
 }
 
 static bool try_move_to_host(struct memory *memory, struct replica *replica)
@@ -301,7 +314,7 @@ static void on_spilled(struct memory *memory, const struct move_record *record)
 
     /* An attempt or a peer may have come to use the replica meanwhile. One pin is this move's. */
     bool is_unused = replica->pool_pins == 0 && storage->block_pins == 1;
-    if (!is_unused)
+    if (!is_unused || replica->host_pins > 0)
         return;
     if (record->move.from.tier == IN_POOL)
         free_pool_block(memory, replica);
@@ -334,6 +347,10 @@ static void report_move(struct worker_context *context, const struct move_record
 static void on_replica_move_ended(struct memory *memory, const struct move_record *record,
                                   const struct error *failure)
 {
+    if (is_copy_to_host(&record->move)) {
+        record->replica->storage->is_copying_to_host = false;
+        attempt_table_wake_all(memory->attempts, &record->replica->waiters);
+    }
     if (failure) {
         if (move_is_load(&record->move))
             on_load_failed(memory, record, failure);

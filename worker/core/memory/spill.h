@@ -41,6 +41,9 @@ bool spill_from_host(struct memory *memory, uint64_t bytes);
 /* Starts to read a spilled replica into `block`, of the pool or of host memory, and takes that. */
 void spill_load(struct memory *memory, struct replica *replica, struct block *block);
 
+/* Starts to copy a replica from the pool into `block` of host memory, and takes that. */
+void spill_copy_to_host(struct memory *memory, struct replica *replica, struct block *block);
+
 /* Passes replicas from host memory on to the disk, and starts discards. Call it in each turn. */
 void spill_run(struct memory *memory);
 

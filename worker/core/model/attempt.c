@@ -41,7 +41,13 @@ struct attempt *attempt_table_add(struct attempt_table *table, const struct msg_
     attempt->task = assign->task;
     attempt->function = function;
     attempt->args = must_copy(assign->args);
-    attempt->share = assign->share ? assign->share : WHOLE_SHARE;
+    attempt->is_cpu_task = assign->is_cpu_task;
+    if (attempt->is_cpu_task)
+        table->cpu_task_count++;
+    else
+        attempt->share = assign->share ? assign->share : WHOLE_SHARE;
+    attempt->cpus = assign->cpus;
+    attempt->host_memory = assign->host_memory;
     attempt->time_limit = assign->time_limit;
     attempt->is_command = is_command(&function->definition.message);
     attempt->is_suspect = assign->is_suspect;
@@ -61,6 +67,8 @@ void attempt_table_remove(struct attempt_table *table, struct attempt *attempt)
     assert(attempt->state == ATTEMPT_WAITING && list_is_empty(&attempt->entry));
     assert(!attempt->lane && !attempt->reservation && attempt->blocks.count == 0);
     id_map_remove(&table->by_id, attempt->id);
+    if (attempt->is_cpu_task)
+        table->cpu_task_count--;
     if (attempt->shortage)
         span_free(attempt->shortage->detail);
     free(attempt->shortage);

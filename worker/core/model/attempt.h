@@ -24,13 +24,15 @@ struct attempt {
     uint64_t id, task;
     struct task_function *function; /* may have been freed once the attempt is revoked */
     struct span args;               /* owned */
-    uint64_t share;                 /* of the worker, out of WHOLE_SHARE */
+    uint64_t share;                 /* of the worker, out of WHOLE_SHARE; 0 for a CPU task */
+    uint64_t cpus, host_memory;     /* what it has asked of the host; 0 if it has not */
     uint64_t time_limit;            /* 0 for none */
     struct replica **inputs, **outputs;
     bool *is_last_use; /* for each input: no other task will read it */
     uint32_t input_count, output_count;
     bool is_command;
-    bool is_suspect; /* it was running when an executor crashed, so it must run alone */
+    bool is_cpu_task; /* it runs beside a GPU's work, and host memory stands in for the pool */
+    bool is_suspect;  /* it was running when an executor crashed, so it must run alone */
     bool is_revoked;
 
     /* How far it has come. */
@@ -82,17 +84,26 @@ struct attempt {
 
 /*
  * Whether the attempt must have an executor to itself. A function with a time limit must, because
- * the only way to stop it is to kill the executor.
+ * the only way to stop it is to kill the executor. A limit on RAM applies to a whole executor too.
  */
 static inline bool attempt_runs_alone(const struct attempt *attempt)
 {
-    return attempt->is_suspect || (attempt->time_limit && !attempt->is_command);
+    if (attempt->is_suspect || attempt->host_memory)
+        return true;
+    return attempt->time_limit && !attempt->is_command;
 }
 
 struct attempt_table {
     struct id_map by_id;
+    size_t cpu_task_count;
     struct list woken; /* the attempts whose inputs will be checked at the end of this turn */
 };
+
+/* Counts the attempts that take a share of the worker, which are all but the CPU tasks. */
+static inline size_t attempt_table_sharing_count(const struct attempt_table *table)
+{
+    return table->by_id.count - table->cpu_task_count;
+}
 
 void attempt_table_init(struct attempt_table *table);
 

@@ -18,7 +18,8 @@ struct worker_options {
     const char *spill_dir;   /* appears in error messages, and has no other use in the core */
     uint64_t memory_timeout; /* how long to wait for room while nothing frees any */
     uint64_t idle_timeout;   /* how long to keep an unused executor, slab or host memory */
-    size_t max_executors;    /* not counting shell executors */
+    size_t max_executors;    /* not counting those of commands, or of CPU tasks on a GPU worker */
+    uint64_t cpus;           /* the most CPU tasks that a GPU worker is given at once */
 
     /* The core only passes these on to its executors. */
     uint64_t spin;

@@ -79,9 +79,10 @@ struct pool_range mapped_pool_take_lease(struct mapped_pool *pool);
 
 /* ---- Host blocks ---- */
 
+/* Whether host blocks can be asked for. An executor of CPU tasks leases HOST_SLAB as its pool. */
 static inline bool mapped_pool_has_host_slab(const struct mapped_pool *pool)
 {
-    return map_get(&pool->slabs, HOST_SLAB) != NULL;
+    return pool->device->is_gpu && map_get(&pool->slabs, HOST_SLAB) != NULL;
 }
 
 /* Sets `awaits_host_block`. The caller sends the report that asks for the block. */
