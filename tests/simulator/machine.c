@@ -360,6 +360,7 @@ static struct worker_core *create_core(struct world *world, const struct machine
         .memory_timeout = 10 * SECOND,
         .idle_timeout = idle_timeout,
         .max_executors = max_executors,
+        .cpus = machine->host ? machine->host->cpus : 0,
     });
 }
 

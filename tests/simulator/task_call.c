@@ -19,9 +19,12 @@ static void await_memory(struct task_executor *executor, enum awaited_memory awa
     executor->awaited = awaited;
 }
 
-/* Prefers the launch's reservation to the lease. Returns false if it must wait for a new lease. */
-static bool allocate_in_pool(struct task_executor *executor, struct launch *launch,
-                             struct block *block, uint64_t size)
+/*
+ * Prefers the launch's reservation to the lease. Both lie in the pool, or in host memory if the
+ * executor is CPU-only. Returns false if it must wait for a new lease.
+ */
+static bool allocate_block(struct task_executor *executor, struct launch *launch,
+                           struct block *block, uint64_t size)
 {
     uint64_t rounded = size_in_pool(size);
     bool is_reserved = rounded <= launch->reservation.size;
@@ -56,12 +59,10 @@ static uint64_t wanted_size(const struct launch *launch, size_t block_index)
     return launch->plan->sizes[block_index];
 }
 
-static bool belongs_on_host(const struct task_executor *executor, const struct launch *launch,
-                            size_t block_index)
+static bool wants_host_block(const struct task_executor *executor, const struct launch *launch,
+                             size_t block_index)
 {
-    if (executor->process->is_cpu_only)
-        return true;
-    if (!executor->machine->is_gpu || block_index == SCRATCH_BLOCK)
+    if (!task_process_has_gpu(executor) || block_index == SCRATCH_BLOCK)
         return false;
     return planned_task_writes_on_host(launch->plan, block_index);
 }
@@ -87,12 +88,12 @@ static bool allocate_blocks(struct task_executor *executor, struct launch *launc
         uint64_t size = wanted_size(launch, index);
         if (size <= INLINE_LIMIT || block->number > 0 || (index == 0 && is_in_place))
             continue;
-        if (belongs_on_host(executor, launch, index) && !block->lacks_host_room) {
+        if (wants_host_block(executor, launch, index) && !block->lacks_host_room) {
             executor->awaited = AWAITS_HOST_BLOCK;
             REPORT(executor, need_host_block, .launch = launch->id, .size = size);
             return false;
         }
-        if (!allocate_in_pool(executor, launch, block, size))
+        if (!allocate_block(executor, launch, block, size))
             return false;
     }
     if (is_in_place)
@@ -149,10 +150,6 @@ void task_call_on_host_block(struct task_executor *executor, const struct msg_ho
     struct block *block = &launch->blocks[launch->next_block];
     if (answer->size == 0) {
         block->lacks_host_room = true;
-        if (executor->process->is_cpu_only) {
-            launch->outcome = OUTCOME_STARVED;
-            world->summary.starvations++;
-        }
         return;
     }
     uint64_t size = wanted_size(launch, launch->next_block);

@@ -170,7 +170,7 @@ static void on_run(struct task_executor *executor, struct launch *launch, const 
     launch->graph = &executor->world->scenario->graphs.items[args.graph_index];
     launch->plan = &launch->graph->plans.items[args.plan_index];
     launch->first_buffer_id = args.first_id;
-    EXPECT(executor->world, !executor->process->is_cpu_only || run->size == 0,
+    EXPECT(executor->world, !executor->process->is_cpu_only || run->size == 0 || run->slab == HOST_SLAB,
            "%s reserves part of its pool for a CPU task", executor->machine->name);
 
     struct lane *lane = &executor->lanes[run->lane];
