@@ -39,7 +39,8 @@ static struct msg_usage usage; /* the latest */
 static uint64_t executor;      /* its id, or 0 if there is none */
 static bool was_killed;
 static uint64_t slab_to_destroy; /* until the test calls destroy_slab(); otherwise 0 */
-static struct worker_action last_fetch;
+static struct worker_action last_fetch, last_start;
+static uint64_t executor_ram_limit;
 static struct move *moves[64]; /* under way, oldest first */
 static size_t move_count;
 static bool has_released_host_memory;
@@ -69,6 +70,8 @@ static inline void perform_action(const struct worker_action *action)
     case START_EXECUTOR:
         require(!executor);
         executor = action->id;
+        last_start = *action;
+        executor_ram_limit = 0;
         claims = (struct claims){0};
         EVENT(EXECUTOR_STARTED, .id = executor, .claims = &claims);
         break;
@@ -99,6 +102,9 @@ static inline void perform_action(const struct worker_action *action)
         EVENT(DEVICE_MEASURED, .size = DEVICE_SIZE - device_bytes_taken());
         break;
     case LIMIT_EXECUTOR:
+        require(action->id == executor);
+        executor_ram_limit = action->size;
+        break;
     case LOG_RERUN:
         break;
     case RELEASE_HOST_MEMORY:
