@@ -235,7 +235,7 @@ static uint64_t host_bytes_of_input(const struct task *task, const struct buffer
 {
     if (task->function->host_reading == READS_ALL_ON_HOST)
         return buffer_pool_bytes(input);
-    return task->function->host_reading == READS_OBJECTS_ON_HOST ? buffer_host_bytes(input) : 0;
+    return task->function->host_reading == READS_NONE_ON_HOST ? 0 : buffer_host_bytes(input);
 }
 
 /* A task's edges to one buffer are neighbours among that buffer's consumers, and count once. */
