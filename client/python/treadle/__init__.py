@@ -33,6 +33,7 @@ from treadle._lock import Lock
 from treadle._plugins import Function
 from treadle._pool import Executor
 from treadle._status import GpuMemory, LinkInfo, WorkerInfo
+from treadle._stream import Stream
 from treadle._submitter import Submitter
 from treadle._task import executor_state, worker_name
 from treadle._waiting import DoneAndNotDone, as_completed, progress, wait
@@ -51,6 +52,7 @@ __all__ = [
     "Lock",
     "OutOfMemoryError",
     "RemoteTraceback",
+    "Stream",
     "Submitter",
     "TaskError",
     "TreadleError",

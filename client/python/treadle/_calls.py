@@ -16,6 +16,7 @@ import hashlib
 import pickle
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from treadle import _pickling, _transfer, _values
@@ -189,7 +190,25 @@ class Packer:
         return _frame(call, inputs)
 
 
+def bind_keywords(
+    session: Session, function: object, kwargs: Mapping[str, object]
+) -> tuple[Callable[..., object], list[int]]:
+    """Copies a function and its keywords as they are now, for calls that are submitted later.
+
+    Returns the function of those calls, and the handles of the inputs that must come before their
+    own arguments.
+    """
+    inputs: list[int] = []
+    embedded = Packer(session, FunctionRef(0))._pickle_general((function, kwargs), inputs)
+    return partial(_call_with_keywords, embedded, len(inputs)), inputs
+
+
 # ---- In the executor ----
+
+
+def _call_with_keywords(embedded: bytes, input_count: int, /, *args: object) -> object:
+    function, kwargs = _transfer.load_embedded(embedded, args[:input_count])
+    return function(*args[input_count:], **kwargs)
 
 
 def apply(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:

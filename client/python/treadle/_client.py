@@ -24,6 +24,7 @@ from treadle._plugins import Function
 from treadle._pool import Executor
 from treadle._session import Session
 from treadle._status import LinkInfo, WorkerInfo
+from treadle._stream import Stream
 from treadle._submitter import DEFAULT_TEMPLATE, Submitter
 from treadle._timeouts import Deadline, milliseconds
 from treadle._waiting import futures_in, gather
@@ -163,6 +164,44 @@ class Client:
         return self.options().map(function, *iterables, **kwargs)
 
     @overload
+    def imap(
+        self,
+        function: Callable[..., T],
+        /,
+        *iterables: Iterable[Any],
+        ordered: bool = True,
+        window: int | None = None,
+        **kwargs: Any,
+    ) -> Stream[Future[T]]: ...
+    @overload
+    def imap(
+        self,
+        function: Function,
+        /,
+        *iterables: Iterable[Any],
+        ordered: bool = True,
+        window: int | None = None,
+        **kwargs: Any,
+    ) -> Stream[Future[Any]]: ...
+    def imap(self, function: Any, /, *iterables: Iterable[Any], **kwargs: Any) -> Stream[Any]:
+        """Does what map() does, but lazily: it returns an iterator of futures that have ended.
+
+        The iterables may be endless, and may hold futures, such as another imap()'s. From the first
+        next() on, a thread of the iterator's own reads them, a bounded number of items ahead. The
+        function and the keywords are copied now, and each item as it is read.
+
+        The future of a task that has failed is yielded like any other. If an iterable raises, so
+        does the iterator, once it has yielded the futures of all the earlier items. Closing or
+        dropping the iterator, or Ctrl-C while it waits, cancels the tasks that it has not yielded.
+
+        Args:
+            ordered: False to yield the futures as they end, and not in the order of their items.
+            window: The most tasks that may be submitted and not yet yielded. The default follows
+                what the cluster can run at once, the tasks' speed and the size of their results.
+        """
+        return self.options().imap(function, *iterables, **kwargs)
+
+    @overload
     def options(self, **options: "Unpack[Options]") -> Submitter[Future[Any]]: ...
     @overload
     def options(
@@ -171,7 +210,7 @@ class Client:
     def options(
         self, *, outputs: int | None = None, **options: "Unpack[Options]"
     ) -> Submitter[Any]:
-        """Returns an object whose submit() and map() give these options to each task.
+        """Returns an object whose submit(), map() and imap() give these options to each task.
 
         Args:
             workers: The names of the only workers that may run the task.

@@ -1,4 +1,4 @@
-"""Submits tasks: the work behind submit() and map().
+"""Submits tasks: the work behind submit(), map() and imap().
 
 A TaskTemplate holds a set of options, already converted. For each call it has _functions resolve
 the function and _calls pack the arguments, and then passes both to libtreadle. A Submitter is the
@@ -7,19 +7,23 @@ public object around a template. It also takes Dask's keywords out of a call's o
 Every task passes through this module, so each Python call that is added here lowers the task rate.
 """
 
+import copy
 import ctypes
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from treadle import _object_graph, _plugins
-from treadle._calls import Packer, apply, pack_simple
+from treadle._calls import Packer, apply, bind_keywords, pack_simple
 from treadle._definitions import FunctionOptions, Sharing
 from treadle._functions import FunctionRef, name_of
 from treadle._future import Future
 from treadle._options import OPTION_NAMES, Options, model_task
 from treadle._plugins import Function
 from treadle._session import Session
+from treadle._stream import Stream
 
 if TYPE_CHECKING:
     from treadle._client import Client
@@ -51,6 +55,27 @@ def _refers_to_any(function: object, arguments: Iterable[object]) -> bool:
     """
     part_ids = _object_graph.ids_of_mutable_parts(function) - {id(function)}
     return bool(part_ids) and not part_ids.isdisjoint(map(id, arguments))
+
+
+def _listed_items(iterables: Iterable[Iterable[object]]) -> Iterable[object]:
+    """Returns the items that can be looked at without using up their iterables."""
+    return chain(*(items for items in iterables if type(items) in (list, tuple)))
+
+
+def _giving_keys(
+    submit: Callable[[Sequence[object]], Future[Any]], keys: str | Iterable[object]
+) -> Callable[[Sequence[object]], Future[Any]]:
+    """Returns a `submit` that gives each future the next key. A string is the keys' prefix."""
+    remaining: Iterator[object] = iter(keys)
+    if isinstance(keys, str):
+        remaining = (f"{keys}-{index}" for index in itertools.count())
+
+    def submit_with_key(args: Sequence[object]) -> Future[Any]:
+        future = submit(args)
+        future._key = next(remaining, None)
+        return future
+
+    return submit_with_key
 
 
 class TaskTemplate:
@@ -134,19 +159,30 @@ class TaskTemplate:
         return self._futures_by_task(client, handles)[0]
 
     def bind(
-        self, client: "Client", function: Callable[..., object]
-    ) -> Callable[[Sequence[object]], Future[Any]]:
+        self, client: "Client", function: Any, kwargs: Mapping[str, object] | None = None
+    ) -> Callable[[Sequence[object]], Any]:
         """Returns a callable that submits a task of `function`, given its positional arguments.
 
-        As in a map, all these tasks get the function and its context as they are now. Each task
-        must have one output.
+        As in a map, all these tasks get the function, its context and `kwargs` as they are now.
         """
-        reference = client._functions.resolve(function, self._function_options, is_for_map=True)
+        if type(function) is Function:
+            return partial(self.submit, client, function, kwargs=copy.deepcopy(kwargs or {}))
         session = client._session
+        options = self._function_options
+        inputs: list[Future[Any]] = []
+        if kwargs and callable(function):
+            options = self._options_named_after(function)
+            function, handles = bind_keywords(session, function, kwargs)
+            inputs = [Future(client, handle) for handle in handles]
+        reference = client._functions.resolve(function, options, is_for_map=True)
 
-        def submit(args: Sequence[object]) -> Future[Any]:
+        def submit(args: Sequence[object]) -> Any:
+            if inputs:
+                args = (*inputs, *args)
             handles = self._send_one(session, reference, args, {}, pack_simple(args))
-            return Future(client, handles[0])
+            if self._outputs is None:
+                return Future(client, handles[0])
+            return self._futures_by_task(client, handles)[0]
 
         return submit
 
@@ -163,8 +199,7 @@ class TaskTemplate:
             return [self.submit(client, function, args, kwargs) for args in calls]
 
         options = self._function_options
-        sequences = (items for items in iterables if type(items) in (list, tuple))
-        if _refers_to_any(function, chain(kwargs.values(), *sequences)):
+        if _refers_to_any(function, chain(kwargs.values(), _listed_items(iterables))):
             options = self._options_named_after(function)
             calls = zip(repeat(function), *iterables, strict=False)
             function = apply
@@ -252,3 +287,29 @@ class Submitter(Generic[R]):
             for future, key in zip(results, keys, strict=False):
                 cast(Future[Any], future)._key = key
         return results
+
+    def imap(
+        self,
+        function: Callable[..., Any] | Function,
+        /,
+        *iterables: Iterable[Any],
+        ordered: bool = True,
+        window: int | None = None,
+        **kwargs: Any,
+    ) -> Stream[R]:
+        """Does what Client.imap() does, with this object's options.
+
+        With the option `outputs`, it yields lists of that many futures.
+        """
+        if not iterables:
+            raise TypeError("imap() needs at least one iterable")
+        submitter, keys = self._take_reserved(kwargs, _RESERVED_BY_MAP)
+        client, template = self._client, submitter._template
+        is_python = type(function) is not Function
+        if is_python and _refers_to_any(function, _listed_items(iterables)):
+            submit: Any = partial(template.submit, client, function, kwargs=kwargs)
+        else:
+            submit = template.bind(client, function, kwargs)
+        if keys is not None and self._outputs is None:
+            submit = _giving_keys(submit, keys)
+        return Stream(client, submit, iterables, submitter._options, ordered, window)

@@ -20,7 +20,7 @@ from treadle._timeouts import Deadline, milliseconds
 
 # The longest single wait on a queue. Python misses a signal that comes just as a wait begins, so a
 # longer wait is made of several, to let Ctrl-C through.
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
 
 _BAR_WIDTH = 40
 _REDRAW_SECONDS = 0.1
@@ -201,9 +201,9 @@ class as_completed:
     def _wait_for_next(self) -> Future[Any]:
         while True:
             remaining = self._deadline.remaining()
-            is_last_wait = remaining is not None and remaining <= _POLL_SECONDS
+            is_last_wait = remaining is not None and remaining <= POLL_SECONDS
             try:
-                return self._ended.get(timeout=remaining if is_last_wait else _POLL_SECONDS)
+                return self._ended.get(timeout=remaining if is_last_wait else POLL_SECONDS)
             except queue.Empty:
                 if is_last_wait:
                     raise TimeoutError(f"{self._count} futures have not finished in time") from None
