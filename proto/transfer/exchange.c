@@ -32,7 +32,7 @@ static struct peer_link *create_peer_link(struct exchange *exchange, uint64_t pe
         return NULL;
     }
     *peer = (struct peer_link){.exchange = exchange, .peer_id = peer_id};
-    traffic_init(&peer->traffic, &exchange->staging);
+    traffic_init(&peer->traffic, &exchange->staging, &exchange->due);
     list_push_back(&exchange->all_links, &peer->entry);
     return peer;
 }
@@ -171,6 +171,7 @@ void exchange_stop_listening(struct exchange *exchange)
 static void on_up(struct link *link)
 {
     struct peer_link *peer = link->data;
+    traffic_mark_due(&peer->traffic);
     if (link->is_dialer)
         peer->exchange->events->linked(peer->exchange, peer->peer_id, link);
 }
@@ -277,6 +278,7 @@ void exchange_init(struct exchange *exchange, struct node *node,
 {
     *exchange = (struct exchange){.node = node, .events = events, .relay = relay};
     list_init(&exchange->all_links);
+    list_init(&exchange->due);
     staging_init(&exchange->staging);
 }
 
@@ -308,14 +310,15 @@ bool exchange_offer(struct exchange *exchange, struct peer_contact to,
         return false;
     if (!message_encode(&peer->traffic.outbox, MSG_offer, offer))
         return fail_memory(err);
+    traffic_mark_due(&peer->traffic);
     return true;
 }
 
 void exchange_flush(struct exchange *exchange)
 {
-    list_each(peer, &exchange->all_links, struct peer_link, entry) {
-        struct traffic *traffic = &peer->traffic;
-        if (traffic->link->state != LINK_UP)
+    while (!list_is_empty(&exchange->due)) {
+        struct traffic *traffic = list_pop(&exchange->due, struct traffic, due_entry);
+        if (traffic->link->state != LINK_UP) /* it is due again if the link comes up */
             continue;
         traffic_queue_requests(traffic);
         for (struct span rest = bytes_span(&traffic->outbox); rest.size > 0;) {

@@ -45,6 +45,7 @@ struct exchange {
     bool is_listening;
     struct map current_links; /* the newest struct peer_link to each peer, by the peer's id */
     struct list all_links;    /* those, and the ones that are closing */
+    struct list due;          /* each struct traffic that may have something to send */
 };
 
 /* The peer to fetch from, or to offer to. */

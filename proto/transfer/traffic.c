@@ -26,9 +26,10 @@ struct active_chunk {
 
 static void send_chunks(struct traffic *traffic);
 
-void traffic_init(struct traffic *traffic, struct staging *staging)
+void traffic_init(struct traffic *traffic, struct staging *staging, struct list *due)
 {
-    *traffic = (struct traffic){.staging = staging};
+    *traffic = (struct traffic){.staging = staging, .due = due};
+    list_init(&traffic->due_entry);
     list_init(&traffic->unrequested);
     list_init(&traffic->incoming);
     list_init(&traffic->outgoing);
@@ -70,8 +71,12 @@ static void end_transfer(struct transfer *transfer, const struct error *failure)
         return;
     transfer->has_ended = true;
     list_remove(&transfer->entry);
-    if (!transfer->is_outgoing)
-        map_remove(&transfer->traffic->incoming_by_number, transfer->number);
+    if (!transfer->is_outgoing) {
+        struct traffic *traffic = transfer->traffic;
+        map_remove(&traffic->incoming_by_number, transfer->number);
+        if (!list_is_empty(&traffic->unrequested)) /* there is room for another request */
+            traffic_mark_due(traffic);
+    }
     transfer->ended(transfer, failure);
     drop_reference(transfer);
 }
@@ -417,6 +422,7 @@ void traffic_serve(struct traffic *traffic, struct transfer *transfer,
 
 void traffic_refuse(struct traffic *traffic, uint64_t number, const struct error *why)
 {
+    traffic_mark_due(traffic);
     if (!ENCODE(&traffic->outbox, fetch_refused, .transfer = number, .status = why->status,
                 .message = why->message))
         link_close(traffic->link, why);
@@ -432,6 +438,7 @@ void traffic_fetch(struct traffic *traffic, struct transfer *transfer, uint64_t 
     transfer->buffer = buffer;
     transfer->offset = offset;
     list_push_back(&traffic->unrequested, &transfer->entry);
+    traffic_mark_due(traffic);
 }
 
 /* A request says what this end can take. The sender combines that with what the link can carry. */
@@ -537,6 +544,7 @@ void traffic_on_gone(struct traffic *traffic)
 {
     list_each(active, &traffic->chunks, struct active_chunk, entry)
         destroy_chunk(active);
+    list_remove(&traffic->due_entry);
     map_free(&traffic->incoming_by_number);
     bytes_free(&traffic->outbox);
 }

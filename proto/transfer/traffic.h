@@ -85,11 +85,13 @@ struct transfer {
 
 struct traffic {
     /* For the owner */
-    struct link *link;   /* the owner sets it, and may replace a link that never came up */
-    struct bytes outbox; /* messages for the owner to send on the link */
+    struct link *link;     /* the owner sets it, and may replace a link that never came up */
+    struct bytes outbox;   /* messages for the owner to send on the link */
+    struct list due_entry; /* in the list `due`, from which the owner takes it */
 
     /* Private */
     struct staging *staging;
+    struct list *due;
     struct list unrequested; /* incoming transfers whose `fetch` has yet to be sent */
     struct list incoming, outgoing;
     struct map incoming_by_number;
@@ -99,8 +101,17 @@ struct traffic {
     bool is_sending; /* send_chunks() is running, and must not be re-entered */
 };
 
-/* `staging` must outlive the traffic and all of its deliveries. */
-void traffic_init(struct traffic *traffic, struct staging *staging);
+/*
+ * `staging` must outlive the traffic and all of its deliveries. The traffic adds itself to `due`
+ * whenever it has requests to queue, or something in its outbox.
+ */
+void traffic_init(struct traffic *traffic, struct staging *staging, struct list *due);
+
+static inline void traffic_mark_due(struct traffic *traffic)
+{
+    if (list_is_empty(&traffic->due_entry))
+        list_push_back(traffic->due, &traffic->due_entry);
+}
 
 /* ---- Receiving ---- */
 
