@@ -3,6 +3,7 @@
 
 #include "proto/messages/limits.h"
 
+#include <assert.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
 
@@ -28,16 +29,41 @@ bool code_encode(struct bytes *out, const struct code_hash *hash, struct span co
     return true;
 }
 
-struct code *code_find(const struct list *codes, struct span hash)
+void code_table_init(struct code_table *codes)
 {
-    list_each(code, codes, struct code, node)
-        if (span_equal(code_hash_span(&code->hash), hash))
-            return code;
-    return NULL;
+    *codes = (struct code_table){0};
+    list_init(&codes->all);
+}
+
+static void destroy_code(struct code *code)
+{
+    digest_map_remove(&code->table->by_hash, code->hash.bytes);
+    list_remove(&code->entry);
+    bytes_free(&code->contents);
+    free(code);
+}
+
+void code_table_remove_unused(struct code_table *codes)
+{
+    list_each(code, &codes->all, struct code, entry)
+        if (code->users == 0)
+            destroy_code(code);
+}
+
+void code_table_free(struct code_table *codes)
+{
+    code_table_remove_unused(codes);
+    assert(list_is_empty(&codes->all));
+    digest_map_free(&codes->by_hash);
+}
+
+struct code *code_find(const struct code_table *codes, struct span hash)
+{
+    return hash.size == DIGEST_SIZE ? digest_map_get(&codes->by_hash, hash.data) : NULL;
 }
 
 /* Returns the entry for `contents`, which it frees or takes over. NULL if memory runs out. */
-static struct code *find_or_add(struct list *codes, const struct code_hash *hash,
+static struct code *find_or_add(struct code_table *codes, const struct code_hash *hash,
                                 struct bytes *contents)
 {
     struct code *code = code_find(codes, code_hash_span(hash));
@@ -46,15 +72,17 @@ static struct code *find_or_add(struct list *codes, const struct code_hash *hash
         return code;
     }
     code = malloc(sizeof *code);
-    if (!code)
+    if (!code || !digest_map_add(&codes->by_hash, hash->bytes, code)) {
+        free(code);
         return NULL;
-    *code = (struct code){.hash = *hash, .contents = *contents};
+    }
+    *code = (struct code){.table = codes, .hash = *hash, .contents = *contents};
     *contents = (struct bytes){0};
-    list_push_back(codes, &code->node);
+    list_push_back(&codes->all, &code->entry);
     return code;
 }
 
-bool code_receive(struct list *codes, struct bytes *partial, const struct msg_code *message,
+bool code_receive(struct code_table *codes, struct bytes *partial, const struct msg_code *message,
                   struct code **whole, struct error *err)
 {
     *whole = NULL;
@@ -81,12 +109,5 @@ void code_release(struct code *code)
 {
     code->users--;
     if (code->users == 0)
-        code_destroy(code);
-}
-
-void code_destroy(struct code *code)
-{
-    list_remove(&code->node);
-    bytes_free(&code->contents);
-    free(code);
+        destroy_code(code);
 }

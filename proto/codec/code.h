@@ -6,18 +6,25 @@
 #pragma once
 
 #include "common/base/bytes.h"
+#include "common/base/digest_map.h"
 #include "common/base/list.h"
 #include "common/base/must.h"
 #include "proto/codec/message.h"
 
 /* A SHA-256 hash. */
 struct code_hash {
-    uint8_t bytes[32];
+    uint8_t bytes[DIGEST_SIZE];
 };
 
-/* Code that has arrived whole. It is in a list that its receiver keeps, and that list owns it. */
+/* The code that a process has received whole, which the table owns. */
+struct code_table {
+    struct list all;
+    struct digest_map by_hash;
+};
+
 struct code {
-    struct list node;
+    struct code_table *table;
+    struct list entry; /* in table->all */
     struct code_hash hash;
     struct bytes contents;
     size_t users; /* counted by code_retain() and code_release() */
@@ -45,16 +52,24 @@ static inline struct span code_hash_span(const struct code_hash *hash)
  */
 MUST_USE bool code_encode(struct bytes *out, const struct code_hash *hash, struct span contents);
 
+void code_table_init(struct code_table *codes);
+
+/* Frees the code that has no users. */
+void code_table_remove_unused(struct code_table *codes);
+
+/* No code may have users left. */
+void code_table_free(struct code_table *codes);
+
 /*
  * Handles one `code` message. `partial` gathers what one sender has sent so far, and the caller
  * keeps it between calls. `*whole` is NULL until the last message. It is then the code's entry in
  * `codes`, which may have been there already; a new entry has no users.
  */
-bool code_receive(struct list *codes, struct bytes *partial, const struct msg_code *message,
+bool code_receive(struct code_table *codes, struct bytes *partial, const struct msg_code *message,
                   struct code **whole, struct error *err);
 
-/* Returns NULL if no code in the list has that hash. */
-struct code *code_find(const struct list *codes, struct span hash);
+/* Returns NULL if no code in the table has that hash. */
+struct code *code_find(const struct code_table *codes, struct span hash);
 
 static inline void code_retain(struct code *code)
 {
@@ -63,6 +78,3 @@ static inline void code_retain(struct code *code)
 
 /* Counts one user fewer, and destroys the code if that was the last. */
 void code_release(struct code *code);
-
-/* Removes the code from its list and frees it, whatever users it has. */
-void code_destroy(struct code *code);

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-bool definition_init(struct definition *definition, const struct list *codes,
+bool definition_init(struct definition *definition, const struct code_table *codes,
                      const struct msg_function *message, struct error *err)
 {
     struct code *code = code_find(codes, message->hash);

@@ -1,7 +1,6 @@
 /* A function's definition: a lasting copy of its `function` message, and its code (code.h). */
 #pragma once
 
-#include "common/base/list.h"
 #include "proto/codec/message.h"
 
 /* The prefixes that the macros of treadle/task.h give to a function's symbols in a plugin. */
@@ -16,6 +15,7 @@ enum code_form {
 };
 
 struct code;
+struct code_table;
 
 struct definition {
     struct msg_function message; /* whose texts and closure the definition owns */
@@ -49,7 +49,7 @@ static inline enum host_reading host_reading_of(const struct msg_function *funct
 }
 
 /* Copies `message`, and retains its code. Fails if that code is not in `codes`. */
-bool definition_init(struct definition *definition, const struct list *codes,
+bool definition_init(struct definition *definition, const struct code_table *codes,
                      const struct msg_function *message, struct error *err);
 
 /* Frees the copy and releases the code, which is destroyed if it has no other user. */

@@ -442,7 +442,7 @@ END_TEST
 
 /* ---- Plugins ---- */
 
-static struct list codes = {&codes, &codes};
+static struct code_table codes = {.all = {&codes.all, &codes.all}};
 static struct bytes partial;
 
 /* Encodes a plugin and receives it into `codes`. Returns NULL if it is refused. */
@@ -504,7 +504,7 @@ START_TEST(a_plugin_must_match_its_hash_and_size)
     ck_assert_mem_eq(hash.bytes, "\xba\x78\x16\xbf", 4); /* SHA-256's test vector */
     ck_assert_ptr_null(send_plugin(&hash, BYTES("abd")));
     assert_contains(err.message, "does not match its hash");
-    ck_assert(list_is_empty(&codes));
+    ck_assert(list_is_empty(&codes.all));
 
     const struct msg_code pieces[] = {{.size = CODE_LIMIT + 1}, {.size = 2, .piece = BYTES("abc")}};
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {

@@ -130,6 +130,21 @@ START_TEST(a_clients_work_is_freed_after_its_grace_period)
 }
 END_TEST
 
+START_TEST(a_worker_gets_shared_code_once_and_forgets_only_the_functions_that_it_has)
+{
+    uint64_t other_function = define_function((struct msg_function){.name = "g"});
+    make_buffer_on(W1, MIB, 1);
+    expect_assignment(W1, SUBMIT(.function = other_function, .needs = only_on(W1)));
+    assert_mail(&mail[W1], function, 2);
+    assert_mail(&mail[W1], code, 1);
+
+    EVENT(PEER_LEFT, .peer = CLIENT);
+    end_turn();
+    assert_mail(&mail[W0], forget_function, 0);
+    assert_mail(&mail[W1], forget_function, 2);
+}
+END_TEST
+
 START_TEST(a_fetched_replica_outlives_the_original)
 {
     uint64_t data = make_buffer_on(W0, MIB, 1);
@@ -274,6 +289,7 @@ Suite *test_suite(void)
                     a_worker_keeps_its_work_for_its_grace_period,
                     a_disconnected_worker_gets_nothing_and_is_replaced_when_it_restarts,
                     a_clients_work_is_freed_after_its_grace_period,
+                    a_worker_gets_shared_code_once_and_forgets_only_the_functions_that_it_has,
                     a_fetched_replica_outlives_the_original,
                     a_lost_replica_is_dropped_in_case_its_worker_is_fetching_it_again,
                     a_clients_invalid_messages_change_nothing, a_client_cannot_touch_anothers_work,

@@ -30,7 +30,7 @@ struct shell_executor {
     bool got_sighup;  /* the executor exits once its command has been stopped */
 
     struct worker_identity worker;
-    struct list codes;         /* struct code; each is an encoded `context` message */
+    struct code_table codes;   /* each is an encoded `context` message */
     struct bytes partial_code; /* the pieces so far of the code that is arriving */
     struct map functions;      /* struct definition, by id */
 
@@ -295,7 +295,7 @@ bool shell_executor_serve(const char *worker_pid, struct error *err)
     static struct shell_executor shell; /* It lasts until the process exits, and is never freed. */
     if (!set_up_process(&shell, worker_pid, err))
         return false;
-    list_init(&shell.codes);
+    code_table_init(&shell.codes);
     shell_command_init(&shell.command, channel_claims(&shell.channel), &shell.reports);
 
     while (!should_exit(&shell))

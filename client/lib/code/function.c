@@ -3,9 +3,10 @@
 
 #include "client/lib/base/client.h"
 
-/* The lock guards this list. */
+/* The lock guards both. */
 struct functions {
     VEC(treadle_function *) all;
+    struct digest_map sent_codes; /* a set of hashes */
 };
 
 bool functions_init(treadle_client *client)
@@ -21,28 +22,27 @@ void functions_free(treadle_client *client)
     vec_each(function, &client->functions->all)
         free(*function);
     vec_free(&client->functions->all);
+    digest_map_free(&client->functions->sent_codes);
     free(client->functions);
 }
 
-static bool has_sent_code(const treadle_client *client, const struct code_hash *hash)
-{
-    vec_each(function, &client->functions->all)
-        if (memcmp(&(*function)->hash, hash, sizeof *hash) == 0)
-            return true;
-    return false;
-}
-
-/* Returns false if memory runs out, and may then leave some of the messages in the outbox. */
-static bool encode_definition(const treadle_function *function, struct msg_function message,
+/*
+ * Returns false if memory runs out, and may then leave some of the messages in the outbox. The code
+ * counts as sent only on success.
+ */
+static bool encode_definition(treadle_function *function, struct msg_function message,
                               struct span code)
 {
     treadle_client *client = function->client;
-    bool is_new_code = !has_sent_code(client, &function->hash);
+    struct digest_map *sent_codes = &client->functions->sent_codes;
+    bool is_new_code = !digest_map_get(sent_codes, function->hash.bytes);
     if (is_new_code && !code_encode(&client->outbox, &function->hash, code))
         return false;
     message.id = function->id;
     message.hash = code_hash_span(&function->hash);
-    return message_encode(&client->outbox, MSG_function, &message);
+    if (!message_encode(&client->outbox, MSG_function, &message))
+        return false;
+    return !is_new_code || digest_map_add(sent_codes, function->hash.bytes, function);
 }
 
 /* Needs the lock. After a failure, neither the outbox nor the list has changed. */
@@ -53,9 +53,12 @@ static bool add_function(treadle_function *function, struct msg_function message
     if (!client_await_room(client, err) || !client_allocate_ids(client, 1, &function->id, err))
         return false;
 
+    if (!vec_push(&client->functions->all, function))
+        return fail_memory(err);
     size_t outbox_size = client->outbox.size;
-    if (encode_definition(function, message, code) && vec_push(&client->functions->all, function))
+    if (encode_definition(function, message, code))
         return true;
+    client->functions->all.count--;
     client->outbox.size = outbox_size;
     return fail_memory(err);
 }

@@ -13,13 +13,14 @@
 struct function_table *function_table_create(void)
 {
     struct function_table *functions = NEW(struct function_table);
-    list_init(&functions->codes);
+    code_table_init(&functions->codes);
     return functions;
 }
 
 void function_table_destroy(struct function_table *functions)
 {
-    assert(functions->by_id.count == 0 && list_is_empty(&functions->codes));
+    assert(functions->by_id.count == 0 && list_is_empty(&functions->codes.all));
+    code_table_free(&functions->codes);
     map_free(&functions->by_id);
     free(functions);
 }
@@ -82,12 +83,33 @@ void function_copy_all(struct scheduler *scheduler, const struct client *from, s
 /* ---- Workers' copies ---- */
 
 /* A worker keeps a piece of code for as long as it has a function that is in it. */
-static bool has_code(const struct worker *worker, const struct code *code)
+static size_t *code_use_count(const struct worker *worker, const struct function *function)
 {
-    map_each(function, &worker->functions, struct function)
-        if (function->definition.code == code)
-            return true;
-    return false;
+    return map_get(&worker->code_uses, (uintptr_t)function->definition.code);
+}
+
+static void add_holder(struct function *function, struct worker *worker)
+{
+    must(vec_push(&function->holders, worker->peer.id));
+    must(map_put(&worker->functions, function->definition.message.id, function));
+    size_t *count = code_use_count(worker, function);
+    if (!count) {
+        count = NEW(size_t);
+        must(map_put(&worker->code_uses, (uintptr_t)function->definition.code, count));
+    }
+    ++*count;
+}
+
+static void unload(struct scheduler *scheduler, const struct function *function,
+                   struct worker *worker)
+{
+    uint64_t id = function->definition.message.id;
+    if (!map_remove(&worker->functions, id))
+        return;
+    worker->last_function = 0;
+    if (--*code_use_count(worker, function) == 0)
+        free(map_remove(&worker->code_uses, (uintptr_t)function->definition.code));
+    SEND(scheduler, &worker->peer, forget_function, .id = id);
 }
 
 void function_send(struct scheduler *scheduler, struct function *function, struct worker *worker)
@@ -101,30 +123,30 @@ void function_send(struct scheduler *scheduler, struct function *function, struc
         return;
 
     struct bytes *outbox = peer_outbox(scheduler, &worker->peer);
-    if (!has_code(worker, definition->code))
+    if (!code_use_count(worker, function))
         must(code_encode(outbox, &definition->code->hash, bytes_span(&definition->code->contents)));
     must(message_encode(outbox, MSG_function, &definition->message));
-    must(map_put(&worker->functions, id, function));
+    add_holder(function, worker);
 }
 
 void function_note_known(struct scheduler *scheduler, struct worker *worker, uint64_t id)
 {
     struct function *function = function_by_id(scheduler, id);
-    if (function)
-        must(map_put(&worker->functions, id, function));
-    else
+    if (!function)
         SEND(scheduler, &worker->peer, forget_function, .id = id);
+    else if (!map_get(&worker->functions, id))
+        add_holder(function, worker);
 }
 
 void function_unload_all(struct scheduler *scheduler, struct client *client)
 {
     list_each(function, &client->functions, struct function, entry) {
-        uint64_t id = function->definition.message.id;
-        list_each(worker, &scheduler->workers->joined, struct worker, entry) {
-            worker->last_function = 0;
-            if (map_remove(&worker->functions, id))
-                SEND(scheduler, &worker->peer, forget_function, .id = id);
+        vec_each(holder, &function->holders) {
+            struct worker *worker = worker_by_id(scheduler, *holder);
+            if (worker)
+                unload(scheduler, function, worker);
         }
+        vec_free(&function->holders);
     }
 }
 

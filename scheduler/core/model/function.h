@@ -19,6 +19,7 @@ struct function {
     enum host_reading host_reading;
     struct task_class *last_class; /* that of its latest task, with a reference; or NULL */
     struct function_stats *stats;  /* the monitor's record; NULL until it has had a task */
+    VEC(uint64_t) holders; /* the ids of the workers that have it, or had it when they left */
 
     /* Kept by estimates.h */
     uint64_t mean_duration;  /* 0 until one of its tasks has succeeded */
@@ -28,7 +29,7 @@ struct function {
 
 struct function_table {
     struct map by_id;
-    struct list codes;
+    struct code_table codes;
 };
 
 struct function_table *function_table_create(void);

@@ -94,6 +94,9 @@ void worker_destroy(struct scheduler *scheduler, struct worker *worker)
     if (worker->host)
         host_remove_worker(&scheduler->workers->hosts, worker->host);
     map_free(&worker->functions);
+    map_each(count, &worker->code_uses, size_t)
+        free(count);
+    map_free(&worker->code_uses);
     map_free(&worker->copies);
     resources_free(&worker->resources);
     vec_free(&worker->drops);

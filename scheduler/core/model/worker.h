@@ -67,7 +67,8 @@ struct worker {
 
     /* Kept by function.h */
     struct map functions;   /* those that it has been sent, by id */
-    uint64_t last_function; /* the id of one of those, which saves a lookup */
+    struct map code_uses;   /* a size_t for each code's address: how many of those are in it */
+    uint64_t last_function; /* the id of one of its functions, which saves a lookup */
 
     /* Kept by queue.h */
     struct list queues;

@@ -17,7 +17,7 @@ static void free_function(struct task_function *function)
 void definitions_init(struct definitions *definitions)
 {
     *definitions = (struct definitions){0};
-    list_init(&definitions->codes);
+    code_table_init(&definitions->codes);
 }
 
 void definitions_free(struct definitions *definitions)
@@ -25,7 +25,8 @@ void definitions_free(struct definitions *definitions)
     map_each(function, &definitions->functions, struct task_function)
         free_function(function);
     map_free(&definitions->functions);
-    definitions_remove_unused_code(definitions);
+    bytes_free(&definitions->partial_code);
+    code_table_free(&definitions->codes);
 }
 
 void task_function_note_overwriting(struct task_function *function, uint64_t task,
@@ -69,7 +70,5 @@ void definitions_remove(struct definitions *definitions, uint64_t id)
 void definitions_remove_unused_code(struct definitions *definitions)
 {
     bytes_free(&definitions->partial_code);
-    list_each(code, &definitions->codes, struct code, node)
-        if (code->users == 0)
-            code_destroy(code);
+    code_table_remove_unused(&definitions->codes);
 }

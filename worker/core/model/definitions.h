@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/map.h"
+#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
 /* What the worker leaves to a task that needs much of the GPU outside the pool. */
@@ -30,7 +31,7 @@ struct task_function {
 
 struct definitions {
     struct map functions;      /* each struct task_function, by id */
-    struct list codes;         /* each struct code that has arrived whole */
+    struct code_table codes;   /* all that has arrived whole */
     struct bytes partial_code; /* the pieces so far of the code that is arriving */
 };
 

@@ -52,12 +52,12 @@ static void *load_plugin(const struct code *code, struct error *err)
 static void *get_or_load_plugin(struct plugin_table *table, const struct code *code,
                                 struct error *err)
 {
-    vec_each(plugin, &table->loaded)
-        if (plugin->code == code)
-            return plugin->handle;
-    void *handle = load_plugin(code, err);
+    void *handle = digest_map_get(&table->handles, code->hash.bytes);
     if (handle)
-        must(vec_push(&table->loaded, (struct loaded_plugin){code, handle}));
+        return handle;
+    handle = load_plugin(code, err);
+    if (handle)
+        must(digest_map_add(&table->handles, code->hash.bytes, handle));
     return handle;
 }
 

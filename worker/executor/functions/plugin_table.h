@@ -1,19 +1,14 @@
 /* The plugins that this executor has loaded. A plugin is a shared library of task functions. */
 #pragma once
 
-#include "common/base/vec.h"
+#include "common/base/digest_map.h"
 #include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 #include "worker/executor/runtime/function_table.h"
 
-struct loaded_plugin {
-    const struct code *code;
-    void *handle; /* from dlopen(); a plugin is never unloaded */
-};
-
 /* A zeroed table is empty. */
 struct plugin_table {
-    VEC(struct loaded_plugin) loaded;
+    struct digest_map handles; /* from dlopen(), by hash; a plugin is never unloaded */
 };
 
 /*

@@ -17,8 +17,8 @@
 /* A kernel is identified by its code and its name. Like the code, it is never freed. */
 struct kernel {
     const struct cuda_driver *cu;
-    const struct code *code;
     char *name;
+    struct kernel *sibling; /* the next kernel in the same code, or NULL */
     struct compiled_kernel compiled;
     struct error *compile_error; /* kept so that each task of a sweep need not compile it again */
 
@@ -30,8 +30,8 @@ struct kernel {
 struct kernel_table {
     struct cuda_driver cu;
     struct kernel_compiler compiler;
-    int shared_limit; /* the most bytes of shared memory that this GPU can give one block */
-    VEC(struct kernel *) kernels;
+    int shared_limit;   /* the most bytes of shared memory that this GPU can give one block */
+    struct map kernels; /* the latest kernel in each code, by the address of that code */
 };
 
 /* ---- Running a kernel ---- */
@@ -136,13 +136,14 @@ struct kernel_table *kernel_table_create(const char *nvrtc_library, const char *
 static struct kernel *get_or_compile_kernel(struct kernel_table *table, const struct code *code,
                                             const char *name)
 {
-    vec_each(known, &table->kernels)
-        if ((*known)->code == code && strcmp((*known)->name, name) == 0)
-            return *known;
+    struct kernel *latest = map_get(&table->kernels, (uintptr_t)code);
+    for (struct kernel *known = latest; known; known = known->sibling)
+        if (strcmp(known->name, name) == 0)
+            return known;
 
     struct kernel *kernel = NEW(struct kernel);
-    *kernel = (struct kernel){.cu = &table->cu, .code = code, .name = must_copy_text(name)};
-    must(vec_push(&table->kernels, kernel));
+    *kernel = (struct kernel){.cu = &table->cu, .name = must_copy_text(name), .sibling = latest};
+    must(map_put(&table->kernels, (uintptr_t)code, kernel));
     struct error err;
     if (!kernel_compile(&table->compiler, bytes_span(&code->contents), name, &kernel->compiled,
                         &err)) {

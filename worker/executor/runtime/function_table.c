@@ -8,7 +8,7 @@
 void function_table_init(struct function_table *table)
 {
     *table = (struct function_table){0};
-    list_init(&table->codes);
+    code_table_init(&table->codes);
 }
 
 bool function_table_add_code(struct function_table *table, const struct msg_code *piece,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/map.h"
+#include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
 #include <treadle/task.h>
@@ -29,7 +30,7 @@ struct defined_function {
 };
 
 struct function_table {
-    struct list codes;         /* struct code; each lasts as long as the executor */
+    struct code_table codes;   /* each lasts as long as the executor */
     struct bytes partial_code; /* the pieces so far of the code that is arriving */
     struct map functions;      /* struct defined_function, by id */
 
