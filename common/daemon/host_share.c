@@ -56,12 +56,26 @@ double host_share_planned(bool is_gpu, uint64_t worker_count)
     return fmin(PLANNED_TOTAL / (double)worker_count, CPU_WORKER_MOST);
 }
 
+/* Returns 0 if nothing says how many workers will start. */
+static uint64_t count_planned_workers(const struct settings *settings)
+{
+    if (settings->workers_per_host == 0 && allocation_slurm_tasks() > 1)
+        return allocation_slurm_tasks();
+    return settings->workers_per_host;
+}
+
+uint64_t host_share_count_workers(const struct settings *settings, bool is_gpu)
+{
+    uint64_t count = count_planned_workers(settings);
+    if (count == 0 && is_gpu)
+        count = count_gpus();
+    return max_u64(count, 1);
+}
+
 /* Returns the share that a worker asks for, which is planned if it can tell how many will start. */
 static struct record make_request(const struct settings *settings, bool is_gpu)
 {
-    uint64_t count = settings->workers_per_host;
-    if (count == 0 && allocation_slurm_tasks() > 1)
-        count = allocation_slurm_tasks();
+    uint64_t count = count_planned_workers(settings);
     return (struct record){
         .share = host_share_planned(is_gpu, max_u64(count, 1)),
         .is_planned = is_gpu || count > 0,

@@ -17,6 +17,9 @@
 /* Returns the planned share of a worker that is one of `worker_count`, which is at least 1. */
 double host_share_planned(bool is_gpu, uint64_t worker_count);
 
+/* Returns how many workers are expected on this host: those planned, one for each GPU, or 1. */
+uint64_t host_share_count_workers(const struct settings *settings, bool is_gpu);
+
 /*
  * Returns this worker's share, and reserves it until the process ends. A process may call this only
  * once. If the other workers' shares cannot be read, it warns in `log` and assumes there are none.

@@ -91,6 +91,42 @@ void environment_remove_rank(string_list *variables)
         remove_variables(variables, torchrun_prefixes);
 }
 
+/* ---- Thread counts ---- */
+
+#define OPENMP_THREADS "OMP_NUM_THREADS="
+
+/*
+ * MKL, OpenBLAS, BLIS, NumExpr, PyTorch and Arrow all fall back on OpenMP's variable. Their own are
+ * left unset, since they would override a script's `OMP_NUM_THREADS=8 python train.py`.
+ */
+static const char *const thread_prefixes[] = {
+    OPENMP_THREADS,        "NUMBA_NUM_THREADS=",      "RAYON_NUM_THREADS=",
+    "POLARS_MAX_THREADS=", "OPENCV_FOR_THREADS_NUM=", THREADS_VARIABLE "=",
+};
+
+void environment_remove_threads(string_list *variables)
+{
+    const char *mark = find_value(variables->items, variables->count, THREADS_VARIABLE "=");
+    if (!mark)
+        return;
+    char *count = must_copy_text(mark);
+    for (size_t i = 0; i < COUNT_OF(thread_prefixes); i++) {
+        const char *value = find_value(variables->items, variables->count, thread_prefixes[i]);
+        if (value && strcmp(value, count) == 0)
+            remove_variables(variables, (const char *[]){thread_prefixes[i], NULL});
+    }
+    free(count);
+}
+
+void environment_set_threads(string_list *variables, uint64_t count)
+{
+    if (count == 0 || find_value(variables->items, variables->count, OPENMP_THREADS))
+        return;
+    for (size_t i = 0; i < COUNT_OF(thread_prefixes); i++)
+        if (!find_value(variables->items, variables->count, thread_prefixes[i]))
+            must(vec_push(variables, must_format("%s%lu", thread_prefixes[i], count)));
+}
+
 /* ---- Paths ---- */
 
 static bool is_writable_folder(const char *path)

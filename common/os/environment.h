@@ -16,6 +16,18 @@ typedef VEC(char *) string_list;
  */
 void environment_remove_rank(string_list *variables);
 
+/* Holds the count that environment_set_threads() has set, which tells that from a user's own. */
+#define THREADS_VARIABLE "TREADLE_THREADS"
+
+/* Removes what environment_set_threads() has set, in a task that has gone on to submit another. */
+void environment_remove_threads(string_list *variables);
+
+/*
+ * Makes BLAS, OpenMP and the like start `count` threads, unless that is 0. It leaves each variable
+ * that the user has set, and all of them if OMP_NUM_THREADS is one.
+ */
+void environment_set_threads(string_list *variables, uint64_t count);
+
 /*
  * Repairs the variables that name a path on one machine, such as XDG_RUNTIME_DIR. One that is
  * missing, or whose path cannot be used here, gets its value in `fallback`, which ends with NULL.

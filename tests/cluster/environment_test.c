@@ -156,6 +156,49 @@ START_TEST(what_the_user_sets_stays)
 }
 END_TEST
 
+/* ---- Thread counts ---- */
+
+START_TEST(a_task_without_a_gpu_has_one_thread)
+{
+    unsetenv("OMP_NUM_THREADS");
+    start_cluster(1, ARGS("--device", "cpu"));
+    list_executors_variables();
+    assert_has("OMP_NUM_THREADS=1");
+    list_commands_variables("{}");
+    assert_has("OMP_NUM_THREADS=1");
+    assert_has("NUMBA_NUM_THREADS=1");
+}
+END_TEST
+
+START_TEST(a_users_thread_counts_stay)
+{
+    put("OMP_NUM_THREADS=7");
+    start_cluster(1, ARGS("--device", "cpu"));
+    list_executors_variables();
+    assert_has("OMP_NUM_THREADS=7");
+    assert_lacks("NUMBA_NUM_THREADS=");
+
+    unsetenv("OMP_NUM_THREADS");
+    list_commands_variables("{NUMBA_NUM_THREADS: 9}");
+    assert_has("NUMBA_NUM_THREADS=9");
+    assert_has("OMP_NUM_THREADS=1");
+}
+END_TEST
+
+START_TEST(the_thread_counts_of_a_task_do_not_pass_to_those_that_it_submits)
+{
+    put("TREADLE_THREADS=4");
+    put("OMP_NUM_THREADS=4");
+    put("NUMBA_NUM_THREADS=9");
+    start_cluster(1, ARGS("--device", "cpu"));
+    list_executors_variables();
+    assert_has("OMP_NUM_THREADS=1");
+    list_commands_variables("{}");
+    assert_has("OMP_NUM_THREADS=1");
+    assert_has("NUMBA_NUM_THREADS=9");
+}
+END_TEST
+
 /* ---- Paths ---- */
 
 START_TEST(a_command_gets_the_workers_folder_unless_the_submitters_is_usable)
@@ -222,6 +265,8 @@ Suite *test_suite(void)
     add_tcp_cluster_tests(
         suite, TESTS(a_task_has_its_workers_allocation_but_not_its_rank,
                      a_command_does_not_have_its_submitters_rank, what_the_user_sets_stays,
+                     a_task_without_a_gpu_has_one_thread, a_users_thread_counts_stay,
+                     the_thread_counts_of_a_task_do_not_pass_to_those_that_it_submits,
                      a_command_gets_the_workers_folder_unless_the_submitters_is_usable,
                      a_link_is_not_taken_for_the_spare_folder,
                      no_task_gets_a_path_that_its_machine_lacks));

@@ -83,7 +83,7 @@ static void perform_action(struct driver *driver, const struct worker_action *ac
 {
     switch (action->kind) {
     case START_EXECUTOR:
-        executor_processes_start(&driver->executors, action->id, action->function);
+        executor_processes_start(&driver->executors, action);
         break;
     case KILL_EXECUTOR:
         executor_processes_kill(&driver->executors, action->id);
@@ -413,6 +413,7 @@ static void init_io(struct driver *driver)
         .log = &driver->log,
         .loop = &driver->loop,
         .settings = driver->settings,
+        .limits = driver->limits,
         .device = driver->device,
     };
     executor_processes_init(&driver->executors);

@@ -8,6 +8,7 @@
 #include "common/base/must.h"
 #include "common/daemon/daemon.h"
 #include "proto/codec/definition.h"
+#include "worker/driver/executor_cores.h"
 #include "worker/driver/invocation.h"
 #include "worker/ipc/channel.h"
 
@@ -17,11 +18,17 @@
 
 #define PYTHON_ADVICE "; the worker's setting 'python' names another interpreter"
 
+/* What CPU tasks add to the worker's nice value. A thread then gets a third of a normal share. */
+enum {
+    CPU_TASK_NICENESS = 5
+};
+
 struct executor_process {
     struct executor_processes *owner;
     struct list entry; /* in owner->running */
     uint64_t id;       /* the core's */
     bool is_shell, is_python;
+    uint64_t near_cpus; /* see executor_cores.h */
     uv_process_t handle;
     struct channel channel;
     uv_poll_t doorbell; /* wakes the loop when the executor rings */
@@ -282,20 +289,38 @@ static void watch_channel(struct executor_process *process)
     loop_add_poller(loop, &process->poller);
 }
 
-void executor_processes_start(struct executor_processes *processes, uint64_t id,
-                              const struct msg_function *runtime)
+static struct executor_cores choose_cores(const struct executor_processes *processes,
+                                          const struct worker_action *start)
 {
+    uint64_t taken = 0;
+    list_each(process, &processes->running, struct executor_process, entry)
+        taken += process->near_cpus;
+    return executor_cores_choose(start, processes->limits, processes->settings->concurrency, taken);
+}
+
+void executor_processes_start(struct executor_processes *processes,
+                              const struct worker_action *start)
+{
+    uint64_t id = start->id;
+    struct executor_cores cores = choose_cores(processes, start);
     struct error err;
     struct invocation invocation = {0};
     struct executor_process *process = NULL;
-    if (invocation_for(&invocation, runtime, processes->settings, processes->device, &err))
-        process = create_process(processes, id, runtime, &invocation, &err);
+    if (invocation_for(&invocation, start, cores.threads, processes->settings, processes->device,
+                       &err))
+        process = create_process(processes, id, start->function, &invocation, &err);
     invocation_free(&invocation);
     if (!process) {
         report_exit(processes->port, id, &err);
         return;
     }
 
+    pid_t pid = process->handle.pid;
+    process->near_cpus = cores.near_cpus;
+    if (cores.is_anywhere)
+        sched_setaffinity(pid, sizeof(cpu_set_t), &processes->limits->allowed_cpus);
+    if (start->is_cpu_only)
+        setpriority(PRIO_PGRP, pid, getpriority(PRIO_PROCESS, 0) + CPU_TASK_NICENESS);
     if (process->is_shell)
         restore_file_limit(process);
     watch_channel(process);

@@ -5,6 +5,7 @@
 #include "common/device/device.h"
 #include "common/os/loop.h"
 #include "worker/driver/core_port.h"
+#include "worker/driver/limits.h"
 
 /* This record must last until its loop has been closed. */
 struct executor_processes {
@@ -13,6 +14,7 @@ struct executor_processes {
     const struct logger *log;
     struct loop *loop;
     const struct settings *settings;
+    const struct worker_limits *limits;
     struct device *device;
 
     struct list running;   /* the processes that have not been reaped */
@@ -25,8 +27,8 @@ void executor_processes_init(struct executor_processes *processes);
  * Performs START_EXECUTOR. Before this returns, the core gets EXECUTOR_STARTED, or EXECUTOR_EXITED
  * if the process could not be started.
  */
-void executor_processes_start(struct executor_processes *processes, uint64_t id,
-                              const struct msg_function *runtime);
+void executor_processes_start(struct executor_processes *processes,
+                              const struct worker_action *start);
 
 /* Performs KILL_EXECUTOR. The core gets EXECUTOR_EXITED once the process has been reaped. */
 void executor_processes_kill(struct executor_processes *processes, uint64_t id);

@@ -60,20 +60,18 @@ static void inherit_environment(struct invocation *invocation)
         if (!has_variable(invocation, set_count, *entry))
             ADD_VARIABLE(invocation, "%s", *entry);
     environment_remove_rank(&invocation->environment);
+    environment_remove_threads(&invocation->environment);
     environment_repair_paths(&invocation->environment, (char *[]){NULL});
 }
 
 static void add_python(struct invocation *invocation, const struct msg_function *runtime,
-                       const struct settings *settings, const char *program_folder,
-                       const struct device *device)
+                       const struct settings *settings, const char *program_folder)
 {
     ADD_ARGUMENT(invocation, "%s", *settings->python ? settings->python : runtime->interpreter);
     ADD_ARGUMENT(invocation, "-c");
     ADD_ARGUMENT(invocation, PYTHON_PROGRAM, NO_PACKAGE_STATUS);
     ADD_ARGUMENT(invocation, "%s/../lib/libtreadle-executor.so", program_folder);
 
-    /* A task sees only its worker's GPU, which is therefore every library's default device. */
-    ADD_VARIABLE(invocation, "CUDA_VISIBLE_DEVICES=%s", device->is_gpu ? device->id : "");
     ADD_VARIABLE(invocation, "PYTHONHASHSEED=%lu", runtime->hash_seed);
 
     /* An absolute path lets a task connect to its own cluster from any folder. */
@@ -82,9 +80,30 @@ static void add_python(struct invocation *invocation, const struct msg_function 
         ADD_VARIABLE(invocation, "TREADLE_CLUSTER_FILE=%s", cluster_file);
 }
 
-bool invocation_for(struct invocation *invocation, const struct msg_function *runtime,
-                    const struct settings *settings, const struct device *device, struct error *err)
+/* A Python task sees only its worker's GPU, which is therefore every library's default device. */
+static void add_visible_gpus(struct invocation *invocation, const struct worker_action *start,
+                             const struct device *device)
 {
+    bool has_gpu = device->is_gpu && !start->is_cpu_only;
+    if (is_python(start->function) || start->is_cpu_only)
+        ADD_VARIABLE(invocation, "CUDA_VISIBLE_DEVICES=%s", has_gpu ? device->id : "");
+}
+
+/* A command has its submitter's environment, to which the shell executor adds the counts. */
+static void add_threads(struct invocation *invocation, const struct msg_function *runtime,
+                        uint64_t threads)
+{
+    if (is_command(runtime))
+        ADD_VARIABLE(invocation, THREADS_VARIABLE "=%lu", threads);
+    else
+        environment_set_threads(&invocation->environment, threads);
+}
+
+bool invocation_for(struct invocation *invocation, const struct worker_action *start,
+                    uint64_t threads, const struct settings *settings, const struct device *device,
+                    struct error *err)
+{
+    const struct msg_function *runtime = start->function;
     char program[PATH_MAX];
     size_t size = sizeof program;
     int code = uv_exepath(program, &size);
@@ -93,7 +112,7 @@ bool invocation_for(struct invocation *invocation, const struct msg_function *ru
     const char *program_folder = dirname(program);
 
     if (is_python(runtime))
-        add_python(invocation, runtime, settings, program_folder, device);
+        add_python(invocation, runtime, settings, program_folder);
     else if (is_command(runtime))
         ADD_ARGUMENT(invocation, "%s/treadle-shell", program_folder);
     else if (strcmp(runtime->language, "c") == 0)
@@ -105,7 +124,9 @@ bool invocation_for(struct invocation *invocation, const struct msg_function *ru
 
     const char *search_path = is_python(runtime) ? "PYTHONPATH" : "LD_LIBRARY_PATH";
     add_search_path(invocation, search_path, runtime->import_path);
+    add_visible_gpus(invocation, start, device);
     inherit_environment(invocation);
+    add_threads(invocation, runtime, threads);
 
     must(vec_push(&invocation->argv, NULL));
     must(vec_push(&invocation->environment, NULL));

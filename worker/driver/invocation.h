@@ -4,7 +4,7 @@
 #include "common/config/settings.h"
 #include "common/device/device.h"
 #include "common/os/environment.h"
-#include "proto/codec/message.h"
+#include "worker/core/model/action.h"
 
 /* The exit status of a Python executor that cannot import the treadle package. */
 #define NO_PACKAGE_STATUS 86
@@ -15,11 +15,12 @@ struct invocation {
 };
 
 /*
- * Fills in a zeroed invocation, for an executor that can run functions like `runtime`. Fails if the
- * language is unknown. The caller must free the invocation even then.
+ * Fills in a zeroed invocation, for the executor of a START_EXECUTOR action. `threads` is as in
+ * executor_cores.h. Fails if the language is unknown. The caller must free the invocation even
+ * then.
  */
-bool invocation_for(struct invocation *invocation, const struct msg_function *runtime,
-                    const struct settings *settings, const struct device *device,
+bool invocation_for(struct invocation *invocation, const struct worker_action *start,
+                    uint64_t threads, const struct settings *settings, const struct device *device,
                     struct error *err);
 
 void invocation_free(struct invocation *invocation);

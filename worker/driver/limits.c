@@ -105,10 +105,13 @@ bool worker_limits_choose(struct worker_limits *limits, const struct settings *s
         .task_limit = host.cpu_pool_limit,
         .host_limit = host.host_limit,
         .disk_limit = host.disk_limit,
+        .has_gpu = device->is_gpu,
         .allocation = allocation_name(),
         .host_memory = choose_host_memory(settings->host_memory),
     };
     choose_cpus(limits, settings, cores);
+    uint64_t worker_count = host_share_count_workers(settings, device->is_gpu);
+    limits->own_cpus = max_u64(limits->cpus / worker_count, 1);
     snprintf(limits->spill_dir, sizeof limits->spill_dir, "%s", host.spill_dir);
     warn_about_host(limits, &host, settings);
     if (device->is_gpu && !choose_gpu_limits(limits, settings->memory_limit, device, err))

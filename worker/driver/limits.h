@@ -10,6 +10,7 @@
 
 /* Sizes are in bytes. The limits stay the same for as long as the worker's process runs. */
 struct worker_limits {
+    bool has_gpu;
     uint64_t memory_limit; /* the size of pool beyond which the worker spills */
     uint64_t task_limit;   /* what the pool may grow to for one task; at least `memory_limit` */
     uint64_t host_limit;   /* may be 0 */
@@ -21,6 +22,7 @@ struct worker_limits {
     struct allocation_name allocation;
     uint64_t cpus, host_memory;
     uint64_t near_cpus;     /* how many of `cpus` are near its GPU; all of them if not known */
+    uint64_t own_cpus;      /* `cpus` divided among the host's workers; at least 1 */
     cpu_set_t allowed_cpus; /* its affinity from before it moved near its GPU; empty if not known */
     bool has_named_cpus;    /* `cpus` stands for exactly the cores in `allowed_cpus` */
 };

@@ -131,6 +131,7 @@ static bool on_context(void *context, const struct message *message, struct erro
         if (!is_machine_variable(variables.items[i]))
             append_owned(&spec->environment, must_copy_text(variables.items[i]));
     environment_remove_rank(&spec->environment);
+    environment_remove_threads(&spec->environment);
     environment_repair_paths(&spec->environment, reader->worker_environment);
     replace_if_given(&spec->folder, message->context.folder);
     spec->umask = message->context.umask;
@@ -202,6 +203,15 @@ static bool read_messages(struct command_spec *spec, struct span context, struct
     return ok;
 }
 
+/* The worker has put the count in this executor's environment. */
+static uint64_t thread_count(char *const *worker_environment)
+{
+    for (char *const *variable = worker_environment; *variable; variable++)
+        if (starts_with(*variable, THREADS_VARIABLE "="))
+            return strtoull(*variable + strlen(THREADS_VARIABLE "="), NULL, 10);
+    return 0;
+}
+
 bool command_spec_read(struct command_spec *spec, struct span context, struct span commands,
                        const struct worker_identity *worker, char *const *worker_environment,
                        struct error *err)
@@ -218,6 +228,7 @@ bool command_spec_read(struct command_spec *spec, struct span context, struct sp
     if (spec->argv.count == 0)
         return fail(err, TREADLE_INVALID, "the command has no program");
 
+    environment_set_threads(&spec->environment, thread_count(worker_environment));
     append_owned(&spec->environment, must_format("PWD=%s", spec->folder));
     append_owned(&spec->environment, must_format("TREADLE_ATTEMPT=%lu", spec->attempt_number));
     append_owned(&spec->environment, must_format("TREADLE_WORKER=%s", worker->name));

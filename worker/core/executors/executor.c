@@ -67,8 +67,9 @@ void executor_on_started(struct executors *executors, struct executor *executor,
     executor->state = EXECUTOR_RUNNING;
     executor->claims = claims;
     const char *device = executor->is_cpu_only ? "cpu" : options->device;
+    uint64_t spin = executor->is_cpu_only ? 0 : options->spin; /* its core is for the next task */
     SEND_TO_EXECUTOR(executor, start_executor, .device = device, .worker = options->name,
-                     .spin = options->spin, .nvrtc_library = options->nvrtc_library,
+                     .spin = spin, .nvrtc_library = options->nvrtc_library,
                      .kernel_cache = options->kernel_cache);
 }
 
