@@ -95,6 +95,21 @@ START_TEST(a_task_too_large_for_host_memory_is_refused_though_the_pool_could_hol
 }
 END_TEST
 
+START_TEST(an_idle_executor_gives_up_what_it_retains_for_a_task_that_needs_the_room)
+{
+    ASSIGN_CPU_TASK(A, .memory = MIB);
+    assert_issued(A);
+    FROM_EXECUTOR(allocated, .launch = 1, .size = MIB, .is_reserved = true);
+    FROM_EXECUTOR(retain_block, .launch = 1, .block = 1, .id = 1);
+    FROM_EXECUTOR(finished, .outcome = OUTCOME_DONE);
+
+    ASSIGN_CPU_TASK(B, .memory = HOST_LIMIT);
+    assert_mail(&control, retire, 1);
+    reap_executor();
+    assert_issued(B);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("worker_cpu_tasks");
@@ -104,6 +119,7 @@ Suite *test_suite(void)
                     an_output_lies_in_host_memory_and_takes_nothing_of_the_gpu,
                     an_input_in_the_pool_is_copied_to_the_host_and_stays_in_the_pool,
                     a_running_tasks_input_is_not_spilled_to_make_room,
-                    a_task_too_large_for_host_memory_is_refused_though_the_pool_could_hold_it));
+                    a_task_too_large_for_host_memory_is_refused_though_the_pool_could_hold_it,
+                    an_idle_executor_gives_up_what_it_retains_for_a_task_that_needs_the_room));
     return suite;
 }

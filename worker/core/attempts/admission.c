@@ -119,10 +119,14 @@ static enum room_prospect find_at_home(struct pipeline *pipeline, const struct a
                                        uint64_t size, struct block **block, struct lack *lack)
 {
     *lack = (struct lack){.size = size};
-    if (attempt->is_cpu_task)
-        return room_find_on_host(pipeline->memory, size, block);
-    enum room_effort effort = effort_for(&pipeline->admission, attempt);
-    return room_find(pipeline->memory, size, effort, attempt->function, block);
+    struct memory *memory = pipeline->memory;
+    enum room_effort effort = effort_for(admission_of(pipeline, attempt), attempt);
+    if (!attempt->is_cpu_task)
+        return room_find(memory, size, effort, attempt->function, block);
+
+    enum room_prospect prospect = room_find_on_host(memory, size, block);
+    bool is_last_resort = prospect == ROOM_LACKING && effort == ROOM_AT_ANY_COST;
+    return is_last_resort && reclaim_for_host_at_any_cost(memory) ? ROOM_COMING : prospect;
 }
 
 /* Starts to fetch or load an input, unless it is where the attempt wants it. */

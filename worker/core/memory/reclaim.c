@@ -8,6 +8,7 @@
 #include "worker/core/executors/lifecycle.h"
 #include "worker/core/executors/trim.h"
 #include "worker/core/memory/memory.h"
+#include "worker/core/memory/retained_blocks.h"
 
 #include <stdio.h>
 
@@ -239,4 +240,17 @@ bool reclaim_for_pool_at_any_cost(struct memory *memory)
         }
     }
     return is_refused && !reclaim_measure(memory); /* so that a refusal can be explained */
+}
+
+bool reclaim_for_host_at_any_cost(struct memory *memory)
+{
+    list_each(executor, &memory->executors->all, struct executor, entry) {
+        if (!retained_blocks_use_host_memory(executor))
+            continue;
+        if (executor_is_idle(executor))
+            lifecycle_retire(memory->executors, executor);
+        if (executor_is_leaving(executor))
+            return true;
+    }
+    return false;
 }

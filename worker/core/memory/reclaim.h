@@ -88,3 +88,9 @@ bool reclaim_for_pool(struct memory *memory, const struct task_function *spared)
  * that idle executors retain.
  */
 bool reclaim_for_pool_at_any_cost(struct memory *memory);
+
+/*
+ * The last resort for a CPU task, which takes back the host memory that idle executors retain.
+ * Returns true if some is on its way back.
+ */
+bool reclaim_for_host_at_any_cost(struct memory *memory);

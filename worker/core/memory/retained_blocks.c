@@ -69,6 +69,17 @@ bool retained_blocks_release(struct memory *memory, struct executor *executor, u
     return true;
 }
 
+bool retained_blocks_use_host_memory(const struct executor *executor)
+{
+    map_each(retained, &executor->retained_blocks, struct retained_block) {
+        const struct block *block =
+            retained->input ? replica_host_block(retained->input) : retained->allocation;
+        if (block && block_tier(block) == IN_HOST_MEMORY)
+            return true;
+    }
+    return false;
+}
+
 void retained_blocks_free(struct memory *memory, struct executor *executor)
 {
     map_each(retained, &executor->retained_blocks, struct retained_block)

@@ -21,5 +21,8 @@ bool retained_blocks_add(struct memory *memory, struct executor *executor,
 bool retained_blocks_release(struct memory *memory, struct executor *executor, uint64_t id,
                              struct error *err);
 
+/* Whether any of what the executor retains lies in host memory. */
+bool retained_blocks_use_host_memory(const struct executor *executor);
+
 /* Releases all that an executor retained, once it has exited. */
 void retained_blocks_free(struct memory *memory, struct executor *executor);
