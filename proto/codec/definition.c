@@ -1,9 +1,19 @@
 /* A decoded message points into its decoder and its frame, so a definition has to copy it. */
 #include "proto/codec/definition.h"
 
+#include "common/base/hash.h"
 #include "proto/codec/code.h"
+#include "proto/messages/ids.h"
 
 #include <stdlib.h>
+
+static uint64_t hash_runtime(const struct msg_function *function)
+{
+    uint64_t hash = hash_text(0, function->language);
+    hash = hash_text(hash, function->interpreter);
+    hash = hash_text(hash, function->import_path);
+    return is_python(function) ? hash_number(hash, owner_of_id(function->id)) : hash;
+}
 
 bool definition_init(struct definition *definition, const struct code_table *codes,
                      const struct msg_function *message, struct error *err)
@@ -12,7 +22,8 @@ bool definition_init(struct definition *definition, const struct code_table *cod
     if (!code)
         return fail(err, TREADLE_PROTOCOL, "the code of '%s' has not been sent", message->name);
     code_retain(code);
-    *definition = (struct definition){.message = *message, .code = code};
+    *definition = (struct definition){
+        .message = *message, .code = code, .runtime_hash = hash_runtime(message)};
 
     struct bytes closure = {0};
     bool has_closure = bytes_append(&closure, message->closure.data, message->closure.size);

@@ -20,6 +20,7 @@ struct code_table;
 struct definition {
     struct msg_function message; /* whose texts and closure the definition owns */
     struct code *code;           /* of which the definition is one user */
+    uint64_t runtime_hash;       /* the same for all functions that can share an executor */
 };
 
 /* Whether the function runs a command. Its code is then an encoded `context` message. */

@@ -59,6 +59,7 @@ void worker_core_destroy(struct worker_core *core)
 {
     assignment_revoke_all(&core->pipeline);
     memory_free(&core->memory);
+    executors_free(&core->executors);
     attempt_table_free(&core->attempts);
     definitions_free(&core->definitions);
     context_free(&core->context);
@@ -71,8 +72,11 @@ void worker_core_destroy(struct worker_core *core)
 /* The scheduler has already revoked the function's attempts. */
 static void on_forget_function(struct worker_core *core, uint64_t id)
 {
+    const struct task_function *function = definitions_get(&core->definitions, id);
+    if (!function)
+        return;
+    executors_forget_function(&core->executors, function);
     definitions_remove(&core->definitions, id);
-    executors_forget_function(&core->executors, id);
 }
 
 static void on_forecast(struct worker_core *core, struct numbers pairs)
@@ -224,6 +228,7 @@ static bool on_executor_sent(struct worker_core *core, uint64_t id, struct span 
                              struct error *err)
 {
     struct executor_receiver receiver = {core, executors_get(&core->executors, id)};
+    executor_review_soon(receiver.executor);
     return message_each(&core->decoder, messages, on_executor_message, &receiver, err);
 }
 
@@ -323,6 +328,13 @@ struct bytes *worker_outbox(struct worker_core *core)
 struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor)
 {
     return &executors_get(&core->executors, executor)->outboxes;
+}
+
+uint64_t worker_next_recipient(struct worker_core *core)
+{
+    const struct executor *executor =
+        list_pop(&core->executors.index.recipients, struct executor, entries.recipient);
+    return executor ? executor->id : 0;
 }
 
 uint64_t worker_deadline(const struct worker_core *core)

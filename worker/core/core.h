@@ -100,6 +100,12 @@ struct bytes *worker_outbox(struct worker_core *core);
 /* The outboxes of an executor, which last until its EXECUTOR_EXITED. */
 struct executor_outboxes *worker_executor_outboxes(struct worker_core *core, uint64_t executor);
 
+/*
+ * Returns the id of an executor whose outboxes have grown since it was last returned, or 0 if there
+ * is none. The driver must itself remember those whose outboxes it could not empty.
+ */
+uint64_t worker_next_recipient(struct worker_core *core);
+
 /* When the next turn must end even if no event comes, or NEVER. */
 uint64_t worker_deadline(const struct worker_core *core);
 

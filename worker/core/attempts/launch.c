@@ -103,9 +103,9 @@ void launch_issue(struct pipeline *pipeline, struct lane *lane, struct attempt *
     attempt->found_gpu_empty = finds_gpu_empty(pipeline, attempt);
     attempt->started_at = NEVER;
     executor_limit_memory(pipeline->executors, lane->executor, attempt->host_memory);
-    executor_send_function(lane->executor, &attempt->function->definition);
+    executor_send_function(lane->executor, attempt->function);
 
-    struct bytes *work = &lane->executor->outboxes.work;
+    struct bytes *work = &executor_outboxes(lane->executor)->work;
     for (uint32_t i = 0; i < attempt->input_count; i++)
         send_operand(work, attempt, i);
     struct msg_run run = run_message_for(attempt);

@@ -18,15 +18,42 @@ void executors_init(struct executors *executors, struct worker_context *context,
 {
     *executors = (struct executors){.context = context, .attempts = attempts};
     list_init(&executors->all);
+    executor_index_init(&executors->index);
+}
+
+void executors_free(struct executors *executors)
+{
+    executor_index_free(&executors->index);
 }
 
 struct executor *executors_get(const struct executors *executors, uint64_t id)
 {
-    list_each(executor, &executors->all, struct executor, entry)
-        if (executor->id == id)
-            return executor;
-    assert(!"the driver names only executors that exist");
-    return NULL;
+    struct executor *executor = map_get(&executors->index.by_id, id);
+    assert(executor); /* the driver names only executors that exist */
+    return executor;
+}
+
+static bool are_of_one_python_program(const struct msg_function *a, const struct msg_function *b)
+{
+    return is_python(a) && is_python(b) && owner_of_id(a->id) == owner_of_id(b->id);
+}
+
+/* Whether the first has a later generation of the same client's modules. */
+static bool succeeds(const struct executor *executor, const struct executor *other)
+{
+    return executor->runtime.generation > other->runtime.generation &&
+           are_of_one_python_program(&executor->runtime, &other->runtime);
+}
+
+/* Generations are seldom mixed, and these flags spare all other executors a search in each turn. */
+static void note_generations(struct executors *executors, struct executor *added)
+{
+    list_each(other, &executors->all, struct executor, entry) {
+        if (succeeds(added, other))
+            added->has_predecessor = other->has_had_successor = true;
+        else if (succeeds(other, added))
+            other->has_predecessor = added->has_had_successor = true;
+    }
 }
 
 void executors_add(struct executors *executors, const struct attempt *attempt)
@@ -48,9 +75,12 @@ void executors_add(struct executors *executors, const struct attempt *attempt)
     executor->is_cpu_only = attempt->is_cpu_task;
     executor->cpus = attempt->cpus;
     executor->kill_at = NEVER;
+    executor->first_launch_at = NEVER;
     executor->idle_since = context->now;
     room_request_init(&executor->lease.request);
+    note_generations(executors, executor);
     list_push_back(&executors->all, &executor->entry);
+    executor_index_add(&executors->index, executor, attempt);
 
     context_add_action(context, (struct worker_action){.kind = START_EXECUTOR,
                                                        .id = executor->id,
@@ -66,6 +96,7 @@ void executor_on_started(struct executors *executors, struct executor *executor,
     const struct worker_options *options = &executors->context->options;
     executor->state = EXECUTOR_RUNNING;
     executor->claims = claims;
+    executor_index_update(executor);
     const char *device = executor->is_cpu_only ? "cpu" : options->device;
     uint64_t spin = executor->is_cpu_only ? 0 : options->spin; /* its core is for the next task */
     SEND_TO_EXECUTOR(executor, start_executor, .device = device, .worker = options->name,
@@ -87,8 +118,9 @@ void executor_remove(struct executor *executor)
     assert(executor->slabs.count == 0 && executor->retained_blocks.count == 0);
     assert(executor->results.count == 0);
     list_remove(&executor->entry);
+    executor_index_remove(executor);
     map_free(&executor->functions);
-    vec_free(&executor->codes);
+    digest_map_free(&executor->codes);
     bytes_free(&executor->outboxes.control);
     bytes_free(&executor->outboxes.work);
     free((char *)executor->runtime.language);
@@ -98,11 +130,6 @@ void executor_remove(struct executor *executor)
 }
 
 /* ---- Runtimes ---- */
-
-static bool are_of_one_python_program(const struct msg_function *a, const struct msg_function *b)
-{
-    return is_python(a) && is_python(b) && owner_of_id(a->id) == owner_of_id(b->id);
-}
 
 static bool have_same_runtime(const struct msg_function *a, const struct msg_function *b)
 {
@@ -126,43 +153,53 @@ bool executor_can_run(const struct executor *executor, const struct task_functio
 
 bool executor_has_busy_successor(const struct executors *executors, const struct executor *executor)
 {
-    list_each(other, &executors->all, struct executor, entry) {
-        bool is_newer = other->runtime.generation > executor->runtime.generation;
-        if (is_newer && other->in_flight > 0 &&
-            are_of_one_python_program(&other->runtime, &executor->runtime))
+    list_each(other, &executors->all, struct executor, entry)
+        if (other->in_flight > 0 && succeeds(other, executor))
             return true;
-    }
     return false;
+}
+
+void executor_review_predecessors(struct executors *executors, struct executor *executor)
+{
+    executor->has_predecessor = false;
+    list_each(other, &executors->all, struct executor, entry) {
+        if (succeeds(executor, other)) {
+            executor->has_predecessor = true;
+            executor_review_soon(other);
+        }
+    }
 }
 
 /* ---- Functions ---- */
 
-static bool has_code(const struct executor *executor, const struct code *code)
+/* The executor itself stands for "present" in its sets, since any value but NULL will do. */
+void executor_send_function(struct executor *executor, struct task_function *function)
 {
-    vec_each(hash, &executor->codes)
-        if (memcmp(hash, &code->hash, sizeof *hash) == 0)
-            return true;
-    return false;
-}
-
-void executor_send_function(struct executor *executor, const struct definition *function)
-{
-    if (map_get(&executor->functions, function->message.id))
+    const struct msg_function *message = &function->definition.message;
+    if (map_get(&executor->functions, message->id))
         return;
-    const struct code *code = function->code;
-    if (!has_code(executor, code)) {
-        must(code_encode(&executor->outboxes.control, &code->hash, bytes_span(&code->contents)));
-        must(vec_push(&executor->codes, code->hash));
+    struct bytes *control = &executor_outboxes(executor)->control;
+    const struct code *code = function->definition.code;
+    if (!digest_map_get(&executor->codes, code->hash.bytes)) {
+        must(code_encode(control, &code->hash, bytes_span(&code->contents)));
+        must(digest_map_add(&executor->codes, code->hash.bytes, executor));
     }
-    must(message_encode(&executor->outboxes.control, MSG_function, &function->message));
-    must(map_put(&executor->functions, function->message.id, executor)); /* any value but NULL */
+    must(message_encode(control, MSG_function, message));
+    must(map_put(&executor->functions, message->id, executor));
+    must(vec_push(&function->holders, executor->id));
 }
 
-void executors_forget_function(struct executors *executors, uint64_t id)
+void executors_forget_function(struct executors *executors, const struct task_function *function)
 {
-    list_each(executor, &executors->all, struct executor, entry)
-        if (map_remove(&executor->functions, id))
-            SEND_TO_EXECUTOR(executor, forget_function, .id = id);
+    uint64_t id = function->definition.message.id;
+    vec_each(holder, &function->holders) {
+        struct executor *executor = map_get(&executors->index.by_id, *holder);
+        if (!executor) /* it has exited */
+            continue;
+        map_remove(&executor->functions, id);
+        SEND_TO_EXECUTOR(executor, forget_function, .id = id);
+        executor_review_soon(executor);
+    }
 }
 
 /* ---- Memory ---- */

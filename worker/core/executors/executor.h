@@ -7,6 +7,7 @@
 #include "common/base/list.h"
 #include "common/base/map.h"
 #include "proto/codec/definition.h"
+#include "worker/core/executors/executor_index.h"
 #include "worker/core/model/attempt.h"
 #include "worker/core/model/context.h"
 #include "worker/core/model/definitions.h"
@@ -38,6 +39,7 @@ struct trim_state {
 
 struct executor {
     struct list entry; /* in executors.all */
+    struct executor_entries entries;
     uint64_t id;
     enum executor_state state;
     /* The fields of its first function that decide which others it can run. It owns the strings. */
@@ -52,16 +54,19 @@ struct executor {
     struct error fatal_error; /* why it is exiting, if it has reported that */
     bool lacks_gpu_memory;    /* that reason is a full GPU */
     bool is_spent;            /* it takes no more launches, and retires once it is idle */
+    bool has_had_successor;   /* an executor of a later generation has existed beside it */
+    bool has_predecessor;     /* one of an earlier generation may still exist */
 
     /* What it has been sent. */
-    struct map functions; /* a set of ids */
-    VEC(struct code_hash) codes;
+    struct map functions;    /* a set of ids */
+    struct digest_map codes; /* a set of hashes */
 
     /* Its launches, which lane.c keeps track of. */
     struct lane *lanes[LANE_COUNT]; /* created in order, as they are needed */
     size_t in_flight;               /* launches that it has not reported as finished */
     size_t revoked_count;           /* those of them that were revoked too late to be taken back */
     uint64_t idle_since;            /* when its last launch finished, or it was created */
+    uint64_t first_launch_at;       /* or NEVER */
     uint64_t finished_count;        /* launches that it has reported as finished */
     bool has_cpu_launch;  /* since it was last idle: a launch that keeps its one thread busy */
     bool has_lone_launch; /* since it was last idle: a launch that must run alone */
@@ -77,15 +82,30 @@ struct executor {
 struct executors {
     struct worker_context *context;
     const struct attempt_table *attempts;
-    struct list all;     /* oldest first */
-    uint64_t busy_share; /* the sum of all lanes' shares; at most WHOLE_SHARE */
+    struct list all;         /* oldest first */
+    uint64_t busy_share;     /* the sum of all lanes' shares; at most WHOLE_SHARE */
+    struct lane *whole_lane; /* the lane that takes the whole worker, or NULL */
+    struct executor_index index;
 };
 
+/* Returns the executor's outboxes, for the caller to append to, and has the driver send them. */
+static inline struct executor_outboxes *executor_outboxes(struct executor *executor)
+{
+    struct executor_entries *entries = &executor->entries;
+    if (list_is_empty(&entries->recipient))
+        list_push_back(&entries->index->recipients, &entries->recipient);
+    return &executor->outboxes;
+}
+
 /* Queues a control message: SEND_TO_EXECUTOR(executor, stop, .launch = 7). */
-#define SEND_TO_EXECUTOR(executor, ...) must(ENCODE(&(executor)->outboxes.control, __VA_ARGS__))
+#define SEND_TO_EXECUTOR(executor, ...) \
+    must(ENCODE(&executor_outboxes(executor)->control, __VA_ARGS__))
 
 void executors_init(struct executors *executors, struct worker_context *context,
                     const struct attempt_table *attempts);
+
+/* Every executor must have been removed. */
+void executors_free(struct executors *executors);
 
 /* Returns the executor with this id, which must exist. */
 struct executor *executors_get(const struct executors *executors, uint64_t id);
@@ -142,11 +162,14 @@ void executor_limit_memory(struct executors *executors, struct executor *executo
 bool executor_has_busy_successor(const struct executors *executors,
                                  const struct executor *executor);
 
+/* Asks for a review of the executors that have an earlier generation of the same modules. */
+void executor_review_predecessors(struct executors *executors, struct executor *executor);
+
 /* Sends the executor a function and its code, leaving out whatever it has already. */
-void executor_send_function(struct executor *executor, const struct definition *function);
+void executor_send_function(struct executor *executor, struct task_function *function);
 
 /* Makes each executor that has this function forget it. */
-void executors_forget_function(struct executors *executors, uint64_t id);
+void executors_forget_function(struct executors *executors, const struct task_function *function);
 
 /*
  * Asks each executor for the rest of its lease. Returns true if some lease will come back soon,

@@ -37,6 +37,10 @@ static void set_share(struct executors *executors, struct lane *lane, uint64_t s
     assert(executors->busy_share >= lane->share);
     executors->busy_share = executors->busy_share - lane->share + share;
     lane->share = share;
+    if (share == WHOLE_SHARE)
+        executors->whole_lane = lane;
+    else if (executors->whole_lane == lane)
+        executors->whole_lane = NULL;
     assert(executors->busy_share <= WHOLE_SHARE);
 }
 
@@ -52,11 +56,14 @@ void lane_push(struct executors *executors, struct lane *lane, struct attempt *a
     lane->attempts[attempt->launch % LAUNCH_WINDOW] = attempt;
     set_share(executors, lane, max_u64(lane->share, attempt->share));
 
-    executor->in_flight++;
+    if (executor->in_flight++ == 0 && executor->has_predecessor)
+        executor_review_predecessors(executors, executor);
     if (!lane_runs_on_stream(executors, attempt))
         executor->has_cpu_launch = true;
     if (attempt_runs_alone(attempt))
         executor->has_lone_launch = true;
+    executor->first_launch_at = min_u64(executor->first_launch_at, executors->context->now);
+    executor_index_update(executor);
 }
 
 struct attempt *lane_pop(struct executors *executors, struct lane *lane)
@@ -76,6 +83,7 @@ struct attempt *lane_pop(struct executors *executors, struct lane *lane)
         executor->has_cpu_launch = false;
         executor->has_lone_launch = false;
     }
+    executor_index_update(executor);
     if (!attempt)
         return NULL;
 
@@ -104,6 +112,7 @@ void lane_note_revoked(const struct attempt *attempt)
     struct executor *executor = attempt->lane->executor;
     assert(attempt->is_revoked);
     executor->revoked_count++;
+    executor_review_soon(executor);
 }
 
 struct attempt *lanes_find(const struct executor *executor, uint64_t launch)

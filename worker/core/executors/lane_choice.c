@@ -19,22 +19,15 @@ static bool executor_accepts(const struct executor *executor, const struct attem
 
 static struct lane *choose_idle_lane(struct executors *executors, const struct attempt *attempt)
 {
-    list_each(executor, &executors->all, struct executor, entry) {
-        bool can_share = lane_runs_on_stream(executors, attempt) && !executor->has_cpu_launch;
-        if (executor_accepts(executor, attempt) && (executor->in_flight == 0 || can_share))
-            return lane_open_idle(executor);
-    }
-    lifecycle_request_executor(executors, attempt);
-    return NULL;
-}
+    if (lane_runs_on_stream(executors, attempt))
+        list_each(executor, &executors->index.streaming, struct executor, entries.state)
+            if (executor_accepts(executor, attempt))
+                return lane_open_idle(executor);
 
-/* Returns the lane that takes the whole worker, or NULL if none does. */
-static struct lane *lane_with_whole_share(const struct executors *executors)
-{
-    list_each(executor, &executors->all, struct executor, entry)
-        for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
-            if (executor->lanes[i]->share == WHOLE_SHARE)
-                return executor->lanes[i];
+    struct executor *idle = executor_index_find_idle(&executors->index, attempt);
+    if (idle)
+        return lane_open_idle(idle);
+    lifecycle_request_executor(executors, attempt);
     return NULL;
 }
 
@@ -56,7 +49,7 @@ struct lane *lane_choose(struct executors *executors, const struct attempt *atte
         /* A small share does not queue behind unrelated work: another lane may be free first. */
         if (attempt->share < WHOLE_SHARE)
             return NULL;
-        lane = lane_with_whole_share(executors);
+        lane = executors->whole_lane;
     }
     return lane && can_queue_in(executors, lane, attempt) ? lane : NULL;
 }

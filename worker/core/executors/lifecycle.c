@@ -21,6 +21,7 @@ void lifecycle_retire(struct executors *executors, struct executor *executor)
     assert(executor_is_idle(executor));
     executor->state = EXECUTOR_RETIRING;
     executor->kill_at = executors->context->now + RETIRE_TIMEOUT;
+    executor_index_update(executor);
     SEND_TO_EXECUTOR(executor, retire, );
 }
 
@@ -38,26 +39,13 @@ static size_t executor_limit(const struct worker_options *options, const struct 
 
 void lifecycle_request_executor(struct executors *executors, const struct attempt *attempt)
 {
-    size_t count = 0;
-    bool one_is_leaving = false;
-    struct executor *longest_idle = NULL;
-    list_each(executor, &executors->all, struct executor, entry) {
-        if (executor->is_shell != attempt->is_command ||
-            executor->is_cpu_only != attempt->is_cpu_task)
-            continue;
-        if (executor->state == EXECUTOR_STARTING)
-            return;
-        count++;
-        if (executor_is_leaving(executor))
-            one_is_leaving = true;
-        if (executor_is_idle(executor) &&
-            (!longest_idle || executor->idle_since < longest_idle->idle_since))
-            longest_idle = executor;
-    }
-
-    if (count < executor_limit(&executors->context->options, attempt))
+    const struct executor_kind *kind = executor_index_kind(&executors->index, attempt);
+    if (!list_is_empty(&kind->starting))
+        return;
+    struct executor *longest_idle = list_first(&kind->idle, struct executor, entries.state);
+    if (kind->count < executor_limit(&executors->context->options, attempt))
         executors_add(executors, attempt);
-    else if (longest_idle && !one_is_leaving)
+    else if (longest_idle && list_is_empty(&kind->leaving))
         lifecycle_retire(executors, longest_idle);
 }
 
@@ -121,7 +109,8 @@ static bool is_obsolete(const struct executors *executors, const struct executor
     if (has_lost_client)
         return true;
     /* Its client has reloaded a module, and the work has moved on to a newer executor. */
-    return executor->finished_count > 0 && executor_has_busy_successor(executors, executor);
+    return executor->has_had_successor && executor->finished_count > 0 &&
+           executor_has_busy_successor(executors, executor);
 }
 
 static void retire_if_due(struct executors *executors, struct executor *executor)
@@ -131,26 +120,32 @@ static void retire_if_due(struct executors *executors, struct executor *executor
     if (context->now >= retire_at || is_obsolete(executors, executor))
         lifecycle_retire(executors, executor);
     else
-        context_wake_at(context, retire_at);
+        executor_review_at(executor, retire_at);
 }
 
 static void kill_if_due(struct worker_context *context, struct executor *executor)
 {
     uint64_t kill_at = min_u64(executor->kill_at, stopping_run(context, executor));
     if (context->now < kill_at) {
-        context_wake_at(context, kill_at);
+        executor_review_at(executor, kill_at);
         return;
     }
     executor->state = EXECUTOR_KILLED;
+    executor_index_update(executor);
     context_add_action(context, (struct worker_action){.kind = KILL_EXECUTOR, .id = executor->id});
 }
 
 void lifecycle_run(struct executors *executors)
 {
-    list_each(executor, &executors->all, struct executor, entry) {
+    struct worker_context *context = executors->context;
+    for (;;) {
+        struct executor *executor = executor_index_take_due(&executors->index, context->now);
+        if (!executor)
+            break;
         if (executor_is_idle(executor))
             retire_if_due(executors, executor);
         if (executor->state != EXECUTOR_KILLED)
-            kill_if_due(executors->context, executor);
+            kill_if_due(context, executor);
     }
+    context_wake_at(context, executor_index_deadline(&executors->index));
 }

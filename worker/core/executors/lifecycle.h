@@ -25,5 +25,8 @@ bool lifecycle_retire_one(struct executors *executors, const struct task_functio
 /* Whether such an executor has been asked to exit, or killed, and has not been reaped. */
 bool lifecycle_is_any_leaving(const struct executors *executors);
 
-/* Retires the executors that are no longer of use, and kills those that must stop but have not. */
+/*
+ * Reviews the executors for which that has been asked (executor_index.h). It retires those that are
+ * no longer of use, and kills those that must stop but have not.
+ */
 void lifecycle_run(struct executors *executors);

@@ -14,9 +14,10 @@
 
 static void check_time_limit(struct worker_context *context, struct attempt *attempt)
 {
+    struct executor *executor = attempt->lane->executor;
     if (attempt->started_at == NEVER) {
-        if (!is_claimed(attempt->lane->executor->claims, attempt->launch)) {
-            context_wake_at(context, context->now + START_POLL_INTERVAL);
+        if (!is_claimed(executor->claims, attempt->launch)) {
+            executor_review_at(executor, context->now + START_POLL_INTERVAL);
             return;
         }
         attempt->started_at = context->now;
@@ -24,7 +25,7 @@ static void check_time_limit(struct worker_context *context, struct attempt *att
     uint64_t overdue_at = time_after(attempt->started_at, attempt->time_limit);
     attempt->is_overdue = context->now >= overdue_at;
     if (!attempt->is_overdue)
-        context_wake_at(context, overdue_at);
+        executor_review_at(executor, overdue_at);
 }
 
 /* Returns when to kill the shell executor, or NEVER if the command may go on. */
@@ -55,7 +56,7 @@ static uint64_t start_grace_period(struct worker_context *context, struct attemp
 static uint64_t time_revoked_functions(struct worker_context *context, struct executor *executor)
 {
     /* The executor may enter a revoked function without sending any message. */
-    context_wake_at(context, context->now + REVOKED_GRACE_PERIOD);
+    executor_review_at(executor, context->now + REVOKED_GRACE_PERIOD);
 
     struct attempt *executing = lanes_find(executor, executor->claims->executing);
     uint64_t kill_at = start_grace_period(context, executing);

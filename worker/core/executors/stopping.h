@@ -4,7 +4,7 @@
 #include "worker/core/executors/executor.h"
 
 /*
- * Looks at an executor's running attempts, at the end of each turn. It marks an attempt that is
+ * Looks at an executor's running attempts, when it is reviewed. It marks an attempt that is
  * overdue, and asks a shell executor to stop its command if need be. Returns the time at which the
  * executor must be killed because of one of its attempts, or NEVER.
  */

@@ -11,6 +11,7 @@ static void free_function(struct task_function *function)
     map_each(task, &function->overwriting_tasks, struct overwriting_task)
         free(task);
     map_free(&function->overwriting_tasks);
+    vec_free(&function->holders);
     free(function);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/map.h"
+#include "common/base/vec.h"
 #include "proto/codec/code.h"
 #include "proto/codec/definition.h"
 
@@ -21,6 +22,7 @@ struct task_function {
     struct definition definition;
     enum host_reading host_reading;
     uint64_t allocated_bytes; /* by its last successful run; a guess at what the next will need */
+    VEC(uint64_t) holders;    /* the ids of the executors that have been sent it */
 
     /* What headroom.c has learned from tasks that ran out of memory outside the pool. */
     struct headroom_terms terms;
