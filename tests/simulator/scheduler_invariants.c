@@ -16,6 +16,8 @@
 static const char *check_attempts(const struct worker *worker)
 {
     uint64_t count = 0, time = 0, promised = 0, share = 0, movable = 0, licences = 0;
+    uint64_t cpu_count = 0, cpu_promised = 0;
+    struct host_amounts held = {0};
     list_each(attempt, &worker->attempts, struct attempt, entry) {
         const struct task *task = attempt->task;
         if (task) {
@@ -24,10 +26,16 @@ static const char *check_attempts(const struct worker *worker)
             REQUIRE(placement_can_run(task, worker));
         }
         count++;
-        time += attempt->expected_time;
-        promised += attempt->expected_growth;
-        if (attempt->can_start)
-            share += attempt->share;
+        held.cpus += attempt->held.cpus;
+        held.memory += attempt->held.memory;
+        if (attempt->is_cpu_task) {
+            cpu_count++;
+            cpu_promised += attempt->expected_growth;
+        } else {
+            time += attempt->expected_time;
+            promised += attempt->expected_growth;
+            share += attempt->can_start ? attempt->share : 0;
+        }
         if (!list_is_empty(&attempt->movable_entry))
             movable++;
         if (attempt->task_class)
@@ -36,6 +44,8 @@ static const char *check_attempts(const struct worker *worker)
     }
     REQUIRE(count == worker->attempt_count && time == worker->queued_time);
     REQUIRE(promised == worker->promised_bytes && share == worker->busy_share);
+    REQUIRE(cpu_count == worker->cpu_attempt_count && cpu_promised == worker->cpu_promised_bytes);
+    REQUIRE(held.cpus == worker->member.held.cpus && held.memory == worker->member.held.memory);
     REQUIRE(movable == worker->movable_count);
     vec_each(resource, &worker->resources.list)
         REQUIRE(resource->taken == licences && licences <= resource->amount);

@@ -148,6 +148,16 @@ static bool on_success(struct scheduler *scheduler, struct attempt *attempt,
     return true;
 }
 
+/* Whether the attempt has failed for its size, and a larger worker may have joined. */
+static bool may_fit_elsewhere(const struct scheduler *scheduler, const struct attempt *attempt,
+                              uint64_t footprint)
+{
+    uint64_t largest = scheduler->workers->largest_limit;
+    if (attempt->task_class->needs.device == TREADLE_CPU_WORKER)
+        largest = scheduler->workers->largest_cpu_limit;
+    return footprint > placement_limit(attempt->task, attempt->worker) && footprint <= largest;
+}
+
 /* A failure costs the task a retry only if the task is to blame for it. */
 static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
                        const struct msg_ended *ended)
@@ -156,12 +166,10 @@ static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
     struct task *task = attempt->task;
     /* The signal that stops a worker may have reached its commands too. */
     bool may_have_been_stopped = task && worker->evacuation.is_stopping && !task->runs_once;
-    bool fits_larger_worker = ended->footprint > worker->task_limit &&
-                              ended->footprint <= scheduler->workers->largest_limit;
 
     if (!task || may_have_been_stopped) {
         attempts_requeue(scheduler, attempt);
-    } else if (fits_larger_worker) {
+    } else if (may_fit_elsewhere(scheduler, attempt, ended->footprint)) {
         placement_raise_footprint(task, worker, ended->footprint);
         attempts_requeue(scheduler, attempt);
     } else if (ended->is_unproven) { /* it may not be to blame, yet cannot run again there */
@@ -190,7 +198,8 @@ bool attempt_reports_on_ended(struct scheduler *scheduler, struct worker *worker
     if (!attempt)
         return false;
     worker_stats_on_ended(scheduler, attempt, ended);
-    worker->last_progress = scheduler->now;
+    if (!attempt->is_cpu_task)
+        worker->last_progress = scheduler->now;
     notify_of_inputs(scheduler, attempt);
     if (ended->status == TREADLE_OK)
         return on_success(scheduler, attempt, ended, err);

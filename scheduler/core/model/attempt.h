@@ -9,6 +9,7 @@
 #include "common/base/error.h"
 #include "common/base/id_map.h"
 #include "common/base/list.h"
+#include "scheduler/core/model/host.h"
 #include "scheduler/core/model/scheduler.h"
 
 struct worker;
@@ -35,12 +36,14 @@ struct attempt {
 
     /* What it adds to its worker's totals */
     uint64_t share, expected_time, expected_growth;
+    struct host_amounts held;
 
     /* The memory that its end will free, since it is the last reader of some inputs */
     uint64_t frees_on; /* the id of the worker that has that memory, or 0 */
     uint64_t freed_bytes;
 
     uint64_t since;    /* when it started, if that has been reported; or else when it could start */
+    bool is_cpu_task;  /* it runs beside a GPU's work, and its `share` is of the worker's cores */
     bool can_start;    /* all its inputs exist */
     bool has_started;  /* before the end, this is reported only of a command */
     bool was_recalled; /* its worker has been asked to give it back */

@@ -164,9 +164,26 @@ uint64_t estimate_fetch_time(const struct scheduler *scheduler, const struct tas
     return min_u64(time, LONGEST_ESTIMATE) * stride;
 }
 
+uint64_t estimate_time_left(const struct attempt *attempt, uint64_t now)
+{
+    const struct task *task = attempt->task;
+    uint64_t age = now - min_u64(attempt->since, now);
+    uint64_t mean = task ? task->function->mean_duration : 0;
+    uint64_t left = min_u64(mean > age ? mean - age : age, LONGEST_ESTIMATE);
+    return task && task->time_limit > age ? min_u64(left, task->time_limit - age) : left;
+}
+
+uint64_t estimate_wait_for_core(const struct scheduler *scheduler, const struct worker *worker)
+{
+    list_each(attempt, &worker->attempts, struct attempt, entry)
+        if (attempt->is_cpu_task)
+            return estimate_time_left(attempt, scheduler->now);
+    return 0;
+}
+
 uint64_t estimate_wait(const struct scheduler *scheduler, const struct worker *worker)
 {
-    if (worker->attempt_count == 0)
+    if (worker_device_attempt_count(worker) == 0)
         return 0;
     /* An attempt that has run for longer than was expected may well run as long again. */
     return max_u64(worker->queued_time, scheduler->now - worker->last_progress);

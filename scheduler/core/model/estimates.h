@@ -6,6 +6,7 @@
 
 #include "scheduler/core/model/function.h"
 
+struct attempt;
 struct buffer;
 struct estimates;
 struct replica;
@@ -55,6 +56,16 @@ uint64_t estimate_transfer_time(const struct scheduler *scheduler, const struct 
 /* How long a worker would take to fetch all the inputs of a task that it lacks. */
 uint64_t estimate_fetch_time(const struct scheduler *scheduler, const struct task *task,
                              const struct worker *worker);
+
+/*
+ * How much longer an attempt is expected to take at the time `now`, once it runs. That is what is
+ * left of its function's mean duration, or as long again as it has run if that has passed or is not
+ * known. It is never more than its time limit leaves.
+ */
+uint64_t estimate_time_left(const struct attempt *attempt, uint64_t now);
+
+/* How long it will be until the oldest of a GPU worker's CPU tasks ends; 0 if it has none. */
+uint64_t estimate_wait_for_core(const struct scheduler *scheduler, const struct worker *worker);
 
 /* How long a task that is sent to a worker now would wait behind that worker's attempts. */
 uint64_t estimate_wait(const struct scheduler *scheduler, const struct worker *worker);

@@ -6,32 +6,106 @@
 #include <assert.h>
 #include <search.h>
 
+/* ---- Capacity ---- */
+
+static void read_member(struct host_member *member, const struct msg_join *join)
+{
+    bool is_described = join->cpus > 0;
+    member->offer.cpus = is_described ? min_u64(join->cpus, CPU_LIMIT) : HOST_UNLIMITED;
+    member->offer.memory = is_described ? join->host_memory : HOST_UNLIMITED;
+    member->near_cpus = min_u64(join->near_cpus ? join->near_cpus : join->cpus, CPU_LIMIT);
+    member->disk_limit = join->disk_limit;
+    for (size_t i = 0; i < join->cpu_ids.count; i++)
+        if (join->cpu_ids.items[i] < CPU_SETSIZE)
+            CPU_SET(join->cpu_ids.items[i], &member->cpu_ids);
+}
+
+/*
+ * Every worker reports all that it could use, so the host has as much as the largest offer. Only
+ * cores that are named add up, since workers may be bound to different ones.
+ */
+static void recount_capacity(struct host *host)
+{
+    struct host_amounts most = {0};
+    cpu_set_t named;
+    CPU_ZERO(&named);
+    host->disk_limit = 0;
+    list_each(member, &host->members, struct host_member, entry) {
+        most.cpus = max_u64(most.cpus, member->offer.cpus);
+        most.memory = max_u64(most.memory, member->offer.memory);
+        CPU_OR(&named, &named, &member->cpu_ids);
+        host->disk_limit = saturating_add(host->disk_limit, member->disk_limit);
+    }
+    most.cpus = max_u64(most.cpus, CPU_COUNT(&named));
+    host->capacity = most;
+}
+
+/* ---- Members ---- */
+
 static int compare_names(const void *left, const void *right)
 {
     const struct host *a = left, *b = right;
-    return strcmp(a->name, b->name);
+    int order = strcmp(a->name, b->name);
+    return order != 0 ? order : strcmp(a->allocation, b->allocation);
 }
 
-struct host *host_add_worker(struct host_table *hosts, const char *name)
+static struct host *find_or_create(struct host_table *hosts, const struct msg_join *join)
 {
-    struct host key = {.name = (char *)name};
+    struct host key = {.name = (char *)join->host, .allocation = (char *)join->allocation};
     struct host **found = tfind(&key, &hosts->by_name, compare_names);
-    struct host *host = found ? *found : NULL;
-    if (!host) {
-        host = NEW(struct host);
-        host->name = must_copy_text(name);
-        must(tsearch(host, &hosts->by_name, compare_names) != NULL);
-    }
-    host->worker_count++;
+    if (found)
+        return *found;
+
+    struct host *host = NEW(struct host);
+    host->name = must_copy_text(join->host);
+    host->allocation = must_copy_text(join->allocation);
+    list_init(&host->members);
+    list_init(&host->waiters);
+    must(tsearch(host, &hosts->by_name, compare_names) != NULL);
     return host;
 }
 
-void host_remove_worker(struct host_table *hosts, struct host *host)
+struct host *host_add_member(struct host_table *hosts, struct host_member *member,
+                             const struct msg_join *join)
 {
-    assert(host->worker_count > 0);
-    if (--host->worker_count > 0)
+    struct host *host = find_or_create(hosts, join);
+    read_member(member, join);
+    list_push_back(&host->members, &member->entry);
+    host->worker_count++;
+    recount_capacity(host);
+    return host;
+}
+
+void host_remove_member(struct host_table *hosts, struct host *host, struct host_member *member)
+{
+    assert(host->worker_count > 0 && host_amounts_are_zero(member->held));
+    list_remove(&member->entry);
+    if (--host->worker_count > 0) {
+        recount_capacity(host);
         return;
+    }
+    assert(list_is_empty(&host->waiters));
     tdelete(host, &hosts->by_name, compare_names);
     free(host->name);
+    free(host->allocation);
     free(host);
+}
+
+/* ---- Holding ---- */
+
+void host_take(struct host *host, struct host_member *member, struct host_amounts amounts)
+{
+    host->held.cpus += amounts.cpus;
+    host->held.memory += amounts.memory;
+    member->held.cpus += amounts.cpus;
+    member->held.memory += amounts.memory;
+}
+
+void host_give_back(struct host *host, struct host_member *member, struct host_amounts amounts)
+{
+    assert(member->held.cpus >= amounts.cpus && member->held.memory >= amounts.memory);
+    host->held.cpus -= amounts.cpus;
+    host->held.memory -= amounts.memory;
+    member->held.cpus -= amounts.cpus;
+    member->held.memory -= amounts.memory;
 }

@@ -1,11 +1,45 @@
-/* A host is a machine on which workers run. Workers that report one host name share one record. */
+/*
+ * A host is the cores, RAM and spill disk that some workers share. Those are the workers that name
+ * the same machine and the same allocation of it, such as a Slurm job.
+ */
 #pragma once
 
-#include "common/base/base.h"
+#include "common/base/list.h"
+#include "proto/codec/message.h"
+
+#include <sched.h>
+
+/* So much of a host's cores and RAM. */
+struct host_amounts {
+    uint64_t cpus, memory;
+};
+
+/* Stands for an amount of which no worker has said how much there is. */
+#define HOST_UNLIMITED UINT64_MAX
+
+/* A worker's place on its host, and what its `join` has said that it can use there. */
+struct host_member {
+    struct list entry;         /* in host->members */
+    struct host_amounts offer; /* the most that its own tasks may hold together */
+    cpu_set_t cpu_ids;         /* empty if it cannot name its cores */
+    uint64_t near_cpus;        /* how many of its cores are near its GPU */
+    uint64_t disk_limit;
+
+    struct host_amounts held; /* by its attempts */
+};
 
 struct host {
-    char *name;
+    char *name, *allocation;
+    struct list members; /* in the order of joining */
     size_t worker_count;
+
+    struct host_amounts capacity;
+    uint64_t disk_limit; /* the most that its workers may spill together */
+
+    /* By all its workers' attempts. A worker's leaving may take `capacity` below this. */
+    struct host_amounts held;
+
+    struct list waiters; /* workers that have passed over a task for want of cores or RAM */
 };
 
 /* A zeroed one is empty. */
@@ -13,8 +47,36 @@ struct host_table {
     void *by_name; /* a search tree */
 };
 
-/* Counts one more worker on the host of that name, which is created if it is new. */
-struct host *host_add_worker(struct host_table *hosts, const char *name);
+/* Fills in a zeroed `member`, and adds it to the host that `join` names, which may be new. */
+struct host *host_add_member(struct host_table *hosts, struct host_member *member,
+                             const struct msg_join *join);
 
-/* Counts one worker fewer, and frees the host if that was its last. */
-void host_remove_worker(struct host_table *hosts, struct host *host);
+/* Removes a member that holds nothing, and frees the host if that was its last. */
+void host_remove_member(struct host_table *hosts, struct host *host, struct host_member *member);
+
+/* Counts `amounts` as held by one of the member's attempts, and as no longer held. */
+void host_take(struct host *host, struct host_member *member, struct host_amounts amounts);
+void host_give_back(struct host *host, struct host_member *member, struct host_amounts amounts);
+
+static inline bool host_amounts_are_zero(struct host_amounts amounts)
+{
+    return amounts.cpus == 0 && amounts.memory == 0;
+}
+
+/* What is left of `whole` beside `part`, which may be the larger. */
+static inline struct host_amounts host_amounts_beside(struct host_amounts whole,
+                                                      struct host_amounts part)
+{
+    return (struct host_amounts){.cpus = whole.cpus - min_u64(part.cpus, whole.cpus),
+                                 .memory = whole.memory - min_u64(part.memory, whole.memory)};
+}
+
+/* What another attempt of the member could take now. */
+static inline struct host_amounts host_free_for(const struct host *host,
+                                                const struct host_member *member)
+{
+    struct host_amounts shared = host_amounts_beside(host->capacity, host->held);
+    struct host_amounts own = host_amounts_beside(member->offer, member->held);
+    return (struct host_amounts){.cpus = min_u64(shared.cpus, own.cpus),
+                                 .memory = min_u64(shared.memory, own.memory)};
+}

@@ -7,6 +7,8 @@ static bool is_valid(const struct msg_needs *message, bool needs_gpu)
 {
     if (needs_gpu && message->device == TREADLE_CPU_WORKER)
         return false;
+    if (message->cpus > CPU_LIMIT)
+        return false;
     return message->device <= TREADLE_CPU_WORKER && message->share <= WHOLE_SHARE &&
            message->workers.count <= WORKER_LIST_LIMIT && message->gpus <= GANG_LIMIT;
 }
@@ -30,6 +32,7 @@ static bool copy_needs(struct needs *needs, const struct msg_needs *message, boo
     } else if (message->share > 0) {
         needs->share = max_u64(message->share, WHOLE_SHARE / CONCURRENCY_LIMIT);
     }
+    needs->host = (struct host_amounts){.cpus = message->cpus, .memory = message->host_memory};
     for (size_t i = 0; i < message->workers.count; i++)
         must(vec_push(&needs->workers, must_copy_text(message->workers.items[i])));
     return resources_read(&needs->resources, message->resources, message->amounts, err);
@@ -81,8 +84,25 @@ static bool allows_name(const struct needs *needs, const struct worker *worker)
 
 static bool allows_device(const struct needs *needs, const struct worker *worker)
 {
-    treadle_device other_device = worker->is_gpu ? TREADLE_CPU_WORKER : TREADLE_GPU_WORKER;
-    return needs->device != other_device;
+    if (needs->device == TREADLE_CPU_WORKER)
+        return !worker->is_gpu || worker->runs_cpu_tasks;
+    return needs->device != TREADLE_GPU_WORKER || worker->is_gpu;
+}
+
+static enum obstacle host_obstacle(const struct needs *needs, const struct worker *worker)
+{
+    struct host_amounts wanted = needs_held_on(needs, worker);
+    if (host_amounts_are_zero(wanted))
+        return OBSTACLE_NONE;
+    if (wanted.cpus > worker->member.offer.cpus)
+        return OBSTACLE_CORES_LACKING;
+    if (wanted.memory > worker->member.offer.memory)
+        return OBSTACLE_RAM_LACKING;
+
+    struct host_amounts unheld = host_free_for(worker->host, &worker->member);
+    if (wanted.memory > unheld.memory)
+        return OBSTACLE_RAM_IN_USE;
+    return wanted.cpus > unheld.cpus ? OBSTACLE_CORES_IN_USE : OBSTACLE_NONE;
 }
 
 static enum obstacle resource_obstacle(const struct resource *need, const struct worker *worker)
@@ -103,7 +123,7 @@ enum obstacle needs_obstacle(const struct needs *needs, const struct worker *wor
     if (!allows_device(needs, worker))
         return OBSTACLE_DEVICE;
 
-    enum obstacle worst = OBSTACLE_NONE;
+    enum obstacle worst = host_obstacle(needs, worker);
     vec_each(need, &needs->resources.list) {
         enum obstacle obstacle = resource_obstacle(need, worker);
         if (obstacle >= worst)

@@ -15,6 +15,7 @@ struct needs {
     uint64_t gpus;       /* how many whole workers of one host it takes, if more than one; or 0 */
     VEC(char *) workers; /* the names of the only workers that may run it; empty for any */
     struct resources resources;
+    struct host_amounts host; /* what it has asked for; see needs_held_on() */
 
     uint64_t bound_worker; /* if there is one name: the id of the worker that last had it */
 };
@@ -32,6 +33,22 @@ void needs_free(struct needs *needs);
 /* Fails if needs_read() would. */
 bool needs_check(struct span encoded, bool lacks_cpu_version, struct error *err);
 
+/* Whether the task would run on that worker's cores, beside the work of its GPU. */
+static inline bool needs_make_cpu_task(const struct needs *needs, const struct worker *worker)
+{
+    return needs->device == TREADLE_CPU_WORKER && worker->is_gpu;
+}
+
+/* What the task would hold of that worker's host. Beside a GPU, it holds at least one core. */
+static inline struct host_amounts needs_held_on(const struct needs *needs,
+                                                const struct worker *worker)
+{
+    struct host_amounts held = needs->host;
+    if (held.cpus == 0 && needs_make_cpu_task(needs, worker))
+        held.cpus = 1;
+    return held;
+}
+
 /*
  * What keeps a worker from running a task, from the worst obstacle to the least. The order decides
  * which workers a need applies to, and whether a task waits for it.
@@ -43,9 +60,13 @@ enum obstacle {
 
     /* From here on, they apply only to the worker that runs the task. */
     OBSTACLE_RESOURCE_LACKING,
+    OBSTACLE_CORES_LACKING,
+    OBSTACLE_RAM_LACKING,
 
-    /* From here on, they go away as the worker's other tasks end. */
+    /* From here on, they go away as other tasks end. */
     OBSTACLE_RESOURCE_IN_USE,
+    OBSTACLE_RAM_IN_USE,
+    OBSTACLE_CORES_IN_USE,
 
     OBSTACLE_NONE
 };
@@ -91,8 +112,11 @@ static inline bool needs_are_accepted(const struct needs *needs, const struct wo
     return needs_are_bound(needs) && !worker->availability.is_draining;
 }
 
-/* The share of that worker which the task would take. */
+/* The share of that worker which the task would take or, beside a GPU, of that worker's cores. */
 static inline uint64_t needs_share_on(const struct needs *needs, const struct worker *worker)
 {
+    if (needs_make_cpu_task(needs, worker))
+        return max_u64(needs_held_on(needs, worker).cpus * WHOLE_SHARE / worker->member.offer.cpus,
+                       1);
     return needs->share ? needs->share : worker->default_share;
 }

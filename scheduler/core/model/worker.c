@@ -33,6 +33,7 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
     list_init(&worker->woken_entry);
     list_init(&worker->victim_entry);
     list_init(&worker->rotation_entry);
+    list_init(&worker->waiter_entry);
     worker->problem = must_copy_text("");
     return worker;
 }
@@ -51,16 +52,28 @@ static uint64_t read_default_share(uint64_t share)
     return share ? max_u64(share, WHOLE_SHARE / CONCURRENCY_LIMIT) : WHOLE_SHARE;
 }
 
+static void note_limits(struct worker_table *workers, const struct worker *worker)
+{
+    workers->smallest_limit = min_u64(workers->smallest_limit, worker->task_limit);
+    workers->largest_limit = max_u64(workers->largest_limit, worker->task_limit);
+    if (worker->is_gpu && !worker->runs_cpu_tasks)
+        return;
+    uint64_t cpu_limit = worker->is_gpu ? worker->host_limit : worker->task_limit;
+    workers->smallest_limit = min_u64(workers->smallest_limit, cpu_limit);
+    workers->largest_cpu_limit = max_u64(workers->largest_cpu_limit, cpu_limit);
+}
+
 void worker_mark_joined(struct scheduler *scheduler, struct worker *worker,
                         const struct msg_join *join)
 {
     struct worker_table *workers = scheduler->workers;
     assert(!worker_by_name(scheduler, worker->peer.name));
-    worker->host = host_add_worker(&workers->hosts, join->host);
+    worker->host = host_add_member(&workers->hosts, &worker->member, join);
     worker->device = must_copy_text(join->device);
     worker->device_id = must_copy_text(join->device_id);
     worker->address = must_copy_text(join->address);
     worker->is_gpu = join->is_gpu;
+    worker->runs_cpu_tasks = join->is_gpu && join->cpus > 0 && join->host_limit > 0;
     worker->memory_limit = join->memory_limit;
     worker->task_limit = max_u64(join->task_limit, join->memory_limit);
     worker->host_object_limit = join->is_gpu ? join->host_limit : 0;
@@ -68,8 +81,8 @@ void worker_mark_joined(struct scheduler *scheduler, struct worker *worker,
     worker->warning = must_copy_text(join->warning);
     worker->default_share = read_default_share(join->default_share);
 
-    workers->smallest_limit = min_u64(workers->smallest_limit, worker->task_limit);
-    workers->largest_limit = max_u64(workers->largest_limit, worker->task_limit);
+    note_limits(workers, worker);
+    worker_wake_host_waiters(scheduler, worker->host); /* it may have brought more cores */
     workers->count++;
     list_push_back(&workers->joined, &worker->entry);
     must(tsearch(&worker->peer, &workers->by_name, compare_names) != NULL);
@@ -85,6 +98,7 @@ void worker_unlist(struct scheduler *scheduler, struct worker *worker)
     list_remove(&worker->woken_entry);
     list_remove(&worker->victim_entry);
     list_remove(&worker->rotation_entry);
+    list_remove(&worker->waiter_entry);
 }
 
 void worker_destroy(struct scheduler *scheduler, struct worker *worker)
@@ -92,7 +106,7 @@ void worker_destroy(struct scheduler *scheduler, struct worker *worker)
     assert(worker->attempt_count == 0 && worker->backlog == 0 && worker->replica_count == 0);
     assert(list_is_empty(&worker->victim_entry) && list_is_empty(&worker->woken_entry));
     if (worker->host)
-        host_remove_worker(&scheduler->workers->hosts, worker->host);
+        host_remove_member(&scheduler->workers->hosts, worker->host, &worker->member);
     map_free(&worker->functions);
     map_each(count, &worker->code_uses, size_t)
         free(count);
@@ -121,6 +135,12 @@ struct worker *worker_by_name(const struct scheduler *scheduler, const char *nam
     struct peer key = {.name = (char *)name};
     struct peer **found = tfind(&key, &scheduler->workers->by_name, compare_names);
     return found ? worker_of_peer(*found) : NULL;
+}
+
+void worker_wake_host_waiters(struct scheduler *scheduler, struct host *host)
+{
+    while (!list_is_empty(&host->waiters))
+        worker_wake(scheduler, list_pop(&host->waiters, struct worker, waiter_entry));
 }
 
 const char *worker_state_name(const struct worker *worker)

@@ -36,9 +36,10 @@ struct worker_evacuation {
 /* Whether a worker is looking for tasks. Kept by policy/dispatch.h. */
 struct worker_dispatch {
     enum dispatch_state {
-        DISPATCH_FULL,    /* it can take no task until something wakes it */
-        DISPATCH_AWAKE,   /* it is to look for a task in this turn */
-        DISPATCH_RESTING, /* it has room, but found no task */
+        DISPATCH_FULL,          /* it can take no task until something wakes it */
+        DISPATCH_AWAKE,         /* it is to look for a task in this turn */
+        DISPATCH_RESTING,       /* it has room, but found no task */
+        DISPATCH_RESTING_CORES, /* its device is full, and it found no CPU task */
     } state;
     struct heap_node heap_node; /* in the heap of awake or of resting workers */
     bool has_refused; /* it passed over a task when it last looked, perhaps for want of memory */
@@ -52,6 +53,7 @@ struct worker {
     struct host *host;
     char *device, *device_id, *address;
     bool is_gpu;
+    bool runs_cpu_tasks;        /* beside its GPU's work, for which it has cores and host memory */
     uint64_t memory_limit;      /* the size of pool beyond which it spills */
     uint64_t task_limit;        /* the most of its pool that one task or buffer may take */
     uint64_t host_limit;        /* the most that `usage.host_bytes` may be */
@@ -92,13 +94,18 @@ struct worker {
     struct list attempts; /* oldest first */
     struct list movable;  /* those of its attempts that could be recalled and run elsewhere */
     size_t attempt_count, movable_count;
+    size_t cpu_attempt_count;    /* how many of its attempts are CPU tasks beside its GPU */
+    uint64_t cpu_promised_bytes; /* how much host memory those are expected to add */
+
+    /* The same module keeps these. The first three leave out the CPU tasks. */
     uint64_t queued_time;    /* how long all its attempts are expected to take */
     uint64_t busy_share;     /* the sum of the shares of the attempts that have all their inputs */
     uint64_t promised_bytes; /* how much memory its attempts are expected to add */
     uint64_t freeing_bytes;  /* its memory that attempts on any worker will free by ending */
     uint64_t freeing_client; /* the id of the last client whose attempt added to that */
 
-    /* When the worker last reported the end of an attempt, or ceased to be idle */
+    /* When the worker last reported the end of an attempt on its device, or that ceased to be idle
+     */
     uint64_t last_progress;
 
     /* An attempt that has the worker to itself, as a gang's member or until it is sent; or NULL */
@@ -121,6 +128,9 @@ struct worker {
     struct list woken_entry, victim_entry; /* in workers->woken, and workers->victims */
     struct list rotation_entry; /* in the order in which data/replication.h tries workers */
     struct worker_stats *stats; /* the monitor's record; NULL until it has joined */
+
+    struct list waiter_entry;  /* in host->waiters */
+    struct host_member member; /* of `host` */
 };
 
 struct worker_table {
@@ -128,7 +138,10 @@ struct worker_table {
     size_t count;       /* of those */
     void *by_name;      /* a search tree of the same workers */
     struct host_table hosts;
-    uint64_t smallest_limit, largest_limit; /* of the task limits of all that have ever joined */
+
+    /* Of the memory that one task may take, on all the workers that have ever joined */
+    uint64_t smallest_limit, largest_limit;
+    uint64_t largest_cpu_limit; /* for a task that asks for the CPU */
 
     struct list woken;   /* workers that may be able to take a task, for policy/dispatch.h */
     struct list victims; /* workers that may have tasks to spare, for policy/steal.h */
@@ -180,6 +193,15 @@ static inline void worker_wake(struct scheduler *scheduler, struct worker *worke
         list_push_back(&scheduler->workers->woken, &worker->woken_entry);
 }
 
+/* Has the worker woken when cores or RAM come free on its host. */
+static inline void worker_wait_for_host(struct worker *worker)
+{
+    if (list_is_empty(&worker->waiter_entry))
+        list_push_back(&worker->host->waiters, &worker->waiter_entry);
+}
+
+void worker_wake_host_waiters(struct scheduler *scheduler, struct host *host);
+
 /* Notes that the worker may have tasks that another worker could steal. */
 static inline void worker_mark_as_victim(struct scheduler *scheduler, struct worker *worker)
 {
@@ -198,10 +220,17 @@ static inline bool worker_is_available(const struct worker *worker)
     return list_is_empty(&worker->availability.entry);
 }
 
-/* Whether all the worker's attempts wait for memory that spilling cannot free. */
+/* How many of the worker's attempts are for its device, and so are not CPU tasks beside a GPU. */
+static inline size_t worker_device_attempt_count(const struct worker *worker)
+{
+    return worker->attempt_count - worker->cpu_attempt_count;
+}
+
+/* Whether all the attempts for the worker's device wait for memory that spilling cannot free. */
 static inline bool worker_is_stuck(const struct worker *worker)
 {
-    return worker->attempt_count > 0 && worker->usage.stuck_count >= worker->attempt_count;
+    size_t count = worker_device_attempt_count(worker);
+    return count > 0 && worker->usage.stuck_count >= count;
 }
 
 /* The memory that the worker is expected to use once its transfers and attempts have ended. */

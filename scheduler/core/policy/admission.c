@@ -2,6 +2,8 @@
  * A worker is sent enough work to cover a round trip, and no more, so that decisions are made late.
  * Tasks that add to its memory are held back once it is nearly full, so that it consumes results
  * before it makes more.
+ *
+ * A worker starts a CPU task as soon as it has it, so those are sent only when cores are free.
  */
 #include "scheduler/core/policy/admission.h"
 
@@ -22,9 +24,11 @@ struct memory_load {
 /* Returns the memory that the task's outputs are likely to go to: the pool, or host memory. */
 static struct memory_load load_for_outputs(const struct task *task, const struct worker *worker)
 {
+    uint64_t on_host = worker->host_object_bytes + worker->cpu_promised_bytes;
+    if (needs_make_cpu_task(&task->task_class->needs, worker))
+        return (struct memory_load){on_host, worker->host_limit};
     if (task->function->makes_host_objects && worker->host_object_limit > 0)
-        return (struct memory_load){worker->host_object_bytes + worker->promised_bytes,
-                                    worker->host_object_limit};
+        return (struct memory_load){on_host + worker->promised_bytes, worker->host_object_limit};
     uint64_t in_host_memory = min_u64(worker->host_object_bytes, worker->host_object_limit);
     return (struct memory_load){worker_committed_bytes(worker) - in_host_memory,
                                 worker->memory_limit};
@@ -49,7 +53,7 @@ static uint64_t excess_growth(const struct task *task, const struct worker *work
  */
 static bool memory_allows(const struct task *task, const struct worker *worker)
 {
-    if (worker_is_stuck(worker))
+    if (worker_is_stuck(worker) && !needs_make_cpu_task(&task->task_class->needs, worker))
         return estimate_growth(task) <= 0;
     if (worker->freeing_bytes == 0 || worker->freeing_client != task->client->peer.id)
         return true;
@@ -61,7 +65,7 @@ bool admission_has_enough_growth(const struct task *task, const struct worker *w
 {
     /* A task with inputs may wait behind one attempt, so that its inputs are fetched meanwhile. */
     size_t always_allowed = task->input_count > 0 ? 1 : 0;
-    if (worker->attempt_count <= always_allowed)
+    if (worker_device_attempt_count(worker) <= always_allowed)
         return false;
     uint64_t growth = excess_growth(task, worker);
     return growth > 0 &&
@@ -81,14 +85,41 @@ bool admission_allows(const struct scheduler *scheduler, const struct task *task
     return needs->gpus == 0 || gang_size_now(scheduler, needs, worker) == needs->gpus;
 }
 
+void admission_note_refusal(struct scheduler *scheduler, const struct task *task,
+                            struct worker *worker)
+{
+    const struct needs *needs = &task->task_class->needs;
+    (void)scheduler;
+    if (host_amounts_are_zero(needs_held_on(needs, worker)))
+        return;
+    enum obstacle obstacle = needs_obstacle(needs, worker, NULL);
+    if (obstacle == OBSTACLE_RAM_IN_USE || obstacle == OBSTACLE_CORES_IN_USE)
+        worker_wait_for_host(worker);
+}
+
 /* ---- Time ---- */
+
+/*
+ * A task holds its cores and RAM even while it waits on a worker. So only one such task waits
+ * there, and only if that leaves as much for each of the host's other workers.
+ */
+static bool may_wait_with_holdings(const struct needs *needs, const struct worker *worker)
+{
+    if (worker_device_attempt_count(worker) * needs_share_on(needs, worker) > WHOLE_SHARE)
+        return false;
+    const struct host *host = worker->host;
+    struct host_amounts unheld = host_amounts_beside(host->capacity, host->held);
+    return needs->host.cpus <= unheld.cpus / host->worker_count &&
+           needs->host.memory <= unheld.memory / host->worker_count;
+}
 
 bool admission_has_room(const struct scheduler *scheduler, const struct task *task,
                         const struct worker *worker)
 {
-    if (worker->attempt_count == 0 || worker_is_stuck(worker))
-        return true;
     const struct needs *needs = &task->task_class->needs;
+    size_t attempt_count = worker_device_attempt_count(worker);
+    if (attempt_count == 0 || worker_is_stuck(worker) || needs_make_cpu_task(needs, worker))
+        return true;
     if (needs->gpus || admission_has_enough_growth(task, worker))
         return false;
 
@@ -98,10 +129,12 @@ bool admission_has_room(const struct scheduler *scheduler, const struct task *ta
         return true;
     if (task->runs_once) /* if the worker were lost, the task would fail without having run */
         return false;
+    if (!host_amounts_are_zero(needs->host) && !may_wait_with_holdings(needs, worker))
+        return false;
 
     /* One more task may always wait there while its inputs are made, fetched or read back. */
     bool has_inputs_to_await = task->missing_count > 0 || task->footprint > task->memory;
-    if (has_inputs_to_await && worker->attempt_count * share <= WHOLE_SHARE)
+    if (has_inputs_to_await && attempt_count * share <= WHOLE_SHARE)
         return true;
     if (!admission_has_short_queue(worker))
         return false;

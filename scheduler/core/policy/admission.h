@@ -1,4 +1,7 @@
-/* Whether a worker can take a given task now. Neither question changes anything. */
+/*
+ * Whether a worker can take a given task now. A GPU worker has two kinds of room, which fill up
+ * separately: on its device, and on its cores for CPU tasks.
+ */
 #pragma once
 
 #include "scheduler/core/model/estimates.h"
@@ -14,11 +17,17 @@ enum {
     ATTEMPT_LIMIT = 512
 };
 
-/* Whether the worker takes any task at present. */
+/* Whether the worker takes any task for its device at present. */
 static inline bool admission_is_open(const struct worker *worker)
 {
     return !worker_is_away(worker) && !worker->recalled_for && !worker->reserved_for &&
-           worker->attempt_count < ATTEMPT_LIMIT;
+           worker_device_attempt_count(worker) < ATTEMPT_LIMIT;
+}
+
+/* Whether it is a GPU worker that takes CPU tasks at present, if they find cores. */
+static inline bool admission_is_open_to_cpu_tasks(const struct worker *worker)
+{
+    return worker->runs_cpu_tasks && !worker_is_away(worker);
 }
 
 /* Whether the worker has so little waiting that it could be sent more. */
@@ -34,7 +43,14 @@ static inline bool admission_has_short_queue(const struct worker *worker)
 bool admission_allows(const struct scheduler *scheduler, const struct task *task,
                       const struct worker *worker);
 
-/* Whether the worker's queue of attempts has room for the task. */
+/*
+ * Notes that the worker has passed over a task that admission_allows() has refused. The worker is
+ * woken once its host may have what the task lacks.
+ */
+void admission_note_refusal(struct scheduler *scheduler, const struct task *task,
+                            struct worker *worker);
+
+/* Whether the worker's queue of attempts has room for the task. A CPU task needs none. */
 bool admission_has_room(const struct scheduler *scheduler, const struct task *task,
                         const struct worker *worker);
 

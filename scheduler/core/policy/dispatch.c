@@ -3,6 +3,8 @@
  * finds nothing *rests*. It is looked at again only when something wakes it, when a shared queue
  * has a task that it has not seen, or to steal. So a turn costs what has changed in it, however
  * many workers there are.
+ *
+ * A GPU worker whose device is full rests in a heap of its own, where only CPU tasks disturb it.
  */
 #include "scheduler/core/policy/dispatch.h"
 
@@ -27,7 +29,7 @@ enum {
 #define LONGEST_STEAL_DELAY (250 * MILLISECOND)
 
 struct dispatch {
-    struct heap awake, resting;     /* workers, the least loaded first */
+    struct heap awake, resting, resting_cores; /* workers, the least loaded first */
     VEC(struct worker *) set_aside; /* that have found nothing in this turn, and may come to rest */
     uint64_t steal_at, steal_delay;
 };
@@ -43,6 +45,7 @@ void dispatch_destroy(struct dispatch *dispatch)
 {
     heap_free(&dispatch->awake);
     heap_free(&dispatch->resting);
+    heap_free(&dispatch->resting_cores);
     vec_free(&dispatch->set_aside);
     free(dispatch);
 }
@@ -57,6 +60,8 @@ uint64_t dispatch_deadline(const struct scheduler *scheduler)
 static struct heap *heap_for(struct dispatch *dispatch, enum dispatch_state state)
 {
     assert(state != DISPATCH_FULL);
+    if (state == DISPATCH_RESTING_CORES)
+        return &dispatch->resting_cores;
     return state == DISPATCH_AWAKE ? &dispatch->awake : &dispatch->resting;
 }
 
@@ -96,10 +101,13 @@ static void put_to_rest(struct scheduler *scheduler)
 {
     vec_each(item, &scheduler->dispatch->set_aside) {
         struct worker *worker = *item;
-        if (worker->dispatch.state != DISPATCH_FULL || !admission_is_open(worker))
+        if (worker->dispatch.state != DISPATCH_FULL)
             continue;
-        if (worker->busy_share < WHOLE_SHARE || admission_has_short_queue(worker))
+        bool has_room = worker->busy_share < WHOLE_SHARE || admission_has_short_queue(worker);
+        if (has_room && admission_is_open(worker))
             file_worker(scheduler, worker, DISPATCH_RESTING);
+        else if (admission_is_open_to_cpu_tasks(worker))
+            file_worker(scheduler, worker, DISPATCH_RESTING_CORES);
     }
     scheduler->dispatch->set_aside.count = 0;
 }
@@ -126,29 +134,35 @@ static bool goes_before(const struct task *a, const struct task *b)
 }
 
 /* Returns the best of `best`, which may be NULL, and the first tasks of these queues. */
-static struct task *best_task_in(const struct scheduler *scheduler, const struct list *queues,
-                                 struct worker *worker, struct task *best)
+static struct task *best_task_in(struct scheduler *scheduler, const struct list *queues,
+                                 struct worker *worker, bool is_for_cores, struct task *best)
 {
     list_each(queue, queues, struct queue, entry) {
+        if (needs_make_cpu_task(&queue->task_class->needs, worker) != is_for_cores)
+            continue;
         struct task *task = queue_first(queue);
         task_prefetch(task);
         if (best && !goes_before(task, best))
             continue;
-        if (admission_allows(scheduler, task, worker))
+        if (admission_allows(scheduler, task, worker)) {
             best = task;
-        else
+        } else {
             worker->dispatch.has_refused = true;
+            admission_note_refusal(scheduler, task, worker);
+        }
     }
     return best;
 }
 
-static struct task *choose_task(struct scheduler *scheduler, struct worker *worker)
+static struct task *best_task(struct scheduler *scheduler, struct worker *worker, bool is_for_cores)
 {
-    if (!admission_is_open(worker))
-        return NULL;
-    worker->dispatch.has_refused = false;
-    struct task *task = best_task_in(scheduler, &worker->queues, worker, NULL);
-    task = best_task_in(scheduler, &scheduler->queues->shared, worker, task);
+    struct task *task = best_task_in(scheduler, &worker->queues, worker, is_for_cores, NULL);
+    return best_task_in(scheduler, &scheduler->queues->shared, worker, is_for_cores, task);
+}
+
+static struct task *choose_device_task(struct scheduler *scheduler, struct worker *worker)
+{
+    struct task *task = best_task(scheduler, worker, /* is_for_cores */ false);
     if (!task)
         return NULL;
 
@@ -164,13 +178,25 @@ static struct task *choose_task(struct scheduler *scheduler, struct worker *work
     return more_urgent ? more_urgent : task;
 }
 
+static struct task *choose_task(struct scheduler *scheduler, struct worker *worker)
+{
+    worker->dispatch.has_refused = false;
+    struct task *task = admission_is_open(worker) ? choose_device_task(scheduler, worker) : NULL;
+    if (!task && admission_is_open_to_cpu_tasks(worker))
+        task = best_task(scheduler, worker, /* is_for_cores */ true);
+    return task;
+}
+
 /* ---- Feeding workers ---- */
 
-static bool has_unseen_shared_task(const struct scheduler *scheduler)
+static bool has_unseen_shared_task(const struct scheduler *scheduler, bool is_for_cores)
 {
-    list_each(queue, &scheduler->queues->shared, struct queue, entry)
-        if (!queue->task_class->is_refused)
+    list_each(queue, &scheduler->queues->shared, struct queue, entry) {
+        const struct task_class *task_class = queue->task_class;
+        if (!task_class->is_refused &&
+            (!is_for_cores || task_class->needs.device == TREADLE_CPU_WORKER))
             return true;
+    }
     return false;
 }
 
@@ -183,8 +209,11 @@ static struct worker *next_worker(struct scheduler *scheduler)
 
     const struct heap_entry *next = heap_top(&scheduler->dispatch->awake);
     const struct heap_entry *resting = heap_top(&scheduler->dispatch->resting);
-    if (resting && (!next || heap_precedes(resting, next)) && has_unseen_shared_task(scheduler))
+    if (resting && (!next || heap_precedes(resting, next)) &&
+        has_unseen_shared_task(scheduler, /* is_for_cores */ false))
         next = resting;
+    if (!next && has_unseen_shared_task(scheduler, /* is_for_cores */ true))
+        next = heap_top(&scheduler->dispatch->resting_cores);
     return next ? CONTAINER_OF(next->node, struct worker, dispatch.heap_node) : NULL;
 }
 

@@ -32,14 +32,30 @@ struct victims {
     struct worker *workers[VICTIM_SAMPLE];
 };
 
+/* A worker has no more CPU tasks than cores, so neither search goes far. */
+static const struct attempt *oldest_on_device(const struct worker *worker)
+{
+    list_each(attempt, &worker->attempts, struct attempt, entry)
+        if (!attempt->is_cpu_task)
+            return attempt;
+    return NULL;
+}
+
+static const struct attempt *newest_on_device(const struct worker *worker)
+{
+    const struct attempt *attempt = list_last(&worker->attempts, struct attempt, entry);
+    while (attempt && attempt->is_cpu_task)
+        attempt = list_previous(&worker->attempts, attempt, struct attempt, entry);
+    return attempt;
+}
+
 /* Returns the worker's newest movable attempt if that has to wait there, or else NULL. */
 static struct attempt *spare_attempt(const struct worker *worker)
 {
     struct attempt *newest = list_last(&worker->movable, struct attempt, movable_entry);
     if (worker_is_stuck(worker))
         return newest;
-    bool is_first_in_line = newest == list_first(&worker->attempts, struct attempt, entry);
-    return worker->busy_share > WHOLE_SHARE && !is_first_in_line ? newest : NULL;
+    return worker->busy_share > WHOLE_SHARE && newest != oldest_on_device(worker) ? newest : NULL;
 }
 
 static bool has_task_to_spare(const struct worker *worker)
@@ -71,6 +87,9 @@ static struct victims sample_victims(struct scheduler *scheduler)
 static bool can_take(const struct scheduler *scheduler, const struct task *task,
                      const struct worker *thief)
 {
+    bool is_cpu_task = needs_make_cpu_task(&task->task_class->needs, thief);
+    if (is_cpu_task ? !admission_is_open_to_cpu_tasks(thief) : !admission_is_open(thief))
+        return false;
     return !placement_should_avoid(task, thief) && admission_allows(scheduler, task, thief) &&
            admission_has_room(scheduler, task, thief);
 }
@@ -80,7 +99,7 @@ static bool can_take(const struct scheduler *scheduler, const struct task *task,
 /* A search for the task whose inputs the thief can fetch soonest. */
 struct search {
     const struct worker *thief;
-    uint64_t thief_wait; /* before the thief could start a task */
+    uint64_t thief_wait; /* before the thief could start a task on its device */
     struct task *best;
     uint64_t best_fetch_time;
 };
@@ -90,13 +109,17 @@ static uint64_t wait_on_victim(const struct scheduler *scheduler, const struct t
                                size_t tasks_ahead)
 {
     const struct worker *victim = task->queue->worker;
+    const struct needs *needs = &task->task_class->needs;
+    bool is_cpu_task = needs_make_cpu_task(needs, victim);
+    size_t running = is_cpu_task ? victim->cpu_attempt_count : worker_device_attempt_count(victim);
     /* An idle worker has passed the task over, and might go on doing so for ever. */
-    if (victim->attempt_count == 0 || worker_is_away(victim))
+    if (running == 0 || worker_is_away(victim))
         return NEVER;
-    uint64_t concurrency = WHOLE_SHARE / needs_share_on(&task->task_class->needs, victim);
+    uint64_t concurrency = WHOLE_SHARE / needs_share_on(needs, victim);
     uint64_t time_each = estimate_duration(task->function) / concurrency;
-    return estimate_wait(scheduler, victim) + tasks_ahead * time_each +
-           estimate_fetch_time(scheduler, task, victim);
+    uint64_t first_wait =
+        is_cpu_task ? estimate_wait_for_core(scheduler, victim) : estimate_wait(scheduler, victim);
+    return first_wait + tasks_ahead * time_each + estimate_fetch_time(scheduler, task, victim);
 }
 
 static void consider_theft(const struct scheduler *scheduler, struct search *search,
@@ -107,7 +130,9 @@ static void consider_theft(const struct scheduler *scheduler, struct search *sea
     uint64_t fetch_time = estimate_fetch_time(scheduler, task, search->thief);
     if (fetch_time >= search->best_fetch_time)
         return;
-    if (search->thief_wait + fetch_time < wait_on_victim(scheduler, task, tasks_ahead)) {
+    bool is_cpu_task = needs_make_cpu_task(&task->task_class->needs, search->thief);
+    uint64_t thief_wait = is_cpu_task ? 0 : search->thief_wait;
+    if (thief_wait + fetch_time < wait_on_victim(scheduler, task, tasks_ahead)) {
         search->best = task;
         search->best_fetch_time = fetch_time;
     }
@@ -183,15 +208,15 @@ void steal_recall_all(struct scheduler *scheduler, struct worker *worker)
 /* The tasks are then dealt out afresh, among other clients' tasks, by what is known of them now. */
 void steal_recall_if_misjudged(struct scheduler *scheduler, struct worker *worker)
 {
-    if (worker->attempt_count <= CONCURRENCY_LIMIT + 1 || worker->recalled_for ||
-        worker_is_away(worker))
+    size_t attempt_count = worker_device_attempt_count(worker);
+    if (attempt_count <= CONCURRENCY_LIMIT + 1 || worker->recalled_for || worker_is_away(worker))
         return;
-    const struct attempt *newest = list_last(&worker->attempts, struct attempt, entry);
+    const struct attempt *newest = newest_on_device(worker);
     if (!newest->task || newest->was_recalled)
         return;
     uint64_t time_each = estimate_duration(newest->task->function) / (WHOLE_SHARE / newest->share);
     bool was_misjudged = time_each > 4 * newest->expected_time;
-    bool is_queue_long = time_each * worker->attempt_count > 8 * QUEUE_TIME;
+    bool is_queue_long = time_each * attempt_count > 8 * QUEUE_TIME;
     if (was_misjudged && is_queue_long)
         steal_recall_all(scheduler, worker);
 }

@@ -36,9 +36,10 @@ enum {
 
 /* What all the workers together have to offer a queued task. */
 struct survey {
-    const struct worker *nearest;           /* the one with the least obstacle */
-    const struct resource *resource_in_use; /* that obstacle, or NULL */
-    bool is_accepted;                       /* some worker meets the needs, and takes tasks */
+    const struct worker *nearest;    /* the one with the least obstacle */
+    enum obstacle obstacle;          /* that obstacle */
+    const struct resource *resource; /* the resource that it is about, if any */
+    bool is_accepted;                /* some worker meets the needs, and takes tasks */
     bool has_memory;
     size_t gang_size;
 };
@@ -47,14 +48,13 @@ static struct survey survey_workers(const struct scheduler *scheduler, const str
 {
     const struct needs *needs = &task->task_class->needs;
     struct survey survey = {0};
-    enum obstacle least = OBSTACLE_NAME;
     list_each(worker, &scheduler->workers->joined, struct worker, entry) {
         const struct resource *resource = NULL;
         enum obstacle obstacle = needs_obstacle(needs, worker, &resource);
-        if (!survey.nearest || obstacle > least) {
+        if (!survey.nearest || obstacle > survey.obstacle) {
             survey.nearest = worker;
-            survey.resource_in_use = resource;
-            least = obstacle;
+            survey.obstacle = obstacle;
+            survey.resource = resource;
         }
         if (worker->reserved_for || admission_allows(scheduler, task, worker))
             survey.has_memory = true;
@@ -76,9 +76,18 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
     struct survey survey = survey_workers(scheduler, task);
     const struct worker *nearest = survey.nearest;
     assert(nearest);
-    if (survey.resource_in_use) {
+    struct host_amounts wanted = needs_held_on(needs, nearest);
+    struct host_amounts unheld = host_free_for(nearest->host, &nearest->member);
+    if (survey.obstacle == OBSTACLE_RESOURCE_IN_USE) {
         fprintf(out, "waits for %lu of the resource '%s', which other tasks hold",
-                survey.resource_in_use->amount, survey.resource_in_use->name);
+                survey.resource->amount, survey.resource->name);
+    } else if (survey.obstacle == OBSTACLE_RAM_IN_USE) {
+        fprintf(out, "waits for %s of RAM; other tasks leave %s on %s",
+                format_size(wanted.memory).text, format_size(unheld.memory).text,
+                nearest->host->name);
+    } else if (survey.obstacle == OBSTACLE_CORES_IN_USE) {
+        fprintf(out, "waits for %lu core%s; other tasks leave %lu on %s", wanted.cpus,
+                wanted.cpus == 1 ? "" : "s", unheld.cpus, nearest->host->name);
     } else if (!survey.is_accepted) {
         fprintf(out, "waits for a worker that takes tasks; %s is %s: ", nearest->peer.name,
                 nearest->availability.is_draining ? "draining" : "paused");
@@ -117,7 +126,7 @@ static void explain_attempt(FILE *out, const struct scheduler *scheduler,
     const char *name = worker->peer.name;
     if (worker_is_away(worker))
         fprintf(out, "is on worker %s, which has disconnected", name);
-    else if (worker_is_stuck(worker))
+    else if (worker_is_stuck(worker) && !attempt->is_cpu_task)
         fprintf(out, "waits for memory on worker %s%s%s", name, *worker->problem ? ": " : "",
                 worker->problem);
     else if (attempt->gang && !attempt_is_sent(attempt))

@@ -50,6 +50,11 @@ void assign_destroy(struct assign *assign)
 
 /* ---- Sending ---- */
 
+static bool takes_part_of_device(const struct attempt *attempt)
+{
+    return !attempt->is_cpu_task && attempt->share < WHOLE_SHARE;
+}
+
 /* A command's arguments end with what only the scheduler knows: its try, its GPUs and its share. */
 static void encode_command_args(const struct scheduler *scheduler, const struct attempt *attempt,
                                 struct bytes *args)
@@ -61,7 +66,7 @@ static void encode_command_args(const struct scheduler *scheduler, const struct 
         device_ids[i] = worker_by_id(scheduler, attempt->gang->members.items[i])->device_id;
     must(bytes_append(args, task->args.data, task->args.size));
     must(ENCODE(args, command, .try = task->tries + 1, .devices = {device_ids, count},
-                .is_sharing = attempt->share < WHOLE_SHARE));
+                .is_sharing = takes_part_of_device(attempt)));
 }
 
 /* Lists the task's inputs for the `assign` message, and has the worker fetch the ready ones. */
@@ -85,6 +90,7 @@ static void send_attempt(struct scheduler *scheduler, const struct attempt *atte
 {
     const struct assign *assign = scheduler->assign;
     const struct task *task = attempt->task;
+    const struct needs *needs = &task->task_class->needs;
     struct worker *worker = attempt->worker;
     if (task->was_placed && worker->drops.count > 0)
         updates_flush(worker); /* the drop of an earlier attempt's outputs must come first */
@@ -101,8 +107,10 @@ static void send_attempt(struct scheduler *scheduler, const struct attempt *atte
          .function = task->function->definition.message.id,
          .inputs = {assign->inputs.items, assign->inputs.count}, .output_count = task->output_count,
          .args = args, .last_uses = {assign->last_uses.items, assign->last_uses.count},
-         .memory = task->memory, .share = attempt->share == WHOLE_SHARE ? 0 : attempt->share,
-         .time_limit = task->time_limit, .is_suspect = task->is_suspect);
+         .memory = task->memory, .share = takes_part_of_device(attempt) ? attempt->share : 0,
+         .time_limit = task->time_limit, .is_suspect = task->is_suspect,
+         .is_cpu_task = attempt->is_cpu_task, .cpus = needs->host.cpus,
+         .host_memory = needs->host.memory);
     bytes_free(&command_args);
 }
 

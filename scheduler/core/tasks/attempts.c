@@ -1,6 +1,9 @@
 /*
  * Whatever attempts_create() and attempts_enable() add to a worker's totals is noted in the
  * attempt, so that attempts_remove() can take off exactly as much.
+ *
+ * A CPU task on a GPU worker adds nothing to the load of the device. It starts as soon as it
+ * arrives, so it is never worth stealing either.
  */
 #include "scheduler/core/tasks/attempts.h"
 
@@ -26,16 +29,25 @@
 /* ---- Creating ---- */
 
 static struct attempt *create_record(struct scheduler *scheduler, uint64_t id,
-                                     struct worker *worker)
+                                     struct worker *worker, const struct needs *needs)
 {
     struct attempt *attempt = NEW(struct attempt);
-    *attempt = (struct attempt){.id = id, .worker = worker, .share = WHOLE_SHARE};
+    *attempt = (struct attempt){.id = id,
+                                .worker = worker,
+                                .share = needs_share_on(needs, worker),
+                                .held = needs_held_on(needs, worker),
+                                .since = scheduler->now,
+                                .is_cpu_task = needs_make_cpu_task(needs, worker)};
     list_init(&attempt->movable_entry);
     must(id_map_put(&scheduler->attempts->by_id, id, attempt));
     list_push_back(&worker->attempts, &attempt->entry);
-    if (worker->attempt_count == 0)
+    if (attempt->is_cpu_task)
+        worker->cpu_attempt_count++;
+    else if (worker_device_attempt_count(worker) == 0)
         worker->last_progress = scheduler->now;
     worker->attempt_count++;
+    if (!host_amounts_are_zero(attempt->held))
+        host_take(worker->host, &worker->member, attempt->held);
     worker_wake(scheduler, worker);
     return attempt;
 }
@@ -48,20 +60,23 @@ struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct
     const struct needs *needs = &task->task_class->needs;
     int64_t growth = estimate_growth(task);
 
-    struct attempt *attempt = create_record(scheduler, id, worker);
+    struct attempt *attempt = create_record(scheduler, id, worker, needs);
     attempt->task = task;
     attempt->task_class = task->task_class;
     attempt->task_class->references++;
     attempt->first_output = task->id;
     attempt->output_count = task->output_count;
-    attempt->share = needs_share_on(needs, worker);
     attempt->expected_time = share_of_time(estimate_duration(task->function), attempt->share);
     attempt->expected_growth = growth > 0 ? growth : 0;
 
     resources_take(&worker->resources, &needs->resources);
     fair_share_charge(scheduler, task->client, attempt->expected_time);
-    worker->queued_time += attempt->expected_time;
-    worker->promised_bytes += attempt->expected_growth;
+    if (attempt->is_cpu_task) {
+        worker->cpu_promised_bytes += attempt->expected_growth;
+    } else {
+        worker->queued_time += attempt->expected_time;
+        worker->promised_bytes += attempt->expected_growth;
+    }
 
     queue_remove(scheduler, task);
     task->state = TASK_ASSIGNED;
@@ -74,7 +89,8 @@ struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct
 void attempts_create_revoked(struct scheduler *scheduler, struct worker *worker,
                              const struct msg_running_attempt *running)
 {
-    struct attempt *attempt = create_record(scheduler, running->attempt, worker);
+    struct needs needs = {.share = WHOLE_SHARE};
+    struct attempt *attempt = create_record(scheduler, running->attempt, worker, &needs);
     attempt->first_output = running->task;
     attempt->output_count = min_u64(running->output_count, OUTPUT_LIMIT);
     SEND(scheduler, &worker->peer, revoke, .attempt = attempt->id);
@@ -102,7 +118,9 @@ static void note_freed_input(struct attempt *attempt, const struct buffer *input
 static bool is_movable(const struct attempt *attempt)
 {
     const struct needs *needs = &attempt->task_class->needs;
-    return !needs_are_bound(needs) && !needs->gpus && attempt->task->recall_count < RECALL_LIMIT;
+    if (attempt->is_cpu_task || needs_are_bound(needs) || needs->gpus)
+        return false;
+    return attempt->task->recall_count < RECALL_LIMIT;
 }
 
 void attempts_enable(struct scheduler *scheduler, struct attempt *attempt)
@@ -112,7 +130,8 @@ void attempts_enable(struct scheduler *scheduler, struct attempt *attempt)
     struct worker *worker = attempt->worker;
     attempt->can_start = true;
     attempt->since = scheduler->now;
-    worker->busy_share += attempt->share;
+    if (!attempt->is_cpu_task)
+        worker->busy_share += attempt->share;
 
     /*
      * Tasks that would add to a worker's memory wait for these bytes to be freed. They are counted
@@ -133,16 +152,37 @@ void attempts_enable(struct scheduler *scheduler, struct attempt *attempt)
 
 /* ---- Removing ---- */
 
-static void remove_load(struct scheduler *scheduler, const struct attempt *attempt)
+static void remove_device_load(struct worker *worker, const struct attempt *attempt)
 {
-    struct worker *worker = attempt->worker;
-    assert(worker->attempt_count > 0 && worker->queued_time >= attempt->expected_time);
+    assert(worker->queued_time >= attempt->expected_time);
     assert(worker->promised_bytes >= attempt->expected_growth);
-    worker->attempt_count--;
     worker->queued_time -= attempt->expected_time;
     worker->promised_bytes -= attempt->expected_growth;
     if (attempt->can_start)
         worker->busy_share -= attempt->share;
+}
+
+static void remove_cpu_load(struct worker *worker, const struct attempt *attempt)
+{
+    assert(worker->cpu_attempt_count > 0 && worker->cpu_promised_bytes >= attempt->expected_growth);
+    worker->cpu_attempt_count--;
+    worker->cpu_promised_bytes -= attempt->expected_growth;
+}
+
+static void remove_load(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    struct worker *worker = attempt->worker;
+    assert(worker->attempt_count > 0);
+    worker->attempt_count--;
+    if (attempt->is_cpu_task)
+        remove_cpu_load(worker, attempt);
+    else
+        remove_device_load(worker, attempt);
+
+    if (!host_amounts_are_zero(attempt->held)) {
+        host_give_back(worker->host, &worker->member, attempt->held);
+        worker_wake_host_waiters(scheduler, worker->host);
+    }
     if (attempt->task_class)
         resources_give_back(&worker->resources, &attempt->task_class->needs.resources);
     worker_wake(scheduler, worker); /* it may have room for another task */

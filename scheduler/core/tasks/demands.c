@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/tasks/demands.h"
 
+#include "common/text/units.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/peer.h"
@@ -52,12 +53,17 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
     const struct resource *resource = NULL;
     enum obstacle least = OBSTACLE_NAME;
     size_t gang_size = 0;
+    struct host_amounts most = {0}; /* of the workers that have no worse obstacle */
     list_each(worker, &scheduler->workers->joined, struct worker, entry) {
         if (gang_is_possible(scheduler, needs, worker))
             return false;
         enum obstacle obstacle = needs_obstacle(needs, worker, &resource);
         if (obstacle > least)
             least = obstacle;
+        if (obstacle == OBSTACLE_CORES_LACKING)
+            most.cpus = max_u64(most.cpus, worker->member.offer.cpus);
+        if (obstacle == OBSTACLE_RAM_LACKING)
+            most.memory = max_u64(most.memory, worker->member.offer.memory);
         if (needs_can_be_met(needs, worker))
             gang_size = max_u64(gang_size, gang_size_ever(scheduler, needs, worker));
     }
@@ -78,7 +84,17 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
         fprintf(out, "waits for %lu of the resource '%s', which no worker offers", resource->amount,
                 resource->name);
         break;
+    case OBSTACLE_CORES_LACKING:
+        fprintf(out, "waits for %lu cores, but no worker that could run it has more than %lu",
+                needs->host.cpus, most.cpus);
+        break;
+    case OBSTACLE_RAM_LACKING:
+        fprintf(out, "waits for %s of RAM, but no worker that could run it has more than %s",
+                format_size(needs->host.memory).text, format_size(most.memory).text);
+        break;
     case OBSTACLE_RESOURCE_IN_USE:
+    case OBSTACLE_RAM_IN_USE:
+    case OBSTACLE_CORES_IN_USE:
     case OBSTACLE_NONE:
         demands_explain_gang(out, needs, gang_size);
         break;

@@ -4,7 +4,8 @@
  * waits in a shared queue.
  *
  * A task may also *run ahead*. If all its missing inputs are being made on one worker, it is queued
- * there at once, and follows them in stream order without waiting for a round trip.
+ * there at once, and follows them in stream order without waiting for a round trip. A CPU task
+ * on a GPU worker has no stream, so it neither runs ahead nor is followed.
  *
  * The order is depth first: a task that a result has enabled goes to the front of its queue. That
  * frees each result soon after it is made.
@@ -66,7 +67,7 @@ static void count_input(const struct scheduler *scheduler, struct candidates *ca
     } else if (worker != candidates->most && holds_more(worker, candidates->second_most)) {
         candidates->second_most = worker;
     }
-    bool is_idle = worker->attempt_count == 0 && worker->backlog == 0;
+    bool is_idle = worker_device_attempt_count(worker) == 0 && worker->backlog == 0;
     if (is_idle && holds_more(worker, candidates->most_idle))
         candidates->most_idle = worker;
 }
@@ -128,7 +129,13 @@ static struct worker *nearest_candidate(const struct scheduler *scheduler, const
 static uint64_t wait_in_queue(const struct scheduler *scheduler, const struct task *task,
                               const struct worker *worker)
 {
-    return estimate_wait(scheduler, worker) + worker->backlog * estimate_duration(task->function);
+    const struct needs *needs = &task->task_class->needs;
+    uint64_t backlog_time = worker->backlog * estimate_duration(task->function);
+    if (!needs_make_cpu_task(needs, worker))
+        return estimate_wait(scheduler, worker) + backlog_time;
+    uint64_t first_wait =
+        needs_are_met_now(needs, worker) ? 0 : estimate_wait_for_core(scheduler, worker);
+    return first_wait + share_of_time(backlog_time, needs_share_on(needs, worker));
 }
 
 /* Returns the holder of the task's inputs that could start it soonest, or NULL. */
@@ -159,7 +166,7 @@ static struct worker *maker_of_missing_inputs(const struct task *task)
         if (input->state != BUFFER_PENDING)
             continue;
         const struct attempt *maker = input->task->attempt;
-        if (!maker || (worker && maker->worker != worker))
+        if (!maker || maker->is_cpu_task || (worker && maker->worker != worker))
             return NULL;
         bool is_first_consumer =
             list_first(&input->consumers, struct edge, entry)->consumer == task;
@@ -175,7 +182,8 @@ static struct worker *worker_to_run_ahead_on(struct scheduler *scheduler, const 
 {
     const struct needs *needs = &task->task_class->needs;
     struct worker *worker = maker_of_missing_inputs(task);
-    if (!worker || !placement_can_wait_at(task, worker) || needs->gpus)
+    if (!worker || !placement_can_wait_at(task, worker) || needs->gpus ||
+        needs_make_cpu_task(needs, worker))
         return NULL;
     bool has_ready_inputs = task->missing_count < task->input_count;
     if (needs_are_bound(needs) || !has_ready_inputs)
@@ -272,7 +280,7 @@ bool placement_check_size(struct scheduler *scheduler, struct task *task)
             continue;
         if (placement_fits(task, worker))
             return true;
-        if (!largest || worker->task_limit > largest->task_limit)
+        if (!largest || placement_limit(task, worker) > placement_limit(task, largest))
             largest = worker;
     }
     if (!largest) /* the task waits for a suitable worker, which may be large enough */
@@ -280,7 +288,7 @@ bool placement_check_size(struct scheduler *scheduler, struct task *task)
     fail_task(scheduler, task, NULL, TREADLE_NO_MEMORY,
               "it needs %s of memory, but the largest worker that could run it has a limit of %s",
               format_size(placement_pool_need(task, largest)).text,
-              format_size(largest->task_limit).text);
+              format_size(placement_limit(task, largest)).text);
     return false;
 }
 

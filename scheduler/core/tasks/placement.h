@@ -11,16 +11,25 @@ struct placement;
 struct placement *placement_create(void);
 void placement_destroy(struct placement *placement);
 
-/* How much of the worker's pool the task is known to need. */
+/* The most that the task may take of the worker's pool or, beside a GPU, of its host memory. */
+static inline uint64_t placement_limit(const struct task *task, const struct worker *worker)
+{
+    bool is_cpu_task = needs_make_cpu_task(&task->task_class->needs, worker);
+    return is_cpu_task ? worker->host_limit : worker->task_limit;
+}
+
+/* How much of that memory the task is known to need. */
 static inline uint64_t placement_pool_need(const struct task *task, const struct worker *worker)
 {
+    if (needs_make_cpu_task(&task->task_class->needs, worker))
+        return task->footprint;
     return worker_pool_need(worker, task->footprint, task->host_footprint);
 }
 
 /* Whether the worker would have the memory for the task if it held nothing else. */
 static inline bool placement_fits(const struct task *task, const struct worker *worker)
 {
-    return placement_pool_need(task, worker) <= worker->task_limit;
+    return placement_pool_need(task, worker) <= placement_limit(task, worker);
 }
 
 /* Whether the worker could run the task if it had nothing else to do. */
