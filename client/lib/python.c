@@ -49,6 +49,7 @@ static bool define_function(treadle_client *client,
         .closure = {definition->closure, definition->closure_size},
         .generation = definition->generation,
         .hash_seed = definition->hash_seed,
+        .has_gpu_inputs = definition->has_gpu_inputs,
     };
     return function_register(client, message, program, function, err);
 }

@@ -37,6 +37,7 @@ struct treadle_python_definition {
     const void *program, *closure;
     size_t program_size, closure_size;
     uint64_t generation, hash_seed;
+    bool has_gpu_inputs;
 };
 
 /* Sends a copy of a function to the scheduler. The client owns `*function`. */

@@ -38,6 +38,7 @@ static inline bool is_python(const struct msg_function *function)
 /* Which inputs a task reads in a GPU worker's host memory. It reads the others in the pool. */
 enum host_reading {
     READS_NONE_ON_HOST,    /* a CUDA function */
+    READS_PICKLES_ON_HOST, /* a Python task with `gpu_inputs`: as below, but for single arrays */
     READS_OBJECTS_ON_HOST, /* a Python task: the values that have no GPU array in them */
     READS_ALL_ON_HOST,     /* a CPU function, or a command */
 };
@@ -45,7 +46,7 @@ enum host_reading {
 static inline enum host_reading host_reading_of(const struct msg_function *function)
 {
     if (is_python(function))
-        return READS_OBJECTS_ON_HOST;
+        return function->has_gpu_inputs ? READS_PICKLES_ON_HOST : READS_OBJECTS_ON_HOST;
     return function->has_cuda ? READS_NONE_ON_HOST : READS_ALL_ON_HOST;
 }
 

@@ -144,30 +144,35 @@ treadle_layout *layout_decode(struct span encoded, struct error *err)
     return layout;
 }
 
-static bool is_host_object(const struct msg_layout *layout, uint64_t size)
+static enum layout_kind kind_of(const struct msg_layout *layout, uint64_t size)
 {
     switch (layout->tag) {
     case PYTHON_PICKLE:
     case PYTHON_BYTES:
+        return LAYOUT_HOST_PICKLE;
     case PYTHON_NUMPY:
     case PYTHON_TORCH_CPU:
-        return true;
+        return LAYOUT_HOST_ARRAY;
     case PYTHON_PARTS:
-        return layout->shape.count == 1 && layout->shape.items[0] == size;
+        /* The shape leaves out the GPU arrays. */
+        if (layout->shape.count == 1 && layout->shape.items[0] == size)
+            return LAYOUT_HOST_PICKLE;
+        return LAYOUT_OTHER;
     default:
-        return false;
+        return LAYOUT_OTHER;
     }
 }
 
-bool layout_is_host_object(struct span encoded, uint64_t size)
+enum layout_kind layout_kind_of(struct span encoded, uint64_t size)
 {
     if (encoded.size == 0)
-        return false;
+        return LAYOUT_OTHER;
     struct decoder decoder = {0};
     struct message message;
     struct error ignored;
-    bool is_host = message_decode(&decoder, &encoded, &message, &ignored) &&
-                   message.type == MSG_layout && is_host_object(&message.layout, size);
+    enum layout_kind kind = LAYOUT_OTHER;
+    if (message_decode(&decoder, &encoded, &message, &ignored) && message.type == MSG_layout)
+        kind = kind_of(&message.layout, size);
     decoder_free(&decoder);
-    return is_host;
+    return kind;
 }

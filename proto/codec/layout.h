@@ -31,5 +31,17 @@ bool layout_encode(const treadle_layout *layout, uint64_t size, struct bytes *ou
 /* Returns a layout with its shape and strides in one allocation, which the caller must free(). */
 treadle_layout *layout_decode(struct span encoded, struct error *err);
 
-/* Whether a buffer of `size` bytes is a Python value that has no GPU array in it. */
-bool layout_is_host_object(struct span encoded, uint64_t size);
+enum layout_kind {
+    LAYOUT_HOST_ARRAY,  /* a NumPy array or a CPU tensor */
+    LAYOUT_HOST_PICKLE, /* any other Python value that has no GPU array in it */
+    LAYOUT_OTHER,
+};
+
+/* Says what a buffer of `size` bytes with that layout holds. */
+enum layout_kind layout_kind_of(struct span encoded, uint64_t size);
+
+/* Whether the buffer is a Python value that has no GPU array in it. */
+static inline bool layout_is_host_object(struct span encoded, uint64_t size)
+{
+    return layout_kind_of(encoded, size) != LAYOUT_OTHER;
+}

@@ -8,6 +8,7 @@
 enum {
     PYTHON = 2,
     KERNEL = 3,
+    WITH_GPU_INPUTS = 4,
 };
 
 static void start_gpu_worker(void)
@@ -61,6 +62,24 @@ START_TEST(python_reads_a_host_object_on_the_host_and_a_gpu_array_in_the_pool)
     ck_assert_uint_eq(next_operand_slab(), extent_of(OTHER_DATA).slab);
     ck_assert_uint_eq(usage.buffer_bytes, MIB);
     ck_assert_uint_eq(move_count, 0);
+}
+END_TEST
+
+START_TEST(gpu_inputs_has_an_array_copied_to_the_gpu_while_the_task_before_runs)
+{
+    define_function(
+        (struct msg_function){.id = WITH_GPU_INPUTS, .language = "python", .has_gpu_inputs = true});
+    fetch_value(DATA, MIB, PYTHON_NUMPY);
+    fetch_value(OTHER_DATA, MIB, PYTHON_PICKLE);
+    assign_function(A, WITH_GPU_INPUTS, NO_NUMBERS);
+    assert_issued(A);
+
+    assign_function(B, WITH_GPU_INPUTS, NUMBERS(DATA, OTHER_DATA));
+    end_move(IN_HOST_MEMORY, IN_POOL, NULL);
+    assert_mail(&to_scheduler, ended, 0);
+    ck_assert_uint_eq(next_operand_slab(), extent_of(DATA).slab);
+    ck_assert_uint_eq(next_operand_slab(), HOST_SLAB);
+    ck_assert_uint_eq(usage.buffer_bytes, MIB);
 }
 END_TEST
 
@@ -151,6 +170,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("worker_host_pool");
     add_tests(suite, "gpu", start_gpu_worker, stop_worker,
               TESTS(python_reads_a_host_object_on_the_host_and_a_gpu_array_in_the_pool,
+                    gpu_inputs_has_an_array_copied_to_the_gpu_while_the_task_before_runs,
                     an_output_in_host_memory_is_counted_and_freed,
                     host_objects_go_to_disk_and_back_without_the_gpu,
                     kernels_share_one_copy_of_a_host_object_which_also_stays_on_the_host,

@@ -272,6 +272,13 @@ def region_of(value: object) -> Region | None:
     return find_region(value) if find_region else None
 
 
+def is_host_array(value: Any) -> bool:
+    """Whether the value is a NumPy array or a CPU tensor, and not of a subclass."""
+    cls = type(value)
+    name = cls.__module__, cls.__name__
+    return name == ("numpy", "ndarray") or (name == ("torch", "Tensor") and value.is_cpu)
+
+
 def expand_broadcast(value: Any) -> Any:
     """Returns a full copy of a broadcast array, and any other value as it is."""
     cls = type(value)

@@ -20,15 +20,17 @@ import weakref
 from ctypes import byref, string_at
 from typing import Any, NamedTuple
 
-from treadle import _arrays, _classes, _pickling, _values
+from treadle import _arrays, _classes, _gpu_inputs, _pickling, _values
 from treadle._allocators import PoolAllocation
-from treadle._arrays import ArraySpec, Tag
-from treadle._definitions import Sharing
+from treadle._arrays import ArraySpec, Region, Tag
+from treadle._definitions import FunctionOptions, Sharing
 from treadle._executor_library import Input
 from treadle._ffi import INLINE_LIMIT, address_of
 
 # Memory at some address. One huge type serves for all sizes, since ctypes is slow to make a type.
 _Memory = ctypes.c_char * (1 << 48)
+
+_NO_INDEX = -1  # for memory that is not one of the task's inputs
 
 # An input with fewer bytes than this is copied, which is quicker than mapping it.
 _SMALLEST_VIEW = 256 << 10
@@ -178,8 +180,8 @@ class TaskBuffers:
         self._kept_bytes = 0  # of the loans that have outlived tasks since the last full collection
         self._next_collection_time = 0.0
 
-    def read_input(self, index: int, sharing: int) -> Any:
-        """Returns the value of one input."""
+    def read_input(self, index: int, sharing: int, gpu_input_tag: int | None = None) -> Any:
+        """Returns the value of one input. The other parameters are as in FunctionOptions."""
         info = self._input_info
         self.library.treadle_executor_input(index, byref(info))
         layout = info.layout[0] if info.layout else None
@@ -192,14 +194,24 @@ class TaskBuffers:
             may_share = sharing >= Sharing.ALL
         else:
             may_share = sharing >= Sharing.ARRAYS
-        reader = _InputReader(self, index, info, may_share)
-        return _values.decode(reader, _arrays.spec_of_layout(layout) if layout else None)
+        spec = _arrays.spec_of_layout(layout) if layout else _arrays.spec_of_bytes(tag, info.size)
+        if gpu_input_tag is not None and _gpu_inputs.applies_to(spec):
+            spec = spec._replace(tag=gpu_input_tag)
+        return _values.decode(_InputReader(self, index, info, may_share), spec)
 
-    def read_inputs(self, count: int, sharing: int) -> list[Any]:
+    def copy_as(self, tag: int, region: Region) -> Any:
+        """Returns a copy of a host array, as if it had been an input that has that tag."""
+        assert region.spec
+        info = Input(data=region.address, size=region.size)
+        reader = _InputReader(self, _NO_INDEX, info, may_share=False)
+        return _values.decode(reader, region.spec._replace(tag=tag))
+
+    def read_inputs(self, count: int, options: FunctionOptions) -> list[Any]:
         """Returns the values of the first `count` inputs."""
         _classes.current_source = _classes.FROM_INPUT
         try:
-            return [self.read_input(index, sharing) for index in range(count)]
+            sharing, tag = options.sharing, options.gpu_input_tag
+            return [self.read_input(index, sharing, tag) for index in range(count)]
         finally:
             _classes.current_source = _classes.FROM_CALL
 

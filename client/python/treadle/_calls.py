@@ -19,7 +19,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from treadle import _pickling, _transfer, _values
+from treadle import _gpu_inputs, _pickling, _transfer, _values
 from treadle._arrays import Region
 from treadle._functions import FunctionRef
 from treadle._future import Future
@@ -127,36 +127,49 @@ class Packer:
         self._arrays_may_change = arrays_may_change
         # A frame has only the addresses of its inputs, so these handles keep the futures alive.
         self._held_inputs: list[int] = []
-        # By the array's id: the uploads that are known to be up to date, and the previous call's.
-        self._uploads: dict[int, _Upload] = {}
-        self._previous_uploads: dict[int, _Upload] = {}
+        # The uploads that are known to be up to date, and the previous call's. The key is the
+        # array's id, and whether it was uploaded in parts.
+        self._uploads: dict[tuple[int, bool], _Upload] = {}
+        self._previous_uploads: dict[tuple[int, bool], _Upload] = {}
 
     def release_inputs(self) -> None:
         """Drops the inputs of the frames packed so far. Call it once they have been submitted."""
         self._held_inputs.clear()
         self.has_uploaded = False
 
-    def _put(self, value: object) -> int:
+    def _put(self, value: object, in_parts: bool = False) -> int:
         self.has_uploaded = True
+        if in_parts:
+            encoded = _values.assemble(*_values.pickle_parts(value))
+            return _transfer.put(self._session, encoded, keep_copy=True)
         return _transfer.put_value(self._session, value, keep_copy=True)
 
-    def _upload_array(self, array: object, region: Region) -> int:
-        """Returns the handle of an up-to-date upload of the array."""
-        upload = self._uploads.get(id(array))
+    def _upload_array(self, array: object, region: Region, is_argument: bool) -> int:
+        """Returns the handle of an up-to-date upload of the array, which may be inside an argument.
+
+        With `gpu_inputs`, an input that is a single array arrives on the GPU. That would break an
+        object such as a data frame, so an array that is inside an argument is uploaded in parts.
+        """
+        in_parts = self._function.has_gpu_inputs and not (is_argument or region.is_on_gpu)
+        key = id(array), in_parts
+        upload = self._uploads.get(key)
         if upload is None:
-            upload = self._previous_uploads.get(id(array))
+            upload = self._previous_uploads.get(key)
             digest = _digest_of(region) if upload and not region.is_on_gpu else None
             if upload is None or digest is None or digest != upload.digest:
-                upload = _Upload(array, self._put(array), digest)
-            self._uploads[id(array)] = upload
+                upload = _Upload(array, self._put(array, in_parts), digest)
+            self._uploads[key] = upload
         return upload.handle
 
-    def _pickle_general(self, args_and_kwargs: object, inputs: list[int]) -> bytes:
+    def pickle_general(
+        self, args: Sequence[object], kwargs: Mapping[str, object], inputs: list[int]
+    ) -> bytes:
         """Returns a general call, and adds the handles of its inputs to `inputs`."""
+        argument_ids = {*map(id, args), *map(id, kwargs.values())}
 
         def find_input(value: object, region: Region | None) -> int | None:
             if region and (region.size > _ARRAY_LIMIT or region.is_on_gpu):
-                inputs.append(self._upload_array(value, region))
+                inputs.append(self._upload_array(value, region, id(value) in argument_ids))
             elif isinstance(value, Future):
                 inputs.append(value._handle)
             else:
@@ -166,7 +179,7 @@ class Packer:
         if self._arrays_may_change:
             self._previous_uploads, self._uploads = self._uploads, {}
         try:
-            encoded = _values.assemble(*_values.pickle_parts(args_and_kwargs, find_input))
+            encoded = _values.assemble(*_values.pickle_parts((args, kwargs), find_input))
         except _pickling.ERRORS as error:
             raise _pickling.unpicklable_error("the task's arguments", error) from error
         return _transfer.embed(self._session, encoded)
@@ -177,7 +190,7 @@ class Packer:
         call = None if kwargs else _pickle_simple(args, inputs)
         if call is None:
             inputs = []
-            call = self._pickle_general((args, kwargs), inputs)
+            call = self.pickle_general(args, kwargs, inputs)
         if len(call) > _CALL_LIMIT:
             inputs.append(self._put(call))
             call = _UPLOADED_CALL
@@ -191,7 +204,7 @@ class Packer:
 
 
 def bind_keywords(
-    session: Session, function: object, kwargs: Mapping[str, object]
+    session: Session, function: object, kwargs: Mapping[str, object], has_gpu_inputs: bool
 ) -> tuple[Callable[..., object], list[int]]:
     """Copies a function and its keywords as they are now, for calls that are submitted later.
 
@@ -199,16 +212,34 @@ def bind_keywords(
     own arguments.
     """
     inputs: list[int] = []
-    embedded = Packer(session, FunctionRef(0))._pickle_general((function, kwargs), inputs)
+    embedded = Packer(session, FunctionRef(0, has_gpu_inputs)).pickle_general(
+        [function], kwargs, inputs
+    )
     return partial(_call_with_keywords, embedded, len(inputs)), inputs
 
 
 # ---- In the executor ----
 
 
-def _call_with_keywords(embedded: bytes, input_count: int, /, *args: object) -> object:
-    function, kwargs = _transfer.load_embedded(embedded, args[:input_count])
-    return function(*args[input_count:], **kwargs)
+def _unbind_keywords(embedded: bytes, input_count: int, *args: object) -> tuple[Any, Any, Any]:
+    """Returns the function that was given to bind_keywords(), and the call's args and kwargs."""
+    [function], kwargs = _transfer.load_embedded(embedded, args[:input_count])
+    return function, args[input_count:], kwargs
+
+
+def _call_with_keywords(*bound_args: Any) -> object:
+    function, args, kwargs = _unbind_keywords(*bound_args)
+    return function(*args, **kwargs)
+
+
+def apply_on_gpu(
+    copy_as_gpu_array: Callable[[Region], object], function: Any, /, *args: object, **kwargs: object
+) -> object:
+    """Calls the function of a task that has the option `gpu_inputs`."""
+    if type(function) is partial and function.func is _call_with_keywords:
+        function, args, kwargs = _unbind_keywords(*function.args, *args)
+    args, kwargs = _gpu_inputs.move_arrays((args, kwargs), copy_as_gpu_array)
+    return function(*args, **kwargs)
 
 
 def apply(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:

@@ -228,6 +228,8 @@ class Client:
             outputs: The number of values that it returns. Each gets a future of its own.
             copy_inputs: False promises that it writes to none of its inputs, which saves copying
                 them.
+            gpu_inputs: "cupy" or "torch". NumPy arrays and CPU tensors among its arguments then
+                arrive as that library's GPU arrays, copied while the task before it runs.
             name: Its name in messages and traces. The default is the function's name.
         """
         if "workers" in options:

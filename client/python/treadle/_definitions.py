@@ -30,6 +30,11 @@ class FunctionOptions(NamedTuple):
     name: str | None = None
     sharing: int = Sharing.NONE
     splits_result: bool = False  # whether each item of the result is a separate output
+    gpu_input_tag: int | None = None  # the Tag of the GPU arrays that replace its host arrays
+
+    @property
+    def has_gpu_inputs(self) -> bool:
+        return self.gpu_input_tag is not None
 
 
 class Program(NamedTuple):

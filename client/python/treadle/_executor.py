@@ -19,7 +19,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import byref, c_size_t, string_at
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 from treadle import (
@@ -289,7 +289,10 @@ class _Executor:
             self._library.treadle_executor_restart_clock()  # loading code is not the task's time
 
         options = closure.options
-        inputs = buffers.read_inputs(input_count, options.sharing) if input_count else []
+        inputs = buffers.read_inputs(input_count, options) if input_count else []
+        if options.gpu_input_tag is not None:
+            copy = partial(buffers.copy_as, options.gpu_input_tag)
+            function = partial(_calls.apply_on_gpu, copy, function)
         result: Any = _calls.invoke(function, call, inputs)
         if self._is_forked_child:
             _exit_forked_child(None)

@@ -61,6 +61,7 @@ class FunctionRef(NamedTuple):
     """What a task has to carry so that its executor can find its function."""
 
     definition: int  # a treadle_function
+    has_gpu_inputs: bool
     attached: bytes = b""  # the pickled Closure, if the definition is generic
     upload: int = 0  # the handle of the function's future, if it was uploaded
 
@@ -106,11 +107,8 @@ class _DefinitionKey(NamedTuple):
     program: bytes
     generation: int
     name: str
-    closure: bytes
-
-
-def _definition_key(program: _PickledProgram, name: str, closure: bytes) -> _DefinitionKey:
-    return _DefinitionKey(program.pickled, program.modules.generation, name, closure)
+    has_gpu_inputs: bool
+    closure: bytes = _NO_CLOSURE
 
 
 class FunctionRegistry:
@@ -164,6 +162,7 @@ class FunctionRegistry:
             closure_size=len(key.closure),
             generation=key.generation,
             hash_seed=self._hash_seed,
+            has_gpu_inputs=key.has_gpu_inputs,
         )
         pointer = c_void_p()
         status = session.library.treadle_python_define(
@@ -173,12 +172,11 @@ class FunctionRegistry:
         self._bytes_left -= len(key.closure) + _DEFINITION_OVERHEAD
         return self._definitions.setdefault(key, pointer.value or 0)
 
-    def _define_generic(self, program: _PickledProgram, name: str) -> int:
-        """Returns a definition for tasks that have their closure attached."""
-        key = _definition_key(program, name, _NO_CLOSURE)
+    def _attach(self, key: _DefinitionKey, closure: bytes, upload: int = 0) -> FunctionRef:
+        """Returns a reference that has the closure attached, to a generic definition."""
         if key not in self._definitions and len(self._definitions) >= _NAMED_DEFINITION_LIMIT:
             key = key._replace(name="task")
-        return self._define(key)
+        return FunctionRef(self._define(key), key.has_gpu_inputs, closure, upload)
 
     # ---- Sending a function ----
 
@@ -203,6 +201,8 @@ class FunctionRegistry:
     ) -> FunctionRef:
         """Pickles a function into `closure`, and chooses the way in which it is to travel."""
         name = closure.options.name or name_of(function)
+        has_gpu_inputs = closure.options.has_gpu_inputs
+        generic = _DefinitionKey(program.pickled, program.modules.generation, name, has_gpu_inputs)
         try:
             encoded = _values.assemble(*_values.pickle_parts(function))
         except _pickling.ERRORS as error:
@@ -211,22 +211,22 @@ class FunctionRegistry:
         if _values.fits_in_message(encoded, _SMALL_FUNCTION_LIMIT):
             embedded = _transfer.embed(self._session, encoded)
             pickled = pickle_closure(closure._replace(function=embedded))
-            key = _definition_key(program, name, pickled)
+            key = generic._replace(closure=pickled)
             if definition := self._definitions.get(key):
-                return FunctionRef(definition)
+                return FunctionRef(definition, has_gpu_inputs)
 
             has_few_variants = family.definition_count < _VARIANT_LIMIT
             is_used_again = is_for_map or family.last_attached_hash == hash(pickled)
             if self._bytes_left > 0 and (has_few_variants or is_used_again):
                 family.definition_count += 1
-                return FunctionRef(self._define(key))
+                return FunctionRef(self._define(key), has_gpu_inputs)
             if not is_for_map or len(embedded) <= _ATTACHED_IN_MAP_LIMIT:
                 family.last_attached_hash = hash(pickled)
-                return FunctionRef(self._define_generic(program, name), pickled)
+                return self._attach(generic, pickled)
 
         digest, handle = self._upload(family, encoded)
         pickled = pickle_closure(closure._replace(digest=digest))
-        return FunctionRef(self._define_generic(program, name), pickled, handle)
+        return self._attach(generic, pickled, handle)
 
     def _add_family(self, key: tuple[int, FunctionOptions]) -> _Family:
         if len(self._families) >= _FAMILY_LIMIT:

@@ -218,6 +218,7 @@ class Definition(ctypes.Structure):
         ("closure_size", c_size_t),
         ("generation", c_uint64),
         ("hash_seed", c_uint64),
+        ("has_gpu_inputs", c_bool),
     ]
 
 

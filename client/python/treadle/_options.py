@@ -5,7 +5,7 @@ from ctypes import byref, c_char_p, c_uint64
 from numbers import Real
 from typing import Literal, TypedDict
 
-from treadle import _library
+from treadle import _gpu_inputs, _library
 from treadle._timeouts import milliseconds
 
 _DEVICES = {None: 0, "gpu": 1, "cpu": 2}  # the values of treadle_device
@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     time_limit: float | None
     name: str | None
     copy_inputs: bool | None
+    gpu_inputs: Literal["cupy", "torch"] | None
 
 
 OPTION_NAMES = Options.__optional_keys__
@@ -70,6 +71,8 @@ def model_task(options: Options, outputs: int | None) -> _library.Task:
     device, cpus, time_limit = options.get("device"), options.get("cpus"), options.get("time_limit")
     if device not in _DEVICES:
         raise ValueError(f"a task's device is 'gpu' or 'cpu', not {device!r}")
+    if (library := options.get("gpu_inputs")) not in _gpu_inputs.TAGS:
+        raise ValueError(f"gpu_inputs is 'cupy' or 'torch', not {library!r}")
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit is a positive number of seconds, not {time_limit!r}")
 

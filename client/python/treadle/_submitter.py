@@ -15,7 +15,7 @@ from functools import partial
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from treadle import _object_graph, _plugins
+from treadle import _gpu_inputs, _object_graph, _plugins
 from treadle._calls import Packer, apply, bind_keywords, pack_simple
 from treadle._definitions import FunctionOptions, Sharing
 from treadle._functions import FunctionRef, name_of
@@ -98,7 +98,10 @@ class TaskTemplate:
         if copy_inputs is not None:
             sharing = Sharing.NONE if copy_inputs else Sharing.ALL
         self._function_options = FunctionOptions(
-            name=options.get("name"), sharing=sharing.value, splits_result=outputs is not None
+            name=options.get("name"),
+            sharing=sharing.value,
+            splits_result=outputs is not None,
+            gpu_input_tag=_gpu_inputs.TAGS[options.get("gpu_inputs")],
         )
 
     def _options_named_after(self, function: object) -> FunctionOptions:
@@ -172,7 +175,7 @@ class TaskTemplate:
         inputs: list[Future[Any]] = []
         if kwargs and callable(function):
             options = self._options_named_after(function)
-            function, handles = bind_keywords(session, function, kwargs)
+            function, handles = bind_keywords(session, function, kwargs, options.has_gpu_inputs)
             inputs = [Future(client, handle) for handle in handles]
         reference = client._functions.resolve(function, options, is_for_map=True)
 

@@ -11,6 +11,8 @@ bool host_inputs_include(const struct attempt *attempt, const struct replica *in
 {
     if (attempt->host_reading == READS_NONE_ON_HOST || replica_is_inline(input))
         return false;
+    if (attempt->host_reading == READS_PICKLES_ON_HOST)
+        return layout_kind_of(input->layout, input->size) == LAYOUT_HOST_PICKLE;
     return attempt->host_reading == READS_ALL_ON_HOST ||
            layout_is_host_object(input->layout, input->size);
 }
