@@ -83,6 +83,7 @@ struct settings {
     enum encryption encrypt;
     uint64_t heartbeat_timeout;
     uint64_t client_grace, worker_grace;
+    uint64_t worker_loss_limit;
     char *state_dir;
     struct amount lineage_limit, history_limit, timeline_limit;
     enum feature_choice ucx_nvlink, ucx_infiniband, ucx_rdmacm, ucx_tcp;

@@ -79,6 +79,15 @@ const struct setting setting_table[] = {
                 "disconnected.",
     },
     {
+        .name = "worker-loss-limit",
+        .programs = PROGRAM_SCHEDULER,
+        .type = &setting_type_positive_count,
+        .offset = FIELD(worker_loss_limit),
+        .default_value = "3",
+        .help = "A task fails once this many workers have been lost while they ran it. Raise it "
+                "where machines often vanish without warning.",
+    },
+    {
         .name = "state-dir",
         .programs = PROGRAM_SCHEDULER,
         .type = &setting_type_folder,

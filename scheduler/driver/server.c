@@ -127,6 +127,7 @@ bool server_open(struct server *server, struct node *node, struct error *err)
         .epoch = node->epoch,
         .client_grace = settings->client_grace,
         .worker_grace = settings->worker_grace,
+        .worker_loss_limit = settings->worker_loss_limit,
         .lineage_limit = amount_of(settings->lineage_limit, total_memory),
         .history_limit = amount_of(settings->history_limit, total_memory),
         .timeline_limit = amount_of(settings->timeline_limit, total_memory),

@@ -191,6 +191,7 @@ START_TEST(results_are_right_and_nothing_leaks)
     random_state = number_from("TEST_SEED", 1);
     setenv("TREADLE_HEARTBEAT_TIMEOUT", "1s", true);
     setenv("TREADLE_WORKER_GRACE", "500ms", true);
+    setenv("TREADLE_WORKER_LOSS_LIMIT", "1000", true);
     setenv("TREADLE_CLIENT_GRACE", "1m", true);
     setenv("TREADLE_RECONNECT_TIMEOUT", "1m", true);
     setenv("TREADLE_RESOURCES", "slot=1", true);

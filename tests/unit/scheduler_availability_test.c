@@ -83,47 +83,205 @@ START_TEST(a_paused_worker_gets_only_tasks_that_name_it)
 }
 END_TEST
 
-/*
- * Fails one task after another on W0, until W0 gets no more, and returns how many have failed. W1
- * must be busy. `*waiting` is a task that has not been assigned, both before and after the call.
- */
-static int fail_until_suspended(uint64_t *waiting)
+/* ---- Workers on which tasks keep failing ---- */
+
+static bool is_paused(uint64_t worker)
 {
-    int failures = 0;
     end_turn();
-    while (mail_count(&mail[W0], MSG_assign) > 0) {
-        fail_attempt(W0, expect_assignment(W0, *waiting));
-        assert_failed(*waiting, TREADLE_FAILED);
-        ck_assert_int_lt(failures, 100);
-        failures++;
-        *waiting = SUBMIT();
-        end_turn();
-    }
-    return failures;
+    mail_discard_all(&mail[CLIENT]);
+    FROM(CLIENT, inspect, .request = take_id());
+    const struct msg_worker_info *info;
+    do {
+        info = TAKE(&mail[CLIENT], worker_info);
+    } while (strcmp(info->name, worker_name(worker)) != 0);
+    return strcmp(info->state, "paused") == 0;
 }
 
-START_TEST(a_worker_on_which_everything_fails_is_suspended_for_longer_each_time)
+/* Starts a task of the function on the worker, and returns its attempt. */
+static uint64_t start_on(uint64_t worker, uint64_t function)
 {
-    expect_assignment(W1, SUBMIT(.needs = only_on(W1)));
-    uint64_t waiting = SUBMIT();
-    ck_assert_int_eq(fail_until_suspended(&waiting), 5);
+    return expect_assignment(worker, SUBMIT(.function = function, .needs = only_on(worker)));
+}
 
-    /* The first suspension lasts for a minute, and the second for four. */
-    now += 60 * SECOND;
-    ck_assert_int_eq(fail_until_suspended(&waiting), 1);
-    now += 239 * SECOND;
-    ck_assert_int_eq(fail_until_suspended(&waiting), 0);
-    now += SECOND;
-    expect_assignment(W0, waiting);
+static void succeed_on(uint64_t worker, uint64_t function)
+{
+    finish_attempt(worker, start_on(worker, function), 0, SECOND);
+}
+
+static void fail_on(uint64_t worker, uint64_t function, int count)
+{
+    for (int i = 0; i < count; i++)
+        fail_attempt(worker, start_on(worker, function));
+}
+
+/* Defines a function whose tasks are too long to be sent to a worker that is busy. */
+static uint64_t define_slow_function(void)
+{
+    uint64_t function = define_function((struct msg_function){.name = "slow"});
+    succeed_on(W1, function);
+    return function;
+}
+
+enum {
+    SWEEP_SIZE = 30
+};
+
+static void submit_sweep(uint64_t function)
+{
+    for (int i = 0; i < SWEEP_SIZE; i++)
+        SUBMIT(.function = function);
+}
+
+/* Fails all that the worker is given, until it gets no more, and returns how many that is. */
+static int fail_all_on(uint64_t worker)
+{
+    int count = 0;
+    for (end_turn(); mail_count(&mail[worker], MSG_assign) > 0; end_turn(), count++)
+        fail_attempt(worker, TAKE(&mail[worker], assign)->attempt);
+    return count;
+}
+
+START_TEST(a_broken_worker_does_not_eat_a_sweep_before_its_first_success)
+{
+    uint64_t function = define_slow_function();
+    uint64_t attempt = start_on(W1, function);
+    submit_sweep(function);
+    ck_assert_int_eq(fail_all_on(W0), 5);
+    ck_assert(!is_paused(W0));
+
+    finish_attempt(W1, attempt, 0, SECOND);
+    ck_assert(is_paused(W0));
+    ck_assert_int_eq(fail_all_on(W0), 0);
 }
 END_TEST
 
-START_TEST(tasks_that_fail_everywhere_suspend_no_worker)
+START_TEST(a_broken_worker_is_suspended_for_longer_each_time)
 {
-    fail_attempt(W1, expect_assignment(W1, SUBMIT(.needs = only_on(W1))));
-    expect_assignment(W1, SUBMIT(.needs = only_on(W1)));
-    for (int i = 0; i < 20; i++)
-        fail_attempt(W0, expect_assignment(W0, SUBMIT()));
+    uint64_t function = define_slow_function();
+    submit_sweep(function);
+    ck_assert_int_eq(fail_all_on(W0), 5);
+    for (uint64_t suspension = 60 * SECOND; suspension < 1000 * SECOND; suspension *= 4) {
+        finish_attempt(W1, TAKE(&mail[W1], assign)->attempt, 0, SECOND);
+        ck_assert(is_paused(W0));
+        now += suspension - 1;
+        ck_assert_int_eq(fail_all_on(W0), 0);
+        now++;
+        ck_assert_int_eq(fail_all_on(W0), 1);
+    }
+}
+END_TEST
+
+START_TEST(work_is_withheld_only_for_a_time)
+{
+    submit_sweep(define_slow_function());
+    ck_assert_int_eq(fail_all_on(W0), 5);
+    ck_assert_uint_le(scheduler_deadline(scheduler), now + 60 * SECOND);
+    now += 60 * SECOND;
+    ck_assert_int_eq(fail_all_on(W0), 1);
+    now += 60 * SECOND;
+    ck_assert_int_eq(fail_all_on(W0), 0);
+}
+END_TEST
+
+START_TEST(other_work_is_not_withheld)
+{
+    uint64_t function = define_slow_function();
+    start_on(W1, function);
+    fail_on(W0, function, 5);
+    expect_assignment(W0, SUBMIT());
+}
+END_TEST
+
+START_TEST(work_that_fails_everywhere_is_withheld_nowhere)
+{
+    submit_sweep(define_slow_function());
+    ck_assert_int_eq(fail_all_on(W0), 5);
+    for (int i = 0; i < 5; i++) {
+        fail_attempt(W1, TAKE(&mail[W1], assign)->attempt);
+        end_turn();
+    }
+    ck_assert_int_eq(fail_all_on(W0), SWEEP_SIZE - 11);
+    ck_assert(!is_paused(W0) && !is_paused(W1));
+}
+END_TEST
+
+START_TEST(the_success_of_other_work_proves_nothing)
+{
+    uint64_t typo = define_slow_function();
+    uint64_t other = start_on(W1, define_slow_function());
+    submit_sweep(typo);
+    ck_assert_int_eq(fail_all_on(W0), SWEEP_SIZE);
+    finish_attempt(W1, other, 0, SECOND);
+    start_on(W1, plain_function);
+    fail_on(W0, typo, 1);
+    ck_assert(!is_paused(W0));
+}
+END_TEST
+
+START_TEST(work_that_has_been_mended_proves_nothing)
+{
+    uint64_t function = define_slow_function();
+    fail_on(W0, function, 10);
+    succeed_on(W1, function);
+    start_on(W1, function);
+    fail_on(W0, function, 1);
+    ck_assert(!is_paused(W0));
+    expect_assignment(W0, SUBMIT(.function = function));
+}
+END_TEST
+
+START_TEST(a_suspension_ends_if_the_work_begins_to_fail_on_the_witness)
+{
+    add_cpu_worker(W2);
+    uint64_t function = define_slow_function();
+    start_on(W2, define_slow_function());
+    uint64_t attempt = start_on(W1, function);
+    fail_on(W0, function, 5);
+    finish_attempt(W1, attempt, 0, SECOND);
+    ck_assert(is_paused(W0));
+    fail_on(W1, function, 5);
+    ck_assert(!is_paused(W0) && !is_paused(W1));
+}
+END_TEST
+
+START_TEST(failures_of_different_work_add_up_if_each_succeeds_elsewhere)
+{
+    add_cpu_worker(W2);
+    start_on(W2, plain_function);
+    for (int i = 0; i < 6; i++) {
+        ck_assert(!is_paused(W0));
+        uint64_t function = define_slow_function();
+        fail_on(W0, function, 1);
+        succeed_on(W1, function);
+    }
+    ck_assert(is_paused(W0));
+}
+END_TEST
+
+static uint64_t submit_command(uint64_t shell, const char *program, int seed)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%d", seed);
+    struct bytes args = {0};
+    require(ENCODE(&args, command, .argv = {(const char *[]){program, number}, 2}));
+    uint64_t task = SUBMIT(.function = shell, .args = bytes_span(&args));
+    bytes_free(&args);
+    return task;
+}
+
+START_TEST(commands_are_the_same_work_if_they_differ_only_in_numbers)
+{
+    uint64_t shell = define_function((struct msg_function){.name = "sh", .language = "shell"});
+    succeed_on(W1, shell);
+    uint64_t attempt;
+    uint64_t busy = expect_assignment_to_either(submit_command(shell, "python", 0), &attempt);
+    uint64_t broken = busy == W0 ? W1 : W0;
+    for (int seed = 1; seed <= SWEEP_SIZE; seed++)
+        submit_command(shell, "pyhton", seed);
+    ck_assert_int_eq(fail_all_on(broken), SWEEP_SIZE);
+    for (int seed = 7; seed <= SWEEP_SIZE; seed++)
+        submit_command(shell, "python", seed);
+    ck_assert_int_eq(fail_all_on(broken), 5);
 }
 END_TEST
 
@@ -155,12 +313,18 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler availability");
-    add_tests(suite, "workers", start_with_two_workers, stop_scheduler,
-              TESTS(a_retry_goes_to_another_worker, a_retry_stays_where_no_other_worker_will_do,
-                    an_input_that_cannot_be_fetched_costs_a_retry,
-                    a_paused_worker_gets_only_tasks_that_name_it,
-                    a_worker_on_which_everything_fails_is_suspended_for_longer_each_time,
-                    tasks_that_fail_everywhere_suspend_no_worker,
-                    a_draining_worker_does_not_pass_on_the_upload_of_a_cancelled_put));
+    add_tests(
+        suite, "workers", start_with_two_workers, stop_scheduler,
+        TESTS(a_retry_goes_to_another_worker, a_retry_stays_where_no_other_worker_will_do,
+              an_input_that_cannot_be_fetched_costs_a_retry,
+              a_paused_worker_gets_only_tasks_that_name_it,
+              a_broken_worker_does_not_eat_a_sweep_before_its_first_success,
+              a_broken_worker_is_suspended_for_longer_each_time, work_is_withheld_only_for_a_time,
+              other_work_is_not_withheld, work_that_fails_everywhere_is_withheld_nowhere,
+              the_success_of_other_work_proves_nothing, work_that_has_been_mended_proves_nothing,
+              a_suspension_ends_if_the_work_begins_to_fail_on_the_witness,
+              failures_of_different_work_add_up_if_each_succeeds_elsewhere,
+              commands_are_the_same_work_if_they_differ_only_in_numbers,
+              a_draining_worker_does_not_pass_on_the_upload_of_a_cancelled_put));
     return suite;
 }

@@ -24,6 +24,7 @@ static void start_from_journal(void)
     scheduler = scheduler_create(&(struct scheduler_options){.epoch = EPOCH,
                                                              .client_grace = CLIENT_GRACE,
                                                              .worker_grace = WORKER_GRACE,
+                                                             .worker_loss_limit = WORKER_LOSS_LIMIT,
                                                              .has_journal = true});
     EVENT(JOURNAL_READ, .messages = bytes_span(&journal));
     EVENT(JOURNAL_OPENED);
@@ -205,6 +206,30 @@ START_TEST(an_attempt_that_follows_a_revoked_one_is_revoked_too)
 }
 END_TEST
 
+START_TEST(the_workers_that_a_task_has_brought_down_are_remembered)
+{
+    uint64_t task = SUBMIT(.function = define_function((struct msg_function){.name = "f"}));
+    for (uint64_t worker = W0; worker < W2; worker++) {
+        expect_assignment(worker, task);
+        EVENT(PEER_DISCONNECTED, .peer = worker);
+        now += WORKER_GRACE;
+        end_turn();
+        write_journal();
+
+        stop_scheduler();
+        start_from_journal();
+        EVENT(PEER_RECONNECTED, .peer = CLIENT);
+        FROM(CLIENT, caught_up, .incarnation = scheduler_identity(scheduler).incarnation);
+        end_turn();
+        add_cpu_worker(worker + 1);
+    }
+    expect_assignment(W2, task);
+    EVENT(PEER_DISCONNECTED, .peer = W2);
+    now += WORKER_GRACE;
+    assert_contains(assert_failed(task, TREADLE_FAILED)->message, "(w0, w1, w2)");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler recovery");
@@ -216,6 +241,7 @@ Suite *test_suite(void)
                     a_client_keeps_its_copy_until_the_journal_knows_that_it_is_not_needed,
                     output_of_a_step_that_a_job_does_not_have_is_dropped,
                     the_members_of_a_running_gang_are_told_again_to_keep_their_gpus_empty,
-                    an_attempt_that_follows_a_revoked_one_is_revoked_too));
+                    an_attempt_that_follows_a_revoked_one_is_revoked_too,
+                    the_workers_that_a_task_has_brought_down_are_remembered));
     return suite;
 }

@@ -21,7 +21,8 @@
 #define WORKER_GRACE (2 * SECOND)
 
 enum {
-    EPOCH = 5
+    EPOCH = 5,
+    WORKER_LOSS_LIMIT = 3
 };
 
 /* The ids of peers. A worker is named after its id: "w0", "w1", and so on. */
@@ -274,6 +275,7 @@ static inline void start_scheduler(void)
         .epoch = EPOCH,
         .client_grace = CLIENT_GRACE,
         .worker_grace = WORKER_GRACE,
+        .worker_loss_limit = WORKER_LOSS_LIMIT,
         .lineage_limit = lineage_limit,
         .timeline_limit = TIMELINE_LIMIT,
     });

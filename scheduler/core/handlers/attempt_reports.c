@@ -112,7 +112,7 @@ static void accept_result(struct scheduler *scheduler, struct attempt *attempt,
     uint64_t duration = min_u64(ended->duration, LONGEST_ESTIMATE);
     count_try(attempt, ended);
     struct task *task = attempts_remove(scheduler, attempt, duration);
-    availability_on_success(worker);
+    availability_on_success(scheduler, worker, task);
     estimates_learn_from_task(task, duration);
     task_each_output(output, task)
         replicas_add_present(output, worker);

@@ -30,6 +30,7 @@
 #include "scheduler/core/steps/followers.h"
 #include "scheduler/core/tasks/attempts.h"
 #include "scheduler/core/tasks/demands.h"
+#include "scheduler/core/tasks/losses.h"
 #include "scheduler/core/tasks/placement.h"
 
 #include <assert.h>
@@ -150,8 +151,9 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
     estimates_forget_worker(scheduler, worker);
     worker_stats_on_left(scheduler, worker);
     evacuation_on_worker_left(scheduler, worker);
-    availability_on_worker_left(worker);
+    availability_on_worker_left(scheduler, worker);
     demands_on_worker_left(scheduler);
+    losses_on_worker_left(scheduler, worker);
 
     /* Its tasks are placed again last, once all that it held is known to be lost. */
     struct list tasks;

@@ -164,6 +164,7 @@ static void on_progressed(struct scheduler *scheduler, const struct msg_progress
     task->tries = record->tries;
     task->retries_left = record->retries;
     task->sent_to = record->sent_to;
+    task_set_losses(task, record->losses, record->lost_workers);
 }
 
 static void on_succeeded(struct scheduler *scheduler, const struct msg_succeeded *record)

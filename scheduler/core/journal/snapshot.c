@@ -15,6 +15,7 @@
 #include "scheduler/core/model/failure.h"
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/job.h"
+#include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/put.h"
 #include "scheduler/core/model/task.h"
@@ -138,9 +139,8 @@ static void write_task(struct bytes *out, const struct task *task)
         WRITE(out, kept_task, .task = task->id, .replicas = put.replica_count,
               .is_revived = task->is_revived, .has_copy = put.has_copy,
               .lacks_copy = put.lacks_copy);
-    if (task->state != TASK_ENDED && (task->tries > 0 || task->sent_to))
-        WRITE(out, progressed, .task = task->id, .tries = task->tries,
-              .retries = task->retries_left, .sent_to = task->sent_to);
+    if (task->state != TASK_ENDED && (task->tries > 0 || task->sent_to || task->losses))
+        journal_log_encode_progress(out, task);
     task_each_output(output, task)
         if (output->size > 0 || output->layout.size > 0)
             WRITE(out, described, .buffer = buffer_id(output), .size = output->size,

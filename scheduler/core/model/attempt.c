@@ -61,11 +61,16 @@ void attempt_end_deferral(struct scheduler *scheduler, struct attempt *attempt)
     list_remove(&attempt->deferred->entry);
     free(attempt->deferred);
     attempt->deferred = NULL;
-    if (!attempt->gang) {
-        attempt->worker->reserved_for = NULL;
-        worker_wake(scheduler, attempt->worker);
-        queue_reconsider_gangs(scheduler);
-    }
+    if (!attempt->gang && !attempt->runs_alone)
+        attempt_release_worker(scheduler, attempt);
+}
+
+void attempt_release_worker(struct scheduler *scheduler, const struct attempt *attempt)
+{
+    assert(attempt->worker->reserved_for == attempt);
+    attempt->worker->reserved_for = NULL;
+    worker_wake(scheduler, attempt->worker);
+    queue_reconsider_gangs(scheduler);
 }
 
 void attempt_settle(struct attempt *attempt)

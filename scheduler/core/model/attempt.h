@@ -48,6 +48,8 @@ struct attempt {
     bool has_started;  /* before the end, this is reported only of a command */
     bool was_recalled; /* its worker has been asked to give it back */
     bool is_retracted; /* it is revoked, and its task is placed again once it has stopped */
+    bool
+        runs_alone; /* its worker stays reserved for it, and has no other attempt once it is sent */
 };
 
 struct attempt_table {
@@ -82,8 +84,11 @@ static inline bool attempt_is_sent(const struct attempt *attempt)
 /* Reserves the attempt's worker, and lists the attempt among those that wait to be sent. */
 void attempt_defer_send(struct scheduler *scheduler, struct attempt *attempt);
 
-/* Takes the attempt off that list. Unless it has a gang, its worker may take tasks again. */
+/* Takes the attempt off that list, and releases its worker unless it has a gang or runs alone. */
 void attempt_end_deferral(struct scheduler *scheduler, struct attempt *attempt);
+
+/* Lets a worker that has been reserved for the attempt take tasks again. */
+void attempt_release_worker(struct scheduler *scheduler, const struct attempt *attempt);
 
 /* Makes sure that the attempt is not stolen, by taking it off its worker's list of movable ones. */
 void attempt_settle(struct attempt *attempt);

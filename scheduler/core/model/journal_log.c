@@ -37,10 +37,18 @@ void journal_log_batch(struct scheduler *scheduler, struct peer *peer, uint64_t 
         list_push_back(&log->senders, &peer->unrecorded_entry);
 }
 
+void journal_log_encode_progress(struct bytes *out, const struct task *task)
+{
+    const struct losses *losses = task->losses;
+    must(ENCODE(out, progressed, .task = task->id, .tries = task->tries,
+                .retries = task->retries_left, .sent_to = task->sent_to,
+                .losses = losses ? losses->count : 0, .lost_workers = losses ? losses->names : ""));
+}
+
 void journal_log_progress(struct scheduler *scheduler, const struct task *task)
 {
-    RECORD(scheduler, progressed, .task = task->id, .tries = task->tries,
-           .retries = task->retries_left, .sent_to = task->sent_to);
+    if (scheduler->journal_log->is_on)
+        journal_log_encode_progress(&scheduler->journal_log->records, task);
 }
 
 void journal_log_description(struct scheduler *scheduler, struct buffer *output, uint64_t size,

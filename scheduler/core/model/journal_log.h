@@ -49,6 +49,9 @@ void journal_log_batch(struct scheduler *scheduler, struct peer *peer, uint64_t 
 /* Records an open task's tries, its retries, and the worker that it was sent to. */
 void journal_log_progress(struct scheduler *scheduler, const struct task *task);
 
+/* Appends the same record to a snapshot. */
+void journal_log_encode_progress(struct bytes *out, const struct task *task);
+
 /* Describes a pending output, as buffer_describe() does, and records the description. */
 void journal_log_description(struct scheduler *scheduler, struct buffer *output, uint64_t size,
                              struct span layout, struct span value);

@@ -10,6 +10,7 @@
 struct scheduler_options {
     uint64_t epoch; /* higher than that of any earlier scheduler whose peers may still be running */
     uint64_t client_grace, worker_grace; /* how long a peer may stay disconnected */
+    uint64_t worker_loss_limit; /* the workers that a task may bring down; 0 for any number */
     size_t slice; /* the most tasks that one turn's background work covers; 0 for the default */
     uint64_t lineage_limit, history_limit, timeline_limit; /* in bytes */
     bool has_journal;

@@ -75,8 +75,22 @@ void task_close(struct scheduler *scheduler, struct task *task)
 {
     assert(task->state == TASK_ENDED && scheduler->tasks->open_count > 0);
     scheduler->tasks->open_count--;
+    if (task->losses) /* a run from the lineage starts afresh */
+        task_set_losses(task, 0, "");
     if (task->client)
         fair_share_on_task_closed(scheduler, task->client);
+}
+
+void task_set_losses(struct task *task, uint64_t count, const char *names)
+{
+    free(task->losses);
+    task->losses = NULL;
+    if (count == 0)
+        return;
+    size_t size = strlen(names) + 1;
+    task->losses = must_alloc(sizeof *task->losses + size);
+    task->losses->count = count;
+    memcpy(task->losses->names, names, size);
 }
 
 void task_strip(struct task *task)

@@ -59,6 +59,12 @@ enum __attribute__((packed)) task_state {
     TASK_ENDED,
 };
 
+/* The workers that have been lost while they had a task. tasks/losses.h counts them. */
+struct losses {
+    uint64_t count;
+    char names[]; /* for users, such as "w0, w3" */
+};
+
 struct task {
     uint64_t id; /* also that of its first output; the other outputs have the ids that follow */
     uint64_t sequence;         /* its place in the order of submission, among all clients' tasks */
@@ -68,6 +74,7 @@ struct task {
     struct task_class *task_class; /* NULL once it can no longer run, and for most puts */
     struct queue *queue;           /* while it is queued */
     struct attempt *attempt;       /* while it is assigned */
+    struct losses *losses;         /* since it was last opened; NULL if there are none */
 
     uint64_t memory; /* what its client has declared that it needs */
     union {
@@ -146,6 +153,9 @@ void task_open(struct scheduler *scheduler, struct task *task);
 
 /* Counts a task as no longer open. The caller drops the reference that task_open() took. */
 void task_close(struct scheduler *scheduler, struct task *task);
+
+/* Replaces the record of an open task's losses. `names` is copied. A count of 0 leaves none. */
+void task_set_losses(struct task *task, uint64_t count, const char *names);
 
 /* Frees what the task needs only in order to run: its edges, its arguments and its class. */
 void task_strip(struct task *task);

@@ -30,6 +30,7 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
     list_init(&worker->attempts);
     list_init(&worker->movable);
     list_init(&worker->availability.entry);
+    list_init(&worker->availability.doubted_entry);
     list_init(&worker->woken_entry);
     list_init(&worker->victim_entry);
     list_init(&worker->rotation_entry);

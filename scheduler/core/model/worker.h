@@ -21,8 +21,14 @@ struct worker_availability {
     bool is_draining;
 
     bool must_recall; /* it has not yet been asked to give back the attempts that wait there */
-    uint32_t failure_streak;   /* attempts in a row that have failed */
-    uint32_t suspension_count; /* since an attempt last succeeded */
+    uint32_t suspension_count; /* that have run out since an attempt last succeeded */
+    uint64_t witness;          /* the id of the worker whose success has led to the suspension */
+    struct list doubted_entry; /* in the list of workers from which work is withheld */
+    uint64_t doubted_until;
+
+    /* Kept by policy/streaks.h */
+    uint32_t failure_streak; /* attempts in a row that have failed */
+    struct streak *streak;   /* what is known of those; NULL if there are none */
 };
 
 /* How far a draining worker has got. Kept by policy/evacuation.h. */

@@ -11,6 +11,7 @@
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
+#include "scheduler/core/policy/streaks.h"
 #include "scheduler/core/tasks/gang.h"
 #include "scheduler/core/tasks/placement.h"
 
@@ -81,6 +82,8 @@ bool admission_allows(const struct scheduler *scheduler, const struct task *task
     if (!needs_are_accepted(needs, worker) || !needs_are_met_now(needs, worker))
         return false;
     if (!placement_fits(task, worker) || !memory_allows(task, worker))
+        return false;
+    if (worker->availability.streak && streaks_withholds(worker, task))
         return false;
     return needs->gpus == 0 || gang_size_now(scheduler, needs, worker) == needs->gpus;
 }

@@ -1,7 +1,7 @@
 /*
  * A worker gets no new tasks while it has *paused* itself, while the scheduler has *suspended* it
  * for failing where others do not, and once it is *draining*. The tasks that it has not started
- * then go to other workers.
+ * then go to other workers. policy/streaks.h judges the failures.
  */
 #pragma once
 
@@ -24,11 +24,12 @@ void availability_set_pause(struct scheduler *scheduler, struct worker *worker, 
 void availability_drain(struct scheduler *scheduler, struct worker *worker);
 
 /* These count how attempts end on a worker. A run of failures may suspend it. */
-void availability_on_success(struct worker *worker);
+void availability_on_success(struct scheduler *scheduler, struct worker *worker,
+                             const struct task *task);
 void availability_on_failure(struct scheduler *scheduler, struct worker *worker,
                              const struct task *task);
 
-void availability_on_worker_left(struct worker *worker);
+void availability_on_worker_left(struct scheduler *scheduler, struct worker *worker);
 
 /* Recalls attempts, evacuates workers and ends suspensions. It runs at the end of a turn. */
 void availability_run(struct scheduler *scheduler);

@@ -1,11 +1,12 @@
 /*
- * Most attempts are sent at once. Two sorts are deferred, and their workers get nothing else
+ * Most attempts are sent at once. Three sorts are deferred, and their workers get nothing else
  * meanwhile:
  *
  * - A task with several GPUs waits until all the members of its gang are idle, and then until
  *   they have emptied their GPUs.
  * - A task that runs at most once waits until the journal knows which worker it is going to. After
  *   a restart the scheduler can then tell whether the task may have run.
+ * - A task that may have brought workers down waits until it is alone on its worker.
  */
 #include "scheduler/core/tasks/assign.h"
 
@@ -22,6 +23,7 @@
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/tasks/attempts.h"
 #include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/losses.h"
 #include "scheduler/core/tasks/placement.h"
 #include "scheduler/core/tasks/pull.h"
 
@@ -120,6 +122,8 @@ static void send_if_allowed(struct scheduler *scheduler, struct attempt *attempt
 {
     if (!journal_log_has_written(scheduler, attempt->deferred->journal_entry))
         return;
+    if (attempt->runs_alone && attempt->worker->attempt_count > 1)
+        return;
     if (attempt->gang) {
         if (!gang_is_idle(scheduler, attempt))
             return;
@@ -205,7 +209,8 @@ void assign_task(struct scheduler *scheduler, struct task *task, struct worker *
 {
     assert(task->state == TASK_QUEUED && scheduler->phase == PHASE_RUNNING);
     struct attempt *attempt = attempts_create(scheduler, attempt_next_id(scheduler), task, worker);
-    if (task->task_class->needs.gpus || task->runs_once)
+    attempt->runs_alone = losses_require_isolation(scheduler, task);
+    if (task->task_class->needs.gpus || task->runs_once || attempt->runs_alone)
         defer_attempt(scheduler, attempt);
     else
         send_attempt(scheduler, attempt);

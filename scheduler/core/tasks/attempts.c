@@ -209,6 +209,8 @@ struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attemp
         attempt_end_deferral(scheduler, attempt);
     if (attempt->gang)
         gang_disband(scheduler, attempt);
+    else if (attempt->runs_alone)
+        attempt_release_worker(scheduler, attempt);
 
     struct task *task = attempt->task;
     if (task) {
