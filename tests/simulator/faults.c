@@ -29,6 +29,7 @@ static struct machine *draw_victim(struct world *world)
     if (!peer->machine || peer->is_gone)
         return NULL;
     world->summary.faults++;
+    world->disturbed_at = world->now;
     return peer->machine;
 }
 
@@ -80,11 +81,9 @@ static void on_drain_timeout(void *subject, struct span data)
 static size_t count_staying_workers(const struct world *world)
 {
     size_t count = 0;
-    vec_each(peer, &world->peers) {
-        const struct machine *machine = (*peer)->machine;
-        if (machine && !machine->peer.is_gone && !machine->is_draining)
+    vec_each(machine, &world->machines)
+        if (!(*machine)->is_draining)
             count++;
-    }
     return count;
 }
 
@@ -121,6 +120,7 @@ static void restart_scheduler(void *subject, struct span data)
     (void)data;
     struct world *world = subject;
     world->summary.restarts++;
+    world->disturbed_at = world->now;
     server_restart(world->server);
 }
 
@@ -136,8 +136,9 @@ static void block_journal(void *subject, struct span data)
 
 static void schedule_fault(struct world *world, event_handler *fault, size_t count)
 {
+    uint64_t earliest = EARLIEST_FAULT + world->scenario->fault_delay;
     for (size_t i = 0; i < count; i++)
-        world_schedule(world, EARLIEST_FAULT + world_draw_duration(world), fault, world, NO_BYTES);
+        world_schedule(world, earliest + world_draw_duration(world), fault, world, NO_BYTES);
 }
 
 void faults_schedule(struct world *world)

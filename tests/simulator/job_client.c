@@ -14,6 +14,9 @@
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
 
+/* The interval between polls grows, and no job that makes progress lets it get this far. */
+#define STUCK_POLL_INTERVAL (30 * 86400 * SECOND)
+
 /* A step does not read this one of its plan's inputs. It only comes `after` the input's stage. */
 enum {
     ORDERING_INPUT = 1
@@ -50,17 +53,7 @@ static void queue_stage(struct job_client *client, const struct plan *plan)
         earlier_stage = producer_of(client->graph, plan->inputs.items[ORDERING_INPUT]);
         after.count = 1;
     }
-
-    struct planned_task_args args =
-        planned_task_args_for(client->peer.world->scenario, client->graph, plan, 0);
-    struct bytes needs = {0};
-    struct msg_submit task = planned_task_submit(plan, &needs);
-    QUEUE(&client->peer, stage, .name = "stage", .after = after,
-          .function = planned_task_function_id(client->peer.id, plan->function),
-          .output_count = task.output_count, .args = BYTES_OF(args), .needs = task.needs,
-          .priority = task.priority, .memory = task.memory, .retries = task.retries,
-          .time_limit = task.time_limit, .runs_once = task.runs_once);
-    bytes_free(&needs);
+    planned_task_queue_stage(&client->peer, client->graph, plan, after);
 }
 
 static void queue_step(struct job_client *client, const struct plan *plan)
@@ -200,6 +193,7 @@ static void on_reply(struct job_client *client, struct span reply)
     }
     client->request_type = MSG_unknown;
     client->poll_interval += client->poll_interval / 2;
+    EXPECT(world, client->poll_interval < STUCK_POLL_INTERVAL, "job %lu is stuck", client->job);
     world_schedule(world, client->poll_interval, on_poll_due, client, NO_BYTES);
 }
 

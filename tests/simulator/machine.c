@@ -344,7 +344,9 @@ static struct worker_core *create_core(struct world *world, const struct machine
     uint64_t idle_timeout = 60 * SECOND;
     if (scenario->checks_invariants) /* from a millisecond to two minutes */
         idle_timeout = MILLISECOND << world_draw(world, 18);
-    size_t max_executors = 1 + world_draw(world, 4);
+    size_t max_executors = scenario->max_executors;
+    if (max_executors == 0)
+        max_executors = 1 + world_draw(world, 4);
 
     return worker_core_create(&(struct worker_options){
         .name = machine->name,
@@ -368,8 +370,6 @@ void machine_start(struct world *world, size_t index)
 {
     const struct scenario *scenario = world->scenario;
     bool is_small = scenario->has_small_workers && index % 2 == 1;
-    bool is_gpu = scenario_has_gpu(scenario, index);
-    bool is_other_model = is_gpu && (scenario->other_model_workers >> index & 1);
     struct machine *machine = NEW(struct machine);
     *machine = (struct machine){
         .peer = {.on_messages = on_scheduler_messages,
@@ -379,8 +379,8 @@ void machine_start(struct world *world, size_t index)
         .index = index,
         .turn_at = NEVER,
         .host = scenario_host_of(scenario, index),
-        .model = is_other_model ? "other model" : "model",
-        .is_gpu = is_gpu,
+        .model = scenario_model_of(scenario, index),
+        .is_gpu = scenario_has_gpu(scenario, index),
         .task_limit = is_small ? scenario->memory_limit / 2 : scenario->memory_limit,
     };
     machine->memory_limit = machine->task_limit;
@@ -392,6 +392,9 @@ void machine_start(struct world *world, size_t index)
     machine->core = create_core(world, machine);
 
     sim_peer_join(world, &machine->peer, PROGRAM_WORKER, machine->name);
+    must(vec_push(&world->machines, machine));
+    if (world->now > START_TIME)
+        world->disturbed_at = world->now;
     gpu_init(machine);
     encode_introduction(machine, worker_outbox(machine->core));
     schedule_turn(machine, world->now);
@@ -409,12 +412,23 @@ static void on_replacement_due(void *world, struct span index)
     machine_start(world, event_number(index));
 }
 
+static void remove_from_world(const struct machine *machine)
+{
+    struct world *world = machine->peer.world;
+    size_t index = 0;
+    while (world->machines.items[index] != machine)
+        index++;
+    world->machines.items[index] = world->machines.items[--world->machines.count];
+    world->disturbed_at = world->now;
+}
+
 void machine_replace(struct machine *machine, enum departure departure)
 {
     struct world *world = machine->peer.world;
     if (departure == DEPARTURE_ABRUPT)
         world->may_lose_data = true;
     sim_peer_leave(&machine->peer, departure);
+    remove_from_world(machine);
     task_executor_kill(machine, ALL_EXECUTORS);
     shell_executor_kill(machine, ALL_EXECUTORS);
 

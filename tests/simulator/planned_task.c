@@ -13,6 +13,8 @@
 #include "proto/codec/code.h"
 #include "proto/codec/layout.h"
 #include "proto/messages/ids.h"
+#include "tests/simulator/sim_peer.h"
+#include "tests/simulator/world.h"
 
 #include <stdio.h>
 #include <treadle/treadle.h>
@@ -84,6 +86,20 @@ struct msg_submit planned_task_submit(const struct plan *plan, struct bytes *nee
         .time_limit = plan->is_endless ? plan->duration + 1 : 0, /* since 0 would mean no limit */
         .runs_once = plan->runs_once,
     };
+}
+
+void planned_task_queue_stage(struct sim_peer *client, const struct graph *graph,
+                              const struct plan *plan, struct numbers after)
+{
+    struct planned_task_args args = planned_task_args_for(client->world->scenario, graph, plan, 0);
+    struct bytes needs = {0};
+    struct msg_submit task = planned_task_submit(plan, &needs);
+    QUEUE(client, stage, .name = "stage", .after = after,
+          .function = planned_task_function_id(client->id, plan->function),
+          .output_count = task.output_count, .args = BYTES_OF(args), .needs = task.needs,
+          .priority = task.priority, .memory = task.memory, .retries = task.retries,
+          .time_limit = task.time_limit, .runs_once = task.runs_once);
+    bytes_free(&needs);
 }
 
 void planned_task_define_functions(struct bytes *out, uint64_t client_id)

@@ -7,6 +7,8 @@
 #include "proto/codec/message.h"
 #include "tests/simulator/scenario.h"
 
+struct sim_peer;
+
 /* The one of a client's functions that is in Python. */
 enum {
     PYTHON_FUNCTION = 4
@@ -29,6 +31,10 @@ struct planned_task_args planned_task_args_for(const struct scenario *scenario,
  * The message points into `needs`, which must start empty, and which the caller frees.
  */
 struct msg_submit planned_task_submit(const struct plan *plan, struct bytes *needs);
+
+/* Has a client add a stage for the plan to its job spec. `after` is as in `stage`. */
+void planned_task_queue_stage(struct sim_peer *client, const struct graph *graph,
+                              const struct plan *plan, struct numbers after);
 
 /* Appends the messages that define a client's functions, with its first FUNCTION_COUNT ids. */
 void planned_task_define_functions(struct bytes *out, uint64_t client_id);

@@ -3,8 +3,7 @@
  * whenever a task starts. Only two kinds of worker are left out of that count, since no scheduler
  * could know what they run:
  *
- * - One that has died, or whose session the scheduler has ended. Its executors take a moment to
- * die.
+ * - One that has died, or whose session the scheduler has ended, while its executors are dying.
  * - One that a restarted scheduler does not find in its journal, until it has first been idle.
  *
  * A worker that is only cut off does count, as does a task that has been cancelled.
@@ -21,6 +20,11 @@ bool running_is_beside_gpu(const struct machine *machine, const struct plan *pla
     return machine->is_gpu && plan->is_cpu_task;
 }
 
+uint32_t running_cores_of(const struct machine *machine, const struct plan *plan)
+{
+    return plan->cpus == 0 && running_is_beside_gpu(machine, plan) ? 1 : plan->cpus;
+}
+
 static void take_from_worker(struct vacancy *vacancy, const struct machine *machine,
                              const struct plan *plan)
 {
@@ -29,47 +33,27 @@ static void take_from_worker(struct vacancy *vacancy, const struct machine *mach
     vacancy->licences -= plan->licences;
 }
 
-/* Returns true if the task holds no cores of its own, but shares its `cpu` worker's part. */
-static bool take_from_host(struct vacancy *vacancy, const struct machine *machine,
+static void take_from_host(struct vacancy *vacancy, const struct machine *machine,
                            const struct plan *plan)
 {
-    bool holds_one_core = plan->cpus == 0 && running_is_beside_gpu(machine, plan);
-    vacancy->cpus -= holds_one_core ? 1 : plan->cpus;
+    vacancy->cpus -= running_cores_of(machine, plan);
     vacancy->memory -= (int64_t)plan->host_memory;
-    return plan->cpus == 0 && !machine->is_gpu;
-}
-
-/* Takes what a machine's tasks hold, with `extra` if that is not NULL. Returns as above. */
-static bool take_all_from_host(struct vacancy *vacancy, const struct machine *machine,
-                               const struct plan *extra)
-{
-    bool holds_part = extra && take_from_host(vacancy, machine, extra);
-    vec_each(task, &machine->running)
-        holds_part |= take_from_host(vacancy, machine, task->plan);
-    return holds_part;
 }
 
 static void count_host(struct vacancy *vacancy, const struct machine *machine,
                        const struct plan *extra)
 {
-    const struct world *world = machine->peer.world;
     vacancy->cpus = (int64_t)machine->host->cpus;
     vacancy->memory = (int64_t)machine->host->memory;
-    uint64_t part_count = 0;
-    vec_each(peer, &world->peers) {
-        const struct machine *other = (*peer)->machine;
-        if (!other || other->host != machine->host || other->peer.is_gone || other->is_unaccounted)
+    if (extra)
+        take_from_host(vacancy, machine, extra);
+    vec_each(item, &machine->peer.world->machines) {
+        const struct machine *other = *item;
+        if (other->host != machine->host || other->is_unaccounted)
             continue;
-        if (take_all_from_host(vacancy, other, other == machine ? extra : NULL))
-            part_count++;
+        vec_each(task, &other->running)
+            take_from_host(vacancy, other, task->plan);
     }
-
-    /* A part is smallest once all the host's workers have joined. It may be a fraction of a core.
-     */
-    uint64_t worker_count =
-        scenario_workers_on(world->scenario, machine->host, /* only_gpus */ false);
-    vacancy->cpus -=
-        (int64_t)((part_count * machine->host->cpus + worker_count - 1) / worker_count);
 }
 
 struct vacancy running_vacancy(const struct machine *machine, const struct plan *plan)

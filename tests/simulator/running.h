@@ -49,5 +49,8 @@ void running_set_limit(const struct machine *machine, struct process_setup *proc
 /* Whether a task of the plan would run on that machine's cores, beside the work of its GPU. */
 bool running_is_beside_gpu(const struct machine *machine, const struct plan *plan);
 
+/* How many of the host's cores a task of the plan would hold on that machine. */
+uint32_t running_cores_of(const struct machine *machine, const struct plan *plan);
+
 /* What would be left if the machine started one more task of `plan`, which may be NULL. */
 struct vacancy running_vacancy(const struct machine *machine, const struct plan *plan);

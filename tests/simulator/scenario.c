@@ -43,6 +43,13 @@ bool scenario_has_gpu(const struct scenario *scenario, size_t index)
     return index < 64 && (scenario->gpu_workers >> index & 1);
 }
 
+const char *scenario_model_of(const struct scenario *scenario, size_t index)
+{
+    bool is_other =
+        scenario_has_gpu(scenario, index) && (scenario->other_model_workers >> index & 1);
+    return is_other ? "other model" : "model";
+}
+
 uint32_t scenario_licences_of(const struct scenario *scenario, size_t index)
 {
     return index % 3 == 0 ? scenario->licences : 0;
@@ -61,6 +68,31 @@ size_t scenario_workers_on(const struct scenario *scenario, const struct host_pl
         if (scenario_host_of(scenario, i) == host && (!only_gpus || scenario_has_gpu(scenario, i)))
             count++;
     return count;
+}
+
+size_t scenario_gpus_like(const struct scenario *scenario, size_t index)
+{
+    if (!scenario_has_gpu(scenario, index))
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; i < scenario->worker_count; i++)
+        if (scenario_has_gpu(scenario, i) &&
+            scenario_host_of(scenario, i) == scenario_host_of(scenario, index) &&
+            strcmp(scenario_model_of(scenario, i), scenario_model_of(scenario, index)) == 0)
+            count++;
+    return count;
+}
+
+bool scenario_can_run(const struct scenario *scenario, size_t index, const struct plan *plan)
+{
+    const struct host_plan *host = scenario_host_of(scenario, index);
+    if (host && (plan->cpus > host->cpus || plan->host_memory > host->memory))
+        return false;
+    if (plan->worker && plan->worker != index + 1)
+        return false;
+    if (plan->gpus > 0 && plan->gpus > scenario_gpus_like(scenario, index))
+        return false;
+    return plan->licences <= scenario_licences_of(scenario, index);
 }
 
 /* ---- Graphs ---- */

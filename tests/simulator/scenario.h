@@ -93,7 +93,15 @@ struct graph {
      * value but 0 means instead that the client may cancel the job.
      */
     size_t leaves_after;
+
+    /* A *load* runs each of its plans several times, one run after another: see load_client.c. */
+    uint32_t rounds;   /* 0 if the graph is not a load, or ENDLESS */
+    bool has_visitors; /* each run has a new client */
+    bool has_commands; /* its plans are of quiet commands */
 };
+
+/* The rounds of a load that goes on until every other load has ended. */
+#define ENDLESS UINT32_MAX
 
 /* The cores and the RAM that the workers of one host share. */
 struct host_plan {
@@ -117,6 +125,7 @@ struct scenario {
     uint64_t memory_limit, host_limit, disk_limit; /* of each worker's three tiers */
     bool has_small_workers; /* those with odd indexes have half of `memory_limit` */
     uint32_t licences;      /* that every third worker offers */
+    size_t max_executors;   /* of each worker; 0 to leave that to chance */
 
     /* Hosts, which get the workers in turn. With none, all are on one host of unknown size. */
     size_t host_count;
@@ -143,6 +152,7 @@ struct scenario {
 
     /* How many times faults.c tries to inject each fault. */
     size_t worker_deaths, partitions, drains, pauses, restarts, journal_outages, foreign_programs;
+    uint64_t fault_delay; /* before the few seconds in which they come */
 
     /* How many in a thousand fail: transfers, and writes to and reads from a spill disk. */
     uint64_t transfer_failures, write_failures, read_failures;
@@ -162,14 +172,22 @@ struct scenario scenario_calm(size_t worker_count);
 /* Frees the scenario's graphs. */
 void scenario_free(struct scenario *scenario);
 
-/* These three are about the worker with that index. The host is NULL if the scenario has none. */
+/* These four are about the worker with that index. The host is NULL if the scenario has none. */
 bool scenario_has_gpu(const struct scenario *scenario, size_t index);
+const char *scenario_model_of(const struct scenario *scenario, size_t index);
 uint32_t scenario_licences_of(const struct scenario *scenario, size_t index);
 const struct host_plan *scenario_host_of(const struct scenario *scenario, size_t index);
 
 /* Counts the workers of a host, which may be NULL as above, or only those that have GPUs. */
 size_t scenario_workers_on(const struct scenario *scenario, const struct host_plan *host,
                            bool only_gpus);
+
+/* Counts the GPUs that are of the same host and model as that worker's. It is 0 if that has none.
+ */
+size_t scenario_gpus_like(const struct scenario *scenario, size_t index);
+
+/* Whether that worker, and its host, would meet all the plan's needs if they were idle. */
+bool scenario_can_run(const struct scenario *scenario, size_t index, const struct plan *plan);
 
 /* Appends a task with one output of `size` bytes, and returns the index of that output. */
 uint32_t graph_add(struct graph *graph, const uint32_t *inputs, size_t input_count, uint64_t size,
@@ -182,6 +200,12 @@ static inline uint64_t size_in_pool(uint64_t size)
 
 /* Returns the plan that makes the buffer with that index. */
 const struct plan *graph_producer(const struct graph *graph, uint32_t buffer);
+
+/* How many of a load's plans each of its clients has. */
+static inline size_t graph_plans_per_client(const struct graph *graph)
+{
+    return graph->has_visitors ? 1 : graph->plans.count;
+}
 
 /* The memory that a task's inputs take, and that its outputs take. */
 uint64_t graph_input_bytes(const struct graph *graph, const struct plan *plan);

@@ -3,6 +3,9 @@
 
 #include "tests/simulator/random.h"
 
+/* A worker uses only whole pages of its host limit, and with none it runs no CPU tasks. */
+#define HOST_PAGE (4 * KIB)
+
 enum {
     MOST_CORES = 8,
     MOST_GIBIBYTES = 4,
@@ -63,6 +66,7 @@ void scenario_hosts_draw_needs(uint64_t *random, struct scenario *scenario)
 {
     if (scenario->host_limit < scenario->memory_limit && !one_in(random, 4))
         scenario->host_limit = scenario->memory_limit * between(random, 1, 2);
+    scenario->host_limit = max_u64(round_up(scenario->host_limit, HOST_PAGE), HOST_PAGE);
     vec_each(graph, &scenario->graphs) {
         uint64_t odds = between(random, 1, 4);
         vec_each(plan, &graph->plans)

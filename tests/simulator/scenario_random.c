@@ -14,6 +14,7 @@
 #include "tests/simulator/random.h"
 #include "tests/simulator/scenario_gpu.h"
 #include "tests/simulator/scenario_hosts.h"
+#include "tests/simulator/scenario_loads.h"
 
 /* ---- Plans ---- */
 
@@ -276,11 +277,26 @@ static void draw_early_overwrites(uint64_t *random, struct scenario *scenario)
             plan->takes_input_first = plan->is_in_place && one_in(random, 2);
 }
 
+/* Every other pair of seeds has hosts. The rest have workers that say nothing of their host. */
+static bool has_hosts(uint64_t seed)
+{
+    return seed % 4 >= 2;
+}
+
+bool scenario_random_has_loads(uint64_t seed)
+{
+    return seed >= 1000000 && seed % 8 == 7;
+}
+
 /* A new draw goes last. Anywhere else it changes the seeds that simulator_test.c keeps. */
 struct scenario scenario_random(uint64_t seed)
 {
     uint64_t random = seed * 0x9e3779b97f4a7c15; /* scatters consecutive seeds far apart */
     struct scenario scenario = {.seed = seed, .licences = 1, .checks_invariants = true};
+    if (scenario_random_has_loads(seed)) {
+        scenario_loads_draw(&random, &scenario);
+        return scenario;
+    }
     draw_cluster(&random, &scenario);
     draw_mild_faults(&random, &scenario);
     bool is_harsh = one_in(&random, 2);
@@ -290,5 +306,9 @@ struct scenario scenario_random(uint64_t seed)
     scenario_gpu_draw(&random, &scenario, is_harsh);
     draw_retained_blocks(&random, &scenario);
     draw_early_overwrites(&random, &scenario);
+    if (has_hosts(seed)) {
+        scenario_hosts_draw(&random, &scenario);
+        scenario_hosts_draw_needs(&random, &scenario);
+    }
     return scenario;
 }

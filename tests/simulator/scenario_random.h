@@ -8,3 +8,6 @@
  * Everything about it comes from the seed. The caller frees it with scenario_free().
  */
 struct scenario scenario_random(uint64_t seed);
+
+/* Whether the seed's scenario is one of loads. The others have graphs that run once. */
+bool scenario_random_has_loads(uint64_t seed);

@@ -77,6 +77,14 @@ static void give_everything_back(const struct shell_executor *executor)
         gpu_take_back(*lender, executor->machine);
 }
 
+static void schedule_turn(struct shell_executor *executor);
+
+static void on_time_up(void *executor, struct span data)
+{
+    (void)data;
+    schedule_turn(executor);
+}
+
 static void start_next_command(struct shell_executor *executor)
 {
     executor->launch_id++;
@@ -91,6 +99,9 @@ static void start_next_command(struct shell_executor *executor)
     running_add(executor->machine, executor->process, current_command(executor)->plan);
     vec_each(lender, &current_command(executor)->lenders)
         gpu_lend(*lender, executor->machine);
+    uint64_t duration = current_command(executor)->plan->duration;
+    if (duration > 0)
+        world_schedule(executor->world, duration, on_time_up, executor, NO_BYTES);
     feed_open(&executor->feed, executor->launch_id);
     REPORT(executor, started, .attempt = executor->launch_id);
 }
@@ -126,13 +137,13 @@ static bool has_run_its_time(const struct shell_executor *executor)
     return executor->world->now >= executor->started_at + duration;
 }
 
-/* Returns false if the command can do nothing until a message comes from the worker. */
+/* Returns false if the command can do nothing until a message comes, or its time is up. */
 static bool continue_command(struct shell_executor *executor)
 {
     if (is_quiet(current_command(executor))) {
         if (executor->must_stop || has_run_its_time(executor))
             end_command(executor);
-        return true;
+        return !executor->is_running || current_command(executor)->plan->duration == 0;
     }
 
     bool can_print = executor->printed_count < COMMAND_PIECES && !feed_is_full(&executor->feed);

@@ -10,6 +10,7 @@
 #include "tests/simulator/follower.h"
 #include "tests/simulator/graph_client.h"
 #include "tests/simulator/job_client.h"
+#include "tests/simulator/load_client.h"
 #include "tests/simulator/lock_client.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/name_client.h"
@@ -39,7 +40,9 @@ static void on_graph_due(void *subject, struct span index)
 {
     struct world *world = subject;
     const struct graph *graph = &world->scenario->graphs.items[event_number(index)];
-    if (graph->is_job)
+    if (graph->rounds > 0)
+        load_client_start(world, graph);
+    else if (graph->is_job)
         job_client_start(world, graph);
     else
         graph_client_start(world, graph);

@@ -15,8 +15,9 @@ struct summary {
     uint64_t stray_pieces; /* pieces of commands' output that came again, or after a gap */
 
     /* Hosts. */
-    uint64_t cpu_tasks;  /* that have started on GPU workers */
-    uint64_t full_hosts; /* how often a task that asks for cores has taken the last one */
+    uint64_t cpu_tasks;    /* that have started on GPU workers */
+    uint64_t full_hosts;   /* how often a task that asks for cores has taken the last one */
+    uint64_t judged_waits; /* how often progress_checks.c has looked at a task that waits */
 
     /* A GPU worker's memory outside its pool. */
     uint64_t out_of_memory_runs; /* launches that found no room there */

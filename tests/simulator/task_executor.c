@@ -91,7 +91,7 @@ static void on_late_trim_due(void *subject, struct span data)
 static void on_trim(struct task_executor *executor)
 {
     struct world *world = executor->world;
-    bool has_commands = world->scenario->quiet_commands + world->scenario->followed_commands > 0;
+    bool has_commands = world->commands.count + world->scenario->followed_commands > 0;
     EXPECT(world,
            executor->machine->gpu.has_been_full || has_commands || world->summary.retentions > 0,
            "%s trims an executor, though nothing has lacked memory", executor->machine->name);
@@ -170,7 +170,8 @@ static void on_run(struct task_executor *executor, struct launch *launch, const 
     launch->graph = &executor->world->scenario->graphs.items[args.graph_index];
     launch->plan = &launch->graph->plans.items[args.plan_index];
     launch->first_buffer_id = args.first_id;
-    EXPECT(executor->world, !executor->process->is_cpu_only || run->size == 0 || run->slab == HOST_SLAB,
+    EXPECT(executor->world,
+           !executor->process->is_cpu_only || run->size == 0 || run->slab == HOST_SLAB,
            "%s reserves part of its pool for a CPU task", executor->machine->name);
 
     struct lane *lane = &executor->lanes[run->lane];

@@ -25,11 +25,16 @@ void world_init(struct world *world, const struct scenario *scenario)
         .random = scenario->seed,
         .may_lose_data = scenario->read_failures > 0,
     };
+    vec_each(graph, &scenario->graphs)
+        if (graph->rounds != ENDLESS)
+            world->finite_runs_left += graph->rounds * graph->plans.count;
 }
 
 void world_free(struct world *world)
 {
     vec_free(&world->peers);
+    vec_free(&world->machines);
+    vec_free(&world->open_tasks);
     vec_free(&world->commands);
     map_free(&world->successes);
     map_free(&world->host_only_buffers);

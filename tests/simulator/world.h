@@ -11,9 +11,11 @@
 #include "common/base/map.h"
 #include "common/base/vec.h"
 #include "proto/codec/message.h"
+#include "tests/simulator/progress_checks.h"
 #include "tests/simulator/scenario.h"
 #include "tests/simulator/summary.h"
 
+struct machine;
 struct server;
 struct sim_peer;
 
@@ -29,7 +31,8 @@ struct world {
 
     struct server *server;        /* drives the scheduler's core */
     VEC(struct sim_peer *) peers; /* every client and worker that has ever joined, in that order */
-    struct decoder decoder;       /* for any model that decodes only one message at a time */
+    VEC(struct machine *) machines; /* the workers among those that have not gone */
+    struct decoder decoder;         /* for any model that decodes only one message at a time */
 
     /* The models that cause faults set these for good, and the models that check read them. */
     bool may_lose_data; /* something has happened that can destroy a buffer */
@@ -40,6 +43,13 @@ struct world {
     struct map successes;               /* the ids of the tasks that workers have reported done */
     VEC(const struct plan *) commands;  /* the plans of quiet ones, which shell_executor.c keeps */
     const struct sim_peer *lock_holder; /* the client that believes that it has the lock, or NULL */
+
+    /* Loads. */
+    uint64_t finite_runs_left;        /* of the loads that are not endless */
+    uint64_t disturbed_at;            /* when the last fault or late worker came; 0 if none has */
+    VEC(struct open_task) open_tasks; /* these two are kept by progress_checks.c */
+    bool is_look_due;
+
     struct summary summary;
 };
 
