@@ -230,8 +230,9 @@ START_TEST(gpu_and_cpu_workers_share_a_cluster)
     move_through_gpu_memory(9 * MIB, 1);
     assert_pattern_on("w0", fill_on("w1", 9 * MIB, 2), 9 * MIB, 2);
     await_explanation(submit("illegal_access", .worker = "w0"), "waits for a GPU worker");
-    struct whereabouts where = whereabouts_of(submit("whereabouts", .device = TREADLE_CPU_WORKER));
-    ck_assert_str_eq(where.worker, "w0");
+    struct whereabouts where =
+        whereabouts_of(submit("whereabouts", .device = TREADLE_CPU_WORKER, .worker = "w1"));
+    ck_assert_str_eq(where.worker, "w1");
     where = whereabouts_of(submit("whereabouts", .device = TREADLE_GPU_WORKER));
     ck_assert_str_eq(where.worker, "w1");
     treadle_future *refused;

@@ -83,9 +83,11 @@ START_TEST(a_task_waits_for_its_kind_of_device)
     bool is_gpu = worker_now("w0")->is_gpu;
     treadle_future *for_gpu = submit("whereabouts", .device = TREADLE_GPU_WORKER);
     treadle_future *for_cpu = submit("whereabouts", .device = TREADLE_CPU_WORKER);
-    assert_ran_on(is_gpu ? for_gpu : for_cpu, "w0");
-    await_explanation(is_gpu ? for_cpu : for_gpu,
-                      is_gpu ? "waits for a cpu worker" : "waits for a GPU worker");
+    assert_ran_on(for_cpu, "w0");
+    if (is_gpu)
+        assert_ran_on(for_gpu, "w0");
+    else
+        await_explanation(for_gpu, "waits for a GPU worker");
 }
 END_TEST
 

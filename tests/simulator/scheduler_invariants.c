@@ -59,7 +59,7 @@ static const char *check_replicas(const struct worker *worker)
         REQUIRE(replica_on(replica->buffer, worker) == replica);
         REQUIRE(replica->is_present || replica->buffer->spread);
         count++;
-        host_objects += buffer_host_bytes(replica->buffer);
+        host_objects += replica_host_bytes(replica);
         if (replica->is_present)
             stored += buffer_pool_bytes(replica->buffer);
         else

@@ -183,6 +183,46 @@ START_TEST(a_cpu_task_that_outgrows_host_memory_moves_to_a_worker_with_more)
 }
 END_TEST
 
+/* Has W0's CPU tasks fill three quarters of its host memory, and returns the last result. */
+static uint64_t fill_host_memory(void)
+{
+    submit_cpu_tasks(3);
+    finish_next(W0, HOST_LIMIT / 4, SECOND);
+    finish_next(W0, HOST_LIMIT / 4, SECOND);
+    return finish_next(W0, HOST_LIMIT / 4, SECOND);
+}
+
+START_TEST(cpu_tasks_wait_for_a_reader_that_will_free_host_memory)
+{
+    ADD_GPU(W0);
+    uint64_t result = fill_host_memory();
+    uint64_t reader = SUBMIT(.function = gpu_function, .inputs = NUMBERS(result));
+    FROM(CLIENT, release, .buffers = NUMBERS(result));
+    uint64_t attempt = expect_assignment(W0, reader);
+    submit_cpu_tasks(1);
+    assert_nothing_assigned();
+    finish_attempt(W0, attempt, 0, SECOND);
+    ck_assert_uint_eq(count_assigned(W0), 1);
+}
+END_TEST
+
+START_TEST(one_cpu_task_runs_at_a_time_while_unread_results_fill_host_memory)
+{
+    ADD_GPU(W0);
+    uint64_t result = fill_host_memory();
+    expect_assignment(W0, SUBMIT(.function = gpu_function));
+    expect_assignment(W0, SUBMIT(.function = gpu_function, .inputs = NUMBERS(result)));
+    uint64_t reader = SUBMIT(.function = gpu_function, .inputs = NUMBERS(result));
+    submit_cpu_tasks(HOST_CORES);
+    ck_assert_uint_eq(count_assigned(W0), 1);
+    assert_explanation(last_id, "waits for memory: worker w0 has 3 GiB of results in host memory");
+
+    /* With no reader to wait for, the results can only be spilled. */
+    FROM(CLIENT, cancel, .buffer = reader);
+    ck_assert_uint_eq(count_assigned(W0), HOST_CORES);
+}
+END_TEST
+
 START_TEST(a_gpu_is_stuck_for_memory_even_while_cpu_tasks_run)
 {
     ADD_GPU(W0);
@@ -217,6 +257,8 @@ Suite *test_suite(void)
                     the_reader_of_a_cpu_task_is_sent_while_the_task_before_it_runs,
                     a_cpu_task_has_to_fit_host_memory_and_not_the_pool,
                     a_cpu_task_that_outgrows_host_memory_moves_to_a_worker_with_more,
+                    cpu_tasks_wait_for_a_reader_that_will_free_host_memory,
+                    one_cpu_task_runs_at_a_time_while_unread_results_fill_host_memory,
                     a_gpu_is_stuck_for_memory_even_while_cpu_tasks_run));
     return suite;
 }

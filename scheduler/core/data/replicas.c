@@ -9,22 +9,25 @@
 #include "scheduler/core/data/updates.h"
 #include "scheduler/core/model/replica.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
 #include "scheduler/core/model/worker.h"
 
 #include <assert.h>
 
-static struct replica *create_replica(struct buffer *buffer, struct worker *worker)
+static struct replica *create_replica(struct buffer *buffer, struct worker *worker,
+                                      bool is_made_on_host)
 {
     assert(!replica_on(buffer, worker));
     struct replica *replica = NEW(struct replica);
-    *replica = (struct replica){.buffer = buffer, .worker = worker};
+    *replica =
+        (struct replica){.buffer = buffer, .worker = worker, .is_made_on_host = is_made_on_host};
     if (buffer->state == BUFFER_PENDING)
         buffer->origin = replica;
     else
         must(map_put(&worker->copies, buffer_id(buffer), replica));
     list_push_back(&worker->replicas, &replica->worker_entry);
     worker->replica_count++;
-    worker->host_object_bytes += buffer_host_bytes(buffer);
+    worker->host_object_bytes += replica_host_bytes(replica);
     return replica;
 }
 
@@ -46,12 +49,19 @@ static void stop_counting_as_incoming(struct scheduler *scheduler, struct replic
 
 void replicas_add_present(struct buffer *buffer, struct worker *worker)
 {
-    count_as_present(create_replica(buffer, worker));
+    count_as_present(create_replica(buffer, worker, /* is_made_on_host */ false));
+}
+
+void replicas_add_outputs(struct task *task, struct worker *worker)
+{
+    bool is_cpu_task = needs_make_cpu_task(&task->task_class->needs, worker);
+    task_each_output(output, task)
+        count_as_present(create_replica(output, worker, is_cpu_task));
 }
 
 struct replica *replicas_add_incoming(struct buffer *buffer, struct worker *worker)
 {
-    struct replica *replica = create_replica(buffer, worker);
+    struct replica *replica = create_replica(buffer, worker, /* is_made_on_host */ false);
     worker->incoming_bytes += buffer->size;
     spread_join(replica);
     return replica;
@@ -108,7 +118,7 @@ void replicas_remove(struct scheduler *scheduler, struct replica *replica)
     if (may_hold_up_worker(replica))
         worker_wake(scheduler, worker);
     worker->replica_count--;
-    worker->host_object_bytes -= buffer_host_bytes(buffer);
+    worker->host_object_bytes -= replica_host_bytes(replica);
     list_remove(&replica->worker_entry);
     free(replica);
 }

@@ -6,10 +6,14 @@
 struct buffer;
 struct replica;
 struct scheduler;
+struct task;
 struct worker;
 
 /* Notes that a worker has a buffer. It must have no replica of it yet. */
 void replicas_add_present(struct buffer *buffer, struct worker *worker);
+
+/* Notes that a worker has all the outputs of a task that has just succeeded there. */
+void replicas_add_outputs(struct task *task, struct worker *worker);
 
 /* Notes that a worker is to get a buffer, without telling it. It must have no replica of it yet. */
 struct replica *replicas_add_incoming(struct buffer *buffer, struct worker *worker);

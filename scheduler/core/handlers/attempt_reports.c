@@ -114,8 +114,7 @@ static void accept_result(struct scheduler *scheduler, struct attempt *attempt,
     struct task *task = attempts_remove(scheduler, attempt, duration);
     availability_on_success(scheduler, worker, task);
     estimates_learn_from_task(task, duration);
-    task_each_output(output, task)
-        replicas_add_present(output, worker);
+    replicas_add_outputs(task, worker);
     completion_succeed(scheduler, task);
 }
 

@@ -15,8 +15,16 @@ struct replica {
     uint32_t source;          /* the id of the worker that it is being fetched from, or 0 */
     uint32_t serving;         /* how many other replicas are being fetched from this one */
     bool is_present;          /* the worker has the bytes */
+    bool is_made_on_host;     /* by a CPU task beside a GPU, so it is not in the pool */
     bool awaits_echo; /* its upload is asked for only once the worker has answered an `echo` */
 };
+
+/* How much of the replica a GPU worker keeps in host memory, if there is room. */
+static inline uint64_t replica_host_bytes(const struct replica *replica)
+{
+    const struct buffer *buffer = replica->buffer;
+    return replica->is_made_on_host ? buffer_pool_bytes(buffer) : buffer_host_bytes(buffer);
+}
 
 /* Returns the worker's replica of the buffer, whether or not that is present yet; or NULL. */
 static inline struct replica *replica_on(const struct buffer *buffer, const struct worker *worker)

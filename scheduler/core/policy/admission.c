@@ -15,6 +15,11 @@
 #include "scheduler/core/tasks/gang.h"
 #include "scheduler/core/tasks/placement.h"
 
+/* How many of a worker's queues are searched for tasks that will read its results. */
+enum {
+    QUEUE_SAMPLE = 8
+};
+
 /* ---- Memory ---- */
 
 /* One of a worker's two memories. */
@@ -48,13 +53,40 @@ static uint64_t excess_growth(const struct task *task, const struct worker *work
     return load.committed + growth > load.limit / 4 * 3 ? growth : 0;
 }
 
+/* Whether tasks of the client wait for the worker's device, with their inputs in its memory. */
+static bool has_unread_results(const struct worker *worker, const struct client *client)
+{
+    size_t count = 0;
+    list_each(queue, &worker->queues, struct queue, entry) {
+        if (queue->locality == LOCALITY_STRONG && queue->task_class->client == client &&
+            !needs_make_cpu_task(&queue->task_class->needs, worker))
+            return true;
+        if (++count == QUEUE_SAMPLE)
+            break;
+    }
+    return false;
+}
+
+/*
+ * Cores that outrun the GPU would only make results to be spilled. One CPU task may still run,
+ * since whatever keeps the GPU busy may be waiting for it.
+ */
+static bool would_outrun_gpu(const struct task *task, const struct worker *worker)
+{
+    return worker->cpu_attempt_count > 0 && excess_growth(task, worker) > 0 &&
+           has_unread_results(worker, task->client);
+}
+
 /*
  * A task that would overfill the worker waits for its own client's running tasks, if those are
  * about to free at least an eighth of what it adds.
  */
 static bool memory_allows(const struct task *task, const struct worker *worker)
 {
-    if (worker_is_stuck(worker) && !needs_make_cpu_task(&task->task_class->needs, worker))
+    bool is_cpu_task = needs_make_cpu_task(&task->task_class->needs, worker);
+    if (is_cpu_task && would_outrun_gpu(task, worker))
+        return false;
+    if (!is_cpu_task && worker_is_stuck(worker))
         return estimate_growth(task) <= 0;
     if (worker->freeing_bytes == 0 || worker->freeing_client != task->client->peer.id)
         return true;

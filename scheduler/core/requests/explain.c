@@ -94,6 +94,11 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
         availability_explain(out, nearest);
     } else if (survey.gang_size < needs->gpus) {
         demands_explain_gang(out, needs, survey.gang_size);
+    } else if (!survey.has_memory && needs_make_cpu_task(needs, nearest)) {
+        fprintf(out,
+                "waits for memory: worker %s has %s of results in host memory, and a limit of %s",
+                nearest->peer.name, format_size(nearest->host_object_bytes).text,
+                format_size(nearest->host_limit).text);
     } else if (!survey.has_memory) {
         fprintf(out, "waits for memory: worker %s holds %s, and has a limit of %s",
                 nearest->peer.name, format_size(nearest->stored_bytes).text,
