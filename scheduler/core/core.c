@@ -24,6 +24,7 @@
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/journal_log.h"
+#include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/prefetch.h"
 #include "scheduler/core/model/queue.h"
@@ -60,6 +61,7 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
         .attempts = attempt_table_create(),
         .jobs = job_table_create(),
         .queues = queues_create(),
+        .lanes = lane_table_create(),
         .estimates = estimates_create(),
         .fair_share = fair_share_create(),
         .journal_log = journal_log_create(),
@@ -132,6 +134,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     journal_log_destroy(scheduler->journal_log);
     fair_share_destroy(scheduler->fair_share);
     estimates_destroy(scheduler->estimates);
+    lane_table_destroy(scheduler->lanes);
     queues_destroy(scheduler->queues);
     job_table_destroy(scheduler->jobs);
     attempt_table_destroy(scheduler->attempts);

@@ -16,6 +16,7 @@
 #include "scheduler/core/model/fair_share.h"
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/journal_log.h"
+#include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/resources.h"
@@ -111,6 +112,7 @@ bool membership_on_join(struct scheduler *scheduler, struct worker *worker,
         membership_remove(scheduler, &namesake->peer);
 
     worker_mark_joined(scheduler, worker, join);
+    lane_table_add_worker(scheduler, worker);
     worker_stats_on_joined(scheduler, worker);
     replication_add_worker(scheduler, worker);
     worker_wake(scheduler, worker);
@@ -160,6 +162,7 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
     list_init(&tasks);
     withdraw_attempts(scheduler, worker, &tasks);
     placement_empty_queues(scheduler, worker, &tasks);
+    lane_table_remove_worker(scheduler, worker);
     replica_reports_on_worker_left(scheduler, worker);
     placement_consider_all(scheduler, &tasks);
     worker_destroy(scheduler, worker);

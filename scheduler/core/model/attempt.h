@@ -38,6 +38,8 @@ struct attempt {
     uint64_t share, expected_time, expected_growth;
     struct host_amounts held;
 
+    uint64_t charge; /* what its client has paid for it so far. Kept by fair_share.h. */
+
     /* The memory that its end will free, since it is the last reader of some inputs */
     uint64_t frees_on; /* the id of the worker that has that memory, or 0 */
     uint64_t freed_bytes;

@@ -4,9 +4,11 @@
  */
 #pragma once
 
+#include "common/base/tree.h"
 #include "common/config/settings.h"
 #include "proto/codec/code.h"
 #include "scheduler/core/model/peer.h"
+#include "scheduler/core/model/processor.h"
 
 struct client {
     struct peer peer;
@@ -27,12 +29,17 @@ struct client {
     struct bytes partial_code; /* the pieces so far of the code that it is sending */
 
     /* Kept by fair_share.h */
-    uint64_t usage;    /* the workers' time that it has been charged */
-    size_t open_count; /* of its tasks */
+    uint64_t usage[PROCESSOR_COUNT]; /* the time that it has been charged */
+    size_t open_count;               /* of its tasks */
+    bool has_accounts;               /* it has had a task, and so has been given its first usage */
+
+    /* Kept by lane.h */
+    struct list lane_groups[PROCESSOR_COUNT];
 
     struct bytes job_spec; /* the messages of a job that it has not started yet */
     uint64_t last_job;     /* the number of the last job that it has started */
     struct job *job;       /* the job whose steps it submits, if it is a job's client */
+    int32_t priority;      /* that job's, or else 0. It never changes once the client has tasks. */
 
     struct client_stats *stats; /* the monitor's record; NULL until it has had a task */
 };
@@ -53,6 +60,18 @@ static inline struct client *client_of_peer(struct peer *peer)
 static inline struct client *client_by_id(const struct scheduler *scheduler, uint64_t id)
 {
     return client_of_peer(peer_by_id(scheduler, id));
+}
+
+/*
+ * The place of a client among those that want a processor. The least goes first: the one with the
+ * highest priority, then the least usage, and then the task with the lowest `sequence`.
+ */
+static inline struct tree_key client_rank(const struct client *client, enum processor processor,
+                                          uint64_t sequence)
+{
+    return (struct tree_key){.major = (uint64_t)INT32_MAX - client->priority,
+                             .minor = client->usage[processor],
+                             .tiebreak = sequence};
 }
 
 /*

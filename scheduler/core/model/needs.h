@@ -39,6 +39,13 @@ static inline bool needs_make_cpu_task(const struct needs *needs, const struct w
     return needs->device == TREADLE_CPU_WORKER && worker->is_gpu;
 }
 
+/* What the task would run on, on that worker. */
+static inline enum processor needs_processor_on(const struct needs *needs,
+                                                const struct worker *worker)
+{
+    return needs->device == TREADLE_CPU_WORKER ? PROCESSOR_CPU : worker_processor(worker);
+}
+
 /* What the task would hold of that worker's host. Beside a GPU, it holds at least one core. */
 static inline struct host_amounts needs_held_on(const struct needs *needs,
                                                 const struct worker *worker)

@@ -1,9 +1,11 @@
 /*
- * A worker's queues are created as tasks come, and freed when they are empty, so a worker has only
- * as many to look through as it has different sorts of task waiting.
+ * A worker's queues are created as tasks come, and freed when they are empty. A shared queue is a
+ * part of its class. A queue of either kind is in lanes for just as long as it has tasks.
  */
 #include "scheduler/core/model/queue.h"
 
+#include "scheduler/core/model/client.h"
+#include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
@@ -15,6 +17,7 @@ struct queues *queues_create(void)
 {
     struct queues *queues = NEW(struct queues);
     list_init(&queues->shared);
+    list_init(&queues->gang_waiters);
     return queues;
 }
 
@@ -24,58 +27,104 @@ void queues_destroy(struct queues *queues)
     free(queues);
 }
 
-void queue_init_shared(struct queue *queue, struct task_class *task_class)
+static void init_queue(struct queue *queue, struct task_class *task_class, enum locality locality)
 {
-    *queue = (struct queue){.task_class = task_class, .locality = LOCALITY_NONE};
+    *queue = (struct queue){.task_class = task_class, .locality = locality};
     list_init(&queue->entry);
     list_init(&queue->ordinary);
+    list_init(&queue->loose_entry);
+    list_init(&queue->listings);
 }
 
-/* ---- Adding ---- */
+void queue_init_shared(struct queue *queue, struct task_class *task_class)
+{
+    init_queue(queue, task_class, LOCALITY_NONE);
+}
+
+/* ---- A worker's queues ---- */
+
+/* The address of a class is aligned, which leaves its low bits for the rest. */
+static uint64_t key_of(const struct task_class *task_class, enum locality locality, bool is_bound)
+{
+    return (uintptr_t)task_class | (uint64_t)locality << 1 | is_bound;
+}
 
 static struct queue *worker_queue_for(const struct task *task, struct worker *worker,
                                       enum locality locality)
 {
     /* A task whose inputs are missing can start only on the worker that is making them. */
     bool is_bound = needs_are_bound(&task->task_class->needs) || task->missing_count > 0;
-    list_each(queue, &worker->queues, struct queue, entry)
-        if (queue->task_class == task->task_class && queue->locality == locality &&
-            queue->is_bound == is_bound)
-            return queue;
+    uint64_t key = key_of(task->task_class, locality, is_bound);
+    struct queue *queue = map_get(&worker->queues_by_key, key);
+    if (queue)
+        return queue;
 
-    struct queue *queue = NEW(struct queue);
-    *queue = (struct queue){.task_class = task->task_class,
-                            .worker = worker,
-                            .locality = locality,
-                            .is_bound = is_bound};
-    list_init(&queue->ordinary);
-    list_push_back(&worker->queues, &queue->entry);
+    queue = NEW(struct queue);
+    init_queue(queue, task->task_class, locality);
+    queue->worker = worker;
+    queue->is_bound = is_bound;
+    must(map_put(&worker->queues_by_key, key, queue));
+    if (!is_bound)
+        list_push_back(&worker->loose_queues, &queue->loose_entry);
     return queue;
 }
 
-static struct queue *shared_queue_for(struct scheduler *scheduler, struct task_class *task_class)
+static void destroy_worker_queue(struct queue *queue)
 {
-    if (list_is_empty(&task_class->shared.entry)) {
-        list_push_back(&scheduler->queues->shared, &task_class->shared.entry);
-        task_class->is_refused = false;
-    }
-    return &task_class->shared;
+    map_remove(&queue->worker->queues_by_key,
+               key_of(queue->task_class, queue->locality, queue->is_bound));
+    list_remove(&queue->loose_entry);
+    heap_free(&queue->ranked);
+    free(queue);
 }
 
-/* Workers that had no room for `earlier` may have room for the task that heads the queue now. */
-static void note_smaller_head(struct scheduler *scheduler, const struct queue *queue,
-                              const struct task *earlier)
+/* ---- Keeping the lanes in order ---- */
+
+/* Of tasks with one priority, those nearest their data go first, and then those that run ahead. */
+struct tree_key queue_rank_of(const struct task *task)
 {
-    if (queue->worker || !earlier)
-        return;
-    const struct task *head = queue_first(queue);
-    if (!head)
-        return;
-    if (head->footprint < earlier->footprint || head->host_footprint != earlier->host_footprint) {
-        queue->task_class->is_refused = false;
-        scheduler->queues->has_smaller_head = true;
-    }
+    return (struct tree_key){.major = (uint64_t)INT32_MAX - task->priority,
+                             .minor = (uint64_t)task->queue->locality << 1 | !task->missing_count,
+                             .tiebreak = task->sequence};
 }
+
+bool queue_outranks(const struct task *a, const struct task *b)
+{
+    if (a->client == b->client)
+        return a->priority > b->priority;
+    return a->client->priority > b->client->priority;
+}
+
+static bool has_any_priority(const struct task *task)
+{
+    return task->priority != 0 || task->client->priority != 0;
+}
+
+/* `head` has taken the place of `earlier` as the queue's first task. Either may be NULL. */
+static void on_new_head(struct scheduler *scheduler, struct queue *queue, const struct task *head,
+                        const struct task *earlier)
+{
+    if (!head) {
+        list_remove(&queue->entry);
+        lane_table_remove_queue(scheduler, queue);
+        return;
+    }
+    queue->rank = queue_rank_of(head);
+    if (!earlier) {
+        list_push_back(queue->worker ? &queue->worker->queues : &scheduler->queues->shared,
+                       &queue->entry);
+        lane_table_add_queue(scheduler, queue);
+        return;
+    }
+    list_each(listing, &queue->listings, struct listing, entry)
+        lane_reorder(listing);
+
+    /* Workers that had no room for the earlier task may have room for this one. */
+    if (head->footprint < earlier->footprint || head->host_footprint != earlier->host_footprint)
+        lane_table_offer_again(scheduler, queue);
+}
+
+/* ---- Adding ---- */
 
 /*
  * The heap gives the least key first. Its tie-breaker counts outwards from the middle of its range,
@@ -96,8 +145,8 @@ void queue_add(struct scheduler *scheduler, struct task *task, struct worker *wo
     assert(task->state == TASK_WAITING || task->state == TASK_QUEUED);
     assert(task->function && task->unplaced_count == 0 && (worker || task->missing_count == 0));
     queue_remove(scheduler, task);
-    struct queue *queue = worker ? worker_queue_for(task, worker, locality)
-                                 : shared_queue_for(scheduler, task->task_class);
+    struct queue *queue =
+        worker ? worker_queue_for(task, worker, locality) : &task->task_class->shared;
     const struct task *earlier_head = queue_first(queue);
     task->state = TASK_QUEUED;
     task->queue = queue;
@@ -108,11 +157,12 @@ void queue_add(struct scheduler *scheduler, struct task *task, struct worker *wo
     else
         list_push_back(&queue->ordinary, &task->entry);
 
-    note_smaller_head(scheduler, queue, earlier_head);
+    if (queue_first(queue) == task)
+        on_new_head(scheduler, queue, task, earlier_head);
     if (!worker)
         return;
     worker->backlog++;
-    if (task->priority != 0)
+    if (has_any_priority(task))
         scheduler->queues->ranked_count++;
     worker_wake(scheduler, worker);
     if (!queue->is_bound)
@@ -125,6 +175,7 @@ void queue_remove(struct scheduler *scheduler, struct task *task)
 {
     struct queue *queue = task->queue;
     assert((task->state == TASK_QUEUED) == (queue != NULL));
+    bool was_first = queue && queue_first(queue) == task;
     list_remove(&task->entry);
     if (!queue)
         return;
@@ -132,23 +183,20 @@ void queue_remove(struct scheduler *scheduler, struct task *task)
     task->state = TASK_WAITING;
     task->queue = NULL;
 
-    note_smaller_head(scheduler, queue, task);
-    bool is_empty = !queue_first(queue);
-    if (is_empty)
-        list_remove(&queue->entry);
+    const struct task *head = queue_first(queue);
+    if (was_first)
+        on_new_head(scheduler, queue, head, task);
 
     struct worker *worker = queue->worker;
     if (!worker)
         return;
     assert(worker->backlog > 0);
     worker->backlog--;
-    if (task->priority != 0)
+    if (has_any_priority(task))
         scheduler->queues->ranked_count--;
     worker_wake(scheduler, worker); /* it may have been keeping its room for this task */
-    if (is_empty) {
-        heap_free(&queue->ranked);
-        free(queue);
-    }
+    if (!head)
+        destroy_worker_queue(queue);
 }
 
 struct task *queue_first(const struct queue *queue)
@@ -166,9 +214,16 @@ struct task *queue_spare(const struct queue *queue)
     return first->priority != 0 ? first : list_last(&queue->ordinary, struct task, entry);
 }
 
+/* ---- Gangs ---- */
+
+void queue_await_gang(struct scheduler *scheduler, struct worker *worker)
+{
+    list_move_back(&scheduler->queues->gang_waiters, &worker->gang_waiter_entry);
+}
+
 void queue_reconsider_gangs(struct scheduler *scheduler)
 {
-    list_each(queue, &scheduler->queues->shared, struct queue, entry)
-        if (queue->task_class->needs.gpus)
-            queue->task_class->is_refused = false;
+    struct list *waiters = &scheduler->queues->gang_waiters;
+    while (!list_is_empty(waiters))
+        worker_wake(scheduler, list_pop(waiters, struct worker, gang_waiter_entry));
 }

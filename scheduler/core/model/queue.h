@@ -1,11 +1,13 @@
 /*
  * The queues in which tasks wait for room on a worker. A queue holds tasks of one class. It either
- * belongs to the worker where those tasks had best run, or is shared by all workers.
+ * belongs to the worker where those tasks had best run, or is shared by all workers. Workers find
+ * the queues that have tasks through their lanes: see lane.h.
  */
 #pragma once
 
 #include "common/base/heap.h"
 #include "common/base/list.h"
+#include "common/base/tree.h"
 
 struct scheduler;
 struct task;
@@ -32,18 +34,18 @@ struct queue {
     bool is_bound;        /* its tasks can run only on this worker, so none is stolen */
     struct list ordinary; /* the tasks with priority 0, in order */
     struct heap ranked;   /* the others, by priority */
+
+    struct list loose_entry; /* in worker->loose_queues, unless it is bound or shared */
+    struct tree_key rank;    /* queue_rank_of() its first task */
+    struct list listings;    /* its places in lanes. Kept by lane.h. */
 };
 
 struct queues {
     struct list shared;
-    size_t ranked_count; /* tasks with a priority in workers' queues */
+    size_t ranked_count; /* tasks in workers' queues with a priority, their own or their job's */
     uint64_t last_rank;  /* orders tasks of equal priority */
 
-    /*
-     * The first task of a shared queue has given way to a smaller one, which may fit workers that
-     * the last did not. policy/dispatch.h clears this.
-     */
-    bool has_smaller_head;
+    struct list gang_waiters; /* the workers that have passed over a task with several GPUs */
 };
 
 struct queues *queues_create(void);
@@ -67,11 +69,20 @@ void queue_remove(struct scheduler *scheduler, struct task *task);
 /* Returns the task that is next in line, or NULL if the queue is empty. */
 struct task *queue_first(const struct queue *queue);
 
+/* The place of a queued task among those of its client. The least goes first. */
+struct tree_key queue_rank_of(const struct task *task);
+
+/* Whether `a` goes before `b` for its job's priority, or for its own within one client. */
+bool queue_outranks(const struct task *a, const struct task *b);
+
 /* Returns the task that a thief should take. The queue must not be empty. */
 struct task *queue_spare(const struct queue *queue);
 
+/* Has the next queue_reconsider_gangs() wake the worker. */
+void queue_await_gang(struct scheduler *scheduler, struct worker *worker);
+
 /*
- * Has the resting workers look again at the tasks that need several GPUs. Call it when some worker
- * may have become free to be a gang's member, since it need not be the one that can lead the gang.
+ * Wakes the workers that have passed over tasks with several GPUs. Call it when some worker may
+ * have become free to be a gang's member, since it need not be the one that can lead the gang.
  */
 void queue_reconsider_gangs(struct scheduler *scheduler);

@@ -48,6 +48,7 @@ static struct task_class *find_or_create(struct client *client, struct task_clas
     task_class->references = 1;
     task_class->client = client;
     queue_init_shared(&task_class->shared, task_class);
+    list_init(&task_class->naming_entry);
     if (!needs_read(&task_class->needs, key.needs, key.lacks_cpu_version, err)) {
         destroy_class(task_class);
         return NULL;

@@ -32,8 +32,8 @@ struct task_class {
     struct client *client; /* NULL once the client has been removed */
     struct needs needs;
 
-    struct queue shared; /* its tasks that have no reason to prefer a worker */
-    bool is_refused;     /* every resting worker has passed over the first task of that queue */
+    struct queue shared;      /* its tasks that have no reason to prefer a worker */
+    struct list naming_entry; /* in lanes->naming, while that queue has tasks that name workers */
     struct task_class_demand demand;
 };
 

@@ -26,6 +26,9 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
     peer_init(scheduler, &worker->peer, id, PROGRAM_WORKER, name);
     list_init(&worker->entry);
     list_init(&worker->queues);
+    list_init(&worker->loose_queues);
+    list_init(&worker->gang_waiter_entry);
+    list_init(&worker->lanes);
     list_init(&worker->replicas);
     list_init(&worker->attempts);
     list_init(&worker->movable);
@@ -98,6 +101,7 @@ void worker_unlist(struct scheduler *scheduler, struct worker *worker)
     list_remove(&worker->entry);
     list_remove(&worker->woken_entry);
     list_remove(&worker->victim_entry);
+    list_remove(&worker->gang_waiter_entry);
     list_remove(&worker->rotation_entry);
     list_remove(&worker->waiter_entry);
 }
@@ -108,6 +112,7 @@ void worker_destroy(struct scheduler *scheduler, struct worker *worker)
     assert(list_is_empty(&worker->victim_entry) && list_is_empty(&worker->woken_entry));
     if (worker->host)
         host_remove_member(&scheduler->workers->hosts, worker->host, &worker->member);
+    map_free(&worker->queues_by_key);
     map_free(&worker->functions);
     map_each(count, &worker->code_uses, size_t)
         free(count);

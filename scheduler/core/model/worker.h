@@ -10,6 +10,7 @@
 #include "common/config/settings.h"
 #include "scheduler/core/model/host.h"
 #include "scheduler/core/model/peer.h"
+#include "scheduler/core/model/processor.h"
 #include "scheduler/core/model/reply.h"
 #include "scheduler/core/model/resources.h"
 
@@ -81,6 +82,12 @@ struct worker {
     /* Kept by queue.h */
     struct list queues;
     size_t backlog; /* the tasks in those queues */
+    struct map queues_by_key;
+    struct list loose_queues;      /* those from which tasks may be stolen */
+    struct list gang_waiter_entry; /* in queues->gang_waiters */
+
+    /* Kept by lane_table.h: its `struct lane_member`s */
+    struct list lanes;
 
     /* Kept by estimates.h */
     struct map speeds; /* of its fetches, by the id of the worker that it fetched from */
@@ -213,6 +220,12 @@ static inline void worker_mark_as_victim(struct scheduler *scheduler, struct wor
 {
     if (list_is_empty(&worker->victim_entry))
         list_push_back(&scheduler->workers->victims, &worker->victim_entry);
+}
+
+/* What the worker's device is. */
+static inline enum processor worker_processor(const struct worker *worker)
+{
+    return worker->is_gpu ? PROCESSOR_GPU : PROCESSOR_CPU;
 }
 
 static inline bool worker_is_away(const struct worker *worker)

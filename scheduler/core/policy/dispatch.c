@@ -1,6 +1,6 @@
 /*
  * The workers that have been woken take tasks, the least loaded first. A worker that has room and
- * finds nothing *rests*. It is looked at again only when something wakes it, when a shared queue
+ * finds nothing *rests*. It is looked at again only when something wakes it, when a shared lane
  * has a task that it has not seen, or to steal. So a turn costs what has changed in it, however
  * many workers there are.
  *
@@ -9,13 +9,16 @@
 #include "scheduler/core/policy/dispatch.h"
 
 #include "proto/messages/ids.h"
-#include "scheduler/core/model/queue.h"
-#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/fair_share.h"
+#include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/worker.h"
+#include "scheduler/core/monitor/running.h"
 #include "scheduler/core/policy/admission.h"
+#include "scheduler/core/policy/choice.h"
+#include "scheduler/core/policy/resting.h"
 #include "scheduler/core/policy/steal.h"
 #include "scheduler/core/tasks/assign.h"
-#include "scheduler/core/tasks/placement.h"
 
 #include <assert.h>
 
@@ -28,15 +31,21 @@ enum {
 #define SHORTEST_STEAL_DELAY MILLISECOND
 #define LONGEST_STEAL_DELAY (250 * MILLISECOND)
 
+/* How often clients are charged for the tasks that are still running. */
+#define CHARGE_INTERVAL (100 * MILLISECOND)
+
 struct dispatch {
     struct heap awake, resting, resting_cores; /* workers, the least loaded first */
-    VEC(struct worker *) set_aside; /* that have found nothing in this turn, and may come to rest */
+    VEC(struct worker *) set_aside; /* the thieves that have found nothing in this turn */
+    struct resting lanes;
+    uint64_t charge_at;
     uint64_t steal_at, steal_delay;
 };
 
 struct dispatch *dispatch_create(void)
 {
     struct dispatch *dispatch = NEW(struct dispatch);
+    resting_init(&dispatch->lanes);
     dispatch->steal_at = NEVER;
     return dispatch;
 }
@@ -52,7 +61,7 @@ void dispatch_destroy(struct dispatch *dispatch)
 
 uint64_t dispatch_deadline(const struct scheduler *scheduler)
 {
-    return scheduler->dispatch->steal_at;
+    return min_u64(scheduler->dispatch->steal_at, scheduler->dispatch->lanes.wake_at);
 }
 
 /* ---- The heaps of workers ---- */
@@ -65,7 +74,7 @@ static struct heap *heap_for(struct dispatch *dispatch, enum dispatch_state stat
     return state == DISPATCH_AWAKE ? &dispatch->awake : &dispatch->resting;
 }
 
-void dispatch_forget_worker(struct scheduler *scheduler, struct worker *worker)
+static void unfile_worker(struct scheduler *scheduler, struct worker *worker)
 {
     if (worker->dispatch.state == DISPATCH_FULL)
         return;
@@ -73,179 +82,127 @@ void dispatch_forget_worker(struct scheduler *scheduler, struct worker *worker)
     worker->dispatch.state = DISPATCH_FULL;
 }
 
+/* A task that the others have left to this worker may be too large for them all, and must fail. */
+void dispatch_forget_worker(struct scheduler *scheduler, struct worker *worker)
+{
+    unfile_worker(scheduler, worker);
+    resting_remove(worker);
+    list_each(other, &scheduler->workers->joined, struct worker, entry)
+        if (other->dispatch.has_refused)
+            worker_wake(scheduler, other);
+}
+
 /*
  * Of two workers with equal queues, the one with clearly more free memory comes first. After that
  * the lower id does, so that light work keeps going to the same worker, whose caches are warm.
  */
+static struct heap_entry load_of(const struct worker *worker)
+{
+    uint64_t eighths_used =
+        min_u64(worker_committed_bytes(worker) / (worker->memory_limit / 8 + 1), 64);
+    return (struct heap_entry){.key = worker->queued_time,
+                               .tiebreak = eighths_used * PEER_ID_LIMIT + worker->peer.id};
+}
+
 static void file_worker(struct scheduler *scheduler, struct worker *worker,
                         enum dispatch_state state)
 {
     if (worker->dispatch.state != state)
-        dispatch_forget_worker(scheduler, worker);
+        unfile_worker(scheduler, worker);
     worker->dispatch.state = state;
-    uint64_t eighths_used =
-        min_u64(worker_committed_bytes(worker) / (worker->memory_limit / 8 + 1), 64);
-    uint64_t tie_breaker = eighths_used * PEER_ID_LIMIT + worker->peer.id;
-    must(heap_set(heap_for(scheduler->dispatch, state), &worker->dispatch.heap_node,
-                  worker->queued_time, tie_breaker));
+    struct heap_entry load = load_of(worker);
+    must(heap_set(heap_for(scheduler->dispatch, state), &worker->dispatch.heap_node, load.key,
+                  load.tiebreak));
 }
 
-static void set_aside(struct scheduler *scheduler, struct worker *worker)
+/* Files a worker that has found no task by the room that it has. */
+static void file_as_idle(struct scheduler *scheduler, struct worker *worker)
 {
-    dispatch_forget_worker(scheduler, worker);
-    must(vec_push(&scheduler->dispatch->set_aside, worker));
+    bool has_room = worker->busy_share < WHOLE_SHARE || admission_has_short_queue(worker);
+    if (has_room && admission_is_open(worker))
+        file_worker(scheduler, worker, DISPATCH_RESTING);
+    else if (admission_is_open_to_cpu_tasks(worker))
+        file_worker(scheduler, worker, DISPATCH_RESTING_CORES);
+    else
+        unfile_worker(scheduler, worker);
 }
 
-/* Lets the workers that were set aside rest, if they have room and have not been woken since. */
-static void put_to_rest(struct scheduler *scheduler)
+static void set_aside(struct scheduler *scheduler, struct worker *thief)
 {
-    vec_each(item, &scheduler->dispatch->set_aside) {
-        struct worker *worker = *item;
-        if (worker->dispatch.state != DISPATCH_FULL)
-            continue;
-        bool has_room = worker->busy_share < WHOLE_SHARE || admission_has_short_queue(worker);
-        if (has_room && admission_is_open(worker))
-            file_worker(scheduler, worker, DISPATCH_RESTING);
-        else if (admission_is_open_to_cpu_tasks(worker))
-            file_worker(scheduler, worker, DISPATCH_RESTING_CORES);
-    }
+    unfile_worker(scheduler, thief);
+    must(vec_push(&scheduler->dispatch->set_aside, thief));
+}
+
+/* Files the thieves that were set aside again, unless they have been woken since. */
+static void put_back_thieves(struct scheduler *scheduler)
+{
+    vec_each(thief, &scheduler->dispatch->set_aside)
+        if ((*thief)->dispatch.state == DISPATCH_FULL)
+            file_as_idle(scheduler, *thief);
     scheduler->dispatch->set_aside.count = 0;
-}
-
-/* ---- Choosing a task ---- */
-
-/* Clients take turns, by the time that they have had. Priorities count only within one client. */
-static bool goes_before(const struct task *a, const struct task *b)
-{
-    if (a->client != b->client) {
-        if (a->client->usage != b->client->usage)
-            return a->client->usage < b->client->usage;
-        return a->sequence < b->sequence;
-    }
-    if (a->priority != b->priority)
-        return a->priority > b->priority;
-    if (a->queue->locality != b->queue->locality)
-        return a->queue->locality < b->queue->locality;
-    bool a_runs_ahead = a->missing_count > 0;
-    bool b_runs_ahead = b->missing_count > 0;
-    if (a_runs_ahead != b_runs_ahead)
-        return a_runs_ahead;
-    return a->sequence < b->sequence;
-}
-
-/* Returns the best of `best`, which may be NULL, and the first tasks of these queues. */
-static struct task *best_task_in(struct scheduler *scheduler, const struct list *queues,
-                                 struct worker *worker, bool is_for_cores, struct task *best)
-{
-    list_each(queue, queues, struct queue, entry) {
-        if (needs_make_cpu_task(&queue->task_class->needs, worker) != is_for_cores)
-            continue;
-        struct task *task = queue_first(queue);
-        task_prefetch(task);
-        if (best && !goes_before(task, best))
-            continue;
-        if (admission_allows(scheduler, task, worker)) {
-            best = task;
-        } else {
-            worker->dispatch.has_refused = true;
-            admission_note_refusal(scheduler, task, worker);
-        }
-    }
-    return best;
-}
-
-static struct task *best_task(struct scheduler *scheduler, struct worker *worker, bool is_for_cores)
-{
-    struct task *task = best_task_in(scheduler, &worker->queues, worker, is_for_cores, NULL);
-    return best_task_in(scheduler, &scheduler->queues->shared, worker, is_for_cores, task);
-}
-
-static struct task *choose_device_task(struct scheduler *scheduler, struct worker *worker)
-{
-    struct task *task = best_task(scheduler, worker, /* is_for_cores */ false);
-    if (!task)
-        return NULL;
-
-    /* If the best task must wait for room so do the others, or small ones could starve it. */
-    if (!admission_has_room(scheduler, task, worker)) {
-        if (admission_has_enough_growth(task, worker))
-            worker->dispatch.has_refused = true;
-        return NULL;
-    }
-    if (scheduler->queues->ranked_count == 0)
-        return task;
-    struct task *more_urgent = steal_find_more_urgent(scheduler, worker, task);
-    return more_urgent ? more_urgent : task;
-}
-
-static struct task *choose_task(struct scheduler *scheduler, struct worker *worker)
-{
-    worker->dispatch.has_refused = false;
-    struct task *task = admission_is_open(worker) ? choose_device_task(scheduler, worker) : NULL;
-    if (!task && admission_is_open_to_cpu_tasks(worker))
-        task = best_task(scheduler, worker, /* is_for_cores */ true);
-    return task;
 }
 
 /* ---- Feeding workers ---- */
 
-static bool has_unseen_shared_task(const struct scheduler *scheduler, bool is_for_cores)
+static void wake(struct scheduler *scheduler, struct worker *worker)
 {
-    list_each(queue, &scheduler->queues->shared, struct queue, entry) {
-        const struct task_class *task_class = queue->task_class;
-        if (!task_class->is_refused &&
-            (!is_for_cores || task_class->needs.device == TREADLE_CPU_WORKER))
-            return true;
-    }
-    return false;
+    if (worker->dispatch.state != DISPATCH_AWAKE)
+        resting_remove(worker);
+    file_worker(scheduler, worker, DISPATCH_AWAKE);
 }
 
-/* Returns the least loaded worker that may find a task, or NULL if none may. */
+/* Returns the least loaded worker that may find a task, which is then awake; or NULL. */
 static struct worker *next_worker(struct scheduler *scheduler)
 {
+    struct dispatch *dispatch = scheduler->dispatch;
+    resting_review(scheduler, &dispatch->lanes);
     struct list *woken = &scheduler->workers->woken;
     while (!list_is_empty(woken))
-        file_worker(scheduler, list_pop(woken, struct worker, woken_entry), DISPATCH_AWAKE);
+        wake(scheduler, list_pop(woken, struct worker, woken_entry));
 
-    const struct heap_entry *next = heap_top(&scheduler->dispatch->awake);
-    const struct heap_entry *resting = heap_top(&scheduler->dispatch->resting);
-    if (resting && (!next || heap_precedes(resting, next)) &&
-        has_unseen_shared_task(scheduler, /* is_for_cores */ false))
-        next = resting;
-    if (!next && has_unseen_shared_task(scheduler, /* is_for_cores */ true))
-        next = heap_top(&scheduler->dispatch->resting_cores);
-    return next ? CONTAINER_OF(next->node, struct worker, dispatch.heap_node) : NULL;
+    struct worker *resting = resting_next(&dispatch->lanes, heap_top(&dispatch->awake));
+    if (!resting)
+        return heap_first(&dispatch->awake, struct worker, dispatch.heap_node);
+    wake(scheduler, resting);
+    return resting;
 }
 
-/*
- * Every worker has passed over the tasks that now head the shared queues. One of those may be too
- * large for all of them, and then fails, which leaves a new task at the head.
- */
-static void mark_shared_queues_as_refused(struct scheduler *scheduler)
+/* Has a worker that has found nothing wait for new tasks, of the kinds that it has room for. */
+static void rest(struct scheduler *scheduler, struct worker *worker)
 {
-    list_each(queue, &scheduler->queues->shared, struct queue, entry) {
-        bool is_still_queued = placement_check_size(scheduler, queue_first(queue));
-        queue->task_class->is_refused = is_still_queued;
-    }
+    file_as_idle(scheduler, worker);
+    if (worker->dispatch.state == DISPATCH_RESTING)
+        resting_add(worker, worker_processor(worker), load_of(worker));
+    if (admission_is_open_to_cpu_tasks(worker))
+        resting_add(worker, PROCESSOR_CPU, load_of(worker));
 }
 
 static void feed_workers(struct scheduler *scheduler)
 {
     for (struct worker *worker = next_worker(scheduler); worker; worker = next_worker(scheduler)) {
         steal_recall_if_misjudged(scheduler, worker);
-        struct task *task = choose_task(scheduler, worker);
+        struct task *task = choice_make(scheduler, worker);
         if (task)
             assign_task(scheduler, task, worker);
         else
-            set_aside(scheduler, worker);
-
-        if (scheduler->queues->has_smaller_head) { /* the workers that were set aside may take it */
-            put_to_rest(scheduler);
-            scheduler->queues->has_smaller_head = false;
-        }
+            rest(scheduler, worker);
     }
-    mark_shared_queues_as_refused(scheduler);
-    put_to_rest(scheduler);
+    put_back_thieves(scheduler);
+}
+
+/* A client whose tasks take longer than was expected must not be given one worker after another. */
+static void charge_running_tasks(struct scheduler *scheduler)
+{
+    struct dispatch *dispatch = scheduler->dispatch;
+    if (scheduler->now < dispatch->charge_at || !fair_share_is_contested(scheduler->fair_share))
+        return;
+    dispatch->charge_at = scheduler->now + CHARGE_INTERVAL;
+    list_each(worker, &scheduler->workers->joined, struct worker, entry) {
+        struct running_attempts running = running_on(worker);
+        for (size_t i = 0; i < running.count; i++)
+            fair_share_top_up(scheduler, attempt_by_id(scheduler, running.items[i].attempt->id),
+                              scheduler->now - running.items[i].since);
+    }
 }
 
 /* ---- Stealing ---- */
@@ -297,12 +254,14 @@ void dispatch_run(struct scheduler *scheduler)
     if (scheduler->dispatch->steal_at <= scheduler->now)
         tries += scheduler->dispatch->resting.entries.count;
 
+    lane_table_trim(scheduler);
+    charge_running_tasks(scheduler);
     feed_workers(scheduler);
     bool has_stolen = false;
     while (steal_one_task(scheduler, &tries)) {
         has_stolen = true;
         feed_workers(scheduler);
     }
-    put_to_rest(scheduler);
+    put_back_thieves(scheduler);
     plan_next_theft(scheduler, has_stolen);
 }

@@ -17,9 +17,10 @@
 
 #include <assert.h>
 
-/* How many victims a thief looks at. The victims take turns. */
+/* How many victims a thief looks at, and how many queues of each. Both take turns. */
 enum {
-    VICTIM_SAMPLE = 8
+    VICTIM_SAMPLE = 8,
+    QUEUE_SAMPLE = 8
 };
 
 /* A recall must save this much time, and the same thief asks for no other for this long. */
@@ -60,10 +61,7 @@ static struct attempt *spare_attempt(const struct worker *worker)
 
 static bool has_task_to_spare(const struct worker *worker)
 {
-    list_each(queue, &worker->queues, struct queue, entry)
-        if (!queue->is_bound)
-            return true;
-    return spare_attempt(worker) != NULL;
+    return !list_is_empty(&worker->loose_queues) || spare_attempt(worker);
 }
 
 /*
@@ -96,6 +94,25 @@ static bool can_take(const struct scheduler *scheduler, const struct task *task,
 
 /* ---- Queued tasks ---- */
 
+struct queue_sample {
+    size_t count;
+    const struct queue *queues[QUEUE_SAMPLE];
+};
+
+/* Takes the next few of the queues from which tasks may be stolen, and sends them to the back. */
+static struct queue_sample sample_queues(struct worker *victim)
+{
+    struct queue_sample sample = {0};
+    while (sample.count < QUEUE_SAMPLE) {
+        struct queue *queue = list_first(&victim->loose_queues, struct queue, loose_entry);
+        if (!queue || queue == sample.queues[0])
+            break;
+        list_move_back(&victim->loose_queues, &queue->loose_entry);
+        sample.queues[sample.count++] = queue;
+    }
+    return sample;
+}
+
 /* A search for the task whose inputs the thief can fetch soonest. */
 struct search {
     const struct worker *thief;
@@ -125,7 +142,7 @@ static uint64_t wait_on_victim(const struct scheduler *scheduler, const struct t
 static void consider_theft(const struct scheduler *scheduler, struct search *search,
                            struct task *task, size_t tasks_ahead)
 {
-    if (task->queue->is_bound || !can_take(scheduler, task, search->thief))
+    if (!can_take(scheduler, task, search->thief))
         return;
     uint64_t fetch_time = estimate_fetch_time(scheduler, task, search->thief);
     if (fetch_time >= search->best_fetch_time)
@@ -147,11 +164,12 @@ struct task *steal_find_queued(struct scheduler *scheduler, struct worker *thief
 
     struct victims victims = sample_victims(scheduler);
     for (size_t i = 0; i < victims.count; i++) {
-        const struct worker *victim = victims.workers[i];
+        struct worker *victim = victims.workers[i];
         if (victim == thief)
             continue;
-        list_each(queue, &victim->queues, struct queue, entry)
-            consider_theft(scheduler, &search, queue_spare(queue), victim->backlog - 1);
+        struct queue_sample sample = sample_queues(victim);
+        for (size_t j = 0; j < sample.count; j++)
+            consider_theft(scheduler, &search, queue_spare(sample.queues[j]), victim->backlog - 1);
     }
     return search.best;
 }
@@ -162,13 +180,14 @@ struct task *steal_find_more_urgent(struct scheduler *scheduler, struct worker *
     struct search search = {.thief = thief, .best_fetch_time = NEVER};
     struct victims victims = sample_victims(scheduler);
     for (size_t i = 0; i < victims.count; i++) {
-        const struct worker *victim = victims.workers[i];
+        struct worker *victim = victims.workers[i];
         /* A victim that is awake is about to look at its own queues. */
         if (victim == thief || victim->dispatch.state == DISPATCH_AWAKE)
             continue;
-        list_each(queue, &victim->queues, struct queue, entry) {
-            struct task *task = queue_first(queue);
-            if (task->client == rival->client && task->priority > rival->priority)
+        struct queue_sample sample = sample_queues(victim);
+        for (size_t j = 0; j < sample.count; j++) {
+            struct task *task = queue_first(sample.queues[j]);
+            if (queue_outranks(task, rival))
                 consider_theft(scheduler, &search, task, 0);
         }
     }

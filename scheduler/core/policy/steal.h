@@ -15,7 +15,7 @@ struct task *steal_find_queued(struct scheduler *scheduler, struct worker *thief
 
 /*
  * Returns a task from another worker's queues that the thief should run in place of `rival`,
- * because it is of the same client and has a higher priority; or NULL.
+ * because it has a higher priority; or NULL.
  */
 struct task *steal_find_more_urgent(struct scheduler *scheduler, struct worker *thief,
                                     const struct task *rival);

@@ -70,7 +70,7 @@ struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct
     attempt->expected_growth = growth > 0 ? growth : 0;
 
     resources_take(&worker->resources, &needs->resources);
-    fair_share_charge(scheduler, task->client, attempt->expected_time);
+    fair_share_charge(scheduler, attempt);
     if (attempt->is_cpu_task) {
         worker->cpu_promised_bytes += attempt->expected_growth;
     } else {

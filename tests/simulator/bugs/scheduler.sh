@@ -19,7 +19,7 @@ plant "a gang's command starts before its GPUs are empty" scheduler/core/tasks/a
     'if (gang_awaited_member(scheduler, attempt))' 'if (false)'
 plant "a gang's members are never told that it is over" scheduler/core/tasks/gang.c \
     'SEND(scheduler, &member->peer, reoccupy, );' ';'
-plant "a gang waits although a worker has become free" scheduler/core/model/queue.c \
-    'if (queue->task_class->needs.gpus)' 'if (false)'
+plant "a gang waits although a worker has become free" scheduler/core/policy/choice.c \
+    'if (task->task_class->needs.gpus)' 'if (false)'
 plant "host objects count against the pool" scheduler/core/model/task.c \
     'layout_is_host_object(layout, size)' 'false'

@@ -1,0 +1,138 @@
+/*
+ * A worker walks all its lanes at once, always taking the next step in the lane that has the best
+ * task. It stops at the first task that it could run. Those that it passes over wait for something
+ * that other tasks hold, and so most likely do the rest of their lane: hence the LOOKAHEAD.
+ */
+#include "scheduler/core/policy/choice.h"
+
+#include "scheduler/core/model/client.h"
+#include "scheduler/core/model/lane.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/worker.h"
+#include "scheduler/core/policy/admission.h"
+#include "scheduler/core/policy/steal.h"
+#include "scheduler/core/tasks/placement.h"
+
+/* ---- The order ---- */
+
+/* A task's priority counts only within its client. */
+static bool goes_before(const struct task *a, const struct task *b, enum processor processor)
+{
+    bool is_one_client = a->client == b->client;
+    struct tree_key a_rank =
+        is_one_client ? queue_rank_of(a) : client_rank(a->client, processor, a->sequence);
+    struct tree_key b_rank =
+        is_one_client ? queue_rank_of(b) : client_rank(b->client, processor, b->sequence);
+    return tree_key_precedes(&a_rank, &b_rank);
+}
+
+bool choice_goes_before(const struct task *a, const struct task *b, const struct worker *worker)
+{
+    enum processor a_processor = needs_processor_on(&a->task_class->needs, worker);
+    enum processor b_processor = needs_processor_on(&b->task_class->needs, worker);
+    if (a_processor == b_processor)
+        return goes_before(a, b, a_processor);
+    /* A client's usage of one processor says nothing about the other. */
+    if (a->client->priority != b->client->priority)
+        return a->client->priority > b->client->priority;
+    return a->sequence < b->sequence;
+}
+
+/* ---- The walk ---- */
+
+static struct task *task_at_cursor(const struct lane *lane)
+{
+    return queue_first(lane->cursor->queue);
+}
+
+/* Returns whichever of `best` and `lane` has the better task at its cursor. `best` may be NULL. */
+static struct lane *better_lane(struct lane *best, struct lane *lane)
+{
+    if (!lane->cursor)
+        return best;
+    if (!best || goes_before(task_at_cursor(lane), task_at_cursor(best), lane->sort.processor))
+        return lane;
+    return best;
+}
+
+/* Returns the lane that has the best task, or NULL if all are empty. */
+static struct lane *start_walk(const struct worker *worker, enum processor processor)
+{
+    struct lane *best = NULL;
+    list_each(member, &worker->lanes, struct lane_member, worker_entry) {
+        struct lane *lane = member->lane;
+        lane->cursor = lane->sort.processor == processor ? lane_first(lane) : NULL;
+        lane->looks_left = LOOKAHEAD;
+        best = better_lane(best, lane);
+    }
+    return best;
+}
+
+/* Steps past the task at a lane's cursor. Returns the lane that has the next best, or NULL. */
+static struct lane *step_past(const struct worker *worker, struct lane *lane)
+{
+    if (!worker_is_stuck(worker)) /* which nothing may cure but a task that frees memory */
+        lane->looks_left--;
+    lane->cursor = lane->looks_left > 0 ? lane_next(lane->cursor) : NULL;
+
+    struct lane *best = NULL;
+    list_each(member, &worker->lanes, struct lane_member, worker_entry)
+        best = better_lane(best, member->lane);
+    return best;
+}
+
+/* Notes what the worker is to be woken for, since it cannot run the task now. */
+static void pass_over(struct scheduler *scheduler, const struct task *task, struct worker *worker)
+{
+    worker->dispatch.has_refused = true;
+    admission_note_refusal(scheduler, task, worker);
+    if (task->task_class->needs.gpus)
+        queue_await_gang(scheduler, worker);
+}
+
+static struct task *first_allowed(struct scheduler *scheduler, struct worker *worker,
+                                  enum processor processor)
+{
+    for (struct lane *lane = start_walk(worker, processor); lane; lane = step_past(worker, lane)) {
+        struct task *task = task_at_cursor(lane);
+        task_prefetch(task);
+        if (admission_allows(scheduler, task, worker))
+            return task;
+        if (!placement_fits(task, worker) && !placement_check_size(scheduler, task)) {
+            worker_wake(scheduler, worker); /* the lanes have changed, so it must start afresh */
+            return NULL;
+        }
+        pass_over(scheduler, task, worker);
+    }
+    return NULL;
+}
+
+/* ---- Choosing ---- */
+
+static struct task *choose_for_device(struct scheduler *scheduler, struct worker *worker)
+{
+    struct task *task = first_allowed(scheduler, worker, worker_processor(worker));
+    if (!task)
+        return NULL;
+
+    /* If the best task must wait for room so do the others, or small ones could starve it. */
+    if (!admission_has_room(scheduler, task, worker)) {
+        if (admission_has_enough_growth(task, worker))
+            worker->dispatch.has_refused = true;
+        return NULL;
+    }
+    if (scheduler->queues->ranked_count == 0)
+        return task;
+    struct task *more_urgent = steal_find_more_urgent(scheduler, worker, task);
+    return more_urgent ? more_urgent : task;
+}
+
+struct task *choice_make(struct scheduler *scheduler, struct worker *worker)
+{
+    worker->dispatch.has_refused = false;
+    struct task *task = admission_is_open(worker) ? choose_for_device(scheduler, worker) : NULL;
+    if (!task && admission_is_open_to_cpu_tasks(worker))
+        task = first_allowed(scheduler, worker, PROCESSOR_CPU);
+    return task;
+}
