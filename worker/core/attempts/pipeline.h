@@ -4,7 +4,7 @@
  *   assignment.c  The scheduler assigns it.
  *   readiness.c   It waits until it is known where each input will come from.
  *   headroom.c    If it needs much of the GPU outside the pool, memory is taken back for it.
- *   admission.c   It gets room in the pool for its inputs and outputs. Fetches and loads start.
+ *   admission.c   It gets room in its home for its inputs and outputs. Fetches and loads start.
  *   readiness.c   It waits until each input is resident, or is made by a launch that it can follow.
  *   launch.c      It is given to a lane of an executor.
  *   leases.c      While it runs, it allocates memory.
