@@ -1,0 +1,1 @@
+"""The benchmark of examples/inference. `bench/run inference` runs it; see docs/performance.md."""
