@@ -1,7 +1,10 @@
 /*
  * Each executor leads a process group of its own, which is killed as a whole, so that nothing that
- * a task has started is left behind. The loop polls each channel for reports. An executor that
- * breaks the protocol has been corrupted by a task, and is killed.
+ * a task has started is left behind. An executor that breaks the protocol has been corrupted by a
+ * task, and is killed.
+ *
+ * The loop polls only the channels that are in use. Every other channel is armed, and is polled
+ * again once its doorbell rings or there is something to send. So quiet executors cost nothing.
  */
 #include "worker/driver/executor_processes.h"
 
@@ -23,6 +26,11 @@ enum {
     CPU_TASK_NICENESS = 5
 };
 
+/* A channel is armed after this many polls in vain, which cost about as much as a doorbell. */
+enum {
+    QUIET_POLL_LIMIT = 256
+};
+
 struct executor_process {
     struct executor_processes *owner;
     struct list entry; /* in owner->running */
@@ -31,17 +39,12 @@ struct executor_process {
     uint64_t near_cpus; /* see executor_cores.h */
     uv_process_t handle;
     struct channel channel;
-    uv_poll_t doorbell; /* wakes the loop when the executor rings */
-    struct poller poller;
-    struct bytes inbox;      /* reports that have been read, of which the last may be incomplete */
-    struct error corruption; /* set once it has broken the protocol */
+    uv_poll_t doorbell;       /* wakes the loop when the executor rings */
+    struct list polled_entry; /* in owner->polled, unless the channel is armed */
+    unsigned quiet_polls;     /* since it was last in use */
+    struct bytes inbox;       /* reports that have been read, of which the last may be incomplete */
+    struct error corruption;  /* set once it has broken the protocol */
 };
-
-void executor_processes_init(struct executor_processes *processes)
-{
-    list_init(&processes->running);
-    uv_timer_init(&processes->loop->uv, &processes->stop_timer);
-}
 
 /* ---- Killing ---- */
 
@@ -57,9 +60,9 @@ static void kill_process(const struct executor_process *process)
 
 void executor_processes_kill(struct executor_processes *processes, uint64_t id)
 {
-    list_each(process, &processes->running, struct executor_process, entry)
-        if (process->id == id)
-            kill_process(process);
+    const struct executor_process *process = map_get(&processes->by_id, id);
+    if (process)
+        kill_process(process);
 }
 
 static void on_stop_timeout(uv_timer_t *timer)
@@ -78,6 +81,7 @@ void executor_processes_stop(struct executor_processes *processes)
     loop_set_timer(&processes->stop_timer, on_stop_timeout, deadline_in(STOP_TIMEOUT));
     while (!list_is_empty(&processes->running))
         uv_run(&processes->loop->uv, UV_RUN_ONCE);
+    map_free(&processes->by_id);
 }
 
 /* ---- Messages ---- */
@@ -113,32 +117,77 @@ static bool read_reports(struct executor_process *process)
     return true;
 }
 
-static bool poll_channel(struct poller *poller)
+/* ---- Polling ---- */
+
+static void start_polling(struct executor_process *process)
 {
-    struct executor_process *process = CONTAINER_OF(poller, struct executor_process, poller);
+    process->quiet_polls = 0;
+    if (list_is_empty(&process->polled_entry))
+        list_push_back(&process->owner->polled, &process->polled_entry);
     channel_disarm(&process->channel);
-    return read_reports(process);
 }
 
-static bool arm_channel(struct poller *poller)
+/* Leaves the channel to its doorbell. Returns false if there is something to do first. */
+static bool stop_polling(struct executor_process *process)
 {
-    struct executor_process *process = CONTAINER_OF(poller, struct executor_process, poller);
-    return channel_arm(&process->channel, 1U << REPORT_RING);
+    if (!channel_arm(&process->channel, 1U << REPORT_RING)) {
+        start_polling(process);
+        return false;
+    }
+    list_remove(&process->polled_entry);
+    return true;
 }
 
-/* The loop is awake by now, and will poll the channel. */
+static bool poll_channels(struct poller *poller)
+{
+    struct executor_processes *processes = CONTAINER_OF(poller, struct executor_processes, poller);
+    bool has_read = false;
+    list_each(process, &processes->polled, struct executor_process, polled_entry) {
+        if (read_reports(process)) {
+            process->quiet_polls = 0;
+            has_read = true;
+        } else if (++process->quiet_polls >= QUIET_POLL_LIMIT) {
+            stop_polling(process);
+        }
+    }
+    return has_read;
+}
+
+static bool arm_channels(struct poller *poller)
+{
+    struct executor_processes *processes = CONTAINER_OF(poller, struct executor_processes, poller);
+    list_each(process, &processes->polled, struct executor_process, polled_entry)
+        if (!stop_polling(process))
+            return false;
+    return true;
+}
+
 static void on_doorbell(uv_poll_t *doorbell, int status, int events)
 {
     (void)status, (void)events;
     struct executor_process *process = CONTAINER_OF(doorbell, struct executor_process, doorbell);
     channel_clear_doorbell(&process->channel);
+    start_polling(process);
 }
 
+void executor_processes_init(struct executor_processes *processes)
+{
+    list_init(&processes->running);
+    list_init(&processes->polled);
+    processes->poller = (struct poller){.poll = poll_channels, .arm = arm_channels};
+    loop_add_poller(processes->loop, &processes->poller);
+    uv_timer_init(&processes->loop->uv, &processes->stop_timer);
+}
+
+/* An executor rings when it makes room in a ring that was full, so the rest is sent then. */
 void executor_processes_flush(struct executor_processes *processes)
 {
-    list_each(process, &processes->running, struct executor_process, entry) {
-        struct executor_outboxes *outboxes =
-            worker_executor_outboxes(processes->port->core, process->id);
+    struct worker_core *core = processes->port->core;
+    for (uint64_t id = worker_next_recipient(core); id; id = worker_next_recipient(core))
+        start_polling(map_get(&processes->by_id, id));
+
+    list_each(process, &processes->polled, struct executor_process, polled_entry) {
+        struct executor_outboxes *outboxes = worker_executor_outboxes(core, process->id);
         bool has_sent_control = channel_write(&process->channel, CONTROL_RING, &outboxes->control);
         if (has_sent_control)
             channel_write(&process->channel, WORK_RING, &outboxes->work);
@@ -205,7 +254,8 @@ static void on_exited(uv_process_t *handle, int64_t code, int signal_number)
            handle->pid, cause.message);
 
     list_remove(&process->entry);
-    list_remove(&process->poller.node);
+    list_remove(&process->polled_entry);
+    map_remove(&owner->by_id, process->id);
     report_exit(owner->port, process->id, &cause);
     uv_close((uv_handle_t *)&process->doorbell, on_doorbell_closed);
 }
@@ -285,8 +335,8 @@ static void watch_channel(struct executor_process *process)
     struct loop *loop = process->owner->loop;
     must(uv_poll_init(&loop->uv, &process->doorbell, channel_doorbell_fd(&process->channel)) == 0);
     uv_poll_start(&process->doorbell, UV_READABLE, on_doorbell);
-    process->poller = (struct poller){.poll = poll_channel, .arm = arm_channel};
-    loop_add_poller(loop, &process->poller);
+    list_init(&process->polled_entry);
+    start_polling(process);
 }
 
 static struct executor_cores choose_cores(const struct executor_processes *processes,
@@ -325,6 +375,7 @@ void executor_processes_start(struct executor_processes *processes,
         restore_file_limit(process);
     watch_channel(process);
     list_push_back(&processes->running, &process->entry);
+    must(map_put(&processes->by_id, process->id, process));
     log_debug(processes->log, "process %d is an executor", process->handle.pid);
     core_port_notify(processes->port,
                      (struct worker_event){.kind = EXECUTOR_STARTED,

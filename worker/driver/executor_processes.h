@@ -1,6 +1,7 @@
 /* The child processes behind the core's executors, and the channels to them. */
 #pragma once
 
+#include "common/base/map.h"
 #include "common/config/settings.h"
 #include "common/device/device.h"
 #include "common/os/loop.h"
@@ -17,7 +18,10 @@ struct executor_processes {
     const struct worker_limits *limits;
     struct device *device;
 
-    struct list running;   /* the processes that have not been reaped */
+    struct list running; /* the processes that have not been reaped */
+    struct map by_id;    /* the same processes */
+    struct list polled;  /* those of them whose channels have been in use of late */
+    struct poller poller;
     uv_timer_t stop_timer; /* for shell executors that are slow to exit when the worker stops */
 };
 
