@@ -12,6 +12,7 @@
 
 #include "common/base/must.h"
 #include "proto/messages/ids.h"
+#include "tests/simulator/blame_checks.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/memory_checks.h"
 #include "tests/simulator/planned_task.h"
@@ -230,7 +231,7 @@ static bool may_fail_with(const struct world *world, const struct future *future
 {
     switch (status) {
     case TREADLE_FAILED:
-        return future->must_fail || future->may_fail;
+        return future->must_fail || future->may_fail || blame_checks_may_blame_innocent(world);
     case TREADLE_CANCELLED:
         return future->may_be_cancelled;
     case TREADLE_NO_MEMORY:
@@ -385,7 +386,7 @@ static void add_futures(struct graph_client *client, const struct plan *plan)
         .plan = plan,
         .is_result = true,
         .must_fail = plan_must_fail(plan),
-        .may_fail = plan->is_flaky,
+        .may_fail = plan->is_flaky || client->peer.world->scenario->broken_worker,
         .may_be_cancelled = plan->is_cancelled,
         .may_be_too_large = plan->is_oversized,
         .is_irreplaceable = plan->runs_once || (plan->is_put && !has_sure_copy),
@@ -416,9 +417,9 @@ void graph_client_start(struct world *world, const struct graph *graph)
         .graph = graph,
         .futures = must_alloc(graph->buffer_count * sizeof(struct future)),
     };
+    sim_peer_join(world, &client->peer, PROGRAM_CLIENT, "client");
     vec_each(plan, &graph->plans)
         add_futures(client, plan);
-    sim_peer_join(world, &client->peer, PROGRAM_CLIENT, "client");
 
     planned_task_define_functions(&client->peer.outbox, client->peer.id);
     client->first_id = id_for(client->peer.id, FUNCTION_COUNT + 1);

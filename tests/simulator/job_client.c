@@ -10,6 +10,7 @@
 
 #include "common/base/must.h"
 #include "proto/messages/step_state.h"
+#include "tests/simulator/blame_checks.h"
 #include "tests/simulator/planned_task.h"
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
@@ -136,6 +137,8 @@ static bool may_end_as(const struct job_client *client, const struct plan *plan,
     case STEP_FAILED:
         if (plan_must_fail(plan) || plan->is_flaky || plan->is_oversized ||
             world_may_lack_memory(world))
+            return true;
+        if (world->scenario->broken_worker || blame_checks_may_blame_innocent(world))
             return true;
         return plan->runs_once && world->may_lose_data;
     case STEP_SKIPPED:

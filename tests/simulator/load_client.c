@@ -4,7 +4,7 @@
  * together. One client may have all the plans. Or each plan has a *visitor*: a client that runs it
  * once, and then leaves its place to a new client. A client that submits a job does the same.
  *
- * It checks that no task fails, and tells progress_checks.c which tasks are open.
+ * It checks that each task ends as planned, and tells progress_checks.c which tasks are open.
  */
 #include "tests/simulator/load_client.h"
 
@@ -141,11 +141,13 @@ static void end_chain(struct load_client *client, size_t last)
 }
 
 /* A restarted scheduler may repeat an outcome. */
-static void on_task_ended(struct load_client *client, uint64_t id)
+static void on_task_ended(struct load_client *client, uint64_t id, bool has_failed)
 {
     for (size_t i = 0; i < client->part.count; i++) {
         if (client->slots[i].task != id || !client->slots[i].is_open)
             continue;
+        EXPECT(client->peer.world, has_failed == client->part.plans[i].fails,
+               "%lx has %s, against its plan", id, has_failed ? "failed" : "succeeded");
         close_slot(client, i);
         if (!has_reader(client, i))
             end_chain(client, i);
@@ -221,11 +223,11 @@ static bool handle_message(void *context, const struct message *message, struct 
         if (message->ready.buffer == client->request)
             on_job_reply(client, message->ready.value);
         else
-            on_task_ended(client, message->ready.buffer);
+            on_task_ended(client, message->ready.buffer, /* has_failed */ false);
         return true;
     case MSG_failed:
-        world_fail(client->peer.world, "%lx of a load has failed: %s", message->failed.buffer,
-                   message->failed.message);
+        on_task_ended(client, message->failed.buffer, /* has_failed */ true);
+        return true;
     case MSG_unmet_needs:
         return true;
     default:

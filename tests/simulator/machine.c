@@ -425,8 +425,10 @@ static void remove_from_world(const struct machine *machine)
 void machine_replace(struct machine *machine, enum departure departure)
 {
     struct world *world = machine->peer.world;
-    if (departure == DEPARTURE_ABRUPT)
+    if (departure == DEPARTURE_ABRUPT) {
         world->may_lose_data = true;
+        world->summary.lost_workers++;
+    }
     sim_peer_leave(&machine->peer, departure);
     remove_from_world(machine);
     task_executor_kill(machine, ALL_EXECUTORS);

@@ -131,6 +131,8 @@ static bool has_reason_to_wait(const struct machine *machine, const struct plan 
     const struct world *world = machine->peer.world;
     if (!has_its_input(world, plan) || !could_start(machine, plan))
         return true;
+    if (plan->fails) /* it may be withheld from this worker while another tries it */
+        return true;
     vec_each(rival, &world->open_tasks)
         if (rival->plan != plan && !is_running(world, rival->plan) &&
             may_be_reserved(machine, plan, rival->plan))

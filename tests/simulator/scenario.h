@@ -54,6 +54,7 @@ struct plan {
     bool fails;             /* in every attempt */
     bool is_flaky;          /* it fails in one attempt out of three */
     bool crashes;           /* it kills its executor */
+    bool kills_worker;      /* it brings its whole worker down */
     bool is_endless;        /* it has a time limit, and runs past that */
 
     /* What a task allocates on a GPU by itself, outside the pool. */
@@ -125,6 +126,7 @@ struct scenario {
     uint64_t memory_limit, host_limit, disk_limit; /* of each worker's three tiers */
     bool has_small_workers; /* those with odd indexes have half of `memory_limit` */
     uint32_t licences;      /* that every third worker offers */
+    uint32_t broken_worker; /* on which every function fails, counted from 1; 0 for none */
     size_t max_executors;   /* of each worker; 0 to leave that to chance */
 
     /* Hosts, which get the workers in turn. With none, all are on one host of unknown size. */
@@ -233,5 +235,5 @@ bool graph_read_workflow(struct graph *graph, const char *path, struct error *er
 /* Whether no attempt of the task can succeed. */
 static inline bool plan_must_fail(const struct plan *plan)
 {
-    return plan->fails || plan->crashes || plan->is_endless;
+    return plan->fails || plan->crashes || plan->kills_worker || plan->is_endless;
 }

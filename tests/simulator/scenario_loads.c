@@ -151,6 +151,16 @@ static struct graph draw_finite_load(const struct load_generator *generator)
     return graph;
 }
 
+/* Its tasks fail on every worker, which is no reason to pause any. */
+static struct graph draw_mistaken_load(const struct load_generator *generator)
+{
+    struct graph graph = {.rounds = 2, .delay = between(generator->random, 0, generator->duration)};
+    add_alike(generator, &graph, 16, /* is_large */ false);
+    vec_each(plan, &graph.plans)
+        plan->fails = true;
+    return graph;
+}
+
 /* ---- The scenario ---- */
 
 static void draw_cluster(uint64_t *random, struct scenario *scenario)
@@ -202,6 +212,10 @@ void scenario_loads_draw(uint64_t *random, struct scenario *scenario)
     }
     for (uint64_t count = between(random, 1, 2); count > 0; count--) {
         struct graph graph = draw_finite_load(&generator);
+        must(vec_push(&scenario->graphs, graph));
+    }
+    if (one_in(random, 4)) {
+        struct graph graph = draw_mistaken_load(&generator);
         must(vec_push(&scenario->graphs, graph));
     }
 }

@@ -277,6 +277,18 @@ static void draw_early_overwrites(uint64_t *random, struct scenario *scenario)
             plan->takes_input_first = plan->is_in_place && one_in(random, 2);
 }
 
+/* The scheduler has to find out whether a task or a worker is at fault. */
+static void draw_culprits(uint64_t *random, struct scenario *scenario)
+{
+    if (one_in(random, 6))
+        scenario->broken_worker = between(random, 1, scenario->worker_count);
+    if (!one_in(random, 3))
+        return;
+    vec_each(graph, &scenario->graphs)
+        vec_each(plan, &graph->plans)
+            plan->kills_worker = !plan->is_put && one_in(random, 30);
+}
+
 /* Every other pair of seeds has hosts. The rest have workers that say nothing of their host. */
 static bool has_hosts(uint64_t seed)
 {
@@ -309,6 +321,8 @@ struct scenario scenario_random(uint64_t seed)
     if (has_hosts(seed)) {
         scenario_hosts_draw(&random, &scenario);
         scenario_hosts_draw_needs(&random, &scenario);
+        if (is_harsh)
+            draw_culprits(&random, &scenario);
     }
     return scenario;
 }

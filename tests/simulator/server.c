@@ -9,6 +9,7 @@
 #include "tests/simulator/server.h"
 
 #include "common/base/must.h"
+#include "tests/simulator/blame_checks.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/scheduler_invariants.h"
 #include "tests/simulator/sim_peer.h"
@@ -198,6 +199,7 @@ static struct scheduler *create_core(const struct scenario *scenario)
         .epoch = 1,
         .client_grace = 10 * SECOND,
         .worker_grace = 2 * SECOND,
+        .worker_loss_limit = WORKER_LOSS_LIMIT,
         .slice = scenario->slice,
         .lineage_limit = scenario->lineage_limit,
         .history_limit = MIB,

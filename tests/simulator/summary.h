@@ -8,6 +8,7 @@ struct summary {
 
     /* Tasks. */
     uint64_t tasks_run;    /* successful launches, apart from those of commands */
+    uint64_t tasks_failed; /* launches whose functions have failed */
     uint64_t repeats;      /* successes of tasks that had succeeded before */
     uint64_t starvations;  /* launches that were abandoned because the pool had no room */
     uint64_t inputs_moved; /* launches that let the worker spill inputs which they had copied */
@@ -33,9 +34,11 @@ struct summary {
     uint64_t most_served;   /* the most transfers that one worker was asked for */
 
     /* Faults and recovery. */
-    uint64_t faults;    /* of workers, and of the journal's disk */
-    uint64_t restarts;  /* of the scheduler */
-    uint64_t snapshots; /* that were written to the journal */
+    uint64_t faults;         /* of workers, and of the journal's disk */
+    uint64_t lost_workers;   /* that have left abruptly, for any reason */
+    uint64_t killed_workers; /* those of them that tasks have brought down */
+    uint64_t restarts;       /* of the scheduler */
+    uint64_t snapshots;      /* that were written to the journal */
 
     /* Virtual time. */
     uint64_t makespan;            /* from the start until the last task succeeded */

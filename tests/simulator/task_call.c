@@ -202,6 +202,13 @@ static void check_producers(const struct task_executor *executor, struct launch 
     }
 }
 
+static bool fails_now(const struct task_executor *executor, const struct plan *plan)
+{
+    if (plan->fails || executor->world->scenario->broken_worker == executor->machine->index + 1)
+        return true;
+    return plan->is_flaky && world_draw_chance(executor->world, 333);
+}
+
 void task_call_begin(struct task_executor *executor, struct launch *launch)
 {
     const struct plan *plan = launch->plan;
@@ -213,13 +220,12 @@ void task_call_begin(struct task_executor *executor, struct launch *launch)
     if (launch->outcome != OUTCOME_DONE)
         return;
 
-    bool fails = plan->fails;
-    if (!fails && plan->is_flaky)
-        fails = world_draw_chance(executor->world, 333);
-    if (fails)
+    if (fails_now(executor, plan)) {
         launch->outcome = OUTCOME_FAILED;
-    else if (plan->copies_inputs && task_process_has_gpu(executor))
+        executor->world->summary.tasks_failed++;
+    } else if (plan->copies_inputs && task_process_has_gpu(executor)) {
         copy_inputs(executor, launch);
+    }
 }
 
 /* A library that names its need counts in the state that it has kept of earlier tasks. */

@@ -9,6 +9,7 @@
  */
 #include "tests/simulator/task_executor.h"
 
+#include "tests/simulator/blame_checks.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/planned_task.h"
 #include "tests/simulator/task_call.h"
@@ -43,7 +44,10 @@ static void on_launch_ended(void *subject, struct span launch_id)
     struct launch *launch = map_get(&executor->launches, event_number(launch_id));
     if (executor->is_dead)
         return;
-    if (launch->outcome == OUTCOME_DONE && launch->plan->crashes) {
+    const struct plan *plan = launch->plan;
+    if (launch->outcome == OUTCOME_DONE && (plan->crashes || plan->kills_worker)) {
+        if (plan->kills_worker)
+            blame_checks_kill_worker(executor->machine, launch->graph, plan);
         task_process_exit(executor);
         return;
     }

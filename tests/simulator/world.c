@@ -36,6 +36,7 @@ void world_free(struct world *world)
     vec_free(&world->machines);
     vec_free(&world->open_tasks);
     vec_free(&world->commands);
+    vec_free(&world->killers);
     map_free(&world->successes);
     map_free(&world->host_only_buffers);
     heap_free(&world->events);

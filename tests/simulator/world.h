@@ -42,6 +42,7 @@ struct world {
     struct map host_only_buffers;       /* a set of ids, which memory_checks.c keeps */
     struct map successes;               /* the ids of the tasks that workers have reported done */
     VEC(const struct plan *) commands;  /* the plans of quiet ones, which shell_executor.c keeps */
+    VEC(const struct plan *) killers;   /* one for each worker killed, which blame_checks.c keeps */
     const struct sim_peer *lock_holder; /* the client that believes that it has the lock, or NULL */
 
     /* Loads. */
