@@ -8,6 +8,7 @@
 #include "client/cli/cluster/startup.h"
 #include "client/cli/follow/follower.h"
 #include "client/cli/follow/watch.h"
+#include "client/cli/jobs/job_check.h"
 #include "client/cli/jobs/job_summary.h"
 #include "client/jobs/job_file.h"
 #include "client/jobs/job_from_command.h"
@@ -18,6 +19,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <uv.h>
 
 /*
  * The options that describe the task of a "-- COMMAND". Each stands for a key of a job file:
@@ -147,6 +149,12 @@ static int submit_and_watch(struct cli *cli, const struct job *job)
     struct error err;
     if (!cli_connect_for_control(cli, &err))
         return cli_error_report(&err);
+
+    /* A local cluster has all its workers by now. Slurm's nodes may still be starting theirs. */
+    bool is_local = cli_has_option(cli, "local");
+    if (is_local && !job_check_all(cli->client, job, &err))
+        return cli_error_report(&err);
+    uint64_t join_deadline = is_local ? 0 : uv_hrtime() + DEFAULT_JOIN_TIMEOUT;
     watch_catch_interrupts();
 
     bool shows_output = cli_has_option(cli, "logs") || (cli->command && !cli->wants_json);
@@ -158,7 +166,9 @@ static int submit_and_watch(struct cli *cli, const struct job *job)
     struct watch_options options = {.is_owner = true,
                                     .is_private = wants_private_cluster(cli),
                                     .shows_output = shows_output,
-                                    .deadline = NEVER};
+                                    .deadline = NEVER,
+                                    .job = job,
+                                    .join_deadline = join_deadline};
     return watch_job(cli, &summary, options);
 }
 

@@ -9,12 +9,14 @@
 #include "client/cli/follow/follower.h"
 #include "client/cli/follow/poll_delay.h"
 #include "client/cli/follow/progress.h"
+#include "client/cli/jobs/job_check.h"
 #include "client/cli/jobs/job_json.h"
 #include "client/cli/jobs/job_text.h"
 #include "client/cli/jobs/job_view.h"
 #include "client/cli/ui/console.h"
 #include "client/cli/ui/print.h"
 #include "client/lib/base/request.h"
+#include "common/base/must.h"
 #include "proto/messages/step_state.h"
 
 #include <inttypes.h>
@@ -149,18 +151,37 @@ static bool explain_stall(struct watch *watch, struct error *err)
     return true;
 }
 
+/* Workers may have left a private cluster since the job began, or may never have joined it. */
+static bool cancel_if_hopeless(struct watch *watch, struct error *err)
+{
+    treadle_cluster *cluster = control_inspect(watch->view.client, err);
+    if (!cluster)
+        return false;
+    size_t worker_count = cluster->worker_count;
+    treadle_cluster_free(cluster);
+    if (worker_count == 0)
+        return cancel_job(watch, "Every worker has left, so the rest is cancelled.", err);
+
+    const struct step_view *step = first_waiting_step(&watch->view);
+    if (!step || uv_hrtime() < watch->options.join_deadline)
+        return true;
+    if (job_check_step(watch->view.client, watch->options.job, step, err))
+        return true;
+    if (err->status != TREADLE_INVALID)
+        return false;
+    char *notice = must_format("The rest is cancelled: %s.", err->message);
+    bool ok = cancel_job(watch, notice, err);
+    free(notice);
+    return ok;
+}
+
 /* Cancels a job that can never go on, or else explains the stall if it has not yet done so. */
 static bool on_stall(struct watch *watch, struct error *err)
 {
-    if (watch->options.is_private) {
-        treadle_cluster *cluster = control_inspect(watch->view.client, err);
-        if (!cluster)
-            return false;
-        size_t worker_count = cluster->worker_count;
-        treadle_cluster_free(cluster);
-        if (worker_count == 0)
-            return cancel_job(watch, "Every worker has left, so the rest is cancelled.", err);
-    }
+    if (watch->options.is_private && !cancel_if_hopeless(watch, err))
+        return false;
+    if (watch->has_cancelled)
+        return true;
     if (!watch->stall.is_explained && !explain_stall(watch, err))
         return false;
     watch->stall.is_explained = true;

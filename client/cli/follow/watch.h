@@ -4,6 +4,8 @@
 #include "client/cli/base/cli.h"
 #include "client/cli/jobs/job_summary.h"
 
+struct job;
+
 struct watch_options {
     bool is_owner; /* this process has just started the job, or its rerun */
     bool is_rerun;
@@ -11,6 +13,10 @@ struct watch_options {
     bool is_private;           /* the cluster ends with this process, and never replaces a worker */
     bool shows_output; /* in place of the progress; the job must have been submitted as followed */
     uint64_t deadline; /* when to give up waiting, or NEVER */
+
+    /* For a private cluster: the job, and the time after which no more workers are expected. */
+    const struct job *job;
+    uint64_t join_deadline;
 };
 
 /*

@@ -7,9 +7,11 @@
 #include "proto/messages/step_state.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/job.h"
+#include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/text.h"
 #include "scheduler/core/requests/explain.h"
 #include "scheduler/core/steps/step_log.h"
+#include "scheduler/core/tasks/demands.h"
 
 #include <stdio.h>
 
@@ -55,6 +57,22 @@ void job_queries_on_list_jobs(struct scheduler *scheduler, const struct client *
     const struct job *job = job_for_request(scheduler, to, request->job);
     if (job)
         job_queries_describe(scheduler, to, job);
+}
+
+bool job_queries_on_check_needs(struct scheduler *scheduler, const struct client *client,
+                                const struct msg_check_needs *request, struct error *err)
+{
+    struct needs needs = {0};
+    bool ok = needs_read(&needs, request->needs, request->needs_gpu, err);
+    if (ok) {
+        char lack[INLINE_LIMIT];
+        FILE *out = text_open(lack, sizeof lack);
+        demands_explain_lack(out, scheduler, &needs);
+        fclose(out);
+        reply_text(scheduler, reply_to(client, request->request), lack);
+    }
+    needs_free(&needs);
+    return ok;
 }
 
 /* ---- Lists of steps ---- */

@@ -11,6 +11,8 @@ void job_queries_describe(struct scheduler *scheduler, struct reply_to to, const
 /* These handle the messages of the same names. */
 void job_queries_on_list_jobs(struct scheduler *scheduler, const struct client *client,
                               const struct msg_list_jobs *request);
+bool job_queries_on_check_needs(struct scheduler *scheduler, const struct client *client,
+                                const struct msg_check_needs *request, struct error *err);
 void job_queries_on_list_steps(struct scheduler *scheduler, const struct client *client,
                                const struct msg_list_steps *request);
 void job_queries_on_explain_step(struct scheduler *scheduler, const struct client *client,

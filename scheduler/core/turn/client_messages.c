@@ -171,6 +171,8 @@ bool client_messages_handle(struct scheduler *scheduler, struct client *client,
     case MSG_explain_step:
         job_queries_on_explain_step(scheduler, client, &message->explain_step);
         return true;
+    case MSG_check_needs:
+        return job_queries_on_check_needs(scheduler, client, &message->check_needs, err);
     case MSG_read_log:
         job_queries_on_read_log(scheduler, client, &message->read_log);
         return true;
