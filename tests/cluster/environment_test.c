@@ -1,5 +1,6 @@
 /* Tests which variables a task inherits from its submitter and from its worker. */
 #include "tests/support/cluster.h"
+#include "tests/support/shell.h"
 #include "tests/unit/require.h"
 
 #include <stdio.h>
@@ -199,6 +200,16 @@ START_TEST(the_thread_counts_of_a_task_do_not_pass_to_those_that_it_submits)
 }
 END_TEST
 
+START_TEST(a_command_is_told_its_cores_whatever_its_submitter_had)
+{
+    start_cluster(1, ARGS("--device", "cpu", "--host-cpus", "8"));
+    put("TREADLE_CPUS=5");
+    put("OMP_NUM_THREADS=7");
+    expect_text(0, "treadle run --cpus 3 -- sh -c 'echo \"[$TREADLE_CPUS]\"'", "[3]");
+    expect_text(0, "treadle run -- sh -c 'echo \"[$TREADLE_CPUS]\"'", "[1]");
+}
+END_TEST
+
 /* ---- Paths ---- */
 
 START_TEST(a_command_gets_the_workers_folder_unless_the_submitters_is_usable)
@@ -267,6 +278,7 @@ Suite *test_suite(void)
                      a_command_does_not_have_its_submitters_rank, what_the_user_sets_stays,
                      a_task_without_a_gpu_has_one_thread, a_users_thread_counts_stay,
                      the_thread_counts_of_a_task_do_not_pass_to_those_that_it_submits,
+                     a_command_is_told_its_cores_whatever_its_submitter_had,
                      a_command_gets_the_workers_folder_unless_the_submitters_is_usable,
                      a_link_is_not_taken_for_the_spare_folder,
                      no_task_gets_a_path_that_its_machine_lacks));

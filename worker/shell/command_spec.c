@@ -6,6 +6,7 @@
 #include "worker/shell/command_spec.h"
 
 #include "common/base/must.h"
+#include "common/os/allocation.h"
 #include "proto/codec/message.h"
 
 /* ---- Strings ---- */
@@ -203,7 +204,7 @@ static bool read_messages(struct command_spec *spec, struct span context, struct
     return ok;
 }
 
-/* The worker has put the count in this executor's environment. */
+/* The worker has put the count in this executor's environment. It is 0 for all the cores. */
 static uint64_t thread_count(char *const *worker_environment)
 {
     for (char *const *variable = worker_environment; *variable; variable++)
@@ -228,7 +229,10 @@ bool command_spec_read(struct command_spec *spec, struct span context, struct sp
     if (spec->argv.count == 0)
         return fail(err, TREADLE_INVALID, "the command has no program");
 
-    environment_set_threads(&spec->environment, thread_count(worker_environment));
+    uint64_t threads = thread_count(worker_environment);
+    environment_set_threads(&spec->environment, threads);
+    uint64_t cpus = threads > 0 ? threads : allocation_cpus().value;
+    append_owned(&spec->environment, must_format("TREADLE_CPUS=%lu", cpus));
     append_owned(&spec->environment, must_format("PWD=%s", spec->folder));
     append_owned(&spec->environment, must_format("TREADLE_ATTEMPT=%lu", spec->attempt_number));
     append_owned(&spec->environment, must_format("TREADLE_WORKER=%s", worker->name));
