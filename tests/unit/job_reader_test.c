@@ -243,6 +243,10 @@ START_TEST(equal_needs_are_equal_bytes)
     assert_needs("gpus: 0, share: .5",
                  (struct msg_needs){.device = TREADLE_CPU_WORKER, .share = WHOLE_SHARE / 2});
 
+    struct msg_needs of_host = {.cpus = 8, .host_memory = 16 * GIB};
+    assert_needs("cpus: 8, host_memory: 16GiB", of_host);
+    assert_needs("CPUs: '8.0', Host-Memory: 16384 M", of_host);
+
     struct texts sorted = {(const char *[]){"a", "b"}, 2};
     assert_needs("workers: [b, a, b], resources: {b: 2, a: 1}",
                  (struct msg_needs){
@@ -367,6 +371,15 @@ START_TEST(mistakes_in_a_task_are_located)
         {"run: x, gpus: 65", "'gpus' is a part of one"},
         {"run: x, gpus: 1, share: 1", "leave 'share' out"},
         {"run: x, share: 1/0", "'share' is above 0"},
+        {"run: x, cpus: 0", "1:24: 'cpus' is a whole number of cores, from 1 to 65536"},
+        {"run: x, cpus: 0.5", "'cpus' is a whole number"},
+        {"run: x, cpus: 500m", "'cpus' is a whole number"},
+        {"run: x, cpus: 65537", "'cpus' is a whole number"},
+        {"run: x, cpus: [0, 1]", "'cpus' is a whole number"},
+        {"run: x, host_memory: 16", "1:31: 'host_memory' is 16 B, but no task can run in less"},
+        {"run: x, host_memory: 50%", "expected a size such as 4GB"},
+        {"run: x, host_memory: lots", "'lots' is not a size"},
+        {"run: x, memory: 16GB", "for a command's RAM, write 'host_memory'"},
         {"run: x, gpus: 2, workers: a", "fewer workers than its 'gpus'"},
         {"run: x, env: {A=1}", "expected a variable as 'NAME: value'"},
         {"run: x, for_each: [1]", "such as {seed: 1..20}"},

@@ -127,6 +127,10 @@ static bool read_kind(const struct reader *reader, struct job_task *task)
 
 static bool check_keys_apply(const struct reader *reader, const struct job_task *task)
 {
+    if (task->kind == KEY_RUN && task->values[KEY_MEMORY])
+        return reader_fail(reader, task->values[KEY_MEMORY],
+                           "'memory' is not for 'run' tasks; for a command's RAM, write "
+                           "'host_memory'");
     for (enum task_key key = 0; key < KEY_COUNT; key++)
         if (task->values[key] && !applies_to(key, task->kind))
             return reader_fail(reader, task->values[key], "'%s' is not for '%s' tasks",
