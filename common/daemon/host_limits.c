@@ -142,3 +142,18 @@ uint64_t host_limits_memory(const struct host_limits *limits)
     uint64_t in_folder = limits->is_spill_dir_in_memory ? limits->disk_limit : 0;
     return limits->cpu_pool_limit + limits->host_limit + in_folder;
 }
+
+/* ---- What tasks may ask for ---- */
+
+/*
+ * The part of the host's RAM that tasks may ask for by default. The rest is for the daemons. Pools
+ * are not subtracted: their limits come to half of the host, but an idle pool takes nothing.
+ */
+#define TASK_MEMORY_FRACTION 0.95
+
+uint64_t host_limits_task_memory(const struct settings *settings)
+{
+    uint64_t memory = allocation_memory().value;
+    uint64_t requested = amount_of(settings->host_memory, memory);
+    return requested > 0 ? requested : part_of(memory, TASK_MEMORY_FRACTION);
+}

@@ -8,12 +8,6 @@
 
 #include <stdio.h>
 
-/*
- * The part of the host's RAM that tasks may ask for by default. The rest is for the daemons. Pools
- * are not subtracted: their limits come to half of the host, but an idle pool takes nothing.
- */
-#define TASK_MEMORY_FRACTION 0.95
-
 /* Starts another sentence of the warning. A format and its arguments follow `limits`. */
 #define ADD_WARNING(limits, format, ...)                                 \
     text_append((limits)->warning, sizeof(limits)->warning, "%s" format, \
@@ -84,13 +78,6 @@ static void choose_cpus(struct worker_limits *limits, const struct settings *set
     limits->near_cpus = has_moved ? min_u64(CPU_COUNT(&near), limits->cpus) : limits->cpus;
 }
 
-static uint64_t choose_host_memory(struct amount setting)
-{
-    uint64_t memory = allocation_memory().value;
-    uint64_t requested = amount_of(setting, memory);
-    return requested > 0 ? requested : (uint64_t)(TASK_MEMORY_FRACTION * (double)memory);
-}
-
 bool worker_limits_choose(struct worker_limits *limits, const struct settings *settings,
                           const struct device *device, const struct allocation_cores *cores,
                           const struct logger *log, struct error *err)
@@ -107,7 +94,7 @@ bool worker_limits_choose(struct worker_limits *limits, const struct settings *s
         .disk_limit = host.disk_limit,
         .has_gpu = device->is_gpu,
         .allocation = allocation_name(),
-        .host_memory = choose_host_memory(settings->host_memory),
+        .host_memory = host_limits_task_memory(settings),
     };
     choose_cpus(limits, settings, cores);
     uint64_t worker_count = host_share_count_workers(settings, device->is_gpu);

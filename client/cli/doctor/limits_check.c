@@ -2,6 +2,7 @@
 #include "client/cli/doctor/limits_check.h"
 
 #include "client/cli/cluster/worker_plan.h"
+#include "client/cli/ui/print.h"
 #include "common/daemon/host_limits.h"
 #include "common/daemon/host_share.h"
 #include "common/os/allocation.h"
@@ -29,6 +30,23 @@ static json_t *report_allocation(const struct diagnosis *diagnosis,
     json_object_set_new(object, "cpus", json_count(cpus.value));
     json_object_set_new(object, "cpus_source", json_text(cpus.source));
     return object;
+}
+
+/* Prints what tasks may ask for, and adds the same to `report`. Settings may overstate it. */
+static void report_offer(const struct diagnosis *diagnosis, uint64_t real_memory, json_t *report)
+{
+    const struct settings *settings = &diagnosis->worker_settings;
+    uint64_t real_cpus = allocation_cpus().value;
+    uint64_t cpus = settings->host_cpus > 0 ? settings->host_cpus : real_cpus;
+    uint64_t memory = host_limits_task_memory(settings);
+    diagnosis_print(diagnosis, "  tasks may hold %" PRIu64 " core%s and %s of RAM together", cpus,
+                    plural(cpus), format_size(memory).text);
+    if (cpus > real_cpus)
+        diagnosis_print(diagnosis, "  host-cpus is more than there are, so tasks will share cores");
+    if (memory > real_memory)
+        diagnosis_print(diagnosis, "  host-memory is more than there is, so tasks may be killed");
+    json_object_set_new(report, "task_cpus", json_count(cpus));
+    json_object_set_new(report, "task_memory_bytes", json_count(memory));
 }
 
 /* Prints a worker's share and its limits, and returns the same as JSON. */
@@ -86,6 +104,7 @@ void limits_check_run(struct diagnosis *diagnosis)
 {
     struct allocation_limit memory = allocation_memory();
     json_t *report = report_allocation(diagnosis, &memory);
+    report_offer(diagnosis, memory.value, report);
     json_t *workers = json_array();
     json_object_set_new(report, "workers", workers);
     diagnosis_set(diagnosis, "limits", report);
