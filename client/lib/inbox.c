@@ -55,6 +55,7 @@ static bool on_message(void *context, const struct message *message, struct erro
         return notices_on_unmet_needs(client, &message->unmet_needs, err);
     case MSG_problem:
         return client_set_journal_problem(client, message->problem.message, err);
+    case MSG_host_info:
     case MSG_worker_info:
     case MSG_gpu_usage:
     case MSG_link_info:

@@ -501,6 +501,20 @@ typedef struct treadle_gpu_memory {
     uint64_t unattributed_bytes;
 } treadle_gpu_memory;
 
+/* A machine, or the part of one that some workers have been allocated. They share what it has. */
+typedef struct treadle_host_info {
+    size_t struct_size;
+    const char *name;
+    const char *allocation; /* such as "Slurm job 17", or "" */
+    uint64_t worker_count;
+    uint64_t cpus;        /* the cores that tasks may hold together */
+    uint64_t held_cpus;   /* by the tasks that its workers have been given */
+    uint64_t memory;      /* the bytes of RAM that tasks may hold together, by `host_memory` */
+    uint64_t held_memory; /* what tasks have asked for, and not what they use */
+    uint64_t disk_limit;  /* the most that its workers may spill to disk */
+    uint64_t disk_bytes;  /* what they have spilled */
+} treadle_host_info;
+
 typedef struct treadle_worker_info {
     size_t struct_size;
     const char *name;
@@ -526,6 +540,13 @@ typedef struct treadle_worker_info {
     uint64_t host_limit;   /* the most that `host_bytes` may be */
     const char *warning;   /* about its limits, from when it started, or "" */
     const treadle_gpu_memory *gpu_memory; /* NULL if it has no GPU, or cannot measure it */
+    const treadle_host_info *host_info;   /* one of the cluster's `hosts` */
+    uint64_t cpus;                        /* how many of that host's cores it may use */
+    uint64_t concurrency;                 /* how many tasks with no `share` it runs at once */
+
+    /* The tasks that a GPU worker runs on its cores. They count in `task_count`, not `busy_ns`. */
+    uint64_t cpu_task_count;
+    uint64_t cpu_busy_ns; /* the time of all their runs so far, each weighted by its cores */
 } treadle_worker_info;
 
 /* A connection between two processes of the cluster. */
@@ -556,6 +577,8 @@ typedef struct treadle_cluster {
     uint64_t buffer_count; /* of the buffers that anyone wants, whether or not they exist yet */
     size_t name_count;
     const treadle_name_info *const *names; /* sorted by strcmp() */
+    size_t host_count;
+    const treadle_host_info *const *hosts; /* in the order of their first workers */
 } treadle_cluster;
 
 /*

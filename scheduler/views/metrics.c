@@ -17,6 +17,7 @@
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
+#include "scheduler/core/monitor/host_survey.h"
 #include "scheduler/core/monitor/records.h"
 
 #include <math.h>
@@ -152,6 +153,38 @@ static void write_duration_histogram(FILE *out, const struct monitor *monitor)
     WRITE_SAMPLE(out, "attempt_duration_seconds_count", count, NULL);
 }
 
+/* ---- Each host ---- */
+
+static const struct host_metric {
+    const char *name, *help;
+    size_t offset; /* of a number in struct msg_host_info */
+} host_metrics[] = {
+    {"host_cpus", "The cores that tasks may hold.", offsetof(struct msg_host_info, cpus)},
+    {"host_held_cpus", "The cores that tasks hold.", offsetof(struct msg_host_info, held_cpus)},
+    {"host_memory_bytes", "The RAM that tasks may hold.", offsetof(struct msg_host_info, memory)},
+    {"host_held_memory_bytes", "The RAM that tasks hold, whether or not they use it.",
+     offsetof(struct msg_host_info, held_memory)},
+    {"host_disk_limit_bytes", "The most that its workers may spill to disk.",
+     offsetof(struct msg_host_info, disk_limit)},
+    {"host_disk_bytes", "What its workers have on disk.",
+     offsetof(struct msg_host_info, disk_bytes)},
+};
+
+static void write_host_metrics(FILE *out, const struct scheduler *scheduler)
+{
+    struct host_survey survey = host_survey_take(scheduler);
+    for (size_t i = 0; i < COUNT_OF(host_metrics); i++) {
+        const struct host_metric *metric = &host_metrics[i];
+        write_heading(out, metric->name, metric->help);
+        vec_each(host, &survey.hosts) {
+            const uint64_t *value = (const void *)((const char *)host + metric->offset);
+            WRITE_SAMPLE(out, metric->name, *value, "host", host->name, "allocation",
+                         host->allocation);
+        }
+    }
+    host_survey_free(&survey);
+}
+
 /* ---- Each worker ---- */
 
 struct worker_sample {
@@ -164,7 +197,7 @@ struct worker_sample {
 };
 
 enum {
-    WORKER_SAMPLE_COUNT = 23
+    WORKER_SAMPLE_COUNT = 25
 };
 
 struct worker_samples {
@@ -194,8 +227,16 @@ static struct worker_samples sample_worker(const struct viewer *viewer, const st
          .value = (double)amounts[ACTIVITY_STOPPED]},
 
         {.name = "worker_busy_seconds_total",
-         .help = "The time of those tries, each by its share of the worker.",
-         .value = in_seconds(worker->stats->busy_time)},
+         .help = "The time of those tries, each by its share, but for a GPU worker's CPU tasks.",
+         .value = in_seconds(worker->stats->busy.device)},
+
+        {.name = "worker_cpu_tasks",
+         .help = "Of its tasks, those that are for its cores, beside its GPU's work.",
+         .value = worker->is_gpu ? (double)worker->cpu_attempt_count : NAN},
+
+        {.name = "worker_cpu_busy_seconds_total",
+         .help = "The time of the tries at such tasks, each by the cores that it held.",
+         .value = worker->is_gpu ? in_seconds(worker->stats->busy.cores) : NAN},
 
         {.name = "worker_memory_limit_bytes",
          .help = "The most that its pool may take.",
@@ -313,5 +354,6 @@ void metrics_write(const struct viewer *viewer, FILE *out)
     write_link_counts(out, scheduler);
     write_work_counts(out, scheduler);
     write_duration_histogram(out, scheduler->monitor);
+    write_host_metrics(out, scheduler);
     write_worker_metrics(out, viewer);
 }

@@ -269,12 +269,13 @@ static void note_first_queued_tasks(const struct list *queues)
 
 static void count_running_tasks(const struct worker *worker)
 {
-    struct running_attempts running = running_on(worker);
-    for (size_t i = 0; i < running.count; i++) {
-        struct function_stats *function = function_stats_of(running.items[i].attempt->task);
+    running_list all = running_on(worker);
+    vec_each(running, &all) {
+        struct function_stats *function = function_stats_of(running->attempt->task);
         if (function)
             function->running++;
     }
+    vec_free(&all);
 }
 
 /*

@@ -21,6 +21,7 @@ static json_t *streak_to_json(const struct scheduler *scheduler, const struct st
     json_array_append_new(array, json_text(title.text));
     json_array_append_new(array, json_count(streak->size));
     json_array_append_new(array, json_count(longest->source));
+    json_array_append_new(array, json_boolean(longest->is_cpu_task));
     return array;
 }
 

@@ -22,7 +22,7 @@ struct timeline_view_query {
  *
  * Each streak is an array, which keeps a page small:
  *
- *     [worker, activity, start, end, busy, count, category, task, size, source]
+ *     [worker, activity, start, end, busy, count, category, task, size, source, is_cpu_task]
  *
  * Its category, task and source are those of its longest interval.
  */

@@ -5,6 +5,7 @@
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
+#include "scheduler/core/monitor/host_survey.h"
 #include "scheduler/core/monitor/records.h"
 #include "scheduler/core/monitor/running.h"
 #include "scheduler/core/monitor/task_title.h"
@@ -44,17 +45,19 @@ static json_t *unavailability_to_json(const struct worker *worker)
 static json_t *running_to_json(const struct scheduler *scheduler, const struct worker *worker)
 {
     json_t *array = json_array();
-    struct running_attempts running = running_on(worker);
-    for (size_t i = 0; i < running.count; i++) {
-        const struct attempt *attempt = running.items[i].attempt;
+    running_list all = running_on(worker);
+    vec_each(running, &all) {
+        const struct attempt *attempt = running->attempt;
         struct task_title title =
             task_title(scheduler, attempt->first_output, task_label(attempt->task));
         json_t *object = json_object();
         json_object_set_new(object, "group", json_text(title.category));
         json_object_set_new(object, "task", json_text(title.text));
-        json_object_set_new(object, "start", json_date(scheduler, running.items[i].since));
+        json_object_set_new(object, "start", json_date(scheduler, running->since));
+        json_object_set_new(object, "is_cpu_task", json_boolean(attempt->is_cpu_task));
         json_array_append_new(array, object);
     }
+    vec_free(&all);
     return array;
 }
 
@@ -89,24 +92,43 @@ static json_t *memory_to_json(const struct worker *worker)
     return object;
 }
 
-static json_t *worker_to_json(const struct viewer *viewer, const struct worker *worker)
+static json_t *worker_to_json(const struct viewer *viewer, const struct worker *worker,
+                              size_t host_index)
 {
     /* Even an idle worker sends a heartbeat in every third of the timeout. */
     uint64_t silence = viewer->peer_silence(viewer, worker->peer.id);
     bool is_late = silence > viewer->heartbeat_timeout / 2;
-    uint64_t busy_time = worker_stats_busy_time(worker, viewer->now);
+    struct busy_times busy = worker_stats_busy_times(worker, viewer->now);
 
     json_t *object = identity_to_json(worker->stats, worker_state_name(worker));
+    json_object_set_new(object, "cpus", json_count(host_survey_cpus_of(worker)));
+    json_object_set_new(object, "host_index", json_count(host_index));
     json_object_set_new(object, "reason", unavailability_to_json(worker));
     json_object_set_new(object, "problem", json_text(worker->problem));
     json_object_set_new(object, "silence", json_microseconds(silence));
     json_object_set_new(object, "is_late", json_boolean(is_late));
     json_object_set_new(object, "assigned", json_count(worker->attempt_count));
     json_object_set_new(object, "amounts", json_counts(worker->stats->amounts, ACTIVITY_COUNT));
-    json_object_set_new(object, "busy", json_microseconds(busy_time));
+    json_object_set_new(object, "cpu_busy", json_microseconds(busy.cores));
+    json_object_set_new(object, "busy", json_microseconds(busy.device));
     json_object_set_new(object, "running", running_to_json(viewer->scheduler, worker));
     json_object_set_new(object, "gpu", gpu_to_json(&worker->gpu));
     json_object_set_new(object, "memory", memory_to_json(worker));
+    return object;
+}
+
+static json_t *host_to_json(const struct msg_host_info *host)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "name", json_text(host->name));
+    json_object_set_new(object, "allocation", json_text(host->allocation));
+    json_object_set_new(object, "worker_count", json_count(host->worker_count));
+    json_object_set_new(object, "cpus", json_count(host->cpus));
+    json_object_set_new(object, "held_cpus", json_count(host->held_cpus));
+    json_object_set_new(object, "memory", json_count(host->memory));
+    json_object_set_new(object, "held_memory", json_count(host->held_memory));
+    json_object_set_new(object, "disk_limit", json_count(host->disk_limit));
+    json_object_set_new(object, "disk", json_count(host->disk_bytes));
     return object;
 }
 
@@ -127,9 +149,16 @@ static json_t *departed_to_json(const struct scheduler *scheduler)
 
 void workers_view_add(json_t *overview, const struct viewer *viewer)
 {
-    json_t *workers = json_array();
-    list_each(worker, &viewer->scheduler->workers->joined, struct worker, entry)
-        json_array_append_new(workers, worker_to_json(viewer, worker));
+    struct host_survey survey = host_survey_take(viewer->scheduler);
+    json_t *hosts = json_array(), *workers = json_array();
+    vec_each(host, &survey.hosts)
+        json_array_append_new(hosts, host_to_json(host));
+    list_each(worker, &viewer->scheduler->workers->joined, struct worker, entry) {
+        size_t host_index = host_survey_index(&survey, worker);
+        json_array_append_new(workers, worker_to_json(viewer, worker, host_index));
+    }
+    host_survey_free(&survey);
+    json_object_set_new(overview, "hosts", hosts);
     json_object_set_new(overview, "workers", workers);
     json_object_set_new(overview, "departed", departed_to_json(viewer->scheduler));
 }

@@ -6,7 +6,8 @@
 #include <jansson.h>
 
 /*
- * Adds two arrays to `overview`. "workers" has the workers that have joined, with their load and
- * memory. "departed" has the latest to have left. Each has the oldest first.
+ * Adds three arrays to `overview`. "workers" has the workers that have joined, with their load and
+ * memory, and "hosts" has what they share. "departed" has the latest workers to have left. Each has
+ * the oldest first.
  */
 void workers_view_add(json_t *overview, const struct viewer *viewer);

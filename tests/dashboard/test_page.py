@@ -1,6 +1,7 @@
 """Tests a live cluster's dashboard in headless Chromium, and its /metrics with promtool."""
 
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -99,13 +100,13 @@ def test_deaths_are_shown(page, cluster):
     await_text(page, "#health", "The scheduler does not answer")
 
 
-def add_gpu_worker(cluster, name, machine):
+def add_gpu_worker(cluster, name, machine, *flags):
     stand_ins = BUILD / "tests/stand_ins"
     if not (stand_ins / "libcuda.so.1").exists():
         pytest.skip("this build has no CUDA")
     (cluster.folder / name).write_text(f"gpu 16384 Pretend\ncontext 300\n{machine}")
     variables = {"STAND_IN_MACHINE": name, "LD_LIBRARY_PATH": str(stand_ins)}
-    cluster.add_worker(name, "--device", "0", "--host-limit", "64MiB", **variables)
+    cluster.add_worker(name, "--device", "0", "--host-limit", "64MiB", *flags, **variables)
 
 
 def test_a_gpus_memory_is_shown_by_holder(page, cluster):
@@ -126,6 +127,30 @@ def test_a_gpus_memory_is_shown_by_holder(page, cluster):
     assert 'gpu_held_bytes{worker="contained",holder="unattributed"} 1388314624\n' in metrics
     assert '{worker="contained",holder="others"}' not in metrics
     assert 'host_limit_bytes{worker="shared"} 67108864\n' in metrics
+
+
+def test_a_host_is_shown_and_cpu_tasks_have_a_row_of_their_own(page, cluster):
+    add_gpu_worker(cluster, "x", "", "--host-cpus", "999", "--host-memory", "2TiB")
+    needs = {"gpus": 0, "cpus": 3, "host_memory": "1GiB", "workers": "x"}
+    cluster.submit("job", {"name": "decode", "run": UNTIL_OPEN, **needs})
+    await_text(page, "#hosts:not([hidden])", "3 / 999 1 GiB / 2 TiB")
+    await_text(page, "#workers", "Busy Cores", "x Pretend ready 0% 3 ")
+    await_text(page, "#summary", "3 cores beside the GPUs")
+    box = page.box("#timeline canvas")
+    eventually(
+        lambda: tip_at(page, box["right"] - 2, box["top"] + 3 * 32 + 8),
+        lambda tip: "decode" in tip and "on x cores" in tip,
+    )
+    assert page.errors == []
+
+    metrics = cluster.metrics
+    host = f'{{host="{socket.gethostname()}",allocation=""}}'
+    assert f"treadle_host_cpus{host} 999\n" in metrics
+    assert f"treadle_host_held_cpus{host} 3\n" in metrics
+    assert f"treadle_host_held_memory_bytes{host} 1073741824\n" in metrics
+    assert 'treadle_worker_cpu_tasks{worker="x"} 1\n' in metrics
+    (cluster.folder / "open").touch()
+    await_text(page, "#hosts", "0 / 999 0 B / 2 TiB")
 
 
 def test_names_and_messages_stay_text(page, cluster):

@@ -4,7 +4,7 @@
 #include "scheduler/views/overview.h"
 #include "scheduler/views/timeline_view.h"
 #include "tests/support/main.h"
-#include "tests/unit/scheduler_rig.h"
+#include "tests/unit/scheduler_hosts_rig.h"
 
 /* A streak of the timeline is an array with these elements. */
 enum streak_field {
@@ -17,7 +17,8 @@ enum streak_field {
     STREAK_CATEGORY,
     STREAK_TASK,
     STREAK_SIZE,
-    STREAK_SOURCE
+    STREAK_SOURCE,
+    STREAK_IS_CPU_TASK
 };
 
 enum {
@@ -360,6 +361,59 @@ START_TEST(a_worker_is_late_after_half_the_heartbeat_timeout)
 }
 END_TEST
 
+/* ---- Hosts ---- */
+
+static void start_with_a_gpu_host(void)
+{
+    start_scheduler();
+    ADD_GPU(W0, .cpus = 64);
+}
+
+static uint64_t start_cpu_task(uint64_t cpus, uint64_t host_memory)
+{
+    return expect_assignment(W0, SUBMIT(.needs = ON_CPU(.cpus = cpus, .host_memory = host_memory)));
+}
+
+START_TEST(cpu_tasks_count_by_their_cores_and_not_as_the_gpus_time)
+{
+    enum {
+        TASK_COUNT = CONCURRENCY_LIMIT + 4
+    };
+    uint64_t first = start_cpu_task(3, GIB);
+    for (int i = 1; i < TASK_COUNT; i++)
+        start_cpu_task(0, 0);
+    expect_assignment(W0, SUBMIT());
+    now += MILLISECOND;
+    json_t *running = json_object_get(json_array_get(read_overview("workers"), 0), "running");
+    ck_assert_uint_eq(json_array_size(running), TASK_COUNT + 1);
+    assert_overview("workers", "'cpu_busy':22000,'busy':1000,");
+    assert_overview("hosts",
+                    "'cpus':64,'held_cpus':22,'memory':68719476736,'held_memory':1073741824");
+
+    FROM(W0, ended, .attempt = first, .duration = MILLISECOND);
+    assert_overview("workers", "'cpu_busy':22000,'busy':1000,");
+    assert_overview("hosts", "'held_cpus':19,'memory':68719476736,'held_memory':0");
+}
+END_TEST
+
+START_TEST(cpu_tasks_are_not_merged_with_the_gpus)
+{
+    for (int i = 0; i < 3; i++) {
+        uint64_t on_cores = start_cpu_task(0, 0), on_gpu = expect_assignment(W0, SUBMIT());
+        now += MILLISECOND;
+        FROM(W0, ended, .attempt = on_cores, .duration = MILLISECOND);
+        FROM(W0, ended, .attempt = on_gpu, .duration = MICROSECOND);
+    }
+    json_t *all = read_streaks(SECOND);
+    ck_assert_uint_eq(json_array_size(all), 2);
+    const json_t *on_cores = json_array_get(all, 0), *on_gpu = json_array_get(all, 1);
+    require(json_is_true(json_array_get(on_cores, STREAK_IS_CPU_TASK)));
+    require(json_is_false(json_array_get(on_gpu, STREAK_IS_CPU_TASK)));
+    ck_assert_uint_eq(number_at(on_cores, STREAK_BUSY), 3000);
+    ck_assert_uint_eq(number_at(on_gpu, STREAK_BUSY), 3);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("monitor");
@@ -375,5 +429,8 @@ Suite *test_suite(void)
                     the_overview_does_not_grow_with_a_clients_functions,
                     health_fails_with_the_journal,
                     a_worker_is_late_after_half_the_heartbeat_timeout));
+    add_tests(suite, "hosts", start_with_a_gpu_host, tear_down,
+              TESTS(cpu_tasks_count_by_their_cores_and_not_as_the_gpus_time,
+                    cpu_tasks_are_not_merged_with_the_gpus));
     return suite;
 }

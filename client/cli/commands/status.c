@@ -94,11 +94,27 @@ static json_t *gpu_memory_to_json(const treadle_gpu_memory *gpu)
     return object;
 }
 
+static json_t *host_to_json(const treadle_host_info *host)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "name", json_text(host->name));
+    json_object_set_new(object, "allocation", json_text(host->allocation));
+    json_object_set_new(object, "worker_count", json_count(host->worker_count));
+    json_object_set_new(object, "cpus", json_count(host->cpus));
+    json_object_set_new(object, "held_cpus", json_count(host->held_cpus));
+    json_object_set_new(object, "memory", json_count(host->memory));
+    json_object_set_new(object, "held_memory", json_count(host->held_memory));
+    json_object_set_new(object, "disk_limit", json_count(host->disk_limit));
+    json_object_set_new(object, "disk", json_count(host->disk_bytes));
+    return object;
+}
+
 static json_t *worker_to_json(const treadle_worker_info *worker)
 {
     json_t *object = json_object();
     json_object_set_new(object, "name", json_text(worker->name));
     json_object_set_new(object, "host", json_text(worker->host));
+    json_object_set_new(object, "allocation", json_text(worker->host_info->allocation));
     json_object_set_new(object, "address", json_text(worker->address));
     json_object_set_new(object, "device", json_text(worker->device));
     json_object_set_new(object, "is_gpu", json_boolean(worker->is_gpu));
@@ -106,12 +122,16 @@ static json_t *worker_to_json(const treadle_worker_info *worker)
     json_object_set_new(object, "reason", json_text(worker->reason));
     json_object_set_new(object, "problem", json_text(worker->problem));
     json_object_set_new(object, "warning", json_text(worker->warning));
+    json_object_set_new(object, "cpus", json_count(worker->cpus));
+    json_object_set_new(object, "concurrency", json_count(worker->concurrency));
     json_object_set_new(object, "task_count", json_count(worker->task_count));
+    json_object_set_new(object, "cpu_task_count", json_count(worker->cpu_task_count));
     json_object_set_new(object, "buffer_count", json_count(worker->buffer_count));
     json_object_set_new(object, "memory", memory_to_json(worker));
     json_object_set_new(object, "gpu_memory", gpu_memory_to_json(worker->gpu_memory));
     json_object_set_new(object, "ended_count", json_count(worker->ended_count));
     json_object_set_new(object, "busy_seconds", json_real(in_seconds(worker->busy_ns)));
+    json_object_set_new(object, "cpu_busy_seconds", json_real(in_seconds(worker->cpu_busy_ns)));
     json_object_set_new(object, "gpu_load",
                         worker->gpu_load < 0 ? json_null() : json_integer(worker->gpu_load));
     return object;
@@ -131,7 +151,10 @@ static json_t *link_to_json(const treadle_link_info *link)
 static json_t *snapshot_to_json(const struct cli *cli, const struct snapshot *snapshot)
 {
     const treadle_cluster *cluster = snapshot->cluster;
-    json_t *workers = json_array(), *jobs = json_array(), *links = json_array();
+    json_t *hosts = json_array(), *workers = json_array();
+    json_t *jobs = json_array(), *links = json_array();
+    for (size_t i = 0; i < cluster->host_count; i++)
+        json_array_append_new(hosts, host_to_json(cluster->hosts[i]));
     for (size_t i = 0; i < cluster->worker_count; i++)
         json_array_append_new(workers, worker_to_json(cluster->workers[i]));
     vec_each(job, &snapshot->jobs)
@@ -143,6 +166,7 @@ static json_t *snapshot_to_json(const struct cli *cli, const struct snapshot *sn
 
     json_t *object = json_object();
     json_object_set_new(object, "workers", workers);
+    json_object_set_new(object, "hosts", hosts);
     json_object_set_new(object, "jobs", jobs);
     json_object_set_new(object, "links", links);
     json_object_set_new(object, "dashboard", json_text_or_null(url.text));
@@ -191,9 +215,12 @@ static struct worker_rates rates_since(const struct snapshot *before,
             continue;
         uint64_t elapsed = now - before->taken_at;
         uint64_t busy_time = worker->busy_ns - min_u64(worker->busy_ns, earlier->busy_ns);
+        uint64_t cpu_time =
+            worker->cpu_busy_ns - min_u64(worker->cpu_busy_ns, earlier->cpu_busy_ns);
         uint64_t ended_count = worker->ended_count - earlier->ended_count;
         return (struct worker_rates){
             .busy_fraction = (double)min_u64(busy_time, elapsed) / (double)elapsed,
+            .busy_cpus = (double)min_u64(cpu_time, worker->cpus * elapsed) / (double)elapsed,
             .tasks_per_second = (double)ended_count * SECOND / (double)elapsed,
         };
     }
@@ -337,9 +364,10 @@ const struct subcommand status_command = {
     .name = "status",
     .operands = "[ID [TASK]]",
     .max_operands = 2,
-    .summary = "list the workers, jobs and links, or a job's tasks",
-    .description = "Lists the workers, the jobs, and the links between processes. A slow link is\n"
-                   "marked, with the reason. With an ID, or 'last', it lists that job's tasks.\n",
+    .summary = "list workers, hosts, jobs and links, or a job's tasks",
+    .description = "Lists the workers, what tasks hold of their hosts, the jobs, and the links\n"
+                   "between processes. A slow link is marked, with the reason. With an ID, or\n"
+                   "'last', it lists that job's tasks.\n",
     .examples = "  treadle status\n"
                 "  treadle status --watch\n"
                 "  treadle status last train\n"

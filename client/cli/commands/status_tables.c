@@ -22,7 +22,15 @@ static size_t excess(size_t count, size_t limit)
     return count > limit ? count - limit : 0;
 }
 
-/* ---- Workers ---- */
+/* ---- Workers and their hosts ---- */
+
+static void add_usage_cell(struct table *table, uint64_t bytes, uint64_t limit)
+{
+    if (limit > 0)
+        table_add(table, "%s of %s", format_size(bytes).text, format_size(limit).text);
+    else
+        table_add(table, "-");
+}
 
 /* `rates` may be NULL. */
 static void add_worker_row(struct table *table, const treadle_worker_info *worker,
@@ -37,17 +45,20 @@ static void add_worker_row(struct table *table, const treadle_worker_info *worke
             table_add(table, "-");
         else
             table_add(table, "%d%%", worker->gpu_load);
+        if (worker->is_gpu)
+            table_add(table, "%.1f", rates->busy_cpus);
+        else
+            table_add(table, "-");
         table_add(table, "%.0f", rates->tasks_per_second);
     }
-    table_add(table, "%s of %s", format_size(worker->buffer_bytes).text,
-              format_size(worker->memory_limit).text);
-    if (worker->host_limit > 0)
-        table_add(table, "%s of %s", format_size(worker->host_bytes).text,
-                  format_size(worker->host_limit).text);
-    else
-        table_add(table, "-");
+    add_usage_cell(table, worker->buffer_bytes, worker->memory_limit);
+    add_usage_cell(table, worker->host_bytes, worker->host_limit);
     table_add(table, "%s", format_size(worker->disk_bytes).text);
-    table_add(table, "%" PRIu64, worker->task_count);
+    if (worker->cpu_task_count > 0)
+        table_add(table, "%" PRIu64 " (%" PRIu64 " CPU)", worker->task_count,
+                  worker->cpu_task_count);
+    else
+        table_add(table, "%" PRIu64, worker->task_count);
     table_add(table, "%s%s%s%s%s", worker->state, *worker->reason ? ": " : "", worker->reason,
               *worker->problem ? "; " : "", worker->problem);
 }
@@ -93,6 +104,27 @@ static void print_gpus(FILE *out, const treadle_cluster *cluster)
               out);
 }
 
+static void add_host_row(struct table *table, const treadle_host_info *host)
+{
+    if (*host->allocation)
+        table_add(table, "%s (%s)", host->name, host->allocation);
+    else
+        table_add(table, "%s", host->name);
+    table_add(table, "%" PRIu64, host->worker_count);
+    table_add(table, "%" PRIu64 " of %" PRIu64, host->held_cpus, host->cpus);
+    add_usage_cell(table, host->held_memory, host->memory);
+    add_usage_cell(table, host->disk_bytes, host->disk_limit);
+}
+
+static void print_hosts(FILE *out, const treadle_cluster *cluster)
+{
+    struct table table = table_start("HOST WORKERS CORES-HELD RAM-HELD SPILL-DISK");
+    for (size_t i = 0; i < cluster->host_count; i++)
+        add_host_row(&table, cluster->hosts[i]);
+    fputc('\n', out);
+    table_finish(&table, out);
+}
+
 void status_tables_print_workers(FILE *out, const treadle_cluster *cluster,
                                  const struct worker_rates *rates)
 {
@@ -101,12 +133,13 @@ void status_tables_print_workers(FILE *out, const treadle_cluster *cluster,
         return;
     }
     struct table table = table_start(
-        rates ? "WORKER HOST DEVICE BUSY GPU TASKS/S MEMORY HOST-MEMORY DISK TASKS STATE"
+        rates ? "WORKER HOST DEVICE BUSY GPU CORES TASKS/S MEMORY HOST-MEMORY DISK TASKS STATE"
               : "WORKER HOST DEVICE MEMORY HOST-MEMORY DISK TASKS STATE");
     for (size_t i = 0; i < cluster->worker_count; i++)
         add_worker_row(&table, cluster->workers[i], rates ? &rates[i] : NULL);
     table_finish(&table, out);
     print_gpus(out, cluster);
+    print_hosts(out, cluster);
 }
 
 /* ---- Jobs ---- */

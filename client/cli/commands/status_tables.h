@@ -15,12 +15,13 @@ enum table_length {
 /* What a worker has done between two snapshots. */
 struct worker_rates {
     double busy_fraction;
+    double busy_cpus; /* the cores of the tasks that ran beside its GPU's work, on average */
     double tasks_per_second;
 };
 
 /*
- * Prints the workers, and then who holds their GPUs' memory. `rates` has an entry for each worker.
- * If it is NULL, the columns for rates are left out.
+ * Prints the workers, who holds their GPUs' memory, and their hosts. `rates` has an entry for each
+ * worker. If it is NULL, the columns for rates are left out.
  */
 void status_tables_print_workers(FILE *out, const treadle_cluster *cluster,
                                  const struct worker_rates *rates);

@@ -2,8 +2,8 @@
  * `treadle trace`, which writes the scheduler's timeline in the Trace Event Format, for Perfetto.
  *
  * That format knows processes and threads. Each worker appears as a process, and its threads are
- * tracks for tasks, for transfers and for spills. A worker gets as many tracks of each kind as it
- * takes for no two intervals on a track to overlap.
+ * tracks for tasks, for the CPU tasks of a GPU worker, for transfers and for spills. A worker gets
+ * as many tracks of each kind as it takes for no two intervals on a track to overlap.
  */
 #include "client/cli/base/cli.h"
 #include "client/cli/base/cli_error.h"
@@ -20,13 +20,18 @@
 
 enum track_kind {
     TRACK_TASKS,
+    TRACK_CPU_TASKS,
     TRACK_TRANSFERS,
     TRACK_SPILLS,
     TRACK_KIND_COUNT
 };
 
 static const char *const track_names[TRACK_KIND_COUNT] = {
-    [TRACK_TASKS] = "tasks", [TRACK_TRANSFERS] = "transfers", [TRACK_SPILLS] = "spills"};
+    [TRACK_TASKS] = "tasks",
+    [TRACK_CPU_TASKS] = "CPU tasks",
+    [TRACK_TRANSFERS] = "transfers",
+    [TRACK_SPILLS] = "spills",
+};
 
 /* Each kind of track has a range of so many thread ids. */
 enum {
@@ -95,7 +100,7 @@ static struct worker_tracks *find_or_add_worker(struct trace *trace,
 static enum track_kind track_kind_of(const struct msg_interval *interval)
 {
     if (is_attempt(interval->activity))
-        return TRACK_TASKS;
+        return interval->is_cpu_task ? TRACK_CPU_TASKS : TRACK_TASKS;
     return interval->activity == ACTIVITY_TRANSFER ? TRACK_TRANSFERS : TRACK_SPILLS;
 }
 

@@ -10,6 +10,7 @@
 
 struct cluster_snapshot {
     treadle_cluster cluster; /* the part that the program sees */
+    VEC(const treadle_host_info *) hosts;
     VEC(const treadle_worker_info *) workers;
     VEC(const treadle_link_info *) links;
     VEC(const treadle_name_info *) names;
@@ -31,6 +32,24 @@ static void *copy_to_arena(struct cluster_snapshot *snapshot, const void *data, 
 static const char *copy_text(struct cluster_snapshot *snapshot, const char *text)
 {
     return copy_to_arena(snapshot, text, strlen(text) + 1);
+}
+
+static void add_host(struct cluster_snapshot *snapshot, const struct msg_host_info *host)
+{
+    treadle_host_info info = {
+        .struct_size = sizeof info,
+        .name = copy_text(snapshot, host->name),
+        .allocation = copy_text(snapshot, host->allocation),
+        .worker_count = host->worker_count,
+        .cpus = host->cpus,
+        .held_cpus = host->held_cpus,
+        .memory = host->memory,
+        .held_memory = host->held_memory,
+        .disk_limit = host->disk_limit,
+        .disk_bytes = host->disk_bytes,
+    };
+    if (!vec_push(&snapshot->hosts, copy_to_arena(snapshot, &info, sizeof info)))
+        snapshot->is_out_of_memory = true;
 }
 
 static void add_worker(struct cluster_snapshot *snapshot, const struct msg_worker_info *worker)
@@ -59,6 +78,11 @@ static void add_worker(struct cluster_snapshot *snapshot, const struct msg_worke
         .gpu_load = worker->has_gpu_load ? (int)worker->gpu_load : -1,
         .host_limit = worker->host_limit,
         .warning = copy_text(snapshot, worker->warning),
+        .host_info = snapshot->hosts.items[worker->host_index],
+        .cpus = worker->cpus,
+        .concurrency = worker->concurrency,
+        .cpu_task_count = worker->cpu_task_count,
+        .cpu_busy_ns = worker->cpu_busy_time,
     };
     snapshot->last_worker = copy_to_arena(snapshot, &info, sizeof info);
     if (!vec_push(&snapshot->workers, snapshot->last_worker))
@@ -118,6 +142,8 @@ static void complete_cluster(struct cluster_snapshot *snapshot, const struct msg
         .buffer_count = totals->buffer_count,
         .name_count = snapshot->names.count,
         .names = snapshot->names.items,
+        .host_count = snapshot->hosts.count,
+        .hosts = snapshot->hosts.items,
     };
 }
 
@@ -125,7 +151,12 @@ static bool add_message(void *context, const struct message *message, struct err
 {
     struct cluster_snapshot *snapshot = context;
     switch (message->type) {
+    case MSG_host_info:
+        add_host(snapshot, &message->host_info);
+        break;
     case MSG_worker_info:
+        if (message->worker_info.host_index >= snapshot->hosts.count)
+            return message_unexpected(message, err);
         add_worker(snapshot, &message->worker_info);
         break;
     case MSG_gpu_usage:
@@ -172,6 +203,7 @@ void treadle_cluster_free(treadle_cluster *cluster)
     if (!cluster)
         return;
     struct cluster_snapshot *snapshot = CONTAINER_OF(cluster, struct cluster_snapshot, cluster);
+    vec_free(&snapshot->hosts);
     vec_free(&snapshot->workers);
     vec_free(&snapshot->links);
     vec_free(&snapshot->names);

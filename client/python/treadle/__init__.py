@@ -32,7 +32,7 @@ from treadle._future import Future
 from treadle._lock import Lock
 from treadle._plugins import Function
 from treadle._pool import Executor
-from treadle._status import GpuMemory, LinkInfo, WorkerInfo
+from treadle._status import GpuMemory, HostInfo, LinkInfo, WorkerInfo
 from treadle._stream import Stream
 from treadle._submitter import Submitter
 from treadle._task import executor_state, worker_name
@@ -47,6 +47,7 @@ __all__ = [
     "Function",
     "Future",
     "GpuMemory",
+    "HostInfo",
     "LinkInfo",
     "LocalCluster",
     "Lock",

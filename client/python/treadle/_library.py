@@ -142,6 +142,22 @@ class GpuMemory(SizedStruct):
     ]
 
 
+class Host(SizedStruct):
+    """treadle_host_info"""
+
+    _fields_ = [
+        ("name", c_char_p),
+        ("allocation", c_char_p),
+        ("worker_count", c_uint64),
+        ("cpus", c_uint64),
+        ("held_cpus", c_uint64),
+        ("memory", c_uint64),
+        ("held_memory", c_uint64),
+        ("disk_limit", c_uint64),
+        ("disk_bytes", c_uint64),
+    ]
+
+
 class Worker(SizedStruct):
     """treadle_worker_info"""
 
@@ -169,6 +185,11 @@ class Worker(SizedStruct):
         ("host_limit", c_uint64),
         ("warning", c_char_p),
         ("gpu_memory", POINTER(GpuMemory)),
+        ("host_info", POINTER(Host)),
+        ("cpus", c_uint64),
+        ("concurrency", c_uint64),
+        ("cpu_task_count", c_uint64),
+        ("cpu_busy_ns", c_uint64),
     ]
 
 
@@ -202,6 +223,8 @@ class Cluster(SizedStruct):
         ("buffer_count", c_uint64),
         ("name_count", c_size_t),
         ("names", POINTER(POINTER(Name))),
+        ("host_count", c_size_t),
+        ("hosts", POINTER(POINTER(Host))),
     ]
 
 

@@ -36,6 +36,35 @@ class GpuMemory:
 
 
 @dataclass(frozen=True)
+class HostInfo:
+    """A machine, or the part of one that some workers have been allocated. Sizes are in bytes.
+
+    Its workers share what it has. They have equal HostInfos, so a set of those has each host once.
+
+    Attributes:
+        name: The machine's name.
+        allocation: The part of the machine, such as "Slurm job 17", or "".
+        worker_count: How many workers it has.
+        cpus: The cores that tasks may hold together.
+        held_cpus: The cores that tasks hold now.
+        memory: The RAM that tasks may hold together, by their option `host_memory`.
+        held_memory: What tasks hold of that now, whether or not they use it.
+        disk_limit: The most that its workers may spill to disk.
+        disk_bytes: What they have spilled.
+    """
+
+    name: str
+    allocation: str
+    worker_count: int
+    cpus: int
+    held_cpus: int
+    memory: int
+    held_memory: int
+    disk_limit: int
+    disk_bytes: int
+
+
+@dataclass(frozen=True)
 class WorkerInfo:
     """One worker, as Client.workers() reports it. Sizes are in bytes.
 
@@ -56,6 +85,10 @@ class WorkerInfo:
         task_count: How many tasks it has queued or running.
         host_limit: The most that `host_bytes` may be.
         gpu_memory: Who holds its GPU's memory, or None if it has no GPU or cannot measure it.
+        host_info: What its host has, and what tasks hold of that.
+        cpus: How many of its host's cores it may use.
+        concurrency: How many tasks with no `share` it runs at once.
+        cpu_task_count: How many of its tasks are for its cores, beside its GPU's work.
     """
 
     name: str
@@ -74,6 +107,10 @@ class WorkerInfo:
     task_count: int
     host_limit: int = 0
     gpu_memory: GpuMemory | None = None
+    host_info: HostInfo | None = None
+    cpus: int = 0
+    concurrency: int = 1
+    cpu_task_count: int = 0
 
 
 @dataclass(frozen=True)
@@ -129,7 +166,8 @@ def _gpu_memory_from(gpu: _library.GpuMemory) -> GpuMemory:
 
 def _worker_from(worker: _library.Worker) -> Any:
     gpu_memory = _gpu_memory_from(worker.gpu_memory.contents) if worker.gpu_memory else None
-    return _from_struct(WorkerInfo, worker, gpu_memory=gpu_memory)
+    host_info = _from_struct(HostInfo, worker.host_info.contents)
+    return _from_struct(WorkerInfo, worker, gpu_memory=gpu_memory, host_info=host_info)
 
 
 def inspect(session: Session, min_workers: int = 0, timeout: float | None = None) -> ClusterInfo:

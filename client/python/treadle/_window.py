@@ -40,13 +40,11 @@ def _may_run_on(worker: WorkerInfo, options: Options) -> bool:
 def _slots_of_host(workers: list[WorkerInfo], options: Options) -> int:
     """Returns how many tasks these workers, which are all on one host, can run at once."""
     share = options.get("share")
-    cores = getattr(workers[0], "cpus", 0)
+    cores = workers[0].cpus
     cores_per_task = options.get("cpus")
     if options.get("device") == "cpu" and any(worker.is_gpu for worker in workers):
         return cores // (cores_per_task or 1)
-    slots = sum(
-        int(1 / share) if share else getattr(worker, "concurrency", 1) for worker in workers
-    )
+    slots = sum(int(1 / share) if share else worker.concurrency for worker in workers)
     return min(slots, cores // cores_per_task) if cores_per_task else slots
 
 

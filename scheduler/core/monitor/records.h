@@ -24,6 +24,12 @@ struct flow {
     uint64_t source, bytes, time;
 };
 
+/* For how long a worker's attempts have run. Each counts in one of the two. */
+struct busy_times {
+    uint64_t device; /* each attempt by its share of the worker */
+    uint64_t cores;  /* the CPU tasks beside a GPU's work, each by the cores that it held */
+};
+
 /* What a worker has done. It is kept for a while after the worker has left. */
 struct worker_stats {
     struct list entry; /* in monitor->departed */
@@ -32,7 +38,7 @@ struct worker_stats {
     uint64_t left_at; /* or 0 */
     bool was_lost;    /* it left without saying goodbye */
     struct remote_clock clock;
-    uint64_t busy_time; /* of the attempts that have ended, each by its share of the worker */
+    struct busy_times busy;           /* of the attempts that have ended */
     uint64_t amounts[ACTIVITY_COUNT]; /* a count of attempts, or else bytes */
     struct map flows;                 /* by source */
 };

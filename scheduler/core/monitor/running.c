@@ -1,9 +1,11 @@
 /*
  * Workers report the start only of commands. Other attempts are taken to be running if they have
- * their inputs, and are among the oldest that fit the worker together.
+ * their inputs, and are among the oldest that fit the worker together. A CPU task beside a
+ * GPU starts as soon as it arrives.
  */
 #include "scheduler/core/monitor/running.h"
 
+#include "common/base/must.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/task.h"
@@ -30,19 +32,40 @@ static uint64_t likely_start(const struct attempt *attempt)
     return max_u64(attempt->since, attempt->worker->last_progress);
 }
 
-struct running_attempts running_on(const struct worker *worker)
+static void add_device_attempts(running_list *running, const struct worker *worker)
 {
-    struct running_attempts running = {0};
     uint64_t free_share = worker_is_stuck(worker) ? 0 : WHOLE_SHARE;
     size_t looked_at = 0;
     list_each(attempt, &worker->attempts, struct attempt, entry) {
-        if (looked_at == SEARCH_LIMIT || running.count == CONCURRENCY_LIMIT)
+        if (attempt->is_cpu_task)
+            continue;
+        if (looked_at++ == SEARCH_LIMIT)
             break;
-        looked_at++;
         if (!may_be_running(attempt) || attempt->share > free_share)
             continue;
         free_share -= attempt->share;
-        running.items[running.count++] = (struct running_attempt){attempt, likely_start(attempt)};
+        must(vec_push(running, (struct running_attempt){attempt, likely_start(attempt)}));
     }
+}
+
+static void add_cpu_tasks(running_list *running, const struct worker *worker)
+{
+    size_t remaining = worker->cpu_attempt_count;
+    list_each(attempt, &worker->attempts, struct attempt, entry) {
+        if (remaining == 0)
+            break;
+        if (!attempt->is_cpu_task)
+            continue;
+        remaining--;
+        if (may_be_running(attempt))
+            must(vec_push(running, (struct running_attempt){attempt, attempt->since}));
+    }
+}
+
+running_list running_on(const struct worker *worker)
+{
+    running_list running = {0};
+    add_device_attempts(&running, worker);
+    add_cpu_tasks(&running, worker);
     return running;
 }

@@ -1,7 +1,7 @@
 /* Which of a worker's attempts are running now. */
 #pragma once
 
-#include "proto/messages/limits.h"
+#include "common/base/vec.h"
 
 struct worker;
 
@@ -10,10 +10,10 @@ struct running_attempt {
     uint64_t since;
 };
 
-struct running_attempts {
-    size_t count;
-    struct running_attempt items[CONCURRENCY_LIMIT];
-};
+typedef VEC(struct running_attempt) running_list;
 
-/* The result is an inference, and is valid until the worker's attempts next change. */
-struct running_attempts running_on(const struct worker *worker);
+/*
+ * The result is an inference, and is valid until the worker's attempts next change. The caller
+ * frees it.
+ */
+running_list running_on(const struct worker *worker);

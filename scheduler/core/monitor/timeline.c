@@ -117,7 +117,7 @@ void timeline_add(struct timeline *timeline, uint64_t limit, struct interval int
 struct reader {
     const struct timeline_filter *filter;
     struct timeline_page page;
-    struct map growing; /* by worker and activity: the streak that may still be extended */
+    struct map growing; /* by streak_key(): the streak that may still be extended */
 };
 
 /* Returns false, and changes nothing, if the two together would span `grain` or more. */
@@ -144,6 +144,13 @@ static bool passes_filter(const struct interval *interval, const struct timeline
     return interval->start + interval->duration >= filter->from && interval->start <= filter->to;
 }
 
+/* Only intervals that have the same key are merged. */
+static uint64_t streak_key(const struct interval *interval)
+{
+    uint64_t row = 2 * (uint64_t)interval->worker + interval->is_cpu_task;
+    return row * ACTIVITY_COUNT + interval->activity;
+}
+
 static void read_interval(struct reader *reader, const struct interval *interval)
 {
     const struct timeline_filter *filter = reader->filter;
@@ -157,7 +164,7 @@ static void read_interval(struct reader *reader, const struct interval *interval
         .count = 1,
         .size = interval_size(interval),
     };
-    uint64_t key = (uint64_t)interval->worker * ACTIVITY_COUNT + interval->activity;
+    uint64_t key = streak_key(interval);
     struct streak *growing = map_get(&reader->growing, key);
     if (growing && merge_into(growing, &single, filter->grain))
         return;

@@ -24,7 +24,8 @@ struct interval {
     };
     uint32_t worker;
     uint32_t source : 24; /* the worker that a transfer came from, or 0 for a client */
-    uint32_t activity : 8;
+    uint32_t activity : 7;
+    uint32_t is_cpu_task : 1; /* the attempt ran on a GPU worker's cores */
 };
 
 struct timeline {
@@ -65,7 +66,7 @@ struct timeline_filter {
     uint64_t grain;    /* intervals that together fit into this much time are merged */
 };
 
-/* Intervals of one worker and one activity that have been merged, or a single one. */
+/* Intervals of one worker, one activity and one device that have been merged, or a single one. */
 struct streak {
     const struct interval *longest; /* valid until the timeline is next added to */
     uint64_t start, end;

@@ -73,17 +73,26 @@ static size_t bucket_of(uint64_t duration)
     return bucket;
 }
 
+static void add_busy_time(struct busy_times *busy, const struct attempt *attempt, uint64_t duration)
+{
+    if (attempt->is_cpu_task)
+        busy->cores += duration * attempt->held.cpus;
+    else
+        busy->device += share_of_time(duration, attempt->share);
+}
+
 static void add_attempt(struct scheduler *scheduler, const struct attempt *attempt,
                         enum activity activity, uint64_t duration, uint64_t end)
 {
     struct worker_stats *stats = attempt->worker->stats;
     scheduler->monitor->durations[bucket_of(duration)]++;
     scheduler->monitor->total_duration += duration;
-    stats->busy_time += share_of_time(duration, attempt->share);
+    add_busy_time(&stats->busy, attempt, duration);
     struct interval interval = {.duration = duration,
                                 .subject = attempt->first_output,
                                 .label = task_label(attempt->task),
-                                .activity = activity};
+                                .activity = activity,
+                                .is_cpu_task = attempt->is_cpu_task};
     add_interval(scheduler, stats, interval, end);
 }
 
@@ -106,10 +115,11 @@ void worker_stats_on_ended(struct scheduler *scheduler, const struct attempt *at
     }
 
     /* Either the attempt never started, or its executor died without saying how long it had run. */
-    struct running_attempts running = running_on(attempt->worker);
-    for (size_t i = 0; i < running.count; i++)
-        if (running.items[i].attempt == attempt)
-            add_attempt(scheduler, attempt, activity, now - running.items[i].since, now);
+    running_list all = running_on(attempt->worker);
+    vec_each(running, &all)
+        if (running->attempt == attempt)
+            add_attempt(scheduler, attempt, activity, now - running->since, now);
+    vec_free(&all);
 }
 
 static void add_to_flow(struct worker_stats *stats, uint64_t source, uint64_t bytes, uint64_t time)
@@ -157,13 +167,14 @@ void worker_stats_on_moved(struct scheduler *scheduler, const struct worker *wor
                  convert_time(&stats->clock, moved->ended_at, scheduler->now));
 }
 
-uint64_t worker_stats_busy_time(const struct worker *worker, uint64_t now)
+struct busy_times worker_stats_busy_times(const struct worker *worker, uint64_t now)
 {
-    uint64_t time = worker->stats->busy_time;
-    struct running_attempts running = running_on(worker);
-    for (size_t i = 0; i < running.count; i++)
-        time += share_of_time(now - running.items[i].since, running.items[i].attempt->share);
-    return time;
+    struct busy_times busy = worker->stats->busy;
+    running_list all = running_on(worker);
+    vec_each(running, &all)
+        add_busy_time(&busy, running->attempt, now - running->since);
+    vec_free(&all);
+    return busy;
 }
 
 /* ---- Coming and going ---- */
@@ -211,11 +222,12 @@ static void forget_flows(struct scheduler *scheduler, struct worker_stats *stats
 static void add_stopped_attempts(struct scheduler *scheduler, const struct worker *worker)
 {
     uint64_t last_seen = worker_is_away(worker) ? worker->peer.away_since : scheduler->now;
-    struct running_attempts running = running_on(worker);
-    for (size_t i = 0; i < running.count; i++) {
-        uint64_t duration = last_seen - min_u64(last_seen, running.items[i].since);
-        add_attempt(scheduler, running.items[i].attempt, ACTIVITY_STOPPED, duration, last_seen);
+    running_list all = running_on(worker);
+    vec_each(running, &all) {
+        uint64_t duration = last_seen - min_u64(last_seen, running->since);
+        add_attempt(scheduler, running->attempt, ACTIVITY_STOPPED, duration, last_seen);
     }
+    vec_free(&all);
 }
 
 void worker_stats_on_left(struct scheduler *scheduler, struct worker *worker)

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "proto/codec/message.h"
+#include "scheduler/core/monitor/records.h"
 
 struct attempt;
-struct monitor;
 struct replica;
 struct scheduler;
 struct worker;
@@ -22,7 +22,7 @@ void worker_stats_on_fetched(struct scheduler *scheduler, const struct replica *
 void worker_stats_on_moved(struct scheduler *scheduler, const struct worker *worker,
                            const struct msg_moved *moved);
 
-/* For how long the worker has been busy up to `now`, counting each attempt by its share. */
-uint64_t worker_stats_busy_time(const struct worker *worker, uint64_t now);
+/* For how long the worker has been busy up to `now`, including the attempts that are running. */
+struct busy_times worker_stats_busy_times(const struct worker *worker, uint64_t now);
 
 void worker_stats_free_all(struct monitor *monitor);

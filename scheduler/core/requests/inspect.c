@@ -11,6 +11,7 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
+#include "scheduler/core/monitor/host_survey.h"
 #include "scheduler/core/monitor/records.h"
 #include "scheduler/core/monitor/worker_stats.h"
 #include "scheduler/core/policy/availability.h"
@@ -30,7 +31,7 @@ static void describe_links(const struct scheduler *scheduler, struct bytes *out,
 }
 
 static void describe_worker(const struct scheduler *scheduler, struct bytes *out,
-                            const struct worker *worker)
+                            const struct worker *worker, size_t host_index)
 {
     char reason[512];
     FILE *stream = text_open(reason, sizeof reason);
@@ -38,6 +39,7 @@ static void describe_worker(const struct scheduler *scheduler, struct bytes *out
     fclose(stream);
 
     const uint64_t *amounts = worker->stats->amounts;
+    struct busy_times busy = worker_stats_busy_times(worker, scheduler->now);
     struct msg_worker_info info = {
         .name = worker->peer.name,
         .host = worker->host->name,
@@ -57,11 +59,16 @@ static void describe_worker(const struct scheduler *scheduler, struct bytes *out
         .disk_bytes = worker->usage.disk_bytes,
         .task_count = worker->attempt_count,
         .ended_count = amounts[ACTIVITY_SUCCEEDED] + amounts[ACTIVITY_FAILED],
-        .busy_time = worker_stats_busy_time(worker, scheduler->now),
+        .busy_time = busy.device,
         .has_gpu_load = worker->gpu.has_load,
         .gpu_load = worker->gpu.load,
         .host_limit = worker->host_limit,
         .warning = worker->warning,
+        .host_index = host_index,
+        .cpu_task_count = worker->cpu_attempt_count,
+        .cpu_busy_time = busy.cores,
+        .cpus = host_survey_cpus_of(worker),
+        .concurrency = WHOLE_SHARE / worker->default_share,
     };
     must(message_encode(out, MSG_worker_info, &info));
     if (worker->gpu.total_bytes > 0)
@@ -77,12 +84,16 @@ void inspect_on_inspect(struct scheduler *scheduler, struct client *client,
                         const struct msg_inspect *request)
 {
     struct bytes *out = peer_outbox(scheduler, &client->peer);
+    struct host_survey survey = host_survey_take(scheduler);
+    vec_each(host, &survey.hosts)
+        must(message_encode(out, MSG_host_info, host));
     list_each(worker, &scheduler->workers->joined, struct worker, entry) {
         if (worker_is_away(worker))
             continue;
-        describe_worker(scheduler, out, worker);
+        describe_worker(scheduler, out, worker, host_survey_index(&survey, worker));
         describe_links(scheduler, out, &worker->peer);
     }
+    host_survey_free(&survey);
     map_each(peer, &scheduler->peers->by_id, struct peer)
         if (peer->role == PROGRAM_CLIENT)
             describe_links(scheduler, out, peer);

@@ -23,8 +23,8 @@ static void encode_interval(struct bytes *out, const struct scheduler *scheduler
                 .worker_name = worker_name(scheduler, interval->worker),
                 .start = interval->start + scheduler->options.date_offset,
                 .duration = interval->duration, .category = title.category, .task = title.text,
-                .size = interval_size(interval),
-                .source = worker_name(scheduler, interval->source)));
+                .size = interval_size(interval), .source = worker_name(scheduler, interval->source),
+                .is_cpu_task = interval->is_cpu_task));
 }
 
 void timeline_query_on_read_timeline(struct scheduler *scheduler, const struct client *client,

@@ -3,6 +3,7 @@
 import { find, pill, update } from "./dom.js";
 import { duration, SECOND } from "./format.js";
 import { showGpus } from "./gpus.js";
+import { showHosts } from "./hosts.js";
 import { Links } from "./links.js";
 import { showIncidents, showProgress, showWaiting } from "./progress.js";
 import { Summary } from "./summary.js";
@@ -60,6 +61,7 @@ function show() {
   showIncidents(overview);
   showWaiting(overview);
   showWorkers(overview, shownWorkers, summary);
+  showHosts(overview, shownWorkers);
   showGpus(shownWorkers);
   timeline.show(shownWorkers);
   links.show(shownWorkers);

@@ -72,6 +72,11 @@ export class Summary {
     return Math.min(1, this.growth(({ byId }) => byId.get(id)?.busy) / SECOND);
   }
 
+  /** The cores that a GPU worker's CPU tasks have kept busy, on average. */
+  coresOf({ id, cpus }) {
+    return Math.min(cpus, this.growth(({ byId }) => byId.get(id)?.cpu_busy) / SECOND);
+  }
+
   /** The attempts that a worker has ended each second. */
   rateOf({ id }) {
     return this.growth(({ byId }) => endedIn(byId.get(id)?.amounts ?? []));
@@ -84,6 +89,7 @@ export class Summary {
     const notReady = workers.filter((worker) => worker.state !== "ready").length;
     const outside = memory("host") + memory("disk");
     const running = sum(workers, (worker) => worker.running.length);
+    const cores = sum(workers, (worker) => this.coresOf(worker));
     return [
       tile(
         "Workers",
@@ -95,7 +101,7 @@ export class Summary {
         "Busy",
         sum(workers, (worker) => this.loadOf(worker)) / (workers.length || 1),
         percent,
-        "of the workers' time",
+        cores > 0 ? `and ${rate(cores)} cores beside the GPUs` : "of the workers' time",
       ),
       tile(
         "Tasks a second",

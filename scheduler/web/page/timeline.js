@@ -1,4 +1,5 @@
-// The Timeline section, which has a row for each worker.
+// The Timeline section, which has a row for each worker. While a GPU worker has CPU tasks to show,
+// they have a second row.
 //
 // The scheduler merges intervals that would fall on about one pixel into a *streak*, and after the
 // first request it sends only what is new. So the cost depends on the size of the picture, and not
@@ -143,12 +144,14 @@ export class Timeline {
     this.shownCache = cache;
   }
 
-  addStreak(byWorker, [worker, activity, start, end, busy, number, category, task, bytes, source]) {
-    if (!byWorker.has(worker)) byWorker.set(worker, { streaks: [], laneEnds: [] });
-    const { streaks, laneEnds } = byWorker.get(worker);
-    const streak = { activity, start, end, busy, number, category, task, bytes, source };
+  addStreak(byWorker, fields) {
+    const [worker, activity, start, end, busy, number, category, task, bytes, source, isCpu] =
+      fields;
+    if (!byWorker.has(worker)) byWorker.set(worker, { streaks: [], laneEnds: [], cpuLaneEnds: [] });
+    const { streaks, laneEnds, cpuLaneEnds } = byWorker.get(worker);
+    const streak = { activity, start, end, busy, number, category, task, bytes, source, isCpu };
     if (isAttempt(streak) && number === 1) {
-      streak.lane = takeLane(laneEnds, start, end);
+      streak.lane = takeLane(isCpu ? cpuLaneEnds : laneEnds, start, end);
       this.justEnded.add(`${worker} ${task}`);
     }
     streaks.push(streak);
@@ -158,25 +161,39 @@ export class Timeline {
   streaksOf(worker) {
     const { byWorker, grain } = this.shownCache;
     const laneEnds = [...(byWorker.get(worker.id)?.laneEnds ?? [])];
+    const cpuLaneEnds = [...(byWorker.get(worker.id)?.cpuLaneEnds ?? [])];
     const end = this.overview.now - (worker.state === "disconnected" ? worker.silence : 0);
     const running = (worker.running ?? [])
       .filter(
         ({ task, start }) => end - start > grain && !this.justEnded.has(`${worker.id} ${task}`),
       )
-      .map(({ task, group: category, start }) => ({
+      .map(({ task, group: category, start, is_cpu_task: isCpu }) => ({
         task,
         category,
         start,
+        isCpu,
         activity: Activity.SUCCEEDED,
         isRunning: true,
         end,
         busy: end - start,
         number: 1,
-        lane: takeLane(laneEnds, start + grain, end),
+        lane: takeLane(isCpu ? cpuLaneEnds : laneEnds, start + grain, end),
       }));
     return [...worker.ids.flatMap((id) => byWorker.get(id)?.streaks ?? []), ...running].filter(
       (streak) => streak.end >= this.from && streak.start <= this.to,
     );
+  }
+
+  rowsOf(worker) {
+    const rowOf = (name, streaks) => {
+      const lanes = streaks.reduce((most, { lane }) => Math.max(most, (lane ?? 0) + 1), 1);
+      return { worker, name, streaks, lanes };
+    };
+    const streaks = this.streaksOf(worker);
+    const own = streaks.filter(({ isCpu }) => !isCpu);
+    const onCores = streaks.filter(({ isCpu }) => isCpu);
+    const row = rowOf(worker.name, own);
+    return onCores.length ? [row, rowOf(`${worker.name} cores`, onCores)] : [row];
   }
 
   // ---- Choosing what to see ----
@@ -295,7 +312,7 @@ export class Timeline {
     }
   }
 
-  drawRow(context, theme, { worker, streaks, lanes }, index) {
+  drawRow(context, theme, { worker, name, streaks, lanes }, index) {
     const { left, width, rowHeight } = this.layout;
     const top = index * rowHeight;
     const [, height] = this.bandOf({ activity: Activity.SUCCEEDED, number: 2 }); // all the lanes
@@ -303,11 +320,7 @@ export class Timeline {
     if (index % Math.ceil(LINE_HEIGHT / rowHeight) === 0) {
       context.textAlign = "right";
       context.fillStyle = theme(tone);
-      context.fillText(
-        fitText(context, worker.name, left - 8),
-        left - 8,
-        Math.max(6, top + height / 2),
-      );
+      context.fillText(fitText(context, name, left - 8), left - 8, Math.max(6, top + height / 2));
     }
     context.textAlign = "left";
     if (!isPresent(worker) || tone === "bad") {
@@ -379,17 +392,13 @@ export class Timeline {
   show(shownWorkers) {
     if (!this.shownCache) return;
     if (this.selection) return; // the picture must hold still while the user drags over it
-    this.rows = shownWorkers.map((worker) => {
-      const streaks = this.streaksOf(worker);
-      const lanes = streaks.reduce((most, { lane }) => Math.max(most, (lane ?? 0) + 1), 1);
-      return { worker, streaks, lanes };
-    });
-    const widest = Math.max(30, widestName(this.canvas, shownWorkers));
-    const rowHeight = rowHeightFor(shownWorkers.length);
+    this.rows = shownWorkers.flatMap((worker) => this.rowsOf(worker));
+    const widest = Math.max(30, widestName(this.canvas, this.rows));
+    const rowHeight = rowHeightFor(this.rows.length);
     this.layout = {
       left: Math.min(Math.ceil(widest), NAME_WIDTH_LIMIT) + 12,
       width: this.canvas.clientWidth,
-      height: Math.max(rowHeight * shownWorkers.length, TALLEST_ROW),
+      height: Math.max(rowHeight * this.rows.length, TALLEST_ROW),
       rowHeight,
       from: this.from,
       to: this.to,
@@ -433,10 +442,7 @@ export class Timeline {
     const [nearest] = row.streaks
       .filter((streak) => distanceTo(streak) < 4)
       .sort((a, b) => distanceTo(a) - distanceTo(b));
-    if (!nearest) return [row.worker.name, "Drag to zoom in"];
-    return [
-      ...this.describeStreak(nearest),
-      `on ${row.worker.name}, at ${clock(nearest.start, 1e3)}`,
-    ];
+    if (!nearest) return [row.name, "Drag to zoom in"];
+    return [...this.describeStreak(nearest), `on ${row.name}, at ${clock(nearest.start, 1e3)}`];
   }
 }

@@ -29,7 +29,7 @@ const TIERS = [
   ["var(--reload)", "disk"],
 ];
 const LOST_SHOWN_FOR = 600 * SECOND;
-const MOST_COLUMNS = 10; // a cell that spans this many reaches the end of its row
+const MOST_COLUMNS = 11; // a cell that spans this many reaches the end of its row
 
 const compareNames = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -99,7 +99,7 @@ function memoryCells({ memory }) {
 }
 
 /** Makes a worker's row, and a second row if there is a problem to describe. */
-function rowsOf(worker, now, summary) {
+function rowsOf(worker, now, summary, showsCores) {
   const row = make(
     "tr",
     withAttribute(
@@ -118,6 +118,7 @@ function rowsOf(worker, now, summary) {
   }
   row.append(
     make("td", gauge("var(--accent)", summary.loadOf(worker))),
+    ...(showsCores ? [make("td.right", worker.cpu_busy > 0 && rate(summary.coresOf(worker)))] : []),
     make("td.right", rate(summary.rateOf(worker))),
     make("td.right", count(worker.assigned)),
     ...memoryCells(worker),
@@ -134,16 +135,18 @@ const needsAttention = ({ state, problem, is_late }) =>
   Boolean(state !== "left" && (state !== "ready" || problem || is_late));
 
 export function showWorkers({ now, workers }, shownWorkers, summary) {
+  const showsCores = workers.some((worker) => worker.cpu_busy > 0);
   const headings = make(
     "tr",
     ["Name", "Device", "State", "Busy"].map((text) => make("th", text)),
+    showsCores && make("th.right", "Cores"),
     ["Tasks/s", "Assigned"].map((text) => make("th.right", text)),
     make("th", "Memory"),
     ["Host", "Disk", "Heard"].map((text) => make("th.right", text)),
   );
   const rows = [...shownWorkers]
     .sort((a, b) => needsAttention(b) - needsAttention(a))
-    .flatMap((worker) => rowsOf(worker, now, summary));
+    .flatMap((worker) => rowsOf(worker, now, summary, showsCores));
   update(find("#workers .legend"), legend(TIERS));
   fillSection(
     "#workers",
