@@ -5,6 +5,7 @@
  * workload runs at a small size and a large one, on the simulated cluster of cluster.h. The time
  * includes the work of the simulated peers, which is the same for every task.
  */
+#include "bench/scheduling/choosing.h"
 #include "bench/scheduling/cluster.h"
 #include "examples/common/timing.h"
 
@@ -99,10 +100,24 @@ static const struct workload workloads[] = {
     {"plain", run_plain, MORE_TASKS},
     {"functions", run_functions, MORE_TASKS},
     {"names", run_names, MORE_TASKS},
+    {"needs", run_needs, MORE_TASKS},
+    {"needs-resource", run_needs_resource, MORE_TASKS},
+    {"needs-host", run_needs_host, MORE_TASKS},
+    {"needs-lacking", run_needs_lacking, MORE_TASKS},
+    {"needs-one-worker", run_needs_one_worker, MORE_TASKS},
+    {"needs-names", run_needs_names, MORE_TASKS},
+    {"clients", run_clients, MORE_TASKS},
+    {"clients-host", run_clients_host, MORE_TASKS},
+    {"jobs", run_jobs, MORE_TASKS},
+    {"jobs-host", run_jobs_host, MORE_TASKS},
     {"workers", run_plain, MORE_WORKERS},
     {"workers-names", run_names, MORE_WORKERS},
     {"workers-retries", run_retries, MORE_WORKERS},
     {"workers-visits", run_visits, MORE_WORKERS},
+    {"workers-needs", run_needs, MORE_WORKERS},
+    {"workers-resource", run_needs_resource, MORE_WORKERS},
+    {"workers-host", run_needs_host, MORE_WORKERS},
+    {"workers-clients", run_clients, MORE_WORKERS},
 };
 
 /* ---- Measuring ---- */
@@ -117,8 +132,10 @@ static double cpu_seconds_now(void)
 static double time_round(const struct workload *workload, size_t task_count, size_t worker_count)
 {
     struct cluster *cluster = cluster_create();
+    struct msg_join join = choosing_join();
+    join.memory_limit = MEMORY_LIMIT;
     for (size_t i = 0; i < worker_count; i++)
-        cluster_add_worker(cluster, (struct msg_join){.memory_limit = MEMORY_LIMIT});
+        cluster_add_worker(cluster, join);
 
     double start = cpu_seconds_now();
     workload->run(cluster, task_count);

@@ -13,6 +13,7 @@
 #include "client/jobs/job_file.h"
 #include "client/jobs/job_from_command.h"
 #include "client/jobs/job_submit.h"
+#include "client/jobs/parse/scalar.h"
 #include "client/jobs/plan/job.h"
 #include "common/base/must.h"
 
@@ -30,7 +31,6 @@
     X("for-each", "for_each", "YAML", "a sweep, such as '{seed: 1..20}'")                   \
     X("retries", "retries", "N", "how often a failed task is run again")                    \
     X("timeout", "timeout", "TIME", "after which a try is stopped, and fails")              \
-    X("priority", "priority", "N", "the highest goes first")                                \
     X("gpus", "gpus", "N", "so many GPUs of one host; 0 runs it on the CPU")                \
     X("share", "share", "FRACTION", "of a worker: four of 0.25 run at once")                \
     X("cpus", "cpus", "N", "the cores that it holds")                                       \
@@ -40,6 +40,8 @@
     X("runs-once", "runs_once", NULL, "fail, rather than run again, if its worker is lost") \
     X("stdout", "stdout", "FILE", "write all of its output there")                          \
     X("stderr", "stderr", "FILE", "the same for its errors")
+
+#define PRIORITY_OPTION {"priority", "N", "among jobs, the highest goes first; the default is 0"}
 
 /* All may be repeated here, since job_from_command() combines or refuses a repeated key. */
 #define AS_OPTION(flag, key, placeholder, help) {flag, placeholder, help, .is_repeatable = true},
@@ -89,8 +91,7 @@ static struct job *read_file_job(const struct cli *cli, const char *path, struct
     return job_file_read(path, err);
 }
 
-/* Returns the job that the command line gives, to be freed with job_destroy(); or NULL. */
-static struct job *read_job(const struct cli *cli, struct error *err)
+static struct job *read_tasks(const struct cli *cli, struct error *err)
 {
     const char *path = cli_operand(cli, 0);
     if (path && !cli->command)
@@ -100,6 +101,21 @@ static struct job *read_job(const struct cli *cli, struct error *err)
     error_set(err, TREADLE_INVALID, "%s needs either a job file, or '--' and a command",
               cli->subcommand->name);
     return NULL;
+}
+
+/* Returns the job that the command line gives, to be freed with job_destroy(); or NULL. */
+static struct job *read_job(const struct cli *cli, struct error *err)
+{
+    const char *priority_text = cli_option(cli, "priority");
+    int32_t priority = 0;
+    if (priority_text && !scalar_parse_priority(priority_text, &priority)) {
+        error_set(err, TREADLE_INVALID, "--priority " PRIORITY_RULE);
+        return NULL;
+    }
+    struct job *job = read_tasks(cli, err);
+    if (job && priority_text)
+        job->priority = priority;
+    return job;
 }
 
 /* ---- submit ---- */
@@ -126,12 +142,12 @@ const struct subcommand submit_command = {
     .max_operands = 1,
     .summary = "start a job, and print its id",
     .description = "Starts a job, prints only its id, and returns. The job runs on. Its commands\n"
-                   "get this folder and environment. The options that describe a task are for a\n"
+                   "get this folder and environment. The options from --name to --stderr are for a\n"
                    "COMMAND; a job file has keys for them. JOB.yaml may be '-', standard input.\n",
     .examples = "  id=$(treadle submit sweep.yaml) && treadle wait \"$id\"\n"
                 "  treadle submit --retries 2 --timeout 1h -- python train.py\n"
                 "  treadle submit --for-each '{seed: 1..20}' -- sh -c './train \"$seed\"'\n",
-    .options = (const struct subcommand_option[]){TASK_OPTIONS(AS_OPTION){0}},
+    .options = (const struct subcommand_option[]){PRIORITY_OPTION, TASK_OPTIONS(AS_OPTION){0}},
     .takes_command = true,
     .run = submit_main,
 };
@@ -249,6 +265,7 @@ const struct subcommand run_command = {
             {"devices", "LIST", "for those two: GPU indices, UUIDs, or cpu"},
             {"listen", "HOST:PORT", "for --slurm: where the scheduler listens"},
             {"logs", NULL, "print the tasks' output, as it does for a COMMAND"},
+            PRIORITY_OPTION,
             TASK_OPTIONS(AS_OPTION){0},
         },
     .has_json = true,

@@ -75,6 +75,13 @@ bool reader_duration(const struct reader *reader, const struct yaml_node *node, 
     return true;
 }
 
+bool reader_priority(const struct reader *reader, const struct yaml_node *node, int32_t *value)
+{
+    if (node && !scalar_parse_priority(node->text, value))
+        return reader_fail(reader, node, "'priority' " PRIORITY_RULE);
+    return true;
+}
+
 bool reader_flag(const struct reader *reader, const struct yaml_node *node, bool *value)
 {
     if (!node)

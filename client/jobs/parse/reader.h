@@ -34,6 +34,7 @@ bool reader_count(const struct reader *reader, const struct yaml_node *node, uin
                   uint64_t maximum, uint64_t *value);
 bool reader_size(const struct reader *reader, const struct yaml_node *node, uint64_t *value);
 bool reader_duration(const struct reader *reader, const struct yaml_node *node, uint64_t *value);
+bool reader_priority(const struct reader *reader, const struct yaml_node *node, int32_t *value);
 bool reader_flag(const struct reader *reader, const struct yaml_node *node, bool *value);
 
 /* ---- Lists and maps ---- */

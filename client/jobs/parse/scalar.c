@@ -19,6 +19,15 @@ bool scalar_parse_integer(const char *text, int64_t *value)
     return end > text && *end == '\0' && errno == 0;
 }
 
+bool scalar_parse_priority(const char *text, int32_t *priority)
+{
+    int64_t value;
+    if (!scalar_parse_integer(text, &value) || value < INT32_MIN || value > INT32_MAX)
+        return false;
+    *priority = (int32_t)value;
+    return true;
+}
+
 bool scalar_parse_real(const char *text, double *value)
 {
     /* strtod() alone would also accept hexadecimal, "inf" and "nan". */

@@ -11,6 +11,12 @@ bool scalar_parse_integer(const char *text, int64_t *value); /* in decimal */
 bool scalar_parse_real(const char *text, double *value);     /* in decimal, and finite */
 bool scalar_parse_fraction(const char *text, double *value); /* "0.25", "25%" or "1/4" */
 
+/* Returns whether all of `text` is a priority, and if so stores it. */
+bool scalar_parse_priority(const char *text, int32_t *priority);
+
+/* Completes a sentence that says what a priority is. */
+#define PRIORITY_RULE "is a whole number of up to 9 digits, such as 5 or -1"
+
 /* The length of the variable name with which `text` starts, or 0 if it starts with none. */
 size_t scalar_identifier_length(const char *text);
 

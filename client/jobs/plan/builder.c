@@ -1,7 +1,6 @@
 /* Makes the messages of stages from their tasks' options, and counts what the job has so far. */
 #include "client/jobs/plan/builder.h"
 
-#include "client/jobs/parse/scalar.h"
 #include "client/jobs/parse/task_needs.h"
 #include "common/base/must.h"
 #include "common/text/units.h"
@@ -64,20 +63,6 @@ bool builder_add_code(struct builder *builder, const struct yaml_node *node, str
 
 /* ---- A stage's options ---- */
 
-/* The message carries the bits of a signed 32-bit number. */
-static bool read_priority(const struct reader *reader, const struct yaml_node *node, uint64_t *bits)
-{
-    if (!node)
-        return true;
-    int64_t priority;
-    bool is_integer = scalar_parse_integer(node->text, &priority);
-    if (!is_integer || priority < INT32_MIN || priority > INT32_MAX)
-        return reader_fail(reader, node,
-                           "'priority' is a whole number of up to 9 digits, such as 5 or -1");
-    *bits = (uint32_t)priority;
-    return true;
-}
-
 /* Reads the options that a task's file stages have too: needs, priority and retries. */
 static bool read_common_options(struct builder *builder, const struct job_task *task,
                                 struct msg_stage *stage)
@@ -91,8 +76,10 @@ static bool read_common_options(struct builder *builder, const struct job_task *
     builder->size_without_steps += needs.size;
     bytes_free(&needs);
 
-    if (!read_priority(reader, task->values[KEY_PRIORITY], &stage->priority))
+    int32_t priority = 0;
+    if (!reader_priority(reader, task->values[KEY_PRIORITY], &priority))
         return false;
+    stage->priority = (uint32_t)priority;
     return reader_count(reader, task->values[KEY_RETRIES], 0, RETRY_LIMIT, &stage->retries);
 }
 

@@ -54,7 +54,7 @@ static bool read_job_name(const struct reader *reader, const struct yaml_node *n
 static bool read_root(const struct reader *reader, const char *default_name, struct job *job,
                       struct task_list *list)
 {
-    static const char *const keys[] = {"name", "defaults", "tasks"};
+    static const char *const keys[] = {"name", "defaults", "tasks", "priority"};
     const struct yaml_node *values[COUNT_OF(keys)] = {0};
     const struct yaml_node *root = reader->yaml->root;
     if (root->kind == YAML_MAP && !reader_keys(reader, root, keys, COUNT_OF(keys), values))
@@ -62,10 +62,11 @@ static bool read_root(const struct reader *reader, const char *default_name, str
     const struct yaml_node *name = values[0];
     const struct yaml_node *defaults = values[1];
     const struct yaml_node *tasks = values[2];
+    const struct yaml_node *priority = values[3];
 
     if (!tasks)
         return reader_fail(reader, root, "a job file needs 'tasks:', with a list of them under it");
-    if (!read_job_name(reader, name, default_name, job))
+    if (!read_job_name(reader, name, default_name, job) || !reader_priority(reader, priority, &job->priority))
         return false;
     return task_list_read(list, reader, tasks, defaults);
 }

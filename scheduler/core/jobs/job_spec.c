@@ -43,6 +43,7 @@ static bool check_name(const char *name, struct error *err)
 
 static bool read_header(struct job *job, const struct msg_job_spec *message, struct error *err)
 {
+    job->priority = (int32_t)message->priority;
     job->follower = message->follower;
     job->following = (enum following)message->following;
     free(job->name);

@@ -47,6 +47,7 @@ struct job *jobs_add(struct scheduler *scheduler, struct client *submitter, uint
         function_copy_all(scheduler, submitter, job->client);
     }
     job->client->job = job;
+    job->client->priority = job->priority;
     job->submitted_at = scheduler_date(scheduler);
     job->run_at = job->submitted_at;
     job->version = job_first_version(scheduler);

@@ -85,6 +85,7 @@ struct job {
     struct list entry, ended_entry; /* in jobs->all and, once it has ended, jobs->ended */
     struct bytes spec;              /* the messages that define it */
     char *name;
+    int32_t priority; /* among jobs */
     struct stage *stages;
     struct step *steps;
     size_t stage_count, step_count;
