@@ -28,11 +28,13 @@
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/prefetch.h"
 #include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/reservation.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/monitor.h"
 #include "scheduler/core/policy/availability.h"
 #include "scheduler/core/policy/dispatch.h"
+#include "scheduler/core/policy/reservations.h"
 #include "scheduler/core/requests/pending_replies.h"
 #include "scheduler/core/tasks/assign.h"
 #include "scheduler/core/tasks/consumers.h"
@@ -61,6 +63,7 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
         .attempts = attempt_table_create(),
         .jobs = job_table_create(),
         .queues = queues_create(),
+        .reservations = reservation_table_create(),
         .lanes = lane_table_create(),
         .estimates = estimates_create(),
         .fair_share = fair_share_create(),
@@ -135,6 +138,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     fair_share_destroy(scheduler->fair_share);
     estimates_destroy(scheduler->estimates);
     lane_table_destroy(scheduler->lanes);
+    reservation_table_destroy(scheduler->reservations);
     queues_destroy(scheduler->queues);
     job_table_destroy(scheduler->jobs);
     attempt_table_destroy(scheduler->attempts);
@@ -164,6 +168,7 @@ static void end_turn(struct scheduler *scheduler)
     spreads_run(scheduler);
     assign_run_deferred(scheduler);
     uploads_run(scheduler);
+    reservations_run(scheduler);
     dispatch_run(scheduler);
     demands_run(scheduler);
 }
@@ -178,6 +183,7 @@ uint64_t scheduler_deadline(const struct scheduler *scheduler)
     if (scheduler->phase != PHASE_RUNNING)
         return min_u64(deadline, rejoin_deadline(scheduler));
     deadline = min_u64(deadline, availability_deadline(scheduler));
+    deadline = min_u64(deadline, reservations_deadline(scheduler));
     return min_u64(deadline, demands_deadline(scheduler));
 }
 

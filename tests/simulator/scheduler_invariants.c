@@ -78,6 +78,9 @@ static const char *check_idleness(const struct scheduler *scheduler, const struc
     if (worker->attempt_count > 0 || worker_is_away(worker) || worker->recalled_for ||
         worker->freeing_bytes > 0)
         return NULL;
+    /* The gap before a reserved start changes with time, and is looked at only now and then. */
+    if (!list_is_empty(&worker->member.reservations) || !list_is_empty(&worker->host->reservations))
+        return NULL;
     list_each(queue, &worker->queues, struct queue, entry)
         REQUIRE(!admission_allows(scheduler, queue_first(queue), worker));
     list_each(queue, &scheduler->queues->shared, struct queue, entry)

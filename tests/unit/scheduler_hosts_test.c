@@ -128,6 +128,53 @@ START_TEST(a_task_that_asks_for_nothing_gets_the_gpu_while_all_cores_are_held)
 }
 END_TEST
 
+START_TEST(cpu_tasks_go_to_the_gpus_of_a_host_in_proportion_to_their_near_cores)
+{
+    ADD_GPU(W0, .cpus = 12, .near_cpus = 4);
+    ADD_GPU(W1, .cpus = 12, .near_cpus = 8);
+    expect_assignment(W1, SUBMIT(.needs = only_on(W1))); /* its GPU's load makes no difference */
+    submit_cpu_tasks(6);
+    ck_assert_uint_eq(count_assigned(W0), 2);
+    ck_assert_uint_eq(count_assigned(W1), 4);
+}
+END_TEST
+
+START_TEST(cpu_tasks_spread_over_idle_hosts)
+{
+    ADD_GPU(W0);
+    ADD_GPU(W1, .host = "other");
+    end_turn();
+    submit_cpu_tasks(4);
+    ck_assert_uint_eq(count_assigned(W0), 2);
+    ck_assert_uint_eq(count_assigned(W1), 2);
+}
+END_TEST
+
+START_TEST(a_worker_whose_gpu_is_busy_steals_cpu_tasks)
+{
+    ADD_GPU(W0);
+    ADD_GPU(W1, .host = "other");
+    uint64_t input = make_buffer_on(W0, MIB, SECOND);
+    expect_assignment(W1, SUBMIT(.needs = only_on(W1)));
+    for (int i = 0; i < 2 * HOST_CORES; i++)
+        SUBMIT(.inputs = NUMBERS(input), .needs = ON_CPU());
+    ck_assert_uint_eq(count_assigned(W0), HOST_CORES);
+    ck_assert_uint_eq(count_assigned(W1), HOST_CORES);
+}
+END_TEST
+
+START_TEST(a_paused_worker_takes_cpu_tasks_but_a_draining_one_does_not)
+{
+    ADD_GPU(W0);
+    FROM(W0, pause, .reason = "other programs fill its GPU");
+    SUBMIT();
+    expect_assignment(W0, SUBMIT(.needs = ON_CPU()));
+    FROM(CLIENT, drain, .request = take_id(), .worker = "w0");
+    submit_cpu_tasks(1);
+    assert_nothing_assigned();
+}
+END_TEST
+
 START_TEST(a_function_with_no_cpu_version_cannot_be_a_cpu_task)
 {
     ck_assert(!DELIVER(CLIENT, submit, .task = take_id(), .function = gpu_function,
@@ -252,6 +299,9 @@ Suite *test_suite(void)
     add_tests(suite, "CPU tasks", start_scheduler, stop_scheduler,
               TESTS(cpu_tasks_fill_the_cores_of_a_worker_whose_gpu_is_full,
                     a_task_that_asks_for_nothing_gets_the_gpu_while_all_cores_are_held,
+                    cpu_tasks_go_to_the_gpus_of_a_host_in_proportion_to_their_near_cores,
+                    cpu_tasks_spread_over_idle_hosts, a_worker_whose_gpu_is_busy_steals_cpu_tasks,
+                    a_paused_worker_takes_cpu_tasks_but_a_draining_one_does_not,
                     a_function_with_no_cpu_version_cannot_be_a_cpu_task,
                     nothing_runs_ahead_of_or_behind_a_cpu_task,
                     the_reader_of_a_cpu_task_is_sent_while_the_task_before_it_runs,

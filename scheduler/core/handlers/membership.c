@@ -19,9 +19,11 @@
 #include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/reservation.h"
 #include "scheduler/core/model/resources.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
+#include "scheduler/core/model/waiters.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/client_stats.h"
 #include "scheduler/core/monitor/worker_stats.h"
@@ -113,6 +115,7 @@ bool membership_on_join(struct scheduler *scheduler, struct worker *worker,
 
     worker_mark_joined(scheduler, worker, join);
     lane_table_add_worker(scheduler, worker);
+    waiters_notify(scheduler, worker->host); /* it may have brought more cores */
     worker_stats_on_joined(scheduler, worker);
     replication_add_worker(scheduler, worker);
     worker_wake(scheduler, worker);
@@ -150,6 +153,8 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
 {
     worker_unlist(scheduler, worker);
     dispatch_forget_worker(scheduler, worker);
+    waiters_remove(worker);
+    reservation_end_all_on(scheduler, worker);
     estimates_forget_worker(scheduler, worker);
     worker_stats_on_left(scheduler, worker);
     evacuation_on_worker_left(scheduler, worker);

@@ -30,6 +30,11 @@ void attempt_table_destroy(struct attempt_table *attempts)
 uint64_t attempt_next_id(struct scheduler *scheduler)
 {
     scheduler->attempts->created_count++;
+    return attempt_last_id(scheduler);
+}
+
+uint64_t attempt_last_id(const struct scheduler *scheduler)
+{
     return scheduler->identity.incarnation << ATTEMPT_BITS | scheduler->attempts->created_count;
 }
 

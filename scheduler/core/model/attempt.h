@@ -27,6 +27,7 @@ struct attempt {
     struct task_class *task_class; /* NULL if it was adopted only to be revoked */
     struct worker *worker;
     struct list entry, movable_entry; /* in worker->attempts, and perhaps worker->movable */
+    struct list holder_entry;         /* in host->holders, if it holds cores or RAM */
     struct deferred_send *deferred;   /* until it has been sent, if that has to wait */
     struct gang *gang;                /* if it takes several workers */
 
@@ -67,6 +68,9 @@ void attempt_table_destroy(struct attempt_table *attempts);
 
 /* Returns an id that no attempt has had, under this incarnation or an earlier one. */
 uint64_t attempt_next_id(struct scheduler *scheduler);
+
+/* Returns the last of those ids, which rise. */
+uint64_t attempt_last_id(const struct scheduler *scheduler);
 
 /* Returns NULL if there is no such attempt. */
 static inline struct attempt *attempt_by_id(const struct scheduler *scheduler, uint64_t id)

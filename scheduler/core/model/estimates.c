@@ -173,6 +173,12 @@ uint64_t estimate_time_left(const struct attempt *attempt, uint64_t now)
     return task && task->time_limit > age ? min_u64(left, task->time_limit - age) : left;
 }
 
+bool estimate_is_known(const struct attempt *attempt, uint64_t now)
+{
+    const struct task *task = attempt->task;
+    return task && task->function->mean_duration > now - min_u64(attempt->since, now);
+}
+
 uint64_t estimate_wait_for_core(const struct scheduler *scheduler, const struct worker *worker)
 {
     list_each(attempt, &worker->attempts, struct attempt, entry)

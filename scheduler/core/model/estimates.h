@@ -64,6 +64,9 @@ uint64_t estimate_fetch_time(const struct scheduler *scheduler, const struct tas
  */
 uint64_t estimate_time_left(const struct attempt *attempt, uint64_t now);
 
+/* Whether that estimate rests on a mean, and is not a mere guess. */
+bool estimate_is_known(const struct attempt *attempt, uint64_t now);
+
 /* How long it will be until the oldest of a GPU worker's CPU tasks ends; 0 if it has none. */
 uint64_t estimate_wait_for_core(const struct scheduler *scheduler, const struct worker *worker);
 

@@ -60,9 +60,18 @@ static struct host *find_or_create(struct host_table *hosts, const struct msg_jo
     host->name = must_copy_text(join->host);
     host->allocation = must_copy_text(join->allocation);
     list_init(&host->members);
-    list_init(&host->waiters);
+    list_init(&host->holders);
+    list_init(&host->waiters.members);
+    list_init(&host->waiters.notified_entry);
+    list_init(&host->reservations);
     must(tsearch(host, &hosts->by_name, compare_names) != NULL);
     return host;
+}
+
+void host_member_init(struct host_member *member)
+{
+    list_init(&member->waiter_entry);
+    list_init(&member->reservations);
 }
 
 struct host *host_add_member(struct host_table *hosts, struct host_member *member,
@@ -84,7 +93,7 @@ void host_remove_member(struct host_table *hosts, struct host *host, struct host
         recount_capacity(host);
         return;
     }
-    assert(list_is_empty(&host->waiters));
+    assert(host->waiters.count == 0 && list_is_empty(&host->reservations));
     tdelete(host, &hosts->by_name, compare_names);
     free(host->name);
     free(host->allocation);

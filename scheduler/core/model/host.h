@@ -26,6 +26,17 @@ struct host_member {
     uint64_t disk_limit;
 
     struct host_amounts held; /* by its attempts */
+    struct list waiter_entry; /* in host->waiters.members */
+    struct list reservations; /* on this worker, oldest first. Kept by reservation.h. */
+};
+
+/* Kept by waiters.h */
+struct host_waiters {
+    struct list members; /* the longest waiter first */
+    size_t count;
+    struct host_amounts least_wanted; /* no waiter wants less of either */
+    struct list notified_entry;       /* in workers->notified_hosts */
+    size_t left_in_round;             /* how many have not been woken since the last notice */
 };
 
 struct host {
@@ -38,8 +49,10 @@ struct host {
 
     /* By all its workers' attempts. A worker's leaving may take `capacity` below this. */
     struct host_amounts held;
+    struct list holders; /* the attempts that hold cores or RAM. Kept by tasks/attempts.h. */
 
-    struct list waiters; /* workers that have passed over a task for want of cores or RAM */
+    struct host_waiters waiters;
+    struct list reservations; /* of cores or RAM, oldest first. Kept by reservation.h. */
 };
 
 /* A zeroed one is empty. */
@@ -47,7 +60,10 @@ struct host_table {
     void *by_name; /* a search tree */
 };
 
-/* Fills in a zeroed `member`, and adds it to the host that `join` names, which may be new. */
+/* Prepares the zeroed `member` of a worker that has not joined yet. */
+void host_member_init(struct host_member *member);
+
+/* Fills in `member`, and adds it to the host that `join` names, which may be new. */
 struct host *host_add_member(struct host_table *hosts, struct host_member *member,
                              const struct msg_join *join);
 
@@ -61,6 +77,11 @@ void host_give_back(struct host *host, struct host_member *member, struct host_a
 static inline bool host_amounts_are_zero(struct host_amounts amounts)
 {
     return amounts.cpus == 0 && amounts.memory == 0;
+}
+
+static inline bool host_amounts_fit(struct host_amounts part, struct host_amounts whole)
+{
+    return part.cpus <= whole.cpus && part.memory <= whole.memory;
 }
 
 /* What is left of `whole` beside `part`, which may be the larger. */

@@ -110,13 +110,17 @@ static inline bool needs_are_bound(const struct needs *needs)
 
 /*
  * Whether the worker accepts new tasks with these needs. A worker that is paused or suspended still
- * accepts tasks that are bound to it, since they could run nowhere else.
+ * accepts tasks that are bound to it, since they could run nowhere else. A worker pauses
+ * only for the sake of its GPU, so it also still accepts CPU tasks.
  */
 static inline bool needs_are_accepted(const struct needs *needs, const struct worker *worker)
 {
     if (worker_is_available(worker))
         return true;
-    return needs_are_bound(needs) && !worker->availability.is_draining;
+    if (worker->availability.is_draining)
+        return false;
+    return needs_are_bound(needs) ||
+           (needs_make_cpu_task(needs, worker) && !worker->availability.suspended_for);
 }
 
 /* The share of that worker which the task would take or, beside a GPU, of that worker's cores. */

@@ -7,6 +7,7 @@
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/needs.h"
+#include "scheduler/core/model/reservation.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
 #include "scheduler/core/model/worker.h"
@@ -95,6 +96,22 @@ bool queue_outranks(const struct task *a, const struct task *b)
     return a->client->priority > b->client->priority;
 }
 
+/* A task's priority counts only within its client. */
+bool queue_goes_before(const struct task *a, const struct task *b, enum processor processor)
+{
+    bool is_one_client = a->client == b->client;
+    struct tree_key a_rank =
+        is_one_client ? queue_rank_of(a) : client_rank(a->client, processor, a->sequence);
+    struct tree_key b_rank =
+        is_one_client ? queue_rank_of(b) : client_rank(b->client, processor, b->sequence);
+    return tree_key_precedes(&a_rank, &b_rank);
+}
+
+static bool has_loose_cpu_tasks(const struct queue *queue)
+{
+    return !queue->is_bound && queue->task_class->needs.device == TREADLE_CPU_WORKER;
+}
+
 static bool has_any_priority(const struct task *task)
 {
     return task->priority != 0 || task->client->priority != 0;
@@ -162,6 +179,8 @@ void queue_add(struct scheduler *scheduler, struct task *task, struct worker *wo
     if (!worker)
         return;
     worker->backlog++;
+    if (has_loose_cpu_tasks(queue))
+        scheduler->queues->loose_cpu_count++;
     if (has_any_priority(task))
         scheduler->queues->ranked_count++;
     worker_wake(scheduler, worker);
@@ -179,6 +198,7 @@ void queue_remove(struct scheduler *scheduler, struct task *task)
     list_remove(&task->entry);
     if (!queue)
         return;
+    reservation_end_if_any(scheduler, task);
     heap_remove(&queue->ranked, &task->heap_node);
     task->state = TASK_WAITING;
     task->queue = NULL;
@@ -192,6 +212,8 @@ void queue_remove(struct scheduler *scheduler, struct task *task)
         return;
     assert(worker->backlog > 0);
     worker->backlog--;
+    if (has_loose_cpu_tasks(queue))
+        scheduler->queues->loose_cpu_count--;
     if (has_any_priority(task))
         scheduler->queues->ranked_count--;
     worker_wake(scheduler, worker); /* it may have been keeping its room for this task */

@@ -8,6 +8,7 @@
 #include "common/base/heap.h"
 #include "common/base/list.h"
 #include "common/base/tree.h"
+#include "scheduler/core/model/processor.h"
 
 struct scheduler;
 struct task;
@@ -42,8 +43,9 @@ struct queue {
 
 struct queues {
     struct list shared;
-    size_t ranked_count; /* tasks in workers' queues with a priority, their own or their job's */
-    uint64_t last_rank;  /* orders tasks of equal priority */
+    size_t ranked_count;    /* tasks in workers' queues with a priority, their own or their job's */
+    size_t loose_cpu_count; /* tasks in workers' queues that ask for the CPU, and could be stolen */
+    uint64_t last_rank;     /* orders tasks of equal priority */
 
     struct list gang_waiters; /* the workers that have passed over a task with several GPUs */
 };
@@ -62,7 +64,7 @@ void queue_add(struct scheduler *scheduler, struct task *task, struct worker *wo
 
 /*
  * Takes a task out of whatever list `task->entry` is in. If the task was queued it is left waiting,
- * and a worker's queue that has become empty is freed.
+ * its reservation ends, and a worker's queue that has become empty is freed.
  */
 void queue_remove(struct scheduler *scheduler, struct task *task);
 
@@ -74,6 +76,9 @@ struct tree_key queue_rank_of(const struct task *task);
 
 /* Whether `a` goes before `b` for its job's priority, or for its own within one client. */
 bool queue_outranks(const struct task *a, const struct task *b);
+
+/* Whether the queued task `a` is to get that kind of processor before `b` does. */
+bool queue_goes_before(const struct task *a, const struct task *b, enum processor processor);
 
 /* Returns the task that a thief should take. The queue must not be empty. */
 struct task *queue_spare(const struct queue *queue);

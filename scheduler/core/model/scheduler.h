@@ -29,6 +29,7 @@ struct scheduler {
     struct attempt_table *attempts;
     struct job_table *jobs;
     struct queues *queues;
+    struct reservation_table *reservations;
     struct lane_table *lanes;
     struct estimates *estimates;
     struct fair_share *fair_share;

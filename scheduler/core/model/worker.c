@@ -10,6 +10,7 @@ struct worker_table *worker_table_create(void)
     list_init(&workers->joined);
     list_init(&workers->woken);
     list_init(&workers->victims);
+    list_init(&workers->notified_hosts);
     workers->smallest_limit = UINT64_MAX;
     return workers;
 }
@@ -37,7 +38,7 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
     list_init(&worker->woken_entry);
     list_init(&worker->victim_entry);
     list_init(&worker->rotation_entry);
-    list_init(&worker->waiter_entry);
+    host_member_init(&worker->member);
     worker->problem = must_copy_text("");
     return worker;
 }
@@ -86,7 +87,6 @@ void worker_mark_joined(struct scheduler *scheduler, struct worker *worker,
     worker->default_share = read_default_share(join->default_share);
 
     note_limits(workers, worker);
-    worker_wake_host_waiters(scheduler, worker->host); /* it may have brought more cores */
     workers->count++;
     list_push_back(&workers->joined, &worker->entry);
     must(tsearch(&worker->peer, &workers->by_name, compare_names) != NULL);
@@ -103,7 +103,6 @@ void worker_unlist(struct scheduler *scheduler, struct worker *worker)
     list_remove(&worker->victim_entry);
     list_remove(&worker->gang_waiter_entry);
     list_remove(&worker->rotation_entry);
-    list_remove(&worker->waiter_entry);
 }
 
 void worker_destroy(struct scheduler *scheduler, struct worker *worker)
@@ -141,12 +140,6 @@ struct worker *worker_by_name(const struct scheduler *scheduler, const char *nam
     struct peer key = {.name = (char *)name};
     struct peer **found = tfind(&key, &scheduler->workers->by_name, compare_names);
     return found ? worker_of_peer(*found) : NULL;
-}
-
-void worker_wake_host_waiters(struct scheduler *scheduler, struct host *host)
-{
-    while (!list_is_empty(&host->waiters))
-        worker_wake(scheduler, list_pop(&host->waiters, struct worker, waiter_entry));
 }
 
 const char *worker_state_name(const struct worker *worker)

@@ -142,7 +142,6 @@ struct worker {
     struct list rotation_entry; /* in the order in which data/replication.h tries workers */
     struct worker_stats *stats; /* the monitor's record; NULL until it has joined */
 
-    struct list waiter_entry;  /* in host->waiters */
     struct host_member member; /* of `host` */
 };
 
@@ -156,8 +155,9 @@ struct worker_table {
     uint64_t smallest_limit, largest_limit;
     uint64_t largest_cpu_limit; /* for a task that asks for the CPU */
 
-    struct list woken;   /* workers that may be able to take a task, for policy/dispatch.h */
-    struct list victims; /* workers that may have tasks to spare, for policy/steal.h */
+    struct list woken;          /* workers that may be able to take a task, for policy/dispatch.h */
+    struct list victims;        /* workers that may have tasks to spare, for policy/steal.h */
+    struct list notified_hosts; /* whose waiters may be worth waking, for waiters.h */
 };
 
 struct worker_table *worker_table_create(void);
@@ -205,15 +205,6 @@ static inline void worker_wake(struct scheduler *scheduler, struct worker *worke
     if (worker_has_joined(worker) && list_is_empty(&worker->woken_entry))
         list_push_back(&scheduler->workers->woken, &worker->woken_entry);
 }
-
-/* Has the worker woken when cores or RAM come free on its host. */
-static inline void worker_wait_for_host(struct worker *worker)
-{
-    if (list_is_empty(&worker->waiter_entry))
-        list_push_back(&worker->host->waiters, &worker->waiter_entry);
-}
-
-void worker_wake_host_waiters(struct scheduler *scheduler, struct host *host);
 
 /* Notes that the worker may have tasks that another worker could steal. */
 static inline void worker_mark_as_victim(struct scheduler *scheduler, struct worker *worker)

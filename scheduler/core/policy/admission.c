@@ -11,6 +11,7 @@
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
+#include "scheduler/core/policy/backfill.h"
 #include "scheduler/core/policy/streaks.h"
 #include "scheduler/core/tasks/gang.h"
 #include "scheduler/core/tasks/placement.h"
@@ -105,31 +106,31 @@ bool admission_has_enough_growth(const struct task *task, const struct worker *w
            worker->promised_bytes + growth > load_for_outputs(task, worker).limit / 64;
 }
 
+/* ---- Needs ---- */
+
+static bool is_welcome(const struct task *task, const struct worker *worker)
+{
+    if (task->client->peer.has_left || !needs_are_accepted(&task->task_class->needs, worker))
+        return false;
+    return !worker->availability.streak || !streaks_withholds(worker, task);
+}
+
+bool admission_is_suited(const struct task *task, const struct worker *worker)
+{
+    return is_welcome(task, worker) && placement_can_run(task, worker);
+}
+
 bool admission_allows(const struct scheduler *scheduler, const struct task *task,
                       const struct worker *worker)
 {
     const struct needs *needs = &task->task_class->needs;
-    if (task->client->peer.has_left || worker->reserved_for)
-        return false;
-    if (!needs_are_accepted(needs, worker) || !needs_are_met_now(needs, worker))
+    if (worker->reserved_for || !is_welcome(task, worker) || !needs_are_met_now(needs, worker))
         return false;
     if (!placement_fits(task, worker) || !memory_allows(task, worker))
         return false;
-    if (worker->availability.streak && streaks_withholds(worker, task))
+    if (!backfill_allows(scheduler, task, worker))
         return false;
     return needs->gpus == 0 || gang_size_now(scheduler, needs, worker) == needs->gpus;
-}
-
-void admission_note_refusal(struct scheduler *scheduler, const struct task *task,
-                            struct worker *worker)
-{
-    const struct needs *needs = &task->task_class->needs;
-    (void)scheduler;
-    if (host_amounts_are_zero(needs_held_on(needs, worker)))
-        return;
-    enum obstacle obstacle = needs_obstacle(needs, worker, NULL);
-    if (obstacle == OBSTACLE_RAM_IN_USE || obstacle == OBSTACLE_CORES_IN_USE)
-        worker_wait_for_host(worker);
 }
 
 /* ---- Time ---- */
@@ -148,6 +149,12 @@ static bool may_wait_with_holdings(const struct needs *needs, const struct worke
            needs->host.memory <= unheld.memory / host->worker_count;
 }
 
+bool admission_could_start(const struct task *task, const struct worker *worker)
+{
+    uint64_t share = needs_share_on(&task->task_class->needs, worker);
+    return task->missing_count == 0 && worker->busy_share + share <= WHOLE_SHARE;
+}
+
 bool admission_has_room(const struct scheduler *scheduler, const struct task *task,
                         const struct worker *worker)
 {
@@ -158,9 +165,7 @@ bool admission_has_room(const struct scheduler *scheduler, const struct task *ta
     if (needs->gpus || admission_has_enough_growth(task, worker))
         return false;
 
-    uint64_t share = needs_share_on(needs, worker);
-    bool could_start_now = task->missing_count == 0 && worker->busy_share + share <= WHOLE_SHARE;
-    if (could_start_now)
+    if (admission_could_start(task, worker))
         return true;
     if (task->runs_once) /* if the worker were lost, the task would fail without having run */
         return false;
@@ -169,7 +174,7 @@ bool admission_has_room(const struct scheduler *scheduler, const struct task *ta
 
     /* One more task may always wait there while its inputs are made, fetched or read back. */
     bool has_inputs_to_await = task->missing_count > 0 || task->footprint > task->memory;
-    if (has_inputs_to_await && attempt_count * share <= WHOLE_SHARE)
+    if (has_inputs_to_await && attempt_count * needs_share_on(needs, worker) <= WHOLE_SHARE)
         return true;
     if (!admission_has_short_queue(worker))
         return false;

@@ -36,19 +36,18 @@ static inline bool admission_has_short_queue(const struct worker *worker)
     return worker->queued_time < QUEUE_TIME && worker->incoming_bytes < worker->memory_limit / 4;
 }
 
+/* Whether the worker would be allowed the task if no other task were in the way. */
+bool admission_is_suited(const struct task *task, const struct worker *worker);
+
 /*
- * Whether the worker meets the task's needs now, and has the memory for it. If it does not, the
- * worker may go on to consider other tasks.
+ * Whether the worker meets the task's needs now, has the memory for it, and would delay no
+ * reservation by taking it. If not, the worker may go on to consider other tasks.
  */
 bool admission_allows(const struct scheduler *scheduler, const struct task *task,
                       const struct worker *worker);
 
-/*
- * Notes that the worker has passed over a task that admission_allows() has refused. The worker is
- * woken once its host may have what the task lacks.
- */
-void admission_note_refusal(struct scheduler *scheduler, const struct task *task,
-                            struct worker *worker);
+/* Whether the task has its inputs, and enough of the worker's device is free for its share. */
+bool admission_could_start(const struct task *task, const struct worker *worker);
 
 /* Whether the worker's queue of attempts has room for the task. A CPU task needs none. */
 bool admission_has_room(const struct scheduler *scheduler, const struct task *task,

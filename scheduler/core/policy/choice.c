@@ -5,39 +5,14 @@
  */
 #include "scheduler/core/policy/choice.h"
 
-#include "scheduler/core/model/client.h"
 #include "scheduler/core/model/lane.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/policy/admission.h"
+#include "scheduler/core/policy/reservations.h"
 #include "scheduler/core/policy/steal.h"
 #include "scheduler/core/tasks/placement.h"
-
-/* ---- The order ---- */
-
-/* A task's priority counts only within its client. */
-static bool goes_before(const struct task *a, const struct task *b, enum processor processor)
-{
-    bool is_one_client = a->client == b->client;
-    struct tree_key a_rank =
-        is_one_client ? queue_rank_of(a) : client_rank(a->client, processor, a->sequence);
-    struct tree_key b_rank =
-        is_one_client ? queue_rank_of(b) : client_rank(b->client, processor, b->sequence);
-    return tree_key_precedes(&a_rank, &b_rank);
-}
-
-bool choice_goes_before(const struct task *a, const struct task *b, const struct worker *worker)
-{
-    enum processor a_processor = needs_processor_on(&a->task_class->needs, worker);
-    enum processor b_processor = needs_processor_on(&b->task_class->needs, worker);
-    if (a_processor == b_processor)
-        return goes_before(a, b, a_processor);
-    /* A client's usage of one processor says nothing about the other. */
-    if (a->client->priority != b->client->priority)
-        return a->client->priority > b->client->priority;
-    return a->sequence < b->sequence;
-}
 
 /* ---- The walk ---- */
 
@@ -51,7 +26,8 @@ static struct lane *better_lane(struct lane *best, struct lane *lane)
 {
     if (!lane->cursor)
         return best;
-    if (!best || goes_before(task_at_cursor(lane), task_at_cursor(best), lane->sort.processor))
+    if (!best ||
+        queue_goes_before(task_at_cursor(lane), task_at_cursor(best), lane->sort.processor))
         return lane;
     return best;
 }
@@ -83,10 +59,10 @@ static struct lane *step_past(const struct worker *worker, struct lane *lane)
 }
 
 /* Notes what the worker is to be woken for, since it cannot run the task now. */
-static void pass_over(struct scheduler *scheduler, const struct task *task, struct worker *worker)
+static void pass_over(struct scheduler *scheduler, struct task *task, struct worker *worker)
 {
     worker->dispatch.has_refused = true;
-    admission_note_refusal(scheduler, task, worker);
+    reservations_on_refusal(scheduler, task, worker);
     if (task->task_class->needs.gpus)
         queue_await_gang(scheduler, worker);
 }
@@ -108,18 +84,47 @@ static struct task *first_allowed(struct scheduler *scheduler, struct worker *wo
     return NULL;
 }
 
+/* Returns the best task that could start in the part of the worker's device that is free. */
+static struct task *first_filler(struct scheduler *scheduler, struct worker *worker)
+{
+    for (struct lane *lane = start_walk(worker, worker_processor(worker)); lane;
+         lane = step_past(worker, lane)) {
+        struct task *task = task_at_cursor(lane);
+        if (!admission_could_start(task, worker))
+            continue;
+        if (!admission_allows(scheduler, task, worker))
+            pass_over(scheduler, task, worker);
+        else if (admission_has_room(scheduler, task, worker))
+            return task;
+    }
+    return NULL;
+}
+
 /* ---- Choosing ---- */
+
+/* A task whose reservation has come due gives way only to a higher priority. */
+static struct task *best_allowed(struct scheduler *scheduler, struct worker *worker,
+                                 enum processor processor)
+{
+    struct task *first = first_allowed(scheduler, worker, processor);
+    if (list_is_empty(&worker->member.reservations))
+        return first;
+    struct task *due = reservations_find_due(scheduler, worker, processor);
+    return due && !(first && queue_outranks(first, due)) ? due : first;
+}
 
 static struct task *choose_for_device(struct scheduler *scheduler, struct worker *worker)
 {
-    struct task *task = first_allowed(scheduler, worker, worker_processor(worker));
+    struct task *task = best_allowed(scheduler, worker, worker_processor(worker));
     if (!task)
         return NULL;
 
-    /* If the best task must wait for room so do the others, or small ones could starve it. */
+    /* If the best task must wait for room so do the others, unless a reservation guards it. */
     if (!admission_has_room(scheduler, task, worker)) {
         if (admission_has_enough_growth(task, worker))
             worker->dispatch.has_refused = true;
+        else if (reservations_on_lack_of_room(scheduler, task, worker))
+            return first_filler(scheduler, worker);
         return NULL;
     }
     if (scheduler->queues->ranked_count == 0)
@@ -133,6 +138,6 @@ struct task *choice_make(struct scheduler *scheduler, struct worker *worker)
     worker->dispatch.has_refused = false;
     struct task *task = admission_is_open(worker) ? choose_for_device(scheduler, worker) : NULL;
     if (!task && admission_is_open_to_cpu_tasks(worker))
-        task = first_allowed(scheduler, worker, PROCESSOR_CPU);
+        task = best_allowed(scheduler, worker, PROCESSOR_CPU);
     return task;
 }

@@ -17,6 +17,3 @@ enum {
  * that turns out to be too large for every worker fails, and the worker is then woken again.
  */
 struct task *choice_make(struct scheduler *scheduler, struct worker *worker);
-
-/* Whether the worker would rather run `a` than `b`. Both must be queued. */
-bool choice_goes_before(const struct task *a, const struct task *b, const struct worker *worker);

@@ -12,9 +12,12 @@
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/fair_share.h"
 #include "scheduler/core/model/lane_table.h"
+#include "scheduler/core/model/queue.h"
+#include "scheduler/core/model/waiters.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/running.h"
 #include "scheduler/core/policy/admission.h"
+#include "scheduler/core/policy/balance.h"
 #include "scheduler/core/policy/choice.h"
 #include "scheduler/core/policy/resting.h"
 #include "scheduler/core/policy/steal.h"
@@ -93,15 +96,18 @@ void dispatch_forget_worker(struct scheduler *scheduler, struct worker *worker)
 }
 
 /*
- * Of two workers with equal queues, the one with clearly more free memory comes first. After that
- * the lower id does, so that light work keeps going to the same worker, whose caches are warm.
+ * Of two workers with equal queues, the one with clearly more free memory comes first, and then
+ * the one that holds fewer cores. After that the lower id does, so that light work keeps going to
+ * the same worker, whose caches are warm.
  */
 static struct heap_entry load_of(const struct worker *worker)
 {
     uint64_t eighths_used =
         min_u64(worker_committed_bytes(worker) / (worker->memory_limit / 8 + 1), 64);
+    uint64_t cores_held = min_u64(worker->member.held.cpus, CPU_LIMIT - 1);
+    uint64_t use = eighths_used * CPU_LIMIT + cores_held;
     return (struct heap_entry){.key = worker->queued_time,
-                               .tiebreak = eighths_used * PEER_ID_LIMIT + worker->peer.id};
+                               .tiebreak = use * PEER_ID_LIMIT + worker->peer.id};
 }
 
 static void file_worker(struct scheduler *scheduler, struct worker *worker,
@@ -161,10 +167,13 @@ static struct worker *next_worker(struct scheduler *scheduler)
         wake(scheduler, list_pop(woken, struct worker, woken_entry));
 
     struct worker *resting = resting_next(&dispatch->lanes, heap_top(&dispatch->awake));
-    if (!resting)
-        return heap_first(&dispatch->awake, struct worker, dispatch.heap_node);
-    wake(scheduler, resting);
-    return resting;
+    if (resting) {
+        wake(scheduler, resting);
+        return resting;
+    }
+    if (!heap_top(&dispatch->awake) && waiters_wake_next(scheduler))
+        wake(scheduler, list_pop(woken, struct worker, woken_entry));
+    return heap_first(&dispatch->awake, struct worker, dispatch.heap_node);
 }
 
 /* Has a worker that has found nothing wait for new tasks, of the kinds that it has room for. */
@@ -183,7 +192,7 @@ static void feed_workers(struct scheduler *scheduler)
         steal_recall_if_misjudged(scheduler, worker);
         struct task *task = choice_make(scheduler, worker);
         if (task)
-            assign_task(scheduler, task, worker);
+            assign_task(scheduler, task, balance_choose_worker(scheduler, task, worker));
         else
             rest(scheduler, worker);
     }
@@ -207,6 +216,15 @@ static void charge_running_tasks(struct scheduler *scheduler)
 
 /* ---- Stealing ---- */
 
+/* Returns the resting worker that is next to try stealing, or NULL. */
+static struct worker *next_thief(const struct scheduler *scheduler)
+{
+    const struct heap *thieves = &scheduler->dispatch->resting;
+    if (!heap_top(thieves) && scheduler->queues->loose_cpu_count > 0)
+        thieves = &scheduler->dispatch->resting_cores;
+    return heap_first(thieves, struct worker, dispatch.heap_node);
+}
+
 /*
  * Lets resting workers try to steal, until one is assigned a task. It returns false if none is.
  * Each thief that neither finds a task nor recalls any uses up one of `*tries`.
@@ -214,11 +232,10 @@ static void charge_running_tasks(struct scheduler *scheduler)
 static bool steal_one_task(struct scheduler *scheduler, size_t *tries)
 {
     while (*tries > 0 && !list_is_empty(&scheduler->workers->victims)) {
-        struct worker *thief =
-            heap_first(&scheduler->dispatch->resting, struct worker, dispatch.heap_node);
+        struct worker *thief = next_thief(scheduler);
         if (!thief)
             break;
-        struct task *task = admission_is_open(thief) ? steal_find_queued(scheduler, thief) : NULL;
+        struct task *task = steal_find_queued(scheduler, thief);
         if (task) {
             assign_task(scheduler, task, thief);
             return true;
@@ -234,7 +251,7 @@ static bool steal_one_task(struct scheduler *scheduler, size_t *tries)
 static void plan_next_theft(struct scheduler *scheduler, bool has_stolen)
 {
     struct dispatch *dispatch = scheduler->dispatch;
-    if (list_is_empty(&scheduler->workers->victims) || !heap_top(&dispatch->resting)) {
+    if (list_is_empty(&scheduler->workers->victims) || !next_thief(scheduler)) {
         dispatch->steal_at = NEVER;
         dispatch->steal_delay = 0;
         return;
@@ -252,7 +269,7 @@ void dispatch_run(struct scheduler *scheduler)
     /* When the timer is due every thief gets a try, since they may differ in what they can run. */
     size_t tries = FAILED_THEFT_LIMIT;
     if (scheduler->dispatch->steal_at <= scheduler->now)
-        tries += scheduler->dispatch->resting.entries.count;
+        tries += scheduler->workers->count;
 
     lane_table_trim(scheduler);
     charge_running_tasks(scheduler);

@@ -15,6 +15,7 @@
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/replica.h"
 #include "scheduler/core/model/reply.h"
+#include "scheduler/core/model/reservation.h"
 #include "scheduler/core/model/resources.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
@@ -22,6 +23,7 @@
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/policy/admission.h"
 #include "scheduler/core/policy/availability.h"
+#include "scheduler/core/policy/backfill.h"
 #include "scheduler/core/tasks/demands.h"
 #include "scheduler/core/tasks/gang.h"
 
@@ -40,7 +42,8 @@ struct survey {
     enum obstacle obstacle;          /* that obstacle */
     const struct resource *resource; /* the resource that it is about, if any */
     bool is_accepted;                /* some worker meets the needs, and takes tasks */
-    bool has_memory;
+    bool is_allowed; /* by some worker, or would be if that were not reserved for an attempt */
+    const struct reservation *delayed; /* by the task, on a worker that meets its needs; or NULL */
     size_t gang_size;
 };
 
@@ -57,14 +60,29 @@ static struct survey survey_workers(const struct scheduler *scheduler, const str
             survey.resource = resource;
         }
         if (worker->reserved_for || admission_allows(scheduler, task, worker))
-            survey.has_memory = true;
+            survey.is_allowed = true;
         if (obstacle != OBSTACLE_NONE || !needs_are_accepted(needs, worker))
             continue;
         survey.is_accepted = true;
+        if (!survey.delayed)
+            survey.delayed = backfill_find_delayed(scheduler, task, worker);
         if (needs->gpus)
             survey.gang_size = max_u64(survey.gang_size, gang_size_now(scheduler, needs, worker));
     }
     return survey;
+}
+
+static void explain_reservation(FILE *out, const struct scheduler *scheduler,
+                                const struct task *task)
+{
+    const struct reservation *reservation = reservation_of(scheduler, task);
+    if (!reservation)
+        return;
+    fprintf(out, "; it has a reservation on worker %s", reservation->worker->peer.name);
+    struct backfill_start start = backfill_expected_start(scheduler, task, reservation->worker);
+    if (start.wait >= SECOND && estimate_is_known(start.last_in_way, scheduler->now))
+        fprintf(out, ", and is expected to start in %s",
+                format_duration(start.wait / SECOND * SECOND).text);
 }
 
 static void explain_queued(FILE *out, const struct scheduler *scheduler, const struct task *task)
@@ -94,12 +112,16 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
         availability_explain(out, nearest);
     } else if (survey.gang_size < needs->gpus) {
         demands_explain_gang(out, needs, survey.gang_size);
-    } else if (!survey.has_memory && needs_make_cpu_task(needs, nearest)) {
+    } else if (!survey.is_allowed && survey.delayed) {
+        fprintf(out, "would delay task \"%s\", which has a reservation on worker %s",
+                survey.delayed->task->function->definition.message.name,
+                survey.delayed->worker->peer.name);
+    } else if (!survey.is_allowed && needs_make_cpu_task(needs, nearest)) {
         fprintf(out,
                 "waits for memory: worker %s has %s of results in host memory, and a limit of %s",
                 nearest->peer.name, format_size(nearest->host_object_bytes).text,
                 format_size(nearest->host_limit).text);
-    } else if (!survey.has_memory) {
+    } else if (!survey.is_allowed) {
         fprintf(out, "waits for memory: worker %s holds %s, and has a limit of %s",
                 nearest->peer.name, format_size(nearest->stored_bytes).text,
                 format_size(nearest->memory_limit).text);
@@ -108,6 +130,7 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
     } else {
         fprintf(out, "waits its turn: the workers that could run it are busy");
     }
+    explain_reservation(out, scheduler, task);
 }
 
 static void explain_gang(FILE *out, const struct scheduler *scheduler,

@@ -18,6 +18,7 @@
 #include "scheduler/core/model/resources.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
+#include "scheduler/core/model/waiters.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/incidents.h"
 #include "scheduler/core/steps/steps.h"
@@ -39,6 +40,7 @@ static struct attempt *create_record(struct scheduler *scheduler, uint64_t id,
                                 .since = scheduler->now,
                                 .is_cpu_task = needs_make_cpu_task(needs, worker)};
     list_init(&attempt->movable_entry);
+    list_init(&attempt->holder_entry);
     must(id_map_put(&scheduler->attempts->by_id, id, attempt));
     list_push_back(&worker->attempts, &attempt->entry);
     if (attempt->is_cpu_task)
@@ -46,8 +48,10 @@ static struct attempt *create_record(struct scheduler *scheduler, uint64_t id,
     else if (worker_device_attempt_count(worker) == 0)
         worker->last_progress = scheduler->now;
     worker->attempt_count++;
-    if (!host_amounts_are_zero(attempt->held))
+    if (!host_amounts_are_zero(attempt->held)) {
         host_take(worker->host, &worker->member, attempt->held);
+        list_push_back(&worker->host->holders, &attempt->holder_entry);
+    }
     worker_wake(scheduler, worker);
     return attempt;
 }
@@ -169,7 +173,7 @@ static void remove_cpu_load(struct worker *worker, const struct attempt *attempt
     worker->cpu_promised_bytes -= attempt->expected_growth;
 }
 
-static void remove_load(struct scheduler *scheduler, const struct attempt *attempt)
+static void remove_load(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct worker *worker = attempt->worker;
     assert(worker->attempt_count > 0);
@@ -181,7 +185,8 @@ static void remove_load(struct scheduler *scheduler, const struct attempt *attem
 
     if (!host_amounts_are_zero(attempt->held)) {
         host_give_back(worker->host, &worker->member, attempt->held);
-        worker_wake_host_waiters(scheduler, worker->host);
+        list_remove(&attempt->holder_entry);
+        waiters_notify(scheduler, worker->host);
     }
     if (attempt->task_class)
         resources_give_back(&worker->resources, &attempt->task_class->needs.resources);

@@ -1,0 +1,26 @@
+/*
+ * A host's *waiters* are the workers that have passed over a task for want of its cores or RAM.
+ * When some come free, the waiters are woken one at a time, and only for as long as enough is left
+ * for any of them. So the end of a task costs the same however many workers share its host.
+ */
+#pragma once
+
+#include "scheduler/core/model/worker.h"
+
+/* Lists the worker as waiting for `wanted`, until it is woken for that. */
+void waiters_add(struct worker *worker, struct host_amounts wanted);
+
+/* Does nothing if the worker is not listed. */
+void waiters_remove(struct worker *worker);
+
+/* Notes that the host may now have what its waiters want. waiters_wake_next() wakes them. */
+void waiters_notify(struct scheduler *scheduler, struct host *host);
+
+/* Wakes the host's longest waiter, if it has any. */
+void waiters_wake_first(struct scheduler *scheduler, struct host *host);
+
+/*
+ * Wakes one waiter of a host that has been notified. Returns false if none is worth waking. Call it
+ * once every worker that was awake has taken what it can.
+ */
+bool waiters_wake_next(struct scheduler *scheduler);

@@ -1,0 +1,227 @@
+/*
+ * The best task that a worker passes over, for want of something that other tasks hold, reserves
+ * that. Each such thing has one reservation at a time, which yields only to a higher priority.
+ *
+ * Estimates may be wrong, and two rules keep a task from starving even then. Both go by the time
+ * that the reservation has lasted, so they come to outweigh any error.
+ *
+ * - If the attempt that it waits for has started since the reservation, then backfill has delayed
+ *   it, and becomes more cautious.
+ * - It moves to a worker that promises a much sooner start, but stays longer after each move.
+ */
+#include "scheduler/core/policy/reservations.h"
+
+#include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/model/waiters.h"
+#include "scheduler/core/policy/admission.h"
+#include "scheduler/core/policy/backfill.h"
+
+/* A reservation is reviewed whenever it has become a quarter older, but no more often than this. */
+#define SHORTEST_INTERVAL (20 * MILLISECOND)
+
+/* Every task that holds cores or RAM is checked against all its host's reservations. */
+enum {
+    HOST_RESERVATION_LIMIT = 8
+};
+
+/* ---- Reviewing ---- */
+
+static uint64_t age_of(const struct scheduler *scheduler, const struct reservation *reservation)
+{
+    return scheduler->now - reservation->made_at;
+}
+
+static void plan_review(struct scheduler *scheduler, struct reservation *reservation)
+{
+    uint64_t interval = max_u64(age_of(scheduler, reservation) / 4, SHORTEST_INTERVAL);
+    must(heap_set(&scheduler->reservations->reviews, &reservation->review_node,
+                  scheduler->now + interval, reservation->sequence));
+}
+
+/* An attempt that is overdue promises a longer gap as time passes, and no event marks that. */
+static void review(struct scheduler *scheduler, struct reservation *reservation)
+{
+    if (!backfill_is_in_force(reservation)) {
+        reservation_end(scheduler, reservation);
+        return;
+    }
+    const struct attempt *in_way =
+        backfill_expected_start(scheduler, reservation->task, reservation->worker).last_in_way;
+    if (in_way && in_way->id > reservation->last_attempt) {
+        reservation->delay_count++;
+        reservation->last_attempt = attempt_last_id(scheduler);
+    }
+    reservation_wake_workers(scheduler, reservation);
+    plan_review(scheduler, reservation);
+}
+
+uint64_t reservations_deadline(const struct scheduler *scheduler)
+{
+    const struct heap_entry *first = heap_top(&scheduler->reservations->reviews);
+    return first ? first->key : NEVER;
+}
+
+void reservations_run(struct scheduler *scheduler)
+{
+    while (reservations_deadline(scheduler) <= scheduler->now)
+        review(scheduler,
+               heap_first(&scheduler->reservations->reviews, struct reservation, review_node));
+}
+
+/* ---- Reserving ---- */
+
+static bool is_for(const struct reservation *reservation, struct scarcity scarcity)
+{
+    return reservation->scarcity.kind == scarcity.kind &&
+           reservation->scarcity.resource == scarcity.resource;
+}
+
+/* Returns the reservation that waits for the same thing, or NULL. */
+static struct reservation *find_rival(const struct worker *worker, struct scarcity scarcity)
+{
+    if (scarcity.kind == SCARCE_CORES || scarcity.kind == SCARCE_RAM) {
+        list_each(reservation, &worker->host->reservations, struct reservation, host_entry)
+            if (is_for(reservation, scarcity))
+                return reservation;
+        return NULL;
+    }
+    list_each(reservation, &worker->member.reservations, struct reservation, worker_entry)
+        if (is_for(reservation, scarcity))
+            return reservation;
+    return NULL;
+}
+
+static bool has_too_many(const struct host *host)
+{
+    size_t count = 0;
+    list_each(reservation, &host->reservations, struct reservation, host_entry)
+        count++;
+    return count >= HOST_RESERVATION_LIMIT;
+}
+
+/*
+ * Workers look for tasks in no particular order, so a reservation may be challenged in the turn in
+ * which it is made. That happens only once, since the order of tasks can go round in a circle.
+ */
+static bool displaces(const struct scheduler *scheduler, const struct task *task,
+                      const struct reservation *rival)
+{
+    if (queue_outranks(task, rival->task))
+        return true;
+    if (rival->made_at < scheduler->now || rival->has_displaced)
+        return false;
+    return queue_goes_before(task, rival->task,
+                             needs_processor_on(&task->task_class->needs, rival->worker));
+}
+
+static bool is_worth_moving(const struct scheduler *scheduler,
+                            const struct reservation *reservation, const struct worker *worker)
+{
+    if (worker == reservation->worker || scheduler->now < reservation->may_move_at)
+        return false;
+    const struct task *task = reservation->task;
+    return backfill_expected_start(scheduler, task, worker).wait <
+           backfill_expected_start(scheduler, task, reservation->worker).wait / 2;
+}
+
+static void reserve(struct scheduler *scheduler, struct task *task, struct worker *worker,
+                    struct scarcity scarcity)
+{
+    struct reservation *own = reservation_of(scheduler, task);
+    struct reservation *rival = find_rival(worker, scarcity);
+    bool has_rival = rival && rival != own;
+    if (has_rival && !displaces(scheduler, task, rival))
+        return;
+    bool is_on_host = !host_amounts_are_zero(needs_held_on(&task->task_class->needs, worker));
+    if (!rival && is_on_host && has_too_many(worker->host))
+        return;
+    if (own && !is_worth_moving(scheduler, own, worker))
+        return;
+
+    if (has_rival)
+        reservation_end(scheduler, rival);
+    if (own) {
+        reservation_move(scheduler, own, worker, scarcity);
+        own->may_move_at = scheduler->now + max_u64(age_of(scheduler, own), SHORTEST_INTERVAL);
+    } else {
+        own = reservation_create(scheduler, task, worker, scarcity);
+        plan_review(scheduler, own);
+    }
+    own->has_displaced = has_rival;
+    own->last_attempt = attempt_last_id(scheduler);
+}
+
+/* Whether the task could start there but for what other tasks hold. */
+static bool may_reserve(const struct task *task, const struct worker *worker)
+{
+    return task->missing_count == 0 && !worker_is_stuck(worker) &&
+           admission_is_suited(task, worker);
+}
+
+/* Returns false if the worker has all that the task needs, or never will. */
+static bool find_scarcity(const struct needs *needs, const struct worker *worker,
+                          struct scarcity *scarcity)
+{
+    const struct resource *need = NULL;
+    enum obstacle obstacle = needs_obstacle(needs, worker, &need);
+    if (obstacle == OBSTACLE_RESOURCE_IN_USE)
+        *scarcity =
+            (struct scarcity){SCARCE_RESOURCE, resources_find(&worker->resources, need->name)};
+    else if (obstacle == OBSTACLE_RAM_IN_USE)
+        *scarcity = (struct scarcity){.kind = SCARCE_RAM};
+    else if (obstacle == OBSTACLE_CORES_IN_USE)
+        *scarcity = (struct scarcity){.kind = SCARCE_CORES};
+    else
+        return false;
+    return true;
+}
+
+void reservations_on_refusal(struct scheduler *scheduler, struct task *task, struct worker *worker)
+{
+    const struct needs *needs = &task->task_class->needs;
+    struct host_amounts wanted = needs_held_on(needs, worker);
+    if (!host_amounts_are_zero(wanted))
+        waiters_add(worker, wanted);
+
+    struct scarcity scarcity;
+    if (find_scarcity(needs, worker, &scarcity) && may_reserve(task, worker))
+        reserve(scheduler, task, worker, scarcity);
+}
+
+bool reservations_on_lack_of_room(struct scheduler *scheduler, struct task *task,
+                                  struct worker *worker)
+{
+    const struct needs *needs = &task->task_class->needs;
+    if (worker->busy_share >= WHOLE_SHARE || needs->gpus || admission_could_start(task, worker) ||
+        !may_reserve(task, worker))
+        return false;
+    reserve(scheduler, task, worker, (struct scarcity){.kind = SCARCE_SHARE});
+    const struct reservation *own = reservation_of(scheduler, task);
+    return own && own->worker == worker;
+}
+
+/* ---- Starting ---- */
+
+/*
+ * The task may no longer be among those that the worker finds by itself. If the worker has ceased
+ * to suit it, the reservation would only keep other tasks out.
+ */
+struct task *reservations_find_due(struct scheduler *scheduler, struct worker *worker,
+                                   enum processor processor)
+{
+    list_each(reservation, &worker->member.reservations, struct reservation, worker_entry) {
+        struct task *task = reservation->task;
+        const struct needs *needs = &task->task_class->needs;
+        if (needs_processor_on(needs, worker) != processor)
+            continue;
+        if (admission_allows(scheduler, task, worker))
+            return task;
+        worker->dispatch.has_refused = true;
+        if (!admission_is_suited(task, worker))
+            reservation_end(scheduler, reservation);
+        else if (!list_is_empty(&reservation->host_entry))
+            waiters_add(worker, needs_held_on(needs, worker));
+    }
+    return NULL;
+}
