@@ -7,8 +7,11 @@
 
 #include "common/text/units.h"
 
+#include <errno.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* The places of the words that are needed in a line of mountinfo, before and after its " - ". */
@@ -152,13 +155,18 @@ bool cgroup_ascend(struct cgroup *cgroup)
 
 /* ---- Reading its files ---- */
 
+static FILE *open_file(const struct cgroup *cgroup, const char *name, const char *mode)
+{
+    char path[sizeof cgroup->folder + NAME_MAX];
+    snprintf(path, sizeof path, "%s/%s", cgroup->folder, name);
+    return fopen(path, mode);
+}
+
 /* Reads word `index` of the first line that starts with the word `key`, or with any if NULL. */
 static uint64_t read_number(const struct cgroup *cgroup, const char *name, const char *key,
                             size_t index, uint64_t fallback)
 {
-    char path[sizeof cgroup->folder + NAME_MAX];
-    snprintf(path, sizeof path, "%s/%s", cgroup->folder, name);
-    FILE *file = fopen(path, "re");
+    FILE *file = open_file(cgroup, name, "re");
     if (!file)
         return fallback;
     uint64_t number = fallback;
@@ -188,4 +196,43 @@ uint64_t cgroup_read_key(const struct cgroup *cgroup, const char *file, const ch
                          uint64_t fallback)
 {
     return read_number(cgroup, file, key, 1, fallback);
+}
+
+const char *cgroup_read_text(const struct cgroup *cgroup, const char *file, char *text, size_t size)
+{
+    FILE *stream = open_file(cgroup, file, "re");
+    text[stream ? fread(text, 1, size - 1, stream) : 0] = '\0';
+    if (stream)
+        fclose(stream);
+    return text;
+}
+
+/* ---- Changing it ---- */
+
+bool cgroup_create(struct cgroup *child, const struct cgroup *parent, const char *name,
+                   struct error *err)
+{
+    *child = *parent;
+    size_t length = snprintf(child->folder, sizeof child->folder, "%s/%s", parent->folder, name);
+    if (length >= sizeof child->folder)
+        return fail(err, TREADLE_SYSTEM, "the path of the cgroup %s is too long", name);
+    if (mkdir(child->folder, 0755) != 0 && errno != EEXIST)
+        return fail_errno(err, "cannot create %s", child->folder);
+    return true;
+}
+
+bool cgroup_write(const struct cgroup *cgroup, const char *file, struct error *err,
+                  const char *format, ...)
+{
+    FILE *stream = open_file(cgroup, file, "we");
+    if (stream) {
+        va_list arguments;
+        va_start(arguments, format);
+        vfprintf(stream, format, arguments);
+        va_end(arguments);
+    }
+    /* The value reaches the kernel in one write, when the stream is closed. */
+    if (!stream || fclose(stream) != 0)
+        return fail_errno(err, "cannot write to %s/%s", cgroup->folder, file);
+    return true;
 }

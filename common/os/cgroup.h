@@ -1,10 +1,10 @@
 /*
- * Finds this process's cgroup and its ancestors, and reads numbers from their files. It handles
+ * Finds this process's cgroup and its ancestors, and reads and writes their files. It handles
  * versions 1 and 2, and machines that mount both.
  */
 #pragma once
 
-#include "common/base/base.h"
+#include "common/base/error.h"
 
 #include <limits.h>
 
@@ -34,3 +34,17 @@ uint64_t cgroup_read(const struct cgroup *cgroup, const char *file, size_t index
 /* Like cgroup_read(), for the number after `key` in a file that has a line for each key. */
 uint64_t cgroup_read_key(const struct cgroup *cgroup, const char *file, const char *key,
                          uint64_t fallback);
+
+/* Reads as much of a file as fits in `text`, which it returns. That is "" if there is no file. */
+const char *cgroup_read_text(const struct cgroup *cgroup, const char *file, char *text,
+                             size_t size);
+
+/* ---- These are only for a cgroup that has been delegated: see delegation.h. ---- */
+
+/* Makes `child`, as the folder `name` in `parent`, unless that exists. */
+bool cgroup_create(struct cgroup *child, const struct cgroup *parent, const char *name,
+                   struct error *err);
+
+/* Writes a value, which is formatted as by printf(). */
+bool cgroup_write(const struct cgroup *cgroup, const char *file, struct error *err,
+                  const char *format, ...) PRINTF_LIKE(4);

@@ -10,7 +10,7 @@ static void assert_stops_cleanly(int signal_number)
     setenv("TREADLE_STATE_DIR", "none", true);
     start_cluster(1, NULL);
     pid_t executor = (pid_t)whereabouts_on("w0").executor;
-    pid_t grandchild = (pid_t)number_of(submit("leave_child", ));
+    pid_t grandchild = (pid_t)number_of(submit("keep_child", ));
     struct gate gate = gate_start("w0");
     ck_assert_int_eq(process_stop(workers[0], signal_number), 0);
     ck_assert(has_ended(executor));

@@ -150,12 +150,33 @@ TREADLE_CPU(gate, call)
     return TREADLE_OK;
 }
 
-TREADLE_CPU(leave_child, call)
+static pid_t start_daemon(void)
 {
     pid_t child = fork();
-    if (child == 0)
+    if (child == 0) {
+        setsid();
         _exit(pause());
-    return output_number(call, 0, child);
+    }
+    return child;
+}
+
+TREADLE_CPU(leave_child, call)
+{
+    return output_number(call, 0, start_daemon());
+}
+
+static void *create_daemon(treadle_call *call)
+{
+    (void)call;
+    static pid_t daemon;
+    daemon = start_daemon();
+    return &daemon;
+}
+
+TREADLE_CPU(keep_child, call)
+{
+    const pid_t *daemon = treadle_state(call, TREADLE_PER_EXECUTOR, create_daemon, NULL);
+    return output_number(call, 0, *daemon);
 }
 
 /* ---- Going wrong ---- */

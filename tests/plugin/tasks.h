@@ -14,7 +14,8 @@
  *   format_args        outputs its arguments `int`, `float`, `string` and `bytes` as text
  *   whereabouts        outputs a struct whereabouts
  *   gate               runs until a writer has opened and closed the named pipe `path`
- *   leave_child        forks a child that never ends, and outputs the child's process id
+ *   leave_child        forks a child that starts a session and never ends, and outputs its id
+ *   keep_child         does the same, but as it creates a state, and so once in each executor
  *   forks              forks a child that also returns from the function; see tasks.c
  *   endless *          allocates `scratch` bytes, creates the file `path`, and never ends
  *   go_wrong           makes the mistake that `how` names, or else fails with `how` as its message

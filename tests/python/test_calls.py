@@ -500,7 +500,7 @@ def test_a_forked_child_publishes_nothing(client, leave, status):
 
 def test_a_child_that_outlives_its_task_keeps_its_input(gate, tmp_path, eventually):
     def start(array):
-        if os.fork() == 0:
+        if treadle.executor_state("child", os.fork) == 0:
             gate()
             (tmp_path / "partial").write_text(str(np.unique(array)))
             (tmp_path / "partial").rename(tmp_path / "seen")

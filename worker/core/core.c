@@ -278,7 +278,7 @@ bool worker_step(struct worker_core *core, const struct worker_event *event, str
         return on_executor_sent(core, event->id, event->messages, err);
     case EXECUTOR_EXITED:
         executor_exit_handle(&core->pipeline, executors_get(&core->executors, event->id),
-                             event->failure);
+                             event->failure, event->size);
         break;
     case SLAB_CREATED:
         slabs_on_created(memory, event->id, event->handle, event->failure);

@@ -31,7 +31,10 @@ enum worker_event_kind {
     EXECUTOR_STARTED,
     /* The executor `id` has sent `messages`. */
     EXECUTOR_SENT,
-    /* The executor `id` has been reaped, or could not be started. `failure` says how it ended. */
+    /*
+     * The executor `id` has been reaped, or could not be started. `failure` says how it ended. If
+     * the kernel has killed it for lack of RAM, `size` is the most that it had, and otherwise 0.
+     */
     EXECUTOR_EXITED,
 
     /* The slab `id` exists and has this `handle`, unless there is a `failure`. */

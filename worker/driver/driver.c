@@ -89,6 +89,7 @@ static void perform_action(struct driver *driver, const struct worker_action *ac
         executor_processes_kill(&driver->executors, action->id);
         break;
     case LIMIT_EXECUTOR:
+        executor_processes_limit(&driver->executors, action->id, action->size);
         break;
     case CREATE_SLAB:
         slab_store_create(&driver->slabs, action->id, action->size);

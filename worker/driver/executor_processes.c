@@ -1,7 +1,7 @@
 /*
- * Each executor leads a process group of its own, which is killed as a whole, so that nothing that
- * a task has started is left behind. An executor that breaks the protocol has been corrupted by a
- * task, and is killed.
+ * An executor's exit is reported once its other processes have gone too, since they may hold memory
+ * that the next task needs. An executor that breaks the protocol has been corrupted by a task, and
+ * is killed.
  *
  * The loop polls only the channels that are in use. Every other channel is armed, and is polled
  * again once its doorbell rings or there is something to send. So quiet executors cost nothing.
@@ -10,21 +10,19 @@
 
 #include "common/base/must.h"
 #include "common/daemon/daemon.h"
+#include "common/os/descendants.h"
 #include "proto/codec/definition.h"
 #include "worker/driver/executor_cores.h"
 #include "worker/driver/invocation.h"
 #include "worker/ipc/channel.h"
 
+#include <errno.h>
 #include <signal.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #define PYTHON_ADVICE "; the worker's setting 'python' names another interpreter"
 
-/* What CPU tasks add to the worker's nice value. A thread then gets a third of a normal share. */
-enum {
-    CPU_TASK_NICENESS = 5
-};
+/* How often to look whether the orphans of an executor have ended. */
+#define ORPHAN_POLL_INTERVAL (5 * MILLISECOND)
 
 /* A channel is armed after this many polls in vain, which cost about as much as a doorbell. */
 enum {
@@ -37,7 +35,8 @@ struct executor_process {
     uint64_t id;       /* the core's */
     bool is_shell, is_python;
     uint64_t near_cpus; /* see executor_cores.h */
-    uv_process_t handle;
+    struct container container;
+    uint64_t report_by; /* once it has exited: when to stop waiting for its orphans */
     struct channel channel;
     uv_poll_t doorbell;       /* wakes the loop when the executor rings */
     struct list polled_entry; /* in owner->polled, unless the channel is armed */
@@ -46,23 +45,29 @@ struct executor_process {
     struct error corruption;  /* set once it has broken the protocol */
 };
 
-/* ---- Killing ---- */
+/* ---- Limiting and killing ---- */
 
-static void kill_process(const struct executor_process *process)
+/* Containment needs /proc to find a command's process group. With 0 or 1, kill() would hit others.
+ */
+static void kill_command(const struct executor_process *process)
 {
-    kill(-process->handle.pid, SIGKILL);
+    int process_group = channel_claims(&process->channel)->process_group;
+    if (process->is_shell && process_group > 1)
+        kill(-process_group, SIGKILL);
+}
 
-    /* A command has a process group of its own. With 0 or 1, kill() would hit other processes. */
-    int command_process_group = channel_claims(&process->channel)->process_group;
-    if (process->is_shell && command_process_group > 1)
-        kill(-command_process_group, SIGKILL);
+void executor_processes_limit(struct executor_processes *processes, uint64_t id, uint64_t bytes)
+{
+    struct executor_process *process = map_get(&processes->by_id, id);
+    if (process)
+        container_limit_memory(&process->container, bytes);
 }
 
 void executor_processes_kill(struct executor_processes *processes, uint64_t id)
 {
-    const struct executor_process *process = map_get(&processes->by_id, id);
+    struct executor_process *process = map_get(&processes->by_id, id);
     if (process)
-        kill_process(process);
+        container_kill(&process->container);
 }
 
 static void on_stop_timeout(uv_timer_t *timer)
@@ -70,14 +75,18 @@ static void on_stop_timeout(uv_timer_t *timer)
     struct executor_processes *processes =
         CONTAINER_OF(timer, struct executor_processes, stop_timer);
     list_each(process, &processes->running, struct executor_process, entry)
-        kill_process(process);
+        container_kill(&process->container);
 }
 
 void executor_processes_stop(struct executor_processes *processes)
 {
     /* SIGHUP lets a shell executor end its command first. */
-    list_each(process, &processes->running, struct executor_process, entry)
-        kill(-process->handle.pid, process->is_shell ? SIGHUP : SIGKILL);
+    list_each(process, &processes->running, struct executor_process, entry) {
+        if (process->is_shell && !process->container.has_exited)
+            kill(process->container.pid, SIGHUP);
+        else
+            container_kill(&process->container);
+    }
     loop_set_timer(&processes->stop_timer, on_stop_timeout, deadline_in(STOP_TIMEOUT));
     while (!list_is_empty(&processes->running))
         uv_run(&processes->loop->uv, UV_RUN_ONCE);
@@ -106,13 +115,14 @@ static bool read_reports(struct executor_process *process)
     if (!channel_read(&process->channel, REPORT_RING, &process->inbox))
         return false;
 
+    container_note_activity(&process->container, uv_now(&process->owner->loop->uv) * MILLISECOND);
     struct error *corruption = &process->corruption;
     if (corruption->status != TREADLE_OK) {
         bytes_clear(&process->inbox);
     } else if (!deliver_reports(process, corruption)) {
         error_add_context(corruption, "the task has corrupted its executor");
         corruption->status = TREADLE_FAILED;
-        kill_process(process);
+        container_kill(&process->container);
     }
     return true;
 }
@@ -170,15 +180,6 @@ static void on_doorbell(uv_poll_t *doorbell, int status, int events)
     start_polling(process);
 }
 
-void executor_processes_init(struct executor_processes *processes)
-{
-    list_init(&processes->running);
-    list_init(&processes->polled);
-    processes->poller = (struct poller){.poll = poll_channels, .arm = arm_channels};
-    loop_add_poller(processes->loop, &processes->poller);
-    uv_timer_init(&processes->loop->uv, &processes->stop_timer);
-}
-
 /* An executor rings when it makes room in a ring that was full, so the rest is sent then. */
 void executor_processes_flush(struct executor_processes *processes)
 {
@@ -196,35 +197,26 @@ void executor_processes_flush(struct executor_processes *processes)
 
 /* ---- Exiting ---- */
 
-static void on_handle_closed(uv_handle_t *handle)
+static void on_doorbell_closed(uv_handle_t *doorbell)
 {
-    struct executor_process *process = CONTAINER_OF(handle, struct executor_process, handle);
+    struct executor_process *process = CONTAINER_OF(doorbell, struct executor_process, doorbell);
     channel_close(&process->channel);
     bytes_free(&process->inbox);
     free(process);
 }
 
-static void on_doorbell_closed(uv_handle_t *doorbell)
-{
-    struct executor_process *process = CONTAINER_OF(doorbell, struct executor_process, doorbell);
-    uv_close((uv_handle_t *)&process->handle, on_handle_closed);
-}
-
-static void report_exit(struct core_port *port, uint64_t id, const struct error *cause)
-{
-    core_port_notify(port,
-                     (struct worker_event){.kind = EXECUTOR_EXITED, .id = id, .failure = cause});
-}
-
 /* Describes the exit as the failure of a task that was running. */
-static void explain_exit(const struct executor_process *process, int code, int signal_number,
-                         struct error *cause)
+static void explain_exit(const struct executor_process *process, struct error *cause)
 {
+    int code = process->container.exit.code;
+    int signal_number = process->container.exit.signal_number;
     if (process->is_python && code == NO_PACKAGE_STATUS) {
         error_set(cause, TREADLE_FAILED,
                   "its Python cannot import treadle, as the worker's log shows" PYTHON_ADVICE);
     } else if (process->corruption.status != TREADLE_OK) {
         *cause = process->corruption;
+    } else if (process->container.oom_peak > 0) {
+        error_set(cause, TREADLE_NO_MEMORY, "its executor was killed for lack of RAM");
     } else {
         struct error description;
         daemon_describe_exit(&description, code, signal_number);
@@ -233,101 +225,106 @@ static void explain_exit(const struct executor_process *process, int code, int s
     }
 }
 
-static void on_exited(uv_process_t *handle, int64_t code, int signal_number)
+static void report_exit(struct executor_process *process)
 {
-    struct executor_process *process = CONTAINER_OF(handle, struct executor_process, handle);
     struct executor_processes *owner = process->owner;
-    kill_process(process); /* for what it has left in its process groups */
+    struct container *container = &process->container;
+    struct error cause;
+    explain_exit(process, &cause);
+    bool has_retired = container->exit.code == 0 && container->exit.signal_number == 0;
+    log_at(owner->log, has_retired || owner->port->is_stopping ? LOG_DEBUG : LOG_WARNING,
+           "process %d has ended: %s", container->pid, cause.message);
+
+    list_remove(&process->entry);
+    list_remove(&process->polled_entry);
+    map_remove(&owner->by_id, process->id);
+    container_close(container);
+    core_port_notify(owner->port, (struct worker_event){.kind = EXECUTOR_EXITED,
+                                                        .id = process->id,
+                                                        .size = container->oom_peak,
+                                                        .failure = &cause});
+    uv_close((uv_handle_t *)&process->doorbell, on_doorbell_closed);
+}
+
+static void on_exited(struct executor_process *process)
+{
+    kill_command(process);
+    process->report_by = deadline_in(KILLING_TIMEOUT);
 
     /*
      * A fault that has hit the worker too is the GPU's, and not the task's. Under MPS it may well
      * be the task's, which must then fail, or it would go on to end every other worker.
      */
+    struct executor_processes *owner = process->owner;
     if (!owner->device->has_mps)
         device_exit_if_broken(owner->device);
     read_reports(process);
+}
 
-    struct error cause;
-    explain_exit(process, (int)code, signal_number, &cause);
-    bool is_expected = owner->port->is_stopping || (code == 0 && signal_number == 0);
-    log_at(owner->log, is_expected ? LOG_DEBUG : LOG_WARNING, "process %d has ended: %s",
-           handle->pid, cause.message);
+static void on_orphan_timer(uv_timer_t *timer);
 
-    list_remove(&process->entry);
-    list_remove(&process->polled_entry);
-    map_remove(&owner->by_id, process->id);
-    report_exit(owner->port, process->id, &cause);
-    uv_close((uv_handle_t *)&process->doorbell, on_doorbell_closed);
+static void reap_children(struct executor_processes *processes)
+{
+    /* Orphans are killed at once, in case the worker turns out to be broken and exits. */
+    containment_kill_orphans(&processes->containment);
+    list_each(process, &processes->running, struct executor_process, entry)
+        if (container_reap(&process->container))
+            on_exited(process);
+
+    bool has_orphans = !containment_kill_orphans(&processes->containment);
+    list_each(process, &processes->running, struct executor_process, entry) {
+        if (!process->container.has_exited)
+            continue;
+        bool is_gone = container_remove_cgroup(&process->container) && !has_orphans;
+        if (is_gone || uv_hrtime() >= process->report_by)
+            report_exit(process);
+        else
+            loop_set_timer(&processes->orphan_timer, on_orphan_timer,
+                           deadline_in(ORPHAN_POLL_INTERVAL));
+    }
+}
+
+static void on_orphan_timer(uv_timer_t *timer)
+{
+    reap_children(CONTAINER_OF(timer, struct executor_processes, orphan_timer));
+}
+
+static void on_sigchld(uv_signal_t *handle, int signal_number)
+{
+    (void)signal_number;
+    reap_children(CONTAINER_OF(handle, struct executor_processes, sigchld));
 }
 
 /* ---- Starting ---- */
 
-static uv_stdio_container_t inherited(int fd)
+void executor_processes_init(struct executor_processes *processes)
 {
-    return (uv_stdio_container_t){.flags = UV_INHERIT_FD, .data.fd = fd};
+    list_init(&processes->running);
+    list_init(&processes->polled);
+    processes->poller = (struct poller){.poll = poll_channels, .arm = arm_channels};
+    loop_add_poller(processes->loop, &processes->poller);
+    uv_timer_init(&processes->loop->uv, &processes->stop_timer);
+    uv_timer_init(&processes->loop->uv, &processes->orphan_timer);
+    must(uv_signal_init(&processes->loop->uv, &processes->sigchld) == 0);
+    must(uv_signal_start(&processes->sigchld, on_sigchld, SIGCHLD) == 0);
+    containment_init(&processes->containment, processes->log);
 }
 
-/* The process's handle must be closed even if this fails. */
-static bool spawn(struct executor_process *process, struct invocation *invocation,
-                  struct error *err)
+/* Returns the process's id, or -1. */
+static pid_t spawn(const struct executor_processes *processes, const struct worker_action *start,
+                   uint64_t threads, const struct channel *channel, struct error *err)
 {
-    const struct channel_fds *fds = &process->channel.fds;
-    uv_stdio_container_t stdio[] = {
-        [STDIN_FILENO] = {.flags = UV_IGNORE},
-        [STDOUT_FILENO] = inherited(STDOUT_FILENO),
-        [STDERR_FILENO] = inherited(STDERR_FILENO),
-        [FIRST_CHANNEL_FD] = inherited(fds->memory),
-        [FIRST_CHANNEL_FD + 1] = inherited(fds->doorbells[0]),
-        [FIRST_CHANNEL_FD + 2] = inherited(fds->doorbells[1]),
-    };
-    uv_process_options_t options = {
-        .exit_cb = on_exited,
-        .file = invocation->argv.items[0],
-        .args = invocation->argv.items,
-        .env = invocation->environment.items,
-        .flags = UV_PROCESS_DETACHED, /* its own process group, which Ctrl-C does not reach */
-        .stdio = stdio,
-        .stdio_count = COUNT_OF(stdio),
-    };
-    int code = uv_spawn(&process->owner->loop->uv, &process->handle, &options);
-    if (code != 0)
-        return fail(err, TREADLE_SYSTEM, "cannot start %s: %s%s", options.file, uv_strerror(code),
-                    process->is_python ? PYTHON_ADVICE : "");
-    return true;
-}
-
-static struct executor_process *create_process(struct executor_processes *processes, uint64_t id,
-                                               const struct msg_function *runtime,
-                                               struct invocation *invocation, struct error *err)
-{
-    struct channel channel;
-    if (!channel_create(&channel, err))
-        return NULL;
-    struct executor_process *process = NEW(struct executor_process);
-    *process = (struct executor_process){
-        .owner = processes,
-        .id = id,
-        .is_shell = is_command(runtime),
-        .is_python = is_python(runtime),
-        .channel = channel,
-    };
-    if (!spawn(process, invocation, err)) {
-        uv_close((uv_handle_t *)&process->handle, on_handle_closed);
-        return NULL;
+    pid_t pid = -1;
+    struct invocation invocation = {0};
+    if (invocation_for(&invocation, start, threads, processes->settings, processes->device, err)) {
+        pid = child_process_spawn(&invocation, &channel->fds);
+        if (pid < 0)
+            error_set(err, TREADLE_SYSTEM, "cannot start %s: %s%s", invocation.argv.items[0],
+                      uv_strerror(uv_translate_sys_error(errno)),
+                      is_python(start->function) ? PYTHON_ADVICE : "");
     }
-    return process;
-}
-
-/*
- * The worker has raised its limit on open files. Commands get the usual one, because a high limit
- * breaks programs that use select(), and slows those that close every possible descriptor.
- */
-static void restore_file_limit(const struct executor_process *process)
-{
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = min_u64(files.rlim_cur, daemon_original_file_limit());
-    prlimit(process->handle.pid, RLIMIT_NOFILE, &files, NULL);
+    invocation_free(&invocation);
+    return pid;
 }
 
 static void watch_channel(struct executor_process *process)
@@ -348,37 +345,54 @@ static struct executor_cores choose_cores(const struct executor_processes *proce
     return executor_cores_choose(start, processes->limits, processes->settings->concurrency, taken);
 }
 
+static struct executor_process *create_process(struct executor_processes *processes,
+                                               const struct worker_action *start, struct error *err)
+{
+    struct channel channel;
+    if (!channel_create(&channel, err))
+        return NULL;
+    struct executor_cores cores = choose_cores(processes, start);
+    pid_t pid = spawn(processes, start, cores.threads, &channel, err);
+    if (pid < 0) {
+        channel_close(&channel);
+        return NULL;
+    }
+
+    struct executor_process *process = NEW(struct executor_process);
+    *process = (struct executor_process){
+        .owner = processes,
+        .id = start->id,
+        .is_shell = is_command(start->function),
+        .is_python = is_python(start->function),
+        .near_cpus = cores.near_cpus,
+        .channel = channel,
+    };
+    if (cores.is_anywhere)
+        sched_setaffinity(pid, sizeof(cpu_set_t), &processes->limits->allowed_cpus);
+    if (process->is_shell)
+        child_process_restore_file_limit(pid);
+    container_open(&process->container, &processes->containment, start, pid);
+    return process;
+}
+
 void executor_processes_start(struct executor_processes *processes,
                               const struct worker_action *start)
 {
-    uint64_t id = start->id;
-    struct executor_cores cores = choose_cores(processes, start);
     struct error err;
-    struct invocation invocation = {0};
-    struct executor_process *process = NULL;
-    if (invocation_for(&invocation, start, cores.threads, processes->settings, processes->device,
-                       &err))
-        process = create_process(processes, id, start->function, &invocation, &err);
-    invocation_free(&invocation);
+    struct executor_process *process = create_process(processes, start, &err);
     if (!process) {
-        report_exit(processes->port, id, &err);
+        core_port_notify(
+            processes->port,
+            (struct worker_event){.kind = EXECUTOR_EXITED, .id = start->id, .failure = &err});
         return;
     }
 
-    pid_t pid = process->handle.pid;
-    process->near_cpus = cores.near_cpus;
-    if (cores.is_anywhere)
-        sched_setaffinity(pid, sizeof(cpu_set_t), &processes->limits->allowed_cpus);
-    if (start->is_cpu_only)
-        setpriority(PRIO_PGRP, pid, getpriority(PRIO_PROCESS, 0) + CPU_TASK_NICENESS);
-    if (process->is_shell)
-        restore_file_limit(process);
     watch_channel(process);
     list_push_back(&processes->running, &process->entry);
     must(map_put(&processes->by_id, process->id, process));
-    log_debug(processes->log, "process %d is an executor", process->handle.pid);
+    log_debug(processes->log, "process %d is an executor", process->container.pid);
     core_port_notify(processes->port,
                      (struct worker_event){.kind = EXECUTOR_STARTED,
-                                           .id = id,
+                                           .id = process->id,
                                            .claims = channel_claims(&process->channel)});
 }

@@ -5,6 +5,7 @@
 #include "common/config/settings.h"
 #include "common/device/device.h"
 #include "common/os/loop.h"
+#include "worker/driver/containment.h"
 #include "worker/driver/core_port.h"
 #include "worker/driver/limits.h"
 
@@ -18,10 +19,13 @@ struct executor_processes {
     const struct worker_limits *limits;
     struct device *device;
 
-    struct list running; /* the processes that have not been reaped */
+    struct list running; /* the processes whose exit has not been reported */
     struct map by_id;    /* the same processes */
     struct list polled;  /* those of them whose channels have been in use of late */
     struct poller poller;
+    struct containment containment;
+    uv_signal_t sigchld;
+    uv_timer_t orphan_timer;
     uv_timer_t stop_timer; /* for shell executors that are slow to exit when the worker stops */
 };
 
@@ -34,7 +38,10 @@ void executor_processes_init(struct executor_processes *processes);
 void executor_processes_start(struct executor_processes *processes,
                               const struct worker_action *start);
 
-/* Performs KILL_EXECUTOR. The core gets EXECUTOR_EXITED once the process has been reaped. */
+/* Performs LIMIT_EXECUTOR. */
+void executor_processes_limit(struct executor_processes *processes, uint64_t id, uint64_t bytes);
+
+/* Performs KILL_EXECUTOR. The core gets EXECUTOR_EXITED once all its processes have ended. */
 void executor_processes_kill(struct executor_processes *processes, uint64_t id);
 
 /* Writes to each process as much of its outboxes as its channel has room for. */

@@ -37,7 +37,7 @@ static bool set_up_process(struct runtime *runtime, const char *worker_pid, stru
     closefrom(FIRST_CHANNEL_FD + CHANNEL_FD_COUNT);
 
     /* The parent is checked afterwards, in case the worker has died before this call. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    leftovers_init(&runtime->leftovers);
     if (strtol(worker_pid, NULL, 10) != getppid())
         return fail(err, TREADLE_INVALID, "this program is for treadle-worker to start");
 

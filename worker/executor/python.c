@@ -154,14 +154,23 @@ static treadle_status run_python_task(treadle_call *api)
 }
 
 int treadle_executor_serve(const char *worker_pid, treadle_executor_task_fn *run_task,
-                           treadle_executor_trim_fn *trim)
+                           treadle_executor_trim_fn *trim, treadle_executor_review_fn *review)
 {
     python.run_task = run_task;
     python.trim = trim;
+    python.executor.runtime.leftovers.review = review;
 
     /* The finalizers of a forked child free memory too, so the child must find the mutex free. */
     must(pthread_atfork(lock_executor, unlock_executor, unlock_executor) == 0);
     return executor_serve(&python.executor, worker_pid, run_python_task, trim_between_tasks);
+}
+
+void treadle_executor_keep_process(int pid, bool is_fork_server)
+{
+    struct leftovers *leftovers = &python.executor.runtime.leftovers;
+    leftovers_keep(leftovers, pid);
+    if (is_fork_server)
+        leftovers->fork_server = pid;
 }
 
 /* ---- The running task ---- */

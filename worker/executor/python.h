@@ -27,11 +27,20 @@ typedef void treadle_executor_task_fn(uint64_t function_id, const void *args, si
 typedef void treadle_executor_trim_fn(bool is_between_tasks);
 
 /*
+ * Is shown the processes that a task has left, once the task has returned. They are then ended,
+ * unless it passes them to treadle_executor_keep_process().
+ */
+typedef void treadle_executor_review_fn(const int *pids, size_t count);
+
+/*
  * Calls `run_task` on this thread for each task, until the worker retires the executor. Returns the
  * status to exit with. `worker_pid` is the process id of the worker, which must be the parent.
  */
 int treadle_executor_serve(const char *worker_pid, treadle_executor_task_fn *run_task,
-                           treadle_executor_trim_fn *trim);
+                           treadle_executor_trim_fn *trim, treadle_executor_review_fn *review);
+
+/* Lets a process outlive its task. So may its descendants, unless it forks them for other tasks. */
+void treadle_executor_keep_process(int pid, bool is_fork_server);
 
 /* ---- The running task ---- */
 

@@ -13,6 +13,9 @@
 /* During a burst of GPU launches, the runner asks the GPU what has ended only this often. */
 #define BURST_POLL_INTERVAL (100 * MICROSECOND)
 
+/* A call that is shorter than this cannot have started a process, so nothing is looked for. */
+#define FASTEST_FORK (20 * MICROSECOND)
+
 void runner_init(struct runner *runner, struct runtime *runtime, struct loader *loader,
                  struct invoker *invoker, trim_function *trim_libraries)
 {
@@ -76,10 +79,13 @@ static void claim_and_call(struct runner *runner, const struct msg_run *run, str
     /* The task's time begins only here, so that it does not include the loading. */
     stream_tracker_begin(&lane->tracker, &launch->timing, function->entry.is_cuda,
                          function->is_brief);
-    runtime_note_activity(runtime, launch->timing.started_at);
+    uint64_t called_at = launch->timing.started_at; /* Python may start that clock again */
+    runtime_note_activity(runtime, called_at);
     profiler_range_push(function->definition.message.name);
     function_table_hold(&runtime->functions, function);
     invoker_call(runner->invoker, &function->entry, run, lane, launch);
+    if (uv_hrtime() - called_at >= FASTEST_FORK)
+        leftovers_end(&runtime->leftovers, function->definition.message.name);
     function_table_release(&runtime->functions);
     profiler_range_pop();
     atomic_store_explicit(&claims->executing, 0, memory_order_relaxed);

@@ -1,24 +1,18 @@
 /*
  * Because this process is a subreaper, every orphan of a command becomes its child, even an orphan
- * that has left the command's process group. So signalling the group and the children reaches every
- * process in the end, and when no child is left, nothing is left of the command.
+ * that has left the command's process group. So every process of the command descends from this
+ * one, and when no child is left, nothing is left of the command.
  */
 #include "worker/shell/process_tree.h"
 
 #include "common/daemon/daemon.h"
+#include "common/os/descendants.h"
 #include "worker/ipc/launch.h"
 
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-/* This spares a process that is about to end by itself, such as the tee in `cmd > >(tee log)`. */
-#define LINGERING_TIMEOUT (100 * MILLISECOND)
-
-#define TERMINATING_TIMEOUT SECOND
-#define KILLING_TIMEOUT (500 * MILLISECOND)
 _Static_assert(TERMINATING_TIMEOUT + KILLING_TIMEOUT < STOP_TIMEOUT,
                "the worker would kill the executor before it had stopped the command");
 
@@ -37,20 +31,13 @@ void process_tree_init(struct process_tree *tree, pid_t leader)
     enter_state(tree, TREE_RUNNING, NEVER);
 }
 
-/* Signals the command's process group, and each child of this process that is outside the group. */
+/* The group is all that can be reached if /proc is of no use. */
 static void signal_all(const struct process_tree *tree, int signal_number)
 {
-    kill(-tree->leader, signal_number);
-    FILE *children = fopen("/proc/thread-self/children", "re");
-    if (!children)
-        return;
-    char word[16];
-    while (fscanf(children, "%15s", word) == 1) {
-        pid_t child = (pid_t)strtol(word, NULL, 10);
-        if (child > 0 && getpgid(child) != tree->leader)
-            kill(child, signal_number);
-    }
-    fclose(children);
+    if (descendants_are_visible())
+        descendants_signal(signal_number, NULL, NULL);
+    else
+        kill(-tree->leader, signal_number);
 }
 
 void process_tree_stop(struct process_tree *tree, uint64_t now)
@@ -71,6 +58,7 @@ static void on_leader_exited(struct process_tree *tree, int wait_status, uint64_
         int exit_status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
         int signal_number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
         daemon_describe_exit(&tree->failure, exit_status, signal_number);
+        tree->has_met_sigkill = signal_number == SIGKILL || exit_status == 128 + SIGKILL;
     }
     enter_state(tree, TREE_LINGERING, now + LINGERING_TIMEOUT);
 }
@@ -79,13 +67,15 @@ static void reap_children(struct process_tree *tree, uint64_t now)
 {
     for (;;) {
         int wait_status;
-        pid_t child = waitpid(-1, &wait_status, WNOHANG);
+        struct rusage usage;
+        pid_t child = wait4(-1, &wait_status, WNOHANG, &usage);
         if (child == 0)
             return; /* The children that remain are still running. */
         if (child < 0) {
             enter_state(tree, TREE_GONE, NEVER);
             return;
         }
+        tree->peak_bytes = max_u64(tree->peak_bytes, usage.ru_maxrss * KIB);
         if (child == tree->leader && tree->state == TREE_RUNNING)
             on_leader_exited(tree, wait_status, now);
     }

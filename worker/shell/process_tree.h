@@ -24,7 +24,9 @@ struct process_tree {
     enum process_tree_state state;
     uint64_t state_deadline; /* when to move on to the next state, or NEVER */
     bool had_leftovers;      /* processes that outlived the leader had to be stopped */
-    struct error failure;    /* its status stays TREADLE_OK if the leader exits with 0 by itself */
+    bool has_met_sigkill;    /* the leader died of that signal, or says that a child of its did */
+    uint64_t peak_bytes; /* the most RAM that any one of the processes has had, once it has ended */
+    struct error failure; /* its status stays TREADLE_OK if the leader exits with 0 by itself */
 };
 
 /* Starts following a command whose leader has just been spawned. */

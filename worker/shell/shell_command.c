@@ -17,6 +17,7 @@ void shell_command_init(struct shell_command *command, struct claims *claims, st
 {
     *command = (struct shell_command){.claims = claims, .reports = reports};
     capture_init(&command->capture);
+    oom_watch_init(&command->oom_watch, uv_hrtime());
 }
 
 /* Reports the command's end. `cause` has the status TREADLE_OK if the command has succeeded. */
@@ -36,7 +37,8 @@ static void finish_command(struct shell_command *command, const struct error *ca
     bool has_failed = failure.status != TREADLE_OK;
     REPORT(command, finished, .outcome = has_failed ? OUTCOME_FAILED : OUTCOME_DONE,
            .duration = uv_hrtime() - command->started_at,
-           .status = has_failed ? TREADLE_FAILED : TREADLE_OK, .message = failure.message);
+           .status = has_failed ? TREADLE_FAILED : TREADLE_OK, .message = failure.message,
+           .oom_peak = command->oom_peak);
     command->state = COMMAND_IDLE;
 }
 
@@ -57,6 +59,8 @@ void shell_command_start(struct shell_command *command, struct span context, str
     command->started_at = uv_hrtime();
     command->next_tail_report_at = command->started_at + TAIL_REPORT_INTERVAL;
     command->should_stop = false;
+    command->oom_peak = 0;
+    oom_watch_refresh(&command->oom_watch, command->started_at);
 
     _Atomic int *process_group = &command->claims->process_group;
     struct command_spec spec;
@@ -87,6 +91,8 @@ static void on_processes_ended(struct shell_command *command)
     command->state = COMMAND_DELIVERING;
     if (processes->state == TREE_ABANDONED)
         command->has_abandoned_processes = true;
+    if (processes->has_met_sigkill && oom_watch_take_kill(&command->oom_watch))
+        command->oom_peak = processes->peak_bytes;
 
     capture_read_rest(capture);
     if (processes->had_leftovers)

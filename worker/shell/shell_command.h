@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/bytes.h"
+#include "common/os/oom_watch.h"
 #include "worker/ipc/claims.h"
 #include "worker/shell/capture.h"
 #include "worker/shell/command_spec.h"
@@ -28,6 +29,8 @@ struct shell_command {
     uint64_t next_tail_report_at;
     struct process_tree processes;
     struct capture capture;
+    struct oom_watch oom_watch;
+    uint64_t oom_peak; /* as in the `finished` message */
 
     /* Some command has left processes that cannot be killed. This is never cleared. */
     bool has_abandoned_processes;

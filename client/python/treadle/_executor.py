@@ -32,6 +32,7 @@ from treadle import (
     _full_gpu,
     _guards,
     _jax,
+    _leftovers,
     _lock,
     _modules,
     _process,
@@ -213,7 +214,7 @@ class _Executor:
 
     def _run_setup(self, pickled_hook: bytes) -> None:
         hook = pickle.loads(pickled_hook)
-        with _classes.keeping_added_attributes():
+        with _classes.keeping_added_attributes(), _leftovers.keeping_new_processes():
             hook()
         self._pending_setup = None
         _task.class_watch.finish()
@@ -343,6 +344,11 @@ class _Executor:
         if _classes.task_classes:
             _classes.task_classes.clear()
 
+    def review_processes(self, pids: Any, count: int) -> None:
+        """This is the treadle_executor_review_fn."""
+        for pid in _leftovers.choose_kept(set(pids[:count])):
+            self._library.treadle_executor_keep_process(pid, pid == _leftovers.fork_server())
+
     # ---- Giving memory back ----
 
     def trim(self, is_between_tasks: bool) -> None:
@@ -365,4 +371,5 @@ def main() -> None:
     executor = _Executor(library)
     run_task = _executor_library.TaskRunner(executor.run_task)
     trim = _executor_library.Trimmer(executor.trim)
-    sys.exit(library.treadle_executor_serve(worker_pid.encode(), run_task, trim))
+    review = _executor_library.Reviewer(executor.review_processes)
+    sys.exit(library.treadle_executor_serve(worker_pid.encode(), run_task, trim, review))

@@ -28,10 +28,14 @@ TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, POINTER(c_char), c_size_t, c_size_
 # treadle_executor_trim_fn: the callback that gives memory back.
 Trimmer = ctypes.CFUNCTYPE(None, c_bool)
 
+# treadle_executor_review_fn: the callback that is shown the processes that a task has left.
+Reviewer = ctypes.CFUNCTYPE(None, POINTER(c_int), c_size_t)
+
 _pointer, _text, _size = c_void_p, c_char_p, c_size_t
 
 _SIGNATURES: _ffi.Signatures = {
-    "treadle_executor_serve": (c_int, _text, TaskRunner, Trimmer),
+    "treadle_executor_serve": (c_int, _text, TaskRunner, Trimmer, Reviewer),
+    "treadle_executor_keep_process": (None, c_int, c_bool),
     "treadle_executor_worker_name": (_text,),
     "treadle_executor_has_gpu": (c_bool,),
     "treadle_executor_program": (_pointer, _pointer),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from treadle import _classes, _guards, _process
+from treadle import _classes, _guards, _leftovers, _process
 
 T = TypeVar("T")
 
@@ -60,11 +60,12 @@ def executor_state(key: Hashable, create: Callable[[], T]) -> T:
 
     The first call with a given `key` makes the object by calling `create()`. Later calls in the
     same executor return that object. An executor can be replaced at any time, so use this only as a
-    cache.
+    cache. Processes that `create()` starts outlive the task too.
     """
     if _process.is_executor():
         class_watch.start()
     if key not in _state:
-        _state[key] = create()
+        with _leftovers.keeping_new_processes():
+            _state[key] = create()
     value: T = _state[key]
     return value

@@ -125,7 +125,7 @@ static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
     struct task *task = attempt->task;
     count_try(attempt, ended);
     availability_on_failure(scheduler, worker, task);
-    if (attempts_spend_retry(scheduler, attempt, ended->message)) {
+    if (!ended->is_final && attempts_spend_retry(scheduler, attempt, ended->message)) {
         attempts_requeue(scheduler, attempt);
         return;
     }

@@ -94,6 +94,24 @@ static void publish_outputs(struct worker_context *context, const struct attempt
     }
 }
 
+/* Returns false if the task has kept within what it asked for, so that others are to blame. */
+static bool explain_oom_kill(const struct attempt *attempt, uint64_t peak, struct error *why)
+{
+    uint64_t asked = attempt->host_memory;
+    if (asked == 0)
+        error_set(why, TREADLE_NO_MEMORY,
+                  "it was killed for lack of RAM, at a peak of %s; ask for what it needs with "
+                  "host_memory",
+                  format_size(peak).text);
+    else
+        error_set(why, TREADLE_NO_MEMORY, "it was killed for lack of RAM, at a peak of %s, %s %s",
+                  format_size(peak).text,
+                  peak < asked ? "because others had taken some of its host_memory of"
+                               : "and needs more than its host_memory of",
+                  format_size(asked).text);
+    return peak >= asked;
+}
+
 void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
                      const struct attempt_end *end)
 {
@@ -106,7 +124,7 @@ void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
         .footprint = end->footprint,
         .is_unproven = end->is_unproven,
     };
-    struct error overdue;
+    struct error why;
     if (attempt->is_revoked) {
         ended.status = TREADLE_CANCELLED;
     } else if (!end->failure) {
@@ -116,11 +134,15 @@ void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
             attempt->function->allocated_bytes = attempt->allocated_bytes;
         headroom_on_success(pipeline, attempt);
     } else if (attempt->is_overdue) {
-        error_set(&overdue, TREADLE_FAILED, "it ran past its time limit of %s",
+        error_set(&why, TREADLE_FAILED, "it ran past its time limit of %s",
                   format_duration(attempt->time_limit).text);
-        ended.status = overdue.status;
-        ended.message = overdue.message;
+        ended.status = why.status;
+        ended.message = why.message;
         ended.duration = context->now - attempt->started_at;
+    } else if (end->oom_peak > 0) {
+        ended.is_final = explain_oom_kill(attempt, end->oom_peak, &why);
+        ended.status = why.status;
+        ended.message = why.message;
     } else {
         ended.status = end->failure->status;
         ended.message = end->failure->message;

@@ -6,13 +6,14 @@
 struct attempt;
 struct pipeline;
 
-/* How an attempt has ended. All but `failure` are fields of the `ended` message, and may be 0. */
+/* How an attempt has ended. Most of these are fields of the `ended` message, and may be 0. */
 struct attempt_end {
     const struct error *failure; /* NULL if it has succeeded, and its outputs are filled */
     struct span detail;          /* of that failure, for the client */
     uint64_t duration;
     uint64_t ended_at;  /* 0 for the present */
     uint64_t footprint; /* what it needs in all, if that is beyond the task limit */
+    uint64_t oom_peak;  /* its peak RAM, if it has failed since the kernel killed it for that */
     bool is_unproven;   /* it may not be to blame, yet cannot run again here */
 };
 

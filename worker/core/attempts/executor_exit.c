@@ -39,7 +39,8 @@ static void blame(struct pipeline *pipeline, const struct executor *executor,
         executor_uses_pool(executor))
         shortages_add(pipeline, attempt, executor, cause, (struct span){0}, 0);
     else
-        ending_conclude(pipeline, attempt, &(struct attempt_end){.failure = cause});
+        ending_conclude(pipeline, attempt,
+                        &(struct attempt_end){.failure = cause, .oom_peak = executor->oom_peak});
 }
 
 /*
@@ -84,8 +85,9 @@ static void settle_attempts(struct pipeline *pipeline, struct executor *executor
 }
 
 void executor_exit_handle(struct pipeline *pipeline, struct executor *executor,
-                          const struct error *failure)
+                          const struct error *failure, uint64_t oom_peak)
 {
+    executor->oom_peak = oom_peak;
     bool has_given_reason = executor->fatal_error.status != TREADLE_OK;
     room_request_cancel(&executor->lease.request);
     settle_attempts(pipeline, executor, has_given_reason ? &executor->fatal_error : failure);

@@ -12,4 +12,4 @@ struct pipeline;
  * memory. `failure` is the reason for the exit, unless the executor has reported one itself.
  */
 void executor_exit_handle(struct pipeline *pipeline, struct executor *executor,
-                          const struct error *failure);
+                          const struct error *failure, uint64_t oom_peak);

@@ -164,6 +164,7 @@ static void apply_outcome(struct pipeline *pipeline, struct executor *executor,
         error_set(&failure, message_failure_status(finished->status), "%s", finished->message);
         end.failure = &failure;
         end.detail = detail_of(finished);
+        end.oom_peak = finished->oom_peak;
         ending_conclude(pipeline, attempt, &end);
         return;
     }

@@ -206,7 +206,7 @@ void executors_forget_function(struct executors *executors, const struct task_fu
 
 void executor_limit_memory(struct executors *executors, struct executor *executor, uint64_t bytes)
 {
-    if (executor->host_memory == bytes)
+    if (executor->host_memory == 0 && bytes == 0)
         return;
     executor->host_memory = bytes;
     context_add_action(

@@ -53,6 +53,7 @@ struct executor {
     uint64_t kill_at;         /* when it will be killed for being slow to retire, or NEVER */
     struct error fatal_error; /* why it is exiting, if it has reported that */
     bool lacks_gpu_memory;    /* that reason is a full GPU */
+    uint64_t oom_peak;        /* once it has exited: as `size` in EXECUTOR_EXITED */
     bool is_spent;            /* it takes no more launches, and retires once it is idle */
     bool has_had_successor;   /* an executor of a later generation has existed beside it */
     bool has_predecessor;     /* one of an earlier generation may still exist */
@@ -155,7 +156,10 @@ static inline bool executor_may_hold_device_memory(const struct executor *execut
     return executor_uses_pool(executor) || executor->retained_blocks.count > 0;
 }
 
-/* Has the driver limit the executor's RAM to `bytes`, or to any amount for 0, unless it has. */
+/*
+ * Has the driver limit the executor's RAM to `bytes`, or to any amount for 0. A limit is given
+ * again for each launch, because the driver leaves out what earlier ones have put in the pool.
+ */
 void executor_limit_memory(struct executors *executors, struct executor *executor, uint64_t bytes);
 
 /* Whether a busy Python executor has a later generation of the same client's modules. */

@@ -13,7 +13,11 @@ static void *api_state(treadle_call *api, treadle_scope scope, treadle_create_fn
         if (state->create == create && state->lane == lane)
             return state->value;
 
+    pid_list children = leftovers_list_children();
     void *value = create(api);
+    if (value)
+        leftovers_keep_new(&call->runtime->leftovers, &children);
+    vec_free(&children);
     if (!value) {
         call_fail(call, TREADLE_FAILED, "its state could not be created");
         /* A state is often a library's handle, and `create` has no need to say why it failed. */

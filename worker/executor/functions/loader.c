@@ -26,6 +26,19 @@ static bool load_kernel(struct loader *loader, struct defined_function *function
     return kernel_table_find_entry(loader->kernels, &function->definition, &function->entry, err);
 }
 
+/* A plugin stays loaded, and so does any process that its constructors start. */
+static bool load_from_plugin(struct loader *loader, struct defined_function *function,
+                             struct error *err)
+{
+    struct runtime *runtime = loader->runtime;
+    pid_list children = leftovers_list_children();
+    bool ok = plugin_table_find_entry(&loader->plugins, &function->definition,
+                                      runtime->device.is_gpu, &function->entry, err);
+    leftovers_keep_new(&runtime->leftovers, &children);
+    vec_free(&children);
+    return ok;
+}
+
 bool loader_load(struct loader *loader, struct defined_function *function, struct error *err)
 {
     if (function->entry.run)
@@ -43,7 +56,6 @@ bool loader_load(struct loader *loader, struct defined_function *function, struc
     case FORM_KERNEL:
         return load_kernel(loader, function, err);
     default:
-        return plugin_table_find_entry(&loader->plugins, definition, loader->runtime->device.is_gpu,
-                                       &function->entry, err);
+        return load_from_plugin(loader, function, err);
     }
 }

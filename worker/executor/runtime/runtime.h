@@ -11,6 +11,7 @@
 #include "worker/executor/runtime/control.h"
 #include "worker/executor/runtime/function_table.h"
 #include "worker/executor/runtime/lane_table.h"
+#include "worker/executor/runtime/leftovers.h"
 #include "worker/executor/runtime/mapped_pool.h"
 #include "worker/executor/runtime/reporter.h"
 #include "worker/ipc/channel.h"
@@ -23,6 +24,7 @@ struct runtime {
     struct function_table functions;
     struct lane_table lanes;
     struct control control;
+    struct leftovers leftovers;
     uint64_t last_active; /* when a launch last began or was reported, or a lease was requested */
 };
 
