@@ -92,7 +92,8 @@ static void submit_tasks(struct cluster *cluster, uint64_t client, size_t count,
 {
     uint64_t function = cluster_define(cluster, client, "f", "plugin");
     for (size_t i = 0; i < count; i++)
-        cluster_submit(cluster, (struct msg_submit){.function = function, .needs = needs_of(write, i)});
+        cluster_submit(cluster,
+                       (struct msg_submit){.function = function, .needs = needs_of(write, i)});
 }
 
 static void run_in_one_client(struct cluster *cluster, size_t count, needs_writer *write)
@@ -109,7 +110,8 @@ static void run_in_many_clients(struct cluster *cluster, size_t count, needs_wri
     for (size_t i = 0; i < count; i++) {
         clients[i] = cluster_add_client(cluster);
         uint64_t function = cluster_define(cluster, clients[i], "f", "plugin");
-        cluster_submit(cluster, (struct msg_submit){.function = function, .needs = needs_of(write, i)});
+        cluster_submit(cluster,
+                       (struct msg_submit){.function = function, .needs = needs_of(write, i)});
     }
     cluster_run(cluster);
     for (size_t i = 0; i < count; i++)
@@ -125,7 +127,8 @@ static void run_in_jobs(struct cluster *cluster, size_t count, needs_writer *wri
     for (size_t i = 0; i < count; i++) {
         struct msg_stage stage = {
             .name = "f", .function = function, .output_count = 1, .needs = needs_of(write, i)};
-        cluster_send(cluster, client, MSG_job_spec, &(struct msg_job_spec){.name = "job", .priority = i % 7});
+        cluster_send(cluster, client, MSG_job_spec,
+                     &(struct msg_job_spec){.name = "job", .priority = i % 7});
         cluster_send(cluster, client, MSG_stage, &stage);
         cluster_send(cluster, client, MSG_step, &(struct msg_step){.label = ""});
         cluster_send(cluster, client, MSG_start_job,

@@ -44,7 +44,8 @@ static bool send_job_spec(const struct job *job, treadle_client *client,
     uint64_t client_id = owner_of_id(function_ids[0]);
     uint64_t follower = following == FOLLOW_NOTHING ? 0 : client_id;
     struct bytes spec = {0};
-    must(ENCODE(&spec, job_spec, .name = job->name, .follower = follower, .following = following, .priority = (uint32_t)job->priority));
+    must(ENCODE(&spec, job_spec, .name = job->name, .follower = follower, .following = following,
+                .priority = (uint32_t)job->priority));
 
     size_t steps_start = 0;
     vec_each(stage, &job->stages) {

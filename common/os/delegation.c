@@ -82,7 +82,8 @@ bool delegation_enter(struct delegation *delegation, struct error *err)
     /* The kernel may refuse one alone, as it does `cpu` while there are real-time threads. */
     const char *file = "cgroup.subtree_control";
     struct error ignored;
-    delegation->has_memory = delegation->has_memory && cgroup_write(root, file, &ignored, "+memory");
+    delegation->has_memory =
+        delegation->has_memory && cgroup_write(root, file, &ignored, "+memory");
     delegation->has_cpu = delegation->has_cpu && cgroup_write(root, file, &ignored, "+cpu");
     return true;
 }

@@ -1,8 +1,8 @@
-/* Tests that workers share their host's cores and RAM, and that CPU tasks run beside a GPU's work.
- */
+/* Tests that workers share their host's cores and RAM, and run CPU tasks beside a GPU's work. */
 #include "tests/support/cluster.h"
 #include "tests/support/pretend.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 

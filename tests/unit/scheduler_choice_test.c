@@ -223,8 +223,9 @@ START_TEST(tasks_with_different_needs_go_by_priority_and_then_by_age)
     uint64_t seed = 1, first = last_id + 1, priorities[MANY];
     for (size_t i = 0; i < MANY; i++) {
         priorities[i] = random_below(&seed, 3);
-        struct span needs = random_below(&seed, 2) ? seats(1 + i)
-                                                   : NEEDS(.workers = TEXTS("w0", "w1"), .host_memory = i);
+        struct span needs = random_below(&seed, 2)
+                                ? seats(1 + i)
+                                : NEEDS(.workers = TEXTS("w0", "w1"), .host_memory = i);
         SUBMIT(.needs = needs, .priority = priorities[i]);
     }
     add_worker_with_seats(W0, MANY);
@@ -256,7 +257,8 @@ END_TEST
 
 START_TEST(tasks_that_wait_for_a_resource_hide_none_that_do_without)
 {
-    ADD_CPU(W0, .default_share = WHOLE_SHARE / 2, .resources = TEXTS("seats"), .amounts = NUMBERS(1000));
+    ADD_CPU(W0, .default_share = WHOLE_SHARE / 2, .resources = TEXTS("seats"),
+            .amounts = NUMBERS(1000));
     for (size_t i = 0; i < MANY; i++)
         SUBMIT(.needs = seats(600 + i));
     take_next(W0);
@@ -309,18 +311,18 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler_choice");
     add_tests(suite, "scheduler_choice", start, stop_scheduler,
-        TESTS(a_run_of_short_jobs_leaves_a_long_one_its_share,
-              a_long_job_leaves_a_run_of_short_ones_their_share,
-              jobs_and_steps_of_an_hour_take_turns,
-              a_new_job_waits_only_briefly_for_one_that_is_owed_much,
-              a_task_counts_against_its_client_while_it_runs,
-              time_on_cores_does_not_count_against_a_turn_on_the_gpu,
-              a_cpu_task_is_charged_for_its_cores, jobs_go_by_priority_and_then_take_turns,
-              a_program_ranks_as_a_job_of_priority_0,
-              tasks_with_different_needs_go_by_priority_and_then_by_age,
-              tasks_that_a_worker_could_never_run_hide_none_from_it,
-              tasks_that_wait_for_a_resource_hide_none_that_do_without,
-              a_worker_that_joins_finds_the_few_tasks_that_it_can_run,
-              workers_that_took_nothing_all_see_a_new_task_in_time));
+              TESTS(a_run_of_short_jobs_leaves_a_long_one_its_share,
+                    a_long_job_leaves_a_run_of_short_ones_their_share,
+                    jobs_and_steps_of_an_hour_take_turns,
+                    a_new_job_waits_only_briefly_for_one_that_is_owed_much,
+                    a_task_counts_against_its_client_while_it_runs,
+                    time_on_cores_does_not_count_against_a_turn_on_the_gpu,
+                    a_cpu_task_is_charged_for_its_cores, jobs_go_by_priority_and_then_take_turns,
+                    a_program_ranks_as_a_job_of_priority_0,
+                    tasks_with_different_needs_go_by_priority_and_then_by_age,
+                    tasks_that_a_worker_could_never_run_hide_none_from_it,
+                    tasks_that_wait_for_a_resource_hide_none_that_do_without,
+                    a_worker_that_joins_finds_the_few_tasks_that_it_can_run,
+                    workers_that_took_nothing_all_see_a_new_task_in_time));
     return suite;
 }

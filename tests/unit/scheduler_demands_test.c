@@ -77,7 +77,7 @@ START_TEST(too_few_gpus_on_one_host_are_a_lack)
     add_gpu_worker(W0);
     SUBMIT(.needs = encode_needs((struct msg_needs){.gpus = 4}));
     advance_to_deadline();
-    assert_lack_reported("4 GPUs on one host; the most that are to be had is 1");
+    assert_lack_reported("4 GPUs of one model on one host; the most that are to be had is 1");
 }
 END_TEST
 

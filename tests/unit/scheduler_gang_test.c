@@ -1,7 +1,5 @@
 /* Tests how the scheduler's core forms gangs, which are the workers of a task with several GPUs. */
-#include "tests/unit/scheduler_rig.h"
-
-#include <treadle/treadle.h>
+#include "tests/unit/scheduler_hosts_rig.h"
 
 static void add_gpu_on_host(uint64_t worker, const char *host_name, const char *device_id)
 {
@@ -53,16 +51,6 @@ START_TEST(a_gang_waits_for_its_members_and_keeps_them_idle)
 }
 END_TEST
 
-static void assert_explanation(uint64_t buffer, const char *part)
-{
-    mail_discard_all(&mail[CLIENT]);
-    FROM(CLIENT, explain, .request = take_id(), .buffer = buffer);
-    struct span value = TAKE(&mail[CLIENT], ready)->value;
-    char text[INLINE_LIMIT];
-    snprintf(text, sizeof text, "%.*s", (int)value.size, (const char *)value.data);
-    assert_contains(text, part);
-}
-
 START_TEST(a_gang_forms_anew_if_a_member_leaves_while_it_waits)
 {
     add_gpu_on_host(W0, "one", "GPU-a");
@@ -70,11 +58,11 @@ START_TEST(a_gang_forms_anew_if_a_member_leaves_while_it_waits)
     expect_assignment(W1, SUBMIT(.needs = only_on(W1)));
     uint64_t gang = submit_for_two_gpus();
     assert_nothing_assigned();
-    assert_explanation(gang, "waits for the 2 GPUs that it holds on one to finish other tasks");
+    assert_explanation(gang, "waits for 2 GPUs of one host to come free; it has a reservation");
 
     EVENT(PEER_LEFT, .peer = W1);
     assert_nothing_assigned();
-    assert_explanation(gang, "waits for 2 GPUs on one host; the most that are to be had is 1");
+    assert_explanation(gang, "2 GPUs of one model on one host; the most that are to be had is 1");
 
     add_gpu_on_host(W2, "one", "GPU-c");
     answer_vacate(W2);
@@ -126,6 +114,110 @@ START_TEST(a_gang_forms_when_a_member_arrives_that_could_not_lead_it)
     add_gpu_on_host(W1, "", "GPU-b");
     end_turn();
     assert_mail(&mail[W1], vacate, 1);
+}
+END_TEST
+
+/* ---- Choosing the members ---- */
+
+static const char *const gpu_ids[] = {"GPU-0", "GPU-1", "GPU-2", "GPU-3"};
+
+/* `distances` are to each of gpu_ids. */
+static void add_gpu_of_model(uint64_t worker, const char *model, struct numbers distances)
+{
+    ADD_GPU(worker, .device = model, .device_id = gpu_ids[worker - W0],
+            .neighbours = {gpu_ids, distances.count}, .distances = distances);
+}
+
+static void add_equal_gpus(size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add_gpu_of_model(W0 + i, "X", (struct numbers){0});
+}
+
+/* Checks that the gang takes these two workers, whichever leads it. */
+static void expect_gang_on(uint64_t gang, uint64_t one, uint64_t other)
+{
+    end_turn();
+    bool does_one_lead = mail_count(&mail[other], MSG_vacate) > 0;
+    answer_vacate(does_one_lead ? other : one);
+    expect_assignment(does_one_lead ? one : other, gang);
+}
+
+START_TEST(a_gang_takes_the_gpus_that_come_free_first)
+{
+    add_equal_gpus(4);
+    uint64_t running[4];
+    for (uint64_t worker = W0; worker <= W3; worker++)
+        running[worker - W0] = expect_assignment(worker, SUBMIT(.needs = only_on(worker)));
+    uint64_t gang = submit_for_two_gpus();
+    for (int i = 0; i < 4; i++)
+        SUBMIT();
+    finish_attempt(W3, running[3], 0, SECOND);
+    ck_assert_uint_eq(count_assigned(W3), 0);
+    finish_attempt(W2, running[2], 0, SECOND);
+    expect_gang_on(gang, W2, W3);
+
+    finish_attempt(W1, running[1], 0, SECOND);
+    ck_assert_uint_gt(count_assigned(W1), 0);
+}
+END_TEST
+
+START_TEST(a_gang_has_one_model_and_leaves_the_others_to_other_tasks)
+{
+    add_gpu_of_model(W0, "Small", (struct numbers){0});
+    add_gpu_of_model(W1, "Big", (struct numbers){0});
+    add_gpu_of_model(W2, "Big", (struct numbers){0});
+    uint64_t running = expect_assignment(W2, SUBMIT(.needs = only_on(W2)));
+    uint64_t gang = submit_for_two_gpus();
+    assert_nothing_assigned();
+    expect_assignment(W0, SUBMIT());
+    finish_attempt(W2, running, 0, SECOND);
+    expect_gang_on(gang, W1, W2);
+}
+END_TEST
+
+START_TEST(a_gang_that_names_its_workers_may_mix_models)
+{
+    add_gpu_of_model(W0, "Small", (struct numbers){0});
+    add_gpu_of_model(W1, "Big", (struct numbers){0});
+    assert_explanation(submit_for_two_gpus(), "2 GPUs of one model");
+    const char *names[] = {"w0", "w1"};
+    expect_gang_on(SUBMIT(.needs = NEEDS(.gpus = 2, .workers = {names, 2})), W0, W1);
+}
+END_TEST
+
+START_TEST(a_gang_takes_the_best_connected_of_the_idle_gpus)
+{
+    add_gpu_of_model(W0, "X", NUMBERS(0, 5, 5, 2));
+    add_gpu_of_model(W1, "X", NUMBERS(5, 0, 1, 5));
+    add_gpu_of_model(W2, "X", NUMBERS(5, 1, 0, 5));
+    add_gpu_of_model(W3, "X", NUMBERS(2, 5, 5, 0));
+    expect_gang_on(submit_for_two_gpus(), W1, W2);
+    expect_gang_on(submit_for_two_gpus(), W0, W3);
+}
+END_TEST
+
+START_TEST(a_brief_task_fills_a_gpu_that_waits_for_the_rest_of_a_gang)
+{
+    add_equal_gpus(2);
+    uint64_t slow = define_function((struct msg_function){.name = "slow"});
+    SUBMIT(.function = slow, .needs = only_on(W1));
+    finish_next(W1, 0, 60 * SECOND);
+    expect_assignment(W1, SUBMIT(.function = slow, .needs = only_on(W1)));
+    submit_for_two_gpus();
+    SUBMIT(.time_limit = 90 * SECOND);
+    assert_nothing_assigned();
+    expect_assignment(W0, SUBMIT(.time_limit = 30 * SECOND, .needs = only_on(W0)));
+}
+END_TEST
+
+START_TEST(cpu_tasks_run_beside_a_gang_and_do_not_hold_it_up)
+{
+    add_equal_gpus(2);
+    const char *name = "w1";
+    expect_assignment(W1, SUBMIT(.needs = ON_CPU(.workers = {&name, 1})));
+    expect_gang_on(submit_for_two_gpus(), W0, W1);
+    expect_assignment(W1, SUBMIT(.needs = ON_CPU(.workers = {&name, 1}), .runs_once = true));
 }
 END_TEST
 
@@ -240,6 +332,12 @@ Suite *test_suite(void)
                     a_gang_frees_its_members_if_its_leader_leaves,
                     a_gang_that_is_cancelled_while_it_waits_is_never_sent,
                     a_gang_forms_when_a_member_arrives_that_could_not_lead_it,
+                    a_gang_takes_the_gpus_that_come_free_first,
+                    a_gang_has_one_model_and_leaves_the_others_to_other_tasks,
+                    a_gang_that_names_its_workers_may_mix_models,
+                    a_gang_takes_the_best_connected_of_the_idle_gpus,
+                    a_brief_task_fills_a_gpu_that_waits_for_the_rest_of_a_gang,
+                    cpu_tasks_run_beside_a_gang_and_do_not_hold_it_up,
                     a_gang_is_sent_only_once_its_members_have_emptied_their_gpus,
                     an_answer_for_an_earlier_gang_does_not_count,
                     a_gang_gives_up_a_member_that_drains_before_it_answers,

@@ -10,6 +10,7 @@
 #include "common/daemon/daemon_logger.h"
 #include "common/daemon/heap_trimmer.h"
 #include "common/daemon/stop_watcher.h"
+#include "common/device/topology.h"
 #include "common/text/units.h"
 #include "common/transport/listen_address.h"
 #include "proto/messages/ids.h"
@@ -287,6 +288,12 @@ static void encode_join(const struct driver *driver, struct bytes *out)
 
     const struct device *device = driver->device;
     const struct worker_limits *limits = driver->limits;
+    struct gpu_neighbours neighbours;
+    topology_find_neighbours(driver->gpu_monitor.nvml, device->id, &neighbours);
+    const char *neighbour_ids[NEIGHBOUR_LIMIT];
+    for (size_t i = 0; i < neighbours.count; i++)
+        neighbour_ids[i] = neighbours.ids[i];
+
     uint64_t cpu_ids[CPU_SETSIZE];
     must(ENCODE(out, join, .device = device->model, .device_id = device->id,
                 .is_gpu = device->is_gpu, .memory_limit = limits->memory_limit,
@@ -296,7 +303,9 @@ static void encode_join(const struct driver *driver, struct bytes *out)
                 .resources = {names, count}, .amounts = {amounts, count},
                 .allocation = limits->allocation.text, .cpus = limits->cpus,
                 .near_cpus = limits->near_cpus, .cpu_ids = list_cpu_ids(limits, cpu_ids),
-                .host_memory = limits->host_memory, .disk_limit = limits->disk_limit));
+                .host_memory = limits->host_memory, .disk_limit = limits->disk_limit,
+                .neighbours = {neighbour_ids, neighbours.count},
+                .distances = {neighbours.distances, neighbours.count}));
 }
 
 /* A `pause` must go in the same batch as `join`, so that no task is assigned in between. */

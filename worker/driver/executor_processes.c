@@ -47,8 +47,7 @@ struct executor_process {
 
 /* ---- Limiting and killing ---- */
 
-/* Containment needs /proc to find a command's process group. With 0 or 1, kill() would hit others.
- */
+/* This reaches a command's group even without /proc. With 0 or 1, kill() would hit others. */
 static void kill_command(const struct executor_process *process)
 {
     int process_group = channel_claims(&process->channel)->process_group;

@@ -32,9 +32,9 @@ struct gpu_monitor {
     /* The owner reads these. */
     char pause_reason[128];     /* why the worker should take no tasks, or "" */
     struct msg_gpu_usage usage; /* zeroed while NVML cannot see the GPU */
+    struct nvml *nvml;          /* NULL if it takes no samples */
 
-    struct nvml *nvml; /* NULL if it takes no samples */
-    int presence_fd;   /* holds the lock by which other workers on this GPU know of this one */
+    int presence_fd; /* holds the lock by which other workers on this GPU know of this one */
     uv_timer_t timer;
 
     /* One sample, which is taken on a thread of libuv's pool. */

@@ -41,7 +41,10 @@
     X("stdout", "stdout", "FILE", "write all of its output there")                          \
     X("stderr", "stderr", "FILE", "the same for its errors")
 
-#define PRIORITY_OPTION {"priority", "N", "among jobs, the highest goes first; the default is 0"}
+#define PRIORITY_OPTION                                                         \
+    {                                                                           \
+        "priority", "N", "among jobs, the highest goes first; the default is 0" \
+    }
 
 /* All may be repeated here, since job_from_command() combines or refuses a repeated key. */
 #define AS_OPTION(flag, key, placeholder, help) {flag, placeholder, help, .is_repeatable = true},
@@ -141,9 +144,10 @@ const struct subcommand submit_command = {
     .operands = "JOB.yaml | -- COMMAND...",
     .max_operands = 1,
     .summary = "start a job, and print its id",
-    .description = "Starts a job, prints only its id, and returns. The job runs on. Its commands\n"
-                   "get this folder and environment. The options from --name to --stderr are for a\n"
-                   "COMMAND; a job file has keys for them. JOB.yaml may be '-', standard input.\n",
+    .description =
+        "Starts a job, prints only its id, and returns. The job runs on. Its commands\n"
+        "get this folder and environment. The options from --name to --stderr are for a\n"
+        "COMMAND; a job file has keys for them. JOB.yaml may be '-', standard input.\n",
     .examples = "  id=$(treadle submit sweep.yaml) && treadle wait \"$id\"\n"
                 "  treadle submit --retries 2 --timeout 1h -- python train.py\n"
                 "  treadle submit --for-each '{seed: 1..20}' -- sh -c './train \"$seed\"'\n",

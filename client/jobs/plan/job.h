@@ -23,7 +23,7 @@ struct job_stage {
 
 struct job {
     char *name;
-    int32_t priority; /* among jobs */
+    int32_t priority;       /* among jobs */
     struct bytes context;   /* a `context` message: the folder and environment for its commands */
     VEC(struct span) codes; /* the contents of plugins and source files, and kernels' packages */
     VEC(struct job_function) functions;

@@ -66,7 +66,8 @@ static bool read_root(const struct reader *reader, const char *default_name, str
 
     if (!tasks)
         return reader_fail(reader, root, "a job file needs 'tasks:', with a list of them under it");
-    if (!read_job_name(reader, name, default_name, job) || !reader_priority(reader, priority, &job->priority))
+    if (!read_job_name(reader, name, default_name, job) ||
+        !reader_priority(reader, priority, &job->priority))
         return false;
     return task_list_read(list, reader, tasks, defaults);
 }

@@ -119,7 +119,7 @@ bool membership_on_join(struct scheduler *scheduler, struct worker *worker,
     worker_stats_on_joined(scheduler, worker);
     replication_add_worker(scheduler, worker);
     worker_wake(scheduler, worker);
-    queue_reconsider_gangs(scheduler);
+    waiters_wake_for_gpus(scheduler, worker);
     demands_on_worker_joined(scheduler, worker);
     replication_top_up_all(scheduler);
     return true;
@@ -130,7 +130,7 @@ void membership_on_reconnected(struct scheduler *scheduler, struct peer *peer)
     list_remove(&peer->away_entry);
     if (peer->role == PROGRAM_WORKER) {
         worker_wake(scheduler, worker_of_peer(peer));
-        queue_reconsider_gangs(scheduler);
+        waiters_wake_for_gpus(scheduler, worker_of_peer(peer));
     }
 }
 
@@ -153,7 +153,7 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
 {
     worker_unlist(scheduler, worker);
     dispatch_forget_worker(scheduler, worker);
-    waiters_remove(worker);
+    waiters_forget(worker);
     reservation_end_all_on(scheduler, worker);
     estimates_forget_worker(scheduler, worker);
     worker_stats_on_left(scheduler, worker);

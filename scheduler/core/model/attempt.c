@@ -2,8 +2,8 @@
 #include "scheduler/core/model/attempt.h"
 
 #include "scheduler/core/model/peer.h"
-#include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/model/waiters.h"
 #include "scheduler/core/model/worker.h"
 
 #include <assert.h>
@@ -51,22 +51,30 @@ struct attempt *attempt_find(const struct scheduler *scheduler, const struct wor
     return attempt;
 }
 
+/* Nothing is sent behind a CPU task to read its outputs, so later attempts may overtake it. */
+static bool deferral_reserves_worker(const struct attempt *attempt)
+{
+    return !attempt->is_cpu_task || attempt->runs_alone;
+}
+
 void attempt_defer_send(struct scheduler *scheduler, struct attempt *attempt)
 {
-    assert(!attempt->deferred && !attempt->worker->reserved_for);
+    assert(!attempt->deferred);
     attempt->deferred = NEW(struct deferred_send);
     attempt->deferred->attempt = attempt;
     list_push_back(&scheduler->attempts->deferred, &attempt->deferred->entry);
+    if (!deferral_reserves_worker(attempt))
+        return;
+    assert(!attempt->worker->reserved_for);
     attempt->worker->reserved_for = attempt;
 }
 
 void attempt_end_deferral(struct scheduler *scheduler, struct attempt *attempt)
 {
-    assert(attempt->worker->reserved_for == attempt);
     list_remove(&attempt->deferred->entry);
     free(attempt->deferred);
     attempt->deferred = NULL;
-    if (!attempt->gang && !attempt->runs_alone)
+    if (deferral_reserves_worker(attempt) && !attempt->gang && !attempt->runs_alone)
         attempt_release_worker(scheduler, attempt);
 }
 
@@ -75,7 +83,7 @@ void attempt_release_worker(struct scheduler *scheduler, const struct attempt *a
     assert(attempt->worker->reserved_for == attempt);
     attempt->worker->reserved_for = NULL;
     worker_wake(scheduler, attempt->worker);
-    queue_reconsider_gangs(scheduler);
+    waiters_wake_for_gpus(scheduler, attempt->worker);
 }
 
 void attempt_settle(struct attempt *attempt)

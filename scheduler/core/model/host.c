@@ -62,6 +62,7 @@ static struct host *find_or_create(struct host_table *hosts, const struct msg_jo
     list_init(&host->members);
     list_init(&host->holders);
     list_init(&host->waiters.members);
+    list_init(&host->waiters.for_gpus);
     list_init(&host->waiters.notified_entry);
     list_init(&host->reservations);
     must(tsearch(host, &hosts->by_name, compare_names) != NULL);
@@ -71,6 +72,7 @@ static struct host *find_or_create(struct host_table *hosts, const struct msg_jo
 void host_member_init(struct host_member *member)
 {
     list_init(&member->waiter_entry);
+    list_init(&member->gang_waiter_entry);
     list_init(&member->reservations);
 }
 

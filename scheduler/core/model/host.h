@@ -25,9 +25,10 @@ struct host_member {
     uint64_t near_cpus;        /* how many of its cores are near its GPU */
     uint64_t disk_limit;
 
-    struct host_amounts held; /* by its attempts */
-    struct list waiter_entry; /* in host->waiters.members */
-    struct list reservations; /* on this worker, oldest first. Kept by reservation.h. */
+    struct host_amounts held;      /* by its attempts */
+    struct list waiter_entry;      /* in host->waiters.members */
+    struct list gang_waiter_entry; /* in host->waiters.for_gpus */
+    struct list reservations;      /* on this worker, oldest first. Kept by reservation.h. */
 };
 
 /* Kept by waiters.h */
@@ -37,6 +38,8 @@ struct host_waiters {
     struct host_amounts least_wanted; /* no waiter wants less of either */
     struct list notified_entry;       /* in workers->notified_hosts */
     size_t left_in_round;             /* how many have not been woken since the last notice */
+
+    struct list for_gpus; /* the workers that have passed over a task with several GPUs */
 };
 
 struct host {
@@ -52,7 +55,7 @@ struct host {
     struct list holders; /* the attempts that hold cores or RAM. Kept by tasks/attempts.h. */
 
     struct host_waiters waiters;
-    struct list reservations; /* of cores or RAM, oldest first. Kept by reservation.h. */
+    struct list reservations; /* of cores, RAM or GPUs, oldest first. Kept by reservation.h. */
 };
 
 /* A zeroed one is empty. */

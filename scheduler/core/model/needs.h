@@ -56,6 +56,12 @@ static inline struct host_amounts needs_held_on(const struct needs *needs,
     return held;
 }
 
+/* Whether the task would take anything there that the host's other workers could use. */
+static inline bool needs_draw_on_host(const struct needs *needs, const struct worker *worker)
+{
+    return needs->gpus || !host_amounts_are_zero(needs_held_on(needs, worker));
+}
+
 /*
  * What keeps a worker from running a task, from the worst obstacle to the least. The order decides
  * which workers a need applies to, and whether a task waits for it.
@@ -110,8 +116,8 @@ static inline bool needs_are_bound(const struct needs *needs)
 
 /*
  * Whether the worker accepts new tasks with these needs. A worker that is paused or suspended still
- * accepts tasks that are bound to it, since they could run nowhere else. A worker pauses
- * only for the sake of its GPU, so it also still accepts CPU tasks.
+ * accepts tasks that are bound to it, since they could run nowhere else. A worker pauses only for
+ * the sake of its GPU, so it also still accepts CPU tasks.
  */
 static inline bool needs_are_accepted(const struct needs *needs, const struct worker *worker)
 {

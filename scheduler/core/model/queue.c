@@ -18,7 +18,6 @@ struct queues *queues_create(void)
 {
     struct queues *queues = NEW(struct queues);
     list_init(&queues->shared);
-    list_init(&queues->gang_waiters);
     return queues;
 }
 
@@ -234,18 +233,4 @@ struct task *queue_spare(const struct queue *queue)
 {
     struct task *first = queue_first(queue);
     return first->priority != 0 ? first : list_last(&queue->ordinary, struct task, entry);
-}
-
-/* ---- Gangs ---- */
-
-void queue_await_gang(struct scheduler *scheduler, struct worker *worker)
-{
-    list_move_back(&scheduler->queues->gang_waiters, &worker->gang_waiter_entry);
-}
-
-void queue_reconsider_gangs(struct scheduler *scheduler)
-{
-    struct list *waiters = &scheduler->queues->gang_waiters;
-    while (!list_is_empty(waiters))
-        worker_wake(scheduler, list_pop(waiters, struct worker, gang_waiter_entry));
 }

@@ -46,8 +46,6 @@ struct queues {
     size_t ranked_count;    /* tasks in workers' queues with a priority, their own or their job's */
     size_t loose_cpu_count; /* tasks in workers' queues that ask for the CPU, and could be stolen */
     uint64_t last_rank;     /* orders tasks of equal priority */
-
-    struct list gang_waiters; /* the workers that have passed over a task with several GPUs */
 };
 
 struct queues *queues_create(void);
@@ -82,12 +80,3 @@ bool queue_goes_before(const struct task *a, const struct task *b, enum processo
 
 /* Returns the task that a thief should take. The queue must not be empty. */
 struct task *queue_spare(const struct queue *queue);
-
-/* Has the next queue_reconsider_gangs() wake the worker. */
-void queue_await_gang(struct scheduler *scheduler, struct worker *worker);
-
-/*
- * Wakes the workers that have passed over tasks with several GPUs. Call it when some worker may
- * have become free to be a gang's member, since it need not be the one that can lead the gang.
- */
-void queue_reconsider_gangs(struct scheduler *scheduler);

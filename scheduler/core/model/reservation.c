@@ -28,9 +28,13 @@ struct reservation *reservation_of(const struct scheduler *scheduler, const stru
 
 void reservation_wake_workers(struct scheduler *scheduler, const struct reservation *reservation)
 {
+    struct host *host = reservation->worker->host;
     worker_wake(scheduler, reservation->worker);
     if (!list_is_empty(&reservation->host_entry))
-        waiters_notify(scheduler, reservation->worker->host);
+        waiters_notify(scheduler, host);
+    if (reservation->task->task_class->needs.gpus)
+        list_each(worker, &host->members, struct worker, member.entry)
+            worker_wake(scheduler, worker);
 }
 
 static void enter_lists(struct scheduler *scheduler, struct reservation *reservation,
@@ -40,7 +44,7 @@ static void enter_lists(struct scheduler *scheduler, struct reservation *reserva
     reservation->scarcity = scarcity;
     reservation->sequence = ++scheduler->reservations->last_sequence;
     list_push_back(&worker->member.reservations, &reservation->worker_entry);
-    if (!host_amounts_are_zero(needs_held_on(&reservation->task->task_class->needs, worker)))
+    if (needs_draw_on_host(&reservation->task->task_class->needs, worker))
         list_push_back(&worker->host->reservations, &reservation->host_entry);
 }
 

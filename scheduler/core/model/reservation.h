@@ -19,8 +19,9 @@ struct worker;
 /* Something that tasks use up while they run, and so may have to wait for. */
 struct scarcity {
     enum scarcity_kind {
-        SCARCE_CORES, /* these two are the host's */
+        SCARCE_CORES, /* these three are the host's */
         SCARCE_RAM,
+        SCARCE_GPUS,
         SCARCE_SHARE, /* these two are the worker's */
         SCARCE_RESOURCE,
     } kind;
@@ -36,15 +37,14 @@ struct reservation {
     struct scarcity scarcity; /* what the task lacked there */
     uint64_t sequence;        /* of its coming there; it gives way to those that came before it */
     struct list worker_entry; /* in worker->member.reservations */
-    struct list host_entry;   /* in host->reservations, if the task would hold cores or RAM */
+    struct list host_entry;   /* in host->reservations, if the task would hold any of the host's */
 
     /* Kept by policy/reservations.h */
     struct heap_node review_node; /* in reservations->reviews */
     uint64_t may_move_at;
-    bool has_displaced;   /* it has taken another reservation's place */
-    uint32_t delay_count; /* how often attempts that started later have put off the task's start */
-    uint64_t
-        last_attempt; /* the id of the newest attempt when it came there, or was last put off */
+    bool has_displaced;    /* it has taken another reservation's place */
+    uint32_t delay_count;  /* how often attempts that started later have put off the task's start */
+    uint64_t last_attempt; /* the newest attempt's id, when it came there or was last put off */
 };
 
 struct reservation_table {

@@ -1,6 +1,7 @@
-/* A waiter that is woken in vain lists itself again, at the back, so one round reaches each once.
- */
+/* A waiter that is woken in vain lists itself again at the back, so a round reaches each once. */
 #include "scheduler/core/model/waiters.h"
+
+/* ---- For cores and RAM ---- */
 
 void waiters_add(struct worker *worker, struct host_amounts wanted)
 {
@@ -15,7 +16,7 @@ void waiters_add(struct worker *worker, struct host_amounts wanted)
     }
 }
 
-void waiters_remove(struct worker *worker)
+static void unlist(struct worker *worker)
 {
     if (list_is_empty(&worker->member.waiter_entry))
         return;
@@ -38,7 +39,7 @@ void waiters_wake_first(struct scheduler *scheduler, struct host *host)
     struct worker *worker = list_first(&host->waiters.members, struct worker, member.waiter_entry);
     if (!worker)
         return;
-    waiters_remove(worker);
+    unlist(worker);
     worker_wake(scheduler, worker);
 }
 
@@ -55,4 +56,26 @@ bool waiters_wake_next(struct scheduler *scheduler)
         list_remove(&waiters->notified_entry);
     }
     return false;
+}
+
+/* ---- For GPUs ---- */
+
+void waiters_add_for_gpus(struct worker *worker)
+{
+    list_move_back(&worker->host->waiters.for_gpus, &worker->member.gang_waiter_entry);
+}
+
+void waiters_wake_for_gpus(struct scheduler *scheduler, const struct worker *freed)
+{
+    if (!worker_has_joined(freed))
+        return;
+    struct list *waiters = &freed->host->waiters.for_gpus;
+    while (!list_is_empty(waiters))
+        worker_wake(scheduler, list_pop(waiters, struct worker, member.gang_waiter_entry));
+}
+
+void waiters_forget(struct worker *worker)
+{
+    unlist(worker);
+    list_remove(&worker->member.gang_waiter_entry);
 }

@@ -10,9 +10,6 @@
 /* Lists the worker as waiting for `wanted`, until it is woken for that. */
 void waiters_add(struct worker *worker, struct host_amounts wanted);
 
-/* Does nothing if the worker is not listed. */
-void waiters_remove(struct worker *worker);
-
 /* Notes that the host may now have what its waiters want. waiters_wake_next() wakes them. */
 void waiters_notify(struct scheduler *scheduler, struct host *host);
 
@@ -24,3 +21,12 @@ void waiters_wake_first(struct scheduler *scheduler, struct host *host);
  * once every worker that was awake has taken what it can.
  */
 bool waiters_wake_next(struct scheduler *scheduler);
+
+/* Lists a worker that has passed over a task with several GPUs, until it is woken for that. */
+void waiters_add_for_gpus(struct worker *worker);
+
+/* Wakes all those of one host, since the GPU of `freed` may now be had. */
+void waiters_wake_for_gpus(struct scheduler *scheduler, const struct worker *freed);
+
+/* Takes a worker that is leaving off both lists. */
+void waiters_forget(struct worker *worker);

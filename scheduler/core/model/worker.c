@@ -28,7 +28,6 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
     list_init(&worker->entry);
     list_init(&worker->queues);
     list_init(&worker->loose_queues);
-    list_init(&worker->gang_waiter_entry);
     list_init(&worker->lanes);
     list_init(&worker->replicas);
     list_init(&worker->attempts);
@@ -85,6 +84,7 @@ void worker_mark_joined(struct scheduler *scheduler, struct worker *worker,
     worker->host_limit = join->host_limit;
     worker->warning = must_copy_text(join->warning);
     worker->default_share = read_default_share(join->default_share);
+    neighbours_read(&worker->neighbours, join);
 
     note_limits(workers, worker);
     workers->count++;
@@ -101,7 +101,6 @@ void worker_unlist(struct scheduler *scheduler, struct worker *worker)
     list_remove(&worker->entry);
     list_remove(&worker->woken_entry);
     list_remove(&worker->victim_entry);
-    list_remove(&worker->gang_waiter_entry);
     list_remove(&worker->rotation_entry);
 }
 
@@ -118,6 +117,7 @@ void worker_destroy(struct scheduler *scheduler, struct worker *worker)
     map_free(&worker->code_uses);
     map_free(&worker->copies);
     resources_free(&worker->resources);
+    neighbours_free(&worker->neighbours);
     vec_free(&worker->drops);
     vec_free(&worker->forecasts);
     free(worker->device);

@@ -9,6 +9,7 @@
 #include "common/base/heap.h"
 #include "common/config/settings.h"
 #include "scheduler/core/model/host.h"
+#include "scheduler/core/model/neighbours.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/processor.h"
 #include "scheduler/core/model/reply.h"
@@ -68,6 +69,7 @@ struct worker {
     uint64_t default_share;
     char *warning;
     struct resources resources;
+    struct neighbours neighbours;
 
     /* From its latest reports */
     struct msg_usage usage;
@@ -83,8 +85,7 @@ struct worker {
     struct list queues;
     size_t backlog; /* the tasks in those queues */
     struct map queues_by_key;
-    struct list loose_queues;      /* those from which tasks may be stolen */
-    struct list gang_waiter_entry; /* in queues->gang_waiters */
+    struct list loose_queues; /* those from which tasks may be stolen */
 
     /* Kept by lane_table.h: its `struct lane_member`s */
     struct list lanes;
@@ -117,11 +118,10 @@ struct worker {
     uint64_t freeing_bytes;  /* its memory that attempts on any worker will free by ending */
     uint64_t freeing_client; /* the id of the last client whose attempt added to that */
 
-    /* When the worker last reported the end of an attempt on its device, or that ceased to be idle
-     */
+    /* When its device last ended an attempt, or ceased to be idle */
     uint64_t last_progress;
 
-    /* An attempt that has the worker to itself, as a gang's member or until it is sent; or NULL */
+    /* An attempt that has the device to itself, as a gang's member or until it is sent; or NULL */
     struct attempt *reserved_for;
 
     /* Kept by tasks/gang.h */

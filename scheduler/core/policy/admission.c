@@ -7,13 +7,15 @@
  */
 #include "scheduler/core/policy/admission.h"
 
+#include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
 #include "scheduler/core/policy/backfill.h"
 #include "scheduler/core/policy/streaks.h"
-#include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/gang_choice.h"
+#include "scheduler/core/tasks/losses.h"
 #include "scheduler/core/tasks/placement.h"
 
 /* How many of a worker's queues are searched for tasks that will read its results. */
@@ -120,17 +122,28 @@ bool admission_is_suited(const struct task *task, const struct worker *worker)
     return is_welcome(task, worker) && placement_can_run(task, worker);
 }
 
+/* CPU tasks run beside an attempt that has the GPU to itself, unless either must be alone. */
+static bool is_kept_for_another(const struct scheduler *scheduler, const struct task *task,
+                                const struct worker *worker)
+{
+    if (!worker->reserved_for)
+        return false;
+    return !needs_make_cpu_task(&task->task_class->needs, worker) ||
+           worker->reserved_for->runs_alone || losses_require_isolation(scheduler, task);
+}
+
 bool admission_allows(const struct scheduler *scheduler, const struct task *task,
                       const struct worker *worker)
 {
     const struct needs *needs = &task->task_class->needs;
-    if (worker->reserved_for || !is_welcome(task, worker) || !needs_are_met_now(needs, worker))
+    if (is_kept_for_another(scheduler, task, worker) || !is_welcome(task, worker) ||
+        !needs_are_met_now(needs, worker))
         return false;
     if (!placement_fits(task, worker) || !memory_allows(task, worker))
         return false;
-    if (!backfill_allows(scheduler, task, worker))
+    if (needs->gpus && !gang_can_form(needs, worker))
         return false;
-    return needs->gpus == 0 || gang_size_now(scheduler, needs, worker) == needs->gpus;
+    return backfill_allows(scheduler, task, worker);
 }
 
 /* ---- Time ---- */
@@ -162,7 +175,7 @@ bool admission_has_room(const struct scheduler *scheduler, const struct task *ta
     size_t attempt_count = worker_device_attempt_count(worker);
     if (attempt_count == 0 || worker_is_stuck(worker) || needs_make_cpu_task(needs, worker))
         return true;
-    if (needs->gpus || admission_has_enough_growth(task, worker))
+    if (admission_has_enough_growth(task, worker))
         return false;
 
     if (admission_could_start(task, worker))

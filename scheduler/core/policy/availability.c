@@ -3,6 +3,7 @@
 
 #include "common/text/units.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/model/waiters.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/policy/evacuation.h"
 #include "scheduler/core/policy/steal.h"
@@ -52,7 +53,7 @@ static void update_worker(struct scheduler *scheduler, struct worker *worker)
     worker_wake(scheduler, worker);
     state->must_recall = is_unavailable;
     if (!is_unavailable) {
-        queue_reconsider_gangs(scheduler);
+        waiters_wake_for_gpus(scheduler, worker);
         return;
     }
 

@@ -11,6 +11,8 @@
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/estimates.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/policy/gang_backfill.h"
+#include "scheduler/core/tasks/gang_choice.h"
 
 /* Each time that fillers have delayed a task, the next are taken to last four times as long. */
 enum {
@@ -24,8 +26,8 @@ enum {
 struct holding {
     const struct worker *worker;
     struct host_amounts amounts;
-    uint64_t share;                    /* of the worker's device */
-    const struct resources *resources; /* may be NULL */
+    uint64_t share;            /* of the worker's device */
+    const struct needs *needs; /* may be NULL for an attempt */
 };
 
 /* One thing that the reserved task wants. */
@@ -38,6 +40,7 @@ struct supply {
 
 struct supplies {
     const struct worker *worker;
+    const struct needs *needs; /* of the reserved task */
     size_t count;
     struct supply items[5 + RESOURCE_LIMIT];
 };
@@ -49,7 +52,7 @@ static struct holding holding_of_task(const struct task *task, const struct work
         .worker = worker,
         .amounts = needs_held_on(needs, worker),
         .share = needs_make_cpu_task(needs, worker) ? 0 : needs_share_on(needs, worker),
-        .resources = &needs->resources,
+        .needs = needs,
     };
 }
 
@@ -59,13 +62,13 @@ static struct holding holding_of_attempt(const struct attempt *attempt)
         .worker = attempt->worker,
         .amounts = attempt->held,
         .share = attempt->can_start && !attempt->is_cpu_task ? attempt->share : 0,
-        .resources = attempt->task_class ? &attempt->task_class->needs.resources : NULL,
+        .needs = attempt->task_class ? &attempt->task_class->needs : NULL,
     };
 }
 
-static uint64_t amount_of_resource(const struct resources *resources, const char *name)
+static uint64_t amount_of_resource(const struct needs *needs, const char *name)
 {
-    const struct resource *resource = resources ? resources_find(resources, name) : NULL;
+    const struct resource *resource = needs ? resources_find(&needs->resources, name) : NULL;
     return resource ? resource->amount : 0;
 }
 
@@ -82,10 +85,12 @@ static uint64_t amount_drawn(const struct supplies *supplies, const struct suppl
         return holding->amounts.memory;
     case SCARCE_SHARE:
         return holding->share;
+    case SCARCE_GPUS: /* see gang_backfill.h */
+        return 0;
     case SCARCE_RESOURCE:
         break;
     }
-    return amount_of_resource(holding->resources, supply->scarcity.resource->name);
+    return amount_of_resource(holding->needs, supply->scarcity.resource->name);
 }
 
 static void add_supply(struct supplies *supplies, const struct holding *reserved,
@@ -123,13 +128,15 @@ static void list_supplies(struct supplies *supplies, const struct task *task,
     const struct holding reserved = holding_of_task(task, worker);
     const struct host *host = worker->host;
     supplies->worker = worker;
+    supplies->needs = &task->task_class->needs;
     supplies->count = 0;
     add_host_supplies(supplies, &reserved, true, host->capacity, host->held);
     add_host_supplies(supplies, &reserved, false, worker->member.offer, worker->member.held);
-    add_supply(supplies, &reserved,
-               (struct supply){.scarcity = {.kind = SCARCE_SHARE},
-                               .size = WHOLE_SHARE,
-                               .held = has_few_attempts(worker) ? worker->busy_share : 0});
+    if (!task->task_class->needs.gpus)
+        add_supply(supplies, &reserved,
+                   (struct supply){.scarcity = {.kind = SCARCE_SHARE},
+                                   .size = WHOLE_SHARE,
+                                   .held = has_few_attempts(worker) ? worker->busy_share : 0});
     vec_each(offer, &worker->resources.list)
         add_supply(supplies, &reserved,
                    (struct supply){.scarcity = {SCARCE_RESOURCE, offer},
@@ -159,7 +166,8 @@ static bool is_spare(const struct supplies *supplies, const struct holding *fill
         if (drawn > 0 && saturating_add(drawn, supply->wanted) > unheld(supply))
             return false;
     }
-    return true;
+    return !supplies->needs->gpus ||
+           gang_backfill_is_spare(supplies->needs, supplies->worker, filler->needs, filler->worker);
 }
 
 /* ---- The expected start ---- */
@@ -219,11 +227,13 @@ static struct backfill_start advance_to_start(const struct scheduler *scheduler,
                                               struct supplies *supplies)
 {
     struct backfill_start start = {0};
+    if (supplies->needs->gpus)
+        start = gang_backfill_start(scheduler, supplies->needs, supplies->worker);
     if (are_enough(supplies))
         return start;
     struct endings endings = list_endings(scheduler, supplies->worker);
     vec_each(ending, &endings.list) {
-        if (!are_enough(supplies))
+        if (!are_enough(supplies) && ending->wait >= start.wait)
             start = (struct backfill_start){ending->wait, ending->attempt};
         if (ending->wait <= start.wait)
             give_back(supplies, ending->attempt);
@@ -255,12 +265,13 @@ static uint64_t assumed_duration(const struct task *filler, const struct reserva
 bool backfill_is_in_force(const struct reservation *reservation)
 {
     const struct worker *worker = reservation->worker;
-    return !worker_is_away(worker) && !worker_is_stuck(worker) &&
-           needs_are_accepted(&reservation->task->task_class->needs, worker);
+    const struct needs *needs = &reservation->task->task_class->needs;
+    if (needs->gpus && gang_size(needs, worker, GANG_SOON) < needs->gpus)
+        return false;
+    return !worker_is_away(worker) && !worker_is_stuck(worker) && needs_are_accepted(needs, worker);
 }
 
-/* Of two tasks with reservations, the earlier never gives way, so they cannot wait for each other.
- */
+/* Of two tasks with reservations the earlier never gives way, so they cannot block each other. */
 static bool must_respect(const struct scheduler *scheduler, const struct task *filler,
                          const struct reservation *reservation)
 {
@@ -299,10 +310,12 @@ const struct reservation *backfill_find_delayed(const struct scheduler *schedule
     list_each(reservation, &worker->member.reservations, struct reservation, worker_entry)
         if (would_delay(scheduler, task, worker, reservation))
             return reservation;
-    if (host_amounts_are_zero(needs_held_on(&task->task_class->needs, worker)))
-        return NULL;
-    list_each(reservation, &worker->host->reservations, struct reservation, host_entry)
-        if (reservation->worker != worker && would_delay(scheduler, task, worker, reservation))
+    bool draws_on_host = needs_draw_on_host(&task->task_class->needs, worker);
+    list_each(reservation, &worker->host->reservations, struct reservation, host_entry) {
+        bool may_compete = draws_on_host || reservation->task->task_class->needs.gpus;
+        if (may_compete && reservation->worker != worker &&
+            would_delay(scheduler, task, worker, reservation))
             return reservation;
+    }
     return NULL;
 }

@@ -1,6 +1,7 @@
 /*
- * Balances CPU tasks over the GPU workers of a host. They draw on the same cores, so any one could
- * run them all, but then only its GPU would have their results at hand.
+ * Chooses among the workers of one host, for the tasks that draw on the whole host. Any GPU worker
+ * could run all the CPU tasks, but then only its GPU would have their results at hand. And any idle
+ * one could lead a gang, but others may be better connected.
  */
 #pragma once
 
@@ -10,7 +11,7 @@ struct worker;
 
 /*
  * Returns the worker to assign a queued task to, given that `worker` has chosen it. That is another
- * only for a CPU task from a shared queue.
+ * only for a gang, or for a CPU task from a shared queue.
  */
 struct worker *balance_choose_worker(const struct scheduler *scheduler, const struct task *task,
                                      struct worker *worker);

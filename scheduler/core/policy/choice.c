@@ -63,8 +63,6 @@ static void pass_over(struct scheduler *scheduler, struct task *task, struct wor
 {
     worker->dispatch.has_refused = true;
     reservations_on_refusal(scheduler, task, worker);
-    if (task->task_class->needs.gpus)
-        queue_await_gang(scheduler, worker);
 }
 
 static struct task *first_allowed(struct scheduler *scheduler, struct worker *worker,
@@ -107,7 +105,7 @@ static struct task *best_allowed(struct scheduler *scheduler, struct worker *wor
                                  enum processor processor)
 {
     struct task *first = first_allowed(scheduler, worker, processor);
-    if (list_is_empty(&worker->member.reservations))
+    if (scheduler->reservations->by_task.count == 0)
         return first;
     struct task *due = reservations_find_due(scheduler, worker, processor);
     return due && !(first && queue_outranks(first, due)) ? due : first;

@@ -207,10 +207,11 @@ static void charge_running_tasks(struct scheduler *scheduler)
         return;
     dispatch->charge_at = scheduler->now + CHARGE_INTERVAL;
     list_each(worker, &scheduler->workers->joined, struct worker, entry) {
-        struct running_attempts running = running_on(worker);
-        for (size_t i = 0; i < running.count; i++)
-            fair_share_top_up(scheduler, attempt_by_id(scheduler, running.items[i].attempt->id),
-                              scheduler->now - running.items[i].since);
+        running_list running = running_on(worker);
+        vec_each(each, &running)
+            fair_share_top_up(scheduler, attempt_by_id(scheduler, each->attempt->id),
+                              scheduler->now - each->since);
+        vec_free(&running);
     }
 }
 

@@ -16,6 +16,7 @@
 #include "scheduler/core/model/waiters.h"
 #include "scheduler/core/policy/admission.h"
 #include "scheduler/core/policy/backfill.h"
+#include "scheduler/core/tasks/gang_choice.h"
 
 /* A reservation is reviewed whenever it has become a quarter older, but no more often than this. */
 #define SHORTEST_INTERVAL (20 * MILLISECOND)
@@ -24,6 +25,23 @@
 enum {
     HOST_RESERVATION_LIMIT = 8
 };
+
+/* Whether the worker would start the task, if no other task were in the way. */
+static bool could_serve(const struct worker *worker, const struct task *task)
+{
+    const struct needs *needs = &task->task_class->needs;
+    return admission_is_suited(task, worker) &&
+           (!needs->gpus || gang_size(needs, worker, GANG_SOON) >= needs->gpus);
+}
+
+static void await_host(struct worker *worker, const struct needs *needs)
+{
+    struct host_amounts wanted = needs_held_on(needs, worker);
+    if (!host_amounts_are_zero(wanted))
+        waiters_add(worker, wanted);
+    if (needs->gpus)
+        waiters_add_for_gpus(worker);
+}
 
 /* ---- Reviewing ---- */
 
@@ -71,8 +89,11 @@ void reservations_run(struct scheduler *scheduler)
 
 /* ---- Reserving ---- */
 
-static bool is_for(const struct reservation *reservation, struct scarcity scarcity)
+static bool is_for(const struct reservation *reservation, const struct worker *worker,
+                   struct scarcity scarcity)
 {
+    if (scarcity.kind == SCARCE_GPUS && strcmp(reservation->worker->device, worker->device) != 0)
+        return false;
     return reservation->scarcity.kind == scarcity.kind &&
            reservation->scarcity.resource == scarcity.resource;
 }
@@ -80,14 +101,14 @@ static bool is_for(const struct reservation *reservation, struct scarcity scarci
 /* Returns the reservation that waits for the same thing, or NULL. */
 static struct reservation *find_rival(const struct worker *worker, struct scarcity scarcity)
 {
-    if (scarcity.kind == SCARCE_CORES || scarcity.kind == SCARCE_RAM) {
+    if (scarcity.kind <= SCARCE_GPUS) {
         list_each(reservation, &worker->host->reservations, struct reservation, host_entry)
-            if (is_for(reservation, scarcity))
+            if (is_for(reservation, worker, scarcity))
                 return reservation;
         return NULL;
     }
     list_each(reservation, &worker->member.reservations, struct reservation, worker_entry)
-        if (is_for(reservation, scarcity))
+        if (is_for(reservation, worker, scarcity))
             return reservation;
     return NULL;
 }
@@ -133,7 +154,7 @@ static void reserve(struct scheduler *scheduler, struct task *task, struct worke
     bool has_rival = rival && rival != own;
     if (has_rival && !displaces(scheduler, task, rival))
         return;
-    bool is_on_host = !host_amounts_are_zero(needs_held_on(&task->task_class->needs, worker));
+    bool is_on_host = needs_draw_on_host(&task->task_class->needs, worker);
     if (!rival && is_on_host && has_too_many(worker->host))
         return;
     if (own && !is_worth_moving(scheduler, own, worker))
@@ -155,8 +176,7 @@ static void reserve(struct scheduler *scheduler, struct task *task, struct worke
 /* Whether the task could start there but for what other tasks hold. */
 static bool may_reserve(const struct task *task, const struct worker *worker)
 {
-    return task->missing_count == 0 && !worker_is_stuck(worker) &&
-           admission_is_suited(task, worker);
+    return task->missing_count == 0 && !worker_is_stuck(worker) && could_serve(worker, task);
 }
 
 /* Returns false if the worker has all that the task needs, or never will. */
@@ -172,6 +192,8 @@ static bool find_scarcity(const struct needs *needs, const struct worker *worker
         *scarcity = (struct scarcity){.kind = SCARCE_RAM};
     else if (obstacle == OBSTACLE_CORES_IN_USE)
         *scarcity = (struct scarcity){.kind = SCARCE_CORES};
+    else if (obstacle == OBSTACLE_NONE && needs->gpus && !gang_can_form(needs, worker))
+        *scarcity = (struct scarcity){.kind = SCARCE_GPUS};
     else
         return false;
     return true;
@@ -180,10 +202,7 @@ static bool find_scarcity(const struct needs *needs, const struct worker *worker
 void reservations_on_refusal(struct scheduler *scheduler, struct task *task, struct worker *worker)
 {
     const struct needs *needs = &task->task_class->needs;
-    struct host_amounts wanted = needs_held_on(needs, worker);
-    if (!host_amounts_are_zero(wanted))
-        waiters_add(worker, wanted);
-
+    await_host(worker, needs);
     struct scarcity scarcity;
     if (find_scarcity(needs, worker, &scarcity) && may_reserve(task, worker))
         reserve(scheduler, task, worker, scarcity);
@@ -192,8 +211,7 @@ void reservations_on_refusal(struct scheduler *scheduler, struct task *task, str
 bool reservations_on_lack_of_room(struct scheduler *scheduler, struct task *task,
                                   struct worker *worker)
 {
-    const struct needs *needs = &task->task_class->needs;
-    if (worker->busy_share >= WHOLE_SHARE || needs->gpus || admission_could_start(task, worker) ||
+    if (worker->busy_share >= WHOLE_SHARE || admission_could_start(task, worker) ||
         !may_reserve(task, worker))
         return false;
     reserve(scheduler, task, worker, (struct scarcity){.kind = SCARCE_SHARE});
@@ -202,6 +220,17 @@ bool reservations_on_lack_of_room(struct scheduler *scheduler, struct task *task
 }
 
 /* ---- Starting ---- */
+
+/* A gang starts on whichever GPUs come free first, and so perhaps without the one it reserved. */
+static struct task *find_due_gang(const struct scheduler *scheduler, const struct worker *worker)
+{
+    list_each(reservation, &worker->host->reservations, struct reservation, host_entry) {
+        struct task *task = reservation->task;
+        if (task->task_class->needs.gpus && admission_allows(scheduler, task, worker))
+            return task;
+    }
+    return NULL;
+}
 
 /*
  * The task may no longer be among those that the worker finds by itself. If the worker has ceased
@@ -218,10 +247,10 @@ struct task *reservations_find_due(struct scheduler *scheduler, struct worker *w
         if (admission_allows(scheduler, task, worker))
             return task;
         worker->dispatch.has_refused = true;
-        if (!admission_is_suited(task, worker))
+        if (could_serve(worker, task))
+            await_host(worker, needs);
+        else
             reservation_end(scheduler, reservation);
-        else if (!list_is_empty(&reservation->host_entry))
-            waiters_add(worker, needs_held_on(needs, worker));
     }
-    return NULL;
+    return processor == PROCESSOR_GPU ? find_due_gang(scheduler, worker) : NULL;
 }

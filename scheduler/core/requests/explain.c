@@ -26,6 +26,7 @@
 #include "scheduler/core/policy/backfill.h"
 #include "scheduler/core/tasks/demands.h"
 #include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/gang_choice.h"
 
 #include <assert.h>
 
@@ -59,7 +60,7 @@ static struct survey survey_workers(const struct scheduler *scheduler, const str
             survey.obstacle = obstacle;
             survey.resource = resource;
         }
-        if (worker->reserved_for || admission_allows(scheduler, task, worker))
+        if ((worker->reserved_for && !needs->gpus) || admission_allows(scheduler, task, worker))
             survey.is_allowed = true;
         if (obstacle != OBSTACLE_NONE || !needs_are_accepted(needs, worker))
             continue;
@@ -67,7 +68,7 @@ static struct survey survey_workers(const struct scheduler *scheduler, const str
         if (!survey.delayed)
             survey.delayed = backfill_find_delayed(scheduler, task, worker);
         if (needs->gpus)
-            survey.gang_size = max_u64(survey.gang_size, gang_size_now(scheduler, needs, worker));
+            survey.gang_size = max_u64(survey.gang_size, gang_size(needs, worker, GANG_SOON));
     }
     return survey;
 }
@@ -80,7 +81,8 @@ static void explain_reservation(FILE *out, const struct scheduler *scheduler,
         return;
     fprintf(out, "; it has a reservation on worker %s", reservation->worker->peer.name);
     struct backfill_start start = backfill_expected_start(scheduler, task, reservation->worker);
-    if (start.wait >= SECOND && estimate_is_known(start.last_in_way, scheduler->now))
+    if (start.wait >= SECOND && start.last_in_way &&
+        estimate_is_known(start.last_in_way, scheduler->now))
         fprintf(out, ", and is expected to start in %s",
                 format_duration(start.wait / SECOND * SECOND).text);
 }
@@ -116,6 +118,8 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
         fprintf(out, "would delay task \"%s\", which has a reservation on worker %s",
                 survey.delayed->task->function->definition.message.name,
                 survey.delayed->worker->peer.name);
+    } else if (needs->gpus) {
+        fprintf(out, "waits for %lu GPUs of one host to come free", needs->gpus);
     } else if (!survey.is_allowed && needs_make_cpu_task(needs, nearest)) {
         fprintf(out,
                 "waits for memory: worker %s has %s of results in host memory, and a limit of %s",
@@ -138,8 +142,8 @@ static void explain_gang(FILE *out, const struct scheduler *scheduler,
 {
     const struct worker *member = gang_awaited_member(scheduler, attempt);
     if (!member)
-        fprintf(out, "waits for the %lu GPUs that it holds on %s to finish other tasks",
-                attempt->task_class->needs.gpus, attempt->worker->host->name);
+        fprintf(out, "is about to run on %lu GPUs of %s", attempt->task_class->needs.gpus,
+                attempt->worker->host->name);
     else if (worker_is_away(member))
         fprintf(out, "waits for the GPU of worker %s, which has disconnected", member->peer.name);
     else

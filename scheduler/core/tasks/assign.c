@@ -1,9 +1,8 @@
 /*
- * Most attempts are sent at once. Three sorts are deferred, and their workers get nothing else
- * meanwhile:
+ * Most attempts are sent at once. Three sorts are deferred, and their workers' devices get nothing
+ * else meanwhile:
  *
- * - A task with several GPUs waits until all the members of its gang are idle, and then until
- *   they have emptied their GPUs.
+ * - A task with several GPUs waits until all the members of its gang have emptied their GPUs.
  * - A task that runs at most once waits until the journal knows which worker it is going to. After
  *   a restart the scheduler can then tell whether the task may have run.
  * - A task that may have brought workers down waits until it is alone on its worker.
@@ -125,8 +124,6 @@ static void send_if_allowed(struct scheduler *scheduler, struct attempt *attempt
     if (attempt->runs_alone && attempt->worker->attempt_count > 1)
         return;
     if (attempt->gang) {
-        if (!gang_is_idle(scheduler, attempt))
-            return;
         gang_vacate(scheduler, attempt);
         if (gang_awaited_member(scheduler, attempt))
             return;
@@ -140,7 +137,7 @@ static void defer_attempt(struct scheduler *scheduler, struct attempt *attempt)
     struct task *task = attempt->task;
     attempt_defer_send(scheduler, attempt);
     if (task->task_class->needs.gpus)
-        gang_form(scheduler, attempt);
+        gang_form(attempt);
     if (task->runs_once) {
         task->sent_to = attempt->worker->peer.id;
         journal_log_progress(scheduler, task);

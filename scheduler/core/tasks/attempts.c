@@ -182,6 +182,8 @@ static void remove_load(struct scheduler *scheduler, struct attempt *attempt)
         remove_cpu_load(worker, attempt);
     else
         remove_device_load(worker, attempt);
+    if (!attempt->is_cpu_task && worker_device_attempt_count(worker) == 0)
+        waiters_wake_for_gpus(scheduler, worker);
 
     if (!host_amounts_are_zero(attempt->held)) {
         host_give_back(worker->host, &worker->member, attempt->held);

@@ -12,7 +12,7 @@
 #include "scheduler/core/model/task_class.h"
 #include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
-#include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/gang_choice.h"
 
 #include <assert.h>
 #include <treadle/treadle.h>
@@ -43,8 +43,8 @@ void demands_destroy(struct demands *demands)
 
 void demands_explain_gang(FILE *out, const struct needs *needs, size_t size)
 {
-    fprintf(out, "waits for %lu GPUs on one host; the most that are to be had is %zu", needs->gpus,
-            size);
+    fprintf(out, "waits for %lu GPUs of one model on one host; the most that are to be had is %zu",
+            needs->gpus, size);
 }
 
 /* What is reported is the obstacle on the worker that comes nearest to meeting the needs. */
@@ -52,10 +52,10 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
 {
     const struct resource *resource = NULL;
     enum obstacle least = OBSTACLE_NAME;
-    size_t gang_size = 0;
+    size_t gpus = 0;
     struct host_amounts most = {0}; /* of the workers that have no worse obstacle */
     list_each(worker, &scheduler->workers->joined, struct worker, entry) {
-        if (gang_is_possible(scheduler, needs, worker))
+        if (gang_is_possible(needs, worker))
             return false;
         enum obstacle obstacle = needs_obstacle(needs, worker, &resource);
         if (obstacle > least)
@@ -65,7 +65,7 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
         if (obstacle == OBSTACLE_RAM_LACKING)
             most.memory = max_u64(most.memory, worker->member.offer.memory);
         if (needs_can_be_met(needs, worker))
-            gang_size = max_u64(gang_size, gang_size_ever(scheduler, needs, worker));
+            gpus = max_u64(gpus, gang_size(needs, worker, GANG_EVER));
     }
 
     switch (least) {
@@ -96,7 +96,7 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
     case OBSTACLE_RAM_IN_USE:
     case OBSTACLE_CORES_IN_USE:
     case OBSTACLE_NONE:
-        demands_explain_gang(out, needs, gang_size);
+        demands_explain_gang(out, needs, gpus);
         break;
     }
     return true;
@@ -134,7 +134,7 @@ static bool is_plainly_met(const struct scheduler *scheduler, const struct needs
         worker = worker_by_name(scheduler, needs->workers.items[0]);
     else
         worker = list_first(&scheduler->workers->joined, struct worker, entry);
-    return worker && gang_is_possible(scheduler, needs, worker);
+    return worker && gang_is_possible(needs, worker);
 }
 
 void demands_add(struct scheduler *scheduler, struct task_class *task_class)
@@ -163,7 +163,7 @@ void demands_on_worker_joined(struct scheduler *scheduler, const struct worker *
     list_each(task_class, &scheduler->demands->classes, struct task_class, demand.entry) {
         if (!task_class->demand.lack)
             continue;
-        if (gang_is_possible(scheduler, &task_class->needs, worker))
+        if (gang_is_possible(&task_class->needs, worker))
             set_lack(scheduler, task_class, "");
         plan_review(scheduler, task_class);
     }

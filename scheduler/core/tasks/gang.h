@@ -1,14 +1,13 @@
 /*
  * A gang is the workers of one host that a task with several GPUs takes. The task runs on the
  * gang's *leader*, and the other members *vacate* their GPUs for it: they empty them, and keep them
- * empty until the gang is disbanded.
+ * empty until the gang is disbanded. CPU tasks go on running beside it.
  */
 #pragma once
 
 #include "proto/codec/message.h"
 
 struct attempt;
-struct needs;
 struct scheduler;
 struct worker;
 
@@ -17,20 +16,8 @@ struct gang {
     bool is_vacating;      /* the members but the leader have been sent `vacate` */
 };
 
-/* How many workers, `leader` included, a gang could take now. It counts up to `needs->gpus`. */
-size_t gang_size_now(const struct scheduler *scheduler, const struct needs *needs,
-                     const struct worker *leader);
-
-/* How many it could take if no worker were reserved, paused or disconnected. */
-size_t gang_size_ever(const struct scheduler *scheduler, const struct needs *needs,
-                      const struct worker *leader);
-
-/* Whether a worker could ever run tasks with these needs, with others of its host if need be. */
-bool gang_is_possible(const struct scheduler *scheduler, const struct needs *needs,
-                      const struct worker *leader);
-
-/* Chooses the members of an attempt's gang, and reserves them. */
-void gang_form(struct scheduler *scheduler, struct attempt *attempt);
+/* Chooses the members of an attempt's gang, and reserves them. Enough must be idle. */
+void gang_form(struct attempt *attempt);
 
 /*
  * Gives a gang to an attempt that was running before a restart, on the GPUs with these ids. The
@@ -40,9 +27,6 @@ void gang_adopt(struct scheduler *scheduler, struct attempt *attempt, struct tex
 
 /* Whether every member is still there, and still accepts the attempt. */
 bool gang_is_whole(const struct scheduler *scheduler, const struct attempt *attempt);
-
-/* Whether the members of a whole gang have no attempts but this one. */
-bool gang_is_idle(const struct scheduler *scheduler, const struct attempt *attempt);
 
 /* Tells all members of a whole gang but the leader to vacate, unless they have been told. */
 void gang_vacate(struct scheduler *scheduler, const struct attempt *attempt);
