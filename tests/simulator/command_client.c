@@ -34,6 +34,15 @@ static struct command *command_of(const struct command_client *client, uint64_t 
 
 /* ---- Submitting ---- */
 
+static size_t largest_gang_on(const struct scenario *scenario, const struct host_plan *host)
+{
+    size_t largest = 0;
+    for (size_t i = 0; i < scenario->worker_count; i++)
+        if (scenario_host_of(scenario, i) == host)
+            largest = max_u64(largest, scenario_gpus_like(scenario, i));
+    return largest;
+}
+
 /* Some host of the scenario can run the command. */
 static struct plan draw_plan(struct world *world)
 {
@@ -48,8 +57,7 @@ static struct plan draw_plan(struct world *world)
     if (world_draw_chance(world, 200))
         plan.share = WHOLE_SHARE / 4;
     else if (!plan.is_cpu_task)
-        plan.gpus =
-            world_draw(world, scenario_workers_on(scenario, host, /* only_gpus */ true) + 1);
+        plan.gpus = world_draw(world, largest_gang_on(scenario, host) + 1);
     return plan;
 }
 

@@ -60,16 +60,6 @@ const struct host_plan *scenario_host_of(const struct scenario *scenario, size_t
     return scenario->host_count > 0 ? &scenario->hosts[index % scenario->host_count] : NULL;
 }
 
-size_t scenario_workers_on(const struct scenario *scenario, const struct host_plan *host,
-                           bool only_gpus)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < scenario->worker_count; i++)
-        if (scenario_host_of(scenario, i) == host && (!only_gpus || scenario_has_gpu(scenario, i)))
-            count++;
-    return count;
-}
-
 size_t scenario_gpus_like(const struct scenario *scenario, size_t index)
 {
     if (!scenario_has_gpu(scenario, index))

@@ -180,12 +180,7 @@ const char *scenario_model_of(const struct scenario *scenario, size_t index);
 uint32_t scenario_licences_of(const struct scenario *scenario, size_t index);
 const struct host_plan *scenario_host_of(const struct scenario *scenario, size_t index);
 
-/* Counts the workers of a host, which may be NULL as above, or only those that have GPUs. */
-size_t scenario_workers_on(const struct scenario *scenario, const struct host_plan *host,
-                           bool only_gpus);
-
-/* Counts the GPUs that are of the same host and model as that worker's. It is 0 if that has none.
- */
+/* Counts the GPUs of the same host and model as that worker's, or 0 if it has no GPU. */
 size_t scenario_gpus_like(const struct scenario *scenario, size_t index);
 
 /* Whether that worker, and its host, would meet all the plan's needs if they were idle. */

@@ -297,7 +297,7 @@ static bool has_hosts(uint64_t seed)
 
 bool scenario_random_has_loads(uint64_t seed)
 {
-    return seed >= 1000000 && seed % 8 == 7;
+    return seed % 8 == 7;
 }
 
 /* A new draw goes last. Anywhere else it changes the seeds that simulator_test.c keeps. */

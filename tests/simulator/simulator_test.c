@@ -32,9 +32,13 @@ START_TEST(random_scenarios_end_well)
         total.repeats += summary.repeats;
         total.restarts += summary.restarts;
         total.snapshots += summary.snapshots;
+        total.cpu_tasks += summary.cpu_tasks;
+        total.full_hosts += summary.full_hosts;
+        total.judged_waits += summary.judged_waits;
+        total.killed_workers += summary.killed_workers;
     }
 
-    /* Passing means something only if the scenarios were short of memory, and had faults. */
+    /* Passing means something only if the scenarios were short of things, and had faults. */
     ck_assert_uint_gt(total.starvations, 100);
     ck_assert_uint_gt(total.inputs_moved, 10);
     ck_assert_uint_gt(total.spilled_bytes, 100 * GIB);
@@ -46,6 +50,10 @@ START_TEST(random_scenarios_end_well)
     ck_assert_uint_gt(total.repeats, 100);
     ck_assert_uint_gt(total.restarts, 100);
     ck_assert_uint_gt(total.snapshots, 100);
+    ck_assert_uint_gt(total.cpu_tasks, 1000);
+    ck_assert_uint_gt(total.full_hosts, 1000);
+    ck_assert_uint_gt(total.judged_waits, 10000);
+    ck_assert_uint_gt(total.killed_workers, 0);
 }
 END_TEST
 
@@ -206,6 +214,8 @@ END_TEST
 START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
 {
     for (uint64_t seed = 1; seed <= 300; seed++) {
+        if (scenario_random_has_loads(seed))
+            continue;
         struct scenario scenario = scenario_random(seed);
         scenario.has_small_workers = true;
 

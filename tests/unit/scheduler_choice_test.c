@@ -298,12 +298,13 @@ START_TEST(workers_that_took_nothing_all_see_a_new_task_in_time)
         end_turn();
     }
 
-    uint64_t half = SUBMIT();
+    for (uint64_t worker = first; worker <= last; worker++)
+        SUBMIT(.runs_once = true);
     end_turn();
-    assert_mail(&mail[W0], assign, 0);
     ck_assert_uint_le(scheduler_deadline(scheduler), now + 50 * MILLISECOND);
     now += 50 * MILLISECOND;
-    expect_assignment(W0, half);
+    for (uint64_t worker = first; worker <= last; worker++)
+        ck_assert_uint_eq(count_assigned(worker), 1);
 }
 END_TEST
 

@@ -150,8 +150,9 @@ START_TEST(a_gang_takes_the_gpus_that_come_free_first)
     for (uint64_t worker = W0; worker <= W3; worker++)
         running[worker - W0] = expect_assignment(worker, SUBMIT(.needs = only_on(worker)));
     uint64_t gang = submit_for_two_gpus();
+    uint64_t untried = define_function((struct msg_function){.name = "untried"});
     for (int i = 0; i < 4; i++)
-        SUBMIT();
+        SUBMIT(.function = untried);
     finish_attempt(W3, running[3], 0, SECOND);
     ck_assert_uint_eq(count_assigned(W3), 0);
     finish_attempt(W2, running[2], 0, SECOND);

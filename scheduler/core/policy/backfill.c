@@ -174,6 +174,7 @@ static bool is_spare(const struct supplies *supplies, const struct holding *fill
 
 struct ending {
     uint64_t wait;
+    bool is_guess; /* so it is counted on only if the others are not enough */
     const struct attempt *attempt;
 };
 
@@ -184,6 +185,8 @@ struct endings {
 static int compare_endings(const void *left, const void *right)
 {
     const struct ending *a = left, *b = right;
+    if (a->is_guess != b->is_guess)
+        return a->is_guess ? 1 : -1;
     if (a->wait != b->wait)
         return a->wait > b->wait ? 1 : -1;
     return a->attempt->id > b->attempt->id ? 1 : -1;
@@ -191,7 +194,10 @@ static int compare_endings(const void *left, const void *right)
 
 static void add_ending(struct endings *endings, const struct attempt *attempt, uint64_t now)
 {
-    must(vec_push(&endings->list, (struct ending){estimate_time_left(attempt, now), attempt}));
+    struct ending ending = {.wait = estimate_time_left(attempt, now),
+                            .is_guess = !estimate_is_known(attempt, now),
+                            .attempt = attempt};
+    must(vec_push(&endings->list, ending));
 }
 
 /* Lists the attempts that may be in the way of a task on that worker, the soonest to end first. */
@@ -233,9 +239,10 @@ static struct backfill_start advance_to_start(const struct scheduler *scheduler,
         return start;
     struct endings endings = list_endings(scheduler, supplies->worker);
     vec_each(ending, &endings.list) {
-        if (!are_enough(supplies) && ending->wait >= start.wait)
+        bool is_needed = !are_enough(supplies);
+        if (is_needed && ending->wait >= start.wait)
             start = (struct backfill_start){ending->wait, ending->attempt};
-        if (ending->wait <= start.wait)
+        if (is_needed || (!ending->is_guess && ending->wait <= start.wait))
             give_back(supplies, ending->attempt);
     }
     vec_free(&endings.list);
