@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import time
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from make_images import make_images
@@ -17,19 +16,15 @@ from inference.workload import BATCH_SIZE, CORES, Workload
 MODEL_BATCHES = 100  # the most that a round of the model's loop runs; its rate is scaled
 
 
-def label_in_a_loop(work: Workload) -> list[int]:
-    """The loop of examples/inference/plain.py. To save time, threads decode ahead of it."""
-    with ThreadPoolExecutor(CORES) as threads:
-        batches = threads.map(decode, in_batches(work.paths))
-        return [label for pixels in batches for label in classify(pixels, work.net_file)]
-
-
 def prepare(work: Workload) -> None:
+    """The labels are from the loop of examples/inference/plain.py, on batches decoded ahead."""
     make_images(work.image_folder, work.count)  # it forks, so it comes before PyTorch's threads
     size = sum(map(os.path.getsize, work.paths)) / work.count
     print(
         f"images: {work.count} of {size / 1000:.0f} kB, after {time.monotonic() - work.start:.1f} s"
     )
+    with multiprocessing.Pool(CORES) as pool:
+        batches = pool.map(decode, in_batches(work.paths), chunksize=1)
 
     import torch
     from make_net import make_net
@@ -44,7 +39,7 @@ def prepare(work: Workload) -> None:
         work.net_file, lambda: torch.load(work.net_file, weights_only=False)
     )
     net.register_forward_hook(lambda _, __, scores: leads.append(-scores.topk(2).values.diff()))
-    labels = label_in_a_loop(work)
+    labels = [label for pixels in batches for label in classify(pixels, work.net_file)]
     work.record("labels", labels)
     print(
         f"labels: {len(set(labels))} kinds; each leads the next by {torch.cat(leads).min():.3f} or more"
