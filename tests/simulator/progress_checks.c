@@ -15,6 +15,11 @@
 /* Longer than a pause or a partition, and than a restarted scheduler waits for its peers. */
 #define RECOVERY_TIME (20 * SECOND)
 
+/* How many tasks, each waiting for the next one's reservation, may lie between two others. */
+enum {
+    CHAIN_LIMIT = 2
+};
+
 /* ---- What a task is doing ---- */
 
 static struct open_task *find_open(const struct world *world, const struct plan *plan)
@@ -110,19 +115,36 @@ static bool compete(const struct machine *machine, const struct plan *plan,
     return !running_is_beside_gpu(machine, plan) && !running_is_beside_gpu(rival_machine, rival);
 }
 
-/* Whether some of what the plan needs on that machine may be kept for `rival`, which lacks more. */
+static bool may_give_way(const struct machine *machine, const struct plan *plan, unsigned depth);
+
+/*
+ * Whether some of what the plan needs on that machine may be kept for `rival`, which lacks more, or
+ * must give way to a third task.
+ */
 static bool may_be_reserved(const struct machine *machine, const struct plan *plan,
-                            const struct plan *rival)
+                            const struct plan *rival, unsigned depth)
 {
     const struct world *world = machine->peer.world;
     vec_each(item, &world->machines) {
         const struct machine *other = *item;
         if (other->host != machine->host || !scenario_can_run(world->scenario, other->index, rival))
             continue;
-        bool is_held_up = !has_its_input(world, rival) || !could_start(other, rival);
-        if (is_held_up && compete(machine, plan, other, rival))
+        if (!compete(machine, plan, other, rival))
+            continue;
+        if (!has_its_input(world, rival) || !could_start(other, rival) ||
+            (depth > 0 && may_give_way(other, rival, depth - 1)))
             return true;
     }
+    return false;
+}
+
+static bool may_give_way(const struct machine *machine, const struct plan *plan, unsigned depth)
+{
+    const struct world *world = machine->peer.world;
+    vec_each(rival, &world->open_tasks)
+        if (rival->plan != plan && !is_running(world, rival->plan) &&
+            may_be_reserved(machine, plan, rival->plan, depth))
+            return true;
     return false;
 }
 
@@ -133,11 +155,7 @@ static bool has_reason_to_wait(const struct machine *machine, const struct plan 
         return true;
     if (plan->fails) /* it may be withheld from this worker while another tries it */
         return true;
-    vec_each(rival, &world->open_tasks)
-        if (rival->plan != plan && !is_running(world, rival->plan) &&
-            may_be_reserved(machine, plan, rival->plan))
-            return true;
-    return false;
+    return may_give_way(machine, plan, CHAIN_LIMIT);
 }
 
 static void check_idleness(const struct world *world, struct open_task *task)

@@ -78,7 +78,7 @@ bool scenario_can_run(const struct scenario *scenario, size_t index, const struc
     const struct host_plan *host = scenario_host_of(scenario, index);
     if (host && (plan->cpus > host->cpus || plan->host_memory > host->memory))
         return false;
-    if (plan->worker && plan->worker != index + 1)
+    if (plan->worker && (plan->worker != index + 1 || plan->gpus > 1))
         return false;
     if (plan->gpus > 0 && plan->gpus > scenario_gpus_like(scenario, index))
         return false;

@@ -21,8 +21,7 @@ enum {
 enum retention {
     RETENTION_NONE,  /* it is freed */
     RETENTION_CACHE, /* later tasks use it, until the executor is trimmed; as with PyTorch */
-    RETENTION_STATE, /* later tasks use it, until the executor exits; as with JAX, or a task's state
-                      */
+    RETENTION_STATE, /* later tasks use it, until the executor exits; as with JAX, or a state */
     RETENTION_LEAK,  /* nothing uses it, and it is held until the executor exits */
     RETENTION_COUNT
 };

@@ -121,9 +121,11 @@ static void end_command(struct shell_executor *executor)
 {
     bool fails = !is_quiet(current_command(executor)) && world_draw_chance(executor->world, 200);
     if (fails || executor->must_stop)
-        REPORT(executor, finished, .outcome = OUTCOME_FAILED, .status = TREADLE_FAILED);
+        REPORT(executor, finished, .outcome = OUTCOME_FAILED, .status = TREADLE_FAILED,
+               .duration = executor->world->now - executor->started_at);
     else
-        REPORT(executor, finished, .outcome = OUTCOME_DONE);
+        REPORT(executor, finished, .outcome = OUTCOME_DONE,
+               .duration = executor->world->now - executor->started_at);
     feed_close(&executor->feed);
     executor->is_running = false;
     give_everything_back(executor);

@@ -146,6 +146,29 @@ START_TEST(a_task_counts_against_its_client_while_it_runs)
 }
 END_TEST
 
+START_TEST(a_task_that_crashes_is_charged_for_its_time)
+{
+    add_cpu_worker(W0);
+    add_other_client();
+    for (int i = 0; i < 20; i++) {
+        SUBMIT(.retries = 1);
+        submit_for_other((struct span){0});
+    }
+    size_t own_count = 0;
+    for (int i = 0; i < 20; i++) {
+        struct msg_assign assign = take_next(W0);
+        if (owner_of_id(assign.task) == OTHER) {
+            run_for(W0, assign, SECOND);
+            continue;
+        }
+        now += SECOND;
+        FROM(W0, ended, .attempt = assign.attempt, .status = TREADLE_FAILED);
+        own_count++;
+    }
+    ck_assert_uint_le(own_count, 11);
+}
+END_TEST
+
 START_TEST(time_on_cores_does_not_count_against_a_turn_on_the_gpu)
 {
     ADD_GPU(W0, .cpus = 1);
@@ -317,6 +340,7 @@ Suite *test_suite(void)
                     jobs_and_steps_of_an_hour_take_turns,
                     a_new_job_waits_only_briefly_for_one_that_is_owed_much,
                     a_task_counts_against_its_client_while_it_runs,
+                    a_task_that_crashes_is_charged_for_its_time,
                     time_on_cores_does_not_count_against_a_turn_on_the_gpu,
                     a_cpu_task_is_charged_for_its_cores, jobs_go_by_priority_and_then_take_turns,
                     a_program_ranks_as_a_job_of_priority_0,

@@ -157,6 +157,17 @@ START_TEST(a_task_that_waits_for_a_resource_does_not_keep_another_from_reserving
 }
 END_TEST
 
+START_TEST(gpu_tasks_that_hold_cores_do_not_starve_a_cpu_task)
+{
+    struct msg_needs one_core = {.cpus = 1, .share = WHOLE_SHARE / 8};
+    for (int i = 0; i < 100; i++)
+        SUBMIT(.function = long_function, .needs = encode_needs(one_core));
+    uint64_t cpu_task = submit_parts(long_function, CORES, 2);
+    for (int ended = 0; finish_next(W0, 0, MINUTE) != cpu_task; ended++)
+        ck_assert_int_le(ended, 2 * HOST_CORES);
+}
+END_TEST
+
 START_TEST(a_reservation_moves_from_a_host_whose_task_never_ends)
 {
     run_parts(unknown_function, CORES, 1);
@@ -278,6 +289,7 @@ Suite *test_suite(void)
                     a_reservation_ends_when_its_worker_leaves,
                     a_higher_priority_goes_ahead_of_a_reservation_and_takes_it_over,
                     a_task_that_waits_for_a_resource_does_not_keep_another_from_reserving_cores,
+                    gpu_tasks_that_hold_cores_do_not_starve_a_cpu_task,
                     a_reservation_moves_from_a_host_whose_task_never_ends));
     add_tests(suite, "backfill", start_with_one_gpu, stop_scheduler,
               TESTS(a_task_that_will_end_before_the_reserved_start_fills_the_gap,

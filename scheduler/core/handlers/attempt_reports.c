@@ -111,7 +111,7 @@ static void accept_result(struct scheduler *scheduler, struct attempt *attempt,
     struct worker *worker = attempt->worker;
     uint64_t duration = min_u64(ended->duration, LONGEST_ESTIMATE);
     count_try(attempt, ended);
-    struct task *task = attempts_remove(scheduler, attempt, duration);
+    struct task *task = attempts_remove(scheduler, attempt);
     availability_on_success(scheduler, worker, task);
     estimates_learn_from_task(task, duration);
     replicas_add_outputs(task, worker);
@@ -131,7 +131,7 @@ static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
     }
     struct error cause;
     error_set(&cause, message_failure_status(ended->status), "%s", ended->message);
-    attempts_remove(scheduler, attempt, min_u64(ended->duration, LONGEST_ESTIMATE));
+    attempts_remove(scheduler, attempt);
     fail_task_in_detail(scheduler, task, worker, &cause, ended->detail);
 }
 
@@ -190,12 +190,22 @@ static void notify_of_inputs(struct scheduler *scheduler, const struct attempt *
         consumers_notify_edge(scheduler, &task->inputs[i], QUEUE_FRONT);
 }
 
+/* A task that was stopped, or whose executor has died, has not been timed. */
+static uint64_t time_taken(const struct scheduler *scheduler, const struct attempt *attempt,
+                           const struct msg_ended *ended)
+{
+    if (ended->duration > 0 || ended->status == TREADLE_OK || !attempt->can_start)
+        return min_u64(ended->duration, LONGEST_ESTIMATE);
+    return scheduler->now - attempt_likely_start(attempt);
+}
+
 bool attempt_reports_on_ended(struct scheduler *scheduler, struct worker *worker,
                               const struct msg_ended *ended, struct error *err)
 {
     struct attempt *attempt = attempt_find(scheduler, worker, ended->attempt, err);
     if (!attempt)
         return false;
+    attempt->time_taken = time_taken(scheduler, attempt, ended);
     worker_stats_on_ended(scheduler, attempt, ended);
     if (!attempt->is_cpu_task)
         worker->last_progress = scheduler->now;

@@ -111,3 +111,11 @@ void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
     attempt->task->attempt = NULL;
     attempt->task = NULL;
 }
+
+/* An attempt that needs the whole device cannot have started before the last one ended. */
+uint64_t attempt_likely_start(const struct attempt *attempt)
+{
+    if (attempt->has_started || attempt->is_cpu_task || attempt->share < WHOLE_SHARE)
+        return attempt->since;
+    return max_u64(attempt->since, attempt->worker->last_progress);
+}

@@ -39,7 +39,8 @@ struct attempt {
     uint64_t share, expected_time, expected_growth;
     struct host_amounts held;
 
-    uint64_t charge; /* what its client has paid for it so far. Kept by fair_share.h. */
+    uint64_t charge;     /* what its client has paid for it so far. Kept by fair_share.h. */
+    uint64_t time_taken; /* what it is to pay for in the end; 0 unless its worker has ended it */
 
     /* The memory that its end will free, since it is the last reader of some inputs */
     uint64_t frees_on; /* the id of the worker that has that memory, or 0 */
@@ -51,8 +52,7 @@ struct attempt {
     bool has_started;  /* before the end, this is reported only of a command */
     bool was_recalled; /* its worker has been asked to give it back */
     bool is_retracted; /* it is revoked, and its task is placed again once it has stopped */
-    bool
-        runs_alone; /* its worker stays reserved for it, and has no other attempt once it is sent */
+    bool runs_alone;   /* its worker is kept for it, and has no other attempt once it is sent */
 };
 
 struct attempt_table {
@@ -110,3 +110,6 @@ static inline uint64_t share_of_time(uint64_t time, uint64_t share)
 {
     return share == WHOLE_SHARE ? time : (uint64_t)((double)time * (double)share / WHOLE_SHARE);
 }
+
+/* When the attempt has most likely started, if it has. Workers report that only for commands. */
+uint64_t attempt_likely_start(const struct attempt *attempt);

@@ -53,8 +53,7 @@ struct lane_sort {
 
 struct lane {
     struct lane_sort sort;
-    struct worker
-        *worker; /* its only member, if it is that worker's own; or NULL if it is shared */
+    struct worker *worker; /* its only member, if it is that worker's own; NULL if it is shared */
     struct tree groups;
     struct map groups_by_client;
 

@@ -43,8 +43,8 @@ struct reservation {
     struct heap_node review_node; /* in reservations->reviews */
     uint64_t may_move_at;
     bool has_displaced;    /* it has taken another reservation's place */
-    uint32_t delay_count;  /* how often attempts that started later have put off the task's start */
-    uint64_t last_attempt; /* the newest attempt's id, when it came there or was last put off */
+    uint64_t last_attempt; /* the id of the newest attempt when it came there */
+    uint64_t caution; /* the least that a filler is taken to last, since one has delayed the task */
 };
 
 struct reservation_table {

@@ -24,14 +24,6 @@ static bool may_be_running(const struct attempt *attempt)
     return attempt->can_start && attempt_is_sent(attempt);
 }
 
-/* An attempt that needs the whole worker cannot have started before the last one ended. */
-static uint64_t likely_start(const struct attempt *attempt)
-{
-    if (attempt->has_started || attempt->share < WHOLE_SHARE)
-        return attempt->since;
-    return max_u64(attempt->since, attempt->worker->last_progress);
-}
-
 static void add_device_attempts(running_list *running, const struct worker *worker)
 {
     uint64_t free_share = worker_is_stuck(worker) ? 0 : WHOLE_SHARE;
@@ -44,7 +36,7 @@ static void add_device_attempts(running_list *running, const struct worker *work
         if (!may_be_running(attempt) || attempt->share > free_share)
             continue;
         free_share -= attempt->share;
-        must(vec_push(running, (struct running_attempt){attempt, likely_start(attempt)}));
+        must(vec_push(running, (struct running_attempt){attempt, attempt_likely_start(attempt)}));
     }
 }
 

@@ -14,12 +14,6 @@
 #include "scheduler/core/policy/gang_backfill.h"
 #include "scheduler/core/tasks/gang_choice.h"
 
-/* Each time that fillers have delayed a task, the next are taken to last four times as long. */
-enum {
-    CAUTION_BITS = 2,
-    DELAY_COUNT_LIMIT = 8 /* which keeps the longest estimate from overflowing */
-};
-
 /* ---- Supplies ---- */
 
 /* What a task or an attempt takes, and where. */
@@ -266,7 +260,7 @@ static uint64_t assumed_duration(const struct task *filler, const struct reserva
         duration = min_u64(filler->time_limit, LONGEST_ESTIMATE);
     if (duration == 0)
         duration = BACKFILL_UNKNOWN_DURATION;
-    return duration << (min_u64(reservation->delay_count, DELAY_COUNT_LIMIT) * CAUTION_BITS);
+    return max_u64(duration, reservation->caution);
 }
 
 bool backfill_is_in_force(const struct reservation *reservation)

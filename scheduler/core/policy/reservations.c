@@ -1,17 +1,18 @@
 /*
  * The best task that a worker passes over, for want of something that other tasks hold, reserves
- * that. Each such thing has one reservation at a time, which yields only to a higher priority.
+ * that. Each such thing has one reservation at a time for GPU tasks, and one for CPU tasks. That
+ * yields only to a higher priority.
  *
- * Estimates may be wrong, and two rules keep a task from starving even then. Both go by the time
- * that the reservation has lasted, so they come to outweigh any error.
+ * Estimates may be wrong, and two rules keep a task from starving even then.
  *
  * - If the attempt that it waits for has started since the reservation, then backfill has delayed
- *   it, and becomes more cautious.
+ *   it. Later fillers are then taken to last twice as long as that one.
  * - It moves to a worker that promises a much sooner start, but stays longer after each move.
  */
 #include "scheduler/core/policy/reservations.h"
 
 #include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/estimates.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/waiters.h"
 #include "scheduler/core/policy/admission.h"
@@ -67,8 +68,9 @@ static void review(struct scheduler *scheduler, struct reservation *reservation)
     const struct attempt *in_way =
         backfill_expected_start(scheduler, reservation->task, reservation->worker).last_in_way;
     if (in_way && in_way->id > reservation->last_attempt) {
-        reservation->delay_count++;
-        reservation->last_attempt = attempt_last_id(scheduler);
+        uint64_t age = scheduler->now - in_way->since;
+        uint64_t duration = age + estimate_time_left(in_way, scheduler->now);
+        reservation->caution = max_u64(reservation->caution, 2 * duration);
     }
     reservation_wake_workers(scheduler, reservation);
     plan_review(scheduler, reservation);
@@ -89,26 +91,40 @@ void reservations_run(struct scheduler *scheduler)
 
 /* ---- Reserving ---- */
 
-static bool is_for(const struct reservation *reservation, const struct worker *worker,
-                   struct scarcity scarcity)
+static enum processor processor_of(const struct task *task, const struct worker *worker)
 {
-    if (scarcity.kind == SCARCE_GPUS && strcmp(reservation->worker->device, worker->device) != 0)
-        return false;
-    return reservation->scarcity.kind == scarcity.kind &&
-           reservation->scarcity.resource == scarcity.resource;
+    return needs_processor_on(&task->task_class->needs, worker);
 }
 
-/* Returns the reservation that waits for the same thing, or NULL. */
-static struct reservation *find_rival(const struct worker *worker, struct scarcity scarcity)
+static bool is_hosts(struct scarcity scarcity)
 {
-    if (scarcity.kind <= SCARCE_GPUS) {
+    return scarcity.kind <= SCARCE_GPUS;
+}
+
+/* Tasks for different processors have no order between them, so neither may keep the other out. */
+static bool is_rival(const struct reservation *reservation, const struct task *task,
+                     const struct worker *worker, struct scarcity scarcity)
+{
+    if (reservation->scarcity.kind != scarcity.kind ||
+        reservation->scarcity.resource != scarcity.resource)
+        return false;
+    if (scarcity.kind == SCARCE_GPUS)
+        return strcmp(reservation->worker->device, worker->device) == 0;
+    return processor_of(reservation->task, reservation->worker) == processor_of(task, worker);
+}
+
+/* Returns the reservation that has the place which the task would want, or NULL. */
+static struct reservation *find_rival(const struct task *task, const struct worker *worker,
+                                      struct scarcity scarcity)
+{
+    if (is_hosts(scarcity)) {
         list_each(reservation, &worker->host->reservations, struct reservation, host_entry)
-            if (is_for(reservation, worker, scarcity))
+            if (is_rival(reservation, task, worker, scarcity))
                 return reservation;
         return NULL;
     }
     list_each(reservation, &worker->member.reservations, struct reservation, worker_entry)
-        if (is_for(reservation, worker, scarcity))
+        if (is_rival(reservation, task, worker, scarcity))
             return reservation;
     return NULL;
 }
@@ -132,8 +148,7 @@ static bool displaces(const struct scheduler *scheduler, const struct task *task
         return true;
     if (rival->made_at < scheduler->now || rival->has_displaced)
         return false;
-    return queue_goes_before(task, rival->task,
-                             needs_processor_on(&task->task_class->needs, rival->worker));
+    return queue_goes_before(task, rival->task, processor_of(task, rival->worker));
 }
 
 static bool is_worth_moving(const struct scheduler *scheduler,
@@ -150,12 +165,12 @@ static void reserve(struct scheduler *scheduler, struct task *task, struct worke
                     struct scarcity scarcity)
 {
     struct reservation *own = reservation_of(scheduler, task);
-    struct reservation *rival = find_rival(worker, scarcity);
+    struct reservation *rival = find_rival(task, worker, scarcity);
     bool has_rival = rival && rival != own;
     if (has_rival && !displaces(scheduler, task, rival))
         return;
     bool is_on_host = needs_draw_on_host(&task->task_class->needs, worker);
-    if (!rival && is_on_host && has_too_many(worker->host))
+    if (!rival && is_on_host && !is_hosts(scarcity) && has_too_many(worker->host))
         return;
     if (own && !is_worth_moving(scheduler, own, worker))
         return;

@@ -56,6 +56,13 @@ static struct attempt *create_record(struct scheduler *scheduler, uint64_t id,
     return attempt;
 }
 
+/* Whether it is on a `cpu` worker, and a GPU worker could run it beside its GPU instead. */
+static bool could_move_to_cores(const struct attempt *attempt)
+{
+    return !attempt->worker->is_gpu && attempt->task_class &&
+           attempt->task_class->needs.device == TREADLE_CPU_WORKER;
+}
+
 struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct task *task,
                                 struct worker *worker)
 {
@@ -75,6 +82,8 @@ struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct
 
     resources_take(&worker->resources, &needs->resources);
     fair_share_charge(scheduler, attempt);
+    if (could_move_to_cores(attempt))
+        scheduler->queues->loose_cpu_count++;
     if (attempt->is_cpu_task) {
         worker->cpu_promised_bytes += attempt->expected_growth;
     } else {
@@ -190,6 +199,8 @@ static void remove_load(struct scheduler *scheduler, struct attempt *attempt)
         list_remove(&attempt->holder_entry);
         waiters_notify(scheduler, worker->host);
     }
+    if (could_move_to_cores(attempt))
+        scheduler->queues->loose_cpu_count--;
     if (attempt->task_class)
         resources_give_back(&worker->resources, &attempt->task_class->needs.resources);
     worker_wake(scheduler, worker); /* it may have room for another task */
@@ -206,12 +217,11 @@ static void remove_freed_bytes(struct scheduler *scheduler, const struct attempt
         worker_wake(scheduler, holder);
 }
 
-struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attempt,
-                             uint64_t duration)
+struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attempt)
 {
     remove_load(scheduler, attempt);
     remove_freed_bytes(scheduler, attempt);
-    fair_share_correct(scheduler, attempt, duration);
+    fair_share_correct(scheduler, attempt, attempt->time_taken);
     if (attempt->deferred)
         attempt_end_deferral(scheduler, attempt);
     if (attempt->gang)
@@ -288,7 +298,7 @@ static struct task *retracted_task(const struct scheduler *scheduler, const stru
 struct task *attempts_withdraw(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct task *retracted = attempt->is_retracted ? retracted_task(scheduler, attempt) : NULL;
-    struct task *task = attempts_remove(scheduler, attempt, 0);
+    struct task *task = attempts_remove(scheduler, attempt);
     if (task)
         take_back(scheduler, task);
     else

@@ -35,11 +35,10 @@ void attempts_create_revoked(struct scheduler *scheduler, struct worker *worker,
 void attempts_enable(struct scheduler *scheduler, struct attempt *attempt);
 
 /*
- * Frees an attempt that has stopped after running for `duration`. Returns its task, whose state the
+ * Frees an attempt that has stopped. Returns its task, whose state the
  * caller sets, or NULL if the attempt was revoked.
  */
-struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attempt,
-                             uint64_t duration);
+struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attempt);
 
 /*
  * Frees an attempt that has no result. Returns its task, which is left waiting, or NULL if the task
