@@ -7,6 +7,7 @@
 #include "common/base/must.h"
 #include "proto/codec/definition.h"
 #include "tests/simulator/memory_checks.h"
+#include "tests/simulator/progress_checks.h"
 #include "tests/simulator/shell_executor.h"
 #include "tests/simulator/task_executor.h"
 #include "tests/simulator/trace.h"
@@ -273,6 +274,7 @@ static void on_turn_due(void *subject, struct span data)
 
 static void on_scheduler_messages(struct sim_peer *peer, struct span messages)
 {
+    progress_checks_on_sent_to_worker(peer->world, messages);
     machine_notify(peer->machine,
                    (struct worker_event){.kind = SCHEDULER_SENT, .messages = messages});
 }

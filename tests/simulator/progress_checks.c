@@ -5,6 +5,7 @@
 #include "tests/simulator/progress_checks.h"
 
 #include "tests/simulator/machine.h"
+#include "tests/simulator/planned_task.h"
 #include "tests/simulator/world.h"
 
 #define LOOK_INTERVAL (500 * MILLISECOND)
@@ -49,17 +50,21 @@ static bool has_its_input(const struct world *world, const struct plan *plan)
 /*
  * At worst the tasks run one at a time, and the clients take turns. A task then waits for one round
  * of turns for each open task of its own client. Turns are shared out by time, so a client whose
- * tasks are half as long may run two in a round.
+ * tasks are half as long may run two in a round. A task that fails at once costs its client
+ * nothing, so each of those may add a turn.
  */
 static uint64_t longest_fair_wait(const struct scenario *scenario, const struct graph *own)
 {
-    uint64_t client_count = 0, longest = 0;
+    uint64_t client_count = 0, free_turns = 0, longest = 0;
     vec_each(graph, &scenario->graphs) {
         client_count += graph->plans.count / graph_plans_per_client(graph);
-        vec_each(plan, &graph->plans)
+        vec_each(plan, &graph->plans) {
             longest = max_u64(longest, plan->duration);
+            free_turns += plan->fails ? graph->rounds : 0;
+        }
     }
-    return (graph_plans_per_client(own) + 1) * client_count * 2 * longest + REACTION_TIME;
+    uint64_t turns = (graph_plans_per_client(own) + 1) * client_count * 2 + free_turns;
+    return turns * longest + REACTION_TIME;
 }
 
 static void check_starvation(const struct world *world, const struct open_task *task)
@@ -161,7 +166,7 @@ static bool has_reason_to_wait(const struct machine *machine, const struct plan 
 static void check_idleness(const struct world *world, struct open_task *task)
 {
     vec_each(machine, &world->machines) {
-        if (has_reason_to_wait(*machine, task->plan))
+        if (task->was_assigned || has_reason_to_wait(*machine, task->plan))
             continue;
         task->startable_since = min_u64(task->startable_since, world->now);
         EXPECT(world, world->now - task->startable_since < REACTION_TIME,
@@ -203,6 +208,27 @@ void progress_checks_open(struct world *world, const struct graph *graph, const 
     if (!world->is_look_due)
         world_schedule(world, LOOK_INTERVAL, on_look_due, world, NO_BYTES);
     world->is_look_due = true;
+}
+
+static bool note_assignment(void *context, const struct message *message, struct error *err)
+{
+    (void)err;
+    const struct world *world = context;
+    struct planned_task_args args;
+    if (message->type != MSG_assign || message->assign.args.size != sizeof args)
+        return true;
+    memcpy(&args, message->assign.args.data, sizeof args);
+    vec_each(task, &world->open_tasks)
+        if (task->graph - world->scenario->graphs.items == args.graph_index &&
+            task->plan - task->graph->plans.items == args.plan_index)
+            task->was_assigned = true;
+    return true;
+}
+
+void progress_checks_on_sent_to_worker(struct world *world, struct span messages)
+{
+    if (world->open_tasks.count > 0)
+        world_each_message(world, messages, note_assignment, world);
 }
 
 void progress_checks_close(struct world *world, const struct plan *plan)

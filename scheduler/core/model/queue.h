@@ -44,7 +44,7 @@ struct queue {
 struct queues {
     struct list shared;
     size_t ranked_count;    /* tasks in workers' queues with a priority, their own or their job's */
-    size_t loose_cpu_count; /* tasks that ask for the CPU, and might be stolen or recalled */
+    size_t loose_cpu_count; /* tasks in workers' queues that ask for the CPU, and could be stolen */
     uint64_t last_rank;     /* orders tasks of equal priority */
 };
 

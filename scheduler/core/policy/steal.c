@@ -56,12 +56,7 @@ static struct attempt *spare_attempt(const struct worker *worker)
     struct attempt *newest = list_last(&worker->movable, struct attempt, movable_entry);
     if (worker_is_stuck(worker))
         return newest;
-    if (!newest || worker->busy_share <= WHOLE_SHARE)
-        return NULL;
-
-    /* The oldest is taken to be running, unless a recall has shown that a later one is. */
-    bool may_wait = newest != oldest_on_device(worker) || newest_on_device(worker)->was_recalled;
-    return may_wait ? newest : NULL;
+    return worker->busy_share > WHOLE_SHARE && newest != oldest_on_device(worker) ? newest : NULL;
 }
 
 static bool has_task_to_spare(const struct worker *worker)
@@ -252,11 +247,7 @@ static size_t count_worth_recalling(const struct scheduler *scheduler, const str
     if (victim == thief || victim->recalled_for || worker_is_away(victim))
         return 0;
     const struct attempt *attempt = spare_attempt(victim);
-    if (!attempt)
-        return 0;
-    bool is_cpu_task = needs_make_cpu_task(&attempt->task_class->needs, thief);
-    if ((!is_cpu_task && thief->busy_share >= WHOLE_SHARE) ||
-        !can_take(scheduler, attempt->task, thief))
+    if (!attempt || !can_take(scheduler, attempt->task, thief))
         return 0;
     uint64_t fetch_time = estimate_fetch_time(scheduler, attempt->task, thief);
     uint64_t wait = max_u64(victim->queued_time - attempt->expected_time,
@@ -269,9 +260,8 @@ static size_t count_worth_recalling(const struct scheduler *scheduler, const str
 
 bool steal_recall_for(struct scheduler *scheduler, struct worker *thief)
 {
-    if (scheduler->now < thief->may_recall_at || worker_is_away(thief))
-        return false;
-    if (thief->busy_share >= WHOLE_SHARE && scheduler->queues->loose_cpu_count == 0)
+    if (thief->busy_share >= WHOLE_SHARE || scheduler->now < thief->may_recall_at ||
+        worker_is_away(thief))
         return false;
     struct victims victims = sample_victims(scheduler);
     for (size_t i = 0; i < victims.count; i++) {

@@ -56,13 +56,6 @@ static struct attempt *create_record(struct scheduler *scheduler, uint64_t id,
     return attempt;
 }
 
-/* Whether it is on a `cpu` worker, and a GPU worker could run it beside its GPU instead. */
-static bool could_move_to_cores(const struct attempt *attempt)
-{
-    return !attempt->worker->is_gpu && attempt->task_class &&
-           attempt->task_class->needs.device == TREADLE_CPU_WORKER;
-}
-
 struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct task *task,
                                 struct worker *worker)
 {
@@ -82,8 +75,6 @@ struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct
 
     resources_take(&worker->resources, &needs->resources);
     fair_share_charge(scheduler, attempt);
-    if (could_move_to_cores(attempt))
-        scheduler->queues->loose_cpu_count++;
     if (attempt->is_cpu_task) {
         worker->cpu_promised_bytes += attempt->expected_growth;
     } else {
@@ -199,8 +190,6 @@ static void remove_load(struct scheduler *scheduler, struct attempt *attempt)
         list_remove(&attempt->holder_entry);
         waiters_notify(scheduler, worker->host);
     }
-    if (could_move_to_cores(attempt))
-        scheduler->queues->loose_cpu_count--;
     if (attempt->task_class)
         resources_give_back(&worker->resources, &attempt->task_class->needs.resources);
     worker_wake(scheduler, worker); /* it may have room for another task */

@@ -19,7 +19,19 @@ plant "a gang's command starts before its GPUs are empty" scheduler/core/tasks/a
     'if (gang_awaited_member(scheduler, attempt))' 'if (false)'
 plant "a gang's members are never told that it is over" scheduler/core/tasks/gang.c \
     'SEND(scheduler, &member->peer, reoccupy, );' ';'
-plant "a gang waits although a worker has become free" scheduler/core/policy/choice.c \
-    'if (task->task_class->needs.gpus)' 'if (false)'
+plant "a gang waits although a worker has become free" scheduler/core/policy/reservations.c \
+    'waiters_add_for_gpus(worker);' ';'
 plant "host objects count against the pool" scheduler/core/model/task.c \
     'layout_is_host_object(layout, size)' 'false'
+plant "a host's cores are handed out twice" scheduler/core/model/needs.c \
+    'wanted.cpus > unheld.cpus ?' 'false ?'
+plant "a host's RAM is handed out twice" scheduler/core/model/needs.c \
+    'if (wanted.memory > unheld.memory)' 'if (false)'
+plant "a worker is not woken when another's task frees cores" scheduler/core/model/waiters.c \
+    'waiters->left_in_round = waiters->count;' ';'
+plant "a large request gets no reservation" scheduler/core/policy/reservations.c \
+    'if (find_scarcity(needs, worker, &scarcity) &&' 'if (false &&'
+plant "small tasks take the GPUs that come free for a gang" scheduler/core/policy/gang_backfill.c \
+    'if (needs_make_cpu_task(filler, worker))' 'if (true)'
+plant "a task goes on bringing workers down" scheduler/core/handlers/membership.c \
+    'losses_on_worker_left(scheduler, worker);' ';'
