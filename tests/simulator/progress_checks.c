@@ -123,12 +123,13 @@ static bool compete(const struct machine *machine, const struct plan *plan,
 static bool may_give_way(const struct machine *machine, const struct plan *plan, unsigned depth);
 
 /*
- * Whether some of what the plan needs on that machine may be kept for `rival`, which lacks more, or
- * must give way to a third task.
+ * Whether some of what the plan needs on that machine may be kept for another task: one that lacks
+ * more, must give way to a third, or waits on its worker.
  */
 static bool may_be_reserved(const struct machine *machine, const struct plan *plan,
-                            const struct plan *rival, unsigned depth)
+                            const struct open_task *waiting, unsigned depth)
 {
+    const struct plan *rival = waiting->plan;
     const struct world *world = machine->peer.world;
     vec_each(item, &world->machines) {
         const struct machine *other = *item;
@@ -136,7 +137,7 @@ static bool may_be_reserved(const struct machine *machine, const struct plan *pl
             continue;
         if (!compete(machine, plan, other, rival))
             continue;
-        if (!has_its_input(world, rival) || !could_start(other, rival) ||
+        if (waiting->was_assigned || !has_its_input(world, rival) || !could_start(other, rival) ||
             (depth > 0 && may_give_way(other, rival, depth - 1)))
             return true;
     }
@@ -148,7 +149,7 @@ static bool may_give_way(const struct machine *machine, const struct plan *plan,
     const struct world *world = machine->peer.world;
     vec_each(rival, &world->open_tasks)
         if (rival->plan != plan && !is_running(world, rival->plan) &&
-            may_be_reserved(machine, plan, rival->plan, depth))
+            may_be_reserved(machine, plan, rival, depth))
             return true;
     return false;
 }
@@ -160,7 +161,10 @@ static bool has_reason_to_wait(const struct machine *machine, const struct plan 
         return true;
     if (plan->fails) /* it may be withheld from this worker while another tries it */
         return true;
-    return may_give_way(machine, plan, CHAIN_LIMIT);
+    for (unsigned depth = 0; depth <= CHAIN_LIMIT; depth++) /* deep searches are slow */
+        if (may_give_way(machine, plan, depth))
+            return true;
+    return false;
 }
 
 static void check_idleness(const struct world *world, struct open_task *task)

@@ -69,7 +69,9 @@ static void list_attempts(struct worker_context *context, const struct attempt_t
         struct span args = attempt->is_command ? attempt->args : (struct span){0};
         SEND_TO_SCHEDULER(context, running_attempt, .attempt = attempt->id, .task = attempt->task,
                           .output_count = attempt->output_count, .is_revoked = attempt->is_revoked,
-                          .has_started = attempt->has_started, .args = args);
+                          .has_started = attempt->has_started, .args = args,
+                          .is_cpu_task = attempt->is_cpu_task, .cpus = attempt->cpus,
+                          .host_memory = attempt->host_memory);
     }
 }
 

@@ -101,11 +101,11 @@ static uint64_t share_of_amount(uint64_t held, uint64_t offered)
     return held ? (uint64_t)((double)held / (double)offered * WHOLE_SHARE) : 0;
 }
 
-/* On CPUs, a task is charged for the largest part that it holds: of the worker, cores or RAM. */
+/* A task is charged for the largest part that it holds: of the worker, cores or RAM. */
 static uint64_t price_of(const struct attempt *attempt, uint64_t time)
 {
     uint64_t share = attempt->share;
-    if (!host_amounts_are_zero(attempt->held) && processor_of(attempt) == PROCESSOR_CPU) {
+    if (!host_amounts_are_zero(attempt->held)) {
         struct host_amounts offer = attempt->worker->member.offer;
         raise_to(&share, share_of_amount(attempt->held.cpus, offer.cpus));
         raise_to(&share, share_of_amount(attempt->held.memory, offer.memory));

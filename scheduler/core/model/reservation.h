@@ -22,8 +22,9 @@ struct scarcity {
         SCARCE_CORES, /* these three are the host's */
         SCARCE_RAM,
         SCARCE_GPUS,
-        SCARCE_SHARE, /* these two are the worker's */
+        SCARCE_SHARE, /* these are the worker's */
         SCARCE_RESOURCE,
+        SCARCE_TURN, /* all that the task needs is free, but is kept for others */
     } kind;
     const struct resource *resource; /* in the worker's list, if it is one of those; or NULL */
 };
@@ -42,7 +43,7 @@ struct reservation {
     /* Kept by policy/reservations.h */
     struct heap_node review_node; /* in reservations->reviews */
     uint64_t may_move_at;
-    bool has_displaced;    /* it has taken another reservation's place */
+    uint64_t won_at;       /* when it took another reservation's place, or NEVER */
     uint64_t last_attempt; /* the id of the newest attempt when it came there */
     uint64_t caution; /* the least that a filler is taken to last, since one has delayed the task */
 };

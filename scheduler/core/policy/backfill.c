@@ -80,6 +80,7 @@ static uint64_t amount_drawn(const struct supplies *supplies, const struct suppl
     case SCARCE_SHARE:
         return holding->share;
     case SCARCE_GPUS: /* see gang_backfill.h */
+    case SCARCE_TURN:
         return 0;
     case SCARCE_RESOURCE:
         break;
@@ -168,7 +169,8 @@ static bool is_spare(const struct supplies *supplies, const struct holding *fill
 
 struct ending {
     uint64_t wait;
-    bool is_guess; /* so it is counted on only if the others are not enough */
+    bool is_guess;   /* so it is counted on only if the others are not enough */
+    bool is_awaited; /* the reserved task cannot start before it */
     const struct attempt *attempt;
 };
 
@@ -213,6 +215,18 @@ static struct endings list_endings(const struct scheduler *scheduler, const stru
     return endings;
 }
 
+/* Whether the attempt holds any of a supply of which there is too little. */
+static bool is_in_way(const struct supplies *supplies, const struct attempt *attempt)
+{
+    const struct holding holding = holding_of_attempt(attempt);
+    for (size_t i = 0; i < supplies->count; i++) {
+        const struct supply *supply = &supplies->items[i];
+        if (unheld(supply) < supply->wanted && amount_drawn(supplies, supply, &holding) > 0)
+            return true;
+    }
+    return false;
+}
+
 static void give_back(struct supplies *supplies, const struct attempt *attempt)
 {
     const struct holding holding = holding_of_attempt(attempt);
@@ -233,12 +247,16 @@ static struct backfill_start advance_to_start(const struct scheduler *scheduler,
         return start;
     struct endings endings = list_endings(scheduler, supplies->worker);
     vec_each(ending, &endings.list) {
-        bool is_needed = !are_enough(supplies);
-        if (is_needed && ending->wait >= start.wait)
+        ending->is_awaited = is_in_way(supplies, ending->attempt);
+        if (!ending->is_awaited)
+            continue;
+        give_back(supplies, ending->attempt);
+        if (ending->wait >= start.wait)
             start = (struct backfill_start){ending->wait, ending->attempt};
-        if (is_needed || (!ending->is_guess && ending->wait <= start.wait))
-            give_back(supplies, ending->attempt);
     }
+    vec_each(ending, &endings.list)
+        if (!ending->is_awaited && !ending->is_guess && ending->wait <= start.wait)
+            give_back(supplies, ending->attempt);
     vec_free(&endings.list);
     return start;
 }

@@ -1,7 +1,7 @@
 /*
  * The best task that a worker passes over, for want of something that other tasks hold, reserves
  * that. Each such thing has one reservation at a time for GPU tasks, and one for CPU tasks. That
- * yields only to a higher priority.
+ * yields only to a higher priority, or to a client that has had less time.
  *
  * Estimates may be wrong, and two rules keep a task from starving even then.
  *
@@ -101,7 +101,12 @@ static bool is_hosts(struct scarcity scarcity)
     return scarcity.kind <= SCARCE_GPUS;
 }
 
-/* Tasks for different processors have no order between them, so neither may keep the other out. */
+static bool asks_for_cpu(const struct task *task)
+{
+    return task->task_class->needs.device == TREADLE_CPU_WORKER;
+}
+
+/* CPU tasks and GPU tasks have no order between them, so neither may keep the other out. */
 static bool is_rival(const struct reservation *reservation, const struct task *task,
                      const struct worker *worker, struct scarcity scarcity)
 {
@@ -110,7 +115,7 @@ static bool is_rival(const struct reservation *reservation, const struct task *t
         return false;
     if (scarcity.kind == SCARCE_GPUS)
         return strcmp(reservation->worker->device, worker->device) == 0;
-    return processor_of(reservation->task, reservation->worker) == processor_of(task, worker);
+    return asks_for_cpu(reservation->task) == asks_for_cpu(task);
 }
 
 /* Returns the reservation that has the place which the task would want, or NULL. */
@@ -138,17 +143,24 @@ static bool has_too_many(const struct host *host)
 }
 
 /*
- * Workers look for tasks in no particular order, so a reservation may be challenged in the turn in
- * which it is made. That happens only once, since the order of tasks can go round in a circle.
+ * A client that waits falls behind the others in usage, so it is not displaced for long. Workers
+ * look for tasks in no particular order, so a reservation may also be challenged in the turn in
+ * which it is made. But these orders can go round in a circle, so a place changes hands by them
+ * only once in a turn.
  */
 static bool displaces(const struct scheduler *scheduler, const struct task *task,
-                      const struct reservation *rival)
+                      const struct worker *worker, const struct reservation *rival)
 {
     if (queue_outranks(task, rival->task))
         return true;
-    if (rival->made_at < scheduler->now || rival->has_displaced)
+    enum processor processor = processor_of(task, worker);
+    if (rival->won_at == scheduler->now || processor != processor_of(rival->task, rival->worker))
         return false;
-    return queue_goes_before(task, rival->task, processor_of(task, rival->worker));
+    if (rival->made_at == scheduler->now)
+        return queue_goes_before(task, rival->task, processor);
+    const struct client *client = task->client, *other = rival->task->client;
+    return client->priority == other->priority &&
+           client->usage[processor] < other->usage[processor];
 }
 
 static bool is_worth_moving(const struct scheduler *scheduler,
@@ -167,7 +179,7 @@ static void reserve(struct scheduler *scheduler, struct task *task, struct worke
     struct reservation *own = reservation_of(scheduler, task);
     struct reservation *rival = find_rival(task, worker, scarcity);
     bool has_rival = rival && rival != own;
-    if (has_rival && !displaces(scheduler, task, rival))
+    if (has_rival && !displaces(scheduler, task, worker, rival))
         return;
     bool is_on_host = needs_draw_on_host(&task->task_class->needs, worker);
     if (!rival && is_on_host && !is_hosts(scarcity) && has_too_many(worker->host))
@@ -184,7 +196,7 @@ static void reserve(struct scheduler *scheduler, struct task *task, struct worke
         own = reservation_create(scheduler, task, worker, scarcity);
         plan_review(scheduler, own);
     }
-    own->has_displaced = has_rival;
+    own->won_at = has_rival ? scheduler->now : NEVER;
     own->last_attempt = attempt_last_id(scheduler);
 }
 
@@ -214,12 +226,29 @@ static bool find_scarcity(const struct needs *needs, const struct worker *worker
     return true;
 }
 
+/*
+ * A task that lacks nothing may be kept out by one reservation after another. Once those are for
+ * tasks that were submitted after it, it takes its place in the line.
+ */
+static bool is_overtaken(const struct scheduler *scheduler, const struct task *task,
+                         const struct worker *worker, struct scarcity *scarcity)
+{
+    const struct needs *needs = &task->task_class->needs;
+    if (scheduler->reservations->by_task.count == 0 || !needs_are_met_now(needs, worker))
+        return false;
+    const struct reservation *delayed = backfill_find_delayed(scheduler, task, worker);
+    *scarcity = (struct scarcity){.kind = SCARCE_TURN};
+    return delayed && delayed->task->sequence > task->sequence;
+}
+
 void reservations_on_refusal(struct scheduler *scheduler, struct task *task, struct worker *worker)
 {
     const struct needs *needs = &task->task_class->needs;
     await_host(worker, needs);
     struct scarcity scarcity;
-    if (find_scarcity(needs, worker, &scarcity) && may_reserve(task, worker))
+    bool has_claim =
+        find_scarcity(needs, worker, &scarcity) || is_overtaken(scheduler, task, worker, &scarcity);
+    if (has_claim && may_reserve(task, worker))
         reserve(scheduler, task, worker, scarcity);
 }
 

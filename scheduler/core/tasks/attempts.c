@@ -93,7 +93,13 @@ struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct
 void attempts_create_revoked(struct scheduler *scheduler, struct worker *worker,
                              const struct msg_running_attempt *running)
 {
-    struct needs needs = {.share = WHOLE_SHARE};
+    struct needs needs = {
+        .device = running->is_cpu_task && worker->runs_cpu_tasks ? TREADLE_CPU_WORKER
+                                                                 : TREADLE_ANY_DEVICE,
+        .share = WHOLE_SHARE,
+        .host = {.cpus = min_u64(running->cpus, worker->member.offer.cpus),
+                 .memory = min_u64(running->host_memory, worker->member.offer.memory)},
+    };
     struct attempt *attempt = create_record(scheduler, running->attempt, worker, &needs);
     attempt->first_output = running->task;
     attempt->output_count = min_u64(running->output_count, OUTPUT_LIMIT);

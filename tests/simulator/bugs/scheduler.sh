@@ -30,7 +30,7 @@ plant "a host's RAM is handed out twice" scheduler/core/model/needs.c \
 plant "a worker is not woken when another's task frees cores" scheduler/core/model/waiters.c \
     'waiters->left_in_round = waiters->count;' ';'
 plant "a large request gets no reservation" scheduler/core/policy/reservations.c \
-    'if (find_scarcity(needs, worker, &scarcity) &&' 'if (false &&'
+    'if (has_claim &&' 'if (false &&'
 plant "small tasks take the GPUs that come free for a gang" scheduler/core/policy/gang_backfill.c \
     'if (needs_make_cpu_task(filler, worker))' 'if (true)'
 plant "a task goes on bringing workers down" scheduler/core/handlers/membership.c \
