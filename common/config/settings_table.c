@@ -376,8 +376,9 @@ const struct setting setting_table[] = {
         .type = &setting_type_positive_count,
         .offset = FIELD(max_executors),
         .default_value = "4",
-        .help = "The most executor processes that the worker runs at once. If the concurrency "
-                "setting is higher, that is the limit instead.",
+        .help = "The most executor processes that the worker runs at once, or the concurrency "
+                "setting if that is higher. Up to 60 idle Python executors that have worked in the "
+                "last minute do not count, so that clients can take turns.",
     },
     {
         .name = "concurrency",

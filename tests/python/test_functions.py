@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -89,6 +90,14 @@ def test_a_crash_does_not_affect_other_results(client):
 
 
 # ---- Executors ----
+
+
+def test_more_clients_than_max_executors_keep_their_interpreters():
+    with treadle.LocalCluster(1, "cpu", max_executors=2) as cluster, ExitStack() as stack:
+        clients = [stack.enter_context(treadle.Client(cluster)) for _ in range(4)]
+        first, *later = [[each.submit(os.getpid).result() for each in clients] for _ in range(3)]
+    assert len(set(first)) == 4
+    assert later == [first, first]
 
 
 def test_an_executor_is_set_up_once_and_ends_with_its_client(cluster, client, eventually):

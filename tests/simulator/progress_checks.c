@@ -6,6 +6,7 @@
 
 #include "tests/simulator/machine.h"
 #include "tests/simulator/planned_task.h"
+#include "tests/simulator/shell_executor.h"
 #include "tests/simulator/world.h"
 
 #define LOOK_INTERVAL (500 * MILLISECOND)
@@ -214,18 +215,26 @@ void progress_checks_open(struct world *world, const struct graph *graph, const 
     world->is_look_due = true;
 }
 
+/* Returns NULL for a command that has no plan. */
+static const struct plan *plan_of(struct world *world, struct span encoded)
+{
+    struct planned_task_args args;
+    if (encoded.size == sizeof args) {
+        memcpy(&args, encoded.data, sizeof args);
+        if (args.graph_index < world->scenario->graphs.count)
+            return &world->scenario->graphs.items[args.graph_index].plans.items[args.plan_index];
+    }
+    return shell_executor_plan_of(world, encoded);
+}
+
 static bool note_assignment(void *context, const struct message *message, struct error *err)
 {
     (void)err;
-    const struct world *world = context;
-    struct planned_task_args args;
-    if (message->type != MSG_assign || message->assign.args.size != sizeof args)
-        return true;
-    memcpy(&args, message->assign.args.data, sizeof args);
-    vec_each(task, &world->open_tasks)
-        if (task->graph - world->scenario->graphs.items == args.graph_index &&
-            task->plan - task->graph->plans.items == args.plan_index)
-            task->was_assigned = true;
+    struct world *world = context;
+    struct open_task *task =
+        message->type == MSG_assign ? find_open(world, plan_of(world, message->assign.args)) : NULL;
+    if (task)
+        task->was_assigned = true;
     return true;
 }
 

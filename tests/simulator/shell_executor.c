@@ -283,15 +283,25 @@ void shell_executor_kill(struct machine *machine, uint64_t id)
             world_schedule(machine->peer.world, EXIT_TIME, on_exit_due, *executor, NO_BYTES);
 }
 
+const struct plan *shell_executor_plan_of(const struct world *world, struct span args)
+{
+    struct decoder decoder = {0};
+    struct message message;
+    struct error err;
+    const struct plan *plan = NULL;
+    if (message_decode(&decoder, &args, &message, &err) && message.command.argv.count > 0)
+        plan = world->commands.items[strtoull(message.command.argv.items[0], NULL, 10)];
+    decoder_free(&decoder);
+    return plan;
+}
+
 /* The arguments of a launch are `command` messages, from its client and from the scheduler. */
 static bool read_argument(void *context, const struct message *message, struct error *err)
 {
     (void)err;
     struct shell_executor *executor = context;
     struct command *command = &executor->commands.items[executor->commands.count - 1];
-    struct texts argv = message->command.argv, devices = message->command.devices;
-    if (argv.count > 0)
-        command->plan = executor->world->commands.items[strtoull(argv.items[0], NULL, 10)];
+    struct texts devices = message->command.devices;
     for (size_t i = 0; i < devices.count; i++)
         must(vec_push(&command->lenders, machine_with_device(executor->world, devices.items[i])));
     return true;
@@ -303,7 +313,8 @@ static bool handle_work_message(void *context, const struct message *message, st
     struct shell_executor *executor = context;
     if (message->type != MSG_run)
         return true;
-    must(vec_push(&executor->commands, (struct command){.plan = &printing_plan}));
+    const struct plan *quiet = shell_executor_plan_of(executor->world, message->run.args);
+    must(vec_push(&executor->commands, (struct command){.plan = quiet ? quiet : &printing_plan}));
     world_each_inner_message(executor->world, message->run.args, read_argument, executor);
 
     struct command *command = &executor->commands.items[executor->commands.count - 1];

@@ -5,6 +5,7 @@
 
 struct machine;
 struct plan;
+struct world;
 struct process_setup;
 struct sim_peer;
 
@@ -37,3 +38,6 @@ void shell_executors_flush(struct machine *machine);
 
 /* Frees all the machine's shell executors, once the simulation has ended. */
 void shell_executors_free(struct machine *machine);
+
+/* Returns the plan of the command that has these arguments, or NULL if it is not a quiet one. */
+const struct plan *shell_executor_plan_of(const struct world *world, struct span args);

@@ -142,6 +142,15 @@ static bool has_too_many(const struct host *host)
     return count >= HOST_RESERVATION_LIMIT;
 }
 
+/* A task may have a reservation for one processor, and yet be run and charged on the other. */
+static bool has_had_less(const struct client *client, const struct client *other,
+                         enum processor processor)
+{
+    if (client->usage[processor] == other->usage[processor])
+        processor = processor == PROCESSOR_GPU ? PROCESSOR_CPU : PROCESSOR_GPU;
+    return client->usage[processor] < other->usage[processor];
+}
+
 /*
  * A client that waits falls behind the others in usage, so it is not displaced for long. Workers
  * look for tasks in no particular order, so a reservation may also be challenged in the turn in
@@ -159,8 +168,7 @@ static bool displaces(const struct scheduler *scheduler, const struct task *task
     if (rival->made_at == scheduler->now)
         return queue_goes_before(task, rival->task, processor);
     const struct client *client = task->client, *other = rival->task->client;
-    return client->priority == other->priority &&
-           client->usage[processor] < other->usage[processor];
+    return client->priority == other->priority && has_had_less(client, other, processor);
 }
 
 static bool is_worth_moving(const struct scheduler *scheduler,

@@ -11,6 +11,16 @@
 
 #define RETIRE_TIMEOUT (5 * SECOND)
 
+/*
+ * An interpreter serves one client, and may take seconds to start and to import its libraries. So
+ * one that has worked this recently does not make way for another, unless there are this many more
+ * executors than the limit. Otherwise clients that take turns would start one for every task.
+ */
+#define RECENT_USE (60 * SECOND)
+enum {
+    SURPLUS_LIMIT = 60
+};
+
 /* Plugins cannot be unloaded safely, so an executor that has loaded this many is replaced. */
 enum {
     CODE_COUNT_LIMIT = 64
@@ -37,13 +47,22 @@ static size_t executor_limit(const struct worker_options *options, const struct 
     return attempt->is_command ? CONCURRENCY_LIMIT : options->max_executors;
 }
 
+static bool is_worth_keeping(const struct executor *idle, uint64_t now)
+{
+    return is_python(&idle->runtime) && idle->finished_count > 0 &&
+           now < idle->idle_since + RECENT_USE;
+}
+
 void lifecycle_request_executor(struct executors *executors, const struct attempt *attempt)
 {
     const struct executor_kind *kind = executor_index_kind(&executors->index, attempt);
     if (!list_is_empty(&kind->starting))
         return;
     struct executor *longest_idle = list_first(&kind->idle, struct executor, entries.state);
-    if (kind->count < executor_limit(&executors->context->options, attempt))
+    size_t limit = executor_limit(&executors->context->options, attempt);
+    if (longest_idle && is_worth_keeping(longest_idle, executors->context->now))
+        limit += SURPLUS_LIMIT;
+    if (kind->count < limit)
         executors_add(executors, attempt);
     else if (longest_idle && list_is_empty(&kind->leaving))
         lifecycle_retire(executors, longest_idle);
