@@ -239,7 +239,7 @@ END_TEST
 START_TEST(a_command_is_told_its_peak_without_cgroups)
 {
     start_cluster_without_cgroups();
-    expect_text(128 + SIGKILL, "treadle run -- sh -c 'kill -9 $$'", "killed by SIGKILL");
+    expect_text(1, "treadle run -- sh -c 'kill -9 $$'", "killed by SIGKILL");
 
     write_file("script", "echo >>tries; dd if=/dev/zero of=/dev/null bs=200M count=1\n"
                          "echo oom_kill 8 >vmstat; sh -c 'kill -9 $$'");

@@ -229,6 +229,7 @@ START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
             graph->delay = SECOND; /* so that the large workers have joined */
             vec_each(plan, &graph->plans) {
                 plan->worker = 0;
+                plan->kills_worker = false;
                 plan->cpus = 0;
                 plan->host_memory = 0;
                 if (plan->is_host_object[0]) /* only Python makes those */

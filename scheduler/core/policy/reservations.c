@@ -246,7 +246,8 @@ static bool is_overtaken(const struct scheduler *scheduler, const struct task *t
         return false;
     const struct reservation *delayed = backfill_find_delayed(scheduler, task, worker);
     *scarcity = (struct scarcity){.kind = SCARCE_TURN};
-    return delayed && delayed->task->sequence > task->sequence;
+    return delayed && delayed->task->sequence > task->sequence &&
+           !queue_outranks(delayed->task, task);
 }
 
 void reservations_on_refusal(struct scheduler *scheduler, struct task *task, struct worker *worker)
