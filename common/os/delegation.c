@@ -88,6 +88,13 @@ bool delegation_enter(struct delegation *delegation, struct error *err)
     return true;
 }
 
+void delegation_pass_on(void)
+{
+    struct delegation delegation;
+    struct error ignored; /* each worker finds the cause again, and logs it */
+    delegation_enter(&delegation, &ignored);
+}
+
 const char *delegation_describe(const struct delegation *delegation)
 {
     if (delegation->has_cpu)

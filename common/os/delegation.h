@@ -26,5 +26,8 @@ bool delegation_find(struct delegation *delegation, struct error *err);
  */
 bool delegation_enter(struct delegation *delegation, struct error *err);
 
+/* Enters the delegation if there is one, for the sake of workers that this process will start. */
+void delegation_pass_on(void);
+
 /* Returns what it can enforce: "cpus and host_memory", one of those, or "no limit". */
 const char *delegation_describe(const struct delegation *delegation);

@@ -9,6 +9,7 @@
 #include "client/cli/cluster/daemon_set.h"
 #include "client/cli/cluster/startup.h"
 #include "client/cli/cluster/supervisor.h"
+#include "common/os/delegation.h"
 #include "common/os/file.h"
 
 #include <errno.h>
@@ -109,6 +110,7 @@ static bool fork_supervisor(struct private_cluster *cluster, struct startup_spec
 bool private_cluster_start(struct private_cluster *cluster, struct startup_spec spec,
                            struct error *err)
 {
+    delegation_pass_on();
     if (!fork_supervisor(cluster, spec, err))
         return false;
     struct start_report report;

@@ -22,6 +22,7 @@
 #include "common/config/cluster_file.h"
 #include "common/config/setting_list.h"
 #include "common/daemon/kept_settings.h"
+#include "common/os/delegation.h"
 #include "common/transport/listen_address.h"
 
 #include <unistd.h>
@@ -364,6 +365,7 @@ static bool bring_up(struct cli *cli, struct deployment *deployment, struct erro
 static int up_main(struct cli *cli)
 {
     struct error err;
+    delegation_pass_on();
     struct deployment deployment;
     bool ok = deployment_init(&deployment, cli, &err) && bring_up(cli, &deployment, &err);
     deployment_free(&deployment);

@@ -6,6 +6,7 @@
 #include "common/daemon/host_limits.h"
 #include "common/daemon/host_share.h"
 #include "common/os/allocation.h"
+#include "common/os/delegation.h"
 #include "common/text/safe_text.h"
 #include "common/text/units.h"
 
@@ -47,6 +48,21 @@ static void report_offer(const struct diagnosis *diagnosis, uint64_t real_memory
         diagnosis_print(diagnosis, "  host-memory is more than there is, so tasks may be killed");
     json_object_set_new(report, "task_cpus", json_count(cpus));
     json_object_set_new(report, "task_memory_bytes", json_count(memory));
+}
+
+static void report_enforcement(const struct diagnosis *diagnosis, json_t *report)
+{
+    struct delegation delegation;
+    struct error err;
+    bool is_found = delegation_find(&delegation, &err);
+    if (is_found)
+        diagnosis_print(diagnosis, "  workers that start in this cgroup enforce %s",
+                        delegation_describe(&delegation));
+    else
+        diagnosis_print(diagnosis, "  cpus and host_memory are not enforced: %s", err.message);
+    json_object_set_new(report, "enforces_cpus", json_boolean(is_found && delegation.has_cpu));
+    json_object_set_new(report, "enforces_host_memory",
+                        json_boolean(is_found && delegation.has_memory));
 }
 
 /* Prints a worker's share and its limits, and returns the same as JSON. */
@@ -105,6 +121,7 @@ void limits_check_run(struct diagnosis *diagnosis)
     struct allocation_limit memory = allocation_memory();
     json_t *report = report_allocation(diagnosis, &memory);
     report_offer(diagnosis, memory.value, report);
+    report_enforcement(diagnosis, report);
     json_t *workers = json_array();
     json_object_set_new(report, "workers", workers);
     diagnosis_set(diagnosis, "limits", report);
