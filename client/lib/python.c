@@ -190,13 +190,5 @@ treadle_status treadle_python_copy(treadle_client *client, void *to, const void 
 treadle_status treadle_python_parse_size(const char *text, uint64_t *size)
 {
     struct error err;
-    if (strchr(text, '%')) {
-        error_set(&err, TREADLE_INVALID, "expected a size such as 4GB, since workers may differ");
-        return api_finish(false, &err);
-    }
-    struct amount amount;
-    if (!parse_amount(text, &amount, &err))
-        return api_finish(false, &err);
-    *size = amount.bytes;
-    return TREADLE_OK;
+    return api_finish(parse_bytes(text, size, &err), &err);
 }

@@ -177,9 +177,9 @@ static bool fail_to_parse(const char *text, const char *problem, const char *exp
     return fail(err, TREADLE_INVALID, "'%.64s' %s; expected %s", text, problem, expected);
 }
 
-bool parse_amount(const char *text, struct amount *amount, struct error *err)
+static bool read_amount(const char *text, const char *expected, struct amount *amount,
+                        struct error *err)
 {
-    const char *expected = "bytes, or a size such as 4GB, 4GiB, 1.5G or 80%";
     struct quantity quantity;
     if (!scan_quantity(text, &quantity))
         return fail_to_parse(text, "is not a size", expected, err);
@@ -204,6 +204,22 @@ bool parse_amount(const char *text, struct amount *amount, struct error *err)
     if (bytes > INT64_MAX)
         return fail_to_parse(text, "is too large", "less than 2^63 bytes", err);
     *amount = (struct amount){.bytes = (uint64_t)bytes};
+    return true;
+}
+
+bool parse_amount(const char *text, struct amount *amount, struct error *err)
+{
+    return read_amount(text, "bytes, or a size such as 4GB, 4GiB, 1.5G or 80%", amount, err);
+}
+
+bool parse_bytes(const char *text, uint64_t *bytes, struct error *err)
+{
+    if (strchr(text, '%'))
+        return fail(err, TREADLE_INVALID, "expected a size such as 4GB, since workers may differ");
+    struct amount amount;
+    if (!read_amount(text, "bytes, or a size such as 4GB, 4GiB or 1.5G", &amount, err))
+        return false;
+    *bytes = amount.bytes;
     return true;
 }
 

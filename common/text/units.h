@@ -27,6 +27,9 @@ static inline double in_seconds(uint64_t nanoseconds)
 /* Accepts "512" (bytes), "4GB" (powers of 1000), "4 GiB" or "1.5g" (powers of 1024), and "80%". */
 bool parse_amount(const char *text, struct amount *amount, struct error *err);
 
+/* Accepts the same but for a percentage, as a task's size must mean the same on every worker. */
+bool parse_bytes(const char *text, uint64_t *bytes, struct error *err);
+
 /* Accepts "100us", "250ms", "10s", "1.5m", "2h", "1d", "10" (seconds), and "never" (NEVER). */
 bool parse_duration(const char *text, uint64_t *duration, struct error *err);
 

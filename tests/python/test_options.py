@@ -83,7 +83,7 @@ def test_each_output_has_a_future(client):
         ({"retries": -1}, "retries must be a whole number from 0 to 1000"),
         ({"priority": 2**31}, "priority must be"),
         ({"priority": 0.5}, "priority must be"),
-        ({"memory": "lots"}, "memory must be"),
+        ({"memory": "lots"}, "memory: 'lots' is not a size"),
         ({"outputs": 0}, "outputs must be"),
         ({"device": 0}, "'gpu' or 'cpu'"),
         ({"share": 2}, "not from 0 to 1"),

@@ -52,15 +52,10 @@ bool reader_size(const struct reader *reader, const struct yaml_node *node, uint
         return true;
     if (!reader_expect(reader, node, YAML_SCALAR))
         return false;
-    if (strchr(node->text, '%'))
-        return reader_fail(reader, node, "expected a size such as 4GB, since workers may differ");
-
-    struct amount amount;
-    if (!parse_amount(node->text, &amount, reader->err))
+    if (!parse_bytes(node->text, value, reader->err))
         return reader_fail_within(reader, node);
-    if (amount.bytes > ALLOCATION_LIMIT)
-        return reader_fail(reader, node, "no worker can hold %s", format_size(amount.bytes).text);
-    *value = amount.bytes;
+    if (*value > ALLOCATION_LIMIT)
+        return reader_fail(reader, node, "no worker can hold %s", format_size(*value).text);
     return true;
 }
 

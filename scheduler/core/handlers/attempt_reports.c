@@ -99,18 +99,17 @@ static void discard_result(struct scheduler *scheduler, struct attempt *attempt)
     attempts_requeue(scheduler, attempt);
 }
 
-static void count_try(struct attempt *attempt, const struct msg_ended *ended)
+static void count_try(struct attempt *attempt)
 {
     attempt_note_start(attempt);
-    steps_on_tried(attempt, ended->duration);
+    steps_on_tried(attempt, attempt->time_taken);
 }
 
-static void accept_result(struct scheduler *scheduler, struct attempt *attempt,
-                          const struct msg_ended *ended)
+static void accept_result(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct worker *worker = attempt->worker;
-    uint64_t duration = min_u64(ended->duration, LONGEST_ESTIMATE);
-    count_try(attempt, ended);
+    uint64_t duration = min_u64(attempt->time_taken, LONGEST_ESTIMATE);
+    count_try(attempt);
     struct task *task = attempts_remove(scheduler, attempt);
     availability_on_success(scheduler, worker, task);
     estimates_learn_from_task(task, duration);
@@ -123,7 +122,7 @@ static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
 {
     struct worker *worker = attempt->worker;
     struct task *task = attempt->task;
-    count_try(attempt, ended);
+    count_try(attempt);
     availability_on_failure(scheduler, worker, task);
     if (!ended->is_final && attempts_spend_retry(scheduler, attempt, ended->message)) {
         attempts_requeue(scheduler, attempt);
@@ -135,11 +134,10 @@ static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
     fail_task_in_detail(scheduler, task, worker, &cause, ended->detail);
 }
 
-static bool on_success(struct scheduler *scheduler, struct attempt *attempt,
-                       const struct msg_ended *ended, struct error *err)
+static bool on_success(struct scheduler *scheduler, struct attempt *attempt, struct error *err)
 {
     if (attempt->task && attempt->can_start)
-        accept_result(scheduler, attempt, ended);
+        accept_result(scheduler, attempt);
     else if (!attempt->task || follows_failure(attempt->task))
         discard_result(scheduler, attempt);
     else
@@ -195,7 +193,7 @@ static uint64_t time_taken(const struct scheduler *scheduler, const struct attem
                            const struct msg_ended *ended)
 {
     if (ended->duration > 0 || ended->status == TREADLE_OK || !attempt->can_start)
-        return min_u64(ended->duration, LONGEST_ESTIMATE);
+        return ended->duration;
     return scheduler->now - attempt_likely_start(attempt);
 }
 
@@ -211,7 +209,7 @@ bool attempt_reports_on_ended(struct scheduler *scheduler, struct worker *worker
         worker->last_progress = scheduler->now;
     notify_of_inputs(scheduler, attempt);
     if (ended->status == TREADLE_OK)
-        return on_success(scheduler, attempt, ended, err);
+        return on_success(scheduler, attempt, err);
     on_failure(scheduler, attempt, ended);
     return true;
 }

@@ -216,7 +216,7 @@ struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attemp
 {
     remove_load(scheduler, attempt);
     remove_freed_bytes(scheduler, attempt);
-    fair_share_correct(scheduler, attempt, attempt->time_taken);
+    fair_share_correct(scheduler, attempt, min_u64(attempt->time_taken, LONGEST_ESTIMATE));
     if (attempt->deferred)
         attempt_end_deferral(scheduler, attempt);
     if (attempt->gang)
