@@ -2,6 +2,7 @@
 #include "bench/scheduling/choosing.h"
 
 #include <stdio.h>
+#include <treadle/treadle.h>
 
 #define HOST_MEMORY (64 * GIB)
 #define SEAT_COUNT ((uint64_t)1000000000) /* of the resource */
@@ -11,7 +12,8 @@ static const char *const seats = "seats";
 struct msg_join choosing_join(void)
 {
     static const uint64_t seat_count = SEAT_COUNT;
-    return (struct msg_join){.cpus = 16,
+    return (struct msg_join){.is_gpu = true,
+                             .host_limit = HOST_MEMORY,
                              .host_memory = HOST_MEMORY,
                              .resources = {&seats, 1},
                              .amounts = {&seat_count, 1}};
@@ -41,6 +43,17 @@ static void ask_most_seats(struct bytes *needs, size_t index)
 static void ask_most_of_host(struct bytes *needs, size_t index)
 {
     must(ENCODE(needs, needs, .cpus = 1 + index % 16, .host_memory = HOST_MEMORY - scatter(index)));
+}
+
+static void ask_core(struct bytes *needs, size_t index)
+{
+    (void)index;
+    must(ENCODE(needs, needs, .device = TREADLE_CPU_WORKER));
+}
+
+static void ask_cores_now_and_then(struct bytes *needs, size_t index)
+{
+    must(ENCODE(needs, needs, .device = TREADLE_CPU_WORKER, .cpus = index % 100 == 0 ? 16 : 1));
 }
 
 static void ask_one_worker(struct bytes *needs, size_t index)
@@ -172,6 +185,16 @@ void run_needs_lacking(struct cluster *cluster, size_t count)
     submit_tasks(cluster, client, count, ask_little);
     cluster_run(cluster);
     cluster_remove_client(cluster, client);
+}
+
+void run_cpu_tasks(struct cluster *cluster, size_t count)
+{
+    run_in_one_client(cluster, count, ask_core);
+}
+
+void run_cpu_tasks_mixed(struct cluster *cluster, size_t count)
+{
+    run_in_one_client(cluster, count, ask_cores_now_and_then);
 }
 
 void run_clients(struct cluster *cluster, size_t count)

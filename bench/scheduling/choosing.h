@@ -6,7 +6,8 @@
 
 #include "bench/scheduling/cluster.h"
 
-/* What each worker must offer for these. Each worker is a host of its own. */
+/* What each worker must offer for these, besides 16 cores or more. Each worker is a host of its
+ * own. */
 struct msg_join choosing_join(void);
 
 /* Each task has needs of its own, which... */
@@ -18,6 +19,10 @@ void run_needs_names(struct cluster *cluster, size_t count);      /* ...name oth
 
 /* As many other tasks wait ahead of them, each for a different thing that no worker has. */
 void run_needs_lacking(struct cluster *cluster, size_t count);
+
+/* Each task is a CPU task of one core. In the second, one in a hundred asks for 16. */
+void run_cpu_tasks(struct cluster *cluster, size_t count);
+void run_cpu_tasks_mixed(struct cluster *cluster, size_t count);
 
 /* Each task has a client or a job of its own. The second of each pair also fills a host. */
 void run_clients(struct cluster *cluster, size_t count);

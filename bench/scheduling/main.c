@@ -12,10 +12,6 @@
 #include <err.h>
 
 enum {
-    FEW_TASKS = 10000,
-    MANY_TASKS = 100000,
-    FEW_WORKERS = 10,
-    MANY_WORKERS = 1000,
     ROUNDS = 3,
     EXIT_USAGE = 2,
 };
@@ -87,37 +83,52 @@ static void run_visits(struct cluster *cluster, size_t count)
         run_plain(cluster, 1);
 }
 
+struct size {
+    size_t tasks, workers, cores; /* the last are each worker's */
+};
+
+/* The two sizes that a workload is run at. */
+struct growth {
+    const char *what;
+    size_t few, many; /* of that */
+    struct size small, large;
+};
+
+static const struct growth more_tasks = {"tasks", 10000, 100000, {10000, 10, 16}, {100000, 10, 16}};
+static const struct growth more_workers = {
+    "workers", 10, 1000, {100000, 10, 16}, {100000, 1000, 16}};
+static const struct growth more_cores = {"cores", 16, 256, {100000, 10, 16}, {100000, 10, 256}};
+
 struct workload {
     const char *name;
     void (*run)(struct cluster *cluster, size_t count);
-    enum {
-        MORE_TASKS,   /* FEW_TASKS against MANY_TASKS, on FEW_WORKERS */
-        MORE_WORKERS, /* FEW_WORKERS against MANY_WORKERS, with MANY_TASKS */
-    } growth;
+    const struct growth *growth;
 };
 
 static const struct workload workloads[] = {
-    {"plain", run_plain, MORE_TASKS},
-    {"functions", run_functions, MORE_TASKS},
-    {"names", run_names, MORE_TASKS},
-    {"needs", run_needs, MORE_TASKS},
-    {"needs-resource", run_needs_resource, MORE_TASKS},
-    {"needs-host", run_needs_host, MORE_TASKS},
-    {"needs-lacking", run_needs_lacking, MORE_TASKS},
-    {"needs-one-worker", run_needs_one_worker, MORE_TASKS},
-    {"needs-names", run_needs_names, MORE_TASKS},
-    {"clients", run_clients, MORE_TASKS},
-    {"clients-host", run_clients_host, MORE_TASKS},
-    {"jobs", run_jobs, MORE_TASKS},
-    {"jobs-host", run_jobs_host, MORE_TASKS},
-    {"workers", run_plain, MORE_WORKERS},
-    {"workers-names", run_names, MORE_WORKERS},
-    {"workers-retries", run_retries, MORE_WORKERS},
-    {"workers-visits", run_visits, MORE_WORKERS},
-    {"workers-needs", run_needs, MORE_WORKERS},
-    {"workers-resource", run_needs_resource, MORE_WORKERS},
-    {"workers-host", run_needs_host, MORE_WORKERS},
-    {"workers-clients", run_clients, MORE_WORKERS},
+    {"plain", run_plain, &more_tasks},
+    {"functions", run_functions, &more_tasks},
+    {"names", run_names, &more_tasks},
+    {"needs", run_needs, &more_tasks},
+    {"needs-resource", run_needs_resource, &more_tasks},
+    {"needs-host", run_needs_host, &more_tasks},
+    {"needs-lacking", run_needs_lacking, &more_tasks},
+    {"needs-one-worker", run_needs_one_worker, &more_tasks},
+    {"needs-names", run_needs_names, &more_tasks},
+    {"clients", run_clients, &more_tasks},
+    {"clients-host", run_clients_host, &more_tasks},
+    {"jobs", run_jobs, &more_tasks},
+    {"jobs-host", run_jobs_host, &more_tasks},
+    {"workers", run_plain, &more_workers},
+    {"workers-names", run_names, &more_workers},
+    {"workers-retries", run_retries, &more_workers},
+    {"workers-visits", run_visits, &more_workers},
+    {"workers-needs", run_needs, &more_workers},
+    {"workers-resource", run_needs_resource, &more_workers},
+    {"workers-host", run_needs_host, &more_workers},
+    {"workers-clients", run_clients, &more_workers},
+    {"cores", run_cpu_tasks, &more_cores},
+    {"cores-mixed", run_cpu_tasks_mixed, &more_cores},
 };
 
 /* ---- Measuring ---- */
@@ -129,45 +140,41 @@ static double cpu_seconds_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static double time_round(const struct workload *workload, size_t task_count, size_t worker_count)
+static double time_round(const struct workload *workload, struct size size)
 {
     struct cluster *cluster = cluster_create();
     struct msg_join join = choosing_join();
     join.memory_limit = MEMORY_LIMIT;
-    for (size_t i = 0; i < worker_count; i++)
+    join.cpus = size.cores;
+    for (size_t i = 0; i < size.workers; i++)
         cluster_add_worker(cluster, join);
 
     double start = cpu_seconds_now();
-    workload->run(cluster, task_count);
+    workload->run(cluster, size.tasks);
     double seconds = cpu_seconds_now() - start;
 
-    if (cluster_success_count(cluster) != task_count)
+    if (cluster_success_count(cluster) != size.tasks)
         errx(EXIT_FAILURE, "%s: %zu of %zu tasks have succeeded", workload->name,
-             cluster_success_count(cluster), task_count);
+             cluster_success_count(cluster), size.tasks);
     cluster_destroy(cluster);
     return seconds;
 }
 
-static double microseconds_a_task(const struct workload *workload, size_t task_count,
-                                  size_t worker_count)
+static double microseconds_a_task(const struct workload *workload, struct size size)
 {
     double seconds[ROUNDS];
     for (size_t i = 0; i < ROUNDS; i++)
-        seconds[i] = time_round(workload, task_count, worker_count);
-    return median(seconds, ROUNDS) / (double)task_count * 1e6;
+        seconds[i] = time_round(workload, size);
+    return median(seconds, ROUNDS) / (double)size.tasks * 1e6;
 }
 
 static void measure(const struct workload *workload)
 {
-    bool adds_workers = workload->growth == MORE_WORKERS;
-    size_t few = adds_workers ? FEW_WORKERS : FEW_TASKS;
-    size_t many = adds_workers ? MANY_WORKERS : MANY_TASKS;
-    double with_few =
-        microseconds_a_task(workload, adds_workers ? MANY_TASKS : FEW_TASKS, FEW_WORKERS);
-    double with_many =
-        microseconds_a_task(workload, MANY_TASKS, adds_workers ? MANY_WORKERS : FEW_WORKERS);
-    printf("%s: %.2f us a task with %zu, %.2f us with %zu; ratio %.2f\n", workload->name, with_few,
-           few, with_many, many, with_many / with_few);
+    const struct growth *growth = workload->growth;
+    double with_few = microseconds_a_task(workload, growth->small);
+    double with_many = microseconds_a_task(workload, growth->large);
+    printf("%s: %.2f us a task with %zu %s, %.2f us with %zu; ratio %.2f\n", workload->name,
+           with_few, growth->few, growth->what, with_many, growth->many, with_many / with_few);
     fflush(stdout);
 }
 
