@@ -26,7 +26,19 @@ static inline void *must_alloc(size_t size)
     return memory;
 }
 
-#define NEW(type) ((type *)must_alloc(sizeof(type)))
+/*
+ * The same, for records that come and go with every task. glibc's calloc() passes by its cache of
+ * freed blocks, and a compiler would turn malloc() and memset() into that.
+ */
+static inline void *must_alloc_record(size_t size)
+{
+    void *memory = malloc(size);
+    must(memory != NULL);
+    explicit_bzero(memory, size);
+    return memory;
+}
+
+#define NEW(type) ((type *)must_alloc_record(sizeof(type)))
 
 /* Like strdup() and asprintf(). The caller frees the result. */
 char *must_copy_text(const char *text);
