@@ -4,6 +4,8 @@
  */
 #include "common/base/tree.h"
 
+#include <assert.h>
+
 enum side {
     LEFT,
     RIGHT
@@ -22,6 +24,7 @@ static uint64_t next_weight(struct tree *tree)
 
 static enum side side_of(const struct tree_node *node)
 {
+    assert(node->parent);
     return node->parent->children[RIGHT] == node ? RIGHT : LEFT;
 }
 

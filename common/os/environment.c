@@ -101,7 +101,7 @@ void environment_remove_rank(string_list *variables)
  */
 static const char *const thread_prefixes[] = {
     OPENMP_THREADS,        "NUMBA_NUM_THREADS=",      "RAYON_NUM_THREADS=",
-    "POLARS_MAX_THREADS=", "OPENCV_FOR_THREADS_NUM=", THREADS_VARIABLE "=",
+    "POLARS_MAX_THREADS=", "OPENCV_FOR_THREADS_NUM=", (THREADS_VARIABLE "="),
 };
 
 void environment_remove_threads(string_list *variables)

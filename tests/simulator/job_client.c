@@ -16,7 +16,7 @@
 #include "tests/simulator/world.h"
 
 /* The interval between polls grows, and no job that makes progress lets it get this far. */
-#define STUCK_POLL_INTERVAL (30 * 86400 * SECOND)
+#define STUCK_POLL_INTERVAL (86400 * SECOND * 30)
 
 /* A step does not read this one of its plan's inputs. It only comes `after` the input's stage. */
 enum {

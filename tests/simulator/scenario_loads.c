@@ -173,7 +173,7 @@ static void draw_cluster(uint64_t *random, struct scenario *scenario)
     scenario->host_limit = GIB;
     scenario->lineage_limit = GIB;
     scenario->licences = LICENCES;
-    scenario->max_executors = 4 * SHARES_PER_WORKER; /* so that no task waits for one */
+    scenario->max_executors = CONCURRENCY_LIMIT; /* so that no task waits for one */
     scenario->bytes_per_nanosecond = 2;
     scenario->latency = any_up_to(random, 100 * MICROSECOND);
     scenario->jitter = any_up_to(random, 100 * MICROSECOND);

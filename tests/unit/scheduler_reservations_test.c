@@ -164,7 +164,7 @@ START_TEST(gpu_tasks_that_hold_cores_do_not_starve_a_cpu_task)
         SUBMIT(.function = long_function, .needs = encode_needs(one_core));
     uint64_t cpu_task = submit_parts(long_function, CORES, 2);
     for (int ended = 0; finish_next(W0, 0, MINUTE) != cpu_task; ended++) {
-        ck_assert_int_le(ended, 2 * HOST_CORES);
+        ck_assert_int_le(ended / 2, HOST_CORES);
         pass_time(SECOND);
     }
 }

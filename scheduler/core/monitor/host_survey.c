@@ -5,6 +5,8 @@
 #include "scheduler/core/model/host.h"
 #include "scheduler/core/model/worker.h"
 
+#include <assert.h>
+
 static uint64_t known_or_zero(uint64_t amount)
 {
     return amount == HOST_UNLIMITED ? 0 : amount;
@@ -15,6 +17,7 @@ static struct msg_host_info *find_or_add(struct host_survey *survey, const struc
     struct msg_host_info *info = map_get(&survey->by_host, (uintptr_t)host);
     if (info)
         return info;
+    assert(survey->hosts.items);
     info = &survey->hosts.items[survey->hosts.count++];
     *info = (struct msg_host_info){
         .name = host->name,

@@ -84,9 +84,10 @@ uint64_t reservations_deadline(const struct scheduler *scheduler)
 
 void reservations_run(struct scheduler *scheduler)
 {
-    while (reservations_deadline(scheduler) <= scheduler->now)
-        review(scheduler,
-               heap_first(&scheduler->reservations->reviews, struct reservation, review_node));
+    const struct heap *reviews = &scheduler->reservations->reviews;
+    for (const struct heap_entry *due = heap_top(reviews); due && due->key <= scheduler->now;
+         due = heap_top(reviews))
+        review(scheduler, CONTAINER_OF(due->node, struct reservation, review_node));
 }
 
 /* ---- Reserving ---- */
