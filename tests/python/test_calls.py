@@ -13,6 +13,8 @@ import functools
 import multiprocessing
 import os
 import random
+import select
+import signal
 import sys
 import time
 import typing
@@ -515,6 +517,17 @@ def test_a_child_that_outlives_its_task_keeps_its_input(gate, tmp_path, eventual
         gate.open()
         eventually((tmp_path / "seen").exists)
         assert (tmp_path / "seen").read_text() == "[1]"
+
+
+def test_a_task_can_terminate_a_child_that_has_not_run_yet(run):
+    def fork_and_terminate():
+        if (child := os.fork()) == 0:
+            select.select([], [], [], 5)
+            os._exit(0)
+        os.kill(child, signal.SIGTERM)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    assert run(lambda: all(fork_and_terminate() == -signal.SIGTERM for _ in range(50)))
 
 
 def test_a_task_can_terminate_its_child(run):

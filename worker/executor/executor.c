@@ -9,26 +9,28 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* This is global because a fork handler takes no argument. */
+/* These are global because handlers of forks and of signals take no argument. */
 static struct reporter *process_reporter;
+static pid_t executor_pid;
 
 /*
  * Slurm sends SIGTERM to every process of a job. The worker then drains, and needs its executors to
  * finish their tasks. SIG_IGN will not do, because the programs that tasks start would inherit it.
+ *
+ * A task's child is an ordinary process, which the task may end with SIGTERM. That can come before
+ * the child has run at all, so a fork handler would be too late to restore the default.
  */
-static void ignore_sigterm(int signal_number)
+static void on_sigterm(int signal_number)
 {
-    (void)signal_number;
+    if (getpid() == executor_pid)
+        return;
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
 }
 
 static void on_fork_in_child(void)
 {
     reporter_note_fork(process_reporter);
-
-    /* A task's child is an ordinary process, which the task may want to end with SIGTERM. */
-    struct sigaction action;
-    if (sigaction(SIGTERM, NULL, &action) == 0 && action.sa_handler == ignore_sigterm)
-        signal(SIGTERM, SIG_DFL);
 }
 
 static bool set_up_process(struct runtime *runtime, const char *worker_pid, struct error *err)
@@ -41,8 +43,9 @@ static bool set_up_process(struct runtime *runtime, const char *worker_pid, stru
     if (strtol(worker_pid, NULL, 10) != getppid())
         return fail(err, TREADLE_INVALID, "this program is for treadle-worker to start");
 
-    struct sigaction on_sigterm = {.sa_handler = ignore_sigterm, .sa_flags = SA_RESTART};
-    sigaction(SIGTERM, &on_sigterm, NULL);
+    executor_pid = getpid();
+    struct sigaction action = {.sa_handler = on_sigterm, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &action, NULL);
     process_reporter = &runtime->reporter;
     must(pthread_atfork(NULL, NULL, on_fork_in_child) == 0);
 
