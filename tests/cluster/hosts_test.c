@@ -109,9 +109,15 @@ END_TEST
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("hosts");
-    add_tcp_cluster_tests(suite, TESTS(the_workers_of_a_host_share_its_cores_and_ram,
-                                       a_large_request_goes_before_the_small_ones_that_follow_it,
-                                       cpu_tasks_run_on_every_core_while_the_gpu_is_busy,
-                                       a_task_still_holds_its_cores_after_the_scheduler_restarts));
+    add_tcp_cluster_tests(suite, TESTS(the_workers_of_a_host_share_its_cores_and_ram));
+    const TTest *const *with_cuda =
+        TESTS(a_large_request_goes_before_the_small_ones_that_follow_it,
+              cpu_tasks_run_on_every_core_while_the_gpu_is_busy,
+              a_task_still_holds_its_cores_after_the_scheduler_restarts);
+#ifdef HAVE_CUDA
+    add_tcp_cluster_tests(suite, with_cuda);
+#else
+    skip_tests("this build has no stand-in for CUDA", with_cuda);
+#endif
     return suite;
 }

@@ -189,7 +189,8 @@ START_TEST(the_doctor_shows_the_limits_and_finds_those_that_do_not_fit)
     assert_contains(text, "host memory: 1000 MiB, set by SLURM_MEM_PER_NODE");
     assert_contains(text, "gpu3: a share of 10%; 100 MiB of host memory");
     ck_assert_ptr_null(strstr(text, "may fill"));
-    assert_contains(text, " and 950 MiB of RAM together\n  gpu0");
+    assert_contains(text, " and 950 MiB of RAM together\n");
+    assert_contains(text, "cpus and host_memory");
     expect_text(0, "TREADLE_HOST_CPUS=9999 TREADLE_HOST_MEMORY=2GiB treadle doctor --local || true",
                 "tasks may hold 9999 cores and 2 GiB of RAM together\n"
                 "  host-cpus is more than there are, so tasks will share cores\n"

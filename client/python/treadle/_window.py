@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from treadle._options import Options, worker_names
-from treadle._status import WorkerInfo
+from treadle._status import HostInfo, WorkerInfo
 
 _MOMENT_SECONDS = 0.05  # longer than a round trip, so that a window that is too small will grow
 _TINY_TASKS_PER_SLOT = 256
@@ -40,7 +40,9 @@ def _may_run_on(worker: WorkerInfo, options: Options) -> bool:
 def _slots_of_host(workers: list[WorkerInfo], options: Options) -> int:
     """Returns how many tasks these workers, which are all on one host, can run at once."""
     share = options.get("share")
-    cores = workers[0].cpus
+    cores = sum(worker.cpus for worker in workers)  # each may be bound to cores of its own
+    if host := workers[0].host_info:
+        cores = min(cores, host.cpus)
     cores_per_task = options.get("cpus")
     if options.get("device") == "cpu" and any(worker.is_gpu for worker in workers):
         return cores // (cores_per_task or 1)
@@ -54,11 +56,11 @@ def capacity_for(workers: list[WorkerInfo], options: Options) -> Capacity:
     It leaves out the needs that it cannot judge, such as resources, and so may count too many
     slots. There is always one, so that a task is submitted and can say what it waits for.
     """
-    hosts: dict[str, list[WorkerInfo]] = {}
+    hosts: dict[HostInfo | None, list[WorkerInfo]] = {}
     memory = 0
     for worker in workers:
         if _may_run_on(worker, options):
-            hosts.setdefault(worker.host, []).append(worker)
+            hosts.setdefault(worker.host_info, []).append(worker)
             uses_host_memory = worker.is_gpu and options.get("device") == "cpu"
             memory += worker.host_limit if uses_host_memory else worker.memory_limit
     slots = max(sum(_slots_of_host(host, options) for host in hosts.values()), 1)
