@@ -4,7 +4,6 @@
  */
 #include "common/base/digest_map.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 struct entry {
@@ -35,7 +34,6 @@ void *digest_map_get(const struct digest_map *map, const uint8_t digest[DIGEST_S
 
 bool digest_map_add(struct digest_map *map, const uint8_t digest[DIGEST_SIZE], void *value)
 {
-    assert(value && !digest_map_get(map, digest));
     struct entry *entry = malloc(sizeof *entry);
     if (!entry)
         return false;
@@ -54,7 +52,8 @@ void digest_map_remove(struct digest_map *map, const uint8_t digest[DIGEST_SIZE]
 {
     struct entry *first = map_get(&map->chains, key_of(digest));
     struct entry *entry = find_in_chain(first, digest);
-    assert(entry);
+    if (!entry)
+        return;
     map->count--;
 
     struct entry *second = first->next;

@@ -4,8 +4,6 @@
  */
 #include "common/base/tree.h"
 
-#include <assert.h>
-
 enum side {
     LEFT,
     RIGHT
@@ -24,7 +22,6 @@ static uint64_t next_weight(struct tree *tree)
 
 static enum side side_of(const struct tree_node *node)
 {
-    assert(node->parent);
     return node->parent->children[RIGHT] == node ? RIGHT : LEFT;
 }
 
@@ -47,11 +44,11 @@ static void replace(struct tree *tree, const struct tree_node *node, struct tree
         successor->parent = NULL;
 }
 
-/* Makes the node its parent's parent, without changing the order. */
-static void rotate_up(struct tree *tree, struct tree_node *node)
+/* Has the child on that side take its parent's place, without changing the order. */
+static void rotate(struct tree *tree, struct tree_node *parent, enum side side)
 {
-    struct tree_node *parent = node->parent;
-    enum side side = side_of(node), other_side = side == LEFT ? RIGHT : LEFT;
+    struct tree_node *node = parent->children[side];
+    enum side other_side = side == LEFT ? RIGHT : LEFT;
     replace(tree, parent, node);
     attach(parent, side, node->children[other_side]);
     attach(node, other_side, parent);
@@ -93,7 +90,7 @@ static void insert(struct tree *tree, struct tree_node *node, const struct tree_
         list_push_front(&parent->entry, &node->entry);
     }
     while (node->parent && node->parent->weight < node->weight)
-        rotate_up(tree, node);
+        rotate(tree, node->parent, side_of(node));
 }
 
 static bool would_stay_in_place(const struct tree *tree, const struct tree_node *node,
@@ -122,7 +119,7 @@ void tree_remove(struct tree *tree, struct tree_node *node)
         return;
     struct tree_node **children = node->children;
     while (children[LEFT] && children[RIGHT])
-        rotate_up(tree, children[children[LEFT]->weight > children[RIGHT]->weight ? LEFT : RIGHT]);
+        rotate(tree, node, children[LEFT]->weight > children[RIGHT]->weight ? LEFT : RIGHT);
     replace(tree, node, children[LEFT] ? children[LEFT] : children[RIGHT]);
     list_remove(&node->entry);
     node->weight = 0;

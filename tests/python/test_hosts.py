@@ -1,12 +1,9 @@
 """What tasks ask of a host, and what a program is told of hosts."""
 
-from dataclasses import replace
-
 import dask
 import pytest
 
 import treadle
-from treadle._window import capacity_for
 
 GIB = 1 << 30
 
@@ -36,12 +33,6 @@ def test_a_default_cluster_has_a_place_for_each_core(client):
     assert (host.cpus, host.memory, host.worker_count) == (12, 8 * GIB, len(workers))
     assert {worker.cpus for worker in workers} == {12}
     assert sum(worker.concurrency for worker in workers) == 12
-
-
-def test_a_stream_counts_the_cores_of_workers_that_are_bound_to_their_own(client):
-    bound = replace(client.workers()[0], is_gpu=True, cpus=4)
-    slots = [capacity_for([bound] * count, {"device": "cpu"}).slots for count in (1, 3, 4)]
-    assert slots == [4, 12, 12]
 
 
 def test_a_task_holds_its_part_until_it_ends(client, gate, eventually):

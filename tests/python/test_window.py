@@ -1,5 +1,6 @@
 """The default window of a stream, for clusters that the tests cannot start."""
 
+from collections import namedtuple
 from types import SimpleNamespace
 
 import pytest
@@ -9,8 +10,11 @@ from treadle._window import Capacity, Window, capacity_for
 MIB, GIB = 1 << 20, 1 << 30
 
 
-def worker(name, **changes):
-    defaults = dict(host="a", state="ready", is_gpu=True, cpus=16, concurrency=1)
+Host = namedtuple("Host", "name cpus")
+
+
+def worker(name, host="a", **changes):
+    defaults = dict(host_info=Host(host, 16), state="ready", is_gpu=True, cpus=16, concurrency=1)
     limits = dict(memory_limit=64 * GIB, host_limit=32 * GIB)
     return SimpleNamespace(name=name, **(defaults | limits | changes))
 
@@ -25,6 +29,7 @@ def worker(name, **changes):
         ([worker("w0")], {"share": 0.25}, 4),
         ([worker("w0", concurrency=3)], {}, 3),
         ([worker("w0"), worker("w1")], {"device": "cpu"}, 16),
+        ([worker("w0", cpus=4), worker("w1", cpus=4)], {"device": "cpu"}, 8),
         ([worker("w0"), worker("w1", host="b")], {"device": "cpu"}, 32),
         ([worker("w0"), worker("w1"), worker("w2")], {"workers": ["w0", "w1"]}, 2),
         ([worker("w0"), worker("w1"), worker("w2", state="draining")], {}, 2),

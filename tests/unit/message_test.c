@@ -47,7 +47,7 @@ static const uint64_t edges[] = {0,     127,        128,        255,       256, 
 #define SAMPLE_text(tag) (&"abcdefghijklmnopqrstuvwxyz0123456789"[tag])
 #define SAMPLE_bytes(tag) ((struct span){edges, (size_t)(tag)*8})
 #define SAMPLE_numbers(tag) ((struct numbers){edges, COUNT_OF(edges) - (tag) % 3})
-#define SAMPLE_texts(tag) ((struct texts){words, tag})
+#define SAMPLE_texts(tag) ((struct texts){words, 1 + (tag) % COUNT_OF(words)})
 
 static bool same_number(uint64_t a, uint64_t b)
 {

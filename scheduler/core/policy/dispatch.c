@@ -59,6 +59,7 @@ void dispatch_destroy(struct dispatch *dispatch)
     heap_free(&dispatch->resting);
     heap_free(&dispatch->resting_cores);
     vec_free(&dispatch->set_aside);
+    resting_free(&dispatch->lanes);
     free(dispatch);
 }
 

@@ -26,6 +26,14 @@ void resting_init(struct resting *resting)
     resting->wake_at = NEVER;
 }
 
+void resting_free(struct resting *resting)
+{
+    list_each(lane, &resting->offers, struct lane, offer_entry)
+        list_remove(&lane->offer_entry);
+    list_each(lane, &resting->delayed, struct lane, delay_entry)
+        list_remove(&lane->delay_entry);
+}
+
 /* ---- Members ---- */
 
 void resting_add(struct worker *worker, enum processor processor, struct heap_entry load)

@@ -19,6 +19,9 @@ struct resting {
 
 void resting_init(struct resting *resting);
 
+/* Lets go of the lanes, which may last longer. */
+void resting_free(struct resting *resting);
+
 /*
  * Enters a worker that has found no task in its shared lanes for one processor. The worker with the
  * least `load` is asked first.
