@@ -5,6 +5,8 @@
 #include "tests/simulator/trace.h"
 #include "tests/simulator/world.h"
 
+#define REPORT_TIME (10 * MILLISECOND)
+
 static uint64_t count_kills(const struct world *world, const struct plan *plan)
 {
     uint64_t count = 0;
@@ -28,6 +30,16 @@ static bool may_kill_again(const struct world *world, const struct graph *graph,
     return kills < run_count * WORKER_LOSS_LIMIT + uncounted;
 }
 
+/*
+ * A draining worker seems to have been preempted. And if the report of a command's end dies with
+ * its worker, then the task behind that command seems not to have begun.
+ */
+static bool can_be_traced(const struct machine *machine)
+{
+    return !machine->is_draining &&
+           machine->peer.world->now >= machine->command_ended_at + REPORT_TIME;
+}
+
 void blame_checks_kill_worker(struct machine *machine, const struct graph *graph,
                               const struct plan *plan)
 {
@@ -35,7 +47,7 @@ void blame_checks_kill_worker(struct machine *machine, const struct graph *graph
     if (machine->peer.is_gone)
         return;
     trace_line(&machine->peer, "is brought down by plan %td", plan - graph->plans.items);
-    if (!machine->is_draining) { /* such a worker seems to have been preempted */
+    if (can_be_traced(machine)) {
         uint64_t kills = count_kills(world, plan);
         EXPECT(world, may_kill_again(world, graph, kills), "one task has brought down %lu workers",
                kills + 1);

@@ -29,6 +29,7 @@ struct machine {
     const char *model;            /* of its device */
     bool is_gpu, is_paused, is_draining;
     bool is_unaccounted; /* it may be running tasks that a restarted scheduler knows nothing of */
+    uint64_t command_ended_at; /* when one last did, or 0 */
     struct worker_core *core;
     uint64_t turn_at; /* when the core's next turn ends, or NEVER */
 

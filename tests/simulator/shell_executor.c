@@ -128,6 +128,7 @@ static void end_command(struct shell_executor *executor)
                .duration = executor->world->now - executor->started_at);
     feed_close(&executor->feed);
     executor->is_running = false;
+    executor->machine->command_ended_at = executor->world->now;
     give_everything_back(executor);
 }
 

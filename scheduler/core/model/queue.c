@@ -135,8 +135,9 @@ static void on_new_head(struct scheduler *scheduler, struct queue *queue, const 
     list_each(listing, &queue->listings, struct listing, entry)
         lane_reorder(listing);
 
-    /* Workers that had no room for the earlier task may have room for this one. */
-    if (head->footprint < earlier->footprint || head->host_footprint != earlier->host_footprint)
+    /* Workers that refused the earlier task, for its size or its function, may take this one. */
+    if (head->function != earlier->function || head->footprint < earlier->footprint ||
+        head->host_footprint != earlier->host_footprint)
         lane_table_offer_again(scheduler, queue);
 }
 
