@@ -64,7 +64,9 @@ START_TEST(rare_scenarios_end_well)
         2000,  /* a task that needs nearly the whole pool loses its executor */
         2068,  /* a draining worker's data fits nowhere */
         4476,  /* the pool wants the memory of an executor that is about to be used */
+        6894,  /* the first task of a queue is withheld from a worker, and the second is not */
         10256, /* an upload waits for memory that an attempt is about to free */
+        22246, /* a task holds a licence while a restarted scheduler revokes it */
         26392, /* an executor finds no room to start, just before the GPU becomes empty */
         41488, /* a task that overwrites its input lacks pool memory and other memory by turns */
         70784, /* the scheduler restarts three times */

@@ -110,7 +110,7 @@ static enum obstacle resource_obstacle(const struct resource *need, const struct
     const struct resource *offer = resources_find(&worker->resources, need->name);
     if (!offer || offer->amount < need->amount)
         return OBSTACLE_RESOURCE_LACKING;
-    if (offer->amount - offer->taken < need->amount)
+    if (offer->amount - offer->taken < need->amount || worker->classless_count > 0)
         return OBSTACLE_RESOURCE_IN_USE;
     return OBSTACLE_NONE;
 }

@@ -108,6 +108,7 @@ struct worker {
     struct list attempts; /* oldest first */
     struct list movable;  /* those of its attempts that could be recalled and run elsewhere */
     size_t attempt_count, movable_count;
+    size_t classless_count; /* how many were adopted only to be revoked, so their needs are lost */
     size_t cpu_attempt_count;    /* how many of its attempts are CPU tasks beside its GPU */
     uint64_t cpu_promised_bytes; /* how much host memory those are expected to add */
 

@@ -101,6 +101,7 @@ void attempts_create_revoked(struct scheduler *scheduler, struct worker *worker,
                  .memory = min_u64(running->host_memory, worker->member.offer.memory)},
     };
     struct attempt *attempt = create_record(scheduler, running->attempt, worker, &needs);
+    worker->classless_count++;
     attempt->first_output = running->task;
     attempt->output_count = min_u64(running->output_count, OUTPUT_LIMIT);
     SEND(scheduler, &worker->peer, revoke, .attempt = attempt->id);
@@ -198,6 +199,8 @@ static void remove_load(struct scheduler *scheduler, struct attempt *attempt)
     }
     if (attempt->task_class)
         resources_give_back(&worker->resources, &attempt->task_class->needs.resources);
+    else
+        worker->classless_count--;
     worker_wake(scheduler, worker); /* it may have room for another task */
 }
 
