@@ -19,7 +19,11 @@ struct packer {
 static inline int packer_write(void *context, const char *data, size_t size)
 {
     struct packer *packer = context;
-    if (!bytes_append(packer->out, data, size))
+    struct bytes *out = packer->out;
+    /* Most writes are of one byte, for which a call of memcpy() would be most of the cost. */
+    if (size == 1 && out->size < out->capacity)
+        out->data[out->size++] = *data;
+    else if (!bytes_append(out, data, size))
         packer->out_of_memory = true;
     return 0;
 }
