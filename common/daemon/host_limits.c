@@ -157,3 +157,8 @@ uint64_t host_limits_task_memory(const struct settings *settings)
     uint64_t requested = amount_of(settings->host_memory, memory);
     return requested > 0 ? requested : part_of(memory, TASK_MEMORY_FRACTION);
 }
+
+uint64_t host_limits_task_cpus(const struct settings *settings)
+{
+    return settings->host_cpus > 0 ? settings->host_cpus : allocation_cpus().value;
+}

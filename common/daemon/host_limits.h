@@ -27,5 +27,6 @@ bool host_limits_choose(struct host_limits *limits, const struct settings *setti
 /* Returns the most host memory that the limits allow, with a spill folder that is in memory. */
 uint64_t host_limits_memory(const struct host_limits *limits);
 
-/* Returns the RAM that the tasks of all the host's workers may hold together. */
+/* Return the cores, and the RAM, that the tasks of all the host's workers may hold together. */
+uint64_t host_limits_task_cpus(const struct settings *settings);
 uint64_t host_limits_task_memory(const struct settings *settings);

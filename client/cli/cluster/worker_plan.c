@@ -6,8 +6,8 @@
 #include "client/cli/cluster/worker_plan.h"
 
 #include "common/base/must.h"
+#include "common/daemon/host_limits.h"
 #include "common/device/gpus.h"
-#include "common/os/allocation.h"
 #include "common/text/text.h"
 
 #include <inttypes.h>
@@ -77,7 +77,7 @@ static bool add_visible_gpus(struct worker_plan *plan, struct error *err)
 /* Adds enough CPU workers to run one task on each core. */
 static void add_cpu_workers(struct worker_plan *plan, const struct settings *settings)
 {
-    uint64_t cores = settings->host_cpus > 0 ? settings->host_cpus : allocation_cpus().value;
+    uint64_t cores = host_limits_task_cpus(settings);
     uint64_t concurrency = settings->concurrency;
     if (concurrency == 1 && cores > CPU_WORKER_GOAL) {
         uint64_t cores_per_worker = round_up(cores, CPU_WORKER_GOAL) / CPU_WORKER_GOAL;

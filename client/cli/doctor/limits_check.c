@@ -37,12 +37,11 @@ static json_t *report_allocation(const struct diagnosis *diagnosis,
 static void report_offer(const struct diagnosis *diagnosis, uint64_t real_memory, json_t *report)
 {
     const struct settings *settings = &diagnosis->worker_settings;
-    uint64_t real_cpus = allocation_cpus().value;
-    uint64_t cpus = settings->host_cpus > 0 ? settings->host_cpus : real_cpus;
+    uint64_t cpus = host_limits_task_cpus(settings);
     uint64_t memory = host_limits_task_memory(settings);
     diagnosis_print(diagnosis, "  tasks may hold %" PRIu64 " core%s and %s of RAM together", cpus,
                     plural(cpus), format_size(memory).text);
-    if (cpus > real_cpus)
+    if (cpus > allocation_cpus().value)
         diagnosis_print(diagnosis, "  host-cpus is more than there are, so tasks will share cores");
     if (memory > real_memory)
         diagnosis_print(diagnosis, "  host-memory is more than there is, so tasks may be killed");

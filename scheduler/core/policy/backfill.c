@@ -127,7 +127,7 @@ static void list_supplies(struct supplies *supplies, const struct task *task,
     supplies->count = 0;
     add_host_supplies(supplies, &reserved, true, host->capacity, host->held);
     add_host_supplies(supplies, &reserved, false, worker->member.offer, worker->member.held);
-    if (!task->task_class->needs.gpus)
+    if (!supplies->needs->gpus) /* a gang's GPUs are left to gang_backfill.h */
         add_supply(supplies, &reserved,
                    (struct supply){.scarcity = {.kind = SCARCE_SHARE},
                                    .size = WHOLE_SHARE,
@@ -174,9 +174,7 @@ struct ending {
     const struct attempt *attempt;
 };
 
-struct endings {
-    VEC(struct ending) list;
-};
+typedef VEC(struct ending) ending_list;
 
 static int compare_endings(const void *left, const void *right)
 {
@@ -188,18 +186,18 @@ static int compare_endings(const void *left, const void *right)
     return a->attempt->id > b->attempt->id ? 1 : -1;
 }
 
-static void add_ending(struct endings *endings, const struct attempt *attempt, uint64_t now)
+static void add_ending(ending_list *endings, const struct attempt *attempt, uint64_t now)
 {
     struct ending ending = {.wait = estimate_time_left(attempt, now),
                             .is_guess = !estimate_is_known(attempt, now),
                             .attempt = attempt};
-    must(vec_push(&endings->list, ending));
+    must(vec_push(endings, ending));
 }
 
 /* Lists the attempts that may be in the way of a task on that worker, the soonest to end first. */
-static struct endings list_endings(const struct scheduler *scheduler, const struct worker *worker)
+static ending_list list_endings(const struct scheduler *scheduler, const struct worker *worker)
 {
-    struct endings endings = {0};
+    ending_list endings = {0};
     list_each(attempt, &worker->host->holders, struct attempt, holder_entry)
         add_ending(&endings, attempt, scheduler->now);
     size_t looks_left = CONCURRENCY_LIMIT + 1;
@@ -210,8 +208,8 @@ static struct endings list_endings(const struct scheduler *scheduler, const stru
         if (--looks_left == 0) /* the rest are brief, or they would not have been sent */
             break;
     }
-    if (endings.list.count > 1)
-        qsort(endings.list.items, endings.list.count, sizeof(struct ending), compare_endings);
+    if (endings.count > 1)
+        qsort(endings.items, endings.count, sizeof(struct ending), compare_endings);
     return endings;
 }
 
@@ -245,8 +243,8 @@ static struct backfill_start advance_to_start(const struct scheduler *scheduler,
         start = gang_backfill_start(scheduler, supplies->needs, supplies->worker);
     if (are_enough(supplies))
         return start;
-    struct endings endings = list_endings(scheduler, supplies->worker);
-    vec_each(ending, &endings.list) {
+    ending_list endings = list_endings(scheduler, supplies->worker);
+    vec_each(ending, &endings) {
         ending->is_awaited = is_in_way(supplies, ending->attempt);
         if (!ending->is_awaited)
             continue;
@@ -254,10 +252,10 @@ static struct backfill_start advance_to_start(const struct scheduler *scheduler,
         if (ending->wait >= start.wait)
             start = (struct backfill_start){ending->wait, ending->attempt};
     }
-    vec_each(ending, &endings.list)
+    vec_each(ending, &endings)
         if (!ending->is_awaited && !ending->is_guess && ending->wait <= start.wait)
             give_back(supplies, ending->attempt);
-    vec_free(&endings.list);
+    vec_free(&endings);
     return start;
 }
 
@@ -285,9 +283,8 @@ bool backfill_is_in_force(const struct reservation *reservation)
 {
     const struct worker *worker = reservation->worker;
     const struct needs *needs = &reservation->task->task_class->needs;
-    if (needs->gpus && gang_size(needs, worker, GANG_SOON) < needs->gpus)
-        return false;
-    return !worker_is_away(worker) && !worker_is_stuck(worker) && needs_are_accepted(needs, worker);
+    return !worker_is_away(worker) && !worker_is_stuck(worker) &&
+           needs_are_accepted(needs, worker) && gang_is_in_reach(needs, worker);
 }
 
 /* Of two tasks with reservations the earlier never gives way, so they cannot block each other. */

@@ -30,9 +30,7 @@ enum {
 /* Whether the worker would start the task, if no other task were in the way. */
 static bool could_serve(const struct worker *worker, const struct task *task)
 {
-    const struct needs *needs = &task->task_class->needs;
-    return admission_is_suited(task, worker) &&
-           (!needs->gpus || gang_size(needs, worker, GANG_SOON) >= needs->gpus);
+    return admission_is_suited(task, worker) && gang_is_in_reach(&task->task_class->needs, worker);
 }
 
 static void await_host(struct worker *worker, const struct needs *needs)

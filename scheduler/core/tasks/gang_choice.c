@@ -54,6 +54,11 @@ bool gang_is_possible(const struct needs *needs, const struct worker *leader)
     return needs->gpus == 0 || gang_size(needs, leader, GANG_EVER) >= needs->gpus;
 }
 
+bool gang_is_in_reach(const struct needs *needs, const struct worker *leader)
+{
+    return needs->gpus == 0 || gang_size(needs, leader, GANG_SOON) >= needs->gpus;
+}
+
 bool gang_can_form(const struct needs *needs, const struct worker *leader)
 {
     return gang_admits(needs, leader, leader, GANG_NOW) &&

@@ -28,6 +28,9 @@ size_t gang_size(const struct needs *needs, const struct worker *leader, enum ga
 /* Whether a worker could ever run tasks with these needs, with others of its host if need be. */
 bool gang_is_possible(const struct needs *needs, const struct worker *leader);
 
+/* Whether enough GPUs take tasks, busy or not. It is true for a task that needs no gang. */
+bool gang_is_in_reach(const struct needs *needs, const struct worker *leader);
+
 /* Whether the leader's GPU is idle, and enough others are. */
 bool gang_can_form(const struct needs *needs, const struct worker *leader);
 
