@@ -4,6 +4,7 @@
 #include "client/lib/base/api.h"
 #include "client/lib/base/future.h"
 #include "client/lib/base/notices.h"
+#include "client/lib/base/request.h"
 #include "client/lib/calls/inspection.h"
 #include "client/lib/code/function.h"
 #include "client/lib/io_thread.h"
@@ -11,6 +12,9 @@
 #include "client/lib/transfer/transfer_op.h"
 #include "client/lib/transfer/user_memory.h"
 #include "common/config/settings.h"
+
+#include <limits.h>
+#include <stdlib.h>
 
 static bool init_modules(treadle_client *client, struct error *err)
 {
@@ -23,6 +27,8 @@ static bool init_modules(treadle_client *client, struct error *err)
 /* This also serves after init_modules() has failed: a module that has no state frees nothing. */
 static void destroy_client(treadle_client *client)
 {
+    if (client->nesting.is_nested)
+        client->nesting.parent->remove_listener(client->nesting.parent, &client->nesting.listener);
     inspection_free(client);
     kept_copies_free(client);
     transfer_ops_free(client);
@@ -33,10 +39,49 @@ static void destroy_client(treadle_client *client)
     client_free(client);
 }
 
+/* ---- Clients of tasks ---- */
+
+/*
+ * The task's end must not overtake what its client has sent. The scheduler would take the parent
+ * for one that has crashed, and might end an actor whose handle is still on its way.
+ */
+static void on_parent_return(struct parent_listener *listener, enum parent_event event)
+{
+    treadle_client *client = CONTAINER_OF(listener, treadle_client, nesting.listener);
+    struct nesting *nesting = &client->nesting;
+    client_lock(client);
+    bool has_sent = nesting->has_sent;
+    nesting->has_sent = false;
+    if (has_sent && event != PARENT_GOES_ON &&
+        ENCODE(&client->outbox, unnest, .has_failed = event == PARENT_FAILED))
+        nesting->task.attempt = 0;
+    client_unlock(client);
+    if (!has_sent)
+        return;
+
+    struct msg_barrier barrier = {.request = 0};
+    struct error ignored; /* if the session has ended, so have the subtasks */
+    treadle_release(client, request_send_and_wait(client, MSG_barrier, &barrier, &barrier.request,
+                                                  NEVER, &ignored));
+}
+
+static void adopt_parent(treadle_client *client, treadle_parent *parent)
+{
+    char path[PATH_MAX];
+    client->nesting = (struct nesting){
+        .parent = parent,
+        .is_nested = parent && parent->cluster_file &&
+                     realpath(client->settings.cluster_file, path) &&
+                     strcmp(path, parent->cluster_file) == 0,
+        .listener = {.on_return = on_parent_return},
+    };
+    if (client->nesting.is_nested)
+        parent->add_listener(parent, &client->nesting.listener);
+}
+
 /* ---- Connecting ---- */
 
-static bool load_settings(struct settings *settings, const treadle_options *given,
-                          struct error *err)
+static bool apply_options(treadle_client *client, const treadle_options *given, struct error *err)
 {
     treadle_options options;
     if (!api_read_struct(&options, sizeof options, given, "treadle_options", err))
@@ -46,7 +91,10 @@ static bool load_settings(struct settings *settings, const treadle_options *give
         {"transport", options.transport}, {"connect-timeout", options.connect_timeout},
         {"name", options.name},           {"interface", options.interface},
     };
-    return settings_load(settings, PROGRAM_CLIENT, overrides, COUNT_OF(overrides), err);
+    if (!settings_load(&client->settings, PROGRAM_CLIENT, overrides, COUNT_OF(overrides), err))
+        return false;
+    adopt_parent(client, options.parent);
+    return true;
 }
 
 /* Waits until the I/O thread has connected or has given up. That thread keeps the timeout. */
@@ -73,7 +121,7 @@ bool connection_open(const treadle_options *options, struct interrupter interrup
     if (!new_client)
         return fail_memory(err);
 
-    if (!init_modules(new_client, err) || !load_settings(&new_client->settings, options, err) ||
+    if (!init_modules(new_client, err) || !apply_options(new_client, options, err) ||
         !io_thread_start(new_client, err)) {
         destroy_client(new_client);
         return false;

@@ -31,6 +31,11 @@ void treadle_python_hang_up(treadle_client *client)
     connection_hang_up(client);
 }
 
+bool treadle_python_is_nested(const treadle_client *client)
+{
+    return client->nesting.is_nested;
+}
+
 /* ---- Functions and calls ---- */
 
 static bool define_function(treadle_client *client,
@@ -50,6 +55,7 @@ static bool define_function(treadle_client *client,
         .generation = definition->generation,
         .hash_seed = definition->hash_seed,
         .has_gpu_inputs = definition->has_gpu_inputs,
+        .program = definition->owner,
     };
     return function_register(client, message, program, function, err);
 }
@@ -98,6 +104,30 @@ treadle_status treadle_python_submit(treadle_client *client, const treadle_task 
     treadle_status status = treadle_submit_many(client, tasks, count, outputs);
     free(tasks);
     return status;
+}
+
+treadle_status treadle_python_start_actor(treadle_client *client, const treadle_task *model,
+                                          const treadle_function *function, const size_t *call,
+                                          const treadle_actor_options *options,
+                                          treadle_future **handles)
+{
+    treadle_task task = *model;
+    treadle_arg arg;
+    task.fn = function;
+    unpack_call(call, &task, &arg);
+    return treadle_start_actor(client, &task, options, handles);
+}
+
+treadle_status treadle_python_generate(treadle_client *client, const treadle_task *model,
+                                       const treadle_function *function, const size_t *call,
+                                       const treadle_function *next, size_t window,
+                                       treadle_generator **generator)
+{
+    treadle_task task = *model;
+    treadle_arg arg;
+    task.fn = function;
+    unpack_call(call, &task, &arg);
+    return treadle_generate(client, &task, next, window, generator);
 }
 
 /* ---- Results ---- */
@@ -156,7 +186,7 @@ void treadle_python_watch(treadle_future *future)
     treadle_client *client = future->client;
     client_lock(client);
     future_watch(future);
-    if (future_has_ended(future))
+    if (future_has_ended(future) || client->nesting.parent) /* see treadle_python_take_ended() */
         client_unlock_and_notify(client);
     else
         client_unlock(client);
@@ -167,9 +197,14 @@ size_t treadle_python_take_ended(treadle_client *client, treadle_future **future
 {
     uint64_t deadline = api_deadline(timeout_ms);
     client_lock(client);
+    /* A task that has a callback pending is most likely waiting for it, out of this library's
+     * sight. */
+    struct task_wait wait = {.patience = TASK_PATIENCE};
     while (!futures_any_ended(client))
-        if (!client_await_change(client, deadline))
+        if (futures_any_watched(client) ? !nesting_await_change(client, &wait, deadline)
+                                        : !client_await_change(client, deadline))
             break;
+    nesting_end_wait(client, &wait);
     size_t count = futures_take_ended(client, futures, capacity);
     client_unlock(client);
     return count;

@@ -31,12 +31,16 @@ treadle_status treadle_python_connect(const treadle_options *options, unsigned l
  */
 void treadle_python_hang_up(treadle_client *client);
 
+/* Whether the client is a task's, and is connected to that task's cluster. */
+bool treadle_python_is_nested(const treadle_client *client);
+
 /* A Python function. `program` is its code, and the other fields go into its `function` message. */
 struct treadle_python_definition {
     const char *name, *interpreter, *import_path;
     const void *program, *closure;
     size_t program_size, closure_size;
     uint64_t generation, hash_seed;
+    uint64_t owner; /* for `program` in the message */
     bool has_gpu_inputs;
 };
 
@@ -57,6 +61,16 @@ treadle_status treadle_python_define(treadle_client *client,
 treadle_status treadle_python_submit(treadle_client *client, const treadle_task *model,
                                      const treadle_function *function, const size_t *calls,
                                      size_t count, treadle_future **outputs);
+
+/* These two are the public calls of the same names, for a constructor that is given as above. */
+treadle_status treadle_python_start_actor(treadle_client *client, const treadle_task *model,
+                                          const treadle_function *function, const size_t *call,
+                                          const treadle_actor_options *options,
+                                          treadle_future **handles);
+treadle_status treadle_python_generate(treadle_client *client, const treadle_task *model,
+                                       const treadle_function *function, const size_t *call,
+                                       const treadle_function *next, size_t window,
+                                       treadle_generator **generator);
 
 /*
  * Waits for a future. If its value came inline and its layout has that tag, copies the value to

@@ -108,3 +108,16 @@ uint32_t socket_segments_received(int fd)
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
     return info.tcpi_segs_in;
 }
+
+uint16_t socket_find_free_port(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    socklen_t size = sizeof address;
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return 0;
+    bool is_bound = bind(fd, (struct sockaddr *)&address, size) == 0 &&
+                    getsockname(fd, (struct sockaddr *)&address, &size) == 0;
+    close(fd);
+    return is_bound ? ntohs(address.sin_port) : 0;
+}

@@ -22,3 +22,6 @@ void socket_enable_keepalive(int fd, uint64_t interval);
 
 /* Counts the segments that the peer's host has sent, including probes and acknowledgements. */
 uint32_t socket_segments_received(int fd);
+
+/* Returns a TCP port on which nothing listens at present, on any address; or 0 if there is none. */
+uint16_t socket_find_free_port(void);

@@ -90,6 +90,10 @@ struct treadle_call {
     const void *(*arg_bytes)(treadle_call *, const char *, size_t *);
     void *(*state)(treadle_call *, treadle_scope, treadle_create_fn *, treadle_destroy_fn *);
     treadle_status (*set_failure)(treadle_call *, const char *, va_list);
+    treadle_parent *parent;
+    size_t rank;
+    size_t world_size;
+    void *(*nccl)(treadle_call *);
 };
 
 /* ---- Inputs ---- */
@@ -234,6 +238,8 @@ static inline const char *treadle_worker_name(const treadle_call *call)
  * Returns a state that outlives the task. The first task in the scope to pass this `create` calls
  * it, and later tasks get the same result. If `create` returns NULL, the task fails and nothing is
  * kept. `destroy`, unless it is NULL, is called when the executor retires.
+ *
+ * An actor has an executor of its own, so its state is what its constructor and its calls get here.
  */
 static inline void *treadle_state(treadle_call *call, treadle_scope scope,
                                   treadle_create_fn *create, treadle_destroy_fn *destroy)
@@ -253,6 +259,38 @@ treadle_fail(treadle_call *call, const char *format, ...)
     treadle_status status = call->set_failure(call, format, arguments);
     va_end(arguments);
     return status;
+}
+
+/* ---- Subtasks and groups ---- */
+
+/*
+ * Returns the `parent` for the options of treadle_connect(), by which a task that links libtreadle
+ * submits subtasks. It stays valid for later tasks in the same executor.
+ */
+static inline treadle_parent *treadle_parent_of(const treadle_call *call)
+{
+    return call->parent;
+}
+
+/* The task's place in its group, from 0, and the size of that. Without a group they are 0 and 1. */
+static inline size_t treadle_rank(const treadle_call *call)
+{
+    return call->rank;
+}
+
+static inline size_t treadle_world_size(const treadle_call *call)
+{
+    return call->world_size;
+}
+
+/*
+ * Returns an ncclComm_t for the task's group, which the task must not destroy. Every rank must call
+ * this if any does, from a CUDA version; the actors of a group must do so in their constructors
+ * before they can in their calls. A later group on the same workers gets the same one.
+ */
+static inline void *treadle_nccl(treadle_call *call)
+{
+    return call->nccl(call);
 }
 
 #endif

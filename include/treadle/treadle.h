@@ -71,6 +71,13 @@ typedef struct treadle_options {
     const char *connect_timeout; /* how long to keep trying the scheduler, such as "30s" */
     const char *name;            /* how the client appears in logs and links */
     const char *interface;       /* the network interface for UCX's TCP traffic */
+
+    /*
+     * In a task, treadle_parent_of() its call. The client's tasks are then subtasks: they count
+     * towards the share of the program that has submitted the task, go before its other tasks, and
+     * are cancelled if the task fails or is stopped. The task gives up its turn while it waits.
+     */
+    treadle_parent *parent;
 } treadle_options;
 #define TREADLE_OPTIONS(...) TREADLE_STRUCT(treadle_options, __VA_ARGS__)
 
@@ -255,6 +262,20 @@ typedef struct treadle_task {
      */
     size_t cpus;
     size_t host_memory;
+
+    /*
+     * If this is not 0, the task runs as a group of that many ranks, up to 4,096, each on a worker
+     * of its own. All start or none does, and they fail and are retried as one. There is a future
+     * for each output of each rank, rank after rank.
+     */
+    size_t ranks;
+
+    /*
+     * If this is an actor's handle, the task is a call of that actor. A client's calls start in the
+     * order in which it has submitted them, and each runs at most once. A call runs where its actor
+     * is, so of the fields from `worker` on it may set only `memory` and `cancel_if_unwanted`.
+     */
+    treadle_future *actor;
 } treadle_task;
 #define TREADLE_TASK(...) TREADLE_STRUCT(treadle_task, __VA_ARGS__)
 
@@ -423,6 +444,8 @@ typedef struct treadle_info {
     const char *failed_function; /* "" for a put */
     const char *failed_worker;   /* "" if it had reached no worker */
     const char *message;
+    size_t failed_rank; /* that task's place in its group, if `failed_ranks` is not 0 */
+    size_t failed_ranks;
 } treadle_info;
 #define TREADLE_INFO(...) TREADLE_STRUCT(treadle_info, __VA_ARGS__)
 
@@ -462,6 +485,86 @@ treadle_status treadle_lookup(treadle_client *client, const char *name, treadle_
 
 /* Deletes a name. Returns TREADLE_NOT_FOUND if there is no such name. */
 treadle_status treadle_unpublish(treadle_client *client, const char *name, int64_t timeout_ms);
+
+/*
+ * ---- Actors ----
+ *
+ * An actor is an executor that is kept for one constructor and the calls that follow it, which
+ * share what they have put in treadle_state(). Its handle is a future, which is ready once the
+ * constructor has returned. A handle can be published, explained, and made an input of other tasks.
+ * Cancelling it kills the actor, which otherwise ends once nothing refers to the handle and it has
+ * no calls.
+ */
+
+/* For `instances`: one on each GPU worker that the constructor allows, or else on each worker. */
+#define TREADLE_ONE_PER_WORKER SIZE_MAX
+
+typedef struct treadle_actor_options {
+    size_t struct_size;
+    const char *name; /* for people; the default is that of the constructor's function */
+
+    /* More than 1 makes a pool, up to 4,096. Each call goes to the instance that is least busy. */
+    size_t instances;
+
+    /* How many calls an instance may have under way, if its functions are Python's. 0 means 1. */
+    size_t concurrency;
+} treadle_actor_options;
+
+#define TREADLE_ACTOR(...) TREADLE_STRUCT(treadle_actor_options, __VA_ARGS__)
+
+/*
+ * Starts an actor, and stores its handle at once, which the caller must release. The constructor's
+ * `retries` are how often it is run again if it fails or the actor dies. The actor keeps the
+ * `share`, `cpus`, `host_memory` and `resources` that it has asked for. With `ranks`, this stores a
+ * handle for each rank.
+ */
+treadle_status treadle_start_actor(treadle_client *client, const treadle_task *constructor,
+                                   const treadle_actor_options *options, treadle_future **handles);
+
+/*
+ * Stores a handle for the actor whose handle has these bytes, which a task has had as an input. The
+ * caller must release it. If the actor has ended, the handle fails, and so do calls.
+ */
+treadle_status treadle_attach(treadle_client *client, const void *data, size_t size,
+                              treadle_future **handle);
+
+/*
+ * Keeps an actor until the program ends, even with no handle. Call it before the handle's bytes go
+ * anywhere but into an input, such as into an output.
+ */
+treadle_status treadle_keep_actor(treadle_client *client, treadle_future *handle);
+
+/*
+ * ---- Generators ----
+ *
+ * A generator is an actor whose function `next` is called again and again, until it returns
+ * TREADLE_END. The output of each call is an item. It is never restarted, so no item is repeated.
+ */
+
+typedef struct treadle_generator treadle_generator;
+
+/*
+ * Starts a generator, which stays `window` items ahead of its reader; 0 means 8. The caller must
+ * free it before it disconnects.
+ */
+treadle_status treadle_generate(treadle_client *client, const treadle_task *constructor,
+                                const treadle_function *next, size_t window,
+                                treadle_generator **generator);
+
+/*
+ * Waits for the next item, and stores its future, which the caller must release. If the
+ * generator has failed, this returns that status, and stores the future that has failed. After
+ * that, or after the last item, it returns TREADLE_END and stores NULL. One thread at a time may
+ * call it.
+ */
+treadle_status treadle_next_item(treadle_generator *generator, int64_t timeout_ms,
+                                 treadle_future **item);
+
+/* Stops a generator, even in the middle of an item. Any thread may call this. */
+void treadle_generator_stop(treadle_generator *generator);
+
+/* Stops a generator and frees it. The items that it has given stay. NULL is ignored. */
+void treadle_generator_free(treadle_generator *generator);
 
 /* ---- Locks ---- */
 

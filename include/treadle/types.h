@@ -32,7 +32,8 @@ typedef enum treadle_status {
     TREADLE_PROTOCOL = 10,    /* the other end of a connection sent something malformed */
     TREADLE_UNSUPPORTED = 11, /* this build, machine or peer cannot do what was asked */
     TREADLE_DEVICE = 12,      /* the CUDA driver reported an error */
-    TREADLE_SYSTEM = 13       /* the operating system reported an error */
+    TREADLE_SYSTEM = 13,      /* the operating system reported an error */
+    TREADLE_END = 14          /* a generator has no more items */
 } treadle_status;
 
 /*
@@ -62,6 +63,9 @@ typedef struct treadle_layout {
     const int64_t *strides; /* one for each dimension, in elements, >= 0; NULL means row-major */
     uint64_t tag;           /* tells the Python package how to decode it; 0 for a plain array */
 } treadle_layout;
+
+/* What ties a task's own client to that task. See treadle_parent_of() and treadle_options. */
+typedef struct treadle_parent treadle_parent;
 
 /*
  * A struct that later releases may extend starts with its own size, so that a program keeps working

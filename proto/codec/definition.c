@@ -12,7 +12,7 @@ static uint64_t hash_runtime(const struct msg_function *function)
     uint64_t hash = hash_text(0, function->language);
     hash = hash_text(hash, function->interpreter);
     hash = hash_text(hash, function->import_path);
-    return is_python(function) ? hash_number(hash, owner_of_id(function->id)) : hash;
+    return is_python(function) ? hash_number(hash, program_of(function)) : hash;
 }
 
 bool definition_init(struct definition *definition, const struct code_table *codes,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/codec/message.h"
+#include "proto/messages/ids.h"
 
 /* The prefixes that the macros of treadle/task.h give to a function's symbols in a plugin. */
 #define CPU_SYMBOL_PREFIX "treadle_cpu_"
@@ -33,6 +34,12 @@ static inline bool is_command(const struct msg_function *function)
 static inline bool is_python(const struct msg_function *function)
 {
     return strcmp(function->language, "python") == 0;
+}
+
+/* The id of the client whose Python program the function is a part of. */
+static inline uint64_t program_of(const struct msg_function *function)
+{
+    return function->program ? function->program : owner_of_id(function->id);
 }
 
 /* Which inputs a task reads in a GPU worker's host memory. It reads the others in the pool. */

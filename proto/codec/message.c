@@ -360,6 +360,6 @@ bool message_unexpected(const struct message *message, struct error *err)
 
 treadle_status message_failure_status(uint64_t status)
 {
-    bool is_known_failure = status > TREADLE_OK && status <= TREADLE_SYSTEM;
+    bool is_known_failure = status > TREADLE_OK && status <= TREADLE_END;
     return is_known_failure ? (treadle_status)status : TREADLE_FAILED;
 }

@@ -44,6 +44,16 @@ enum {
     CONCURRENCY_LIMIT = 16
 };
 
+/* ---- Actors, nested tasks and groups ---- */
+
+enum {
+    POOL_LIMIT = 4096,               /* instances of one actor */
+    ACTOR_CONCURRENCY_LIMIT = 10000, /* calls that one instance has under way */
+    DEPTH_LIMIT = 64,                /* tasks that a task is nested in */
+    RANK_LIMIT = 4096,               /* tasks in one group */
+    MEETING_VALUE_LIMIT = 256,       /* bytes that a rank brings to a meeting */
+};
+
 /* ---- One buffer ---- */
 
 enum {

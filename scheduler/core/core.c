@@ -11,6 +11,7 @@
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/names.h"
+#include "scheduler/core/handlers/departures.h"
 #include "scheduler/core/handlers/locks.h"
 #include "scheduler/core/handlers/membership.h"
 #include "scheduler/core/handlers/rejoin.h"
@@ -18,10 +19,12 @@
 #include "scheduler/core/journal/entries.h"
 #include "scheduler/core/journal/recovery.h"
 #include "scheduler/core/journal/replay.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/estimates.h"
 #include "scheduler/core/model/fair_share.h"
 #include "scheduler/core/model/function.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/lane_table.h"
@@ -33,12 +36,16 @@
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/monitor.h"
 #include "scheduler/core/policy/availability.h"
+#include "scheduler/core/policy/calls.h"
+#include "scheduler/core/policy/crowding.h"
 #include "scheduler/core/policy/dispatch.h"
+#include "scheduler/core/policy/group_starts.h"
 #include "scheduler/core/policy/reservations.h"
 #include "scheduler/core/requests/pending_replies.h"
 #include "scheduler/core/tasks/assign.h"
 #include "scheduler/core/tasks/consumers.h"
 #include "scheduler/core/tasks/demands.h"
+#include "scheduler/core/tasks/group_runs.h"
 #include "scheduler/core/tasks/placement.h"
 #include "scheduler/core/tasks/uploads.h"
 #include "scheduler/core/turn/background.h"
@@ -62,6 +69,9 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
         .tasks = task_table_create(),
         .attempts = attempt_table_create(),
         .jobs = job_table_create(),
+        .actors = actor_table_create(),
+        .groups = group_table_create(),
+        .families = families_create(),
         .queues = queues_create(),
         .reservations = reservation_table_create(),
         .lanes = lane_table_create(),
@@ -81,6 +91,7 @@ struct scheduler *scheduler_create(const struct scheduler_options *options)
         .consumers = consumers_create(),
         .uploads = uploads_create(),
         .dispatch = dispatch_create(),
+        .crowding = crowding_create(),
         .availability = availability_create(),
         .locks = locks_create(),
         .membership = membership_create(),
@@ -121,6 +132,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     membership_destroy(scheduler->membership);
     locks_destroy(scheduler->locks);
     availability_destroy(scheduler->availability);
+    crowding_destroy(scheduler->crowding);
     dispatch_destroy(scheduler->dispatch);
     uploads_destroy(scheduler->uploads);
     consumers_destroy(scheduler->consumers);
@@ -140,6 +152,9 @@ void scheduler_destroy(struct scheduler *scheduler)
     lane_table_destroy(scheduler->lanes);
     reservation_table_destroy(scheduler->reservations);
     queues_destroy(scheduler->queues);
+    families_destroy(scheduler->families);
+    group_table_destroy(scheduler->groups);
+    actor_table_destroy(scheduler->actors);
     job_table_destroy(scheduler->jobs);
     attempt_table_destroy(scheduler->attempts);
     task_table_destroy(scheduler->tasks);
@@ -153,11 +168,12 @@ void scheduler_destroy(struct scheduler *scheduler)
 
 static void end_turn(struct scheduler *scheduler)
 {
-    membership_remove_overdue(scheduler);
+    departures_run(scheduler);
     pending_replies_run(scheduler);
     locks_run(scheduler);
     if (scheduler->phase == PHASE_RECOVERING)
         recovery_run(scheduler);
+    group_runs_review_doubts(scheduler);
     background_run_slice(scheduler);
     client_copies_run(scheduler);
     if (scheduler->phase != PHASE_RUNNING)
@@ -168,7 +184,10 @@ static void end_turn(struct scheduler *scheduler)
     spreads_run(scheduler);
     assign_run_deferred(scheduler);
     uploads_run(scheduler);
+    calls_run(scheduler);
     reservations_run(scheduler);
+    crowding_run(scheduler);
+    group_starts_run(scheduler);
     dispatch_run(scheduler);
     demands_run(scheduler);
 }
@@ -177,13 +196,16 @@ uint64_t scheduler_deadline(const struct scheduler *scheduler)
 {
     if (background_has_work(scheduler))
         return scheduler->now;
-    uint64_t deadline = membership_deadline(scheduler);
+    uint64_t deadline = departures_deadline(scheduler);
     deadline = min_u64(deadline, spreads_deadline(scheduler));
     deadline = min_u64(deadline, dispatch_deadline(scheduler));
     if (scheduler->phase != PHASE_RUNNING)
         return min_u64(deadline, rejoin_deadline(scheduler));
     deadline = min_u64(deadline, availability_deadline(scheduler));
     deadline = min_u64(deadline, reservations_deadline(scheduler));
+    deadline = min_u64(deadline, crowding_deadline(scheduler));
+    deadline = min_u64(deadline, group_runs_deadline(scheduler));
+    deadline = min_u64(deadline, group_starts_deadline(scheduler));
     return min_u64(deadline, demands_deadline(scheduler));
 }
 
@@ -203,7 +225,7 @@ static bool on_session_event(struct scheduler *scheduler, const struct scheduler
                              struct error *err)
 {
     struct peer *peer = peer_by_id(scheduler, event->peer);
-    if (!peer)
+    if (!peer || !peer->has_session)
         return fail(err, TREADLE_LOST, "the session has ended");
     prefetch(peer, sizeof(struct worker)); /* the larger of the records that start with a peer */
 
@@ -212,11 +234,11 @@ static bool on_session_event(struct scheduler *scheduler, const struct scheduler
         return router_deliver(scheduler, peer, event->messages, err);
     }
     if (event->kind == PEER_DISCONNECTED)
-        peer_disconnect(scheduler, peer);
+        departures_on_disconnected(scheduler, peer);
     else if (event->kind == PEER_RECONNECTED)
         membership_on_reconnected(scheduler, peer);
     else
-        membership_remove(scheduler, peer);
+        departures_on_session_ended(scheduler, peer);
     return true;
 }
 

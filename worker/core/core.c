@@ -9,11 +9,14 @@
  */
 #include "worker/core/core.h"
 
+#include "worker/core/attempts/actors.h"
 #include "worker/core/attempts/assignment.h"
 #include "worker/core/attempts/executor_exit.h"
 #include "worker/core/attempts/leases.h"
 #include "worker/core/attempts/pipeline.h"
+#include "worker/core/attempts/ranks.h"
 #include "worker/core/attempts/results.h"
+#include "worker/core/attempts/waiting.h"
 #include "worker/core/executors/commands.h"
 #include "worker/core/executors/lane.h"
 #include "worker/core/executors/lifecycle.h"
@@ -58,6 +61,7 @@ struct worker_core *worker_core_create(const struct worker_options *options)
 void worker_core_destroy(struct worker_core *core)
 {
     assignment_revoke_all(&core->pipeline);
+    map_free(&core->pipeline.actors.by_life);
     memory_free(&core->memory);
     executors_free(&core->executors);
     attempt_table_free(&core->attempts);
@@ -103,6 +107,9 @@ static bool on_scheduler_message(void *receiver, const struct message *message, 
         on_forget_function(core, message->forget_function.id);
         return true;
 
+    case MSG_forget_program:
+        executors_forget_program(&core->executors, message->forget_program.program);
+        return true;
     case MSG_assign:
         return assignment_accept(&core->pipeline, &message->assign, err);
     case MSG_revoke:
@@ -112,6 +119,15 @@ static bool on_scheduler_message(void *receiver, const struct message *message, 
         assignment_recall(&core->pipeline, message->recall.attempts);
         return true;
 
+    case MSG_recall_calls:
+        actors_recall_calls(&core->pipeline, message->recall_calls.life);
+        return true;
+    case MSG_met:
+        ranks_on_met(&core->pipeline, &message->met);
+        return true;
+    case MSG_commit:
+        ranks_on_commit(&core->pipeline, &message->commit);
+        return true;
     case MSG_ready:
         fetch_on_ready(&core->memory, &message->ready);
         return true;
@@ -204,6 +220,12 @@ static bool on_executor_message(void *receiver, const struct message *message, s
         return results_add(executor, &message->result, err);
     case MSG_finished:
         return results_on_finished(&core->pipeline, executor, &message->finished, err);
+    case MSG_waiting:
+        return waiting_on_report(&core->pipeline, executor, &message->waiting, err);
+    case MSG_resumable:
+        return actors_on_resumable(&core->pipeline, executor, &message->resumable, err);
+    case MSG_meet:
+        return ranks_on_meet(&core->pipeline, executor, &message->meet, err);
     case MSG_executor_failed:
         executor_on_failed(executor, &message->executor_failed);
         return true;
@@ -288,6 +310,9 @@ bool worker_step(struct worker_core *core, const struct worker_event *event, str
         break;
     case DEVICE_MEASURED:
         reclaim_on_measured(&memory->reclaim, event->size, event->foreign_bytes);
+        break;
+    case PORT_FOUND:
+        ranks_on_port_found(&core->pipeline, event->id, event->size);
         break;
     case TRANSFER_ENDED:
         on_transfer_ended(memory, event->pin, event->failure);

@@ -46,6 +46,9 @@ enum worker_event_kind {
      * free, and other programs hold `foreign_bytes`, which is 0 if that is not known.
      */
     DEVICE_MEASURED,
+    /* The driver's answer to FIND_PORT, which it gives at once: the port is `size`, or 0 for none.
+     */
+    PORT_FOUND,
 
     /* The transfer that has `pin` is over. It has succeeded unless there is a `failure`. */
     TRANSFER_ENDED,

@@ -67,11 +67,13 @@ static void list_attempts(struct worker_context *context, const struct attempt_t
 {
     id_map_each(attempt, &attempts->by_id, struct attempt) {
         struct span args = attempt->is_command ? attempt->args : (struct span){0};
-        SEND_TO_SCHEDULER(context, running_attempt, .attempt = attempt->id, .task = attempt->task,
-                          .output_count = attempt->output_count, .is_revoked = attempt->is_revoked,
-                          .has_started = attempt->has_started, .args = args,
-                          .is_cpu_task = attempt->is_cpu_task, .cpus = attempt->cpus,
-                          .host_memory = attempt->host_memory);
+        SEND_TO_SCHEDULER(
+            context, running_attempt, .attempt = attempt->id, .task = attempt->task,
+            .output_count = attempt->output_count, .is_revoked = attempt->is_revoked,
+            .has_started = attempt->has_started, .args = args, .is_cpu_task = attempt->is_cpu_task,
+            .cpus = attempt->cpus, .host_memory = attempt->host_memory, .life = attempt->life,
+            .is_settled = attempt->is_settled, .is_waiting = attempt->is_waiting,
+            .is_meeting = attempt->is_rank && (!attempt->rank.has_met || attempt->rank.is_meeting));
     }
 }
 

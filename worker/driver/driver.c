@@ -13,6 +13,7 @@
 #include "common/device/topology.h"
 #include "common/text/units.h"
 #include "common/transport/listen_address.h"
+#include "common/transport/socket.h"
 #include "proto/messages/ids.h"
 #include "proto/session/uplink.h"
 #include "worker/driver/core_port.h"
@@ -109,6 +110,11 @@ static void perform_action(struct driver *driver, const struct worker_action *ac
         break;
     case MEASURE_DEVICE:
         measure_device(driver);
+        break;
+    case FIND_PORT:
+        core_port_notify(&driver->port, (struct worker_event){.kind = PORT_FOUND,
+                                                              .id = action->id,
+                                                              .size = socket_find_free_port()});
         break;
     case LOG_RERUN:
         log_warning(&driver->log, "%s #%lu ran out of GPU memory, and runs again with more room",

@@ -73,8 +73,11 @@ static void add_python(struct invocation *invocation, const struct msg_function 
     ADD_ARGUMENT(invocation, "%s/../lib/libtreadle-executor.so", program_folder);
 
     ADD_VARIABLE(invocation, "PYTHONHASHSEED=%lu", runtime->hash_seed);
+}
 
-    /* An absolute path lets a task connect to its own cluster from any folder. */
+/* An absolute path lets a task connect to its own cluster from any folder. */
+static void add_cluster_file(struct invocation *invocation, const struct settings *settings)
+{
     char cluster_file[PATH_MAX];
     if (realpath(settings->cluster_file, cluster_file))
         ADD_VARIABLE(invocation, "TREADLE_CLUSTER_FILE=%s", cluster_file);
@@ -125,6 +128,8 @@ bool invocation_for(struct invocation *invocation, const struct worker_action *s
     const char *search_path = is_python(runtime) ? "PYTHONPATH" : "LD_LIBRARY_PATH";
     add_search_path(invocation, search_path, runtime->import_path);
     add_visible_gpus(invocation, start, device);
+    if (!is_command(runtime))
+        add_cluster_file(invocation, settings);
     inherit_environment(invocation);
     add_threads(invocation, runtime, threads);
 

@@ -54,8 +54,16 @@ static bool set_up_process(struct runtime *runtime, const char *worker_pid, stru
     return true;
 }
 
-int executor_serve(struct executor *executor, const char *worker_pid, task_function *run_python,
-                   trim_function *trim_python)
+/* The runtime is not the other threads' to use, which a C task may have started. */
+static void tend_on_main_thread(treadle_parent *api)
+{
+    struct runtime *runtime = CONTAINER_OF(api, struct runtime, parent.api);
+    if (gettid() == executor_pid)
+        control_poll(&runtime->control);
+}
+
+int executor_serve(struct executor *executor, const char *worker_pid,
+                   const struct interpreter *python)
 {
     struct runtime *runtime = &executor->runtime;
     struct error err;
@@ -64,8 +72,10 @@ int executor_serve(struct executor *executor, const char *worker_pid, task_funct
         return EXIT_FAILURE;
     }
     invoker_init(&executor->invoker, runtime);
-    loader_init(&executor->loader, runtime, run_python);
-    runner_init(&executor->runner, runtime, &executor->loader, &executor->invoker, trim_python);
+    runtime->parent.api.tend = python ? python->tend : tend_on_main_thread;
+    loader_init(&executor->loader, runtime, python ? python->run : NULL);
+    runner_init(&executor->runner, runtime, &executor->loader, &executor->invoker,
+                python ? python->trim : NULL);
 
     while (!runtime->control.is_retiring) {
         bool had_messages = runner_poll(&executor->runner);

@@ -24,13 +24,20 @@ struct executor {
     struct runner runner;
 };
 
+/* What an executor does differently if it is a Python interpreter. */
+struct interpreter {
+    task_function *run; /* for every task */
+    trim_function *trim;
+    void (*tend)(treadle_parent *parent); /* as in common/os/parent_task.h */
+};
+
 /*
  * Makes this process an executor of its parent, whose process id must be `worker_pid`, and runs
- * tasks until the worker retires it. Returns the status to exit with. If the process is a Python
- * interpreter, `run_python` runs every task and `trim_python` trims. Otherwise both are NULL.
+ * tasks until the worker retires it. Returns the status to exit with. `python` is NULL unless the
+ * process is an interpreter.
  *
  * Call it only once. `executor` must last as long as the process, and nothing in it is freed,
  * because the destructors of plugins may still use the device at exit.
  */
-int executor_serve(struct executor *executor, const char *worker_pid, task_function *run_python,
-                   trim_function *trim_python);
+int executor_serve(struct executor *executor, const char *worker_pid,
+                   const struct interpreter *python);

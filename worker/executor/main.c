@@ -8,5 +8,5 @@ int main(int argc, char **argv)
 {
     static struct executor executor;
     const char *worker_pid = argc == 2 ? argv[1] : "";
-    return executor_serve(&executor, worker_pid, NULL, NULL);
+    return executor_serve(&executor, worker_pid, NULL);
 }

@@ -129,7 +129,7 @@ static treadle_status run_python_task(treadle_call *api)
     const struct definition *function = call->entry.data;
     python.program = bytes_span(&function->code->contents);
     python.closure = function->message.closure;
-    size_t args_size;
+    size_t args_size = 0;
     const void *args = treadle_arg_bytes(api, "call", &args_size);
     if (call->moves_inputs && !move_inputs_to_heap(call))
         return TREADLE_NO_MEMORY;
@@ -140,8 +140,8 @@ static treadle_status run_python_task(treadle_call *api)
     unlock_executor();
     python.has_staged_output = false;
 
-    python.run_task(call->launch->function_id, args, args_size, api->input_count,
-                    api->output_count);
+    python.run_task(call->launch->function_id, args, args_size, api->input_count, api->output_count,
+                    call->role | (call->run->variables.count > 0 ? TREADLE_EXECUTOR_RANK : 0));
 
     lock_executor();
     checked_device_wait(&call->runtime->device);
@@ -153,6 +153,15 @@ static treadle_status run_python_task(treadle_call *api)
     return TREADLE_OK; /* A failure has been recorded by treadle_executor_fail(). */
 }
 
+static void tend(treadle_parent *parent)
+{
+    (void)parent;
+    lock_executor();
+    if (python.call && !python.executor.runtime.reporter.is_forked)
+        control_poll(&python.executor.runtime.control);
+    unlock_executor();
+}
+
 int treadle_executor_serve(const char *worker_pid, treadle_executor_task_fn *run_task,
                            treadle_executor_trim_fn *trim, treadle_executor_review_fn *review)
 {
@@ -162,7 +171,8 @@ int treadle_executor_serve(const char *worker_pid, treadle_executor_task_fn *run
 
     /* The finalizers of a forked child free memory too, so the child must find the mutex free. */
     must(pthread_atfork(lock_executor, unlock_executor, unlock_executor) == 0);
-    return executor_serve(&python.executor, worker_pid, run_python_task, trim_between_tasks);
+    return executor_serve(&python.executor, worker_pid,
+                          &(struct interpreter){run_python_task, trim_between_tasks, tend});
 }
 
 void treadle_executor_keep_process(int pid, bool is_fork_server)
@@ -241,6 +251,56 @@ bool treadle_executor_fail(const char *message, const void *detail, size_t detai
 void treadle_executor_set_background_threads(const int *threads, size_t count)
 {
     background_set_threads(&python.background, threads, count);
+}
+
+void treadle_executor_set_status(treadle_status status)
+{
+    python.call->launch->status = status;
+}
+
+/* ---- Actors, subtasks and ranks ---- */
+
+treadle_parent *treadle_executor_parent(void)
+{
+    return &python.executor.runtime.parent.api;
+}
+
+void treadle_executor_runtime(struct treadle_executor_runtime *runtime)
+{
+    const struct definition *definition = python.call->entry.data;
+    const struct msg_function *function = &definition->message;
+    *runtime = (struct treadle_executor_runtime){.interpreter = function->interpreter,
+                                                 .import_path = function->import_path,
+                                                 .generation = function->generation,
+                                                 .hash_seed = function->hash_seed,
+                                                 .owner = program_of(function)};
+}
+
+const char *treadle_executor_variable(size_t index)
+{
+    struct texts variables = python.call->run->variables;
+    return index < variables.count ? variables.items[index] : NULL;
+}
+
+uint64_t treadle_executor_attempt(void)
+{
+    return python.call->run->attempt;
+}
+
+bool treadle_executor_suspend(void)
+{
+    lock_executor();
+    bool is_ok = call_is_ok(python.call);
+    if (is_ok)
+        launch_record_suspend(python.call->launch);
+    unlock_executor();
+    return is_ok;
+}
+
+void treadle_executor_resume(uint64_t attempt)
+{
+    reporter_send_now(&python.executor.runtime.reporter, MSG_resumable,
+                      &(struct msg_resumable){.attempt = attempt});
 }
 
 /* ---- Inputs ---- */

@@ -16,9 +16,17 @@
 
 #pragma GCC visibility push(default)
 
-/* Runs one task. `args` is the pickled call, and is valid until the function returns. */
+/* Is added to a role if the task is a rank, or constructs one. */
+enum {
+    TREADLE_EXECUTOR_RANK = 4
+};
+
+/*
+ * Runs one task. `args` is the pickled call, and is valid until the function returns. `role` is an
+ * enum launch_role.
+ */
 typedef void treadle_executor_task_fn(uint64_t function_id, const void *args, size_t args_size,
-                                      size_t input_count, size_t output_count);
+                                      size_t input_count, size_t output_count, unsigned role);
 
 /*
  * Collects garbage, and has the array libraries give back the memory that they are not using. It is
@@ -75,6 +83,36 @@ bool treadle_executor_fail(const char *message, const void *detail, size_t detai
 
 /* Names the threads that the task has not started, by the kernel's ids: see background.h. */
 void treadle_executor_set_background_threads(const int *threads, size_t count);
+
+/* Replaces the status of the failure that treadle_executor_fail() has just returned true for. */
+void treadle_executor_set_status(treadle_status status);
+
+/* ---- Actors, subtasks and ranks ---- */
+
+/* The `parent` of any client in this process. Any thread may call this. */
+treadle_parent *treadle_executor_parent(void);
+
+/* What a subtask's definition must repeat of the task's, so that the two share executors. */
+struct treadle_executor_runtime {
+    const char *interpreter, *import_path;
+    uint64_t generation, hash_seed, owner;
+};
+
+void treadle_executor_runtime(struct treadle_executor_runtime *runtime);
+
+/* Returns one of a rank's variables, as "NAME=value", or NULL past the last. */
+const char *treadle_executor_variable(size_t index);
+
+/* Returns the id of the task's attempt, which a call still has when it is resumed. */
+uint64_t treadle_executor_attempt(void);
+
+/*
+ * Lets a call go on in the background once `run_task` has returned. Returns false if the call has
+ * failed already. Otherwise some thread must later pass its attempt to treadle_executor_resume(),
+ * after which `run_task` is called again, to make the outputs.
+ */
+bool treadle_executor_suspend(void);
+void treadle_executor_resume(uint64_t attempt);
 
 /* ---- Inputs ---- */
 

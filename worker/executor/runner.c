@@ -83,8 +83,11 @@ static void claim_and_call(struct runner *runner, const struct msg_run *run, str
     runtime_note_activity(runtime, called_at);
     profiler_range_push(function->definition.message.name);
     function_table_hold(&runtime->functions, function);
+    parent_on_call(&runtime->parent, run, launch->id);
     invoker_call(runner->invoker, &function->entry, run, lane, launch);
-    if (uv_hrtime() - called_at >= FASTEST_FORK)
+    parent_on_return(&runtime->parent, run, launch_record_is_ok(launch));
+    /* An actor's processes last as long as it does. */
+    if (run->role == ROLE_TASK && uv_hrtime() - called_at >= FASTEST_FORK)
         leftovers_end(&runtime->leftovers, function->definition.message.name);
     function_table_release(&runtime->functions);
     profiler_range_pop();

@@ -29,7 +29,23 @@ enum outcome {
     OUTCOME_STARVED, /* the pool had no room for an allocation, so the task may be run again */
     /* The task has failed because the GPU had no room outside the pool. It may be run again. */
     OUTCOME_OUT_OF_MEMORY,
+    /* The call goes on in the background, and is launched again once it is `resumable`. */
+    OUTCOME_SUSPENDED,
 };
+
+/* What a launch is to its executor, as the `run` message says. */
+enum launch_role {
+    ROLE_TASK,
+    ROLE_CONSTRUCTOR, /* if it succeeds, the executor holds an actor, and gets only its calls */
+    ROLE_CALL,
+    ROLE_RESUMED_CALL, /* it has no inputs, and only makes the outputs of a call that was suspended
+                        */
+};
+
+static inline bool launch_role_is_call(uint64_t role)
+{
+    return role == ROLE_CALL || role == ROLE_RESUMED_CALL;
+}
 
 /* The id of the one slab that is a GPU worker's host memory. All others belong to the pool. */
 #define HOST_SLAB UINT64_MAX

@@ -167,7 +167,7 @@ bool client_await_room(treadle_client *client, struct error *err)
         if (!client_await_change(client, NEVER))
             return fail(err, TREADLE_CANCELLED, "interrupted");
     }
-    return client_check_session(client, err);
+    return client_check_session(client, err) && nesting_announce(client, err);
 }
 
 /* ---- The session ---- */

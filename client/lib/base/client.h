@@ -12,6 +12,7 @@
 #pragma once
 
 #include "client/lib/base/io.h"
+#include "client/lib/base/nesting.h"
 #include "common/config/settings.h"
 
 #include <pthread.h>
@@ -43,6 +44,7 @@ struct treadle_client {
     struct kept_copies *kept_copies;
     struct inspection *inspection;
     struct io io;
+    struct nesting nesting;
 
     /* The lock guards all the fields after it. */
     pthread_mutex_t lock;

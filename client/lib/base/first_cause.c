@@ -21,6 +21,8 @@ static struct first_cause *create_cause(const struct msg_failed *failed)
         .reference_count = 1,
         .status = message_failure_status(failed->status),
         .task = local_part_of_id(failed->task),
+        .rank = failed->rank,
+        .ranks = failed->ranks,
         .function = function,
         .worker = worker,
         .message = message,
@@ -89,7 +91,11 @@ void first_cause_describe(const struct first_cause *cause, struct error *err)
 
     const char *verb = verb_for(cause->status);
     const char *on_worker = *cause->worker ? " on worker " : "";
-    if (*cause->function)
+    if (cause->ranks > 0)
+        error_add_context(err, "rank %lu of %lu of task \"%s\" (#%lu) %s%s%s", cause->rank,
+                          cause->ranks, cause->function, cause->task, verb, on_worker,
+                          cause->worker);
+    else if (*cause->function)
         error_add_context(err, "task \"%s\" (#%lu) %s%s%s", cause->function, cause->task, verb,
                           on_worker, cause->worker);
     else

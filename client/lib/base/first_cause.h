@@ -11,6 +11,7 @@ struct first_cause {
     size_t reference_count;
     treadle_status status;
     uint64_t task;        /* the treadle_id() of the task or put that failed; 0 if neither did */
+    uint64_t rank, ranks; /* its place in its group, and the size of that; or 0 */
     const char *function; /* the task's function; "" for a put */
     const char *worker;   /* where it failed; "" if it had reached no worker */
     const char *message;

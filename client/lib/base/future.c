@@ -21,6 +21,7 @@ struct futures {
     struct id_map by_id;
     VEC(uint64_t) released_ids; /* which have yet to go into the outbox */
     treadle_future *ended;      /* the watched futures that have ended, the latest first */
+    size_t watched_count;       /* of those that have not */
     struct first_cause_cache recent_causes;
     struct first_cause session_end; /* fails the futures that were pending when the session ended */
 };
@@ -132,6 +133,7 @@ static void list_if_watched_and_ended(treadle_future *future)
         return;
     struct futures *futures = future->client->futures;
     future->is_watched = false;
+    futures->watched_count--;
     future->next_ended = futures->ended;
     futures->ended = future;
 }
@@ -139,7 +141,13 @@ static void list_if_watched_and_ended(treadle_future *future)
 void future_watch(treadle_future *future)
 {
     future->is_watched = true;
+    future->client->futures->watched_count++;
     list_if_watched_and_ended(future);
+}
+
+bool futures_any_watched(const treadle_client *client)
+{
+    return client->futures->watched_count > 0;
 }
 
 bool futures_any_ended(const treadle_client *client)
@@ -273,14 +281,17 @@ bool future_check_failure(const treadle_future *future, struct error *err)
 
 bool future_await_end(treadle_future *future, uint64_t deadline, struct error *err)
 {
-    while (!future_has_ended(future)) {
-        if (!client_await_change(future->client, deadline)) {
-            error_set(err, TREADLE_TIMEOUT, "#%lu has not finished yet", treadle_id(future));
-            notices_explain_timeout(future->client, err);
-            return false;
-        }
-    }
-    return true;
+    if (future_has_ended(future))
+        return true;
+    struct task_wait wait = {.patience = future->is_lock_claim ? LONG_PATIENCE : TASK_PATIENCE};
+    while (nesting_await_change(future->client, &wait, deadline) && !future_has_ended(future))
+        continue;
+    nesting_end_wait(future->client, &wait);
+    if (future_has_ended(future))
+        return true;
+    error_set(err, TREADLE_TIMEOUT, "#%lu has not finished yet", treadle_id(future));
+    notices_explain_timeout(future->client, err);
+    return false;
 }
 
 bool future_wait(treadle_future *future, uint64_t deadline, struct error *err)
@@ -301,7 +312,7 @@ treadle_status treadle_cancel(treadle_client *client, treadle_future *future)
 
     bool ok = true;
     client_lock(client);
-    if (!future_has_ended(future))
+    if (!future_has_ended(future) || future_is_handle(future))
         ok = ENCODE(&client->outbox, cancel, .buffer = future->id) || fail_memory(&err);
     client_unlock_and_send(client);
     return api_finish(ok, &err);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "client/lib/base/first_cause.h"
+#include "proto/codec/handle.h"
 #include "proto/codec/message.h"
 
 #include <treadle/treadle.h>
@@ -56,6 +57,12 @@ static inline bool future_has_ended(const treadle_future *future)
     return future->state.is_ready || future->failure;
 }
 
+/* Whether the future is known to be an actor's handle, which it is not before it is ready. */
+static inline bool future_is_handle(const treadle_future *future)
+{
+    return future->layout && future->layout->tag == HANDLE_TAG;
+}
+
 /* Fails, with the first cause, if the future has failed. A pending future passes. */
 bool future_check_failure(const treadle_future *future, struct error *err);
 
@@ -70,6 +77,9 @@ bool future_await_end(treadle_future *future, uint64_t deadline, struct error *e
  * must not be watched again or released until futures_take_ended() has given it.
  */
 void future_watch(treadle_future *future);
+
+/* Whether any watched future has yet to end. */
+bool futures_any_watched(const treadle_client *client);
 
 /* Whether the list of ended futures has any. */
 bool futures_any_ended(const treadle_client *client);

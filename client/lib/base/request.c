@@ -8,7 +8,9 @@
 treadle_future *request_enqueue(treadle_client *client, enum message_type type, void *body,
                                 uint64_t *id_field, struct error *err)
 {
-    if (!client_await_room(client, err) || !client_allocate_ids(client, 1, id_field, err))
+    bool has_room =
+        type == MSG_barrier ? client_check_session(client, err) : client_await_room(client, err);
+    if (!has_room || !client_allocate_ids(client, 1, id_field, err))
         return NULL;
     treadle_future *future = future_create(client, *id_field);
     if (future && message_encode(&client->outbox, type, body))

@@ -4,8 +4,8 @@
  *
  * These functions are for program threads. Each takes `body`, the struct of a message of that
  * `type`, and `id_field`, which points at the field of `body` that is to get the future's id. Each
- * first waits for room, as client_await_room() does. The caller must release the future that it
- * gets. After a failure it gets NULL.
+ * first waits for room, as client_await_room() does, unless it is a `barrier`. The caller must
+ * release the future that it gets. After a failure it gets NULL.
  */
 #pragma once
 

@@ -34,19 +34,28 @@ treadle_status treadle_wait_all(treadle_client *client, treadle_future *const *f
     return api_finish(ok, &err);
 }
 
+/* Needs the lock. Returns `count` if none has ended. */
+static size_t first_ended(treadle_future *const *futures, size_t count)
+{
+    size_t index = 0;
+    while (index < count && !future_has_ended(futures[index]))
+        index++;
+    return index;
+}
+
 /* Needs the lock. */
 static bool await_any(treadle_client *client, treadle_future *const *futures, size_t count,
                       uint64_t deadline, size_t *index, struct error *err)
 {
-    do {
-        for (size_t i = 0; i < count; i++) {
-            if (future_has_ended(futures[i])) {
-                *index = i;
-                return future_check_failure(futures[i], err);
-            }
-        }
-    } while (client_await_change(client, deadline));
-
+    struct task_wait wait = {.patience = TASK_PATIENCE};
+    size_t first = first_ended(futures, count);
+    while (first == count && nesting_await_change(client, &wait, deadline))
+        first = first_ended(futures, count);
+    nesting_end_wait(client, &wait);
+    if (first < count) {
+        *index = first;
+        return future_check_failure(futures[first], err);
+    }
     error_set(err, TREADLE_TIMEOUT, "none of the %zu futures has finished yet", count);
     notices_explain_timeout(client, err);
     return false;
@@ -81,6 +90,8 @@ static void fill_info(const treadle_future *future, treadle_info *info)
         full.failed_function = future->failure->function;
         full.failed_worker = future->failure->worker;
         full.message = future->failure->message;
+        full.failed_rank = future->failure->rank;
+        full.failed_ranks = future->failure->ranks;
     }
     memcpy(info, &full, min_u64(info->struct_size, sizeof full));
 }

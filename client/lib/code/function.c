@@ -2,6 +2,7 @@
 #include "client/lib/code/function.h"
 
 #include "client/lib/base/client.h"
+#include "proto/codec/definition.h"
 
 /* The lock guards both. */
 struct functions {
@@ -69,14 +70,16 @@ bool function_register(treadle_client *client, struct msg_function message, stru
     struct code_hash hash;
     if (!code_compute_hash(code, &hash))
         return fail_memory(err);
-    treadle_function *record = malloc(sizeof *record);
+    treadle_function *record = malloc(sizeof *record + strlen(message.name) + 1);
     if (!record)
         return fail_memory(err);
     *record = (treadle_function){
         .client = client,
         .hash = hash,
         .needs_gpu = message.needs_gpu,
+        .is_python = is_python(&message),
     };
+    memcpy(record->name, message.name, strlen(message.name) + 1);
 
     client_lock(client);
     bool ok = add_function(record, message, code, err);

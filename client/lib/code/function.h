@@ -13,6 +13,8 @@ struct treadle_function {
     uint64_t id;
     struct code_hash hash;
     bool needs_gpu; /* it has no CPU version */
+    bool is_python;
+    char name[];
 };
 
 /* Creates the list of functions, before the I/O thread starts. Returns false if memory runs out. */

@@ -81,16 +81,19 @@ static void copy_next_delivery(treadle_client *client, struct waiter *waiter)
 /* Needs the lock. Even after an interrupt, it waits until no op touches its region. */
 static void await_ops(treadle_client *client, struct waiter *waiter)
 {
+    struct task_wait wait = {.patience =
+                                 LONG_PATIENCE}; /* a lost buffer may have to be made again */
     while (waiter->pending_count > 0) {
         if (waiter->delivery_count > 0) {
             copy_next_delivery(client, waiter);
         } else if (waiter->failure.status != TREADLE_OK) {
             client_await_change_uninterruptibly(client);
-        } else if (!client_await_change(client, NEVER)) {
+        } else if (!nesting_await_change(client, &wait, NEVER)) {
             error_set(&waiter->failure, TREADLE_CANCELLED, "interrupted");
             io_wake(&client->io);
         }
     }
+    nesting_end_wait(client, &wait);
 }
 
 bool transfer_ops_run(struct transfer_op *const *ops, size_t count, struct error *err)

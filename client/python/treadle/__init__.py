@@ -29,9 +29,13 @@ from treadle._errors import (
     UnreachableError,
 )
 from treadle._future import Future
+from treadle._generator import ItemStream
+from treadle._handles import Actor, Method
 from treadle._lock import Lock
+from treadle._nesting import get_client
 from treadle._plugins import Function
 from treadle._pool import Executor
+from treadle._ranks import rank, world_size
 from treadle._status import GpuMemory, HostInfo, LinkInfo, WorkerInfo
 from treadle._stream import Stream
 from treadle._submitter import Submitter
@@ -39,6 +43,7 @@ from treadle._task import executor_state, worker_name
 from treadle._waiting import DoneAndNotDone, as_completed, progress, wait
 
 __all__ = [
+    "Actor",
     "CancelledError",
     "Client",
     "DataLostError",
@@ -48,9 +53,11 @@ __all__ = [
     "Future",
     "GpuMemory",
     "HostInfo",
+    "ItemStream",
     "LinkInfo",
     "LocalCluster",
     "Lock",
+    "Method",
     "OutOfMemoryError",
     "RemoteTraceback",
     "Stream",
@@ -61,7 +68,10 @@ __all__ = [
     "WorkerInfo",
     "as_completed",
     "executor_state",
+    "get_client",
     "progress",
+    "rank",
     "wait",
     "worker_name",
+    "world_size",
 ]

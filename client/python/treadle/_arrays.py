@@ -31,6 +31,7 @@ class Tag:
     CUPY = 5
     TORCH_CPU = 6
     TORCH_GPU = 7
+    HANDLE = 8  # an actor's
 
 
 # DLPack's codes for the kinds of element. A layout uses the same codes.

@@ -20,12 +20,15 @@ import weakref
 from ctypes import byref, string_at
 from typing import Any, NamedTuple
 
-from treadle import _arrays, _classes, _gpu_inputs, _pickling, _values
+from treadle import _arrays, _classes, _gpu_inputs, _handles, _pickling, _values
 from treadle._allocators import PoolAllocation
 from treadle._arrays import ArraySpec, Region, Tag
 from treadle._definitions import FunctionOptions, Sharing
 from treadle._executor_library import Input
 from treadle._ffi import INLINE_LIMIT, address_of
+from treadle._future import FutureInValueError
+from treadle._timeouts import Deadline
+from treadle._waiting import gather
 
 # Memory at some address. One huge type serves for all sizes, since ctypes is slow to make a type.
 _Memory = ctypes.c_char * (1 << 48)
@@ -188,6 +191,8 @@ class TaskBuffers:
         tag = layout.tag if layout else Tag.PLAIN
         if tag == Tag.PICKLE and info.size <= INLINE_LIMIT and not info.is_on_gpu:
             return pickle.loads(string_at(info.data, info.size))
+        if tag == Tag.HANDLE:
+            return _handles.attach(string_at(info.data, info.size))
         if tag in (Tag.PICKLE, Tag.BYTES):
             may_share = True  # decoding makes a copy, so the task never sees the memory
         elif tag == Tag.PARTS:
@@ -218,10 +223,7 @@ class TaskBuffers:
     def write_output(self, index: int, value: object) -> None:
         """Makes `value` one of the task's outputs."""
         library = self.library
-        try:
-            encoded = _values.encode(value)
-        except _pickling.ERRORS as error:
-            raise _pickling.unpicklable_error("the task's result", error) from None
+        encoded = _encode_result(value)
         if isinstance(encoded, bytes):
             library.treadle_executor_output_value(index, encoded, len(encoded), Tag.PICKLE)
             return
@@ -269,6 +271,17 @@ class TaskBuffers:
                 index, address = loan.input
                 self.library.treadle_executor_retain_input(index)
                 weakref.finalize(owner, self.library.treadle_executor_free, address)
+
+
+def _encode_result(value: object, may_gather: bool = True) -> bytes | _values.Encoded:
+    """A task that returns its subtasks' futures gets their values in their places."""
+    try:
+        return _values.encode(value)
+    except _pickling.ERRORS as error:
+        if not (may_gather and isinstance(error, FutureInValueError)):
+            raise _pickling.unpicklable_error("the task's result", error) from None
+    values = gather(value, skip_failures=False, deadline=Deadline(None))
+    return _encode_result(values, may_gather=False)
 
 
 def _bytes_in_use(loans: list[_Loan]) -> int:

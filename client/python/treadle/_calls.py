@@ -23,6 +23,7 @@ from treadle import _gpu_inputs, _pickling, _transfer, _values
 from treadle._arrays import Region
 from treadle._functions import FunctionRef
 from treadle._future import Future
+from treadle._handles import Actor
 from treadle._pickling import ATOMS, PROTOCOL
 from treadle._session import Session
 
@@ -172,6 +173,8 @@ class Packer:
                 inputs.append(self._upload_array(value, region, id(value) in argument_ids))
             elif isinstance(value, Future):
                 inputs.append(value._handle)
+            elif type(value) is Actor and value._reference.future.client._session is self._session:
+                inputs.append(value._reference.future._handle)
             else:
                 return None
             return len(inputs) - 1

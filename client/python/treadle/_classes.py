@@ -40,6 +40,7 @@ _unfilled: weakref.WeakSet[type] = weakref.WeakSet()  # made, but still without 
 # The rest of the state matters only in an executor.
 current_source = NO_SOURCE  # the kind of pickle that is being loaded
 task_classes: dict[type, int] = {}  # the running task's classes, each with the source that it has
+are_frozen = False  # whether the executor holds an actor, whose classes are part of its state
 fill_count = 0  # how many times any class has been filled
 _detached_tokens: set[bytes] = set()
 _lasting_attributes: dict[bytes, dict[str, object]] = {}  # those added by the set-up hook, by token
@@ -103,7 +104,7 @@ def _fill(cls: type, contents: tuple[Any, ...]) -> None:
     set_state, state, names, enum_members = contents
     with _lock:
         if cls not in _unfilled:
-            if current_source <= task_classes.get(cls, NO_SOURCE):
+            if are_frozen or current_source <= task_classes.get(cls, NO_SOURCE):
                 return
             for name in vars(cls).keys() - _LAYOUT_ATTRIBUTES - set(names):
                 type.__delattr__(cls, name)

@@ -12,13 +12,16 @@ from ctypes import byref, c_void_p
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from treadle import _allocators, _library, _lock, _status, _transfer
+from treadle import _allocators, _handles, _library, _nesting, _process, _status, _transfer
+from treadle._arrays import Tag
 from treadle._callbacks import CallbackRunner
 from treadle._cluster import LocalCluster
 from treadle._dask import default as _dask_default
 from treadle._errors import Status
 from treadle._functions import FunctionRegistry
 from treadle._future import Future
+from treadle._generator import ItemStream
+from treadle._handles import Actor
 from treadle._options import Options, worker_names
 from treadle._plugins import Function
 from treadle._pool import Executor
@@ -50,6 +53,18 @@ def _parse_device(device: str | int) -> str | int:
     return int(device)
 
 
+def _future_of(item: Future[Any] | Actor) -> Future[Any]:
+    future = item._reference.future if isinstance(item, Actor) else item
+    if not isinstance(future, Future):
+        raise TypeError(f"expected a future or an actor's handle, not a {type(item).__name__}")
+    return future
+
+
+def _is_handle(future: Future[Any]) -> bool:
+    layout = future._describe().layout
+    return bool(layout) and layout[0].tag == Tag.HANDLE
+
+
 class Client:
     """A connection to a cluster, through which a program submits tasks and gets their results.
 
@@ -58,12 +73,12 @@ class Client:
 
     Args:
         cluster: A LocalCluster, or the path of a cluster file. The default is the file that
-            `treadle up` has written.
+            `treadle up` has written or, in a task, the task's own cluster. See get_client().
         device: Where results that are GPU arrays arrive. "auto" means the current GPU, or host
             memory if there is none. It can also be "cpu", or the index of a GPU.
         setup: A function that each executor calls once, before its first task.
         allocators: The libraries that allocate GPU memory from the worker's pool in a task, among
-            "cupy", "torch" and "rmm".
+            "cupy", "torch" and "rmm". The default is CuPy.
         set_as_default: Whether the client is Dask's default scheduler until it is closed.
         name, config, transport, interface, connect_timeout: The settings that have these names.
     """
@@ -76,7 +91,7 @@ class Client:
         *,
         device: str | int = "auto",
         setup: Callable[[], object] | None = None,
-        allocators: Iterable[str] = ("cupy",),
+        allocators: Iterable[str] | None = None,
         set_as_default: bool = True,
         name: str | None = None,
         config: Path | None = None,
@@ -86,7 +101,8 @@ class Client:
     ) -> None:
         self.cluster = cluster if isinstance(cluster, LocalCluster) else None
         self.device = _parse_device(device)
-        allocators = _allocators.parse_names(allocators)
+        is_like_parent = setup is None and allocators is None
+        allocators = _allocators.parse_names("cupy" if allocators is None else allocators)
         if isinstance(cluster, LocalCluster):
             cluster = cluster.cluster_file
         timeout = None if connect_timeout is None else f"{milliseconds(connect_timeout)}ms"
@@ -98,18 +114,23 @@ class Client:
                 connect_timeout=_optional_c_string(timeout),
                 name=_optional_c_string(name),
                 interface=_optional_c_string(interface),
+                parent=_process.parent,
             )
         )
-        self._functions = FunctionRegistry(self._session, allocators, setup)
+        is_nested = self._session.library.treadle_python_is_nested(self._session.pointer)
+        heritage = _process.heritage if is_nested and is_like_parent else None
+        self._functions = FunctionRegistry(self._session, allocators, setup, heritage)
         self._callbacks = CallbackRunner(self._session)
         self._dask_token = os.urandom(16)  # lets Dask tell this client's futures from another's
         self._dask_task_names: set[str] = set()  # the names that Dask's tasks have had so far
-        _lock.register_client(self)
+        _process.register_client(self)
         if set_as_default:
             _dask_default.add(self)
 
     def close(self) -> None:
         """Disconnects, cancels unfinished tasks, and frees the values that are not published."""
+        if _nesting.is_shared(self):
+            return
         _dask_default.remove(self)
         self._session.close()
 
@@ -123,7 +144,7 @@ class Client:
         return f"<treadle.Client, {'closed' if self._session.is_closed else 'open'}>"
 
     def __reduce__(self) -> str:
-        raise TypeError("a client cannot be sent to a task, which may connect one of its own")
+        raise TypeError("a client cannot be sent to a task, which has treadle.get_client()")
 
     # ---- Tasks ----
 
@@ -201,16 +222,55 @@ class Client:
         """
         return self.options().imap(function, *iterables, **kwargs)
 
+    def stream(
+        self,
+        function: Callable[..., Iterable[T]],
+        /,
+        *args: Any,
+        window: int | None = None,
+        **kwargs: Any,
+    ) -> ItemStream[T]:
+        """Runs the generator `function(*args, **kwargs)`, and returns an iterator of its items.
+
+        Each item is a future, and stays in the cluster. The generator runs at most `window` items
+        ahead of its reader, 8 by default. It is never run again, so no item is repeated or skipped.
+        """
+        return self.options().stream(function, *args, window=window, **kwargs)
+
+    def actor(self, cls: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Actor:
+        """Makes `cls(*args, **kwargs)` in a process of its own, and returns its handle at once.
+
+        `handle.method(x)` submits a call, and returns its future. This client's calls start in the
+        order in which it has made them, and each runs at most once. The actor ends once it has no
+        handle, no name and no call.
+        """
+        actor: Actor = self.options().actor(cls, *args, **kwargs)
+        return actor
+
+    def actor_pool(
+        self, cls: Callable[..., Any], /, *args: Any, size: int | None = None, **kwargs: Any
+    ) -> Actor:
+        """Does what actor() does for several instances, and each call goes to the least busy.
+
+        By default there is one on each GPU worker that has joined or, with none, on each worker.
+        """
+        return self.options().actor_pool(cls, *args, size=size, **kwargs)
+
     @overload
     def options(self, **options: "Unpack[Options]") -> Submitter[Future[Any]]: ...
     @overload
     def options(
         self, *, outputs: int, **options: "Unpack[Options]"
     ) -> Submitter[list[Future[Any]]]: ...
+    @overload
     def options(
-        self, *, outputs: int | None = None, **options: "Unpack[Options]"
+        self, *, ranks: int, outputs: int | None = None, **options: "Unpack[Options]"
+    ) -> Submitter[list[Any]]: ...
+
+    def options(
+        self, *, outputs: int | None = None, ranks: int | None = None, **options: "Unpack[Options]"
     ) -> Submitter[Any]:
-        """Returns an object whose submit(), map() and imap() give these options to each task.
+        """Returns an object whose submit(), map(), actor() and so on apply these options.
 
         Args:
             workers: The names of the only workers that may run the task.
@@ -231,10 +291,15 @@ class Client:
             gpu_inputs: "cupy" or "torch". NumPy arrays and CPU tensors among its arguments then
                 arrive as that library's GPU arrays, copied while the task before it runs.
             name: Its name in messages and traces. The default is the function's name.
+            ranks: It runs as a group of that many, each on a worker of its own, and gives a list
+                with a future or a handle for each. They start, fail and are retried together.
+            restarts: How many times an actor is constructed again after it has died.
+            concurrency: How many calls an actor runs at once. The default is 1, or 1,000 if it has
+                `async` methods.
         """
         if "workers" in options:
             options["workers"] = worker_names(options["workers"])
-        return Submitter(self, options, outputs)
+        return Submitter(self, options, outputs, ranks)
 
     def get_executor(self, **options: "Unpack[Options]") -> Executor:
         """Returns a concurrent.futures.Executor whose tasks have these options. See options()."""
@@ -244,14 +309,18 @@ class Client:
         """Stops some futures' tasks, even running ones, and every task that depends on them.
 
         `futures` is a future, a persisted Dask collection, or any nesting of containers of these.
-        The call returns once they have all ended.
+        An actor's handle among them kills that actor. The call returns once the tasks have ended.
         """
         session = self._session
-        pending = [future for future in futures_in(futures) if not future.done()]
+        pending = [each for each in futures_in(futures) if _is_handle(each) or not each.done()]
         for future in pending:
             session.check(session.library.treadle_cancel(session.pointer, future._handle))
         for future in pending:
             future._wait(None)
+
+    def explain(self, item: Future[Any] | Actor, timeout: float | None = None) -> str:
+        """Returns a sentence that says what a future waits for, or where an actor is."""
+        return _future_of(item).explain(timeout)
 
     def load(self, plugin: Path, name: str, *, library_path: Path | None = None) -> Function:
         """Returns a C task function, for submit(). Its plugin is sent to the workers that need it.
@@ -381,13 +450,13 @@ class Client:
 
     # ---- Named values, which outlive their clients ----
 
-    def publish(self, name: str, future: Future[Any], timeout: float | None = None) -> None:
+    def publish(self, name: str, future: Future[Any] | Actor, timeout: float | None = None) -> None:
         """Waits for a future, and gives its value a name by which any client can look it up.
 
-        The value then outlives this client. It replaces any value that had the name before.
+        The value then outlives this client. It replaces any value that had the name before. So
+        does an actor, whose constructor this waits for.
         """
-        if not isinstance(future, Future):
-            raise TypeError(f"only a future can be published, not a {type(future).__name__}")
+        future = _future_of(future)
         session = self._session
         status = session.library.treadle_publish(
             session.pointer, future._handle, _library.c_string(name), milliseconds(timeout)
@@ -400,8 +469,8 @@ class Client:
             raise KeyError(name)
         self._session.check(status)
 
-    def lookup(self, name: str) -> Future[Any]:
-        """Returns a future for a published value, or raises KeyError.
+    def lookup(self, name: str) -> Any:
+        """Returns a future for a published value, or an actor's handle, or raises KeyError.
 
         The future stays valid even if the name is unpublished afterwards.
         """
@@ -414,7 +483,8 @@ class Client:
             self._check_found(name, status)
             return 0
 
-        return Future(self, session.call_for_handles(look_up)[0])
+        future: Future[Any] = Future(self, session.call_for_handles(look_up)[0])
+        return _handles.from_lookup(future) if _is_handle(future) else future
 
     def unpublish(self, name: str) -> None:
         """Deletes a name, or raises KeyError. The value is freed once nothing else needs it."""

@@ -31,6 +31,7 @@ class FunctionOptions(NamedTuple):
     sharing: int = Sharing.NONE
     splits_result: bool = False  # whether each item of the result is a separate output
     gpu_input_tag: int | None = None  # the Tag of the GPU arrays that replace its host arrays
+    concurrency: int = 1  # for an actor's constructor: how many calls it may have under way
 
     @property
     def has_gpu_inputs(self) -> bool:
@@ -45,6 +46,17 @@ class Program(NamedTuple):
     sources: Sources  # the source of the client's own modules
     allocators: tuple[str, ...]
     setup: bytes | None  # the pickle of the set-up hook
+
+
+class Heritage(NamedTuple):
+    """All that decides which executors a function runs in. A subtask gets its parent's."""
+
+    program: Program
+    interpreter: bytes
+    executor_path: bytes  # the import path with which an executor starts
+    generation: int
+    hash_seed: int
+    owner: int  # the id of the client whose program it is; 0 for the one that defines the function
 
 
 class Closure(NamedTuple):

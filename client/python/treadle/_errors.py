@@ -46,6 +46,7 @@ class Status(IntEnum):
     NO_MEMORY = 7
     UNREACHABLE = 8
     DEVICE = 12
+    END = 14
 
 
 _EXCEPTIONS: dict[int, type[Exception]] = {

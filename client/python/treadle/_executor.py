@@ -20,6 +20,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from ctypes import byref, c_size_t, string_at
 from functools import lru_cache, partial
+from types import CoroutineType
 from typing import Any, NoReturn
 
 from treadle import (
@@ -36,21 +37,27 @@ from treadle import (
     _lock,
     _modules,
     _process,
+    _ranks,
+    _suspended,
     _task,
     _transfer,
 )
+from treadle._actor_host import BackgroundCall, EndOfItems, has_async_methods, host, next_item
 from treadle._buffers import TaskBuffers
 from treadle._dask import config as _dask_config
 from treadle._definitions import (
     Closure,
+    Heritage,
     Program,
     Sharing,
     python_version,
     unpickle_closure,
     unpickle_program,
 )
-from treadle._errors import TaskError
+from treadle._errors import Status, TaskError
+from treadle._executor_library import Role
 from treadle._expiring_cache import ExpiringCache
+from treadle._future import Future
 
 _ATTACHED_CLOSURES_KEPT = 64
 
@@ -130,6 +137,12 @@ def _enter_folder(folder: str | None) -> None:
         ) from None
 
 
+def _run_coroutine(coroutine: "CoroutineType[Any, Any, Any]") -> Any:
+    import asyncio  # imported here because it takes longer to import than all of this package
+
+    return asyncio.run(coroutine)
+
+
 def _report_exit(error: BaseException | None) -> int:
     """Prints what Python prints when a script ends with `error`, and returns the exit status."""
     reason = error.code if isinstance(error, SystemExit) else error
@@ -194,7 +207,8 @@ class _Executor:
         if self._buffers is None:
             sys.meta_path.insert(0, self._importer)
             _process.become_executor(
-                self._library.treadle_executor_worker_name().decode(errors="replace")
+                self._library.treadle_executor_worker_name().decode(errors="replace"),
+                self._library.treadle_executor_parent(),
             )
             self._buffers = TaskBuffers(self._library)
             self._pending_setup = program.setup
@@ -202,11 +216,27 @@ class _Executor:
                 _allocators.install(program.allocators, self._library)
                 _jax.set_defaults()
 
-    def _load_definition(self) -> _LoadedClosure | None:
+    def _bequeath(self, program: Program) -> None:
+        """Notes what the subtasks of this executor's tasks need in order to share its executors."""
+        runtime = _executor_library.Runtime()
+        self._library.treadle_executor_runtime(byref(runtime))
+        _process.heritage = Heritage(
+            program,
+            runtime.interpreter,
+            runtime.import_path,
+            runtime.generation,
+            runtime.hash_seed,
+            runtime.owner,
+        )
+
+    def _load_definition(self, role: int) -> _LoadedClosure | None:
         """Loads the running task's definition. Returns its closure, or None if it is generic."""
         pickled_program = _copy_from_library(self._library.treadle_executor_program)
         if pickled_program != self._pickled_program:
-            self._apply_program(unpickle_program(pickled_program))
+            program = unpickle_program(pickled_program)
+            self._apply_program(program)
+            if role != Role.CALL:  # a call may come from another program
+                self._bequeath(program)
             self._pickled_program = pickled_program
         importlib.invalidate_caches()  # the client may have written new modules meanwhile
         pickled_closure = _copy_from_library(self._library.treadle_executor_closure)
@@ -223,37 +253,82 @@ class _Executor:
     # ---- Running ----
 
     def run_task(
-        self, definition_id: int, args: Any, args_size: int, input_count: int, output_count: int
+        self,
+        definition_id: int,
+        args: Any,
+        args_size: int,
+        input_count: int,
+        output_count: int,
+        role: int,
     ) -> None:
         """Runs one task. The parameters are those of treadle_executor_task_fn."""
         cached = None
         will_run_again = False
         try:
             self._background_threads.update()
-            call = args[:args_size]
-            is_new_definition = definition_id not in self._definitions
-            if is_new_definition:
-                self._definitions[definition_id] = self._load_definition()
-            loaded = self._definitions[definition_id]
-            if loaded is None:
-                call, pickled_closure = _calls.split_off_closure(call)
-                loaded = self._load_attached_closure(pickled_closure)
-            closure, cached = loaded
-            if closure.function is None:
-                cached = self._uploads.take(closure.digest) or _CachedFunction(closure.digest)
-            self._call_function(closure, cached, call, input_count, output_count, is_new_definition)
+            is_rank = role & Role.RANK_FLAG
+            if role or _classes.are_frozen:
+                role = self._enter_role(role)
+            if role == Role.RESUMED_CALL:
+                with _suspended.resume(self._library) as (result, splits_result):
+                    self._write_result(result, splits_result, output_count)
+            elif role == Role.CALL and args_size == 0:
+                self._write_result(next_item(), False, output_count)
+            else:
+                is_new_definition = definition_id not in self._definitions
+                closure, cached, call = self._find_closure(definition_id, args[:args_size], role)
+                self._call_function(
+                    closure, cached, call, input_count, output_count, is_new_definition, role
+                )
+            if is_rank and role == Role.TASK:
+                _ranks.leave()
         except BaseException as error:
             if self._is_forked_child:
                 _exit_forked_child(error)
             will_run_again = not self._report_failure(error)
-
         # The frames and the exception that referred to the task's arrays have gone by now.
-        self._reset_after_task(cached)
+        result = None
+        self._reset_after_task(cached, role)
         if will_run_again:
             gc.collect()  # the task lacked memory, some of which garbage may hold
         buffers = self._buffers
         if buffers is not None and (buffers.loans or buffers.children.held):
             buffers.end_loans()
+
+    def _enter_role(self, role: int) -> int:
+        """Does what a task needs that is not an ordinary one, or that follows a generator.
+
+        Returns the role without its flag.
+        """
+        if role & Role.RANK_FLAG:
+            _ranks.enter(self._library)
+        role &= ~Role.RANK_FLAG
+        _classes.are_frozen = role in (Role.CALL, Role.RESUMED_CALL)
+        return role
+
+    def _find_closure(
+        self, definition_id: int, call: bytes, role: int
+    ) -> tuple[Closure, _CachedFunction, bytes]:
+        """Returns the task's closure, the cache for its function, and the rest of its call."""
+        if definition_id not in self._definitions:
+            self._definitions[definition_id] = self._load_definition(role)
+        loaded = self._definitions[definition_id]
+        if loaded is None:
+            call, pickled_closure = _calls.split_off_closure(call)
+            loaded = self._load_attached_closure(pickled_closure)
+        closure, cached = loaded
+        if role == Role.CONSTRUCTOR:  # it goes on changing its function after any guard has looked
+            cached = _CachedFunction()
+        elif closure.function is None:
+            cached = self._uploads.take(closure.digest) or _CachedFunction(closure.digest)
+        return closure, cached, call
+
+    def _enter_context(self, closure: Closure) -> None:
+        _enter_folder(closure.folder)
+        if self._pending_setup:
+            self._run_setup(self._pending_setup)
+            _enter_folder(closure.folder)  # the hook may have left it
+        _dask_config.apply(closure.dask_config)
 
     def _call_function(
         self,
@@ -263,16 +338,13 @@ class _Executor:
         input_count: int,
         output_count: int,
         is_new_definition: bool,
+        role: int,
     ) -> None:
         """Enters the task's context, calls its function, and writes its outputs."""
         buffers = self._buffers
         assert buffers
-
-        _enter_folder(closure.folder)
-        if self._pending_setup:
-            self._run_setup(self._pending_setup)
-            _enter_folder(closure.folder)  # the hook may have left it
-        _dask_config.apply(closure.dask_config)
+        if role != Role.CALL:  # an actor keeps its own
+            self._enter_context(closure)
 
         function = cached.get()
         if closure.function is None:
@@ -290,20 +362,35 @@ class _Executor:
             self._library.treadle_executor_restart_clock()  # loading code is not the task's time
 
         options = closure.options
+        is_async_actor = role == Role.CONSTRUCTOR and has_async_methods(function)
         inputs = buffers.read_inputs(input_count, options) if input_count else []
         if options.gpu_input_tag is not None:
             copy = partial(buffers.copy_as, options.gpu_input_tag)
             function = partial(_calls.apply_on_gpu, copy, function)
-        result: Any = _calls.invoke(function, call, inputs)
+        if role == Role.CONSTRUCTOR:
+            construct = partial(_calls.invoke, function, call, inputs)
+            host.construct(construct, is_async_actor, options.concurrency)
+            return
+
+        result = _calls.invoke(function, call, inputs)
+        if type(result) is CoroutineType:
+            result = host.await_result(result) if role == Role.CALL else _run_coroutine(result)
+        if type(result) is BackgroundCall:
+            _suspended.suspend(self._library, result, options.splits_result)
+        else:
+            self._write_result(result, options.splits_result, output_count)
+
+    def _write_result(self, result: Any, splits_result: bool, output_count: int) -> None:
+        buffers = self._buffers
+        assert buffers
         if self._is_forked_child:
             _exit_forked_child(None)
         if buffers.has_gpu:
             self._library.treadle_executor_wait_for_device()  # for the task's work on every stream
-
-        if not options.splits_result:
+        if not splits_result:
             buffers.write_output(0, result)
             return
-        results = list(result)
+        results = list(result.result() if type(result) is Future else result)
         if len(results) != output_count:
             raise ValueError(f"the task returned {len(results)} values for {output_count} outputs")
         for index, value in enumerate(results):
@@ -312,6 +399,11 @@ class _Executor:
     def _report_failure(self, error: BaseException) -> bool:
         """Fails the task. Returns False if it lacked memory, and so may run again instead."""
         library = self._library
+        if type(error) is EndOfItems:
+            library.treadle_executor_fail(b"the generator has no more items", b"", 0, False, 0)
+            library.treadle_executor_set_status(Status.END)
+            _lock.release_task_locks()
+            return True
         # ctypes would discard an exception from here, and the task would succeed.
         wanted = None
         if library.treadle_executor_has_gpu():
@@ -326,13 +418,17 @@ class _Executor:
         if is_gpu_full and len(message) > _FULL_GPU_MESSAGE_LIMIT:
             message = message[:_FULL_GPU_MESSAGE_LIMIT].decode(errors="ignore").encode() + b" [...]"
         wanted = min(wanted or 0, _LARGEST_SIZE)
-        return bool(
-            library.treadle_executor_fail(message, detail, len(detail), is_gpu_full, wanted)
-        )
+        if not library.treadle_executor_fail(message, detail, len(detail), is_gpu_full, wanted):
+            return False
+        with suppress(BaseException):
+            if _ranks.is_loss_of_peer(error):
+                library.treadle_executor_set_status(Status.UNREACHABLE)
+        return True
 
-    def _reset_after_task(self, cached: _CachedFunction | None) -> None:
+    def _reset_after_task(self, cached: _CachedFunction | None, role: int) -> None:
         """Undoes what a task has left. `cached` is None if it failed before it had a closure."""
-        _lock.release_task_locks()
+        if role == Role.TASK:  # an actor may hold a lock from one call to another
+            _lock.release_task_locks()
         self._background_threads.update()
         if cached is not None:
             # Checking now, and not before the next task, frees at once what the task left there.
@@ -372,4 +468,6 @@ def main() -> None:
     run_task = _executor_library.TaskRunner(executor.run_task)
     trim = _executor_library.Trimmer(executor.trim)
     review = _executor_library.Reviewer(executor.review_processes)
-    sys.exit(library.treadle_executor_serve(worker_pid.encode(), run_task, trim, review))
+    status = library.treadle_executor_serve(worker_pid.encode(), run_task, trim, review)
+    host.close()
+    sys.exit(status)

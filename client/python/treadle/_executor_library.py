@@ -22,8 +22,30 @@ class Input(ctypes.Structure):
     ]
 
 
+class Runtime(ctypes.Structure):
+    """struct treadle_executor_runtime"""
+
+    _fields_ = [
+        ("interpreter", c_char_p),
+        ("import_path", c_char_p),
+        ("generation", c_uint64),
+        ("hash_seed", c_uint64),
+        ("owner", c_uint64),
+    ]
+
+
+class Role:
+    """The values of enum launch_role, and the flag that may be added to them."""
+
+    TASK = 0
+    CONSTRUCTOR = 1
+    CALL = 2
+    RESUMED_CALL = 3
+    RANK_FLAG = 4
+
+
 # treadle_executor_task_fn: the callback that runs one task.
-TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, POINTER(c_char), c_size_t, c_size_t, c_size_t)
+TaskRunner = ctypes.CFUNCTYPE(None, c_uint64, POINTER(c_char), c_size_t, c_size_t, c_size_t, c_int)
 
 # treadle_executor_trim_fn: the callback that gives memory back.
 Trimmer = ctypes.CFUNCTYPE(None, c_bool)
@@ -53,6 +75,13 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_executor_copy": (None, _pointer, _pointer, _size),
     "treadle_executor_is_gpu_nearly_full": (c_bool,),
     "treadle_executor_fail": (c_bool, _text, _text, _size, c_bool, c_uint64),
+    "treadle_executor_set_status": (None, c_int),
+    "treadle_executor_parent": (_pointer,),
+    "treadle_executor_runtime": (None, _pointer),
+    "treadle_executor_variable": (_text, _size),
+    "treadle_executor_attempt": (c_uint64,),
+    "treadle_executor_suspend": (c_bool,),
+    "treadle_executor_resume": (None, c_uint64),
     "treadle_executor_set_background_threads": (None, _pointer, _size),
     "treadle_executor_is_in_background": (c_bool,),
     "treadle_executor_allocate": (_pointer, _size, _pointer),

@@ -29,6 +29,7 @@ from treadle._dask import config as _dask_config
 from treadle._definitions import (
     Closure,
     FunctionOptions,
+    Heritage,
     Program,
     pickle_closure,
     pickle_program,
@@ -114,8 +115,16 @@ class _DefinitionKey(NamedTuple):
 class FunctionRegistry:
     """Sends one client's functions to the cluster, and remembers those that it has sent."""
 
-    def __init__(self, session: Session, allocators: tuple[str, ...], setup: object) -> None:
+    def __init__(
+        self,
+        session: Session,
+        allocators: tuple[str, ...],
+        setup: object,
+        heritage: Heritage | None,
+    ) -> None:
+        """With `heritage`, the functions run in the executors of the program that it describes."""
         self._session = session
+        self._heritage = heritage
         self._allocators = allocators
         try:
             self._setup = None if setup is None else _pickling.dumps(setup)
@@ -143,6 +152,8 @@ class FunctionRegistry:
             allocators=self._allocators,
             setup=self._setup,
         )
+        if self._heritage:
+            program = self._heritage.program._replace(import_path=program.import_path)
         return _PickledProgram(modules, sys_path, pickle_program(program))
 
     def _define(self, key: _DefinitionKey) -> int:
@@ -164,6 +175,12 @@ class FunctionRegistry:
             hash_seed=self._hash_seed,
             has_gpu_inputs=key.has_gpu_inputs,
         )
+        if heritage := self._heritage:
+            definition.interpreter = heritage.interpreter
+            definition.import_path = heritage.executor_path
+            definition.generation = heritage.generation
+            definition.hash_seed = heritage.hash_seed
+            definition.owner = heritage.owner
         pointer = c_void_p()
         status = session.library.treadle_python_define(
             session.pointer, byref(definition), byref(pointer)
@@ -177,6 +194,12 @@ class FunctionRegistry:
         if key not in self._definitions and len(self._definitions) >= _NAMED_DEFINITION_LIMIT:
             key = key._replace(name="task")
         return FunctionRef(self._define(key), key.has_gpu_inputs, closure, upload)
+
+    def define_generic(self, name: str) -> int:
+        """Returns a definition that has only a name, for the calls that take a generator's items."""
+        program = self._program
+        key = _DefinitionKey(program.pickled, program.modules.generation, name, False)
+        return self._attach(key, _NO_CLOSURE).definition
 
     # ---- Sending a function ----
 

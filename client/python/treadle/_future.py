@@ -38,6 +38,10 @@ _STATUS_NAMES = {
 }
 
 
+class FutureInValueError(TypeError):
+    """A future has been pickled as a part of something that is not a task's arguments."""
+
+
 class Future(Generic[T]):
     """A value that exists in the cluster, or that a task will produce.
 
@@ -132,9 +136,13 @@ class Future(Generic[T]):
             info.failed_task,
             info.failed_worker,
         )
+        if info.failed_ranks:
+            origin = b"rank %d of %d of %s" % (info.failed_rank, info.failed_ranks, origin)
         error = _exceptions.unpack(
             message, ctypes.string_at(detail, detail_size.value), origin.decode(errors="replace")
         )
+        if info.failed_ranks:
+            _exceptions.add_note(error, f"The first to fail was rank {info.failed_rank}.")
         if status == Status.NO_MEMORY:  # only the worker's message says who holds the GPU's memory
             _exceptions.add_note(error, message)
         return error
@@ -219,7 +227,7 @@ class Future(Generic[T]):
         return self
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError(
+        raise FutureInValueError(
             "a future can be an argument of a task, but not part of a function or value"
         )
 

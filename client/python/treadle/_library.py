@@ -32,8 +32,13 @@ class Options(SizedStruct):
     """treadle_options"""
 
     _fields_ = [
-        (name, c_char_p)
-        for name in ("config", "cluster_file", "transport", "connect_timeout", "name", "interface")
+        ("config", c_char_p),
+        ("cluster_file", c_char_p),
+        ("transport", c_char_p),
+        ("connect_timeout", c_char_p),
+        ("name", c_char_p),
+        ("interface", c_char_p),
+        ("parent", c_void_p),
     ]
 
 
@@ -93,7 +98,18 @@ class Task(SizedStruct):
         ("cancel_if_unwanted", c_uint64),
         ("cpus", c_size_t),
         ("host_memory", c_size_t),
+        ("ranks", c_size_t),
+        ("actor", c_void_p),
     ]
+
+
+ONE_PER_WORKER = c_size_t(-1).value
+
+
+class ActorOptions(SizedStruct):
+    """treadle_actor_options"""
+
+    _fields_ = [("name", c_char_p), ("instances", c_size_t), ("concurrency", c_size_t)]
 
 
 class PutOptions(SizedStruct):
@@ -124,6 +140,8 @@ class Info(SizedStruct):
         ("failed_function", c_char_p),
         ("failed_worker", c_char_p),
         ("message", c_char_p),
+        ("failed_rank", c_size_t),
+        ("failed_ranks", c_size_t),
     ]
 
 
@@ -241,6 +259,7 @@ class Definition(ctypes.Structure):
         ("closure_size", c_size_t),
         ("generation", c_uint64),
         ("hash_seed", c_uint64),
+        ("owner", c_uint64),
         ("has_gpu_inputs", c_bool),
     ]
 
@@ -269,6 +288,11 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_publish": (_status, _pointer, _pointer, _text, _timeout),
     "treadle_lookup": (_status, _pointer, _text, _pointer, _timeout),
     "treadle_unpublish": (_status, _pointer, _text, _timeout),
+    "treadle_attach": (_status, _pointer, _text, _size, _pointer),
+    "treadle_keep_actor": (_status, _pointer, _pointer),
+    "treadle_next_item": (_status, _pointer, _timeout, _pointer),
+    "treadle_generator_stop": (None, _pointer),
+    "treadle_generator_free": (None, _pointer),
     "treadle_inspect": (_status, _pointer, _size, _timeout, _pointer),
     "treadle_cluster_free": (None, _pointer),
     "treadle_drain": (_status, _pointer, _text, _timeout),
@@ -276,6 +300,9 @@ _SIGNATURES: _ffi.Signatures = {
     "treadle_python_hang_up": (None, _pointer),
     "treadle_python_define": (_status, _pointer, _pointer, _pointer),
     "treadle_python_submit": (_status, _pointer, _pointer, _pointer, _text, _size, _pointer),
+    "treadle_python_is_nested": (c_bool, _pointer),
+    "treadle_python_start_actor": (_status, *[_pointer] * 3, _text, _pointer, _pointer),
+    "treadle_python_generate": (_status, *[_pointer] * 3, _text, _pointer, _size, _pointer),
     "treadle_python_peek": (c_int, _pointer, c_uint64, _timeout, _pointer),
     "treadle_python_peek_many": (_size, _pointer, _size, c_uint64, _timeout, _pointer),
     "treadle_python_detail": (_pointer, _pointer, _pointer),

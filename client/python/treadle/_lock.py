@@ -30,16 +30,8 @@ if TYPE_CHECKING:
 
 _NAME_LIMIT = 255  # the bytes in the longest name that the scheduler accepts
 
-# This process's clients, oldest first. The dict serves as an ordered set.
-_clients: weakref.WeakKeyDictionary["Client", None] = weakref.WeakKeyDictionary()
-
 # For each session, the handles of the locks that it holds, by the locks' names.
 _held: weakref.WeakKeyDictionary[Session, dict[str, int]] = weakref.WeakKeyDictionary()
-
-
-def register_client(client: "Client") -> None:
-    """Makes a new client the one that locks use by default, for as long as it is open."""
-    _clients[client] = None
 
 
 # ---- In an executor ----
@@ -57,7 +49,8 @@ class _ExecutorConnection:
         with self._mutex:
             if self.session is None or self.session.is_closed:
                 name = _library.c_string(f"locks of {_process.worker()}")
-                self.session = Session(_library.Options(name=name, transport=b"tcp"))
+                options = _library.Options(name=name, transport=b"tcp", parent=_process.parent)
+                self.session = Session(options)
             return self.session
 
 
@@ -78,9 +71,8 @@ def release_task_locks() -> None:
 def _default_session() -> Session:
     if _process.is_executor():
         return _executor_connection.connect()
-    for client in reversed(list(_clients)):
-        if not client._session.is_closed:
-            return client._session
+    if client := _process.latest_client():
+        return client._session
     raise RuntimeError("a treadle.Lock needs an open client, or to be used in a task")
 
 

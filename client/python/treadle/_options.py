@@ -11,13 +11,15 @@ from treadle._timeouts import milliseconds
 _DEVICES = {None: 0, "gpu": 1, "cpu": 2}  # the values of treadle_device
 _CPU_LIMIT = 65536
 _OUTPUT_LIMIT = 65536
+_RANK_LIMIT = 4096
 _RETRY_LIMIT = 1000
+_CONCURRENCY_LIMIT = 10000
 
 
 class Options(TypedDict, total=False):
     """The options that Client.options() documents. None stands for an option's default.
 
-    `outputs` is kept apart from these, because it changes the type that submit() returns.
+    `outputs` and `ranks` are kept apart, because they change the type that submit() returns.
     """
 
     workers: str | Iterable[str] | None
@@ -33,6 +35,8 @@ class Options(TypedDict, total=False):
     name: str | None
     copy_inputs: bool | None
     gpu_inputs: Literal["cupy", "torch"] | None
+    restarts: int | None
+    concurrency: int | None
 
 
 OPTION_NAMES = Options.__optional_keys__
@@ -60,13 +64,23 @@ def worker_names(workers: str | Iterable[str] | None) -> list[str]:
     return [workers] if isinstance(workers, str) else list(workers or ())
 
 
-def model_task(options: Options, outputs: int | None) -> _library.Task:
+def whole_number(name: str, value: object, highest: int) -> int:
+    """Checks an option that counts something, of which there must be at least one."""
+    return _whole_number(name, value, 1, highest)
+
+
+def concurrency_of(options: Options, default: int) -> int:
+    given = options.get("concurrency")
+    return default if given is None else whole_number("concurrency", given, _CONCURRENCY_LIMIT)
+
+
+def model_task(options: Options, outputs: int | None, ranks: int | None) -> _library.Task:
     """Returns a treadle_task that has the options, but no function, inputs or arguments.
 
     It checks only what the conversion could hide. libtreadle checks the rest at submit.
     """
     for name in options.keys() - OPTION_NAMES:
-        known = ", ".join(sorted({"outputs", *OPTION_NAMES}))
+        known = ", ".join(sorted({"outputs", "ranks", *OPTION_NAMES}))
         raise TypeError(f"a task has no option {name!r}; it has {known}")
     device, cpus, time_limit = options.get("device"), options.get("cpus"), options.get("time_limit")
     if device not in _DEVICES:
@@ -81,13 +95,17 @@ def model_task(options: Options, outputs: int | None) -> _library.Task:
         _library.Resource(_library.c_string(name), _whole_number(f"the amount of {name}", amount))
         for name, amount in (options.get("resources") or {}).items()
     ]
+    retries = (
+        "restarts" if options.get("restarts") else "retries"
+    )  # an actor's are its constructor's
     return _library.Task(
         output_count=1 if outputs is None else _whole_number("outputs", outputs, 1, _OUTPUT_LIMIT),
         workers=_library.c_array(c_char_p, workers),
         worker_count=len(workers),
         resources=_library.c_array(_library.Resource, resources),
         resource_count=len(resources),
-        retries=_whole_number("retries", options.get("retries") or 0, 0, _RETRY_LIMIT),
+        retries=_whole_number(retries, options.get(retries) or 0, 0, _RETRY_LIMIT),
+        ranks=0 if ranks is None else whole_number("ranks", ranks, _RANK_LIMIT),
         priority=_whole_number("priority", options.get("priority") or 0, -(2**31), 2**31 - 1),
         device=_DEVICES[device],
         cpus=0 if cpus is None else _whole_number("cpus", cpus, 1, _CPU_LIMIT),

@@ -94,6 +94,11 @@ class Session:
             self.check(status)
         return handles
 
+    @property
+    def is_connected(self) -> bool:
+        """False once the session has ended, from either side."""
+        return not self.is_closed and self._notice_thread.is_alive()
+
     def last_error(self) -> str:
         """Returns the message of this thread's latest failed call of the library."""
         message: bytes = self.library.treadle_error()

@@ -15,11 +15,13 @@ from functools import partial
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from treadle import _gpu_inputs, _object_graph, _plugins
+from treadle import _actors, _gpu_inputs, _object_graph, _plugins
 from treadle._calls import Packer, apply, bind_keywords, pack_simple
 from treadle._definitions import FunctionOptions, Sharing
 from treadle._functions import FunctionRef, name_of
 from treadle._future import Future
+from treadle._generator import ItemStream
+from treadle._handles import Actor, Method, as_method
 from treadle._options import OPTION_NAMES, Options, model_task
 from treadle._plugins import Function
 from treadle._session import Session
@@ -45,6 +47,8 @@ _RESERVED = frozenset(
     | {"actor", "actors"}  # refused
 )
 _RESERVED_BY_MAP = _RESERVED | {"batch_size"}
+
+_HANDLE_TYPES = Actor, Method
 
 
 def _refers_to_any(function: object, arguments: Iterable[object]) -> bool:
@@ -87,13 +91,18 @@ class TaskTemplate:
         outputs: int | None = None,
         sharing: Sharing = Sharing.NONE,
         cancel_if_unwanted: bool = False,
+        ranks: int | None = None,
     ) -> None:
         """The option `copy_inputs`, if it is given, overrides `sharing`."""
+        self._options = options
         self._outputs = outputs
-        self._model = model_task(options, outputs)
+        self._ranks = ranks
+        self._is_single = outputs is None and ranks is None
+        self._callee: Future[Any] | None = None  # the handle of the actor whose calls these are
+        self._model = model_task(options, outputs, ranks)
         self._model.cancel_if_unwanted = cancel_if_unwanted
         self._model_address = ctypes.addressof(self._model)
-        self._output_count: int = self._model.output_count
+        self._output_count: int = self._model.output_count * (self._model.ranks or 1)
         copy_inputs = options.get("copy_inputs")
         if copy_inputs is not None:
             sharing = Sharing.NONE if copy_inputs else Sharing.ALL
@@ -104,18 +113,28 @@ class TaskTemplate:
             gpu_input_tag=_gpu_inputs.TAGS[options.get("gpu_inputs")],
         )
 
+    def for_method(self, client: "Client", method: Method) -> "TaskTemplate":
+        """Returns a template with the same options, whose tasks are calls of the method's actor."""
+        reference = method.reference.for_client(client)
+        name = reference.name if method.name == "__call__" else f"{reference.name}.{method.name}"
+        options: Options = {"name": name, **self._options}
+        template = TaskTemplate(options, self._outputs, ranks=self._ranks)
+        template._callee = reference.future
+        template._model.actor = reference.future._handle
+        return template
+
     def _options_named_after(self, function: object) -> FunctionOptions:
         """Returns the options with which a task of apply() is still named after `function`."""
         options = self._function_options
         return options._replace(name=options.name or name_of(function))
 
     def _futures_by_task(self, client: "Client", handles: list[int]) -> list[Any]:
-        """Returns each task's future or, with the option `outputs`, its list of futures."""
-        count = self._outputs
-        futures: list[Future[Any]] = [Future(client, handle) for handle in handles]
-        if count is None:
-            return futures
-        return [futures[start : start + count] for start in range(0, len(futures), count)]
+        """Returns each task's future, within a list for `outputs`, and that within one for `ranks`."""
+        items: list[Any] = [Future(client, handle) for handle in handles]
+        for count in (self._outputs, self._ranks):
+            if count is not None:
+                items = [items[start : start + count] for start in range(0, len(items), count)]
+        return items
 
     def _send(self, session: Session, definition: int, frames: bytes, task_count: int) -> list[int]:
         """Submits a task for each frame, and returns the handles of all their outputs."""
@@ -149,6 +168,8 @@ class TaskTemplate:
         """Submits one task. All of `kwargs` go to the function."""
         if type(function) is Function:
             handles = _plugins.submit(client, self._model, function, args, kwargs)
+        elif type(function) in _HANDLE_TYPES and (method := as_method(function)):
+            return self.for_method(client, method).submit(client, method.function, args, kwargs)
         else:
             options = self._function_options
             simple_frame = None if kwargs else pack_simple(args)
@@ -157,7 +178,7 @@ class TaskTemplate:
                 function, args = apply, (function, *args)
             reference = client._functions.resolve(function, options, is_for_map=False)
             handles = self._send_one(client._session, reference, args, kwargs, simple_frame)
-        if self._outputs is None:
+        if self._is_single:
             return Future(client, handles[0])
         return self._futures_by_task(client, handles)[0]
 
@@ -170,6 +191,8 @@ class TaskTemplate:
         """
         if type(function) is Function:
             return partial(self.submit, client, function, kwargs=copy.deepcopy(kwargs or {}))
+        if method := as_method(function):
+            return self.for_method(client, method).bind(client, method.function, kwargs)
         session = client._session
         options = self._function_options
         inputs: list[Future[Any]] = []
@@ -183,7 +206,7 @@ class TaskTemplate:
             if inputs:
                 args = (*inputs, *args)
             handles = self._send_one(session, reference, args, {}, pack_simple(args))
-            if self._outputs is None:
+            if self._is_single:
                 return Future(client, handles[0])
             return self._futures_by_task(client, handles)[0]
 
@@ -197,6 +220,8 @@ class TaskTemplate:
         kwargs: Mapping[str, object],
     ) -> list[Any]:
         """Submits a task for each item of the zipped iterables. All of `kwargs` go to each call."""
+        if method := as_method(function):
+            return self.for_method(client, method).map(client, method.function, iterables, kwargs)
         calls = zip(*iterables, strict=False)
         if type(function) is Function:
             return [self.submit(client, function, args, kwargs) for args in calls]
@@ -231,14 +256,24 @@ DEFAULT_TEMPLATE = TaskTemplate({})
 class Submitter(Generic[R]):
     """Submits tasks with a set of options. It comes from Client.options(), and is reusable."""
 
-    def __init__(self, client: "Client", options: Options, outputs: int | None) -> None:
+    def __init__(
+        self, client: "Client", options: Options, outputs: int | None, ranks: int | None = None
+    ) -> None:
         self._client = client
         self._options = options
         self._outputs = outputs
-        if options or outputs is not None:
-            self._template = TaskTemplate(options, outputs)
-        else:
-            self._template = DEFAULT_TEMPLATE
+        self._ranks = ranks
+        self._is_single = outputs is None and ranks is None
+        self._checked = DEFAULT_TEMPLATE
+        if options or not self._is_single:
+            self._checked = TaskTemplate(options, outputs, ranks=ranks)
+
+    @property
+    def _template(self) -> TaskTemplate:
+        """The template for tasks, which must not have been given the options of an actor."""
+        if self._options.get("restarts") or self._options.get("concurrency"):
+            raise TypeError("restarts and concurrency are for actors; a task has retries")
+        return self._checked
 
     def _take_reserved(
         self, kwargs: dict[str, Any], reserved: frozenset[str]
@@ -246,14 +281,14 @@ class Submitter(Generic[R]):
         """Removes the reserved keywords. Returns a submitter that obeys them, and their `key`."""
         given = {name: kwargs.pop(name) for name in kwargs.keys() & reserved}
         if given.get("actor") or given.get("actors"):
-            raise NotImplementedError("there are no actors; see treadle.executor_state")
+            raise NotImplementedError("start an actor with client.actor()")
         if given.get("allow_other_workers"):
             given["workers"] = None
         changes = {name: given[name] for name in given.keys() & OPTION_NAMES}
         if not changes:
             return self, given.get("key")
         options = cast(Options, {**self._options, **changes})
-        return Submitter(self._client, options, self._outputs), given.get("key")
+        return Submitter(self._client, options, self._outputs, self._ranks), given.get("key")
 
     def _submit(self, function: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> R:
         """Submits one task. All of `kwargs` go to the function, even the reserved ones."""
@@ -284,7 +319,7 @@ class Submitter(Generic[R]):
             raise TypeError("map() needs at least one iterable")
         submitter, keys = self._take_reserved(kwargs, _RESERVED_BY_MAP)
         results = submitter._template.map(self._client, function, iterables, kwargs)
-        if keys is not None and self._outputs is None:
+        if keys is not None and self._is_single:
             if isinstance(keys, str):
                 keys = [f"{keys}-{index}" for index in range(len(results))]
             for future, key in zip(results, keys, strict=False):
@@ -307,12 +342,46 @@ class Submitter(Generic[R]):
         if not iterables:
             raise TypeError("imap() needs at least one iterable")
         submitter, keys = self._take_reserved(kwargs, _RESERVED_BY_MAP)
+        if self._ranks is not None and self._outputs is not None:
+            raise TypeError("imap() takes the option outputs or ranks, but not both")
         client, template = self._client, submitter._template
         is_python = type(function) is not Function
         if is_python and _refers_to_any(function, _listed_items(iterables)):
             submit: Any = partial(template.submit, client, function, kwargs=kwargs)
         else:
             submit = template.bind(client, function, kwargs)
-        if keys is not None and self._outputs is None:
+        if keys is not None and self._is_single:
             submit = _giving_keys(submit, keys)
         return Stream(client, submit, iterables, submitter._options, ordered, window)
+
+    def actor(self, cls: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Does what Client.actor() does, with this object's options.
+
+        With the option `ranks`, it returns a list with a handle for each rank.
+        """
+        actors = _actors.start(self._request(cls, args, kwargs), instances=1)
+        return actors[0] if self._ranks is None else actors
+
+    def actor_pool(
+        self, cls: Callable[..., Any], /, *args: Any, size: int | None = None, **kwargs: Any
+    ) -> Actor:
+        """Does what Client.actor_pool() does, with this object's options for each instance."""
+        if self._ranks is not None:
+            raise TypeError("a pool has a size, and no ranks")
+        return _actors.start(self._request(cls, args, kwargs), size)[0]
+
+    def stream(
+        self, function: Callable[..., Any], /, *args: Any, window: int | None = None, **kwargs: Any
+    ) -> ItemStream[Any]:
+        """Does what Client.stream() does, with this object's options."""
+        return _actors.generate(self._request(function, args, kwargs), window)
+
+    def _request(
+        self, function: Any, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> _actors.Request:
+        if type(function) in (Function, *_HANDLE_TYPES):
+            raise TypeError(f"expected a Python class or function, not {function!r}")
+        model, function_options = self._checked._model, self._checked._function_options
+        return _actors.Request(
+            self._client, self._options, model, function_options, function, args, kwargs
+        )

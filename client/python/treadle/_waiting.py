@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TextIO, cast
 from treadle._errors import Status
 from treadle._future import Future, results_of
 from treadle._signals import raise_interrupt
+from treadle._handles import Actor
 from treadle._timeouts import Deadline, milliseconds
 
 # The longest single wait on a queue. Python misses a signal that comes just as a wait begins, so a
@@ -32,6 +33,8 @@ _COLLECTIONS = list, tuple, set, frozenset, Iterator, KeysView, ValuesView
 def _collect_futures(item: object, found: dict[Future[Any], None]) -> None:
     if isinstance(item, Future):
         found[item] = None
+    elif isinstance(item, Actor):  # whose future ends with its constructor
+        found[item._reference.future] = None
     elif hasattr(type(item), "__dask_graph__"):
         graph = cast(Any, item).__dask_graph__() or {}
         found.update((node, None) for node in graph.values() if isinstance(node, Future))

@@ -4,8 +4,10 @@
  */
 #include "scheduler/core/graph/failing.h"
 
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/failure.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
@@ -31,6 +33,43 @@ void failing_destroy(struct failing *failing)
     free(failing);
 }
 
+static void fail_calls(struct scheduler *scheduler, struct list *calls, struct failure *failure)
+{
+    list_each(call, calls, struct call, entry)
+        fail_task_with(scheduler, call->task, failure);
+}
+
+void fail_actor_with(struct scheduler *scheduler, struct actor *actor, struct failure *failure)
+{
+    if (actor->failure)
+        return;
+    actor->failure = failure_retain(failure);
+    fail_task_with(scheduler, actor->handle, failure);
+    list_each(instance, &actor->instances, struct instance, entry)
+        fail_task_with(scheduler, instance->life, failure);
+    fail_calls(scheduler, &actor->sent_calls, failure);
+    map_each(caller, &actor->callers, struct caller)
+        fail_calls(scheduler, &caller->calls, failure);
+}
+
+/* An actor dies with its handle, or with its last instance. */
+static void pass_to_actor(struct scheduler *scheduler, struct task *task, struct failure *failure)
+{
+    struct actor *actor = task->instance ? task->instance->actor : task->actor;
+    if (task->instance)
+        instance_detach(task->instance);
+    if (actor && (task->actor || list_is_empty(&actor->instances)))
+        fail_actor_with(scheduler, actor, failure);
+}
+
+static void pass_to_group(struct scheduler *scheduler, struct group *group, struct failure *failure)
+{
+    if (!group->failure)
+        group->failure = failure_retain(failure);
+    group_leave_line(scheduler, group);
+    group_review_soon(scheduler, group);
+}
+
 void fail_task_with(struct scheduler *scheduler, struct task *task, struct failure *failure)
 {
     if (task->state == TASK_ENDED)
@@ -46,6 +85,9 @@ void fail_task_with(struct scheduler *scheduler, struct task *task, struct failu
         if (task->is_revived) /* the journal does not follow revivals, and has this as ready */
             journal_log_failure(scheduler, output);
     }
+    pass_to_actor(scheduler, task, failure);
+    if (task->group)
+        pass_to_group(scheduler, task->group, failure);
 }
 
 void fail_task_in_detail(struct scheduler *scheduler, struct task *task,

@@ -10,6 +10,7 @@
 
 #include "common/base/error.h"
 
+struct actor;
 struct failing;
 struct failure;
 struct scheduler;
@@ -36,6 +37,9 @@ void fail_task_if_unrecorded(struct scheduler *scheduler, struct task *task);
 
 /* Fails a task for a cause that exists already, such as an input's. It takes its own references. */
 void fail_task_with(struct scheduler *scheduler, struct task *task, struct failure *failure);
+
+/* Kills an actor: its lives and all its calls fail, and so does a handle that is still pending. */
+void fail_actor_with(struct scheduler *scheduler, struct actor *actor, struct failure *failure);
 
 /* Takes the task that has waited longest for its failure to be passed on, or returns NULL. */
 struct task *failing_pop(struct scheduler *scheduler);

@@ -8,9 +8,13 @@
 #include "scheduler/core/data/replicas.h"
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/graph/lineage.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/alias.h"
 #include "scheduler/core/model/client.h"
+#include "scheduler/core/model/family.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
 
 #include <assert.h>
 
@@ -18,6 +22,9 @@
 
 static bool is_referred_to(const struct buffer *buffer)
 {
+    const struct actor *actor = buffer->task->actor;
+    if (actor && (actor->call_count > 0 || actor->keepers.count > 0))
+        return true;
     return buffer->is_held || !list_is_empty(&buffer->consumers) ||
            !list_is_empty(&buffer->aliases);
 }
@@ -46,11 +53,44 @@ static void cancel_if_unwanted(struct scheduler *scheduler, struct task *task)
         fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "nothing wants its outputs");
 }
 
+/* ---- Actors ---- */
+
+static bool has_rank_with_handle(const struct group *group)
+{
+    group_each_rank(rank, group)
+        if (rank->instance && rank->instance->actor)
+            return true;
+    return false;
+}
+
+/* The actors of a group cannot end one by one, so each waits for the last handle. */
+static void end_actor(struct scheduler *scheduler, struct actor *actor)
+{
+    list_each(instance, &actor->instances, struct instance, entry) {
+        struct task *life = instance->life;
+        instance_detach(instance);
+        if (!life->group || !has_rank_with_handle(life->group))
+            fail_task(scheduler, life, NULL, TREADLE_CANCELLED, "its actor has no handle any more");
+    }
+    actor_destroy(actor);
+}
+
+/* A family whose program has ended may have been staying for the reference that has just gone. */
+static void review_family_of(struct scheduler *scheduler, const struct actor *actor)
+{
+    const struct instance *instance = list_first(&actor->instances, struct instance, entry);
+    struct client *root = instance ? instance->life->task_class->client : NULL;
+    if (root && root->family.is_lingering)
+        family_review_soon(scheduler, root);
+}
+
 /* ---- Collecting ---- */
 
 void gc_check_buffer(struct scheduler *scheduler, struct buffer *buffer)
 {
     struct task *task = buffer->task;
+    if (task->actor)
+        review_family_of(scheduler, task->actor);
     if (buffer->state == BUFFER_COLLECTED || is_referred_to(buffer))
         return;
     if (buffer->state == BUFFER_PENDING) {
@@ -61,6 +101,8 @@ void gc_check_buffer(struct scheduler *scheduler, struct buffer *buffer)
     if (is_task_needed && buffer->state == BUFFER_READY && buffer_stays_for_lineage(buffer))
         return;
 
+    if (task->actor)
+        end_actor(scheduler, task->actor);
     replicas_drop_all(scheduler, buffer);
     id_map_remove(&scheduler->tasks->buffers, buffer_id(buffer));
     buffer->state = BUFFER_COLLECTED;
@@ -132,9 +174,7 @@ void gc_abandon_task(struct scheduler *scheduler, struct task *task)
     client_copies_discard(scheduler, task);
     if (task->put)
         task->put->is_in_call = false;
-    list_move_back(&scheduler->tasks->orphans, &task->client_entry);
-    task->client = NULL;
-    task->function = NULL;
+    task_leave_client(scheduler, task);
 
     task->references++; /* so that collecting an output does not free the task under this loop */
     task_each_output(output, task) {

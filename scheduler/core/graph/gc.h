@@ -2,8 +2,9 @@
  * Frees buffers and tasks that nothing wants.
  *
  * A buffer is *collected* once it has an outcome, its client has released it, it has no alias, and
- * no open task reads it. Its replicas are then dropped. A task's record lasts until all its outputs
- * are collected, and no task in the lineage has read any of them.
+ * no open task reads it. Its replicas are then dropped, and if it is a handle its actor ends. A
+ * task's record lasts until all its outputs are collected, and no task in the lineage has read any
+ * of them.
  *
  * Every call here may free the task that it is given, or the task of the buffer. Unless the caller
  * holds a reference of its own, it must not use either afterwards.

@@ -49,7 +49,7 @@ bool lineage_retain(struct scheduler *scheduler, struct task *task)
     assert(task->state == TASK_ENDED && !task->is_retained);
     struct lineage *lineage = scheduler->lineage;
     uint64_t limit = scheduler->options.lineage_limit;
-    if (!task->function || !has_output_to_lose(task) || limit == 0)
+    if (!task->function || task->is_unrepeatable || !has_output_to_lose(task) || limit == 0)
         return false;
 
     for (uint32_t i = 0; i < task->input_count; i++)

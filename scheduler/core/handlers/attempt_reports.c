@@ -7,8 +7,10 @@
 #include "scheduler/core/data/replicas.h"
 #include "scheduler/core/data/updates.h"
 #include "scheduler/core/graph/failing.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/estimates.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/replica.h"
@@ -18,8 +20,11 @@
 #include "scheduler/core/policy/availability.h"
 #include "scheduler/core/steps/steps.h"
 #include "scheduler/core/tasks/attempts.h"
+#include "scheduler/core/tasks/blame.h"
 #include "scheduler/core/tasks/completion.h"
 #include "scheduler/core/tasks/consumers.h"
+#include "scheduler/core/tasks/group_runs.h"
+#include "scheduler/core/tasks/instances.h"
 #include "scheduler/core/tasks/placement.h"
 
 bool attempt_reports_on_started(struct scheduler *scheduler, struct worker *worker,
@@ -57,6 +62,19 @@ bool attempt_reports_on_output(struct scheduler *scheduler, struct worker *worke
     if (attempt->task)
         journal_log_description(scheduler, &attempt->task->outputs[output->index], output->size,
                                 output->layout, output->value);
+    return true;
+}
+
+bool attempt_reports_on_waiting(struct scheduler *scheduler, struct worker *worker,
+                                const struct msg_waiting *waiting, struct error *err)
+{
+    struct attempt *attempt = attempt_find(scheduler, worker, waiting->attempt, err);
+    if (!attempt)
+        return false;
+    if (waiting->is_over && attempt_is_waiting(attempt))
+        attempts_end_waiting(scheduler, attempt);
+    else if (!waiting->is_over && attempt->task && !attempt->is_aside)
+        attempts_begin_waiting(scheduler, attempt);
     return true;
 }
 
@@ -111,27 +129,35 @@ static void accept_result(struct scheduler *scheduler, struct attempt *attempt)
     uint64_t duration = min_u64(attempt->time_taken, LONGEST_ESTIMATE);
     count_try(attempt);
     struct task *task = attempts_remove(scheduler, attempt);
-    availability_on_success(scheduler, worker, task);
+    if (!task->call)
+        availability_on_success(scheduler, worker, task);
     estimates_learn_from_task(task, duration);
     replicas_add_outputs(task, worker);
     completion_succeed(scheduler, task);
 }
 
+/* Calls and ranks fail for reasons that lie in their actors and peers, and not in the worker. */
 static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
                           const struct msg_ended *ended)
 {
-    struct worker *worker = attempt->worker;
-    struct task *task = attempt->task;
     count_try(attempt);
-    availability_on_failure(scheduler, worker, task);
-    if (!ended->is_final && attempts_spend_retry(scheduler, attempt, ended->message)) {
-        attempts_requeue(scheduler, attempt);
-        return;
-    }
+    if (!attempt->life && !attempt->is_rank)
+        availability_on_failure(scheduler, attempt->worker, attempt->task);
     struct error cause;
-    error_set(&cause, message_failure_status(ended->status), "%s", ended->message);
-    attempts_remove(scheduler, attempt);
-    fail_task_in_detail(scheduler, task, worker, &cause, ended->detail);
+    if (ended->status ==
+        TREADLE_CANCELLED) /* it is a call, or a life that an earlier scheduler stopped */
+        error_set(&cause, TREADLE_LOST, "the actor was stopped while it ran");
+    else
+        error_set(&cause, message_failure_status(ended->status), "%s", ended->message);
+    blame_ended(scheduler, attempt, &cause, ended->detail, ended->is_final);
+}
+
+static void mark_as_suspect(struct task *task)
+{
+    task->is_suspect = true;
+    if (task->group)
+        group_each_rank(rank, task->group)
+            rank->is_suspect = true;
 }
 
 static bool on_success(struct scheduler *scheduler, struct attempt *attempt, struct error *err)
@@ -164,13 +190,17 @@ static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
     /* The signal that stops a worker may have reached its commands too. */
     bool may_have_been_stopped = task && worker->evacuation.is_stopping && !task->runs_once;
 
-    if (!task || may_have_been_stopped) {
+    bool is_unrepeatable =
+        task && (task->call || (task->instance && task->instance->is_constructed));
+    if (is_unrepeatable && !ended->is_returned) {
+        retry_or_fail(scheduler, attempt, ended);
+    } else if (!task || may_have_been_stopped || ended->is_returned) {
         attempts_requeue(scheduler, attempt);
     } else if (may_fit_elsewhere(scheduler, attempt, ended->footprint)) {
         placement_raise_footprint(task, worker, ended->footprint);
         attempts_requeue(scheduler, attempt);
     } else if (ended->is_unproven) { /* it may not be to blame, yet cannot run again there */
-        task->is_suspect = true;
+        mark_as_suspect(task);
         attempts_requeue(scheduler, attempt);
     } else {
         retry_or_fail(scheduler, attempt, ended);
@@ -197,15 +227,48 @@ static uint64_t time_taken(const struct scheduler *scheduler, const struct attem
     return scheduler->now - attempt_likely_start(attempt);
 }
 
+static uint64_t time_on_turn(const struct attempt *attempt, uint64_t duration)
+{
+    return duration - min_u64(attempt->time_aside, duration);
+}
+
+bool attempt_reports_on_settled(struct scheduler *scheduler, struct worker *worker,
+                                const struct msg_attempt_settled *settled, struct error *err)
+{
+    struct attempt *attempt = attempt_find(scheduler, worker, settled->attempt, err);
+    if (!attempt)
+        return false;
+    if (!attempt->task || attempt->is_settled)
+        return true;
+    if (!attempt_is_life(attempt) && !attempt->is_rank)
+        return fail(err, TREADLE_PROTOCOL, "the attempt %lu cannot settle", settled->attempt);
+
+    attempt->time_taken = time_on_turn(attempt, settled->duration);
+    attempt_note_start(attempt);
+    if (!attempt_is_life(attempt)) {
+        group_runs_on_settled(scheduler, attempt);
+        return true;
+    }
+    if (settled->duration > 0) /* the timeline shows the constructor, and not the whole life */
+        worker_stats_on_ended(
+            scheduler, attempt,
+            &(struct msg_ended){.duration = settled->duration, .ended_at = settled->ended_at});
+    instances_on_settled(scheduler, attempt);
+    return true;
+}
+
 bool attempt_reports_on_ended(struct scheduler *scheduler, struct worker *worker,
                               const struct msg_ended *ended, struct error *err)
 {
     struct attempt *attempt = attempt_find(scheduler, worker, ended->attempt, err);
     if (!attempt)
         return false;
-    attempt->time_taken = time_taken(scheduler, attempt, ended);
+    if (attempt_is_waiting(attempt))
+        attempt->time_aside += scheduler->now - attempt->aside_since;
+    if (!attempt->is_settled)
+        attempt->time_taken = time_on_turn(attempt, time_taken(scheduler, attempt, ended));
     worker_stats_on_ended(scheduler, attempt, ended);
-    if (!attempt->is_cpu_task)
+    if (!attempt->is_cpu_task && !attempt->is_aside)
         worker->last_progress = scheduler->now;
     notify_of_inputs(scheduler, attempt);
     if (ended->status == TREADLE_OK)

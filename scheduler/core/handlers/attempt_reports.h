@@ -16,6 +16,11 @@ bool attempt_reports_on_printed(struct scheduler *scheduler, struct worker *work
 bool attempt_reports_on_output(struct scheduler *scheduler, struct worker *worker,
                                const struct msg_output *output, struct error *err);
 
+bool attempt_reports_on_waiting(struct scheduler *scheduler, struct worker *worker,
+                                const struct msg_waiting *waiting, struct error *err);
+bool attempt_reports_on_settled(struct scheduler *scheduler, struct worker *worker,
+                                const struct msg_attempt_settled *settled, struct error *err);
+
 /* Frees the attempt. Its task succeeds, fails, or is placed again. */
 bool attempt_reports_on_ended(struct scheduler *scheduler, struct worker *worker,
                               const struct msg_ended *ended, struct error *err);

@@ -15,6 +15,7 @@
 #include "scheduler/core/model/estimates.h"
 #include "scheduler/core/model/fair_share.h"
 #include "scheduler/core/model/function.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/peer.h"
@@ -31,15 +32,18 @@
 #include "scheduler/core/policy/dispatch.h"
 #include "scheduler/core/policy/evacuation.h"
 #include "scheduler/core/steps/followers.h"
+#include "scheduler/core/tasks/actors.h"
 #include "scheduler/core/tasks/attempts.h"
 #include "scheduler/core/tasks/demands.h"
+#include "scheduler/core/tasks/group_runs.h"
+#include "scheduler/core/tasks/instances.h"
 #include "scheduler/core/tasks/losses.h"
 #include "scheduler/core/tasks/placement.h"
 
 #include <assert.h>
 
 struct membership {
-    struct list leaving;          /* clients that have left, and still have tasks */
+    struct list leaving; /* clients whose sessions have ended, and whose tasks are being swept */
     VEC(uint64_t) ended_sessions; /* that the driver has not been told of */
 };
 
@@ -131,18 +135,21 @@ void membership_on_reconnected(struct scheduler *scheduler, struct peer *peer)
     if (peer->role == PROGRAM_WORKER) {
         worker_wake(scheduler, worker_of_peer(peer));
         waiters_wake_for_gpus(scheduler, worker_of_peer(peer));
+        instances_on_worker_back(scheduler, worker_of_peer(peer));
     }
 }
 
 /* ---- Going ---- */
 
-/* Takes back a worker's attempts, and adds their tasks to the front of `tasks`. */
-static void withdraw_attempts(struct scheduler *scheduler, struct worker *worker,
+/* Takes back some of a worker's attempts, and adds their tasks to the front of `tasks`. */
+static void withdraw_attempts(struct scheduler *scheduler, struct list *attempts,
                               struct list *tasks)
 {
-    list_each(attempt, &worker->attempts, struct attempt, entry) {
+    list_each(attempt, attempts, struct attempt, entry) {
+        if (attempt->task && attempt->task->group)
+            group_runs_on_worker_lost(attempt->task->group);
         if (attempt->task && attempt->task->runs_once && attempt_is_sent(attempt))
-            fail_task_as_maybe_run(scheduler, attempt->task, worker);
+            fail_task_as_maybe_run(scheduler, attempt->task, attempt->worker);
         struct task *task = attempts_withdraw(scheduler, attempt);
         if (task)
             list_push_front(tasks, &task->entry);
@@ -155,6 +162,8 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
     dispatch_forget_worker(scheduler, worker);
     waiters_forget(worker);
     reservation_end_all_on(scheduler, worker);
+    if (worker->claimed_by)
+        group_release_claim(scheduler, worker->claimed_by);
     estimates_forget_worker(scheduler, worker);
     worker_stats_on_left(scheduler, worker);
     evacuation_on_worker_left(scheduler, worker);
@@ -165,7 +174,9 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
     /* Its tasks are placed again last, once all that it held is known to be lost. */
     struct list tasks;
     list_init(&tasks);
-    withdraw_attempts(scheduler, worker, &tasks);
+    instances_on_worker_lost(scheduler, worker);
+    withdraw_attempts(scheduler, &worker->attempts, &tasks);
+    withdraw_attempts(scheduler, &worker->aside, &tasks);
     placement_empty_queues(scheduler, worker, &tasks);
     lane_table_remove_worker(scheduler, worker);
     replica_reports_on_worker_left(scheduler, worker);
@@ -174,68 +185,119 @@ static void remove_worker(struct scheduler *scheduler, struct worker *worker)
 }
 
 /* A client may have millions of tasks, so those are cleared away in slices. */
-static void start_removing_client(struct scheduler *scheduler, struct client *client)
+static void start_clearing_client(struct scheduler *scheduler, struct client *client)
 {
     locks_on_client_left(scheduler, client);
+    actors_forget_keeper(scheduler, client);
+    family_set_parent(scheduler, client, 0);
     list_remove(&client->peer.away_entry);
-    list_push_back(&scheduler->membership->leaving, &client->leaving_entry);
+    list_append_all(&client->family.unswept, &client->tasks);
+    list_move_back(&scheduler->membership->leaving, &client->leaving_entry);
 }
 
-static void finish_removing_client(struct scheduler *scheduler, struct client *client)
+static void end_session(struct scheduler *scheduler, struct peer *peer)
 {
-    map_each(alias, &client->aliases, struct alias)
-        gc_remove_alias(scheduler, alias);
-    fair_share_on_client_removed(scheduler, client);
-    client_stats_on_removed(scheduler, client);
-    followers_on_client_removed(scheduler, client);
-    function_remove_all(scheduler, client);
-    task_class_detach_all(client);
-    list_remove(&client->leaving_entry);
-    client_destroy(client);
+    link_reports_on_peer_left(scheduler, peer);
+    rejoin_forget(peer);
+    if (peer->has_session && scheduler->phase != PHASE_REPLAYING)
+        must(vec_push(&scheduler->membership->ended_sessions, peer->id));
+}
+
+void membership_linger(struct scheduler *scheduler, struct client *client)
+{
+    RECORD(scheduler, lingered, .peer = client->peer.id);
+    end_session(scheduler, &client->peer);
+    peer_drop_session(&client->peer);
+    client->family.is_lingering = true;
+    start_clearing_client(scheduler, client);
 }
 
 void membership_remove(struct scheduler *scheduler, struct peer *peer)
 {
-    link_reports_on_peer_left(scheduler, peer);
-    rejoin_forget(peer);
-    if (peer->has_session && scheduler->phase != PHASE_REPLAYING) {
+    struct client *client = client_of_peer(peer);
+    if (client)
+        membership_remove_family_of(scheduler, client);
+    if (peer->has_session || (client && client->family.is_lingering))
         RECORD(scheduler, left, .peer = peer->id);
-        must(vec_push(&scheduler->membership->ended_sessions, peer->id));
-    }
+    end_session(scheduler, peer);
     peer_unlist(scheduler, peer);
-    if (peer->role == PROGRAM_WORKER)
+    if (!client) {
         remove_worker(scheduler, worker_of_peer(peer));
-    else
-        start_removing_client(scheduler, client_of_peer(peer));
+        return;
+    }
+    list_remove(&client->family.due_entry);
+    start_clearing_client(scheduler, client);
 }
 
-void membership_remove_overdue(struct scheduler *scheduler)
+void membership_remove_family_of(struct scheduler *scheduler, struct client *root)
 {
-    list_each(peer, &scheduler->peers->away, struct peer, away_entry)
-        if (peer->away_until <= scheduler->now)
-            membership_remove(scheduler, peer);
+    list_each(member, &root->family.members, struct client, family.entry)
+        if (!member->peer.has_left)
+            membership_remove(scheduler, &member->peer);
 }
 
-uint64_t membership_deadline(const struct scheduler *scheduler)
+/* ---- Clearing away ---- */
+
+static bool outlives_session(const struct task *task)
 {
-    uint64_t deadline = NEVER;
-    list_each(peer, &scheduler->peers->away, struct peer, away_entry)
-        deadline = min_u64(deadline, peer->away_until);
-    return deadline;
+    const struct client *client = task->client;
+    if (client->peer.has_left || task->state == TASK_ENDED || !task->function)
+        return false;
+    return task->instance || !client_is_root(client);
 }
 
-/* The clients take turns, so that a small one does not wait behind a large one. */
+static void sweep_task(struct scheduler *scheduler, struct client *client, struct task *task)
+{
+    if (!outlives_session(task)) {
+        gc_abandon_task(scheduler, task);
+        return;
+    }
+    list_move_back(&client->tasks, &task->client_entry);
+    for (uint32_t i = 0; i < task->output_count; i++)
+        gc_release_buffer(scheduler, client, task->id + i);
+}
+
+static void release_aliases(struct scheduler *scheduler, struct client *client)
+{
+    map_each(alias, &client->aliases, struct alias)
+        gc_remove_alias(scheduler, alias);
+    map_free(&client->aliases);
+}
+
+static void destroy_client(struct scheduler *scheduler, struct client *client)
+{
+    client_stats_on_removed(scheduler, client);
+    followers_on_client_removed(scheduler, client);
+    function_remove_all(scheduler, client);
+    if (client->family.has_had_members)
+        list_each(worker, &scheduler->workers->joined, struct worker, entry)
+            SEND(scheduler, &worker->peer, forget_program, .program = client->peer.id);
+    task_class_detach_all(client);
+    family_leave(scheduler, client);
+    client_destroy(client);
+}
+
+/*
+ * The clients take turns, so that a small one does not wait behind a large one. A root goes after
+ * its members, whose tasks are in its classes.
+ */
 void membership_clear_away(struct scheduler *scheduler, size_t budget)
 {
     struct list *leaving = &scheduler->membership->leaving;
     while (budget > 0 && !list_is_empty(leaving)) {
-        struct client *client = list_first(leaving, struct client, leaving_entry);
-        for (; budget > 0 && !list_is_empty(&client->tasks); budget--)
-            gc_abandon_task(scheduler, list_first(&client->tasks, struct task, client_entry));
-        if (list_is_empty(&client->tasks))
-            finish_removing_client(scheduler, client);
-        else
-            list_move_back(leaving, &client->leaving_entry);
+        struct client *client = list_pop(leaving, struct client, leaving_entry);
+        struct list *unswept = &client->family.unswept;
+        for (; budget > 0 && !list_is_empty(unswept); budget--)
+            sweep_task(scheduler, client, list_first(unswept, struct task, client_entry));
+
+        bool awaits_members = client->peer.has_left && !list_is_empty(&client->family.members);
+        if (!list_is_empty(unswept) || awaits_members) {
+            list_push_back(leaving, &client->leaving_entry);
+            continue;
+        }
+        release_aliases(scheduler, client);
+        if (client->peer.has_left)
+            destroy_client(scheduler, client);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "proto/codec/message.h"
 
+struct client;
 struct membership;
 struct peer;
 struct scheduler;
@@ -30,11 +31,11 @@ void membership_on_reconnected(struct scheduler *scheduler, struct peer *peer);
  */
 void membership_remove(struct scheduler *scheduler, struct peer *peer);
 
-/* Removes the peers whose grace period is over. It runs at the end of a turn. */
-void membership_remove_overdue(struct scheduler *scheduler);
+/* Removes the other members of a root's family, as membership_remove() does before the root. */
+void membership_remove_family_of(struct scheduler *scheduler, struct client *root);
 
-/* When the next grace period ends, or NEVER. */
-uint64_t membership_deadline(const struct scheduler *scheduler);
+/* Ends a client's session, but keeps the client: see handlers/departures.h. */
+void membership_linger(struct scheduler *scheduler, struct client *client);
 
 /* Cancels up to `budget` tasks of clients that have left, and frees each client after its last. */
 void membership_clear_away(struct scheduler *scheduler, size_t budget);

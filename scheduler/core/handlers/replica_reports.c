@@ -21,6 +21,7 @@
 #include "scheduler/core/monitor/worker_stats.h"
 #include "scheduler/core/policy/evacuation.h"
 #include "scheduler/core/tasks/attempts.h"
+#include "scheduler/core/tasks/blame.h"
 #include "scheduler/core/tasks/completion.h"
 #include "scheduler/core/tasks/recompute.h"
 #include "scheduler/core/tasks/uploads.h"
@@ -63,14 +64,12 @@ static void on_fetch_succeeded(struct scheduler *scheduler, struct replica *repl
 static void stop_readers(struct scheduler *scheduler, struct worker *worker,
                          const struct buffer *buffer, const struct error *cause)
 {
-    list_each(attempt, &worker->attempts, struct attempt, entry) {
-        if (!reads_buffer(attempt, buffer))
-            continue;
-        if (attempts_spend_retry(scheduler, attempt, cause->message))
-            attempts_retract(scheduler, attempt);
-        else
-            fail_task(scheduler, attempt->task, worker, cause->status, "%s", cause->message);
-    }
+    list_each(attempt, &worker->attempts, struct attempt, entry)
+        if (reads_buffer(attempt, buffer))
+            blame_running(scheduler, attempt, cause);
+    list_each(attempt, &worker->aside, struct attempt, entry)
+        if (attempt_is_call(attempt) && reads_buffer(attempt, buffer))
+            blame_running(scheduler, attempt, cause);
 }
 
 static void on_fetch_failed(struct scheduler *scheduler, struct replica *replica,
@@ -172,6 +171,9 @@ void replica_reports_on_replica_lost(struct scheduler *scheduler, struct worker 
     list_each(attempt, &worker->attempts, struct attempt, entry)
         if (!was_last && buffer->state == BUFFER_READY && reads_buffer(attempt, buffer))
             replicas_provide(scheduler, buffer, worker);
+    list_each(attempt, &worker->aside, struct attempt, entry)
+        if (attempt_is_call(attempt) && reads_buffer(attempt, buffer))
+            attempts_recall_calls(scheduler, attempt);
 
     /* A `ready` may have crossed the report, and then the worker is fetching the buffer again. */
     if (!find_replica(scheduler, worker, lost->buffer))

@@ -84,6 +84,7 @@ void jobs_begin_run(struct scheduler *scheduler, struct job *job)
 void jobs_forget(struct scheduler *scheduler, struct job *job)
 {
     unlist_as_ended(scheduler->jobs, job);
+    membership_remove_family_of(scheduler, job->client); /* replay must find their `left` first */
     RECORD(scheduler, job_forgotten, .job = job->number);
     followers_detach(scheduler, job);
     list_remove(&job->entry);

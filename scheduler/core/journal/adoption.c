@@ -5,7 +5,10 @@
 #include "scheduler/core/journal/adoption.h"
 
 #include "scheduler/core/data/replicas.h"
+#include "scheduler/core/graph/failing.h"
+#include "scheduler/core/handlers/attempt_reports.h"
 #include "scheduler/core/handlers/rejoin.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/needs.h"
@@ -14,6 +17,7 @@
 #include "scheduler/core/steps/steps.h"
 #include "scheduler/core/tasks/assign.h"
 #include "scheduler/core/tasks/attempts.h"
+#include "scheduler/core/tasks/blame.h"
 #include "scheduler/core/tasks/gang.h"
 #include "scheduler/core/tasks/placement.h"
 #include "scheduler/core/turn/background.h"
@@ -73,9 +77,9 @@ static struct task *adoptable_task(const struct scheduler *scheduler, uint64_t i
     if (!buffer)
         return NULL;
     struct task *task = buffer->task;
-    if (task->id != id || task->put || task->state != TASK_WAITING)
+    if (task->id != id || !task->function || task->state != TASK_WAITING)
         return NULL;
-    return placement_can_run(task, worker) ? task : NULL;
+    return task->call || placement_can_run(task, worker) ? task : NULL;
 }
 
 /* ---- Attempts that have ended ---- */
@@ -85,9 +89,12 @@ static bool adopt_ended(struct scheduler *scheduler, struct worker *worker,
                         const struct msg_ended *ended)
 {
     struct task *task = adoptable_task(scheduler, ended->task, worker);
-    if (!task || ended->status == TREADLE_CANCELLED)
+    if (!task || ended->is_returned)
         return false;
-    struct attempt *attempt = attempts_create(scheduler, ended->attempt, task, worker);
+    if (ended->status == TREADLE_CANCELLED && !task->call) /* a call must not run again */
+        return false;
+    struct attempt *attempt =
+        attempts_create(scheduler, ended->attempt, task, worker, task->call ? ended->life : 0);
     /* It has had its inputs, even if those were made by a worker that has not come back. */
     if (!attempt->can_start)
         attempts_enable(scheduler, attempt);
@@ -161,31 +168,103 @@ static void resume_attempt(struct scheduler *scheduler, struct attempt *attempt,
     }
 }
 
+static void adopt_call(struct scheduler *scheduler, struct attempt *attempt,
+                       const struct msg_running_attempt *running)
+{
+    struct task *task = attempt->task;
+    bool has_all_inputs = attempt->can_start;
+    if (!has_all_inputs) /* it had them when it was sent */
+        attempts_enable(scheduler, attempt);
+    if (running->is_revoked) {
+        fail_task(scheduler, task, attempt->worker, TREADLE_LOST, "it was stopped while it ran");
+        return;
+    }
+    resume_attempt(scheduler, attempt, running);
+    if (!has_all_inputs)
+        attempts_recall_calls(scheduler, attempt);
+}
+
+static void adopt_as_revoked(struct scheduler *scheduler, struct attempt *attempt)
+{
+    const struct instance *instance = attempt->task->instance;
+    struct error cause;
+    error_set(&cause, TREADLE_LOST, "the actor was stopped");
+    if (instance && instance->is_constructed)
+        blame_running(scheduler, attempt, &cause);
+    else
+        attempts_retract(scheduler, attempt);
+}
+
+static void adopt_settled(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct error ignored;
+    if (!attempt->can_start)
+        attempts_enable(scheduler, attempt);
+    (void)attempt_reports_on_settled(scheduler, attempt->worker,
+                                     &(struct msg_attempt_settled){.attempt = attempt->id},
+                                     &ignored);
+}
+
+/* Attempts that stand aside, or have, may between them hold more than the worker has. */
+static bool fits_beside_others(const struct task *task, const struct worker *worker,
+                               const struct msg_running_attempt *running)
+{
+    return running->life || running->is_settled || running->is_waiting ||
+           needs_are_met_now(&task->task_class->needs, worker);
+}
+
 /* Even an attempt that is not wanted gets a record, since its worker will report its end. */
 static void adopt_running(struct scheduler *scheduler, struct worker *worker,
                           const struct msg_running_attempt *running)
 {
     struct task *task = adoptable_task(scheduler, running->task, worker);
-    if (!task || !needs_are_met_now(&task->task_class->needs, worker)) {
+    if (!task || !fits_beside_others(task, worker, running)) {
         attempts_create_revoked(scheduler, worker, running);
         return;
     }
-    struct attempt *attempt = attempts_create(scheduler, running->attempt, task, worker);
-    if (running->is_revoked || !can_go_on(task, worker))
-        attempts_retract(scheduler, attempt);
-    else
+    struct attempt *attempt =
+        attempts_create(scheduler, running->attempt, task, worker, task->call ? running->life : 0);
+    attempt->is_meeting = running->is_meeting;
+    if (task->call) {
+        adopt_call(scheduler, attempt, running);
+    } else if (running->is_revoked || (!running->is_settled && !can_go_on(task, worker))) {
+        adopt_as_revoked(scheduler, attempt);
+    } else if (running->is_settled) {
+        adopt_settled(scheduler, attempt);
+    } else {
         resume_attempt(scheduler, attempt, running);
+        if (running->is_waiting)
+            attempts_begin_waiting(scheduler, attempt);
+    }
 }
 
 /* ---- All of them ---- */
 
+/* The end of an actor fails its open calls, so it comes after the calls that had ended before it.
+ */
+enum pass {
+    PASS_ENDED,
+    PASS_ENDED_LIVES,
+    PASS_RUNNING,
+    PASS_NONE
+};
+
+static enum pass pass_for(const struct message *last)
+{
+    if (last->type == MSG_ended)
+        return last->ended.life == last->ended.task ? PASS_ENDED_LIVES : PASS_ENDED;
+    return last->type == MSG_running_attempt ? PASS_RUNNING : PASS_NONE;
+}
+
 static void adopt_attempt(struct scheduler *scheduler, struct decoder *decoder,
-                          struct reports reports)
+                          struct reports reports, enum pass pass)
 {
     struct worker *worker = worker_by_id(scheduler, reports.last->worker);
     if (!worker || attempt_by_id(scheduler, reports.last->attempt))
         return;
     struct message last = decode_report(decoder, reports.last);
+    if (pass_for(&last) != pass)
+        return;
     if (last.type == MSG_running_attempt)
         adopt_running(scheduler, worker, &last.running_attempt);
     else if (!adopt_ended(scheduler, worker, &last.ended))
@@ -194,8 +273,7 @@ static void adopt_attempt(struct scheduler *scheduler, struct decoder *decoder,
     background_finish(scheduler); /* this may submit the steps of the attempts that follow */
 }
 
-/* Adopts each attempt whose last report is of that type. */
-static void adopt_all(struct scheduler *scheduler, enum message_type last_type)
+static void adopt_all(struct scheduler *scheduler, enum pass pass)
 {
     const struct deferred_report *all = scheduler->rejoins->reports.items;
     size_t count = scheduler->rejoins->reports.count;
@@ -205,8 +283,7 @@ static void adopt_all(struct scheduler *scheduler, enum message_type last_type)
         bool is_last = i + 1 == count || all[i + 1].attempt != all[i].attempt;
         if (!is_last)
             continue;
-        if (all[i].type == last_type)
-            adopt_attempt(scheduler, &decoder, (struct reports){&all[first], &all[i]});
+        adopt_attempt(scheduler, &decoder, (struct reports){&all[first], &all[i]}, pass);
         first = i + 1;
     }
     decoder_free(&decoder);
@@ -214,10 +291,11 @@ static void adopt_all(struct scheduler *scheduler, enum message_type last_type)
 
 void adoption_adopt_ended(struct scheduler *scheduler)
 {
-    adopt_all(scheduler, MSG_ended);
+    adopt_all(scheduler, PASS_ENDED);
+    adopt_all(scheduler, PASS_ENDED_LIVES);
 }
 
 void adoption_adopt_running(struct scheduler *scheduler)
 {
-    adopt_all(scheduler, MSG_running_attempt);
+    adopt_all(scheduler, PASS_RUNNING);
 }

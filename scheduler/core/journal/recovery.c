@@ -12,7 +12,9 @@
 #include "scheduler/core/data/updates.h"
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/graph/names.h"
+#include "scheduler/core/handlers/departures.h"
 #include "scheduler/core/handlers/membership.h"
+#include "scheduler/core/handlers/nesting.h"
 #include "scheduler/core/handlers/rejoin.h"
 #include "scheduler/core/jobs/jobs.h"
 #include "scheduler/core/journal/adoption.h"
@@ -27,6 +29,8 @@
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/steps/steps.h"
 #include "scheduler/core/tasks/completion.h"
+#include "scheduler/core/tasks/group_runs.h"
+#include "scheduler/core/tasks/instances.h"
 #include "scheduler/core/tasks/placement.h"
 #include "scheduler/core/tasks/recompute.h"
 #include "scheduler/core/tasks/uploads.h"
@@ -181,10 +185,13 @@ static void resume_put(struct scheduler *scheduler, struct task *task)
 static void resume_waiting_task(struct scheduler *scheduler, struct task *task)
 {
     steps_on_resumed(task);
-    bool went_to_lost_worker = task->sent_to && !worker_by_id(scheduler, task->sent_to);
+    if (task->instance)
+        instances_resume(scheduler, task);
+    bool went_to_lost_worker =
+        task->runs_once && task->sent_to && !worker_by_id(scheduler, task->sent_to);
     if (went_to_lost_worker)
         fail_task_as_maybe_run(scheduler, task, NULL);
-    else if (placement_check_size(scheduler, task))
+    else if (task->call || placement_check_size(scheduler, task))
         placement_consider(scheduler, task, QUEUE_BACK);
 }
 
@@ -198,7 +205,7 @@ static void resume_task(struct scheduler *scheduler, struct task *task)
         return;
     if (task->put)
         resume_put(scheduler, task);
-    else
+    else if (task->function) /* a handle waits for its actor */
         resume_waiting_task(scheduler, task);
 }
 
@@ -243,6 +250,9 @@ void recovery_run(struct scheduler *scheduler)
 
     scheduler->phase = PHASE_RUNNING;
     resume_tasks(scheduler);
+    group_runs_resume(scheduler);
+    nesting_resume(scheduler);
+    departures_resume(scheduler);
     list_each(worker, &scheduler->workers->joined, struct worker, entry)
         if (worker->peer.rejoin)
             deliver_later_messages(scheduler, &worker->peer);

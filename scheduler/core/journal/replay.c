@@ -19,6 +19,8 @@
 #include "scheduler/core/handlers/membership.h"
 #include "scheduler/core/jobs/jobs.h"
 #include "scheduler/core/jobs/stages.h"
+#include "scheduler/core/journal/replay_actors.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/alias.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/failure.h"
@@ -102,7 +104,7 @@ static bool restore_task(struct scheduler *scheduler, struct client *client,
     struct function *function = function_by_id(scheduler, record->function);
     if (!client || !function)
         return fail_as_unknown(err);
-    struct task_class *task_class = task_class_for_submit(scheduler, client, function, record, err);
+    struct task_class *task_class = submit_find_class(scheduler, client, function, record, err);
     if (!task_class)
         return false;
 
@@ -148,6 +150,7 @@ static void on_kept_task(struct scheduler *scheduler, const struct msg_kept_task
     if (!task)
         return;
     task->is_revived = record->is_revived;
+    task->is_unrepeatable |= record->is_unrepeatable;
     if (!task->put)
         return;
     task->put->replica_count = record->replicas;
@@ -164,6 +167,8 @@ static void on_progressed(struct scheduler *scheduler, const struct msg_progress
     task->tries = record->tries;
     task->retries_left = record->retries;
     task->sent_to = record->sent_to;
+    if (task->instance && !task->sent_to)
+        task->instance->is_constructed = false;
     task_set_losses(task, record->losses, record->lost_workers);
 }
 
@@ -419,8 +424,7 @@ static bool apply_record(struct scheduler *scheduler, const struct message *reco
         on_snapshot_ended(scheduler);
         return true;
     default:
-        return fail(err, TREADLE_UNSUPPORTED,
-                    "a record is of a kind that this release does not know");
+        return replay_actors_apply(scheduler, record, err);
     }
 }
 

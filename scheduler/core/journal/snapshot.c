@@ -10,10 +10,12 @@
 #include "proto/codec/extent.h"
 #include "scheduler/core/graph/names.h"
 #include "scheduler/core/handlers/locks.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/alias.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/failure.h"
 #include "scheduler/core/model/function.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/peer.h"
@@ -21,6 +23,7 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
 #include "scheduler/core/steps/step_log.h"
+#include "scheduler/core/tasks/group_runs.h"
 #include "scheduler/core/turn/background.h"
 
 enum {
@@ -42,7 +45,7 @@ bool snapshot_is_possible(const struct scheduler *scheduler)
         if (peer->role == PROGRAM_CLIENT && is_half_done(client_of_peer(peer)))
             return false;
     return scheduler->phase == PHASE_RUNNING && !background_has_work(scheduler) &&
-           !names_frozen_by(scheduler);
+           !names_frozen_by(scheduler) && group_runs_are_whole(scheduler);
 }
 
 /* ---- Peers and jobs ---- */
@@ -78,6 +81,14 @@ static void write_peer(struct bytes *out, struct peer *peer)
     WRITE(out, heard, .peer = peer->id, .batch = peer->batch);
 }
 
+static void write_family(struct bytes *out, const struct client *client)
+{
+    const struct family_member *member = &client->family;
+    if (!client_is_root(client) || member->parent)
+        WRITE(out, kept_member, .peer = client->peer.id, .root = member->root->peer.id,
+              .attempt = member->parent, .last_id = member->last_id_before);
+}
+
 static void write_step(struct bytes *out, const struct step *step)
 {
     uint64_t job = step->stage->job->number;
@@ -108,6 +119,29 @@ static struct span args_to_write(const struct task *task)
     return name ? (struct span){name, strlen(name) + 1} : task->args;
 }
 
+static void write_actor(struct bytes *out, const struct actor *actor)
+{
+    const struct buffer *handle = actor->handle->outputs;
+    WRITE(out, start_actor, .actor = actor->handle->id, .handle = handle->value,
+          .layout = handle->layout, .concurrency = actor->concurrency,
+          .is_generator = actor->is_generator, .is_python = actor->is_python,
+          .is_cpu_task = actor->is_cpu_task);
+    struct bytes failure = {0};
+    if (actor->failure)
+        failure_encode(&failure, actor->failure->task, actor->failure);
+    WRITE(out, kept_actor, .actor = actor->handle->id,
+          .keepers = {actor->keepers.items, actor->keepers.count}, .failure = bytes_span(&failure));
+    bytes_free(&failure);
+}
+
+static uint64_t actor_of(const struct task *task)
+{
+    const struct actor *actor = task->call ? task->call->actor : NULL;
+    if (task->instance)
+        actor = task->instance->actor;
+    return actor ? actor->handle->id : 0;
+}
+
 static void write_submit(struct bytes *out, const struct task *task)
 {
     uint64_t *inputs = must_alloc(task->input_count * sizeof *inputs);
@@ -126,6 +160,12 @@ static void write_submit(struct bytes *out, const struct task *task)
         .time_limit = task->time_limit,
         .runs_once = task->runs_once,
         .cancel_if_unwanted = task->cancel_if_unwanted,
+        .depth = task->depth,
+        .actor = actor_of(task),
+        .is_life = task->instance != NULL,
+        .home = task->instance ? task->instance->home : NULL,
+        .group = task->group ? task->group->id : 0,
+        .rank = task->rank,
     };
     must(message_encode(out, MSG_submit, &submit));
     free(inputs);
@@ -133,14 +173,20 @@ static void write_submit(struct bytes *out, const struct task *task)
 
 static void write_task(struct bytes *out, const struct task *task)
 {
-    write_submit(out, task);
+    if (task->actor)
+        write_actor(out, task->actor);
+    else
+        write_submit(out, task);
     struct put put = task->put ? *task->put : (struct put){0};
-    if (task->is_revived || put.replica_count > 0 || put.has_copy || put.lacks_copy)
+    if (task->is_revived || put.replica_count > 0 || put.has_copy || put.lacks_copy ||
+        task->is_unrepeatable)
         WRITE(out, kept_task, .task = task->id, .replicas = put.replica_count,
               .is_revived = task->is_revived, .has_copy = put.has_copy,
-              .lacks_copy = put.lacks_copy);
+              .lacks_copy = put.lacks_copy, .is_unrepeatable = task->is_unrepeatable);
     if (task->state != TASK_ENDED && (task->tries > 0 || task->sent_to || task->losses))
         journal_log_encode_progress(out, task);
+    if (task->instance && task->instance->is_constructed)
+        WRITE(out, constructed, .life = task->id);
     task_each_output(output, task)
         if (output->size > 0 || output->layout.size > 0)
             WRITE(out, described, .buffer = buffer_id(output), .size = output->size,
@@ -184,6 +230,9 @@ void snapshot_write(const struct scheduler *scheduler, struct bytes *out)
 {
     map_each(peer, &scheduler->peers->by_id, struct peer)
         write_peer(out, peer);
+    map_each(peer, &scheduler->peers->by_id, struct peer)
+        if (peer->role == PROGRAM_CLIENT)
+            write_family(out, client_of_peer(peer));
     locks_write_snapshot(scheduler, out);
     list_each(job, &scheduler->jobs->all, struct job, entry)
         write_job(out, job);
@@ -198,5 +247,8 @@ void snapshot_write(const struct scheduler *scheduler, struct bytes *out)
         write_failures_and_aliases(out, *task);
     write_releases(out, tasks);
     free(tasks);
+    map_each(peer, &scheduler->peers->by_id, struct peer)
+        if (peer->role == PROGRAM_CLIENT && client_of_peer(peer)->family.is_lingering)
+            WRITE(out, lingered, .peer = peer->id);
     WRITE(out, snapshot_ended, );
 }

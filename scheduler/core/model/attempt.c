@@ -1,8 +1,10 @@
 /* The table of attempts, and those changes to an attempt that set nothing else in motion. */
 #include "scheduler/core/model/attempt.h"
 
+#include "scheduler/core/model/family.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
 #include "scheduler/core/model/waiters.h"
 #include "scheduler/core/model/worker.h"
 
@@ -86,7 +88,7 @@ void attempt_release_worker(struct scheduler *scheduler, const struct attempt *a
     waiters_wake_for_gpus(scheduler, attempt->worker);
 }
 
-void attempt_settle(struct attempt *attempt)
+void attempt_fix_in_place(struct attempt *attempt)
 {
     if (list_is_empty(&attempt->movable_entry))
         return;
@@ -100,14 +102,15 @@ void attempt_note_start(struct attempt *attempt)
     if (!attempt->has_started)
         attempt->task->tries++;
     attempt->has_started = true;
-    attempt_settle(attempt);
+    attempt_fix_in_place(attempt);
 }
 
 void attempt_revoke(struct scheduler *scheduler, struct attempt *attempt)
 {
     assert(attempt->task && attempt->task->attempt == attempt);
     SEND(scheduler, &attempt->worker->peer, revoke, .attempt = attempt->id);
-    attempt_settle(attempt);
+    attempt_fix_in_place(attempt);
+    family_on_attempt_stopped(scheduler, attempt->id);
     attempt->task->attempt = NULL;
     attempt->task = NULL;
 }
@@ -118,4 +121,9 @@ uint64_t attempt_likely_start(const struct attempt *attempt)
     if (attempt->has_started || attempt->is_cpu_task || attempt->share < WHOLE_SHARE)
         return attempt->since;
     return max_u64(attempt->since, attempt->worker->last_progress);
+}
+
+uint64_t attempt_kept_share(const struct attempt *attempt)
+{
+    return attempt_is_life(attempt) && !attempt->is_cpu_task ? attempt->task_class->needs.share : 0;
 }

@@ -3,6 +3,9 @@
  *
  * An attempt that is *revoked* no longer belongs to its task, and its result will be dropped. Its
  * record stays, and counts as load on the worker, until the worker reports that it has stopped.
+ *
+ * An attempt that stands *aside* takes no turn on its worker, and is no part of its load: a task
+ * that waits for others, a call, or a life or a rank whose function has returned.
  */
 #pragma once
 
@@ -26,7 +29,7 @@ struct attempt {
     struct task *task;             /* NULL once it is revoked */
     struct task_class *task_class; /* NULL if it was adopted only to be revoked */
     struct worker *worker;
-    struct list entry, movable_entry; /* in worker->attempts, and perhaps worker->movable */
+    struct list entry, movable_entry; /* in worker->attempts or ->aside; perhaps in ->movable */
     struct list holder_entry;         /* in host->holders, if it holds cores or RAM */
     struct deferred_send *deferred;   /* until it has been sent, if that has to wait */
     struct gang *gang;                /* if it takes several workers */
@@ -34,6 +37,7 @@ struct attempt {
     /* Copied from the task, since a revoked attempt may still make these outputs */
     uint64_t first_output;
     uint32_t output_count;
+    uint64_t life; /* as in `assign`: the id of its own task if it is a life, or of its callee's */
 
     /* What it adds to its worker's totals */
     uint64_t share, expected_time, expected_growth;
@@ -41,6 +45,7 @@ struct attempt {
 
     uint64_t charge;     /* what its client has paid for it so far. Kept by fair_share.h. */
     uint64_t time_taken; /* what it is to pay for in the end; 0 unless its worker has ended it */
+    uint64_t aside_since, time_aside; /* it does not pay for waiting */
 
     /* The memory that its end will free, since it is the last reader of some inputs */
     uint64_t frees_on; /* the id of the worker that has that memory, or 0 */
@@ -53,6 +58,11 @@ struct attempt {
     bool was_recalled; /* its worker has been asked to give it back */
     bool is_retracted; /* it is revoked, and its task is placed again once it has stopped */
     bool runs_alone;   /* its worker is kept for it, and has no other attempt once it is sent */
+    bool is_rank;
+    bool is_aside;
+    bool has_waited; /* it has stood aside for other tasks, now or earlier */
+    bool is_settled; /* it is a life or a rank, and its function has returned */
+    bool is_meeting; /* it is a rank that waits for `met` */
 };
 
 struct attempt_table {
@@ -82,6 +92,25 @@ static inline struct attempt *attempt_by_id(const struct scheduler *scheduler, u
 struct attempt *attempt_find(const struct scheduler *scheduler, const struct worker *worker,
                              uint64_t id, struct error *err);
 
+static inline bool attempt_is_life(const struct attempt *attempt)
+{
+    return attempt->life && attempt->life == attempt->first_output;
+}
+
+static inline bool attempt_is_call(const struct attempt *attempt)
+{
+    return attempt->life && attempt->life != attempt->first_output;
+}
+
+/* Whether it stands aside until other tasks have ended. */
+static inline bool attempt_is_waiting(const struct attempt *attempt)
+{
+    return attempt->is_aside && !attempt->is_settled && !attempt_is_call(attempt);
+}
+
+/* The share of its worker that a life holds even while its actor is idle. */
+uint64_t attempt_kept_share(const struct attempt *attempt);
+
 static inline bool attempt_is_sent(const struct attempt *attempt)
 {
     return !attempt->deferred;
@@ -97,7 +126,7 @@ void attempt_end_deferral(struct scheduler *scheduler, struct attempt *attempt);
 void attempt_release_worker(struct scheduler *scheduler, const struct attempt *attempt);
 
 /* Makes sure that the attempt is not stolen, by taking it off its worker's list of movable ones. */
-void attempt_settle(struct attempt *attempt);
+void attempt_fix_in_place(struct attempt *attempt);
 
 /* Notes that the attempt has started. Only the first call counts as a try of its task. */
 void attempt_note_start(struct attempt *attempt);

@@ -10,6 +10,8 @@ struct client *client_create(struct scheduler *scheduler, uint64_t id, const cha
     struct client *client = NEW(struct client);
     peer_init(scheduler, &client->peer, id, PROGRAM_CLIENT, name);
     list_init(&client->tasks);
+    list_init(&client->leaving_entry);
+    family_init(client);
     list_init(&client->functions);
     for (size_t i = 0; i < PROCESSOR_COUNT; i++)
         list_init(&client->lane_groups[i]);

@@ -7,17 +7,19 @@
 #include "common/base/tree.h"
 #include "common/config/settings.h"
 #include "proto/codec/code.h"
+#include "scheduler/core/model/family.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/processor.h"
 
 struct client {
     struct peer peer;
     struct list leaving_entry; /* in membership's list, once it has left */
-    uint64_t last_id;          /* the highest that it has used */
-    uint64_t arrival_entry;    /* the journal's entry that records its arrival */
+    struct family_member family;
+    uint64_t last_id;       /* the highest that it has used */
+    uint64_t arrival_entry; /* the journal's entry that records its arrival */
 
     struct list tasks;  /* every task of its that still has a record */
-    void *task_classes; /* a search tree */
+    void *task_classes; /* a search tree; a root has those of its whole family */
     struct map aliases; /* the buffers that it has looked up by name, by its own ids for them */
     struct map copies;  /* the puts of which it keeps a copy, by id */
     struct map lock_requests; /* by id */
@@ -28,7 +30,7 @@ struct client {
     VEC(struct code *) codes;
     struct bytes partial_code; /* the pieces so far of the code that it is sending */
 
-    /* Kept by fair_share.h */
+    /* Kept by fair_share.h, in a root for its whole family */
     uint64_t usage[PROCESSOR_COUNT]; /* the time that it has been charged */
     size_t open_count;               /* of its tasks */
     bool has_accounts;               /* it has had a task, and so has been given its first usage */
@@ -49,6 +51,11 @@ struct client *client_create(struct scheduler *scheduler, uint64_t id, const cha
 
 /* Frees a client that has left. Its tasks, functions and aliases must have been removed. */
 void client_destroy(struct client *client);
+
+static inline bool client_is_root(const struct client *client)
+{
+    return client->family.root == client;
+}
 
 /* Returns NULL if `peer` is NULL or a worker. */
 static inline struct client *client_of_peer(struct peer *peer)

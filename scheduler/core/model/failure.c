@@ -6,6 +6,7 @@
 
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/function.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
@@ -19,6 +20,8 @@ struct failure *failure_from_message(const struct msg_failed *message)
         .references = 1,
         .status = message_failure_status(message->status),
         .task = message->task,
+        .rank = message->rank,
+        .ranks = message->ranks,
         .function = must_copy_text(message->function),
         .worker = must_copy_text(message->worker),
         .message = must_copy_text(message->message),
@@ -33,6 +36,8 @@ struct failure *failure_create(const struct task *task, const struct worker *wor
     return failure_from_message(&(struct msg_failed){
         .status = cause->status,
         .task = task->id,
+        .rank = task->rank,
+        .ranks = task->group ? task->group->size : 0,
         .function = task->function ? task->function->definition.message.name : "",
         .worker = worker ? worker->peer.name : "",
         .message = cause->message,
@@ -57,8 +62,8 @@ static void encode_failed(struct bytes *out, uint64_t id, const struct failure *
                           bool with_detail)
 {
     must(ENCODE(out, failed, .buffer = id, .status = failure->status, .task = failure->task,
-                .function = failure->function, .worker = failure->worker,
-                .message = failure->message,
+                .rank = failure->rank, .ranks = failure->ranks, .function = failure->function,
+                .worker = failure->worker, .message = failure->message,
                 .detail = with_detail ? failure->detail : (struct span){0}));
 }
 

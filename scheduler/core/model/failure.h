@@ -15,6 +15,7 @@ struct failure {
     size_t references;
     treadle_status status;
     uint64_t task;                     /* the id of the task that failed first */
+    uint64_t rank, ranks;              /* its place in its group, and the size of that; or 0 */
     char *function, *worker, *message; /* the first two may be "" */
     struct span detail;                /* for the client, such as a Python exception */
     bool is_only_a_reason; /* no task failed: it says why a buffer cannot be made again */

@@ -83,12 +83,6 @@ void fair_share_on_task_closed(struct scheduler *scheduler, struct client *clien
         note_stop(scheduler->fair_share, client);
 }
 
-void fair_share_on_client_removed(struct scheduler *scheduler, const struct client *client)
-{
-    if (client->open_count > 0)
-        note_stop(scheduler->fair_share, client);
-}
-
 /* ---- Attempts ---- */
 
 static enum processor processor_of(const struct attempt *attempt)
@@ -126,7 +120,7 @@ void fair_share_charge(struct scheduler *scheduler, struct attempt *attempt)
 {
     enum processor processor = processor_of(attempt);
     struct usage_marks *marks = &scheduler->fair_share->marks[processor];
-    uint64_t *usage = &attempt->task->client->usage[processor];
+    uint64_t *usage = &attempt->task_class->client->usage[processor];
     raise_to(usage, behind(marks->front, IDLE_CREDIT));
     raise_to(usage, behind(marks->entry, WAITING_CREDIT));
     raise_to(&marks->front, *usage);
@@ -143,7 +137,7 @@ void fair_share_top_up(struct scheduler *scheduler, struct attempt *attempt, uin
     uint64_t price = price_if_contested(scheduler, attempt, elapsed);
     if (price <= attempt->charge)
         return;
-    attempt->task->client->usage[processor_of(attempt)] += price - attempt->charge;
+    attempt->task_class->client->usage[processor_of(attempt)] += price - attempt->charge;
     attempt->charge = price;
 }
 

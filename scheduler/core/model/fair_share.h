@@ -32,7 +32,6 @@ static inline bool fair_share_is_contested(const struct fair_share *fair_share)
 
 void fair_share_on_task_opened(struct scheduler *scheduler, struct client *client);
 void fair_share_on_task_closed(struct scheduler *scheduler, struct client *client);
-void fair_share_on_client_removed(struct scheduler *scheduler, const struct client *client);
 
 /* Charges the client of a new attempt for the time that the attempt is expected to take. */
 void fair_share_charge(struct scheduler *scheduler, struct attempt *attempt);

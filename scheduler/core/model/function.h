@@ -17,6 +17,7 @@ struct function {
     struct definition definition;
     bool is_command; /* its tasks are shell commands */
     enum host_reading host_reading;
+    bool has_waited;               /* one of its tasks has given up its turn to wait for others */
     struct task_class *last_class; /* that of its latest task, with a reference; or NULL */
     struct function_stats *stats;  /* the monitor's record; NULL until it has had a task */
     VEC(uint64_t) holders; /* the ids of the workers that have it, or had it when they left */

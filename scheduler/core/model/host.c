@@ -120,3 +120,16 @@ void host_give_back(struct host *host, struct host_member *member, struct host_a
     member->held.cpus -= amounts.cpus;
     member->held.memory -= amounts.memory;
 }
+
+static struct host_amounts sum_of(struct host_amounts a, struct host_amounts b)
+{
+    return (struct host_amounts){.cpus = a.cpus + b.cpus, .memory = a.memory + b.memory};
+}
+
+void host_set_kept(struct host *host, struct host_member *member, struct host_amounts amounts,
+                   bool are_kept)
+{
+    host->kept = are_kept ? sum_of(host->kept, amounts) : host_amounts_beside(host->kept, amounts);
+    member->kept =
+        are_kept ? sum_of(member->kept, amounts) : host_amounts_beside(member->kept, amounts);
+}

@@ -26,6 +26,7 @@ struct host_member {
     uint64_t disk_limit;
 
     struct host_amounts held;      /* by its attempts */
+    struct host_amounts kept;      /* how much of that is held by those that stand aside */
     struct list waiter_entry;      /* in host->waiters.members */
     struct list gang_waiter_entry; /* in host->waiters.for_gpus */
     struct list reservations;      /* on this worker, oldest first. Kept by reservation.h. */
@@ -53,6 +54,9 @@ struct host {
     /* By all its workers' attempts. A worker's leaving may take `capacity` below this. */
     struct host_amounts held;
     struct list holders; /* the attempts that hold cores or RAM. Kept by tasks/attempts.h. */
+    struct host_amounts
+        kept;             /* the part of `held` whose attempts stand aside, and are not holders */
+    size_t claimed_count; /* how many of its workers groups have claimed */
 
     struct host_waiters waiters;
     struct list reservations; /* of cores, RAM or GPUs, oldest first. Kept by reservation.h. */
@@ -76,6 +80,10 @@ void host_remove_member(struct host_table *hosts, struct host *host, struct host
 /* Counts `amounts` as held by one of the member's attempts, and as no longer held. */
 void host_take(struct host *host, struct host_member *member, struct host_amounts amounts);
 void host_give_back(struct host *host, struct host_member *member, struct host_amounts amounts);
+
+/* Counts `amounts`, which are held, as kept or as no longer kept. */
+void host_set_kept(struct host *host, struct host_member *member, struct host_amounts amounts,
+                   bool are_kept);
 
 static inline bool host_amounts_are_zero(struct host_amounts amounts)
 {

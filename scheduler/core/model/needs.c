@@ -7,7 +7,9 @@ static bool is_valid(const struct msg_needs *message, bool needs_gpu)
 {
     if (needs_gpu && message->device == TREADLE_CPU_WORKER)
         return false;
-    if (message->cpus > CPU_LIMIT)
+    if (message->ranks > 0 && message->gpus > 1 && !message->is_one_per_host)
+        return false;
+    if (message->cpus > CPU_LIMIT || message->ranks > RANK_LIMIT)
         return false;
     return message->device <= TREADLE_CPU_WORKER && message->share <= WHOLE_SHARE &&
            message->workers.count <= WORKER_LIST_LIMIT && message->gpus <= GANG_LIMIT;
@@ -32,6 +34,8 @@ static bool copy_needs(struct needs *needs, const struct msg_needs *message, boo
     } else if (message->share > 0) {
         needs->share = max_u64(message->share, WHOLE_SHARE / CONCURRENCY_LIMIT);
     }
+    needs->ranks = message->ranks;
+    needs->is_one_per_host = message->is_one_per_host;
     needs->host = (struct host_amounts){.cpus = message->cpus, .memory = message->host_memory};
     for (size_t i = 0; i < message->workers.count; i++)
         must(vec_push(&needs->workers, must_copy_text(message->workers.items[i])));
@@ -110,9 +114,18 @@ static enum obstacle resource_obstacle(const struct resource *need, const struct
     const struct resource *offer = resources_find(&worker->resources, need->name);
     if (!offer || offer->amount < need->amount)
         return OBSTACLE_RESOURCE_LACKING;
-    if (offer->amount - offer->taken < need->amount || worker->classless_count > 0)
+    if (saturating_add(offer->taken, need->amount) > offer->amount || worker->classless_count > 0)
         return OBSTACLE_RESOURCE_IN_USE;
     return OBSTACLE_NONE;
+}
+
+/* A task that asks for no share makes do with whatever is left. */
+static bool is_share_kept(const struct needs *needs, const struct worker *worker)
+{
+    if (worker->kept_share == 0 || needs_make_cpu_task(needs, worker))
+        return false;
+    uint64_t least = max_u64(needs->share, WHOLE_SHARE / CONCURRENCY_LIMIT);
+    return worker->kept_share + least > WHOLE_SHARE;
 }
 
 enum obstacle needs_obstacle(const struct needs *needs, const struct worker *worker,
@@ -124,6 +137,8 @@ enum obstacle needs_obstacle(const struct needs *needs, const struct worker *wor
         return OBSTACLE_DEVICE;
 
     enum obstacle worst = host_obstacle(needs, worker);
+    if (worst > OBSTACLE_SHARE_KEPT && is_share_kept(needs, worker))
+        worst = OBSTACLE_SHARE_KEPT;
     vec_each(need, &needs->resources.list) {
         enum obstacle obstacle = resource_obstacle(need, worker);
         if (obstacle >= worst)
@@ -133,4 +148,22 @@ enum obstacle needs_obstacle(const struct needs *needs, const struct worker *wor
             *resource = need;
     }
     return worst;
+}
+
+bool needs_are_in_reach(const struct needs *needs, const struct worker *worker)
+{
+    const struct host *host = worker->host;
+    if (worker->aside_count == 0 && worker->kept_share == 0 && host_amounts_are_zero(host->kept))
+        return true;
+
+    struct host_amounts wanted = needs_held_on(needs, worker);
+    if (!host_amounts_fit(wanted, host_amounts_beside(host->capacity, host->kept)) ||
+        !host_amounts_fit(wanted, host_amounts_beside(worker->member.offer, worker->member.kept)))
+        return false;
+    vec_each(need, &needs->resources.list) {
+        const struct resource *offer = resources_find(&worker->resources, need->name);
+        if (!offer || saturating_add(offer->kept, need->amount) > offer->amount)
+            return false;
+    }
+    return !is_share_kept(needs, worker);
 }

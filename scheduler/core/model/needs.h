@@ -11,9 +11,11 @@
 
 struct needs {
     treadle_device device;
-    uint64_t share;      /* of a worker, in parts of WHOLE_SHARE; 0 for the worker's default */
-    uint64_t gpus;       /* how many whole workers of one host it takes, if more than one; or 0 */
-    VEC(char *) workers; /* the names of the only workers that may run it; empty for any */
+    uint64_t share;       /* of a worker, in parts of WHOLE_SHARE; 0 for the worker's default */
+    uint64_t gpus;        /* how many whole workers of one host it takes, if more than one; or 0 */
+    VEC(char *) workers;  /* the names of the only workers that may run it; empty for any */
+    uint64_t ranks;       /* the size of its group, or 0 */
+    bool is_one_per_host; /* each rank of that has a host of its own */
     struct resources resources;
     struct host_amounts host; /* what it has asked for; see needs_held_on() */
 
@@ -79,6 +81,7 @@ enum obstacle {
     /* From here on, they go away as other tasks end. */
     OBSTACLE_RESOURCE_IN_USE,
     OBSTACLE_RAM_IN_USE,
+    OBSTACLE_SHARE_KEPT, /* by actors that have been given shares */
     OBSTACLE_CORES_IN_USE,
 
     OBSTACLE_NONE
@@ -101,6 +104,12 @@ static inline bool needs_can_be_met(const struct needs *needs, const struct work
 {
     return needs_obstacle(needs, worker, NULL) >= OBSTACLE_RESOURCE_IN_USE;
 }
+
+/*
+ * Whether the worker would meet the needs once its running attempts had ended. Those that stand
+ * aside may never end, or only after this very task, so no task waits in line for what they keep.
+ */
+bool needs_are_in_reach(const struct needs *needs, const struct worker *worker);
 
 /* Whether the worker could lend its GPU to the task, as a member of the task's gang. */
 static inline bool needs_allow_gang_member(const struct needs *needs, const struct worker *worker)

@@ -29,6 +29,13 @@ void peer_init(struct scheduler *scheduler, struct peer *peer, uint64_t id, enum
     must(map_put(&scheduler->peers->by_id, id, peer));
 }
 
+void peer_drop_session(struct peer *peer)
+{
+    list_remove(&peer->outbox_entry);
+    list_remove(&peer->unrecorded_entry);
+    peer->has_session = false;
+}
+
 void peer_unlist(struct scheduler *scheduler, struct peer *peer)
 {
     assert(!peer->has_left);

@@ -15,7 +15,7 @@ struct peer {
     uint64_t id;
     enum program role;
     char *name;
-    bool has_session; /* false for a job's client, which the scheduler runs itself */
+    bool has_session; /* false for a job's client, and for one that lingers */
     bool has_left;    /* a client's record lasts until its tasks have been cleared away */
 
     struct bytes outbox;
@@ -48,6 +48,9 @@ void peer_init(struct scheduler *scheduler, struct peer *peer, uint64_t id, enum
 
 /* Takes a peer out of the table. Messages to it are discarded from then on. */
 void peer_unlist(struct scheduler *scheduler, struct peer *peer);
+
+/* Leaves a peer in the table with no session, so that messages to it are discarded. */
+void peer_drop_session(struct peer *peer);
 
 /* Frees what an unlisted peer holds, but not the struct itself. */
 void peer_free(struct peer *peer);

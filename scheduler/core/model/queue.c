@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/model/queue.h"
 
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/lane_table.h"
 #include "scheduler/core/model/needs.h"
@@ -53,7 +54,8 @@ static struct queue *worker_queue_for(const struct task *task, struct worker *wo
                                       enum locality locality)
 {
     /* A task whose inputs are missing can start only on the worker that is making them. */
-    bool is_bound = needs_are_bound(&task->task_class->needs) || task->missing_count > 0;
+    bool is_bound = needs_are_bound(&task->task_class->needs) || task->missing_count > 0 ||
+                    (task->instance && instance_is_at_home(task->instance, worker));
     uint64_t key = key_of(task->task_class, locality, is_bound);
     struct queue *queue = map_get(&worker->queues_by_key, key);
     if (queue)
@@ -90,19 +92,19 @@ struct tree_key queue_rank_of(const struct task *task)
 
 bool queue_outranks(const struct task *a, const struct task *b)
 {
-    if (a->client == b->client)
-        return a->priority > b->priority;
-    return a->client->priority > b->client->priority;
+    const struct client *a_root = a->task_class->client, *b_root = b->task_class->client;
+    return a_root == b_root ? a->priority > b->priority : a_root->priority > b_root->priority;
 }
 
 /* A task's priority counts only within its client. */
 bool queue_goes_before(const struct task *a, const struct task *b, enum processor processor)
 {
-    bool is_one_client = a->client == b->client;
+    const struct client *a_root = a->task_class->client, *b_root = b->task_class->client;
+    bool is_one_client = a_root == b_root;
     struct tree_key a_rank =
-        is_one_client ? queue_rank_of(a) : client_rank(a->client, processor, a->sequence);
+        is_one_client ? queue_rank_of(a) : client_rank(a_root, processor, a->sequence);
     struct tree_key b_rank =
-        is_one_client ? queue_rank_of(b) : client_rank(b->client, processor, b->sequence);
+        is_one_client ? queue_rank_of(b) : client_rank(b_root, processor, b->sequence);
     return tree_key_precedes(&a_rank, &b_rank);
 }
 
@@ -113,7 +115,7 @@ static bool has_loose_cpu_tasks(const struct queue *queue)
 
 static bool has_any_priority(const struct task *task)
 {
-    return task->priority != 0 || task->client->priority != 0;
+    return task->priority != 0 || task->task_class->client->priority != 0;
 }
 
 /* `head` has taken the place of `earlier` as the queue's first task. Either may be NULL. */

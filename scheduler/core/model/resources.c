@@ -55,3 +55,11 @@ void resources_give_back(struct resources *offer, const struct resources *needs)
         resource->taken -= need->amount;
     }
 }
+
+void resources_set_kept(struct resources *offer, const struct resources *needs, bool are_kept)
+{
+    vec_each(need, &needs->list) {
+        struct resource *resource = resources_find(offer, need->name);
+        resource->kept = are_kept ? resource->kept + need->amount : resource->kept - need->amount;
+    }
+}

@@ -7,6 +7,7 @@ struct resource {
     char *name;
     uint64_t amount;
     uint64_t taken; /* in a worker's list: how much of the amount its attempts hold */
+    uint64_t kept;  /* how much of that is held by those that stand aside */
 };
 
 /* A zeroed one is empty. */
@@ -23,8 +24,11 @@ void resources_free(struct resources *resources);
 /* Returns NULL if the list has no resource of that name. */
 struct resource *resources_find(const struct resources *resources, const char *name);
 
-/* Marks `needs` as taken from `offer`, which must have all of them to spare. */
+/* Marks `needs` as taken from `offer`, which must have some of each. */
 void resources_take(struct resources *offer, const struct resources *needs);
 
 /* Undoes resources_take(). */
 void resources_give_back(struct resources *offer, const struct resources *needs);
+
+/* Counts `needs`, which have been taken, as kept or as no longer kept. */
+void resources_set_kept(struct resources *offer, const struct resources *needs, bool are_kept);

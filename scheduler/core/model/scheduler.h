@@ -28,6 +28,9 @@ struct scheduler {
     struct task_table *tasks;
     struct attempt_table *attempts;
     struct job_table *jobs;
+    struct actor_table *actors;
+    struct group_table *groups;
+    struct families *families;
     struct queues *queues;
     struct reservation_table *reservations;
     struct lane_table *lanes;
@@ -57,6 +60,7 @@ struct scheduler {
 
     /* policy/ */
     struct dispatch *dispatch;
+    struct crowding *crowding;
     struct availability *availability;
 
     /* handlers/ */

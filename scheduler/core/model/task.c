@@ -65,20 +65,40 @@ void task_make_put(struct task *task, struct span worker_name)
 void task_open(struct scheduler *scheduler, struct task *task)
 {
     task->state = TASK_WAITING;
+    task->is_open = true;
     task->references++;
     scheduler->tasks->open_count++;
-    if (task->client)
-        fair_share_on_task_opened(scheduler, task->client);
+    if (task->client) {
+        task->client->family.open_count++;
+        fair_share_on_task_opened(scheduler, task->client->family.root);
+    }
+}
+
+static void uncount_for_client(struct scheduler *scheduler, struct client *client)
+{
+    fair_share_on_task_closed(scheduler, client->family.root);
+    if (--client->family.open_count == 0 && client->family.is_lingering)
+        family_review_soon(scheduler, client);
 }
 
 void task_close(struct scheduler *scheduler, struct task *task)
 {
     assert(task->state == TASK_ENDED && scheduler->tasks->open_count > 0);
     scheduler->tasks->open_count--;
+    task->is_open = false;
     if (task->losses) /* a run from the lineage starts afresh */
         task_set_losses(task, 0, "");
     if (task->client)
-        fair_share_on_task_closed(scheduler, task->client);
+        uncount_for_client(scheduler, task->client);
+}
+
+void task_leave_client(struct scheduler *scheduler, struct task *task)
+{
+    if (task->is_open)
+        uncount_for_client(scheduler, task->client);
+    list_move_back(&scheduler->tasks->orphans, &task->client_entry);
+    task->client = NULL;
+    task->function = NULL;
 }
 
 void task_set_losses(struct task *task, uint64_t count, const char *names)

@@ -76,6 +76,12 @@ struct task {
     struct attempt *attempt;       /* while it is assigned */
     struct losses *losses;         /* since it was last opened; NULL if there are none */
 
+    /* Most tasks have none of these. All but the first go when the task is concluded. */
+    struct actor *actor;       /* the one whose handle it is. It then has no function. */
+    struct instance *instance; /* the one whose life it is */
+    struct call *call;
+    struct group *group;
+
     uint64_t memory; /* what its client has declared that it needs */
     union {
         uint64_t footprint; /* while it is open: `memory` and its inputs, or what a worker found */
@@ -97,19 +103,23 @@ struct task {
     uint32_t pull_cursor;     /* the next input for tasks/pull.h to follow */
     uint32_t checked_in_walk; /* the last walk of the lineage that found it can run again */
     uint32_t failed_on;       /* the id of the worker on which it last failed, or 0 */
-    uint32_t sent_to; /* if it runs once: the id of the worker that may have started it, or 0 */
+    uint32_t sent_to; /* if it is tracked: the id of the worker that may have started it, or 0 */
     uint32_t tries;   /* attempts that have started */
     uint16_t retries_left;
+    uint16_t rank;          /* in its group */
+    uint8_t depth;          /* how many tasks it is nested in */
     uint16_t wanted_output; /* the index of the output that was last seen to be wanted */
     uint8_t recall_count;   /* how often it has been stolen after being assigned */
 
     enum task_state state;
+    bool is_open;
     bool runs_once; /* it fails, rather than run again, if its worker is lost */
     bool cancel_if_unwanted;
-    bool is_suspect;  /* it may have crashed an executor, so it is to run alone */
-    bool is_retained; /* it is concluded, and kept in the lineage */
-    bool is_revived;  /* it has been opened again, to make lost results */
-    bool was_placed;  /* a worker may still have outputs of an earlier attempt or upload */
+    bool is_unrepeatable; /* it is a call or a rank, so it never enters the lineage */
+    bool is_suspect;      /* it may have crashed an executor, so it is to run alone */
+    bool is_retained;     /* it is concluded, and kept in the lineage */
+    bool is_revived;      /* it has been opened again, to make lost results */
+    bool was_placed;      /* a worker may still have outputs of an earlier attempt or upload */
 
     struct edge *inputs; /* these two are freed once it can no longer run */
     struct span args;
@@ -154,6 +164,9 @@ void task_open(struct scheduler *scheduler, struct task *task);
 /* Counts a task as no longer open. The caller drops the reference that task_open() took. */
 void task_close(struct scheduler *scheduler, struct task *task);
 
+/* Makes an ended task an orphan, which has neither a client nor a function. */
+void task_leave_client(struct scheduler *scheduler, struct task *task);
+
 /* Replaces the record of an open task's losses. `names` is copied. A count of 0 leaves none. */
 void task_set_losses(struct task *task, uint64_t count, const char *names);
 
@@ -179,6 +192,12 @@ struct task **task_list_in_order(const struct scheduler *scheduler);
 static inline void task_prefetch(const struct task *task)
 {
     prefetch(task, sizeof *task + sizeof *task->outputs + CACHE_LINE - 1);
+}
+
+/* Whether the journal must know the task's worker before the task is sent there. */
+static inline bool task_is_tracked(const struct task *task)
+{
+    return task->runs_once || task->instance;
 }
 
 static inline bool task_has_client_copy(const struct task *task)

@@ -33,9 +33,10 @@ static void destroy_class(struct task_class *task_class)
 }
 
 /* Takes a reference for the caller. */
-static struct task_class *find_or_create(struct client *client, struct task_class_key key,
+static struct task_class *find_or_create(const struct client *submitter, struct task_class_key key,
                                          struct error *err)
 {
+    struct client *client = submitter->family.root;
     struct task_class **found = tfind(&key, &client->task_classes, compare_keys);
     if (found) {
         (*found)->references++;
@@ -78,11 +79,16 @@ struct task_class *task_class_for_submit(const struct scheduler *scheduler, stru
     return function->last_class;
 }
 
-struct task_class *task_class_without_needs(struct client *client)
+struct task_class *task_class_for_device(struct client *client, treadle_device device)
 {
+    struct bytes needs = {0};
+    if (device != TREADLE_ANY_DEVICE)
+        must(ENCODE(&needs, needs, .device = device));
     struct error err;
-    struct task_class *task_class = find_or_create(client, (struct task_class_key){0}, &err);
+    struct task_class *task_class =
+        find_or_create(client, (struct task_class_key){.needs = bytes_span(&needs)}, &err);
     must(task_class != NULL);
+    bytes_free(&needs);
     return task_class;
 }
 

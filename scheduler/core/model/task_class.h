@@ -1,6 +1,7 @@
 /*
- * A task class is all the tasks of one client that have the same needs. Its tasks share queues, so
- * the scheduler decides whether a worker could take any of them by looking only at the first.
+ * A task class is all the tasks of one family of clients that have the same needs. Its tasks share
+ * queues, so the scheduler decides whether a worker could take any of them by looking only at the
+ * first.
  *
  * A class is reference counted. Its tasks and their attempts each hold a reference.
  */
@@ -29,7 +30,7 @@ struct task_class_demand {
 struct task_class {
     struct task_class_key key; /* first, so that a key can stand for a class in a search */
     size_t references;
-    struct client *client; /* NULL once the client has been removed */
+    struct client *client; /* the root; NULL once that has been removed */
     struct needs needs;
 
     struct queue shared;      /* its tasks that have no reason to prefer a worker */
@@ -45,8 +46,8 @@ struct task_class *task_class_for_submit(const struct scheduler *scheduler, stru
                                          struct function *function, const struct msg_submit *submit,
                                          struct error *err);
 
-/* Returns the client's class that has no needs, with a reference for the caller. */
-struct task_class *task_class_without_needs(struct client *client);
+/* Returns the client's class that needs only that device, with a reference for the caller. */
+struct task_class *task_class_for_device(struct client *client, treadle_device device);
 
 /* Drops a reference, and frees the class if that was the last. `task_class` may be NULL. */
 void task_class_release(struct task_class *task_class);

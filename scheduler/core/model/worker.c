@@ -31,6 +31,7 @@ struct worker *worker_create(struct scheduler *scheduler, uint64_t id, const cha
     list_init(&worker->lanes);
     list_init(&worker->replicas);
     list_init(&worker->attempts);
+    list_init(&worker->aside);
     list_init(&worker->movable);
     list_init(&worker->availability.entry);
     list_init(&worker->availability.doubted_entry);

@@ -104,13 +104,24 @@ struct worker {
     /* Kept by data/updates.h: the contents of the next `drop` and `forecast` messages */
     VEC(uint64_t) drops, forecasts;
 
-    /* Kept by tasks/attempts.h. attempt_settle() also takes attempts out of `movable`. */
+    /* Kept by tasks/attempts.h. attempt_fix_in_place() also takes attempts out of `movable`. */
     struct list attempts; /* oldest first */
     struct list movable;  /* those of its attempts that could be recalled and run elsewhere */
     size_t attempt_count, movable_count;
     size_t classless_count; /* how many were adopted only to be revoked, so their needs are lost */
     size_t cpu_attempt_count;    /* how many of its attempts are CPU tasks beside its GPU */
     uint64_t cpu_promised_bytes; /* how much host memory those are expected to add */
+    size_t rank_count;           /* how many of its attempts are ranks */
+
+    /* The same module keeps the attempts that stand aside, which count in none of the above. */
+    struct list aside; /* oldest first */
+    size_t aside_count;
+    size_t waiter_count; /* how many of those wait for other tasks */
+    size_t life_count;   /* how many actors it has, whether constructed or not */
+    uint64_t kept_share; /* the sum of the shares that those have been given */
+
+    /* Kept by group.h */
+    struct group *claimed_by; /* or NULL */
 
     /* The same module keeps these. The first three leave out the CPU tasks. */
     uint64_t queued_time;    /* how long all its attempts are expected to take */

@@ -8,11 +8,14 @@
 #include "scheduler/core/policy/admission.h"
 
 #include "scheduler/core/model/attempt.h"
+#include "scheduler/core/model/client.h"
 #include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
 #include "scheduler/core/policy/backfill.h"
+#include "scheduler/core/policy/claims.h"
+#include "scheduler/core/policy/crowding.h"
 #include "scheduler/core/policy/streaks.h"
 #include "scheduler/core/tasks/gang_choice.h"
 #include "scheduler/core/tasks/losses.h"
@@ -77,7 +80,7 @@ static bool has_unread_results(const struct worker *worker, const struct client 
 static bool would_outrun_gpu(const struct task *task, const struct worker *worker)
 {
     return worker->cpu_attempt_count > 0 && excess_growth(task, worker) > 0 &&
-           has_unread_results(worker, task->client);
+           has_unread_results(worker, task->task_class->client);
 }
 
 /*
@@ -91,7 +94,7 @@ static bool memory_allows(const struct task *task, const struct worker *worker)
         return false;
     if (!is_cpu_task && worker_is_stuck(worker))
         return estimate_growth(task) <= 0;
-    if (worker->freeing_bytes == 0 || worker->freeing_client != task->client->peer.id)
+    if (worker->freeing_bytes == 0 || worker->freeing_client != task->task_class->client->peer.id)
         return true;
     uint64_t growth = excess_growth(task, worker);
     return growth == 0 || worker->freeing_bytes < growth / 8;
@@ -119,7 +122,8 @@ static bool is_welcome(const struct task *task, const struct worker *worker)
 
 bool admission_is_suited(const struct task *task, const struct worker *worker)
 {
-    return is_welcome(task, worker) && placement_can_run(task, worker);
+    return is_welcome(task, worker) && placement_can_run(task, worker) &&
+           needs_are_in_reach(&task->task_class->needs, worker);
 }
 
 /* CPU tasks run beside an attempt that has the GPU to itself, unless either must be alone. */
@@ -143,7 +147,8 @@ bool admission_allows(const struct scheduler *scheduler, const struct task *task
         return false;
     if (needs->gpus && !gang_can_form(needs, worker))
         return false;
-    return backfill_allows(scheduler, task, worker);
+    return backfill_allows(scheduler, task, worker) && claims_allow(scheduler, task, worker) &&
+           crowding_allows(scheduler, task, worker);
 }
 
 /* ---- Time ---- */
@@ -168,6 +173,16 @@ bool admission_could_start(const struct task *task, const struct worker *worker)
     return task->missing_count == 0 && worker->busy_share + share <= WHOLE_SHARE;
 }
 
+static bool may_be_sent_ahead(const struct task *task, const struct worker *worker)
+{
+    if (task_is_tracked(task)) /* if the worker were lost, the task would fail without having run */
+        return false;
+    if (worker->rank_count > 0) /* it could overtake a rank that waits for its peers */
+        return false;
+    /* It would take the turn that a waiting task gives up, ahead of that task's own subtasks. */
+    return task->depth == 0 && !task->function->has_waited;
+}
+
 bool admission_has_room(const struct scheduler *scheduler, const struct task *task,
                         const struct worker *worker)
 {
@@ -180,7 +195,7 @@ bool admission_has_room(const struct scheduler *scheduler, const struct task *ta
 
     if (admission_could_start(task, worker))
         return true;
-    if (task->runs_once) /* if the worker were lost, the task would fail without having run */
+    if (!may_be_sent_ahead(task, worker))
         return false;
     if (!host_amounts_are_zero(needs->host) && !may_wait_with_holdings(needs, worker))
         return false;

@@ -233,8 +233,10 @@ uint64_t availability_deadline(const struct scheduler *scheduler)
 void availability_explain(FILE *out, const struct worker *worker)
 {
     const struct worker_availability *state = &worker->availability;
-    if (state->is_draining && worker->attempt_count > 0)
+    if (state->is_draining && worker->attempt_count + worker->waiter_count > 0)
         fprintf(out, "it is finishing its tasks");
+    else if (state->is_draining && worker->aside_count > 0)
+        fprintf(out, "it is waiting for its actors to end");
     else if (state->is_draining)
         fprintf(out, "it has %s that other workers must take first",
                 format_size(worker->stored_bytes).text);

@@ -10,6 +10,7 @@
 
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/estimates.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/policy/gang_backfill.h"
 #include "scheduler/core/tasks/gang_choice.h"
@@ -284,7 +285,8 @@ bool backfill_is_in_force(const struct reservation *reservation)
     const struct worker *worker = reservation->worker;
     const struct needs *needs = &reservation->task->task_class->needs;
     return !worker_is_away(worker) && !worker_is_stuck(worker) &&
-           needs_are_accepted(needs, worker) && gang_is_in_reach(needs, worker);
+           needs_are_accepted(needs, worker) && needs_are_in_reach(needs, worker) &&
+           gang_is_in_reach(needs, worker);
 }
 
 /* Of two tasks with reservations the earlier never gives way, so they cannot block each other. */
@@ -292,6 +294,9 @@ static bool must_respect(const struct scheduler *scheduler, const struct task *f
                          const struct reservation *reservation)
 {
     if (filler == reservation->task || queue_outranks(filler, reservation->task))
+        return false;
+    /* The attempt in the reservation's way may be a rank whose peer waits for this very task. */
+    if (filler->depth > 0 && scheduler->groups->waiting_rank_count > 0)
         return false;
     const struct reservation *own = reservation_of(scheduler, filler);
     if (own && own->sequence < reservation->sequence)

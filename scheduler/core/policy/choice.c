@@ -10,6 +10,7 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/policy/admission.h"
+#include "scheduler/core/policy/crowding.h"
 #include "scheduler/core/policy/reservations.h"
 #include "scheduler/core/policy/steal.h"
 #include "scheduler/core/tasks/placement.h"
@@ -63,6 +64,7 @@ static void pass_over(struct scheduler *scheduler, struct task *task, struct wor
 {
     worker->dispatch.has_refused = true;
     reservations_on_refusal(scheduler, task, worker);
+    crowding_on_refusal(scheduler, task, worker);
 }
 
 static struct task *first_allowed(struct scheduler *scheduler, struct worker *worker,

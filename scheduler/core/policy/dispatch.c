@@ -105,6 +105,8 @@ static struct heap_entry load_of(const struct worker *worker)
 {
     uint64_t eighths_used =
         min_u64(worker_committed_bytes(worker) / (worker->memory_limit / 8 + 1), 64);
+    if (worker->aside_count > 0) /* its actors or waiting tasks may want it at any moment */
+        eighths_used += 8;
     uint64_t cores_held = min_u64(worker->member.held.cpus, CPU_LIMIT - 1);
     uint64_t use = eighths_used * CPU_LIMIT + cores_held;
     return (struct heap_entry){.key = worker->queued_time,

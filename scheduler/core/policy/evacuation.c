@@ -10,6 +10,7 @@
 #include "scheduler/core/model/replica.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
+#include "scheduler/core/tasks/instances.h"
 
 #include <assert.h>
 
@@ -26,6 +27,11 @@ void evacuation_add_waiter(struct worker *worker, struct reply_to to)
 void evacuation_note_stopping(struct worker *worker)
 {
     worker->evacuation.is_stopping = true;
+}
+
+static bool has_attempts(const struct worker *worker)
+{
+    return worker->attempt_count > 0 || worker->aside_count > 0;
 }
 
 /* Returns false if the buffer would be lost with the draining workers, and no other can take it. */
@@ -49,7 +55,7 @@ static bool evacuate_replica(struct scheduler *scheduler, struct replica *replic
         return true;
     if (!replicate_elsewhere(scheduler, replica->buffer))
         return false;
-    if (replica->worker->attempt_count == 0 && !replica->buffer->spread)
+    if (!has_attempts(replica->worker) && !replica->buffer->spread)
         replicas_drop(scheduler, replica);
     return true;
 }
@@ -73,7 +79,8 @@ void evacuation_run(struct scheduler *scheduler, struct worker *worker)
     struct worker_evacuation *evacuation = &worker->evacuation;
     assert(worker->availability.is_draining);
     bool is_stranded = !evacuate_slice(scheduler, worker);
-    bool is_busy = worker->attempt_count > 0;
+    instances_evacuate(scheduler, worker);
+    bool is_busy = has_attempts(worker);
     evacuation->next_at =
         scheduler->now + (is_stranded || is_busy ? SLOW_POLL_INTERVAL : POLL_INTERVAL);
     if (is_busy || worker->reserved_for)

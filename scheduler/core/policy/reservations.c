@@ -166,7 +166,8 @@ static bool displaces(const struct scheduler *scheduler, const struct task *task
         return false;
     if (rival->made_at == scheduler->now)
         return queue_goes_before(task, rival->task, processor);
-    const struct client *client = task->client, *other = rival->task->client;
+    const struct client *client = task->task_class->client,
+                        *other = rival->task->task_class->client;
     return client->priority == other->priority && has_had_less(client, other, processor);
 }
 

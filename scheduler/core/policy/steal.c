@@ -209,7 +209,7 @@ static void send_recall(struct scheduler *scheduler, struct worker *victim,
     while (attempt && movable_count > 0) {
         if (!list_is_empty(&attempt->movable_entry))
             movable_count--;
-        attempt_settle(attempt);
+        attempt_fix_in_place(attempt);
         attempt->was_recalled = true;
         must(vec_push(&ids, attempt->id));
         attempt = list_previous(&victim->attempts, attempt, struct attempt, entry);

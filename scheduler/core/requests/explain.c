@@ -6,10 +6,12 @@
 
 #include "common/text/units.h"
 #include "proto/messages/ids.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/alias.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/failure.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/queue.h"
@@ -24,6 +26,9 @@
 #include "scheduler/core/policy/admission.h"
 #include "scheduler/core/policy/availability.h"
 #include "scheduler/core/policy/backfill.h"
+#include "scheduler/core/policy/claims.h"
+#include "scheduler/core/policy/crowding.h"
+#include "scheduler/core/requests/explain_actors.h"
 #include "scheduler/core/tasks/demands.h"
 #include "scheduler/core/tasks/gang.h"
 #include "scheduler/core/tasks/gang_choice.h"
@@ -105,6 +110,9 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
         fprintf(out, "waits for %s of RAM; other tasks leave %s on %s",
                 format_size(wanted.memory).text, format_size(unheld.memory).text,
                 nearest->host->name);
+    } else if (survey.obstacle == OBSTACLE_SHARE_KEPT) {
+        fprintf(out, "waits for a share of a worker; actors hold %lu%% of %s",
+                nearest->kept_share * 100 / WHOLE_SHARE, nearest->peer.name);
     } else if (survey.obstacle == OBSTACLE_CORES_IN_USE) {
         fprintf(out, "waits for %lu core%s; other tasks leave %lu on %s", wanted.cpus,
                 wanted.cpus == 1 ? "" : "s", unheld.cpus, nearest->host->name);
@@ -118,6 +126,15 @@ static void explain_queued(FILE *out, const struct scheduler *scheduler, const s
         fprintf(out, "would delay task \"%s\", which has a reservation on worker %s",
                 survey.delayed->task->function->definition.message.name,
                 survey.delayed->worker->peer.name);
+    } else if (!survey.is_allowed && !claims_allow(scheduler, task, nearest)) {
+        fprintf(out, "would delay the group \"%s\", which has claimed worker %s",
+                claims_find_delayed(scheduler, task, nearest)
+                    ->ranks[0]
+                    ->function->definition.message.name,
+                nearest->peer.name);
+    } else if (!survey.is_allowed && !crowding_allows(scheduler, task, nearest)) {
+        fprintf(out, "is held back, since %zu tasks on worker %s are waiting for others",
+                nearest->waiter_count, nearest->peer.name);
     } else if (needs->gpus) {
         fprintf(out, "waits for %lu GPUs of one host to come free", needs->gpus);
     } else if (!survey.is_allowed && needs_make_cpu_task(needs, nearest)) {
@@ -158,6 +175,12 @@ static void explain_attempt(FILE *out, const struct scheduler *scheduler,
     const char *name = worker->peer.name;
     if (worker_is_away(worker))
         fprintf(out, "is on worker %s, which has disconnected", name);
+    else if (attempt_is_waiting(attempt))
+        fprintf(out, "has given up its turn on worker %s, to wait for other tasks", name);
+    else if (attempt->is_settled)
+        fprintf(out, "has returned on worker %s, and waits for the other ranks of its group", name);
+    else if (attempt->is_meeting)
+        fprintf(out, "is on worker %s, and waits for the other ranks of its group", name);
     else if (worker_is_stuck(worker) && !attempt->is_cpu_task)
         fprintf(out, "waits for memory on worker %s%s%s", name, *worker->problem ? ": " : "",
                 worker->problem);
@@ -179,12 +202,18 @@ void explain_task(FILE *out, const struct scheduler *scheduler, const struct tas
         fprintf(out, "waits for the workers to come back, since the scheduler has restarted");
     else if (task->put)
         fputs(task->outputs->origin ? "is being uploaded" : "waits for a first worker", out);
+    else if (task->actor)
+        fprintf(out, "is the actor %s, which is being constructed", task->actor->name);
     else if (task->missing_count > 0)
         fprintf(out, "waits for %u of its inputs", task->missing_count);
     else if (task->attempt)
         explain_attempt(out, scheduler, task->attempt);
     else if (task->queue)
         explain_queued(out, scheduler, task);
+    else if (task->call)
+        explain_unsent_call(out, task);
+    else if (task->group && task->state == TASK_WAITING)
+        explain_unstarted_rank(out, scheduler, task);
     else
         fprintf(out, "is being taken back from a worker");
 }
@@ -210,7 +239,7 @@ static const struct task *awaited_task(const struct task *task)
     for (uint32_t i = 0; i < task->input_count; i++)
         if (task->inputs[i].buffer->state == BUFFER_PENDING)
             return task->inputs[i].buffer->task;
-    return NULL;
+    return explain_awaited_peer(task);
 }
 
 static void explain_pending(FILE *out, const struct scheduler *scheduler, const struct task *task)
@@ -236,6 +265,21 @@ static void explain_ready(FILE *out, const struct buffer *buffer)
         fprintf(out, " on worker %s", replica->worker->peer.name);
 }
 
+static void explain_actor(FILE *out, const struct actor *actor)
+{
+    if (actor->failure) {
+        fprintf(out, "the actor %s has died: %s", actor->name, actor->failure->message);
+        return;
+    }
+    fprintf(out, "the actor %s has %zu calls to run", actor->name, actor->call_count);
+    list_each(instance, &actor->instances, struct instance, entry) {
+        if (instance->is_constructed && instance->life->attempt)
+            fprintf(out, "; it is on worker %s", instance->life->attempt->worker->peer.name);
+        else
+            fprintf(out, "; it is being constructed");
+    }
+}
+
 bool explain_on_explain(struct scheduler *scheduler, const struct client *client,
                         const struct msg_explain *request, struct error *err)
 {
@@ -245,7 +289,9 @@ bool explain_on_explain(struct scheduler *scheduler, const struct client *client
 
     char text[INLINE_LIMIT];
     FILE *out = text_open(text, sizeof text);
-    if (buffer->state == BUFFER_READY)
+    if (buffer->state == BUFFER_READY && buffer->task->actor)
+        explain_actor(out, buffer->task->actor);
+    else if (buffer->state == BUFFER_READY)
         explain_ready(out, buffer);
     else if (buffer->failure)
         fprintf(out, "it has failed: %s", buffer->failure->message);

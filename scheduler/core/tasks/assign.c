@@ -1,16 +1,17 @@
 /*
- * Most attempts are sent at once. Three sorts are deferred, and their workers' devices get nothing
+ * Most attempts are sent at once. Some are deferred, and their workers' devices get nothing
  * else meanwhile:
  *
  * - A task with several GPUs waits until all the members of its gang have emptied their GPUs.
  * - A task that runs at most once waits until the journal knows which worker it is going to. After
- *   a restart the scheduler can then tell whether the task may have run.
+ *   a restart the scheduler can then tell whether the task may have run. So does a life.
  * - A task that may have brought workers down waits until it is alone on its worker.
  */
 #include "scheduler/core/tasks/assign.h"
 
 #include "scheduler/core/data/replicas.h"
 #include "scheduler/core/data/updates.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/estimates.h"
 #include "scheduler/core/model/function.h"
@@ -80,11 +81,19 @@ static void prepare_inputs(struct scheduler *scheduler, const struct task *task,
     for (uint32_t i = 0; i < task->input_count; i++) {
         struct buffer *input = task->inputs[i].buffer;
         must(vec_push(&assign->inputs, buffer_id(input)));
-        if (edge_is_last_use(&task->inputs[i]))
+        if (edge_is_last_use(&task->inputs[i]) && !task->instance && !task->group)
             must(vec_push(&assign->last_uses, i));
         if (input->state == BUFFER_READY)
             replicas_provide(scheduler, input, worker);
     }
+}
+
+static void describe_life(struct msg_assign *message, const struct attempt *attempt)
+{
+    const struct actor *actor = attempt->task->instance->actor;
+    message->concurrency = actor ? actor->concurrency : 1;
+    message->is_generator = actor && actor->is_generator;
+    message->kept_share = attempt_kept_share(attempt);
 }
 
 static void send_attempt(struct scheduler *scheduler, const struct attempt *attempt)
@@ -104,14 +113,29 @@ static void send_attempt(struct scheduler *scheduler, const struct attempt *atte
         encode_command_args(scheduler, attempt, &command_args);
         args = bytes_span(&command_args);
     }
-    SEND(scheduler, &worker->peer, assign, .attempt = attempt->id, .task = task->id,
-         .function = task->function->definition.message.id,
-         .inputs = {assign->inputs.items, assign->inputs.count}, .output_count = task->output_count,
-         .args = args, .last_uses = {assign->last_uses.items, assign->last_uses.count},
-         .memory = task->memory, .share = takes_part_of_device(attempt) ? attempt->share : 0,
-         .time_limit = task->time_limit, .is_suspect = task->is_suspect,
-         .is_cpu_task = attempt->is_cpu_task, .cpus = needs->host.cpus,
-         .host_memory = needs->host.memory);
+    struct msg_assign message = {
+        .attempt = attempt->id,
+        .task = task->id,
+        .function = task->function->definition.message.id,
+        .inputs = {assign->inputs.items, assign->inputs.count},
+        .output_count = task->output_count,
+        .args = args,
+        .last_uses = {assign->last_uses.items, assign->last_uses.count},
+        .memory = task->memory,
+        .share = takes_part_of_device(attempt) ? attempt->share : 0,
+        .time_limit = task->time_limit,
+        .is_suspect = task->is_suspect,
+        .is_cpu_task = attempt->is_cpu_task,
+        .cpus = needs->host.cpus,
+        .host_memory = needs->host.memory,
+        .depth = task->depth,
+        .priority = (uint32_t)task->priority,
+        .is_rank = attempt->is_rank,
+        .life = attempt->life,
+    };
+    if (task->instance)
+        describe_life(&message, attempt);
+    must(message_encode(peer_outbox(scheduler, &worker->peer), MSG_assign, &message));
     bytes_free(&command_args);
 }
 
@@ -138,7 +162,7 @@ static void defer_attempt(struct scheduler *scheduler, struct attempt *attempt)
     attempt_defer_send(scheduler, attempt);
     if (task->task_class->needs.gpus)
         gang_form(attempt);
-    if (task->runs_once) {
+    if (task_is_tracked(task)) {
         task->sent_to = attempt->worker->peer.id;
         journal_log_progress(scheduler, task);
         attempt->deferred->journal_entry = journal_log_hurry(scheduler);
@@ -204,12 +228,20 @@ void assign_place_consumers(struct scheduler *scheduler, const struct attempt *a
 
 void assign_task(struct scheduler *scheduler, struct task *task, struct worker *worker)
 {
-    assert(task->state == TASK_QUEUED && scheduler->phase == PHASE_RUNNING);
-    struct attempt *attempt = attempts_create(scheduler, attempt_next_id(scheduler), task, worker);
+    assert((task->queue || task->group) && scheduler->phase == PHASE_RUNNING);
+    struct attempt *attempt =
+        attempts_create(scheduler, attempt_next_id(scheduler), task, worker, 0);
     attempt->runs_alone = losses_require_isolation(scheduler, task);
-    if (task->task_class->needs.gpus || task->runs_once || attempt->runs_alone)
+    if (task->task_class->needs.gpus || task_is_tracked(task) || attempt->runs_alone)
         defer_attempt(scheduler, attempt);
     else
         send_attempt(scheduler, attempt);
     assign_place_consumers(scheduler, attempt);
+}
+
+void assign_call(struct scheduler *scheduler, struct task *task, const struct instance *instance)
+{
+    const struct task *life = instance->life;
+    send_attempt(scheduler, attempts_create(scheduler, attempt_next_id(scheduler), task,
+                                            life->attempt->worker, life->id));
 }

@@ -5,6 +5,7 @@
 
 struct assign;
 struct attempt;
+struct instance;
 struct scheduler;
 struct task;
 struct worker;
@@ -13,10 +14,13 @@ struct assign *assign_create(void);
 void assign_destroy(struct assign *assign);
 
 /*
- * Creates an attempt at a queued task, and sends it to the worker, now or once it may be sent. The
- * tasks that read its outputs may be queued as a result.
+ * Creates an attempt at a queued task or a rank, and sends it to the worker, now or once it may be
+ * sent. The tasks that read its outputs may be queued as a result.
  */
 void assign_task(struct scheduler *scheduler, struct task *task, struct worker *worker);
+
+/* The same for a call that has its inputs, and an instance that has been constructed. */
+void assign_call(struct scheduler *scheduler, struct task *task, const struct instance *instance);
 
 /* Lets the consumers of an attempt's outputs run ahead, now that the attempt has a worker. */
 void assign_place_consumers(struct scheduler *scheduler, const struct attempt *attempt);

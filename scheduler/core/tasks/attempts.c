@@ -1,15 +1,15 @@
 /*
- * Whatever attempts_create() and attempts_enable() add to a worker's totals is noted in the
- * attempt, so that attempts_remove() can take off exactly as much.
- *
- * A CPU task on a GPU worker adds nothing to the load of the device. It starts as soon as it
- * arrives, so it is never worth stealing either.
+ * A CPU task on a GPU worker starts as soon as it arrives, so it is never worth stealing. Nor is an
+ * attempt at a call, a life or a rank, each of which has been given its worker for a reason.
  */
 #include "scheduler/core/tasks/attempts.h"
 
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/estimates.h"
 #include "scheduler/core/model/fair_share.h"
+#include "scheduler/core/model/family.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/peer.h"
@@ -23,6 +23,7 @@
 #include "scheduler/core/monitor/incidents.h"
 #include "scheduler/core/steps/steps.h"
 #include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/loads.h"
 #include "scheduler/core/tasks/placement.h"
 
 #include <assert.h>
@@ -42,45 +43,40 @@ static struct attempt *create_record(struct scheduler *scheduler, uint64_t id,
     list_init(&attempt->movable_entry);
     list_init(&attempt->holder_entry);
     must(id_map_put(&scheduler->attempts->by_id, id, attempt));
-    list_push_back(&worker->attempts, &attempt->entry);
-    if (attempt->is_cpu_task)
-        worker->cpu_attempt_count++;
-    else if (worker_device_attempt_count(worker) == 0)
-        worker->last_progress = scheduler->now;
-    worker->attempt_count++;
-    if (!host_amounts_are_zero(attempt->held)) {
-        host_take(worker->host, &worker->member, attempt->held);
-        list_push_back(&worker->host->holders, &attempt->holder_entry);
-    }
-    worker_wake(scheduler, worker);
     return attempt;
 }
 
+/* A call runs on what its actor's life holds. */
+static void make_call(struct scheduler *scheduler, struct attempt *attempt)
+{
+    attempt->is_aside = true;
+    attempt->held = (struct host_amounts){0};
+    attempt->expected_time = estimate_duration(attempt->task->function);
+    call_mark_sent(scheduler, attempt->task->call);
+}
+
 struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct task *task,
-                                struct worker *worker)
+                                struct worker *worker, uint64_t callee)
 {
     assert(task->state == TASK_WAITING || task->state == TASK_QUEUED);
-    assert(!task->attempt && !attempt_by_id(scheduler, id) && placement_can_run(task, worker));
-    const struct needs *needs = &task->task_class->needs;
+    assert(!task->attempt && !attempt_by_id(scheduler, id));
+    assert(task->call ? callee != 0 : placement_can_run(task, worker));
     int64_t growth = estimate_growth(task);
 
-    struct attempt *attempt = create_record(scheduler, id, worker, needs);
+    struct attempt *attempt = create_record(scheduler, id, worker, &task->task_class->needs);
     attempt->task = task;
     attempt->task_class = task->task_class;
     attempt->task_class->references++;
     attempt->first_output = task->id;
     attempt->output_count = task->output_count;
+    attempt->life = task->instance ? task->id : callee;
+    attempt->is_rank = task->group != NULL;
     attempt->expected_time = share_of_time(estimate_duration(task->function), attempt->share);
     attempt->expected_growth = growth > 0 ? growth : 0;
-
-    resources_take(&worker->resources, &needs->resources);
+    if (task->call)
+        make_call(scheduler, attempt);
+    loads_add(scheduler, attempt);
     fair_share_charge(scheduler, attempt);
-    if (attempt->is_cpu_task) {
-        worker->cpu_promised_bytes += attempt->expected_growth;
-    } else {
-        worker->queued_time += attempt->expected_time;
-        worker->promised_bytes += attempt->expected_growth;
-    }
 
     queue_remove(scheduler, task);
     task->state = TASK_ASSIGNED;
@@ -101,9 +97,15 @@ void attempts_create_revoked(struct scheduler *scheduler, struct worker *worker,
                  .memory = min_u64(running->host_memory, worker->member.offer.memory)},
     };
     struct attempt *attempt = create_record(scheduler, running->attempt, worker, &needs);
-    worker->classless_count++;
     attempt->first_output = running->task;
     attempt->output_count = min_u64(running->output_count, OUTPUT_LIMIT);
+    bool is_call = running->life && running->life != running->task;
+    if (is_call) { /* it runs to its end, however long that takes */
+        attempt->life = running->life;
+        attempt->is_aside = true;
+        attempt->held = (struct host_amounts){0};
+    }
+    loads_add(scheduler, attempt);
     SEND(scheduler, &worker->peer, revoke, .attempt = attempt->id);
 }
 
@@ -123,12 +125,14 @@ static void note_freed_input(struct attempt *attempt, const struct buffer *input
     attempt->frees_on = holder->peer.id;
     attempt->freed_bytes += input->size;
     holder->freeing_bytes += input->size;
-    holder->freeing_client = attempt->task->client->peer.id;
+    holder->freeing_client = attempt->task_class->client->peer.id;
 }
 
 static bool is_movable(const struct attempt *attempt)
 {
     const struct needs *needs = &attempt->task_class->needs;
+    if (attempt->life || attempt->is_rank)
+        return false;
     if (attempt->is_cpu_task || needs_are_bound(needs) || needs->gpus)
         return false;
     return attempt->task->recall_count < RECALL_LIMIT;
@@ -141,6 +145,8 @@ void attempts_enable(struct scheduler *scheduler, struct attempt *attempt)
     struct worker *worker = attempt->worker;
     attempt->can_start = true;
     attempt->since = scheduler->now;
+    if (attempt->is_aside)
+        return;
     if (!attempt->is_cpu_task)
         worker->busy_share += attempt->share;
 
@@ -163,61 +169,22 @@ void attempts_enable(struct scheduler *scheduler, struct attempt *attempt)
 
 /* ---- Removing ---- */
 
-static void remove_device_load(struct worker *worker, const struct attempt *attempt)
-{
-    assert(worker->queued_time >= attempt->expected_time);
-    assert(worker->promised_bytes >= attempt->expected_growth);
-    worker->queued_time -= attempt->expected_time;
-    worker->promised_bytes -= attempt->expected_growth;
-    if (attempt->can_start)
-        worker->busy_share -= attempt->share;
-}
-
-static void remove_cpu_load(struct worker *worker, const struct attempt *attempt)
-{
-    assert(worker->cpu_attempt_count > 0 && worker->cpu_promised_bytes >= attempt->expected_growth);
-    worker->cpu_attempt_count--;
-    worker->cpu_promised_bytes -= attempt->expected_growth;
-}
-
-static void remove_load(struct scheduler *scheduler, struct attempt *attempt)
-{
-    struct worker *worker = attempt->worker;
-    assert(worker->attempt_count > 0);
-    worker->attempt_count--;
-    if (attempt->is_cpu_task)
-        remove_cpu_load(worker, attempt);
-    else
-        remove_device_load(worker, attempt);
-    if (!attempt->is_cpu_task && worker_device_attempt_count(worker) == 0)
-        waiters_wake_for_gpus(scheduler, worker);
-
-    if (!host_amounts_are_zero(attempt->held)) {
-        host_give_back(worker->host, &worker->member, attempt->held);
-        list_remove(&attempt->holder_entry);
-        waiters_notify(scheduler, worker->host);
-    }
-    if (attempt->task_class)
-        resources_give_back(&worker->resources, &attempt->task_class->needs.resources);
-    else
-        worker->classless_count--;
-    worker_wake(scheduler, worker); /* it may have room for another task */
-}
-
-static void remove_freed_bytes(struct scheduler *scheduler, const struct attempt *attempt)
+static void remove_freed_bytes(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct worker *holder = attempt->frees_on ? worker_by_id(scheduler, attempt->frees_on) : NULL;
     if (!holder)
         return;
     assert(holder->freeing_bytes >= attempt->freed_bytes);
     holder->freeing_bytes -= attempt->freed_bytes;
+    attempt->frees_on = attempt->freed_bytes = 0;
     if (holder->dispatch.has_refused)
         worker_wake(scheduler, holder);
 }
 
 struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attempt)
 {
-    remove_load(scheduler, attempt);
+    loads_remove(scheduler, attempt);
+    family_on_attempt_stopped(scheduler, attempt->id);
     remove_freed_bytes(scheduler, attempt);
     fair_share_correct(scheduler, attempt, min_u64(attempt->time_taken, LONGEST_ESTIMATE));
     if (attempt->deferred)
@@ -233,14 +200,89 @@ struct task *attempts_remove(struct scheduler *scheduler, struct attempt *attemp
         task->attempt = NULL;
     }
     task_class_release(attempt->task_class);
-    attempt_settle(attempt);
+    attempt_fix_in_place(attempt);
     id_map_remove(&scheduler->attempts->by_id, attempt->id);
-    list_remove(&attempt->entry);
     free(attempt);
     return task;
 }
 
+/* ---- Standing aside ---- */
+
+/* Tasks must not go on waiting at a worker for what an attempt may now keep for good. */
+static void place_queued_tasks_again(struct scheduler *scheduler, const struct host *host)
+{
+    struct list tasks;
+    list_init(&tasks);
+    list_each(worker, &host->members, struct worker, member.entry)
+        placement_empty_queues(scheduler, worker, &tasks);
+    placement_consider_all(scheduler, &tasks);
+}
+
+static bool keeps_anything(const struct attempt *attempt)
+{
+    return !host_amounts_are_zero(attempt->held) || attempt_kept_share(attempt) > 0 ||
+           attempt->task_class->needs.resources.list.count > 0;
+}
+
+void attempts_stand_aside(struct scheduler *scheduler, struct attempt *attempt, bool is_settled)
+{
+    loads_remove(scheduler, attempt);
+    remove_freed_bytes(scheduler, attempt);
+    attempt_fix_in_place(attempt);
+    if (attempt->runs_alone && !attempt->gang)
+        attempt_release_worker(scheduler, attempt);
+    attempt->runs_alone = false;
+
+    attempt->is_aside = true;
+    attempt->is_settled = is_settled;
+    attempt->aside_since = scheduler->now;
+    attempt->held.cpus = attempt_is_life(attempt) ? attempt->task_class->needs.host.cpus : 0;
+    loads_add(scheduler, attempt);
+    if (keeps_anything(attempt))
+        place_queued_tasks_again(scheduler, attempt->worker->host);
+}
+
+void attempts_begin_waiting(struct scheduler *scheduler, struct attempt *attempt)
+{
+    struct task *task = attempt->task;
+    attempts_stand_aside(scheduler, attempt, /* is_settled */ false);
+    if (attempt->has_waited)
+        return;
+    attempt->has_waited = true;
+    task->function->has_waited = true;
+    task_each_output(output, task)
+        attempts_hold_back_consumers(scheduler, output);
+}
+
+void attempts_end_waiting(struct scheduler *scheduler, struct attempt *attempt)
+{
+    loads_remove(scheduler, attempt);
+    attempt->is_aside = false;
+    attempt->time_aside += scheduler->now - attempt->aside_since;
+    attempt->held = needs_held_on(&attempt->task_class->needs, attempt->worker);
+    loads_add(scheduler, attempt);
+}
+
 /* ---- Taking tasks back ---- */
+
+/* A call that has started must not be stopped, so its worker decides which calls come back. */
+static void hold_back_attempt(struct scheduler *scheduler, struct attempt *attempt)
+{
+    if (attempt_is_call(attempt))
+        attempts_recall_calls(scheduler, attempt);
+    else if (!attempt->is_settled)
+        attempts_retract(scheduler, attempt);
+}
+
+void attempts_recall_calls(struct scheduler *scheduler, const struct attempt *call)
+{
+    struct instance *instance = instance_by_id(scheduler, call->life);
+    if (!instance || instance->is_recalling || !instance->life->attempt ||
+        instance->life->attempt->worker != call->worker)
+        return;
+    instance->is_recalling = true;
+    SEND(scheduler, &call->worker->peer, recall_calls, .life = call->life);
+}
 
 /*
  * A consumer that had run ahead would otherwise keep its place on the worker, which the buffer's
@@ -258,9 +300,26 @@ void attempts_hold_back_consumers(struct scheduler *scheduler, struct buffer *bu
         edge->is_unplaced = true;
         if (consumer->queue)
             queue_remove(scheduler, consumer);
+        if (consumer->group)
+            group_leave_line(scheduler, consumer->group);
         if (consumer->attempt)
-            attempts_retract(scheduler, consumer->attempt);
+            hold_back_attempt(scheduler, consumer->attempt);
     }
+}
+
+static void take_back_from_group(struct scheduler *scheduler, const struct task *task)
+{
+    task->group->is_broken = true;
+    if (task->instance && task->instance->is_constructed)
+        task->group->has_lost_state = true;
+    group_review_soon(scheduler, task->group);
+}
+
+static void take_back_instance(struct instance *instance)
+{
+    instance->is_constructed = false;
+    instance->is_recalling = false;
+    instance->awaits_returns = instance->call_count > 0;
 }
 
 /* Undoes what a task's attempt has done to the task and to its consumers. */
@@ -268,7 +327,13 @@ static void take_back(struct scheduler *scheduler, struct task *task)
 {
     task->was_placed = true;
     task->sent_to = 0;
-    if (task->tries > 0 || task->runs_once)
+    if (task->group)
+        take_back_from_group(scheduler, task);
+    if (task->instance)
+        take_back_instance(task->instance);
+    if (task->call)
+        call_mark_unsent(scheduler, task->call);
+    if (task->tries > 0 || task_is_tracked(task))
         journal_log_progress(scheduler, task);
     steps_on_taken_back(scheduler, task);
     task_each_output(output, task) {

@@ -1,6 +1,6 @@
 /*
- * An attempt's life, from its creation to its removal, and the totals of each worker's load that go
- * with it. tasks/assign.h sends new attempts to their workers.
+ * An attempt's life, from its creation to its removal. tasks/assign.h sends new attempts to their
+ * workers.
  */
 #pragma once
 
@@ -20,9 +20,12 @@ enum {
     RECALL_LIMIT = 3
 };
 
-/* Creates an attempt at a waiting or queued task, and counts it as load. It sends nothing. */
+/*
+ * Creates an attempt at a waiting or queued task, and counts it as load. It sends nothing. For a
+ * call, `callee` is the id of the life that is to run it. Otherwise it is 0.
+ */
 struct attempt *attempts_create(struct scheduler *scheduler, uint64_t id, struct task *task,
-                                struct worker *worker);
+                                struct worker *worker, uint64_t callee);
 
 /*
  * Creates the record of an attempt that a worker reports after a restart, and that is not wanted.
@@ -33,6 +36,22 @@ void attempts_create_revoked(struct scheduler *scheduler, struct worker *worker,
 
 /* Notes that all the inputs of an attempt's task now exist. */
 void attempts_enable(struct scheduler *scheduler, struct attempt *attempt);
+
+/*
+ * Has an attempt give up its turn, and its cores unless it is a life that has asked for some. It
+ * keeps its RAM and its resources. `is_settled` says that its function has returned.
+ */
+void attempts_stand_aside(struct scheduler *scheduler, struct attempt *attempt, bool is_settled);
+
+/*
+ * The same, for a running task that waits for others. Afterwards it takes its turn again at once,
+ * even if the worker has started another task meanwhile.
+ */
+void attempts_begin_waiting(struct scheduler *scheduler, struct attempt *attempt);
+void attempts_end_waiting(struct scheduler *scheduler, struct attempt *attempt);
+
+/* Asks for the calls back that the instance of this one has not launched. */
+void attempts_recall_calls(struct scheduler *scheduler, const struct attempt *call);
 
 /*
  * Frees an attempt that has stopped. Returns its task, whose state the

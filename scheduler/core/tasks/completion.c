@@ -9,11 +9,15 @@
 #include "scheduler/core/graph/failing.h"
 #include "scheduler/core/graph/gc.h"
 #include "scheduler/core/graph/lineage.h"
+#include "scheduler/core/model/actor.h"
+#include "scheduler/core/model/client.h"
 #include "scheduler/core/model/failure.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/prefetch.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/model/task_class.h"
 #include "scheduler/core/monitor/client_stats.h"
 #include "scheduler/core/steps/steps.h"
 #include "scheduler/core/tasks/consumers.h"
@@ -35,6 +39,30 @@ static void disconnect_input(struct scheduler *scheduler, struct edge *edge)
     gc_check_buffer(scheduler, input);
 }
 
+void completion_drop_inputs(struct scheduler *scheduler, struct task *life)
+{
+    for (uint32_t i = 0; i < life->input_count; i++)
+        disconnect_input(scheduler, &life->inputs[i]);
+    free(life->inputs);
+    life->inputs = NULL;
+    life->input_count = life->missing_count = life->unplaced_count = 0;
+}
+
+static void leave_actor(struct scheduler *scheduler, struct task *task)
+{
+    if (task->instance) {
+        struct client *root = task->task_class->client;
+        if (root && root->family.is_lingering)
+            family_review_soon(scheduler, root);
+        instance_destroy(task->instance);
+        return;
+    }
+    struct actor *actor = task->call->actor;
+    call_destroy(scheduler, task->call);
+    if (actor->call_count == 0)
+        gc_check_buffer(scheduler, actor->handle->outputs);
+}
+
 /* Lets go of all that an ended task no longer needs. It may free the task. */
 static void conclude_task(struct scheduler *scheduler, struct task *task)
 {
@@ -43,6 +71,10 @@ static void conclude_task(struct scheduler *scheduler, struct task *task)
     client_stats_on_concluded(scheduler, task);
     if (task->task_class)
         demands_remove(scheduler, task->task_class);
+    if (task->instance || task->call)
+        leave_actor(scheduler, task);
+    if (task->group)
+        group_remove_rank(scheduler, task);
 
     for (uint32_t i = 0; i < min_u64(task->input_count, PREFETCHED_INPUTS); i++)
         prefetch(task->inputs[i].buffer, sizeof(struct buffer));
@@ -62,6 +94,8 @@ void completion_succeed(struct scheduler *scheduler, struct task *task)
 {
     assert(task->state != TASK_ENDED && !task->attempt);
     RECORD(scheduler, succeeded, .task = task->id);
+    if (task->group) /* news only to a scheduler that has restarted */
+        task->group->is_committed = true;
     queue_remove(scheduler, task);
     task->state = TASK_ENDED;
     task_each_output(output, task) {

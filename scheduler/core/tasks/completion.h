@@ -14,6 +14,9 @@ struct task;
  */
 void completion_succeed(struct scheduler *scheduler, struct task *task);
 
+/* Lets go of the inputs of a life that will never be run again. */
+void completion_drop_inputs(struct scheduler *scheduler, struct task *life);
+
 /* Fails a ready buffer that is gone for good. It retains `failure`, and frees no task. */
 void completion_lose_buffer(struct scheduler *scheduler, struct buffer *buffer,
                             struct failure *failure);

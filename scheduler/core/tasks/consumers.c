@@ -6,6 +6,7 @@
 
 #include "scheduler/core/data/replicas.h"
 #include "scheduler/core/graph/failing.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/tasks/attempts.h"
@@ -43,7 +44,8 @@ void consumers_destroy(struct consumers *consumers)
 static void on_input_ready(struct scheduler *scheduler, struct edge *edge, enum queue_end end)
 {
     struct task *consumer = edge->consumer;
-    if (consumer->attempt) /* it ran ahead, behind a task that may have moved since */
+    if (consumer->attempt &&
+        !consumer->attempt->is_aside) /* it ran ahead, behind a task that may have moved since */
         replicas_provide(scheduler, edge->buffer, consumer->attempt->worker);
 
     assert(consumer->missing_count > 0 && consumer->unplaced_count <= consumer->missing_count);
@@ -54,7 +56,7 @@ static void on_input_ready(struct scheduler *scheduler, struct edge *edge, enum 
     edge->is_unplaced = false;
     edge->is_missing = false;
 
-    if (consumer->missing_count == 0 && consumer->attempt)
+    if (consumer->missing_count == 0 && consumer->attempt && !consumer->attempt->can_start)
         attempts_enable(scheduler, consumer->attempt);
     else if (consumer->missing_count == 0 || was_last_unplaced)
         placement_consider(scheduler, consumer, end);
@@ -63,7 +65,9 @@ static void on_input_ready(struct scheduler *scheduler, struct edge *edge, enum 
 void consumers_notify_edge(struct scheduler *scheduler, struct edge *edge, enum queue_end end)
 {
     task_prefetch(edge->consumer);
-    if (edge->buffer->state == BUFFER_FAILED)
+    /* An actor that exists has no need of its constructor's inputs, unless it is restarted. */
+    const struct instance *instance = edge->consumer->instance;
+    if (edge->buffer->state == BUFFER_FAILED && !(instance && instance->is_constructed))
         fail_task_with(scheduler, edge->consumer, edge->buffer->failure);
     else if (edge->buffer->state == BUFFER_READY && edge->is_missing)
         on_input_ready(scheduler, edge, end);

@@ -13,6 +13,7 @@
 #include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/tasks/gang_choice.h"
+#include "scheduler/core/tasks/group_choice.h"
 
 #include <assert.h>
 #include <treadle/treadle.h>
@@ -47,6 +48,23 @@ void demands_explain_gang(FILE *out, const struct needs *needs, size_t size)
             needs->gpus, size);
 }
 
+void demands_explain_group(FILE *out, const struct needs *needs, size_t size)
+{
+    fprintf(out,
+            "waits for %lu %s, one for each rank of its group; the most that are to be had is %zu",
+            needs->ranks, needs->is_one_per_host ? "hosts" : "workers", size);
+}
+
+static bool explain_lack_of_workers(FILE *out, const struct scheduler *scheduler,
+                                    const struct needs *needs)
+{
+    size_t size =
+        group_choose(scheduler, &(struct group_search){.needs = needs, .scope = GANG_EVER}, NULL);
+    if (size < needs->ranks)
+        demands_explain_group(out, needs, size);
+    return size < needs->ranks;
+}
+
 /* What is reported is the obstacle on the worker that comes nearest to meeting the needs. */
 bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const struct needs *needs)
 {
@@ -56,7 +74,7 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
     struct host_amounts most = {0}; /* of the workers that have no worse obstacle */
     list_each(worker, &scheduler->workers->joined, struct worker, entry) {
         if (gang_is_possible(needs, worker))
-            return false;
+            return needs->ranks > 1 && explain_lack_of_workers(out, scheduler, needs);
         enum obstacle obstacle = needs_obstacle(needs, worker, &resource);
         if (obstacle > least)
             least = obstacle;
@@ -94,6 +112,7 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
         break;
     case OBSTACLE_RESOURCE_IN_USE:
     case OBSTACLE_RAM_IN_USE:
+    case OBSTACLE_SHARE_KEPT:
     case OBSTACLE_CORES_IN_USE:
     case OBSTACLE_NONE:
         demands_explain_gang(out, needs, gpus);
@@ -134,7 +153,7 @@ static bool is_plainly_met(const struct scheduler *scheduler, const struct needs
         worker = worker_by_name(scheduler, needs->workers.items[0]);
     else
         worker = list_first(&scheduler->workers->joined, struct worker, entry);
-    return worker && gang_is_possible(needs, worker);
+    return worker && needs->ranks <= 1 && gang_is_possible(needs, worker);
 }
 
 void demands_add(struct scheduler *scheduler, struct task_class *task_class)
@@ -163,7 +182,7 @@ void demands_on_worker_joined(struct scheduler *scheduler, const struct worker *
     list_each(task_class, &scheduler->demands->classes, struct task_class, demand.entry) {
         if (!task_class->demand.lack)
             continue;
-        if (gang_is_possible(&task_class->needs, worker))
+        if (task_class->needs.ranks <= 1 && gang_is_possible(&task_class->needs, worker))
             set_lack(scheduler, task_class, "");
         plan_review(scheduler, task_class);
     }

@@ -38,3 +38,6 @@ bool demands_explain_lack(FILE *out, const struct scheduler *scheduler, const st
 
 /* Writes that a task waits for a gang, of which only `size` members are to be had. */
 void demands_explain_gang(FILE *out, const struct needs *needs, size_t size);
+
+/* The same for a group, of which only `size` ranks could be placed. */
+void demands_explain_group(FILE *out, const struct needs *needs, size_t size);

@@ -17,7 +17,8 @@ bool gang_admits(const struct needs *needs, const struct worker *leader,
 {
     if (scope >= GANG_NOW && (worker->reserved_for || worker_device_attempt_count(worker) > 0))
         return false;
-    if (scope >= GANG_SOON && (worker_is_away(worker) || !worker_is_available(worker)))
+    if (scope >= GANG_SOON &&
+        (worker_is_away(worker) || !worker_is_available(worker) || worker->kept_share > 0))
         return false;
     bool has_named_its_gpus = needs->workers.count == needs->gpus;
     if (!has_named_its_gpus && strcmp(worker->device, leader->device) != 0)

@@ -15,7 +15,8 @@ struct worker;
 static inline bool losses_require_isolation(const struct scheduler *scheduler,
                                             const struct task *task)
 {
-    return task->losses && task->losses->count + 1 >= scheduler->options.worker_loss_limit;
+    return task->losses && !task->instance &&
+           task->losses->count + 1 >= scheduler->options.worker_loss_limit;
 }
 
 /*

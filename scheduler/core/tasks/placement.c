@@ -14,8 +14,10 @@
 
 #include "common/text/units.h"
 #include "scheduler/core/graph/failing.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/estimates.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/replica.h"
 #include "scheduler/core/model/worker.h"
 
@@ -152,6 +154,13 @@ static struct worker *soonest_holder(struct scheduler *scheduler, const struct t
     return start_on_idle < start_on_nearest ? idle : nearest;
 }
 
+/* A task behind one that waits or has settled would take up the worker that it has left free. */
+static bool can_be_followed(const struct attempt *maker)
+{
+    return !maker->is_cpu_task && !maker->is_aside && !maker->is_rank &&
+           !maker->task->function->has_waited;
+}
+
 /*
  * Returns the one worker that is making all the task's missing inputs, or NULL. Only an input's
  * first consumer follows it, since the others might run sooner elsewhere. A task that is bound to a
@@ -166,7 +175,7 @@ static struct worker *maker_of_missing_inputs(const struct task *task)
         if (input->state != BUFFER_PENDING)
             continue;
         const struct attempt *maker = input->task->attempt;
-        if (!maker || maker->is_cpu_task || (worker && maker->worker != worker))
+        if (!maker || !can_be_followed(maker) || (worker && maker->worker != worker))
             return NULL;
         bool is_first_consumer =
             list_first(&input->consumers, struct edge, entry)->consumer == task;
@@ -182,7 +191,7 @@ static struct worker *worker_to_run_ahead_on(struct scheduler *scheduler, const 
 {
     const struct needs *needs = &task->task_class->needs;
     struct worker *worker = maker_of_missing_inputs(task);
-    if (!worker || !placement_can_wait_at(task, worker) || needs->gpus ||
+    if (!worker || !placement_can_wait_at(task, worker) || needs->gpus || task->instance ||
         needs_make_cpu_task(needs, worker))
         return NULL;
     bool has_ready_inputs = task->missing_count < task->input_count;
@@ -216,6 +225,21 @@ static struct worker *worker_for_retry(const struct scheduler *scheduler, const 
     return best;
 }
 
+/* Actors are spread, since each keeps its memory. Those that are queued show in the backlog. */
+static struct worker *worker_for_actor(const struct scheduler *scheduler, const struct task *life)
+{
+    struct worker *best = NULL;
+    list_each(worker, &scheduler->workers->joined, struct worker, entry) {
+        if (!placement_can_wait_at(life, worker) || worker_is_away(worker))
+            continue;
+        if (instance_is_at_home(life->instance, worker))
+            return worker;
+        if (!best || worker->life_count + worker->backlog < best->life_count + best->backlog)
+            best = worker;
+    }
+    return best;
+}
+
 static bool has_inputs_in_memory(const struct task *task)
 {
     return task->footprint > task->memory;
@@ -229,6 +253,8 @@ static struct worker *preferred_worker(struct scheduler *scheduler, const struct
         return NULL;
     if (needs_are_bound(needs))
         return find_bound_worker(scheduler, needs);
+    if (task->instance)
+        return worker_for_actor(scheduler, task);
     if (task->failed_on)
         return worker_for_retry(scheduler, task);
     if (has_inputs_in_memory(task))
@@ -294,12 +320,30 @@ bool placement_check_size(struct scheduler *scheduler, struct task *task)
 
 /* ---- Queueing ---- */
 
+/* A life has been spared the failure of an input for as long as its actor existed. */
+static void fail_for_failed_input(struct scheduler *scheduler, struct task *life)
+{
+    for (uint32_t i = 0; i < life->input_count; i++)
+        if (life->inputs[i].buffer->state == BUFFER_FAILED)
+            fail_task_with(scheduler, life, life->inputs[i].buffer->failure);
+}
+
 void placement_consider(struct scheduler *scheduler, struct task *task, enum queue_end end)
 {
+    if (task->instance && task->state == TASK_WAITING && !task->instance->is_constructed)
+        fail_for_failed_input(scheduler, task);
     bool is_placeable = task->state == TASK_WAITING || task->state == TASK_QUEUED;
     if (!is_placeable || task->unplaced_count > 0 || scheduler->phase != PHASE_RUNNING)
         return;
     add_inputs_to_footprint(task);
+    if (task->call) {
+        call_offer(scheduler, task->call);
+        return;
+    }
+    if (task->group) {
+        group_review_soon(scheduler, task->group);
+        return;
+    }
     if (task->missing_count > 0) {
         struct worker *worker = worker_to_run_ahead_on(scheduler, task);
         if (worker)

@@ -41,7 +41,9 @@ static inline bool placement_can_run(const struct task *task, const struct worke
 /* Whether the task may be put in one of the worker's queues. */
 static inline bool placement_can_wait_at(const struct task *task, const struct worker *worker)
 {
-    return placement_can_run(task, worker) && needs_are_accepted(&task->task_class->needs, worker);
+    const struct needs *needs = &task->task_class->needs;
+    return placement_can_run(task, worker) && needs_are_accepted(needs, worker) &&
+           needs_are_in_reach(needs, worker);
 }
 
 /* Whether the task has failed on the worker, and nothing has succeeded there since. */
@@ -58,7 +60,8 @@ bool placement_check_size(struct scheduler *scheduler, struct task *task);
 
 /*
  * Puts a waiting or queued task at one end of the queue that suits it now, if its inputs allow
- * that. It does nothing for any other task, or during a restart. The task may fail for its size.
+ * that. It does nothing for any other task, or during a restart. The task may fail for its size. A
+ * call or a rank has no queue, so its actor or its group is told instead.
  */
 void placement_consider(struct scheduler *scheduler, struct task *task, enum queue_end end);
 

@@ -79,6 +79,10 @@ static struct failure *create_reason(const struct buffer *obstacle)
     struct error why;
     if (!task->client || task->client->peer.has_left)
         error_set(&why, TREADLE_LOST, "the client that made #%lu has left", number);
+    else if (task->is_unrepeatable)
+        error_set(&why, TREADLE_LOST,
+                  "#%lu comes of an actor or a group, which is never run again for its results",
+                  number);
     else if (!task->put)
         error_set(&why, TREADLE_LOST,
                   "the task that made #%lu is no longer kept (see lineage-limit)", number);

@@ -4,17 +4,20 @@
 #include "proto/messages/ids.h"
 #include "scheduler/core/data/updates.h"
 #include "scheduler/core/graph/failing.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/alias.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/failure.h"
 #include "scheduler/core/model/function.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/replica.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/client_stats.h"
+#include "scheduler/core/tasks/actors.h"
 #include "scheduler/core/tasks/demands.h"
 #include "scheduler/core/tasks/placement.h"
 #include "scheduler/core/tasks/pull.h"
@@ -80,6 +83,42 @@ static struct buffer *find_input(const struct scheduler *scheduler, const struct
     return buffer ? buffer : alias_resolve(scheduler, client, id);
 }
 
+/* Returns the task whose output is the handle that `submit` names, or NULL if it names none. */
+static const struct task *find_handle(const struct scheduler *scheduler,
+                                      const struct client *client, const struct msg_submit *submit)
+{
+    const struct buffer *buffer =
+        submit->actor ? find_input(scheduler, client, submit->actor) : NULL;
+    return buffer ? buffer->task : NULL;
+}
+
+/* A call has no needs of its own, but its class says on what it runs. */
+struct task_class *submit_find_class(const struct scheduler *scheduler, struct client *client,
+                                     struct function *function, const struct msg_submit *submit,
+                                     struct error *err)
+{
+    const struct task *handle = submit->is_life ? NULL : find_handle(scheduler, client, submit);
+    if (!handle)
+        return task_class_for_submit(scheduler, client, function, submit, err);
+    bool is_cpu_task = handle->actor && handle->actor->is_cpu_task;
+    return task_class_for_device(client, is_cpu_task ? TREADLE_CPU_WORKER : TREADLE_ANY_DEVICE);
+}
+
+static void add_to_group_and_actor(struct scheduler *scheduler, struct task *task,
+                                   const struct msg_submit *submit)
+{
+    if (task->task_class->needs.ranks > 0) {
+        task->is_unrepeatable = true;
+        if (!group_add_rank(scheduler, task, submit->group, submit->rank))
+            fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "its group has ended");
+    }
+    const struct task *handle = find_handle(scheduler, task->client, submit);
+    if ((handle || submit->is_life) && task->state != TASK_ENDED)
+        actors_add_task(scheduler, task, handle, submit);
+    if (submit->is_life) /* its client has the handle instead */
+        task->outputs->is_held = false;
+}
+
 struct task *submit_checked_task(struct scheduler *scheduler, struct client *client,
                                  struct task_class *task_class, const struct msg_submit *submit)
 {
@@ -94,6 +133,7 @@ struct task *submit_checked_task(struct scheduler *scheduler, struct client *cli
     task->time_limit = submit->time_limit;
     task->runs_once = submit->runs_once;
     task->cancel_if_unwanted = submit->cancel_if_unwanted;
+    task->depth = submit->depth;
     demands_add(scheduler, task_class);
     client_stats_on_opened(scheduler, task);
 
@@ -102,6 +142,7 @@ struct task *submit_checked_task(struct scheduler *scheduler, struct client *cli
         task->inputs = must_alloc(task->input_count * sizeof *task->inputs);
     for (uint32_t i = 0; i < task->input_count; i++)
         task->inputs[i].buffer = find_input(scheduler, client, submit->inputs.items[i]);
+    add_to_group_and_actor(scheduler, task, submit);
     submit_connect_inputs(scheduler, task);
     if (placement_check_size(scheduler, task))
         placement_consider(scheduler, task, QUEUE_BACK);
@@ -114,7 +155,8 @@ bool submit_check_limits(const struct msg_submit *submit, struct error *err)
 {
     if (submit->output_count == 0 || submit->output_count > OUTPUT_LIMIT ||
         submit->inputs.count > INPUT_LIMIT || submit->args.size > ARGS_LIMIT ||
-        submit->memory > ALLOCATION_LIMIT || submit->retries > RETRY_LIMIT)
+        submit->memory > ALLOCATION_LIMIT || submit->retries > RETRY_LIMIT ||
+        submit->depth > DEPTH_LIMIT)
         return fail(err, TREADLE_PROTOCOL, "a task's inputs, outputs or arguments break a limit");
     return true;
 }
@@ -130,13 +172,17 @@ bool submit_task(struct scheduler *scheduler, struct client *client,
     for (size_t i = 0; i < submit->inputs.count; i++)
         if (!alias_resolve(scheduler, client, submit->inputs.items[i]))
             return fail(err, TREADLE_PROTOCOL, "a task's input is not a buffer of its client's");
+    if ((submit->actor || submit->is_life) && !alias_resolve(scheduler, client, submit->actor))
+        return fail(err, TREADLE_PROTOCOL, "a task's actor is not a buffer of its client's");
     if (!client_use_ids(client, submit->task, submit->output_count, err))
         return false;
-    struct task_class *task_class = task_class_for_submit(scheduler, client, function, submit, err);
+    struct task_class *task_class = submit_find_class(scheduler, client, function, submit, err);
     if (!task_class)
         return false;
 
     struct task *task = submit_checked_task(scheduler, client, task_class, submit);
     fail_task_if_unrecorded(scheduler, task);
+    if (client->family.has_parent_stopped)
+        fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "its parent has been stopped");
     return true;
 }

@@ -4,6 +4,7 @@
 #include "proto/codec/message.h"
 
 struct client;
+struct function;
 struct scheduler;
 struct task;
 struct task_class;
@@ -14,6 +15,11 @@ bool submit_task(struct scheduler *scheduler, struct client *client,
 
 /* Fails if the numbers in a `submit` message are past the protocol's limits. */
 bool submit_check_limits(const struct msg_submit *submit, struct error *err);
+
+/* Returns the task's class, with a reference for the caller, or NULL if its needs are not valid. */
+struct task_class *submit_find_class(const struct scheduler *scheduler, struct client *client,
+                                     struct function *function, const struct msg_submit *submit,
+                                     struct error *err);
 
 /*
  * Adds a task whose function and inputs are known to exist, and queues it if it can run. It takes

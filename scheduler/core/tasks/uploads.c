@@ -73,7 +73,7 @@ static void wait_for_worker(struct scheduler *scheduler, struct task *task)
     if (task->was_placed) /* an `upload` with no holder stops the client from offering */
         SEND(scheduler, &task->client->peer, upload, .buffer = task->id);
     if (!task->task_class) { /* so that the client is told if there is no worker at all */
-        task->task_class = task_class_without_needs(task->client);
+        task->task_class = task_class_for_device(task->client, TREADLE_ANY_DEVICE);
         demands_add(scheduler, task->task_class);
     }
 }

@@ -10,6 +10,7 @@
 #include "scheduler/core/graph/names.h"
 #include "scheduler/core/handlers/link_reports.h"
 #include "scheduler/core/handlers/locks.h"
+#include "scheduler/core/handlers/nesting.h"
 #include "scheduler/core/handlers/rejoin.h"
 #include "scheduler/core/handlers/replica_reports.h"
 #include "scheduler/core/jobs/job_spec.h"
@@ -30,6 +31,7 @@
 #include "scheduler/core/requests/saving.h"
 #include "scheduler/core/requests/timeline_query.h"
 #include "scheduler/core/steps/followers.h"
+#include "scheduler/core/tasks/actors.h"
 #include "scheduler/core/tasks/submit.h"
 #include "scheduler/core/tasks/uploads.h"
 
@@ -43,6 +45,11 @@ bool client_messages_are_replayed(enum message_type type)
     case MSG_discard_copy:
     case MSG_release:
     case MSG_cancel:
+    case MSG_start_actor:
+    case MSG_attach:
+    case MSG_keep_actor:
+    case MSG_nest:
+    case MSG_unnest:
     case MSG_lock:
     case MSG_publish:
     case MSG_lookup:
@@ -76,7 +83,10 @@ static void on_cancel(struct scheduler *scheduler, const struct client *client,
         return;
     struct task *task = buffer->task;
     const struct worker *worker = task->attempt ? task->attempt->worker : NULL;
-    fail_task(scheduler, task, worker, TREADLE_CANCELLED, "cancelled by its client");
+    if (task->actor)
+        actors_cancel(scheduler, task->actor);
+    else
+        fail_task(scheduler, task, worker, TREADLE_CANCELLED, "cancelled by its client");
 }
 
 static void on_drain(struct scheduler *scheduler, const struct client *client,
@@ -116,6 +126,24 @@ bool client_messages_handle(struct scheduler *scheduler, struct client *client,
         return true;
     case MSG_explain:
         return explain_on_explain(scheduler, client, &message->explain, err);
+
+    /* Actors and nested tasks */
+    case MSG_start_actor:
+        return actors_on_start_actor(scheduler, client, &message->start_actor, err);
+    case MSG_attach:
+        return actors_on_attach(scheduler, client, &message->attach, err);
+    case MSG_keep_actor:
+        actors_on_keep_actor(scheduler, client, &message->keep_actor);
+        return true;
+    case MSG_nest:
+        nesting_on_nest(scheduler, client, &message->nest);
+        return true;
+    case MSG_unnest:
+        nesting_on_unnest(scheduler, client, &message->unnest);
+        return true;
+    case MSG_barrier:
+        reply_done(scheduler, reply_to(client, message->barrier.request));
+        return true;
 
     /* Puts */
     case MSG_put:

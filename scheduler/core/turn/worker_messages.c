@@ -6,6 +6,7 @@
 
 #include "scheduler/core/handlers/attempt_reports.h"
 #include "scheduler/core/handlers/link_reports.h"
+#include "scheduler/core/handlers/meetings.h"
 #include "scheduler/core/handlers/membership.h"
 #include "scheduler/core/handlers/replica_reports.h"
 #include "scheduler/core/model/worker.h"
@@ -15,6 +16,7 @@
 #include "scheduler/core/policy/steal.h"
 #include "scheduler/core/steps/followers.h"
 #include "scheduler/core/tasks/gang.h"
+#include "scheduler/core/tasks/instances.h"
 #include "scheduler/core/tasks/uploads.h"
 
 static void on_usage(struct scheduler *scheduler, struct worker *worker,
@@ -50,6 +52,15 @@ bool worker_messages_handle(struct scheduler *scheduler, struct worker *worker,
         return attempt_reports_on_output(scheduler, worker, &message->output, err);
     case MSG_ended:
         return attempt_reports_on_ended(scheduler, worker, &message->ended, err);
+    case MSG_waiting:
+        return attempt_reports_on_waiting(scheduler, worker, &message->waiting, err);
+    case MSG_attempt_settled:
+        return attempt_reports_on_settled(scheduler, worker, &message->attempt_settled, err);
+    case MSG_meet:
+        return meetings_on_meet(scheduler, worker, &message->meet, err);
+    case MSG_recall_calls:
+        instances_on_recalled(scheduler, worker, &message->recall_calls);
+        return true;
     case MSG_recalled:
         return steal_on_recalled(scheduler, worker, &message->recalled, err);
 

@@ -57,7 +57,7 @@ static void give_up_room(struct pipeline *pipeline, struct attempt *attempt)
     tiers_free_block(pipeline->memory, attempt->reservation);
     attempt->reservation = NULL;
 
-    if (attempt->state == ATTEMPT_ADMITTED) {
+    if (attempt->state == ATTEMPT_ADMITTED && !attempt->is_aside) {
         assert(admission->admitted_count > 0);
         admission->admitted_count--;
         admission->host_bytes -= attempt->host_bytes;
@@ -66,6 +66,7 @@ static void give_up_room(struct pipeline *pipeline, struct attempt *attempt)
         admission->pinning = NULL;
     if (admission->lone_attempt == attempt)
         admission->lone_attempt = NULL;
+    attempt->is_aside = false;
     attempt->state = ATTEMPT_WAITING;
     attempt->checked_inputs = 0;
 }
@@ -74,6 +75,42 @@ void admission_withdraw(struct pipeline *pipeline, struct attempt *attempt)
 {
     give_up_room(pipeline, attempt);
     headroom_release(pipeline, attempt);
+}
+
+void admission_set_aside(struct pipeline *pipeline, struct attempt *attempt, bool is_aside)
+{
+    struct admission *admission = admission_of(pipeline, attempt);
+    assert(attempt->state == ATTEMPT_ADMITTED);
+    if (attempt->is_aside == is_aside)
+        return;
+    attempt->is_aside = is_aside;
+    if (!is_aside) {
+        admission->admitted_count++;
+        admission->host_bytes += attempt->host_bytes;
+        return;
+    }
+    admission->admitted_count--;
+    admission->host_bytes -= attempt->host_bytes;
+    if (admission->lone_attempt == attempt)
+        admission->lone_attempt = NULL;
+    headroom_release(pipeline, attempt);
+}
+
+bool admission_needs_room(const struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->input_count; i++)
+        if (!replica_has_bytes(attempt->inputs[i]) || !replica_is_inline(attempt->inputs[i]))
+            return true;
+    return attempt->needed_bytes > 0;
+}
+
+void admission_admit_at_once(struct pipeline *pipeline, struct attempt *call)
+{
+    assert(call->state == ATTEMPT_WAITING);
+    call->state = ATTEMPT_ADMITTED;
+    call->is_aside = true;
+    home_pin_inputs(pipeline->memory, call);
+    attempt_table_wake(pipeline->attempts, call);
 }
 
 /* Gives up the room that the attempt has got so far, but keeps its place in the queue. */
@@ -254,7 +291,8 @@ static bool plan_room(const struct pipeline *pipeline, struct attempt *attempt)
     const struct worker_options *options = &pipeline->context->options;
     attempt->host_budget = min_u64(attempt->host_budget, pipeline->memory->tiers.host_memory.size);
     host_inputs_choose(attempt);
-    bool may_guess = attempt != pipeline->headroom.holder && !attempt->is_cpu_task;
+    bool may_guess =
+        attempt != pipeline->headroom.holder && !attempt->is_cpu_task && !attempt->life;
     return footprint_choose_reservation(attempt, home_limit(pipeline->memory, attempt),
                                         may_guess ? options->memory_limit : 0);
 }
@@ -347,6 +385,8 @@ static bool await_turn(struct pipeline *pipeline, struct attempt *attempt)
     const struct admission *admission = &pipeline->admission;
     bool is_idle = admission->admitted_count == 0;
     if (admission->lone_attempt || (attempt->moves_inputs && !is_idle))
+        return false;
+    if (attempt_is_call(attempt) && pipeline->headroom.lent_to)
         return false;
 
     /* Inputs that are pinned for later tasks must leave room for the running one's outputs. */
@@ -446,10 +486,11 @@ enum attempt_activity admission_activity(const struct pipeline *pipeline)
     return first && first->state == ATTEMPT_PINNING ? ATTEMPTS_PINNING : ATTEMPTS_IDLE;
 }
 
-/* The end of a CPU task frees host memory, into which the pool can then spill. */
+/* The end of a CPU task frees host memory, into which the pool can then spill. That of
+ * a call may free either. */
 bool admission_wait_for_room(struct pipeline *pipeline)
 {
-    bool runs_cpu_tasks = pipeline->cpu_admission.admitted_count > 0;
+    bool runs_others = pipeline->cpu_admission.admitted_count > 0 || calls_are_running(pipeline);
     return room_wait(pipeline->memory,
-                     runs_cpu_tasks ? ATTEMPTS_RUNNING : admission_activity(pipeline));
+                     runs_others ? ATTEMPTS_RUNNING : admission_activity(pipeline));
 }

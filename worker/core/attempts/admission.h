@@ -54,6 +54,16 @@ enum admission_result admission_advance(struct pipeline *pipeline, struct attemp
  */
 void admission_withdraw(struct pipeline *pipeline, struct attempt *attempt);
 
+/*
+ * Has an admitted attempt stand aside, or take its place again. It keeps its memory meanwhile, but
+ * the others no longer wait for it to end, since it may be waiting for them.
+ */
+void admission_set_aside(struct pipeline *pipeline, struct attempt *attempt, bool is_aside);
+
+/* Whether the attempt may need memory before it starts. If not, a call can skip the queue. */
+bool admission_needs_room(const struct attempt *attempt);
+void admission_admit_at_once(struct pipeline *pipeline, struct attempt *call);
+
 /* Unpins the inputs of a running attempt. Fails unless its executor was asked to move them. */
 bool admission_on_inputs_moved(struct pipeline *pipeline, struct attempt *attempt,
                                struct error *err);

@@ -4,6 +4,7 @@
  */
 #include "worker/core/attempts/assignment.h"
 
+#include "worker/core/attempts/actors.h"
 #include "worker/core/attempts/ending.h"
 #include "worker/core/attempts/pipeline.h"
 #include "worker/core/executors/lane.h"
@@ -57,6 +58,7 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
     struct task_function *function = definitions_get(pipeline->definitions, assign->function);
     bool is_gpu = pipeline->context->options.is_gpu;
     if (!function || !is_within_limits(assign) || (assign->is_cpu_task && !is_gpu) ||
+        (assign->life && is_command(&function->definition.message)) ||
         is_duplicate(pipeline, assign))
         return fail(err, TREADLE_PROTOCOL, "the attempt %lu makes no sense", assign->attempt);
 
@@ -66,6 +68,9 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
         attempt->needs_empty_gpu = attempt->is_command && attempt->share == WHOLE_SHARE;
     }
     apply_earlier_need(attempt);
+    if (attempt->is_rank && attempt->is_suspect && is_gpu && attempt->share > 0 &&
+        !attempt->is_command)
+        headroom_demand_empty_gpu(attempt, attempt->needed_bytes); /* some rank has lacked memory */
     for (uint32_t i = 0; i < attempt->input_count; i++) {
         attempt->inputs[i] = replica_acquire(memory, assign->inputs.items[i]);
         replica_add_reader(memory, attempt->inputs[i]);
@@ -77,6 +82,8 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
         assert(attempt->outputs[i]->state == REPLICA_ABSENT && !attempt->outputs[i]->producer);
         attempt->outputs[i]->producer = attempt;
     }
+    if (attempt_is_call(attempt))
+        actors_accept_call(pipeline, attempt);
     return true;
 }
 
@@ -85,6 +92,8 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
 /* Makes sure that the attempt will not start. Returns false if it has already started. */
 static bool prevent_start(struct attempt *attempt)
 {
+    if (attempt->is_suspended)
+        return false;
     if (!attempt->lane)
         return true;
     return lane_take_back(attempt);
@@ -100,9 +109,13 @@ void assignment_revoke(struct pipeline *pipeline, uint64_t id)
     for (uint32_t i = 0; i < attempt->output_count; i++)
         replica_detach(&pipeline->memory->replicas, attempt->outputs[i]);
 
-    if (prevent_start(attempt))
-        ending_conclude(pipeline, attempt, &(struct attempt_end){0});
-    else
+    if (attempt->is_settled && attempt_is_life(attempt))
+        actors_stop(pipeline, calls_find_actor(pipeline, attempt));
+    else if (prevent_start(attempt))
+        ending_conclude(pipeline, attempt,
+                        &(struct attempt_end){.is_returned = attempt_is_call(attempt) &&
+                                                             !attempt->has_started});
+    else if (attempt->lane)
         lane_note_revoked(attempt);
 }
 
@@ -130,7 +143,7 @@ void assignment_recall(struct pipeline *pipeline, struct numbers ids)
     VEC(uint64_t) recalled = {0};
     for (size_t i = 0; i < ids.count; i++) {
         struct attempt *attempt = attempt_table_get(pipeline->attempts, ids.items[i]);
-        if (!attempt || has_consumers(attempt))
+        if (!attempt || attempt->life || attempt->is_rank || has_consumers(attempt))
             continue;
         if (prevent_start(attempt)) {
             must(vec_push(&recalled, attempt->id));

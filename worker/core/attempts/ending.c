@@ -51,30 +51,36 @@ static void report_overwritten_inputs(struct memory *memory, const struct attemp
     }
 }
 
-static void release_replicas(struct memory *memory, const struct attempt *attempt)
+/* Frees all that the attempt holds, apart from its outputs. */
+static void release_inputs_and_room(struct pipeline *pipeline, struct attempt *attempt)
 {
+    struct memory *memory = pipeline->memory;
+    free_allocations(memory, attempt);
+    if (attempt->has_overwritten)
+        report_overwritten_inputs(memory, attempt);
+    else
+        take_back_donations(attempt);
+    admission_withdraw(pipeline, attempt);
+    list_remove(&attempt->entry);
+
     for (uint32_t i = 0; i < attempt->input_count; i++) {
         replica_remove_reader(memory, attempt->inputs[i]);
         fetch_reconsider(memory, attempt->inputs[i]);
         replica_release(memory, attempt->inputs[i]);
     }
-    for (uint32_t i = 0; i < attempt->output_count; i++) {
-        assert(attempt->outputs[i]->producer == attempt);
-        attempt->outputs[i]->producer = NULL;
-        replica_release(memory, attempt->outputs[i]);
-    }
+    attempt->input_count = 0;
 }
 
 void ending_discard(struct pipeline *pipeline, struct attempt *attempt)
 {
-    free_allocations(pipeline->memory, attempt);
-    if (attempt->has_overwritten)
-        report_overwritten_inputs(pipeline->memory, attempt);
-    else
-        take_back_donations(attempt);
-    admission_withdraw(pipeline, attempt);
-    list_remove(&attempt->entry);
-    release_replicas(pipeline->memory, attempt);
+    release_inputs_and_room(pipeline, attempt);
+    for (uint32_t i = 0; i < attempt->output_count; i++) {
+        assert(attempt->outputs[i]->producer == attempt);
+        attempt->outputs[i]->producer = NULL;
+        replica_release(pipeline->memory, attempt->outputs[i]);
+    }
+    if (attempt_is_call(attempt))
+        calls_on_left_pipeline(pipeline, attempt);
     attempt_table_remove(pipeline->attempts, attempt);
 }
 
@@ -123,9 +129,11 @@ void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
         .ended_at = end->ended_at ? end->ended_at : context->now,
         .footprint = end->footprint,
         .is_unproven = end->is_unproven,
+        .is_returned = end->is_returned,
+        .life = attempt->life,
     };
     struct error why;
-    if (attempt->is_revoked) {
+    if (attempt->is_revoked || end->is_returned) {
         ended.status = TREADLE_CANCELLED;
     } else if (!end->failure) {
         ended.status = TREADLE_OK;
@@ -155,7 +163,26 @@ void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
     ending_discard(pipeline, attempt);
 }
 
+void ending_settle(struct pipeline *pipeline, struct attempt *attempt,
+                   const struct attempt_end *end)
+{
+    struct worker_context *context = pipeline->context;
+    attempt->is_settled = true;
+    attempt->rank.duration = end->duration;
+    attempt->rank.ended_at = end->ended_at ? end->ended_at : context->now;
+    SEND_TO_SCHEDULER(context, attempt_settled, .attempt = attempt->id, .duration = end->duration,
+                      .ended_at = attempt->rank.ended_at);
+    headroom_on_success(pipeline, attempt);
+    stall_note_progress(&pipeline->memory->stall);
+    release_inputs_and_room(pipeline, attempt);
+}
+
 /* ---- Running again ---- */
+
+bool ending_may_be_reassigned(const struct attempt *attempt)
+{
+    return !attempt_is_call(attempt) && !(attempt->is_rank && attempt->is_suspect);
+}
 
 /*
  * An input that has been overwritten must be made again, so the scheduler gets the task back. For
@@ -164,7 +191,8 @@ void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
 static void refuse_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun_cause cause)
 {
     bool has_starved = cause == RERUN_STARVED;
-    if (has_starved && !attempt->is_revoked && !attempt->is_overdue) {
+    if (has_starved && !attempt->is_revoked && !attempt->is_overdue &&
+        ending_may_be_reassigned(attempt)) {
         footprint_raise_need(attempt, home_limit(pipeline->memory, attempt));
         attempt->has_starved = true;
         /* Without both, it could lack pool memory and other memory by turns, for ever. */
@@ -173,10 +201,12 @@ static void refuse_rerun(struct pipeline *pipeline, struct attempt *attempt, enu
         task_function_note_overwriting(attempt->function, attempt->task, record);
     }
     struct error why;
-    error_set(&why, has_starved ? TREADLE_NO_MEMORY : TREADLE_LOST,
-              "it cannot run again, since it had taken over an input when %s",
-              has_starved ? "memory ran out" : "its executor ended");
-    struct attempt_end end = {.failure = &why, .is_unproven = !attempt->is_overdue};
+    error_set(&why, has_starved ? TREADLE_NO_MEMORY : TREADLE_LOST, "%s when %s",
+              attempt_is_spent(attempt) ? "it is never run again by itself, and had started"
+                                        : "it cannot run again, since it had taken over an input",
+              has_starved ? "the pool's memory ran out" : "its executor ended");
+    struct attempt_end end = {
+        .failure = &why, .is_unproven = !attempt->is_overdue && ending_may_be_reassigned(attempt)};
     ending_conclude(pipeline, attempt, &end);
 }
 
@@ -189,7 +219,8 @@ void ending_undo_run(struct pipeline *pipeline, struct attempt *attempt)
 void ending_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun_cause cause)
 {
     assert(attempt->state == ATTEMPT_ADMITTED && !attempt->lane);
-    if (attempt->is_revoked || attempt->is_overdue || attempt->has_overwritten) {
+    if (attempt->is_revoked || attempt->is_overdue || attempt->has_overwritten ||
+        attempt_is_spent(attempt)) {
         refuse_rerun(pipeline, attempt, cause);
         return;
     }

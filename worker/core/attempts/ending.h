@@ -15,6 +15,7 @@ struct attempt_end {
     uint64_t footprint; /* what it needs in all, if that is beyond the task limit */
     uint64_t oom_peak;  /* its peak RAM, if it has failed since the kernel killed it for that */
     bool is_unproven;   /* it may not be to blame, yet cannot run again here */
+    bool is_returned;   /* it is a call that has not started, and goes back to the scheduler */
 };
 
 /*
@@ -24,6 +25,15 @@ struct attempt_end {
  */
 void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
                      const struct attempt_end *end);
+
+/* Reports that the function of a life or a rank has succeeded. The attempt keeps only its outputs.
+ */
+void ending_settle(struct pipeline *pipeline, struct attempt *attempt,
+                   const struct attempt_end *end);
+
+/* Whether the task may get another attempt for lack of memory. A group gets one, and a call none.
+ */
+bool ending_may_be_reassigned(const struct attempt *attempt);
 
 /* Frees an attempt and all that it holds, without reporting its end. */
 void ending_discard(struct pipeline *pipeline, struct attempt *attempt);
@@ -37,7 +47,7 @@ enum rerun_cause {
 };
 
 /*
- * Makes an attempt run again, after a launch that gave no result. If it is revoked, is overdue or
- * has overwritten an input, this concludes and frees it instead.
+ * Makes an attempt run again, after a launch that gave no result. If it is revoked, overdue or
+ * spent, or has overwritten an input, this concludes and frees it instead.
  */
 void ending_rerun(struct pipeline *pipeline, struct attempt *attempt, enum rerun_cause cause);

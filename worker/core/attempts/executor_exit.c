@@ -5,6 +5,7 @@
  */
 #include "worker/core/attempts/executor_exit.h"
 
+#include "worker/core/attempts/actors.h"
 #include "worker/core/attempts/ending.h"
 #include "worker/core/attempts/launch.h"
 #include "worker/core/attempts/leases.h"
@@ -26,6 +27,8 @@ static size_t empty_lanes(struct pipeline *pipeline, struct executor *executor,
             attempt->was_interrupted = is_claimed(executor->claims, attempt->launch);
             if (attempt->was_interrupted)
                 started_count++;
+            if (attempt->is_rank)
+                attempt->has_started |= attempt->was_interrupted;
             list_push_back(orphans, &attempt->entry);
         }
     }
@@ -58,8 +61,8 @@ static void fail_first_waiting(struct pipeline *pipeline, const struct executor 
         blame(pipeline, executor, attempt, cause);
 }
 
-static void settle_attempts(struct pipeline *pipeline, struct executor *executor,
-                            const struct error *cause)
+static void end_launches(struct pipeline *pipeline, struct executor *executor,
+                         const struct error *cause)
 {
     struct list orphans;
     list_init(&orphans);
@@ -71,8 +74,12 @@ static void settle_attempts(struct pipeline *pipeline, struct executor *executor
 
     while (!list_is_empty(&orphans)) {
         struct attempt *attempt = list_pop(&orphans, struct attempt, entry);
+        if (attempt_is_call(attempt)) {
+            actors_end_orphan(pipeline, attempt, cause);
+            continue;
+        }
         bool is_suspect = attempt->was_interrupted && has_crashed;
-        if (is_suspect)
+        if (is_suspect && !attempt->is_rank)
             attempt->is_suspect = true;
 
         bool is_to_blame = is_suspect && started_count == 1;
@@ -90,7 +97,11 @@ void executor_exit_handle(struct pipeline *pipeline, struct executor *executor,
     executor->oom_peak = oom_peak;
     bool has_given_reason = executor->fatal_error.status != TREADLE_OK;
     room_request_cancel(&executor->lease.request);
-    settle_attempts(pipeline, executor, has_given_reason ? &executor->fatal_error : failure);
+    const struct error *cause = has_given_reason ? &executor->fatal_error : failure;
+    end_launches(pipeline, executor, cause);
+    if (executor->life)
+        actors_on_executor_exited(pipeline, map_get(&pipeline->actors.by_life, executor->life),
+                                  cause);
 
     lanes_free(executor);
     lease_end(pipeline, executor);

@@ -146,13 +146,20 @@ void headroom_on_reoccupy(struct pipeline *pipeline)
     pipeline->headroom.is_vacating = false;
 }
 
+static bool has_attempt_on_turn(const struct attempt_table *attempts)
+{
+    id_map_each(attempt, &attempts->by_id, struct attempt)
+        if (attempt->share > 0 && !attempt->is_aside && !attempt->is_settled)
+            return true;
+    return false;
+}
+
 /* Returns true once the GPU is as empty as it can be made. */
 static bool vacate(struct pipeline *pipeline)
 {
     if (!pipeline->context->options.is_gpu)
         return true;
-    bool is_idle = attempt_table_sharing_count(pipeline->attempts) == 0 &&
-                   pipeline->executors->busy_share == 0;
+    bool is_idle = !has_attempt_on_turn(pipeline->attempts) && pipeline->executors->busy_share == 0;
     return is_idle && reclaim_to_terms(pipeline->memory, empty_gpu, NULL);
 }
 

@@ -62,3 +62,9 @@ void headroom_on_reoccupy(struct pipeline *pipeline);
 
 /* Empties a GPU that has been lent, and then answers `vacate`. Call it at the end of each turn. */
 void headroom_run(struct pipeline *pipeline);
+
+/* Whether memory is being taken back at present, which calls would undo by allocating. */
+static inline bool headroom_is_reclaiming(const struct headroom *headroom)
+{
+    return headroom->is_vacating || (headroom->holder && !headroom->is_ready);
+}

@@ -64,14 +64,25 @@ static void send_operand(struct bytes *work, const struct attempt *attempt, uint
     must(message_encode(work, MSG_operand, &operand));
 }
 
+static enum launch_role role_of(const struct attempt *attempt)
+{
+    if (attempt_is_call(attempt))
+        return attempt->is_suspended ? ROLE_RESUMED_CALL : ROLE_CALL;
+    return attempt->life ? ROLE_CONSTRUCTOR : ROLE_TASK;
+}
+
 static struct msg_run run_message_for(const struct attempt *attempt)
 {
     struct msg_run run = {
         .function = attempt->function->definition.message.id,
         .output_count = attempt->output_count,
-        .args = attempt->args,
+        .args = attempt->is_suspended ? (struct span){0} : attempt->args,
         .lane = lane_of_launch(attempt->launch),
         .moves_inputs = attempt->moves_inputs,
+        .attempt = attempt->id,
+        .depth = attempt->depth,
+        .priority = attempt->priority,
+        .role = role_of(attempt),
     };
     if (attempt->reservation) {
         run.slab = attempt->reservation->slab;
@@ -79,6 +90,28 @@ static struct msg_run run_message_for(const struct attempt *attempt)
         run.size = attempt->reservation->size;
     }
     return run;
+}
+
+/* A command gets a rank's variables as it gets its others: in a `command` among its arguments. */
+static void send_run_of_rank(struct bytes *work, const struct attempt *attempt, struct msg_run run)
+{
+    struct decoder decoder = {0};
+    struct span encoded = bytes_span(&attempt->rank.met);
+    struct message message;
+    struct error err;
+    must(message_decode(&decoder, &encoded, &message, &err));
+
+    struct bytes args = {0};
+    if (attempt->is_command) {
+        must(bytes_append(&args, run.args.data, run.args.size));
+        must(ENCODE(&args, command, .variables = message.met.variables));
+        run.args = bytes_span(&args);
+    } else {
+        run.variables = message.met.variables;
+    }
+    must(message_encode(work, MSG_run, &run));
+    bytes_free(&args);
+    decoder_free(&decoder);
 }
 
 static bool finds_gpu_empty(const struct pipeline *pipeline, const struct attempt *attempt)
@@ -102,14 +135,18 @@ void launch_issue(struct pipeline *pipeline, struct lane *lane, struct attempt *
     attempt->lacks_reservation = false;
     attempt->found_gpu_empty = finds_gpu_empty(pipeline, attempt);
     attempt->started_at = NEVER;
-    executor_limit_memory(pipeline->executors, lane->executor, attempt->host_memory);
+    if (!attempt_is_call(attempt)) /* its life has set the limit */
+        executor_limit_memory(pipeline->executors, lane->executor, attempt->host_memory);
     executor_send_function(lane->executor, attempt->function);
 
     struct bytes *work = &executor_outboxes(lane->executor)->work;
-    for (uint32_t i = 0; i < attempt->input_count; i++)
+    for (uint32_t i = 0; i < attempt->input_count && !attempt->is_suspended; i++)
         send_operand(work, attempt, i);
     struct msg_run run = run_message_for(attempt);
-    must(message_encode(work, MSG_run, &run));
+    if (attempt->is_rank)
+        send_run_of_rank(work, attempt, run);
+    else
+        must(message_encode(work, MSG_run, &run));
 }
 
 struct attempt *launch_end_oldest(struct pipeline *pipeline, struct lane *lane)

@@ -6,7 +6,9 @@
 
 #include "worker/core/attempts/ending.h"
 #include "worker/core/attempts/launch.h"
+#include "worker/core/attempts/ranks.h"
 #include "worker/core/attempts/requests.h"
+#include "worker/core/executors/lane.h"
 #include "worker/core/executors/lane_choice.h"
 
 void pipeline_init(struct pipeline *pipeline)
@@ -64,17 +66,44 @@ static bool launch_ready(struct pipeline *pipeline, bool are_cpu_tasks)
         if (!lane)
             return has_advanced;
 
+        if (attempt->is_rank && !attempt->rank.has_met) {
+            ranks_begin_meeting(pipeline, attempt);
+            continue;
+        }
         launch_issue(pipeline, lane, attempt);
         replica_wake_consumers(pipeline->attempts, attempt);
         readiness_check_woken(pipeline);
     }
 }
 
+/* A call needs no share, and its lane has had room since calls.c let it in. */
+static bool launch_calls(struct pipeline *pipeline)
+{
+    struct list *ready = &pipeline->readiness.ready_calls;
+    bool has_advanced = !list_is_empty(ready);
+    while (!list_is_empty(ready)) {
+        struct attempt *call = list_first(ready, struct attempt, entry);
+        struct executor *executor = calls_find_actor(pipeline, call)->executor;
+        struct lane *producers_lane;
+        if (executor->state != EXECUTOR_RUNNING) {
+            list_remove(&call->entry); /* it is returned once the executor has exited */
+        } else if (readiness_confirm(pipeline, call, &producers_lane)) {
+            admission_set_aside(pipeline, call, true);
+            launch_issue(pipeline, executor->lanes[0], call);
+            calls_on_left_pipeline(pipeline, call);
+        }
+        readiness_check_woken(pipeline);
+    }
+    return has_advanced;
+}
+
 /* Takes the first step that makes any progress. Returns false if none does. */
 static bool advance_attempts(struct pipeline *pipeline)
 {
+    calls_feed_paused(pipeline);
     readiness_check_woken(pipeline);
-    if (admit_queued(pipeline, &pipeline->admission) || launch_ready(pipeline, false))
+    if (launch_calls(pipeline) || admit_queued(pipeline, &pipeline->admission) ||
+        launch_ready(pipeline, false))
         return true;
     return admit_queued(pipeline, &pipeline->cpu_admission) || launch_ready(pipeline, true);
 }
@@ -91,6 +120,8 @@ void pipeline_run(struct pipeline *pipeline)
         continue;
     admission_schedule_unpark(pipeline);
     headroom_run(pipeline);
+    if (pipeline->actors.has_paused_calls && !headroom_is_reclaiming(&pipeline->headroom))
+        context_wake_at(pipeline->context, pipeline->context->now);
 
     bool has_waiters = !list_is_empty(&memory->room.requests) ||
                        admission_has_waiters(&pipeline->admission) ||

@@ -11,12 +11,15 @@
  *   results.c     The executor reports its outputs and its outcome.
  *   shortages.c   If it has run out of memory outside the pool, it goes back for more headroom.
  *   ending.c      It is reported to the scheduler and freed, or goes back to run again.
+ * A call waits in calls.c before all that, and a rank in ranks.c before its launch. A life or a
+ * rank that succeeds *settles*: it is not freed until its actor ends, or its group is committed.
  *
  * Events only note what has changed. Attempts advance at the end of the turn, in pipeline_run().
  */
 #pragma once
 
 #include "worker/core/attempts/admission.h"
+#include "worker/core/attempts/calls.h"
 #include "worker/core/attempts/headroom.h"
 #include "worker/core/attempts/readiness.h"
 #include "worker/core/attempts/shortages.h"
@@ -39,6 +42,7 @@ struct pipeline {
     struct admission admission, cpu_admission; /* the second is for a GPU worker's CPU tasks */
     struct readiness readiness;
     struct shortages shortages;
+    struct actors actors; /* changed by calls.c and actors.c */
 };
 
 /* The caller fills in the lower layers first. */

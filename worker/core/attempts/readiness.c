@@ -18,6 +18,7 @@ void readiness_init(struct readiness *readiness)
 {
     list_init(&readiness->ready);
     list_init(&readiness->ready_cpu_tasks);
+    list_init(&readiness->ready_calls);
 }
 
 void readiness_restart(struct pipeline *pipeline, struct attempt *attempt)
@@ -30,6 +31,8 @@ void readiness_restart(struct pipeline *pipeline, struct attempt *attempt)
 /* Stream order is only for functions that can share an executor. */
 static bool may_be_chained(const struct attempt *attempt)
 {
+    if (attempt->life || attempt->is_rank)
+        return false;
     return !attempt->is_command && !attempt->is_cpu_task && !attempt->time_limit &&
            !attempt->host_memory;
 }
@@ -99,7 +102,7 @@ static bool await_usable_inputs(struct pipeline *pipeline, struct attempt *attem
 static void add_ready(struct readiness *readiness, struct attempt *attempt)
 {
     struct list *ready = attempt->is_cpu_task ? &readiness->ready_cpu_tasks : &readiness->ready;
-    list_push_back(ready, &attempt->entry);
+    list_push_back(attempt_is_call(attempt) ? &readiness->ready_calls : ready, &attempt->entry);
 }
 
 void readiness_check_woken(struct pipeline *pipeline)
@@ -111,6 +114,8 @@ void readiness_check_woken(struct pipeline *pipeline)
             struct lane *producers_lane;
             if (await_usable_inputs(pipeline, attempt, &producers_lane))
                 add_ready(&pipeline->readiness, attempt);
+        } else if (attempt_is_call(attempt) && !admission_needs_room(attempt)) {
+            admission_admit_at_once(pipeline, attempt);
         } else if (await_sources(attempt)) {
             admission_enqueue(pipeline, attempt);
         }

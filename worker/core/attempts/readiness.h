@@ -6,8 +6,8 @@
 struct pipeline;
 
 struct readiness {
-    /* The admitted attempts that lack only a lane, oldest first. CPU tasks wait apart. */
-    struct list ready, ready_cpu_tasks;
+    /* The admitted attempts that lack only a lane, oldest first. CPU tasks and calls wait apart. */
+    struct list ready, ready_cpu_tasks, ready_calls;
 };
 
 void readiness_init(struct readiness *readiness);

@@ -4,6 +4,7 @@
  */
 #include "worker/core/attempts/results.h"
 
+#include "worker/core/attempts/actors.h"
 #include "worker/core/attempts/ending.h"
 #include "worker/core/attempts/launch.h"
 #include "worker/core/attempts/pipeline.h"
@@ -144,19 +145,48 @@ static struct span detail_of(const struct msg_finished *finished)
 static void on_out_of_memory(struct pipeline *pipeline, struct executor *executor,
                              struct attempt *attempt, const struct msg_finished *finished)
 {
-    executor->is_spent = !is_python(&executor->runtime);
+    executor->is_spent |= !is_python(&executor->runtime);
     struct error failure;
     error_set(&failure, TREADLE_NO_MEMORY, "%s", finished->message);
     shortages_add(pipeline, attempt, executor, &failure, detail_of(finished),
                   finished->wanted_bytes);
 }
 
+static void on_done(struct pipeline *pipeline, struct executor *executor, struct attempt *attempt,
+                    const struct attempt_end *end)
+{
+    if (attempt->is_revoked || !(attempt->is_rank || attempt_is_life(attempt))) {
+        ending_conclude(pipeline, attempt, end);
+        return;
+    }
+    ending_settle(pipeline, attempt, end);
+    if (attempt_is_life(attempt))
+        actors_add(pipeline, attempt, executor);
+}
+
+/* Half an actor, or a rank's broken connections, must not be left to the executor's next task. */
+static void note_start(struct executor *executor, struct attempt *attempt,
+                       const struct msg_finished *finished)
+{
+    if (finished->outcome == OUTCOME_SKIPPED || attempt->is_command)
+        return;
+    attempt->has_started = attempt->is_rank || attempt_is_call(attempt);
+    bool has_succeeded = finished->outcome == OUTCOME_DONE && !attempt->is_revoked;
+    if (!has_succeeded && (attempt->is_rank || attempt_is_life(attempt)))
+        executor->is_spent = true;
+}
+
 static void apply_outcome(struct pipeline *pipeline, struct executor *executor,
                           struct attempt *attempt, const struct msg_finished *finished)
 {
     struct attempt_end end = {.duration = finished->duration, .ended_at = finished->ended_at};
+    note_start(executor, attempt, finished);
     if (finished->outcome == OUTCOME_DONE) {
-        ending_conclude(pipeline, attempt, &end);
+        on_done(pipeline, executor, attempt, &end);
+        return;
+    }
+    if (finished->outcome == OUTCOME_SUSPENDED) {
+        actors_suspend_call(pipeline, attempt);
         return;
     }
     if (finished->outcome == OUTCOME_FAILED && !attempt->lacks_reservation) {
@@ -191,6 +221,10 @@ bool results_on_finished(struct pipeline *pipeline, struct executor *executor,
         return fail(err, TREADLE_PROTOCOL, "it has run out of a GPU that it does not use");
 
     struct attempt *attempt = lane_oldest_attempt(lane); /* NULL if it was taken back */
+    bool may_suspend =
+        attempt && attempt_is_call(attempt) && !attempt->is_suspended && !attempt->has_overwritten;
+    if (finished->outcome == OUTCOME_SUSPENDED && !may_suspend)
+        return fail(err, TREADLE_PROTOCOL, "it has suspended a launch that is not a new call");
     bool has_outputs = attempt && finished->outcome == OUTCOME_DONE;
     if (has_outputs && !fill_outputs(pipeline->memory, attempt, err))
         return false;
@@ -198,7 +232,13 @@ bool results_on_finished(struct pipeline *pipeline, struct executor *executor,
 
     executor->finished_count++;
     launch_end_oldest(pipeline, lane);
+    struct actor *actor =
+        executor->life ? map_get(&pipeline->actors.by_life, executor->life) : NULL;
     if (attempt)
         apply_outcome(pipeline, executor, attempt, finished);
+    if (actor) {
+        actor->is_exhausted |= finished->status == TREADLE_END;
+        actors_on_launch_ended(pipeline, actor);
+    }
     return true;
 }

@@ -66,8 +66,9 @@ void shortages_add(struct pipeline *pipeline, struct attempt *attempt,
     shortage->is_new = true;
     shortage->pool_bytes = attempt->allocated_bytes;
     shortage->run_count++;
-    shortage->is_final =
-        exceeds_gpu(pipeline, executor, wanted_bytes) || had_empty_gpu(pipeline, attempt, executor);
+    shortage->is_final = !ending_may_be_reassigned(attempt) ||
+                         exceeds_gpu(pipeline, executor, wanted_bytes) ||
+                         had_empty_gpu(pipeline, attempt, executor);
     list_move_back(&pipeline->shortages.undecided, &attempt->entry);
 }
 
@@ -134,7 +135,8 @@ static void hold_back_others(struct pipeline *pipeline, const struct task_functi
 {
     id_map_each(attempt, &pipeline->attempts->by_id, struct attempt) {
         bool is_undecided = attempt->shortage && attempt->shortage->is_new;
-        bool is_alike = attempt->function == function && !attempt->is_cpu_task;
+        bool is_alike = attempt->function == function && !attempt->is_cpu_task && !attempt->life &&
+                        !attempt->is_rank;
         if (!is_alike || attempt->state != ATTEMPT_ADMITTED || is_undecided)
             continue;
         if (!attempt->lane || lane_take_back(attempt))
@@ -174,7 +176,7 @@ void shortages_decide(struct pipeline *pipeline)
             continue;
         }
         log_rerun(pipeline, attempt);
-        if (attempt->has_overwritten)
+        if (attempt->has_overwritten || attempt_is_spent(attempt))
             return_to_scheduler(pipeline, attempt);
         else
             run_again(pipeline, attempt);

@@ -35,7 +35,7 @@ struct executor *executors_get(const struct executors *executors, uint64_t id)
 
 static bool are_of_one_python_program(const struct msg_function *a, const struct msg_function *b)
 {
-    return is_python(a) && is_python(b) && owner_of_id(a->id) == owner_of_id(b->id);
+    return is_python(a) && is_python(b) && program_of(a) == program_of(b);
 }
 
 /* Whether the first has a later generation of the same client's modules. */
@@ -65,6 +65,7 @@ void executors_add(struct executors *executors, const struct attempt *attempt)
     executor->state = EXECUTOR_STARTING;
     executor->runtime = (struct msg_function){
         .id = function->id,
+        .program = function->program,
         .language = must_copy_text(function->language),
         .interpreter = must_copy_text(function->interpreter),
         .import_path = must_copy_text(function->import_path),
@@ -144,7 +145,7 @@ static bool have_same_runtime(const struct msg_function *a, const struct msg_fun
 bool executor_can_run(const struct executor *executor, const struct task_function *function)
 {
     const struct msg_function *wanted = &function->definition.message;
-    if (executor_is_leaving(executor) || executor->is_spent)
+    if (executor_is_leaving(executor) || executor->is_spent || executor->life)
         return false;
     /* The lookup saves comparing strings for each task. */
     return map_get(&executor->functions, wanted->id) ||
@@ -187,6 +188,7 @@ void executor_send_function(struct executor *executor, struct task_function *fun
     must(message_encode(control, MSG_function, message));
     must(map_put(&executor->functions, message->id, executor));
     must(vec_push(&function->holders, executor->id));
+    executor->serves_subtasks |= message->program != 0;
 }
 
 void executors_forget_function(struct executors *executors, const struct task_function *function)
@@ -199,6 +201,16 @@ void executors_forget_function(struct executors *executors, const struct task_fu
         map_remove(&executor->functions, id);
         SEND_TO_EXECUTOR(executor, forget_function, .id = id);
         executor_review_soon(executor);
+    }
+}
+
+void executors_forget_program(struct executors *executors, uint64_t program)
+{
+    list_each(executor, &executors->all, struct executor, entry) {
+        if (executor->serves_subtasks && program_of(&executor->runtime) == program) {
+            executor->serves_subtasks = false;
+            executor_review_soon(executor);
+        }
     }
 }
 

@@ -57,6 +57,11 @@ struct executor {
     bool is_spent;            /* it takes no more launches, and retires once it is idle */
     bool has_had_successor;   /* an executor of a later generation has existed beside it */
     bool has_predecessor;     /* one of an earlier generation may still exist */
+    uint64_t
+        life; /* the id of the life whose actor it holds, and whose calls alone it runs; or 0 */
+    bool is_waiting; /* the function that it is in waits for other tasks, so its lanes take no share
+                      */
+    bool serves_subtasks; /* it is of use until `forget_program`, even when it has no functions */
 
     /* What it has been sent. */
     struct map functions;    /* a set of ids */
@@ -84,7 +89,8 @@ struct executors {
     struct worker_context *context;
     const struct attempt_table *attempts;
     struct list all;         /* oldest first */
-    uint64_t busy_share;     /* the sum of all lanes' shares; at most WHOLE_SHARE */
+    uint64_t busy_share;     /* the sum of all lanes' shares; past WHOLE_SHARE only after a wait */
+    uint64_t kept_share;     /* the sum of the shares that actors hold */
     struct lane *whole_lane; /* the lane that takes the whole worker, or NULL */
     struct executor_index index;
 };
@@ -124,9 +130,15 @@ void executor_on_failed(struct executor *executor, const struct msg_executor_fai
 /* Frees an executor that has exited. The other modules must have freed what they keep in it. */
 void executor_remove(struct executor *executor);
 
-static inline bool executor_is_idle(const struct executor *executor)
+static inline bool executor_has_nothing_to_run(const struct executor *executor)
 {
     return executor->state == EXECUTOR_RUNNING && executor->in_flight == 0;
+}
+
+/* Whether it is free for any task, or to be retired. An actor's never is. */
+static inline bool executor_is_idle(const struct executor *executor)
+{
+    return executor_has_nothing_to_run(executor) && !executor->life;
 }
 
 static inline bool executor_is_leaving(const struct executor *executor)
@@ -137,9 +149,18 @@ static inline bool executor_is_leaving(const struct executor *executor)
 /* Whether the executor has the runtime that the function needs, and takes launches. */
 bool executor_can_run(const struct executor *executor, const struct task_function *function);
 
+/* An actor inherits nothing from earlier tasks. A Python generator is spared the wait for that. */
+static inline bool attempt_needs_new_executor(const struct attempt *attempt)
+{
+    return attempt_is_life(attempt) &&
+           !(attempt->terms.is_generator && is_python(&attempt->function->definition.message));
+}
+
 /* Whether it can run the attempt's function, and was started for the cores that the attempt has. */
 static inline bool executor_suits(const struct executor *executor, const struct attempt *attempt)
 {
+    if (attempt_needs_new_executor(attempt) && executor->first_launch_at != NEVER)
+        return false;
     return executor->is_cpu_only == attempt->is_cpu_task && executor->cpus == attempt->cpus &&
            executor_can_run(executor, attempt->function);
 }
@@ -174,6 +195,9 @@ void executor_send_function(struct executor *executor, struct task_function *fun
 
 /* Makes each executor that has this function forget it. */
 void executors_forget_function(struct executors *executors, const struct task_function *function);
+
+/* Lets the executors of that program's subtasks retire. */
+void executors_forget_program(struct executors *executors, uint64_t program);
 
 /*
  * Asks each executor for the rest of its lease. Returns true if some lease will come back soon,

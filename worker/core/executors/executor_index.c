@@ -46,6 +46,12 @@ static struct executor_kind *kind_of(const struct executor *executor)
     return &executor->entries.index->kinds[executor->is_shell][executor->is_cpu_only];
 }
 
+static void set_counted(struct executor *executor, bool is_counted)
+{
+    kind_of(executor)->count += (size_t)is_counted - executor->entries.is_counted;
+    executor->entries.is_counted = is_counted;
+}
+
 static uint64_t group_key(const struct attempt *attempt)
 {
     uint64_t key = hash_number(attempt->function->definition.runtime_hash, attempt->cpus);
@@ -76,7 +82,7 @@ void executor_index_add(struct executor_index *index, struct executor *executor,
     list_init(&entries->recipient);
     list_init(&entries->due);
     must(map_put(&index->by_id, executor->id, executor));
-    kind_of(executor)->count++;
+
     executor_index_update(executor);
 }
 
@@ -90,7 +96,7 @@ void executor_index_remove(struct executor *executor)
     list_remove(&entries->due);
     heap_remove(&index->timers, &entries->timer);
     map_remove(&index->by_id, executor->id);
-    kind_of(executor)->count--;
+    set_counted(executor, false);
     if (--entries->group->member_count == 0)
         free(map_remove(&index->groups, entries->group->key));
 }
@@ -100,6 +106,7 @@ void executor_index_update(struct executor *executor)
     struct executor_entries *entries = &executor->entries;
     list_remove(&entries->state);
     list_remove(&entries->idle_in_group);
+    set_counted(executor, !executor->life && !executor->is_waiting);
     if (executor->state == EXECUTOR_STARTING) {
         list_push_back(&kind_of(executor)->starting, &entries->state);
     } else if (executor_is_leaving(executor)) {
@@ -107,7 +114,7 @@ void executor_index_update(struct executor *executor)
     } else if (executor_is_idle(executor)) {
         list_push_back(&kind_of(executor)->idle, &entries->state);
         list_push_front(&entries->group->idle, &entries->idle_in_group);
-    } else if (!executor->has_cpu_launch) {
+    } else if (!executor->has_cpu_launch && !executor->life) {
         list_push_back(&entries->index->streaming, &entries->state);
     }
     executor_review_soon(executor);

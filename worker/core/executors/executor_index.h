@@ -13,7 +13,7 @@ struct executor;
 
 /* The executors that count towards one limit. */
 struct executor_kind {
-    size_t count;
+    size_t count; /* leaving out those of actors and of waiting tasks, which may never come free */
     struct list starting, leaving;
     struct list idle; /* the one that has been idle longest comes first */
 };
@@ -37,6 +37,7 @@ struct executor_entries {
     struct list recipient, due;
     struct heap_node timer;
     uint64_t review_at; /* the key of `timer`, or NEVER */
+    bool is_counted;    /* in its kind */
 };
 
 void executor_index_init(struct executor_index *index);

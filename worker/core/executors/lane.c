@@ -32,22 +32,50 @@ void lanes_free(struct executor *executor)
     }
 }
 
-static void set_share(struct executors *executors, struct lane *lane, uint64_t share)
+static void add_share(struct executors *executors, struct lane *lane)
+{
+    executors->busy_share += lane->share;
+    if (lane->share == WHOLE_SHARE)
+        executors->whole_lane = lane;
+}
+
+static void remove_share(struct executors *executors, const struct lane *lane)
 {
     assert(executors->busy_share >= lane->share);
-    executors->busy_share = executors->busy_share - lane->share + share;
-    lane->share = share;
-    if (share == WHOLE_SHARE)
-        executors->whole_lane = lane;
-    else if (executors->whole_lane == lane)
+    executors->busy_share -= lane->share;
+    if (executors->whole_lane == lane)
         executors->whole_lane = NULL;
-    assert(executors->busy_share <= WHOLE_SHARE);
+}
+
+static void set_share(struct executors *executors, struct lane *lane, uint64_t share)
+{
+    if (!lane->executor->is_waiting)
+        remove_share(executors, lane);
+    lane->share = share;
+    if (!lane->executor->is_waiting)
+        add_share(executors, lane);
+}
+
+void lanes_set_waiting(struct executors *executors, struct executor *executor, bool is_waiting)
+{
+    if (executor->is_waiting == is_waiting)
+        return;
+    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++) {
+        if (is_waiting)
+            remove_share(executors, executor->lanes[i]);
+        else
+            add_share(executors, executor->lanes[i]);
+    }
+    executor->is_waiting = is_waiting;
+    executor->has_lone_launch = !executor->life; /* it may well wait again */
+    executor_index_update(executor);
 }
 
 void lane_push(struct executors *executors, struct lane *lane, struct attempt *attempt)
 {
     struct executor *executor = lane->executor;
-    assert(attempt->state == ATTEMPT_ADMITTED && !attempt->lane && !attempt->is_revoked);
+    assert(attempt->state == ATTEMPT_ADMITTED && !attempt->lane);
+    assert(!attempt->is_revoked || attempt->is_suspended);
     assert(executor->state == EXECUTOR_RUNNING && !executor->has_lone_launch);
     assert(lane_in_flight(lane) < LAUNCH_WINDOW);
 
@@ -89,7 +117,7 @@ struct attempt *lane_pop(struct executors *executors, struct lane *lane)
 
     assert(attempt->lane == lane && attempt->launch == lane->last_finished);
     attempt->lane = NULL;
-    if (attempt->is_revoked) {
+    if (attempt->is_revoked && !attempt_is_call(attempt)) {
         assert(executor->revoked_count > 0);
         executor->revoked_count--;
     }
@@ -111,6 +139,8 @@ void lane_note_revoked(const struct attempt *attempt)
 {
     struct executor *executor = attempt->lane->executor;
     assert(attempt->is_revoked);
+    if (attempt_is_call(attempt)) /* stopping it would take its actor too */
+        return;
     executor->revoked_count++;
     executor_review_soon(executor);
 }

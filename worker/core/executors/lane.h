@@ -37,6 +37,9 @@ struct lane *lane_open_idle(struct executor *executor);
 /* Frees the executor's lanes, which must have no launches. */
 void lanes_free(struct executor *executor);
 
+/* Has the lanes of a busy executor give up their shares of the worker, or take them again. */
+void lanes_set_waiting(struct executors *executors, struct executor *executor, bool is_waiting);
+
 /* Gives the lane's next launch id to an admitted attempt. The lane must have room in its window. */
 void lane_push(struct executors *executors, struct lane *lane, struct attempt *attempt);
 

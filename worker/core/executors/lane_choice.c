@@ -39,12 +39,19 @@ static bool can_queue_in(const struct executors *executors, const struct lane *l
            other_lanes_share + attempt->share <= WHOLE_SHARE;
 }
 
+/* One task may always run, so that none waits for ever for what actors hold. */
+static bool has_share_for(const struct executors *executors, const struct attempt *attempt)
+{
+    return attempt->share == 0 || executors->busy_share == 0 ||
+           executors->busy_share + executors->kept_share + attempt->share <= WHOLE_SHARE;
+}
+
 struct lane *lane_choose(struct executors *executors, const struct attempt *attempt,
                          struct lane *producers_lane)
 {
     struct lane *lane = producers_lane;
     if (!lane) {
-        if (executors->busy_share + attempt->share <= WHOLE_SHARE)
+        if (has_share_for(executors, attempt))
             return choose_idle_lane(executors, attempt);
         /* A small share does not queue behind unrelated work: another lane may be free first. */
         if (attempt->share < WHOLE_SHARE)

@@ -28,9 +28,10 @@ enum {
 
 void lifecycle_retire(struct executors *executors, struct executor *executor)
 {
-    assert(executor_is_idle(executor));
+    assert(executor_is_idle(executor) || (executor->life && executor->state == EXECUTOR_RUNNING));
     executor->state = EXECUTOR_RETIRING;
-    executor->kill_at = executors->context->now + RETIRE_TIMEOUT;
+    executor->kill_at =
+        executors->context->now + (executor->in_flight > 0 ? REVOKED_GRACE_PERIOD : RETIRE_TIMEOUT);
     executor_index_update(executor);
     SEND_TO_EXECUTOR(executor, retire, );
 }
@@ -124,7 +125,8 @@ static bool is_obsolete(const struct executors *executors, const struct executor
     if (!is_python(&executor->runtime))
         return executor->codes.count >= CODE_COUNT_LIMIT;
 
-    bool has_lost_client = executor->codes.count > 0 && executor->functions.count == 0;
+    bool has_lost_client =
+        executor->codes.count > 0 && executor->functions.count == 0 && !executor->serves_subtasks;
     if (has_lost_client)
         return true;
     /* Its client has reloaded a module, and the work has moved on to a newer executor. */

@@ -10,7 +10,7 @@
  */
 void lifecycle_request_executor(struct executors *executors, const struct attempt *attempt);
 
-/* Asks an idle executor to exit. */
+/* Asks an idle executor to exit, or an actor's. A call that is running has little time to end. */
 void lifecycle_retire(struct executors *executors, struct executor *executor);
 
 /*

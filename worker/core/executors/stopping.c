@@ -6,9 +6,6 @@
 
 #include "worker/core/executors/lane.h"
 
-/* How long a revoked function may go on running. Most end by then, which saves the executor. */
-#define REVOKED_GRACE_PERIOD (500 * MILLISECOND)
-
 /* An executor sends no message when it starts a function, so the worker polls the claims. */
 #define START_POLL_INTERVAL (10 * MILLISECOND)
 

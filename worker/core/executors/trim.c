@@ -22,7 +22,8 @@ bool trim_executors(struct executors *executors, const struct task_function *spa
         ask_if_needed(context, executor);
 
         uint64_t give_up_at = max_u64(executor->trim.asked_at, executor->idle_since) + TRIM_TIMEOUT;
-        if (executor->trim.is_awaited && executor_is_idle(executor) && context->now < give_up_at) {
+        if (executor->trim.is_awaited && executor_has_nothing_to_run(executor) &&
+            context->now < give_up_at) {
             context_wake_at(context, give_up_at);
             one_answers_soon = true;
         }

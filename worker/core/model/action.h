@@ -17,6 +17,7 @@ enum worker_action_kind {
     MEASURE_DEVICE,      /* Find out how much of the device's memory is free. */
     LOG_RERUN,           /* Say that task `id` of `function` runs again for lack of GPU memory. */
     LIMIT_EXECUTOR,      /* Let the executor `id` use `size` bytes of RAM; 0 for any amount. */
+    FIND_PORT,           /* Find a free TCP port for the attempt `id`, which is a rank. */
 };
 
 /* The core owns all that an action points to. */

@@ -44,13 +44,20 @@ struct attempt *attempt_table_add(struct attempt_table *table, const struct msg_
     attempt->is_cpu_task = assign->is_cpu_task;
     if (attempt->is_cpu_task)
         table->cpu_task_count++;
-    else
+    else if (!assign->life || assign->life == assign->task) /* a call takes no share */
         attempt->share = assign->share ? assign->share : WHOLE_SHARE;
     attempt->cpus = assign->cpus;
     attempt->host_memory = assign->host_memory;
     attempt->time_limit = assign->time_limit;
     attempt->is_command = is_command(&function->definition.message);
     attempt->is_suspect = assign->is_suspect;
+    attempt->depth = assign->depth;
+    attempt->priority = assign->priority;
+    attempt->life = assign->life;
+    attempt->terms = (struct life_terms){.concurrency = assign->concurrency,
+                                         .kept_share = min_u64(assign->kept_share, WHOLE_SHARE),
+                                         .is_generator = assign->is_generator};
+    attempt->is_rank = assign->is_rank;
     attempt->needed_bytes = attempt->is_command ? 0 : assign->memory; /* commands use no pool */
     attempt->kill_at = NEVER;
     for (size_t i = 0; i < assign->last_uses.count; i++)
@@ -73,5 +80,6 @@ void attempt_table_remove(struct attempt_table *table, struct attempt *attempt)
         span_free(attempt->shortage->detail);
     free(attempt->shortage);
     span_free(attempt->args);
+    bytes_free(&attempt->rank.met);
     free(attempt);
 }

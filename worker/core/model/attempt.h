@@ -17,6 +17,20 @@ enum attempt_state {
     ATTEMPT_ADMITTED, /* It has all its room. It waits for its inputs or a lane, or is launched. */
 };
 
+/* These are as in `assign`. */
+struct life_terms {
+    uint64_t concurrency, kept_share;
+    bool is_generator;
+};
+
+/* How far a rank has come. attempts/ranks.h keeps this. */
+struct rank_state {
+    bool has_met; /* its first meeting is over, so it may start */
+    bool is_meeting;
+    struct bytes met;            /* that meeting's answer, encoded */
+    uint64_t duration, ended_at; /* of its function, once it has settled */
+};
+
 #define RESERVATION_NOT_CHOSEN UINT64_MAX
 
 struct attempt {
@@ -34,11 +48,21 @@ struct attempt {
     bool is_cpu_task; /* it runs beside a GPU's work, and host memory stands in for the pool */
     bool is_suspect;  /* it was running when an executor crashed, so it must run alone */
     bool is_revoked;
+    uint64_t depth, priority; /* which its subtasks start from */
+    uint64_t
+        life; /* the id of its own task if it constructs an actor, or of the one that it calls */
+    struct life_terms terms; /* if it constructs one */
+    bool is_rank;
 
     /* How far it has come. */
     enum attempt_state state;
     uint32_t checked_inputs; /* how many inputs, from the first, are good enough for this state */
     struct list entry;       /* in the one list where it waits; in none while it is launched */
+    bool is_aside;           /* it is admitted, but no other attempt waits for it to end */
+    bool is_waiting;         /* its function waits for other tasks */
+    bool is_settled; /* its function has succeeded, and it holds no memory but its outputs */
+    bool is_suspended, is_resumable; /* it is a call that has gone on in the background */
+    struct rank_state rank;
 
     /* Its memory for outputs and scratch. */
     uint64_t needed_bytes;      /* what the task declared, or more if a run has starved */
@@ -68,7 +92,7 @@ struct attempt {
     bool awaits_reservation; /* the inputs have been moved, and the reservation is still to come */
 
     /* Its present launch. */
-    bool has_started;     /* it is a command, and its process has started */
+    bool has_started;     /* it is a command, a call or a rank, and is known to have started */
     bool has_exited;      /* it is a command that has ended, and only its output is left to read */
     bool has_overwritten; /* it has written over an input, so it cannot run again */
     bool has_trimmed;     /* it has given the GPU memory back, so that the pool could grow */
@@ -82,13 +106,29 @@ struct attempt {
     uint64_t kill_at;       /* when its executor will be killed to stop it, or NEVER */
 };
 
+static inline bool attempt_is_life(const struct attempt *attempt)
+{
+    return attempt->life && attempt->life == attempt->task;
+}
+
+static inline bool attempt_is_call(const struct attempt *attempt)
+{
+    return attempt->life && attempt->life != attempt->task;
+}
+
+/* Whether it is a call or a rank that has started. This worker must not start it again. */
+static inline bool attempt_is_spent(const struct attempt *attempt)
+{
+    return attempt->has_started && (attempt_is_call(attempt) || attempt->is_rank);
+}
+
 /*
  * Whether the attempt must have an executor to itself. A function with a time limit must, because
  * the only way to stop it is to kill the executor. A limit on RAM applies to a whole executor too.
  */
 static inline bool attempt_runs_alone(const struct attempt *attempt)
 {
-    if (attempt->is_suspect || attempt->host_memory)
+    if (attempt->is_suspect || attempt->host_memory || attempt->is_rank || attempt_is_life(attempt))
         return true;
     return attempt->time_limit && !attempt->is_command;
 }

@@ -12,6 +12,7 @@
 #include <stdarg.h>
 #include <treadle/task.h>
 
+struct rank;
 struct task_states;
 
 struct call {
@@ -19,6 +20,9 @@ struct call {
     struct runtime *runtime;
     struct workspace *workspace;
     struct task_states *states;
+    struct rank *rank;
+    const struct msg_run *run;
+    enum launch_role role;
     struct lane *lane;
     struct launch_record *launch;
     struct function_entry entry;

@@ -63,10 +63,14 @@ void invoker_call(struct invoker *invoker, const struct function_entry *entry,
                 .worker = runtime->control.settings.worker_name,
                 .args = run->args.data,
                 .args_size = run->args.size,
-                .set_failure = api_set_failure},
+                .set_failure = api_set_failure,
+                .parent = &runtime->parent.api},
         .runtime = runtime,
         .workspace = &invoker->workspace,
         .states = &invoker->states,
+        .rank = &invoker->rank,
+        .run = run,
+        .role = run->role,
         .lane = lane,
         .launch = launch,
         .entry = *entry,
@@ -76,6 +80,9 @@ void invoker_call(struct invoker *invoker, const struct function_entry *entry,
     call_buffers_install(&call.api);
     call_args_install(&call.api);
     task_states_install(&call.api);
+    if (!launch_role_is_call(run->role))
+        rank_enter(&invoker->rank, run->variables);
+    rank_install(&invoker->rank, &call.api);
     launch_record_add_outputs(launch, run->output_count);
 
     if (!call.entry.is_python && !check_no_broadcast_inputs(&call))
@@ -86,6 +93,8 @@ void invoker_call(struct invoker *invoker, const struct function_entry *entry,
         _exit(status == TREADLE_OK ? EXIT_SUCCESS : EXIT_FAILURE);
     if (status == TREADLE_NO_MEMORY && call.entry.is_cuda)
         call_fail(&call, status, "the GPU is out of memory");
+    else if (status == TREADLE_END)
+        call_fail(&call, status, "the generator has no more items");
     else if (status != TREADLE_OK)
         call_fail(&call, TREADLE_FAILED, "the function returned %d, with no message", status);
     if (call_is_ok(&call))

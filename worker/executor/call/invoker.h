@@ -1,6 +1,7 @@
 /* Calls a task's function, and gives it the API of <treadle/task.h>. */
 #pragma once
 
+#include "worker/executor/call/rank.h"
 #include "worker/executor/call/task_states.h"
 #include "worker/executor/call/workspace.h"
 #include "worker/executor/runtime/runtime.h"
@@ -10,6 +11,7 @@ struct invoker {
     struct runtime *runtime;
     struct workspace workspace;
     struct task_states states;
+    struct rank rank;
 };
 
 void invoker_init(struct invoker *invoker, struct runtime *runtime);

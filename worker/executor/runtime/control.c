@@ -57,6 +57,11 @@ static bool on_message(struct control *control, const struct message *message, s
     case MSG_forget_function:
         function_table_remove(control->functions, message->forget_function.id);
         return true;
+    case MSG_met:
+        span_free(control->meeting.value);
+        control->meeting = (struct meeting){.is_unanimous = message->met.is_unanimous,
+                                            .value = must_copy(message->met.value)};
+        return true;
     case MSG_retire:
         control->is_retiring = true;
         return true;

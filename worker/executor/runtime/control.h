@@ -19,6 +19,13 @@ struct executor_settings {
     uint64_t spin;       /* how long to poll after any activity, before sleeping */
 };
 
+/* What the latest `met` has said. */
+struct meeting {
+    bool is_awaited;
+    bool is_unanimous;
+    struct span value; /* owned */
+};
+
 struct control {
     struct channel *channel;
     struct reporter *reporter;
@@ -29,6 +36,7 @@ struct control {
     struct bytes inbox;
     struct decoder decoder;
     struct executor_settings settings;
+    struct meeting meeting;
     uint64_t unanswered_trims; /* the runner answers them, and clears this */
     bool is_retiring;          /* the worker has asked the executor to exit */
 };

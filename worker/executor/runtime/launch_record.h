@@ -92,6 +92,12 @@ static inline void launch_record_starve(struct launch_record *launch)
     launch->outcome = OUTCOME_STARVED;
 }
 
+/* Notes that the call goes on in the background, and has no outputs yet. */
+static inline void launch_record_suspend(struct launch_record *launch)
+{
+    launch->outcome = OUTCOME_SUSPENDED;
+}
+
 static inline void launch_record_note_copied_inputs(struct launch_record *launch)
 {
     launch->has_copied_inputs = true;

@@ -8,9 +8,12 @@
 #include "proto/codec/message.h"
 #include "worker/ipc/channel.h"
 
+#include <pthread.h>
+
 struct reporter {
     struct channel *channel;
     struct bytes outbox;
+    pthread_mutex_t ring_mutex; /* held for as long as a message is only partly in the ring */
     bool is_forked; /* this process is a task's child, with a copy of the executor's memory */
 };
 
@@ -28,6 +31,10 @@ void reporter_note_fork(struct reporter *reporter);
  * would take the child's reports for the executor's.
  */
 void reporter_flush(struct reporter *reporter);
+
+/* Sends one message at once, ahead of those in the outbox. Unlike the rest, any thread may call it.
+ */
+void reporter_send_now(struct reporter *reporter, enum message_type type, const void *body);
 
 /* Reports why the executor cannot go on, and exits. */
 _Noreturn void reporter_fatal(struct reporter *reporter, const struct error *cause);

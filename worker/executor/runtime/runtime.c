@@ -15,6 +15,7 @@ bool runtime_init(struct runtime *runtime, struct error *err)
     control_init(&runtime->control, &runtime->channel, &runtime->reporter, &runtime->device,
                  &runtime->pool, &runtime->functions);
     runtime->last_active = 0;
+    parent_init(&runtime->parent, &runtime->reporter);
     return channel_inherit(&runtime->channel, err);
 }
 
@@ -69,4 +70,13 @@ char *runtime_await_host_block(struct runtime *runtime)
     mapped_pool_expect_host_block(&runtime->pool);
     await_answer(runtime, &runtime->pool.awaits_host_block);
     return runtime->pool.host_block;
+}
+
+const struct meeting *runtime_meet(struct runtime *runtime, uint64_t launch, struct span value)
+{
+    struct meeting *meeting = &runtime->control.meeting;
+    meeting->is_awaited = true;
+    REPORT(&runtime->reporter, meet, .attempt = launch, .value = value);
+    await_answer(runtime, &meeting->is_awaited);
+    return meeting;
 }

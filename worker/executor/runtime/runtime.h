@@ -13,6 +13,7 @@
 #include "worker/executor/runtime/lane_table.h"
 #include "worker/executor/runtime/leftovers.h"
 #include "worker/executor/runtime/mapped_pool.h"
+#include "worker/executor/runtime/parent.h"
 #include "worker/executor/runtime/reporter.h"
 #include "worker/ipc/channel.h"
 
@@ -25,6 +26,7 @@ struct runtime {
     struct lane_table lanes;
     struct control control;
     struct leftovers leftovers;
+    struct parent parent;
     uint64_t last_active; /* when a launch last began or was reported, or a lease was requested */
 };
 
@@ -58,3 +60,9 @@ void runtime_await_lease(struct runtime *runtime);
 
 /* Waits in the same way for a host block. Returns its address, or NULL if there is no room. */
 char *runtime_await_host_block(struct runtime *runtime);
+
+/*
+ * Brings `value` to a meeting of the launch's group, and waits in the same way for the other ranks.
+ * The answer is valid until the next meeting.
+ */
+const struct meeting *runtime_meet(struct runtime *runtime, uint64_t launch, struct span value);

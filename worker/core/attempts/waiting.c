@@ -1,0 +1,41 @@
+/*
+ * The waiting task holds up its whole executor. So the launches behind it go to other executors,
+ * and all that remain stand aside with it.
+ */
+#include "worker/core/attempts/waiting.h"
+
+#include "worker/core/attempts/pipeline.h"
+#include "worker/core/executors/lane.h"
+
+static void update_launches(struct pipeline *pipeline, const struct lane *lane, bool is_waiting)
+{
+    for (uint64_t launch = lane->last_finished + 1; launch <= lane->last_issued; launch++) {
+        struct attempt *attempt = lanes_find(lane->executor, launch);
+        if (!attempt)
+            continue;
+        if (is_waiting && lane_take_back(attempt))
+            attempt_table_wake(pipeline->attempts, attempt);
+        else
+            admission_set_aside(pipeline, attempt, is_waiting);
+    }
+}
+
+bool waiting_on_report(struct pipeline *pipeline, struct executor *executor,
+                       const struct msg_waiting *waiting, struct error *err)
+{
+    struct attempt *attempt = lanes_find_reported(executor, waiting->attempt, err);
+    if (!attempt)
+        return false;
+    bool is_waiting = !waiting->is_over;
+    lanes_set_waiting(pipeline->executors, executor, is_waiting);
+    stall_retry_now(&pipeline->memory->stall); /* parked attempts may have been counting on it */
+    if (attempt_is_call(attempt))              /* it has had no turn to give up */
+        return true;
+
+    attempt->is_waiting = is_waiting;
+    for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
+        update_launches(pipeline, executor->lanes[i], is_waiting);
+    SEND_TO_SCHEDULER(pipeline->context, waiting, .attempt = attempt->id,
+                      .is_over = waiting->is_over);
+    return true;
+}
