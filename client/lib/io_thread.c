@@ -181,6 +181,7 @@ static void *thread_main(void *argument)
     pthread_setname_np(pthread_self(), "treadle-io");
     transfer_ops_attach(client);
     node_init(&io->node, &io->loop, PROGRAM_CLIENT, &client->settings, NULL);
+    io->node.defers_ucx = client->nesting.parent && client->settings.transport == TRANSPORT_AUTO;
     exchange_init(&io->exchange, &io->node, &exchange_events, &io->uplink.route.address);
     uplink_start(&io->uplink, &io->node, &uplink_events);
 

@@ -106,6 +106,8 @@ bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct
     };
     node->loopback_only = cluster->loopback_only;
     node->allows_ipc = !ucx_config_forbids(&options, UCX_NVLINK);
+    if (node->defers_ucx && node->deferred_welcome.size == 0)
+        return message_encode(&node->deferred_welcome, MSG_welcome, cluster) || fail_memory(err);
     if (check_ucx_allowed(node, cluster, err))
         node->ucx = ucx_open(node->loop, &options, node->log, err);
 
@@ -120,6 +122,20 @@ bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct
         return fail_within(err, "the transport is set to ucx");
     log_info(node->log, "not using UCX: %s", err->message);
     return true;
+}
+
+void node_start_deferred_ucx(struct node *node)
+{
+    if (node->deferred_welcome.size == 0)
+        return;
+    struct decoder decoder = {0};
+    struct span encoded = bytes_span(&node->deferred_welcome);
+    struct message message;
+    struct error ignored; /* the links do without UCX, and say why */
+    if (message_decode(&decoder, &encoded, &message, &ignored))
+        (void)node_start_ucx(node, &message.welcome, &ignored);
+    decoder_free(&decoder);
+    bytes_free(&node->deferred_welcome);
 }
 
 /*
@@ -181,6 +197,7 @@ void node_free(struct node *node)
     ucx_close(node->host_ucx);
     link_failures_free(&node->failures);
     decoder_free(&node->decoder);
+    bytes_free(&node->deferred_welcome);
     tls_key_destroy(node->tls_key);
     explicit_bzero(node->secret, sizeof node->secret);
 }

@@ -44,10 +44,17 @@ struct node {
     struct ucx *ucx; /* or NULL, and then `why_no_ucx` says why */
     char why_no_ucx[256];
 
+    /*
+     * A task's client sets this before it links. Every executor may have one, and few ever move a
+     * buffer. So UCX, which is slow to start, waits for the first link to a worker.
+     */
+    bool defers_ucx;
+
     /* Private to proto/link */
-    struct ucx *host_ucx;        /* the UCX that node_use_gpu() has replaced, or NULL */
-    struct list links;           /* every link that is not yet gone */
-    struct list unauthenticated; /* accepted links that are in their handshake, oldest first */
+    struct ucx *host_ucx;          /* the UCX that node_use_gpu() has replaced, or NULL */
+    struct bytes deferred_welcome; /* encoded, until UCX has been started with it */
+    struct list links;             /* every link that is not yet gone */
+    struct list unauthenticated;   /* accepted links that are in their handshake, oldest first */
     size_t unauthenticated_count;
     struct link_failures failures;
     struct heartbeat_clock heartbeat_clock;
@@ -72,6 +79,9 @@ bool node_adopt(struct node *node, const struct cluster_file *file, struct error
  * It does not start CUDA in a process that has not done so.
  */
 bool node_start_ucx(struct node *node, const struct msg_welcome *cluster, struct error *err);
+
+/* Starts UCX now, if node_start_ucx() has put that off. */
+void node_start_deferred_ucx(struct node *node);
 
 /*
  * Tells a client's node that it is about to move GPU memory. If it may have to do so between hosts,

@@ -87,6 +87,11 @@ static bool create_ucx_wire(struct link *link, struct error *err)
     if (link->is_relayed)
         return fail(err, TREADLE_UNSUPPORTED, "only the scheduler can be reached from %s",
                     node->name);
+    if (node->defers_ucx && link->peer_id == 0) {
+        link->upgrade.is_tcp_best = true;
+        return fail(err, TREADLE_UNSUPPORTED, "a task's client uses UCX only for buffers");
+    }
+    node_start_deferred_ucx(link->node);
     if (!node->ucx)
         return fail(err, TREADLE_UNSUPPORTED, "%s", node->why_no_ucx);
     if (node->loopback_only && !link_is_local(link))

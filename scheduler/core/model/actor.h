@@ -48,6 +48,7 @@ struct instance {
     /* Of the attempts at calls that it has been sent */
     size_t call_count;
     uint64_t queued_time;
+    uint64_t progress_at; /* when one of them last ended, or the first was sent */
 };
 
 /* The calls of one client to one actor that have not been sent, in the order of submission. */

@@ -29,15 +29,16 @@ static bool takes_calls(const struct instance *instance)
     return !(is_winding_down && instances_must_leave(life));
 }
 
-static bool has_room(const struct instance *instance, const struct task *task)
+/* Whether a call may wait on the instance's worker, behind those that are under way. */
+static bool may_send_ahead(const struct scheduler *scheduler, const struct instance *instance,
+                           const struct task *task)
 {
     uint64_t concurrency = instance->actor->concurrency;
-    if (instance->call_count < concurrency)
-        return true;
     bool has_inputs_to_fetch = task->footprint > task->memory;
     if (has_inputs_to_fetch && instance->call_count == concurrency)
         return true;
-    return instance->queued_time < QUEUE_TIME &&
+    bool is_overdue = scheduler->now - instance->progress_at > 4 * QUEUE_TIME;
+    return instance->queued_time < QUEUE_TIME && !is_overdue &&
            instance->call_count < concurrency + SEND_AHEAD_LIMIT;
 }
 
@@ -55,11 +56,16 @@ static const struct instance *choose_instance(const struct scheduler *scheduler,
                                               const struct actor *actor, const struct task *task)
 {
     const struct instance *best = NULL;
-    list_each(instance, &actor->instances, struct instance, entry)
-        if (takes_calls(instance) && has_room(instance, task) &&
+    bool is_any_coming = false; /* which may well be free before any of the others */
+    list_each(instance, &actor->instances, struct instance, entry) {
+        is_any_coming |= !instance->is_constructed && instance->life->state >= TASK_QUEUED;
+        bool has_room =
+            instance->call_count < actor->concurrency || may_send_ahead(scheduler, instance, task);
+        if (has_room && takes_calls(instance) &&
             (!best || is_better(scheduler, task, instance, best)))
             best = instance;
-    return best;
+    }
+    return best && best->call_count >= actor->concurrency && is_any_coming ? NULL : best;
 }
 
 static void send_calls(struct scheduler *scheduler, struct actor *actor)

@@ -87,7 +87,8 @@ static void add_to_actor(const struct scheduler *scheduler, const struct attempt
     }
     struct instance *instance = instance_by_id(scheduler, attempt->life);
     if (instance) {
-        instance->call_count++;
+        if (instance->call_count++ == 0)
+            instance->progress_at = scheduler->now;
         instance->queued_time += attempt->expected_time;
     }
 }
@@ -104,6 +105,7 @@ static void remove_from_actor(struct scheduler *scheduler, const struct attempt 
     if (!instance)
         return;
     instance->queued_time -= attempt->expected_time;
+    instance->progress_at = scheduler->now;
     if (--instance->call_count == 0)
         instance->awaits_returns = false;
     actor_offer(scheduler, instance->actor);
