@@ -35,7 +35,7 @@ struct planned_task_args planned_task_args_for(const struct scenario *scenario,
 static bool has_needs(const struct plan *plan)
 {
     bool needs_host = plan->cpus || plan->host_memory || plan->is_cpu_task;
-    return needs_host || plan->share || plan->worker || plan->licences || plan->gpus;
+    return needs_host || plan->ranks || plan->share || plan->worker || plan->licences || plan->gpus;
 }
 
 /* Appends nothing if the plan has no needs. */
@@ -51,6 +51,7 @@ static void encode_needs(struct bytes *out, const struct plan *plan)
         .gpus = plan->gpus,
         .cpus = plan->cpus,
         .host_memory = plan->host_memory,
+.ranks = plan->ranks,
     };
     char name[16];
     const char *names[] = {name};

@@ -26,6 +26,16 @@ enum retention {
     RETENTION_COUNT
 };
 
+/* What a plan of a program is. A handle's plan has no task, and a life's has no future. */
+enum plan_role {
+    PLAN_TASK,
+    PLAN_HANDLE,
+    PLAN_ATTACHED, /* a handle that the program's parent has had as its input */
+    PLAN_LIFE,
+    PLAN_CALL,
+};
+
+
 /*
  * One task or put: what its client asks for, and how it behaves when it runs. Buffers are named by
  * their indexes within the graph, which count from 0.
@@ -76,6 +86,24 @@ struct plan {
     uint64_t host_memory; /* RAM of the host; 0 if it does not ask */
     bool is_cpu_task;     /* it asks for the CPU, and so runs beside a GPU worker's other work */
     uint32_t gpus;        /* only for a command */
+
+    /* Actors, in a program. */
+    enum plan_role role;
+    uint32_t actor;       /* of a life or a call: the index of the handle */
+    uint32_t concurrency; /* this and the next two are of a handle */
+    bool is_pool, is_generator;
+    bool is_suspended; /* a call does its work in the background, as an `async` method does */
+    bool is_past_end;  /* a generator's call finds no item */
+
+    /* Nested tasks. */
+    uint32_t subprogram; /* the index of the graph that it submits; 0 for none */
+    bool awaits_subtasks;
+
+    /* Groups. */
+    uint32_t ranks, rank;
+    uint32_t group;   /* the index of rank 0 */
+    bool meets_again; /* from its function, as it would to make a communicator */
+    bool gives_up;    /* it fails if its peers are slow to come, and blames them */
 };
 
 /* The work of one client, and how that client behaves. */
@@ -98,6 +126,11 @@ struct graph {
     uint32_t rounds;   /* 0 if the graph is not a load, or ENDLESS */
     bool has_visitors; /* each run has a new client */
     bool has_commands; /* its plans are of quiet commands */
+
+    /* A *program* has actors, nested tasks and groups: see program_client.c. */
+    bool is_program;
+    bool is_nested;  /* a task submits it */
+    bool is_fragile; /* it, or another program of its family, may fail by its own fault */
 };
 
 /* The rounds of a load that goes on until every other load has ended. */
@@ -230,4 +263,9 @@ bool graph_read_workflow(struct graph *graph, const char *path, struct error *er
 static inline bool plan_must_fail(const struct plan *plan)
 {
     return plan->fails || plan->crashes || plan->kills_worker || plan->is_endless;
+}
+
+static inline bool plan_is_handle(const struct plan *plan)
+{
+    return plan->role == PLAN_HANDLE || plan->role == PLAN_ATTACHED;
 }

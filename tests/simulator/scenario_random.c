@@ -15,6 +15,7 @@
 #include "tests/simulator/scenario_gpu.h"
 #include "tests/simulator/scenario_hosts.h"
 #include "tests/simulator/scenario_loads.h"
+#include "tests/simulator/scenario_programs.h"
 
 /* ---- Plans ---- */
 
@@ -300,6 +301,12 @@ bool scenario_random_has_loads(uint64_t seed)
     return seed % 8 == 7;
 }
 
+bool scenario_random_has_programs(uint64_t seed)
+{
+    return seed % 8 == 3 || seed % 8 == 5;
+}
+
+
 /* A new draw goes last. Anywhere else it changes the seeds that simulator_test.c keeps. */
 struct scenario scenario_random(uint64_t seed)
 {
@@ -324,5 +331,7 @@ struct scenario scenario_random(uint64_t seed)
         if (is_harsh)
             draw_culprits(&random, &scenario);
     }
+if (scenario_random_has_programs(seed))
+scenario_programs_draw(&random, &scenario, is_harsh);
     return scenario;
 }

@@ -11,3 +11,6 @@ struct scenario scenario_random(uint64_t seed);
 
 /* Whether the seed's scenario is one of loads. The others have graphs that run once. */
 bool scenario_random_has_loads(uint64_t seed);
+
+/* Whether that seed's scenario has actors, nested tasks and groups beside its other graphs. */
+bool scenario_random_has_programs(uint64_t seed);

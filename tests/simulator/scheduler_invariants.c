@@ -11,6 +11,25 @@
 #include "scheduler/core/requests/pending_replies.h"
 #include "scheduler/core/tasks/placement.h"
 #include "tests/simulator/invariants.h"
+#include "scheduler/core/model/actor.h"
+#include "scheduler/core/model/group.h"
+
+/* Adds what those attempts keep of the host to `held`. */
+static const char *check_aside(const struct worker *worker, struct host_amounts *held)
+{
+    uint64_t count = 0, waiter_count = 0;
+    list_each(attempt, &worker->aside, struct attempt, entry) {
+        REQUIRE(attempt->is_aside && list_is_empty(&attempt->movable_entry));
+        REQUIRE(!attempt->task || attempt->task->attempt == attempt);
+        count++;
+        waiter_count += attempt_is_waiting(attempt);
+        held->cpus += attempt->held.cpus;
+        held->memory += attempt->held.memory;
+    }
+    REQUIRE(count == worker->aside_count && waiter_count == worker->waiter_count);
+    return NULL;
+}
+
 
 /* The only resource in the simulator is a licence. */
 static const char *check_attempts(const struct worker *worker)
@@ -42,7 +61,8 @@ static const char *check_attempts(const struct worker *worker)
             vec_each(need, &attempt->task_class->needs.resources.list)
                 licences += need->amount;
     }
-    REQUIRE(count == worker->attempt_count && time == worker->queued_time);
+    RETURN_IF_VIOLATED(check_aside(worker, &held));
+REQUIRE(count == worker->attempt_count && time == worker->queued_time);
     REQUIRE(promised == worker->promised_bytes && share == worker->busy_share);
     REQUIRE(cpu_count == worker->cpu_attempt_count && cpu_promised == worker->cpu_promised_bytes);
     REQUIRE(held.cpus == worker->member.held.cpus && held.memory == worker->member.held.memory);
@@ -105,9 +125,10 @@ static const char *check_inputs(const struct task *task)
 /* A ready buffer is neither lost while its client holds it, nor kept when nothing wants it. */
 static const char *check_outputs(const struct task *task)
 {
-    bool is_any_wanted = false;
+    bool is_called = task->actor && task->actor->call_count > 0;
+bool is_any_wanted = false;
     task_each_output(output, task) {
-        bool is_wanted = output->is_held || !list_is_empty(&output->consumers);
+        bool is_wanted = output->is_held || !list_is_empty(&output->consumers) || is_called;
         if (is_wanted)
             is_any_wanted = true;
         if (output->state != BUFFER_READY)
@@ -125,7 +146,7 @@ static const char *check_outputs(const struct task *task)
 static const char *check_task(const struct task *task)
 {
     REQUIRE((task->state == TASK_QUEUED) == (task->queue != NULL));
-    REQUIRE(task->state != TASK_WAITING || task->missing_count > 0 || task->put);
+    REQUIRE(task->state != TASK_WAITING || task->missing_count > 0 || task->put || task->actor || task->call || task->group);
     RETURN_IF_VIOLATED(check_inputs(task));
     return check_outputs(task);
 }
@@ -143,7 +164,9 @@ static const char *check_emptiness(const struct scheduler *scheduler)
 {
     REQUIRE(scheduler->tasks->record_count == 0 && scheduler->tasks->open_count == 0);
     REQUIRE(scheduler->tasks->buffers.count == 0 && scheduler->attempts->by_id.count == 0);
-    REQUIRE(scheduler->fair_share->busy_clients == 0 && pending_replies_count(scheduler) == 0);
+    REQUIRE(list_is_empty(&scheduler->actors->all) && scheduler->groups->by_id.count == 0);
+REQUIRE(scheduler->groups->waiting_rank_count == 0);
+REQUIRE(scheduler->fair_share->busy_clients == 0 && pending_replies_count(scheduler) == 0);
     list_each(worker, &scheduler->workers->joined, struct worker, entry)
         REQUIRE(worker->replica_count == 0 && worker->backlog == 0 && worker->freeing_bytes == 0);
 

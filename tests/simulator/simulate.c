@@ -18,6 +18,7 @@
 #include "tests/simulator/shell_executor.h"
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
+#include "tests/simulator/program_client.h"
 
 #include <signal.h>
 
@@ -40,7 +41,11 @@ static void on_graph_due(void *subject, struct span index)
 {
     struct world *world = subject;
     const struct graph *graph = &world->scenario->graphs.items[event_number(index)];
-    if (graph->rounds > 0)
+    if (graph->is_nested)
+return;
+if (graph->is_program)
+program_client_start(world, graph);
+else if (graph->rounds > 0)
         load_client_start(world, graph);
     else if (graph->is_job)
         job_client_start(world, graph);

@@ -15,6 +15,15 @@ struct summary {
     uint64_t retentions;   /* of scratch memory, as an executor's state */
     uint64_t stray_pieces; /* pieces of commands' output that came again, or after a gap */
 
+    /* Programs. */
+    uint64_t calls;          /* of actors, that have started */
+    uint64_t suspensions;    /* those of them that have gone on in the background */
+    uint64_t actor_restarts; /* objects that have had calls, after their actor's first */
+    uint64_t waits;          /* of tasks for their subtasks */
+    uint64_t orphanings;     /* tasks that have died in such a wait */
+    uint64_t ranks;          /* that have started */
+
+
     /* Hosts. */
     uint64_t cpu_tasks;    /* that have started on GPU workers */
     uint64_t full_hosts;   /* how often a task that asks for cores has taken the last one */

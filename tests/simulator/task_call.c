@@ -9,6 +9,7 @@
 #include "tests/simulator/planned_task.h"
 #include "tests/simulator/task_work.h"
 #include "tests/simulator/world.h"
+#include "tests/simulator/task_roles.h"
 
 /* ---- Blocks ---- */
 
@@ -130,7 +131,7 @@ void task_call_on_lease(struct task_executor *executor, const struct msg_lease *
     bool is_refused = lease->size == 0;
     if (executor->awaited == AWAITS_RESERVATION) {
         launch->reservation = range;
-        launch->lacks_room = is_refused;
+        launch->failure_status = is_refused ? TREADLE_NO_MEMORY : TREADLE_OK;
         launch->outcome = is_refused ? OUTCOME_FAILED : OUTCOME_DONE;
     } else {
         executor->lease = range;
@@ -182,7 +183,8 @@ static void copy_inputs(struct task_executor *executor, struct launch *launch)
     if (launch->moves_inputs) {
         /* The worker may spill the inputs from now on, so this is the last chance to check them. */
         task_work_check_inputs(executor, launch, 0);
-        await_memory(executor, AWAITS_RESERVATION);
+        launch->has_moved_inputs = true;
+await_memory(executor, AWAITS_RESERVATION);
         REPORT(executor, inputs_moved, .launch = launch->id);
         executor->world->summary.inputs_moved++;
     }
@@ -220,12 +222,18 @@ void task_call_begin(struct task_executor *executor, struct launch *launch)
     if (launch->outcome != OUTCOME_DONE)
         return;
 
-    if (fails_now(executor, plan)) {
+    bool is_resumed = launch->role == ROLE_RESUMED_CALL;
+if (!is_resumed)
+program_checks_on_start(executor, launch);
+if (!is_resumed && fails_now(executor, plan)) {
         launch->outcome = OUTCOME_FAILED;
         executor->world->summary.tasks_failed++;
-    } else if (plan->copies_inputs && task_process_has_gpu(executor)) {
-        copy_inputs(executor, launch);
-    }
+return;
+}
+task_roles_begin(executor, launch);
+bool goes_on = launch->outcome == OUTCOME_DONE && executor->awaited == AWAITS_NOTHING;
+if (goes_on && plan->copies_inputs && task_process_has_gpu(executor))
+copy_inputs(executor, launch);
 }
 
 /* A library that names its need counts in the state that it has kept of earlier tasks. */

@@ -15,6 +15,9 @@
 #include "tests/simulator/task_call.h"
 #include "tests/simulator/task_work.h"
 #include "tests/simulator/world.h"
+#include "tests/simulator/task_roles.h"
+#include "proto/codec/handle.h"
+#include "proto/messages/ids.h"
 
 /* The longest that an executor takes to exit, once it has been killed or retired. */
 #define EXIT_TIME (20 * MILLISECOND)
@@ -141,7 +144,11 @@ static void handle_control_message(struct task_executor *executor, const struct 
     case MSG_end_lease:
         task_process_end_lease(executor);
         break;
-    case MSG_retire:
+    case MSG_met:
+task_roles_on_met(executor);
+break;
+case MSG_retire:
+executor->is_retiring = true;
         if (!world_draw_chance(executor->world, executor->world->scenario->slow_executors))
             world_schedule(executor->world, EXIT_TIME, on_exit_due, executor, NO_BYTES);
         break;
@@ -167,13 +174,26 @@ static void read_control_ring(struct task_executor *executor)
 
 /* ---- The work ring ---- */
 
-static void on_run(struct task_executor *executor, struct launch *launch, const struct msg_run *run)
+static void find_plan(const struct task_executor *executor, struct launch *launch, struct span encoded)
 {
-    struct planned_task_args args;
-    memcpy(&args, run->args.data, sizeof args);
+struct planned_task_args args;
+memcpy(&args, encoded.data, sizeof args);
     launch->graph = &executor->world->scenario->graphs.items[args.graph_index];
     launch->plan = &launch->graph->plans.items[args.plan_index];
     launch->first_buffer_id = args.first_id;
+}
+
+static void on_run(struct task_executor *executor, struct launch *launch, const struct msg_run *run)
+{
+launch->attempt = run->attempt;
+launch->depth = run->depth;
+launch->priority = run->priority;
+launch->role = run->role;
+launch->submitter = owner_of_id(run->function);
+if (launch->role == ROLE_RESUMED_CALL)
+task_roles_resume(executor, launch);
+else
+find_plan(executor, launch, run->args);
     EXPECT(executor->world,
            !executor->process->is_cpu_only || run->size == 0 || run->slab == HOST_SLAB,
            "%s reserves part of its pool for a CPU task", executor->machine->name);
@@ -197,6 +217,8 @@ static bool handle_work_message(void *context, const struct message *message, st
         executor->incoming_launch = NEW(struct launch);
     switch (message->type) {
     case MSG_operand:
+if (message->operand.value.size == sizeof(struct handle_header))
+executor->incoming_launch->handle_input = handle_actor(message->operand.value);
         must(vec_push(&executor->incoming_launch->operands, message->operand));
         return true;
     case MSG_run:
@@ -235,6 +257,13 @@ static void on_doorbell(void *executor, struct span data)
     (void)data;
     make_progress(executor);
 }
+
+void task_executor_wake(struct task_executor *executor)
+{
+    struct world *world = executor->world;
+    world_schedule(world, task_process_draw_delay(world), on_doorbell, executor, NO_BYTES);
+}
+
 
 /* An executor that finds no room for its context says so, and exits. */
 static void on_context_due(void *subject, struct span data)
@@ -299,7 +328,7 @@ static void take_outboxes(struct task_executor *executor)
     world_each_message(world, work, handle_work_message, executor);
     outboxes->control.size = 0;
     outboxes->work.size = 0;
-    world_schedule(world, task_process_draw_delay(world), on_doorbell, executor, NO_BYTES);
+task_executor_wake(executor);
 }
 
 void task_executors_flush(struct machine *machine)

@@ -14,6 +14,7 @@
 #include "worker/core/model/extent.h"
 #include "worker/ipc/claims.h"
 
+struct program_client;
 struct world;
 
 /* A launch has a block for each possible output, and then one for its scratch memory. */
@@ -42,13 +43,18 @@ struct launch {
     const struct graph *graph;
     uint64_t first_buffer_id; /* of that graph */
     VEC(struct msg_operand) operands;
-    bool moves_inputs; /* as in `run` */
+    /* These five are as in `run`. */
+bool moves_inputs;
+uint64_t attempt, depth, priority, role;
+uint64_t submitter;    /* the client that has defined its function */
+uint64_t handle_input; /* the actor whose handle is its input, or 0 */
     struct free_range reservation;
 
     enum outcome outcome;    /* OUTCOME_DONE for as long as nothing has gone wrong */
-    bool lacks_room;         /* it has failed because its reservation was refused */
+    treadle_status failure_status; /* if it has failed, and this is not just TREADLE_FAILED */
     bool is_in_place;        /* the block of the first output is the first input */
-    bool has_outside_memory; /* it holds the `outside_bytes` of its plan */
+    bool has_moved_inputs; /* it has reported `inputs_moved` */
+bool has_outside_memory; /* it holds the `outside_bytes` of its plan */
     bool has_staged_outputs; /* in the heap, and has given up its memory outside the pool */
     bool has_trimmed;        /* after the pool refused the block that it is asking for again */
     uint64_t copied_size;    /* of the inputs that the task copies to its scratch memory */
@@ -69,7 +75,16 @@ enum awaited_memory {
     AWAITS_LEASE,       /* a `lease` for the executor, after `need_lease` */
     AWAITS_RESERVATION, /* a `lease` that is the launch's reservation, after `inputs_moved` */
     AWAITS_HOST_BLOCK,  /* a `host_block`, after `need_host_block` */
+AWAITS_OTHERS, /* its subtasks or its group: see task_roles.c */
 };
+
+/* The object that an executor holds. */
+struct hosted_actor {
+    const struct launch *constructor; /* NULL if there is none */
+    uint64_t call_count;              /* that have started */
+    bool is_exhausted;                /* it is a generator, and has had a call past its end */
+};
+
 
 struct task_executor {
     struct list entry; /* in the machine's `task_executors`, or `dead_task_executors` */
@@ -79,7 +94,7 @@ struct task_executor {
     const struct process_setup *process;
     struct claims *claims;
     bool is_ready; /* it reads messages, and has a context on the device unless it is CPU-only */
-    bool is_dead;
+    bool is_retiring, is_dead;
     bool is_blocked; /* by work on the CPU */
 
     struct bytes control; /* messages from the worker that have yet to be handled */
@@ -98,6 +113,10 @@ struct task_executor {
     struct launch *current_launch; /* whose function is being called */
     uint64_t unfinished_count;     /* launches that have been called, and not reported finished */
     struct lane lanes[LANE_COUNT];
+
+struct hosted_actor actor;
+struct program_client *client; /* that its tasks share, once one has had subtasks */
+uint64_t collective_attempt; /* the rank that waits for its peers, or 0 */
 };
 
 /* Whether the executor sees a GPU. */

@@ -8,6 +8,7 @@
 #include "tests/simulator/memory_checks.h"
 #include "tests/simulator/planned_task.h"
 #include "tests/simulator/world.h"
+#include "tests/simulator/task_roles.h"
 
 void task_work_check_inputs(const struct task_executor *executor, const struct launch *launch,
                             size_t first)
@@ -29,8 +30,7 @@ void task_work_start(struct task_executor *executor, struct launch *launch)
 {
     struct machine *machine = executor->machine;
     running_add(machine, executor->process, launch->plan);
-    if (!launch->moves_inputs)
-        task_work_check_inputs(executor, launch, 0);
+    if (!launch->has_moved_inputs) task_work_check_inputs(executor, launch, 0);
     for (size_t i = 0; i < BLOCK_COUNT; i++) {
         struct block *block = &launch->blocks[i];
         if (block->where.size == 0)
@@ -83,8 +83,7 @@ static void complete_work(struct task_executor *executor, const struct launch *l
     running_remove(executor->machine, executor->process, plan);
 
     size_t first_intact_input = launch->is_in_place ? 1 : 0;
-    if (!launch->moves_inputs)
-        task_work_check_inputs(executor, launch, first_intact_input);
+    if (!launch->has_moved_inputs) task_work_check_inputs(executor, launch, first_intact_input);
     for (size_t i = 0; i < plan->output_count; i++) {
         uint64_t buffer_id = launch->first_buffer_id + plan->first_output + i;
         finish_block(executor, &launch->blocks[i], buffer_id);
@@ -107,7 +106,7 @@ static void report_finished(struct task_executor *executor, const struct launch 
     if (launch->outcome == OUTCOME_DONE) {
         finished.duration = launch->plan->duration;
     } else if (launch->outcome == OUTCOME_FAILED) {
-        finished.status = launch->lacks_room ? TREADLE_NO_MEMORY : TREADLE_FAILED;
+        finished.status = launch->failure_status ? launch->failure_status : TREADLE_FAILED;
     } else if (launch->outcome == OUTCOME_OUT_OF_MEMORY) {
         finished.status = TREADLE_NO_MEMORY;
         finished.wanted_bytes = launch->wanted_bytes;
@@ -126,6 +125,7 @@ void task_work_finish(struct task_executor *executor, struct launch *launch)
         executor->world->may_lose_data = true;
     }
     task_process_release_outside(executor, launch);
+task_roles_finish(executor, launch);
     memory_checks_on_outcome(machine, launch->plan, launch->outcome);
     report_finished(executor, launch);
 }

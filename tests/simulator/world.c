@@ -38,6 +38,7 @@ void world_free(struct world *world)
     vec_free(&world->commands);
     vec_free(&world->killers);
     map_free(&world->successes);
+program_ledger_free(&world->ledger);
     map_free(&world->host_only_buffers);
     heap_free(&world->events);
     decoder_free(&world->decoder);

@@ -14,6 +14,7 @@
 #include "tests/simulator/progress_checks.h"
 #include "tests/simulator/scenario.h"
 #include "tests/simulator/summary.h"
+#include "tests/simulator/program_checks.h"
 
 struct machine;
 struct server;
@@ -51,7 +52,8 @@ struct world {
     VEC(struct open_task) open_tasks; /* these two are kept by progress_checks.c */
     bool is_look_due;
 
-    struct summary summary;
+    struct program_ledger ledger;
+struct summary summary;
 };
 
 /* The scenario must outlive the world. */

@@ -75,6 +75,10 @@ static inline void perform_action(const struct worker_action *action)
         claims = (struct claims){0};
         EVENT(EXECUTOR_STARTED, .id = executor, .claims = &claims);
         break;
+    case FIND_PORT:
+        EVENT(PORT_FOUND, .id = action->id, .size = 29500);
+        break;
+
     case KILL_EXECUTOR:
         require(action->id == executor && !was_killed);
         was_killed = true;

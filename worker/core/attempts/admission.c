@@ -486,8 +486,7 @@ enum attempt_activity admission_activity(const struct pipeline *pipeline)
     return first && first->state == ATTEMPT_PINNING ? ATTEMPTS_PINNING : ATTEMPTS_IDLE;
 }
 
-/* The end of a CPU task frees host memory, into which the pool can then spill. That of
- * a call may free either. */
+/* The end of a CPU task frees host memory, into which the pool can spill. A call's frees either. */
 bool admission_wait_for_room(struct pipeline *pipeline)
 {
     bool runs_others = pipeline->cpu_admission.admitted_count > 0 || calls_are_running(pipeline);

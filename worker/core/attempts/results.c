@@ -161,7 +161,7 @@ static void on_done(struct pipeline *pipeline, struct executor *executor, struct
     }
     ending_settle(pipeline, attempt, end);
     if (attempt_is_life(attempt))
-        actors_add(pipeline, attempt, executor);
+        actors_on_constructed(pipeline, attempt, executor);
 }
 
 /* Half an actor, or a rank's broken connections, must not be left to the executor's next task. */
