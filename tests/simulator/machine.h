@@ -29,7 +29,8 @@ struct machine {
     const char *model;            /* of its device */
     bool is_gpu, is_paused, is_draining;
     bool is_unaccounted; /* it may be running tasks that a restarted scheduler knows nothing of */
-    uint64_t command_ended_at; /* when one last did, or 0 */
+    bool has_had_residents; /* actors or parents, which keep their memory even beside a command */
+uint64_t command_ended_at; /* when one last did, or 0 */
     struct worker_core *core;
     uint64_t turn_at; /* when the core's next turn ends, or NEVER */
 

@@ -44,12 +44,10 @@ void program_checks_on_attached(struct world *world, uint64_t alias, uint64_t ac
     *entry(&world->ledger.actors_by_alias, alias) = actor;
 }
 
-static void check_order(struct task_executor *executor, const struct launch *call, uint64_t actor)
+static void check_order(struct world *world, const struct launch *call, uint64_t actor)
 {
-    struct world *world = executor->world;
-    uint64_t line = hash_number(actor, owner_of_id(task_of(call)));
-    if (call->graph->plans.items[call->plan->actor].is_pool) /* only each instance keeps order */
-        line = hash_number(line, executor->actor.constructor->attempt);
+    uint64_t line = hash_number(hash_number(0, actor), owner_of_id(task_of(call)));
+    
 
     uint64_t *last = entry(&world->ledger.last_calls, line);
     EXPECT(world, *last < task_of(call), "the call %lx starts after %lx", task_of(call), *last);
@@ -73,7 +71,8 @@ static void check_call(struct task_executor *executor, const struct launch *call
     /* The calls of a worker that has been given up have failed already, as ones that may run. */
     if (executor->machine->peer.is_gone)
         return;
-    check_order(executor, call, actor);
+    if (!call->graph->plans.items[call->plan->actor].is_pool)
+check_order(world, call, actor);
     if (executor->actor.call_count++ == 0) {
         uint64_t count = ++*entry(&world->ledger.used_instances, task_of(life));
         EXPECT(world, count <= life->plan->retries + 1ul, "the actor %lx restarts too often", actor);

@@ -163,7 +163,7 @@ release(session, i);
         return_to_parent(session);
 }
 
-static void on_barrier_passed(struct program_client *client)
+static void let_parent_go_on(struct program_client *client)
 {
     const struct session *session = client->blocking;
     client->blocking = NULL;
@@ -207,7 +207,7 @@ static struct session *add_session(struct program_client *client, const struct g
 static void on_outcome(struct program_client *client, uint64_t id, const struct msg_failed *failed)
 {
     if (id == client->barrier)
-        on_barrier_passed(client);
+        let_parent_go_on(client);
     vec_each(item, &client->sessions) {
         struct session *session = *item;
         uint64_t index = id - session->first_id;
@@ -252,6 +252,17 @@ static void on_scheduler_restart(struct sim_peer *peer, uint64_t incarnation)
     sim_peer_flush(peer);
 }
 
+/* Its family has ended, or its parent has been stopped. */
+static void on_dismissed(struct sim_peer *peer)
+{
+    struct program_client *client = CONTAINER_OF(peer, struct program_client, peer);
+    if (client->blocking) {
+        client->blocking->has_failed = true;
+        let_parent_go_on(client);
+    }
+}
+
+
 static void finish_client(struct sim_peer *peer)
 {
     struct program_client *client = CONTAINER_OF(peer, struct program_client, peer);
@@ -266,7 +277,7 @@ static void finish_client(struct sim_peer *peer)
     free(client);
 }
 
-struct program_client *program_client_connect(struct world *world)
+static struct program_client *connect_client(struct world *world)
 {
     struct program_client *client = NEW(struct program_client);
     client->peer = (struct sim_peer){.on_messages = on_messages,
@@ -280,11 +291,15 @@ struct program_client *program_client_connect(struct world *world)
 
 void program_client_start(struct world *world, const struct graph *graph)
 {
-    on_burst_due(add_session(program_client_connect(world), graph), NO_BYTES);
+    on_burst_due(add_session(connect_client(world), graph), NO_BYTES);
 }
 
-void program_client_nest(struct program_client *client, const struct nesting_request *request)
+void program_client_nest(struct world *world, struct program_client **kept, const struct nesting_request *request)
 {
+if (!*kept || (*kept)->peer.is_gone)
+*kept = connect_client(world);
+struct program_client *client = *kept;
+client->peer.on_dismissed = on_dismissed;
     if (client->parent != request->attempt)
         QUEUE(&client->peer, nest, .attempt = request->attempt, .client = request->submitter);
     client->parent = request->attempt;
@@ -295,7 +310,9 @@ void program_client_nest(struct program_client *client, const struct nesting_req
 
 void program_client_leave(struct program_client *client, enum departure departure)
 {
-    if (client->blocking && !client->barrier)
+    if (client->peer.is_gone)
+return;
+if (client->blocking && !client->barrier)
         program_checks_on_orphaned(client->peer.world, client->blocking->first_id);
     sim_peer_leave(&client->peer, departure);
 }

@@ -23,11 +23,11 @@ struct nesting_request {
 /* Starts the client of a user's program, which submits the graph. */
 void program_client_start(struct world *world, const struct graph *graph);
 
-/* Connects an executor's client, which has nothing to submit yet. */
-struct program_client *program_client_connect(struct world *world);
-
-/* Has such a client submit a task's subtasks. It works for one task at a time. */
-void program_client_nest(struct program_client *client, const struct nesting_request *request);
+/*
+ * Has an executor's client submit a task's subtasks, for one task at a time. This connects a new
+ * client if `*kept` is NULL, or has lost its session.
+ */
+void program_client_nest(struct world *world, struct program_client **kept, const struct nesting_request *request);
 
 /* Ends such a client, with its executor. */
 void program_client_leave(struct program_client *client, enum departure departure);

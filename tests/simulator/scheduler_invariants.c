@@ -99,7 +99,7 @@ static const char *check_idleness(const struct scheduler *scheduler, const struc
         worker->freeing_bytes > 0)
         return NULL;
     /* The gap before a reserved start changes with time, and is looked at only now and then. */
-    if (!list_is_empty(&worker->member.reservations) || !list_is_empty(&worker->host->reservations))
+    if (!list_is_empty(&worker->member.reservations) || !list_is_empty(&worker->host->reservations) || worker->host->claimed_count > 0)
         return NULL;
     list_each(queue, &worker->queues, struct queue, entry)
         REQUIRE(!admission_allows(scheduler, queue_first(queue), worker));

@@ -15,6 +15,8 @@
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/trace.h"
 #include "tests/simulator/world.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/requests/explain.h"
 
 #include <time.h>
 
@@ -146,12 +148,17 @@ void server_block_journal(struct server *server, uint64_t duration)
 
 /* ---- Turns ---- */
 
-/* The only living peer that the core may give up on is a worker that a partition has cut off. */
+/* The core may give up on a task's client, and on a worker that a partition has cut off. */
 static void end_session(struct sim_peer *peer)
 {
     if (peer->is_gone)
-        return;
-    EXPECT(peer->world, peer->machine && peer->world->scenario->partitions > 0,
+return;
+if (peer->on_dismissed) {
+peer->is_gone = true;
+peer->on_dismissed(peer);
+return;
+}
+EXPECT(peer->world, peer->machine && peer->world->scenario->partitions > 0,
            "the scheduler has ended the session of peer %lu without cause", peer->id);
     machine_replace(peer->machine, DEPARTURE_ABRUPT);
 }
@@ -273,6 +280,20 @@ void server_restart(struct server *server)
         sim_peer_schedule_reconnect(*peer, is_in_journal ? &mark : NULL);
     }
 }
+
+void server_explain_tasks(const struct server *server)
+{
+    struct task **tasks = task_list_in_order(server->scheduler);
+    for (struct task **task = tasks; *task; task++) {
+        if ((*task)->state == TASK_ENDED || !(*task)->function)
+            continue;
+        printf("task %lu ", (*task)->id);
+        explain_task(stdout, server->scheduler, *task);
+        printf("\n");
+    }
+    free(tasks);
+}
+
 
 void server_finish(struct server *server)
 {

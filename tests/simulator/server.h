@@ -33,3 +33,6 @@ void server_block_journal(struct server *server, uint64_t duration);
  * timed, and the simulation must have ended.
  */
 uint64_t server_measure_time(const struct server *server);
+
+/* Prints what each unfinished task is waiting for. */
+void server_explain_tasks(const struct server *server);

@@ -29,6 +29,8 @@ static void go_on(struct task_executor *executor)
 static void on_subtasks_done(void *context, bool has_failed)
 {
     struct task_executor *executor = context;
+if (executor->is_dead)
+return;
     struct launch *launch = executor->current_launch;
     if (launch->plan->awaits_subtasks)
         REPORT(executor, waiting, .attempt = launch->id, .is_over = true);
@@ -54,13 +56,13 @@ static void submit_subtasks(struct task_executor *executor, const struct launch 
         .on_done = on_subtasks_done,
         .context = executor,
     };
-    if (!executor->client)
-        executor->client = program_client_connect(world);
+    
     await_others(executor, launch);
-    program_client_nest(executor->client, &request);
+    program_client_nest(world, &executor->client, &request);
     if (plan->awaits_subtasks) {
         REPORT(executor, waiting, .attempt = launch->id);
         world->summary.waits++;
+world->has_parent_held_memory |= launch->reservation.size > 0 || executor->retained.where.size > 0;
     }
 }
 
@@ -175,7 +177,8 @@ void task_roles_begin(struct task_executor *executor, struct launch *launch)
     const struct plan *plan = launch->plan;
     if (launch->role == ROLE_RESUMED_CALL)
         return;
-    if (plan->is_past_end) {
+    executor->machine->has_had_residents |= plan->role == PLAN_LIFE || plan->subprogram;
+if (plan->is_past_end) {
         launch->outcome = OUTCOME_FAILED;
         launch->failure_status = TREADLE_END;
         executor->actor.is_exhausted = true;

@@ -3,6 +3,7 @@
 
 #include "tests/simulator/invariants.h"
 #include "worker/core/attempts/pipeline.h"
+#include "worker/core/executors/lane.h"
 
 static const char *check_replica(const struct replica *replica)
 {
@@ -45,6 +46,17 @@ static const char *check_replicas(const struct memory *memory)
     return NULL;
 }
 
+/* Among those are the tasks that have waited for others, and have gone on without a turn. */
+static uint64_t share_of_lone_launches(const struct pipeline *pipeline)
+{
+    uint64_t share = 0;
+    list_each(executor, &pipeline->executors->all, struct executor, entry)
+        for (size_t i = 0; i < LANE_COUNT && executor->lanes[i] && executor->has_lone_launch; i++)
+            share += executor->lanes[i]->share;
+    return share;
+}
+
+
 static const char *check_attempts(const struct pipeline *pipeline)
 {
     size_t admitted_count = 0;
@@ -60,7 +72,7 @@ host_bytes += attempt->host_bytes;
     REQUIRE(host_bytes == pipeline->admission.host_bytes);
     REQUIRE(admitted_count ==
             pipeline->admission.admitted_count + pipeline->cpu_admission.admitted_count);
-    REQUIRE(pipeline->executors->busy_share <= WHOLE_SHARE);
+    REQUIRE(pipeline->executors->busy_share <= WHOLE_SHARE + share_of_lone_launches(pipeline));
     return NULL;
 }
 

@@ -6,6 +6,7 @@
 
 #include "common/base/must.h"
 #include "tests/simulator/random.h"
+#include "tests/simulator/server.h"
 
 #include <stdio.h>
 
@@ -53,7 +54,9 @@ void world_fail(const struct world *world, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fflush(stdout); /* so that a trace is whole, and comes before the message */
+    if (world->scenario->is_traced && world->server)
+server_explain_tasks(world->server);
+fflush(stdout); /* so that a trace is whole, and comes before the message */
     fprintf(stderr, "seed %lu, at %.6f s: ", world->scenario->seed, (double)world->now / SECOND);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);

@@ -43,16 +43,6 @@ static bool find_wanted_output(struct task *task)
     return false;
 }
 
-static void cancel_if_unwanted(struct scheduler *scheduler, struct task *task)
-{
-    if (!task->cancel_if_unwanted)
-        return;
-    /* If a revived task failed, the retained tasks that have read it could not be run again. */
-    bool has_retained_readers = task->references > task->output_count + 1;
-    if (!has_retained_readers && !find_wanted_output(task))
-        fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "nothing wants its outputs");
-}
-
 /* ---- Actors ---- */
 
 static bool has_rank_with_handle(const struct group *group)
@@ -85,6 +75,19 @@ static void review_family_of(struct scheduler *scheduler, const struct actor *ac
 }
 
 /* ---- Collecting ---- */
+
+static void cancel_if_unwanted(struct scheduler *scheduler, struct task *task)
+{
+    if (!task->cancel_if_unwanted)
+        return;
+    /* If a revived task failed, the retained tasks that have read it could not be run again. */
+    bool has_retained_readers = task->references > task->output_count + 1;
+    if (has_retained_readers || find_wanted_output(task))
+return;
+if (task->actor) /* first, since the failure of a handle would be its whole group's */
+end_actor(scheduler, task->actor);
+fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "nothing wants its outputs");
+}
 
 void gc_check_buffer(struct scheduler *scheduler, struct buffer *buffer)
 {

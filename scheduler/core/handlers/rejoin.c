@@ -150,7 +150,9 @@ static void keep_repeated(struct scheduler *scheduler, const struct peer *worker
         defer_report(scheduler, worker, message->printed.attempt, message);
     else if (message->type == MSG_output)
         defer_report(scheduler, worker, message->output.attempt, message);
-    else if (message->type == MSG_ended)
+    else if (message->type == MSG_attempt_settled)
+defer_report(scheduler, worker, message->attempt_settled.attempt, message);
+else if (message->type == MSG_ended)
         defer_report(scheduler, worker, message->ended.attempt, message);
 }
 

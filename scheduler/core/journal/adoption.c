@@ -82,6 +82,13 @@ static struct task *adoptable_task(const struct scheduler *scheduler, uint64_t i
     return task->call || placement_can_run(task, worker) ? task : NULL;
 }
 
+/* Whether the task is a life, and the journal has no word that its last attempt was taken back. */
+static bool has_unpaid_life(const struct task *task)
+{
+    return task->instance && task->sent_to;
+}
+
+
 /* ---- Attempts that have ended ---- */
 
 /* Returns false if the attempt's outcome is of no use. */
@@ -91,8 +98,10 @@ static bool adopt_ended(struct scheduler *scheduler, struct worker *worker,
     struct task *task = adoptable_task(scheduler, ended->task, worker);
     if (!task || ended->is_returned)
         return false;
-    if (ended->status == TREADLE_CANCELLED && !task->call) /* a call must not run again */
-        return false;
+    
+/* A call must not run again, and an actor that has been stopped has to pay for its restart. */
+if (ended->status == TREADLE_CANCELLED && !task->call && !has_unpaid_life(task))
+return false;
     struct attempt *attempt =
         attempts_create(scheduler, ended->attempt, task, worker, task->call ? ended->life : 0);
     /* It has had its inputs, even if those were made by a worker that has not come back. */
@@ -184,9 +193,11 @@ static void adopt_call(struct scheduler *scheduler, struct attempt *attempt,
         attempts_recall_calls(scheduler, attempt);
 }
 
-static void adopt_as_revoked(struct scheduler *scheduler, struct attempt *attempt)
+static void adopt_as_revoked(struct scheduler *scheduler, struct attempt *attempt, bool is_settled)
 {
-    const struct instance *instance = attempt->task->instance;
+struct instance *instance = attempt->task->instance;
+if (is_settled && has_unpaid_life(attempt->task))
+instance->is_constructed = true;
     struct error cause;
     error_set(&cause, TREADLE_LOST, "the actor was stopped");
     if (instance && instance->is_constructed)
@@ -228,7 +239,7 @@ static void adopt_running(struct scheduler *scheduler, struct worker *worker,
     if (task->call) {
         adopt_call(scheduler, attempt, running);
     } else if (running->is_revoked || (!running->is_settled && !can_go_on(task, worker))) {
-        adopt_as_revoked(scheduler, attempt);
+        adopt_as_revoked(scheduler, attempt, running->is_settled);
     } else if (running->is_settled) {
         adopt_settled(scheduler, attempt);
     } else {

@@ -14,6 +14,7 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/policy/gang_backfill.h"
 #include "scheduler/core/tasks/gang_choice.h"
+#include "scheduler/core/policy/claims.h"
 
 /* ---- Supplies ---- */
 
@@ -301,7 +302,8 @@ static bool must_respect(const struct scheduler *scheduler, const struct task *f
     const struct reservation *own = reservation_of(scheduler, filler);
     if (own && own->sequence < reservation->sequence)
         return false;
-    return backfill_is_in_force(reservation);
+    /* A group that keeps the reserved task out may in turn be giving way to the filler. */
+return backfill_is_in_force(reservation) && claims_allow(scheduler, reservation->task, reservation->worker);
 }
 
 static bool would_delay(const struct scheduler *scheduler, const struct task *filler,

@@ -177,7 +177,9 @@ static void explain_attempt(FILE *out, const struct scheduler *scheduler,
         fprintf(out, "is on worker %s, which has disconnected", name);
     else if (attempt_is_waiting(attempt))
         fprintf(out, "has given up its turn on worker %s, to wait for other tasks", name);
-    else if (attempt->is_settled)
+    else if (attempt->is_settled && attempt_is_life(attempt))
+fprintf(out, "lives on worker %s", name);
+else if (attempt->is_settled)
         fprintf(out, "has returned on worker %s, and waits for the other ranks of its group", name);
     else if (attempt->is_meeting)
         fprintf(out, "is on worker %s, and waits for the other ranks of its group", name);

@@ -292,7 +292,7 @@ static bool plan_room(const struct pipeline *pipeline, struct attempt *attempt)
     attempt->host_budget = min_u64(attempt->host_budget, pipeline->memory->tiers.host_memory.size);
     host_inputs_choose(attempt);
     bool may_guess =
-        attempt != pipeline->headroom.holder && !attempt->is_cpu_task && !attempt->life;
+        attempt != pipeline->headroom.holder && !attempt->is_cpu_task && !attempt->life && !attempt->function->has_waited;
     return footprint_choose_reservation(attempt, home_limit(pipeline->memory, attempt),
                                         may_guess ? options->memory_limit : 0);
 }
@@ -386,8 +386,8 @@ static bool await_turn(struct pipeline *pipeline, struct attempt *attempt)
     bool is_idle = admission->admitted_count == 0;
     if (admission->lone_attempt || (attempt->moves_inputs && !is_idle))
         return false;
-    if (attempt_is_call(attempt) && pipeline->headroom.lent_to)
-        return false;
+    if ((attempt_is_call(attempt) && pipeline->headroom.lent_to) || calls_lack_memory(pipeline))
+return false;
 
     /* Inputs that are pinned for later tasks must leave room for the running one's outputs. */
     uint64_t host_share = pipeline->memory->tiers.host_memory.size / 2;

@@ -58,3 +58,29 @@ bool calls_are_running(const struct pipeline *pipeline)
             return true;
     return false;
 }
+
+static bool awaits_lease(const struct executor *executor)
+{
+    return !list_is_empty(&executor->lease.request.entry);
+}
+
+bool calls_lack_memory(const struct pipeline *pipeline)
+{
+    map_each(actor, &pipeline->actors.by_life, struct actor)
+        if (awaits_lease(actor->executor))
+            return true;
+    return false;
+}
+
+bool calls_may_free_memory(const struct pipeline *pipeline)
+{
+    map_each(actor, &pipeline->actors.by_life, struct actor) {
+        const struct executor *executor = actor->executor;
+        if (executor->in_flight == 0 || executor->is_waiting || awaits_lease(executor))
+            continue;
+        const struct attempt *call = lane_oldest_attempt(executor->lanes[0]);
+        if (call && (call->blocks.count > 0 || admission_needs_room(call)))
+            return true;
+    }
+    return false;
+}

@@ -1,13 +1,14 @@
 /*
  * Requests do not wait for one another, as attempts do in admission. A request for a lease or a
  * host block waits only for room that is on its way, because the task that asks holds memory
- * meanwhile. The others wait until the memory timeout.
+ * meanwhile, unless that is an actor's call. The others wait until the memory timeout.
  */
 #include "worker/core/attempts/requests.h"
 
 #include "worker/core/attempts/admission.h"
 #include "worker/core/attempts/leases.h"
 #include "worker/core/attempts/pipeline.h"
+#include "worker/core/attempts/calls.h"
 
 /* A lease should serve several allocations like the one that missed, yet spare the pool. */
 #define SMALLEST_AMPLE_LEASE (4 * MIB)
@@ -35,6 +36,11 @@ static struct replica *replica_of(const struct room_request *request)
     return CONTAINER_OF(request, struct storage, fetch.request)->replica;
 }
 
+static struct executor *executor_of(const struct room_request *request)
+{
+    return CONTAINER_OF(request, struct executor, lease.request);
+}
+
 static bool fits_only_on_host(const struct memory *memory, uint64_t size)
 {
     const struct worker_options *options = &memory->context->options;
@@ -45,6 +51,13 @@ static bool fits_only_on_host(const struct memory *memory, uint64_t size)
  * Each of these returns false if the request must wait. Otherwise `*block` is its room, or NULL for
  * a refusal.
  */
+
+/* A task that is refused runs again with more room, but a call would fail. */
+static bool may_await_others(const struct pipeline *pipeline, const struct executor *executor)
+{
+    return executor->life && (admission_activity(pipeline) == ATTEMPTS_RUNNING || calls_may_free_memory(pipeline));
+}
+
 
 static bool decide_in_pool(struct pipeline *pipeline, const struct room_request *request,
                            struct block **block)
@@ -61,8 +74,10 @@ static bool decide_in_pool(struct pipeline *pipeline, const struct room_request 
     enum room_prospect prospect = room_find(memory, request->size, effort, NULL, block);
     if (prospect == ROOM_COMING)
         return false;
-    if (prospect == ROOM_FOUND || is_lease)
-        return true;
+    if (prospect == ROOM_FOUND)
+return true;
+if (is_lease)
+return !may_await_others(pipeline, executor_of(request));
     /* The task's own executor may be holding the memory, which no waiting would change. */
     if (request->purpose == ROOM_FOR_RESERVATION && reclaim_may_need_executors(memory))
         return true;
@@ -86,11 +101,6 @@ static bool decide_fetch(struct pipeline *pipeline, const struct room_request *r
             return false;
     }
     return decide_in_pool(pipeline, request, block);
-}
-
-static struct executor *executor_of(const struct room_request *request)
-{
-    return CONTAINER_OF(request, struct executor, lease.request);
 }
 
 static bool decide(struct pipeline *pipeline, const struct room_request *request,
@@ -144,10 +154,11 @@ void requests_serve(struct pipeline *pipeline)
     room_take_requests(room, &pending);
     while (!list_is_empty(&pending)) {
         struct room_request *request = list_pop(&pending, struct room_request, entry);
-        struct block *block;
-        if (decide(pipeline, request, &block))
-            answer_request(pipeline, request, block);
-        else
-            room_request(room, request, request->purpose, request->size);
+room_request(room, request, request->purpose, request->size); /* it counts as waiting */
+struct block *block;
+if (decide(pipeline, request, &block)) {
+room_request_cancel(request);
+answer_request(pipeline, request, block);
+}
     }
 }

@@ -33,6 +33,7 @@ bool waiting_on_report(struct pipeline *pipeline, struct executor *executor,
         return true;
 
     attempt->is_waiting = is_waiting;
+attempt->function->has_waited = true;
     for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
         update_launches(pipeline, executor->lanes[i], is_waiting);
     SEND_TO_SCHEDULER(pipeline->context, waiting, .attempt = attempt->id,

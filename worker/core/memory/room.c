@@ -163,6 +163,15 @@ static void add_disk_problem(const struct memory *memory, struct error *why)
     add_reason(why, has_disk ? memory->spill.problem.message : "its disk limit is 0");
 }
 
+static bool has_waiting_task(const struct memory *memory)
+{
+    list_each(executor, &memory->executors->all, struct executor, entry)
+        if (executor->is_waiting)
+            return true;
+    return false;
+}
+
+
 void room_explain_lack(const struct memory *memory, uint64_t size, struct error *why)
 {
     error_set(why, TREADLE_NO_MEMORY,
@@ -173,8 +182,10 @@ void room_explain_lack(const struct memory *memory, uint64_t size, struct error 
         add_reason(why, memory->slabs.growth_failure.message);
         if (memory->reclaim.is_measured)
             add_reason(why, reclaim_describe_device(memory).text);
-    }
-    add_disk_problem(memory, why);
+}
+if (has_waiting_task(memory))
+add_reason(why, "a task that waits for others keeps its inputs there");
+add_disk_problem(memory, why);
 }
 
 void room_explain_lack_on_host(const struct memory *memory, uint64_t size, struct error *why)
