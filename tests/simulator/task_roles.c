@@ -62,7 +62,7 @@ static void submit_subtasks(struct task_executor *executor, const struct launch 
     if (plan->awaits_subtasks) {
         REPORT(executor, waiting, .attempt = launch->id);
         world->summary.waits++;
-world->has_parent_held_memory |= launch->reservation.size > 0 || executor->retained.where.size > 0;
+world->has_parent_held_memory |= launch->reservation.size > 0 || executor->retained.where.size > 0 || plan->role == PLAN_CALL; /* the next call has its inputs pinned */
     }
 }
 

@@ -23,7 +23,9 @@ static uint64_t longest_wait(const struct scheduler *scheduler)
 
 void rejoin_expect(const struct scheduler *scheduler, struct peer *peer)
 {
-    if (scheduler->phase == PHASE_RECOVERING)
+    if (peer->role == PROGRAM_CLIENT)
+client_of_peer(peer)->is_behind = true;
+if (scheduler->phase == PHASE_RECOVERING)
         peer->rejoin = NEW(struct rejoin);
 }
 
@@ -206,7 +208,7 @@ bool rejoin_intercept(struct scheduler *scheduler, struct peer *peer, const stru
     }
     if (message->type == MSG_caught_up) {
         advance_state(scheduler, rejoin, message->caught_up.incarnation, REJOIN_CAUGHT_UP);
-        return true;
+return peer->role == PROGRAM_WORKER;
     }
     if (peer->role == PROGRAM_CLIENT)
         return false;

@@ -33,6 +33,8 @@ struct client {
     /* Kept by fair_share.h, in a root for its whole family */
     uint64_t usage[PROCESSOR_COUNT]; /* the time that it has been charged */
     size_t open_count;               /* of its tasks */
+    bool is_behind; /* it is still sending again what it may have sent to an earlier scheduler */
+
     bool has_accounts;               /* it has had a task, and so has been given its first usage */
 
     /* Kept by lane.h */

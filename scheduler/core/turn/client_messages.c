@@ -224,7 +224,9 @@ bool client_messages_handle(struct scheduler *scheduler, struct client *client,
     case MSG_linked:
         link_reports_on_linked(scheduler, &client->peer, &message->linked);
         return true;
-    case MSG_caught_up: /* the recovery has gone ahead without this client */
+    case MSG_caught_up:
+if (message->caught_up.incarnation == scheduler->identity.incarnation)
+client->is_behind = false;
         return true;
     default:
         return message_unexpected(message, err);

@@ -55,7 +55,9 @@ static bool fits_only_on_host(const struct memory *memory, uint64_t size)
 /* A task that is refused runs again with more room, but a call would fail. */
 static bool may_await_others(const struct pipeline *pipeline, const struct executor *executor)
 {
-    return executor->life && (admission_activity(pipeline) == ATTEMPTS_RUNNING || calls_may_free_memory(pipeline));
+    if (!executor->life)
+return false;
+return admission_activity(pipeline) == ATTEMPTS_RUNNING || pipeline->memory->pins.transfer_count > 0 || calls_may_free_memory(pipeline);
 }
 
 
