@@ -46,7 +46,7 @@ void program_checks_on_attached(struct world *world, uint64_t alias, uint64_t ac
 
 static void check_order(struct world *world, const struct launch *call, uint64_t actor)
 {
-    uint64_t line = hash_number(hash_number(0, actor), owner_of_id(task_of(call)));
+    uint64_t line = hash_number(hash_number(0, actor), call->first_buffer_id);
     
 
     uint64_t *last = entry(&world->ledger.last_calls, line);

@@ -83,7 +83,8 @@ static void queue_task(struct session *session, const struct plan *plan, uint64_
     submit.group = plan->ranks ? session->first_id + plan->group : 0;
     submit.rank = plan->rank;
     if (session->graph->is_nested) {
-        submit.depth = session->request.depth + 1;
+        submit.parent = plan->role == PLAN_CALL ? session->request.attempt : 0;
+submit.depth = session->request.depth + 1;
         submit.priority = session->request.priority + 1;
     }
     must(message_encode(&peer->outbox, MSG_submit, &submit));

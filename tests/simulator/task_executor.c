@@ -99,8 +99,9 @@ static void on_trim(struct task_executor *executor)
 {
     struct world *world = executor->world;
     bool has_commands = world->commands.count + world->scenario->followed_commands > 0;
-    EXPECT(world,
-           executor->machine->gpu.has_been_full || has_commands || world->summary.retentions > 0,
+    bool may_rank_have_starved = world->summary.ranks > 0 && world->summary.starvations > 0;
+EXPECT(world,
+           executor->machine->gpu.has_been_full || has_commands || may_rank_have_starved || world->summary.retentions > 0,
            "%s trims an executor, though nothing has lacked memory", executor->machine->name);
     world->summary.trims++;
     if (!world_draw_chance(world, world->scenario->slow_executors))

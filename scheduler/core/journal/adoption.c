@@ -129,7 +129,7 @@ static bool can_go_on(const struct task *task, const struct worker *worker)
     for (uint32_t i = 0; i < task->input_count; i++) {
         const struct buffer *input = task->inputs[i].buffer;
         const struct attempt *maker = input->task->attempt;
-        if (input->state == BUFFER_PENDING && (!maker || maker->worker != worker || maker->is_aside))
+        if (input->state == BUFFER_PENDING && (!maker || maker->worker != worker ))
             return false;
         if (is_made_by_revoked_attempt(input, worker))
             return false;

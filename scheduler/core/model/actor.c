@@ -110,7 +110,7 @@ bool instance_is_at_home(const struct instance *instance, const struct worker *w
 
 static struct caller *find_caller(const struct call *call)
 {
-    return map_get(&call->actor->callers, owner_of_id(call->task->id));
+    return map_get(&call->actor->callers, call->caller_key);
 }
 
 static struct caller *find_or_create_caller(const struct call *call)
@@ -122,14 +122,14 @@ static struct caller *find_or_create_caller(const struct call *call)
     caller->client = owner_of_id(call->task->id);
     list_init(&caller->calls);
     list_init(&caller->ready_entry);
-    must(map_put(&call->actor->callers, caller->client, caller));
+    must(map_put(&call->actor->callers, call->caller_key, caller));
     return caller;
 }
 
-void call_create(struct task *task, struct actor *actor)
+void call_create(struct task *task, struct actor *actor, uint64_t parent)
 {
     struct call *call = NEW(struct call);
-    *call = (struct call){.actor = actor, .task = task};
+    *call = (struct call){.actor = actor, .task = task, .parent = parent, .caller_key = parent ? parent : owner_of_id(task->id)};
     list_push_back(&find_or_create_caller(call)->calls, &call->entry);
     actor->call_count++;
     task->call = call;
@@ -158,7 +158,7 @@ static void unlist_call(struct scheduler *scheduler, struct call *call)
         return;
     if (list_is_empty(&caller->calls)) {
         list_remove(&caller->ready_entry);
-        free(map_remove(&call->actor->callers, caller->client));
+        free(map_remove(&call->actor->callers, call->caller_key));
     } else {
         offer_caller(scheduler, call->actor, caller);
     }

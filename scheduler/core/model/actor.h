@@ -29,7 +29,7 @@ struct actor {
     struct list instances; /* those whose lives have not ended */
 
     size_t call_count;         /* that are open, whether they have been sent or not */
-    struct map callers;        /* those with calls that are not sent, by the client's id */
+    struct map callers;        /* those with calls that are not sent, by call->caller_key */
     struct list ready_callers; /* those whose next call may be ready. They take turns. */
     struct list sent_calls;
     struct list offer_entry; /* in actors->offers */
@@ -51,9 +51,12 @@ struct instance {
     uint64_t progress_at; /* when one of them last ended, or the first was sent */
 };
 
-/* The calls of one client to one actor that have not been sent, in the order of submission. */
+/*
+ * The calls to one actor that have not been sent, of one client and one parent, in the order of
+ * submission. The tasks of an executor share a client, but must not wait for one another's calls.
+ */
 struct caller {
-    uint64_t client;
+uint64_t client;
     struct list calls;
     struct list ready_entry; /* in actor->ready_callers */
 };
@@ -62,7 +65,9 @@ struct caller {
 struct call {
     struct list entry; /* in its caller's calls, or in actor->sent_calls */
     struct actor *actor;
-    struct task *task;
+struct task *task;
+uint64_t parent; /* as in `submit` */
+uint64_t caller_key;
 };
 
 struct actor_table {
@@ -102,8 +107,8 @@ bool instance_is_at_home(const struct instance *instance, const struct worker *w
 
 /* ---- Calls ---- */
 
-/* Makes a new task the last call of its client to the actor. */
-void call_create(struct task *task, struct actor *actor);
+/* Makes a new task the last call of its caller to the actor. */
+void call_create(struct task *task, struct actor *actor, uint64_t parent);
 
 /* Notes that the call may be ready to be sent. */
 void call_offer(struct scheduler *scheduler, const struct call *call);

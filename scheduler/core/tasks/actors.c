@@ -136,6 +136,6 @@ fail_task(scheduler, task, NULL, TREADLE_LOST, "the scheduler has restarted, and
 } else {
         task->is_unrepeatable = true;
         task->retries_left = 0;
-        call_create(task, handle->actor);
+        call_create(task, handle->actor, submit->parent);
     }
 }

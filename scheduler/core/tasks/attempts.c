@@ -242,6 +242,24 @@ void attempts_stand_aside(struct scheduler *scheduler, struct attempt *attempt, 
         place_queued_tasks_again(scheduler, attempt->worker->host);
 }
 
+/* Keeps a consumer from being placed, or placed again, before that input exists. */
+static void hold_back_edge(struct scheduler *scheduler, struct edge *edge)
+{
+    struct task *consumer = edge->consumer;
+    if (!edge->is_missing)
+        consumer->missing_count++;
+    if (!edge->is_unplaced)
+        consumer->unplaced_count++;
+    edge->is_missing = true;
+    edge->is_unplaced = true;
+
+    if (consumer->queue)
+        queue_remove(scheduler, consumer);
+    if (consumer->group)
+        group_leave_line(scheduler, consumer->group);
+}
+
+
 void attempts_begin_waiting(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct task *task = attempt->task;
@@ -250,8 +268,11 @@ void attempts_begin_waiting(struct scheduler *scheduler, struct attempt *attempt
         return;
     attempt->has_waited = true;
     task->function->has_waited = true;
-    task_each_output(output, task)
-        attempts_hold_back_consumers(scheduler, output);
+    
+/* Its worker returns those that have run ahead, since only it knows whether they have started. */
+task_each_output(output, task)
+list_each(edge, &output->consumers, struct edge, entry)
+hold_back_edge(scheduler, edge);
 }
 
 void attempts_end_waiting(struct scheduler *scheduler, struct attempt *attempt)
@@ -291,19 +312,9 @@ void attempts_recall_calls(struct scheduler *scheduler, const struct attempt *ca
 void attempts_hold_back_consumers(struct scheduler *scheduler, struct buffer *buffer)
 {
     list_each(edge, &buffer->consumers, struct edge, entry) {
-        struct task *consumer = edge->consumer;
-        if (!edge->is_missing)
-            consumer->missing_count++;
-        if (!edge->is_unplaced)
-            consumer->unplaced_count++;
-        edge->is_missing = true;
-        edge->is_unplaced = true;
-        if (consumer->queue)
-            queue_remove(scheduler, consumer);
-        if (consumer->group)
-            group_leave_line(scheduler, consumer->group);
-        if (consumer->attempt)
-            hold_back_attempt(scheduler, consumer->attempt);
+        hold_back_edge(scheduler, edge);
+if (edge->consumer->attempt)
+hold_back_attempt(scheduler, edge->consumer->attempt);
     }
 }
 

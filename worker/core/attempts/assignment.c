@@ -51,6 +51,15 @@ static void apply_earlier_need(struct attempt *attempt)
     free(record);
 }
 
+static bool reads_from_waiter(const struct attempt *attempt)
+{
+    for (uint32_t i = 0; i < attempt->input_count; i++)
+        if (attempt->inputs[i]->producer && attempt->inputs[i]->producer->is_waiting)
+            return true;
+    return false;
+}
+
+
 bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assign,
                        struct error *err)
 {
@@ -84,6 +93,8 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
     }
     if (attempt_is_call(attempt))
         actors_accept_call(pipeline, attempt);
+else if (reads_from_waiter(attempt))
+ending_conclude(pipeline, attempt, &(struct attempt_end){.is_returned = true});
     return true;
 }
 
@@ -137,6 +148,20 @@ static bool has_consumers(const struct attempt *attempt)
             return true;
     return false;
 }
+
+void assignment_return_consumers(struct pipeline *pipeline, const struct attempt *waiter)
+{
+    if (!has_consumers(waiter))
+        return;
+    VEC(struct attempt *) consumers = {0};
+    id_map_each(attempt, &pipeline->attempts->by_id, struct attempt)
+        if (!attempt_is_call(attempt) && reads_from_waiter(attempt) && prevent_start(attempt))
+            must(vec_push(&consumers, attempt));
+    vec_each(consumer, &consumers)
+        ending_conclude(pipeline, *consumer, &(struct attempt_end){.is_returned = true});
+    vec_free(&consumers);
+}
+
 
 void assignment_recall(struct pipeline *pipeline, struct numbers ids)
 {

@@ -3,6 +3,7 @@
 
 #include "proto/codec/message.h"
 
+struct attempt;
 struct pipeline;
 
 /* Handles `assign`. Fails if the message breaks a limit, or does not fit with what is here. */
@@ -23,3 +24,6 @@ void assignment_recall(struct pipeline *pipeline, struct numbers ids);
 
 /* Frees every attempt. All executors must have exited. */
 void assignment_revoke_all(struct pipeline *pipeline);
+
+/* Gives the scheduler back the attempts that have run ahead behind one that has begun to wait. */
+void assignment_return_consumers(struct pipeline *pipeline, const struct attempt *waiter);

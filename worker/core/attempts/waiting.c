@@ -6,6 +6,7 @@
 
 #include "worker/core/attempts/pipeline.h"
 #include "worker/core/executors/lane.h"
+#include "worker/core/attempts/assignment.h"
 
 static void update_launches(struct pipeline *pipeline, const struct lane *lane, bool is_waiting)
 {
@@ -38,5 +39,7 @@ attempt->function->has_waited = true;
         update_launches(pipeline, executor->lanes[i], is_waiting);
     SEND_TO_SCHEDULER(pipeline->context, waiting, .attempt = attempt->id,
                       .is_over = waiting->is_over);
+if (is_waiting)
+assignment_return_consumers(pipeline, attempt);
     return true;
 }
