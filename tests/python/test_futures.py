@@ -95,7 +95,7 @@ def test_only_dasks_keywords_are_reserved(client):
     assert (future.key, future.result()) == ("mine", ((), keywords))
     assert [future.key for future in client.map(abs, [1, 2], key="k")] == ["k-0", "k-1"]
     assert client.submit(abs, -1, workers=["absent"], allow_other_workers=True).result() == 1
-    with pytest.raises(NotImplementedError, match="executor_state"):
+    with pytest.raises(NotImplementedError, match="client.actor"):
         client.submit(list, actor=True)
 
 

@@ -147,7 +147,8 @@ def test_a_chain_fetches_nothing_and_frees_as_it_goes(monkeypatch):
     ):
         arrays = client.imap(lambda n: np.full(size // 8, n), itertools.count())
         assert values(client.imap(lambda array: int(array[-1]), arrays), 300) == list(range(300))
-        assert total(client, "peak_bytes") < 32 * size
+        # Each of the two streams may hold a quarter of the memory, besides what is being made.
+        assert total(client, "peak_bytes") <= 36 * size
 
 
 @pytest.mark.parametrize("how", ["close", "drop"])

@@ -113,11 +113,11 @@ static uint64_t step_limit_for(const struct scenario *scenario)
 
 static const struct world *running_world;
 
-/* An assertion in a core has failed, and has printed where. This adds the seed that repeats it. */
+/* A core has crashed, or has printed a failed assertion. This adds the seed that repeats that. */
 static void on_abort(int signal_number)
 {
     (void)signal_number;
-    /* NOLINTNEXTLINE(bugprone-signal-handler): abort() is synchronous, so printing is safe */
+    /* NOLINTNEXTLINE(bugprone-signal-handler): the signal is synchronous, so printing is safe */
     world_fail(running_world, "a core has aborted");
 }
 
@@ -126,7 +126,8 @@ struct summary simulate(const struct scenario *scenario)
     struct world world;
     world_init(&world, scenario);
     running_world = &world;
-    sighandler_t previous_handler = signal(SIGABRT, on_abort);
+    sighandler_t abort_handler = signal(SIGABRT, on_abort);
+sighandler_t fault_handler = signal(SIGSEGV, on_abort);
 
     world.server = server_start(&world);
     schedule_arrivals(&world);
@@ -140,7 +141,8 @@ struct summary simulate(const struct scenario *scenario)
     server_finish(world.server);
     world_free(&world);
 
-    signal(SIGABRT, previous_handler);
+    signal(SIGABRT, abort_handler);
+signal(SIGSEGV, fault_handler);
     running_world = NULL;
     return world.summary;
 }

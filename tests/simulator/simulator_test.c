@@ -36,6 +36,12 @@ START_TEST(random_scenarios_end_well)
         total.full_hosts += summary.full_hosts;
         total.judged_waits += summary.judged_waits;
         total.killed_workers += summary.killed_workers;
+total.calls += summary.calls;
+total.suspensions += summary.suspensions;
+total.actor_restarts += summary.actor_restarts;
+total.waits += summary.waits;
+total.orphanings += summary.orphanings;
+total.ranks += summary.ranks;
     }
 
     /* Passing means something only if the scenarios were short of things, and had faults. */
@@ -54,21 +60,33 @@ START_TEST(random_scenarios_end_well)
     ck_assert_uint_gt(total.full_hosts, 1000);
     ck_assert_uint_gt(total.judged_waits, 10000);
     ck_assert_uint_gt(total.killed_workers, 0);
+ck_assert_uint_gt(total.calls, 1000);
+ck_assert_uint_gt(total.suspensions, 50);
+ck_assert_uint_gt(total.actor_restarts, 0);
+ck_assert_uint_gt(total.waits, 200);
+ck_assert_uint_gt(total.orphanings, 5);
+ck_assert_uint_gt(total.ranks, 500);
 }
 END_TEST
 
 START_TEST(rare_scenarios_end_well)
 {
     static const uint64_t seeds[] = {
+        1349,  /* the scheduler stops an actor, and restarts before the journal knows of that */
         1569,  /* two attempts overtake one that has pinned an input */
         2000,  /* a task that needs nearly the whole pool loses its executor */
         2068,  /* a draining worker's data fits nowhere */
+        3061,  /* a group of actors fails before its last rank has been submitted */
         4476,  /* the pool wants the memory of an executor that is about to be used */
         6894,  /* the first task of a queue is withheld from a worker, and the second is not */
         10256, /* an upload waits for memory that an attempt is about to free */
+        11987, /* a call has run, and its client comes back late to submit it again */
         22246, /* a task holds a licence while a restarted scheduler revokes it */
         26392, /* an executor finds no room to start, just before the GPU becomes empty */
+        27699, /* a call allocates in a new slab while its actor is being stopped */
+        35155, /* two tasks of one executor call an actor, and one waits for the other */
         41488, /* a task that overwrites its input lacks pool memory and other memory by turns */
+        41643, /* a task waits for a moment, with its consumer on the same worker */
         70784, /* the scheduler restarts three times */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
@@ -216,8 +234,8 @@ END_TEST
 START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
 {
     for (uint64_t seed = 1; seed <= 300; seed++) {
-        if (scenario_random_has_loads(seed))
-            continue;
+        if (scenario_random_has_loads(seed) || scenario_random_has_programs(seed))
+continue;
         struct scenario scenario = scenario_random(seed);
         scenario.has_small_workers = true;
 

@@ -3,7 +3,7 @@
 
 plant "an input is overwritten under another reader" scheduler/core/tasks/assign.c \
     'if (edge_is_last_use(&task->inputs[i]))' 'if (!input->is_held)'
-plant "a worker is not woken when a task ends" scheduler/core/tasks/attempts.c \
+plant "a worker is not woken when a task ends" scheduler/core/tasks/loads.c \
     'worker_wake(scheduler, worker); /* it may have room for another task */' ';'
 plant "a late result is never dropped" scheduler/core/handlers/attempt_reports.c \
     'updates_drop(scheduler, attempt->worker, id);' ';'

@@ -34,6 +34,7 @@ bool waiting_on_report(struct pipeline *pipeline, struct executor *executor,
         return true;
 
     attempt->is_waiting = is_waiting;
+if (!attempt->is_revoked) /* or its function may have been forgotten */
 attempt->function->has_waited = true;
     for (size_t i = 0; i < LANE_COUNT && executor->lanes[i]; i++)
         update_launches(pipeline, executor->lanes[i], is_waiting);
