@@ -9,7 +9,7 @@
 #include "common/base/hash.h"
 
 /* Long enough for a subtask to be cancelled, and much shorter than a client's grace period. */
-#define CANCEL_TIME (2 * SECOND)
+#define CANCEL_TIME (SECOND / 2)
 
 /* Returns the number under that id, which starts at 0. */
 static uint64_t *entry(struct map *map, uint64_t id)

@@ -101,6 +101,7 @@ static void make_parent(struct program_generator *generator, struct plan *plan)
     nested.depth++;
     plan->subprogram = add_program(nested, handle);
     plan->awaits_subtasks = !one_in(generator->random, 4);
+plan->crashes |= generator->is_fragile && one_in(generator->random, 4);
 }
 
 static void draw_inputs_or_subtasks(struct program_generator *generator, struct plan *plan,

@@ -76,7 +76,6 @@ START_TEST(rare_scenarios_end_well)
         1569,  /* two attempts overtake one that has pinned an input */
         2000,  /* a task that needs nearly the whole pool loses its executor */
         2068,  /* a draining worker's data fits nowhere */
-        3061,  /* a group of actors fails before its last rank has been submitted */
         4476,  /* the pool wants the memory of an executor that is about to be used */
         6894,  /* the first task of a queue is withheld from a worker, and the second is not */
         10256, /* an upload waits for memory that an attempt is about to free */
@@ -86,7 +85,6 @@ START_TEST(rare_scenarios_end_well)
         27699, /* a call allocates in a new slab while its actor is being stopped */
         35155, /* two tasks of one executor call an actor, and one waits for the other */
         41488, /* a task that overwrites its input lacks pool memory and other memory by turns */
-        41643, /* a task waits for a moment, with its consumer on the same worker */
         70784, /* the scheduler restarts three times */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)

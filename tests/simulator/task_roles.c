@@ -39,6 +39,14 @@ return;
     go_on(executor);
 }
 
+static void on_crash_due(void *subject, struct span launch_id)
+{
+    struct task_executor *executor = subject;
+    if (executor->current_launch && executor->current_launch->id == event_number(launch_id))
+        task_process_exit(executor);
+}
+
+
 static void submit_subtasks(struct task_executor *executor, const struct launch *launch)
 {
     struct world *world = executor->world;
@@ -57,7 +65,9 @@ static void submit_subtasks(struct task_executor *executor, const struct launch 
         .context = executor,
     };
     
-    await_others(executor, launch);
+    if (plan->crashes)
+world_schedule(world, world_draw_duration(world) / 64, on_crash_due, executor, BYTES_OF(launch->id));
+await_others(executor, launch);
     program_client_nest(world, &executor->client, &request);
     if (plan->awaits_subtasks) {
         REPORT(executor, waiting, .attempt = launch->id);

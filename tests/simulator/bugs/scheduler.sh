@@ -2,7 +2,7 @@
 # Bugs in the scheduler's core, for plant-bugs: plant WHAT FILE RIGHT-TEXT WRONG-TEXT
 
 plant "an input is overwritten under another reader" scheduler/core/tasks/assign.c \
-    'if (edge_is_last_use(&task->inputs[i]))' 'if (!input->is_held)'
+    'edge_is_last_use(&task->inputs[i]) &&' '!input->is_held &&'
 plant "a worker is not woken when a task ends" scheduler/core/tasks/loads.c \
     'worker_wake(scheduler, worker); /* it may have room for another task */' ';'
 plant "a late result is never dropped" scheduler/core/handlers/attempt_reports.c \

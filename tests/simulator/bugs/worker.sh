@@ -21,9 +21,9 @@ plant "a task that fits has no room for its own copies of its inputs" \
 
 # Memory outside the pool
 plant "a task that runs out of memory is given up too soon" worker/core/attempts/shortages.c \
-    '|| had_empty_gpu(pipeline, attempt, executor)' '|| shortage->run_count > 1'
+    'had_empty_gpu(pipeline, attempt, executor);' 'shortage->run_count > 1;'
 plant "a task that cannot fit runs again for ever" worker/core/attempts/shortages.c \
-    '|| had_empty_gpu(pipeline, attempt, executor)' ''
+    'had_empty_gpu(pipeline, attempt, executor);' 'false;'
 plant "a task fails if its executor has no room to start" worker/core/attempts/executor_exit.c \
     'executor->lacks_gpu_memory &&' 'false &&'
 plant "a task fails if the device refuses its reservation" worker/core/attempts/leases.c \
