@@ -60,6 +60,8 @@ static bool on_message(void *context, const struct message *message, struct erro
     case MSG_gpu_usage:
     case MSG_link_info:
     case MSG_name_info:
+    case MSG_actor_info:
+    case MSG_group_info:
         return inspection_on_part(client, message->type, message_body(message), err);
     case MSG_inspected:
         return inspection_on_end(client, &message->inspected, err);

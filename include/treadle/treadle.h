@@ -669,6 +669,32 @@ typedef struct treadle_name_info {
     uint64_t size; /* in bytes */
 } treadle_name_info;
 
+/* One instance of an actor or of a pool, or a generator. */
+typedef struct treadle_actor_info {
+    size_t struct_size;
+    uint64_t id;              /* which the instances of a pool share */
+    const char *name;         /* for people */
+    const char *published_as; /* one of the names by which it can be looked up, or "" */
+    const char *state;        /* "waiting" for a worker, "starting", "idle", "busy" or "dead" */
+    const char *cause;        /* of its death, or "" */
+    const char *worker;       /* "" if it has none */
+    uint64_t call_count;      /* that are unfinished; in a pool, those that it has been given */
+    uint64_t restarts_left;
+    int is_generator;
+    const char *if_drained; /* what draining its worker means: a phrase that follows its name */
+} treadle_actor_info;
+
+/* A group whose ranks have not all ended. */
+typedef struct treadle_group_info {
+    size_t struct_size;
+    uint64_t id;
+    const char *name;  /* of its function */
+    const char *state; /* "waiting", "starting", "running" or "stopping" */
+    size_t ranks;
+    size_t worker_count;
+    const char *const *workers; /* the names of those that it has, in the order of the ranks */
+} treadle_group_info;
+
 /* A snapshot of the cluster. It owns all that it points at. */
 typedef struct treadle_cluster {
     size_t struct_size;
@@ -682,6 +708,10 @@ typedef struct treadle_cluster {
     const treadle_name_info *const *names; /* sorted by strcmp() */
     size_t host_count;
     const treadle_host_info *const *hosts; /* in the order of their first workers */
+    size_t actor_count;
+    const treadle_actor_info *const *actors; /* oldest first */
+    size_t group_count;
+    const treadle_group_info *const *groups; /* up to 1,000, with those that have workers first */
 } treadle_cluster;
 
 /*

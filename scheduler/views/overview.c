@@ -7,6 +7,8 @@
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/records.h"
+#include "scheduler/core/monitor/roster.h"
+#include "scheduler/views/actors_view.h"
 #include "scheduler/views/json_values.h"
 #include "scheduler/views/progress_view.h"
 #include "scheduler/views/workers_view.h"
@@ -76,10 +78,11 @@ json_t *overview_to_json(const struct viewer *viewer)
     json_object_set_new(object, "now", json_date(scheduler, viewer->now));
     json_object_set_new(object, "started_at", json_date(scheduler, scheduler->options.started_at));
     json_object_set_new(object, "health", overview_health_to_json(viewer));
-    json_object_set_new(object, "unfinished", json_count(scheduler->tasks->open_count));
+    json_object_set_new(object, "unfinished", json_count(roster_task_count(scheduler)));
     json_object_set_new(object, "outcomes", json_counts(monitor->outcomes, STEP_STATE_COUNT));
     json_object_set_new(object, "amounts", json_counts(monitor->amounts, ACTIVITY_COUNT));
     workers_view_add(object, viewer);
+    actors_view_add(object, viewer);
     json_object_set_new(object, "incidents", incidents_to_json(scheduler));
     progress_view_add(object, viewer);
     return object;

@@ -7,13 +7,13 @@
  */
 #include "scheduler/views/progress_view.h"
 
+#include "common/text/text_stream.h"
 #include "proto/messages/step_state.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/queue.h"
 #include "scheduler/core/model/task.h"
-#include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/records.h"
 #include "scheduler/core/monitor/running.h"
@@ -276,6 +276,11 @@ static void count_running_tasks(const struct worker *worker)
             function->running++;
     }
     vec_free(&all);
+
+    /* An actor, or a task that waits for others, is under way though it takes no turn. */
+    list_each(attempt, &worker->aside, struct attempt, entry)
+        if (!attempt_is_call(attempt) && function_stats_of(attempt->task))
+            function_stats_of(attempt->task)->running++;
 }
 
 /*

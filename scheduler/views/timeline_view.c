@@ -9,7 +9,7 @@
 static json_t *streak_to_json(const struct scheduler *scheduler, const struct streak *streak)
 {
     const struct interval *longest = streak->longest;
-    struct task_title title = task_title(scheduler, longest->subject, interval_label(longest));
+    struct task_title title = task_title_of_interval(scheduler, longest);
     json_t *array = json_array();
     json_array_append_new(array, json_count(longest->worker));
     json_array_append_new(array, json_count(longest->activity));
@@ -20,7 +20,7 @@ static json_t *streak_to_json(const struct scheduler *scheduler, const struct st
     json_array_append_new(array, json_text(title.category));
     json_array_append_new(array, json_text(title.text));
     json_array_append_new(array, json_count(streak->size));
-    json_array_append_new(array, json_count(longest->source));
+    json_array_append_new(array, json_count(interval_source(longest)));
     json_array_append_new(array, json_boolean(longest->is_cpu_task));
     return array;
 }

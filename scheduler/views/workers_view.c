@@ -1,12 +1,13 @@
 /* A worker's name and place come from the monitor's record, which outlasts the worker. */
 #include "scheduler/views/workers_view.h"
 
+#include "common/text/text_stream.h"
 #include "proto/messages/activity.h"
 #include "scheduler/core/model/attempt.h"
-#include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/host_survey.h"
 #include "scheduler/core/monitor/records.h"
+#include "scheduler/core/monitor/roster.h"
 #include "scheduler/core/monitor/running.h"
 #include "scheduler/core/monitor/task_title.h"
 #include "scheduler/core/monitor/worker_stats.h"
@@ -107,7 +108,7 @@ static json_t *worker_to_json(const struct viewer *viewer, const struct worker *
     json_object_set_new(object, "problem", json_text(worker->problem));
     json_object_set_new(object, "silence", json_microseconds(silence));
     json_object_set_new(object, "is_late", json_boolean(is_late));
-    json_object_set_new(object, "assigned", json_count(worker->attempt_count));
+    json_object_set_new(object, "assigned", json_count(roster_task_count_on(worker)));
     json_object_set_new(object, "amounts", json_counts(worker->stats->amounts, ACTIVITY_COUNT));
     json_object_set_new(object, "cpu_busy", json_microseconds(busy.cores));
     json_object_set_new(object, "busy", json_microseconds(busy.device));

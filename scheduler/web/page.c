@@ -13,6 +13,7 @@
     X(timeline, js, "text/javascript") \
     X(progress, js, "text/javascript") \
     X(workers, js, "text/javascript")  \
+    X(actors, js, "text/javascript")   \
     X(hosts, js, "text/javascript")    \
     X(gpus, js, "text/javascript")     \
     X(links, js, "text/javascript")

@@ -22,7 +22,8 @@ static bool may_break_promise(const struct machine *machine)
 {
     const struct world *world = machine->peer.world;
     const struct machine *borrower = machine->gpu.lent_to;
-    if (world->scenario->may_run_out || machine->has_had_residents || machine->peer.is_gone || borrower->peer.is_gone)
+    if (world->scenario->may_run_out || machine->has_had_residents || machine->peer.is_gone ||
+        borrower->peer.is_gone)
         return true;
 
     /* Only the scheduler can tell a gang's member that the command is still running. */

@@ -131,12 +131,13 @@ static bool may_end_as(const struct job_client *client, const struct plan *plan,
     switch (state) {
     case STEP_SUCCEEDED:
         /*
- * A producer may run again, and then fail after this step has succeeded. That happens in a
- * rerun, and if both its worker and the scheduler are lost before the journal has its end.
- */
+         * A producer may run again, and then fail after this step has succeeded. That happens in a
+         * rerun, and if both its worker and the scheduler are lost before the journal has its end.
+         */
         if (plan_must_fail(plan))
             return false;
-        return have_producers_succeeded(client, plan) || client->has_rerun || (world->summary.restarts > 0 && world->summary.lost_workers > 0);
+        return have_producers_succeeded(client, plan) || client->has_rerun ||
+               (world->summary.restarts > 0 && world->summary.lost_workers > 0);
     case STEP_FAILED:
         if (plan_must_fail(plan) || plan->is_flaky || plan->is_oversized ||
             world_may_lack_memory(world))

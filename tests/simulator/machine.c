@@ -21,7 +21,9 @@
 
 #define SLAB_HANDLE ((struct span){"handle", sizeof "handle"})
 
-enum { FREE_PORT = 29500 };
+enum {
+    FREE_PORT = 29500
+};
 
 /* No buffer's id has this bit set. */
 #define UNFINISHED_BIT ((uint64_t)1 << 63)
@@ -162,7 +164,8 @@ static void perform_action(struct machine *machine, const struct worker_action *
                                                       .size = machine->gpu.free_bytes});
         break;
     case FIND_PORT:
-        machine_notify(machine, (struct worker_event){.kind = PORT_FOUND, .id = action->id, .size = FREE_PORT});
+        machine_notify(machine, (struct worker_event){
+                                    .kind = PORT_FOUND, .id = action->id, .size = FREE_PORT});
         break;
 
     case LOG_RERUN:
@@ -232,8 +235,8 @@ static bool check_report(void *context, const struct message *message, struct er
 {
     (void)err;
     struct machine *machine = context;
-program_checks_on_report(machine->peer.world, message);
-if (message->type != MSG_ended)
+    program_checks_on_report(machine->peer.world, message);
+    if (message->type != MSG_ended)
         return true;
     if (message->ended.status == TREADLE_OK)
         check_success(machine->peer.world, message->ended.task);

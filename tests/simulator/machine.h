@@ -30,18 +30,19 @@ struct machine {
     bool is_gpu, is_paused, is_draining;
     bool is_unaccounted; /* it may be running tasks that a restarted scheduler knows nothing of */
     bool has_had_residents; /* actors or parents, which keep their memory even beside a command */
-uint64_t command_ended_at; /* when one last did, or 0 */
+    uint64_t command_ended_at; /* when one last did, or 0 */
     struct worker_core *core;
     uint64_t turn_at; /* when the core's next turn ends, or NEVER */
 
     struct gpu gpu;
     struct map out_of_memory_counts; /* by plan, which memory_checks.c keeps */
     struct contents contents;
-    struct map slabs;      /* by id: a pointer to the slab's size */
-    uint64_t pool_bytes;   /* the total size of the slabs */
-    uint64_t task_limit;   /* which that total may not exceed */
-    uint64_t memory_limit; /* beyond which the worker spills */
-    uint64_t served;       /* how many transfers the worker has been asked for */
+    struct map slabs;             /* by id: a pointer to the slab's size */
+    uint64_t pool_bytes;          /* the total size of the slabs */
+    uint64_t task_limit;          /* which that total may not exceed */
+    uint64_t memory_limit;        /* beyond which the worker spills */
+    uint64_t broken_fetch_streak; /* how many of its latest fetches have been made to fail */
+    uint64_t served;              /* how many transfers the worker has been asked for */
 
     struct list task_executors, dead_task_executors;
     VEC(struct shell_executor *) shell_executors; /* with those that have died */

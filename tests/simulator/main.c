@@ -34,10 +34,10 @@ static bool is_any_seed(uint64_t seed)
 
 static void run_seeds(uint64_t seed, uint64_t count, bool (*is_wanted)(uint64_t), bool is_traced)
 {
-struct summary total = {0};
-for (uint64_t i = 0; i < count; i++, seed++) {
-while (!is_wanted(seed))
-seed++;
+    struct summary total = {0};
+    for (uint64_t i = 0; i < count; i++, seed++) {
+        while (!is_wanted(seed))
+            seed++;
         struct scenario scenario = scenario_random(seed);
         scenario.is_traced = is_traced;
         struct summary summary = simulate(&scenario);
@@ -51,15 +51,16 @@ seed++;
         total.faults += summary.faults;
         total.restarts += summary.restarts;
         total.repeats += summary.repeats;
-total.calls += summary.calls;
-total.waits += summary.waits;
-total.ranks += summary.ranks;
+        total.calls += summary.calls;
+        total.waits += summary.waits;
+        total.ranks += summary.ranks;
     }
     printf("%lu seeds passed: %lu steps, %lu tasks run, %lu starved, %lu out of memory, "
            "%lu GiB spilled, %lu GPUs lent, %lu faults, %lu restarts, %lu results made again, "
-"%lu calls of actors, %lu waits for subtasks, %lu ranks\n",
+           "%lu calls of actors, %lu waits for subtasks, %lu ranks\n",
            count, total.steps, total.tasks_run, total.starvations, total.out_of_memory_runs,
-           total.spilled_bytes / GIB, total.gpus_lent, total.faults, total.restarts, total.repeats, total.calls, total.waits, total.ranks);
+           total.spilled_bytes / GIB, total.gpus_lent, total.faults, total.restarts, total.repeats,
+           total.calls, total.waits, total.ranks);
 }
 
 /* ---- Workflows ---- */
@@ -150,9 +151,10 @@ int main(int argc, char **argv)
     const char *command = argc > 1 ? argv[1] : "";
     if (strcmp(command, "seeds") == 0 && argc == 4) {
         run_seeds(number_from(argv[2]), number_from(argv[3]), is_any_seed, /* is_traced */ false);
-} else if (strcmp(command, "programs") == 0 && argc == 4) {
-run_seeds(number_from(argv[2]), number_from(argv[3]), scenario_random_has_programs, /* is_traced */ false);
-} else if (strcmp(command, "trace") == 0 && (argc == 3 || argc == 4)) {
+    } else if (strcmp(command, "programs") == 0 && argc == 4) {
+        run_seeds(number_from(argv[2]), number_from(argv[3]), scenario_random_has_programs,
+                  /* is_traced */ false);
+    } else if (strcmp(command, "trace") == 0 && (argc == 3 || argc == 4)) {
         uint64_t count = argc == 4 ? number_from(argv[3]) : 1;
         run_seeds(number_from(argv[2]), count, is_any_seed, /* is_traced */ true);
     } else if (strcmp(command, "workflows") == 0 && argc > 2) {

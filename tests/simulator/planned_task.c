@@ -51,7 +51,7 @@ static void encode_needs(struct bytes *out, const struct plan *plan)
         .gpus = plan->gpus,
         .cpus = plan->cpus,
         .host_memory = plan->host_memory,
-.ranks = plan->ranks,
+        .ranks = plan->ranks,
     };
     char name[16];
     const char *names[] = {name};

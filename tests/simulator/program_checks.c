@@ -1,12 +1,12 @@
 /* A run of a group is known by the attempt of its rank 0, since the others' ids follow that. */
 #include "tests/simulator/program_checks.h"
 
+#include "common/base/hash.h"
 #include "common/base/must.h"
 #include "proto/messages/ids.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/task_process.h"
 #include "tests/simulator/world.h"
-#include "common/base/hash.h"
 
 /* Long enough for a subtask to be cancelled, and much shorter than a client's grace period. */
 #define CANCEL_TIME (SECOND / 2)
@@ -47,7 +47,6 @@ void program_checks_on_attached(struct world *world, uint64_t alias, uint64_t ac
 static void check_order(struct world *world, const struct launch *call, uint64_t actor)
 {
     uint64_t line = hash_number(hash_number(0, actor), call->first_buffer_id);
-    
 
     uint64_t *last = entry(&world->ledger.last_calls, line);
     EXPECT(world, *last < task_of(call), "the call %lx starts after %lx", task_of(call), *last);
@@ -72,10 +71,11 @@ static void check_call(struct task_executor *executor, const struct launch *call
     if (executor->machine->peer.is_gone)
         return;
     if (!call->graph->plans.items[call->plan->actor].is_pool)
-check_order(world, call, actor);
+        check_order(world, call, actor);
     if (executor->actor.call_count++ == 0) {
         uint64_t count = ++*entry(&world->ledger.used_instances, task_of(life));
-        EXPECT(world, count <= life->plan->retries + 1ul, "the actor %lx restarts too often", actor);
+        EXPECT(world, count <= life->plan->retries + 1ul, "the actor %lx restarts too often",
+               actor);
         world->summary.actor_restarts += count > 1;
     }
 }
@@ -106,7 +106,8 @@ static void check_result_of_rank(struct world *world, const struct plan *plan, u
     EXPECT(world, *entry(&world->ledger.ranks_done, run) == plan->ranks,
            "%lx is ready, though its run has not succeeded", id);
     uint64_t *seen = entry(&world->ledger.seen_runs, id - plan->rank);
-    EXPECT(world, !*seen || *seen == run || world->may_repeat, "%lx is of another run than its group's others", id);
+    EXPECT(world, !*seen || *seen == run || world->may_repeat,
+           "%lx is of another run than its group's others", id);
     *seen = run;
 }
 
@@ -122,10 +123,11 @@ void program_checks_on_orphaned(struct world *world, uint64_t first_id)
 static void check_parent_is_alive(struct world *world, const struct launch *launch)
 {
     const uint64_t *died_at = map_get(&world->ledger.orphaned_at, launch->first_buffer_id);
-    bool is_calm = world->summary.faults + world->summary.restarts + world->summary.lost_workers == 0;
+    bool is_calm =
+        world->summary.faults + world->summary.restarts + world->summary.lost_workers == 0;
     if (died_at && is_calm && launch->plan->role != PLAN_LIFE)
-        EXPECT(world, world->now < *died_at + CANCEL_TIME, "%lx starts long after its parent has died",
-               task_of(launch));
+        EXPECT(world, world->now < *died_at + CANCEL_TIME,
+               "%lx starts long after its parent has died", task_of(launch));
 }
 
 /* ---- Any task ---- */
@@ -149,7 +151,8 @@ void program_checks_on_success(struct world *world, const struct launch *launch)
         ++*entry(&world->ledger.ranks_done, launch->attempt - launch->plan->rank);
 }
 
-/* Neither a restart of the scheduler is among these, nor anything that another client's task does. */
+/* Neither a restart of the scheduler is among these, nor anything that another client's task does.
+ */
 static bool may_sound_program_fail(const struct world *world)
 {
     const struct scenario *scenario = world->scenario;
@@ -159,7 +162,8 @@ static bool may_sound_program_fail(const struct world *world)
 }
 
 void program_checks_on_outcome(struct world *world, const struct graph *graph,
-                               const struct plan *plan, uint64_t id, const struct msg_failed *failed)
+                               const struct plan *plan, uint64_t id,
+                               const struct msg_failed *failed)
 {
     if (!failed) {
         EXPECT(world, !plan_must_fail(plan) && !plan->is_past_end, "%lx should have failed", id);
@@ -171,6 +175,6 @@ void program_checks_on_outcome(struct world *world, const struct graph *graph,
     /* A subtask's failure is its parent's, unless that parent has been stopped, to be run again. */
     if (graph->is_nested || (plan->is_past_end && failed->status == TREADLE_END))
         return;
-    EXPECT(world, graph->is_fragile || may_sound_program_fail(world), "%lx has failed, with %lx: %s",
-           id, failed->task, failed->message);
+    EXPECT(world, graph->is_fragile || may_sound_program_fail(world),
+           "%lx has failed, with %lx: %s", id, failed->task, failed->message);
 }

@@ -84,7 +84,7 @@ static void queue_task(struct session *session, const struct plan *plan, uint64_
     submit.rank = plan->rank;
     if (session->graph->is_nested) {
         submit.parent = plan->role == PLAN_CALL ? session->request.attempt : 0;
-submit.depth = session->request.depth + 1;
+        submit.depth = session->request.depth + 1;
         submit.priority = session->request.priority + 1;
     }
     must(message_encode(&peer->outbox, MSG_submit, &submit));
@@ -97,8 +97,8 @@ static void on_cancel_due(void *subject, struct span data)
     struct session *session = subject;
     uint64_t index = event_number(data);
     session->futures[index].awaits_cancel = false;
-QUEUE(&session->client->peer, cancel, .buffer = session->first_id + index);
-tidy_up(session);
+    QUEUE(&session->client->peer, cancel, .buffer = session->first_id + index);
+    tidy_up(session);
     sim_peer_flush(&session->client->peer);
 }
 
@@ -117,7 +117,8 @@ static void submit_next(struct session *session)
     session->futures[index] = (struct future){FUTURE_PENDING, .awaits_cancel = plan->is_cancelled};
     session->pending_count++;
     if (plan->is_cancelled)
-        world_schedule(world, world_draw_duration(world) / 4, on_cancel_due, session, BYTES_OF(index));
+        world_schedule(world, world_draw_duration(world) / 4, on_cancel_due, session,
+                       BYTES_OF(index));
 }
 
 /* ---- Ending ---- */
@@ -152,11 +153,11 @@ static void tidy_up(struct session *session)
     if (session->submitted_count < graph->plans.count)
         return;
     for (size_t i = 0; i < graph->plans.count; i++) {
-struct future future = session->futures[i];
-bool is_needed = future.state == FUTURE_PENDING && !plan_is_handle(&graph->plans.items[i]);
-if (future.state != FUTURE_NONE && !is_needed && !future.awaits_cancel)
-release(session, i);
-}
+        struct future future = session->futures[i];
+        bool is_needed = future.state == FUTURE_PENDING && !plan_is_handle(&graph->plans.items[i]);
+        if (future.state != FUTURE_NONE && !is_needed && !future.awaits_cancel)
+            release(session, i);
+    }
 
     struct program_client *client = session->client;
     if (client->blocking == session && !client->barrier &&
@@ -263,15 +264,14 @@ static void on_dismissed(struct sim_peer *peer)
     }
 }
 
-
 static void finish_client(struct sim_peer *peer)
 {
     struct program_client *client = CONTAINER_OF(peer, struct program_client, peer);
     vec_each(item, &client->sessions) {
         struct session *session = *item;
         for (size_t i = 0; i < session->graph->plans.count && !peer->is_gone; i++)
-            EXPECT(peer->world, session->futures[i].state == FUTURE_NONE, "%lx never gets an outcome",
-                   session->first_id + i);
+            EXPECT(peer->world, session->futures[i].state == FUTURE_NONE,
+                   "%lx never gets an outcome", session->first_id + i);
         free(session);
     }
     vec_free(&client->sessions);
@@ -295,12 +295,13 @@ void program_client_start(struct world *world, const struct graph *graph)
     on_burst_due(add_session(connect_client(world), graph), NO_BYTES);
 }
 
-void program_client_nest(struct world *world, struct program_client **kept, const struct nesting_request *request)
+void program_client_nest(struct world *world, struct program_client **kept,
+                         const struct nesting_request *request)
 {
-if (!*kept || (*kept)->peer.is_gone)
-*kept = connect_client(world);
-struct program_client *client = *kept;
-client->peer.on_dismissed = on_dismissed;
+    if (!*kept || (*kept)->peer.is_gone)
+        *kept = connect_client(world);
+    struct program_client *client = *kept;
+    client->peer.on_dismissed = on_dismissed;
     if (client->parent != request->attempt)
         QUEUE(&client->peer, nest, .attempt = request->attempt, .client = request->submitter);
     client->parent = request->attempt;
@@ -312,8 +313,8 @@ client->peer.on_dismissed = on_dismissed;
 void program_client_leave(struct program_client *client, enum departure departure)
 {
     if (client->peer.is_gone)
-return;
-if (client->blocking && !client->barrier)
+        return;
+    if (client->blocking && !client->barrier)
         program_checks_on_orphaned(client->peer.world, client->blocking->first_id);
     sim_peer_leave(&client->peer, departure);
 }

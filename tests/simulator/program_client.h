@@ -8,7 +8,7 @@ struct program_client;
 
 /* What a task tells its client, as the executor's runtime does. */
 struct nesting_request {
-    const struct graph *graph; /* of the subtasks */
+    const struct graph *graph;   /* of the subtasks */
     uint64_t attempt, submitter; /* as in `nest` */
     uint64_t depth, priority;    /* of the task */
     uint64_t actor;              /* whose handle the task has as an input, or 0 */
@@ -27,7 +27,8 @@ void program_client_start(struct world *world, const struct graph *graph);
  * Has an executor's client submit a task's subtasks, for one task at a time. This connects a new
  * client if `*kept` is NULL, or has lost its session.
  */
-void program_client_nest(struct world *world, struct program_client **kept, const struct nesting_request *request);
+void program_client_nest(struct world *world, struct program_client **kept,
+                         const struct nesting_request *request);
 
 /* Ends such a client, with its executor. */
 void program_client_leave(struct program_client *client, enum departure departure);

@@ -25,9 +25,10 @@ uint32_t running_cores_of(const struct machine *machine, const struct plan *plan
     return plan->cpus == 0 && running_is_beside_gpu(machine, plan) ? 1 : plan->cpus;
 }
 
-static void take_from_worker(struct vacancy *vacancy, const struct machine *machine, const struct plan *plan)
+static void take_from_worker(struct vacancy *vacancy, const struct machine *machine,
+                             const struct plan *plan)
 {
-if (!running_is_beside_gpu(machine, plan) && plan->role != PLAN_CALL) /* that takes no turn */
+    if (!running_is_beside_gpu(machine, plan) && plan->role != PLAN_CALL) /* that takes no turn */
         vacancy->share -= (int64_t)(plan->share ? plan->share : WHOLE_SHARE);
     vacancy->licences -= plan->licences;
 }
@@ -120,8 +121,8 @@ void running_add(struct machine *machine, const struct process_setup *process,
 {
     check_process(machine, process, plan);
     must(vec_push(&machine->running, (struct running_task){.plan = plan, .process = process}));
-if (machine->peer.world->summary.waits == 0) /* a task that has waited goes on at once */
-check_vacancy(machine);
+    if (machine->peer.world->summary.waits == 0) /* a task that has waited goes on at once */
+        check_vacancy(machine);
 
     struct summary *summary = &machine->peer.world->summary;
     if (running_is_beside_gpu(machine, plan))

@@ -35,7 +35,6 @@ enum plan_role {
     PLAN_CALL,
 };
 
-
 /*
  * One task or put: what its client asks for, and how it behaves when it runs. Buffers are named by
  * their indexes within the graph, which count from 0.

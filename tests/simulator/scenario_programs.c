@@ -101,7 +101,7 @@ static void make_parent(struct program_generator *generator, struct plan *plan)
     nested.depth++;
     plan->subprogram = add_program(nested, handle);
     plan->awaits_subtasks = !one_in(generator->random, 4);
-plan->crashes |= generator->is_fragile && one_in(generator->random, 4);
+    plan->crashes |= generator->is_fragile && one_in(generator->random, 4);
 }
 
 static void draw_inputs_or_subtasks(struct program_generator *generator, struct plan *plan,
@@ -242,8 +242,8 @@ static void add_group(struct program_generator *generator)
 static uint32_t add_program(struct program_generator generator, const struct plan *inherited)
 {
     static void (*const parts[])(struct program_generator *) = {
-        add_task,  add_task,  add_task,      add_actor, add_actor,
-        add_calls, add_calls, add_calls, add_group, add_group, add_generator};
+        add_task,  add_task,  add_task,  add_actor, add_actor,    add_calls,
+        add_calls, add_calls, add_group, add_group, add_generator};
 
     uint64_t *random = generator.random;
     generator.graph = (struct graph){

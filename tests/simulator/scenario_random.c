@@ -306,7 +306,6 @@ bool scenario_random_has_programs(uint64_t seed)
     return seed % 8 == 3 || seed % 8 == 5;
 }
 
-
 /* A new draw goes last. Anywhere else it changes the seeds that simulator_test.c keeps. */
 struct scenario scenario_random(uint64_t seed)
 {
@@ -331,7 +330,7 @@ struct scenario scenario_random(uint64_t seed)
         if (is_harsh)
             draw_culprits(&random, &scenario);
     }
-if (scenario_random_has_programs(seed))
-scenario_programs_draw(&random, &scenario, is_harsh);
+    if (scenario_random_has_programs(seed))
+        scenario_programs_draw(&random, &scenario, is_harsh);
     return scenario;
 }

@@ -3,16 +3,16 @@
 
 #include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/handlers/locks.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/fair_share.h"
+#include "scheduler/core/model/group.h"
 #include "scheduler/core/model/replica.h"
 #include "scheduler/core/model/task_class.h"
 #include "scheduler/core/policy/admission.h"
 #include "scheduler/core/requests/pending_replies.h"
 #include "scheduler/core/tasks/placement.h"
 #include "tests/simulator/invariants.h"
-#include "scheduler/core/model/actor.h"
-#include "scheduler/core/model/group.h"
 
 /* Adds what those attempts keep of the host to `held`. */
 static const char *check_aside(const struct worker *worker, struct host_amounts *held)
@@ -29,7 +29,6 @@ static const char *check_aside(const struct worker *worker, struct host_amounts 
     REQUIRE(count == worker->aside_count && waiter_count == worker->waiter_count);
     return NULL;
 }
-
 
 /* The only resource in the simulator is a licence. */
 static const char *check_attempts(const struct worker *worker)
@@ -62,7 +61,7 @@ static const char *check_attempts(const struct worker *worker)
                 licences += need->amount;
     }
     RETURN_IF_VIOLATED(check_aside(worker, &held));
-REQUIRE(count == worker->attempt_count && time == worker->queued_time);
+    REQUIRE(count == worker->attempt_count && time == worker->queued_time);
     REQUIRE(promised == worker->promised_bytes && share == worker->busy_share);
     REQUIRE(cpu_count == worker->cpu_attempt_count && cpu_promised == worker->cpu_promised_bytes);
     REQUIRE(held.cpus == worker->member.held.cpus && held.memory == worker->member.held.memory);
@@ -99,7 +98,8 @@ static const char *check_idleness(const struct scheduler *scheduler, const struc
         worker->freeing_bytes > 0)
         return NULL;
     /* The gap before a reserved start changes with time, and is looked at only now and then. */
-    if (!list_is_empty(&worker->member.reservations) || !list_is_empty(&worker->host->reservations) || worker->host->claimed_count > 0)
+    if (!list_is_empty(&worker->member.reservations) ||
+        !list_is_empty(&worker->host->reservations) || worker->host->claimed_count > 0)
         return NULL;
     list_each(queue, &worker->queues, struct queue, entry)
         REQUIRE(!admission_allows(scheduler, queue_first(queue), worker));
@@ -126,7 +126,7 @@ static const char *check_inputs(const struct task *task)
 static const char *check_outputs(const struct task *task)
 {
     bool is_called = task->actor && task->actor->call_count > 0;
-bool is_any_wanted = false;
+    bool is_any_wanted = false;
     task_each_output(output, task) {
         bool is_wanted = output->is_held || !list_is_empty(&output->consumers) || is_called;
         if (is_wanted)
@@ -146,7 +146,8 @@ bool is_any_wanted = false;
 static const char *check_task(const struct task *task)
 {
     REQUIRE((task->state == TASK_QUEUED) == (task->queue != NULL));
-    REQUIRE(task->state != TASK_WAITING || task->missing_count > 0 || task->put || task->actor || task->call || task->group);
+    REQUIRE(task->state != TASK_WAITING || task->missing_count > 0 || task->put || task->actor ||
+            task->call || task->group);
     RETURN_IF_VIOLATED(check_inputs(task));
     return check_outputs(task);
 }
@@ -165,8 +166,8 @@ static const char *check_emptiness(const struct scheduler *scheduler)
     REQUIRE(scheduler->tasks->record_count == 0 && scheduler->tasks->open_count == 0);
     REQUIRE(scheduler->tasks->buffers.count == 0 && scheduler->attempts->by_id.count == 0);
     REQUIRE(list_is_empty(&scheduler->actors->all) && scheduler->groups->by_id.count == 0);
-REQUIRE(scheduler->groups->waiting_rank_count == 0);
-REQUIRE(scheduler->fair_share->busy_clients == 0 && pending_replies_count(scheduler) == 0);
+    REQUIRE(scheduler->groups->waiting_rank_count == 0);
+    REQUIRE(scheduler->fair_share->busy_clients == 0 && pending_replies_count(scheduler) == 0);
     list_each(worker, &scheduler->workers->joined, struct worker, entry)
         REQUIRE(worker->replica_count == 0 && worker->backlog == 0 && worker->freeing_bytes == 0);
 

@@ -9,14 +9,14 @@
 #include "tests/simulator/server.h"
 
 #include "common/base/must.h"
+#include "scheduler/core/model/task.h"
+#include "scheduler/core/requests/explain.h"
 #include "tests/simulator/blame_checks.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/scheduler_invariants.h"
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/trace.h"
 #include "tests/simulator/world.h"
-#include "scheduler/core/model/task.h"
-#include "scheduler/core/requests/explain.h"
 
 #include <time.h>
 
@@ -152,13 +152,13 @@ void server_block_journal(struct server *server, uint64_t duration)
 static void end_session(struct sim_peer *peer)
 {
     if (peer->is_gone)
-return;
-if (peer->on_dismissed) {
-peer->is_gone = true;
-peer->on_dismissed(peer);
-return;
-}
-EXPECT(peer->world, peer->machine && peer->world->scenario->partitions > 0,
+        return;
+    if (peer->on_dismissed) {
+        peer->is_gone = true;
+        peer->on_dismissed(peer);
+        return;
+    }
+    EXPECT(peer->world, peer->machine && peer->world->scenario->partitions > 0,
            "the scheduler has ended the session of peer %lu without cause", peer->id);
     machine_replace(peer->machine, DEPARTURE_ABRUPT);
 }
@@ -293,7 +293,6 @@ void server_explain_tasks(const struct server *server)
     }
     free(tasks);
 }
-
 
 void server_finish(struct server *server)
 {

@@ -14,11 +14,11 @@
 #include "tests/simulator/lock_client.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/name_client.h"
+#include "tests/simulator/program_client.h"
 #include "tests/simulator/server.h"
 #include "tests/simulator/shell_executor.h"
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
-#include "tests/simulator/program_client.h"
 
 #include <signal.h>
 
@@ -42,10 +42,10 @@ static void on_graph_due(void *subject, struct span index)
     struct world *world = subject;
     const struct graph *graph = &world->scenario->graphs.items[event_number(index)];
     if (graph->is_nested)
-return;
-if (graph->is_program)
-program_client_start(world, graph);
-else if (graph->rounds > 0)
+        return;
+    if (graph->is_program)
+        program_client_start(world, graph);
+    else if (graph->rounds > 0)
         load_client_start(world, graph);
     else if (graph->is_job)
         job_client_start(world, graph);
@@ -127,7 +127,7 @@ struct summary simulate(const struct scenario *scenario)
     world_init(&world, scenario);
     running_world = &world;
     sighandler_t abort_handler = signal(SIGABRT, on_abort);
-sighandler_t fault_handler = signal(SIGSEGV, on_abort);
+    sighandler_t fault_handler = signal(SIGSEGV, on_abort);
 
     world.server = server_start(&world);
     schedule_arrivals(&world);
@@ -142,7 +142,7 @@ sighandler_t fault_handler = signal(SIGSEGV, on_abort);
     world_free(&world);
 
     signal(SIGABRT, abort_handler);
-signal(SIGSEGV, fault_handler);
+    signal(SIGSEGV, fault_handler);
     running_world = NULL;
     return world.summary;
 }

@@ -36,12 +36,12 @@ START_TEST(random_scenarios_end_well)
         total.full_hosts += summary.full_hosts;
         total.judged_waits += summary.judged_waits;
         total.killed_workers += summary.killed_workers;
-total.calls += summary.calls;
-total.suspensions += summary.suspensions;
-total.actor_restarts += summary.actor_restarts;
-total.waits += summary.waits;
-total.orphanings += summary.orphanings;
-total.ranks += summary.ranks;
+        total.calls += summary.calls;
+        total.suspensions += summary.suspensions;
+        total.actor_restarts += summary.actor_restarts;
+        total.waits += summary.waits;
+        total.orphanings += summary.orphanings;
+        total.ranks += summary.ranks;
     }
 
     /* Passing means something only if the scenarios were short of things, and had faults. */
@@ -60,12 +60,12 @@ total.ranks += summary.ranks;
     ck_assert_uint_gt(total.full_hosts, 1000);
     ck_assert_uint_gt(total.judged_waits, 10000);
     ck_assert_uint_gt(total.killed_workers, 0);
-ck_assert_uint_gt(total.calls, 1000);
-ck_assert_uint_gt(total.suspensions, 50);
-ck_assert_uint_gt(total.actor_restarts, 0);
-ck_assert_uint_gt(total.waits, 200);
-ck_assert_uint_gt(total.orphanings, 5);
-ck_assert_uint_gt(total.ranks, 500);
+    ck_assert_uint_gt(total.calls, 1000);
+    ck_assert_uint_gt(total.suspensions, 50);
+    ck_assert_uint_gt(total.actor_restarts, 0);
+    ck_assert_uint_gt(total.waits, 200);
+    ck_assert_uint_gt(total.orphanings, 5);
+    ck_assert_uint_gt(total.ranks, 500);
 }
 END_TEST
 
@@ -233,7 +233,7 @@ START_TEST(a_task_that_outgrows_its_worker_moves_to_a_larger_one)
 {
     for (uint64_t seed = 1; seed <= 300; seed++) {
         if (scenario_random_has_loads(seed) || scenario_random_has_programs(seed))
-continue;
+            continue;
         struct scenario scenario = scenario_random(seed);
         scenario.has_small_workers = true;
 

@@ -23,7 +23,6 @@ struct summary {
     uint64_t orphanings;     /* tasks that have died in such a wait */
     uint64_t ranks;          /* that have started */
 
-
     /* Hosts. */
     uint64_t cpu_tasks;    /* that have started on GPU workers */
     uint64_t full_hosts;   /* how often a task that asks for cores has taken the last one */

@@ -7,9 +7,9 @@
 
 #include "tests/simulator/machine.h"
 #include "tests/simulator/planned_task.h"
+#include "tests/simulator/task_roles.h"
 #include "tests/simulator/task_work.h"
 #include "tests/simulator/world.h"
-#include "tests/simulator/task_roles.h"
 
 /* ---- Blocks ---- */
 
@@ -184,7 +184,7 @@ static void copy_inputs(struct task_executor *executor, struct launch *launch)
         /* The worker may spill the inputs from now on, so this is the last chance to check them. */
         task_work_check_inputs(executor, launch, 0);
         launch->has_moved_inputs = true;
-await_memory(executor, AWAITS_RESERVATION);
+        await_memory(executor, AWAITS_RESERVATION);
         REPORT(executor, inputs_moved, .launch = launch->id);
         executor->world->summary.inputs_moved++;
     }
@@ -223,17 +223,17 @@ void task_call_begin(struct task_executor *executor, struct launch *launch)
         return;
 
     bool is_resumed = launch->role == ROLE_RESUMED_CALL;
-if (!is_resumed)
-program_checks_on_start(executor, launch);
-if (!is_resumed && fails_now(executor, plan)) {
+    if (!is_resumed)
+        program_checks_on_start(executor, launch);
+    if (!is_resumed && fails_now(executor, plan)) {
         launch->outcome = OUTCOME_FAILED;
         executor->world->summary.tasks_failed++;
-return;
-}
-task_roles_begin(executor, launch);
-bool goes_on = launch->outcome == OUTCOME_DONE && executor->awaited == AWAITS_NOTHING;
-if (goes_on && plan->copies_inputs && task_process_has_gpu(executor))
-copy_inputs(executor, launch);
+        return;
+    }
+    task_roles_begin(executor, launch);
+    bool goes_on = launch->outcome == OUTCOME_DONE && executor->awaited == AWAITS_NOTHING;
+    if (goes_on && plan->copies_inputs && task_process_has_gpu(executor))
+        copy_inputs(executor, launch);
 }
 
 /* A library that names its need counts in the state that it has kept of earlier tasks. */

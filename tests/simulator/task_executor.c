@@ -9,15 +9,15 @@
  */
 #include "tests/simulator/task_executor.h"
 
+#include "proto/codec/handle.h"
+#include "proto/messages/ids.h"
 #include "tests/simulator/blame_checks.h"
 #include "tests/simulator/machine.h"
 #include "tests/simulator/planned_task.h"
 #include "tests/simulator/task_call.h"
+#include "tests/simulator/task_roles.h"
 #include "tests/simulator/task_work.h"
 #include "tests/simulator/world.h"
-#include "tests/simulator/task_roles.h"
-#include "proto/codec/handle.h"
-#include "proto/messages/ids.h"
 
 /* The longest that an executor takes to exit, once it has been killed or retired. */
 #define EXIT_TIME (20 * MILLISECOND)
@@ -100,8 +100,9 @@ static void on_trim(struct task_executor *executor)
     struct world *world = executor->world;
     bool has_commands = world->commands.count + world->scenario->followed_commands > 0;
     bool may_rank_have_starved = world->summary.ranks > 0 && world->summary.starvations > 0;
-EXPECT(world,
-           executor->machine->gpu.has_been_full || has_commands || may_rank_have_starved || world->summary.retentions > 0,
+    EXPECT(world,
+           executor->machine->gpu.has_been_full || has_commands || may_rank_have_starved ||
+               world->summary.retentions > 0,
            "%s trims an executor, though nothing has lacked memory", executor->machine->name);
     world->summary.trims++;
     if (!world_draw_chance(world, world->scenario->slow_executors))
@@ -146,10 +147,10 @@ static void handle_control_message(struct task_executor *executor, const struct 
         task_process_end_lease(executor);
         break;
     case MSG_met:
-task_roles_on_met(executor);
-break;
-case MSG_retire:
-executor->is_retiring = true;
+        task_roles_on_met(executor);
+        break;
+    case MSG_retire:
+        executor->is_retiring = true;
         if (!world_draw_chance(executor->world, executor->world->scenario->slow_executors))
             world_schedule(executor->world, EXIT_TIME, on_exit_due, executor, NO_BYTES);
         break;
@@ -175,10 +176,11 @@ static void read_control_ring(struct task_executor *executor)
 
 /* ---- The work ring ---- */
 
-static void find_plan(const struct task_executor *executor, struct launch *launch, struct span encoded)
+static void find_plan(const struct task_executor *executor, struct launch *launch,
+                      struct span encoded)
 {
-struct planned_task_args args;
-memcpy(&args, encoded.data, sizeof args);
+    struct planned_task_args args;
+    memcpy(&args, encoded.data, sizeof args);
     launch->graph = &executor->world->scenario->graphs.items[args.graph_index];
     launch->plan = &launch->graph->plans.items[args.plan_index];
     launch->first_buffer_id = args.first_id;
@@ -186,15 +188,15 @@ memcpy(&args, encoded.data, sizeof args);
 
 static void on_run(struct task_executor *executor, struct launch *launch, const struct msg_run *run)
 {
-launch->attempt = run->attempt;
-launch->depth = run->depth;
-launch->priority = run->priority;
-launch->role = run->role;
-launch->submitter = owner_of_id(run->function);
-if (launch->role == ROLE_RESUMED_CALL)
-task_roles_resume(executor, launch);
-else
-find_plan(executor, launch, run->args);
+    launch->attempt = run->attempt;
+    launch->depth = run->depth;
+    launch->priority = run->priority;
+    launch->role = run->role;
+    launch->submitter = owner_of_id(run->function);
+    if (launch->role == ROLE_RESUMED_CALL)
+        task_roles_resume(executor, launch);
+    else
+        find_plan(executor, launch, run->args);
     EXPECT(executor->world,
            !executor->process->is_cpu_only || run->size == 0 || run->slab == HOST_SLAB,
            "%s reserves part of its pool for a CPU task", executor->machine->name);
@@ -218,8 +220,8 @@ static bool handle_work_message(void *context, const struct message *message, st
         executor->incoming_launch = NEW(struct launch);
     switch (message->type) {
     case MSG_operand:
-if (message->operand.value.size == sizeof(struct handle_header))
-executor->incoming_launch->handle_input = handle_actor(message->operand.value);
+        if (message->operand.value.size == sizeof(struct handle_header))
+            executor->incoming_launch->handle_input = handle_actor(message->operand.value);
         must(vec_push(&executor->incoming_launch->operands, message->operand));
         return true;
     case MSG_run:
@@ -264,7 +266,6 @@ void task_executor_wake(struct task_executor *executor)
     struct world *world = executor->world;
     world_schedule(world, task_process_draw_delay(world), on_doorbell, executor, NO_BYTES);
 }
-
 
 /* An executor that finds no room for its context says so, and exits. */
 static void on_context_due(void *subject, struct span data)
@@ -329,7 +330,7 @@ static void take_outboxes(struct task_executor *executor)
     world_each_message(world, work, handle_work_message, executor);
     outboxes->control.size = 0;
     outboxes->work.size = 0;
-task_executor_wake(executor);
+    task_executor_wake(executor);
 }
 
 void task_executors_flush(struct machine *machine)

@@ -19,7 +19,6 @@ void task_executor_kill(struct machine *machine, uint64_t id);
 /* Has the executor go on with its work in a moment, if it can. */
 void task_executor_wake(struct task_executor *executor);
 
-
 /* Sends each task executor what the core has for it. Call this after each of the core's turns. */
 void task_executors_flush(struct machine *machine);
 

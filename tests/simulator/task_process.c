@@ -2,9 +2,9 @@
 #include "tests/simulator/task_process.h"
 
 #include "tests/simulator/machine.h"
+#include "tests/simulator/task_roles.h"
 #include "tests/simulator/trace.h"
 #include "tests/simulator/world.h"
-#include "tests/simulator/task_roles.h"
 
 bool task_process_has_gpu(const struct task_executor *executor)
 {
@@ -62,7 +62,7 @@ void task_process_exit(struct task_executor *executor)
     list_move_back(&machine->dead_task_executors, &executor->entry);
     trace_line(&machine->peer, "loses executor %lu", executor->id);
     running_remove_all(machine, executor->process);
-task_roles_on_exit(executor);
+    task_roles_on_exit(executor);
     if (executor->unfinished_count > 0) /* A task may have been overwriting its input. */
         executor->world->may_lose_data = true;
     library_memory_free(&executor->library_memory, machine);

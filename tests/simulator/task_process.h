@@ -44,21 +44,21 @@ struct launch {
     uint64_t first_buffer_id; /* of that graph */
     VEC(struct msg_operand) operands;
     /* These five are as in `run`. */
-bool moves_inputs;
-uint64_t attempt, depth, priority, role;
-uint64_t submitter;    /* the client that has defined its function */
-uint64_t handle_input; /* the actor whose handle is its input, or 0 */
+    bool moves_inputs;
+    uint64_t attempt, depth, priority, role;
+    uint64_t submitter;    /* the client that has defined its function */
+    uint64_t handle_input; /* the actor whose handle is its input, or 0 */
     struct free_range reservation;
 
-    enum outcome outcome;    /* OUTCOME_DONE for as long as nothing has gone wrong */
+    enum outcome outcome;          /* OUTCOME_DONE for as long as nothing has gone wrong */
     treadle_status failure_status; /* if it has failed, and this is not just TREADLE_FAILED */
-    bool is_in_place;        /* the block of the first output is the first input */
-    bool has_moved_inputs; /* it has reported `inputs_moved` */
-bool has_outside_memory; /* it holds the `outside_bytes` of its plan */
-    bool has_staged_outputs; /* in the heap, and has given up its memory outside the pool */
-    bool has_trimmed;        /* after the pool refused the block that it is asking for again */
-    uint64_t copied_size;    /* of the inputs that the task copies to its scratch memory */
-    uint64_t wanted_bytes;   /* as in `finished` */
+    bool is_in_place;              /* the block of the first output is the first input */
+    bool has_moved_inputs;         /* it has reported `inputs_moved` */
+    bool has_outside_memory;       /* it holds the `outside_bytes` of its plan */
+    bool has_staged_outputs;       /* in the heap, and has given up its memory outside the pool */
+    bool has_trimmed;      /* after the pool refused the block that it is asking for again */
+    uint64_t copied_size;  /* of the inputs that the task copies to its scratch memory */
+    uint64_t wanted_bytes; /* as in `finished` */
     struct block blocks[BLOCK_COUNT];
     uint32_t next_block;      /* the index from which allocation goes on after a wait */
     uint64_t allocated_count; /* of the blocks */
@@ -75,7 +75,7 @@ enum awaited_memory {
     AWAITS_LEASE,       /* a `lease` for the executor, after `need_lease` */
     AWAITS_RESERVATION, /* a `lease` that is the launch's reservation, after `inputs_moved` */
     AWAITS_HOST_BLOCK,  /* a `host_block`, after `need_host_block` */
-AWAITS_OTHERS, /* its subtasks or its group: see task_roles.c */
+    AWAITS_OTHERS,      /* its subtasks or its group: see task_roles.c */
 };
 
 /* The object that an executor holds. */
@@ -84,7 +84,6 @@ struct hosted_actor {
     uint64_t call_count;              /* that have started */
     bool is_exhausted;                /* it is a generator, and has had a call past its end */
 };
-
 
 struct task_executor {
     struct list entry; /* in the machine's `task_executors`, or `dead_task_executors` */
@@ -114,9 +113,9 @@ struct task_executor {
     uint64_t unfinished_count;     /* launches that have been called, and not reported finished */
     struct lane lanes[LANE_COUNT];
 
-struct hosted_actor actor;
-struct program_client *client; /* that its tasks share, once one has had subtasks */
-uint64_t collective_attempt; /* the rank that waits for its peers, or 0 */
+    struct hosted_actor actor;
+    struct program_client *client; /* that its tasks share, once one has had subtasks */
+    uint64_t collective_attempt;   /* the rank that waits for its peers, or 0 */
 };
 
 /* Whether the executor sees a GPU. */

@@ -1,6 +1,7 @@
 /*
  * A function that waits for others holds up its executor, which still reads its control ring. Every
- * rank takes part in a collective, so it waits for ever unless all its peers start or it is stopped.
+ * rank takes part in a collective, so it waits for ever unless all its peers start or it is
+ * stopped.
  */
 #include "tests/simulator/task_roles.h"
 
@@ -29,8 +30,8 @@ static void go_on(struct task_executor *executor)
 static void on_subtasks_done(void *context, bool has_failed)
 {
     struct task_executor *executor = context;
-if (executor->is_dead)
-return;
+    if (executor->is_dead)
+        return;
     struct launch *launch = executor->current_launch;
     if (launch->plan->awaits_subtasks)
         REPORT(executor, waiting, .attempt = launch->id, .is_over = true);
@@ -45,7 +46,6 @@ static void on_crash_due(void *subject, struct span launch_id)
     if (executor->current_launch && executor->current_launch->id == event_number(launch_id))
         task_process_exit(executor);
 }
-
 
 static void submit_subtasks(struct task_executor *executor, const struct launch *launch)
 {
@@ -64,15 +64,18 @@ static void submit_subtasks(struct task_executor *executor, const struct launch 
         .on_done = on_subtasks_done,
         .context = executor,
     };
-    
+
     if (plan->crashes)
-world_schedule(world, world_draw_duration(world) / 64, on_crash_due, executor, BYTES_OF(launch->id));
-await_others(executor, launch);
+        world_schedule(world, world_draw_duration(world) / 64, on_crash_due, executor,
+                       BYTES_OF(launch->id));
+    await_others(executor, launch);
     program_client_nest(world, &executor->client, &request);
     if (plan->awaits_subtasks) {
         REPORT(executor, waiting, .attempt = launch->id);
         world->summary.waits++;
-world->has_parent_held_memory |= launch->reservation.size > 0 || executor->retained.where.size > 0 || plan->role == PLAN_CALL; /* the next call has its inputs pinned */
+        world->has_parent_held_memory |=
+            launch->reservation.size > 0 || executor->retained.where.size > 0 ||
+            plan->role == PLAN_CALL; /* the next call has its inputs pinned */
     }
 }
 
@@ -125,8 +128,8 @@ static void enter_collective(struct task_executor *executor, const struct launch
         const struct task_executor *peer = find_in_collective(world, run + rank);
         if (!peer)
             return;
-        EXPECT(world, peer == executor || peer->machine != executor->machine,
-               "two ranks share %s", executor->machine->name);
+        EXPECT(world, peer == executor || peer->machine != executor->machine, "two ranks share %s",
+               executor->machine->name);
     }
     for (uint32_t rank = 0; rank < plan->ranks; rank++)
         leave_collective(find_in_collective(world, run + rank));
@@ -174,7 +177,7 @@ void task_roles_resume(const struct task_executor *executor, struct launch *laun
             launch->graph = earlier->graph;
             launch->plan = earlier->plan;
             launch->first_buffer_id = earlier->first_buffer_id;
-return;
+            return;
         }
     }
     world_fail(executor->world, "%s resumes a call that is not suspended", executor->machine->name);
@@ -188,7 +191,7 @@ void task_roles_begin(struct task_executor *executor, struct launch *launch)
     if (launch->role == ROLE_RESUMED_CALL)
         return;
     executor->machine->has_had_residents |= plan->role == PLAN_LIFE || plan->subprogram;
-if (plan->is_past_end) {
+    if (plan->is_past_end) {
         launch->outcome = OUTCOME_FAILED;
         launch->failure_status = TREADLE_END;
         executor->actor.is_exhausted = true;

@@ -7,8 +7,8 @@
 #include "tests/simulator/machine.h"
 #include "tests/simulator/memory_checks.h"
 #include "tests/simulator/planned_task.h"
-#include "tests/simulator/world.h"
 #include "tests/simulator/task_roles.h"
+#include "tests/simulator/world.h"
 
 void task_work_check_inputs(const struct task_executor *executor, const struct launch *launch,
                             size_t first)
@@ -30,7 +30,8 @@ void task_work_start(struct task_executor *executor, struct launch *launch)
 {
     struct machine *machine = executor->machine;
     running_add(machine, executor->process, launch->plan);
-    if (!launch->has_moved_inputs) task_work_check_inputs(executor, launch, 0);
+    if (!launch->has_moved_inputs)
+        task_work_check_inputs(executor, launch, 0);
     for (size_t i = 0; i < BLOCK_COUNT; i++) {
         struct block *block = &launch->blocks[i];
         if (block->where.size == 0)
@@ -83,7 +84,8 @@ static void complete_work(struct task_executor *executor, const struct launch *l
     running_remove(executor->machine, executor->process, plan);
 
     size_t first_intact_input = launch->is_in_place ? 1 : 0;
-    if (!launch->has_moved_inputs) task_work_check_inputs(executor, launch, first_intact_input);
+    if (!launch->has_moved_inputs)
+        task_work_check_inputs(executor, launch, first_intact_input);
     for (size_t i = 0; i < plan->output_count; i++) {
         uint64_t buffer_id = launch->first_buffer_id + plan->first_output + i;
         finish_block(executor, &launch->blocks[i], buffer_id);
@@ -125,7 +127,7 @@ void task_work_finish(struct task_executor *executor, struct launch *launch)
         executor->world->may_lose_data = true;
     }
     task_process_release_outside(executor, launch);
-task_roles_finish(executor, launch);
+    task_roles_finish(executor, launch);
     memory_checks_on_outcome(machine, launch->plan, launch->outcome);
     report_finished(executor, launch);
 }

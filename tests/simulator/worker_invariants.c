@@ -56,18 +56,17 @@ static uint64_t share_of_lone_launches(const struct pipeline *pipeline)
     return share;
 }
 
-
 static const char *check_attempts(const struct pipeline *pipeline)
 {
     size_t admitted_count = 0;
     uint64_t host_bytes = 0;
     id_map_each(attempt, &pipeline->attempts->by_id, struct attempt) {
         if (attempt->state != ATTEMPT_ADMITTED) {
-REQUIRE(!attempt->lane && !attempt->is_aside);
-} else if (!attempt->is_aside) {
-admitted_count++;
-host_bytes += attempt->host_bytes;
-}
+            REQUIRE(!attempt->lane && !attempt->is_aside);
+        } else if (!attempt->is_aside) {
+            admitted_count++;
+            host_bytes += attempt->host_bytes;
+        }
     }
     REQUIRE(host_bytes == pipeline->admission.host_bytes);
     REQUIRE(admitted_count ==

@@ -39,7 +39,7 @@ void world_free(struct world *world)
     vec_free(&world->commands);
     vec_free(&world->killers);
     map_free(&world->successes);
-program_ledger_free(&world->ledger);
+    program_ledger_free(&world->ledger);
     map_free(&world->host_only_buffers);
     heap_free(&world->events);
     decoder_free(&world->decoder);
@@ -55,8 +55,8 @@ void world_fail(const struct world *world, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     if (world->scenario->is_traced && world->server)
-server_explain_tasks(world->server);
-fflush(stdout); /* so that a trace is whole, and comes before the message */
+        server_explain_tasks(world->server);
+    fflush(stdout); /* so that a trace is whole, and comes before the message */
     fprintf(stderr, "seed %lu, at %.6f s: ", world->scenario->seed, (double)world->now / SECOND);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);

@@ -11,10 +11,10 @@
 #include "common/base/map.h"
 #include "common/base/vec.h"
 #include "proto/codec/message.h"
+#include "tests/simulator/program_checks.h"
 #include "tests/simulator/progress_checks.h"
 #include "tests/simulator/scenario.h"
 #include "tests/simulator/summary.h"
-#include "tests/simulator/program_checks.h"
 
 struct machine;
 struct server;
@@ -38,8 +38,9 @@ struct world {
     /* The models that cause faults set these for good, and the models that check read them. */
     bool may_lose_data; /* something has happened that can destroy a buffer */
     bool may_repeat;    /* a restarted scheduler may have gone on without a peer's last messages */
-    bool may_lack_gpu_memory; /* another program has taken memory that tasks count on */
-bool has_parent_held_memory; /* a task has kept part of a pool while it waited for others */
+    bool may_give_up_fetch;      /* a worker's link has broken again and again */
+    bool may_lack_gpu_memory;    /* another program has taken memory that tasks count on */
+    bool has_parent_held_memory; /* a task has kept part of a pool while it waited for others */
 
     struct map host_only_buffers;       /* a set of ids, which memory_checks.c keeps */
     struct map successes;               /* the ids of the tasks that workers have reported done */
@@ -54,7 +55,7 @@ bool has_parent_held_memory; /* a task has kept part of a pool while it waited f
     bool is_look_due;
 
     struct program_ledger ledger;
-struct summary summary;
+    struct summary summary;
 };
 
 /* The scenario must outlive the world. */
@@ -71,7 +72,8 @@ struct sim_peer *world_peer(const struct world *world, uint64_t id);
 /* Whether a task that fits an empty GPU may rightly fail for lack of memory. */
 static inline bool world_may_lack_memory(const struct world *world)
 {
-    return world->scenario->may_run_out || world->may_lack_gpu_memory || world->has_parent_held_memory;
+    return world->scenario->may_run_out || world->may_lack_gpu_memory ||
+           world->has_parent_held_memory;
 }
 
 /* Prints the seed, the virtual time and the message, and exits with status 1. */

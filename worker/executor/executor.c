@@ -59,9 +59,9 @@ static void tend_on_main_thread(treadle_parent *api)
 {
     struct runtime *runtime = CONTAINER_OF(api, struct runtime, parent.api);
     if (gettid() != executor_pid)
-return;
-runtime_report_ended(runtime); /* its subtasks may need what earlier launches have made */
-control_poll(&runtime->control);
+        return;
+    runtime_report_ended(runtime); /* its subtasks may need what earlier launches have made */
+    control_poll(&runtime->control);
 }
 
 int executor_serve(struct executor *executor, const char *worker_pid,

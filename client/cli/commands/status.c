@@ -148,15 +148,47 @@ static json_t *link_to_json(const treadle_link_info *link)
     return object;
 }
 
+static json_t *actor_to_json(const treadle_actor_info *actor)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "id", json_count(actor->id));
+    json_object_set_new(object, "name", json_text(actor->name));
+    json_object_set_new(object, "is_generator", json_boolean(actor->is_generator));
+    json_object_set_new(object, "published_as", json_text_or_null(actor->published_as));
+    json_object_set_new(object, "state", json_text(actor->state));
+    json_object_set_new(object, "cause", json_text_or_null(actor->cause));
+    json_object_set_new(object, "worker", json_text_or_null(actor->worker));
+    json_object_set_new(object, "call_count", json_count(actor->call_count));
+    json_object_set_new(object, "restarts_left", json_count(actor->restarts_left));
+    return object;
+}
+
+static json_t *group_to_json(const treadle_group_info *group)
+{
+    json_t *object = json_object(), *workers = json_array();
+    for (size_t i = 0; i < group->worker_count; i++)
+        json_array_append_new(workers, json_text(group->workers[i]));
+    json_object_set_new(object, "name", json_text(group->name));
+    json_object_set_new(object, "ranks", json_count(group->ranks));
+    json_object_set_new(object, "state", json_text(group->state));
+    json_object_set_new(object, "workers", workers);
+    return object;
+}
+
 static json_t *snapshot_to_json(const struct cli *cli, const struct snapshot *snapshot)
 {
     const treadle_cluster *cluster = snapshot->cluster;
     json_t *hosts = json_array(), *workers = json_array();
+    json_t *actors = json_array(), *groups = json_array();
     json_t *jobs = json_array(), *links = json_array();
     for (size_t i = 0; i < cluster->host_count; i++)
         json_array_append_new(hosts, host_to_json(cluster->hosts[i]));
     for (size_t i = 0; i < cluster->worker_count; i++)
         json_array_append_new(workers, worker_to_json(cluster->workers[i]));
+    for (size_t i = 0; i < cluster->actor_count; i++)
+        json_array_append_new(actors, actor_to_json(cluster->actors[i]));
+    for (size_t i = 0; i < cluster->group_count; i++)
+        json_array_append_new(groups, group_to_json(cluster->groups[i]));
     vec_each(job, &snapshot->jobs)
         json_array_append_new(jobs, job_json_of_summary(job));
     for (size_t i = 0; i < cluster->link_count; i++)
@@ -167,6 +199,8 @@ static json_t *snapshot_to_json(const struct cli *cli, const struct snapshot *sn
     json_t *object = json_object();
     json_object_set_new(object, "workers", workers);
     json_object_set_new(object, "hosts", hosts);
+    json_object_set_new(object, "actors", actors);
+    json_object_set_new(object, "groups", groups);
     json_object_set_new(object, "jobs", jobs);
     json_object_set_new(object, "links", links);
     json_object_set_new(object, "dashboard", json_text_or_null(url.text));
@@ -178,6 +212,7 @@ static json_t *snapshot_to_json(const struct cli *cli, const struct snapshot *sn
 static void print_snapshot(const struct cli *cli, const struct snapshot *snapshot)
 {
     status_tables_print_workers(stdout, snapshot->cluster, NULL);
+    status_tables_print_actors(stdout, snapshot->cluster, wanted_length(cli));
     putchar('\n');
     status_tables_print_jobs(stdout, &snapshot->jobs, wanted_length(cli));
     if (snapshot->cluster->worker_count > 0) {
@@ -253,6 +288,7 @@ static void print_cluster_frame(FILE *out, const struct snapshot *before,
     status_tables_print_jobs(out, &latest->jobs, length);
     fputc('\n', out);
     status_tables_print_workers(out, cluster, rates);
+    status_tables_print_actors(out, cluster, length);
     if (cluster->worker_count > 0) {
         fputc('\n', out);
         status_tables_print_links(out, cluster, length);
@@ -365,9 +401,9 @@ const struct subcommand status_command = {
     .operands = "[ID [TASK]]",
     .max_operands = 2,
     .summary = "list workers, hosts, jobs and links, or a job's tasks",
-    .description = "Lists the workers, what tasks hold of their hosts, the jobs, and the links\n"
-                   "between processes. A slow link is marked, with the reason. With an ID, or\n"
-                   "'last', it lists that job's tasks.\n",
+    .description = "Lists the workers, what tasks hold of their hosts, the actors, groups and\n"
+                   "jobs, and the links between processes. A slow link is marked, with the\n"
+                   "reason. With an ID, or 'last', it lists that job's tasks.\n",
     .examples = "  treadle status\n"
                 "  treadle status --watch\n"
                 "  treadle status last train\n"

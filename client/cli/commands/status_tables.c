@@ -4,6 +4,7 @@
 #include "client/cli/base/control.h"
 #include "client/cli/jobs/job_text.h"
 #include "client/cli/ui/table.h"
+#include "common/text/text_stream.h"
 #include "common/text/units.h"
 #include "proto/messages/step_state.h"
 
@@ -12,7 +13,8 @@
 /* The most rows that a short table has. */
 enum {
     ENDED_JOB_LIMIT = 10,
-    LINK_LIMIT = 16, /* for the slow links, and again for the others */
+    LINK_LIMIT = 16,  /* for the slow links, and again for the others */
+    ACTOR_LIMIT = 32, /* and as many groups */
     STEP_ROW_LIMIT = 100,
 };
 
@@ -142,6 +144,58 @@ void status_tables_print_workers(FILE *out, const treadle_cluster *cluster,
     print_hosts(out, cluster);
 }
 
+/* ---- Actors and groups ---- */
+
+static void add_actor_row(struct table *table, const treadle_actor_info *actor)
+{
+    table_add(table, "%s%s", actor->name, actor->is_generator ? " (generator)" : "");
+    table_add(table, "%s", *actor->published_as ? actor->published_as : "-");
+    table_add(table, "%s", *actor->worker ? actor->worker : "-");
+    table_add(table, "%" PRIu64, actor->call_count);
+    table_add(table, "%" PRIu64, actor->restarts_left);
+    table_add(table, "%s%s%s", actor->state, *actor->cause ? ": " : "", actor->cause);
+}
+
+static void add_group_row(struct table *table, const treadle_group_info *group)
+{
+    char workers[256];
+    FILE *out = text_open(workers, sizeof workers);
+    for (size_t i = 0; i < group->worker_count; i++)
+        fprintf(out, "%s%s", i > 0 ? " " : "", group->workers[i]);
+    fclose(out);
+
+    table_add(table, "%s", group->name);
+    table_add(table, "%zu", group->ranks);
+    table_add(table, "%s", group->state);
+    table_add(table, "%s", *workers ? workers : "-");
+}
+
+static void finish_short_table(struct table *table, FILE *out, size_t left_out)
+{
+    table_finish(table, out);
+    if (left_out > 0)
+        fprintf(out, "... and %zu more; --all lists them\n", left_out);
+}
+
+void status_tables_print_actors(FILE *out, const treadle_cluster *cluster, enum table_length length)
+{
+    size_t limit = length == TABLE_FULL ? SIZE_MAX : ACTOR_LIMIT;
+    if (cluster->actor_count > 0) {
+        struct table table = table_start("ACTOR PUBLISHED-AS WORKER CALLS RESTARTS-LEFT STATE");
+        for (size_t i = 0; i < min_u64(cluster->actor_count, limit); i++)
+            add_actor_row(&table, cluster->actors[i]);
+        fputc('\n', out);
+        finish_short_table(&table, out, excess(cluster->actor_count, limit));
+    }
+    if (cluster->group_count > 0) {
+        struct table table = table_start("GROUP RANKS STATE WORKERS");
+        for (size_t i = 0; i < min_u64(cluster->group_count, limit); i++)
+            add_group_row(&table, cluster->groups[i]);
+        fputc('\n', out);
+        finish_short_table(&table, out, excess(cluster->group_count, limit));
+    }
+}
+
 /* ---- Jobs ---- */
 
 static void add_job_row(struct table *table, const struct job_summary *job)
@@ -268,7 +322,5 @@ void status_tables_print_steps(FILE *out, const struct job_view *view, const cha
     } else {
         left_out = add_most_useful_steps(&table, view, task);
     }
-    table_finish(&table, out);
-    if (left_out > 0)
-        fprintf(out, "... and %zu more; --all lists them\n", left_out);
+    finish_short_table(&table, out, left_out);
 }

@@ -26,6 +26,10 @@ struct worker_rates {
 void status_tables_print_workers(FILE *out, const treadle_cluster *cluster,
                                  const struct worker_rates *rates);
 
+/* Prints the actors and the groups, each after a blank line, or nothing if there are none. */
+void status_tables_print_actors(FILE *out, const treadle_cluster *cluster,
+                                enum table_length length);
+
 /* A short table leaves out the oldest of the jobs that have ended. */
 void status_tables_print_jobs(FILE *out, const job_list *jobs, enum table_length length);
 

@@ -113,11 +113,22 @@ static bool read_variable(const struct reader *reader, const struct yaml_pair *p
     return true;
 }
 
-bool sweep_read(struct sweep *sweep, const struct reader *reader, const struct job_task *task,
-                uint64_t step_limit)
+static bool add_variable(struct sweep *sweep, const struct reader *reader,
+                         const struct yaml_node *node, struct sweep_variable variable,
+                         uint64_t step_limit)
 {
-    *sweep = (struct sweep){.step_count = 1};
-    const struct yaml_node *map = task->values[KEY_FOR_EACH];
+    uint64_t value_count = value_count_of(&variable);
+    if (value_count > step_limit / sweep->step_count)
+        return reader_fail(reader, node, "this sweep takes the job past the limit of %d runs",
+                           STEP_LIMIT);
+    sweep->step_count *= value_count;
+    must(vec_push(&sweep->variables, variable));
+    return true;
+}
+
+static bool read_for_each(struct sweep *sweep, const struct reader *reader,
+                          const struct yaml_node *map, uint64_t step_limit)
+{
     if (!map)
         return true;
     if (map->kind != YAML_MAP)
@@ -128,16 +139,32 @@ bool sweep_read(struct sweep *sweep, const struct reader *reader, const struct j
 
     vec_each(pair, &map->map) {
         struct sweep_variable variable;
-        if (!read_variable(reader, pair, &variable))
+        if (!read_variable(reader, pair, &variable) ||
+            !add_variable(sweep, reader, pair->value, variable, step_limit))
             return false;
-        uint64_t value_count = value_count_of(&variable);
-        if (value_count > step_limit / sweep->step_count)
-            return reader_fail(reader, pair->value,
-                               "this sweep takes the job past the limit of %d runs", STEP_LIMIT);
-        sweep->step_count *= value_count;
-        must(vec_push(&sweep->variables, variable));
     }
     return true;
+}
+
+/* This variable comes last, so the ranks of each group are consecutive steps. */
+static bool read_nodes(struct sweep *sweep, const struct reader *reader,
+                       const struct yaml_node *nodes, uint64_t step_limit)
+{
+    if (!nodes)
+        return true;
+    struct sweep_variable variable = {.name = "node", .range.stride = 1, .value = ""};
+    if (sweep_value(sweep, variable.name))
+        return reader_fail(reader, nodes, "'nodes' sets the variable 'node', so 'for_each' cannot");
+    return reader_count(reader, nodes, 1, RANK_LIMIT, &variable.range.count) &&
+           add_variable(sweep, reader, nodes, variable, step_limit);
+}
+
+bool sweep_read(struct sweep *sweep, const struct reader *reader, const struct job_task *task,
+                uint64_t step_limit)
+{
+    *sweep = (struct sweep){.step_count = 1};
+    return read_for_each(sweep, reader, task->values[KEY_FOR_EACH], step_limit) &&
+           read_nodes(sweep, reader, task->values[KEY_NODES], step_limit);
 }
 
 void sweep_free(struct sweep *sweep)

@@ -1,6 +1,8 @@
 /*
  * A task's `for_each`. Each of its variables has a list or a range of values, and the task has one
  * step for each combination of them. A sweep is also a cursor: it holds the values of one step.
+ *
+ * A task with `nodes` has one more variable, `node`, which counts those from 0.
  */
 #pragma once
 

@@ -26,6 +26,7 @@ static const char *const key_names[KEY_COUNT] = {
     [KEY_ENV] = "env",
     [KEY_STDOUT] = "stdout",
     [KEY_STDERR] = "stderr",
+    [KEY_NODES] = "nodes",
     [KEY_INPUTS] = "inputs",
     [KEY_ARGS] = "args",
     [KEY_OUTPUTS] = "outputs",
@@ -49,6 +50,7 @@ static bool applies_to(enum task_key key, enum task_key kind)
     case KEY_ENV:
     case KEY_STDOUT:
     case KEY_STDERR:
+    case KEY_NODES:
         return kind == KEY_RUN;
     case KEY_INPUTS:
     case KEY_ARGS:

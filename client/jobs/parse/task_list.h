@@ -35,6 +35,7 @@ enum task_key {
     KEY_ENV,
     KEY_STDOUT,
     KEY_STDERR,
+    KEY_NODES,
 
     /* For `call` and `kernel` */
     KEY_INPUTS,

@@ -130,8 +130,9 @@ static bool read_workers(const struct reader *reader, const struct job_task *tas
     }
 
     size_t count = sort_unique(names, workers.count);
-    if (count > 0 && count < needs->gpus)
-        return reader_fail(reader, node, "these are fewer workers than its 'gpus'");
+    if (count > 0 && count < max_u64(needs->gpus, 1) * max_u64(needs->ranks, 1))
+        return reader_fail(reader, node, "these are fewer workers than its %s",
+                           needs->ranks ? "'nodes' take" : "'gpus'");
     needs->workers = (struct texts){names, count};
     return true;
 }
@@ -175,6 +176,9 @@ bool task_needs_encode(const struct reader *reader, const struct job_task *task,
         return false;
     if (!read_share(reader, task->values[KEY_SHARE], &needs))
         return false;
+    if (!reader_count(reader, task->values[KEY_NODES], 1, RANK_LIMIT, &needs.ranks))
+        return false;
+    needs.is_one_per_host = needs.ranks > 0;
     if (!read_cpus(reader, task->values[KEY_CPUS], &needs))
         return false;
     if (!read_host_memory(reader, task->values[KEY_HOST_MEMORY], &needs))

@@ -1,6 +1,6 @@
 /*
  * Reads which workers a task may run on, and how much of a worker and its host it takes: its keys
- * `gpus`, `share`, `cpus`, `host_memory`, `workers` and `resources`.
+ * `nodes`, `gpus`, `share`, `cpus`, `host_memory`, `workers` and `resources`.
  */
 #pragma once
 

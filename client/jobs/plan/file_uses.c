@@ -71,7 +71,9 @@ static bool fail_second_write(const struct file_uses *uses, const struct job_tas
         return reader_fail(uses->reader, node, "'%s' and '%s', on line %u, would both write %.255s",
                            task->name, first_writer->name, first_writer->node->line, path);
     const char *advice = "";
-    if (task->values[KEY_FOR_EACH])
+    if (task->values[KEY_NODES])
+        advice = "; put ${node} in the path, and each variable of 'for_each'";
+    else if (task->values[KEY_FOR_EACH])
         advice = "; put each variable of 'for_each' in the path, as ${name}";
     return reader_fail(uses->reader, node, "'%s' would write %.255s more than once%s", task->name,
                        path, advice);

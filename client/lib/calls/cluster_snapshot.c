@@ -14,6 +14,8 @@ struct cluster_snapshot {
     VEC(const treadle_worker_info *) workers;
     VEC(const treadle_link_info *) links;
     VEC(const treadle_name_info *) names;
+    VEC(const treadle_actor_info *) actors;
+    VEC(const treadle_group_info *) groups;
     treadle_worker_info *last_worker; /* or NULL */
     msgpack_zone arena;
     bool is_out_of_memory;
@@ -130,6 +132,46 @@ static void add_name(struct cluster_snapshot *snapshot, const struct msg_name_in
         snapshot->is_out_of_memory = true;
 }
 
+static void add_actor(struct cluster_snapshot *snapshot, const struct msg_actor_info *actor)
+{
+    treadle_actor_info info = {
+        .struct_size = sizeof info,
+        .id = actor->actor,
+        .name = copy_text(snapshot, actor->name),
+        .published_as = copy_text(snapshot, actor->published_as),
+        .state = copy_text(snapshot, actor->state),
+        .cause = copy_text(snapshot, actor->cause),
+        .worker = copy_text(snapshot, actor->worker),
+        .call_count = actor->call_count,
+        .restarts_left = actor->restarts_left,
+        .is_generator = actor->is_generator,
+        .if_drained = copy_text(snapshot, actor->if_drained),
+    };
+    if (!vec_push(&snapshot->actors, copy_to_arena(snapshot, &info, sizeof info)))
+        snapshot->is_out_of_memory = true;
+}
+
+static void add_group(struct cluster_snapshot *snapshot, const struct msg_group_info *group)
+{
+    size_t count = group->workers.count;
+    const char **workers =
+        count ? copy_to_arena(snapshot, group->workers.items, count * sizeof *workers) : NULL;
+    for (size_t i = 0; workers && i < count; i++)
+        workers[i] = copy_text(snapshot, workers[i]);
+
+    treadle_group_info info = {
+        .struct_size = sizeof info,
+        .id = group->group,
+        .name = copy_text(snapshot, group->name),
+        .state = copy_text(snapshot, group->state),
+        .ranks = group->ranks,
+        .worker_count = count,
+        .workers = workers,
+    };
+    if (!vec_push(&snapshot->groups, copy_to_arena(snapshot, &info, sizeof info)))
+        snapshot->is_out_of_memory = true;
+}
+
 static void complete_cluster(struct cluster_snapshot *snapshot, const struct msg_inspected *totals)
 {
     snapshot->cluster = (treadle_cluster){
@@ -144,6 +186,10 @@ static void complete_cluster(struct cluster_snapshot *snapshot, const struct msg
         .names = snapshot->names.items,
         .host_count = snapshot->hosts.count,
         .hosts = snapshot->hosts.items,
+        .actor_count = snapshot->actors.count,
+        .actors = snapshot->actors.items,
+        .group_count = snapshot->groups.count,
+        .groups = snapshot->groups.items,
     };
 }
 
@@ -169,6 +215,12 @@ static bool add_message(void *context, const struct message *message, struct err
         break;
     case MSG_name_info:
         add_name(snapshot, &message->name_info);
+        break;
+    case MSG_actor_info:
+        add_actor(snapshot, &message->actor_info);
+        break;
+    case MSG_group_info:
+        add_group(snapshot, &message->group_info);
         break;
     case MSG_inspected:
         complete_cluster(snapshot, &message->inspected);
@@ -207,6 +259,8 @@ void treadle_cluster_free(treadle_cluster *cluster)
     vec_free(&snapshot->workers);
     vec_free(&snapshot->links);
     vec_free(&snapshot->names);
+    vec_free(&snapshot->actors);
+    vec_free(&snapshot->groups);
     msgpack_zone_destroy(&snapshot->arena);
     free(snapshot);
 }

@@ -281,8 +281,8 @@ static void nest_in(const struct parent_task *parent, struct msg_submit *message
                                    : priority < INT32_MIN ? INT32_MIN
                                                           : priority);
     message->depth = min_u64(parent->depth + 1, DEPTH_LIMIT);
-if (message->actor && !message->is_life)
-message->parent = parent->attempt;
+    if (message->actor && !message->is_life)
+        message->parent = parent->attempt;
 }
 
 bool submission_add_task(struct submission *submission, const treadle_task *task,

@@ -36,7 +36,7 @@ from treadle._nesting import get_client
 from treadle._plugins import Function
 from treadle._pool import Executor
 from treadle._ranks import rank, world_size
-from treadle._status import GpuMemory, HostInfo, LinkInfo, WorkerInfo
+from treadle._status import ActorInfo, GpuMemory, HostInfo, LinkInfo, WorkerInfo
 from treadle._stream import Stream
 from treadle._submitter import Submitter
 from treadle._task import executor_state, worker_name
@@ -44,6 +44,7 @@ from treadle._waiting import DoneAndNotDone, as_completed, progress, wait
 
 __all__ = [
     "Actor",
+    "ActorInfo",
     "CancelledError",
     "Client",
     "DataLostError",

@@ -7,6 +7,7 @@ attributes, such as its session.
 """
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_void_p
 from itertools import cycle
@@ -26,7 +27,7 @@ from treadle._options import Options, worker_names
 from treadle._plugins import Function
 from treadle._pool import Executor
 from treadle._session import Session
-from treadle._status import LinkInfo, WorkerInfo
+from treadle._status import ActorInfo, LinkInfo, WorkerInfo
 from treadle._stream import Stream
 from treadle._submitter import DEFAULT_TEMPLATE, Submitter
 from treadle._timeouts import Deadline, milliseconds
@@ -504,6 +505,10 @@ class Client:
         """Describes the cluster's workers, in the order in which they joined."""
         return _status.inspect(self._session).workers
 
+    def actors(self) -> list[ActorInfo]:
+        """Describes the actors and generators of all clients, oldest first."""
+        return _status.inspect(self._session).actors
+
     def links(self) -> list[LinkInfo]:
         """Describes the connections between the cluster's processes, and their transports."""
         return _status.inspect(self._session).links
@@ -513,7 +518,13 @@ class Client:
         _status.inspect(self._session, count, timeout)
 
     def drain(self, worker: str, timeout: float | None = None) -> None:
-        """Waits while a worker finishes its running tasks, moves its values away, and exits."""
+        """Waits while a worker finishes its running tasks, moves its values away, and exits.
+
+        It first warns of what will become of each actor on that worker.
+        """
+        for actor in self.actors():
+            if actor.worker == worker:
+                warnings.warn(f"{actor.name} {actor.if_drained}", RuntimeWarning, stacklevel=2)
         session = self._session
         status = session.library.treadle_drain(
             session.pointer, _library.c_string(worker), milliseconds(timeout)

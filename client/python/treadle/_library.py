@@ -229,6 +229,23 @@ class Name(SizedStruct):
     _fields_ = [("name", c_char_p), ("size", c_uint64)]
 
 
+class Actor(SizedStruct):
+    """treadle_actor_info"""
+
+    _fields_ = [
+        ("id", c_uint64),
+        ("name", c_char_p),
+        ("published_as", c_char_p),
+        ("state", c_char_p),
+        ("cause", c_char_p),
+        ("worker", c_char_p),
+        ("call_count", c_uint64),
+        ("restarts_left", c_uint64),
+        ("is_generator", c_int),
+        ("if_drained", c_char_p),
+    ]
+
+
 class Cluster(SizedStruct):
     """treadle_cluster"""
 
@@ -243,6 +260,10 @@ class Cluster(SizedStruct):
         ("names", POINTER(POINTER(Name))),
         ("host_count", c_size_t),
         ("hosts", POINTER(POINTER(Host))),
+        ("actor_count", c_size_t),
+        ("actors", POINTER(POINTER(Actor))),
+        ("group_count", c_size_t),
+        ("groups", c_void_p),
     ]
 
 

@@ -132,10 +132,38 @@ class LinkInfo:
     is_slow: bool
 
 
+@dataclass(frozen=True)
+class ActorInfo:
+    """One instance of an actor or of a pool, or a generator, as Client.actors() reports it.
+
+    Attributes:
+        id: A number that the instances of a pool share.
+        name: That of its class.
+        published_as: One of the names by which it can be looked up, or "".
+        state: "waiting" for a worker, "starting", "idle", "busy" or "dead".
+        cause: Why it has died, or "".
+        worker: The name of its worker, or "".
+        call_count: Its unfinished calls; in a pool, those that it has been given.
+        if_drained: What draining its worker would mean, as a phrase that follows its name.
+    """
+
+    id: int
+    name: str
+    published_as: str
+    state: str
+    cause: str
+    worker: str
+    call_count: int
+    restarts_left: int
+    is_generator: bool
+    if_drained: str
+
+
 class ClusterInfo(NamedTuple):
     workers: list[WorkerInfo]
     links: list[LinkInfo]
     names: list[str]
+    actors: list[ActorInfo]
 
 
 def _decode(value: bytes) -> str:
@@ -183,10 +211,12 @@ def inspect(session: Session, min_workers: int = 0, timeout: float | None = None
         workers = cluster.workers[: cluster.worker_count]
         links = cluster.links[: cluster.link_count]
         names = cluster.names[: cluster.name_count]
+        actors = cluster.actors[: cluster.actor_count]
         return ClusterInfo(
             workers=[_worker_from(worker.contents) for worker in workers],
             links=[_from_struct(LinkInfo, link.contents) for link in links],
             names=[_decode(name.contents.name) for name in names],
+            actors=[_from_struct(ActorInfo, actor.contents) for actor in actors],
         )
     finally:
         library.treadle_cluster_free(pointer)

@@ -95,7 +95,7 @@ void fail_task_in_detail(struct scheduler *scheduler, struct task *task,
 {
     if (task->state == TASK_ENDED)
         return;
-    if (cause->status != TREADLE_CANCELLED)
+    if (cause->status != TREADLE_CANCELLED && cause->status != TREADLE_END)
         incidents_add_failure(scheduler, task, worker, cause->message);
     struct failure *failure = failure_create(task, worker, cause);
     failure->detail = must_copy(detail);

@@ -83,10 +83,10 @@ static void cancel_if_unwanted(struct scheduler *scheduler, struct task *task)
     /* If a revived task failed, the retained tasks that have read it could not be run again. */
     bool has_retained_readers = task->references > task->output_count + 1;
     if (has_retained_readers || find_wanted_output(task))
-return;
-if (task->actor) /* first, since the failure of a handle would be its whole group's */
-end_actor(scheduler, task->actor);
-fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "nothing wants its outputs");
+        return;
+    if (task->actor) /* first, since the failure of a handle would be its whole group's */
+        end_actor(scheduler, task->actor);
+    fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "nothing wants its outputs");
 }
 
 void gc_check_buffer(struct scheduler *scheduler, struct buffer *buffer)

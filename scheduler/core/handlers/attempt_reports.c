@@ -188,7 +188,9 @@ static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
     const struct worker *worker = attempt->worker;
     struct task *task = attempt->task;
     /* The signal that stops a worker may have reached its commands too. */
-    bool may_have_been_stopped = task && !task->runs_once && (worker->evacuation.is_stopping || (task->instance && ended->status == TREADLE_CANCELLED));
+    bool may_have_been_stopped =
+        task && !task->runs_once &&
+        (worker->evacuation.is_stopping || (task->instance && ended->status == TREADLE_CANCELLED));
 
     bool is_unrepeatable =
         task && (task->call || (task->instance && task->instance->is_constructed));

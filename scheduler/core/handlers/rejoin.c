@@ -24,8 +24,8 @@ static uint64_t longest_wait(const struct scheduler *scheduler)
 void rejoin_expect(const struct scheduler *scheduler, struct peer *peer)
 {
     if (peer->role == PROGRAM_CLIENT)
-client_of_peer(peer)->is_behind = true;
-if (scheduler->phase == PHASE_RECOVERING)
+        client_of_peer(peer)->is_behind = true;
+    if (scheduler->phase == PHASE_RECOVERING)
         peer->rejoin = NEW(struct rejoin);
 }
 
@@ -153,8 +153,8 @@ static void keep_repeated(struct scheduler *scheduler, const struct peer *worker
     else if (message->type == MSG_output)
         defer_report(scheduler, worker, message->output.attempt, message);
     else if (message->type == MSG_attempt_settled)
-defer_report(scheduler, worker, message->attempt_settled.attempt, message);
-else if (message->type == MSG_ended)
+        defer_report(scheduler, worker, message->attempt_settled.attempt, message);
+    else if (message->type == MSG_ended)
         defer_report(scheduler, worker, message->ended.attempt, message);
 }
 
@@ -208,7 +208,7 @@ bool rejoin_intercept(struct scheduler *scheduler, struct peer *peer, const stru
     }
     if (message->type == MSG_caught_up) {
         advance_state(scheduler, rejoin, message->caught_up.incarnation, REJOIN_CAUGHT_UP);
-return peer->role == PROGRAM_WORKER;
+        return peer->role == PROGRAM_WORKER;
     }
     if (peer->role == PROGRAM_CLIENT)
         return false;

@@ -73,7 +73,7 @@ static void add_dependency(struct stage *stage, struct stage *earlier, enum depe
     must(vec_push(&earlier->dependents, (struct dependency){stage, kind}));
 }
 
-static bool check_stage(const struct reader *reader, const struct stage *stage, struct error *err)
+static bool check_stage(const struct reader *reader, struct stage *stage, struct error *err)
 {
     uint64_t id = id_for(reader->client->peer.id, local_part_of_id(stage->submit.function));
     const struct function *function = function_by_id(reader->scheduler, id);
@@ -81,7 +81,12 @@ static bool check_stage(const struct reader *reader, const struct stage *stage, 
         return fail(err, TREADLE_PROTOCOL, "a stage's function has not been defined");
     if (!check_name(stage->name, err) || !submit_check_limits(&stage->submit, err))
         return false;
-    return needs_check(stage->submit.needs, function->definition.message.needs_gpu, err);
+
+    struct needs needs = {0};
+    bool ok = needs_read(&needs, stage->submit.needs, function->definition.message.needs_gpu, err);
+    stage->ranks = needs.ranks;
+    needs_free(&needs);
+    return ok;
 }
 
 static bool read_stage(struct reader *reader, const struct msg_stage *message, struct error *err)
@@ -213,6 +218,14 @@ static struct job *allocate_job(struct client *client, struct totals totals)
     return job;
 }
 
+static bool check_groups(const struct job *job, struct error *err)
+{
+    for (const struct stage *stage = job->stages; stage < job->stages + job->stage_count; stage++)
+        if (stage->ranks > 0 && stage->step_count % stage->ranks != 0)
+            return fail(err, TREADLE_PROTOCOL, "a stage's last group lacks some ranks");
+    return true;
+}
+
 struct job *job_spec_read(struct scheduler *scheduler, struct client *client, struct error *err)
 {
     struct totals totals = {0};
@@ -223,13 +236,13 @@ struct job *job_spec_read(struct scheduler *scheduler, struct client *client, st
     struct job *job = allocate_job(client, totals);
     struct reader reader = {.scheduler = scheduler, .client = client, .job = job};
     struct span rest = bytes_span(&job->spec);
-    while (rest.size > 0) {
-        if (!read_next(&reader, &rest, err)) {
-            job_spec_free_job(scheduler, job);
-            return NULL;
-        }
-    }
-    return job;
+    bool ok = true;
+    while (ok && rest.size > 0)
+        ok = read_next(&reader, &rest, err);
+    if (ok && check_groups(job, err))
+        return job;
+    job_spec_free_job(scheduler, job);
+    return NULL;
 }
 
 void job_spec_free_job(struct scheduler *scheduler, struct job *job)

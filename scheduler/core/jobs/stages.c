@@ -34,6 +34,11 @@ static uint64_t task_id(const struct step *step)
     return output_id(stage->job, stage->first_output + index_in_stage * stage->submit.output_count);
 }
 
+static size_t rank_of(const struct step *step)
+{
+    return (size_t)(step - step->stage->steps) % max_u64(step->stage->ranks, 1);
+}
+
 static bool is_unsubmitted(const struct step *step)
 {
     return !step_has_ended(step) && !step->task;
@@ -85,8 +90,25 @@ static bool must_run(const struct step *step)
     return step->state != STEP_SUCCEEDED || step->reader_count > 0;
 }
 
+/* A rank never runs without the others. */
+static void restart_broken_groups(struct job *job)
+{
+    for (size_t first = 0, size = 0; first < job->step_count; first += size) {
+        struct step *ranks = &job->steps[first];
+        size = max_u64(ranks->stage->ranks, 1);
+        bool is_broken = false;
+        for (size_t i = 0; i < size; i++)
+            is_broken |= ranks[i].state != STEP_SUCCEEDED;
+        for (size_t i = 0; i < size && is_broken; i++)
+            if (ranks[i].state == STEP_SUCCEEDED)
+                step_set_state(&ranks[i], STEP_WAITING);
+    }
+}
+
 void stages_begin(struct scheduler *scheduler, struct job *job)
 {
+    restart_broken_groups(job);
+
     /* Backwards, so that a step's readers have all been counted before it is looked at. */
     for (size_t i = job->step_count; i-- > 0;)
         if (must_run(&job->steps[i]))
@@ -138,6 +160,10 @@ static void submit_step(struct scheduler *scheduler, struct step *step,
     struct job *job = step->stage->job;
     struct msg_submit submit = step->stage->submit;
     submit.task = task_id(step);
+    if (step->stage->ranks > 0) {
+        submit.rank = rank_of(step);
+        submit.group = task_id(step - submit.rank);
+    }
     submit.function = id_for(job->client->peer.id, local_part_of_id(submit.function));
     struct function *function = function_by_id(scheduler, submit.function);
 

@@ -88,7 +88,6 @@ static bool has_unpaid_life(const struct task *task)
     return task->instance && task->sent_to;
 }
 
-
 /* ---- Attempts that have ended ---- */
 
 /* Returns false if the attempt's outcome is of no use. */
@@ -98,10 +97,10 @@ static bool adopt_ended(struct scheduler *scheduler, struct worker *worker,
     struct task *task = adoptable_task(scheduler, ended->task, worker);
     if (!task || ended->is_returned)
         return false;
-    
-/* A call must not run again, and an actor that has been stopped has to pay for its restart. */
-if (ended->status == TREADLE_CANCELLED && !task->call && !has_unpaid_life(task))
-return false;
+
+    /* A call must not run again, and an actor that has been stopped has to pay for its restart. */
+    if (ended->status == TREADLE_CANCELLED && !task->call && !has_unpaid_life(task))
+        return false;
     struct attempt *attempt =
         attempts_create(scheduler, ended->attempt, task, worker, task->call ? ended->life : 0);
     /* It has had its inputs, even if those were made by a worker that has not come back. */
@@ -129,7 +128,7 @@ static bool can_go_on(const struct task *task, const struct worker *worker)
     for (uint32_t i = 0; i < task->input_count; i++) {
         const struct buffer *input = task->inputs[i].buffer;
         const struct attempt *maker = input->task->attempt;
-        if (input->state == BUFFER_PENDING && (!maker || maker->worker != worker ))
+        if (input->state == BUFFER_PENDING && (!maker || maker->worker != worker))
             return false;
         if (is_made_by_revoked_attempt(input, worker))
             return false;
@@ -195,9 +194,9 @@ static void adopt_call(struct scheduler *scheduler, struct attempt *attempt,
 
 static void adopt_as_revoked(struct scheduler *scheduler, struct attempt *attempt, bool is_settled)
 {
-struct instance *instance = attempt->task->instance;
-if (is_settled && has_unpaid_life(attempt->task))
-instance->is_constructed = true;
+    struct instance *instance = attempt->task->instance;
+    if (is_settled && has_unpaid_life(attempt->task))
+        instance->is_constructed = true;
     struct error cause;
     error_set(&cause, TREADLE_LOST, "the actor was stopped");
     if (instance && instance->is_constructed)

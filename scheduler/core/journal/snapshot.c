@@ -163,7 +163,7 @@ static void write_submit(struct bytes *out, const struct task *task)
         .depth = task->depth,
         .actor = actor_of(task),
         .is_life = task->instance != NULL,
-.parent = task->call ? task->call->parent : 0,
+        .parent = task->call ? task->call->parent : 0,
         .home = task->instance ? task->instance->home : NULL,
         .group = task->group ? task->group->id : 0,
         .rank = task->rank,

@@ -129,7 +129,10 @@ static struct caller *find_or_create_caller(const struct call *call)
 void call_create(struct task *task, struct actor *actor, uint64_t parent)
 {
     struct call *call = NEW(struct call);
-    *call = (struct call){.actor = actor, .task = task, .parent = parent, .caller_key = parent ? parent : owner_of_id(task->id)};
+    *call = (struct call){.actor = actor,
+                          .task = task,
+                          .parent = parent,
+                          .caller_key = parent ? parent : owner_of_id(task->id)};
     list_push_back(&find_or_create_caller(call)->calls, &call->entry);
     actor->call_count++;
     task->call = call;

@@ -56,7 +56,7 @@ struct instance {
  * submission. The tasks of an executor share a client, but must not wait for one another's calls.
  */
 struct caller {
-uint64_t client;
+    uint64_t client;
     struct list calls;
     struct list ready_entry; /* in actor->ready_callers */
 };
@@ -65,9 +65,9 @@ uint64_t client;
 struct call {
     struct list entry; /* in its caller's calls, or in actor->sent_calls */
     struct actor *actor;
-struct task *task;
-uint64_t parent; /* as in `submit` */
-uint64_t caller_key;
+    struct task *task;
+    uint64_t parent; /* as in `submit` */
+    uint64_t caller_key;
 };
 
 struct actor_table {

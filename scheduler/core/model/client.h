@@ -35,7 +35,7 @@ struct client {
     size_t open_count;               /* of its tasks */
     bool is_behind; /* it is still sending again what it may have sent to an earlier scheduler */
 
-    bool has_accounts;               /* it has had a task, and so has been given its first usage */
+    bool has_accounts; /* it has had a task, and so has been given its first usage */
 
     /* Kept by lane.h */
     struct list lane_groups[PROCESSOR_COUNT];

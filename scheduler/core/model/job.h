@@ -67,6 +67,7 @@ struct stage {
     struct msg_submit submit; /* what its steps' tasks have in common; it points into the spec */
     struct step *steps;       /* a part of the job's array */
     uint32_t step_count, first_output;
+    uint32_t ranks; /* if not 0, each run of so many steps is a group */
     VEC(struct dependency) prerequisites, dependents;
     uint64_t counts[STEP_STATE_COUNT]; /* of its steps in each state */
 

@@ -66,14 +66,6 @@ void needs_free(struct needs *needs)
     resources_free(&needs->resources);
 }
 
-bool needs_check(struct span encoded, bool lacks_cpu_version, struct error *err)
-{
-    struct needs needs = {0};
-    bool ok = needs_read(&needs, encoded, lacks_cpu_version, err);
-    needs_free(&needs);
-    return ok;
-}
-
 /* ---- Comparing ---- */
 
 static bool allows_name(const struct needs *needs, const struct worker *worker)

@@ -32,9 +32,6 @@ bool needs_read(struct needs *needs, struct span encoded, bool lacks_cpu_version
 
 void needs_free(struct needs *needs);
 
-/* Fails if needs_read() would. */
-bool needs_check(struct span encoded, bool lacks_cpu_version, struct error *err);
-
 /* Whether the task would run on that worker's cores, beside the work of its GPU. */
 static inline bool needs_make_cpu_task(const struct needs *needs, const struct worker *worker)
 {

@@ -5,6 +5,7 @@
 #include "scheduler/core/monitor/client_stats.h"
 
 #include "proto/messages/step_state.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/failure.h"
 #include "scheduler/core/model/function.h"
@@ -95,10 +96,10 @@ void client_stats_on_opened(struct scheduler *scheduler, const struct task *task
 static enum step_state outcome_of(const struct task *task)
 {
     const struct failure *failure = task->outputs->failure;
-    if (!failure)
+    if (!failure || failure->status == TREADLE_END)
         return STEP_SUCCEEDED;
-    if (failure->status == TREADLE_CANCELLED)
-        return STEP_CANCELLED;
+    if (failure->status == TREADLE_CANCELLED) /* which is how every actor ends that has not died */
+        return task->instance && task->instance->is_constructed ? STEP_SUCCEEDED : STEP_CANCELLED;
     return failure->task == task->id ? STEP_FAILED : STEP_SKIPPED;
 }
 

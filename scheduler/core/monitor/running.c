@@ -6,6 +6,7 @@
 #include "scheduler/core/monitor/running.h"
 
 #include "common/base/must.h"
+#include "scheduler/core/model/actor.h"
 #include "scheduler/core/model/attempt.h"
 #include "scheduler/core/model/function.h"
 #include "scheduler/core/model/task.h"
@@ -54,10 +55,26 @@ static void add_cpu_tasks(running_list *running, const struct worker *worker)
     }
 }
 
+/* An instance runs its calls in order, so the oldest is running. Others may be too. */
+static void add_calls(running_list *running, const struct worker *worker)
+{
+    struct map instances = {0}; /* by life: those whose oldest call has not been found yet */
+    list_each(attempt, &worker->aside, struct attempt, entry) {
+        if (attempt_is_life(attempt) && attempt->task)
+            must(map_put(&instances, attempt->life, attempt->task->instance));
+        const struct instance *instance =
+            attempt_is_call(attempt) ? map_remove(&instances, attempt->life) : NULL;
+        if (instance)
+            must(vec_push(running, (struct running_attempt){attempt, instance->progress_at}));
+    }
+    map_free(&instances);
+}
+
 running_list running_on(const struct worker *worker)
 {
     running_list running = {0};
     add_device_attempts(&running, worker);
     add_cpu_tasks(&running, worker);
+    add_calls(&running, worker);
     return running;
 }

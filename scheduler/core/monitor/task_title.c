@@ -31,3 +31,15 @@ struct task_title task_title(const struct scheduler *scheduler, uint64_t id,
     }
     return title;
 }
+
+struct task_title task_title_of_interval(const struct scheduler *scheduler,
+                                         const struct interval *interval)
+{
+    struct task_title title = task_title(scheduler, interval->subject, interval_label(interval));
+    size_t length = strlen(title.text);
+    if (is_attempt(interval->activity) && interval->source &&
+        !find_step(scheduler, interval->subject))
+        snprintf(title.text + length, sizeof title.text - length, ", rank %d",
+                 interval->source - 1);
+    return title;
+}

@@ -3,6 +3,7 @@
 
 #include "scheduler/core/model/job.h"
 
+struct interval;
 struct label;
 
 struct task_title {
@@ -13,3 +14,7 @@ struct task_title {
 /* Names the task or buffer with that id, which need no longer exist. `label` may be NULL. */
 struct task_title task_title(const struct scheduler *scheduler, uint64_t id,
                              const struct label *label);
+
+/* Names what an interval of the timeline is about. A rank is named as in "train #12, rank 1". */
+struct task_title task_title_of_interval(const struct scheduler *scheduler,
+                                         const struct interval *interval);

@@ -23,7 +23,8 @@ struct interval {
         uint64_t size;       /* of a transfer, a spill or a reload */
     };
     uint32_t worker;
-    uint32_t source : 24; /* the worker that a transfer came from, or 0 for a client */
+    /* The worker that a transfer came from, or 0 for a client; or an attempt's rank plus 1, or 0 */
+    uint32_t source : 24;
     uint32_t activity : 7;
     uint32_t is_cpu_task : 1; /* the attempt ran on a GPU worker's cores */
 };
@@ -38,6 +39,11 @@ struct timeline {
 static inline struct label *interval_label(const struct interval *interval)
 {
     return is_attempt(interval->activity) ? interval->label : NULL;
+}
+
+static inline uint64_t interval_source(const struct interval *interval)
+{
+    return is_attempt(interval->activity) ? 0 : interval->source;
 }
 
 static inline uint64_t interval_size(const struct interval *interval)

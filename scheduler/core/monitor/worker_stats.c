@@ -87,10 +87,12 @@ static void add_attempt(struct scheduler *scheduler, const struct attempt *attem
     struct worker_stats *stats = attempt->worker->stats;
     scheduler->monitor->durations[bucket_of(duration)]++;
     scheduler->monitor->total_duration += duration;
-    add_busy_time(&stats->busy, attempt, duration);
+    add_busy_time(&stats->busy, attempt, duration - min_u64(attempt->time_aside, duration));
     struct interval interval = {.duration = duration,
                                 .subject = attempt->first_output,
                                 .label = task_label(attempt->task),
+                                .source =
+                                    attempt->is_rank && attempt->task ? attempt->task->rank + 1 : 0,
                                 .activity = activity,
                                 .is_cpu_task = attempt->is_cpu_task};
     add_interval(scheduler, stats, interval, end);
@@ -107,6 +109,8 @@ void worker_stats_on_ended(struct scheduler *scheduler, const struct attempt *at
                            const struct msg_ended *ended)
 {
     uint64_t now = scheduler->now;
+    if (ended->status == TREADLE_END || (attempt_is_life(attempt) && attempt->is_settled))
+        return; /* neither has run anything */
     enum activity activity = activity_of(ended);
     if (ended->duration > 0 || activity == ACTIVITY_SUCCEEDED) {
         uint64_t end = convert_attempt_end(&attempt->worker->stats->clock, ended, now);

@@ -12,9 +12,9 @@
 #include "scheduler/core/model/estimates.h"
 #include "scheduler/core/model/group.h"
 #include "scheduler/core/model/task.h"
+#include "scheduler/core/policy/claims.h"
 #include "scheduler/core/policy/gang_backfill.h"
 #include "scheduler/core/tasks/gang_choice.h"
-#include "scheduler/core/policy/claims.h"
 
 /* ---- Supplies ---- */
 
@@ -303,7 +303,8 @@ static bool must_respect(const struct scheduler *scheduler, const struct task *f
     if (own && own->sequence < reservation->sequence)
         return false;
     /* A group that keeps the reserved task out may in turn be giving way to the filler. */
-return backfill_is_in_force(reservation) && claims_allow(scheduler, reservation->task, reservation->worker);
+    return backfill_is_in_force(reservation) &&
+           claims_allow(scheduler, reservation->task, reservation->worker);
 }
 
 static bool would_delay(const struct scheduler *scheduler, const struct task *filler,

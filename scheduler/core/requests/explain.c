@@ -4,6 +4,7 @@
  */
 #include "scheduler/core/requests/explain.h"
 
+#include "common/text/text_stream.h"
 #include "common/text/units.h"
 #include "proto/messages/ids.h"
 #include "scheduler/core/model/actor.h"
@@ -21,7 +22,6 @@
 #include "scheduler/core/model/resources.h"
 #include "scheduler/core/model/task.h"
 #include "scheduler/core/model/task_class.h"
-#include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/policy/admission.h"
 #include "scheduler/core/policy/availability.h"
@@ -178,8 +178,8 @@ static void explain_attempt(FILE *out, const struct scheduler *scheduler,
     else if (attempt_is_waiting(attempt))
         fprintf(out, "has given up its turn on worker %s, to wait for other tasks", name);
     else if (attempt->is_settled && attempt_is_life(attempt))
-fprintf(out, "lives on worker %s", name);
-else if (attempt->is_settled)
+        fprintf(out, "lives on worker %s", name);
+    else if (attempt->is_settled)
         fprintf(out, "has returned on worker %s, and waits for the other ranks of its group", name);
     else if (attempt->is_meeting)
         fprintf(out, "is on worker %s, and waits for the other ranks of its group", name);

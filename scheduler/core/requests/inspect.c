@@ -2,6 +2,7 @@
 #include "scheduler/core/requests/inspect.h"
 
 #include "common/config/settings.h"
+#include "common/text/text_stream.h"
 #include "proto/messages/activity.h"
 #include "scheduler/core/graph/names.h"
 #include "scheduler/core/handlers/link_reports.h"
@@ -9,10 +10,10 @@
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/task.h"
-#include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/monitor/host_survey.h"
 #include "scheduler/core/monitor/records.h"
+#include "scheduler/core/monitor/roster.h"
 #include "scheduler/core/monitor/worker_stats.h"
 #include "scheduler/core/policy/availability.h"
 
@@ -57,7 +58,7 @@ static void describe_worker(const struct scheduler *scheduler, struct bytes *out
         .peak_bytes = worker->usage.peak_bytes,
         .host_bytes = worker->usage.host_bytes,
         .disk_bytes = worker->usage.disk_bytes,
-        .task_count = worker->attempt_count,
+        .task_count = roster_task_count_on(worker),
         .ended_count = amounts[ACTIVITY_SUCCEEDED] + amounts[ACTIVITY_FAILED],
         .busy_time = busy.device,
         .has_gpu_load = worker->gpu.has_load,
@@ -80,6 +81,16 @@ static void describe_name(struct alias *alias, void *out)
     must(ENCODE(out, name_info, .name = alias->name, .size = alias->buffer->size));
 }
 
+static void describe_actor(const struct msg_actor_info *actor, void *out)
+{
+    must(message_encode(out, MSG_actor_info, actor));
+}
+
+static void describe_group(const struct msg_group_info *group, void *out)
+{
+    must(message_encode(out, MSG_group_info, group));
+}
+
 void inspect_on_inspect(struct scheduler *scheduler, struct client *client,
                         const struct msg_inspect *request)
 {
@@ -98,7 +109,9 @@ void inspect_on_inspect(struct scheduler *scheduler, struct client *client,
         if (peer->role == PROGRAM_CLIENT)
             describe_links(scheduler, out, peer);
     names_each(scheduler, describe_name, out);
+    roster_each_actor(scheduler, describe_actor, out);
+    roster_each_group(scheduler, describe_group, out);
     must(ENCODE(out, inspected, .request = request->request,
-                .task_count = scheduler->tasks->open_count,
+                .task_count = roster_task_count(scheduler),
                 .buffer_count = scheduler->tasks->buffers.count));
 }

@@ -4,11 +4,11 @@
  */
 #include "scheduler/core/requests/job_queries.h"
 
+#include "common/text/text_stream.h"
 #include "proto/messages/step_state.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/job.h"
 #include "scheduler/core/model/needs.h"
-#include "scheduler/core/model/text.h"
 #include "scheduler/core/requests/explain.h"
 #include "scheduler/core/steps/step_log.h"
 #include "scheduler/core/tasks/demands.h"

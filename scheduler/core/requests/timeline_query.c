@@ -18,12 +18,13 @@ static const char *worker_name(const struct scheduler *scheduler, uint64_t id)
 static void encode_interval(struct bytes *out, const struct scheduler *scheduler,
                             const struct interval *interval)
 {
-    struct task_title title = task_title(scheduler, interval->subject, interval_label(interval));
+    struct task_title title = task_title_of_interval(scheduler, interval);
     must(ENCODE(out, interval, .activity = interval->activity, .worker = interval->worker,
                 .worker_name = worker_name(scheduler, interval->worker),
                 .start = interval->start + scheduler->options.date_offset,
                 .duration = interval->duration, .category = title.category, .task = title.text,
-                .size = interval_size(interval), .source = worker_name(scheduler, interval->source),
+                .size = interval_size(interval),
+                .source = worker_name(scheduler, interval_source(interval)),
                 .is_cpu_task = interval->is_cpu_task));
 }
 

@@ -131,9 +131,11 @@ void actors_add_task(struct scheduler *scheduler, struct task *task, const struc
         return;
     if (submit->is_life) {
         instance_create(task, handle ? handle->actor : NULL, submit->home);
-} else if (scheduler->phase == PHASE_RUNNING && task->client->is_behind) {
-fail_task(scheduler, task, NULL, TREADLE_LOST, "the scheduler has restarted, and gone on without its client, so the call may have run");
-} else {
+    } else if (scheduler->phase == PHASE_RUNNING && task->client->is_behind) {
+        fail_task(scheduler, task, NULL, TREADLE_LOST,
+                  "the scheduler has restarted, and gone on without its client, so the call may "
+                  "have run");
+    } else {
         task->is_unrepeatable = true;
         task->retries_left = 0;
         call_create(task, handle->actor, submit->parent);

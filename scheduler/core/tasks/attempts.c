@@ -259,7 +259,6 @@ static void hold_back_edge(struct scheduler *scheduler, struct edge *edge)
         group_leave_line(scheduler, consumer->group);
 }
 
-
 void attempts_begin_waiting(struct scheduler *scheduler, struct attempt *attempt)
 {
     struct task *task = attempt->task;
@@ -268,11 +267,12 @@ void attempts_begin_waiting(struct scheduler *scheduler, struct attempt *attempt
         return;
     attempt->has_waited = true;
     task->function->has_waited = true;
-    
-/* Its worker returns those that have run ahead, since only it knows whether they have started. */
-task_each_output(output, task)
-list_each(edge, &output->consumers, struct edge, entry)
-hold_back_edge(scheduler, edge);
+
+    /* Its worker returns those that have run ahead, since only it knows whether they have started.
+     */
+    task_each_output(output, task)
+        list_each(edge, &output->consumers, struct edge, entry)
+            hold_back_edge(scheduler, edge);
 }
 
 void attempts_end_waiting(struct scheduler *scheduler, struct attempt *attempt)
@@ -313,8 +313,8 @@ void attempts_hold_back_consumers(struct scheduler *scheduler, struct buffer *bu
 {
     list_each(edge, &buffer->consumers, struct edge, entry) {
         hold_back_edge(scheduler, edge);
-if (edge->consumer->attempt)
-hold_back_attempt(scheduler, edge->consumer->attempt);
+        if (edge->consumer->attempt)
+            hold_back_attempt(scheduler, edge->consumer->attempt);
     }
 }
 

@@ -4,13 +4,13 @@
  */
 #include "scheduler/core/tasks/demands.h"
 
+#include "common/text/text_stream.h"
 #include "common/text/units.h"
 #include "scheduler/core/model/client.h"
 #include "scheduler/core/model/needs.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/resources.h"
 #include "scheduler/core/model/task_class.h"
-#include "scheduler/core/model/text.h"
 #include "scheduler/core/model/worker.h"
 #include "scheduler/core/tasks/gang_choice.h"
 #include "scheduler/core/tasks/group_choice.h"

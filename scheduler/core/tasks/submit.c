@@ -108,14 +108,14 @@ static void add_to_group_and_actor(struct scheduler *scheduler, struct task *tas
                                    const struct msg_submit *submit)
 {
     bool is_rank = task->task_class->needs.ranks > 0;
-task->is_unrepeatable = is_rank;
-bool is_too_late = is_rank && !group_add_rank(scheduler, task, submit->group, submit->rank);
+    task->is_unrepeatable = is_rank;
+    bool is_too_late = is_rank && !group_add_rank(scheduler, task, submit->group, submit->rank);
 
     const struct task *handle = find_handle(scheduler, task->client, submit);
     if (handle || submit->is_life)
-actors_add_task(scheduler, task, handle, submit);
-if (is_too_late) /* only now, so that its actor fails too */
-fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "its group has ended");
+        actors_add_task(scheduler, task, handle, submit);
+    if (is_too_late) /* only now, so that its actor fails too */
+        fail_task(scheduler, task, NULL, TREADLE_CANCELLED, "its group has ended");
     if (submit->is_life) /* its client has the handle instead */
         task->outputs->is_held = false;
 }

@@ -225,8 +225,8 @@ bool client_messages_handle(struct scheduler *scheduler, struct client *client,
         link_reports_on_linked(scheduler, &client->peer, &message->linked);
         return true;
     case MSG_caught_up:
-if (message->caught_up.incarnation == scheduler->identity.incarnation)
-client->is_behind = false;
+        if (message->caught_up.incarnation == scheduler->identity.incarnation)
+            client->is_behind = false;
         return true;
     default:
         return message_unexpected(message, err);

@@ -1,5 +1,6 @@
 // The dashboard's entry point. While the page is visible, it fetches the scheduler's overview once
 // a second, and has each section of the page show its part.
+import { showActors } from "./actors.js";
 import { find, pill, update } from "./dom.js";
 import { duration, SECOND } from "./format.js";
 import { showGpus } from "./gpus.js";
@@ -61,6 +62,7 @@ function show() {
   showIncidents(overview);
   showWaiting(overview);
   showWorkers(overview, shownWorkers, summary);
+  showActors(overview);
   showHosts(overview, shownWorkers);
   showGpus(shownWorkers);
   timeline.show(shownWorkers);

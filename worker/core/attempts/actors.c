@@ -11,7 +11,8 @@
 #include "worker/core/executors/lane.h"
 #include "worker/core/executors/lifecycle.h"
 
-void actors_on_constructed(struct pipeline *pipeline, struct attempt *life, struct executor *executor)
+void actors_on_constructed(struct pipeline *pipeline, struct attempt *life,
+                           struct executor *executor)
 {
     struct actor *actor = NEW(struct actor);
     *actor = (struct actor){.life = life, .executor = executor};

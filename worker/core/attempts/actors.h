@@ -10,7 +10,8 @@ struct executor;
 struct pipeline;
 
 /* Gives the executor to the actor that a life has just constructed there. */
-void actors_on_constructed(struct pipeline *pipeline, struct attempt *life, struct executor *executor);
+void actors_on_constructed(struct pipeline *pipeline, struct attempt *life,
+                           struct executor *executor);
 
 /* Lines up a new call, or returns it to the scheduler if its actor has gone. */
 void actors_accept_call(struct pipeline *pipeline, struct attempt *call);

@@ -121,6 +121,14 @@ static void start_over(struct pipeline *pipeline, struct attempt *attempt)
     attempt->state = ATTEMPT_QUEUED;
 }
 
+bool admission_give_way(struct pipeline *pipeline)
+{
+    struct attempt *pinning = pipeline->admission.pinning;
+    if (pinning)
+        start_over(pipeline, pinning);
+    return pinning != NULL;
+}
+
 bool admission_on_inputs_moved(struct pipeline *pipeline, struct attempt *attempt,
                                struct error *err)
 {
@@ -291,8 +299,8 @@ static bool plan_room(const struct pipeline *pipeline, struct attempt *attempt)
     const struct worker_options *options = &pipeline->context->options;
     attempt->host_budget = min_u64(attempt->host_budget, pipeline->memory->tiers.host_memory.size);
     host_inputs_choose(attempt);
-    bool may_guess =
-        attempt != pipeline->headroom.holder && !attempt->is_cpu_task && !attempt->life && !attempt->function->has_waited;
+    bool may_guess = attempt != pipeline->headroom.holder && !attempt->is_cpu_task &&
+                     !attempt->life && !attempt->function->has_waited;
     return footprint_choose_reservation(attempt, home_limit(pipeline->memory, attempt),
                                         may_guess ? options->memory_limit : 0);
 }
@@ -387,7 +395,7 @@ static bool await_turn(struct pipeline *pipeline, struct attempt *attempt)
     if (admission->lone_attempt || (attempt->moves_inputs && !is_idle))
         return false;
     if ((attempt_is_call(attempt) && pipeline->headroom.lent_to) || calls_lack_memory(pipeline))
-return false;
+        return false;
 
     /* Inputs that are pinned for later tasks must leave room for the running one's outputs. */
     uint64_t host_share = pipeline->memory->tiers.host_memory.size / 2;

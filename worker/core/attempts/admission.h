@@ -64,6 +64,9 @@ void admission_set_aside(struct pipeline *pipeline, struct attempt *attempt, boo
 bool admission_needs_room(const struct attempt *attempt);
 void admission_admit_at_once(struct pipeline *pipeline, struct attempt *call);
 
+/* Has the head of the pool's queue give up the room that it has so far. Returns false if none. */
+bool admission_give_way(struct pipeline *pipeline);
+
 /* Unpins the inputs of a running attempt. Fails unless its executor was asked to move them. */
 bool admission_on_inputs_moved(struct pipeline *pipeline, struct attempt *attempt,
                                struct error *err);

@@ -59,7 +59,6 @@ static bool reads_from_waiter(const struct attempt *attempt)
     return false;
 }
 
-
 bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assign,
                        struct error *err)
 {
@@ -93,8 +92,8 @@ bool assignment_accept(struct pipeline *pipeline, const struct msg_assign *assig
     }
     if (attempt_is_call(attempt))
         actors_accept_call(pipeline, attempt);
-else if (reads_from_waiter(attempt))
-ending_conclude(pipeline, attempt, &(struct attempt_end){.is_returned = true});
+    else if (reads_from_waiter(attempt))
+        ending_conclude(pipeline, attempt, &(struct attempt_end){.is_returned = true});
     return true;
 }
 
@@ -161,7 +160,6 @@ void assignment_return_consumers(struct pipeline *pipeline, const struct attempt
         ending_conclude(pipeline, *consumer, &(struct attempt_end){.is_returned = true});
     vec_free(&consumers);
 }
-
 
 void assignment_recall(struct pipeline *pipeline, struct numbers ids)
 {

@@ -46,9 +46,9 @@ void calls_on_left_pipeline(struct pipeline *pipeline, struct attempt *call);
 bool calls_are_running(const struct pipeline *pipeline);
 
 /*
- * A call is never run again, so it waits for the memory that it asks for while others may free some.
- * The first says whether any call is doing so. The second says whether a call that is not doing so
- * holds memory, which it will let go of when it ends.
+ * A call is never run again, so it waits for the memory that it asks for while others may free
+ * some. The first says whether any call is doing so. The second says whether a call that is not
+ * doing so holds memory, which it will let go of when it ends.
  */
 bool calls_lack_memory(const struct pipeline *pipeline);
 bool calls_may_free_memory(const struct pipeline *pipeline);

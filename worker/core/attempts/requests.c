@@ -6,9 +6,9 @@
 #include "worker/core/attempts/requests.h"
 
 #include "worker/core/attempts/admission.h"
+#include "worker/core/attempts/calls.h"
 #include "worker/core/attempts/leases.h"
 #include "worker/core/attempts/pipeline.h"
-#include "worker/core/attempts/calls.h"
 
 /* A lease should serve several allocations like the one that missed, yet spare the pool. */
 #define SMALLEST_AMPLE_LEASE (4 * MIB)
@@ -52,14 +52,12 @@ static bool fits_only_on_host(const struct memory *memory, uint64_t size)
  * a refusal.
  */
 
-/* A task that is refused runs again with more room, but a call would fail. */
-static bool may_await_others(const struct pipeline *pipeline, const struct executor *executor)
+/* A task that is refused runs again with more room, but a call would fail, so it waits. */
+static bool may_others_free_memory(const struct pipeline *pipeline)
 {
-    if (!executor->life)
-return false;
-return admission_activity(pipeline) == ATTEMPTS_RUNNING || pipeline->memory->pins.transfer_count > 0 || calls_may_free_memory(pipeline);
+    return admission_activity(pipeline) == ATTEMPTS_RUNNING ||
+           pipeline->memory->pins.transfer_count > 0 || calls_may_free_memory(pipeline);
 }
-
 
 static bool decide_in_pool(struct pipeline *pipeline, const struct room_request *request,
                            struct block **block)
@@ -74,12 +72,15 @@ static bool decide_in_pool(struct pipeline *pipeline, const struct room_request 
         admission_activity(pipeline) == ATTEMPTS_IDLE && pipeline->admission.admitted_count == 0;
     enum room_effort effort = is_idle ? ROOM_AT_ANY_COST : ROOM_BY_PASSING_LIMIT;
     enum room_prospect prospect = room_find(memory, request->size, effort, NULL, block);
+    bool is_for_call = is_lease && executor_of(request)->life;
+    if (prospect == ROOM_LACKING && is_for_call && admission_give_way(pipeline))
+        prospect = room_find(memory, request->size, effort, NULL, block);
     if (prospect == ROOM_COMING)
         return false;
     if (prospect == ROOM_FOUND)
-return true;
-if (is_lease)
-return !may_await_others(pipeline, executor_of(request));
+        return true;
+    if (is_lease)
+        return !(is_for_call && may_others_free_memory(pipeline));
     /* The task's own executor may be holding the memory, which no waiting would change. */
     if (request->purpose == ROOM_FOR_RESERVATION && reclaim_may_need_executors(memory))
         return true;
@@ -156,11 +157,11 @@ void requests_serve(struct pipeline *pipeline)
     room_take_requests(room, &pending);
     while (!list_is_empty(&pending)) {
         struct room_request *request = list_pop(&pending, struct room_request, entry);
-room_request(room, request, request->purpose, request->size); /* it counts as waiting */
-struct block *block;
-if (decide(pipeline, request, &block)) {
-room_request_cancel(request);
-answer_request(pipeline, request, block);
-}
+        room_request(room, request, request->purpose, request->size); /* it counts as waiting */
+        struct block *block;
+        if (decide(pipeline, request, &block)) {
+            room_request_cancel(request);
+            answer_request(pipeline, request, block);
+        }
     }
 }

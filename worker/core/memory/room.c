@@ -171,7 +171,6 @@ static bool has_waiting_task(const struct memory *memory)
     return false;
 }
 
-
 void room_explain_lack(const struct memory *memory, uint64_t size, struct error *why)
 {
     error_set(why, TREADLE_NO_MEMORY,
@@ -182,10 +181,10 @@ void room_explain_lack(const struct memory *memory, uint64_t size, struct error 
         add_reason(why, memory->slabs.growth_failure.message);
         if (memory->reclaim.is_measured)
             add_reason(why, reclaim_describe_device(memory).text);
-}
-if (has_waiting_task(memory))
-add_reason(why, "a task that waits for others keeps its inputs there");
-add_disk_problem(memory, why);
+    }
+    if (has_waiting_task(memory))
+        add_reason(why, "a task that waits for others keeps its inputs there");
+    add_disk_problem(memory, why);
 }
 
 void room_explain_lack_on_host(const struct memory *memory, uint64_t size, struct error *why)

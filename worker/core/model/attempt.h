@@ -116,10 +116,14 @@ static inline bool attempt_is_call(const struct attempt *attempt)
     return attempt->life && attempt->life != attempt->task;
 }
 
-/* Whether it is a call or a rank that has started. This worker must not start it again. */
+/*
+ * Whether this worker must not start it again. That is so for a call or a rank that has started,
+ * and for a task that was waiting, since the scheduler has to cancel its subtasks.
+ */
 static inline bool attempt_is_spent(const struct attempt *attempt)
 {
-    return attempt->has_started && (attempt_is_call(attempt) || attempt->is_rank);
+    return attempt->is_waiting ||
+           (attempt->has_started && (attempt_is_call(attempt) || attempt->is_rank));
 }
 
 /*

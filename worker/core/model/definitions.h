@@ -24,7 +24,7 @@ struct task_function {
     uint64_t allocated_bytes; /* by its last successful run; a guess at what the next will need */
     bool has_waited; /* for other tasks, so a guessed reservation might lie unused for long */
 
-    VEC(uint64_t) holders;    /* the ids of the executors that have been sent it */
+    VEC(uint64_t) holders; /* the ids of the executors that have been sent it */
 
     /* What headroom.c has learned from tasks that ran out of memory outside the pool. */
     struct headroom_terms terms;

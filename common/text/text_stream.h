@@ -1,4 +1,4 @@
-/* Writing explanations into fixed arrays. */
+/* Writing text into fixed arrays. */
 #pragma once
 
 #include "common/base/must.h"
