@@ -171,6 +171,12 @@ BENCH_PLUGIN := $(BUILD)/bench/plugin.so
 $(TEST_PLUGIN) $(BENCH_PLUGIN): $(BUILD)/%.so: $$(call plugin_objects,$$*)
 	$(call step,LINK) $(link_plugin)
 
+# This one links the client library, which its tasks find by their library_path.
+NESTING_PLUGIN := $(BUILD)/tests/nesting_plugin.so
+
+$(NESTING_PLUGIN): $(call objects,tests/nesting_plugin/tasks.c) $(LIBRARY)
+	$(call step,LINK) $(LINK) -shared $< $(CLIENT_LIBS)
+
 # Tests put this folder on the library path to get a machine with GPUs: see tests/stand_ins/machine.h.
 STAND_INS := $(patsubst %,$(BUILD)/tests/stand_ins/lib%.so.1,locks nvidia-ml ucp uct_cuda) \
              $(if $(CUDA_CFLAGS),$(patsubst %,$(BUILD)/tests/stand_ins/lib%.so.1,cuda fault profiler))
@@ -243,6 +249,7 @@ $(CLUSTER_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/cluster/%.c.o $(call obje
                                     $(SHARED) $(LIBRARY)
 	$(call step,LINK) $(LINK) $(filter-out %.so,$^) $(CLIENT_LIBS) $(LIBS) $(CHECK_LIBS)
 
+$(BUILD)/tests/actors_test: | $(NESTING_PLUGIN)
 $(BUILD)/tests/examples_test: | $(NO_RUNTIME)
 $(BUILD)/tests/job_reader_test $(BUILD)/tests/plugin_table_test: | $(TEST_PLUGIN)
 
@@ -341,7 +348,7 @@ uninstall:
 
 BUNDLE := $(BUILD)/dist/treadle-$(VERSION)-$(shell uname -m)
 BUNDLED := $(BENCH_SIMULATOR) $(EXAMPLES) $(EXAMPLES:=.so) $(TEST_PLUGIN) $(BENCH_PLUGIN) $(BENCHMARKS) \
-           $(BENCH_SCHEDULING) $(NO_RUNTIME) $(CLUSTER_TESTS) $(STAND_INS)
+           $(BENCH_SCHEDULING) $(NO_RUNTIME) $(NESTING_PLUGIN) $(CLUSTER_TESTS) $(STAND_INS)
 
 dist: $(INSTALLED) $(MANUAL) $(BUNDLED)
 	@rm -rf $(BUILD)/dist

@@ -185,3 +185,16 @@ def test_promtool_accepts_the_metrics(cluster):
     metrics = cluster.metrics
     assert 'treadle_tasks_total{outcome="succeeded"} 1\n' in metrics
     subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
+
+
+def test_actors_and_groups_are_listed_while_there_are_any(page, cluster):
+    with cluster.connect("server") as client:
+        actor = client.options(name=MARKUP, restarts=2, workers="w1").actor(list)
+        client.publish("model", actor)
+        ranks = client.options(ranks=3).submit(abs, 1)
+        await_text(page, "#actors", f"{MARKUP} model idle w1 0 2")
+        await_text(page, "#groups", "abs waiting 3")
+        client.cancel(ranks)
+        client.unpublish("model")
+    eventually(lambda: page.evaluate("document.querySelector('#actors').hidden"))
+    assert page.errors == []

@@ -19,6 +19,11 @@
  *   forks              forks a child that also returns from the function; see tasks.c
  *   endless *          allocates `scratch` bytes, creates the file `path`, and never ends
  *   go_wrong           makes the mistake that `how` names, or else fails with `how` as its message
+ *   accumulate         multiplies its executor's number by `times`, adds `plus`, and outputs that
+ *   count_down         outputs that number and lowers it, or returns TREADLE_END if it is 0
+ *   place              outputs 100 times the world size plus the rank, or fails as `failing_rank`
+ *   all_reduce **      outputs the sum over the ranks of `plus` and the rank, by NCCL; and then the
+ *                      communicator's address. As `failing_rank` it exits, and the others hang.
  *   meet **            waits until `count` such kernels run in its executor; outputs a struct
  *                      meeting_place, and the number of kernels that it saw
  *   cuda_malloc **     allocates and frees `size` bytes outside the pool, or fails with "no luck"

@@ -2,6 +2,7 @@
 #include "tests/plugin/tasks.h"
 
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <treadle/task.h>
@@ -173,4 +174,30 @@ TREADLE_CUDA(illegal_access, call)
     dawdle<<<1, 1, 0, stream_of(call)>>>(20);
     invert_bits<<<BLOCKS, THREADS, 0, stream_of(call)>>>((uint8_t *)8, 1);
     return TREADLE_OK;
+}
+
+/* NCCL's header is not needed for one call. Asking for the communicator has loaded the library. */
+TREADLE_CUDA(all_reduce, call)
+{
+    enum {
+        NCCL_INT64 = 4,
+        NCCL_SUM = 0
+    };
+    typedef int all_reduce_fn(const void *, void *, size_t, int, int, void *, void *);
+
+    void *communicator = treadle_nccl(call);
+    int64_t *sum = (int64_t *)treadle_output(call, 0, 2 * sizeof *sum);
+    if (!communicator || !sum)
+        return TREADLE_FAILED;
+    int64_t rank = (int64_t)treadle_rank(call);
+    if (rank == treadle_arg_int(call, "failing_rank", -1))
+        _exit(3);
+
+    int64_t own[] = {treadle_arg_int(call, "plus", 0) + rank, (int64_t)communicator};
+    cudaStream_t stream = (cudaStream_t)treadle_stream(call);
+    cudaMemcpyAsync(sum, own, sizeof own, cudaMemcpyHostToDevice, stream);
+    void *library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_NOLOAD);
+    all_reduce_fn *reduce = (all_reduce_fn *)dlsym(library, "ncclAllReduce");
+    int result = reduce(sum, sum, 1, NCCL_INT64, NCCL_SUM, communicator, stream);
+    return result == 0 ? TREADLE_OK : treadle_fail(call, "NCCL has failed with %d", result);
 }

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+
 import treadle
 
 
@@ -416,9 +418,13 @@ def test_draining_moves_an_actor_that_can_restart_and_waits_for_another(Log):
         staying = client.options(workers="w0").actor(Log, "kept")
         moving = client.options(restarts=1).actor_pool(Log)
         treadle.wait([staying, moving])
-        with pytest.raises(TimeoutError):
+        with (
+            pytest.warns(RuntimeWarning, match="lose its state|stays"),
+            pytest.raises(TimeoutError),
+        ):
             client.drain("w0", timeout=1)
         assert staying.get().result() == ["kept"]
         del staying
-        client.drain("w0")
+        with warnings.catch_warnings(action="ignore"):  # the other actor may still be ending
+            client.drain("w0")
         assert moving.run(treadle.worker_name).result() == "w1"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import treadle
 
 
@@ -132,3 +133,20 @@ def test_many_tasks_that_wait_do_not_each_get_a_process(client, gate, eventually
 def test_get_client_gives_the_programs_client_outside_a_task(client):
     with treadle.Client(client.cluster, set_as_default=False) as latest:
         assert treadle.get_client() is latest
+
+
+def test_a_consumer_that_was_sent_ahead_of_a_waiting_task_runs_once(client, tmp_path):
+    def note(value):
+        with open(tmp_path / "runs", "a") as runs:
+            print(value, file=runs)
+
+    on_w0 = client.options(workers="w0")
+    for n in range(30):  # each parent is a new function, which is not yet known to wait
+        parent = on_w0.submit(lambda n=n: treadle.get_client().submit(abs, n).result())
+        on_w0.submit(note, parent).result()
+    assert (tmp_path / "runs").read_text().split() == [str(n) for n in range(30)]
+
+
+def test_the_example_sorts_on_one_worker(run_script):
+    example = Path(__file__).parents[2] / "examples/recursion/merge_sort.py"
+    assert run_script(example.read_text())[0] == "sorted 1,600,000 numbers\n"

@@ -106,7 +106,7 @@ static void start_serving(struct world *world, struct transfer *transfer)
     }
 
     transfer->has_failed = world_draw_chance(world, world->scenario->transfer_failures);
-    uint64_t *streak = &transfer->fetch.to->broken_fetch_streak;
+    uint64_t *streak = &transfer->from->broken_fetch_streak;
     *streak = transfer->has_failed ? *streak + 1 : 0;
     world->may_give_up_fetch |= *streak >= FATAL_STREAK;
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TextIO, cast
 
 from treadle._errors import Status
 from treadle._future import Future, results_of
-from treadle._signals import raise_interrupt
 from treadle._handles import Actor
+from treadle._signals import raise_interrupt
 from treadle._timeouts import Deadline, milliseconds
 
 # The longest single wait on a queue. Python misses a signal that comes just as a wait begins, so a
