@@ -6,7 +6,6 @@ import signal
 import subprocess
 import threading
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -410,7 +409,7 @@ def test_a_lost_worker_restarts_the_actor_and_loses_its_results(Log, gate, event
         assert log.add("last").result() == len(delivered) + 1
 
 
-def test_draining_moves_an_actor_that_can_restart_and_waits_for_another(Log):
+def test_draining_moves_an_actor_that_can_restart_and_waits_for_another(Log, eventually):
     with (
         treadle.LocalCluster(workers=2, device="cpu") as cluster,
         treadle.Client(cluster, set_as_default=False) as client,
@@ -425,6 +424,5 @@ def test_draining_moves_an_actor_that_can_restart_and_waits_for_another(Log):
             client.drain("w0", timeout=1)
         assert staying.get().result() == ["kept"]
         del staying
-        with warnings.catch_warnings(action="ignore"):  # the other actor may still be ending
-            client.drain("w0")
+        eventually(lambda: len(client.workers()) == 1)
         assert moving.run(treadle.worker_name).result() == "w1"

@@ -155,3 +155,8 @@ def test_a_group_starts_again_when_a_worker_is_lost(tmp_path):
         treadle.Client(cluster, set_as_default=False) as client,
     ):
         assert len(set(client.gather(client.options(ranks=2).submit(train)))) == 2
+
+
+def test_a_c_function_gives_a_future_for_each_rank(client, plugin):
+    ranks = client.options(ranks=2).submit(client.load(plugin, "place"))
+    assert [int.from_bytes(bytes(each.result()), "little") for each in ranks] == [200, 201]

@@ -18,7 +18,7 @@ static uint64_t count_kills(const struct world *world, const struct plan *plan)
 
 /*
  * A loss may go uncounted for each restart of the scheduler. So may one for each other worker that
- * is lost, since that may take an input with it, and the attempt is then revoked.
+ * is lost, or if some result is made again: the attempt is revoked if that is one of its inputs.
  */
 static bool may_kill_again(const struct world *world, const struct graph *graph, uint64_t kills)
 {
@@ -26,7 +26,8 @@ static bool may_kill_again(const struct world *world, const struct graph *graph,
     if (summary->restarts > 0 && world->scenario->journal_outages > 0)
         return true;
     uint64_t run_count = graph->is_job ? 2 : 1; /* since its client reruns it */
-    uint64_t uncounted = summary->restarts + (summary->lost_workers - kills);
+    uint64_t uncounted =
+        summary->restarts + max_u64(summary->lost_workers - kills, summary->repeats > 0);
     return kills < run_count * WORKER_LOSS_LIMIT + uncounted;
 }
 

@@ -95,10 +95,7 @@ static void drain_worker(void *subject, struct span data)
     struct machine *machine = draw_victim(world);
     if (!machine)
         return;
-    machine->is_draining = true;
-    struct bytes *outbox = worker_outbox(machine->core);
-    must(ENCODE(outbox, drain, ));
-    sim_peer_send(&machine->peer, outbox);
+    machine_drain(machine);
     world_schedule(world, DRAIN_TIMEOUT, on_drain_timeout, machine, NO_BYTES);
 
     if (count_staying_workers(world) < 2 || world->scenario->late_worker_count > 0)

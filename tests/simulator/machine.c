@@ -412,6 +412,13 @@ void machine_start(struct world *world, size_t index)
     schedule_turn(machine, world->now);
 }
 
+void machine_drain(struct machine *machine)
+{
+    machine->is_draining = true;
+    must(ENCODE(worker_outbox(machine->core), drain, ));
+    send_to_scheduler(machine);
+}
+
 void machine_pause(struct machine *machine, bool is_paused)
 {
     machine->is_paused = is_paused;

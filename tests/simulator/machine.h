@@ -63,6 +63,9 @@ void machine_replace(struct machine *machine, enum departure departure);
 /* Returns the machine, gone or not, whose worker has joined with that `device_id`. */
 struct machine *machine_with_device(const struct world *world, const char *device_id);
 
+/* Has the worker ask to be drained, as it does on SIGTERM. */
+void machine_drain(struct machine *machine);
+
 /* Has the worker report that it can take no tasks for now, or that it can again. */
 void machine_pause(struct machine *machine, bool is_paused);
 

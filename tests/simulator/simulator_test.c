@@ -72,20 +72,21 @@ END_TEST
 START_TEST(rare_scenarios_end_well)
 {
     static const uint64_t seeds[] = {
-        1349,  /* the scheduler stops an actor, and restarts before the journal knows of that */
-        1569,  /* two attempts overtake one that has pinned an input */
-        2000,  /* a task that needs nearly the whole pool loses its executor */
-        2068,  /* a draining worker's data fits nowhere */
-        4476,  /* the pool wants the memory of an executor that is about to be used */
-        6894,  /* the first task of a queue is withheld from a worker, and the second is not */
-        10256, /* an upload waits for memory that an attempt is about to free */
-        11987, /* a call has run, and its client comes back late to submit it again */
-        22246, /* a task holds a licence while a restarted scheduler revokes it */
-        26392, /* an executor finds no room to start, just before the GPU becomes empty */
-        27699, /* a call allocates in a new slab while its actor is being stopped */
-        35155, /* two tasks of one executor call an actor, and one waits for the other */
-        41488, /* a task that overwrites its input lacks pool memory and other memory by turns */
-        70784, /* the scheduler restarts three times */
+        1349,   /* the scheduler stops an actor, and restarts before the journal knows of that */
+        1569,   /* two attempts overtake one that has pinned an input */
+        2000,   /* a task that needs nearly the whole pool loses its executor */
+        2068,   /* a draining worker's data fits nowhere */
+        4476,   /* the pool wants the memory of an executor that is about to be used */
+        6894,   /* the first task of a queue is withheld from a worker, and the second is not */
+        10256,  /* an upload waits for memory that an attempt is about to free */
+        11987,  /* a call has run, and its client comes back late to submit it again */
+        22246,  /* a task holds a licence while a restarted scheduler revokes it */
+        26392,  /* an executor finds no room to start, just before the GPU becomes empty */
+        27699,  /* a call allocates in a new slab while its actor is being stopped */
+        35155,  /* two tasks of one executor call an actor, and one waits for the other */
+        41488,  /* a task that overwrites its input lacks pool memory and other memory by turns */
+        70784,  /* the scheduler restarts three times */
+        334171, /* a worker reports a result again, which the scheduler before has dropped */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
         ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);

@@ -74,5 +74,8 @@ def submit(
 
     session = client._session
     return session.call_for_handles(
-        session.library.treadle_submit, session.pointer, byref(task), count=task.output_count
+        session.library.treadle_submit,
+        session.pointer,
+        byref(task),
+        count=task.output_count * (task.ranks or 1),
     )

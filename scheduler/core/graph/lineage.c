@@ -58,9 +58,16 @@ bool lineage_retain(struct scheduler *scheduler, struct task *task)
     task->lineage_size = retained_size(task);
     list_push_back(&lineage->retained, &task->entry);
     lineage->size += task->lineage_size;
-    while (lineage->size > limit)
-        lineage_forget(scheduler, list_first(&lineage->retained, struct task, entry));
+    if (scheduler->phase != PHASE_RECOVERING)
+        lineage_trim(scheduler);
     return true;
+}
+
+void lineage_trim(struct scheduler *scheduler)
+{
+    struct lineage *lineage = scheduler->lineage;
+    while (lineage->size > scheduler->options.lineage_limit)
+        lineage_forget(scheduler, list_first(&lineage->retained, struct task, entry));
 }
 
 void lineage_take(struct scheduler *scheduler, struct task *task)

@@ -27,6 +27,12 @@ void lineage_destroy(struct lineage *lineage);
  */
 bool lineage_retain(struct scheduler *scheduler, struct task *task);
 
+/*
+ * Forgets the oldest tasks, until the lineage is within its limit. A recovery puts that off until
+ * its end, since a result that a worker reports may turn out to have been dropped.
+ */
+void lineage_trim(struct scheduler *scheduler);
+
 /* Takes a retained task out, to be run again. The caller drops its references to its inputs. */
 void lineage_take(struct scheduler *scheduler, struct task *task);
 

@@ -11,6 +11,7 @@
 #include "scheduler/core/data/replication.h"
 #include "scheduler/core/data/updates.h"
 #include "scheduler/core/graph/failing.h"
+#include "scheduler/core/graph/lineage.h"
 #include "scheduler/core/graph/names.h"
 #include "scheduler/core/handlers/departures.h"
 #include "scheduler/core/handlers/membership.h"
@@ -248,6 +249,7 @@ void recovery_run(struct scheduler *scheduler)
     recompute_what_no_worker_has(scheduler);
     restore_from_workers(scheduler, restore_known_functions);
 
+    lineage_trim(scheduler);
     scheduler->phase = PHASE_RUNNING;
     resume_tasks(scheduler);
     group_runs_resume(scheduler);
