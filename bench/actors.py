@@ -6,6 +6,7 @@ times a tensor of 300 MB from one of Treadle's actors to another, and from one t
 """
 
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,7 +19,7 @@ import treadle
 REPEATS = 5
 BLOCKING_CALLS = 2000
 PIPELINED_CALLS = 20000
-GROUP_STARTS = 101
+GROUP_STARTS = 21
 TENSOR_BYTES = 300_000_000
 TENSOR_ROUNDS = 101
 
@@ -67,11 +68,17 @@ def time_treadle() -> None:
 def time_ray() -> None:
     import ray
 
-    def start_group() -> None:
+    def time_group() -> float:
+        """Removing the group is not timed."""
+        start = time.perf_counter()
         group = ray.util.placement_group([{"CPU": 1}] * 2)
         strategy = partial(ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy, group)
         ray.get([task.options(scheduling_strategy=strategy(i)).remote() for i in range(2)])
+        seconds = time.perf_counter() - start
+        time.sleep(1)  # until the workers are given back, or the removal would kill them
         ray.util.remove_placement_group(group)
+        time.sleep(0.2)
+        return seconds
 
     with start_ray(2):
         remote = ray.remote(enable_task_events=False)
@@ -79,7 +86,7 @@ def time_ray() -> None:
         report_calls(counter.add.remote, ray.get)
         ray.kill(counter)
         task = remote(nothing)
-        print_times("group", time_rounds(start_group, GROUP_STARTS))
+        print_times("group", [time_group() for _ in range(1 + GROUP_STARTS)])
 
 
 def make_tensor() -> Any:

@@ -8,7 +8,6 @@ Stored pickles refer to attach and _method_of, which must keep their names, thei
 their module.
 """
 
-from collections.abc import Callable, Mapping, Sequence
 from ctypes import create_string_buffer
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -132,10 +131,7 @@ class Method:
         self.name = name
         self.function = partial(_actor_host.call_method, name)  # what the executor runs
         client = reference.future.client
-        template = client.options()._template.for_method(client, self)
-        self._submit: Callable[[Sequence[object], Mapping[str, object]], Future[Any]] = partial(
-            template.submit, client, self.function
-        )
+        self._submit = client.options()._template.bind_method(client, self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
         return self._submit(args, kwargs)

@@ -212,6 +212,20 @@ class TaskTemplate:
 
         return submit
 
+    def bind_method(
+        self, client: "Client", method: Method
+    ) -> Callable[[Sequence[object], Mapping[str, object]], Future[Any]]:
+        """Returns a callable that submits a call. Its function never changes, so is defined once."""
+        template, session = self.for_method(client, method), client._session
+        options = template._function_options
+        function = client._functions.resolve(method.function, options, is_for_map=True)
+
+        def submit(args: Sequence[object], kwargs: Mapping[str, object]) -> Future[Any]:
+            frame = None if kwargs else pack_simple(args)
+            return Future(client, template._send_one(session, function, args, kwargs, frame)[0])
+
+        return submit
+
     def map(
         self,
         client: "Client",
