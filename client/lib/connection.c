@@ -52,6 +52,7 @@ static void on_parent_return(struct parent_listener *listener, enum parent_event
     client_lock(client);
     bool has_sent = nesting->has_sent;
     nesting->has_sent = false;
+    nesting->polling = (struct polling){0};
     if (has_sent && event != PARENT_GOES_ON &&
         ENCODE(&client->outbox, unnest, .has_failed = event == PARENT_FAILED))
         nesting->task.attempt = 0;

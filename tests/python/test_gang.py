@@ -1,4 +1,4 @@
-"""A command that takes several GPUs finds them all empty. The GPUs are stand-ins."""
+"""Commands and groups that take several GPUs. The GPUs are stand-ins."""
 
 import os
 import subprocess
@@ -60,3 +60,49 @@ def test_a_gang_finds_its_gpus_empty_and_the_results_survive(cluster):
         for name, array in zip(names, arrays, strict=True):
             size = client.options(workers=[name]).submit(lambda array: array.nbytes, array)
             assert size.result() == 64 * MIB
+
+
+def test_a_node_with_several_gpus_tells_torchrun_how_many(cluster, tmp_path):
+    job = tmp_path / "job.yaml"
+    job.write_text("tasks: [{run: echo $PET_NNODES by $PET_NPROC_PER_NODE, nodes: 1, gpus: 2}]")
+    output = subprocess.check_output(
+        [
+            _paths.prefix() / "bin/treadle",
+            "run",
+            "--logs",
+            job,
+            "--cluster-file",
+            cluster.cluster_file,
+        ]
+    )
+    assert b"1 by 2\n" in output
+
+
+def test_an_actor_keeps_its_memory_under_a_gang(cluster):
+    class Keeper:
+        def __init__(self):
+            self.array = make_gpu_array()
+
+        def describe(self):
+            return os.getpid(), self.array.nbytes
+
+    when_empty = free_bytes_for_gang(cluster)
+    with treadle.Client(cluster, device="cpu") as client:
+        keeper = client.actor(Keeper)
+        before = keeper.describe().result()
+        assert sum(when_empty) - sum(free_bytes_for_gang(cluster)) >= 64 * MIB
+        assert keeper.describe().result() == before
+
+
+def test_a_group_gets_the_gpus_that_nvlink_joins(has_gpu, stand_in_gpus):
+    if has_gpu:
+        pytest.skip("this needs the stand-in for the CUDA driver")
+    machine = "gpu 1024 Stand-in\ngpu 1024 Stand-in\nnvlink\n" * 2
+    with (
+        stand_in_gpus(machine),
+        treadle.LocalCluster() as cluster,
+        treadle.Client(cluster, device="cpu") as client,
+    ):
+        names = sorted(worker.name for worker in client.workers())
+        chosen = client.gather(client.options(ranks=2).submit(treadle.worker_name))
+        assert sorted(chosen) == names[1::2]

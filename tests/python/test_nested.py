@@ -38,6 +38,13 @@ def test_a_recursion_takes_few_processes(client):
     assert executors_of(client.submit(os.getppid).result()) <= 24
 
 
+def by_polling(client):
+    future = client.submit(abs, -3)
+    while not future.done():
+        time.sleep(0.01)
+    return future.result()
+
+
 def by_thread(client):
     with ThreadPoolExecutor() as threads:
         return threads.submit(client.submit(abs, -3).result).result()
@@ -58,6 +65,7 @@ WAYS_TO_WAIT = {
     "stream": lambda client: next(client.stream(iter, [3])).result(),
     "executor": lambda client: client.get_executor().submit(abs, -3).result(),
     "returned": lambda client: client.submit(abs, -3),
+    "polling": by_polling,
     "thread": by_thread,
     "plain client": by_plain_client,
 }

@@ -6,6 +6,13 @@
 
 #define TEND_INTERVAL (50 * MILLISECOND)
 
+/* A task that has polled for this long, and this often, is taken to be waiting. */
+#define POLLING_TIME (100 * MILLISECOND)
+
+enum {
+    POLLING_COUNT = 3
+};
+
 bool nesting_announce(treadle_client *client, struct error *err)
 {
     struct nesting *nesting = &client->nesting;
@@ -30,14 +37,28 @@ static void tend(treadle_client *client)
     client_lock(client);
 }
 
+static void note_poll(struct nesting *nesting, uint64_t now)
+{
+    struct polling *polling = &nesting->polling;
+    if (!nesting->has_sent || polling->has_given_up_turn)
+        return;
+    if (polling->count++ == 0)
+        polling->first_at = now;
+    if (polling->count >= POLLING_COUNT && now - polling->first_at >= POLLING_TIME)
+        polling->has_given_up_turn = nesting->parent->begin_wait(nesting->parent) != 0;
+}
+
 bool nesting_await_change(treadle_client *client, struct task_wait *wait, uint64_t deadline)
 {
     struct nesting *nesting = &client->nesting;
     uint64_t now = nesting->parent ? uv_hrtime() : NEVER;
-    if (now >= deadline)
+    if (now >= deadline) {
+        if (nesting->parent && !wait->tend_at)
+            note_poll(nesting, now);
         return client_await_change(client, deadline);
-
+    }
     if (!wait->tend_at) {
+        nesting->polling.count = 0;
         bool is_impatient = nesting->has_waited && wait->patience == TASK_PATIENCE;
 
         wait->tend_at = now + (is_impatient ? 0 : wait->patience);

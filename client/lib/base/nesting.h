@@ -9,6 +9,12 @@
 
 #include <treadle/treadle.h>
 
+/* The waits with no time to wait, in vain, of the function that is running. */
+struct polling {
+    uint64_t count, first_at; /* since its last real wait */
+    bool has_given_up_turn;   /* until it returns */
+};
+
 /* The lock guards all but the first three fields, which do not change. */
 struct nesting {
     treadle_parent *parent; /* or NULL */
@@ -18,6 +24,7 @@ struct nesting {
     struct parent_task task; /* as the scheduler has last been told */
     bool has_sent;           /* anything since a function of the executor last returned */
     bool has_waited;         /* the present task has given up its turn before */
+    struct polling polling;
 };
 
 /*

@@ -304,6 +304,8 @@ class Client:
 
     def get_executor(self, **options: "Unpack[Options]") -> Executor:
         """Returns a concurrent.futures.Executor whose tasks have these options. See options()."""
+        if options.keys() & {"outputs", "ranks"}:
+            raise TypeError("an executor's call has one future, so it has no outputs or ranks")
         return Executor(self.options(**options))
 
     def cancel(self, futures: object) -> None:

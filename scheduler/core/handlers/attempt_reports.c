@@ -187,21 +187,23 @@ static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
 {
     const struct worker *worker = attempt->worker;
     struct task *task = attempt->task;
+    if (!task || ended->is_returned) {
+        attempts_requeue(scheduler, attempt);
+        return;
+    }
+
     /* The signal that stops a worker may have reached its commands too. */
     bool may_have_been_stopped =
-        task && !task->runs_once &&
+        !task->runs_once &&
         (worker->evacuation.is_stopping || (task->instance && ended->status == TREADLE_CANCELLED));
-
-    bool is_unrepeatable =
-        task && (task->call || (task->instance && task->instance->is_constructed));
-    if (is_unrepeatable && !ended->is_returned) {
-        retry_or_fail(scheduler, attempt, ended);
-    } else if (!task || may_have_been_stopped || ended->is_returned) {
+    bool may_repeat = !task->call && !(task->instance && task->instance->is_constructed);
+    if (may_repeat && may_have_been_stopped) {
         attempts_requeue(scheduler, attempt);
-    } else if (may_fit_elsewhere(scheduler, attempt, ended->footprint)) {
+    } else if (may_repeat && may_fit_elsewhere(scheduler, attempt, ended->footprint)) {
         placement_raise_footprint(task, worker, ended->footprint);
         attempts_requeue(scheduler, attempt);
-    } else if (ended->is_unproven) { /* it may not be to blame, yet cannot run again there */
+    } else if (may_repeat &&
+               ended->is_unproven) { /* it may not be to blame, but cannot stay there */
         mark_as_suspect(task);
         attempts_requeue(scheduler, attempt);
     } else {

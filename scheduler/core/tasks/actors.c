@@ -129,7 +129,7 @@ void actors_add_task(struct scheduler *scheduler, struct task *task, const struc
 
     if (handle && !check_actor(scheduler, task, handle))
         return;
-    if (submit->is_life) {
+    if (!handle || submit->is_life) {
         instance_create(task, handle ? handle->actor : NULL, submit->home);
     } else if (scheduler->phase == PHASE_RUNNING && task->client->is_behind) {
         fail_task(scheduler, task, NULL, TREADLE_LOST,

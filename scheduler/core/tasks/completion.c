@@ -69,10 +69,10 @@ static void conclude_task(struct scheduler *scheduler, struct task *task)
     assert(task->state == TASK_ENDED && !task->attempt && !task->queue);
     steps_on_concluded(scheduler, task);
     client_stats_on_concluded(scheduler, task);
-    if (task->task_class)
-        demands_remove(scheduler, task->task_class);
     if (task->instance || task->call)
         leave_actor(scheduler, task);
+    if (task->task_class)
+        demands_remove(scheduler, task->task_class);
     if (task->group)
         group_remove_rank(scheduler, task);
 

@@ -150,14 +150,14 @@ static uint64_t grow_from(struct candidate *candidates, size_t count, size_t see
 static void prefer_near_gpus(const struct needs *needs, struct candidate *candidates, size_t count,
                              size_t wanted)
 {
-    size_t size = count * sizeof *candidates;
-    struct candidate *trial = must_alloc(size);
+    struct candidate *trial = must_alloc(count * sizeof *trial);
     size_t best = 0;
     uint64_t least = UINT64_MAX;
     for (size_t seed = 0; seed < count; seed++) {
-        uint64_t cost = needs->gpus
-                            ? gang_choose(needs, candidates[seed].worker).cost
-                            : grow_from(memcpy(trial, candidates, size), count, seed, wanted);
+        for (size_t i = 0; i < count; i++)
+            trial[i] = candidates[i];
+        uint64_t cost = needs->gpus ? gang_choose(needs, candidates[seed].worker).cost
+                                    : grow_from(trial, count, seed, wanted);
         if (cost < least) {
             best = seed;
             least = cost;
