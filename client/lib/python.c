@@ -197,8 +197,10 @@ size_t treadle_python_take_ended(treadle_client *client, treadle_future **future
 {
     uint64_t deadline = api_deadline(timeout_ms);
     client_lock(client);
-    /* A task that has a callback pending is most likely waiting for it, out of this library's
-     * sight. */
+    /*
+     * A task that has a callback pending is most likely waiting for it, out of this library's
+     * sight.
+     */
     struct task_wait wait = {.patience = TASK_PATIENCE};
     while (!futures_any_ended(client))
         if (futures_any_watched(client) ? !nesting_await_change(client, &wait, deadline)

@@ -36,7 +36,8 @@ struct treadle_parent {
 
     struct parent_task (*describe)(treadle_parent *parent);
 
-    /* Once the second has returned, the listener is not being called. Neither may be called by one.
+    /*
+     * Once the second has returned, the listener is not being called. Neither may be called by one.
      */
     void (*add_listener)(treadle_parent *parent, struct parent_listener *listener);
     void (*remove_listener)(treadle_parent *parent, struct parent_listener *listener);

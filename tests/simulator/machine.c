@@ -180,8 +180,10 @@ static void perform_action(struct machine *machine, const struct worker_action *
 
 static void on_turn_due(void *subject, struct span data);
 
-/* Has a turn end no later than `time`. on_turn_due() ignores the event of a turn that was
- * overtaken. */
+/*
+ * Has a turn end no later than `time`. on_turn_due() ignores the event of a turn that was
+ * overtaken.
+ */
 static void schedule_turn(struct machine *machine, uint64_t time)
 {
     struct world *world = machine->peer.world;

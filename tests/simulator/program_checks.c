@@ -151,7 +151,8 @@ void program_checks_on_success(struct world *world, const struct launch *launch)
         ++*entry(&world->ledger.ranks_done, launch->attempt - launch->plan->rank);
 }
 
-/* Neither a restart of the scheduler is among these, nor anything that another client's task does.
+/*
+ * Neither a restart of the scheduler is among these, nor anything that another client's task does.
  */
 static bool may_sound_program_fail(const struct world *world)
 {

@@ -34,7 +34,8 @@ struct sim_peer {
     /* The simulation is over. This checks that the model's work is done, and frees the model. */
     void (*finish)(struct sim_peer *peer);
 
-    /* The scheduler has ended a client's session. NULL for a client to which that may not happen.
+    /*
+     * The scheduler has ended a client's session. NULL for a client to which that may not happen.
      */
     void (*on_dismissed)(struct sim_peer *peer);
     struct machine *machine; /* NULL for a client */

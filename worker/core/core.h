@@ -46,7 +46,8 @@ enum worker_event_kind {
      * free, and other programs hold `foreign_bytes`, which is 0 if that is not known.
      */
     DEVICE_MEASURED,
-    /* The driver's answer to FIND_PORT, which it gives at once: the port is `size`, or 0 for none.
+    /*
+     * The driver's answer to FIND_PORT, which it gives at once: the port is `size`, or 0 for none.
      */
     PORT_FOUND,
 

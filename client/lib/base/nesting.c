@@ -1,4 +1,5 @@
-/* The parent's functions never call the client, apart from its listener, so the lock may be held.
+/*
+ * The parent's functions never call the client, apart from its listener, so the lock may be held.
  */
 #include "client/lib/base/nesting.h"
 

@@ -81,8 +81,8 @@ static void copy_next_delivery(treadle_client *client, struct waiter *waiter)
 /* Needs the lock. Even after an interrupt, it waits until no op touches its region. */
 static void await_ops(treadle_client *client, struct waiter *waiter)
 {
-    struct task_wait wait = {.patience =
-                                 LONG_PATIENCE}; /* a lost buffer may have to be made again */
+    /* A lost buffer may have to be made again. */
+    struct task_wait wait = {.patience = LONG_PATIENCE};
     while (waiter->pending_count > 0) {
         if (waiter->delivery_count > 0) {
             copy_next_delivery(client, waiter);

@@ -95,9 +95,8 @@ def model_task(options: Options, outputs: int | None, ranks: int | None) -> _lib
         _library.Resource(_library.c_string(name), _whole_number(f"the amount of {name}", amount))
         for name, amount in (options.get("resources") or {}).items()
     ]
-    retries = (
-        "restarts" if options.get("restarts") else "retries"
-    )  # an actor's are its constructor's
+    # An actor's restarts are its constructor's retries.
+    retries = "restarts" if options.get("restarts") else "retries"
     return _library.Task(
         output_count=1 if outputs is None else _whole_number("outputs", outputs, 1, _OUTPUT_LIMIT),
         workers=_library.c_array(c_char_p, workers),

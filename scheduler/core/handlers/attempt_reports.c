@@ -144,8 +144,7 @@ static void retry_or_fail(struct scheduler *scheduler, struct attempt *attempt,
     if (!attempt->life && !attempt->is_rank)
         availability_on_failure(scheduler, attempt->worker, attempt->task);
     struct error cause;
-    if (ended->status ==
-        TREADLE_CANCELLED) /* it is a call, or a life that an earlier scheduler stopped */
+    if (ended->status == TREADLE_CANCELLED) /* an earlier scheduler has stopped its actor */
         error_set(&cause, TREADLE_LOST, "the actor was stopped while it ran");
     else
         error_set(&cause, message_failure_status(ended->status), "%s", ended->message);

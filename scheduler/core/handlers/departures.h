@@ -18,7 +18,8 @@ struct scheduler;
 /* Starts a peer's grace period. The client of a task that has been stopped gets none. */
 void departures_on_disconnected(struct scheduler *scheduler, struct peer *peer);
 
-/* Removes a client or a worker, or has a client linger. The caller must not use `peer` afterwards.
+/*
+ * Removes a client or a worker, or has a client linger. The caller must not use `peer` afterwards.
  */
 void departures_on_session_ended(struct scheduler *scheduler, struct peer *peer);
 

@@ -1,4 +1,5 @@
-/* Ties the clients of tasks to their parents, and cancels the subtasks of a parent that is stopped.
+/*
+ * Ties the clients of tasks to their parents, and cancels the subtasks of a parent that is stopped.
  */
 #pragma once
 

@@ -250,7 +250,8 @@ static void adopt_running(struct scheduler *scheduler, struct worker *worker,
 
 /* ---- All of them ---- */
 
-/* The end of an actor fails its open calls, so it comes after the calls that had ended before it.
+/*
+ * The end of an actor fails its open calls, so it comes after the calls that had ended before it.
  */
 enum pass {
     PASS_ENDED,

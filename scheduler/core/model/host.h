@@ -53,10 +53,9 @@ struct host {
 
     /* By all its workers' attempts. A worker's leaving may take `capacity` below this. */
     struct host_amounts held;
-    struct list holders; /* the attempts that hold cores or RAM. Kept by tasks/attempts.h. */
-    struct host_amounts
-        kept;             /* the part of `held` whose attempts stand aside, and are not holders */
-    size_t claimed_count; /* how many of its workers groups have claimed */
+    struct list holders;      /* the attempts that hold cores or RAM. Kept by tasks/loads.h. */
+    struct host_amounts kept; /* the part of `held` that attempts keep as they stand aside */
+    size_t claimed_count;     /* how many of its workers groups have claimed */
 
     struct host_waiters waiters;
     struct list reservations; /* of cores, RAM or GPUs, oldest first. Kept by reservation.h. */

@@ -9,8 +9,10 @@
 struct group;
 struct task;
 
-/* Whether the first task is to get that kind of processor before the second. Neither need be
- * queued. */
+/*
+ * Whether the first task is to get that kind of processor before the second. Neither need be
+ * queued.
+ */
 bool claims_goes_before(const struct task *a, const struct task *b, enum processor processor);
 
 /* Returns a group that the task would delay if the worker took it now, or NULL. */

@@ -8,7 +8,8 @@
 
 struct scheduler;
 
-/* Starts the groups that can start, and has the others claim workers. It runs at the end of a turn.
+/*
+ * Starts the groups that can start, and has the others claim workers. It runs at the end of a turn.
  */
 void group_starts_run(struct scheduler *scheduler);
 

@@ -268,7 +268,8 @@ void attempts_begin_waiting(struct scheduler *scheduler, struct attempt *attempt
     attempt->has_waited = true;
     task->function->has_waited = true;
 
-    /* Its worker returns those that have run ahead, since only it knows whether they have started.
+    /*
+     * Its worker returns those that have run ahead, since only it knows whether they have started.
      */
     task_each_output(output, task)
         list_each(edge, &output->consumers, struct edge, entry)

@@ -44,8 +44,8 @@ void consumers_destroy(struct consumers *consumers)
 static void on_input_ready(struct scheduler *scheduler, struct edge *edge, enum queue_end end)
 {
     struct task *consumer = edge->consumer;
-    if (consumer->attempt &&
-        !consumer->attempt->is_aside) /* it ran ahead, behind a task that may have moved since */
+    /* It may have run ahead, behind a task that has moved since. */
+    if (consumer->attempt && !consumer->attempt->is_aside)
         replicas_provide(scheduler, edge->buffer, consumer->attempt->worker);
 
     assert(consumer->missing_count > 0 && consumer->unplaced_count <= consumer->missing_count);

@@ -19,7 +19,8 @@ void actors_accept_call(struct pipeline *pipeline, struct attempt *call);
 /* Handles the scheduler's `recall_calls`. */
 void actors_recall_calls(struct pipeline *pipeline, uint64_t life);
 
-/* Ends an actor whose life has been revoked. The life is reported once the executor is rid of it.
+/*
+ * Ends an actor whose life has been revoked. The life is reported once the executor is rid of it.
  */
 void actors_stop(struct pipeline *pipeline, struct actor *actor);
 

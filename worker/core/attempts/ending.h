@@ -26,12 +26,14 @@ struct attempt_end {
 void ending_conclude(struct pipeline *pipeline, struct attempt *attempt,
                      const struct attempt_end *end);
 
-/* Reports that the function of a life or a rank has succeeded. The attempt keeps only its outputs.
+/*
+ * Reports that the function of a life or a rank has succeeded. The attempt keeps only its outputs.
  */
 void ending_settle(struct pipeline *pipeline, struct attempt *attempt,
                    const struct attempt_end *end);
 
-/* Whether the task may get another attempt for lack of memory. A group gets one, and a call none.
+/*
+ * Whether the task may get another attempt for lack of memory. A group gets one, and a call none.
  */
 bool ending_may_be_reassigned(const struct attempt *attempt);
 

@@ -1,4 +1,5 @@
-/* Holds a rank back until all of its group can start, and again until all of them have succeeded.
+/*
+ * Holds a rank back until all of its group can start, and again until all of them have succeeded.
  */
 #pragma once
 

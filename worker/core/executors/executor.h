@@ -57,10 +57,8 @@ struct executor {
     bool is_spent;            /* it takes no more launches, and retires once it is idle */
     bool has_had_successor;   /* an executor of a later generation has existed beside it */
     bool has_predecessor;     /* one of an earlier generation may still exist */
-    uint64_t
-        life; /* the id of the life whose actor it holds, and whose calls alone it runs; or 0 */
-    bool is_waiting; /* the function that it is in waits for other tasks, so its lanes take no share
-                      */
+    uint64_t life;            /* of the actor that it holds, and whose calls alone it runs; or 0 */
+    bool is_waiting;          /* its function waits for other tasks, so its lanes take no share */
     bool serves_subtasks; /* it is of use until `forget_program`, even when it has no functions */
 
     /* What it has been sent. */

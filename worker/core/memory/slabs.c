@@ -196,8 +196,7 @@ void slabs_on_created(struct memory *memory, uint64_t id, struct span handle,
     slab->first = pool_add_slab(&memory->pool, id, slab->size);
     memcpy(slab->handle, handle.data, min_u64(handle.size, sizeof slab->handle));
     list_each(executor, &memory->executors->all, struct executor, entry)
-        if (executor->state == EXECUTOR_RUNNING ||
-            executor->in_flight > 0) /* an actor ends its call */
+        if (executor->state == EXECUTOR_RUNNING || executor->in_flight > 0) /* as an actor ends */
             map_in_executor(slab, executor);
 }
 

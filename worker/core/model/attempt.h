@@ -49,9 +49,8 @@ struct attempt {
     bool is_suspect;  /* it was running when an executor crashed, so it must run alone */
     bool is_revoked;
     uint64_t depth, priority; /* which its subtasks start from */
-    uint64_t
-        life; /* the id of its own task if it constructs an actor, or of the one that it calls */
-    struct life_terms terms; /* if it constructs one */
+    uint64_t life;            /* as in `assign` */
+    struct life_terms terms;  /* if it constructs one */
     bool is_rank;
 
     /* How far it has come. */

@@ -1,4 +1,5 @@
-/* The part of the task API about groups: a rank's place, its variables, and its NCCL communicator.
+/*
+ * The part of the task API about groups: a rank's place, its variables, and its NCCL communicator.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The executor's side of common/os/parent_task.h: what the clients that its tasks make need of it.
+/*
+ * The executor's side of common/os/parent_task.h: what the clients that its tasks make need of it.
  */
 #pragma once
 

@@ -32,7 +32,8 @@ void reporter_note_fork(struct reporter *reporter);
  */
 void reporter_flush(struct reporter *reporter);
 
-/* Sends one message at once, ahead of those in the outbox. Unlike the rest, any thread may call it.
+/*
+ * Sends one message at once, ahead of those in the outbox. Unlike the rest, any thread may call it.
  */
 void reporter_send_now(struct reporter *reporter, enum message_type type, const void *body);
 
