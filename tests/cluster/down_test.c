@@ -107,6 +107,26 @@ START_TEST(values_of_every_kind_survive)
 }
 END_TEST
 
+START_TEST(a_named_actor_loses_its_state_and_is_constructed_again)
+{
+    connect_client(2);
+    treadle_future *actor;
+    treadle_task add = TREADLE_TASK(.fn = plugin_function("accumulate"),
+                                    WITH_ARGS(TREADLE_INT("plus", 1)), .retries = 1);
+    assert_ok(treadle_start_actor(client, &add, NULL, &actor));
+    publish("total", actor);
+    ck_assert_int_eq(
+        number_of(submit("accumulate", WITH_ARGS(TREADLE_INT("plus", 5)), .actor = actor)), 6);
+    disconnect();
+
+    expect_text(0, "treadle down", "the actor 'total' on w");
+    expect(0, "treadle up");
+    connect_client(0);
+    ck_assert_int_eq(number_of(submit("accumulate", .actor = look_up("total"))), 1);
+    disconnect();
+}
+END_TEST
+
 START_TEST(layouts_replicas_and_sharing_survive)
 {
     static const char zeros[SIZE];
@@ -397,8 +417,8 @@ Suite *test_suite(void)
     Suite *suite = suite_create("down");
     add_tests(
         suite, "one host", set_up, tear_down_detached,
-        TESTS(values_of_every_kind_survive, layouts_replicas_and_sharing_survive,
-              a_plain_down_saves_values_unless_told_not_to,
+        TESTS(values_of_every_kind_survive, a_named_actor_loses_its_state_and_is_constructed_again,
+              layouts_replicas_and_sharing_survive, a_plain_down_saves_values_unless_told_not_to,
               down_starts_a_dead_scheduler_to_save_values, up_in_the_foreground_restores_values,
               a_name_keeps_its_bytes_though_its_task_could_run_again,
               a_name_that_has_changed_never_goes_back,

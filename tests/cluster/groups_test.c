@@ -119,6 +119,32 @@ START_TEST(a_node_that_fails_stops_the_others_and_a_rerun_runs_them_all)
 }
 END_TEST
 
+START_TEST(a_sweep_of_groups_outlives_the_scheduler)
+{
+    setenv("TREADLE_WORKER_GRACE", "1m", true);
+    start_hosts();
+    write_file("job.yaml", "tasks:\n"
+                           "- nodes: 2\n"
+                           "  for_each: {seed: 1..12}\n"
+                           "  run: |\n"
+                           "    echo $MASTER_PORT >>port.$seed.$node\n"
+                           "    until cmp -s port.$seed.0 port.$seed.1; do sleep 0.01; done\n"
+                           "    until [ $seed -lt $(cat limit) ]; do sleep 0.01; done\n");
+    expect(0, "echo 1 >limit; treadle submit job.yaml");
+    for (int limit = 1; limit <= 13; limit += 4) {
+        char script[128];
+        snprintf(script, sizeof script,
+                 "echo %d >next; mv next limit; until [ -s port.%d.1 ]; do sleep 0.01; done", limit,
+                 limit < 12 ? limit : 12);
+        expect(0, script);
+        process_stop(scheduler, SIGKILL);
+        start_scheduler(ARGS("--listen", "0.0.0.0:7000"));
+    }
+    expect_text(0, "treadle wait last", "24 succeeded");
+    expect_text(0, "echo $(cat port.* | wc -l) starts", "24 starts");
+}
+END_TEST
+
 START_TEST(more_nodes_than_hosts_are_explained)
 {
     start_hosts();
@@ -168,7 +194,7 @@ Suite *test_suite(void)
     const TTest *const *on_hosts =
         TESTS(a_group_is_packed_onto_one_host_unless_it_asks_for_nodes,
               a_node_that_fails_stops_the_others_and_a_rerun_runs_them_all,
-              more_nodes_than_hosts_are_explained);
+              a_sweep_of_groups_outlives_the_scheduler, more_nodes_than_hosts_are_explained);
     const TTest *const *with_torch =
         TESTS(training_resumes_after_the_loss_of_a_rank, torchrun_needs_no_options);
     bool has_hosts = can_make_hosts();

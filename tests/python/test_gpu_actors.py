@@ -1,5 +1,6 @@
 """Actors and groups on two workers that share GPU 0, with the real CuPy, PyTorch and NCCL."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -70,6 +71,17 @@ def test_a_result_stays_on_the_gpu_and_does_not_change_with_the_state(client, li
     results.append(weights.add(results[1]))
     seen = client.gather(client.map(describe, results, workers="w1"))
     assert seen == [(True, total, total) for total in (1, 2, 3, 4, 6)]
+
+
+def test_concurrent_calls_each_get_their_own_gpu_arrays(client):
+    class Scaler:
+        async def scale(self, x, factor):
+            await asyncio.sleep(0.001 * (factor % 5))
+            return x * factor
+
+    scaler, x = client.actor(Scaler), client.submit(cupy.ones, 1 << 20)
+    results = client.gather([scaler.scale(x, factor) for factor in range(40)])
+    assert [(float(y.min()), float(y.max())) for y in results] == [(n, n) for n in range(40)]
 
 
 def test_an_actors_memory_outlives_tasks_that_fill_the_pool_and_crash(client):

@@ -103,6 +103,22 @@ static bool report_unsavable_names(const struct cli *cli, struct error *err)
     return true;
 }
 
+/* The journal keeps a named actor's constructor, but nothing can save its state. */
+static bool report_named_actors(treadle_client *client, struct error *err)
+{
+    treadle_cluster *cluster = control_inspect(client, err);
+    if (!cluster)
+        return false;
+    for (size_t i = 0; i < cluster->actor_count; i++) {
+        const treadle_actor_info *actor = cluster->actors[i];
+        if (*actor->published_as && *actor->worker)
+            print_line(stderr, "treadle: the actor '%s' on %s loses its state", actor->published_as,
+                       actor->worker);
+    }
+    treadle_cluster_free(cluster);
+    return true;
+}
+
 /* ---- The scheduler's machine ---- */
 
 /* Deals with the jobs and the named values. On failure the cluster must stay up. */
@@ -125,7 +141,7 @@ static bool prepare_to_stop_cluster(struct cli *cli, const struct deployment *de
                                    : value_save_all(cli->client, folder.path, err);
     if (!ok)
         return fail_as_unsaved(err);
-    return true;
+    return report_named_actors(cli->client, err);
 }
 
 static bool stop_cluster(struct cli *cli, const struct deployment *deployment, struct error *err)
