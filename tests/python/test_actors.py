@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import textwrap
 import threading
 import time
 from pathlib import Path
@@ -276,6 +277,34 @@ def test_a_named_actor_outlives_its_program_and_an_unnamed_one_does_not(
     assert client.lookup("node").ask_other().result() == helper
     client.unpublish("node")
     eventually(lambda: not is_alive(helper))
+
+
+def test_an_actor_keeps_its_own_modules_when_another_program_calls(client, run_script, tmp_path):
+    def run_with_modules(program, source):
+        folder = tmp_path / program
+        folder.mkdir()
+        for name in "early", "late", f"only_{program}":
+            (folder / f"{name}.py").write_text(f"class Of: program = {program!r}")
+        start = f"import sys; sys.path.insert(0, {str(folder)!r}); import early, treadle\n"
+        return run_script(start + textwrap.dedent(source))[0]
+
+    owner = """
+        class Importer:
+            def look(self, other):
+                import early, late
+                return early.Of.program, late.Of.program, other.program
+
+        with treadle.Client() as client:
+            client.publish("importer", client.actor(Importer))
+    """
+    caller = """
+        import late, only_caller
+        with treadle.Client() as client:
+            print(*client.lookup("importer").look(only_caller.Of()).result())
+    """
+    run_with_modules("owner", owner)
+    assert run_with_modules("caller", caller) == "owner owner caller\n"
+    client.unpublish("importer")
 
 
 def test_actors_that_hold_each_other_end_with_their_program(cluster, Log, eventually):

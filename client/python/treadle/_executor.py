@@ -137,6 +137,15 @@ def _enter_folder(folder: str | None) -> None:
         ) from None
 
 
+def _check_version(program: Program) -> None:
+    if program.python_version != python_version():
+        raise RuntimeError(
+            f"the client has {program.python_version}, but the worker runs tasks with "
+            f"{python_version()} ({sys.executable}); the worker's setting 'python' names "
+            "another interpreter"
+        )
+
+
 def _run_coroutine(coroutine: "CoroutineType[Any, Any, Any]") -> Any:
     import asyncio  # imported here because it takes longer to import than all of this package
 
@@ -179,6 +188,7 @@ class _Executor:
         self._is_forked_child = False
         os.register_at_fork(after_in_child=self._note_fork)
         self._importer = _modules.Importer()
+        self._callers_importer = _modules.Importer()
         self._pickled_program = b""  # the Program that was applied last
         self._buffers: TaskBuffers | None = None  # made once the worker has said what its device is
         self._pending_setup: bytes | None = None  # the pickled set-up hook, until it has succeeded
@@ -196,12 +206,7 @@ class _Executor:
 
     def _apply_program(self, program: Program) -> None:
         """Adopts the client's import path and modules. The first call also sets up the executor."""
-        if program.python_version != python_version():
-            raise RuntimeError(
-                f"the client has {program.python_version}, but the worker runs tasks with "
-                f"{python_version()} ({sys.executable}); the worker's setting 'python' names "
-                "another interpreter"
-            )
+        _check_version(program)
         sys.path[:0] = [path for path in program.import_path if path not in sys.path]
         self._importer.sources |= program.sources
         if self._buffers is None:
@@ -215,6 +220,17 @@ class _Executor:
             if self._buffers.has_gpu:
                 _allocators.install(program.allocators, self._library)
                 _jax.set_defaults()
+
+    def _admit_caller(self, program: Program) -> None:
+        """Lets an actor import the modules of a caller's arguments, but only after its own.
+
+        The caller may be another program, with other modules of the same names.
+        """
+        _check_version(program)
+        sys.path += [path for path in program.import_path if path not in sys.path]
+        self._callers_importer.sources |= program.sources
+        if self._callers_importer not in sys.meta_path:
+            sys.meta_path.append(self._callers_importer)
 
     def _bequeath(self, program: Program) -> None:
         """Notes what the subtasks of this executor's tasks need in order to share its executors."""
@@ -234,8 +250,10 @@ class _Executor:
         pickled_program = _copy_from_library(self._library.treadle_executor_program)
         if pickled_program != self._pickled_program:
             program = unpickle_program(pickled_program)
-            self._apply_program(program)
-            if role != Role.CALL:  # a call may come from another program
+            if role == Role.CALL:
+                self._admit_caller(program)
+            else:
+                self._apply_program(program)
                 self._bequeath(program)
             self._pickled_program = pickled_program
         importlib.invalidate_caches()  # the client may have written new modules meanwhile
