@@ -58,7 +58,7 @@ def test_calls_start_in_order_though_one_waits_for_its_argument(client, Log, gat
     log.add("first"), log.add(late), log.add("last")
     result = log.get()
     eventually(gate.reached.exists)
-    assert "earlier call" in result.explain()
+    eventually(lambda: "earlier call" in result.explain())
     gate.open()
     assert result.result() == ["first", "late", "last"]
 
