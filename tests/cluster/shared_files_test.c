@@ -155,11 +155,15 @@ START_TEST(an_owner_file_that_is_cut_short_proves_nothing)
 }
 END_TEST
 
+/*
+ * The first scheduler has no client before it is frozen. It would journal that client's departure a
+ * moment later, and a write that has begun is finished after the thaw.
+ */
 START_TEST(a_scheduler_that_was_taken_for_dead_leaves_the_files_alone)
 {
     mount_file_system(no_locks);
     struct process *first = start_on("head");
-    expect(0, "treadle submit -- true && cp cluster.yaml first.yaml");
+    expect(0, "cp cluster.yaml first.yaml");
     process_freeze(first);
     expect(0, DELETE_OWNER_FILES);
     struct process *second = start_on("two");
