@@ -650,6 +650,8 @@ typedef struct treadle_worker_info {
     /* The tasks that a GPU worker runs on its cores. They count in `task_count`, not `busy_ns`. */
     uint64_t cpu_task_count;
     uint64_t cpu_busy_ns; /* the time of all their runs so far, each weighted by its cores */
+
+    uint64_t waiting_count; /* of `task_count`, those that wait for other tasks without a turn */
 } treadle_worker_info;
 
 /* A connection between two processes of the cluster. */

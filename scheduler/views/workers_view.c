@@ -109,6 +109,7 @@ static json_t *worker_to_json(const struct viewer *viewer, const struct worker *
     json_object_set_new(object, "silence", json_microseconds(silence));
     json_object_set_new(object, "is_late", json_boolean(is_late));
     json_object_set_new(object, "assigned", json_count(roster_task_count_on(worker)));
+    json_object_set_new(object, "waiting", json_count(worker->waiter_count));
     json_object_set_new(object, "amounts", json_counts(worker->stats->amounts, ACTIVITY_COUNT));
     json_object_set_new(object, "cpu_busy", json_microseconds(busy.cores));
     json_object_set_new(object, "busy", json_microseconds(busy.device));

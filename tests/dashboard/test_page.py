@@ -3,6 +3,7 @@
 import shutil
 import socket
 import subprocess
+import threading
 
 import pytest
 from browser import PROGRAM, Browser
@@ -197,4 +198,21 @@ def test_actors_and_groups_are_listed_while_there_are_any(page, cluster):
         client.cancel(ranks)
         client.unpublish("model")
     eventually(lambda: page.evaluate("document.querySelector('#actors').hidden"))
+    assert page.errors == []
+
+
+def test_the_page_and_status_count_the_tasks_that_wait(page, cluster):
+    def parent():
+        forever = (
+            treadle.get_client().options(workers="w1").submit(lambda: threading.Event().wait())
+        )
+        return forever.result()
+
+    with cluster.connect("nesting") as client:
+        future = client.options(workers="w0").submit(parent)
+        await_text(page, "#workers", "1 (1 waiting)")
+        assert " 1 (1 waiting) " in cluster.treadle("status")
+        counts = {worker["name"]: worker["waiting_count"] for worker in cluster.status()["workers"]}
+        assert counts == {"w0": 1, "w1": 0}
+        future.cancel()
     assert page.errors == []

@@ -118,6 +118,22 @@ def test_subtasks_are_cancelled_with_their_parent(client, gate, eventually, tmp_
     assert client.submit(abs, -1).result() == 1
 
 
+def test_a_worker_counts_its_tasks_that_wait(client, gate, eventually):
+    def descend(depth):
+        call = (descend, depth - 1) if depth else (gate,)
+        return treadle.get_client().submit(*call).result()
+
+    def counts():
+        (worker,) = client.workers()
+        return worker.task_count, worker.waiting_count
+
+    future = client.submit(descend, 1)
+    eventually(lambda: counts() == (3, 2))
+    gate.open()
+    future.result()
+    eventually(lambda: counts() == (0, 0))
+
+
 def test_a_recursion_that_is_too_deep_is_refused(client):
     def descend(depth):
         try:

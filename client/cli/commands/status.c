@@ -126,6 +126,7 @@ static json_t *worker_to_json(const treadle_worker_info *worker)
     json_object_set_new(object, "concurrency", json_count(worker->concurrency));
     json_object_set_new(object, "task_count", json_count(worker->task_count));
     json_object_set_new(object, "cpu_task_count", json_count(worker->cpu_task_count));
+    json_object_set_new(object, "waiting_count", json_count(worker->waiting_count));
     json_object_set_new(object, "buffer_count", json_count(worker->buffer_count));
     json_object_set_new(object, "memory", memory_to_json(worker));
     json_object_set_new(object, "gpu_memory", gpu_memory_to_json(worker->gpu_memory));

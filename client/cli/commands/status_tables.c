@@ -34,6 +34,21 @@ static void add_usage_cell(struct table *table, uint64_t bytes, uint64_t limit)
         table_add(table, "-");
 }
 
+static void add_tasks_cell(struct table *table, const treadle_worker_info *worker)
+{
+    uint64_t all = worker->task_count;
+    uint64_t cpu = worker->cpu_task_count;
+    uint64_t waiting = worker->waiting_count;
+    if (cpu > 0 && waiting > 0)
+        table_add(table, "%" PRIu64 " (%" PRIu64 " CPU, %" PRIu64 " waiting)", all, cpu, waiting);
+    else if (cpu > 0)
+        table_add(table, "%" PRIu64 " (%" PRIu64 " CPU)", all, cpu);
+    else if (waiting > 0)
+        table_add(table, "%" PRIu64 " (%" PRIu64 " waiting)", all, waiting);
+    else
+        table_add(table, "%" PRIu64, all);
+}
+
 /* `rates` may be NULL. */
 static void add_worker_row(struct table *table, const treadle_worker_info *worker,
                            const struct worker_rates *rates)
@@ -56,11 +71,7 @@ static void add_worker_row(struct table *table, const treadle_worker_info *worke
     add_usage_cell(table, worker->buffer_bytes, worker->memory_limit);
     add_usage_cell(table, worker->host_bytes, worker->host_limit);
     table_add(table, "%s", format_size(worker->disk_bytes).text);
-    if (worker->cpu_task_count > 0)
-        table_add(table, "%" PRIu64 " (%" PRIu64 " CPU)", worker->task_count,
-                  worker->cpu_task_count);
-    else
-        table_add(table, "%" PRIu64, worker->task_count);
+    add_tasks_cell(table, worker);
     table_add(table, "%s%s%s%s%s", worker->state, *worker->reason ? ": " : "", worker->reason,
               *worker->problem ? "; " : "", worker->problem);
 }

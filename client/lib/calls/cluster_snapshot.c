@@ -85,6 +85,7 @@ static void add_worker(struct cluster_snapshot *snapshot, const struct msg_worke
         .concurrency = worker->concurrency,
         .cpu_task_count = worker->cpu_task_count,
         .cpu_busy_ns = worker->cpu_busy_time,
+        .waiting_count = worker->waiting_count,
     };
     snapshot->last_worker = copy_to_arena(snapshot, &info, sizeof info);
     if (!vec_push(&snapshot->workers, snapshot->last_worker))

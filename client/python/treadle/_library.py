@@ -208,6 +208,7 @@ class Worker(SizedStruct):
         ("concurrency", c_uint64),
         ("cpu_task_count", c_uint64),
         ("cpu_busy_ns", c_uint64),
+        ("waiting_count", c_uint64),
     ]
 
 

@@ -89,6 +89,7 @@ class WorkerInfo:
         cpus: How many of its host's cores it may use.
         concurrency: How many tasks with no `share` it runs at once.
         cpu_task_count: How many of its tasks are for its cores, beside its GPU's work.
+        waiting_count: How many of its tasks have given up their turn, to wait for other tasks.
     """
 
     name: str
@@ -111,6 +112,7 @@ class WorkerInfo:
     cpus: int = 0
     concurrency: int = 1
     cpu_task_count: int = 0
+    waiting_count: int = 0
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ static void describe_worker(const struct scheduler *scheduler, struct bytes *out
         .cpu_busy_time = busy.cores,
         .cpus = host_survey_cpus_of(worker),
         .concurrency = WHOLE_SHARE / worker->default_share,
+        .waiting_count = worker->waiter_count,
     };
     must(message_encode(out, MSG_worker_info, &info));
     if (worker->gpu.total_bytes > 0)

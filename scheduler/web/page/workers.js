@@ -120,7 +120,11 @@ function rowsOf(worker, now, summary, showsCores) {
     make("td", gauge("var(--accent)", summary.loadOf(worker))),
     ...(showsCores ? [make("td.right", worker.cpu_busy > 0 && rate(summary.coresOf(worker)))] : []),
     make("td.right", rate(summary.rateOf(worker))),
-    make("td.right", count(worker.assigned)),
+    make(
+      "td.right",
+      count(worker.assigned),
+      worker.waiting > 0 && ` (${count(worker.waiting)} waiting)`,
+    ),
     ...memoryCells(worker),
     make(
       worker.is_late ? "td.right.bad" : "td.right.faint",
