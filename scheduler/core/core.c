@@ -183,6 +183,7 @@ static void end_turn(struct scheduler *scheduler)
     availability_run(scheduler);
     spreads_run(scheduler);
     assign_run_deferred(scheduler);
+    group_runs_send_commits(scheduler);
     uploads_run(scheduler);
     calls_run(scheduler);
     reservations_run(scheduler);

@@ -106,8 +106,7 @@ static void check_result_of_rank(struct world *world, const struct plan *plan, u
     EXPECT(world, *entry(&world->ledger.ranks_done, run) == plan->ranks,
            "%lx is ready, though its run has not succeeded", id);
     uint64_t *seen = entry(&world->ledger.seen_runs, id - plan->rank);
-    EXPECT(world, !*seen || *seen == run || world->may_repeat,
-           "%lx is of another run than its group's others", id);
+    EXPECT(world, !*seen || *seen == run, "%lx is of another run than its group's others", id);
     *seen = run;
 }
 

@@ -86,7 +86,9 @@ START_TEST(rare_scenarios_end_well)
         35155,  /* two tasks of one executor call an actor, and one waits for the other */
         41488,  /* a task that overwrites its input lacks pool memory and other memory by turns */
         70784,  /* the scheduler restarts three times */
+        72333,  /* a group succeeds before the journal has it, and its client comes back late */
         334171, /* a worker reports a result again, which the scheduler before has dropped */
+        402667, /* a group has just succeeded when the scheduler and a rank's worker are lost */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
         ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);

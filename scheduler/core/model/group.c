@@ -16,6 +16,7 @@ struct group_table *group_table_create(void)
     struct group_table *groups = NEW(struct group_table);
     list_init(&groups->due);
     list_init(&groups->doubting);
+    list_init(&groups->committing);
     list_init(&groups->lines);
     groups->look_at = NEVER;
     return groups;
@@ -37,6 +38,7 @@ static struct group *create_group(struct group_table *groups, uint64_t id, size_
     group->id = id;
     group->size = size;
     list_init(&group->due_entry);
+    list_init(&group->commit_entry);
     must(map_put(&groups->by_id, id, group));
     return group;
 }
@@ -45,6 +47,7 @@ static void destroy_group(struct group_table *groups, struct group *group)
 {
     map_remove(&groups->by_id, group->id);
     list_remove(&group->due_entry);
+    list_remove(&group->commit_entry);
     group_reset_run(group);
     failure_release(group->failure);
     failure_release(group->doubt.failure);

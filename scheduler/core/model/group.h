@@ -55,6 +55,10 @@ struct group {
     struct group_run run;
     struct group_doubt doubt;
 
+    /* While the ranks' `commit` waits for the journal */
+    struct list commit_entry; /* in groups->committing */
+    uint64_t journal_entry;
+
     /* While every rank is ready to start */
     struct group_line *line;
     struct list line_entry;
@@ -74,6 +78,7 @@ struct group_table {
     struct map by_id;
     struct list due;           /* the groups that tasks/group_runs.h is to review */
     struct list doubting;      /* those that wait for a better cause of failure */
+    struct list committing;    /* those whose commit waits for the journal, oldest first */
     struct list lines;         /* none of which is empty */
     struct map lines_by_class; /* by the class's address */
     size_t waiting_rank_count; /* of the ranks that have given up their turns for subtasks */

@@ -179,6 +179,8 @@ static void explain_attempt(FILE *out, const struct scheduler *scheduler,
         fprintf(out, "has given up its turn on worker %s, to wait for other tasks", name);
     else if (attempt->is_settled && attempt_is_life(attempt))
         fprintf(out, "lives on worker %s", name);
+    else if (attempt->is_settled && attempt->task->group->is_committed)
+        fprintf(out, "has returned on worker %s, and its group's success is being recorded", name);
     else if (attempt->is_settled)
         fprintf(out, "has returned on worker %s, and waits for the other ranks of its group", name);
     else if (attempt->is_meeting)

@@ -94,8 +94,6 @@ void completion_succeed(struct scheduler *scheduler, struct task *task)
 {
     assert(task->state != TASK_ENDED && !task->attempt);
     RECORD(scheduler, succeeded, .task = task->id);
-    if (task->group) /* news only to a scheduler that has restarted */
-        task->group->is_committed = true;
     queue_remove(scheduler, task);
     task->state = TASK_ENDED;
     task_each_output(output, task) {

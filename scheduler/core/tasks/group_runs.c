@@ -1,6 +1,7 @@
 /*
  * A rank that succeeds keeps its outputs on its worker, unreported, until all the others have. So
- * no result is ever seen of a run that goes on to fail.
+ * no result is ever seen of a run that goes on to fail. The journal has to know of that success
+ * first, or a restarted scheduler might run the group again after some results had been seen.
  */
 #include "scheduler/core/tasks/group_runs.h"
 
@@ -164,9 +165,20 @@ static void commit(struct scheduler *scheduler, struct group *group)
     if (!group->is_committed)
         RECORD(scheduler, committed, .group = group->id);
     group->is_committed = true;
-    group_each_rank(rank, group)
-        if (rank->attempt)
-            SEND(scheduler, &rank->attempt->worker->peer, commit, .attempt = rank->attempt->id);
+    group->journal_entry = journal_log_hurry(scheduler);
+    list_move_back(&scheduler->groups->committing, &group->commit_entry);
+}
+
+void group_runs_send_commits(struct scheduler *scheduler)
+{
+    list_each(group, &scheduler->groups->committing, struct group, commit_entry) {
+        if (!journal_log_has_written(scheduler, group->journal_entry))
+            return;
+        list_remove(&group->commit_entry);
+        group_each_rank(rank, group)
+            if (rank->attempt)
+                SEND(scheduler, &rank->attempt->worker->peer, commit, .attempt = rank->attempt->id);
+    }
 }
 
 static bool is_due_to_commit(const struct group *group)

@@ -24,6 +24,9 @@ uint64_t group_runs_deadline(const struct scheduler *scheduler);
 /* Notes that a rank's function has succeeded. The last to do so commits the group. */
 void group_runs_on_settled(struct scheduler *scheduler, struct attempt *attempt);
 
+/* Tells the ranks of each group whose commit the journal now has to report their outputs. */
+void group_runs_send_commits(struct scheduler *scheduler);
+
 /* Notes that a rank's worker has been lost, which explains any failure of the others. */
 void group_runs_on_worker_lost(struct group *group);
 
