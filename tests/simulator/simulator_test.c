@@ -80,6 +80,7 @@ START_TEST(rare_scenarios_end_well)
         6894,   /* the first task of a queue is withheld from a worker, and the second is not */
         10256,  /* an upload waits for memory that an attempt is about to free */
         11987,  /* a call has run, and its client comes back late to submit it again */
+        16379,  /* a task's two outputs are lost, and an earlier task has failed when run again */
         22246,  /* a task holds a licence while a restarted scheduler revokes it */
         26392,  /* an executor finds no room to start, just before the GPU becomes empty */
         27699,  /* a call allocates in a new slab while its actor is being stopped */

@@ -101,6 +101,20 @@ static struct failure *create_reason(const struct buffer *obstacle)
     return reason;
 }
 
+/*
+ * Returns the failure that is known to stand in the way, or NULL. A task is forgotten once one of
+ * its outputs has met an earlier task's failure, so that failure is the cause for its others too.
+ */
+static struct failure *known_reason(const struct buffer *obstacle)
+{
+    if (obstacle->failure)
+        return obstacle->failure;
+    task_each_output(output, obstacle->task)
+        if (output->failure && output->failure->status != TREADLE_LOST)
+            return output->failure;
+    return NULL;
+}
+
 /* Returns NULL if the buffer is not published. */
 static const char *published_name(const struct buffer *buffer)
 {
@@ -129,8 +143,8 @@ static void give_up(struct scheduler *scheduler, const walk_path *path, const st
 {
     struct buffer *lost = path->items[0].buffer;
     const struct buffer *obstacle = path->items[path->count - 1].buffer;
-    struct failure *reason =
-        obstacle->failure ? failure_retain(obstacle->failure) : create_reason(obstacle);
+    struct failure *known = known_reason(obstacle);
+    struct failure *reason = known ? failure_retain(known) : create_reason(obstacle);
 
     /* The collected buffers on the way keep the reason, so that a later walk ends at them. */
     for (size_t i = 1; i < path->count; i++) {
