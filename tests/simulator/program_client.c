@@ -281,7 +281,8 @@ static void finish_client(struct sim_peer *peer)
 static struct program_client *connect_client(struct world *world)
 {
     struct program_client *client = NEW(struct program_client);
-    client->peer = (struct sim_peer){.on_messages = on_messages,
+    client->peer = (struct sim_peer){.may_be_refused = true,
+                                     .on_messages = on_messages,
                                      .on_scheduler_restart = on_scheduler_restart,
                                      .finish = finish_client};
     sim_peer_join(world, &client->peer, PROGRAM_CLIENT, "program");

@@ -227,6 +227,13 @@ static void on_reconnected(void *subject, struct span data)
     if (!envelope || peer->is_gone)
         return;
 
+    /* The driver takes an id that the journal lacks only if the previous scheduler gave it out. */
+    if (peer->may_be_refused && peer->unrecorded_restarts > 1) {
+        sim_peer_leave(peer, DEPARTURE_ABRUPT);
+        if (peer->on_dismissed)
+            peer->on_dismissed(peer);
+        return;
+    }
     if (!envelope->is_in_journal) {
         struct scheduler_event arrival = arrival_event(peer);
         arrival.is_returning = true;
@@ -261,6 +268,7 @@ void sim_peer_schedule_reconnect(struct sim_peer *peer, const struct session_mar
     if (peer->machine && !mark)
         peer->machine->is_unaccounted = true;
 
+    peer->unrecorded_restarts = mark ? 0 : peer->unrecorded_restarts + 1;
     peer->is_connected = false;
     peer->last_delivered_batch = mark ? mark->batch : 0;
     peer->last_arrival[TO_SCHEDULER] = 0;

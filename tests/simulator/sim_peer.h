@@ -39,6 +39,8 @@ struct sim_peer {
      */
     void (*on_dismissed)(struct sim_peer *peer);
     struct machine *machine; /* NULL for a client */
+    bool may_be_refused; /* by a restarted scheduler, as the driver would; others are always let in
+                          */
 
     /* Any model may read the rest. */
     struct world *world;
@@ -48,6 +50,8 @@ struct sim_peer {
     bool is_gone;        /* the peer has left or died, and so sends and receives nothing more */
     bool is_connected;   /* false from a restart of the scheduler until the peer has reconnected */
     struct bytes outbox; /* what a client has queued; a worker's core has an outbox of its own */
+
+    uint64_t unrecorded_restarts; /* how many schedulers in a row have not had it in the journal */
 
     /* When the latest transmission in each direction arrives. A later one may not overtake it. */
     uint64_t last_arrival[DIRECTION_COUNT];

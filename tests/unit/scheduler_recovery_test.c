@@ -1,4 +1,5 @@
 /* Tests that a restarted scheduler loses no upload, and waits for a client only if it must. */
+#include "proto/codec/handle.h"
 #include "proto/messages/ids.h"
 #include "scheduler/core/model/job.h"
 #include "tests/unit/scheduler_rig.h"
@@ -230,6 +231,31 @@ START_TEST(the_workers_that_a_task_has_brought_down_are_remembered)
 }
 END_TEST
 
+/* A worker that was lost before the first restart might have run the call. */
+START_TEST(a_call_fails_if_its_client_has_missed_an_earlier_recovery)
+{
+    write_journal();
+    now += restart_and_measure_wait(NO_NUMBERS);
+    end_turn();
+    write_journal();
+    restart_and_measure_wait(NO_NUMBERS);
+
+    EVENT(PEER_RECONNECTED, .peer = CLIENT);
+    uint64_t function = define_function((struct msg_function){.name = "f"});
+    struct handle_header handle = {.actor = take_id()};
+    FROM(CLIENT, start_actor, .actor = handle.actor, .handle = {&handle, sizeof handle});
+    SUBMIT(.function = function, .actor = handle.actor, .is_life = true);
+    uint64_t old_call = SUBMIT(.function = function, .actor = handle.actor);
+    FROM(CLIENT, caught_up, .incarnation = scheduler_identity(scheduler).incarnation);
+    assert_contains(assert_failed(old_call, TREADLE_LOST)->message, "the call may have run");
+
+    mail_discard_all(&mail[CLIENT]);
+    SUBMIT(.function = function, .actor = handle.actor);
+    end_turn();
+    assert_mail(&mail[CLIENT], failed, 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler recovery");
@@ -242,6 +268,7 @@ Suite *test_suite(void)
                     output_of_a_step_that_a_job_does_not_have_is_dropped,
                     the_members_of_a_running_gang_are_told_again_to_keep_their_gpus_empty,
                     an_attempt_that_follows_a_revoked_one_is_revoked_too,
-                    the_workers_that_a_task_has_brought_down_are_remembered));
+                    the_workers_that_a_task_has_brought_down_are_remembered,
+                    a_call_fails_if_its_client_has_missed_an_earlier_recovery));
     return suite;
 }

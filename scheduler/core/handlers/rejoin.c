@@ -7,6 +7,7 @@
 #include "common/config/settings.h"
 #include "proto/messages/ids.h"
 #include "scheduler/core/model/client.h"
+#include "scheduler/core/model/journal_log.h"
 #include "scheduler/core/model/peer.h"
 #include "scheduler/core/model/worker.h"
 
@@ -21,12 +22,28 @@ static uint64_t longest_wait(const struct scheduler *scheduler)
                       max_u64(options->client_grace, options->worker_grace));
 }
 
+/* The record keeps a later recovery from taking the client's calls for ones that have not run. */
+static void go_on_without(const struct scheduler *scheduler, struct peer *peer)
+{
+    if (peer->role != PROGRAM_CLIENT)
+        return;
+    client_of_peer(peer)->has_missed_recovery = true;
+    RECORD(scheduler, missed_recovery, .peer = peer->id);
+}
+
 void rejoin_expect(const struct scheduler *scheduler, struct peer *peer)
 {
-    if (peer->role == PROGRAM_CLIENT)
-        client_of_peer(peer)->is_behind = true;
     if (scheduler->phase == PHASE_RECOVERING)
         peer->rejoin = NEW(struct rejoin);
+    else if (scheduler->phase == PHASE_RUNNING)
+        go_on_without(scheduler, peer);
+}
+
+void rejoin_note_late_clients(const struct scheduler *scheduler)
+{
+    map_each(peer, &scheduler->peers->by_id, struct peer)
+        if (peer->rejoin && peer->rejoin->state != REJOIN_CAUGHT_UP)
+            go_on_without(scheduler, peer);
 }
 
 void rejoin_begin(struct scheduler *scheduler)

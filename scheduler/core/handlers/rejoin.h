@@ -54,10 +54,13 @@ void rejoin_begin(struct scheduler *scheduler);
 void rejoin_end(struct scheduler *scheduler);
 
 /*
- * Waits also for a peer that the previous scheduler knew, but its journal did not. It does nothing
- * unless the scheduler is recovering.
+ * Waits also for a peer that the previous scheduler knew, but its journal did not. If the recovery
+ * is over, this notes that the peer has missed it.
  */
 void rejoin_expect(const struct scheduler *scheduler, struct peer *peer);
+
+/* Notes which clients have not caught up, as the recovery goes on without them. */
+void rejoin_note_late_clients(const struct scheduler *scheduler);
 
 /* Frees a peer's `rejoin`, if it has one. */
 void rejoin_forget(struct peer *peer);

@@ -238,6 +238,7 @@ void recovery_run(struct scheduler *scheduler)
     if (scheduler->now < rejoin_deadline(scheduler))
         return;
     remove_late_workers(scheduler);
+    rejoin_note_late_clients(scheduler);
 
     /* Each step needs those before it. */
     adoption_sort_reports(scheduler);

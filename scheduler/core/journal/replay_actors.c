@@ -85,6 +85,16 @@ static bool on_lingered(struct scheduler *scheduler, const struct msg_lingered *
     return true;
 }
 
+static bool on_missed_recovery(const struct scheduler *scheduler,
+                               const struct msg_missed_recovery *record, struct error *err)
+{
+    struct client *client = client_by_id(scheduler, record->peer);
+    if (!client)
+        return fail_as_senseless(err);
+    client->has_missed_recovery = true;
+    return true;
+}
+
 static void on_committed(const struct scheduler *scheduler, const struct msg_committed *record)
 {
     struct group *group = map_get(&scheduler->groups->by_id, record->group);
@@ -107,6 +117,8 @@ bool replay_actors_apply(struct scheduler *scheduler, const struct message *reco
         return on_kept_member(scheduler, &record->kept_member, err);
     case MSG_lingered:
         return on_lingered(scheduler, &record->lingered, err);
+    case MSG_missed_recovery:
+        return on_missed_recovery(scheduler, &record->missed_recovery, err);
     case MSG_committed:
         on_committed(scheduler, &record->committed);
         return true;

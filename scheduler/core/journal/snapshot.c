@@ -89,6 +89,15 @@ static void write_family(struct bytes *out, const struct client *client)
               .attempt = member->parent, .last_id = member->last_id_before);
 }
 
+/* These records come after the tasks, since they change what becomes of the client's next ones. */
+static void write_absence(struct bytes *out, const struct client *client)
+{
+    if (client->has_missed_recovery)
+        WRITE(out, missed_recovery, .peer = client->peer.id);
+    if (client->family.is_lingering)
+        WRITE(out, lingered, .peer = client->peer.id);
+}
+
 static void write_step(struct bytes *out, const struct step *step)
 {
     uint64_t job = step->stage->job->number;
@@ -249,7 +258,7 @@ void snapshot_write(const struct scheduler *scheduler, struct bytes *out)
     write_releases(out, tasks);
     free(tasks);
     map_each(peer, &scheduler->peers->by_id, struct peer)
-        if (peer->role == PROGRAM_CLIENT && client_of_peer(peer)->family.is_lingering)
-            WRITE(out, lingered, .peer = peer->id);
+        if (peer->role == PROGRAM_CLIENT)
+            write_absence(out, client_of_peer(peer));
     WRITE(out, snapshot_ended, );
 }

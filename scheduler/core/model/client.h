@@ -25,6 +25,9 @@ struct client {
     struct map lock_requests; /* by id */
     uint64_t last_detailed;   /* the last failed task whose details it has been sent */
 
+    /* A restarted scheduler has gone on without it, and it has not sent `caught_up` since. */
+    bool has_missed_recovery;
+
     /* Kept by function.h */
     struct list functions;
     VEC(struct code *) codes;
@@ -33,9 +36,7 @@ struct client {
     /* Kept by fair_share.h, in a root for its whole family */
     uint64_t usage[PROCESSOR_COUNT]; /* the time that it has been charged */
     size_t open_count;               /* of its tasks */
-    bool is_behind; /* it is still sending again what it may have sent to an earlier scheduler */
-
-    bool has_accounts; /* it has had a task, and so has been given its first usage */
+    bool has_accounts;               /* it has had a task, and so has been given its first usage */
 
     /* Kept by lane.h */
     struct list lane_groups[PROCESSOR_COUNT];

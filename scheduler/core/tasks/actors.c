@@ -126,12 +126,11 @@ static bool check_actor(struct scheduler *scheduler, struct task *task, const st
 void actors_add_task(struct scheduler *scheduler, struct task *task, const struct task *handle,
                      const struct msg_submit *submit)
 {
-
     if (handle && !check_actor(scheduler, task, handle))
         return;
     if (!handle || submit->is_life) {
         instance_create(task, handle ? handle->actor : NULL, submit->home);
-    } else if (scheduler->phase == PHASE_RUNNING && task->client->is_behind) {
+    } else if (task->client->has_missed_recovery) {
         fail_task(scheduler, task, NULL, TREADLE_LOST,
                   "the scheduler has restarted, and gone on without its client, so the call may "
                   "have run");

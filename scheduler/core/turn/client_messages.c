@@ -226,7 +226,7 @@ bool client_messages_handle(struct scheduler *scheduler, struct client *client,
         return true;
     case MSG_caught_up:
         if (message->caught_up.incarnation == scheduler->identity.incarnation)
-            client->is_behind = false;
+            client->has_missed_recovery = false;
         return true;
     default:
         return message_unexpected(message, err);
