@@ -9,7 +9,7 @@
 
 #include <treadle/treadle.h>
 
-/* The waits with no time to wait, in vain, of the function that is running. */
+/* Counts the running function's polls: waits with a time-out of 0 that have found nothing. */
 struct polling {
     uint64_t count, first_at; /* since its last real wait */
     bool has_given_up_turn;   /* until it returns */

@@ -180,29 +180,34 @@ static bool may_fit_elsewhere(const struct scheduler *scheduler, const struct at
     return footprint > placement_limit(attempt->task, attempt->worker) && footprint <= largest;
 }
 
+/* The signal that stops a worker may have reached its commands too. */
+static bool may_have_been_stopped(const struct attempt *attempt, const struct msg_ended *ended)
+{
+    const struct task *task = attempt->task;
+    bool is_stopped_life = task->instance && ended->status == TREADLE_CANCELLED;
+    return !task->runs_once && (attempt->worker->evacuation.is_stopping || is_stopped_life);
+}
+
 /* A failure costs the task a retry only if the task is to blame for it. */
 static void on_failure(struct scheduler *scheduler, struct attempt *attempt,
                        const struct msg_ended *ended)
 {
-    const struct worker *worker = attempt->worker;
     struct task *task = attempt->task;
     if (!task || ended->is_returned) {
         attempts_requeue(scheduler, attempt);
         return;
     }
+    if (task->call || (task->instance && task->instance->is_constructed)) {
+        retry_or_fail(scheduler, attempt, ended); /* neither can simply be run again */
+        return;
+    }
 
-    /* The signal that stops a worker may have reached its commands too. */
-    bool may_have_been_stopped =
-        !task->runs_once &&
-        (worker->evacuation.is_stopping || (task->instance && ended->status == TREADLE_CANCELLED));
-    bool may_repeat = !task->call && !(task->instance && task->instance->is_constructed);
-    if (may_repeat && may_have_been_stopped) {
+    if (may_have_been_stopped(attempt, ended)) {
         attempts_requeue(scheduler, attempt);
-    } else if (may_repeat && may_fit_elsewhere(scheduler, attempt, ended->footprint)) {
-        placement_raise_footprint(task, worker, ended->footprint);
+    } else if (may_fit_elsewhere(scheduler, attempt, ended->footprint)) {
+        placement_raise_footprint(task, attempt->worker, ended->footprint);
         attempts_requeue(scheduler, attempt);
-    } else if (may_repeat &&
-               ended->is_unproven) { /* it may not be to blame, but cannot stay there */
+    } else if (ended->is_unproven) { /* it may not be to blame, but cannot stay there */
         mark_as_suspect(task);
         attempts_requeue(scheduler, attempt);
     } else {

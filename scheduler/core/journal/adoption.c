@@ -83,7 +83,7 @@ static struct task *adoptable_task(const struct scheduler *scheduler, uint64_t i
 }
 
 /* Whether the task is a life, and the journal has no word that its last attempt was taken back. */
-static bool has_unpaid_life(const struct task *task)
+static bool is_life_recorded_as_sent(const struct task *task)
 {
     return task->instance && task->sent_to;
 }
@@ -98,8 +98,8 @@ static bool adopt_ended(struct scheduler *scheduler, struct worker *worker,
     if (!task || ended->is_returned)
         return false;
 
-    /* A call must not run again, and an actor that has been stopped has to pay for its restart. */
-    if (ended->status == TREADLE_CANCELLED && !task->call && !has_unpaid_life(task))
+    /* A call must not run again, and an actor that has been stopped has to use up a restart. */
+    if (ended->status == TREADLE_CANCELLED && !task->call && !is_life_recorded_as_sent(task))
         return false;
     struct attempt *attempt =
         attempts_create(scheduler, ended->attempt, task, worker, task->call ? ended->life : 0);
@@ -195,7 +195,7 @@ static void adopt_call(struct scheduler *scheduler, struct attempt *attempt,
 static void adopt_as_revoked(struct scheduler *scheduler, struct attempt *attempt, bool is_settled)
 {
     struct instance *instance = attempt->task->instance;
-    if (is_settled && has_unpaid_life(attempt->task))
+    if (is_settled && is_life_recorded_as_sent(attempt->task))
         instance->is_constructed = true;
     struct error cause;
     error_set(&cause, TREADLE_LOST, "the actor was stopped");

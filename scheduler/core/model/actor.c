@@ -108,31 +108,33 @@ bool instance_is_at_home(const struct instance *instance, const struct worker *w
 
 /* ---- Calls ---- */
 
-static struct caller *find_caller(const struct call *call)
+static uint64_t caller_key(const struct call *call)
 {
-    return map_get(&call->actor->callers, call->caller_key);
+    return call->parent ? call->parent : owner_of_id(call->task->id);
+}
+
+struct caller *call_find_caller(const struct call *call)
+{
+    return map_get(&call->actor->callers, caller_key(call));
 }
 
 static struct caller *find_or_create_caller(const struct call *call)
 {
-    struct caller *caller = find_caller(call);
+    struct caller *caller = call_find_caller(call);
     if (caller)
         return caller;
     caller = NEW(struct caller);
     caller->client = owner_of_id(call->task->id);
     list_init(&caller->calls);
     list_init(&caller->ready_entry);
-    must(map_put(&call->actor->callers, call->caller_key, caller));
+    must(map_put(&call->actor->callers, caller_key(call), caller));
     return caller;
 }
 
 void call_create(struct task *task, struct actor *actor, uint64_t parent)
 {
     struct call *call = NEW(struct call);
-    *call = (struct call){.actor = actor,
-                          .task = task,
-                          .parent = parent,
-                          .caller_key = parent ? parent : owner_of_id(task->id)};
+    *call = (struct call){.actor = actor, .task = task, .parent = parent};
     list_push_back(&find_or_create_caller(call)->calls, &call->entry);
     actor->call_count++;
     task->call = call;
@@ -147,7 +149,7 @@ static void offer_caller(struct scheduler *scheduler, struct actor *actor, struc
 
 void call_offer(struct scheduler *scheduler, const struct call *call)
 {
-    struct caller *caller = find_caller(call);
+    struct caller *caller = call_find_caller(call);
     if (caller)
         offer_caller(scheduler, call->actor, caller);
 }
@@ -155,13 +157,13 @@ void call_offer(struct scheduler *scheduler, const struct call *call)
 /* Takes a call out of the list that it is in. */
 static void unlist_call(struct scheduler *scheduler, struct call *call)
 {
-    struct caller *caller = find_caller(call);
+    struct caller *caller = call_find_caller(call);
     list_remove(&call->entry);
     if (!caller)
         return;
     if (list_is_empty(&caller->calls)) {
         list_remove(&caller->ready_entry);
-        free(map_remove(&call->actor->callers, call->caller_key));
+        free(map_remove(&call->actor->callers, caller_key(call)));
     } else {
         offer_caller(scheduler, call->actor, caller);
     }
@@ -169,7 +171,7 @@ static void unlist_call(struct scheduler *scheduler, struct call *call)
 
 void call_mark_sent(struct scheduler *scheduler, struct call *call)
 {
-    list_remove(&find_caller(call)->ready_entry); /* its next turn comes after the others' */
+    list_remove(&call_find_caller(call)->ready_entry); /* its next turn comes after the others' */
     unlist_call(scheduler, call);
     list_push_back(&call->actor->sent_calls, &call->entry);
 }

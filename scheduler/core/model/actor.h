@@ -28,8 +28,8 @@ struct actor {
 
     struct list instances; /* those whose lives have not ended */
 
-    size_t call_count;         /* that are open, whether they have been sent or not */
-    struct map callers;        /* those with calls that are not sent, by call->caller_key */
+    size_t call_count;  /* that are open, whether they have been sent or not */
+    struct map callers; /* those with calls that are not sent, by parent, or else by client */
     struct list ready_callers; /* those whose next call may be ready. They take turns. */
     struct list sent_calls;
     struct list offer_entry; /* in actors->offers */
@@ -67,7 +67,6 @@ struct call {
     struct actor *actor;
     struct task *task;
     uint64_t parent; /* as in `submit` */
-    uint64_t caller_key;
 };
 
 struct actor_table {
@@ -109,6 +108,9 @@ bool instance_is_at_home(const struct instance *instance, const struct worker *w
 
 /* Makes a new task the last call of its caller to the actor. */
 void call_create(struct task *task, struct actor *actor, uint64_t parent);
+
+/* Returns NULL if the call's caller has no calls that are not sent. */
+struct caller *call_find_caller(const struct call *call);
 
 /* Notes that the call may be ready to be sent. */
 void call_offer(struct scheduler *scheduler, const struct call *call);

@@ -24,7 +24,7 @@ static const struct task *awaited_life(const struct actor *actor)
 
 static const struct task *next_call_of_caller(const struct task *task)
 {
-    const struct caller *caller = map_get(&task->call->actor->callers, task->call->caller_key);
+    const struct caller *caller = call_find_caller(task->call);
     return list_first(&caller->calls, struct call, entry)->task;
 }
 

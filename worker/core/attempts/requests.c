@@ -47,17 +47,17 @@ static bool fits_only_on_host(const struct memory *memory, uint64_t size)
     return options->is_gpu && size > options->task_limit && tiers_fit_on_host(&memory->tiers, size);
 }
 
-/*
- * Each of these returns false if the request must wait. Otherwise `*block` is its room, or NULL for
- * a refusal.
- */
-
 /* A task that is refused runs again with more room, but a call would fail, so it waits. */
 static bool may_others_free_memory(const struct pipeline *pipeline)
 {
     return admission_activity(pipeline) == ATTEMPTS_RUNNING ||
            pipeline->memory->pins.transfer_count > 0 || calls_may_free_memory(pipeline);
 }
+
+/*
+ * Each of these returns false if the request must wait. Otherwise `*block` is its room, or NULL for
+ * a refusal.
+ */
 
 static bool decide_in_pool(struct pipeline *pipeline, const struct room_request *request,
                            struct block **block)
