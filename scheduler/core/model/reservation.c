@@ -63,7 +63,7 @@ struct reservation *reservation_create(struct scheduler *scheduler, struct task 
 {
     assert(task->queue && !reservation_of(scheduler, task));
     struct reservation *reservation = NEW(struct reservation);
-    *reservation = (struct reservation){.task = task, .made_at = scheduler->now};
+    *reservation = (struct reservation){.task = task, .made_at = scheduler->now, .won_at = NEVER};
     list_init(&reservation->host_entry);
     must(map_put(&scheduler->reservations->by_task, task->id, reservation));
     enter_lists(scheduler, reservation, worker, scarcity);

@@ -43,7 +43,7 @@ struct reservation {
     /* Kept by policy/reservations.h */
     struct heap_node review_node; /* in reservations->reviews */
     uint64_t may_move_at;
-    uint64_t won_at;       /* when it took another reservation's place, or NEVER */
+    uint64_t won_at;       /* when it last took another reservation's place, or NEVER */
     uint64_t last_attempt; /* the id of the newest attempt when it came there */
     uint64_t caution; /* the least that a filler is taken to last, since one has delayed the task */
 };

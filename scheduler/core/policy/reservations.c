@@ -204,7 +204,8 @@ static void reserve(struct scheduler *scheduler, struct task *task, struct worke
         own = reservation_create(scheduler, task, worker, scarcity);
         plan_review(scheduler, own);
     }
-    own->won_at = has_rival ? scheduler->now : NEVER;
+    if (has_rival)
+        own->won_at = scheduler->now;
     own->last_attempt = attempt_last_id(scheduler);
 }
 
