@@ -91,6 +91,7 @@ START_TEST(rare_scenarios_end_well)
         334171, /* a worker reports a result again, which the scheduler before has dropped */
         402667, /* a group has just succeeded when the scheduler and a rank's worker are lost */
         497995, /* two tasks take each other's reservations, and move them, within one turn */
+        700915, /* a task attaches to an actor while a recovery has yet to find it constructed */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
         ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);

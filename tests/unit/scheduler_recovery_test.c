@@ -256,6 +256,39 @@ START_TEST(a_call_fails_if_its_client_has_missed_an_earlier_recovery)
 }
 END_TEST
 
+/* The handle's bytes are out, although the journal lacks the end of the actor's constructor. */
+START_TEST(a_handle_can_be_attached_before_the_recovery_has_found_its_actor)
+{
+    uint64_t function = define_function((struct msg_function){.name = "f"});
+    struct handle_header handle = {.actor = take_id()};
+    FROM(CLIENT, start_actor, .actor = handle.actor, .handle = {&handle, sizeof handle});
+    uint64_t life = SUBMIT(.function = function, .actor = handle.actor, .is_life = true);
+    end_turn();
+    write_journal();
+    uint64_t attempt = expect_assignment(W0, life);
+    stop_scheduler();
+    start_from_journal();
+
+    uint64_t incarnation = scheduler_identity(scheduler).incarnation;
+    uint64_t attached = take_id();
+    EVENT(PEER_RECONNECTED, .peer = CLIENT);
+    FROM(CLIENT, attach, .request = attached, .handle = {&handle, sizeof handle});
+    uint64_t call = SUBMIT(.function = function, .actor = attached);
+    FROM(CLIENT, caught_up, .incarnation = incarnation);
+    EVENT(PEER_RECONNECTED, .peer = W0);
+    FROM(W0, rejoin, .incarnation = incarnation);
+    FROM(W0, join, .memory_limit = MEMORY_LIMIT);
+    FROM(W0, running_attempt, .attempt = attempt, .task = life, .output_count = 1, .life = life,
+         .is_settled = true);
+    FROM(W0, caught_up, .incarnation = incarnation);
+    end_turn();
+
+    assert_mail(&mail[CLIENT], failed, 0);
+    assert_mail(&mail[CLIENT], ready, 2);
+    expect_assignment(W0, call);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler recovery");
@@ -269,6 +302,7 @@ Suite *test_suite(void)
                     the_members_of_a_running_gang_are_told_again_to_keep_their_gpus_empty,
                     an_attempt_that_follows_a_revoked_one_is_revoked_too,
                     the_workers_that_a_task_has_brought_down_are_remembered,
-                    a_call_fails_if_its_client_has_missed_an_earlier_recovery));
+                    a_call_fails_if_its_client_has_missed_an_earlier_recovery,
+                    a_handle_can_be_attached_before_the_recovery_has_found_its_actor));
     return suite;
 }

@@ -38,6 +38,16 @@ bool actors_on_start_actor(struct scheduler *scheduler, struct client *client,
     return true;
 }
 
+/*
+ * A handle's bytes are given out only once it is ready. But it is pending again after a restart, if
+ * the journal lacks the end of its constructor.
+ */
+static bool is_live_handle(const struct buffer *buffer, struct span handle)
+{
+    return buffer->task->actor && !buffer->failure && buffer->state != BUFFER_COLLECTED &&
+           span_equal(buffer->value, handle);
+}
+
 /* If there is no such actor, the client gets a failed buffer, on which its calls then fail. */
 bool actors_on_attach(struct scheduler *scheduler, struct client *client,
                       const struct msg_attach *request, struct error *err)
@@ -48,10 +58,9 @@ bool actors_on_attach(struct scheduler *scheduler, struct client *client,
         return false;
 
     struct buffer *buffer = buffer_by_id(scheduler, handle_actor(request->handle));
-    if (buffer && buffer->task->actor && buffer->state == BUFFER_READY &&
-        span_equal(buffer->value, request->handle)) {
+    if (buffer && is_live_handle(buffer, request->handle)) {
         alias_create_for_client(buffer, client, request->request);
-        if (scheduler->phase == PHASE_RUNNING)
+        if (buffer->state == BUFFER_READY && scheduler->phase == PHASE_RUNNING)
             announce_ready(scheduler, buffer, &client->peer, request->request);
         return true;
     }
