@@ -10,6 +10,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/*
+ * A recovery waits for workers for the longer of the two graces. `worker-grace` must stay short: it
+ * is also the wait for a command that has ended too recently for the journal to know.
+ */
+static void wait_long_for_workers_after_restarts(void)
+{
+    setenv("TREADLE_CLIENT_GRACE", "1m", true);
+}
+
 /* ---- From C ---- */
 
 static void submit_group(treadle_task task, treadle_future **ranks)
@@ -35,7 +44,7 @@ END_TEST
 
 START_TEST(a_group_that_waits_is_listed_and_outlives_the_scheduler)
 {
-    setenv("TREADLE_WORKER_GRACE", "1m", true);
+    wait_long_for_workers_after_restarts();
     start_cluster(2, NULL);
     struct gate gate = gate_start("w1");
     treadle_future *ranks[2];
@@ -121,7 +130,7 @@ END_TEST
 
 START_TEST(a_sweep_of_groups_outlives_the_scheduler)
 {
-    setenv("TREADLE_WORKER_GRACE", "1m", true);
+    wait_long_for_workers_after_restarts();
     start_hosts();
     write_file("job.yaml", "tasks:\n"
                            "- nodes: 2\n"

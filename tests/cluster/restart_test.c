@@ -9,6 +9,7 @@
 
 /*
  * Starts a cluster that waits a long time for any peer to return, even a client that has just left.
+ * So if a client leaves, the test must wait for the journal before it kills the scheduler.
  */
 static void start_patient_cluster(size_t worker_count)
 {
