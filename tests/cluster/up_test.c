@@ -48,7 +48,8 @@ static void assert_up_restores(char *before)
     assert_contains(output, "is up, with 3 workers");
     assert_contains(output, "encrypt yes");
     assert_settings_are(before);
-    expect(0, "treadle status 1 && treadle run --resources '{ssd: 1}' -- true");
+    /* The first job runs again if its worker was lost before the journal had its end. */
+    expect(0, "treadle wait 1 && treadle run --resources '{ssd: 1}' -- true");
 }
 
 START_TEST(settings_outlast_the_scheduler)
