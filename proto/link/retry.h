@@ -32,6 +32,21 @@ static inline uint64_t retry_timeout_to_outlast(uint64_t detection_time)
 }
 
 /*
+ * Notes that a try begins. It may have waited since it was due, for memory or for the scheduler's
+ * answer. That time does not count as trying, and after a long wait a new series starts.
+ */
+static inline void retry_note_start(struct retry_state *retries, uint64_t now)
+{
+    if (retries->delay == 0 || now <= retries->last_retry)
+        return;
+    uint64_t waited = now - retries->last_retry;
+    if (waited > retries->timeout)
+        retries->delay = 0;
+    retries->first_failure += waited;
+    retries->last_retry = now;
+}
+
+/*
  * Records a failure. Returns the time at which to ask the scheduler where the buffer is now, or
  * NEVER to give up. The delay doubles with each failure of a series.
  */

@@ -238,8 +238,6 @@ static bool may_fail_with(const struct world *world, const struct future *future
         return future->may_be_too_large || world_may_lack_memory(world);
     case TREADLE_SYSTEM:
         return world->scenario->journal_outages > 0;
-    case TREADLE_UNREACHABLE:
-        return world->may_give_up_fetch;
     case TREADLE_LOST:
         return may_be_lost(world, future);
     default:

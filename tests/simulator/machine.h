@@ -37,12 +37,11 @@ struct machine {
     struct gpu gpu;
     struct map out_of_memory_counts; /* by plan, which memory_checks.c keeps */
     struct contents contents;
-    struct map slabs;             /* by id: a pointer to the slab's size */
-    uint64_t pool_bytes;          /* the total size of the slabs */
-    uint64_t task_limit;          /* which that total may not exceed */
-    uint64_t memory_limit;        /* beyond which the worker spills */
-    uint64_t broken_fetch_streak; /* of the latest fetches from it */
-    uint64_t served;              /* how many transfers the worker has been asked for */
+    struct map slabs;      /* by id: a pointer to the slab's size */
+    uint64_t pool_bytes;   /* the total size of the slabs */
+    uint64_t task_limit;   /* which that total may not exceed */
+    uint64_t memory_limit; /* beyond which the worker spills */
+    uint64_t served;       /* how many transfers the worker has been asked for */
 
     struct list task_executors, dead_task_executors;
     VEC(struct shell_executor *) shell_executors; /* with those that have died */

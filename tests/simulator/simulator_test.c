@@ -92,6 +92,7 @@ START_TEST(rare_scenarios_end_well)
         402667, /* a group has just succeeded when the scheduler and a rank's worker are lost */
         497995, /* two tasks take each other's reservations, and move them, within one turn */
         700915, /* a task attaches to an actor while a recovery has yet to find it constructed */
+        956501, /* a fetch fails twice, and waits ten seconds for memory in between */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
         ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);

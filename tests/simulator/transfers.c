@@ -10,11 +10,6 @@
 #include "tests/simulator/sim_peer.h"
 #include "tests/simulator/world.h"
 
-/* A worker may give a fetch up if its link breaks this often in a row. */
-enum {
-    FATAL_STREAK = 3
-};
-
 struct transfer {
     struct fetch fetch;
     struct machine *from; /* NULL if the holder is a client */
@@ -106,9 +101,6 @@ static void start_serving(struct world *world, struct transfer *transfer)
     }
 
     transfer->has_failed = world_draw_chance(world, world->scenario->transfer_failures);
-    uint64_t *streak = &transfer->from->broken_fetch_streak;
-    *streak = transfer->has_failed ? *streak + 1 : 0;
-    world->may_give_up_fetch |= *streak >= FATAL_STREAK;
 
     bool is_on_disk = transfer->source->whole.tier == ON_DISK;
     if (is_on_disk && world_draw_chance(world, world->scenario->read_failures)) {

@@ -38,7 +38,6 @@ struct world {
     /* The models that cause faults set these for good, and the models that check read them. */
     bool may_lose_data; /* something has happened that can destroy a buffer */
     bool may_repeat;    /* a restarted scheduler may have gone on without a peer's last messages */
-    bool may_give_up_fetch;      /* a worker's link has broken again and again */
     bool may_lack_gpu_memory;    /* another program has taken memory that tasks count on */
     bool has_parent_held_memory; /* a task has kept part of a pool while it waited for others */
 

@@ -42,6 +42,30 @@ START_TEST(a_failure_long_after_the_last_starts_a_new_series)
 }
 END_TEST
 
+START_TEST(waiting_to_start_uses_up_no_time)
+{
+    uint64_t now = START, waited = 0;
+    for (uint64_t due; (due = retry_schedule(&retries, now, &transient)) != NEVER;) {
+        now = due + 6 * SECOND;
+        waited += 6 * SECOND;
+        retry_note_start(&retries, now);
+    }
+    uint64_t taken = now - START - waited;
+    ck_assert(taken > 10 * SECOND && taken <= 10 * SECOND + 500 * MILLISECOND);
+}
+END_TEST
+
+START_TEST(a_long_wait_starts_a_new_series)
+{
+    uint64_t now = START;
+    while (now < START + 9 * SECOND)
+        now = retry_schedule(&retries, now, &transient);
+    now += 11 * SECOND;
+    retry_note_start(&retries, now);
+    ck_assert_uint_gt(fail_until_given_up(now), now + 10 * SECOND);
+}
+END_TEST
+
 START_TEST(the_timeout_outlasts_a_slow_detection)
 {
     retries.timeout = retry_timeout_to_outlast(60 * SECOND);
@@ -52,8 +76,9 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    return suite_of("retry", TESTS(backs_off_and_gives_up_after_ten_seconds,
-                                   a_lasting_failure_is_not_tried_again,
-                                   the_timeout_outlasts_a_slow_detection,
-                                   a_failure_long_after_the_last_starts_a_new_series));
+    return suite_of("retry",
+                    TESTS(backs_off_and_gives_up_after_ten_seconds,
+                          a_lasting_failure_is_not_tried_again, waiting_to_start_uses_up_no_time,
+                          a_long_wait_starts_a_new_series, the_timeout_outlasts_a_slow_detection,
+                          a_failure_long_after_the_last_starts_a_new_series));
 }

@@ -43,6 +43,7 @@ static void start_fetching(struct get_op *get)
 {
     struct io *io = &get->op.client->io;
     const struct buffer_state *seen = &get->op.seen;
+    retry_note_start(&get->op.retries, uv_hrtime());
     get->phase = GET_FETCHING;
     get->is_region_in_use = true;
     get->transfer = (struct transfer){

@@ -113,6 +113,7 @@ void fetch_into(struct memory *memory, struct replica *replica, struct block *bl
     assert(list_is_empty(&fetch->retry_entry));
 
     struct pin *pin = pin_for_fetch(memory, replica, block);
+    retry_note_start(&fetch->retries, memory->context->now);
     memory->fetches.count++;
     replica->state = REPLICA_FETCHING;
     replica->storage->is_bound_for_host = block_tier(block) == IN_HOST_MEMORY;
