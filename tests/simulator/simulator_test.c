@@ -93,6 +93,7 @@ START_TEST(rare_scenarios_end_well)
         497995, /* two tasks take each other's reservations, and move them, within one turn */
         700915, /* a task attaches to an actor while a recovery has yet to find it constructed */
         956501, /* a fetch fails twice, and waits ten seconds for memory in between */
+        989403, /* a call needs memory while a failed fetch keeps the pool in quarantine */
     };
     for (size_t i = 0; i < COUNT_OF(seeds); i++)
         ck_assert_uint_gt(run_and_free(scenario_random(seeds[i])).tasks_run, 0);

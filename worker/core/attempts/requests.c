@@ -48,10 +48,10 @@ static bool fits_only_on_host(const struct memory *memory, uint64_t size)
 }
 
 /* A task that is refused runs again with more room, but a call would fail, so it waits. */
-static bool may_others_free_memory(const struct pipeline *pipeline)
+static bool may_others_free_memory(struct pipeline *pipeline)
 {
     return admission_activity(pipeline) == ATTEMPTS_RUNNING ||
-           pipeline->memory->pins.transfer_count > 0 || calls_may_free_memory(pipeline);
+           pins_await_release(pipeline->memory) || calls_may_free_memory(pipeline);
 }
 
 /*

@@ -78,3 +78,15 @@ void pin_on_released(struct memory *memory, struct pin *pin)
     replica_unpin_blocks(memory, record->replica);
     free(record);
 }
+
+bool pins_await_release(struct memory *memory)
+{
+    if (memory->pins.transfer_count > 0)
+        return true;
+    struct worker_context *context = memory->context;
+    uint64_t give_up_at = time_after(memory->pins.last_failure_at, context->options.memory_timeout);
+    if (memory->usage.quarantined_bytes == 0 || context->now >= give_up_at)
+        return false;
+    context_wake_at(context, give_up_at);
+    return true;
+}

@@ -42,3 +42,9 @@ void pin_on_ended(struct memory *memory, struct pin *pin, const struct error *fa
 
 /* Frees a pin whose transfer has ended, and the block of a failed fetch. May free the replica. */
 void pin_on_released(struct memory *memory, struct pin *pin);
+
+/*
+ * Returns true while it is worth waiting for some pin's release. A transfer ends however long it
+ * takes. A quarantine need not, so it is awaited only for the memory timeout.
+ */
+bool pins_await_release(struct memory *memory);

@@ -76,17 +76,10 @@ static bool wait_until(struct worker_context *context, uint64_t time)
     return true;
 }
 
-/*
- * Returns true while a transfer or a move may be pinning some block. Those end however long they
- * take, but a quarantine need not.
- */
+/* Returns true while a transfer or a move may be pinning some block. */
 static bool await_pins(struct memory *memory)
 {
-    struct worker_context *context = memory->context;
-    if (memory->spill.move_count > 0 || memory->pins.transfer_count > 0)
-        return true;
-    uint64_t give_up_at = time_after(memory->pins.last_failure_at, context->options.memory_timeout);
-    return memory->usage.quarantined_bytes > 0 && wait_until(context, give_up_at);
+    return memory->spill.move_count > 0 || pins_await_release(memory);
 }
 
 /* Takes a step towards giving `bytes` of the pool back. Returns false if there is none to take. */
