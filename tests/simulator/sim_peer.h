@@ -39,8 +39,7 @@ struct sim_peer {
      */
     void (*on_dismissed)(struct sim_peer *peer);
     struct machine *machine; /* NULL for a client */
-    bool may_be_refused; /* by a restarted scheduler, as the driver would; others are always let in
-                          */
+    bool may_be_refused;     /* by a restarted scheduler, as the driver would do */
 
     /* Any model may read the rest. */
     struct world *world;

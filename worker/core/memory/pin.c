@@ -85,8 +85,5 @@ bool pins_await_release(struct memory *memory)
         return true;
     struct worker_context *context = memory->context;
     uint64_t give_up_at = time_after(memory->pins.last_failure_at, context->options.memory_timeout);
-    if (memory->usage.quarantined_bytes == 0 || context->now >= give_up_at)
-        return false;
-    context_wake_at(context, give_up_at);
-    return true;
+    return memory->usage.quarantined_bytes > 0 && context_wait_until(context, give_up_at);
 }

@@ -68,14 +68,6 @@ static void note_progress(struct memory *memory)
     memory->reclaim.give_up_at = time_after(context->now, context->options.memory_timeout);
 }
 
-static bool wait_until(struct worker_context *context, uint64_t time)
-{
-    if (context->now >= time)
-        return false;
-    context_wake_at(context, time);
-    return true;
-}
-
 /* Returns true while a transfer or a move may be pinning some block. */
 static bool await_pins(struct memory *memory)
 {
@@ -88,7 +80,7 @@ static bool shrink_pool(struct memory *memory, uint64_t bytes)
     if (memory->usage.pool_bytes == 0)
         return false;
     if (executors_recall_leases(memory->executors) &&
-        wait_until(memory->context, memory->reclaim.give_up_at))
+        context_wait_until(memory->context, memory->reclaim.give_up_at))
         return true;
     if (!evacuation_advance(memory, bytes))
         return await_pins(memory);

@@ -55,3 +55,12 @@ static inline void context_wake_at(struct worker_context *context, uint64_t time
     assert(time >= context->now);
     context->deadline = min_u64(context->deadline, time);
 }
+
+/* Returns false if `time` has come. Otherwise it asks for a turn then. */
+static inline bool context_wait_until(struct worker_context *context, uint64_t time)
+{
+    if (context->now >= time)
+        return false;
+    context_wake_at(context, time);
+    return true;
+}
